@@ -1,0 +1,42 @@
+import type { Taint } from "../kube/types.ts";
+import type { Provider } from "../provider.ts";
+
+/** A configuration that has been checked: defaults are filled in, paths are absolute and providers are loaded. */
+export interface Config {
+  baseDir: string;
+  stateDir: string;
+  kubeconfig: string | undefined;
+  context: string | undefined;
+  kubelet: KubeletConfig;
+  providers: ProviderConfig[];
+}
+
+export interface KubeletConfig {
+  /** What the API server dials. Undefined means this host's address towards the API server. */
+  address: string | undefined;
+  /** What the ports bind. Undefined means `address`. */
+  listenAddress: string | undefined;
+  ports: { first: number; last: number };
+  clientCAFile: string | undefined;
+  tlsCertFile: string | undefined;
+  tlsPrivateKeyFile: string | undefined;
+  nodeLeaseDurationMs: number;
+  nodeStatusReportFrequencyMs: number;
+  /** How long a new pod's status is held back while it has nothing to say but that it is starting. */
+  startingStatusDelayMs: number;
+}
+
+export interface ProviderConfig {
+  provider: Provider;
+  /** The provider's own keys, checked by its schema. */
+  options: unknown;
+  node: string;
+  labels: Record<string, string>;
+  /** Undefined leaves the provider's taints. */
+  taints: Taint[] | undefined;
+  /** Undefined means all. */
+  namespaces: string[] | undefined;
+  daemonSets: boolean;
+  /** Infinity when unlimited. Undefined leaves pods' tolerations alone. */
+  outageToleranceMs: number | undefined;
+}

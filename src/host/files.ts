@@ -1,0 +1,57 @@
+import { randomBytes } from "node:crypto";
+import { closeSync, fsyncSync, openSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+
+/** The `code` of a system error, such as `ENOENT`. */
+export function errorCode(error: unknown): string | undefined {
+  return error instanceof Error && "code" in error && typeof error.code === "string" ? error.code : undefined;
+}
+
+/** A name beside `path` that no other writer picks. */
+export function temporaryPath(path: string): string {
+  return `${path}.${randomBytes(6).toString("hex")}.tmp`;
+}
+
+/** Replaces a file so that a reader, or a crash, finds the old content or the new and never a part. */
+export function writeFileAtomic(path: string, content: string | Uint8Array, mode = 0o600): void {
+  const temporary = temporaryPath(path);
+  try {
+    const fd = openSync(temporary, "wx", mode);
+    try {
+      writeFileSync(fd, content);
+      fsyncSync(fd);
+    } finally {
+      closeSync(fd);
+    }
+    renameSync(temporary, path);
+  } catch (error) {
+    rmSync(temporary, { force: true });
+    throw error;
+  }
+}
+
+/** Gives undefined only when there is no such file: any other failure throws. */
+export function readIfExists(path: string): string | undefined {
+  try {
+    return readFileSync(path, "utf8");
+  } catch (error) {
+    if (errorCode(error) === "ENOENT") return undefined;
+    throw error;
+  }
+}
+
+/** Reads a JSON file of ours. A damaged file, or one in another format version, throws and is left as it is. */
+export function readVersioned<T extends { version: number }>(path: string, version: T["version"]): T | undefined {
+  const text = readIfExists(path);
+  if (text === undefined) return undefined;
+  let value: Partial<T> | null;
+  try {
+    value = JSON.parse(text) as Partial<T> | null;
+  } catch {
+    throw new Error(`${path} is damaged: it is not JSON`);
+  }
+  if (typeof value?.version !== "number") throw new Error(`${path} is damaged: it names no format version`);
+  if (value.version !== version) {
+    throw new Error(`${path} has format version ${value.version}, and this farlet reads version ${version}`);
+  }
+  return value as T;
+}

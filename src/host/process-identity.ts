@@ -1,0 +1,47 @@
+import { readFileSync } from "node:fs";
+import { errorCode } from "./files.ts";
+
+/** Names one process for ever: a process id alone is given out again. */
+export interface ProcessIdentity {
+  pid: number;
+  /** In clock ticks since boot. */
+  startTime: number;
+  bootId: string;
+}
+
+let cachedBootId: string | undefined;
+
+export function bootId(): string {
+  return (cachedBootId ??= readFileSync("/proc/sys/kernel/random/boot_id", "utf8").trim());
+}
+
+/** The fields of /proc/PID/stat from the third (the state) on, or undefined when there is no such process. */
+export function readStat(pid: number): string[] | undefined {
+  try {
+    const stat = readFileSync(`/proc/${pid}/stat`, "latin1");
+    return stat.slice(stat.lastIndexOf(")") + 2).split(" ");
+  } catch (error) {
+    if (errorCode(error) === "ENOENT" || errorCode(error) === "ESRCH") return undefined;
+    throw error;
+  }
+}
+
+/** Gives undefined for a process that has ended, reaped or not. */
+export function identify(pid: number): ProcessIdentity | undefined {
+  const stat = readStat(pid);
+  if (!stat || stat[0] === "Z" || stat[0] === "X") return undefined;
+  return { pid, startTime: Number(stat[19]), bootId: bootId() };
+}
+
+export function isAlive(identity: ProcessIdentity): boolean {
+  return identity.bootId === bootId() && identify(identity.pid)?.startTime === identity.startTime;
+}
+
+/** Signals a process, or with a negative id its group. One that is already gone is no error. */
+export function signalProcess(pid: number, signal: NodeJS.Signals): void {
+  try {
+    process.kill(pid, signal);
+  } catch (error) {
+    if (errorCode(error) !== "ESRCH") throw error;
+  }
+}

@@ -1,0 +1,72 @@
+/** Node.js fires a longer timer at once. */
+export const longestTimerMs = 2 ** 31 - 1;
+
+/** Resolves after the time, or as soon as the signal aborts. Never rejects. */
+export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
+  return new Promise((resolve) => {
+    if (signal?.aborted) return resolve();
+    const timer = setTimeout(end, Math.min(ms, longestTimerMs));
+    function end(): void {
+      clearTimeout(timer);
+      signal?.removeEventListener("abort", end);
+      resolve();
+    }
+    signal?.addEventListener("abort", end);
+  });
+}
+
+export class DeadlineError extends Error {
+  override readonly name = "DeadlineError";
+}
+
+/**
+ * Runs `work` with a signal that aborts at the deadline or with `parent`, and rejects then even if `work` ignores it.
+ * `AbortSignal.any` is no substitute: on Node.js 20 it leaks, and loses its timeout to the garbage collector.
+ */
+export async function withDeadline<T>(
+  ms: number,
+  parent: AbortSignal | undefined,
+  work: (signal: AbortSignal) => T | Promise<T>,
+): Promise<T> {
+  parent?.throwIfAborted();
+  const controller = new AbortController();
+  let abort!: (reason: unknown) => void;
+  const aborted = new Promise<never>((_, reject) => {
+    abort = (reason) => {
+      reject(reason);
+      controller.abort(reason);
+    };
+  });
+  const follow = (): void => abort(parent?.reason);
+  const timer = setTimeout(
+    () => abort(new DeadlineError(`no answer within ${ms / 1000} s`)),
+    Math.min(ms, longestTimerMs),
+  );
+  parent?.addEventListener("abort", follow);
+  try {
+    return await Promise.race([aborted, work(controller.signal)]);
+  } finally {
+    clearTimeout(timer);
+    parent?.removeEventListener("abort", follow);
+  }
+}
+
+export interface Backoff {
+  initialMs: number;
+  maxMs: number;
+}
+
+/** The wait after `failures` failures in a row: it doubles up to the limit, less up to half at random. */
+export function backoffMs({ initialMs, maxMs }: Backoff, failures: number, random = Math.random()): number {
+  return Math.min(maxMs, initialMs * 2 ** Math.max(0, failures - 1)) * (1 - random / 2);
+}
+
+/** A `Time` as the API server stores it, in whole seconds, so that what was written compares equal when read back. */
+export function timestamp(ms: number): string {
+  return `${new Date(ms).toISOString().slice(0, 19)}Z`;
+}
+
+/** A `MicroTime`, which must have exactly six decimals. */
+export function microTimestamp(ms: number): string {
+  return `${new Date(ms).toISOString().slice(0, -1)}000Z`;
+}

@@ -1,0 +1,13 @@
+import type { Pod } from "../../kube/types.ts";
+import type { PodStreams } from "../../provider.ts";
+
+/** What a kubelet port needs to know of the node that it serves. */
+export interface ServedNode {
+  readonly name: string;
+  /** The provider's type, for messages such as "provider simulated does not support exec". */
+  readonly providerType: string;
+  readonly streams: PodStreams;
+  /** The pods that are bound to the node now, with their latest status. */
+  pods(): Pod[];
+  pod(namespace: string, name: string): Pod | undefined;
+}

@@ -1,0 +1,123 @@
+/** The one interface that a backend implements. docs/writing-a-provider.md walks through it. */
+import type { StandardSchemaV1 } from "@standard-schema/spec";
+import type { Logger } from "./kube/log.ts";
+import type { Container, Pod } from "./kube/types.ts";
+import type { PodFacts } from "./provider/facts.ts";
+import type { Feature } from "./provider/features.ts";
+import type { NodeDescription } from "./provider/node.ts";
+import type { PodStreams } from "./provider/streams.ts";
+
+export * from "./provider/errors.ts";
+export * from "./provider/facts.ts";
+export type { Feature } from "./provider/features.ts";
+export * from "./provider/log-lines.ts";
+export type * from "./provider/node.ts";
+export type * from "./provider/streams.ts";
+
+export interface Provider<Options = unknown> {
+  /** Names the provider in the configuration and in its nodes' taint. */
+  readonly type: string;
+  /** Checks the provider's own keys of the configuration. Without it, they arrive as they were written. */
+  readonly options?: StandardSchemaV1<unknown, Options>;
+  /** Called once for each entry of the configuration. A throw ends farlet: report a backend that is down on its node. */
+  start(context: ProviderContext<Options>): Backend | Promise<Backend>;
+}
+
+/** Gives a provider its types; it does nothing else. */
+export function defineProvider<Options = Record<string, unknown>>(provider: Provider<Options>): Provider<Options> {
+  return provider;
+}
+
+export interface ProviderContext<Options = unknown> {
+  readonly options: Options;
+  /** The entry's `node`: the name of its one node, or the prefix of its many. */
+  readonly node: string;
+  /** A private folder that outlives restarts, and belongs to this entry and this cluster. */
+  readonly stateDir: string;
+  /** What relative paths in `options` are relative to. */
+  readonly baseDir: string;
+  /** The UID of the cluster's `kube-system` namespace. Mark workloads with it in a backend that clusters share. */
+  readonly clusterId: string;
+  /** The address of the kubelet ports, and so of the nodes. */
+  readonly hostIP: string;
+  readonly log: Logger;
+  /** Aborts when farlet stops. End timers and connections then, and leave workloads running. */
+  readonly signal: AbortSignal;
+  /** Announces a node, or replaces what was said of it. May be called at any time. */
+  setNode(node: NodeDescription): void;
+  /** Deletes a node and its Lease from the cluster. */
+  removeNode(name: string): void;
+  /** Replaces what is known of a pod. Cheap: farlet merges reports and writes only what changed. */
+  report(uid: string, facts: PodFacts): void;
+  /** Records an event on a pod. Repeats are merged. */
+  event(uid: string, event: PodEvent): void;
+}
+
+export interface PodEvent {
+  type: "Normal" | "Warning";
+  reason: string;
+  message: string;
+  container?: string;
+}
+
+/** Identifies a pod's workload. Only `uid` tells pods apart: a name comes back when a pod is made again. */
+export interface Workload {
+  uid: string;
+  namespace: string;
+  name: string;
+}
+
+/**
+ * Runs the pods of a provider's nodes.
+ *
+ * Every call may be repeated, also after a crash in the middle of it. Calls of `ensure`, `stop` and `remove` for one
+ * pod follow one another: the next begins when the last has settled or its signal has aborted. A throw is shown on the
+ * pod and retried with back-off, unless it is a `PodRefusedError`.
+ */
+export interface Backend extends PodStreams {
+  /** What pods may use beyond plain containers. A pod that asks for more is refused or warned. */
+  readonly supports?: readonly Feature[] | "everything";
+  /**
+   * Starts the pod unless it was started before, brings it up to date, and sees that its facts are reported from now
+   * on. Called when the pod arrives, after each restart of farlet, and when the pod or what it resolved has changed.
+   * Has two minutes: do slow work in the background.
+   */
+  ensure(pod: Pod, context: PodContext): void | Promise<void>;
+  /**
+   * Ends the workload, by force once the grace period is over, and resolves when nothing of it runs. Report its last
+   * facts first. If the grace period is shortened, the signal aborts and `stop` is called again.
+   */
+  stop(workload: Workload, options: StopOptions): void | Promise<void>;
+  /** Drops what is kept of a stopped workload, such as logs. Called once its pod has left the API. */
+  remove?(workload: Workload, signal: AbortSignal): void | Promise<void>;
+  /**
+   * The workloads of a node that were ensured and not removed, finished ones too. Throw when unsure: a pod that has
+   * started and is not listed counts as lost. Only a backend whose workloads exist nowhere but in the API omits this.
+   */
+  list?(node: string, signal: AbortSignal): readonly Workload[] | Promise<readonly Workload[]>;
+  /** Called every ten seconds. While it throws, the provider's nodes are not Ready, with the error as the reason. */
+  check?(signal: AbortSignal): void | Promise<void>;
+}
+
+export interface StopOptions {
+  /** What is left of the grace period. */
+  gracePeriodSeconds: number;
+  signal: AbortSignal;
+}
+
+/** Resolvers for one pod. Nothing is read from the API until one is called; what they read is then watched. */
+export interface PodContext {
+  readonly signal: AbortSignal;
+  /**
+   * A container's environment, command and arguments as the kubelet would give them. Throws a `WaitingError` while a
+   * ConfigMap, Secret or key that it needs is missing. `podIPs` defaults to those last reported, or else the node's.
+   */
+  resolveContainer(container: Container, options?: { podIPs?: readonly string[] }): Promise<ResolvedContainer>;
+}
+
+export interface ResolvedContainer {
+  /** In order, each name once. Holds Secrets' values: keep it out of logs and command lines. */
+  env: { name: string; value: string }[];
+  command: string[] | undefined;
+  args: string[] | undefined;
+}

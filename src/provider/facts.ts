@@ -1,0 +1,46 @@
+import type { ContainerState, Pod } from "../kube/types.ts";
+
+/** What a backend knows of a pod. farlet derives the phase and the conditions from it. */
+export interface PodFacts {
+  /** By name, of any kind. A container that is left out has not been started. */
+  containers: Record<string, ContainerFacts>;
+  podIPs?: readonly string[];
+  /** Why the containers that are left out have not been started, such as a place in a queue. */
+  waiting?: Cause;
+  /** The pod as a whole has ended and failed, whatever its restart policy. Nothing of it runs any more. */
+  failure?: Cause;
+}
+
+export interface Cause {
+  reason: string;
+  message: string;
+}
+
+/** Times are RFC 3339. The fields mean what they do in a `ContainerStatus`. */
+export interface ContainerFacts {
+  state: ContainerState;
+  lastState?: ContainerState;
+  /** Defaults to 0. */
+  restartCount?: number;
+  /** Whether the startup probe has passed. Defaults to true; counts only while running. */
+  started?: boolean;
+  /** Whether the readiness probe passes. Defaults to true; counts only once started. */
+  ready?: boolean;
+  /** Defaults to the spec's image. */
+  image?: string;
+  imageID?: string;
+  containerID?: string;
+}
+
+/** The facts that a pod's status records: what was last written, by this farlet or the one before it. */
+export function recordedFacts({ status = {} }: Pod): PodFacts {
+  const containers: Record<string, ContainerFacts> = {};
+  for (const list of [status.initContainerStatuses, status.containerStatuses, status.ephemeralContainerStatuses]) {
+    for (const { name, state = {}, lastState, restartCount, started, ready, image, imageID, containerID } of list ??
+      []) {
+      if (!state.running && !state.terminated && !lastState?.terminated) continue;
+      containers[name] = { state, lastState, restartCount, started, ready, image, imageID, containerID };
+    }
+  }
+  return { containers, podIPs: status.podIPs?.flatMap(({ ip }) => ip ?? []) };
+}

@@ -1,0 +1,25 @@
+import type { NodeAddress, NodeCondition, NodeSystemInfo, Taint } from "../kube/types.ts";
+
+/** Quantities by resource name, such as `{ cpu: "8", memory: "16Gi" }`. */
+export type Resources = Record<string, string>;
+
+export interface NodeDescription {
+  name: string;
+  /** `pods` defaults to 110. */
+  capacity: Resources;
+  /** Defaults to `capacity`, resource by resource. */
+  allocatable?: Resources;
+  /** Added to the usual labels, and overridden by the configuration's. */
+  labels?: Record<string, string>;
+  annotations?: Record<string, string>;
+  /** Replaces the taint `virtual-kubelet.io/provider`. The configuration's `taints` replace these in turn. */
+  taints?: Taint[];
+  /** Further addresses. The first `InternalIP` is always that of the kubelet port. */
+  addresses?: NodeAddress[];
+  /** `operatingSystem` and `architecture` default to this host's, and become the labels of those names. */
+  nodeInfo?: Partial<NodeSystemInfo>;
+  /** Conditions other than Ready. The three pressure conditions default to False. */
+  conditions?: Pick<NodeCondition, "type" | "status" | "reason" | "message">[];
+  /** While set, the node's Ready condition is False, for this reason. */
+  notReady?: { reason: string; message: string };
+}
