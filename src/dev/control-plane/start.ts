@@ -1,0 +1,105 @@
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+import type { KeyPair } from "../../pki/certificates.ts";
+import { findControlPlanePrograms } from "../programs/control-plane.ts";
+import type { Progress } from "../progress.ts";
+import { describeComponents, type ComponentName } from "./components.ts";
+import { writeConfigFiles } from "./config-files.ts";
+import { ensureCredentials } from "./credentials.ts";
+import { ClusterFolder } from "./folder.ts";
+import { choosePorts } from "./ports.ts";
+import { PortTakenError } from "./server.ts";
+import { Servers } from "./servers.ts";
+
+export interface ControlPlaneOptions {
+  /** Keeps data, certificates and ports across restarts. Default: a temporary folder, which `stop` removes. */
+  dir?: string;
+  /** A folder that holds the programs. Default: `FARLET_BIN_DIR`. Without either they are found or installed. */
+  binDir?: string;
+  /** Put after our own flags, such as `--node-monitor-grace-period=5s`. */
+  flags?: { apiServer?: string[]; controllerManager?: string[]; scheduler?: string[] };
+  /** What to start beside etcd and the API server. Default: both. */
+  components?: ("scheduler" | "controllerManager")[];
+  onProgress?: Progress;
+  /** Gives up the start, and leaves no process. It has no effect once the control plane is up. */
+  signal?: AbortSignal;
+}
+
+export interface ControlPlane {
+  dir: string;
+  /** The path of an administrator's kubeconfig. */
+  kubeconfig: string;
+  /** The API server's URL. */
+  server: string;
+  /** The path of a kubectl that fits. */
+  kubectl: string;
+  /** Signs the API server's certificate, and client certificates that it accepts. */
+  authority: KeyPair;
+  /** Resolves, with the end of its log, when a component dies that was not stopped. Never rejects. */
+  failure: Promise<Error>;
+  /** Undefined while the component does not run. */
+  pidOf(name: ComponentName): number | undefined;
+  stopComponent(name: ComponentName): Promise<void>;
+  /** Starts a component on the port that it had, and waits until it is ready. */
+  startComponent(name: ComponentName): Promise<void>;
+  /** Resolves once no process is left. Safe to repeat. */
+  stop(): Promise<void>;
+}
+
+const portAttempts = 5;
+
+/** Starts a private etcd, API server, scheduler and controller manager on loopback, and waits until they are ready. */
+export async function startControlPlane(options: ControlPlaneOptions = {}): Promise<ControlPlane> {
+  const dir = options.dir === undefined ? mkdtempSync(join(tmpdir(), "farlet-cluster-")) : resolve(options.dir);
+  const folder = new ClusterFolder(dir);
+  function release(): void {
+    folder.release();
+    if (options.dir === undefined) rmSync(dir, { recursive: true, force: true });
+  }
+  try {
+    const { servers, ...access } = await startServers(folder, options);
+    let stopped: Promise<void> | undefined;
+    return {
+      ...access,
+      dir,
+      kubeconfig: folder.kubeconfig,
+      failure: servers.failure,
+      pidOf: (name) => servers.pidOf(name),
+      stopComponent: (name) => servers.stop(name),
+      startComponent: (name) => servers.start(name),
+      stop: () => (stopped ??= servers.stopAll().finally(release)),
+    };
+  } catch (error) {
+    release();
+    throw error;
+  }
+}
+
+async function startServers(
+  folder: ClusterFolder,
+  { binDir, flags = {}, components = ["scheduler", "controllerManager"], onProgress, signal }: ControlPlaneOptions,
+): Promise<Pick<ControlPlane, "server" | "kubectl" | "authority"> & { servers: Servers }> {
+  const progress = onProgress ?? (() => {});
+  let { ports } = folder.read();
+  const { paths } = await findControlPlanePrograms({ binDir, progress, signal });
+  progress("Starting the control plane", "step");
+  const credentials = await ensureCredentials(folder, Date.now());
+  for (let attempt = 1; ; attempt++) {
+    ports = await choosePorts(ports, progress);
+    folder.update({ ports });
+    const server = `https://127.0.0.1:${ports.apiServer}`;
+    writeConfigFiles(folder, server, credentials);
+    const described = describeComponents(folder, ports, credentials);
+    for (const name of ["apiServer", "scheduler", "controllerManager"] as const) {
+      described[name].args.push(...(flags[name] ?? []));
+    }
+    const servers = new Servers(folder, described, paths);
+    try {
+      await servers.startAll(["etcd", "apiServer", ...components], signal);
+      return { servers, server, kubectl: paths.kubectl, authority: credentials.ca };
+    } catch (error) {
+      if (!(error instanceof PortTakenError) || attempt === portAttempts) throw error;
+    }
+  }
+}

@@ -1,0 +1,35 @@
+// The global setup of the project `cluster`: one control plane for all its files, and one folder for what they write.
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import type { TestProject } from "vitest/node";
+import { startControlPlane, type ControlPlane } from "../../src/testing.ts";
+
+export type ClusterAccess = Pick<ControlPlane, "dir" | "kubeconfig" | "server" | "kubectl" | "authority">;
+
+declare module "vitest" {
+  interface ProvidedContext {
+    sharedCluster: ClusterAccess;
+    temporaryRoot: string;
+  }
+}
+
+export default async function setup(project: TestProject) {
+  const root = mkdtempSync(join(tmpdir(), "farlet-"));
+  const remove = () => rmSync(root, { recursive: true, force: true, maxRetries: 5 });
+  // On Ctrl-C vitest exits without the teardown. The servers' guards end them then.
+  process.once("exit", remove);
+  const plane = await startControlPlane({
+    dir: join(root, "shared"),
+    onProgress: (message, kind) => kind !== "detail" && console.log(message),
+  });
+  void plane.failure.then((error) => console.error(`The shared cluster failed: ${error.message}`));
+  const { dir, kubeconfig, server, kubectl, authority } = plane;
+  project.provide("sharedCluster", { dir, kubeconfig, server, kubectl, authority });
+  project.provide("temporaryRoot", root);
+  return async () => {
+    await plane.stop();
+    remove();
+    process.off("exit", remove);
+  };
+}
