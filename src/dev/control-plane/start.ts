@@ -2,11 +2,16 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import type { KeyPair } from "../../pki/certificates.ts";
-import { findControlPlanePrograms } from "../programs/control-plane.ts";
+import { requireLinux } from "../platform.ts";
+import { findPrograms } from "../programs/find.ts";
+import { versionOf } from "../programs/on-host.ts";
+import { etcd, kubernetesClient, kubernetesServer } from "../programs/pins.ts";
+import { formatVersion } from "../programs/software.ts";
 import type { Progress } from "../progress.ts";
 import { describeComponents, type ComponentName } from "./components.ts";
 import { writeConfigFiles } from "./config-files.ts";
 import { ensureCredentials } from "./credentials.ts";
+import { etcdVersionProblem } from "./etcd-version.ts";
 import { ClusterFolder } from "./folder.ts";
 import { choosePorts } from "./ports.ts";
 import { PortTakenError } from "./server.ts";
@@ -51,6 +56,7 @@ const portAttempts = 5;
 
 /** Starts a private etcd, API server, scheduler and controller manager on loopback, and waits until they are ready. */
 export async function startControlPlane(options: ControlPlaneOptions = {}): Promise<ControlPlane> {
+  requireLinux();
   const dir = options.dir === undefined ? mkdtempSync(join(tmpdir(), "farlet-cluster-")) : resolve(options.dir);
   const folder = new ClusterFolder(dir);
   function release(): void {
@@ -81,13 +87,19 @@ async function startServers(
   { binDir, flags = {}, components = ["scheduler", "controllerManager"], onProgress, signal }: ControlPlaneOptions,
 ): Promise<Pick<ControlPlane, "server" | "kubectl" | "authority"> & { servers: Servers }> {
   const progress = onProgress ?? (() => {});
-  let { ports } = folder.read();
-  const { paths } = await findControlPlanePrograms({ binDir, progress, signal });
+  const kept = folder.read();
+  const paths = await findPrograms([etcd, kubernetesServer, kubernetesClient], { binDir, progress, signal });
+  const etcdVersion = await versionOf(paths.etcd, etcd, { env: process.env, progress, signal });
+  const problem = etcdVersionProblem(kept.etcdVersion, etcdVersion);
+  if (problem) {
+    throw new Error(`${paths.etcd} does not fit ${folder.dir}: ${problem}. Name the right one with FARLET_BIN_DIR`);
+  }
   progress("Starting the control plane", "step");
   const credentials = await ensureCredentials(folder, Date.now());
+  let { ports } = kept;
   for (let attempt = 1; ; attempt++) {
     ports = await choosePorts(ports, progress);
-    folder.update({ ports });
+    folder.update({ ports, etcdVersion: formatVersion(etcdVersion) });
     const server = `https://127.0.0.1:${ports.apiServer}`;
     writeConfigFiles(folder, server, credentials);
     const described = describeComponents(folder, ports, credentials);

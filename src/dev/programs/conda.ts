@@ -1,0 +1,34 @@
+import { join } from "node:path";
+import { runProgram } from "../run-program.ts";
+import { candidatesOnPath } from "./on-host.ts";
+import type { Search } from "./search.ts";
+import type { Software } from "./software.ts";
+
+const timeoutMs = 30 * 60_000;
+
+/** The quickest of the conda-like installers that is there. Their shell hooks leave a variable and no entry on PATH. */
+export function findConda(env: NodeJS.ProcessEnv): string | undefined {
+  const onPath = ["micromamba", "mamba", "conda"].flatMap((name) => candidatesOnPath(name, env));
+  return onPath[0] ?? (env.MAMBA_EXE || env.CONDA_EXE || undefined);
+}
+
+export async function installFromConda(
+  conda: string,
+  software: Software,
+  { prefix, scratch }: { prefix: string; scratch: string },
+  { env, signal }: Search,
+): Promise<void> {
+  const spec = `${software.name}==${software.version}`;
+  const args = ["create", "--yes", "--prefix", prefix, "--override-channels", "-c", "conda-forge", spec];
+  const settings = {
+    // The user's own package cache may be read-only, and an interrupted install must not damage it.
+    CONDA_PKGS_DIRS: join(scratch, "packages"),
+    XDG_CACHE_HOME: join(scratch, "cache"),
+    // The scratch folder goes away, so nothing may point into it.
+    CONDA_ALWAYS_SOFTLINK: "false",
+    MAMBA_ALWAYS_SOFTLINK: "false",
+    CONDA_REGISTER_ENVS: "false",
+    MAMBA_REGISTER_ENVS: "false",
+  };
+  await runProgram(conda, args, { env: { ...env, ...settings }, timeoutMs, signal });
+}

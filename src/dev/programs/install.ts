@@ -1,0 +1,63 @@
+import { closeSync, fsyncSync, openSync } from "node:fs";
+import { basename, join } from "node:path";
+import { messageOf } from "../../kube/log.ts";
+import { prefixOf, remove, writeReceipt } from "./cache.ts";
+import { findConda, installFromConda } from "./conda.ts";
+import { pathsIn, versionOf } from "./on-host.ts";
+import { installFromRelease } from "./release.ts";
+import type { Paths, Search } from "./search.ts";
+import { formatVersion, type Software } from "./software.ts";
+
+/** Installs into the cache, whose lock the caller holds, by the first route that works. */
+export async function install(software: Software, scratch: string, search: Search): Promise<Paths> {
+  const place = { prefix: prefixOf(software, search.env), scratch };
+  const causes: string[] = [];
+  const routes: { from: string; run(): Promise<void> }[] = [];
+  const conda = findConda(search.env);
+  if (conda === undefined) causes.push("from conda-forge: none of micromamba, mamba and conda is on PATH");
+  else
+    routes.push({
+      from: `conda-forge with ${basename(conda)}`,
+      run: () => installFromConda(conda, software, place, search),
+    });
+  if (software.release)
+    routes.push({ from: "its release downloads", run: () => installFromRelease(software, place, search) });
+
+  for (const route of routes) {
+    search.progress(`Installing ${software.name} from ${route.from}`, "step");
+    try {
+      await remove(place.prefix);
+      await route.run();
+      return await finish(software, place.prefix, search);
+    } catch (error) {
+      await remove(place.prefix);
+      search.signal?.throwIfAborted();
+      causes.push(`from ${route.from}: ${messageOf(error)}`);
+      if (route !== routes.at(-1)) search.progress(`Could not install ${software.name} ${causes.at(-1)}`, "notice");
+    }
+  }
+  throw new Error(
+    [
+      `cannot install ${software.name}`,
+      ...causes.map((cause) => `  ${cause.replaceAll("\n", "\n    ")}`),
+      `Or put ${software.programs.join(", ")} (version ${software.needs}) on PATH, or in the folder FARLET_BIN_DIR.`,
+    ].join("\n"),
+  );
+}
+
+/** The receipt is given only for programs that run here, and that have reached the disk. */
+async function finish(software: Software, prefix: string, search: Search): Promise<Paths> {
+  const paths = pathsIn(join(prefix, "bin"), software);
+  for (const [program, path] of Object.entries(paths)) {
+    const version = await versionOf(path, software, search);
+    if (!software.fits(version)) throw new Error(`its ${program} is ${formatVersion(version)}, not ${software.needs}`);
+    const fd = openSync(path, "r");
+    try {
+      fsyncSync(fd);
+    } finally {
+      closeSync(fd);
+    }
+  }
+  writeReceipt(prefix, paths);
+  return paths;
+}

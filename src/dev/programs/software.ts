@@ -1,0 +1,42 @@
+export interface Version {
+  major: number;
+  minor: number;
+  patch: number;
+}
+
+/** One file of a project's own release. */
+export interface ReleaseFile {
+  url: string;
+  /** A bare SHA-256 sum, or a list as `sha256sum` prints it. */
+  checksumUrl: string;
+  program: string;
+  /** The program's path inside the file, when that is a tar archive. */
+  member?: string;
+}
+
+/** Programs that belong together, and so come from one place. */
+export interface Software<Program extends string = string> {
+  /** What conda-forge calls the package. */
+  name: string;
+  /** What is installed from conda-forge. */
+  version: string;
+  programs: readonly Program[];
+  /** Makes each program print its version. */
+  versionArgs: string[];
+  /** Whether a program that we did not install will do. */
+  fits(version: Version): boolean;
+  /** The versions that fit, in words. */
+  needs: string;
+  /** Absent when the project publishes no programs. */
+  release?(arch: "amd64" | "arm64", env: NodeJS.ProcessEnv): ReleaseFile[];
+}
+
+/** The first version in a program's output. */
+export function parseVersion(output: string): Version | undefined {
+  const match = /(?<![\d.])(\d+)\.(\d+)\.(\d+)/.exec(output);
+  return match ? { major: Number(match[1]), minor: Number(match[2]), patch: Number(match[3]) } : undefined;
+}
+
+export function formatVersion({ major, minor, patch }: Version): string {
+  return `${major}.${minor}.${patch}`;
+}
