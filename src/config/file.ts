@@ -1,0 +1,31 @@
+import { dirname } from "node:path";
+import type { Config } from "./config.ts";
+import { ConfigError } from "./error.ts";
+import { readText } from "./read-text.ts";
+import { resolveConfig, type ResolveOptions } from "./resolve.ts";
+import { parseSource } from "./source.ts";
+
+export { ConfigError } from "./error.ts";
+
+/** Reads and resolves a configuration file. Throws one `ConfigError` that gives each problem's line and column. */
+export async function loadConfigFile(
+  file: string,
+  options: Pick<ResolveOptions, "providers" | "defaults">,
+): Promise<Config> {
+  const source = parseSource(await readText(file), file);
+  const problems = [...source.problems];
+  try {
+    const config = await resolveConfig(source.value, {
+      ...options,
+      baseDir: dirname(file),
+      written: (path) => source.written(path),
+    });
+    if (problems.length === 0) return config;
+  } catch (error) {
+    if (!(error instanceof ConfigError)) throw error;
+    for (const problem of error.problems) {
+      problems.push({ ...problem, position: source.locate(problem.path, problem.inKey ?? false) });
+    }
+  }
+  throw new ConfigError(problems, file);
+}

@@ -1,0 +1,108 @@
+import { stat } from "node:fs/promises";
+import { resolve } from "node:path";
+import type { Provider } from "../provider.ts";
+import { Checker, type Written } from "./checker.ts";
+import type { Config } from "./config.ts";
+import { ConfigError } from "./error.ts";
+import { describeValue } from "./issues.ts";
+import { isMap, valueAt } from "./key-path.ts";
+import { knownKeys, type KnownKey } from "./known-keys.ts";
+import { loadProvider } from "./load-provider.ts";
+import { resolvePath, whyUnreadable } from "./paths.ts";
+import { resolveProviders } from "./provider-entries.ts";
+import { commonSchema, topLevelSchema } from "./schema.ts";
+
+export { ConfigError } from "./error.ts";
+
+export interface ResolveOptions {
+  /** What relative paths and package names are resolved from. */
+  baseDir: string;
+  /** The providers that `type` may name. Of two with one type, the later counts. */
+  providers: readonly Provider[];
+  /** Used where the configuration is silent. Relative to the current folder. */
+  defaults?: { stateDir?: string };
+  written?: Written;
+}
+
+/** Checks a configuration, fills in its defaults and loads its providers. Throws one `ConfigError` for all problems. */
+export async function resolveConfig(input: unknown, options: ResolveOptions): Promise<Config> {
+  const given = input ?? {};
+  if (!isMap(given)) {
+    const message = `the configuration must be a map of keys such as "providers:", not ${describeValue(given)}`;
+    throw new ConfigError([{ path: [], message }]);
+  }
+  const baseDir = resolve(options.baseDir);
+  const providers = new Set(options.providers);
+  const checker = new Checker(options.written ?? (() => undefined), () => allKeys(providers));
+
+  // Keys that begin with `x-` are a place to keep YAML anchors.
+  const sections = Object.fromEntries(Object.entries(given).filter(([key]) => !key.startsWith("x-")));
+  const top = (await checker.check(topLevelSchema, sections, []))?.value;
+  const isUnderstood = !checker.problems.some(({ path }) => path.length === 1);
+  await checkFiles(top ?? sections, baseDir, checker);
+
+  const entries: unknown[] = Array.isArray(given.providers) ? given.providers : [];
+  const resolved = await resolveProviders(entries, checker, async (type) => {
+    const provider = await loadProvider(type, baseDir, options.providers);
+    providers.add(provider);
+    return provider;
+  });
+  if (entries.length === 0 && isUnderstood) {
+    checker.report(["providers"], "there is nothing to run; add an entry such as { type: simulated }");
+  }
+  if (!top || checker.problems.length > 0) throw new ConfigError(checker.problems);
+
+  const { kubelet } = top;
+  const absolute = (path: string | undefined): string | undefined => path && resolvePath(baseDir, path);
+  return {
+    baseDir,
+    stateDir: absolute(top.stateDir) ?? resolve(options.defaults?.stateDir ?? resolve(baseDir, "state")),
+    kubeconfig: absolute(top.kubeconfig),
+    context: top.context,
+    kubelet: {
+      address: kubelet.address,
+      listenAddress: kubelet.listenAddress,
+      ports: kubelet.ports,
+      clientCAFile: absolute(kubelet.clientCAFile),
+      tlsCertFile: absolute(kubelet.tlsCertFile),
+      tlsPrivateKeyFile: absolute(kubelet.tlsPrivateKeyFile),
+      nodeLeaseDurationMs: kubelet.nodeLeaseDuration,
+      nodeStatusReportFrequencyMs: kubelet.nodeStatusReportFrequency,
+      startingStatusDelayMs: kubelet.startingStatusDelay,
+    },
+    providers: resolved,
+  };
+}
+
+function allKeys(providers: Iterable<Provider>): KnownKey[] {
+  const entry = ["providers", "*"];
+  return [
+    ...knownKeys(topLevelSchema),
+    ...knownKeys(commonSchema, entry),
+    ...[...providers].flatMap(({ options, type }) => knownKeys(options, entry).map((key) => ({ ...key, type }))),
+  ];
+}
+
+/** Takes sections that may have other problems, so that these are told with them. */
+async function checkFiles(sections: unknown, baseDir: string, checker: Checker): Promise<void> {
+  const file = (key: string): unknown => valueAt(sections, ["kubelet", key]) ?? undefined;
+  for (const key of ["clientCAFile", "tlsCertFile", "tlsPrivateKeyFile"]) {
+    const path = file(key);
+    const reason = typeof path === "string" && path !== "" && (await whyUnreadable(resolvePath(baseDir, path)));
+    if (reason) checker.report(["kubelet", key], reason);
+  }
+  for (const [key, partner] of [
+    ["tlsCertFile", "tlsPrivateKeyFile"],
+    ["tlsPrivateKeyFile", "tlsCertFile"],
+  ] as const) {
+    if (file(key) !== undefined && file(partner) === undefined) {
+      checker.report(["kubelet", key], `needs ${partner} as well; set both or neither`);
+    }
+  }
+
+  const stateDir = valueAt(sections, ["stateDir"]);
+  if (typeof stateDir !== "string") return;
+  const path = resolvePath(baseDir, stateDir);
+  const found = await stat(path).catch(() => undefined);
+  if (found && !found.isDirectory()) checker.report(["stateDir"], `${path} is not a folder`);
+}

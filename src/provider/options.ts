@@ -1,0 +1,40 @@
+/** zod schemas for the values that providers' options often hold. */
+import { z } from "zod";
+import { parseDuration } from "../kube/duration.ts";
+import { messageOf } from "../kube/log.ts";
+import { isLabelKey } from "../kube/names.ts";
+import { isQuantity, parseQuantity } from "../kube/quantity.ts";
+
+/** A transform from a parser that throws: the error's message becomes the issue's. */
+export function parsedBy<In, Out>(parse: (value: In) => Out): (value: In, context: z.RefinementCtx) => Out {
+  return (value, context) => {
+    try {
+      return parse(value);
+    } catch (error) {
+      context.addIssue({ code: "custom", message: messageOf(error) });
+      return z.NEVER;
+    }
+  };
+}
+
+/** A duration such as `1m30s` or `3d`, as milliseconds. */
+export const duration = z
+  .string({ error: "must be a duration with a unit, such as 40s or 1m30s" })
+  .transform(parsedBy(parseDuration));
+
+function quantityText(value: string | number): string {
+  const text = String(value);
+  if (!isQuantity(text)) {
+    throw new Error(`${JSON.stringify(text)} is not a quantity; write one such as 2, 500m, 16Gi or 1T`);
+  }
+  if (parseQuantity(text) < 0n) throw new Error(`must not be negative, as ${text} is`);
+  return text;
+}
+
+/** Quantities by resource name, such as `{ cpu: 8, memory: "16Gi" }`. Numbers become text. */
+export const resources = z.record(
+  z.string().refine(isLabelKey, "is not a resource name; write one such as cpu, memory or example.com/gpu"),
+  z
+    .union([z.string(), z.number()], { error: "must be a quantity, such as 2, 500m or 16Gi" })
+    .transform(parsedBy(quantityText)),
+);
