@@ -1,6 +1,8 @@
 import type * as core from "kubernetes-types/core/v1.d.ts";
 import type { ObjectMeta } from "kubernetes-types/meta/v1.d.ts";
 
+export type { TokenRequest, TokenReview } from "kubernetes-types/authentication/v1.d.ts";
+export type { SubjectAccessReview } from "kubernetes-types/authorization/v1.d.ts";
 export type { Lease } from "kubernetes-types/coordination/v1.d.ts";
 export type {
   ConfigMap,
@@ -20,6 +22,7 @@ export type {
   Probe,
   Secret,
   Service,
+  ServiceAccount,
   Taint,
   Toleration,
   Volume,

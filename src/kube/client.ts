@@ -1,0 +1,201 @@
+import type { Connection } from "./connection/types.ts";
+import { ApiError, isGone, isNotFound } from "./errors.ts";
+import { collectionPath, objectPath, query } from "./paths.ts";
+import type { ObjectRef, Resource } from "./resources.ts";
+import { BadAnswerError } from "./transport/answer.ts";
+import { type CallOptions, Transport, type TransportOptions } from "./transport/transport.ts";
+import type { KubeObject, Status } from "./types.ts";
+
+export type { Priority } from "./transport/limiter.ts";
+export type ClientOptions = TransportOptions;
+
+export interface RequestOptions extends CallOptions {
+  subresource?: string;
+}
+
+export interface Selection {
+  namespace?: string;
+  labelSelector?: string;
+  fieldSelector?: string;
+}
+
+export interface ListOptions<T> extends Selection, CallOptions {
+  /** Lets the server's watch cache answer, in one piece, with a state at least this new. "0" is any state. */
+  notOlderThan?: string;
+  /** Default: 500. */
+  pageSize?: number;
+  /** Applied as each page arrives, so that what it drops is never all in memory at once. */
+  map?: (item: T) => T;
+}
+
+export interface WatchOptions<T> extends Selection {
+  resourceVersion: string;
+  signal?: AbortSignal;
+  /** When the server is to end the watch. By default it is drawn at random, so that watches do not all end together. */
+  timeoutSeconds?: number;
+  onOpen?: () => void;
+  onEvent: (type: "ADDED" | "MODIFIED" | "DELETED" | "BOOKMARK", object: T) => void;
+}
+
+const patchTypes = {
+  merge: "application/merge-patch+json",
+  strategic: "application/strategic-merge-patch+json",
+  json: "application/json-patch+json",
+};
+
+/**
+ * A client of the Kubernetes API. Objects are plain JSON, so fields that it does not know survive.
+ * A call rejects with an `ApiError` if the server refuses, a `NetworkError` if no answer comes, or its signal's reason.
+ */
+export class KubeClient {
+  readonly server: URL;
+  readonly #transport: Transport;
+
+  constructor(connection: Connection, options: ClientOptions) {
+    this.server = connection.server;
+    this.#transport = new Transport(connection, options);
+  }
+
+  /** False from the moment that an outage is logged until the next answer. */
+  get reachable(): boolean {
+    return this.#transport.reachability.reachable;
+  }
+
+  async get<T>(resource: Resource<T>, ref: ObjectRef, options: RequestOptions = {}): Promise<T> {
+    const path = objectPath(resource, ref, options.subresource);
+    return (await this.#transport.request({ method: "GET", path, repeatable: true }, options)) as T;
+  }
+
+  /** Undefined only if the server says that the object does not exist. */
+  async find<T>(resource: Resource<T>, ref: ObjectRef, options?: RequestOptions): Promise<T | undefined> {
+    try {
+      return await this.get(resource, ref, options);
+    } catch (error) {
+      if (isNotFound(error)) return undefined;
+      throw error;
+    }
+  }
+
+  /** One consistent state, read in pages. The deadline is for each page. */
+  async list<T extends KubeObject>(
+    resource: Resource<T>,
+    options: ListOptions<T> = {},
+  ): Promise<{ items: T[]; resourceVersion: string }> {
+    const { namespace, labelSelector, fieldSelector, notOlderThan, pageSize = 500, map } = options;
+    // With a limit, older servers would pass over their cache.
+    const extent = notOlderThan
+      ? { resourceVersion: notOlderThan, resourceVersionMatch: "NotOlderThan" }
+      : { limit: pageSize };
+    const items: T[] = [];
+    for (let token: string | undefined; ;) {
+      const parameters = { labelSelector, fieldSelector, ...(token ? { limit: pageSize, continue: token } : extent) };
+      const path = collectionPath(resource, namespace) + query(parameters);
+      let page: { items?: T[] | null; metadata?: { resourceVersion?: string; continue?: string } };
+      try {
+        page = await this.#transport.request({ method: "GET", path, repeatable: true }, options);
+      } catch (error) {
+        // Pages that outlast the server's history once may do so every time.
+        if (token && pageSize > 0 && isGone(error)) return this.list(resource, { ...options, pageSize: 0 });
+        throw error;
+      }
+      if (page.items === undefined) throw new BadAnswerError(`the answer is not a list of ${resource.plural}`);
+      for (const item of page.items ?? []) {
+        item.apiVersion ??= resource.apiVersion;
+        item.kind ??= resource.kind;
+        items.push(map ? map(item) : item);
+      }
+      token = page.metadata?.continue;
+      if (!token) return { items, resourceVersion: page.metadata?.resourceVersion ?? "" };
+    }
+  }
+
+  /** Reports changes after a version. Resolves when the server ends the watch, and rejects if it breaks or overruns. */
+  async watch<T extends KubeObject>(resource: Resource<T>, options: WatchOptions<T>): Promise<void> {
+    const { namespace, labelSelector, fieldSelector, resourceVersion, signal, onOpen, onEvent } = options;
+    const collection = collectionPath(resource, namespace);
+    const parameters = { watch: "true", allowWatchBookmarks: "true", resourceVersion, labelSelector, fieldSelector };
+    const plan = (pinged: boolean): { path: string; limitMs: number } => {
+      // Without PINGs, only a watch that overruns shows a dead link, so watches are short.
+      const timeoutSeconds = options.timeoutSeconds ?? Math.round((pinged ? 240 : 45) * (1 + Math.random() / 2));
+      const limitMs = (timeoutSeconds + Math.min(timeoutSeconds, 10)) * 1000;
+      return { path: collection + query({ ...parameters, timeoutSeconds }), limitMs };
+    };
+    const onObject = ({ type, object }: { type?: string; object?: T }): void => {
+      if (type === "ERROR") throw new ApiError((object ?? {}) as Status);
+      const known = type === "ADDED" || type === "MODIFIED" || type === "DELETED" || type === "BOOKMARK";
+      if (!known || !object?.metadata) throw new BadAnswerError(`the watch of ${resource.plural} sent no valid event`);
+      onEvent(type, object);
+    };
+    return this.#transport.stream({ plan, onOpen, onObject }, { signal });
+  }
+
+  /** A subresource may take a kind of its own, such as a TokenRequest. Its `metadata` then names the parent. */
+  create<B extends KubeObject>(
+    resource: Resource<unknown>,
+    object: B,
+    options: RequestOptions & { subresource: string },
+  ): Promise<B>;
+  create<T extends KubeObject>(resource: Resource<T>, object: NoInfer<T>, options?: RequestOptions): Promise<T>;
+  async create(resource: Resource<unknown>, object: KubeObject, options: RequestOptions = {}): Promise<KubeObject> {
+    const { subresource } = options;
+    const path = subresource
+      ? objectPath(resource, object.metadata, subresource)
+      : collectionPath(resource, object.metadata?.namespace);
+    const body = subresource ? object : typed(resource, object);
+    return this.#transport.request({ method: "POST", path, body, repeatable: resource.review ?? false }, options);
+  }
+
+  async update<T extends KubeObject>(
+    resource: Resource<T>,
+    object: NoInfer<T>,
+    options: RequestOptions = {},
+  ): Promise<T> {
+    const path = objectPath(resource, object.metadata, options.subresource);
+    const request = { method: "PUT", path, body: typed(resource, object), repeatable: isConditional(object) };
+    return (await this.#transport.request(request, options)) as T;
+  }
+
+  async patch<T>(
+    resource: Resource<T>,
+    ref: ObjectRef,
+    patch: unknown,
+    options: RequestOptions & { type: keyof typeof patchTypes },
+  ): Promise<T> {
+    const path = objectPath(resource, ref, options.subresource);
+    const contentType = patchTypes[options.type];
+    const request = { method: "PATCH", path, body: patch, contentType, repeatable: isConditional(patch) };
+    return (await this.#transport.request(request, options)) as T;
+  }
+
+  /** With `uid`, another object of the same name is left alone, and the call fails with a conflict. */
+  async delete(
+    resource: Resource<unknown>,
+    ref: ObjectRef,
+    options: RequestOptions & { uid?: string; gracePeriodSeconds?: number } = {},
+  ): Promise<void> {
+    const { uid, gracePeriodSeconds, subresource } = options;
+    const path = objectPath(resource, ref, subresource);
+    const preconditions = uid === undefined ? undefined : { uid };
+    const body = { apiVersion: "v1", kind: "DeleteOptions", gracePeriodSeconds, preconditions };
+    await this.#transport.request({ method: "DELETE", path, body, repeatable: uid !== undefined }, options);
+  }
+
+  /** This host's address on a connection to the API server, or to its proxy. */
+  localAddress(signal?: AbortSignal): Promise<string> {
+    return this.#transport.localAddress(signal);
+  }
+
+  /** Fails every call, now and later, and closes every socket. */
+  close(): void {
+    this.#transport.close();
+  }
+}
+
+function typed({ apiVersion, kind }: Resource<unknown>, object: KubeObject): KubeObject {
+  return object.apiVersion && object.kind ? object : { apiVersion, kind, ...object };
+}
+
+/** A write that names the version it replaces can take effect only once. */
+function isConditional(body: unknown): boolean {
+  return Boolean((body as KubeObject | undefined)?.metadata?.resourceVersion);
+}

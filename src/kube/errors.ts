@@ -1,0 +1,57 @@
+import type { Status } from "./types.ts";
+
+/** The server answered, and the answer was no. */
+export class ApiError extends Error {
+  override readonly name = "ApiError";
+  readonly code: number;
+  /** Such as `NotFound`. Empty if the answer was no Status, as when it came from a gateway. */
+  readonly reason: string;
+  readonly status: Status;
+  readonly retryAfterMs: number | undefined;
+
+  constructor(status: Status, retryAfterMs?: number) {
+    super(status.message || `the API server answered ${status.code}`);
+    this.code = status.code ?? 500;
+    this.reason = status.reason ?? "";
+    this.status = status;
+    const seconds = status.details?.retryAfterSeconds;
+    this.retryAfterMs = retryAfterMs ?? (seconds === undefined ? undefined : seconds * 1000);
+  }
+}
+
+/** No whole answer came. A write may or may not have happened. */
+export class NetworkError extends Error {
+  override readonly name = "NetworkError";
+}
+
+/** The kubeconfig, a file that it names or its exec plugin is unusable. The message never holds a secret. */
+export class KubeconfigError extends Error {
+  override readonly name = "KubeconfigError";
+}
+
+/** The API server itself says that the object is absent. A gateway's 404 page proves no such thing. */
+export function isNotFound(error: unknown): boolean {
+  return error instanceof ApiError && error.code === 404 && error.reason === "NotFound";
+}
+
+/** A stale version, a failed precondition, or a name that is taken. */
+export function isConflict(error: unknown): boolean {
+  return error instanceof ApiError && error.code === 409;
+}
+
+/** The version or continue token is older than the server remembers. */
+export function isGone(error: unknown): boolean {
+  return error instanceof ApiError && error.code === 410;
+}
+
+/** The version is newer than the server's watch cache has seen. */
+export function isVersionTooLarge(error: unknown): boolean {
+  if (!(error instanceof ApiError)) return false;
+  return error.status.details?.causes?.some((cause) => cause.reason === "ResourceVersionTooLarge") ?? false;
+}
+
+/** The code of a system error, such as `ENOENT`. */
+export function codeOf(error: unknown): string | undefined {
+  const code = (error as { code?: unknown } | null | undefined)?.code;
+  return typeof code === "string" ? code : undefined;
+}

@@ -1,0 +1,202 @@
+import { pause } from "./abort.ts";
+import type { KubeClient, Selection } from "./client.ts";
+import { ApiError, isGone, isVersionTooLarge } from "./errors.ts";
+import { FailureLog } from "./failure-log.ts";
+import { type Logger, messageOf } from "./log.ts";
+import type { ObjectRef, Resource } from "./resources.ts";
+import { backoffMs } from "./time.ts";
+import type { KubeObject } from "./types.ts";
+
+export interface InformerOptions<T> extends Selection {
+  /**
+   * Lists from the server's watch cache, as the kubelet does: otherwise a field selector may scan all of etcd.
+   * The first list may then be a little stale. Later ones never go back in time.
+   */
+  fromWatchCache?: boolean;
+  /** Shrinks an object before it is cached. Its name, namespace, UID and version are kept in any case. */
+  transform?: (object: T) => T;
+  log: Logger;
+  onChange?: (object: T, previous: T | undefined) => void;
+  onDelete?: (object: T) => void;
+  /** Called for each list or watch that fails. The informer retries by itself. */
+  onError?: (error: unknown) => void;
+  pageSize?: number;
+  watchTimeoutSeconds?: number;
+}
+
+const backoff = { initialMs: 250, maxMs: 10_000 };
+const longestRetryAfterMs = 60_000;
+/** A watch that lasts this long works, even if it has nothing to report. */
+const provenAfterMs = 1000;
+
+/**
+ * A live copy of a set of objects. The store is updated before a handler hears of it, and a handler's throw stops
+ * nothing. Changes may be merged, but an object that is replaced under its name is always deleted first.
+ * Cached objects are shared: do not change them.
+ */
+export class Informer<T extends KubeObject> {
+  /** Resolves once the handlers have seen the first list. Never rejects, and stays pending if stopped before that. */
+  readonly synced: Promise<void>;
+  readonly #client: KubeClient;
+  readonly #resource: Resource<T>;
+  readonly #options: InformerOptions<T>;
+  readonly #failureLog: FailureLog;
+  #store = new Map<string, T>();
+  #version = "0";
+  #failures = 0;
+  #onSynced: (() => void) | undefined;
+
+  constructor(client: KubeClient, resource: Resource<T>, options: InformerOptions<T>) {
+    this.#client = client;
+    this.#resource = resource;
+    this.#options = options;
+    this.#failureLog = new FailureLog(client, options.log, `watch ${resource.plural}`);
+    this.synced = new Promise((resolve) => (this.#onSynced = resolve));
+  }
+
+  get hasSynced(): boolean {
+    return this.#onSynced === undefined;
+  }
+
+  get(ref: ObjectRef): T | undefined {
+    return this.#store.get(this.#keyOf(ref));
+  }
+
+  values(): T[] {
+    return [...this.#store.values()];
+  }
+
+  /** Never rejects. Resolves once the signal aborts. */
+  async run(signal: AbortSignal): Promise<void> {
+    let mustList = true;
+    while (!signal.aborted) {
+      try {
+        if (mustList) await this.#list(signal);
+        mustList = false;
+        if (!(await this.#watch(signal))) await pause(backoffMs(backoff, ++this.#failures), signal);
+      } catch (error) {
+        if (signal.aborted) break;
+        if (isGone(error) || isVersionTooLarge(error)) mustList = true;
+        else this.#failureLog.failed(error);
+        this.#notify(() => this.#options.onError?.(error));
+        const askedMs = Math.min(longestRetryAfterMs, (error instanceof ApiError && error.retryAfterMs) || 0);
+        await pause(askedMs + backoffMs(backoff, ++this.#failures), signal);
+      }
+    }
+    this.#failureLog.close();
+  }
+
+  async #list(signal: AbortSignal): Promise<void> {
+    const { namespace, labelSelector, fieldSelector, fromWatchCache, pageSize } = this.#options;
+    const map = (item: T): T => {
+      const cached = this.#store.get(this.#keyOf(item.metadata));
+      const unchanged = isSame(cached, item) && cached?.metadata?.resourceVersion === item.metadata?.resourceVersion;
+      return cached && unchanged ? cached : this.#prepare(item);
+    };
+    const options = { namespace, labelSelector, fieldSelector, pageSize, map, signal, timeoutMs: 60_000 };
+    const notOlderThan = fromWatchCache ? this.#version : undefined;
+    const list = await this.#client.list(this.#resource, { ...options, notOlderThan }).catch((error: unknown) => {
+      // The cache lags behind what we have seen, and only etcd has something newer.
+      if (notOlderThan && (isVersionTooLarge(error) || isGone(error)))
+        return this.#client.list(this.#resource, options);
+      throw error;
+    });
+    signal.throwIfAborted();
+    const before = this.#store;
+    this.#store = new Map(list.items.map((item) => [this.#keyOf(item.metadata), item]));
+    this.#version = list.resourceVersion;
+    for (const [key, previous] of before) {
+      if (!this.#store.has(key)) this.#notify(() => this.#options.onDelete?.(previous));
+    }
+    for (const [key, object] of this.#store) if (object !== before.get(key)) this.#changed(object, before.get(key));
+    this.#onSynced?.();
+    this.#onSynced = undefined;
+  }
+
+  /** Whether the watch worked, rather than ending at once with nothing. */
+  async #watch(signal: AbortSignal): Promise<boolean> {
+    const { namespace, labelSelector, fieldSelector, watchTimeoutSeconds } = this.#options;
+    let timer: NodeJS.Timeout | undefined;
+    let proven = false;
+    const prove = (): void => {
+      proven = true;
+      this.#failures = 0;
+      this.#failureLog.recovered();
+    };
+    try {
+      await this.#client.watch(this.#resource, {
+        namespace,
+        labelSelector,
+        fieldSelector,
+        signal,
+        resourceVersion: this.#version,
+        timeoutSeconds: watchTimeoutSeconds,
+        onOpen: () => (timer = setTimeout(prove, provenAfterMs)),
+        onEvent: (type, object) => {
+          if (!proven) prove();
+          this.#version = object.metadata?.resourceVersion || this.#version;
+          if (type !== "BOOKMARK" && !signal.aborted) this.#apply(this.#prepare(object), type === "DELETED");
+        },
+      });
+      return proven;
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  #apply(object: T, deleted: boolean): void {
+    const key = this.#keyOf(object.metadata);
+    const previous = this.#store.get(key);
+    if (!deleted) {
+      this.#store.set(key, object);
+      this.#changed(object, previous);
+    } else if (previous) {
+      this.#store.delete(key);
+      this.#notify(() => this.#options.onDelete?.(isSame(previous, object) ? object : previous));
+    }
+  }
+
+  #changed(object: T, previous: T | undefined): void {
+    const replaced = previous !== undefined && !isSame(previous, object);
+    if (replaced) this.#notify(() => this.#options.onDelete?.(previous));
+    this.#notify(() => this.#options.onChange?.(object, replaced ? undefined : previous));
+  }
+
+  #prepare(object: T): T {
+    const { transform } = this.#options;
+    // A copy, because `delete` would turn the metadata into a slower and larger kind of object.
+    const { managedFields: _, ...metadata } = object.metadata ?? {};
+    object.metadata = metadata;
+    if (!transform) return object;
+    const { name, namespace, uid, resourceVersion } = metadata;
+    try {
+      const shrunk = transform(object);
+      const identity = { name, uid, resourceVersion, ...(namespace && { namespace }) };
+      return { ...shrunk, metadata: { ...shrunk.metadata, ...identity } };
+    } catch (error) {
+      this.#handlerFailed(error);
+      return object;
+    }
+  }
+
+  #notify(handler: () => unknown): void {
+    try {
+      const result = handler();
+      if (result instanceof Promise) result.catch((error: unknown) => this.#handlerFailed(error));
+    } catch (error) {
+      this.#handlerFailed(error);
+    }
+  }
+
+  #handlerFailed(error: unknown): void {
+    this.#options.log.error({ resource: this.#resource.plural, error: messageOf(error) }, "a watch handler failed");
+  }
+
+  #keyOf({ namespace = this.#options.namespace, name = "" }: Partial<ObjectRef> = {}): string {
+    return this.#resource.namespaced ? `${namespace}/${name}` : name;
+  }
+}
+
+function isSame(a: KubeObject | undefined, b: KubeObject): boolean {
+  return a?.metadata?.uid === b.metadata?.uid;
+}

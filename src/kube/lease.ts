@@ -1,0 +1,184 @@
+import { pause } from "./abort.ts";
+import type { KubeClient, RequestOptions } from "./client.ts";
+import { isConflict, isNotFound } from "./errors.ts";
+import { FailureLog } from "./failure-log.ts";
+import { type Logger, messageOf } from "./log.ts";
+import { leases, type ObjectRef } from "./resources.ts";
+import { backoffMs, microTimestamp } from "./time.ts";
+import type { Lease, OwnerReference } from "./types.ts";
+
+export interface LeaseOptions {
+  namespace: string;
+  name: string;
+  identity: string;
+  durationMs: number;
+  log: Logger;
+}
+
+export class LeaseLostError extends Error {
+  override readonly name = "LeaseLostError";
+  readonly holder: string;
+
+  constructor({ namespace, name }: ObjectRef, holder: string) {
+    super(`the Lease ${namespace}/${name} is now held by ${holder}`);
+    this.holder = holder;
+  }
+}
+
+const releaseTimeoutMs = 2000;
+
+/** Holds one Lease. Every write names the version that it replaces, so two holders cannot both win. */
+export class LeaseHolder {
+  readonly #client: KubeClient;
+  readonly #options: LeaseOptions;
+  readonly #ref: ObjectRef;
+  readonly #periodMs: number;
+  readonly #failureLog: FailureLog;
+  /** The Lease as we last wrote it. */
+  #held: Lease | undefined;
+  #renewedAt = -Infinity;
+
+  constructor(client: KubeClient, options: LeaseOptions) {
+    this.#client = client;
+    this.#options = options;
+    this.#ref = { namespace: options.namespace, name: options.name };
+    this.#periodMs = options.durationMs / 4;
+    this.#failureLog = new FailureLog(client, options.log, `hold a Lease in ${options.namespace}`);
+  }
+
+  /**
+   * Resolves once we hold the Lease, and rejects only with the signal's reason. Another's Lease is taken when it has
+   * stayed unchanged for its duration by our own clock: the times in it come from a clock that we cannot trust.
+   */
+  async acquire(signal: AbortSignal): Promise<void> {
+    let seen: { spec: string; holder: string; at: number } | undefined;
+    for (let failures = 0; !signal.aborted;) {
+      let waitMs: number;
+      try {
+        const lease = await this.#client.find(leases, this.#ref, this.#request(signal));
+        const holder = this.#otherHolder(lease);
+        waitMs = 0;
+        if (holder) {
+          const spec = JSON.stringify(lease?.spec);
+          const fields = { lease: this.#ref.name, holder };
+          if (holder !== seen?.holder) this.#options.log.info(fields, "waiting for the holder of a Lease");
+          if (spec !== seen?.spec) seen = { spec, holder, at: performance.now() };
+          const durationMs = (lease?.spec?.leaseDurationSeconds ?? 0) * 1000 || this.#options.durationMs;
+          waitMs = Math.min(this.#periodMs, seen.at + durationMs - performance.now());
+        }
+        if (waitMs <= 0) await this.#write(lease, undefined, signal);
+        this.#failureLog.recovered();
+        if (waitMs <= 0) return;
+        failures = 0;
+      } catch (error) {
+        waitMs = this.#failed(error, ++failures, signal);
+      }
+      await pause(waitMs, signal);
+    }
+    this.#failureLog.close();
+    signal.throwIfAborted();
+  }
+
+  /** Renews until the signal aborts, through any outage. Rejects with `LeaseLostError` if another takes the Lease. */
+  async keep(
+    signal: AbortSignal,
+    { ownerReferences }: { ownerReferences?: () => OwnerReference[] | undefined } = {},
+  ): Promise<void> {
+    try {
+      for (let failures = 0, waitMs = this.#untilRenewalMs(); ;) {
+        await pause(waitMs, signal);
+        if (signal.aborted) return;
+        try {
+          await this.#renew(ownerReferences?.(), signal);
+          this.#failureLog.recovered();
+          failures = 0;
+          waitMs = this.#untilRenewalMs();
+        } catch (error) {
+          if (error instanceof LeaseLostError) throw error;
+          waitMs = this.#failed(error, ++failures, signal);
+        }
+      }
+    } finally {
+      this.#failureLog.close();
+    }
+  }
+
+  /** Lets another take the Lease at once. Call it after `keep` has ended. Never rejects: the Lease expires anyway. */
+  async release(): Promise<void> {
+    const held = this.#held;
+    if (!held) return;
+    this.#held = undefined;
+    const dueAt = performance.now() + releaseTimeoutMs;
+    const request = (): RequestOptions => ({
+      priority: "heartbeat",
+      timeoutMs: Math.max(1, dueAt - performance.now()),
+    });
+    const clear = (lease: Lease): Promise<Lease> =>
+      this.#client.update(leases, { ...lease, spec: { ...lease.spec, holderIdentity: undefined } }, request());
+    try {
+      await clear(held).catch(async (error: unknown) => {
+        if (!isConflict(error)) throw error;
+        // A renewal that was aborted on its way may still have landed.
+        const lease = await this.#client.get(leases, this.#ref, request());
+        if (lease.spec?.holderIdentity === this.#options.identity) await clear(lease);
+      });
+    } catch (error) {
+      this.#options.log.debug({ lease: this.#ref.name, error: messageOf(error) }, "cannot release a Lease");
+    }
+  }
+
+  async #renew(owners: OwnerReference[] | undefined, signal: AbortSignal): Promise<void> {
+    try {
+      if (this.#held) return await this.#write(this.#held, owners, signal);
+    } catch (error) {
+      if (!isConflict(error) && !isNotFound(error)) throw error;
+    }
+    const lease = await this.#client.find(leases, this.#ref, this.#request(signal));
+    const holder = this.#otherHolder(lease);
+    if (!holder) return this.#write(lease, owners, signal);
+    this.#held = undefined;
+    throw new LeaseLostError(this.#ref, holder);
+  }
+
+  async #write(base: Lease | undefined, owners: OwnerReference[] | undefined, signal: AbortSignal): Promise<void> {
+    const { identity, durationMs } = this.#options;
+    const startedAt = performance.now();
+    const now = microTimestamp(Date.now());
+    const spec = { ...base?.spec, leaseDurationSeconds: Math.ceil(durationMs / 1000), renewTime: now };
+    if (spec.holderIdentity !== identity) {
+      spec.holderIdentity = identity;
+      spec.acquireTime = now;
+      spec.leaseTransitions = base ? (spec.leaseTransitions ?? 0) + 1 : 0;
+    }
+    // The server keeps the managed fields of an object that is sent without them.
+    const metadata = { ...base?.metadata, ...this.#ref, managedFields: undefined };
+    if (owners) metadata.ownerReferences = owners;
+    const lease = { ...base, metadata, spec };
+    const request = this.#request(signal);
+    this.#held = await (base
+      ? this.#client.update(leases, lease, request)
+      : this.#client.create(leases, lease, request));
+    if (this.#held.metadata) this.#held.metadata.managedFields = undefined;
+    this.#renewedAt = startedAt;
+  }
+
+  #otherHolder(lease: Lease | undefined): string | undefined {
+    const holder = lease?.spec?.holderIdentity;
+    return holder && holder !== this.#options.identity ? holder : undefined;
+  }
+
+  /** A request that hangs must leave time for another before the Lease expires. */
+  #request(signal: AbortSignal): RequestOptions {
+    return { signal, priority: "heartbeat", timeoutMs: Math.max(2000, this.#periodMs) };
+  }
+
+  #untilRenewalMs(): number {
+    return Math.max(0, this.#renewedAt + this.#periodMs * (0.96 + Math.random() * 0.08) - performance.now());
+  }
+
+  /** Logs the failure, unless it is only a lost race, and returns the time to wait. */
+  #failed(error: unknown, failures: number, signal: AbortSignal): number {
+    if (!signal.aborted && !isConflict(error)) this.#failureLog.failed(error);
+    return backoffMs({ initialMs: 200, maxMs: Math.min(7000, this.#periodMs / 2) }, failures);
+  }
+}

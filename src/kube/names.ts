@@ -1,0 +1,23 @@
+const dnsLabel = /^[a-z0-9](?:[-a-z0-9]*[a-z0-9])?$/;
+const labelName = /^[A-Za-z0-9](?:[-\w.]*[A-Za-z0-9])?$/;
+
+/** What may name a namespace or a container. */
+export function isDnsLabel(text: string): boolean {
+  return text.length <= 63 && dnsLabel.test(text);
+}
+
+/** What may name a node or a pod. Unlike DNS, Kubernetes limits only the whole length. */
+export function isDnsSubdomain(text: string): boolean {
+  return text.length <= 253 && text.split(".").every((part) => dnsLabel.test(part));
+}
+
+/** A name with an optional `subdomain/` before it. Taints have the same keys. */
+export function isLabelKey(text: string): boolean {
+  const slash = text.indexOf("/");
+  const name = text.slice(slash + 1);
+  return name !== "" && isLabelValue(name) && (slash === -1 || isDnsSubdomain(text.slice(0, slash)));
+}
+
+export function isLabelValue(text: string): boolean {
+  return text === "" || (text.length <= 63 && labelName.test(text));
+}

@@ -1,0 +1,54 @@
+import type * as api from "./types.ts";
+
+/** A kind of object, and where the API serves it. */
+export interface Resource<T> {
+  apiVersion: string;
+  kind: string;
+  plural: string;
+  namespaced: boolean;
+  /** Creating one only asks a question, so it is safe to repeat. */
+  review?: boolean;
+  /** Never set: it carries the type of the objects. */
+  objectType?: T;
+}
+
+export interface ObjectRef {
+  namespace?: string;
+  name: string;
+}
+
+function core<T>(kind: string, plural: string, namespaced = true): Resource<T> {
+  return { apiVersion: "v1", kind, plural, namespaced };
+}
+
+export const pods: Resource<api.Pod> = core("Pod", "pods");
+export const nodes: Resource<api.Node> = core("Node", "nodes", false);
+export const events: Resource<api.Event> = core("Event", "events");
+export const configMaps: Resource<api.ConfigMap> = core("ConfigMap", "configmaps");
+export const secrets: Resource<api.Secret> = core("Secret", "secrets");
+export const services: Resource<api.Service> = core("Service", "services");
+export const namespaces: Resource<api.Namespace> = core("Namespace", "namespaces", false);
+export const serviceAccounts: Resource<api.ServiceAccount> = core("ServiceAccount", "serviceaccounts");
+
+export const leases: Resource<api.Lease> = {
+  apiVersion: "coordination.k8s.io/v1",
+  kind: "Lease",
+  plural: "leases",
+  namespaced: true,
+};
+
+export const tokenReviews: Resource<api.TokenReview> = {
+  apiVersion: "authentication.k8s.io/v1",
+  kind: "TokenReview",
+  plural: "tokenreviews",
+  namespaced: false,
+  review: true,
+};
+
+export const subjectAccessReviews: Resource<api.SubjectAccessReview> = {
+  apiVersion: "authorization.k8s.io/v1",
+  kind: "SubjectAccessReview",
+  plural: "subjectaccessreviews",
+  namespaced: false,
+  review: true,
+};
