@@ -1,0 +1,76 @@
+#!/usr/bin/env node
+import { CommanderError } from "commander";
+import { ConfigError } from "../config/error.ts";
+import { messageOf } from "../kube/log.ts";
+import { sleep } from "../kube/time.ts";
+import { escapeControls } from "./log-text.ts";
+import { createProgram } from "./program.ts";
+import { watchSignals } from "./signals.ts";
+
+const failed = 1;
+const misused = 2;
+const stopDeadlineMs = 60_000;
+const flushDeadlineMs = 2000;
+
+const stop = new AbortController();
+let exitCode = 0;
+let reportFatal = (error: unknown): void => void process.stderr.write(`farlet: ${escapeControls(messageOf(error))}\n`);
+
+function fail(error: unknown): void {
+  if (stop.signal.aborted && error === stop.signal.reason) return;
+  if (error instanceof CommanderError) {
+    exitCode = error.exitCode === 0 ? 0 : misused;
+  } else if (error instanceof ConfigError) {
+    process.stderr.write(`${error.message.split("\n").map(escapeControls).join("\n")}\n`);
+    exitCode = misused;
+  } else if (exitCode === 0) {
+    reportFatal(error);
+    exitCode = failed;
+  }
+}
+
+/** A provider may have left a timer or a socket, so the process does not wait to run out of work. */
+async function exit(): Promise<never> {
+  const flushed = [process.stdout, process.stderr].map((stream) => new Promise((done) => stream.write("", done)));
+  await Promise.race([Promise.all(flushed), sleep(flushDeadlineMs)]);
+  process.exit(exitCode);
+}
+
+// A reader that has gone, as `head` does, is no reason to take nodes down.
+process.stdout.on("error", () => {});
+process.stderr.on("error", () => {});
+
+// Stopping in order lets `dev` end the programs that it started.
+process.on("uncaughtException", (error) => {
+  fail(error);
+  stop.abort(error);
+});
+watchSignals(process, stop, (code) => process.exit(code));
+stop.signal.addEventListener("abort", () => {
+  setTimeout(() => {
+    fail(new Error(`did not stop within ${stopDeadlineMs / 1000} s`));
+    void exit();
+  }, stopDeadlineMs);
+});
+
+// Each command is loaded when it is called, so that --help is instant.
+await createProgram({
+  async run({ logLevel, logFormat, ...options }) {
+    const { createLogger } = await import("./logger.ts");
+    const log = createLogger({ level: logLevel, format: logFormat });
+    reportFatal = (error) => {
+      log.error({}, messageOf(error));
+      if (error instanceof Error) log.debug({ stack: error.stack }, "where it failed");
+    };
+    const { runCommand } = await import("./run-command.ts");
+    await runCommand(options, log, stop.signal);
+  },
+  async dev(options) {
+    const { runDev } = await import("./dev-command.ts");
+    const code = await runDev(options, stop.signal);
+    exitCode ||= code;
+  },
+})
+  .parseAsync()
+  .catch(fail);
+await exit();
