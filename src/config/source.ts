@@ -35,7 +35,9 @@ export function parseSource(text: string, file: string): Source {
   });
   for (const { errors, warnings } of documents) {
     const error = errors[0] ?? warnings.find(({ code }) => code === "TAG_RESOLVE_FAILED");
-    if (error) fail(error.pos[0], describeSyntaxError(error));
+    if (!error) continue;
+    const line = text.split("\n")[positionOf(error.pos[0]).line - 1] ?? "";
+    fail(error.pos[0], describePastedText(line) ?? describeSyntaxError(error));
   }
   const [document, second] = documents.filter((each) => !isBlank(each));
   if (second) fail(second.range[0], 'a second YAML document begins here; a configuration is one, so remove the "---"');
@@ -76,6 +78,13 @@ function descend(root: Tree, path: KeyPath): { tree: Tree; isExact: boolean } {
     tree = child;
   }
   return { tree, isExact: true };
+}
+
+/** What copying from elsewhere leaves in a line, which the parser's own message would not reveal. */
+function describePastedText(line: string): string | undefined {
+  if (line.startsWith("```")) return "this is a Markdown fence, not YAML; remove it and the one that closes it";
+  if (/^\s*\/[/*]/.test(line)) return 'invalid YAML: a comment begins with "#"';
+  return line.includes("\u00a0") ? "invalid YAML: this line has a no-break space; use ordinary spaces" : undefined;
 }
 
 function describeSyntaxError({ code, message }: YAMLError): string {
