@@ -1,3 +1,4 @@
+import { accessSync, constants } from "node:fs";
 import { join } from "node:path";
 import { runProgram } from "../run-program.ts";
 import { candidatesOnPath } from "./on-host.ts";
@@ -28,7 +29,17 @@ export async function installFromConda(
     CONDA_ALWAYS_SOFTLINK: "false",
     MAMBA_ALWAYS_SOFTLINK: "false",
     CONDA_REGISTER_ENVS: "false",
-    MAMBA_REGISTER_ENVS: "false",
+    // The home holds the user's mirrors and proxies, but micromamba fails if it cannot write there.
+    HOME: isWritable(env.HOME) ? env.HOME : scratch,
   };
   await runProgram(conda, args, { env: { ...env, ...settings }, timeoutMs, signal });
+}
+
+function isWritable(dir: string | undefined): boolean {
+  try {
+    accessSync(dir ?? "", constants.W_OK);
+    return true;
+  } catch {
+    return false;
+  }
 }

@@ -1,0 +1,64 @@
+import { existsSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { builtInProviders } from "../built-in.ts";
+import type { Config } from "../config/config.ts";
+import { loadConfigFile } from "../config/file.ts";
+import { resolveConfig } from "../config/resolve.ts";
+import { startControlPlane, type ControlPlane } from "../dev/control-plane/start.ts";
+import { requireLinux } from "../dev/platform.ts";
+import { ProgressDisplay } from "../dev/progress-display.ts";
+import { runSession } from "../dev/session.ts";
+import { messageOf } from "../kube/log.ts";
+import { longestTimerMs, withDeadline } from "../kube/time.ts";
+import { stopSupervisors } from "../supervised/shutdown.ts";
+import { escapeControls } from "./log-text.ts";
+import { createLogger } from "./logger.ts";
+
+export interface DevOptions {
+  dir?: string;
+  config?: string;
+  once?: boolean;
+  binDir?: string;
+}
+
+/** What a shell reports for Ctrl-C. */
+const interrupted = 130;
+
+/** Gives the exit code once no process is left. Throws only before anything has started, as for a wrong configuration. */
+export async function runDev(options: DevOptions, signal: AbortSignal): Promise<number> {
+  requireLinux();
+  const dir = resolve(options.dir ?? ".farlet");
+  const stateDir = join(dir, "state");
+  const once = options.once ?? false;
+  const display = new ProgressDisplay(process.stdout, process.env);
+  let config: Config | undefined;
+  let plane: ControlPlane | undefined;
+  try {
+    try {
+      // Reading from a pipe, or importing a provider, can wait for long: a signal must end that too.
+      config = await withDeadline(longestTimerMs, signal, () => loadConfig(options.config, stateDir));
+      plane = await startControlPlane({ dir, binDir: options.binDir, onProgress: display.progress, signal });
+      const log = createLogger({ level: "warn" });
+      await runSession({ plane, config, withExample: options.config === undefined, once, display, log }, signal);
+    } finally {
+      // A run that was killed leaves its pods for the next, and Ctrl-C must end those too.
+      if (config && !plane && signal.aborted && existsSync(stateDir)) await stopSupervisors(stateDir);
+      await plane?.stop();
+      display.endStep();
+    }
+    display.say("It works. Without --once, the cluster stays up.");
+    return 0;
+  } catch (error) {
+    if (signal.aborted && error === signal.reason) return once ? interrupted : 0;
+    if (!config) throw error;
+    process.stderr.write(`farlet: ${messageOf(error).split("\n").map(escapeControls).join("\n")}\n`);
+    return 1;
+  }
+}
+
+function loadConfig(file: string | undefined, stateDir: string): Promise<Config> {
+  const options = { providers: builtInProviders, defaults: { stateDir } };
+  if (file !== undefined) return loadConfigFile(file, options);
+  const host = { type: "local", node: "host", runtime: "process" };
+  return resolveConfig({ providers: [host] }, { ...options, baseDir: "." });
+}

@@ -1,0 +1,72 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { parse } from "yaml";
+import type { KubeClient } from "../kube/client.ts";
+import * as resources from "../kube/resources.ts";
+import type { Pod } from "../kube/types.ts";
+import type { ControlPlane } from "./control-plane/start.ts";
+import { runProgram } from "./run-program.ts";
+import { waitFor, type Verdict } from "./wait.ts";
+
+export const examplePath = fileURLToPath(new URL("../../examples/hello.yaml", import.meta.url));
+export const exampleRef = { namespace: "default", name: "hello" };
+
+const exampleLabel = "farlet.io/example";
+const stepMs = 90_000;
+
+/** Runs the example in place of an earlier one, and gives its output as `kubectl logs` prints it. */
+export async function runExample(client: KubeClient, plane: ControlPlane, signal: AbortSignal): Promise<string> {
+  const { namespace, name } = exampleRef;
+  const pod = parse(readFileSync(examplePath, "utf8")) as Pod;
+  await waitFor(stepMs, signal, () => clearTheWay(client, signal));
+  await client.create(resources.pods, { ...pod, metadata: { ...pod.metadata, namespace } }, { signal });
+  return waitFor(stepMs, signal, async () => {
+    const verdict = judgeExample(await client.find(resources.pods, exampleRef, { signal }));
+    if (!("done" in verdict)) return verdict;
+    const env = {
+      ...process.env,
+      KUBECONFIG: plane.kubeconfig,
+      KUBECACHEDIR: join(plane.dir, "control-plane", "kubectl"),
+    };
+    const output = await runProgram(plane.kubectl, ["logs", "-n", namespace, name], { env, timeoutMs: 30_000, signal });
+    return output === "" ? { waiting: "the pod has printed nothing" } : { done: output };
+  });
+}
+
+/** The example is meant to stay up, so any end is a failure. */
+export function judgeExample(pod: Pod | undefined): Verdict<true> {
+  if (!pod) return { failed: "the pod was deleted" };
+  const { phase = "Pending", reason, message, conditions = [], containerStatuses = [] } = pod.status ?? {};
+  const { waiting, terminated } = containerStatuses[0]?.state ?? {};
+  if (terminated) {
+    return {
+      failed: joined(
+        `its container ended with exit code ${terminated.exitCode}`,
+        terminated.reason,
+        terminated.message,
+      ),
+    };
+  }
+  if (phase === "Failed" || phase === "Succeeded") return { failed: joined(`the pod is ${phase}`, reason, message) };
+  if (conditions.some(({ type, status }) => type === "Ready" && status === "True")) return { done: true };
+  const scheduling = conditions.find(({ type, status }) => type === "PodScheduled" && status === "False");
+  const why = scheduling ?? waiting ?? { reason, message };
+  return { waiting: joined(`the pod is ${phase}`, why.reason, why.message) };
+}
+
+async function clearTheWay(client: KubeClient, signal: AbortSignal): Promise<Verdict<true>> {
+  const { namespace, name } = exampleRef;
+  const old = (await client.find(resources.pods, exampleRef, { signal }))?.metadata;
+  if (old) {
+    if (!old.labels?.[exampleLabel]) return { failed: `a pod of your own is named ${name}, and is left as it is` };
+    if (!old.deletionTimestamp) await client.delete(resources.pods, exampleRef, { uid: old.uid, signal });
+    return { waiting: "the earlier example is still being deleted" };
+  }
+  const account = await client.find(resources.serviceAccounts, { namespace, name: "default" }, { signal });
+  return account ? { done: true } : { waiting: "the namespace has no default service account" };
+}
+
+function joined(...parts: (string | undefined)[]): string {
+  return parts.filter(Boolean).join(": ");
+}

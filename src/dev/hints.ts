@@ -1,0 +1,29 @@
+import { dirname } from "node:path";
+import { examplePath, exampleRef } from "./example.ts";
+import { candidatesOnPath } from "./programs/on-host.ts";
+
+/** Shell lines that work as they are, one after the other. */
+export function kubectlLines(
+  { kubeconfig, kubectl }: { kubeconfig: string; kubectl: string },
+  withExample: boolean,
+  env: NodeJS.ProcessEnv,
+): string[] {
+  const { name } = exampleRef;
+  // Under `npm start` our PATH is longer than the user's, so only a kubectl outside node_modules is surely theirs.
+  const isOnPath = candidatesOnPath("kubectl", env)[0] === kubectl && !kubectl.includes("/node_modules/");
+  const lines = [`export KUBECONFIG=${shellQuote(kubeconfig)}`];
+  if (!isOnPath) lines.push(`export PATH=${shellQuote(dirname(kubectl))}:"$PATH"`);
+  if (!withExample) return [...lines, "kubectl get nodes -o wide"];
+  return [
+    ...lines,
+    "kubectl get nodes,pods",
+    `kubectl logs ${name}`,
+    `kubectl exec ${name} -- uname -sr`,
+    `kubectl delete pod ${name}`,
+    `kubectl apply -f ${shellQuote(examplePath)}`,
+  ];
+}
+
+export function shellQuote(word: string): string {
+  return /^[\w./+@-]+$/.test(word) ? word : `'${word.replaceAll("'", String.raw`'\''`)}'`;
+}

@@ -1,0 +1,30 @@
+import type { KubeClient } from "../kube/client.ts";
+import * as resources from "../kube/resources.ts";
+import type { Node } from "../kube/types.ts";
+import type { Verdict } from "./wait.ts";
+
+/** The nodes whose Lease was renewed since a time. The folder may also keep nodes of an earlier configuration. */
+export async function liveNodes(client: KubeClient, since: number, signal: AbortSignal): Promise<Node[]> {
+  const leases = await client.list(resources.leases, { namespace: "kube-node-lease", signal });
+  const renewed = leases.items.filter(({ spec }) => Date.parse(spec?.renewTime ?? "") >= since);
+  const names = new Set(renewed.map(({ metadata }) => metadata?.name));
+  const { items } = await client.list(resources.nodes, { signal });
+  return items.filter(({ metadata }) => names.has(metadata?.name));
+}
+
+/** Done, with a sentence for the user, once all are Ready. */
+export function judgeNodes(nodes: Node[]): Verdict<string> {
+  for (const { metadata, status } of nodes) {
+    const ready = status?.conditions?.find(({ type }) => type === "Ready");
+    if (ready?.status === "True") continue;
+    return {
+      waiting: [`node ${metadata?.name} is not Ready`, ready?.reason, ready?.message].filter(Boolean).join(": "),
+    };
+  }
+  const names = nodes.map(({ metadata }) => metadata?.name);
+  if (names.length === 0) return { done: "The providers have announced no node yet." };
+  if (names.length === 1) return { done: `Node ${names[0]} is Ready.` };
+  return {
+    done: `${names.length} nodes are Ready: ${names.slice(0, 5).join(", ")}${names.length > 5 ? ", ..." : "."}`,
+  };
+}

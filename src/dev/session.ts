@@ -1,0 +1,110 @@
+import type { Config } from "../config/config.ts";
+import { KubeClient } from "../kube/client.ts";
+import { loadConnection } from "../kube/connection.ts";
+import { messageOf, silentLogger, type Logger } from "../kube/log.ts";
+import { longestTimerMs, sleep } from "../kube/time.ts";
+import { run } from "../kubelet/run.ts";
+import { stopSupervisors } from "../supervised/shutdown.ts";
+import type { ControlPlane } from "./control-plane/start.ts";
+import { runExample } from "./example.ts";
+import { kubectlLines } from "./hints.ts";
+import { judgeNodes, liveNodes } from "./nodes.ts";
+import type { ProgressDisplay } from "./progress-display.ts";
+import { waitFor } from "./wait.ts";
+
+export interface Session {
+  plane: ControlPlane;
+  config: Config;
+  withExample: boolean;
+  once: boolean;
+  display: ProgressDisplay;
+  log: Logger;
+}
+
+/** How long a stop waits for a start that is under way, to learn whether the state folder is ours. */
+const settleMs = 5000;
+
+/** Runs the nodes on the control plane until the signal aborts, or something fails, and then ends every pod. */
+export async function runSession(session: Session, signal: AbortSignal): Promise<void> {
+  const { plane, config, display, log } = session;
+  const client = new KubeClient(await loadConnection({ kubeconfig: plane.kubeconfig }), { log: silentLogger });
+  signal.throwIfAborted();
+  display.progress("Starting the nodes", "step");
+  const startedAt = Date.now();
+  const running = run(onLoopback(config, plane), log);
+
+  const over = new AbortController();
+  const end = (reason: unknown): void => over.abort(reason);
+  const follow = (): void => end(signal.reason);
+  signal.addEventListener("abort", follow);
+  void plane.failure.then(end);
+  running.done.then(() => end(new Error("the nodes have stopped")), end);
+  const settled = new AbortController();
+  let registered = false;
+  let refused = false;
+  void running.ready
+    .then(
+      () => (registered = true),
+      () => (refused = true),
+    )
+    .finally(() => settled.abort());
+
+  try {
+    await introduce(session, client, over.signal, async () =>
+      registered ? judgeNodes(await liveNodes(client, startedAt, over.signal)) : { waiting: "they are not registered" },
+    );
+    if (session.once) return;
+    while (!over.signal.aborted) await sleep(longestTimerMs, over.signal);
+    over.signal.throwIfAborted();
+  } finally {
+    signal.removeEventListener("abort", follow);
+    display.progress("Stopping", "step");
+    client.close();
+    // A state folder that was refused holds the pods of another process or another cluster, and they must stay.
+    const isOwnFolder = config.stateDir.startsWith(`${plane.dir}/`);
+    if (!isOwnFolder) await sleep(settleMs, settled.signal);
+    try {
+      await running.stop();
+    } finally {
+      if (registered || (isOwnFolder && !refused)) await stopSupervisors(config.stateDir);
+    }
+  }
+}
+
+/** The configuration's own cluster and addresses are for `farlet run`. */
+function onLoopback(config: Config, { kubeconfig }: ControlPlane): Config {
+  const kubelet = { ...config.kubelet, address: "127.0.0.1", listenAddress: undefined, clientCAFile: undefined };
+  return { ...config, kubeconfig, context: undefined, kubelet };
+}
+
+/** Shows that the nodes work, and how to use them. Only under `--once` does a failure of that end the session. */
+async function introduce(
+  { plane, withExample, once, display }: Session,
+  client: KubeClient,
+  signal: AbortSignal,
+  lookAtNodes: () => Promise<ReturnType<typeof judgeNodes>>,
+): Promise<void> {
+  let failure = "the nodes are not Ready";
+  try {
+    display.say(await waitFor(once || withExample ? 60_000 : 10_000, signal, lookAtNodes));
+    if (withExample) {
+      failure = "the example failed";
+      display.progress("Running the example pod", "step");
+      const output = await runExample(client, plane, signal);
+      display.say(`\n${indent(output.trimEnd().split("\n"))}\n`);
+    }
+  } catch (error) {
+    signal.throwIfAborted();
+    if (once) throw new Error(`${failure}: ${messageOf(error)}`, { cause: error });
+    display.say(`Staying up, though ${failure}: ${messageOf(error)}`);
+  }
+  if (once) return;
+  const lines = kubectlLines(plane, withExample, process.env);
+  display.say(
+    `The cluster is up at ${plane.server}. In another terminal, try:\n\n${indent(lines)}\n\nCtrl-C stops it.`,
+  );
+}
+
+function indent(lines: string[]): string {
+  return lines.map((line) => `  ${line}`).join("\n");
+}
