@@ -1,0 +1,38 @@
+import type { Logger } from "../../kube/log.ts";
+import type { ContainerStatus, Pod } from "../../kube/types.ts";
+import { HttpError } from "./http-error.ts";
+import type { ServedNode } from "./served-node.ts";
+
+/** A request whose caller is authorized. */
+export interface Call {
+  node: ServedNode;
+  /** The path's segments that its route names. */
+  params: Record<string, string | undefined>;
+  query: URLSearchParams;
+  /** Aborts when the node is no longer served. A stream then has a moment to say so. */
+  stopping: AbortSignal;
+  log: Logger;
+}
+
+export function findPod({ node, params: { namespace = "", pod: name = "", uid } }: Call): Pod {
+  const pod = node.pod(namespace, name);
+  if (!pod || (uid !== undefined && uid !== pod.metadata.uid)) throw new HttpError(404, `pod "${name}" does not exist`);
+  return pod;
+}
+
+export function findContainer(
+  { params: { container: name = "" } }: Call,
+  { metadata, spec, status }: Pod,
+): { name: string; status: ContainerStatus | undefined } {
+  const named = (container: { name: string }): boolean => container.name === name;
+  if (![spec.containers, spec.initContainers, spec.ephemeralContainers].some((list) => list?.some(named))) {
+    throw new HttpError(404, `container "${name}" not found in pod "${metadata.name}"`);
+  }
+  const statuses = [status?.containerStatuses, status?.initContainerStatuses, status?.ephemeralContainerStatuses];
+  return { name, status: statuses.flatMap((list) => list ?? []).find(named) };
+}
+
+/** A 400, because kubectl hides the text of a 404. */
+export function unsupported({ node }: Call, what: string): HttpError {
+  return new HttpError(400, `provider ${node.providerType} does not support ${what}`);
+}

@@ -1,0 +1,83 @@
+import { mkdirSync } from "node:fs";
+import type { KubeletConfig } from "../../config/config.ts";
+import type { KubeClient } from "../../kube/client.ts";
+import type { Logger } from "../../kube/log.ts";
+import { Authenticator } from "./access/authenticator.ts";
+import { Authorizer } from "./access/authorizer.ts";
+import { Connections, defaultLimits, type ConnectionLimits } from "./connections.ts";
+import { Dispatcher } from "./dispatcher.ts";
+import { Ports } from "./ports.ts";
+import type { ServedNode } from "./served-node.ts";
+import { followTlsSettings } from "./tls-settings.ts";
+
+export interface KubeletServerOptions {
+  client: KubeClient;
+  log: Logger;
+  stateDir: string;
+  config: KubeletConfig;
+  /** What the API server dials. */
+  address: string;
+  /** Closes the server when it aborts. */
+  signal: AbortSignal;
+  /** How often certificate files are read again. */
+  reloadIntervalMs?: number;
+  limits?: Partial<ConnectionLimits>;
+}
+
+export interface KubeletPort {
+  port: number;
+  /** Fails the calls that are under way. The port stays remembered for the node's name. */
+  close(): void;
+}
+
+/** The kubelet ports of all nodes: a plain listener for each, in front of one TLS and HTTP server. */
+export class KubeletServer {
+  readonly #closing = new AbortController();
+  readonly #ports: Ports;
+  readonly #connections: Connections;
+  #closed: Promise<void> | undefined;
+
+  /** Throws if a configured file cannot be used. A client CA that the cluster does not give yet is no reason to. */
+  static async create(options: KubeletServerOptions): Promise<KubeletServer> {
+    options.signal.throwIfAborted();
+    mkdirSync(options.stateDir, { recursive: true, mode: 0o700 });
+    const server = new KubeletServer(options);
+    options.signal.addEventListener("abort", () => void server.close(), { signal: server.#closing.signal });
+    try {
+      await followTlsSettings({ ...options, signal: server.#closing.signal }, (tls) => server.#connections.useTls(tls));
+      options.signal.throwIfAborted();
+    } catch (error) {
+      await server.close();
+      throw error;
+    }
+    return server;
+  }
+
+  private constructor({ client, log, stateDir, config, address, limits }: KubeletServerOptions) {
+    const { signal } = this.#closing;
+    const dispatcher = new Dispatcher(new Authenticator(client, signal), new Authorizer(client, signal), log);
+    this.#ports = new Ports({ stateDir, range: config.ports, host: config.listenAddress ?? address, log });
+    this.#connections = new Connections(dispatcher, { ...defaultLimits, ...limits }, log);
+  }
+
+  /** Serves a node, on the port that it had before if that is free. */
+  async listen(node: ServedNode): Promise<KubeletPort> {
+    const listener = await this.#ports.listen(node.name, (socket) => this.#connections.accept(socket, node));
+    return {
+      port: listener.port,
+      close: () => {
+        if (listener.close()) void this.#connections.stop(node);
+      },
+    };
+  }
+
+  /** Resolves once every connection has ended. An exec that is under way is told that it failed. */
+  close(): Promise<void> {
+    if (!this.#closed) {
+      this.#ports.close();
+      this.#closed = this.#connections.stop();
+      this.#closing.abort(new Error("farlet is stopping"));
+    }
+    return this.#closed;
+  }
+}

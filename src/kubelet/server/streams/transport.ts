@@ -1,0 +1,11 @@
+import { HttpError } from "../http-error.ts";
+import { spdyTransport } from "../spdy/transport.ts";
+import { webSocketTransport } from "../websocket/transport.ts";
+import { headerValues, type Transport, type Upgrade } from "./session.ts";
+
+export function transportOf({ request }: Upgrade): Transport {
+  const offered = headerValues(request, "upgrade").map((name) => name.toLowerCase());
+  if (offered.includes("spdy/3.1")) return spdyTransport;
+  if (offered.includes("websocket")) return webSocketTransport;
+  throw new HttpError(400, "unable to upgrade: the kubelet port speaks SPDY/3.1 and WebSocket");
+}

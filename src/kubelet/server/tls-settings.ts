@@ -1,0 +1,74 @@
+import { isDeepStrictEqual } from "node:util";
+import type { KubeletConfig } from "../../config/config.ts";
+import type { KubeClient } from "../../kube/client.ts";
+import { messageOf, type Logger } from "../../kube/log.ts";
+import { sleep } from "../../kube/time.ts";
+import type { KeyPair } from "../../pki/certificates.ts";
+import { followClusterAuthorities, readAuthorities } from "./client-ca.ts";
+import { certificateFromFiles, selfSignedCertificate, type CertificateSource } from "./serving-certificate.ts";
+
+export interface TlsSettings {
+  serving: KeyPair;
+  /** Who may sign client certificates, in PEM. Empty means nobody. */
+  authorities: string[];
+}
+
+interface Options {
+  client: KubeClient;
+  log: Logger;
+  stateDir: string;
+  config: KubeletConfig;
+  address: string;
+  signal: AbortSignal;
+  reloadIntervalMs?: number;
+}
+
+/** Calls `use` with the first settings before it resolves, and after that with each change until the signal aborts. */
+export async function followTlsSettings(options: Options, use: (settings: TlsSettings) => void): Promise<void> {
+  const source = certificateSource(options);
+  let settings: TlsSettings = { serving: await source(), authorities: [] };
+  use(settings);
+
+  function change(part: Partial<TlsSettings>): void {
+    const next = { ...settings, ...part };
+    if (isDeepStrictEqual(next, settings)) return;
+    use(next);
+    settings = next;
+  }
+
+  void poll(options, async () => change({ serving: await source() }));
+  const { clientCAFile } = options.config;
+  if (clientCAFile === undefined) return followClusterAuthorities(options, (authorities) => change({ authorities }));
+  const reload = async (): Promise<void> => change({ authorities: await readAuthorities(clientCAFile) });
+  await reload();
+  void poll(options, reload);
+}
+
+function certificateSource({
+  config: { tlsCertFile, tlsPrivateKeyFile },
+  stateDir,
+  address,
+}: Options): CertificateSource {
+  if (tlsCertFile !== undefined && tlsPrivateKeyFile !== undefined) {
+    return certificateFromFiles(tlsCertFile, tlsPrivateKeyFile);
+  }
+  if (tlsCertFile === undefined && tlsPrivateKeyFile === undefined) return selfSignedCertificate(stateDir, address);
+  throw new Error("kubelet.tlsCertFile and kubelet.tlsPrivateKeyFile must be given together");
+}
+
+/** Polls, because a file watch misses the swap of links by which a mounted Secret changes. */
+async function poll({ log, signal, reloadIntervalMs = 10_000 }: Options, reload: () => Promise<void>): Promise<void> {
+  let reported: string | undefined;
+  for (;;) {
+    await sleep(reloadIntervalMs, signal);
+    if (signal.aborted) return;
+    try {
+      await reload();
+      reported = undefined;
+    } catch (cause) {
+      const error = messageOf(cause);
+      if (error !== reported) log.warn({ error }, "kubelet ports keep the certificates that they have");
+      reported = error;
+    }
+  }
+}
