@@ -1,16 +1,15 @@
-import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { builtInProviders } from "../built-in.ts";
 import type { Config } from "../config/config.ts";
 import { loadConfigFile } from "../config/file.ts";
 import { resolveConfig } from "../config/resolve.ts";
 import { startControlPlane, type ControlPlane } from "../dev/control-plane/start.ts";
+import { endPods } from "../dev/end-pods.ts";
 import { requireLinux } from "../dev/platform.ts";
 import { ProgressDisplay } from "../dev/progress-display.ts";
 import { runSession } from "../dev/session.ts";
 import { messageOf } from "../kube/log.ts";
 import { longestTimerMs, withDeadline } from "../kube/time.ts";
-import { stopSupervisors } from "../supervised/shutdown.ts";
 import { escapeControls } from "./log-text.ts";
 import { createLogger } from "./logger.ts";
 
@@ -42,7 +41,7 @@ export async function runDev(options: DevOptions, signal: AbortSignal): Promise<
       await runSession({ plane, config, withExample: options.config === undefined, once, display, log }, signal);
     } finally {
       // A run that was killed leaves its pods for the next, and Ctrl-C must end those too.
-      if (config && !plane && signal.aborted && existsSync(stateDir)) await stopSupervisors(stateDir);
+      if (config && !plane && signal.aborted) await endPods(stateDir);
       await plane?.stop();
       display.endStep();
     }

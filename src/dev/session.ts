@@ -2,10 +2,11 @@ import type { Config } from "../config/config.ts";
 import { KubeClient } from "../kube/client.ts";
 import { loadConnection } from "../kube/connection.ts";
 import { messageOf, silentLogger, type Logger } from "../kube/log.ts";
-import { longestTimerMs, sleep } from "../kube/time.ts";
+import { childController, longestTimerMs, sleep } from "../kube/time.ts";
+import { readClusterId } from "../kubelet/cluster-identity.ts";
 import { run } from "../kubelet/run.ts";
-import { stopSupervisors } from "../supervised/shutdown.ts";
 import type { ControlPlane } from "./control-plane/start.ts";
+import { endPods } from "./end-pods.ts";
 import { runExample } from "./example.ts";
 import { kubectlLines } from "./hints.ts";
 import { judgeNodes, liveNodes } from "./nodes.ts";
@@ -21,33 +22,22 @@ export interface Session {
   log: Logger;
 }
 
-/** How long a stop waits for a start that is under way, to learn whether the state folder is ours. */
-const settleMs = 5000;
-
 /** Runs the nodes on the control plane until the signal aborts, or something fails, and then ends every pod. */
 export async function runSession(session: Session, signal: AbortSignal): Promise<void> {
   const { plane, config, display, log } = session;
-  const client = new KubeClient(await loadConnection({ kubeconfig: plane.kubeconfig }), { log: silentLogger });
-  signal.throwIfAborted();
   display.progress("Starting the nodes", "step");
+  const client = new KubeClient(await loadConnection({ kubeconfig: plane.kubeconfig }), { log: silentLogger });
+  // Without the signal: even a stop must know whose pods the state folder holds.
+  const cluster = { id: await readClusterId(client, new AbortController().signal), server: plane.server };
   const startedAt = Date.now();
   const running = run(onLoopback(config, plane), log);
 
-  const over = new AbortController();
+  const over = childController(signal);
   const end = (reason: unknown): void => over.abort(reason);
-  const follow = (): void => end(signal.reason);
-  signal.addEventListener("abort", follow);
   void plane.failure.then(end);
-  running.done.then(() => end(new Error("the nodes have stopped")), end);
-  const settled = new AbortController();
+  running.done.catch(end);
   let registered = false;
-  let refused = false;
-  void running.ready
-    .then(
-      () => (registered = true),
-      () => (refused = true),
-    )
-    .finally(() => settled.abort());
+  running.ready.then(() => (registered = true), end);
 
   try {
     await introduce(session, client, over.signal, async () =>
@@ -57,17 +47,10 @@ export async function runSession(session: Session, signal: AbortSignal): Promise
     while (!over.signal.aborted) await sleep(longestTimerMs, over.signal);
     over.signal.throwIfAborted();
   } finally {
-    signal.removeEventListener("abort", follow);
     display.progress("Stopping", "step");
     client.close();
-    // A state folder that was refused holds the pods of another process or another cluster, and they must stay.
-    const isOwnFolder = config.stateDir.startsWith(`${plane.dir}/`);
-    if (!isOwnFolder) await sleep(settleMs, settled.signal);
-    try {
-      await running.stop();
-    } finally {
-      if (registered || (isOwnFolder && !refused)) await stopSupervisors(config.stateDir);
-    }
+    await running.stop();
+    await endPods(config.stateDir, cluster);
   }
 }
 

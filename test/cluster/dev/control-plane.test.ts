@@ -120,7 +120,7 @@ test("a port that is taken at the last moment is given up, and a component can b
     exec '${realEtcd}' "$@" --listen-client-urls=https://127.0.0.1:${ports.etcd}`;
   writeFileSync(join(binDir, "etcd"), script, { mode: 0o755 });
   const own = await ownCluster({ binDir, components: [] });
-  onTestFinished(own.stop);
+  onTestFinished(() => own.stop());
   expect(read(own.dir, "logs/etcd.log.1")).toContain("address already in use");
   expect(own.pidOf("scheduler")).toBeUndefined();
 

@@ -50,7 +50,7 @@ async function setUp() {
     find: (wanted: Software[], options: FindOptions = {}) =>
       findPrograms(wanted, { env, progress: (message) => void said.push(message), ...options }),
     program: (path: string, version: string) => writeScript(join(root, path), `echo "Version: v${version}"`),
-    publish(name: string) {
+    publish: (name: string) => {
       const content = `#!/bin/sh\necho "${name} v1.34.3"\n`;
       const url = kubectlUrl.replace("kubectl", name);
       files.set(url, content).set(`${url}.sha256`, sha256(content));
