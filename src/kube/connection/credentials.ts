@@ -54,6 +54,10 @@ export class RotatingCredentials implements CredentialSource {
     this.#spec.plugin?.refused();
   }
 
+  interrupt(): void {
+    this.#spec.plugin?.interrupt();
+  }
+
   #fail(error: unknown): never {
     throw new KubeconfigError(`${this.#spec.source}: ${messageOf(error)}`);
   }

@@ -37,6 +37,7 @@ export class ExecPlugin {
   /** By the wall clock, as expiry is, and because that clock runs on while the host sleeps. */
   #renewAt = 0;
   #refusedAt = -Infinity;
+  #failRun: ((cause: string) => void) | undefined;
 
   constructor(exec: Exec, cluster: Cluster, options: { env: Environment; execTimeoutMs: number }) {
     this.#exec = exec;
@@ -59,6 +60,10 @@ export class ExecPlugin {
     if (performance.now() - this.#refusedAt < restMs) return;
     this.#refusedAt = performance.now();
     this.#renewAt = 0;
+  }
+
+  interrupt(): void {
+    this.#failRun?.("was interrupted");
   }
 
   async #issue(ca: string | undefined): Promise<Issued> {
@@ -92,6 +97,7 @@ export class ExecPlugin {
         child.stderr.destroy();
         reject(new Error(cause + this.#lastWords(stderr)));
       };
+      this.#failRun = fail;
       child.stdout.setEncoding("utf8").on("data", (text: string) => {
         stdout += text;
         if (stdout.length > maxOutputLength) fail("printed more than 1 MiB");

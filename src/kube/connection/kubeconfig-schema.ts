@@ -2,7 +2,12 @@ import { z } from "zod";
 
 // As in Go, null and the empty string mean unset, and unknown keys are ignored.
 const text = z.string().nullish();
-const flag = z.boolean().nullish();
+const flag = z
+  .union(
+    [z.boolean(), z.stringbool({ truthy: ["y", "yes", "on"], falsy: ["n", "no", "off"] })],
+    "expected true or false",
+  )
+  .nullish();
 const texts = z.array(z.string()).nullish();
 const name = z.string().default("");
 

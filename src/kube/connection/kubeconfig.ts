@@ -63,13 +63,8 @@ function parse(file: string, text: string): KubeconfigFile {
 
 /** The library's messages quote the text, which may be a secret, so only their place and code are passed on. */
 function parseYaml(file: string, text: string): unknown {
-  // This is kubectl's dialect: `yes` is true, `<<` merges, a date is text and a key may repeat.
-  const document = parseDocument(text, {
-    version: "1.1",
-    uniqueKeys: false,
-    logLevel: "silent",
-    customTags: (tags) => tags.filter((tag) => typeof tag === "string" || !tag.tag.endsWith(":timestamp")),
-  });
+  // As for kubectl, `<<` merges and a key may repeat. The library's YAML 1.1 would turn names into dates and numbers.
+  const document = parseDocument(text, { schema: "core", merge: true, uniqueKeys: false, logLevel: "silent" });
   const [error] = document.errors;
   if (error) {
     const cause = error.code.toLowerCase().replaceAll("_", " ");

@@ -30,4 +30,6 @@ export interface CredentialSource {
   get(): Credentials | Promise<Credentials>;
   /** The server answered 401 to these: the next `get` looks for newer ones. */
   refused(credentials: Credentials): void;
+  /** Ends an exec plugin that is running, which would keep the process alive. */
+  interrupt(): void;
 }

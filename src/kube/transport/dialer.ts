@@ -12,6 +12,7 @@ const dialTimeoutMs = 10_000;
 /** Opens sockets to the API server: TCP, then the proxy's tunnel if there is one, then TLS. */
 export class Dialer {
   readonly #connection: Connection;
+  /** The outermost layer of each connection. */
   readonly #sockets = new Set<Socket>();
   #closed = false;
 
@@ -25,7 +26,7 @@ export class Dialer {
     try {
       return await withDeadline(dialTimeoutMs, undefined, () => this.#open(tls, protocols, layers));
     } catch (error) {
-      for (const socket of layers) socket.destroy();
+      layers.at(-1)?.destroy();
       throw error;
     }
   }
@@ -39,6 +40,9 @@ export class Dialer {
   async #open(secureContext: SecureContext, ALPNProtocols: string[], layers: Socket[]): Promise<Socket> {
     const { server, proxy, tlsServerName, insecureSkipTlsVerify } = this.#connection;
     const ready = async (socket: Socket, event: string): Promise<Socket> => {
+      // TLS closes the socket under it. Closing that one first can crash Node.js 20 in mid-handshake.
+      const inner = layers.at(-1);
+      if (inner) this.#sockets.delete(inner);
       layers.push(socket);
       this.#sockets.add(socket);
       // The socket's user hears of errors. This covers the moments in which it has none.

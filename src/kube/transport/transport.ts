@@ -141,6 +141,7 @@ export class Transport {
     this.#closed = true;
     for (const call of this.#calls) call.cancel(new Error("the client is closed"));
     this.#dialer.close();
+    this.#connection.credentials.interrupt();
   }
 
   async #within<T>(options: CallOptions, work: (call: Call) => Promise<T>): Promise<T> {
@@ -200,6 +201,7 @@ export class Transport {
       } else {
         const aborted = call.cancelled && !(failure instanceof NetworkError);
         if (aborted || isVerdict(failure)) throw failure;
+        if (!credentials) throw new KubeconfigError(`${this.#connection.source}: the credentials did not come in time`);
         throw this.#networkFailure(failure, answersBefore);
       }
     }
