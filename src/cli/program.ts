@@ -56,7 +56,7 @@ export function createProgram(actions: Actions): Command {
   program
     .command("dev")
     .description("run a private control plane on loopback, with a node and an example pod")
-    .option("--dir <dir>", "the folder that keeps the cluster and its kubeconfig across restarts")
+    .option("--dir <dir>", "the folder that keeps the cluster and its kubeconfig (default: .farlet)")
     .option("-c, --config <file>", "run this configuration's providers instead of the node and the example")
     .option("--once", "exit after the example, non-zero if it failed")
     .option("--bin-dir <dir>", "a folder that holds etcd and the Kubernetes programs")
