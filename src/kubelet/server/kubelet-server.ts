@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { mkdirSync } from "node:fs";
 import type { KubeletConfig } from "../../config/config.ts";
 import type { KubeClient } from "../../kube/client.ts";
@@ -55,6 +56,8 @@ export class KubeletServer {
 
   private constructor({ client, log, stateDir, config, address, limits }: KubeletServerOptions) {
     const { signal } = this.#closing;
+    // Every review that is under way follows it.
+    setMaxListeners(0, signal);
     const dispatcher = new Dispatcher(new Authenticator(client, signal), new Authorizer(client, signal), log);
     this.#ports = new Ports({ stateDir, range: config.ports, host: config.listenAddress ?? address, log });
     this.#connections = new Connections(dispatcher, { ...defaultLimits, ...limits }, log);

@@ -33,6 +33,8 @@ export async function containerLogs(call: Call, response: ServerResponse): Promi
     if (!response.headersSent) throw new HttpError(400, messageOf(error));
     const { namespace, name: podName } = pod.metadata;
     call.log.warn({ pod: `${namespace}/${podName}`, container: name, error: messageOf(error) }, "a log broke off");
+    // The API server hides the break from kubectl, so the reason goes into the text too, as on a kubelet.
+    if (limitBytes === Infinity) response.write(`farlet: the log broke off: ${messageOf(error)}\n`);
     // What was read is sent, but no last chunk: the caller must not take this for the log's end.
     response.socket?.destroySoon();
   } finally {
