@@ -15,6 +15,11 @@ export class Call {
     this.#timer = setTimeout(() => this.cancel(reason()), Math.min(ms, longestTimerMs));
   }
 
+  /** Counts the deadline's time anew from now. */
+  restartDeadline(): void {
+    this.#timer?.refresh();
+  }
+
   get cancelled(): boolean {
     return this.#ended !== undefined;
   }

@@ -25,7 +25,7 @@ export interface TransportOptions {
 export interface CallOptions {
   signal?: AbortSignal;
   priority?: Priority;
-  /** For the whole call, with its wait for a place and its retries. Default: 30 s. */
+  /** For the call with its retries. A wait for a place before it may take as long again. Default: 30 s. */
   timeoutMs?: number;
 }
 
@@ -170,11 +170,16 @@ export class Transport {
     send: (credentials: Credentials) => Promise<T>,
   ): Promise<T> {
     const source = this.#connection.credentials;
-    const dueAt = performance.now() + timeoutMs;
+    let dueAt = performance.now() + timeoutMs;
     let refusal: { credentials: Credentials; error: ApiError } | undefined;
     for (let retries = 0; ; retries++) {
       const admission = this.#limiter.enter(priority, call);
       if (admission) await admission;
+      if (admission && retries === 0) {
+        // Otherwise a long queue would send each request with no time left, and all would fail.
+        call.restartDeadline();
+        dueAt = performance.now() + timeoutMs;
+      }
       const answersBefore = this.reachability.answers;
       let credentials: Credentials | undefined;
       let failure: unknown;
