@@ -1,4 +1,3 @@
-import { randomBytes } from "node:crypto";
 import { closeSync, fsyncSync, openSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 
 /** The `code` of a system error, such as `ENOENT`. */
@@ -8,7 +7,7 @@ export function errorCode(error: unknown): string | undefined {
 
 /** A name beside `path` that no other writer picks. */
 export function temporaryPath(path: string): string {
-  return `${path}.${randomBytes(6).toString("hex")}.tmp`;
+  return `${path}.${process.pid}-${Math.random().toString(36).slice(2)}.tmp`;
 }
 
 /** Replaces a file so that a reader, or a crash, finds the old content or the new and never a part. */

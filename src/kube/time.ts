@@ -1,3 +1,5 @@
+import { setMaxListeners } from "node:events";
+
 /** Node.js fires a longer timer at once. */
 export const longestTimerMs = 2 ** 31 - 1;
 
@@ -69,4 +71,17 @@ export function timestamp(ms: number): string {
 /** A `MicroTime`, which must have exactly six decimals. */
 export function microTimestamp(ms: number): string {
   return `${new Date(ms).toISOString().slice(0, -1)}000Z`;
+}
+
+/** A controller that also aborts with `parent`, and lets go of it once aborted. Any number may listen to it. */
+export function childController(parent?: AbortSignal): AbortController {
+  const controller = new AbortController();
+  setMaxListeners(0, controller.signal);
+  if (parent?.aborted) controller.abort(parent.reason);
+  else if (parent) {
+    const follow = (): void => controller.abort(parent.reason);
+    parent.addEventListener("abort", follow);
+    controller.signal.addEventListener("abort", () => parent.removeEventListener("abort", follow));
+  }
+  return controller;
 }

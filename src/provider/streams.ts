@@ -19,7 +19,7 @@ export interface PodStreams {
 /** farlet itself cuts the log at `limitBytes`. */
 export interface LogOptions {
   follow: boolean;
-  /** Asks for the instance before the current one. */
+  /** Asks for the run before the latest one that was started. */
   previous: boolean;
   timestamps: boolean;
   /** 0 asks for none of the lines so far. */

@@ -1,0 +1,24 @@
+import { builtInProviders } from "./built-in.ts";
+import { createLogger } from "./cli/logger.ts";
+import { resolveConfig } from "./config/resolve.ts";
+import type { ConfigInput } from "./config/schema.ts";
+import type { Logger } from "./kube/log.ts";
+import { run, type Running } from "./kubelet/run.ts";
+import type { Provider } from "./provider.ts";
+
+export { ConfigError } from "./config/error.ts";
+export type { Container, Pod } from "./kube/types.ts";
+export * from "./provider.ts";
+export type { ConfigInput, Logger, Running };
+
+export interface Extensions {
+  /** Providers that the configuration can name by their `type`, ahead of the built-in ones. */
+  providers?: readonly Provider[];
+  /** Replaces the log on standard error. A pino logger fits. */
+  log?: Logger;
+}
+
+/** Runs farlet in this process. `config` has the keys of the configuration file, with paths relative to the current folder. */
+export function start(config: ConfigInput, { providers = [], log = createLogger({}) }: Extensions = {}): Running {
+  return run(resolveConfig(config, { baseDir: process.cwd(), providers: [...builtInProviders, ...providers] }), log);
+}

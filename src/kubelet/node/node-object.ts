@@ -1,0 +1,73 @@
+import { createHash } from "node:crypto";
+import type { ProviderConfig } from "../../config/config.ts";
+import type { Node, Taint } from "../../kube/types.ts";
+import { managedAnnotation, mergeList, mergeMap, readManagedKeys, type ManagedKeys } from "./managed-keys.ts";
+import { capacityOf, ourConditions, systemInfo, type NodeInputs } from "./node-status.ts";
+
+/** Every node of ours has this label, with its provider's type. */
+export const providerLabel = "farlet.io/provider";
+
+function taintKey({ key, effect }: Taint): string {
+  return `${key}:${effect}`;
+}
+
+/** A node's name may be longer than a label's value. */
+function hostnameLabel(name: string): string {
+  return name.length <= 63
+    ? name
+    : `${name.slice(0, 54)}-${createHash("sha256").update(name).digest("hex").slice(0, 8)}`;
+}
+
+/** Whether a Node is a real kubelet's, which we must not take over even while it is down. */
+export function belongsToKubelet({ metadata: { labels = {} } = {}, status }: Node): boolean {
+  const virtual = providerLabel in labels || labels["type"] === "virtual-kubelet";
+  const kubeletVersion = status?.nodeInfo?.kubeletVersion ?? "";
+  return !virtual && kubeletVersion !== "" && !kubeletVersion.includes("farlet");
+}
+
+/** `stored` with the labels, annotations and taints that it should have. Those of others survive. */
+export function nodeObject(
+  stored: Node | undefined,
+  inputs: NodeInputs,
+  config: Pick<ProviderConfig, "labels" | "taints">,
+): Node {
+  const { description, providerType } = inputs;
+  const { operatingSystem, architecture } = systemInfo(inputs);
+  const labels = {
+    "kubernetes.io/hostname": hostnameLabel(description.name),
+    "kubernetes.io/os": operatingSystem,
+    "kubernetes.io/arch": architecture,
+    "node.kubernetes.io/exclude-from-external-load-balancers": "true",
+    type: "virtual-kubelet",
+    ...description.labels,
+    ...config.labels,
+    [providerLabel]: providerType,
+  };
+  const usualTaint = { key: "virtual-kubelet.io/provider", value: providerType, effect: "NoSchedule" };
+  const taints = (config.taints ?? description.taints ?? [usualTaint]).map((taint): Taint => {
+    const timeAdded = stored?.spec?.taints?.find((other) => taintKey(other) === taintKey(taint))?.timeAdded;
+    return { timeAdded, ...taint };
+  });
+  const before = readManagedKeys(stored);
+  const managed: ManagedKeys = {
+    version: 1,
+    labels: Object.keys(labels),
+    annotations: Object.keys(description.annotations ?? {}),
+    taints: taints.map(taintKey),
+    conditions: ourConditions(inputs).map(({ type }) => type),
+    resources: Object.keys(capacityOf(description)),
+  };
+  const annotations = { ...description.annotations, [managedAnnotation]: JSON.stringify(managed) };
+  return {
+    apiVersion: "v1",
+    kind: "Node",
+    ...stored,
+    metadata: {
+      ...stored?.metadata,
+      name: description.name,
+      labels: mergeMap(stored?.metadata?.labels, before.labels, labels),
+      annotations: mergeMap(stored?.metadata?.annotations, before.annotations, annotations),
+    },
+    spec: { ...stored?.spec, taints: mergeList(stored?.spec?.taints, before.taints, taints, taintKey) },
+  };
+}

@@ -1,0 +1,115 @@
+import { isNotFound } from "../../kube/errors.ts";
+import { Informer } from "../../kube/informer.ts";
+import { messageOf } from "../../kube/log.ts";
+import * as resources from "../../kube/resources.ts";
+import { childController } from "../../kube/time.ts";
+import type { Node } from "../../kube/types.ts";
+import { WorkQueue } from "../../kube/work-queue.ts";
+import type { NodeDescription } from "../../provider.ts";
+import { providerLabel } from "./node-object.ts";
+import { VirtualNode, type NodeOwner, type NodeServices } from "./virtual-node.ts";
+
+interface Entry {
+  node: VirtualNode;
+  stop: AbortController;
+  stopped: Promise<void>;
+}
+
+/** The nodes of a process. They share one watch of Nodes and one queue of writes. */
+export class NodeRegistry {
+  readonly #services: NodeServices;
+  readonly #signal: AbortSignal;
+  readonly #fail: (error: unknown) => void;
+  readonly #entries = new Map<string, Entry>();
+  /** Nodes that were withdrawn and are still in the API. */
+  readonly #leaving = new Map<string, Entry>();
+  readonly #informer: Informer<Node>;
+  readonly #queue: WorkQueue<string>;
+
+  constructor(services: Omit<NodeServices, "changed">, signal: AbortSignal, fail: (error: unknown) => void) {
+    const { client, log } = services;
+    this.#services = { ...services, changed: ({ name }) => this.#queue.add(name) };
+    this.#signal = signal;
+    this.#fail = fail;
+    this.#informer = new Informer(client, resources.nodes, {
+      labelSelector: providerLabel,
+      log,
+      onChange: (node) => this.#entries.get(node.metadata?.name ?? "")?.node.observe(node),
+      onDelete: (node) => this.#entries.get(node.metadata?.name ?? "")?.node.observe(undefined),
+    });
+    this.#queue = new WorkQueue({
+      concurrency: 16,
+      backoff: { initialMs: 250, maxMs: 10_000 },
+      work: async (name) => {
+        await this.#finishRemoval(name);
+        return this.#entries.get(name)?.node.reconcile();
+      },
+      onError: (node, error, failures) => {
+        log[failures === 2 ? "warn" : "debug"]({ node, error: messageOf(error) }, "cannot update node");
+      },
+    });
+  }
+
+  /** Resolves once the existing Nodes are known. */
+  get synced(): Promise<void> {
+    return this.#informer.synced;
+  }
+
+  async run(): Promise<void> {
+    await Promise.all([this.#informer.run(this.#signal), this.#queue.run(this.#signal)]);
+    await Promise.all([...this.#entries.values(), ...this.#leaving.values()].map(({ stopped }) => stopped));
+  }
+
+  /** Resolves once every node that is announced now has been registered or withdrawn. */
+  async registered(): Promise<void> {
+    await Promise.all(
+      Array.from(this.#entries.values(), ({ node, stopped }) => Promise.race([node.registered, stopped])),
+    );
+  }
+
+  set(owner: NodeOwner, description: NodeDescription): void {
+    const { name } = description;
+    const existing = this.#entries.get(name)?.node;
+    if (existing) {
+      if (existing.owner !== owner) throw new Error(`two providers announce the node ${name}`);
+      existing.description = description;
+      return this.#queue.add(name);
+    }
+    const node = new VirtualNode(description, owner, this.#services, this.#informer.get({ name }));
+    const stop = childController(this.#signal);
+    // A node that comes back takes over from its former self, and its Node may stay.
+    const before = this.#leaving.get(name)?.stopped ?? Promise.resolve();
+    this.#leaving.delete(name);
+    this.#entries.set(name, { node, stop, stopped: before.then(() => node.run(stop.signal)).catch(this.#fail) });
+  }
+
+  remove(owner: NodeOwner, name: string): void {
+    const entry = this.#entries.get(name);
+    if (entry?.node.owner !== owner) return;
+    this.#entries.delete(name);
+    this.#leaving.set(name, entry);
+    entry.stop.abort();
+    this.#queue.add(name);
+  }
+
+  /** The owner's backend has begun or ceased to fail. */
+  refresh(owner: NodeOwner): void {
+    for (const [name, { node }] of this.#entries) if (node.owner === owner) this.#queue.add(name);
+  }
+
+  async #finishRemoval(name: string): Promise<void> {
+    const entry = this.#leaving.get(name);
+    await entry?.stopped;
+    if (!entry || this.#leaving.get(name) !== entry) return;
+    const { client } = this.#services;
+    const options = { signal: this.#signal };
+    const ignoreAbsence = (error: unknown): void => {
+      if (!isNotFound(error)) throw error;
+    };
+    if (entry.node.wasOurs) {
+      await client.delete(resources.nodes, { name }, options).catch(ignoreAbsence);
+      await client.delete(resources.leases, { namespace: "kube-node-lease", name }, options).catch(ignoreAbsence);
+    }
+    if (this.#leaving.get(name) === entry) this.#leaving.delete(name);
+  }
+}

@@ -1,0 +1,97 @@
+import { parseQuantity } from "../../kube/quantity.ts";
+import type { Node, NodeCondition, NodeStatus, NodeSystemInfo } from "../../kube/types.ts";
+import type { Cause, NodeDescription, Resources } from "../../provider.ts";
+import { version } from "../../version.ts";
+import { mergeList, mergeMap, readManagedKeys } from "./managed-keys.ts";
+
+export interface NodeInputs {
+  description: NodeDescription;
+  /** Why the node is not Ready, from its description or from a failing backend. */
+  notReady: Cause | undefined;
+  providerType: string;
+  hostIP: string;
+  port: number;
+  now: string;
+}
+
+type Verdict = NonNullable<NodeDescription["conditions"]>[number];
+
+const architectures: Record<string, string> = { x64: "amd64", ia32: "386", ppc64: "ppc64le" };
+
+export function capacityOf({ capacity }: NodeDescription): Resources {
+  return { pods: "110", ...capacity };
+}
+
+export function allocatableOf(description: NodeDescription): Resources {
+  return { ...capacityOf(description), ...description.allocatable };
+}
+
+export function systemInfo({
+  description,
+  providerType,
+}: Pick<NodeInputs, "description" | "providerType">): NodeSystemInfo {
+  return {
+    machineID: "",
+    systemUUID: "",
+    bootID: "",
+    kernelVersion: "",
+    osImage: "",
+    kubeProxyVersion: "",
+    containerRuntimeVersion: `${providerType}://${version}`,
+    // Tools read this as the version of the kubelet whose behaviour the node has.
+    kubeletVersion: `v1.34.0-farlet-${version}`,
+    operatingSystem: "linux",
+    architecture: architectures[process.arch] ?? process.arch,
+    ...description.nodeInfo,
+  };
+}
+
+export function ourConditions({ description, notReady }: NodeInputs): Verdict[] {
+  const calm = (type: string, reason: string): Verdict => ({ type, status: "False", reason });
+  const verdicts = [
+    calm("MemoryPressure", "KubeletHasSufficientMemory"),
+    calm("DiskPressure", "KubeletHasNoDiskPressure"),
+    calm("PIDPressure", "KubeletHasSufficientPID"),
+    ...(description.conditions ?? []),
+    notReady
+      ? { type: "Ready", status: "False", ...notReady }
+      : { type: "Ready", status: "True", reason: "KubeletReady", message: "farlet is posting ready status" },
+  ];
+  return mergeList([], [], verdicts, ({ type }) => type);
+}
+
+/** The API server rewrites 1024Mi as 1Gi, which is no change. */
+function mergeResources(stored: Resources = {}, before: string[], ours: Resources): Resources {
+  const spelled = Object.entries(ours).map(([name, amount]): [string, string] => {
+    const known = Object.hasOwn(stored, name) ? stored[name] : undefined;
+    return [name, known !== undefined && parseQuantity(known) === parseQuantity(amount) ? known : amount];
+  });
+  return mergeMap(stored, before, Object.fromEntries(spelled));
+}
+
+/** The status that a Node should have. Conditions and resources that others added survive. */
+export function nodeStatus(stored: Node | undefined, inputs: NodeInputs): NodeStatus {
+  const { description, hostIP, now } = inputs;
+  const { status = {} } = stored ?? {};
+  const before = readManagedKeys(stored);
+  const conditions = ourConditions(inputs).map((verdict): NodeCondition => {
+    const same = status.conditions?.find(({ type, status }) => type === verdict.type && status === verdict.status);
+    return { ...verdict, lastHeartbeatTime: now, lastTransitionTime: same?.lastTransitionTime ?? now };
+  });
+  const capacity = mergeResources(status.capacity, before.resources, capacityOf(description));
+  // As on a kubelet, a resource that someone adds to the capacity becomes allocatable.
+  const allocatable = mergeResources(status.allocatable, Object.keys(status.allocatable ?? {}), {
+    ...capacity,
+    ...description.allocatable,
+  });
+  const addresses = [{ type: "InternalIP", address: hostIP }, ...(description.addresses ?? [])];
+  return {
+    ...status,
+    capacity,
+    allocatable,
+    conditions: mergeList(status.conditions, before.conditions, conditions, ({ type }) => type),
+    addresses: mergeList([], [], addresses, ({ type, address }) => `${type}/${address}`),
+    daemonEndpoints: { kubeletEndpoint: { Port: inputs.port } },
+    nodeInfo: systemInfo(inputs),
+  };
+}

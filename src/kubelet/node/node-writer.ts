@@ -1,0 +1,47 @@
+import type { ProviderConfig } from "../../config/config.ts";
+import type { KubeClient } from "../../kube/client.ts";
+import { sameJson, sameMap } from "../../kube/equality.ts";
+import * as resources from "../../kube/resources.ts";
+import type { Node } from "../../kube/types.ts";
+import { nodeObject } from "./node-object.ts";
+import { nodeStatus, type NodeInputs } from "./node-status.ts";
+
+export interface NodeWrite {
+  client: KubeClient;
+  inputs: NodeInputs;
+  config: ProviderConfig;
+  reportEveryMs: number;
+  signal: AbortSignal;
+}
+
+/** How long until an unchanged status is due again. The last heartbeat is our own, so it is on our clock. */
+export function untilReportDue({ status }: Node, reportEveryMs: number, nowMs: number): number {
+  const last = Date.parse(status?.conditions?.find(({ type }) => type === "Ready")?.lastHeartbeatTime ?? "");
+  return Number.isNaN(last) || last > nowMs + 1000 ? 0 : Math.max(0, last + reportEveryMs - nowMs);
+}
+
+/** Creates the Node, or writes what differs from `stored` on the condition that it is current. Returns the result. */
+export async function writeNode(stored: Node | undefined, write: NodeWrite): Promise<Node> {
+  const { client, inputs, config, signal } = write;
+  const status = nodeStatus(stored, inputs);
+  if (!stored) return client.create(resources.nodes, { ...nodeObject(stored, inputs, config), status }, { signal });
+
+  let node = stored;
+  // The status goes first: it needs the annotation to still say which conditions and resources were ours.
+  if (
+    !sameJson(node.status, status, "lastHeartbeatTime") ||
+    untilReportDue(node, write.reportEveryMs, Date.now()) === 0
+  ) {
+    node = await client.update(
+      resources.nodes,
+      { ...node, status },
+      { subresource: "status", priority: "heartbeat", signal },
+    );
+  }
+  const wanted = nodeObject(node, inputs, config);
+  const settled =
+    sameMap(node.metadata?.labels, wanted.metadata?.labels) &&
+    sameMap(node.metadata?.annotations, wanted.metadata?.annotations) &&
+    sameJson(node.spec, wanted.spec);
+  return settled ? node : client.update(resources.nodes, wanted, { signal });
+}

@@ -1,0 +1,219 @@
+import type { KubeletConfig, ProviderConfig } from "../../config/config.ts";
+import type { KubeClient } from "../../kube/client.ts";
+import { isOlderVersion } from "../../kube/equality.ts";
+import { isConflict, isNotFound } from "../../kube/errors.ts";
+import { LeaseHolder } from "../../kube/lease.ts";
+import { messageOf, type Logger } from "../../kube/log.ts";
+import * as resources from "../../kube/resources.ts";
+import { backoffMs, childController, sleep, timestamp } from "../../kube/time.ts";
+import type { Node, OwnerReference } from "../../kube/types.ts";
+import type { Backend, Cause, NodeDescription, Resources } from "../../provider.ts";
+import { NodePods } from "../pod/node-pods.ts";
+import type { PodManager } from "../pod/pod-manager.ts";
+import type { PodHome } from "../pod/pod-record.ts";
+import type { KubeletServer } from "../server/kubelet-server.ts";
+import { belongsToKubelet } from "./node-object.ts";
+import { allocatableOf } from "./node-status.ts";
+import { untilReportDue, writeNode } from "./node-writer.ts";
+
+/** What all nodes of a process share. */
+export interface NodeServices {
+  client: KubeClient;
+  server: KubeletServer;
+  pods: PodManager;
+  kubelet: KubeletConfig;
+  hostIP: string;
+  identity: string;
+  log: Logger;
+  /** Has `reconcile` called soon. */
+  changed(node: VirtualNode): void;
+}
+
+/** The provider entry that a node belongs to. */
+export interface NodeOwner {
+  readonly config: ProviderConfig;
+  readonly backend: Backend;
+  /** The error of the backend's last check. */
+  readonly failure: string | undefined;
+}
+
+/** The time for which we hold the node's Lease. */
+interface Term {
+  pods: NodePods;
+  port: number;
+  signal: AbortSignal;
+}
+
+/** One node: it holds the Lease, and meanwhile keeps the Node, serves its port and runs its pods. */
+export class VirtualNode implements PodHome {
+  readonly name: string;
+  readonly owner: NodeOwner;
+  readonly log: Logger;
+  /** Resolves once the Node is in the API and its pods are followed. */
+  readonly registered: Promise<void>;
+  description: NodeDescription;
+  /** Whether we held the Lease last. A node that is another's is not ours to delete. */
+  wasOurs = false;
+  readonly #services: NodeServices;
+  #stored: Node | undefined;
+  #term: Term | undefined;
+  /** Undefined until the backend has been asked for its workloads. */
+  #listing: { failure: string | undefined } | undefined;
+  #postedReady = true;
+  #onRegistered!: () => void;
+
+  constructor(description: NodeDescription, owner: NodeOwner, services: NodeServices, stored: Node | undefined) {
+    this.name = description.name;
+    this.description = description;
+    this.owner = owner;
+    this.log = services.log.child({ node: this.name });
+    this.#services = services;
+    this.#stored = stored;
+    this.registered = new Promise((resolve) => (this.#onRegistered = resolve));
+  }
+
+  get config(): ProviderConfig {
+    return this.owner.config;
+  }
+
+  get backend(): Backend {
+    return this.owner.backend;
+  }
+
+  get hostIP(): string {
+    return this.#services.hostIP;
+  }
+
+  get allocatable(): Resources {
+    return allocatableOf(this.description);
+  }
+
+  get isReady(): boolean {
+    return this.#notReady() === undefined;
+  }
+
+  /** Takes the Node from the watch, or with undefined its deletion. */
+  observe(node: Node | undefined): void {
+    const known = this.#stored?.metadata?.resourceVersion;
+    if (node && isOlderVersion(node.metadata?.resourceVersion, known)) return;
+    this.#stored = node;
+    if (!node || node.metadata?.resourceVersion !== known) this.#services.changed(this);
+  }
+
+  /** Resolves once the signal has aborted and the Lease is released. Rejects only if the node can have no port. */
+  async run(signal: AbortSignal): Promise<void> {
+    const { client, identity, kubelet } = this.#services;
+    const lease = new LeaseHolder(client, {
+      namespace: "kube-node-lease",
+      name: this.name,
+      identity,
+      durationMs: kubelet.nodeLeaseDurationMs,
+      log: this.log,
+    });
+    while (await this.#claim(lease, signal)) await this.#serve(lease, signal);
+    await lease.release();
+  }
+
+  /** Writes the Node if it differs or its status is due. Safe to repeat; a throw is retried. */
+  async reconcile(): Promise<{ againInMs: number } | void> {
+    const term = this.#term;
+    if (!term || !this.#listing) return;
+    const { client, kubelet } = this.#services;
+    const { signal, port } = term;
+    const notReady = this.#notReady();
+    const { description, hostIP, config } = this;
+    const inputs = {
+      description,
+      notReady,
+      providerType: config.provider.type,
+      hostIP,
+      port,
+      now: timestamp(Date.now()),
+    };
+    const reportEveryMs = kubelet.nodeStatusReportFrequencyMs;
+    let node: Node;
+    try {
+      node = await writeNode(this.#stored, { client, inputs, config, reportEveryMs, signal });
+    } catch (error) {
+      if (signal.aborted) return;
+      if (!isConflict(error) && !isNotFound(error)) throw error;
+      // The watch cannot be relied on here: it does not show a Node that has lost our label.
+      this.#stored = await client.find(resources.nodes, { name: this.name }, { signal });
+      return { againInMs: 100 };
+    }
+    if (node.metadata) delete node.metadata.managedFields;
+    if (!isOlderVersion(node.metadata?.resourceVersion, this.#stored?.metadata?.resourceVersion)) this.#stored = node;
+    if (this.#postedReady !== !notReady) {
+      this.#postedReady = !notReady;
+      if (notReady) this.log.warn({ reason: notReady.reason, error: notReady.message }, "node is not ready");
+      else this.log.info({}, "node is ready again");
+      term.pods.rewriteAll();
+    }
+    this.#onRegistered();
+    return { againInMs: Math.max(1000, untilReportDue(node, reportEveryMs, Date.now())) };
+  }
+
+  #notReady(): Cause | undefined {
+    const message = this.owner.failure ?? this.#listing?.failure;
+    return this.description.notReady ?? (message === undefined ? undefined : { reason: "BackendUnavailable", message });
+  }
+
+  /** Waits until the node is ours, or gives false when the signal aborts first. */
+  async #claim(lease: LeaseHolder, signal: AbortSignal): Promise<boolean> {
+    let logged: string | undefined;
+    for (let failures = 1; !signal.aborted; failures++) {
+      try {
+        const node =
+          this.#stored ?? (await this.#services.client.find(resources.nodes, { name: this.name }, { signal }));
+        if (node && belongsToKubelet(node)) {
+          throw new Error("a real kubelet registered a Node of this name: choose another name, or delete that Node");
+        }
+        this.#stored ??= node;
+        await lease.acquire(signal);
+        break;
+      } catch (error) {
+        if (!signal.aborted && logged !== messageOf(error))
+          this.log.error({ error: messageOf(error) }, "cannot take node");
+        logged = messageOf(error);
+        await sleep(backoffMs({ initialMs: 500, maxMs: 10_000 }, failures), signal);
+      }
+    }
+    return !signal.aborted;
+  }
+
+  async #serve(lease: LeaseHolder, parent: AbortSignal): Promise<void> {
+    const { client, server, pods: manager } = this.#services;
+    const term = childController(parent);
+    const { signal } = term;
+    const onListed = (failure: string | undefined): void => {
+      this.#listing = { failure };
+      this.#services.changed(this);
+    };
+    const pods = new NodePods({ client, manager, home: this, signal, onListed });
+    const listener = await server.listen({
+      name: this.name,
+      providerType: this.config.provider.type,
+      streams: this.backend,
+      pods: () => pods.pods(),
+      pod: (namespace, name) => pods.pod(namespace, name),
+    });
+    this.#term = { pods, port: listener.port, signal };
+    this.wasOurs = true;
+    const following = pods.run();
+    try {
+      await lease.keep(signal, { ownerReferences: () => this.#ownerReferences() });
+    } catch (error) {
+      this.wasOurs = false;
+      this.log.warn({ error: messageOf(error) }, "lost the node's Lease; its workloads are left as they are");
+    }
+    term.abort();
+    this.#term = this.#listing = undefined;
+    listener.close();
+    await following;
+  }
+
+  #ownerReferences(): OwnerReference[] | undefined {
+    const uid = this.#stored?.metadata?.uid;
+    return uid ? [{ apiVersion: "v1", kind: "Node", name: this.name, uid }] : undefined;
+  }
+}

@@ -1,0 +1,138 @@
+import type { KubeClient } from "../../kube/client.ts";
+import { Informer } from "../../kube/informer.ts";
+import { messageOf } from "../../kube/log.ts";
+import * as resources from "../../kube/resources.ts";
+import { backoffMs, sleep, withDeadline } from "../../kube/time.ts";
+import type { Pod } from "../../kube/types.ts";
+import type { Workload } from "../../provider.ts";
+import type { PodManager } from "./pod-manager.ts";
+import type { PodHome, PodRecord, PodSet } from "./pod-record.ts";
+
+export interface NodePodsOptions {
+  client: KubeClient;
+  manager: PodManager;
+  home: PodHome;
+  signal: AbortSignal;
+  /** Called after each attempt to list the backend's workloads, with the error if it failed. */
+  onListed(error: string | undefined): void;
+}
+
+const relistEveryMs = 60_000;
+const listDeadlineMs = 60_000;
+
+/** Follows the pods that are bound to one node, and compares them with the workloads that its backend has. */
+export class NodePods implements PodSet {
+  readonly home: PodHome;
+  readonly signal: AbortSignal;
+  readonly records = new Map<string, PodRecord>();
+  listed: boolean;
+  readonly #options: NodePodsOptions;
+  readonly #informer: Informer<Pod>;
+
+  constructor(options: NodePodsOptions) {
+    const { client, manager, home, signal } = options;
+    this.#options = options;
+    this.home = home;
+    this.signal = signal;
+    this.listed = !home.backend.list;
+    this.#informer = new Informer(client, resources.pods, {
+      fieldSelector: `spec.nodeName=${home.name}`,
+      fromWatchCache: true,
+      log: home.log,
+      onChange: (pod) => manager.observe(this, pod),
+      onDelete: ({ metadata }) => {
+        const record = this.records.get(metadata.uid);
+        if (record) manager.gone(record);
+      },
+    });
+  }
+
+  /** Resolves once the signal has aborted, with every workload left as it is. */
+  async run(): Promise<void> {
+    const watching = this.#informer.run(this.signal);
+    await Promise.race([this.#informer.synced, watching]);
+    if (this.home.backend.list) await this.#keepListing();
+    else this.#options.onListed(undefined);
+    await watching;
+    for (const record of this.records.values()) this.#options.manager.forget(record);
+  }
+
+  sync(record: PodRecord): void {
+    this.#options.manager.sync(record);
+  }
+
+  /** The node's readiness bears on its pods'. */
+  rewriteAll(): void {
+    for (const record of this.records.values()) this.#options.manager.write(record);
+  }
+
+  /** With the status that it is about to have, which a caller who saw it in the API may already rely on. */
+  pod(namespace: string, name: string): Pod | undefined {
+    const pod = this.#informer.get({ namespace, name });
+    return pod && this.#current(pod);
+  }
+
+  pods(): Pod[] {
+    return Array.from(this.#informer.values(), (pod) => this.#current(pod));
+  }
+
+  #current(watched: Pod): Pod {
+    const record = this.records.get(watched.metadata.uid);
+    return record?.pod ? { ...record.pod, status: record.statusOf(record.pod) } : watched;
+  }
+
+  async #keepListing(): Promise<void> {
+    let failures = 0;
+    while (!this.signal.aborted) {
+      try {
+        const strays = await this.#compare();
+        failures = 0;
+        this.#options.onListed(undefined);
+        await this.#removeOrphans(strays);
+      } catch (error) {
+        failures++;
+        if (!this.signal.aborted) this.#options.onListed(messageOf(error));
+      }
+      await sleep(failures ? backoffMs({ initialMs: 250, maxMs: 10_000 }, failures) : relistEveryMs, this.signal);
+    }
+  }
+
+  /** Finds the pods whose workload is lost, and returns the workloads that have no pod. */
+  async #compare(): Promise<Workload[]> {
+    const { manager } = this.#options;
+    const { backend, name } = this.home;
+    // A pod that starts while the backend is answering may be missing from the answer.
+    const started = [...this.records.values()].filter((record) => record.hasStarted);
+    const workloads = await withDeadline(listDeadlineMs, this.signal, (signal) => backend.list?.(name, signal) ?? []);
+    const listed = new Set(workloads.map(({ uid }) => uid));
+    const first = !this.listed;
+    this.listed = true;
+    for (const uid of listed) {
+      const record = this.records.get(uid);
+      if (record) record.exists = true;
+    }
+    for (const record of started) {
+      if (!listed.has(record.workload.uid) && record.killAt === undefined && !record.stopped) manager.lost(record);
+    }
+    if (first) for (const record of this.records.values()) manager.sync(record);
+    return workloads.filter(({ uid }) => !this.records.has(uid));
+  }
+
+  /** The watch may lag, so only the API server's own word makes a workload an orphan. */
+  async #removeOrphans(strays: Workload[]): Promise<void> {
+    const { client, manager } = this.#options;
+    for (const workload of strays) {
+      let live: Pod | undefined;
+      try {
+        live = await client.find(resources.pods, workload, { signal: this.signal });
+      } catch (error) {
+        return this.home.log.debug({ error: messageOf(error) }, "cannot look for orphans now");
+      }
+      if (live?.metadata.uid === workload.uid || this.records.has(workload.uid)) continue;
+      this.home.log.info({ pod: `${workload.namespace}/${workload.name}` }, "removing a workload whose pod is gone");
+      const record = manager.add(this, workload);
+      record.exists = true;
+      manager.gone(record);
+    }
+  }
+}

@@ -1,0 +1,165 @@
+import type { KubeClient } from "../../kube/client.ts";
+import { isOlderVersion, sameJson, sameMap } from "../../kube/equality.ts";
+import type { EventRecorder } from "../../kube/event-recorder.ts";
+import { messageOf, type Logger } from "../../kube/log.ts";
+import { podReference } from "../../kube/pods.ts";
+import type { Pod } from "../../kube/types.ts";
+import { WorkQueue } from "../../kube/work-queue.ts";
+import type { Backend, PodEvent, PodFacts, Workload } from "../../provider.ts";
+import { containerEvents } from "./container-events.ts";
+import { PodRecord, type PodSet } from "./pod-record.ts";
+import { ObjectCache } from "./resolve/object-cache.ts";
+import { writePod } from "./status-writer.ts";
+import { gracePeriodSeconds, syncWorkload, type SyncEffects } from "./workload-sync.ts";
+
+export interface PodManagerOptions {
+  client: KubeClient;
+  events: EventRecorder;
+  log: Logger;
+  startingStatusDelayMs: number;
+  confirmCluster: () => Promise<void>;
+}
+
+/** Whether a backend would see a difference. */
+function sameWish(a: Pod, b: Pod): boolean {
+  const { generation } = a.metadata;
+  return (
+    (generation === undefined ? sameJson(a.spec, b.spec) : generation === b.metadata.generation) &&
+    sameMap(a.metadata.labels, b.metadata.labels) &&
+    sameMap(a.metadata.annotations, b.metadata.annotations)
+  );
+}
+
+/** The pods of all nodes, and the two queues that they flow through: to their backends, and back to the API. */
+export class PodManager {
+  readonly #events: EventRecorder;
+  readonly #cache: ObjectCache;
+  readonly #records = new Map<string, PodRecord>();
+  readonly #syncs: WorkQueue<PodRecord>;
+  readonly #writes: WorkQueue<PodRecord>;
+
+  constructor({ client, events, log, startingStatusDelayMs, confirmCluster }: PodManagerOptions) {
+    this.#events = events;
+    this.#cache = new ObjectCache(client, log);
+    const effects: SyncEffects = {
+      cache: this.#cache,
+      event: (record, event) => this.#record(record, event),
+      statusChanged: (record) => this.write(record),
+      forget: (record) => this.forget(record),
+      confirmCluster,
+    };
+    const writer = { client, startingStatusDelayMs, written: this.#take.bind(this) };
+    // Each pod has at most one call under way, and no pod waits for another's.
+    this.#syncs = new WorkQueue({
+      concurrency: Infinity,
+      backoff: { initialMs: 250, maxMs: 30_000 },
+      work: (record) => syncWorkload(record, effects),
+    });
+    this.#writes = new WorkQueue({
+      concurrency: 32,
+      backoff: { initialMs: 250, maxMs: 10_000 },
+      work: (record) => writePod(record, writer),
+      onError: ({ workload, set }, error, failures) => {
+        const fields = { pod: `${workload.namespace}/${workload.name}`, error: messageOf(error) };
+        set.home.log[failures === 3 ? "warn" : "debug"](fields, "cannot update pod");
+      },
+    });
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    await Promise.all([this.#syncs.run(signal), this.#writes.run(signal)]);
+    this.#cache.close();
+  }
+
+  /** Takes a pod from the watch. */
+  observe(set: PodSet, pod: Pod): void {
+    const record = set.records.get(pod.metadata.uid) ?? this.add(set, pod.metadata);
+    const known = record.pod?.metadata.resourceVersion;
+    if (isOlderVersion(pod.metadata.resourceVersion, known)) return;
+    this.#take(record, pod);
+    // The echo of our own write needs no answer, even where a webhook changed it.
+    if (pod.metadata.resourceVersion !== known) this.write(record);
+  }
+
+  add(set: PodSet, workload: Workload): PodRecord {
+    const record = new PodRecord(set, workload);
+    set.records.set(workload.uid, record);
+    this.#records.set(workload.uid, record);
+    return record;
+  }
+
+  /** The pod has left the API. */
+  gone(record: PodRecord): void {
+    record.pod = undefined;
+    this.#shortenGrace(record);
+    this.sync(record);
+  }
+
+  /** The backend no longer has a workload that had started. A pod that may run only once is not run again. */
+  lost(record: PodRecord): void {
+    const message = "The backend no longer has this pod's workload.";
+    this.#record(record, { type: "Warning", reason: "WorkloadLost", message });
+    if (record.pod?.spec.restartPolicy === "Never") {
+      record.facts = { ...record.knownFacts, failure: { reason: "WorkloadLost", message } };
+      record.stopped = true;
+      this.#cache.release(record);
+    }
+    this.sync(record);
+  }
+
+  /** Drops what we hold of a pod, and leaves its workload alone. */
+  forget(record: PodRecord): void {
+    const { uid } = record.workload;
+    record.call?.abort();
+    record.set.records.delete(uid);
+    if (this.#records.get(uid) === record) this.#records.delete(uid);
+    this.#cache.release(record);
+    this.#syncs.forget(record);
+    this.#writes.forget(record);
+  }
+
+  sync(record: PodRecord): void {
+    this.#syncs.add(record);
+  }
+
+  write(record: PodRecord): void {
+    if (record.pod) this.#writes.add(record);
+  }
+
+  report(backend: Backend | undefined, uid: string, facts: PodFacts): void {
+    const record = this.#records.get(uid);
+    if (!record || record.set.home.backend !== backend || record.stopped) return;
+    for (const event of containerEvents(record.knownFacts, facts)) this.#record(record, event);
+    // The copy lets a backend change and report one object again.
+    record.facts = structuredClone(facts);
+    this.write(record);
+  }
+
+  event(backend: Backend | undefined, uid: string, event: PodEvent): void {
+    const record = this.#records.get(uid);
+    if (record && record.set.home.backend === backend) this.#record(record, event);
+  }
+
+  #record({ pod, set }: PodRecord, { container, ...event }: PodEvent): void {
+    if (pod) this.#events.record(podReference(pod, container), { ...event, host: set.home.name });
+  }
+
+  #take(record: PodRecord, pod: Pod): void {
+    const before = record.pod;
+    // An answer to a write can arrive after the deletion.
+    if (!before && record.killAt !== undefined) return;
+    record.pod = pod;
+    const ending = gracePeriodSeconds(pod) !== gracePeriodSeconds(before ?? pod) || !before;
+    if (ending) this.#shortenGrace(record);
+    if (ending || !sameWish(before, pod)) this.sync(record);
+  }
+
+  #shortenGrace(record: PodRecord): void {
+    const seconds = gracePeriodSeconds(record.pod);
+    if (seconds === undefined) return;
+    const killAt = performance.now() + seconds * 1000;
+    if (killAt >= (record.killAt ?? Infinity)) return;
+    record.killAt = killAt;
+    if (!record.stopped) record.call?.abort();
+  }
+}

@@ -1,0 +1,78 @@
+import type { ProviderConfig } from "../../config/config.ts";
+import type { Logger } from "../../kube/log.ts";
+import type { Pod, PodStatus } from "../../kube/types.ts";
+import { recordedFacts, type Backend, type PodFacts, type Resources, type Workload } from "../../provider.ts";
+import type { Subscriber } from "./resolve/object-cache.ts";
+import { podStatus, type Problem } from "./status/pod-status.ts";
+
+/** What a pod needs to know of its node. */
+export interface PodHome {
+  readonly name: string;
+  readonly config: ProviderConfig;
+  readonly backend: Backend;
+  readonly hostIP: string;
+  readonly allocatable: Resources;
+  readonly isReady: boolean;
+  readonly log: Logger;
+}
+
+/** One term of owning a node: its pods, by UID. */
+export interface PodSet {
+  readonly home: PodHome;
+  readonly records: Map<string, PodRecord>;
+  /** Aborts when the node is no longer ours. */
+  readonly signal: AbortSignal;
+  /** Nothing is started or stopped until the backend has said what exists. */
+  listed: boolean;
+  sync(record: PodRecord): void;
+}
+
+/** All that is held in memory about one pod. None of it is needed after a crash. */
+export class PodRecord implements Subscriber {
+  readonly set: PodSet;
+  readonly workload: Workload;
+  /** Undefined once the pod has left the API. */
+  pod: Pod | undefined;
+  facts: PodFacts | undefined;
+  problem: Problem | undefined;
+  /** Whether the backend may hold something for this pod. */
+  exists = false;
+  /** The backend has been asked about the pod, or need not be. */
+  settled = false;
+  /** Nothing of the pod runs or will run again. */
+  stopped = false;
+  /** Our last delete went through, and the pod only waits for its finalizers. */
+  released = false;
+  readonly seenAt = performance.now();
+  /** When the grace period ends, by our own clock. */
+  killAt: number | undefined;
+  /** Aborts the backend call in progress. */
+  call: AbortController | undefined;
+  /** The missing features that the pod has been warned of. */
+  warned: readonly string[] | undefined;
+
+  constructor(set: PodSet, { uid, namespace, name }: Workload) {
+    this.set = set;
+    this.workload = { uid, namespace, name };
+  }
+
+  get knownFacts(): PodFacts {
+    return this.facts ?? (this.pod ? recordedFacts(this.pod) : { containers: {} });
+  }
+
+  get hasStarted(): boolean {
+    return Object.values(this.knownFacts.containers).some(
+      ({ state, lastState }) => state.running ?? state.terminated ?? lastState?.terminated,
+    );
+  }
+
+  statusOf(pod: Pod): PodStatus {
+    const { hostIP, isReady } = this.set.home;
+    const { facts, problem, stopped } = this;
+    return podStatus(pod, { facts, problem, stopped, hostIP, nodeReady: isReady, nowMs: Date.now() });
+  }
+
+  sourceChanged(): void {
+    this.set.sync(this);
+  }
+}

@@ -1,0 +1,95 @@
+import type { KubeClient } from "../../kube/client.ts";
+import { isOlderVersion, sameJson } from "../../kube/equality.ts";
+import { isConflict, isNotFound } from "../../kube/errors.ts";
+import { isTerminal } from "../../kube/pods.ts";
+import * as resources from "../../kube/resources.ts";
+import type { Pod, PodStatus } from "../../kube/types.ts";
+import type { PodRecord } from "./pod-record.ts";
+import { isOnlyStarting } from "./status/pod-status.ts";
+import { outageTolerations } from "./tolerations.ts";
+
+export interface WriterOptions {
+  client: KubeClient;
+  startingStatusDelayMs: number;
+  /** Takes the pod as our own write left it. */
+  written(record: PodRecord, pod: Pod): void;
+}
+
+/**
+ * Makes the next write that a pod needs, if any: its status, its tolerations, or its removal from the API.
+ * Each is conditional on the version that we know, so none can undo another writer's work, and none needs a read.
+ */
+export async function writePod(record: PodRecord, options: WriterOptions): Promise<{ againInMs: number } | void> {
+  try {
+    return await write(record, options);
+  } catch (error) {
+    // The watch brings the newer pod, or its deletion, and queues it at once; the delay is for a watch that lags.
+    if (isConflict(error) || isNotFound(error)) return { againInMs: 1000 };
+    if (!record.set.signal.aborted) throw error;
+  }
+}
+
+async function write(record: PodRecord, options: WriterOptions): Promise<{ againInMs: number } | void> {
+  const { client } = options;
+  const { signal, home } = record.set;
+  if (!record.pod || signal.aborted) return;
+  let pod = record.pod;
+  const take = (result: Pod): void => {
+    delete result.metadata.managedFields;
+    if (!isOlderVersion(result.metadata.resourceVersion, record.pod?.metadata.resourceVersion)) {
+      options.written(record, result);
+    }
+    pod = result;
+  };
+
+  // A cluster that refuses this change must not also lose the pod's status, so the error waits until that is written.
+  let refused: unknown;
+  const { outageToleranceMs } = home.config;
+  if (outageToleranceMs !== undefined && record.killAt === undefined && record.exists) {
+    const tolerations = outageTolerations(pod.spec.tolerations ?? [], outageToleranceMs);
+    const patch = { metadata: { resourceVersion: pod.metadata.resourceVersion }, spec: { tolerations } };
+    if (tolerations) {
+      await client
+        .patch(resources.pods, pod.metadata, patch, { type: "merge", signal })
+        .then(take, (error: unknown) => {
+          refused = error;
+        });
+    }
+  }
+
+  const { stopped } = record;
+  const status = record.statusOf(pod);
+  const holdMs = holdFor(record, pod, status, options.startingStatusDelayMs);
+  if (holdMs === 0 && !sameStatus(pod, status)) {
+    take(await client.update(resources.pods, { ...pod, status }, { subresource: "status", signal }));
+  }
+  if (refused) throw refused as Error;
+  if (holdMs > 0) return Number.isFinite(holdMs) ? { againInMs: holdMs } : undefined;
+
+  if (pod.metadata.deletionTimestamp && stopped && !record.released) {
+    await client.delete(resources.pods, pod.metadata, { uid: pod.metadata.uid, gracePeriodSeconds: 0, signal });
+    record.released = true;
+  }
+}
+
+/** How long a status can wait because a better one is about to follow. */
+function holdFor(record: PodRecord, pod: Pod, status: PodStatus, startingDelayMs: number): number {
+  if (record.stopped) return 0;
+  if (!pod.status?.containerStatuses) {
+    return isOnlyStarting(status) ? Math.max(0, record.seenAt + startingDelayMs - performance.now()) : 0;
+  }
+  // After a restart, what the API says is all that we know: it must not be repaired from itself.
+  if (!record.settled && !record.facts) return Infinity;
+  const endsAtOnce =
+    record.killAt !== undefined &&
+    !record.problem &&
+    !isTerminal(status.phase) &&
+    !Object.values(record.knownFacts.containers).some(({ state }) => state.running);
+  return endsAtOnce ? Infinity : 0;
+}
+
+/** A new generation alone is not worth a write while the pod is being deleted, or where the API server drops it. */
+function sameStatus({ metadata, status: stored }: Pod, status: PodStatus): boolean {
+  const tracksGeneration = stored?.observedGeneration !== undefined && !metadata.deletionTimestamp;
+  return sameJson(stored, status, tracksGeneration ? undefined : "observedGeneration");
+}

@@ -1,0 +1,74 @@
+import { isSidecar, isTerminal } from "../../../kube/pods.ts";
+import type { ContainerStatus, Pod, PodCondition, PodSpec } from "../../../kube/types.ts";
+import { hasRun, type Phase, type Statuses } from "./phase.ts";
+
+type Verdict = Pick<PodCondition, "status" | "reason" | "message">;
+
+export interface ConditionInputs {
+  phase: Phase;
+  statuses: Statuses;
+  /** The backend has taken the pod. */
+  placed: boolean;
+  nodeReady: boolean;
+  now: string;
+}
+
+const met: Verdict = { status: "True" };
+
+function unmet(reason: string, adjective: string, containers: ContainerStatus[]): Verdict {
+  if (containers.length === 0) return met;
+  const names = containers.map(({ name }) => name).join(" ");
+  return { status: "False", reason, message: `containers with ${adjective} status: [${names}]` };
+}
+
+/** The init containers that the others still wait for. */
+function incompleteInit(spec: PodSpec, init: ContainerStatus[]): ContainerStatus[] {
+  return init.filter(
+    (status, index) => !(isSidecar(spec.initContainers?.[index] ?? {}) ? status.started : status.ready),
+  );
+}
+
+function initialized({ spec }: Pod, { phase, statuses }: ConditionInputs): Verdict {
+  if (phase === "Succeeded") return { status: "True", reason: "PodCompleted" };
+  if (statuses.regular.some(hasRun)) return met;
+  return unmet("ContainersNotInitialized", "incomplete", incompleteInit(spec, statuses.init));
+}
+
+function containersReady({ spec }: Pod, { phase, statuses }: ConditionInputs): Verdict {
+  if (isTerminal(phase)) return { status: "False", reason: phase === "Succeeded" ? "PodCompleted" : "PodFailed" };
+  const sidecars = statuses.init.filter((_, index) => isSidecar(spec.initContainers?.[index] ?? {}));
+  const unready = [...sidecars, ...statuses.regular].filter((status) => !status.ready);
+  return unmet("ContainersNotReady", "unready", unready);
+}
+
+function ready({ spec, status }: Pod, nodeReady: boolean): Verdict {
+  const statusOf = (type: string): string | undefined => status?.conditions?.find((c) => c.type === type)?.status;
+  const problems = (spec.readinessGates ?? []).flatMap(({ conditionType: gate }) => {
+    const value = statusOf(gate);
+    if (value === undefined) return `corresponding condition of pod readiness gate "${gate}" does not exist.`;
+    return value === "True" ? [] : `the status of pod readiness gate "${gate}" is not "True", but ${value}`;
+  });
+  if (problems.length > 0) return { status: "False", reason: "ReadinessGatesNotReady", message: problems.join(", ") };
+  // The control plane takes a failing node's pods out of service; that is undone only once the node has recovered.
+  if (!nodeReady && statusOf("Ready") !== "True") return { status: "False", reason: "NodeNotReady" };
+  return met;
+}
+
+/** Other writers' conditions as they are, then the kubelet's five. A transition time changes only with its status. */
+export function podConditions(pod: Pod, inputs: ConditionInputs): PodCondition[] {
+  const containers = containersReady(pod, inputs);
+  const verdicts: Record<string, Verdict> = {
+    PodReadyToStartContainers: { status: inputs.placed && !isTerminal(inputs.phase) ? "True" : "False" },
+    Initialized: initialized(pod, inputs),
+    Ready: containers === met ? ready(pod, inputs.nodeReady) : containers,
+    ContainersReady: containers,
+    PodScheduled: met,
+  };
+  const stored = pod.status?.conditions ?? [];
+  const ours = Object.entries(verdicts).map(([type, verdict]): PodCondition => {
+    const before = stored.find((condition) => condition.type === type && condition.status === verdict.status);
+    const lastTransitionTime = before?.lastTransitionTime ?? inputs.now;
+    return { type, ...verdict, lastTransitionTime, observedGeneration: pod.metadata.generation };
+  });
+  return [...stored.filter(({ type }) => !Object.hasOwn(verdicts, type)), ...ours];
+}

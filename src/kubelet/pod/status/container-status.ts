@@ -1,0 +1,68 @@
+import { timestamp } from "../../../kube/time.ts";
+import type { Container, ContainerState, ContainerStatus } from "../../../kube/types.ts";
+import type { Cause, ContainerFacts } from "../../../provider.ts";
+
+export interface ContainerInputs {
+  facts: ContainerFacts | undefined;
+  stored: ContainerStatus | undefined;
+  /** Why a container without facts waits. */
+  waiting: Partial<Cause>;
+  /** An init container that is no sidecar is ready once it has completed. */
+  runsToCompletion: boolean;
+  /** Nothing of the pod runs or will run again. */
+  stopped: boolean;
+  now: string;
+}
+
+function inSeconds(time: string | undefined): string | undefined {
+  const ms = Date.parse(time ?? "");
+  return Number.isNaN(ms) ? undefined : timestamp(ms);
+}
+
+/** Gives exactly one state, which the API server does not insist on, with the times that it would store. */
+function normalize(state: ContainerState, stored: ContainerState | undefined, now: string): ContainerState {
+  const { terminated, running, waiting } = state;
+  if (terminated) {
+    const { exitCode, reason = exitCode === 0 ? "Completed" : "Error" } = terminated;
+    const startedAt = inSeconds(terminated.startedAt) ?? stored?.terminated?.startedAt ?? stored?.running?.startedAt;
+    const finishedAt = inSeconds(terminated.finishedAt) ?? stored?.terminated?.finishedAt ?? now;
+    return { terminated: { ...terminated, reason, startedAt, finishedAt } };
+  }
+  if (running) return { running: { startedAt: inSeconds(running.startedAt) ?? stored?.running?.startedAt ?? now } };
+  return { waiting: waiting ?? {} };
+}
+
+/** What stands for the end of a container that its backend did not see end. It never reads as a success. */
+const unknownEnd: ContainerState = {
+  terminated: {
+    exitCode: 137,
+    reason: "ContainerStatusUnknown",
+    message: "The container could not be located when the pod was terminated",
+  },
+};
+
+function settle(facts: ContainerFacts, stored: ContainerStatus | undefined): ContainerFacts {
+  if (facts.state.running) return { ...facts, state: unknownEnd };
+  if (facts.state.terminated || !facts.lastState?.terminated) return facts;
+  // It will not be restarted after all, so its last end is its state.
+  return { ...facts, state: facts.lastState, lastState: stored?.state?.terminated ? stored.lastState : undefined };
+}
+
+export function containerStatus(container: Container, inputs: ContainerInputs): ContainerStatus {
+  const { stored, now } = inputs;
+  const reported: ContainerFacts = inputs.facts ?? { state: { waiting: inputs.waiting } };
+  const facts = inputs.stopped ? settle(reported, stored) : reported;
+  const state = normalize(facts.state, stored?.state, now);
+  const started = state.running !== undefined && facts.started !== false;
+  return {
+    name: container.name,
+    state,
+    lastState: facts.lastState?.terminated ? normalize(facts.lastState, stored?.lastState, now) : {},
+    ready: inputs.runsToCompletion ? state.terminated?.exitCode === 0 : started && facts.ready !== false,
+    started,
+    restartCount: Math.max(facts.restartCount ?? 0, stored?.restartCount ?? 0),
+    image: facts.image ?? container.image ?? "",
+    imageID: facts.imageID ?? "",
+    containerID: facts.containerID,
+  };
+}

@@ -1,0 +1,106 @@
+import { isSidecar, isTerminal } from "../../../kube/pods.ts";
+import { timestamp } from "../../../kube/time.ts";
+import type { Container, ContainerStatus, Pod, PodStatus } from "../../../kube/types.ts";
+import { recordedFacts, type Cause, type PodFacts } from "../../../provider.ts";
+import { podConditions } from "./conditions.ts";
+import { containerStatus } from "./container-status.ts";
+import { podPhase, type Phase } from "./phase.ts";
+
+/** What keeps a pod from starting: the operator's wish, something that it can never have here, or a passing error. */
+export interface Problem extends Cause {
+  kind: "not-served" | "refused" | "passing";
+}
+
+export interface StatusInputs {
+  /** Undefined until the backend has reported. */
+  facts: PodFacts | undefined;
+  problem: Problem | undefined;
+  /** Nothing of the pod runs or will run again. */
+  stopped: boolean;
+  hostIP: string;
+  nodeReady: boolean;
+  nowMs: number;
+}
+
+/**
+ * A refused pod that runs to completion fails, so that its Job ends. Any other stays Pending, since its controller
+ * would make a Failed one again for ever.
+ */
+function refusalAsFailure({ spec }: Pod, facts: PodFacts, problem: Problem | undefined): Cause | undefined {
+  const completes = spec.restartPolicy === "Never" || spec.restartPolicy === "OnFailure";
+  return problem?.kind === "refused" && completes && Object.keys(facts.containers).length === 0 ? problem : undefined;
+}
+
+/** The status that a pod should have. It keeps what others wrote, and never leaves a terminal phase. */
+export function podStatus(pod: Pod, inputs: StatusInputs): PodStatus {
+  const { spec, status: stored = {} } = pod;
+  const now = timestamp(inputs.nowMs);
+  const recorded = recordedFacts(pod);
+  const facts = inputs.facts ?? recorded;
+  const ended = isTerminal(stored.phase);
+  const failure = facts.failure ?? refusalAsFailure(pod, facts, inputs.problem);
+  const stopped = inputs.stopped || failure !== undefined;
+  const cause = inputs.problem ?? facts.waiting;
+
+  const statuses = (
+    containers: readonly Container[] | undefined,
+    before: ContainerStatus[] | undefined,
+    reason: string,
+  ): ContainerStatus[] =>
+    (containers ?? []).map((container) => {
+      const { name } = container;
+      const previous = before?.find((status) => status.name === name);
+      if (ended && previous && !previous.state?.running && !own(facts, name)?.state.running) return previous;
+      return containerStatus(container, {
+        facts: own(facts, name) ?? own(recorded, name),
+        stored: previous,
+        waiting: cause ? { reason: cause.reason, message: cause.message } : { reason },
+        runsToCompletion: containers === spec.initContainers && !isSidecar(container),
+        stopped,
+        now,
+      });
+    });
+
+  const init = statuses(spec.initContainers, stored.initContainerStatuses, "PodInitializing");
+  const regular = statuses(
+    spec.containers,
+    stored.containerStatuses,
+    init.length ? "PodInitializing" : "ContainerCreating",
+  );
+  const ephemeral = statuses(spec.ephemeralContainers, stored.ephemeralContainerStatuses, "ContainerCreating");
+  const derived = failure ? "Failed" : podPhase(spec, { init, regular }, stopped);
+  const phase = ended ? (stored.phase as Phase) : derived;
+  const podIPs = facts.podIPs ?? recorded.podIPs;
+  const shown = ended ? stored : (failure ?? (phase === "Pending" ? cause : undefined));
+  const placed = Boolean(podIPs?.length) || Object.keys(facts.containers).length > 0;
+
+  return {
+    ...stored,
+    phase,
+    reason: shown?.reason,
+    message: shown?.message,
+    observedGeneration: pod.metadata.generation,
+    conditions: podConditions(pod, { phase, statuses: { init, regular }, placed, nodeReady: inputs.nodeReady, now }),
+    hostIP: inputs.hostIP,
+    hostIPs: [{ ip: inputs.hostIP }],
+    podIP: podIPs?.[0],
+    podIPs: podIPs?.map((ip) => ({ ip })),
+    startTime: stored.startTime ?? now,
+    initContainerStatuses: init,
+    containerStatuses: regular,
+    ephemeralContainerStatuses: ephemeral.map((status) => ({ ...status, ready: false, started: undefined })),
+  };
+}
+
+/** A container may be named `constructor`. */
+function own({ containers }: PodFacts, name: string): PodFacts["containers"][string] | undefined {
+  return Object.hasOwn(containers, name) ? containers[name] : undefined;
+}
+
+/** Whether a status says no more than that the pod is starting. */
+export function isOnlyStarting(status: PodStatus): boolean {
+  const containers = [...(status.initContainerStatuses ?? []), ...(status.containerStatuses ?? [])];
+  const ordinary = ({ state, restartCount }: ContainerStatus): boolean =>
+    restartCount === 0 && ["ContainerCreating", "PodInitializing", undefined].includes(state?.waiting?.reason);
+  return status.phase === "Pending" && !status.reason && containers.every(ordinary);
+}

@@ -1,0 +1,134 @@
+import { messageOf } from "../../kube/log.ts";
+import { isTerminal } from "../../kube/pods.ts";
+import { DeadlineError, withDeadline } from "../../kube/time.ts";
+import type { Pod } from "../../kube/types.ts";
+import type { PodEvent } from "../../provider.ts";
+import { missingFeatures, whyNotServed } from "./admission.ts";
+import { stoppingEvents } from "./container-events.ts";
+import type { PodRecord } from "./pod-record.ts";
+import type { ObjectCache } from "./resolve/object-cache.ts";
+import { podContext } from "./resolve/pod-context.ts";
+import type { Problem } from "./status/pod-status.ts";
+
+export interface SyncEffects {
+  cache: ObjectCache;
+  event(record: PodRecord, event: PodEvent): void;
+  statusChanged(record: PodRecord): void;
+  forget(record: PodRecord): void;
+  /** Throws if the API server is no longer that of our cluster. */
+  confirmCluster(): Promise<void>;
+}
+
+const callDeadlineMs = 120_000;
+/** What the kubelet leaves a container whose pod was deleted by force. */
+const shortestGraceSeconds = 2;
+
+/** How long the workload may take to end, or undefined while it should run. */
+export function gracePeriodSeconds(pod: Pod | undefined): number | undefined {
+  if (!pod) return shortestGraceSeconds;
+  if (pod.metadata.deletionTimestamp) return Math.max(pod.metadata.deletionGracePeriodSeconds ?? 0, 1);
+  return isTerminal(pod.status?.phase) ? (pod.spec.terminationGracePeriodSeconds ?? 30) : undefined;
+}
+
+/** Brings one pod's workload to what the API asks for. Safe to repeat; a throw is retried. */
+export async function syncWorkload(record: PodRecord, effects: SyncEffects): Promise<void> {
+  const { set, pod } = record;
+  if (!set.listed || set.signal.aborted) return;
+  const call = (record.call = new AbortController());
+  try {
+    if (pod && record.killAt === undefined) await ensure(record, pod, call, effects);
+    else await stop(record, call.signal, effects);
+    if (!record.pod && record.stopped) await remove(record, effects);
+  } catch (error) {
+    // An interrupted call is no failure: whoever interrupted it has queued the pod again.
+    if (call.signal.aborted && !(error instanceof DeadlineError)) return;
+    const problem = problemOf(error);
+    show(record, problem, effects);
+    if (problem.kind === "passing" || record.killAt !== undefined) throw error;
+  } finally {
+    record.call = undefined;
+    record.settled = true;
+    effects.statusChanged(record);
+  }
+}
+
+async function ensure(record: PodRecord, pod: Pod, call: AbortController, effects: SyncEffects): Promise<void> {
+  if (record.stopped) return;
+  const { home, signal } = record.set;
+  const refusal = admit(record, pod, effects);
+  if (refusal) return show(record, refusal, effects);
+  const placement = {
+    hostIP: home.hostIP,
+    podIPs: record.facts?.podIPs ?? [home.hostIP],
+    allocatable: home.allocatable,
+  };
+  const context = podContext(pod, { cache: effects.cache, subscriber: record, placement, signal: call.signal });
+  record.exists = true;
+  // A deletion aborts the call but still waits for it, so that `stop` never overtakes the start that it must undo.
+  await withDeadline(callDeadlineMs, signal, (deadline) => {
+    deadline.addEventListener("abort", () => call.abort(deadline.reason));
+    return home.backend.ensure(pod, context);
+  });
+  record.problem = undefined;
+}
+
+/** A pod that has a workload is never refused: the configuration may have changed since it started. */
+function admit(record: PodRecord, pod: Pod, effects: SyncEffects): Problem | undefined {
+  const { config, backend } = record.set.home;
+  const isNew = !record.exists && !record.hasStarted;
+  const notServed = isNew ? whyNotServed(pod, config) : undefined;
+  if (notServed) return { kind: "not-served", ...notServed };
+  const missing = missingFeatures(pod, config.provider.type, backend.supports);
+  const refusals = isNew ? missing.filter(({ otherwise }) => otherwise === "refuse") : [];
+  if (refusals.length > 0) {
+    return { kind: "refused", reason: "UnsupportedFeature", message: refusals.map((m) => m.message).join(" ") };
+  }
+  const adopted = !record.warned && !isNew;
+  for (const { feature, message } of adopted ? [] : missing) {
+    if (!record.warned?.includes(feature)) effects.event(record, { type: "Warning", reason: "FieldIgnored", message });
+  }
+  record.warned = missing.map(({ feature }) => feature);
+  return undefined;
+}
+
+async function stop(record: PodRecord, interrupt: AbortSignal, effects: SyncEffects): Promise<void> {
+  if (record.stopped) return;
+  effects.cache.release(record);
+  const { backend } = record.set.home;
+  if (record.exists || !backend.list) {
+    if (!record.pod) await effects.confirmCluster();
+    for (const event of stoppingEvents(record.knownFacts)) effects.event(record, event);
+    const graceMs = Math.max(0, (record.killAt ?? 0) - performance.now());
+    await withDeadline(graceMs + callDeadlineMs, interrupt, (signal) =>
+      backend.stop(record.workload, { gracePeriodSeconds: Math.ceil(graceMs / 1000), signal }),
+    );
+  }
+  record.stopped = true;
+}
+
+async function remove(record: PodRecord, effects: SyncEffects): Promise<void> {
+  const { home, signal } = record.set;
+  if (home.backend.remove && (record.exists || !home.backend.list)) {
+    await withDeadline(callDeadlineMs, signal, (deadline) => home.backend.remove?.(record.workload, deadline));
+  }
+  effects.forget(record);
+}
+
+/** Errors are told by name, since a provider's package may bring its own copy of the classes. */
+function problemOf(error: unknown): Problem {
+  const { name, reason } = (error ?? {}) as { name?: string; reason?: string };
+  const message = messageOf(error);
+  if (name === "PodRefusedError") return { kind: "refused", reason: reason ?? "Refused", message };
+  return { kind: "passing", reason: (name === "WaitingError" && reason) || "ProviderFailed", message };
+}
+
+function show(record: PodRecord, problem: Problem, effects: SyncEffects): void {
+  const { kind, reason, message } = problem;
+  if (message !== record.problem?.message) {
+    const { namespace, name } = record.workload;
+    const level = reason === "ProviderFailed" ? "warn" : "info";
+    record.set.home.log[level]({ pod: `${namespace}/${name}`, reason, error: message }, "pod is held up");
+  } else if (kind !== "passing") return;
+  record.problem = problem;
+  effects.event(record, { type: "Warning", reason, message });
+}

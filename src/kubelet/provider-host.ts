@@ -1,0 +1,87 @@
+import type { ProviderConfig } from "../config/config.ts";
+import { messageOf, type Logger } from "../kube/log.ts";
+import { isLabelValue } from "../kube/names.ts";
+import { sleep, withDeadline } from "../kube/time.ts";
+import type { Backend, NodeDescription, ProviderContext } from "../provider.ts";
+import { checkDescription } from "./node/description.ts";
+import type { NodeRegistry } from "./node/node-registry.ts";
+import type { NodeOwner } from "./node/virtual-node.ts";
+import type { PodManager } from "./pod/pod-manager.ts";
+
+export type HostServices = Pick<ProviderContext, "stateDir" | "baseDir" | "clusterId" | "hostIP" | "signal"> & {
+  nodes: NodeRegistry;
+  pods: PodManager;
+  log: Logger;
+};
+
+const checkEveryMs = 10_000;
+const recheckFailingMs = 2000;
+
+/** Starts one entry of the configuration, keeps checking its backend, and resolves once its nodes are announced. */
+export async function startProvider(config: ProviderConfig, services: HostServices): Promise<void> {
+  const { nodes, pods, log, ...facts } = services;
+  const { provider, options, node } = config;
+  const { signal } = facts;
+  let owner: NodeOwner | undefined = undefined;
+  /** Nodes that are announced during `start` wait for the backend that it returns. */
+  const early = new Map<string, NodeDescription>();
+
+  const context: ProviderContext = {
+    ...facts,
+    options,
+    node,
+    log: log.child({ provider: node }),
+    setNode(description): void {
+      checkDescription(description);
+      if (signal.aborted) return;
+      if (owner) nodes.set(owner, structuredClone(description));
+      else early.set(description.name, structuredClone(description));
+    },
+    removeNode(name): void {
+      if (owner) nodes.remove(owner, name);
+      else early.delete(name);
+    },
+    report: (uid, podFacts) => pods.report(owner?.backend, uid, podFacts),
+    event: (uid, event) => pods.event(owner?.backend, uid, event),
+  };
+
+  let backend: Backend;
+  try {
+    if (!provider.type || !isLabelValue(provider.type)) throw new Error("its type is no valid label value");
+    backend = await withDeadline(Infinity, signal, () => provider.start(context));
+    if (typeof backend?.ensure !== "function" || typeof backend.stop !== "function") {
+      throw new Error("start must return a backend with the methods ensure and stop");
+    }
+  } catch (error) {
+    throw new Error(`provider ${provider.type} (${node}) did not start: ${messageOf(error)}`, { cause: error });
+  }
+
+  const started = { config, backend, failure: await check(backend, signal) };
+  owner = started;
+  for (const description of early.values()) nodes.set(started, description);
+  early.clear();
+  if (backend.check) void keepChecking(started, nodes, signal);
+}
+
+async function check(backend: Backend, signal: AbortSignal): Promise<string | undefined> {
+  try {
+    await withDeadline(checkEveryMs, signal, (deadline) => backend.check?.(deadline));
+    return undefined;
+  } catch (error) {
+    return messageOf(error);
+  }
+}
+
+async function keepChecking(
+  owner: NodeOwner & { failure: string | undefined },
+  nodes: NodeRegistry,
+  signal: AbortSignal,
+): Promise<void> {
+  while (!signal.aborted) {
+    await sleep(owner.failure === undefined ? checkEveryMs : recheckFailingMs, signal);
+    const failure = await check(owner.backend, signal);
+    if (signal.aborted || failure === owner.failure) continue;
+    owner.failure = failure;
+    nodes.refresh(owner);
+  }
+}

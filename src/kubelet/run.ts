@@ -1,0 +1,124 @@
+import type { Config } from "../config/config.ts";
+import { KubeClient } from "../kube/client.ts";
+import { loadConnection } from "../kube/connection.ts";
+import { EventRecorder } from "../kube/event-recorder.ts";
+import type { Logger } from "../kube/log.ts";
+import { childController, withDeadline } from "../kube/time.ts";
+import { version } from "../version.ts";
+import { readClusterId, waitForCluster } from "./cluster-identity.ts";
+import { NodeRegistry } from "./node/node-registry.ts";
+import { PodManager } from "./pod/pod-manager.ts";
+import { startProvider } from "./provider-host.ts";
+import { KubeletServer } from "./server/kubelet-server.ts";
+import { StateFolder } from "./state-folder.ts";
+
+export interface Running {
+  /** Resolves once the nodes that were announced at start are registered. Rejects if farlet ends before that. */
+  ready: Promise<void>;
+  /** Resolves after `stop`, and rejects when farlet cannot go on. */
+  done: Promise<void>;
+  /** Releases the nodes and leaves their workloads running. Never rejects. */
+  stop(): Promise<void>;
+}
+
+/** What the parts of a running farlet share: they end together, and are cleared away in reverse. */
+interface Lifetime {
+  signal: AbortSignal;
+  fail(error: unknown): void;
+  defer(cleanUp: () => unknown): void;
+}
+
+/** Runs the providers of a configuration. It may still be being read. */
+export function run(config: Config | Promise<Config>, log: Logger): Running {
+  const controller = childController();
+  const { signal } = controller;
+  const stopped = new Error("farlet was stopped");
+  const cleanUps: (() => unknown)[] = [];
+  const lifetime: Lifetime = {
+    signal,
+    fail: (error) => controller.abort(error),
+    defer: (step) => cleanUps.unshift(step),
+  };
+
+  const started = Promise.resolve(config).then((resolved) => startParts(resolved, log, lifetime));
+  const done = (async (): Promise<void> => {
+    await started.catch((error: unknown) => lifetime.fail(error));
+    if (!signal.aborted) await new Promise((resolve) => signal.addEventListener("abort", resolve));
+    for (const cleanUp of cleanUps) await cleanUp();
+    if (signal.reason !== stopped) throw signal.reason as Error;
+  })();
+  const ready = started.then(
+    () => signal.throwIfAborted(),
+    () => done.then(() => signal.throwIfAborted()),
+  );
+  // A caller may await either one alone.
+  const settled = Promise.allSettled([ready, done]);
+  return {
+    ready,
+    done,
+    async stop(): Promise<void> {
+      controller.abort(stopped);
+      await settled;
+    },
+  };
+}
+
+async function startParts(config: Config, log: Logger, lifetime: Lifetime): Promise<void> {
+  const { signal } = lifetime;
+  const { kubelet, baseDir } = config;
+  const background = (task: Promise<void>): void => {
+    const ended = task.catch((error: unknown) => lifetime.fail(error));
+    lifetime.defer(() => ended);
+  };
+
+  const connection = await loadConnection({ kubeconfig: config.kubeconfig, context: config.context });
+  const state = new StateFolder(config.stateDir);
+  lifetime.defer(() => state.release());
+  const client = new KubeClient(connection, { log, userAgent: `farlet/${version}` });
+  lifetime.defer(() => client.close());
+  const clusterId = await waitForCluster(client, log, signal);
+  const identity = state.bind(clusterId, client.server.origin);
+
+  // A cluster that is made anew at the same address looks like one in which every pod was deleted.
+  const confirmCluster = async (): Promise<void> => {
+    const current = await readClusterId(client, signal);
+    try {
+      state.bind(current, client.server.origin);
+    } catch (error) {
+      lifetime.fail(error);
+      throw error;
+    }
+  };
+
+  const hostIP = kubelet.address ?? (await client.localAddress(signal));
+  const server = await KubeletServer.create({
+    client,
+    log,
+    stateDir: state.path,
+    config: kubelet,
+    address: hostIP,
+    signal,
+  });
+  lifetime.defer(() => server.close());
+  const events = new EventRecorder(client, { component: "farlet", log });
+  background(events.run(signal));
+  const pods = new PodManager({
+    client,
+    events,
+    log,
+    startingStatusDelayMs: kubelet.startingStatusDelayMs,
+    confirmCluster,
+  });
+  background(pods.run(signal));
+  const nodes = new NodeRegistry({ client, server, pods, kubelet, hostIP, identity, log }, signal, (error) =>
+    lifetime.fail(error),
+  );
+  background(nodes.run());
+
+  await withDeadline(Infinity, signal, () => nodes.synced);
+  const services = { nodes, pods, log, baseDir, clusterId, hostIP, signal };
+  await Promise.all(
+    config.providers.map((entry) => startProvider(entry, { ...services, stateDir: state.providerDir(entry.node) })),
+  );
+  await nodes.registered();
+}

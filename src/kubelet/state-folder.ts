@@ -1,0 +1,65 @@
+import { randomBytes } from "node:crypto";
+import { mkdirSync } from "node:fs";
+import { hostname } from "node:os";
+import { join } from "node:path";
+import { readVersioned, writeFileAtomic } from "../host/files.ts";
+import { tryLock } from "../host/lock.ts";
+
+/** `state.json`. */
+interface Identity {
+  version: 1;
+  /** Holds this replica's Leases, so that a restart resumes them at once. */
+  replica: string;
+  /** The UID of the cluster's `kube-system` namespace. */
+  clusterId: string;
+  /** Only for messages: a cluster's address may change. */
+  server: string;
+}
+
+/** The folder in which one farlet keeps what must outlive it. It belongs to one process and one cluster. */
+export class StateFolder {
+  readonly path: string;
+  readonly #release: () => void;
+  #identity: Identity | undefined;
+
+  constructor(path: string) {
+    this.path = path;
+    mkdirSync(path, { recursive: true, mode: 0o700 });
+    this.#identity = readVersioned<Identity>(join(path, "state.json"), 1);
+    const lock = tryLock(path, "lock");
+    if ("holder" in lock) {
+      const { pid, host } = lock.holder;
+      throw new Error(`the state folder ${path} is in use by another farlet (process ${pid} on ${host})`);
+    }
+    this.#release = () => lock.release();
+  }
+
+  /** Ties a new folder to the cluster, refuses any other cluster, and returns the replica's identity. */
+  bind(clusterId: string, server: string): string {
+    const file = join(this.path, "state.json");
+    this.#identity ??= readVersioned<Identity>(file, 1);
+    if (!this.#identity) {
+      const replica = `${hostname()}_${randomBytes(6).toString("hex")}`;
+      this.#identity = { version: 1, replica, clusterId, server };
+      writeFileAtomic(file, JSON.stringify(this.#identity));
+    }
+    if (this.#identity.clusterId !== clusterId) {
+      throw new Error(
+        `the state folder ${this.path} belongs to another cluster (${this.#identity.clusterId}, first seen at ` +
+          `${this.#identity.server}), not to ${clusterId} at ${server}: use that cluster's kubeconfig, or another stateDir`,
+      );
+    }
+    return this.#identity.replica;
+  }
+
+  /** A private folder for one provider entry. */
+  providerDir(node: string): string {
+    const path = join(this.path, "providers", node);
+    mkdirSync(path, { recursive: true, mode: 0o700 });
+    return path;
+  }
+
+  release(): void {
+    this.#release();
+  }
+}

@@ -1,0 +1,44 @@
+import { allContainers, isSidecar } from "../../kube/pods.ts";
+import type { Pod } from "../../kube/types.ts";
+import type { ContainerFacts } from "../../provider.ts";
+
+type Containers = Record<string, ContainerFacts>;
+
+function ended({ state, ...facts }: ContainerFacts, now: string): ContainerFacts {
+  const terminated = {
+    exitCode: 0,
+    startedAt: state.running?.startedAt,
+    finishedAt: now,
+    containerID: facts.containerID,
+  };
+  return { ...facts, state: state.running ? { terminated } : state };
+}
+
+/** Init containers have completed and all others run. A container whose image has changed is started again. */
+export function runningContainers(pod: Pod, before: Containers, now: string): Containers {
+  const containers: Containers = {};
+  for (const container of allContainers(pod.spec)) {
+    const { name, image } = container;
+    const completes = pod.spec.initContainers?.includes(container) && !isSidecar(container);
+    const earlier = Object.hasOwn(before, name) ? before[name] : undefined;
+    if (earlier && (completes || earlier.image === image)) {
+      containers[name] = earlier;
+      continue;
+    }
+    const restartCount = earlier ? (earlier.restartCount ?? 0) + 1 : 0;
+    const facts: ContainerFacts = {
+      state: { running: { startedAt: now } },
+      lastState: earlier && ended(earlier, now).state,
+      restartCount,
+      image,
+      imageID: `simulated://${image}`,
+      containerID: `simulated://${pod.metadata.uid}-${name}-${restartCount}`,
+    };
+    containers[name] = completes ? ended(facts, now) : facts;
+  }
+  return containers;
+}
+
+export function stoppedContainers(containers: Containers, now: string): Containers {
+  return Object.fromEntries(Object.entries(containers).map(([name, facts]) => [name, ended(facts, now)]));
+}

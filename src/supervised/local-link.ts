@@ -1,0 +1,62 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { closeSync, openSync } from "node:fs";
+import { connect } from "node:net";
+import type { Duplex } from "node:stream";
+import { lockHolder } from "../host/lock.ts";
+import { isAlive, signalProcess } from "../host/process-identity.ts";
+import { channelSocket, supervisorLock, type PodFolder } from "../supervisor/protocol/pod-folder.ts";
+
+/** How supervisors are started and reached. */
+export interface SupervisorLink {
+  /** Connects to the pod's supervisor, and starts one if none is alive. Two that are started at once settle it by a lock. */
+  open(folder: PodFolder): Promise<Duplex>;
+  /** Connects to one that is running. */
+  connect(folder: PodFolder): Promise<Duplex>;
+  /** Ends one that does not answer. */
+  kill(folder: PodFolder): void;
+}
+
+/** These halve the supervisor's idle heap and its threads, which every pod pays for. */
+const nodeFlags = ["--max-semi-space-size=1", "--v8-pool-size=1"];
+
+async function connectLocally(folder: PodFolder): Promise<Duplex> {
+  // The socket's own path may be longer than an address can be.
+  const fd = openSync(folder.path, "r");
+  try {
+    const socket = connect(`/proc/self/fd/${fd}/${channelSocket}`);
+    await once(socket, "connect");
+    return socket;
+  } finally {
+    closeSync(fd);
+  }
+}
+
+async function launch(bundle: string, folder: PodFolder): Promise<Duplex> {
+  const errors = openSync(folder.errors, "w", 0o600);
+  try {
+    const child = spawn(process.execPath, [...nodeFlags, bundle, folder.path, "3"], {
+      detached: true,
+      cwd: folder.path,
+      env: {},
+      stdio: ["ignore", "ignore", errors, "pipe"],
+    });
+    await once(child, "spawn");
+    child.unref();
+    return child.stdio[3] as Duplex;
+  } finally {
+    closeSync(errors);
+  }
+}
+
+/** Supervisors as processes of this host, each behind a Unix socket in its pod's private folder. */
+export function localLink(bundle: string): SupervisorLink {
+  return {
+    open: (folder) => (lockHolder(folder.path, supervisorLock) ? connectLocally(folder) : launch(bundle, folder)),
+    connect: connectLocally,
+    kill(folder): void {
+      const holder = lockHolder(folder.path, supervisorLock);
+      if (holder && isAlive(holder)) signalProcess(holder.pid, "SIGKILL");
+    },
+  };
+}

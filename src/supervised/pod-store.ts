@@ -1,0 +1,57 @@
+import { mkdirSync, readdirSync } from "node:fs";
+import { join } from "node:path";
+import { readVersioned } from "../host/files.ts";
+import { removeTree } from "../host/remove-tree.ts";
+import type { ProviderContext, Workload } from "../provider.ts";
+import { podFolder, type SupervisorSpec } from "../supervisor/protocol/pod-folder.ts";
+import type { SupervisorLink } from "./local-link.ts";
+import { SupervisedPod } from "./supervised-pod.ts";
+
+/** The pods that have a folder, each named by its UID. The folders are the truth; this only keeps one handle for each. */
+export class PodStore {
+  readonly #path: string;
+  readonly #link: SupervisorLink;
+  readonly #context: ProviderContext;
+  readonly #pods = new Map<string, SupervisedPod>();
+
+  constructor(path: string, link: SupervisorLink, context: ProviderContext) {
+    this.#path = path;
+    this.#link = link;
+    this.#context = context;
+    mkdirSync(path, { recursive: true, mode: 0o700 });
+  }
+
+  get({ uid, namespace, name }: Workload): SupervisedPod {
+    if (!/^[\w-]+$/.test(uid)) throw new Error(`"${uid}" is no UID`);
+    let pod = this.#pods.get(uid);
+    if (!pod) {
+      pod = new SupervisedPod({ uid, namespace, name }, podFolder(join(this.#path, uid)), this.#link, this.#context);
+      this.#pods.set(uid, pod);
+    }
+    return pod;
+  }
+
+  /** A folder whose spec is missing or damaged is listed too, under a name that no pod has, so that it is cleared away. */
+  list(): Workload[] {
+    mkdirSync(this.#path, { recursive: true, mode: 0o700 });
+    const folders = readdirSync(this.#path, { withFileTypes: true }).filter((entry) => entry.isDirectory());
+    return folders.map(({ name: uid }) => {
+      const known = this.#pods.get(uid)?.workload ?? this.spec(uid)?.workload;
+      return known ?? { uid, namespace: "default", name: uid };
+    });
+  }
+
+  /** What the pod's supervisor was last told, if that can be read. */
+  spec(uid: string): SupervisorSpec | undefined {
+    try {
+      return readVersioned<SupervisorSpec>(podFolder(join(this.#path, uid)).spec, 1);
+    } catch {
+      return undefined;
+    }
+  }
+
+  async remove(workload: Workload): Promise<void> {
+    await removeTree(this.get(workload).folder.path);
+    this.#pods.delete(workload.uid);
+  }
+}

@@ -1,0 +1,133 @@
+import { existsSync, mkdirSync } from "node:fs";
+import { readIfExists, readVersioned, writeFileAtomic } from "../host/files.ts";
+import { messageOf } from "../kube/log.ts";
+import { backoffMs, childController, sleep } from "../kube/time.ts";
+import type { PodFacts, ProviderContext, StopOptions, Workload } from "../provider.ts";
+import { Channel } from "../supervisor/protocol/channel.ts";
+import {
+  formatVersion,
+  type PodFolder,
+  type StopRequest,
+  type SupervisorSpec,
+  type SupervisorStatus,
+} from "../supervisor/protocol/pod-folder.ts";
+import type { SupervisorLink } from "./local-link.ts";
+
+type Context = Pick<ProviderContext, "report" | "event" | "signal" | "hostIP">;
+
+/** How long after the grace period a supervisor that has not finished is replaced. */
+const patienceMs = 30_000;
+
+/** farlet's side of one supervisor: it writes what the pod should be, keeps a supervisor alive, and passes on its facts. */
+export class SupervisedPod {
+  readonly workload: Workload;
+  readonly folder: PodFolder;
+  readonly #link: SupervisorLink;
+  readonly #context: Context;
+  #specText: string | undefined;
+  #status: SupervisorStatus | undefined;
+  #channel: Channel | undefined;
+  #attending: Promise<void> | undefined;
+  #waiting: (() => void)[] = [];
+
+  constructor(workload: Workload, folder: PodFolder, link: SupervisorLink, context: Context) {
+    this.workload = workload;
+    this.folder = folder;
+    this.#link = link;
+    this.#context = context;
+  }
+
+  /** Whether a supervisor may ever have been started. */
+  get exists(): boolean {
+    return existsSync(this.folder.spec);
+  }
+
+  /** The spec is on disk before any supervisor starts, so a crash at any point leaves something that can be listed. */
+  apply(spec: SupervisorSpec): void {
+    const text = JSON.stringify(spec);
+    if (text !== (this.#specText ??= readIfExists(this.folder.spec))) {
+      mkdirSync(this.folder.path, { recursive: true, mode: 0o700 });
+      writeFileAtomic(this.folder.spec, text);
+      this.#specText = text;
+      this.#channel?.send({ type: "reload" });
+    }
+    void this.attend();
+  }
+
+  /** Follows the supervisor from now on. Resolves with the first report that is known to be current. */
+  attend(): Promise<void> {
+    this.#attending ??= this.#keepAttending();
+    if (!this.#status) return new Promise((resolve) => this.#waiting.push(resolve));
+    this.#report(this.#status);
+    return Promise.resolve();
+  }
+
+  async stop({ gracePeriodSeconds, signal }: StopOptions): Promise<void> {
+    if (!this.exists) return;
+    if (!this.#status?.finished) {
+      // The channel comes first, since it works on a full disk too.
+      this.#channel?.send({ type: "stop", gracePeriodSeconds });
+      writeFileAtomic(this.folder.stop, JSON.stringify({ version: 1, gracePeriodSeconds } satisfies StopRequest));
+    }
+    void this.attend();
+    const waiting = childController(signal);
+    void this.#attending?.then(() => waiting.abort());
+    await sleep(gracePeriodSeconds * 1000 + patienceMs, waiting.signal);
+    const overdue = !waiting.signal.aborted;
+    waiting.abort();
+    if (this.#status?.finished || !this.exists) return;
+    if (overdue) this.#link.kill(this.folder);
+    throw new Error("the pod's supervisor has not stopped");
+  }
+
+  async #keepAttending(): Promise<void> {
+    const { signal } = this.#context;
+    for (let failures = 0; !signal.aborted && this.exists && !this.#hasFinished();) {
+      const began = performance.now();
+      const failure = await this.#follow().then(() => undefined, messageOf);
+      if (signal.aborted || this.#hasFinished()) return;
+      failures = performance.now() - began > 60_000 ? 1 : failures + 1;
+      // One loss is mended without a word, unless the supervisor has left a reason.
+      const message =
+        readIfExists(this.folder.errors)?.trim().slice(0, 1000) || (failures > 3 && (failure ?? "it ended"));
+      if (message) this.#context.event(this.workload.uid, { type: "Warning", reason: "SupervisorFailed", message });
+      await sleep(backoffMs({ initialMs: 50, maxMs: 10_000 }, failures), signal);
+    }
+  }
+
+  #hasFinished(): boolean {
+    try {
+      const status = readVersioned<SupervisorStatus>(this.folder.status, 1);
+      if (status?.finished) this.#report(status);
+    } catch {
+      // The supervisor deals with a file that it cannot read.
+    }
+    return this.#status?.finished ?? false;
+  }
+
+  async #follow(): Promise<void> {
+    const { signal } = this.#context;
+    const channel = new Channel(await this.#link.open(this.folder), {
+      message: (message) => {
+        if (message.type === "status") this.#report(message.status);
+        if (message.type === "event") this.#context.event(this.workload.uid, message.event);
+      },
+    });
+    const leave = (): void => channel.destroy();
+    signal.addEventListener("abort", leave);
+    if (signal.aborted) leave();
+    channel.send({ type: "watch", version: formatVersion });
+    this.#channel = channel;
+    await channel.closed;
+    this.#channel = undefined;
+    signal.removeEventListener("abort", leave);
+  }
+
+  #report(status: SupervisorStatus): void {
+    this.#status = status;
+    const containers = Object.fromEntries(Object.entries(status.containers).map(([name, { facts }]) => [name, facts]));
+    const facts: PodFacts = { containers, podIPs: [this.#context.hostIP], failure: status.failure };
+    this.#context.report(this.workload.uid, facts);
+    for (const resolve of this.#waiting.splice(0)) resolve();
+  }
+}

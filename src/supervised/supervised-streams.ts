@@ -1,0 +1,58 @@
+import type { Duplex } from "node:stream";
+import type { ContainerStatus, Pod } from "../kube/types.ts";
+import type { LogOptions, Streams } from "../provider.ts";
+import { readLog } from "../supervisor/logs/log-reader.ts";
+import { Channel, type Request } from "../supervisor/protocol/channel.ts";
+import { formatVersion, type PodFolder } from "../supervisor/protocol/pod-folder.ts";
+
+function statusOf({ status = {} }: Pod, container: string): ContainerStatus | undefined {
+  const lists = [status.initContainerStatuses, status.containerStatuses, status.ephemeralContainerStatuses];
+  return lists.flatMap((list) => list ?? []).find(({ name }) => name === container);
+}
+
+/** Logs are read from the pod's folder, so they need no supervisor and outlive it. */
+export function containerLogs(
+  folder: PodFolder,
+  pod: Pod,
+  container: string,
+  options: LogOptions,
+): AsyncIterable<Buffer> {
+  const { restartCount = 0 } = statusOf(pod, container) ?? {};
+  return readLog(folder.logs(container), options.previous ? restartCount - 1 : restartCount, options);
+}
+
+/** Carries an exec or attach over a connection to the supervisor, and resolves with its exit code. */
+export async function relayStreams(
+  socket: Duplex,
+  target: { type: "exec"; container: string; command: string[] } | { type: "attach"; container: string },
+  { stdin, stdout, stderr, terminal, signal }: Streams,
+): Promise<number> {
+  let outcome: number | Error | undefined;
+  const channel = new Channel(socket, {
+    sink: (kind) => (kind === "stderr" ? stderr : stdout),
+    message(message): void {
+      if (message.type === "exit") outcome = message.code;
+      if (message.type === "error") outcome = new Error(message.message);
+      if (outcome !== undefined) channel.destroy();
+    },
+  });
+  const leave = (): void => channel.destroy();
+  signal.addEventListener("abort", leave);
+  if (signal.aborted) leave();
+
+  const request: Request = { ...target, stdin: !!stdin, stdout: !!stdout, stderr: !!stderr, tty: !!terminal };
+  channel.send({ ...request, version: formatVersion });
+  if (stdin)
+    channel.forward(
+      "stdin",
+      stdin.once("end", () => channel.send({ type: "stdinEnd" })),
+    );
+  void (async (): Promise<void> => {
+    for await (const size of terminal ?? []) if (!channel.isCongested) channel.send({ type: "resize", size });
+  })().catch(leave);
+
+  await channel.closed;
+  signal.removeEventListener("abort", leave);
+  if (typeof outcome === "number") return outcome;
+  throw outcome ?? new Error("the connection to the pod's supervisor was lost");
+}

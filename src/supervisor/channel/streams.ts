@@ -1,0 +1,69 @@
+import type { Attachment, ContainerRun } from "../pod/container-run.ts";
+import type { Channel, Receiver, StreamRequest } from "../protocol/channel.ts";
+import { outputEnded } from "../runtimes/output.ts";
+import type { Child } from "../runtimes/runtime.ts";
+
+const pingEveryMs = 5000;
+
+function inputTo(child: Child, onInputEnd: () => void): Receiver {
+  return {
+    sink: () => child.stdin,
+    message(message): void {
+      if (message.type === "stdinEnd") onInputEnd();
+      if (message.type === "resize") child.resize?.(message.size);
+    },
+  };
+}
+
+/** Runs a command in the container. A caller that goes away takes the command along. */
+export async function serveExec(
+  channel: Channel,
+  request: StreamRequest & { command: string[] },
+  run: ContainerRun,
+): Promise<void> {
+  channel.pause();
+  const child = await run.process.exec(request.command, request);
+  channel.receiver = inputTo(child, () => child.stdin?.end());
+  channel.resume();
+  for (const stream of ["stdout", "stderr"] as const) {
+    const source = child[stream];
+    if (source && request[stream]) channel.forward(stream, source);
+    else source?.resume();
+  }
+  // While input waits for the command to read it, only a write can show that the caller has gone.
+  const ping = setInterval(() => channel.isCongested || channel.send({ type: "ping" }), pingEveryMs);
+  const abandoned = await Promise.race([
+    child.exited.then(() => false),
+    channel.closed.then(() => true),
+    run.process.exited.then(() => true),
+  ]);
+  clearInterval(ping);
+  if (abandoned) child.kill();
+  const code = await child.exited;
+  await outputEnded(child);
+  channel.send({ type: "exit", code });
+}
+
+/** Joins the container's own streams. A slow caller slows the container, as on a kubelet. */
+export async function serveAttach(channel: Channel, request: StreamRequest, run: ContainerRun): Promise<void> {
+  const { process, container } = run;
+  const closeInput = (): void => {
+ if (request.stdin && container.stdinOnce) process.stdin?.end();
+ };
+  const detached = new Promise<void>((resolve) => {
+    // Input that stays open for the next caller gives the container no reason to end, so this caller is done.
+    channel.receiver = inputTo(process, container.stdinOnce ? closeInput : resolve);
+  });
+  const attachment: Attachment = {
+    output(stream, chunk): void {
+      if (!request[stream] || channel.write(stream, chunk)) return;
+      process[stream]?.pause();
+      channel.drained(() => process[stream]?.resume());
+    },
+  };
+  run.attachments.add(attachment);
+  await Promise.race([detached, channel.closed, process.exited.then(() => outputEnded(process))]);
+  run.attachments.delete(attachment);
+  closeInput();
+  channel.send({ type: "exit", code: 0 });
+}

@@ -1,0 +1,204 @@
+import { messageOf } from "../../kube/log.ts";
+import type { ContainerStateTerminated } from "../../kube/types.ts";
+import type { Cause, ContainerFacts } from "../../provider.ts";
+import { endLog, LogWriter } from "../logs/log-writer.ts";
+import type { ContainerRecord, ContainerSpec, Launch } from "../protocol/pod-folder.ts";
+import { outputEnded } from "../runtimes/output.ts";
+import { StartError, type Instance, type RunningContainer, type Runtime } from "../runtimes/runtime.ts";
+import { inSeconds } from "./changes.ts";
+import { ContainerRun } from "./container-run.ts";
+import type { Guard } from "./guard.ts";
+import type { PodState } from "./pod-state.ts";
+import { formatDelay, restartDelayMs, shouldRestart } from "./restart.ts";
+
+export interface LoopServices {
+  pod: PodState;
+  runtime: Runtime;
+  guard: Guard;
+  mayStop(loop: ContainerLoop): Promise<void>;
+}
+
+const retrySeconds = 2;
+
+function now(): string {
+  return new Date().toISOString();
+}
+
+/** One container over all its restarts. Every step is recorded first, so another supervisor can go on from it. */
+export class ContainerLoop {
+  /** Set while an instance runs. */
+  current: ContainerRun | undefined;
+  readonly #services: LoopServices;
+  readonly #record: ContainerRecord;
+  #spec: ContainerSpec;
+
+  constructor(spec: ContainerSpec, services: LoopServices) {
+    this.#spec = spec;
+    this.#services = services;
+    const { containers } = services.pod.status;
+    const initializes =
+      spec.kind !== "ephemeral" &&
+      services.pod.spec.containers.some(({ kind }) => kind === "init" || kind === "sidecar");
+    const fresh = { facts: { state: { waiting: { reason: initializes ? "PodInitializing" : "ContainerCreating" } } } };
+    this.#record = containers[spec.name] = (Object.hasOwn(containers, spec.name) && containers[spec.name]) || fresh;
+  }
+
+  /** As farlet last wrote it. */
+  get spec(): ContainerSpec {
+    return (this.#spec = this.#services.pod.spec.containers.find(({ name }) => name === this.#spec.name) ?? this.#spec);
+  }
+
+  get facts(): ContainerFacts {
+    return this.#record.facts;
+  }
+
+  get isLive(): boolean {
+    return this.#record.live !== undefined;
+  }
+
+  /** Ends what an earlier supervisor left running. Its exit code went with that supervisor. */
+  async recover(): Promise<void> {
+    const { live, facts } = this.#record;
+    if (live === undefined) return;
+    await this.#services.runtime.clear(this.#instance(live));
+    endLog(this.#services.pod.folder.logs(this.spec.name), live);
+    const message = "The container's supervisor ended while it ran.";
+    const startedAt = facts.state.running?.startedAt;
+    this.#ended(live, { exitCode: 137, reason: "ContainerStatusUnknown", message, startedAt });
+  }
+
+  /** Resolves when the container will not be started again. */
+  async run(): Promise<void> {
+    const { pod } = this.#services;
+    while (!this.facts.state.terminated && !pod.isEnding) {
+      await this.#backOff();
+      const launch = await this.#launchable();
+      if (launch) await this.#runOnce(launch);
+    }
+  }
+
+  #instance(number: number): Instance {
+    return { id: `${this.#services.pod.spec.workload.uid}-${this.spec.name}-${number}`, container: this.spec };
+  }
+
+  #update(facts: Partial<ContainerFacts>): void {
+    this.#record.facts = { ...this.facts, ...facts };
+    void this.#services.pod.save();
+  }
+
+  #wait({ reason, message }: Partial<Cause>): void {
+    const { waiting } = this.facts.state;
+    if (waiting?.reason !== reason || waiting?.message !== message)
+      this.#update({ state: { waiting: { reason, message } } });
+  }
+
+  async #backOff(): Promise<void> {
+    const { pod } = this.#services;
+    const { backoffMs = 0 } = this.#record;
+    const sinceEndMs = Date.now() - Date.parse(this.facts.lastState?.terminated?.finishedAt ?? now());
+    const due = performance.now() + backoffMs - Math.max(0, sinceEndMs);
+    const replaced = (): boolean => this.spec.image !== this.facts.image;
+    await pod.changes.until(
+      () => pod.isEnding || replaced(),
+      () => due,
+    );
+    if (replaced()) this.#record.backoffMs = undefined;
+  }
+
+  /** Shows why the container cannot start until it can. Gives undefined if the pod ends first. */
+  async #launchable(): Promise<Launch | undefined> {
+    const { pod } = this.#services;
+    while (!pod.isEnding) {
+      const { launch } = this.spec;
+      if (!("blocked" in launch)) return launch;
+      this.#wait(launch.blocked);
+      await pod.changes.until(() => pod.isEnding || this.spec.launch !== launch);
+    }
+    return undefined;
+  }
+
+  async #runOnce(launch: Launch): Promise<void> {
+    const { pod, runtime, guard } = this.#services;
+    const { restartCount = 0, lastState } = this.facts;
+    const number = lastState?.terminated ? restartCount + 1 : restartCount;
+    const instance = this.#instance(number);
+    const { container } = instance;
+    const identity = {
+      image: container.image,
+      imageID: launch.imageID,
+      containerID: `${pod.spec.runtime.type}://${instance.id}`,
+    };
+    this.#record.live = number;
+    await pod.save();
+
+    let log: LogWriter | undefined;
+    let process: RunningContainer;
+    const startedAt = now();
+    try {
+      log = new LogWriter(pod.folder.logs(container.name), number, pod.spec.logs);
+      process = await runtime.start(instance, launch);
+    } catch (error) {
+      log?.close();
+      await runtime.clear(instance);
+      const message = messageOf(error);
+      pod.event({ type: "Warning", reason: "Failed", message: `Error: ${message}`, container: container.name });
+      if (!(error instanceof StartError)) return this.#retryLater(message);
+      this.#update(identity);
+      return this.#ended(number, { exitCode: 128, reason: "StartError", message });
+    }
+
+    guard.cover(process);
+    const run = new ContainerRun({
+      pod,
+      container,
+      launch,
+      process,
+      log,
+      mayStop: () => this.#services.mayStop(this),
+      report: (health) =>
+        this.#update({ ...identity, ...health, restartCount: number, state: { running: { startedAt } } }),
+    });
+    this.current = run;
+    const exitCode = await run.supervise();
+    const finishedAt = now();
+    this.current = undefined;
+    process.kill();
+    await runtime.clear(instance);
+    await outputEnded(process);
+    log.close();
+    this.#update(identity);
+    this.#ended(number, { exitCode, startedAt, finishedAt }, run.unhealthy);
+  }
+
+  async #retryLater(message: string): Promise<void> {
+    const { pod } = this.#services;
+    this.#record.live = undefined;
+    this.#update({ state: { waiting: { reason: "CreateContainerError", message } } });
+    const due = inSeconds(retrySeconds);
+    await pod.changes.until(
+      () => pod.isEnding,
+      () => due,
+    );
+  }
+
+  /** A container that will run again shows as waiting, so that its end is never taken for the pod's. */
+  #ended(number: number, end: ContainerStateTerminated, unhealthy = false): void {
+    const { pod } = this.#services;
+    const { name, kind, image } = this.spec;
+    const { restartPolicy, restartBackoff, workload } = pod.spec;
+    const terminated = { finishedAt: now(), containerID: this.facts.containerID, ...end };
+    const replaced = (this.facts.image ?? image) !== image;
+    const again = replaced || shouldRestart(kind, restartPolicy, unhealthy ? 1 : end.exitCode);
+    const facts = { restartCount: number, started: false, ready: false, image: this.facts.image ?? image };
+    this.#record.live = undefined;
+    if (!again || (pod.isEnding && !pod.suspended)) return this.#update({ ...facts, state: { terminated } });
+
+    const ranMs = Date.parse(terminated.finishedAt) - Date.parse(end.startedAt ?? terminated.finishedAt);
+    const delayMs = pod.suspended ? 0 : restartDelayMs(restartBackoff, this.#record.backoffMs, ranMs);
+    this.#record.backoffMs = delayMs;
+    const message = `back-off ${formatDelay(delayMs)} restarting failed container=${name} pod=${workload.name}_${workload.namespace}(${workload.uid})`;
+    const waiting =
+      delayMs > 0 && !replaced ? { reason: "CrashLoopBackOff", message } : { reason: "ContainerCreating" };
+    this.#update({ ...facts, state: { waiting }, lastState: { terminated } });
+  }
+}

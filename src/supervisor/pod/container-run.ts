@@ -1,0 +1,181 @@
+import { messageOf } from "../../kube/log.ts";
+import { childController } from "../../kube/time.ts";
+import type { PodEvent } from "../../provider.ts";
+import type { LogStream, LogWriter } from "../logs/log-writer.ts";
+import { runAction, type ActionTarget } from "../probes/actions.ts";
+import { watchProbe } from "../probes/prober.ts";
+import type { ContainerSpec, Launch, ProbeKind } from "../protocol/pod-folder.ts";
+import type { RunningContainer } from "../runtimes/runtime.ts";
+import { inSeconds } from "./changes.ts";
+import type { PodState } from "./pod-state.ts";
+
+/** What a container has between SIGTERM and SIGKILL even when its hook has used up the grace period. */
+const shortestGraceSeconds = 2;
+
+export interface RunOptions {
+  pod: PodState;
+  /** As it was when this run began. */
+  container: ContainerSpec;
+  launch: Launch;
+  process: RunningContainer;
+  log: LogWriter;
+  /** Resolves when a sidecar's turn to stop has come. */
+  mayStop(): Promise<void>;
+  report: (health: { started: boolean; ready: boolean }) => void;
+}
+
+export interface Attachment {
+  output(stream: LogStream, chunk: Buffer): void;
+}
+
+/** One run of a container, from its first output to its exit: hooks, probes, and the way that it is stopped. */
+export class ContainerRun {
+  readonly process: RunningContainer;
+  readonly container: ContainerSpec;
+  readonly attachments = new Set<Attachment>();
+  /** It was stopped for a failed probe, which makes even an exit with 0 a reason to restart. */
+  unhealthy = false;
+  readonly #options: RunOptions;
+  readonly #target: ActionTarget;
+  readonly #alive = childController();
+  /** Ends the probes that could stop it, once it is stopping anyway. */
+  readonly #wanted = childController(this.#alive.signal);
+  #killAt = Infinity;
+
+  constructor(options: RunOptions) {
+    const { pod, container, launch, process, log } = options;
+    this.#options = options;
+    this.process = process;
+    this.container = container;
+    this.#target = { process, podIP: pod.spec.podIP, ports: container.ports ?? [], env: launch.env };
+    for (const stream of ["stdout", "stderr"] as const) {
+      process[stream]?.on("data", (chunk: Buffer) => {
+        log.write(stream, chunk);
+        for (const attachment of this.attachments) attachment.output(stream, chunk);
+      });
+    }
+    void process.exited.then(() => {
+      this.#alive.abort();
+      pod.changes.notify();
+    });
+  }
+
+  get hasExited(): boolean {
+    return this.#alive.signal.aborted;
+  }
+
+  /** Resolves with the exit code. */
+  async supervise(): Promise<number> {
+    const stopping = this.#stopWhenDue();
+    if (await this.#postStart()) void this.#probe();
+    await stopping;
+    return this.process.exited;
+  }
+
+  #event(type: PodEvent["type"], reason: string, message: string): void {
+    this.#options.pod.event({ type, reason, message, container: this.container.name });
+  }
+
+  #stopWithin(seconds = this.#options.pod.spec.terminationGracePeriodSeconds): void {
+    this.#killAt = Math.min(this.#killAt, inSeconds(seconds));
+    this.#options.pod.changes.notify();
+  }
+
+  async #postStart(): Promise<boolean> {
+    const hook = this.container.lifecycle?.postStart;
+    try {
+      if (hook) await runAction(hook, this.#target, { purpose: "hook", signal: this.#wanted.signal });
+      return true;
+    } catch (error) {
+      if (this.#wanted.signal.aborted) return false;
+      this.#event("Warning", "FailedPostStartHook", `PostStartHook failed: ${messageOf(error)}`);
+      this.#stopWithin();
+      return false;
+    }
+  }
+
+  async #probe(): Promise<void> {
+    const { probes, name } = this.container;
+    const { report } = this.#options;
+    const startedAt = performance.now();
+    const watch = (kind: ProbeKind, signal: AbortSignal, onVerdict: (healthy: boolean) => void): Promise<void> =>
+      watchProbe({
+        kind,
+        probe: probes[kind],
+        target: this.#target,
+        startedAt,
+        signal,
+        onVerdict,
+        onFailure: (message) => this.#event("Warning", "Unhealthy", message),
+      });
+    const fail = (kind: ProbeKind): void => {
+      this.#event("Normal", "Killing", `Container ${name} failed ${kind} probe, will be restarted`);
+      this.unhealthy = true;
+      this.#stopWithin(probes[kind]?.terminationGracePeriodSeconds);
+    };
+
+    if (probes.startup) {
+      report({ started: false, ready: false });
+      const starting = childController(this.#wanted.signal);
+      let passed = false;
+      await watch("startup", starting.signal, (healthy) => {
+        passed = healthy;
+        starting.abort();
+        if (!healthy) fail("startup");
+      });
+      if (!passed) return;
+    }
+    if (this.hasExited) return;
+    report({ started: true, ready: !probes.readiness });
+    await Promise.all([
+      watch("liveness", this.#wanted.signal, (healthy) => healthy || fail("liveness")),
+      watch("readiness", this.#alive.signal, (ready) => report({ started: true, ready })),
+    ]);
+  }
+
+  async #stopWhenDue(): Promise<void> {
+    const { pod } = this.#options;
+    const { changes } = pod;
+    const { name, image, lifecycle } = this.container;
+    const outdated = (): boolean => pod.spec.containers.some((other) => other.name === name && other.image !== image);
+    await changes.until(() => this.hasExited || pod.isEnding || this.#killAt < Infinity || outdated());
+    if (this.hasExited) return;
+    this.#wanted.abort();
+    if (!pod.isEnding && this.#killAt === Infinity) {
+      this.#event("Normal", "Killing", `Container ${name} definition changed, will be restarted`);
+      this.#stopWithin();
+    }
+
+    const killAt = (): number => Math.min(this.#killAt, pod.killAt ?? Infinity);
+    const withinGrace = async (step: Promise<void>): Promise<void> => {
+      let done = false;
+      void step.then(() => {
+        done = true;
+        changes.notify();
+      });
+      await changes.until(() => done || this.hasExited, killAt);
+    };
+    if (lifecycle?.preStop && killAt() > performance.now()) await withinGrace(this.#preStop());
+    if (pod.isEnding) await withinGrace(this.#options.mayStop());
+    if (this.hasExited) return;
+
+    this.process.signal("SIGTERM");
+    const earliest = inSeconds(shortestGraceSeconds);
+    await changes.until(
+      () => this.hasExited,
+      () => Math.max(earliest, killAt()),
+    );
+    if (!this.hasExited) this.process.kill();
+  }
+
+  async #preStop(): Promise<void> {
+    try {
+      await runAction(this.container.lifecycle?.preStop ?? {}, this.#target, {
+        purpose: "hook",
+        signal: this.#alive.signal,
+      });
+    } catch (error) {
+      if (!this.hasExited) this.#event("Warning", "FailedPreStopHook", `PreStopHook failed: ${messageOf(error)}`);
+    }
+  }
+}

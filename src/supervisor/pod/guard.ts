@@ -1,0 +1,30 @@
+import { spawn } from "node:child_process";
+import type { Writable } from "node:stream";
+
+/** Each line names the process groups that are running. The input ends when the supervisor does, however it dies. */
+const script = `while read -r line; do groups=$line; done; for group in $groups; do kill -s KILL -- "-$group"; done`;
+
+/** Kills the containers of a supervisor that was itself killed, also while farlet is down. */
+export class Guard {
+  readonly #groups = new Set<number>();
+  readonly #input: Writable | undefined;
+
+  constructor() {
+    const shell = spawn("/bin/sh", ["-c", script, "farlet-guard"], {
+      detached: true,
+      stdio: ["pipe", "ignore", "ignore"],
+      env: {},
+    });
+    // Without it, the next supervisor still clears what is left.
+    shell.on("error", () => {}).unref();
+    this.#input = shell.stdin?.on("error", () => {});
+  }
+
+  /** Covers a process group until its leader has exited. */
+  cover({ pid, exited }: { pid: number; exited: Promise<unknown> }): void {
+    const tell = (): void => void this.#input?.write(`${[...this.#groups].join(" ")}\n`);
+    this.#groups.add(pid);
+    tell();
+    void exited.then(() => this.#groups.delete(pid)).then(tell);
+  }
+}

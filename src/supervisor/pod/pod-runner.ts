@@ -1,0 +1,107 @@
+import type { ContainerSpec } from "../protocol/pod-folder.ts";
+import type { Runtime } from "../runtimes/runtime.ts";
+import { ContainerLoop } from "./container-loop.ts";
+import type { ContainerRun } from "./container-run.ts";
+import { Guard } from "./guard.ts";
+import type { PodState } from "./pod-state.ts";
+
+const deadlineExceeded = {
+  reason: "DeadlineExceeded",
+  message: "Pod was active on the node longer than the specified deadline",
+};
+
+/** The life of one pod: init containers in order, then the others, and sidecars stopped last and in reverse. */
+export class PodRunner {
+  readonly #pod: PodState;
+  readonly #runtime: Runtime;
+  readonly #guard = new Guard();
+  readonly #loops = new Map<string, ContainerLoop>();
+  readonly #running: Promise<void>[] = [];
+
+  constructor(pod: PodState, runtime: Runtime) {
+    this.#pod = pod;
+    this.#runtime = runtime;
+    for (const container of pod.spec.containers) this.#add(container);
+  }
+
+  /** Throws, in words for the user, unless the container is running. */
+  runningContainer(name: string): ContainerRun {
+    const run = this.#loops.get(name)?.current;
+    if (!run || run.hasExited) throw new Error(`container ${name} is not running`);
+    return run;
+  }
+
+  /** Resolves once nothing runs and that is recorded. */
+  async run(): Promise<void> {
+    const pod = this.#pod;
+    await Promise.all(Array.from(this.#loops.values(), (loop) => loop.recover()));
+    if (pod.status.failure) pod.stop(0);
+    const overdue = this.#enforceDeadline();
+    const debugging = this.#runEphemeral();
+    if (await this.#initialize()) await Promise.all(this.#ofKind("regular").map((loop) => loop.run()));
+    if (!pod.isEnding) pod.stop(pod.spec.terminationGracePeriodSeconds);
+    await debugging;
+    await Promise.all(this.#running);
+    if (await overdue) pod.status.failure = deadlineExceeded;
+    pod.status.finished = !pod.suspended;
+    await pod.save();
+  }
+
+  #add(container: ContainerSpec): ContainerLoop {
+    const mayStop = (loop: ContainerLoop): Promise<void> => this.#turnToStop(loop);
+    const loop = new ContainerLoop(container, { pod: this.#pod, runtime: this.#runtime, guard: this.#guard, mayStop });
+    this.#loops.set(container.name, loop);
+    return loop;
+  }
+
+  #ofKind(...kinds: ContainerSpec["kind"][]): ContainerLoop[] {
+    return [...this.#loops.values()].filter(({ spec }) => kinds.includes(spec.kind));
+  }
+
+  /** Gives false if the other containers will never start. */
+  async #initialize(): Promise<boolean> {
+    const pod = this.#pod;
+    for (const loop of this.#ofKind("init", "sidecar")) {
+      if (loop.spec.kind === "sidecar") {
+        this.#running.push(loop.run());
+        await pod.changes.until(() => loop.facts.started || pod.isEnding);
+      } else {
+        await loop.run();
+        if (loop.facts.state.terminated?.exitCode !== 0) return false;
+      }
+    }
+    return true;
+  }
+
+  async #runEphemeral(): Promise<void> {
+    const pod = this.#pod;
+    const added = (): ContainerSpec | undefined => pod.spec.containers.find(({ name }) => !this.#loops.has(name));
+    for (const loop of this.#ofKind("ephemeral")) this.#running.push(loop.run());
+    while (!pod.isEnding) {
+      const container = added();
+      if (container) this.#running.push(this.#add(container).run());
+      else await pod.changes.until(() => pod.isEnding || added());
+    }
+  }
+
+  /** Resolves when the pod begins to end, with whether its deadline was the cause. */
+  async #enforceDeadline(): Promise<boolean> {
+    const pod = this.#pod;
+    const origin = performance.now() - (Date.now() - pod.status.startedAt);
+    await pod.changes.until(
+      () => pod.isEnding,
+      () => origin + (pod.spec.activeDeadlineSeconds ?? Infinity) * 1000,
+    );
+    if (pod.isEnding) return false;
+    pod.event({ type: "Normal", ...deadlineExceeded });
+    pod.stop(pod.spec.terminationGracePeriodSeconds);
+    return true;
+  }
+
+  #turnToStop(loop: ContainerLoop): Promise<void> {
+    if (loop.spec.kind !== "sidecar") return Promise.resolve();
+    const sidecars = this.#ofKind("sidecar");
+    const first = [...this.#ofKind("init", "regular"), ...sidecars.slice(sidecars.indexOf(loop) + 1)];
+    return this.#pod.changes.until(() => first.every(({ isLive }) => !isLive));
+  }
+}

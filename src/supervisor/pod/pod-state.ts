@@ -1,0 +1,134 @@
+import { readVersioned, writeFileAtomic } from "../../host/files.ts";
+import { messageOf } from "../../kube/log.ts";
+import { sleep } from "../../kube/time.ts";
+import type { PodEvent } from "../../provider.ts";
+import type { PodFolder, StopRequest, SupervisorSpec, SupervisorStatus } from "../protocol/pod-folder.ts";
+import { Changes, inSeconds } from "./changes.ts";
+
+export interface Observer {
+  status(status: SupervisorStatus): void;
+  event(event: PodEvent): void;
+}
+
+const maxWaitingEvents = 32;
+
+function readSpec(folder: PodFolder): SupervisorSpec {
+  const spec = readVersioned<SupervisorSpec>(folder.spec, 1);
+  if (!spec) throw new Error(`${folder.spec} does not exist`);
+  return spec;
+}
+
+function readStatus(folder: PodFolder, spec: SupervisorSpec): SupervisorStatus {
+  const fresh: SupervisorStatus = { version: 1, startedAt: Date.now(), containers: {}, finished: false };
+  try {
+    const stored = readVersioned<SupervisorStatus>(folder.status, 1);
+    if (stored) return stored;
+    for (const [name, facts] of Object.entries(spec.resume ?? {})) {
+      // What init containers prepared went with the lost workload, so they run again.
+      if (spec.containers.find((container) => container.name === name)?.kind === "init") continue;
+      fresh.containers[name] = { facts, live: facts.state.running && (facts.restartCount ?? 0) };
+    }
+  } catch (error) {
+    // Nobody can tell any more what has run, so nothing may run again.
+    fresh.failure = { reason: "StateDamaged", message: messageOf(error) };
+  }
+  return fresh;
+}
+
+/** What the pod should be and what it is, each kept in step with its file. */
+export class PodState {
+  readonly folder: PodFolder;
+  readonly changes = new Changes();
+  readonly status: SupervisorStatus;
+  readonly #observers = new Set<Observer>();
+  readonly #waitingEvents: PodEvent[] = [];
+  spec: SupervisorSpec;
+  /** When the grace period ends. Set once no container may start any more. */
+  killAt: number | undefined;
+  /** The supervisor is leaving a pod that another may take up again, as when its host shuts down. */
+  suspended = false;
+  #saving: Promise<void> | undefined;
+
+  constructor(folder: PodFolder) {
+    this.folder = folder;
+    this.spec = readSpec(folder);
+    this.status = readStatus(folder, this.spec);
+    this.#readStopRequest();
+  }
+
+  get isEnding(): boolean {
+    return this.killAt !== undefined;
+  }
+
+  /** A file that cannot be read leaves the last good one in force. */
+  reload(): void {
+    try {
+      this.#readStopRequest();
+      this.spec = readSpec(this.folder);
+    } catch {
+      return;
+    }
+    this.changes.notify();
+  }
+
+  /** A later call can shorten the grace period, but not extend it. */
+  stop(gracePeriodSeconds: number): void {
+    this.suspended = false;
+    this.#endWithin(gracePeriodSeconds);
+  }
+
+  suspend(gracePeriodSeconds: number): void {
+    if (!this.isEnding) this.suspended = true;
+    this.#endWithin(gracePeriodSeconds);
+  }
+
+  /** Call after each change of `status`. Resolves once it is on disk; a full disk is waited out. */
+  save(): Promise<void> {
+    this.changes.notify();
+    return (this.#saving ??= this.#flush());
+  }
+
+  event(event: PodEvent): void {
+    for (const observer of this.#observers) observer.event(event);
+    if (this.#observers.size === 0 && this.#waitingEvents.push(event) > maxWaitingEvents) this.#waitingEvents.shift();
+  }
+
+  observe(observer: Observer): () => void {
+    this.#observers.add(observer);
+    observer.status(this.status);
+    for (const event of this.#waitingEvents.splice(0)) observer.event(event);
+    return () => this.#observers.delete(observer);
+  }
+
+  #endWithin(seconds: number): void {
+    this.killAt = Math.min(this.killAt ?? Infinity, inSeconds(seconds));
+    this.changes.notify();
+  }
+
+  #readStopRequest(): void {
+    const request = readVersioned<StopRequest>(this.folder.stop, 1);
+    if (request) this.stop(request.gracePeriodSeconds);
+  }
+
+  async #flush(): Promise<void> {
+    // Changes of one turn of the event loop share a write.
+    await new Promise(setImmediate);
+    for (let warned = false; ; warned = true) {
+      const failure = this.#write();
+      for (const observer of this.#observers) observer.status(this.status);
+      if (failure === undefined) break;
+      if (!warned) this.event({ type: "Warning", reason: "FailedToSaveState", message: failure });
+      await sleep(1000);
+    }
+    this.#saving = undefined;
+  }
+
+  #write(): string | undefined {
+    try {
+      writeFileAtomic(this.folder.status, JSON.stringify(this.status));
+      return undefined;
+    } catch (error) {
+      return messageOf(error);
+    }
+  }
+}

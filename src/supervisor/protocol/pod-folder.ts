@@ -1,0 +1,102 @@
+/**
+ * What farlet and a supervisor tell each other through the pod's folder. A supervisor outlives upgrades of farlet:
+ * fields may be added, and any other change needs a new version that is read beside this one.
+ */
+import { join } from "node:path";
+import type { Container, Probe } from "../../kube/types.ts";
+import type { Cause, ContainerFacts, ResolvedContainer, Workload } from "../../provider.ts";
+
+export const formatVersion = 1;
+
+export interface PodFolder {
+  path: string;
+  /** Written by farlet. */
+  spec: string;
+  stop: string;
+  /** Written by the supervisor. */
+  status: string;
+  /** The supervisor's own standard error. */
+  errors: string;
+  logs(container: string): string;
+}
+
+export const channelSocket = "channel.sock";
+export const supervisorLock = "lock";
+
+export function podFolder(path: string): PodFolder {
+  return {
+    path,
+    spec: join(path, "spec.json"),
+    stop: join(path, "stop.json"),
+    status: join(path, "status.json"),
+    errors: join(path, "supervisor.log"),
+    logs: (container) => join(path, "logs", container),
+  };
+}
+
+export interface SupervisorSpec {
+  version: 1;
+  workload: Workload;
+  runtime: RuntimeSpec;
+  podIP: string;
+  hostname: string;
+  restartPolicy: string;
+  terminationGracePeriodSeconds: number;
+  activeDeadlineSeconds?: number;
+  restartBackoff: { initialMs: number; maxMs: number };
+  logs: LogLimits;
+  /** Init containers first, in their order. */
+  containers: ContainerSpec[];
+  /** What the API recorded of a workload that was lost, from which this one goes on counting. */
+  resume?: Record<string, ContainerFacts>;
+}
+
+export type RuntimeSpec = { type: "process"; path: string };
+
+export interface LogLimits {
+  maxFileBytes: number;
+  maxFiles: number;
+}
+
+export interface ContainerSpec extends Pick<Container, "lifecycle" | "ports"> {
+  name: string;
+  kind: "init" | "sidecar" | "regular" | "ephemeral";
+  image: string;
+  /** What to run, or why it cannot start now. A running container is not disturbed by either. */
+  launch: Launch | { blocked: Cause };
+  probes: Partial<Record<ProbeKind, Probe>>;
+  stdin?: boolean;
+  stdinOnce?: boolean;
+}
+
+export type ProbeKind = "startup" | "liveness" | "readiness";
+
+export interface Launch {
+  argv: string[];
+  env: ResolvedContainer["env"];
+  workingDir?: string;
+  imageID: string;
+}
+
+export interface StopRequest {
+  version: 1;
+  gracePeriodSeconds: number;
+}
+
+export interface SupervisorStatus {
+  version: 1;
+  /** When the first supervisor of this pod began, in milliseconds. */
+  startedAt: number;
+  containers: Record<string, ContainerRecord>;
+  failure?: Cause;
+  /** Nothing of the pod runs or will run again, and the supervisor exits. */
+  finished: boolean;
+}
+
+export interface ContainerRecord {
+  facts: ContainerFacts;
+  /** Set before an instance is started and until its end is recorded, so that none is ever started twice. */
+  live?: number;
+  /** The wait before the next restart. */
+  backoffMs?: number;
+}

@@ -1,0 +1,47 @@
+import type { Readable, Writable } from "node:stream";
+import type { TerminalSize } from "../../provider.ts";
+import type { ContainerSpec, Launch } from "../protocol/pod-folder.ts";
+
+/** Runs containers on this host. The supervisor decides when; a runtime knows how. */
+export interface Runtime {
+  /** Throws a `StartError` if the container itself is at fault. Any other throw means that nothing ran, and is retried. */
+  start(instance: Instance, launch: Launch): Promise<RunningContainer>;
+  /** Ends whatever is left of an instance, also of one that an earlier supervisor started. */
+  clear(instance: Instance): Promise<void>;
+}
+
+/** One run of a container. */
+export interface Instance {
+  /** Unique on this host, and the same for every supervisor of the pod. */
+  id: string;
+  container: ContainerSpec;
+}
+
+export interface Child {
+  readonly pid: number;
+  readonly stdin: Writable | undefined;
+  readonly stdout: Readable;
+  /** Undefined with a terminal. */
+  readonly stderr: Readable | undefined;
+  /** The exit code; death by signal N is 128 + N. */
+  readonly exited: Promise<number>;
+  /** Ends it and what it started. */
+  kill(): void;
+  resize?(size: TerminalSize): void;
+}
+
+export interface RunningContainer extends Child {
+  /** Reaches the main process alone. */
+  signal(signal: NodeJS.Signals): void;
+  exec(argv: string[], options: ExecOptions): Promise<Child>;
+}
+
+export interface ExecOptions {
+  stdin: boolean;
+  tty: boolean;
+}
+
+/** The command cannot be run, for example because there is no such program. It counts as an exit with code 128. */
+export class StartError extends Error {
+  override readonly name = "StartError";
+}
