@@ -48,8 +48,8 @@ export async function serveExec(
 export async function serveAttach(channel: Channel, request: StreamRequest, run: ContainerRun): Promise<void> {
   const { process, container } = run;
   const closeInput = (): void => {
- if (request.stdin && container.stdinOnce) process.stdin?.end();
- };
+    if (request.stdin && container.stdinOnce) process.stdin?.end();
+  };
   const detached = new Promise<void>((resolve) => {
     // Input that stays open for the next caller gives the container no reason to end, so this caller is done.
     channel.receiver = inputTo(process, container.stdinOnce ? closeInput : resolve);

@@ -6,7 +6,7 @@ import { findPrograms } from "../../../src/dev/programs/find.ts";
 import { etcd, kubernetesClient, kubernetesServer } from "../../../src/dev/programs/pins.ts";
 import { issueCertificate, startControlPlane, type KeyPair } from "../../../src/testing.ts";
 import { cluster, ownCluster, temporaryDir } from "../../support/cluster.ts";
-import { processesNaming } from "./processes.ts";
+import { processesNaming } from "../../support/processes.ts";
 
 const read = (dir: string, path: string) => readFileSync(join(dir, "control-plane", path), "utf8");
 const portsOf = (dir: string): Record<string, number> => JSON.parse(read(dir, "cluster.json")).ports;

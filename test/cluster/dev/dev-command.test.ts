@@ -8,7 +8,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { isAlive } from "../../../src/host/process-identity.ts";
 import { stopSupervisors } from "../../../src/supervised/shutdown.ts";
 import { temporaryDir } from "../../support/cluster.ts";
-import { processesNaming, withDescendants } from "./processes.ts";
+import { processesNaming, withDescendants } from "../../support/processes.ts";
 
 const main = fileURLToPath(new URL("../../../dist/cli/main.js", import.meta.url));
 const greeting = "Hello from pod hello on node host";

@@ -1,5 +1,5 @@
 import { readdirSync, readFileSync } from "node:fs";
-import { identify, readStat, type ProcessIdentity } from "../../../src/host/process-identity.ts";
+import { identify, readStat, type ProcessIdentity } from "../../src/host/process-identity.ts";
 
 function allProcesses() {
   return readdirSync("/proc").map(Number).filter(Number.isInteger);

@@ -1,0 +1,4 @@
+providers:
+  - type: ./timer-provider.js
+    node: timers
+    taints: []
