@@ -12,7 +12,8 @@ import { startControlPlane } from "../dist/testing.js";
 
 const [podCount = 2000, nodeCount = 40] = process.argv.slice(2).map(Number);
 const dir = mkdtempSync(join(tmpdir(), "farlet-bench-"));
-const { kubeconfig, stop } = await startControlPlane({ dir, components: [] });
+const plane = await startControlPlane({ dir, components: [] });
+const { kubeconfig } = plane;
 const client = new KubeClient(await loadConnection({ kubeconfig }), { log });
 const watching = new AbortController();
 let farlet;
@@ -57,6 +58,6 @@ try {
   watching.abort();
   await farlet?.stop();
   client.close();
-  await stop();
+  await plane.stop();
   rmSync(dir, { recursive: true, force: true });
 }

@@ -7,6 +7,8 @@ metadata:
     farlet.io/example: hello
 spec:
   restartPolicy: Never
+  # The runtime `process` mounts nothing, and would warn of the token that every pod gets.
+  automountServiceAccountToken: false
   # A farlet node is tainted, so that only pods that ask for it land there.
   tolerations:
     - key: virtual-kubelet.io/provider

@@ -44,13 +44,13 @@ export interface ProviderContext<Options = unknown> {
   /** Aborts when farlet stops. End timers and connections then, and leave workloads running. */
   readonly signal: AbortSignal;
   /** Announces a node, or replaces what was said of it. May be called at any time. */
-  setNode(node: NodeDescription): void;
+  setNode(this: void, node: NodeDescription): void;
   /** Deletes a node and its Lease from the cluster. */
-  removeNode(name: string): void;
+  removeNode(this: void, name: string): void;
   /** Replaces what is known of a pod. Cheap: farlet merges reports and writes only what changed. */
-  report(uid: string, facts: PodFacts): void;
+  report(this: void, uid: string, facts: PodFacts): void;
   /** Records an event on a pod. Repeats are merged. */
-  event(uid: string, event: PodEvent): void;
+  event(this: void, uid: string, event: PodEvent): void;
 }
 
 export interface PodEvent {
@@ -112,7 +112,11 @@ export interface PodContext {
    * A container's environment, command and arguments as the kubelet would give them. Throws a `WaitingError` while a
    * ConfigMap, Secret or key that it needs is missing. `podIPs` defaults to those last reported, or else the node's.
    */
-  resolveContainer(container: Container, options?: { podIPs?: readonly string[] }): Promise<ResolvedContainer>;
+  resolveContainer(
+    this: void,
+    container: Container,
+    options?: { podIPs?: readonly string[] },
+  ): Promise<ResolvedContainer>;
 }
 
 export interface ResolvedContainer {

@@ -14,9 +14,11 @@ export async function liveNodes(client: KubeClient, since: number, signal: Abort
 
 /** Done, with a sentence for the user, once all are Ready. */
 export function judgeNodes(nodes: Node[]): Verdict<string> {
-  for (const { metadata, status } of nodes) {
+  for (const { metadata, spec, status } of nodes) {
     const ready = status?.conditions?.find(({ type }) => type === "Ready");
-    if (ready?.status === "True") continue;
+    // A new Node is tainted until the controller manager has seen it Ready, and the scheduler would say so.
+    const tainted = spec?.taints?.some(({ key }) => key === "node.kubernetes.io/not-ready");
+    if (ready?.status === "True" && !tainted) continue;
     return {
       waiting: [`node ${metadata?.name} is not Ready`, ready?.reason, ready?.message].filter(Boolean).join(": "),
     };

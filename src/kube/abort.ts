@@ -1,4 +1,4 @@
-import { longestTimerMs } from "./time.ts";
+import { setMaxListeners } from "node:events";
 
 const followers = new WeakMap<AbortSignal, Set<() => void>>();
 
@@ -22,20 +22,19 @@ function follow(signal: AbortSignal): Set<() => void> {
   return listeners;
 }
 
-/** `sleep` for a signal that many share. */
-export function pause(ms: number, signal: AbortSignal): Promise<void> {
-  return new Promise((resolve) => {
-    if (signal.aborted) return resolve();
-    const timer = setTimeout(end, Math.min(ms, longestTimerMs));
-    const unfollow = onAbort(signal, end);
-    function end(): void {
-      clearTimeout(timer);
-      unfollow();
-      resolve();
-    }
-  });
-}
-
 export function untilAborted(signal: AbortSignal): Promise<void> {
   return new Promise((resolve) => (signal.aborted ? resolve() : onAbort(signal, resolve)));
+}
+
+/** A controller that also aborts with `parent`, and lets go of it once aborted. Any number may listen to it. */
+export function childController(parent?: AbortSignal): AbortController {
+  const controller = new AbortController();
+  setMaxListeners(0, controller.signal);
+  if (parent?.aborted) controller.abort(parent.reason);
+  else
+    onAbort(
+      controller.signal,
+      onAbort(parent, () => controller.abort(parent?.reason)),
+    );
+  return controller;
 }

@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { pause, untilAborted } from "./abort.ts";
+import { untilAborted } from "./abort.ts";
 import type { KubeClient } from "./client.ts";
 import { ApiError, isConflict, isNotFound } from "./errors.ts";
 import { FailureLog } from "./failure-log.ts";
@@ -8,7 +8,7 @@ import { type Logger, messageOf } from "./log.ts";
 import { isDnsSubdomain } from "./names.ts";
 import { RecentMap } from "./recent-map.ts";
 import { events } from "./resources.ts";
-import { backoffMs, timestamp } from "./time.ts";
+import { backoffMs, sleep, timestamp } from "./time.ts";
 import type { Event, ObjectReference } from "./types.ts";
 
 export interface EventRecorderOptions {
@@ -150,7 +150,7 @@ export class EventRecorder {
         this.#failureLog.failed(error);
         if (error instanceof ApiError && error.code < 500) return;
       }
-      if (attempt < maxAttempts) await pause(backoffMs({ initialMs: 500, maxMs: 2000 }, attempt), signal);
+      if (attempt < maxAttempts) await sleep(backoffMs({ initialMs: 500, maxMs: 2000 }, attempt), signal);
     }
   }
 

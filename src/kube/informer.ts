@@ -1,10 +1,9 @@
-import { pause } from "./abort.ts";
 import type { KubeClient, Selection } from "./client.ts";
 import { ApiError, isGone, isVersionTooLarge } from "./errors.ts";
 import { FailureLog } from "./failure-log.ts";
 import { type Logger, messageOf } from "./log.ts";
 import type { ObjectRef, Resource } from "./resources.ts";
-import { backoffMs } from "./time.ts";
+import { backoffMs, sleep } from "./time.ts";
 import type { KubeObject } from "./types.ts";
 
 export interface InformerOptions<T> extends Selection {
@@ -73,14 +72,14 @@ export class Informer<T extends KubeObject> {
       try {
         if (mustList) await this.#list(signal);
         mustList = false;
-        if (!(await this.#watch(signal))) await pause(backoffMs(backoff, ++this.#failures), signal);
+        if (!(await this.#watch(signal))) await sleep(backoffMs(backoff, ++this.#failures), signal);
       } catch (error) {
         if (signal.aborted) break;
         if (isGone(error) || isVersionTooLarge(error)) mustList = true;
         else this.#failureLog.failed(error);
         this.#notify(() => this.#options.onError?.(error));
         const askedMs = Math.min(longestRetryAfterMs, (error instanceof ApiError && error.retryAfterMs) || 0);
-        await pause(askedMs + backoffMs(backoff, ++this.#failures), signal);
+        await sleep(askedMs + backoffMs(backoff, ++this.#failures), signal);
       }
     }
     this.#failureLog.close();

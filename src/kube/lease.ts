@@ -1,10 +1,9 @@
-import { pause } from "./abort.ts";
 import type { KubeClient, RequestOptions } from "./client.ts";
 import { isConflict, isNotFound } from "./errors.ts";
 import { FailureLog } from "./failure-log.ts";
 import { type Logger, messageOf } from "./log.ts";
 import { leases, type ObjectRef } from "./resources.ts";
-import { backoffMs, microTimestamp } from "./time.ts";
+import { backoffMs, microTimestamp, sleep } from "./time.ts";
 import type { Lease, OwnerReference } from "./types.ts";
 
 export interface LeaseOptions {
@@ -73,7 +72,7 @@ export class LeaseHolder {
       } catch (error) {
         waitMs = this.#failed(error, ++failures, signal);
       }
-      await pause(waitMs, signal);
+      await sleep(waitMs, signal);
     }
     this.#failureLog.close();
     signal.throwIfAborted();
@@ -86,7 +85,7 @@ export class LeaseHolder {
   ): Promise<void> {
     try {
       for (let failures = 0, waitMs = this.#untilRenewalMs(); ;) {
-        await pause(waitMs, signal);
+        await sleep(waitMs, signal);
         if (signal.aborted) return;
         try {
           await this.#renew(ownerReferences?.(), signal);

@@ -1,4 +1,4 @@
-import { setMaxListeners } from "node:events";
+import { onAbort } from "./abort.ts";
 
 /** Node.js fires a longer timer at once. */
 export const longestTimerMs = 2 ** 31 - 1;
@@ -10,10 +10,10 @@ export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
     const timer = setTimeout(end, Math.min(ms, longestTimerMs));
     function end(): void {
       clearTimeout(timer);
-      signal?.removeEventListener("abort", end);
+      unfollow();
       resolve();
     }
-    signal?.addEventListener("abort", end);
+    const unfollow = onAbort(signal, end);
   });
 }
 
@@ -39,17 +39,16 @@ export async function withDeadline<T>(
       controller.abort(reason);
     };
   });
-  const follow = (): void => abort(parent?.reason);
   const timer = setTimeout(
     () => abort(new DeadlineError(`no answer within ${ms / 1000} s`)),
     Math.min(ms, longestTimerMs),
   );
-  parent?.addEventListener("abort", follow);
+  const unfollow = onAbort(parent, () => abort(parent?.reason));
   try {
     return await Promise.race([aborted, work(controller.signal)]);
   } finally {
     clearTimeout(timer);
-    parent?.removeEventListener("abort", follow);
+    unfollow();
   }
 }
 
@@ -71,17 +70,4 @@ export function timestamp(ms: number): string {
 /** A `MicroTime`, which must have exactly six decimals. */
 export function microTimestamp(ms: number): string {
   return `${new Date(ms).toISOString().slice(0, -1)}000Z`;
-}
-
-/** A controller that also aborts with `parent`, and lets go of it once aborted. Any number may listen to it. */
-export function childController(parent?: AbortSignal): AbortController {
-  const controller = new AbortController();
-  setMaxListeners(0, controller.signal);
-  if (parent?.aborted) controller.abort(parent.reason);
-  else if (parent) {
-    const follow = (): void => controller.abort(parent.reason);
-    parent.addEventListener("abort", follow);
-    controller.signal.addEventListener("abort", () => parent.removeEventListener("abort", follow));
-  }
-  return controller;
 }

@@ -3,7 +3,8 @@ import { KubeClient } from "../kube/client.ts";
 import { loadConnection } from "../kube/connection.ts";
 import { EventRecorder } from "../kube/event-recorder.ts";
 import type { Logger } from "../kube/log.ts";
-import { childController, withDeadline } from "../kube/time.ts";
+import { childController, untilAborted } from "../kube/abort.ts";
+import { withDeadline } from "../kube/time.ts";
 import { version } from "../version.ts";
 import { readClusterId, waitForCluster } from "./cluster-identity.ts";
 import { NodeRegistry } from "./node/node-registry.ts";
@@ -43,7 +44,7 @@ export function run(config: Config | Promise<Config>, log: Logger): Running {
   const started = Promise.resolve(config).then((resolved) => startParts(resolved, log, lifetime));
   const done = (async (): Promise<void> => {
     await started.catch((error: unknown) => lifetime.fail(error));
-    if (!signal.aborted) await new Promise((resolve) => signal.addEventListener("abort", resolve));
+    await untilAborted(signal);
     for (const cleanUp of cleanUps) await cleanUp();
     if (signal.reason !== stopped) throw signal.reason as Error;
   })();

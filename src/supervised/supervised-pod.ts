@@ -1,7 +1,8 @@
 import { existsSync, mkdirSync } from "node:fs";
 import { readIfExists, readVersioned, writeFileAtomic } from "../host/files.ts";
 import { messageOf } from "../kube/log.ts";
-import { backoffMs, childController, sleep } from "../kube/time.ts";
+import { childController } from "../kube/abort.ts";
+import { backoffMs, sleep } from "../kube/time.ts";
 import type { PodFacts, ProviderContext, StopOptions, Workload } from "../provider.ts";
 import { Channel } from "../supervisor/protocol/channel.ts";
 import {
@@ -113,14 +114,11 @@ export class SupervisedPod {
         if (message.type === "event") this.#context.event(this.workload.uid, message.event);
       },
     });
-    const leave = (): void => channel.destroy();
-    signal.addEventListener("abort", leave);
-    if (signal.aborted) leave();
+    channel.endWith(signal);
     channel.send({ type: "watch", version: formatVersion });
     this.#channel = channel;
     await channel.closed;
     this.#channel = undefined;
-    signal.removeEventListener("abort", leave);
   }
 
   #report(status: SupervisorStatus): void {

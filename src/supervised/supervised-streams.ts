@@ -36,9 +36,7 @@ export async function relayStreams(
       if (outcome !== undefined) channel.destroy();
     },
   });
-  const leave = (): void => channel.destroy();
-  signal.addEventListener("abort", leave);
-  if (signal.aborted) leave();
+  channel.endWith(signal);
 
   const request: Request = { ...target, stdin: !!stdin, stdout: !!stdout, stderr: !!stderr, tty: !!terminal };
   channel.send({ ...request, version: formatVersion });
@@ -49,10 +47,9 @@ export async function relayStreams(
     );
   void (async (): Promise<void> => {
     for await (const size of terminal ?? []) if (!channel.isCongested) channel.send({ type: "resize", size });
-  })().catch(leave);
+  })().catch(() => channel.destroy());
 
   await channel.closed;
-  signal.removeEventListener("abort", leave);
   if (typeof outcome === "number") return outcome;
   throw outcome ?? new Error("the connection to the pod's supervisor was lost");
 }

@@ -10,6 +10,8 @@ import type { ClusterAccess } from "./shared-cluster.ts";
 export interface KubectlOptions {
   input?: string | Uint8Array;
   env?: NodeJS.ProcessEnv;
+  /** Called with the number of bytes of standard output so far. */
+  onOutput?: (total: number) => void;
 }
 
 export interface KubectlResult {
@@ -56,7 +58,11 @@ function clusterAt({ dir, kubeconfig, server, authority, kubectl: kubectlPath }:
       const child = spawnKubectl(args, options);
       const out: Buffer[] = [];
       const err: Buffer[] = [];
-      child.stdout.on("data", (chunk) => out.push(chunk));
+      let total = 0;
+      child.stdout.on("data", (chunk) => {
+        out.push(chunk);
+        options.onOutput?.((total += chunk.length));
+      });
       child.stderr.on("data", (chunk) => err.push(chunk));
       // kubectl may end without reading its input.
       child.stdin.on("error", () => {}).end(options.input);

@@ -2,7 +2,7 @@ import { isNotFound } from "../../kube/errors.ts";
 import { Informer } from "../../kube/informer.ts";
 import { messageOf } from "../../kube/log.ts";
 import * as resources from "../../kube/resources.ts";
-import { childController } from "../../kube/time.ts";
+import { childController } from "../../kube/abort.ts";
 import type { Node } from "../../kube/types.ts";
 import { WorkQueue } from "../../kube/work-queue.ts";
 import type { NodeDescription } from "../../provider.ts";

@@ -1,5 +1,5 @@
 import { messageOf } from "../../kube/log.ts";
-import { childController } from "../../kube/time.ts";
+import { childController } from "../../kube/abort.ts";
 import type { PodEvent } from "../../provider.ts";
 import type { LogStream, LogWriter } from "../logs/log-writer.ts";
 import { runAction, type ActionTarget } from "../probes/actions.ts";

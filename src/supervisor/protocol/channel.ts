@@ -1,5 +1,6 @@
 /** The channel to a supervisor. A connection carries one request, then frames both ways. */
 import type { Duplex, Readable, Writable } from "node:stream";
+import { onAbort } from "../../kube/abort.ts";
 import type { PodEvent, TerminalSize } from "../../provider.ts";
 import type { SupervisorStatus } from "./pod-folder.ts";
 
@@ -116,6 +117,11 @@ export class Channel {
 
   destroy(): void {
     this.#socket.destroy();
+  }
+
+  endWith(signal: AbortSignal): void {
+    if (signal.aborted) this.destroy();
+    void this.closed.then(onAbort(signal, () => this.destroy()));
   }
 
   #read(chunk: Buffer): void {

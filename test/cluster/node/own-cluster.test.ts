@@ -6,7 +6,7 @@ import * as resources from "../../../src/kube/resources.ts";
 import { cluster as otherCluster, ownCluster, temporaryDir } from "../../support/cluster.ts";
 import { eventually } from "../../support/eventually.ts";
 import { FarletProcess } from "../../support/farlet.ts";
-import { mailbox } from "../../support/host-fixture.ts";
+import { mailbox } from "../../support/mailbox.ts";
 import { condition, firstContainer, shell, workspace } from "../../support/pods.ts";
 
 // These tests need a control plane with short timers and an audit log, and one stops its API server.

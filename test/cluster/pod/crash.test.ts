@@ -7,7 +7,8 @@ import * as resources from "../../../src/kube/resources.ts";
 import { sleep } from "../../../src/kube/time.ts";
 import { stopSupervisors } from "../../../src/supervised/shutdown.ts";
 import { eventually } from "../../support/eventually.ts";
-import { mailbox, useHostNode } from "../../support/host-fixture.ts";
+import { useHostNode } from "../../support/host-fixture.ts";
+import { mailbox } from "../../support/mailbox.ts";
 import { firstContainer, shell } from "../../support/pods.ts";
 import { processesNaming } from "../../support/processes.ts";
 

@@ -3,7 +3,8 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { identify } from "../../../src/host/process-identity.ts";
 import { eventually } from "../../support/eventually.ts";
-import { mailbox, useHostNode } from "../../support/host-fixture.ts";
+import { useHostNode } from "../../support/host-fixture.ts";
+import { mailbox } from "../../support/mailbox.ts";
 import { condition, firstContainer, shell } from "../../support/pods.ts";
 
 const host = useHostNode({ maxRestartDelay: "2s" });

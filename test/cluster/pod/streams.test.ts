@@ -7,7 +7,8 @@ import { lockHolder } from "../../../src/host/lock.ts";
 import { identify } from "../../../src/host/process-identity.ts";
 import { cluster } from "../../support/cluster.ts";
 import { eventually } from "../../support/eventually.ts";
-import { mailbox, useHostNode } from "../../support/host-fixture.ts";
+import { useHostNode } from "../../support/host-fixture.ts";
+import { mailbox, untilRead } from "../../support/mailbox.ts";
 import { webSocketExec } from "../../support/kubelet-port.ts";
 import { firstContainer, shell } from "../../support/pods.ts";
 
@@ -31,11 +32,12 @@ describe.concurrent("exec", () => {
     expect(result).toMatchObject({ code: 3, stdout: "awake\n" });
   });
 
-  const viaKubectl = (websockets: boolean) => (script: string, input?: Buffer) =>
-    host.pods.tryKubectl(["exec", ...(input ? ["-i"] : []), "idle", "--", "sh", "-c", script], {
-      input,
-      env: { KUBECTL_REMOTE_COMMAND_WEBSOCKETS: `${websockets}` },
-    });
+  const viaKubectl = (websockets: boolean) => (script: string, outputBytes?: number, input?: Buffer) => {
+    const { wait, onOutput } = untilRead(outputBytes ?? 0);
+    const command = ["sh", "-c", outputBytes ? `${script}; ${wait}` : script];
+    const env = { KUBECTL_REMOTE_COMMAND_WEBSOCKETS: `${websockets}` };
+    return host.pods.tryKubectl(["exec", ...(input ? ["-i"] : []), "idle", "--", ...command], { input, env, onOutput });
+  };
   const viaV4 = async (script: string) =>
     (await webSocketExec(cluster, { namespace: host.pods.namespace, pod: "idle", command: ["sh", "-c", script] }))
       .result;
@@ -50,13 +52,13 @@ describe.concurrent("exec", () => {
     expect((await exec("exit 42")).code).toBe(42);
     expect((await exec("kill -9 $$")).code).toBe(137);
     const file = mailbox().path("random");
-    const { bytes } = await exec(`head -c 11000000 /dev/urandom | tee ${file}`);
+    const { bytes } = await exec(`head -c 11000000 /dev/urandom | tee ${file}`, 11_000_000);
     expect([bytes.length, bytes.equals(readFileSync(file))]).toEqual([11_000_000, true]);
   });
 
   test.for([true, false])("carries input to its end (WebSockets: %s)", async (websockets) => {
     const input = randomBytes(11_000_000);
-    const { code, bytes } = await viaKubectl(websockets)("cat /dev/stdin", input);
+    const { code, bytes } = await viaKubectl(websockets)("cat /dev/stdin", input.length, input);
     expect([code, bytes.equals(input)]).toEqual([0, true]);
   });
 

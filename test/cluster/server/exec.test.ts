@@ -7,6 +7,7 @@ import { afterAll, beforeEach, describe, expect, onTestFinished, test } from "vi
 import type { TerminalSize } from "../../../src/provider.ts";
 import { cluster } from "../../support/cluster.ts";
 import { webSocketExec } from "../../support/kubelet-port.ts";
+import { untilRead } from "../../support/mailbox.ts";
 import { addNode, execProcess, nextExec, stalled, startServer } from "./fixture.ts";
 
 const namespace = await cluster.createNamespace("exec");
@@ -23,8 +24,8 @@ beforeEach(() => {
 
 function kubectlPath(name: string, webSockets: boolean) {
   const env = { KUBECTL_REMOTE_COMMAND_WEBSOCKETS: String(webSockets) };
-  const run = (command: string[], input?: Buffer, on = node) =>
-    cluster.tryKubectl(["exec", ...(input ? ["-i"] : []), ...on.target, "--", ...command], { env, input });
+  const run = (command: string[], input?: Buffer, on = node, onOutput?: (total: number) => void) =>
+    cluster.tryKubectl(["exec", ...(input ? ["-i"] : []), ...on.target, "--", ...command], { env, input, onOutput });
   return { name, env, run };
 }
 
@@ -39,7 +40,13 @@ const webSocketPath = {
   },
 };
 
-describe.for([...kubectlPaths, webSocketPath])("$name", ({ run }) => {
+describe.for([...kubectlPaths, webSocketPath])("$name", ({ name, run }) => {
+  function head(bytes: number, file: string, input: Buffer) {
+    const { wait, onOutput } = untilRead(bytes);
+    const script = `head -c ${bytes} ${file}${name.includes("translated") ? `; ${wait}` : ""}`;
+    return run(["sh", "-c", script], input, node, onOutput);
+  }
+
   test.for([
     ["exit 0", 0],
     ["exit 42", 42],
@@ -51,12 +58,12 @@ describe.for([...kubectlPaths, webSocketPath])("$name", ({ run }) => {
 
   test("carries 12 MiB of binary data both ways", async () => {
     const input = randomBytes(12 * mebibyte);
-    const { code, bytes } = await run(["head", "-c", String(input.length)], input);
+    const { code, bytes } = await head(input.length, "-", input);
     expect({ code, same: bytes.equals(input) }).toEqual({ code: 0, same: true });
   });
 
   test("gives all output of a command that leaves its input unread", async () => {
-    const { code, bytes } = await run(["head", "-c", "3000000", "/dev/zero"], Buffer.alloc(20 * mebibyte));
+    const { code, bytes } = await head(3_000_000, "/dev/zero", Buffer.alloc(20 * mebibyte));
     expect({ code, length: bytes.length }).toEqual({ code: 0, length: 3_000_000 });
   });
 

@@ -45,7 +45,7 @@ export class ObjectCache {
     watch.subscribers.add(subscriber);
     this.#subscriptions.set(subscriber, (this.#subscriptions.get(subscriber) ?? new Set<string>()).add(key));
     if (!watch.informer.hasSynced) await watch.listed;
-    return [...watch.informer.values()] as T[];
+    return watch.informer.values() as T[];
   }
 
   release(subscriber: Subscriber): void {
