@@ -23,6 +23,7 @@ export default defineConfig({
           expect: { poll: { timeout: 60_000, interval: 50 } },
         },
       },
+      { test: { name: "interop", include: ["test/interop/**/*.test.ts"], testTimeout: 900_000, hookTimeout: 600_000 } },
     ],
   },
 });

@@ -9,6 +9,7 @@ spec:
   restartPolicy: Never
   # The runtime `process` mounts nothing, and would warn of the token that every pod gets.
   automountServiceAccountToken: false
+  nodeSelector: { kubernetes.io/hostname: host }
   # A farlet node is tainted, so that only pods that ask for it land there.
   tolerations:
     - key: virtual-kubelet.io/provider

@@ -1,10 +1,11 @@
 /** The one interface that a backend implements. docs/writing-a-provider.md walks through it. */
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { Logger } from "./kube/log.ts";
-import type { Container, Pod } from "./kube/types.ts";
+import type { Pod } from "./kube/types.ts";
 import type { PodFacts } from "./provider/facts.ts";
 import type { Feature } from "./provider/features.ts";
 import type { NodeDescription } from "./provider/node.ts";
+import type { PodContext } from "./provider/resolvers.ts";
 import type { PodStreams } from "./provider/streams.ts";
 
 export * from "./provider/errors.ts";
@@ -12,6 +13,7 @@ export * from "./provider/facts.ts";
 export type { Feature } from "./provider/features.ts";
 export * from "./provider/log-lines.ts";
 export type * from "./provider/node.ts";
+export type * from "./provider/resolvers.ts";
 export type * from "./provider/streams.ts";
 
 export interface Provider<Options = unknown> {
@@ -49,6 +51,8 @@ export interface ProviderContext<Options = unknown> {
   removeNode(this: void, name: string): void;
   /** Replaces what is known of a pod. Cheap: farlet merges reports and writes only what changed. */
   report(this: void, uid: string, facts: PodFacts): void;
+  /** Has `ensure` called again for a pod, such as when work in the background has finished. */
+  resync(this: void, uid: string): void;
   /** Records an event on a pod. Repeats are merged. */
   event(this: void, uid: string, event: PodEvent): void;
 }
@@ -103,25 +107,4 @@ export interface StopOptions {
   /** What is left of the grace period. */
   gracePeriodSeconds: number;
   signal: AbortSignal;
-}
-
-/** Resolvers for one pod. Nothing is read from the API until one is called; what they read is then watched. */
-export interface PodContext {
-  readonly signal: AbortSignal;
-  /**
-   * A container's environment, command and arguments as the kubelet would give them. Throws a `WaitingError` while a
-   * ConfigMap, Secret or key that it needs is missing. `podIPs` defaults to those last reported, or else the node's.
-   */
-  resolveContainer(
-    this: void,
-    container: Container,
-    options?: { podIPs?: readonly string[] },
-  ): Promise<ResolvedContainer>;
-}
-
-export interface ResolvedContainer {
-  /** In order, each name once. Holds Secrets' values: keep it out of logs and command lines. */
-  env: { name: string; value: string }[];
-  command: string[] | undefined;
-  args: string[] | undefined;
 }

@@ -26,9 +26,16 @@ export async function loadProvider(type: string, baseDir: string, known: readonl
   try {
     exported = await withDeadline(importDeadlineMs, undefined, () => import(url) as Promise<Record<string, unknown>>);
   } catch (error) {
-    throw new Error(`${type} failed to load: ${messageOf(error).split("\n")[0]}`, { cause: error });
+    throw new Error(`${type} failed to load: ${messageOf(error).split("\n")[0]}${loadingHint(error)}`, {
+      cause: error,
+    });
   }
   return providerIn(exported, type);
+}
+
+function loadingHint(error: unknown): string {
+  if (errorCode(error) === "ERR_UNKNOWN_FILE_EXTENSION") return "; compile it, and name the JavaScript file";
+  return messageOf(error).includes("outside a module") ? '; call it .mjs, or set "type": "module" in package.json' : "";
 }
 
 async function fileUrl(path: string): Promise<string> {

@@ -37,11 +37,11 @@ export function isAlive(identity: ProcessIdentity): boolean {
   return identity.bootId === bootId() && identify(identity.pid)?.startTime === identity.startTime;
 }
 
-/** Signals a process, or with a negative id its group. One that is already gone is no error. */
+/** Signals a process, or with a negative id its group. One that is gone, or has become another user's, is no error. */
 export function signalProcess(pid: number, signal: NodeJS.Signals): void {
   try {
     process.kill(pid, signal);
   } catch (error) {
-    if (errorCode(error) !== "ESRCH") throw error;
+    if (errorCode(error) !== "ESRCH" && errorCode(error) !== "EPERM") throw error;
   }
 }

@@ -60,7 +60,7 @@ export class LeaseHolder {
         if (holder) {
           const spec = JSON.stringify(lease?.spec);
           const fields = { lease: this.#ref.name, holder };
-          if (holder !== seen?.holder) this.#options.log.info(fields, "waiting for the holder of a Lease");
+          if (holder !== seen?.holder) this.#options.log.warn(fields, "another process holds this Lease; waiting");
           if (spec !== seen?.spec) seen = { spec, holder, at: performance.now() };
           const durationMs = (lease?.spec?.leaseDurationSeconds ?? 0) * 1000 || this.#options.durationMs;
           waitMs = Math.min(this.#periodMs, seen.at + durationMs - performance.now());

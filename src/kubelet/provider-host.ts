@@ -42,6 +42,7 @@ export async function startProvider(config: ProviderConfig, services: HostServic
       else early.delete(name);
     },
     report: (uid, podFacts) => pods.report(owner?.backend, uid, podFacts),
+    resync: (uid) => pods.resync(owner?.backend, uid),
     event: (uid, event) => pods.event(owner?.backend, uid, event),
   };
 

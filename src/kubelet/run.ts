@@ -111,11 +111,18 @@ async function startParts(config: Config, log: Logger, lifetime: Lifetime): Prom
     confirmCluster,
   });
   background(pods.run(signal));
-  const nodes = new NodeRegistry({ client, server, pods, kubelet, hostIP, identity, log }, signal, (error) =>
-    lifetime.fail(error),
+  const nodes = new NodeRegistry(
+    { client, server, pods, kubelet, hostIP, identity, log, confirmCluster },
+    signal,
+    (error) => lifetime.fail(error),
   );
   background(nodes.run());
 
+  for (const node of state.providerNames().filter((name) => !config.providers.some((entry) => entry.node === name))) {
+    const message =
+      "a provider that is no longer configured may still have workloads; name it again to stop them, or delete its folder";
+    log.warn({ node, folder: state.providerDir(node) }, message);
+  }
   await withDeadline(Infinity, signal, () => nodes.synced);
   const services = { nodes, pods, log, baseDir, clusterId, hostIP, signal };
   await Promise.all(

@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { mkdirSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
 import { readVersioned, writeFileAtomic } from "../host/files.ts";
@@ -57,6 +57,12 @@ export class StateFolder {
     const path = join(this.path, "providers", node);
     mkdirSync(path, { recursive: true, mode: 0o700 });
     return path;
+  }
+
+  /** The entries that have kept something here. */
+  providerNames(): string[] {
+    const path = join(this.path, "providers");
+    return existsSync(path) ? readdirSync(path) : [];
   }
 
   release(): void {

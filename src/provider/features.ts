@@ -104,7 +104,10 @@ export const features = {
     inContainer((container) => firstSet(container, ["stdin", "tty"])),
   ),
   imagePullSecrets: warn("image pull secrets", inSpec("imagePullSecrets")),
-  serviceAccountToken: warn("mounting the service account's token", inMount(isDefaultToken)),
+  serviceAccountToken: warn(
+    "the token that pods get unless automountServiceAccountToken is false",
+    inMount(isDefaultToken),
+  ),
   volumes: refuse(
     "emptyDir, configMap, secret, downwardAPI and projected volumes",
     inMount((volume) => isKind(volume, podVolumeKinds) && !isDefaultToken(volume)),

@@ -6,6 +6,7 @@ import { withDeadline } from "../kube/time.ts";
 import type { Container, Pod } from "../kube/types.ts";
 import {
   PodRefusedError,
+  recordedFacts,
   WaitingError,
   type Backend,
   type PodContext,
@@ -46,12 +47,6 @@ export function supervisedBackend(context: ProviderContext, options: SupervisedO
     } catch (error) {
       if (!(error instanceof WaitingError || (begun && error instanceof PodRefusedError))) throw error;
       const { reason, message } = error;
-      context.event(pod.metadata.uid, {
-        type: "Warning",
-        reason: "Failed",
-        message: `Error: ${message}`,
-        container: container.name,
-      });
       return { blocked: { reason, message } };
     }
   }
@@ -75,7 +70,8 @@ export function supervisedBackend(context: ProviderContext, options: SupervisedO
       resolvers.signal.throwIfAborted();
       const launch = (container: Container): ContainerSpec["launch"] =>
         launches[containers.indexOf(container)] as ContainerSpec["launch"];
-      supervised.apply(supervisorSpec(pod, settings, launch, store.spec(pod.metadata.uid)));
+      const resume = store.spec(pod.metadata.uid)?.resume ?? supervised.lost ?? recordedFacts(pod).containers;
+      await supervised.apply({ ...supervisorSpec(pod, settings, launch), resume });
       await withDeadline(Infinity, resolvers.signal, () => attended);
     },
     stop: (workload, stopOptions) => store.get(workload).stop(stopOptions),

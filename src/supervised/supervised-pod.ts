@@ -1,5 +1,6 @@
-import { existsSync, mkdirSync } from "node:fs";
-import { readIfExists, readVersioned, writeFileAtomic } from "../host/files.ts";
+import { mkdirSync, statSync } from "node:fs";
+import { readFile } from "node:fs/promises";
+import { readIfExists, readVersioned, writeFileDurable } from "../host/files.ts";
 import { messageOf } from "../kube/log.ts";
 import { childController } from "../kube/abort.ts";
 import { backoffMs, sleep } from "../kube/time.ts";
@@ -14,15 +15,21 @@ import {
 } from "../supervisor/protocol/pod-folder.ts";
 import type { SupervisorLink } from "./local-link.ts";
 
-type Context = Pick<ProviderContext, "report" | "event" | "signal" | "hostIP">;
+type Context = Pick<ProviderContext, "report" | "resync" | "event" | "signal" | "hostIP">;
 
 /** How long after the grace period a supervisor that has not finished is replaced. */
 const patienceMs = 30_000;
+
+function containerFacts({ containers }: SupervisorStatus): PodFacts["containers"] {
+  return Object.fromEntries(Object.entries(containers).map(([name, { facts }]) => [name, facts]));
+}
 
 /** farlet's side of one supervisor: it writes what the pod should be, keeps a supervisor alive, and passes on its facts. */
 export class SupervisedPod {
   readonly workload: Workload;
   readonly folder: PodFolder;
+  /** The last facts of a workload whose folder has vanished. */
+  lost: PodFacts["containers"] | undefined;
   readonly #link: SupervisorLink;
   readonly #context: Context;
   #specText: string | undefined;
@@ -38,17 +45,21 @@ export class SupervisedPod {
     this.#context = context;
   }
 
-  /** Whether a supervisor may ever have been started. */
+  /** Whether a supervisor may ever have been started. A look-up that fails does not say no. */
   get exists(): boolean {
-    return existsSync(this.folder.spec);
+    try {
+      return statSync(this.folder.spec, { throwIfNoEntry: false }) !== undefined;
+    } catch {
+      return true;
+    }
   }
 
   /** The spec is on disk before any supervisor starts, so a crash at any point leaves something that can be listed. */
-  apply(spec: SupervisorSpec): void {
+  async apply(spec: SupervisorSpec): Promise<void> {
     const text = JSON.stringify(spec);
     if (text !== (this.#specText ??= readIfExists(this.folder.spec))) {
       mkdirSync(this.folder.path, { recursive: true, mode: 0o700 });
-      writeFileAtomic(this.folder.spec, text);
+      await writeFileDurable(this.folder.spec, text);
       this.#specText = text;
       this.#channel?.send({ type: "reload" });
     }
@@ -68,7 +79,10 @@ export class SupervisedPod {
     if (!this.#status?.finished) {
       // The channel comes first, since it works on a full disk too.
       this.#channel?.send({ type: "stop", gracePeriodSeconds });
-      writeFileAtomic(this.folder.stop, JSON.stringify({ version: 1, gracePeriodSeconds } satisfies StopRequest));
+      await writeFileDurable(
+        this.folder.stop,
+        JSON.stringify({ version: 1, gracePeriodSeconds } satisfies StopRequest),
+      );
     }
     void this.attend();
     const waiting = childController(signal);
@@ -83,17 +97,26 @@ export class SupervisedPod {
 
   async #keepAttending(): Promise<void> {
     const { signal } = this.#context;
-    for (let failures = 0; !signal.aborted && this.exists && !this.#hasFinished();) {
+    for (let failures = 0; !signal.aborted && !this.#hasFinished();) {
       const began = performance.now();
       const failure = await this.#follow().then(() => undefined, messageOf);
       if (signal.aborted || this.#hasFinished()) return;
+      if (!this.exists) return this.#lose();
       failures = performance.now() - began > 60_000 ? 1 : failures + 1;
       // One loss is mended without a word, unless the supervisor has left a reason.
-      const message =
-        readIfExists(this.folder.errors)?.trim().slice(0, 1000) || (failures > 3 && (failure ?? "it ended"));
+      const left = await readFile(this.folder.errors, "utf8").catch(() => "");
+      const message = left.trim().slice(0, 1000) || (failures > 3 && (failure ?? "it ended"));
       if (message) this.#context.event(this.workload.uid, { type: "Warning", reason: "SupervisorFailed", message });
       await sleep(backoffMs({ initialMs: 50, maxMs: 10_000 }, failures), signal);
     }
+  }
+
+  /** The next `apply` makes the folder again, for a supervisor that restarts what its policy allows. */
+  #lose(): void {
+    this.lost = this.#status && containerFacts(this.#status);
+    this.#attending = this.#status = this.#specText = undefined;
+    for (const resolve of this.#waiting.splice(0)) resolve();
+    this.#context.resync(this.workload.uid);
   }
 
   #hasFinished(): boolean {
@@ -123,7 +146,7 @@ export class SupervisedPod {
 
   #report(status: SupervisorStatus): void {
     this.#status = status;
-    const containers = Object.fromEntries(Object.entries(status.containers).map(([name, { facts }]) => [name, facts]));
+    const containers = containerFacts(status);
     const facts: PodFacts = { containers, podIPs: [this.#context.hostIP], failure: status.failure };
     this.#context.report(this.workload.uid, facts);
     for (const resolve of this.#waiting.splice(0)) resolve();

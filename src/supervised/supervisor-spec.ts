@@ -1,6 +1,5 @@
 import { isSidecar } from "../kube/pods.ts";
 import type { Container, Pod } from "../kube/types.ts";
-import { recordedFacts } from "../provider.ts";
 import type { ContainerSpec, SupervisorSpec } from "../supervisor/protocol/pod-folder.ts";
 
 export type SupervisorSettings = Pick<SupervisorSpec, "runtime" | "podIP" | "restartBackoff" | "logs">;
@@ -23,12 +22,11 @@ function containerSpec(
   return { name, kind, image, launch, probes, lifecycle, ports, stdin, stdinOnce };
 }
 
-/** All that a supervisor needs to run the pod alone. `previous` is what it was told before, if anything. */
+/** All that a supervisor needs to run the pod alone. */
 export function supervisorSpec(
   pod: Pod,
   settings: SupervisorSettings,
   launchOf: (container: Container) => ContainerSpec["launch"],
-  previous: Pick<SupervisorSpec, "resume"> | undefined,
 ): SupervisorSpec {
   const {
     metadata: { uid, namespace, name },
@@ -47,7 +45,6 @@ export function supervisorSpec(
       ...spec.containers.map((c) => containerSpec(c, "regular", launchOf(c))),
       ...(spec.ephemeralContainers ?? []).map((c) => containerSpec(c, "ephemeral", launchOf(c))),
     ],
-    resume: previous ? previous.resume : recordedFacts(pod).containers,
   };
 }
 export type { Launch } from "../supervisor/protocol/pod-folder.ts";

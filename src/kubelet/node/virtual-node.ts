@@ -26,6 +26,8 @@ export interface NodeServices {
   hostIP: string;
   identity: string;
   log: Logger;
+  /** Throws if the API server is no longer that of our cluster. */
+  confirmCluster: () => Promise<void>;
   /** Has `reconcile` called soon. */
   changed(node: VirtualNode): void;
 }
@@ -61,6 +63,7 @@ export class VirtualNode implements PodHome {
   /** Undefined until the backend has been asked for its workloads. */
   #listing: { failure: string | undefined } | undefined;
   #postedReady = true;
+  #wasRegistered = false;
   #onRegistered!: () => void;
 
   constructor(description: NodeDescription, owner: NodeOwner, services: NodeServices, stored: Node | undefined) {
@@ -134,6 +137,7 @@ export class VirtualNode implements PodHome {
     const reportEveryMs = kubelet.nodeStatusReportFrequencyMs;
     let node: Node;
     try {
+      if (!this.#stored && this.#wasRegistered) await this.#services.confirmCluster();
       node = await writeNode(this.#stored, { client, inputs, config, reportEveryMs, signal });
     } catch (error) {
       if (signal.aborted) return;
@@ -150,6 +154,7 @@ export class VirtualNode implements PodHome {
       else this.log.info({}, "node is ready again");
       term.pods.rewriteAll();
     }
+    this.#wasRegistered = true;
     this.#onRegistered();
     return { againInMs: Math.max(1000, untilReportDue(node, reportEveryMs, Date.now())) };
   }
@@ -196,6 +201,7 @@ export class VirtualNode implements PodHome {
       providerType: this.config.provider.type,
       streams: this.backend,
       pods: () => pods.pods(),
+      isRunning: (pod) => pods.isRunning(pod),
       pod: (namespace, name) => pods.pod(namespace, name),
     });
     this.#term = { pods, port: listener.port, signal };

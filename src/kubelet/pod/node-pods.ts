@@ -25,7 +25,7 @@ export class NodePods implements PodSet {
   readonly home: PodHome;
   readonly signal: AbortSignal;
   readonly records = new Map<string, PodRecord>();
-  listed: boolean;
+  listed: ReadonlySet<string> | undefined;
   readonly #options: NodePodsOptions;
   readonly #informer: Informer<Pod>;
 
@@ -34,7 +34,7 @@ export class NodePods implements PodSet {
     this.#options = options;
     this.home = home;
     this.signal = signal;
-    this.listed = !home.backend.list;
+    this.listed = home.backend.list ? undefined : new Set();
     this.#informer = new Informer(client, resources.pods, {
       fieldSelector: `spec.nodeName=${home.name}`,
       fromWatchCache: true,
@@ -76,6 +76,12 @@ export class NodePods implements PodSet {
     return Array.from(this.#informer.values(), (pod) => this.#current(pod));
   }
 
+  isRunning({ metadata }: Pod): boolean {
+    const record = this.records.get(metadata.uid);
+    if (!record?.facts || record.stopped) return false;
+    return Object.values(record.facts.containers).some(({ state }) => state.running);
+  }
+
   #current(watched: Pod): Pod {
     const record = this.records.get(watched.metadata.uid);
     return record?.pod ? { ...record.pod, status: record.statusOf(record.pod) } : watched;
@@ -106,7 +112,7 @@ export class NodePods implements PodSet {
     const workloads = await withDeadline(listDeadlineMs, this.signal, (signal) => backend.list?.(name, signal) ?? []);
     const listed = new Set(workloads.map(({ uid }) => uid));
     const first = !this.listed;
-    this.listed = true;
+    this.listed = listed;
     for (const uid of listed) {
       const record = this.records.get(uid);
       if (record) record.exists = true;

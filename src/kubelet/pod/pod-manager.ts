@@ -6,9 +6,11 @@ import { podReference } from "../../kube/pods.ts";
 import type { Pod } from "../../kube/types.ts";
 import { WorkQueue } from "../../kube/work-queue.ts";
 import type { Backend, PodEvent, PodFacts, Workload } from "../../provider.ts";
+import { mistakeIn } from "./check-facts.ts";
 import { containerEvents } from "./container-events.ts";
 import { PodRecord, type PodSet } from "./pod-record.ts";
 import { ObjectCache } from "./resolve/object-cache.ts";
+import { afterLoss } from "./status/container-status.ts";
 import { writePod } from "./status-writer.ts";
 import { gracePeriodSeconds, syncWorkload, type SyncEffects } from "./workload-sync.ts";
 
@@ -48,7 +50,7 @@ export class PodManager {
       forget: (record) => this.forget(record),
       confirmCluster,
     };
-    const writer = { client, startingStatusDelayMs, written: this.#take.bind(this) };
+    const writer = { client, startingStatusDelayMs, written: this.#take.bind(this), event: this.#record.bind(this) };
     // Each pod has at most one call under way, and no pod waits for another's.
     this.#syncs = new WorkQueue({
       concurrency: Infinity,
@@ -99,11 +101,12 @@ export class PodManager {
   lost(record: PodRecord): void {
     const message = "The backend no longer has this pod's workload.";
     this.#record(record, { type: "Warning", reason: "WorkloadLost", message });
+    const facts = record.knownFacts;
     if (record.pod?.spec.restartPolicy === "Never") {
-      record.facts = { ...record.knownFacts, failure: { reason: "WorkloadLost", message } };
+      record.facts = { ...facts, failure: { reason: "WorkloadLost", message } };
       record.stopped = true;
       this.#cache.release(record);
-    }
+    } else record.facts = afterLoss(facts);
     this.sync(record);
   }
 
@@ -127,8 +130,15 @@ export class PodManager {
   }
 
   report(backend: Backend | undefined, uid: string, facts: PodFacts): void {
-    const record = this.#records.get(uid);
-    if (!record || record.set.home.backend !== backend || record.stopped) return;
+    const record = this.#ofBackend(backend, uid);
+    if (!record?.pod || record.stopped) return;
+    const mistake = mistakeIn(facts, record.pod.spec);
+    if (mistake) {
+      const waiting = { reason: "InvalidReport", message: `The provider's report is ignored: ${mistake}.` };
+      this.#record(record, { type: "Warning", ...waiting });
+      record.facts = { ...record.knownFacts, waiting };
+      return this.write(record);
+    }
     for (const event of containerEvents(record.knownFacts, facts)) this.#record(record, event);
     // The copy lets a backend change and report one object again.
     record.facts = structuredClone(facts);
@@ -136,8 +146,18 @@ export class PodManager {
   }
 
   event(backend: Backend | undefined, uid: string, event: PodEvent): void {
+    const record = this.#ofBackend(backend, uid);
+    if (record) this.#record(record, event);
+  }
+
+  resync(backend: Backend | undefined, uid: string): void {
+    const record = this.#ofBackend(backend, uid);
+    if (record) this.sync(record);
+  }
+
+  #ofBackend(backend: Backend | undefined, uid: string): PodRecord | undefined {
     const record = this.#records.get(uid);
-    if (record && record.set.home.backend === backend) this.#record(record, event);
+    return record?.set.home.backend === backend ? record : undefined;
   }
 
   #record({ pod, set }: PodRecord, { container, ...event }: PodEvent): void {
@@ -149,6 +169,7 @@ export class PodManager {
     // An answer to a write can arrive after the deletion.
     if (!before && record.killAt !== undefined) return;
     record.pod = pod;
+    record.deleting = pod.metadata.deletionTimestamp !== undefined;
     const ending = gracePeriodSeconds(pod) !== gracePeriodSeconds(before ?? pod) || !before;
     if (ending) this.#shortenGrace(record);
     if (ending || !sameWish(before, pod)) this.sync(record);

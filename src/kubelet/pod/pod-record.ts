@@ -22,8 +22,8 @@ export interface PodSet {
   readonly records: Map<string, PodRecord>;
   /** Aborts when the node is no longer ours. */
   readonly signal: AbortSignal;
-  /** Nothing is started or stopped until the backend has said what exists. */
-  listed: boolean;
+  /** The UIDs in the backend's last list. Nothing is started or stopped before its first. */
+  readonly listed: ReadonlySet<string> | undefined;
   sync(record: PodRecord): void;
 }
 
@@ -36,13 +36,17 @@ export class PodRecord implements Subscriber {
   facts: PodFacts | undefined;
   problem: Problem | undefined;
   /** Whether the backend may hold something for this pod. */
-  exists = false;
+  exists: boolean;
   /** The backend has been asked about the pod, or need not be. */
   settled = false;
   /** Nothing of the pod runs or will run again. */
   stopped = false;
   /** Our last delete went through, and the pod only waits for its finalizers. */
   released = false;
+  /** The watch showed that the pod is being deleted, so it has not merely vanished from a list. */
+  deleting = false;
+  /** When to try again to lengthen its tolerations, after the API server has refused that. */
+  tolerationsDueAt: number | undefined;
   readonly seenAt = performance.now();
   /** When the grace period ends, by our own clock. */
   killAt: number | undefined;
@@ -54,6 +58,7 @@ export class PodRecord implements Subscriber {
   constructor(set: PodSet, { uid, namespace, name }: Workload) {
     this.set = set;
     this.workload = { uid, namespace, name };
+    this.exists = set.listed?.has(uid) ?? false;
   }
 
   get knownFacts(): PodFacts {

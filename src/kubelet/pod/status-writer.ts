@@ -1,9 +1,10 @@
 import type { KubeClient } from "../../kube/client.ts";
 import { isOlderVersion, sameJson } from "../../kube/equality.ts";
-import { isConflict, isNotFound } from "../../kube/errors.ts";
+import { ApiError, isConflict, isNotFound } from "../../kube/errors.ts";
 import { isTerminal } from "../../kube/pods.ts";
 import * as resources from "../../kube/resources.ts";
 import type { Pod, PodStatus } from "../../kube/types.ts";
+import type { PodEvent } from "../../provider.ts";
 import type { PodRecord } from "./pod-record.ts";
 import { isOnlyStarting } from "./status/pod-status.ts";
 import { outageTolerations } from "./tolerations.ts";
@@ -13,7 +14,10 @@ export interface WriterOptions {
   startingStatusDelayMs: number;
   /** Takes the pod as our own write left it. */
   written(record: PodRecord, pod: Pod): void;
+  event(record: PodRecord, event: PodEvent): void;
 }
+
+const tolerationsRetryMs = 60_000;
 
 /**
  * Makes the next write that a pod needs, if any: its status, its tolerations, or its removal from the API.
@@ -31,7 +35,7 @@ export async function writePod(record: PodRecord, options: WriterOptions): Promi
 
 async function write(record: PodRecord, options: WriterOptions): Promise<{ againInMs: number } | void> {
   const { client } = options;
-  const { signal, home } = record.set;
+  const { signal } = record.set;
   if (!record.pod || signal.aborted) return;
   let pod = record.pod;
   const take = (result: Pod): void => {
@@ -42,20 +46,8 @@ async function write(record: PodRecord, options: WriterOptions): Promise<{ again
     pod = result;
   };
 
-  // A cluster that refuses this change must not also lose the pod's status, so the error waits until that is written.
-  let refused: unknown;
-  const { outageToleranceMs } = home.config;
-  if (outageToleranceMs !== undefined && record.killAt === undefined && record.exists) {
-    const tolerations = outageTolerations(pod.spec.tolerations ?? [], outageToleranceMs);
-    const patch = { metadata: { resourceVersion: pod.metadata.resourceVersion }, spec: { tolerations } };
-    if (tolerations) {
-      await client
-        .patch(resources.pods, pod.metadata, patch, { type: "merge", signal })
-        .then(take, (error: unknown) => {
-          refused = error;
-        });
-    }
-  }
+  const tolerating = await lengthenTolerations(record, pod, options);
+  if (tolerating) take(tolerating);
 
   const { stopped } = record;
   const status = record.statusOf(pod);
@@ -63,12 +55,33 @@ async function write(record: PodRecord, options: WriterOptions): Promise<{ again
   if (holdMs === 0 && !sameStatus(pod, status)) {
     take(await client.update(resources.pods, { ...pod, status }, { subresource: "status", signal }));
   }
-  if (refused) throw refused as Error;
   if (holdMs > 0) return Number.isFinite(holdMs) ? { againInMs: holdMs } : undefined;
 
   if (pod.metadata.deletionTimestamp && stopped && !record.released) {
     await client.delete(resources.pods, pod.metadata, { uid: pod.metadata.uid, gracePeriodSeconds: 0, signal });
     record.released = true;
+  }
+  if (record.tolerationsDueAt) return { againInMs: record.tolerationsDueAt - performance.now() };
+}
+
+/** Gives the changed pod. A cluster that refuses the change must not also lose the pod's status, so that is no throw. */
+async function lengthenTolerations(record: PodRecord, pod: Pod, options: WriterOptions): Promise<Pod | undefined> {
+  if (performance.now() < (record.tolerationsDueAt ?? 0)) return undefined;
+  record.tolerationsDueAt = undefined;
+  const { signal, home } = record.set;
+  const { outageToleranceMs } = home.config;
+  if (outageToleranceMs === undefined || record.killAt !== undefined || !record.exists) return undefined;
+  const tolerations = outageTolerations(pod.spec.tolerations ?? [], outageToleranceMs);
+  if (!tolerations) return undefined;
+  const patch = { metadata: { resourceVersion: pod.metadata.resourceVersion }, spec: { tolerations } };
+  try {
+    return await options.client.patch(resources.pods, pod.metadata, patch, { type: "merge", signal });
+  } catch (error) {
+    if (!(error instanceof ApiError) || isConflict(error) || isNotFound(error)) throw error;
+    record.tolerationsDueAt = performance.now() + tolerationsRetryMs;
+    const message = `An outage of the node may evict this pod, whose tolerations cannot be lengthened: ${error.message}`;
+    options.event(record, { type: "Warning", reason: "FailedOutageTolerance", message });
+    return undefined;
   }
 }
 

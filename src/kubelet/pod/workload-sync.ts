@@ -36,9 +36,10 @@ export async function syncWorkload(record: PodRecord, effects: SyncEffects): Pro
   if (!set.listed || set.signal.aborted) return;
   const call = (record.call = new AbortController());
   try {
+    if (!pod && !record.deleting) await effects.confirmCluster();
     if (pod && record.killAt === undefined) await ensure(record, pod, call, effects);
     else await stop(record, call.signal, effects);
-    if (!record.pod && record.stopped) await remove(record, effects);
+    if (!pod && record.stopped) await remove(record, effects);
   } catch (error) {
     // An interrupted call is no failure: whoever interrupted it has queued the pod again.
     if (call.signal.aborted && !(error instanceof DeadlineError)) return;
@@ -75,7 +76,8 @@ async function ensure(record: PodRecord, pod: Pod, call: AbortController, effect
 /** A pod that has a workload is never refused: the configuration may have changed since it started. */
 function admit(record: PodRecord, pod: Pod, effects: SyncEffects): Problem | undefined {
   const { config, backend } = record.set.home;
-  const isNew = !record.exists && !record.hasStarted;
+  // Whoever can write a status could claim that the pod has started, so the backend is believed where it can tell.
+  const isNew = !record.exists && (backend.list !== undefined || !record.hasStarted);
   const notServed = isNew ? whyNotServed(pod, config) : undefined;
   if (notServed) return { kind: "not-served", ...notServed };
   const missing = missingFeatures(pod, config.provider.type, backend.supports);
@@ -96,7 +98,6 @@ async function stop(record: PodRecord, interrupt: AbortSignal, effects: SyncEffe
   effects.cache.release(record);
   const { backend } = record.set.home;
   if (record.exists || !backend.list) {
-    if (!record.pod) await effects.confirmCluster();
     for (const event of stoppingEvents(record.knownFacts)) effects.event(record, event);
     const graceMs = Math.max(0, (record.killAt ?? 0) - performance.now());
     await withDeadline(graceMs + callDeadlineMs, interrupt, (signal) =>

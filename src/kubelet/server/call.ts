@@ -20,6 +20,13 @@ export function findPod({ node, params: { namespace = "", pod: name = "", uid } 
   return pod;
 }
 
+/** A stream is a way onto the host, which a pod that was refused or has ended must not give. */
+export function findRunningPod(call: Call): Pod {
+  const pod = findPod(call);
+  if (!call.node.isRunning(pod)) throw new HttpError(400, `pod "${pod.metadata.name}" is not running`);
+  return pod;
+}
+
 export function findContainer(
   { params: { container: name = "" } }: Call,
   { metadata, spec, status }: Pod,

@@ -10,4 +10,6 @@ export interface ServedNode {
   /** The pods that are bound to the node now, with their latest status. */
   pods(): Pod[];
   pod(namespace: string, name: string): Pod | undefined;
+  /** Whether the backend says that something of the pod runs. The pod's status cannot tell: others may write it. */
+  isRunning(pod: Pod): boolean;
 }

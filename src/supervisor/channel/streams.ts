@@ -56,13 +56,13 @@ export async function serveAttach(channel: Channel, request: StreamRequest, run:
   });
   const attachment: Attachment = {
     output(stream, chunk): void {
-      if (!request[stream] || channel.write(stream, chunk)) return;
+      if (!request[stream] || channel.write(stream, chunk) || run.hasExited) return;
       process[stream]?.pause();
       channel.drained(() => process[stream]?.resume());
     },
   };
   run.attachments.add(attachment);
-  await Promise.race([detached, channel.closed, process.exited.then(() => outputEnded(process))]);
+  await Promise.race([detached, channel.closed, run.outputEnded]);
   run.attachments.delete(attachment);
   closeInput();
   channel.send({ type: "exit", code: 0 });

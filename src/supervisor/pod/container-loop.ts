@@ -3,7 +3,6 @@ import type { ContainerStateTerminated } from "../../kube/types.ts";
 import type { Cause, ContainerFacts } from "../../provider.ts";
 import { endLog, LogWriter } from "../logs/log-writer.ts";
 import type { ContainerRecord, ContainerSpec, Launch } from "../protocol/pod-folder.ts";
-import { outputEnded } from "../runtimes/output.ts";
 import { StartError, type Instance, type RunningContainer, type Runtime } from "../runtimes/runtime.ts";
 import { inSeconds } from "./changes.ts";
 import { ContainerRun } from "./container-run.ts";
@@ -86,10 +85,20 @@ export class ContainerLoop {
     void this.#services.pod.save();
   }
 
-  #wait({ reason, message }: Partial<Cause>): void {
+  #wait({ reason, message }: Cause): void {
     const { waiting } = this.facts.state;
-    if (waiting?.reason !== reason || waiting?.message !== message)
-      this.#update({ state: { waiting: { reason, message } } });
+    if (waiting?.reason === reason && waiting.message === message) return;
+    this.#update({ state: { waiting: { reason, message } } });
+    if (reason !== "ContainerCreating") this.#warn(message);
+  }
+
+  #warn(message: string): void {
+    this.#services.pod.event({
+      type: "Warning",
+      reason: "Failed",
+      message: `Error: ${message}`,
+      container: this.spec.name,
+    });
   }
 
   async #backOff(): Promise<void> {
@@ -141,7 +150,7 @@ export class ContainerLoop {
       log?.close();
       await runtime.clear(instance);
       const message = messageOf(error);
-      pod.event({ type: "Warning", reason: "Failed", message: `Error: ${message}`, container: container.name });
+      this.#warn(message);
       if (!(error instanceof StartError)) return this.#retryLater(message);
       this.#update(identity);
       return this.#ended(number, { exitCode: 128, reason: "StartError", message });
@@ -164,7 +173,7 @@ export class ContainerLoop {
     this.current = undefined;
     process.kill();
     await runtime.clear(instance);
-    await outputEnded(process);
+    await run.outputEnded;
     log.close();
     this.#update(identity);
     this.#ended(number, { exitCode, startedAt, finishedAt }, run.unhealthy);

@@ -5,6 +5,7 @@ import type { LogStream, LogWriter } from "../logs/log-writer.ts";
 import { runAction, type ActionTarget } from "../probes/actions.ts";
 import { watchProbe } from "../probes/prober.ts";
 import type { ContainerSpec, Launch, ProbeKind } from "../protocol/pod-folder.ts";
+import { drainOutput } from "../runtimes/output.ts";
 import type { RunningContainer } from "../runtimes/runtime.ts";
 import { inSeconds } from "./changes.ts";
 import type { PodState } from "./pod-state.ts";
@@ -35,6 +36,8 @@ export class ContainerRun {
   readonly attachments = new Set<Attachment>();
   /** It was stopped for a failed probe, which makes even an exit with 0 a reason to restart. */
   unhealthy = false;
+  /** Resolves soon after its exit, whatever else holds its pipes, once its last output has been passed on. */
+  readonly outputEnded: Promise<void>;
   readonly #options: RunOptions;
   readonly #target: ActionTarget;
   readonly #alive = childController();
@@ -54,9 +57,10 @@ export class ContainerRun {
         for (const attachment of this.attachments) attachment.output(stream, chunk);
       });
     }
-    void process.exited.then(() => {
+    this.outputEnded = process.exited.then(() => {
       this.#alive.abort();
       pod.changes.notify();
+      return drainOutput(process);
     });
   }
 

@@ -1,4 +1,4 @@
-import { readVersioned, writeFileAtomic } from "../../host/files.ts";
+import { readVersioned, writeFileDurable } from "../../host/files.ts";
 import { messageOf } from "../../kube/log.ts";
 import { sleep } from "../../kube/time.ts";
 import type { PodEvent } from "../../provider.ts";
@@ -48,6 +48,9 @@ export class PodState {
   /** The supervisor is leaving a pod that another may take up again, as when its host shuts down. */
   suspended = false;
   #saving: Promise<void> | undefined;
+  #dirty = false;
+  /** What is on disk, unless the disk is full. */
+  #published: SupervisorStatus | undefined;
 
   constructor(folder: PodFolder) {
     this.folder = folder;
@@ -84,6 +87,7 @@ export class PodState {
 
   /** Call after each change of `status`. Resolves once it is on disk; a full disk is waited out. */
   save(): Promise<void> {
+    this.#dirty = true;
     this.changes.notify();
     return (this.#saving ??= this.#flush());
   }
@@ -95,7 +99,7 @@ export class PodState {
 
   observe(observer: Observer): () => void {
     this.#observers.add(observer);
-    observer.status(this.status);
+    observer.status(this.#published ?? this.status);
     for (const event of this.#waitingEvents.splice(0)) observer.event(event);
     return () => this.#observers.delete(observer);
   }
@@ -113,22 +117,18 @@ export class PodState {
   async #flush(): Promise<void> {
     // Changes of one turn of the event loop share a write.
     await new Promise(setImmediate);
-    for (let warned = false; ; warned = true) {
-      const failure = this.#write();
-      for (const observer of this.#observers) observer.status(this.status);
-      if (failure === undefined) break;
+    let warned = false;
+    while (this.#dirty) {
+      this.#dirty = false;
+      const text = JSON.stringify(this.status);
+      const failure = await writeFileDurable(this.folder.status, text).then(() => undefined, messageOf);
+      this.#published = JSON.parse(text) as SupervisorStatus;
+      for (const observer of this.#observers) observer.status(this.#published);
+      if (failure === undefined) continue;
       if (!warned) this.event({ type: "Warning", reason: "FailedToSaveState", message: failure });
+      warned = this.#dirty = true;
       await sleep(1000);
     }
     this.#saving = undefined;
-  }
-
-  #write(): string | undefined {
-    try {
-      writeFileAtomic(this.folder.status, JSON.stringify(this.status));
-      return undefined;
-    } catch (error) {
-      return messageOf(error);
-    }
   }
 }

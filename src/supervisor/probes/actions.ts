@@ -4,7 +4,7 @@ import { expand } from "../../kube/expansion.ts";
 import { sleep } from "../../kube/time.ts";
 import type { Container, Probe } from "../../kube/types.ts";
 import type { Launch } from "../protocol/pod-folder.ts";
-import { outputEnded } from "../runtimes/output.ts";
+import { drainOutput } from "../runtimes/output.ts";
 import type { RunningContainer } from "../runtimes/runtime.ts";
 
 /** What a probe or a hook does. */
@@ -50,7 +50,7 @@ async function execute(
   signal.addEventListener("abort", kill);
   const code = await child.exited;
   signal.removeEventListener("abort", kill);
-  const ended = outputEnded(child);
+  const ended = drainOutput(child);
   if (code === 0) return;
   await ended;
   throw new Error(purpose === "probe" ? output : `the command exited with ${code}: ${output}`);

@@ -27,3 +27,12 @@ export async function outputEnded({ stdin, stdout, stderr }: Child): Promise<voi
   await Promise.all([ended(stdout), stderr && ended(stderr)]);
   stdin?.destroy();
 }
+
+/** The same for readers that take all that comes: it does not wait for a process that keeps writing either. */
+export async function drainOutput(child: Child): Promise<void> {
+  const streams = [child.stdout, child.stderr];
+  for (const stream of streams) stream?.resume();
+  const limit = setTimeout(() => setImmediate(() => streams.forEach((stream) => stream?.destroy())), 2 * quietMs);
+  await outputEnded(child);
+  clearTimeout(limit);
+}

@@ -33,7 +33,7 @@ test("another's Lease is waited for by our own clock, whatever times it holds", 
   await holder("taken", "b", 400, admin, log).acquire(signal);
   expect(performance.now() - began).toBeGreaterThanOrEqual(1000);
   expect((await read("taken"))?.spec?.holderIdentity).toBe("b");
-  expect(lines).toEqual(["info: waiting for the holder of a Lease"]);
+  expect(lines).toEqual(["warn: another process holds this Lease; waiting"]);
 });
 
 test("a Lease that changes between looks is never taken, and an abort ends the wait", async () => {

@@ -66,15 +66,11 @@ describe("requests", () => {
     await farletWith([provider], { startingStatusDelay: "1m" });
     const pods = await podsOn(provider.node);
     const forPod = () => requests(({ resource, namespace }) => resource === "pods" && namespace === pods.namespace);
-    await pods.apply("p", { containers: [shell("exec sleep 600"), shell("exec sleep 600", { name: "d" })] });
+    await pods.apply("p", { containers: [shell("exec sleep 600")] });
     await pods.ready("p");
     expect(forPod()).toEqual(["update pods/status"]);
     await pods.kubectl(["delete", "pod", "p"]);
-    // Two containers may end apart, and the first end is then worth a write of its own.
-    const writes = forPod().filter(
-      (request, index, all) => provider.type === "simulated" || index < 2 || request !== all[index - 1],
-    );
-    expect(writes).toEqual(["update pods/status", "update pods/status", "delete pods"]);
+    expect(forPod()).toEqual(["update pods/status", "update pods/status", "delete pods"]);
   });
 
   test("a settled node writes nothing but its Lease, also after a restart", async () => {

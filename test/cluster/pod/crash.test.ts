@@ -131,3 +131,22 @@ test.for([
   expect(box.lines(never)).toHaveLength(1);
   await deleteAllAndExpectNothingLeft();
 });
+
+test("a pod whose files are lost under a running farlet restarts by its policy", async () => {
+  const { pods } = host;
+  const containers = (name: string) => [shell(`${noteRun(name)}; ${box.wait("end")}`)];
+  await pods.apply("again", {
+    restartPolicy: "OnFailure",
+    initContainers: [shell("true", { name: "init" })],
+    containers: containers("again"),
+  });
+  await pods.apply("once", { restartPolicy: "Never", containers: containers("once") });
+  await Promise.all([pods.ready("again"), pods.ready("once")]);
+  await eventually(() => ["again", "once"].flatMap(box.lines)).toHaveLength(2);
+  rmSync(podsFolder(), { recursive: true, maxRetries: 5 });
+
+  await pods.until("again", (pod) => firstContainer(pod)?.restartCount === 1 && firstContainer(pod)?.ready);
+  await pods.phase("once", "Failed");
+  expect(box.lines("once")).toHaveLength(1);
+  await deleteAllAndExpectNothingLeft();
+});

@@ -68,6 +68,16 @@ describe.concurrent("a pod's life", () => {
     await eventually(async () => (await pods.events("crashing")).map(({ reason }) => reason)).toContain("BackOff");
   });
 
+  test("ends although a process that has escaped it keeps writing to its log", async () => {
+    const box = mailbox();
+    const escapee = `env -i setsid sh -c 'while echo x; do : >${box.path("escaped")}; sleep 0.1; done' &`;
+    await host.pods.apply("escaped", {
+      restartPolicy: "Never",
+      containers: [shell(`${escapee} ${box.wait("escaped")}; exit 3`)],
+    });
+    expect(firstContainer(await host.pods.phase("escaped", "Failed"))?.state?.terminated?.exitCode).toBe(3);
+  });
+
   test("leaves no process behind when its container ends, not even a daemon", async () => {
     const { pods } = host;
     const box = mailbox();

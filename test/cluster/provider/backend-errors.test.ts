@@ -4,12 +4,14 @@ import * as resources from "../../../src/kube/resources.ts";
 import { cluster, uniqueName } from "../../support/cluster.ts";
 import { eventually } from "../../support/eventually.ts";
 import { startFarlet } from "../../support/farlet.ts";
+import { adminOf, openChannels } from "../../support/kubelet-port.ts";
 import { condition, firstContainer, shell, workspace, type Workspace } from "../../support/pods.ts";
 
 const node = uniqueName("faulty");
 /** What `ensure` and `stop` do first, by pod name. */
 const beforeEnsure = new Map<string, () => unknown>();
 const beforeStop = new Map<string, () => unknown>();
+const states = new Map<string, object>();
 const calls: string[] = [];
 const workloads = new Map<string, Workload>();
 let listError: string | undefined = "the queue cannot be read";
@@ -27,13 +29,14 @@ const provider = defineProvider({
         calls.push(`ensure ${metadata.name}`);
         await beforeEnsure.get(metadata.name)?.();
         workloads.set(metadata.uid, metadata);
-        context.report(metadata.uid, { containers: { c: { state: { running: {} } } } });
+        context.report(metadata.uid, { containers: { c: { state: states.get(metadata.name) ?? { running: {} } } } });
       },
       async stop({ uid, name }) {
         calls.push(`stop ${name}`);
         await beforeStop.get(name)?.();
         workloads.delete(uid);
       },
+      portForward: () => Promise.reject(new Error("no port is open")),
       list() {
         if (listError) throw new Error(listError);
         return [...workloads.values()];
@@ -101,6 +104,14 @@ describe.concurrent("an error of the backend", () => {
     expect(calls.filter((call) => call === "ensure refused")).toHaveLength(1);
   });
 
+  test("in a report is named on the pod, which can still be deleted", async () => {
+    states.set("garbled", { terminated: { exitCode: "0" } });
+    await pods.apply("garbled", never);
+    const { status } = await pods.until("garbled", (pod) => pod.status?.reason === "InvalidReport");
+    expect(status?.message).toContain("containers.c.state.terminated.exitCode must be an integer");
+    await pods.kubectl(["delete", "pod", "garbled"]);
+  });
+
   test("in stopping keeps the pod in the API until the stop succeeds", async () => {
     beforeStop.set("stuck", fail(new Error("cannot cancel")));
     await pods.apply("stuck", never);
@@ -132,6 +143,24 @@ describe.concurrent("a pod that is not served stays Pending with the reason", ()
     await elsewhere.apply("foreign", never);
     const { status } = await elsewhere.until("foreign", (pod) => pod.status?.reason);
     expect(status).toMatchObject({ phase: "Pending", reason: "NamespaceNotServed" });
+
+    // A status that claims that it runs gives it neither a workload nor a way onto the host.
+    const claimed = {
+      phase: "Running",
+      containerStatuses: [{ ...status!.containerStatuses![0], state: { running: {} } }],
+    };
+    await elsewhere.kubectl([
+      "patch",
+      "pod",
+      "foreign",
+      "--subresource=status",
+      "--type=merge",
+      "-p",
+      JSON.stringify({ status: claimed }),
+    ]);
+    await elsewhere.kubectl(["label", "pod", "foreign", "again=1"]);
+    const url = `${cluster.server}/api/v1/namespaces/${elsewhere.namespace}/pods/foreign/portforward?ports=80`;
+    await expect(openChannels(url, "v4.channel.k8s.io", await adminOf(cluster))).rejects.toThrow("is not running");
     await elsewhere.kubectl(["delete", "pod", "foreign"]);
     expect(calls.filter((call) => call.endsWith("foreign"))).toEqual([]);
   });

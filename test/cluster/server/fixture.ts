@@ -37,6 +37,7 @@ export async function listen(server: KubeletServer, streams: PodStreams = {}, po
     providerType: "test",
     streams,
     pods: () => pods,
+    isRunning: () => true,
     pod: (namespace, pod) => pods.find(({ metadata }) => metadata.namespace === namespace && metadata.name === pod),
   });
   return { name, ...served };

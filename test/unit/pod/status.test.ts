@@ -77,6 +77,18 @@ test("a pod is not made Ready again while its node is not", () => {
   ]);
 });
 
+test("a container that the API server will not let run again keeps its end", () => {
+  const pod = podOf({ restartPolicy: "OnFailure", initContainers: [{ name: "init" }] });
+  const status = derive(
+    { ...pod, status: derive(pod, { init: exited(0), a: running }) },
+    { init: running, a: backingOff(137) },
+  );
+  expect([
+    status.initContainerStatuses?.[0]?.state?.terminated?.exitCode,
+    status.containerStatuses?.[0]?.ready,
+  ]).toEqual([0, false]);
+});
+
 test("a container may be named like a property of every object", () => {
   expect(derive(podOf({ containers: [{ name: "constructor" }] }), {}).phase).toBe("Pending");
 });

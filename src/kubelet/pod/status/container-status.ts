@@ -1,6 +1,6 @@
 import { timestamp } from "../../../kube/time.ts";
 import type { Container, ContainerState, ContainerStatus } from "../../../kube/types.ts";
-import type { Cause, ContainerFacts } from "../../../provider.ts";
+import type { Cause, ContainerFacts, PodFacts } from "../../../provider.ts";
 
 export interface ContainerInputs {
   facts: ContainerFacts | undefined;
@@ -40,6 +40,15 @@ const unknownEnd: ContainerState = {
     message: "The container could not be located when the pod was terminated",
   },
 };
+
+/** The facts of a workload that is gone and will be started again. */
+export function afterLoss({ containers, ...rest }: PodFacts): PodFacts {
+  const lost = { state: { waiting: { reason: "ContainerCreating" } }, lastState: unknownEnd };
+  const entries = Object.entries(containers).map(
+    ([name, facts]) => [name, facts.state.running ? { ...facts, ...lost } : facts] as const,
+  );
+  return { ...rest, containers: Object.fromEntries(entries) };
+}
 
 function settle(facts: ContainerFacts, stored: ContainerStatus | undefined): ContainerFacts {
   if (facts.state.running) return { ...facts, state: unknownEnd };

@@ -31,6 +31,12 @@ function refusalAsFailure({ spec }: Pod, facts: PodFacts, problem: Problem | und
   return problem?.kind === "refused" && completes && Object.keys(facts.containers).length === 0 ? problem : undefined;
 }
 
+/** The API server refuses a whole status in which such a container runs again, as an init container of a lost pod does. */
+function hasEndedForGood({ state }: ContainerStatus, restartPolicy: string | undefined): boolean {
+  const exitCode = state?.terminated?.exitCode;
+  return exitCode !== undefined && (restartPolicy === "Never" || (restartPolicy === "OnFailure" && exitCode === 0));
+}
+
 /** The status that a pod should have. It keeps what others wrote, and never leaves a terminal phase. */
 export function podStatus(pod: Pod, inputs: StatusInputs): PodStatus {
   const { spec, status: stored = {} } = pod;
@@ -51,6 +57,9 @@ export function podStatus(pod: Pod, inputs: StatusInputs): PodStatus {
       const { name } = container;
       const previous = before?.find((status) => status.name === name);
       if (ended && previous && !previous.state?.running && !own(facts, name)?.state.running) return previous;
+      const sidecar = containers === spec.initContainers && isSidecar(container);
+      const policy = containers === spec.ephemeralContainers ? "Never" : spec.restartPolicy;
+      if (previous && !sidecar && hasEndedForGood(previous, policy)) return previous;
       return containerStatus(container, {
         facts: own(facts, name) ?? own(recorded, name),
         stored: previous,

@@ -2,7 +2,7 @@ import type { Duplex } from "node:stream";
 import { finished } from "node:stream/promises";
 import { messageOf } from "../../../kube/log.ts";
 import { withDeadline } from "../../../kube/time.ts";
-import { findPod, unsupported, type Call } from "../call.ts";
+import { findRunningPod, unsupported, type Call } from "../call.ts";
 import type { Forward, Upgrade } from "./session.ts";
 import { transportOf } from "./transport.ts";
 
@@ -13,9 +13,10 @@ const dialDeadlineMs = 30_000;
 export async function portForward(call: Call, upgrade: Upgrade): Promise<void> {
   const open = call.node.streams.portForward?.bind(call.node.streams);
   if (!open) throw unsupported(call, "port-forward");
-  const { name, uid } = findPod(call).metadata;
+  const { name, uid } = findRunningPod(call).metadata;
   // A session outlasts changes of the pod, but does not pass to another pod of the same name.
-  const dial: Dial = async (port, signal) => open(findPod({ ...call, params: { ...call.params, uid } }), port, signal);
+  const dial: Dial = async (port, signal) =>
+    open(findRunningPod({ ...call, params: { ...call.params, uid } }), port, signal);
   const session = await transportOf(upgrade).openForward(upgrade, call.query, async (forward) => {
     const { port, data, error } = forward;
     let failure = "";

@@ -3,7 +3,7 @@ import { finished } from "node:stream/promises";
 import { messageOf } from "../../../kube/log.ts";
 import type { Pod } from "../../../kube/types.ts";
 import type { Streams } from "../../../provider.ts";
-import { findContainer, findPod, unsupported, type Call } from "../call.ts";
+import { findContainer, findRunningPod, unsupported, type Call } from "../call.ts";
 import { HttpError } from "../http-error.ts";
 import type { Outcome } from "./outcome.ts";
 import type { ChannelName, Upgrade } from "./session.ts";
@@ -31,7 +31,7 @@ export async function attach(call: Call, upgrade: Upgrade): Promise<void> {
 
 async function serve(call: Call, upgrade: Upgrade, backend: Backend): Promise<void> {
   const wanted = wantedChannels(call.query);
-  const pod = findPod(call);
+  const pod = findRunningPod(call);
   const { name, status } = findContainer(call, pod);
   if (status?.state?.waiting || status?.state?.terminated) {
     throw new HttpError(400, `container "${name}" in pod "${pod.metadata.name}" is not running`);
