@@ -14,6 +14,7 @@ export type { Feature } from "./provider/features.ts";
 export * from "./provider/log-lines.ts";
 export type * from "./provider/node.ts";
 export type * from "./provider/resolvers.ts";
+export type * from "./provider/stats.ts";
 export type * from "./provider/streams.ts";
 
 export interface Provider<Options = unknown> {

@@ -1,9 +1,10 @@
 import type { Duplex, Readable, Writable } from "node:stream";
 import type { Pod } from "../kube/types.ts";
+import type { NodeUsage } from "./stats.ts";
 
 /**
- * What `kubectl logs`, `exec`, `attach` and `port-forward` need; each is optional. The caller is authorized and the
- * container exists in the pod. The text of a throw reaches the user. The signal aborts when the caller has gone.
+ * What `kubectl logs`, `exec`, `attach`, `port-forward` and `top` need; each is optional. The caller is authorized and
+ * the container exists in the pod. The text of a throw reaches the user. The signal aborts when the caller has gone.
  */
 export interface PodStreams {
   /** The log's bytes with the options applied; `selectLogLines` does that for a backend that has lines and times. */
@@ -14,6 +15,11 @@ export interface PodStreams {
   attach?(pod: Pod, container: string, streams: Streams): Promise<void>;
   /** Opens a connection to a port of the pod. It should allow half-close. */
   portForward?(pod: Pod, port: number, signal: AbortSignal): Promise<Duplex>;
+  /**
+   * Measures a node and its pods, for `kubectl top` and autoscalers. Called for each scrape, with a few seconds to
+   * answer; scrapes that overlap share one call. farlet derives rates and the pods' totals.
+   */
+  stats?(node: string, pods: readonly Pod[], signal: AbortSignal): Promise<NodeUsage>;
 }
 
 /** farlet itself cuts the log at `limitBytes`. */
