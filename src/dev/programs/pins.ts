@@ -44,6 +44,15 @@ export const etcd: Software<"etcd"> = {
   },
 };
 
+export const apptainer: Software<"apptainer"> = {
+  name: "apptainer",
+  version: "1.4.5",
+  programs: ["apptainer"],
+  versionArgs: ["--version"],
+  fits: (version) => version.major === 1 && version.minor >= 3,
+  needs: "1.3 or later",
+};
+
 function kubernetesFile(program: string, arch: string, env: NodeJS.ProcessEnv): ReleaseFile {
   const base = baseUrl(env.FARLET_KUBERNETES_MIRROR, "https://dl.k8s.io/release");
   const url = `${base}/v${kubernetesVersion}/bin/linux/${arch}/${program}`;
