@@ -52,3 +52,10 @@ export const subjectAccessReviews: Resource<api.SubjectAccessReview> = {
   namespaced: false,
   review: true,
 };
+
+export const certificateSigningRequests: Resource<api.CertificateSigningRequest> = {
+  apiVersion: "certificates.k8s.io/v1",
+  kind: "CertificateSigningRequest",
+  plural: "certificatesigningrequests",
+  namespaced: false,
+};
