@@ -1,0 +1,138 @@
+import { createHash, randomUUID } from "node:crypto";
+import { existsSync, mkdirSync, readdirSync, renameSync, statSync, utimes } from "node:fs";
+import { join } from "node:path";
+import { readVersioned, writeFileAtomic } from "../../host/files.ts";
+import { removeTree } from "../../host/remove-tree.ts";
+import { type Logger, messageOf } from "../../kube/log.ts";
+import type { Descriptor, ImageConfig } from "./layout.ts";
+import type { Reference } from "./reference.ts";
+
+export interface ImageRecord {
+  /** `repository@digest`, with the digest of the manifest for this platform. */
+  id: string;
+  config: ImageConfig;
+  layers: Descriptor[];
+  /** On disk. */
+  bytes: number;
+}
+
+export interface CachedImage extends ImageRecord {
+  rootfs: string;
+}
+
+type ImageFile = ImageRecord & { version: 1 };
+type ReferencesFile = { version: 1; references: Record<string, string> };
+
+/** The unpacked images on disk, and the names that they go by. An image's folder appears and goes in one rename. */
+export class ImageCache {
+  readonly #folder: string;
+  readonly #log: Logger;
+  /** By id, the least recently used first. */
+  readonly #images = new Map<string, CachedImage>();
+  /** From a reference's name to an id. */
+  readonly #references: Map<string, string>;
+
+  constructor(folder: string, log: Logger) {
+    this.#folder = folder;
+    this.#log = log;
+    for (const name of ["images", "work"]) mkdirSync(join(folder, name), { recursive: true, mode: 0o700 });
+    const found = readdirSync(join(folder, "images")).flatMap((name) => {
+      const path = join(folder, "images", name, "image.json");
+      const record = readVersioned<ImageFile>(path, 1);
+      if (!record) renameSync(join(folder, "images", name), this.workFolder());
+      return record ? [{ record, used: statSync(path).mtimeMs }] : [];
+    });
+    for (const { record } of found.sort((a, b) => a.used - b.used)) this.#remember(record);
+    const references = readVersioned<ReferencesFile>(join(folder, "references.json"), 1)?.references ?? {};
+    this.#references = new Map(Object.entries(references).filter(([, id]) => this.#images.has(id)));
+    for (const name of readdirSync(join(folder, "work"))) void this.discard(join(folder, "work", name));
+  }
+
+  /** A new name for what is not yet, or no longer, an image. What is left there goes at the next start. */
+  workFolder(): string {
+    return join(this.#folder, "work", randomUUID());
+  }
+
+  async discard(workFolder: string): Promise<void> {
+    await removeTree(workFolder).catch((error: unknown) => {
+      this.#log.warn({ folder: workFolder, error: messageOf(error) }, "Cannot remove the remains of an image");
+    });
+  }
+
+  get(id: string): CachedImage | undefined {
+    const image = this.#images.get(id);
+    if (!image || existsSync(image.rootfs)) return image;
+    // The operator has removed it.
+    void this.#remove(id);
+    return undefined;
+  }
+
+  find({ name }: Reference): CachedImage | undefined {
+    return this.get(this.#references.get(name) ?? name);
+  }
+
+  /** Moves an unpacked image in, unless another pull has brought it meanwhile. */
+  add(record: ImageRecord, rootfs: string): CachedImage {
+    const present = this.get(record.id);
+    if (present) return present;
+    const staged = this.workFolder();
+    mkdirSync(staged, { mode: 0o700 });
+    writeFileAtomic(join(staged, "image.json"), JSON.stringify({ version: 1, ...record } satisfies ImageFile));
+    renameSync(rootfs, join(staged, "rootfs"));
+    renameSync(staged, this.#folderOf(record.id));
+    return this.#remember(record);
+  }
+
+  name({ name }: Reference, id: string): void {
+    if ((this.#references.get(name) ?? name) === id) return;
+    this.#references.set(name, id);
+    const file: ReferencesFile = { version: 1, references: Object.fromEntries(this.#references) };
+    writeFileAtomic(join(this.#folder, "references.json"), JSON.stringify(file));
+  }
+
+  touch(id: string): void {
+    const image = this.#images.get(id);
+    if (!image) return;
+    this.#images.delete(id);
+    this.#images.set(id, image);
+    // Should this fail, only the order of eviction after a restart suffers.
+    utimes(join(this.#folderOf(id), "image.json"), new Date(), new Date(), () => {});
+  }
+
+  /** Removes the least recently used images that are not in use, until the rest fit. Chooses before it first waits. */
+  async shrink(maxBytes: number, inUse: () => ReadonlySet<string>): Promise<void> {
+    let excess = [...this.#images.values()].reduce((sum, { bytes }) => sum + bytes, 0) - maxBytes;
+    if (excess <= 0) return;
+    const kept = inUse();
+    const removals: Promise<void>[] = [];
+    for (const { id, bytes } of this.#images.values()) {
+      if (excess <= 0 || kept.has(id)) continue;
+      this.#log.info({ image: id, bytes }, "Evicting an image");
+      removals.push(this.#remove(id));
+      excess -= bytes;
+    }
+    await Promise.all(removals);
+  }
+
+  async #remove(id: string): Promise<void> {
+    this.#images.delete(id);
+    for (const [name, target] of this.#references) if (target === id) this.#references.delete(name);
+    const doomed = this.workFolder();
+    try {
+      if (existsSync(this.#folderOf(id))) renameSync(this.#folderOf(id), doomed);
+    } catch (error) {
+      this.#log.warn({ image: id, error: messageOf(error) }, "Cannot remove an image");
+    }
+    await this.discard(doomed);
+  }
+
+  #remember({ id, config, layers, bytes }: ImageRecord): CachedImage {
+    const image = { id, config, layers, bytes, rootfs: join(this.#folderOf(id), "rootfs") };
+    this.#images.set(id, image);
+    return image;
+  }
+
+  #folderOf(id: string): string {
+    return join(this.#folder, "images", createHash("sha256").update(id).digest("hex").slice(0, 32));
+  }
+}

@@ -1,0 +1,61 @@
+import { mkdirSync, readdirSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { readVersioned, writeFileAtomic } from "../../host/files.ts";
+
+interface Pin {
+  container: string;
+  /** The normalized reference. */
+  name: string;
+  id: string;
+}
+
+type PinsFile = { version: 1; uid: string; pins: Pin[] };
+
+/**
+ * Which image each container was given, in a file for each pod. A pin keeps its image from eviction. One whose
+ * container has moved on to another reference stays too, since the old container may run for any grace period.
+ */
+export class Pins {
+  readonly #folder: string;
+  readonly #pods = new Map<string, Pin[]>();
+
+  constructor(folder: string) {
+    this.#folder = folder;
+    mkdirSync(folder, { recursive: true, mode: 0o700 });
+    for (const name of readdirSync(folder)) {
+      const file = name.endsWith(".json") ? readVersioned<PinsFile>(join(folder, name), 1) : undefined;
+      if (file) this.#pods.set(file.uid, file.pins);
+      else rmSync(join(folder, name), { force: true });
+    }
+  }
+
+  uids(): string[] {
+    return [...this.#pods.keys()];
+  }
+
+  ids(): string[] {
+    return [...this.#pods.values()].flat().map(({ id }) => id);
+  }
+
+  get(uid: string, container: string, name: string): string | undefined {
+    return this.#pods.get(uid)?.findLast((pin) => pin.container === container && pin.name === name)?.id;
+  }
+
+  add(uid: string, pin: Pin): void {
+    const pins = [...(this.#pods.get(uid) ?? []), pin];
+    writeFileAtomic(this.#pathOf(uid), JSON.stringify({ version: 1, uid, pins } satisfies PinsFile));
+    this.#pods.set(uid, pins);
+  }
+
+  /** Gives the ids that the pod had. */
+  remove(uid: string): string[] {
+    const pins = this.#pods.get(uid);
+    if (pins) rmSync(this.#pathOf(uid), { force: true });
+    this.#pods.delete(uid);
+    return pins?.map(({ id }) => id) ?? [];
+  }
+
+  #pathOf(uid: string): string {
+    return join(this.#folder, `${encodeURIComponent(uid)}.json`);
+  }
+}
