@@ -29,6 +29,11 @@ export const secrets: Resource<api.Secret> = core("Secret", "secrets");
 export const services: Resource<api.Service> = core("Service", "services");
 export const namespaces: Resource<api.Namespace> = core("Namespace", "namespaces", false);
 export const serviceAccounts: Resource<api.ServiceAccount> = core("ServiceAccount", "serviceaccounts");
+export const persistentVolumes: Resource<api.PersistentVolume> = core("PersistentVolume", "persistentvolumes", false);
+export const persistentVolumeClaims: Resource<api.PersistentVolumeClaim> = core(
+  "PersistentVolumeClaim",
+  "persistentvolumeclaims",
+);
 
 export const leases: Resource<api.Lease> = {
   apiVersion: "coordination.k8s.io/v1",

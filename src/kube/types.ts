@@ -20,6 +20,8 @@ export type {
   NodeStatus,
   NodeSystemInfo,
   ObjectReference,
+  PersistentVolume,
+  PersistentVolumeClaim,
   Probe,
   Secret,
   Service,
