@@ -1,4 +1,4 @@
-import type { Container } from "../kube/types.ts";
+import type { Container, Secret, Volume, VolumeMount } from "../kube/types.ts";
 
 /** Resolvers for one pod. Nothing is read from the API until one is called; what they read is then watched. */
 export interface PodContext {
@@ -6,12 +6,20 @@ export interface PodContext {
   /**
    * A container's environment, command and arguments as the kubelet would give them. Throws a `WaitingError` while a
    * ConfigMap, Secret or key that it needs is missing. `podIPs` defaults to those last reported, or else the node's.
+   * `apiServer` replaces the address of the `kubernetes` Service in the variables, for pods that cannot reach Services.
    */
   resolveContainer(
     this: void,
     container: Container,
-    options?: { podIPs?: readonly string[] },
+    options?: { podIPs?: readonly string[]; apiServer?: { host: string; port: number } },
   ): Promise<ResolvedContainer>;
+  /**
+   * What one of the pod's volumes holds now. Throws a `WaitingError` with the kubelet's FailedMount message while
+   * something is missing or a claim is unbound, and a `PodRefusedError` for other kinds. Tokens are renewed.
+   */
+  resolveVolume(this: void, volume: Volume): Promise<ResolvedVolume>;
+  /** Those of the pod's `imagePullSecrets` that exist, in order. They are shared: do not change them. */
+  resolvePullSecrets(this: void): Promise<Secret[]>;
 }
 
 export interface ResolvedContainer {
@@ -19,4 +27,21 @@ export interface ResolvedContainer {
   env: { name: string; value: string }[];
   command: string[] | undefined;
   args: string[] | undefined;
+  /** With `subPathExpr` expanded into `subPath`, which is relative and has no `..`. */
+  volumeMounts: VolumeMount[];
+}
+
+export type ResolvedVolume =
+  | { type: "emptyDir"; medium: "" | "Memory" }
+  /** A configMap, secret, downwardAPI or projected volume. Containers may only read it. */
+  | { type: "files"; files: VolumeFile[] }
+  /** A hostPath volume, or a claim's. The pod's author chose the path: allow only what the operator does. */
+  | { type: "hostPath"; path: string; pathType: string; readOnly: boolean };
+
+export interface VolumeFile {
+  /** Relative and normalized, and never leads out of the volume. */
+  path: string;
+  mode: number;
+  /** May be a Secret's value or a token. */
+  content: Buffer;
 }

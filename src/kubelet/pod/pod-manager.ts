@@ -9,7 +9,7 @@ import type { Backend, PodEvent, PodFacts, Workload } from "../../provider.ts";
 import { mistakeIn } from "./check-facts.ts";
 import { containerEvents } from "./container-events.ts";
 import { PodRecord, type PodSet } from "./pod-record.ts";
-import { ObjectCache } from "./resolve/object-cache.ts";
+import { PodSources } from "./resolve/pod-sources.ts";
 import { afterLoss } from "./status/container-status.ts";
 import { writePod } from "./status-writer.ts";
 import { gracePeriodSeconds, syncWorkload, type SyncEffects } from "./workload-sync.ts";
@@ -35,16 +35,16 @@ function sameWish(a: Pod, b: Pod): boolean {
 /** The pods of all nodes, and the two queues that they flow through: to their backends, and back to the API. */
 export class PodManager {
   readonly #events: EventRecorder;
-  readonly #cache: ObjectCache;
+  readonly #sources: PodSources;
   readonly #records = new Map<string, PodRecord>();
   readonly #syncs: WorkQueue<PodRecord>;
   readonly #writes: WorkQueue<PodRecord>;
 
   constructor({ client, events, log, startingStatusDelayMs, confirmCluster }: PodManagerOptions) {
     this.#events = events;
-    this.#cache = new ObjectCache(client, log);
+    this.#sources = new PodSources(client, log);
     const effects: SyncEffects = {
-      cache: this.#cache,
+      sources: this.#sources,
       event: (record, event) => this.#record(record, event),
       statusChanged: (record) => this.write(record),
       forget: (record) => this.forget(record),
@@ -70,7 +70,7 @@ export class PodManager {
 
   async run(signal: AbortSignal): Promise<void> {
     await Promise.all([this.#syncs.run(signal), this.#writes.run(signal)]);
-    this.#cache.close();
+    this.#sources.close();
   }
 
   /** Takes a pod from the watch. */
@@ -105,7 +105,7 @@ export class PodManager {
     if (record.pod?.spec.restartPolicy === "Never") {
       record.facts = { ...facts, failure: { reason: "WorkloadLost", message } };
       record.stopped = true;
-      this.#cache.release(record);
+      this.#sources.release(record);
     } else record.facts = afterLoss(facts);
     this.sync(record);
   }
@@ -116,7 +116,7 @@ export class PodManager {
     record.call?.abort();
     record.set.records.delete(uid);
     if (this.#records.get(uid) === record) this.#records.delete(uid);
-    this.#cache.release(record);
+    this.#sources.release(record);
     this.#syncs.forget(record);
     this.#writes.forget(record);
   }

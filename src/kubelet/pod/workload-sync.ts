@@ -6,12 +6,12 @@ import type { PodEvent } from "../../provider.ts";
 import { missingFeatures, whyNotServed } from "./admission.ts";
 import { stoppingEvents } from "./container-events.ts";
 import type { PodRecord } from "./pod-record.ts";
-import type { ObjectCache } from "./resolve/object-cache.ts";
 import { podContext } from "./resolve/pod-context.ts";
+import type { PodSources } from "./resolve/pod-sources.ts";
 import type { Problem } from "./status/pod-status.ts";
 
 export interface SyncEffects {
-  cache: ObjectCache;
+  sources: PodSources;
   event(record: PodRecord, event: PodEvent): void;
   statusChanged(record: PodRecord): void;
   forget(record: PodRecord): void;
@@ -63,7 +63,7 @@ async function ensure(record: PodRecord, pod: Pod, call: AbortController, effect
     podIPs: record.facts?.podIPs ?? [home.hostIP],
     allocatable: home.allocatable,
   };
-  const context = podContext(pod, { cache: effects.cache, subscriber: record, placement, signal: call.signal });
+  const context = podContext(pod, { reader: effects.sources.readerFor(record), placement, signal: call.signal });
   record.exists = true;
   // A deletion aborts the call but still waits for it, so that `stop` never overtakes the start that it must undo.
   await withDeadline(callDeadlineMs, signal, (deadline) => {
@@ -95,7 +95,7 @@ function admit(record: PodRecord, pod: Pod, effects: SyncEffects): Problem | und
 
 async function stop(record: PodRecord, interrupt: AbortSignal, effects: SyncEffects): Promise<void> {
   if (record.stopped) return;
-  effects.cache.release(record);
+  effects.sources.release(record);
   const { backend } = record.set.home;
   if (record.exists || !backend.list) {
     for (const event of stoppingEvents(record.knownFacts)) effects.event(record, event);

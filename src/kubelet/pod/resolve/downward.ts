@@ -10,10 +10,22 @@ export interface Placement {
   allocatable: Resources;
 }
 
+const escapes = new Map(Array.from('\x07\b\f\n\r\t\v"\\', (character, index) => [character, 'abfnrtv"\\'[index]]));
+
+/** Go's `%q`, which programs that read these files undo. It differs from JSON in what is not printable. */
+function quoted(text: string): string {
+  const escaped = text.replace(/["\\]|[^\p{L}\p{M}\p{N}\p{P}\p{S} ]/gu, (character) => {
+    const code = character.codePointAt(0) ?? 0;
+    const [letter, digits] = code < 0x80 ? ["x", 2] : code < 0x10000 ? ["u", 4] : ["U", 8];
+    return `\\${escapes.get(character) ?? letter + code.toString(16).padStart(digits, "0")}`;
+  });
+  return `"${escaped}"`;
+}
+
 function formatMap(map: Record<string, string> = {}): string {
   return Object.keys(map)
     .sort()
-    .map((key) => `${key}=${JSON.stringify(map[key])}`)
+    .map((key) => `${key}=${quoted(map[key] ?? "")}`)
     .join("\n");
 }
 

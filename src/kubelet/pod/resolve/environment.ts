@@ -2,7 +2,8 @@ import { expand, ExpansionError, maxExpandedLength } from "../../../kube/expansi
 import type { Container, EnvVar, Pod, Service } from "../../../kube/types.ts";
 import { PodRefusedError, WaitingError, type ResolvedContainer } from "../../../provider.ts";
 import { fieldValue, resourceValue, type Placement } from "./downward.ts";
-import { serviceVariables } from "./service-variables.ts";
+import { serviceVariables, type Address } from "./service-variables.ts";
+import { resolveMount } from "./sub-path.ts";
 
 export type SourceKind = "ConfigMap" | "Secret";
 
@@ -56,8 +57,9 @@ async function resolve(
   container: Container,
   sources: EnvironmentSources,
   placement: Placement,
+  apiServer?: Address,
 ): Promise<ResolvedContainer> {
-  const services = serviceVariables(await sources.services());
+  const services = serviceVariables(await sources.services(), apiServer);
   const env = new Map<string, string>();
   let total = 0;
   const counted = (text: string): string => {
@@ -82,6 +84,7 @@ async function resolve(
     env: Array.from(env, ([name, value]) => ({ name, value })),
     command: container.command?.map((text) => counted(expanded(text))),
     args: container.args?.map((text) => counted(expanded(text))),
+    volumeMounts: (container.volumeMounts ?? []).map((mount) => resolveMount(mount, env)),
   };
 }
 

@@ -84,6 +84,8 @@ export class ObjectCache {
       failed = reject;
       void informer.synced.then(resolve);
     });
+    // Readers who were told of a failure hear when the list has come after all.
+    listed.catch(() => informer.synced.then(notify));
     const watch: Watch = { informer, subscribers, listed, stop: new AbortController() };
     void informer.run(watch.stop.signal);
     this.#watches.set(key, watch);

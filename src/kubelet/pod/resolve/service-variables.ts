@@ -4,21 +4,32 @@ function variableName(name: string): string {
   return name.toUpperCase().replaceAll("-", "_");
 }
 
-/** The variables by which a container finds Services, Docker's link variables included. */
-export function serviceVariables(services: Iterable<Service>): Map<string, string> {
+export interface Address {
+  host: string;
+  port: number;
+}
+
+/**
+ * The variables by which a container finds Services, Docker's link variables included. `apiServer` changes the values
+ * of the `kubernetes` Service's variables, and not their names.
+ */
+export function serviceVariables(services: Iterable<Service>, apiServer?: Address): Map<string, string> {
   const variables = new Map<string, string>();
   for (const { metadata, spec: { clusterIP, ports = [] } = {} } of services) {
     if (!clusterIP || clusterIP === "None") continue;
     const service = variableName(metadata?.name ?? "");
-    const host = clusterIP.includes(":") ? `[${clusterIP}]` : clusterIP;
-    variables.set(`${service}_SERVICE_HOST`, clusterIP);
-    for (const [index, { name, port, protocol = "TCP" }] of ports.entries()) {
+    const direct = metadata?.namespace === "default" && metadata.name === "kubernetes" ? apiServer : undefined;
+    const address = direct?.host.replace(/^\[(.*)\]$/, "$1") ?? clusterIP;
+    const host = address.includes(":") ? `[${address}]` : address;
+    variables.set(`${service}_SERVICE_HOST`, address);
+    for (const [index, { name, port: servicePort, protocol = "TCP" }] of ports.entries()) {
+      const port = direct?.port ?? servicePort;
       const url = `${protocol.toLowerCase()}://${host}:${port}`;
       if (index === 0) variables.set(`${service}_SERVICE_PORT`, `${port}`).set(`${service}_PORT`, url);
       if (name) variables.set(`${service}_SERVICE_PORT_${variableName(name)}`, `${port}`);
-      const link = `${service}_PORT_${port}_${protocol}`;
+      const link = `${service}_PORT_${servicePort}_${protocol}`;
       variables.set(link, url).set(`${link}_PROTO`, protocol.toLowerCase());
-      variables.set(`${link}_PORT`, `${port}`).set(`${link}_ADDR`, clusterIP);
+      variables.set(`${link}_PORT`, `${port}`).set(`${link}_ADDR`, address);
     }
   }
   return variables;

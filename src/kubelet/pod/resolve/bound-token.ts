@@ -1,0 +1,100 @@
+import type { KubeClient } from "../../../kube/client.ts";
+import { messageOf, type Logger } from "../../../kube/log.ts";
+import * as resources from "../../../kube/resources.ts";
+import { backoffMs, sleep } from "../../../kube/time.ts";
+import type { Pod, TokenRequest } from "../../../kube/types.ts";
+
+export interface TokenWish {
+  audience?: string;
+  expirationSeconds?: number;
+}
+
+export interface Clock {
+  now(): number;
+  sleep(ms: number, signal: AbortSignal): Promise<void>;
+}
+
+export interface TokenOptions {
+  client: KubeClient;
+  log: Logger;
+  clock: Clock;
+  /** Ends the renewals. */
+  signal: AbortSignal;
+  /** There is a newer token than the one, or the failure, that was last given. */
+  changed(): void;
+}
+
+export const systemClock: Clock = { now: () => Date.now(), sleep };
+
+const backoff = { initialMs: 500, maxMs: 30_000 };
+const dayMs = 86_400_000;
+/** Timers stand still while the host is suspended, and a token's life does not. */
+const longestSleepMs = 60_000;
+
+/** A service-account token that is bound to a pod and renews itself. */
+export class BoundToken {
+  readonly #options: TokenOptions;
+  readonly #request: TokenRequest;
+  readonly #pod: string;
+  readonly #firstTry: Promise<number>;
+  #current: { token: string; expiresAt: number } | undefined;
+  #failure = "it has expired";
+  #failures = 0;
+
+  constructor({ metadata, spec }: Pod, { audience, expirationSeconds = 3600 }: TokenWish, options: TokenOptions) {
+    const { namespace, name, uid } = metadata;
+    this.#options = options;
+    this.#pod = `${namespace}/${name}`;
+    this.#request = {
+      apiVersion: "authentication.k8s.io/v1",
+      kind: "TokenRequest",
+      metadata: { namespace, name: spec.serviceAccountName || "default" },
+      spec: {
+        audiences: audience ? [audience] : [],
+        expirationSeconds,
+        boundObjectRef: { apiVersion: "v1", kind: "Pod", name, uid },
+      },
+    };
+    this.#firstTry = this.#fetch();
+    void this.#keepRenewing();
+  }
+
+  /** Waits only for the first request. A token that could not be renewed is given for as long as it is valid. */
+  async value(): Promise<string> {
+    await this.#firstTry;
+    if (this.#current && this.#options.clock.now() < this.#current.expiresAt) return this.#current.token;
+    throw new Error(`failed to fetch token: ${this.#failure}`);
+  }
+
+  async #keepRenewing(): Promise<void> {
+    const { clock, signal } = this.#options;
+    for (let dueAt = await this.#firstTry; !signal.aborted;) {
+      const leftMs = dueAt - clock.now();
+      if (leftMs > 0) await clock.sleep(Math.min(leftMs, longestSleepMs), signal);
+      else {
+        dueAt = await this.#fetch();
+        if (this.#failures === 0 && !signal.aborted) this.#options.changed();
+      }
+    }
+  }
+
+  /** Gives the time of the next request. A life is counted by our own clock, which may differ from the server's. */
+  async #fetch(): Promise<number> {
+    const { client, clock, log, signal } = this.#options;
+    const askedAt = clock.now();
+    try {
+      const options = { subresource: "token", signal };
+      const { spec, status } = await client.create(resources.serviceAccounts, this.#request, options);
+      // The server may grant less than was asked for.
+      const lifeMs = (spec.expirationSeconds ?? 0) * 1000;
+      if (!status?.token || lifeMs <= 0) throw new Error("the answer holds no token");
+      this.#current = { token: status.token, expiresAt: askedAt + lifeMs };
+      this.#failures = 0;
+      return askedAt + Math.min(lifeMs * 0.8, dayMs);
+    } catch (error) {
+      this.#failure = messageOf(error);
+      if (++this.#failures === 3) log.warn({ pod: this.#pod, error: this.#failure }, "cannot get a token; retrying");
+      return clock.now() + backoffMs(backoff, this.#failures);
+    }
+  }
+}

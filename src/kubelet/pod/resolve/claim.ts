@@ -1,0 +1,58 @@
+import { messageOf } from "../../../kube/log.ts";
+import * as resources from "../../../kube/resources.ts";
+import type { PersistentVolume, PersistentVolumeClaim, Volume } from "../../../kube/types.ts";
+import { PodRefusedError, type ResolvedVolume } from "../../../provider.ts";
+import { selectsNode } from "./node-selector.ts";
+import type { VolumeInputs } from "./projection.ts";
+
+async function boundClaim(volume: Volume, { pod, reader }: VolumeInputs): Promise<PersistentVolumeClaim> {
+  const { namespace, name: podName, uid } = pod.metadata;
+  const name = volume.persistentVolumeClaim?.claimName ?? `${podName}-${volume.name}`;
+  try {
+    const [claim] = await reader.read(resources.persistentVolumeClaims, { namespace, name });
+    if (!claim) throw new Error(`failed to fetch PVC from API server: persistentvolumeclaims "${name}" not found`);
+    const { deletionTimestamp, finalizers, ownerReferences } = claim.metadata ?? {};
+    if (deletionTimestamp && !finalizers?.includes("kubernetes.io/pvc-protection")) {
+      throw new Error("PVC is being deleted");
+    }
+    if (volume.ephemeral && !ownerReferences?.some((owner) => owner.controller && owner.uid === uid)) {
+      throw new Error(`PVC ${namespace}/${name} was not created for pod ${namespace}/${podName} (pod is not owner)`);
+    }
+    if (claim.status?.phase !== "Bound" || !claim.spec?.volumeName) throw new Error("PVC is not bound");
+    return claim;
+  } catch (error) {
+    throw new Error(`error processing PVC ${namespace}/${name}: ${messageOf(error)}`, { cause: error });
+  }
+}
+
+/** Anyone can name a volume in a claim. Only the volume's own `claimRef` says whose it is. */
+async function volumeOf(claim: PersistentVolumeClaim, { pod, reader }: VolumeInputs): Promise<PersistentVolume> {
+  const name = claim.spec?.volumeName ?? "";
+  const [found] = await reader.read(resources.persistentVolumes, { name });
+  if (!found) throw new Error(`failed to fetch PV ${name} from API server: persistentvolumes "${name}" not found`);
+  const { claimRef, nodeAffinity } = found.spec ?? {};
+  if (!claimRef?.uid || claimRef.uid !== claim.metadata?.uid) {
+    throw new Error(
+      `the claimRef of PV ${name} does not point to PVC ${pod.metadata.namespace}/${claim.metadata?.name}`,
+    );
+  }
+  if (nodeAffinity?.required) {
+    const [node] = await reader.read(resources.nodes, { name: pod.spec.nodeName ?? "" });
+    if (!node || !selectsNode(nodeAffinity.required, node)) {
+      throw new Error(`MountVolume.NodeAffinity check failed for volume "${name}" : no matching NodeSelectorTerms`);
+    }
+  }
+  return found;
+}
+
+/** The host's path behind a `persistentVolumeClaim` or `ephemeral` volume. */
+export async function resolveClaim(volume: Volume, inputs: VolumeInputs): Promise<ResolvedVolume> {
+  const { metadata, spec = {} } = await volumeOf(await boundClaim(volume, inputs), inputs);
+  const { local, hostPath, volumeMode, mountOptions = [] } = spec;
+  const bound = `its claim is bound to the PersistentVolume ${metadata?.name}`;
+  if (volumeMode === "Block") throw new PodRefusedError(`${bound}, which is a block device`);
+  const readOnly = volume.persistentVolumeClaim?.readOnly === true || mountOptions.includes("ro");
+  if (local) return { type: "hostPath", path: local.path, pathType: "Directory", readOnly };
+  if (hostPath) return { type: "hostPath", path: hostPath.path, pathType: hostPath.type ?? "", readOnly };
+  throw new PodRefusedError(`${bound}, which is neither of the kind local nor hostPath`);
+}

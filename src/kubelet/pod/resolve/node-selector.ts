@@ -1,0 +1,37 @@
+import type { NodeSelector, NodeSelectorRequirement } from "kubernetes-types/core/v1.d.ts";
+import type { Node } from "../../../kube/types.ts";
+
+function integer(text: string | undefined): number {
+  return /^[-+]?\d+$/.test(text ?? "") ? Number(text) : NaN;
+}
+
+function holds({ operator, values = [] }: NodeSelectorRequirement, value: string | undefined): boolean {
+  const listed = value !== undefined && values.includes(value);
+  switch (operator) {
+    case "In":
+      return listed;
+    case "NotIn":
+      return !listed;
+    case "Exists":
+      return value !== undefined;
+    case "DoesNotExist":
+      return value === undefined;
+    case "Gt":
+      return integer(value) > integer(values[0]);
+    case "Lt":
+      return integer(value) < integer(values[0]);
+    default:
+      return false;
+  }
+}
+
+/** One term must hold in all its parts. An empty term selects nothing. */
+export function selectsNode({ nodeSelectorTerms }: NodeSelector, { metadata }: Node): boolean {
+  const labels = new Map(Object.entries(metadata?.labels ?? {}));
+  return nodeSelectorTerms.some(
+    ({ matchExpressions = [], matchFields = [] }) =>
+      matchExpressions.length + matchFields.length > 0 &&
+      matchExpressions.every((requirement) => holds(requirement, labels.get(requirement.key))) &&
+      matchFields.every((requirement) => holds(requirement, metadata?.name)),
+  );
+}

@@ -1,0 +1,73 @@
+import { childController } from "../../../kube/abort.ts";
+import type { KubeClient } from "../../../kube/client.ts";
+import type { Logger } from "../../../kube/log.ts";
+import type { Resource } from "../../../kube/resources.ts";
+import type { KubeObject, Pod } from "../../../kube/types.ts";
+import { BoundToken, systemClock, type Clock, type TokenWish } from "./bound-token.ts";
+import { ObjectCache, type Subscriber } from "./object-cache.ts";
+
+/** One pod's view of the API. The pod hears of each change to what it has read. */
+export interface SourceReader {
+  read<T extends KubeObject>(resource: Resource<T>, selection: { namespace?: string; name?: string }): Promise<T[]>;
+  token(pod: Pod, wish: TokenWish): Promise<string>;
+}
+
+interface Tokens {
+  byWish: Map<string, BoundToken>;
+  stop: AbortController;
+}
+
+/** The watches and tokens that pods' resolvers use, held until the pod is released. */
+export class PodSources {
+  readonly #shared: { client: KubeClient; log: Logger; clock: Clock };
+  readonly #objects: ObjectCache;
+  readonly #tokens = new Map<Subscriber, Tokens>();
+  readonly #released = new WeakSet<Subscriber>();
+  #closed = false;
+
+  constructor(client: KubeClient, log: Logger, clock = systemClock) {
+    this.#shared = { client, log, clock };
+    this.#objects = new ObjectCache(client, log);
+  }
+
+  readerFor(subscriber: Subscriber): SourceReader {
+    // A backend may keep its resolvers, and a late call must start nothing that no one would end.
+    const check = (): void => {
+      if (this.#closed || this.#released.has(subscriber)) throw new Error("the pod no longer runs here");
+    };
+    return {
+      read: async (resource, selection) => {
+        check();
+        return this.#objects.read(subscriber, resource, selection);
+      },
+      token: async (pod, wish) => {
+        check();
+        return this.#token(subscriber, pod, wish).value();
+      },
+    };
+  }
+
+  /** Final: the subscriber reads nothing more. */
+  release(subscriber: Subscriber): void {
+    this.#released.add(subscriber);
+    this.#objects.release(subscriber);
+    this.#tokens.get(subscriber)?.stop.abort();
+    this.#tokens.delete(subscriber);
+  }
+
+  close(): void {
+    this.#closed = true;
+    for (const subscriber of this.#tokens.keys()) this.release(subscriber);
+    this.#objects.close();
+  }
+
+  #token(subscriber: Subscriber, pod: Pod, wish: TokenWish): BoundToken {
+    const tokens = this.#tokens.get(subscriber) ?? { byWish: new Map<string, BoundToken>(), stop: childController() };
+    this.#tokens.set(subscriber, tokens);
+    const key = JSON.stringify([wish.audience, wish.expirationSeconds]);
+    const options = { ...this.#shared, signal: tokens.stop.signal, changed: () => subscriber.sourceChanged() };
+    const token = tokens.byWish.get(key) ?? new BoundToken(pod, wish, options);
+    tokens.byWish.set(key, token);
+    return token;
+  }
+}

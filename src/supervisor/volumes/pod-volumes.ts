@@ -1,0 +1,156 @@
+import { mkdirSync } from "node:fs";
+import { join, posix } from "node:path";
+import { isDeepStrictEqual } from "node:util";
+import { removeTree } from "../../host/remove-tree.ts";
+import type { VolumeMount } from "../../kube/types.ts";
+import { causeOf, Handle } from "./handle.ts";
+import { openHostPath } from "./host-path.ts";
+import { MemoryFolder } from "./memory-folder.ts";
+import { below, isWithin, segments } from "./paths.ts";
+import { publish } from "./publish.ts";
+import { Snapshots } from "./snapshots.ts";
+import type { VolumeSpec } from "./volume-spec.ts";
+import { openWithin } from "./walk.ts";
+
+/** One bind mount. A container may swap `path` for a symlink, so the runtime checks `dev` and `ino` after mounting. */
+export interface MountSource {
+  /** On the host, with no symlinks in it. */
+  path: string;
+  /** In the container: absolute and normalized. */
+  target: string;
+  readOnly: boolean;
+  isDirectory: boolean;
+  dev: bigint;
+  ino: bigint;
+}
+
+interface OpenMount {
+  volume: VolumeSpec;
+  handle: Handle;
+  target: string;
+}
+
+function explained<T>(what: string, work: () => T): T {
+  try {
+    return work();
+  } catch (error) {
+    throw new Error(`${what}: ${causeOf(error)}`, { cause: error });
+  }
+}
+
+function setUpFailed(name: string): string {
+  return `MountVolume.SetUp failed for volume "${name}" `;
+}
+
+function mayWrite(volume: VolumeSpec): boolean {
+  return volume.type !== "hostPath" || !volume.readOnly;
+}
+
+/** An absolute symlink means something else in the container than here, so none is followed. */
+function makeMountPoint(parent: OpenMount, child: OpenMount): void {
+  const kind = child.handle.stats.isDirectory() ? "directory" : "file";
+  const path = below(parent.target, child.target)?.join("/") ?? "";
+  const making = { missing: { kind, mode: kind === "file" ? 0o644 : 0o755 }, folderMode: 0o755 } as const;
+  const what = `cannot mount volume "${child.volume.name}" at ${child.target}, in volume "${parent.volume.name}"`;
+  explained(what, () =>
+    openWithin(parent.handle, path, mayWrite(parent.volume) ? making : {}).use(({ stats }) => {
+      if (stats.isDirectory() !== (kind === "directory")) throw new Error(`${path} is not a ${kind}`);
+    }),
+  );
+}
+
+/** The volumes of one pod on this host. */
+export class PodVolumes {
+  readonly #folder: string;
+  readonly #memory: MemoryFolder;
+  readonly #snapshots: Snapshots;
+  /** What each volume was last set up as. */
+  readonly #ready = new Map<string, VolumeSpec>();
+  #cleared = false;
+
+  constructor(podFolderPath: string, uid: string, sharedMemory = "/dev/shm") {
+    this.#folder = join(podFolderPath, "volumes");
+    this.#memory = new MemoryFolder(sharedMemory, uid, join(this.#folder, "memory"));
+    this.#snapshots = new Snapshots(join(this.#folder, "subpaths"));
+  }
+
+  /** Sets up what is new or has changed. One volume's failure is thrown after the others have had their turn. */
+  sync(volumes: readonly VolumeSpec[]): void {
+    const failures: unknown[] = [];
+    for (const volume of this.#cleared ? [] : volumes) {
+      try {
+        if (!isDeepStrictEqual(volume, this.#ready.get(volume.name))) {
+          explained(setUpFailed(volume.name), () =>
+            this.#open(volume).use((root) => volume.type === "files" && publish(root, volume.files)),
+          );
+        }
+        this.#ready.set(volume.name, volume);
+      } catch (error) {
+        failures.push(error);
+      }
+    }
+    if (failures.length > 0) throw failures[0];
+  }
+
+  /**
+   * What to mount for a container that is about to start, parents before children, with the children's mount points
+   * made. Given the container's name, it drops the copies that were made for the subPaths of its last instance.
+   */
+  sources(mounts: readonly VolumeMount[], container = ""): MountSource[] {
+    if (container) this.#snapshots.release(container);
+    const byTarget = new Map(mounts.map((mount) => [posix.resolve("/", mount.mountPath), mount]));
+    const ordered = [...byTarget].sort(([a], [b]) => segments(a).length - segments(b).length);
+    const opened: OpenMount[] = [];
+    try {
+      return ordered.map(([target, mount]) => {
+        const volume = this.#ready.get(mount.name);
+        if (!volume) throw new Error(`volume "${mount.name}" is not set up`);
+        if (target === "/") throw new Error(`volume "${mount.name}" cannot be mounted at /`);
+        const parent = opened.findLast((other) => isWithin(other.target, target));
+        const handle = this.#openMount(volume, mount.subPath ?? "", container);
+        opened.push({ volume, handle, target });
+        if (parent) makeMountPoint(parent, { volume, handle, target });
+        const readOnly = mount.readOnly === true || volume.type === "files" || !mayWrite(volume);
+        const { stats, realPath: path } = handle;
+        return { path, target, readOnly, isDirectory: stats.isDirectory(), dev: stats.dev, ino: stats.ino };
+      });
+    } finally {
+      for (const { handle } of opened) handle.close();
+    }
+  }
+
+  /** The folder that the pod's containers share as /dev/shm. */
+  sharedMemory(): string {
+    const memory = Handle.trusted(this.#memory.make());
+    return memory.use(() => memory.folder("dev.shm", 0o1777)).use(({ realPath }) => realPath);
+  }
+
+  /** Removes all that the pod's volumes hold, but for host paths. No container may be running. */
+  async clear(): Promise<void> {
+    this.#cleared = true;
+    this.#ready.clear();
+    await this.#memory.remove().finally(() => removeTree(this.#folder));
+  }
+
+  #open(volume: VolumeSpec): Handle {
+    if (volume.type === "hostPath") return openHostPath(volume);
+    const inMemory = volume.type === "emptyDir" && volume.medium === "Memory";
+    const home = inMemory ? this.#memory.make() : join(this.#folder, "disk");
+    mkdirSync(home, { recursive: true, mode: 0o700 });
+    return Handle.trusted(home).use((folder) => folder.folder(volume.name, inMemory ? 0o1777 : 0o777));
+  }
+
+  #openMount(volume: VolumeSpec, subPath: string, container: string): Handle {
+    const open = (): Handle => explained(setUpFailed(volume.name), () => this.#open(volume));
+    if (segments(subPath).length === 0) return open();
+    const what = `failed to prepare subPath for volumeMount "${volume.name}"${container && ` of container "${container}"`}`;
+    if (volume.type === "files") return explained(what, () => this.#snapshots.take(container, volume.files, subPath));
+    return open().use((root) => {
+      // The kubelet gives a new folder the mode of its volume.
+      const mode = Number(root.stats.mode & 0o7777n);
+      const making = mayWrite(volume) && ({ missing: { kind: "directory", mode }, folderMode: mode } as const);
+      const rootPaths = volume.type === "hostPath" ? [volume.path, root.realPath] : [];
+      return explained(what, () => openWithin(root, subPath, { ...making, rootPaths }));
+    });
+  }
+}
