@@ -43,6 +43,8 @@ export interface ProviderContext<Options = unknown> {
   readonly clusterId: string;
   /** The address of the kubelet ports, and so of the nodes. */
   readonly hostIP: string;
+  /** The URL by which farlet reaches the API server. */
+  readonly apiServer: string;
   readonly log: Logger;
   /** Aborts when farlet stops. End timers and connections then, and leave workloads running. */
   readonly signal: AbortSignal;

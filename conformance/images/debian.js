@@ -5,12 +5,18 @@ import { promisify } from "node:util";
 
 const run = (program, args, cwd) => promisify(execFile)(program, args, { cwd, timeout: 300_000 });
 
-/** A program of a Debian package, unpacked into the cache without root. Where apt cannot give it, the one on PATH. */
-export async function debianProgram(cache, name, program) {
+/** The folder that holds a Debian package's files, which are unpacked into the cache without root. */
+export async function debianPackage(cache, name) {
   const folder = join(cache, "debian", `${name}-${process.arch}`);
+  if (!existsSync(folder)) await unpack(name, folder);
+  return folder;
+}
+
+/** A program of a Debian package. Where apt cannot give it, the one on PATH. */
+export async function debianProgram(cache, name, program) {
   try {
-    if (!existsSync(folder)) await unpack(name, folder);
-    return firstIn([join(folder, "usr/bin"), join(folder, "bin")], program);
+    const folder = await debianPackage(cache, name);
+    return firstIn([join(folder, "usr/bin"), join(folder, "usr/sbin"), join(folder, "bin")], program);
   } catch (error) {
     const found = firstIn((process.env.PATH ?? "").split(delimiter).filter(isAbsolute), program);
     if (found) return found;

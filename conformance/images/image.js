@@ -22,6 +22,11 @@ export function busyboxFiles(program) {
   };
 }
 
+/** The suite's IMAGE and IMAGE2, as the files that each adds to busybox. */
+export const suiteImages = { "busybox:1": {}, "busybox:2": { "/etc/second": "2\n" } };
+
+export const busyboxConfig = { Cmd: ["sh"], Env: ["PATH=/bin"] };
+
 /**
  * An OCI image of one layer, whose digest depends on its content alone.
  * A file is its text or `{ content, mode, link }`, and a path that ends in a slash is a folder.
@@ -55,7 +60,9 @@ function tarOf(files) {
     }
     entries.set(path, typeof file === "string" ? { content: file } : file);
   }
-  const blocks = [...entries.keys()].sort().flatMap((path) => tarEntry(path, entries.get(path)));
+  const blocks = [...entries.keys()]
+    .sort((a, b) => (a < b ? -1 : 1))
+    .flatMap((path) => tarEntry(path, entries.get(path)));
   return Buffer.concat([...blocks, Buffer.alloc(1024)]);
 }
 

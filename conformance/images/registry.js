@@ -35,7 +35,7 @@ export async function serveRegistry(program, { address, htpasswd }) {
     const request = /"(\w+ \S+) HTTP/.exec(line)?.[1];
     if (request && requests.push(request) > keptRequests) requests.shift();
   });
-  const deadline = setTimeout(stop, 60_000);
+  const deadline = setTimeout(() => void stop(), 60_000);
   const host = await new Promise((resolve, reject) => {
     let last = "";
     createInterface(child.stderr).on("line", (line) => {

@@ -20,6 +20,8 @@ export interface KubeletConfig {
   clientCAFile: string | undefined;
   tlsCertFile: string | undefined;
   tlsPrivateKeyFile: string | undefined;
+  /** Asks the cluster to sign the serving certificate. Excludes the two files. */
+  serverTLSBootstrap: boolean;
   nodeLeaseDurationMs: number;
   nodeStatusReportFrequencyMs: number;
   /** How long a new pod's status is held back while it has nothing to say but that it is starting. */

@@ -66,6 +66,7 @@ export async function resolveConfig(input: unknown, options: ResolveOptions): Pr
       clientCAFile: absolute(kubelet.clientCAFile),
       tlsCertFile: absolute(kubelet.tlsCertFile),
       tlsPrivateKeyFile: absolute(kubelet.tlsPrivateKeyFile),
+      serverTLSBootstrap: kubelet.serverTLSBootstrap,
       nodeLeaseDurationMs: kubelet.nodeLeaseDuration,
       nodeStatusReportFrequencyMs: kubelet.nodeStatusReportFrequency,
       startingStatusDelayMs: kubelet.startingStatusDelay,
@@ -95,7 +96,13 @@ async function checkFiles(sections: unknown, baseDir: string, checker: Checker):
     ["tlsCertFile", "tlsPrivateKeyFile"],
     ["tlsPrivateKeyFile", "tlsCertFile"],
   ] as const) {
-    if (file(key) !== undefined && file(partner) === undefined) {
+    if (file(key) === undefined) continue;
+    if (valueAt(sections, ["kubelet", "serverTLSBootstrap"]) === true) {
+      checker.report(
+        ["kubelet", key],
+        "cannot be set with serverTLSBootstrap, which gets the certificate from the cluster; remove one",
+      );
+    } else if (file(partner) === undefined) {
       checker.report(["kubelet", key], `needs ${partner} as well; set both or neither`);
     }
   }

@@ -52,6 +52,7 @@ const kubelet = z.strictObject({
   clientCAFile: path.optional(),
   tlsCertFile: path.optional(),
   tlsPrivateKeyFile: path.optional(),
+  serverTLSBootstrap: z.boolean().default(false),
   nodeLeaseDuration: interval.prefault("40s"),
   nodeStatusReportFrequency: interval.prefault("5m"),
   startingStatusDelay: duration.prefault("2s"),

@@ -1,6 +1,6 @@
 import { dirname } from "node:path";
 import { examplePath, exampleRef } from "./example.ts";
-import { candidatesOnPath } from "./programs/on-host.ts";
+import { candidatesOnPath } from "../host/programs.ts";
 
 /** Shell lines that work as they are, one after the other. */
 export function kubectlLines(

@@ -8,7 +8,10 @@ import type { NodeRegistry } from "./node/node-registry.ts";
 import type { NodeOwner } from "./node/virtual-node.ts";
 import type { PodManager } from "./pod/pod-manager.ts";
 
-export type HostServices = Pick<ProviderContext, "stateDir" | "baseDir" | "clusterId" | "hostIP" | "signal"> & {
+export type HostServices = Pick<
+  ProviderContext,
+  "stateDir" | "baseDir" | "clusterId" | "hostIP" | "apiServer" | "signal"
+> & {
   nodes: NodeRegistry;
   pods: PodManager;
   log: Logger;

@@ -1,6 +1,6 @@
 import { createPrivateKey, KeyObject, randomBytes, webcrypto, X509Certificate } from "node:crypto";
 import { isIP } from "node:net";
-import type { Extension } from "@peculiar/x509";
+import type { Extension, Name } from "@peculiar/x509";
 
 /** A certificate and its private key, both as PEM. */
 export interface KeyPair {
@@ -21,6 +21,7 @@ export interface CertificateRequest {
   issuer?: KeyPair;
 }
 
+type Subject = Pick<CertificateRequest, "commonName" | "organizations" | "hosts">;
 type Library = typeof import("@peculiar/x509");
 
 const algorithm = { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" };
@@ -47,9 +48,20 @@ export async function issueCertificate(request: CertificateRequest): Promise<Key
     new x509.KeyUsagesExtension(x509.KeyUsageFlags.digitalSignature, true),
     new x509.ExtendedKeyUsageExtension(usages),
   ];
-  const names = (request.hosts ?? []).map((value) => ({ type: isIP(value) ? "ip" : "dns", value }) as const);
-  if (names.length > 0) extensions.push(new x509.SubjectAlternativeNameExtension(names));
-  return sign(x509, request, extensions);
+  return sign(x509, request, [...extensions, ...alternativeNames(x509, request)]);
+}
+
+/** A new key and a PKCS #10 request for its certificate, both as PEM. */
+export async function createSigningRequest(subject: Subject): Promise<{ request: string; key: string }> {
+  const x509 = await loadLibrary();
+  const keys = await generateKeys();
+  const request = await x509.Pkcs10CertificateRequestGenerator.create({
+    name: distinguishedName(x509, subject),
+    keys,
+    signingAlgorithm: algorithm,
+    extensions: alternativeNames(x509, subject),
+  });
+  return { request: `${request.toString("pem")}\n`, key: exportKey(keys.privateKey) };
 }
 
 /** Whether a stored pair is whole, was signed by `issuer` if one is given, and is valid from `now` for `days`. */
@@ -75,15 +87,11 @@ async function loadLibrary(): Promise<Library> {
 
 async function sign(
   x509: Library,
-  { commonName, organizations = [], days = 365, issuer }: Omit<CertificateRequest, "usage">,
+  { days = 365, issuer, ...names }: Omit<CertificateRequest, "usage">,
   extensions: Extension[],
 ): Promise<KeyPair> {
-  const keys = await webcrypto.subtle.generateKey(algorithm, true, ["sign", "verify"]);
-  // Given as plain text, a value would be read as the escaped form of a distinguished name.
-  const subject = new x509.Name([
-    ...organizations.map((name) => ({ O: [{ utf8String: name }] })),
-    { CN: [{ utf8String: commonName }] },
-  ]);
+  const keys = await generateKeys();
+  const subject = distinguishedName(x509, names);
   const parent = issuer && new x509.X509Certificate(issuer.cert);
   const now = Date.now();
   const end = now + days * dayMs;
@@ -102,8 +110,28 @@ async function sign(
       await x509.AuthorityKeyIdentifierExtension.create(parent?.publicKey ?? keys.publicKey),
     ],
   });
-  const key = KeyObject.from(keys.privateKey).export({ type: "pkcs8", format: "pem" }).toString();
-  return { cert: `${cert.toString("pem")}\n`, key };
+  return { cert: `${cert.toString("pem")}\n`, key: exportKey(keys.privateKey) };
+}
+
+function distinguishedName(x509: Library, { commonName, organizations = [] }: Subject): Name {
+  // Given as plain text, a value would be read as the escaped form of a distinguished name.
+  return new x509.Name([
+    ...organizations.map((name) => ({ O: [{ utf8String: name }] })),
+    { CN: [{ utf8String: commonName }] },
+  ]);
+}
+
+function alternativeNames(x509: Library, { hosts = [] }: Subject): Extension[] {
+  const names = hosts.map((value) => ({ type: isIP(value) ? "ip" : "dns", value }) as const);
+  return names.length > 0 ? [new x509.SubjectAlternativeNameExtension(names)] : [];
+}
+
+function generateKeys(): Promise<webcrypto.CryptoKeyPair> {
+  return webcrypto.subtle.generateKey(algorithm, true, ["sign", "verify"]);
+}
+
+function exportKey(key: webcrypto.CryptoKey): string {
+  return KeyObject.from(key).export({ type: "pkcs8", format: "pem" }).toString();
 }
 
 function importKey(pem: string): Promise<webcrypto.CryptoKey> {

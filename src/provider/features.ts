@@ -42,6 +42,26 @@ function either(first: Finder, second: Finder): Finder {
   return (pod) => first(pod) ?? second(pod);
 }
 
+function inLimits(matches: (resource: string) => boolean): Finder {
+  return inContainer(({ resources }) => {
+    const name = Object.keys(resources?.limits ?? {}).find(matches);
+    return name && `resources.limits.${name}`;
+  });
+}
+
+const identityKeys = ["runAsUser", "runAsGroup", "runAsNonRoot"];
+
+function inSecurityContext(matches: (key: string, value: unknown) => boolean): Finder {
+  const find = (context: object = {}): string | undefined => {
+    const [key] = Object.entries(context).find(([name, value]) => matches(name, value)) ?? [];
+    return key && `securityContext.${key}`;
+  };
+  return either(
+    ({ spec }) => find(spec.securityContext)?.replace(/^/, "spec."),
+    inContainer(({ securityContext }) => find(securityContext)),
+  );
+}
+
 /** A volume counts only where it is mounted. */
 function inMount(matches: (volume: Volume) => boolean): Finder {
   return inContainer(({ volumeMounts = [] }, { spec }) => {
@@ -127,19 +147,57 @@ export const features = {
       inContainer((container) => firstSet(container, ["volumeDevices"])),
     ),
   ),
-  resourceLimits: warn(
-    "enforcing resource limits",
+  volumeOptions: warn(
+    "volume size limits and mount propagation",
     either(
-      inContainer(({ resources }) => isSet(resources?.limits) && "resources.limits"),
+      ({ spec }) => {
+        const index = spec.volumes?.findIndex(({ emptyDir }) => emptyDir?.sizeLimit) ?? -1;
+        return index >= 0 ? `spec.volumes[${index}].emptyDir.sizeLimit` : undefined;
+      },
+      inContainer(({ volumeMounts = [] }) => {
+        const index = volumeMounts.findIndex(({ mountPropagation = "None" }) => mountPropagation !== "None");
+        return index >= 0 && `volumeMounts[${index}].mountPropagation`;
+      }),
+    ),
+  ),
+  cpuLimits: warn(
+    "enforcing CPU limits",
+    inLimits((name) => name === "cpu"),
+  ),
+  memoryLimits: warn(
+    "enforcing memory limits",
+    inLimits((name) => name === "memory"),
+  ),
+  otherLimits: warn(
+    "enforcing other limits, such as of storage or of the whole pod",
+    either(
+      inLimits((name) => name !== "cpu" && name !== "memory"),
       ({ spec }) => (isSet(spec.resources?.limits) ? "spec.resources.limits" : undefined),
     ),
   ),
   resourceClaims: refuse("resource claims", inSpec("resourceClaims")),
+  identity: warn(
+    "choosing the user and group",
+    inSecurityContext((key) => identityKeys.includes(key)),
+  ),
+  confinement: warn(
+    "a read-only root, dropped capabilities and no privilege escalation",
+    inSecurityContext(
+      (key, value) =>
+        key === "capabilities" ||
+        (key === "readOnlyRootFilesystem" && value === true) ||
+        (key === "allowPrivilegeEscalation" && value === false),
+    ),
+  ),
   securityContext: warn(
-    "enforcing the security context",
+    "privileges, added capabilities, further groups, seccomp, AppArmor, SELinux and sysctls",
     either(
-      inSpec("securityContext"),
-      inContainer((container) => firstSet(container, ["securityContext"])),
+      inSecurityContext(
+        (key, value) => isSet(value) && ![...identityKeys, "capabilities", "readOnlyRootFilesystem"].includes(key),
+      ),
+      inContainer(
+        ({ securityContext }) => isSet(securityContext?.capabilities?.add) && "securityContext.capabilities.add",
+      ),
     ),
   ),
   sandboxes: refuse(
@@ -148,7 +206,13 @@ export const features = {
   ),
   hostNetwork: refuse("the host's network", inSpec("hostNetwork")),
   hostNamespaces: refuse("the host's process and IPC namespaces", inSpec("hostPID", "hostIPC")),
-  shareProcessNamespace: warn("a shared process namespace", inSpec("shareProcessNamespace")),
+  shareProcessNamespace: warn(
+    "a process namespace that containers share",
+    either(
+      inSpec("shareProcessNamespace"),
+      inContainer((container) => "targetContainerName" in container && "targetContainerName"),
+    ),
+  ),
   hostPorts: warn(
     "mapping a host port to another port",
     inContainer(({ ports = [] }) => {

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { readVersioned } from "../host/files.ts";
 import { removeTree } from "../host/remove-tree.ts";
 import type { ProviderContext, Workload } from "../provider.ts";
-import { podFolder, type SupervisorSpec } from "../supervisor/protocol/pod-folder.ts";
+import { podFolder, type PodFolder, type SupervisorSpec } from "../supervisor/protocol/pod-folder.ts";
 import type { SupervisorLink } from "./local-link.ts";
 import { SupervisedPod } from "./supervised-pod.ts";
 
@@ -21,11 +21,15 @@ export class PodStore {
     mkdirSync(path, { recursive: true, mode: 0o700 });
   }
 
-  get({ uid, namespace, name }: Workload): SupervisedPod {
+  folderOf(uid: string): PodFolder {
     if (!/^[\w-]+$/.test(uid)) throw new Error(`"${uid}" is no UID`);
+    return podFolder(join(this.#path, uid));
+  }
+
+  get({ uid, namespace, name }: Workload): SupervisedPod {
     let pod = this.#pods.get(uid);
     if (!pod) {
-      pod = new SupervisedPod({ uid, namespace, name }, podFolder(join(this.#path, uid)), this.#link, this.#context);
+      pod = new SupervisedPod({ uid, namespace, name }, this.folderOf(uid), this.#link, this.#context);
       this.#pods.set(uid, pod);
     }
     return pod;
@@ -44,7 +48,7 @@ export class PodStore {
   /** What the pod's supervisor was last told, if that can be read. */
   spec(uid: string): SupervisorSpec | undefined {
     try {
-      return readVersioned<SupervisorSpec>(podFolder(join(this.#path, uid)).spec, 1);
+      return readVersioned<SupervisorSpec>(this.folderOf(uid).spec, 1);
     } catch {
       return undefined;
     }

@@ -1,55 +1,34 @@
 import { once } from "node:events";
 import { connect } from "node:net";
 import type { Duplex } from "node:stream";
-import { allContainers } from "../kube/pods.ts";
 import { withDeadline } from "../kube/time.ts";
-import type { Container, Pod } from "../kube/types.ts";
-import {
-  PodRefusedError,
-  recordedFacts,
-  WaitingError,
-  type Backend,
-  type PodContext,
-  type ProviderContext,
-  type ResolvedContainer,
-} from "../provider.ts";
-import type { ContainerSpec, Launch } from "../supervisor/protocol/pod-folder.ts";
+import type { Pod } from "../kube/types.ts";
+import { recordedFacts, type Backend, type NodeUsage, type ProviderContext } from "../provider.ts";
 import type { SupervisorLink } from "./local-link.ts";
 import { PodStore } from "./pod-store.ts";
-import { containerLogs, relayStreams } from "./supervised-streams.ts";
+import type { RuntimePlanner } from "./runtimes/planner.ts";
+import { containerLogs, readUsage, relayStreams } from "./supervised-streams.ts";
 import { supervisorSpec, type SupervisorSettings } from "./supervisor-spec.ts";
 
 export interface SupervisedOptions {
   /** Holds a folder for each pod. */
   folder: string;
   link: SupervisorLink;
+  runtime: RuntimePlanner;
   settings: SupervisorSettings;
-  /** Throws a `PodRefusedError` for a container that can never run here. */
-  admit(pod: Pod, container: Container): void;
-  launch(container: Container, resolved: ResolvedContainer): Launch;
 }
 
-/** A backend whose pods run under supervisors. */
-export function supervisedBackend(context: ProviderContext, options: SupervisedOptions): Backend {
-  const { link, settings } = options;
-  const store = new PodStore(options.folder, link, context);
+/** One supervisor that does not answer costs only its own pod's figures. */
+const usageDeadlineMs = 5000;
 
-  /** What holds back one container leaves the others to run. A pod that has not begun can still be refused whole. */
-  async function launchOf(
-    pod: Pod,
-    container: Container,
-    resolvers: PodContext,
-    begun: boolean,
-  ): Promise<ContainerSpec["launch"]> {
-    try {
-      options.admit(pod, container);
-      return options.launch(container, await resolvers.resolveContainer(container));
-    } catch (error) {
-      if (!(error instanceof WaitingError || (begun && error instanceof PodRefusedError))) throw error;
-      const { reason, message } = error;
-      return { blocked: { reason, message } };
-    }
-  }
+/** A backend whose pods run under supervisors. */
+export async function supervisedBackend(
+  context: ProviderContext,
+  options: SupervisedOptions,
+): Promise<Backend & Required<Pick<Backend, "stats">>> {
+  const { link, runtime, settings } = options;
+  const store = new PodStore(options.folder, link, context);
+  await runtime.retain?.(store.list().map(({ uid }) => uid));
 
   async function supervisorOf(pod: Pod, container: string): Promise<Duplex> {
     try {
@@ -60,22 +39,28 @@ export function supervisedBackend(context: ProviderContext, options: SupervisedO
   }
 
   return {
+    supports: runtime.supports,
     async ensure(pod, resolvers): Promise<void> {
       const supervised = store.get(pod.metadata);
-      const begun = supervised.exists;
       // A running pod is followed even while what it refers to cannot be read.
-      const attended = begun ? supervised.attend() : undefined;
-      const containers = allContainers(pod.spec);
-      const launches = await Promise.all(containers.map((container) => launchOf(pod, container, resolvers, begun)));
+      const attended = supervised.exists ? supervised.attend() : undefined;
+      const previous = store.spec(pod.metadata.uid);
+      // A pod keeps the runtime that it began with, whatever the configuration says now.
+      if (previous && previous.runtime.type !== runtime.spec.type) return attended;
+      const plan = await runtime.plan(pod, resolvers, previous);
+      const spec = await supervisorSpec(pod, { ...settings, runtime: runtime.spec }, plan, attended !== undefined);
       resolvers.signal.throwIfAborted();
-      const launch = (container: Container): ContainerSpec["launch"] =>
-        launches[containers.indexOf(container)] as ContainerSpec["launch"];
-      const resume = store.spec(pod.metadata.uid)?.resume ?? supervised.lost ?? recordedFacts(pod).containers;
-      await supervised.apply({ ...supervisorSpec(pod, settings, launch), resume });
+      await supervised.apply({ ...spec, resume: previous?.resume ?? supervised.lost ?? recordedFacts(pod).containers });
       await withDeadline(Infinity, resolvers.signal, () => attended);
     },
-    stop: (workload, stopOptions) => store.get(workload).stop(stopOptions),
-    remove: (workload) => store.remove(workload),
+    async stop(workload, stopOptions): Promise<void> {
+      await store.get(workload).stop(stopOptions);
+      await runtime.release?.(workload.uid);
+    },
+    async remove(workload): Promise<void> {
+      await runtime.release?.(workload.uid);
+      await store.remove(workload);
+    },
     list: () => store.list(),
     logs: (pod, container, logOptions) => containerLogs(store.get(pod.metadata).folder, pod, container, logOptions),
     async exec(pod, container, command, streams): Promise<number> {
@@ -88,6 +73,17 @@ export function supervisedBackend(context: ProviderContext, options: SupervisedO
       const socket = connect({ host: "localhost", port, allowHalfOpen: true, autoSelectFamily: true, signal });
       await once(socket, "connect");
       return socket;
+    },
+    async stats(_node, pods, signal): Promise<NodeUsage> {
+      const usage: NodeUsage = { pods: {} };
+      const measure = async ({ metadata }: Pod): Promise<void> => {
+        const folder = store.folderOf(metadata.uid);
+        usage.pods[metadata.uid] = await withDeadline(usageDeadlineMs, signal, async (deadline) =>
+          readUsage(await link.connect(folder), deadline),
+        );
+      };
+      await Promise.allSettled(pods.map(measure));
+      return usage;
     },
   };
 }

@@ -1,6 +1,6 @@
 import type { Duplex } from "node:stream";
 import type { ContainerStatus, Pod } from "../kube/types.ts";
-import type { LogOptions, Streams } from "../provider.ts";
+import type { LogOptions, Streams, Usage } from "../provider.ts";
 import { readLog } from "../supervisor/logs/log-reader.ts";
 import { Channel, type Request } from "../supervisor/protocol/channel.ts";
 import { formatVersion, type PodFolder } from "../supervisor/protocol/pod-folder.ts";
@@ -52,4 +52,18 @@ export async function relayStreams(
   await channel.closed;
   if (typeof outcome === "number") return outcome;
   throw outcome ?? new Error("the connection to the pod's supervisor was lost");
+}
+
+/** What the pod's running containers use, by name. */
+export async function readUsage(socket: Duplex, signal: AbortSignal): Promise<Record<string, Usage>> {
+  let usage: Record<string, Usage> = {};
+  const channel = new Channel(socket, {
+    message(message): void {
+      if (message.type === "usage") usage = message.containers;
+    },
+  });
+  channel.endWith(signal);
+  channel.send({ type: "stats", version: formatVersion });
+  await channel.closed;
+  return usage;
 }

@@ -1,50 +1,77 @@
 import { isSidecar } from "../kube/pods.ts";
 import type { Container, Pod } from "../kube/types.ts";
+import { PodRefusedError, WaitingError } from "../provider.ts";
 import type { ContainerSpec, SupervisorSpec } from "../supervisor/protocol/pod-folder.ts";
+import { hostnameOf } from "./runtimes/network-files.ts";
+import type { PodPlan } from "./runtimes/planner.ts";
 
-export type SupervisorSettings = Pick<SupervisorSpec, "runtime" | "podIP" | "restartBackoff" | "logs">;
+export type SupervisorSettings = Pick<SupervisorSpec, "podIP" | "restartBackoff" | "logs">;
 
-export function hostnameOf({ metadata, spec }: Pod): string {
-  return spec.hostnameOverride ?? (spec.hostname ?? metadata.name).slice(0, 63).replace(/[-.]+$/, "");
-}
-
-function containerSpec(
-  container: Container,
-  kind: ContainerSpec["kind"],
-  launch: ContainerSpec["launch"],
-): ContainerSpec {
-  const { name, image = "", lifecycle, ports, stdin, stdinOnce } = container;
-  const probes = {
-    startup: container.startupProbe,
-    liveness: container.livenessProbe,
-    readiness: container.readinessProbe,
-  };
-  return { name, kind, image, launch, probes, lifecycle, ports, stdin, stdinOnce };
-}
-
-/** All that a supervisor needs to run the pod alone. */
-export function supervisorSpec(
+/**
+ * All that a supervisor needs to run the pod alone. What holds back one container leaves the others to run, but a pod
+ * that has not `begun` can still be refused whole.
+ */
+export async function supervisorSpec(
   pod: Pod,
-  settings: SupervisorSettings,
-  launchOf: (container: Container) => ContainerSpec["launch"],
-): SupervisorSpec {
-  const {
-    metadata: { uid, namespace, name },
-    spec,
-  } = pod;
+  settings: SupervisorSettings & Pick<SupervisorSpec, "runtime">,
+  plan: PodPlan,
+  begun: boolean,
+): Promise<SupervisorSpec> {
+  const { metadata, spec } = pod;
+
+  async function containerSpec(container: Container, kind: ContainerSpec["kind"]): Promise<ContainerSpec> {
+    const launch = await plan.launch(container).catch((error: unknown) => {
+      if (!(error instanceof WaitingError || (begun && error instanceof PodRefusedError))) throw error;
+      return { blocked: { reason: error.reason, message: error.message } };
+    });
+    const {
+      name,
+      image = "",
+      lifecycle,
+      ports,
+      stdin,
+      stdinOnce,
+      tty,
+      terminationMessagePath,
+      terminationMessagePolicy,
+    } = container;
+    const probes = {
+      startup: container.startupProbe,
+      liveness: container.livenessProbe,
+      readiness: container.readinessProbe,
+    };
+    return {
+      name,
+      kind,
+      image,
+      launch,
+      probes,
+      lifecycle,
+      ports,
+      stdin,
+      stdinOnce,
+      tty,
+      terminationMessagePath,
+      terminationMessagePolicy,
+    };
+  }
+
   return {
     version: 1,
-    workload: { uid, namespace, name },
+    workload: { uid: metadata.uid, namespace: metadata.namespace, name: metadata.name },
     ...settings,
     hostname: hostnameOf(pod),
     restartPolicy: spec.restartPolicy ?? "Always",
     terminationGracePeriodSeconds: spec.terminationGracePeriodSeconds ?? 30,
     activeDeadlineSeconds: spec.activeDeadlineSeconds,
-    containers: [
-      ...(spec.initContainers ?? []).map((c) => containerSpec(c, isSidecar(c) ? "sidecar" : "init", launchOf(c))),
-      ...spec.containers.map((c) => containerSpec(c, "regular", launchOf(c))),
-      ...(spec.ephemeralContainers ?? []).map((c) => containerSpec(c, "ephemeral", launchOf(c))),
-    ],
+    volumes: plan.volumes,
+    etc: plan.etc,
+    containers: await Promise.all([
+      ...(spec.initContainers ?? []).map((container) =>
+        containerSpec(container, isSidecar(container) ? "sidecar" : "init"),
+      ),
+      ...spec.containers.map((container) => containerSpec(container, "regular")),
+      ...(spec.ephemeralContainers ?? []).map((container) => containerSpec(container, "ephemeral")),
+    ]),
   };
 }
-export type { Launch } from "../supervisor/protocol/pod-folder.ts";

@@ -12,7 +12,9 @@ import { ChannelServer } from "./channel/channel-server.ts";
 import { PodRunner } from "./pod/pod-runner.ts";
 import { PodState } from "./pod/pod-state.ts";
 import { channelSocket, podFolder, supervisorLock } from "./protocol/pod-folder.ts";
+import { ApptainerRuntime } from "./runtimes/apptainer/runtime.ts";
 import { processRuntime } from "./runtimes/process.ts";
+import { PodVolumes } from "./volumes/pod-volumes.ts";
 
 const abandonedCheckMs = 5000;
 /** How long the last output of an exec may take to be read once the pod has finished. */
@@ -27,7 +29,15 @@ async function main(path: string, connection: string | undefined): Promise<void>
   const folder = podFolder(path);
   const pod = new PodState(folder);
   if (pod.status.finished) return;
-  const runner = new PodRunner(pod, processRuntime(folder, pod.spec));
+  const { runtime, hostname, workload } = pod.spec;
+  const volumes = new PodVolumes(path, workload.uid);
+  const runner = new PodRunner(
+    pod,
+    runtime.type === "process"
+      ? processRuntime(folder, runtime, hostname)
+      : new ApptainerRuntime(pod, runtime, volumes),
+    volumes,
+  );
   const channels = new ChannelServer(pod, runner);
 
   rmSync(channelSocket, { force: true });

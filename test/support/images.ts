@@ -1,6 +1,6 @@
 // A real registry on loopback, and images that are made here from Debian's static busybox.
 import { debianProgram } from "../../conformance/images/debian.js";
-import { busyboxFiles, makeImage } from "../../conformance/images/image.js";
+import { busyboxConfig, busyboxFiles, makeImage, suiteImages } from "../../conformance/images/image.js";
 import { pushImage, serveRegistry } from "../../conformance/images/registry.js";
 import { cacheDir } from "../../src/dev/programs/cache.ts";
 
@@ -48,7 +48,7 @@ export async function startRegistry({ users, host = "127.0.0.1" }: RegistryOptio
     stop: registry.stop as () => Promise<void>,
     push(name: string, { config, files, busybox = true }: TestImage = {}) {
       const content = { ...(busybox && busyboxFiles(busyboxProgram)), ...files };
-      const image = makeImage({ Cmd: ["sh"], Env: ["PATH=/bin"], ...config }, content);
+      const image = makeImage({ ...busyboxConfig, ...config }, content);
       return pushImage(registry.host, name, image, headers) as Promise<{ reference: string; digest: string }>;
     },
   };
@@ -56,8 +56,9 @@ export async function startRegistry({ users, host = "127.0.0.1" }: RegistryOptio
 
 /** The references that the conformance suite takes as IMAGE and IMAGE2. */
 export async function conformanceImages(registry: Registry) {
-  const first = await registry.push("busybox:1");
-  const second = await registry.push("busybox:2", { files: { "/etc/second": "2\n" } });
+  const [first, second] = await Promise.all(
+    Object.entries(suiteImages).map(([name, files]) => registry.push(name, { files })),
+  );
   return { image: first.reference, image2: second.reference };
 }
 

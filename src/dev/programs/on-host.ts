@@ -1,5 +1,6 @@
-import { accessSync, constants, statSync } from "node:fs";
-import { delimiter, isAbsolute, join } from "node:path";
+import { statSync } from "node:fs";
+import { join } from "node:path";
+import { candidatesOnPath, isExecutable } from "../../host/programs.ts";
 import { messageOf } from "../../kube/log.ts";
 import { runProgram } from "../run-program.ts";
 import type { Paths, Search } from "./search.ts";
@@ -42,18 +43,6 @@ export async function onPath(software: Software, search: Search): Promise<Paths 
   return paths;
 }
 
-/** Each different file of this name on PATH, in order. A relative entry is skipped: it would depend on where we are. */
-export function candidatesOnPath(program: string, env: NodeJS.ProcessEnv): string[] {
-  const byFile = new Map<string, string>();
-  for (const dir of (env.PATH ?? "").split(delimiter).filter(isAbsolute)) {
-    const path = join(dir, program);
-    if (!isExecutable(path)) continue;
-    const { dev, ino } = statSync(path, { bigint: true });
-    if (!byFile.has(`${dev}:${ino}`)) byFile.set(`${dev}:${ino}`, path);
-  }
-  return [...byFile.values()];
-}
-
 export function pathsIn(dir: string, software: Software): Paths {
   return Object.fromEntries(software.programs.map((program) => [program, join(dir, program)]));
 }
@@ -80,13 +69,4 @@ async function firstFitting(program: string, software: Software, search: Search)
     search.progress(`Not using ${path}: ${reason}`, "notice");
   }
   return undefined;
-}
-
-function isExecutable(path: string): boolean {
-  try {
-    accessSync(path, constants.X_OK);
-    return statSync(path).isFile();
-  } catch {
-    return false;
-  }
 }

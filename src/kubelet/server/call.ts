@@ -2,10 +2,12 @@ import type { Logger } from "../../kube/log.ts";
 import type { ContainerStatus, Pod } from "../../kube/types.ts";
 import { HttpError } from "./http-error.ts";
 import type { ServedNode } from "./served-node.ts";
+import type { StatsCollector } from "./stats/stats-collector.ts";
 
 /** A request whose caller is authorized. */
 export interface Call {
   node: ServedNode;
+  stats: StatsCollector;
   /** The path's segments that its route names. */
   params: Record<string, string | undefined>;
   query: URLSearchParams;

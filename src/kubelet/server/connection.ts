@@ -1,5 +1,6 @@
 import type { Socket } from "node:net";
 import type { ServedNode } from "./served-node.ts";
+import type { StatsCollector } from "./stats/stats-collector.ts";
 
 /** How long a stream has, when its node stops, to tell the caller so. */
 const stopGraceMs = 2_000;
@@ -7,9 +8,16 @@ const stopGraceMs = 2_000;
 /** Requests that may wait behind one another. Kubernetes's clients send one at a time. */
 const maxPipelined = 8;
 
+/** What is behind one port. */
+export interface Endpoint {
+  node: ServedNode;
+  stats: StatsCollector;
+}
+
 /** A caller's TCP connection. It has a deadline only while no call is under way. */
 export class Connection {
   readonly node: ServedNode;
+  readonly stats: StatsCollector;
   /** The client CAs that its handshake was checked against. */
   readonly authorities: readonly string[];
   readonly closed: Promise<void>;
@@ -19,8 +27,9 @@ export class Connection {
   #calls = 0;
   #upgraded = false;
 
-  constructor(socket: Socket, node: ServedNode, authorities: readonly string[], firstRequestMs: number) {
+  constructor(socket: Socket, { node, stats }: Endpoint, authorities: readonly string[], firstRequestMs: number) {
     this.node = node;
+    this.stats = stats;
     this.authorities = authorities;
     this.#socket = socket;
     this.#expireIn(firstRequestMs);

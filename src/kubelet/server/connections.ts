@@ -3,7 +3,7 @@ import type { IncomingMessage } from "node:http";
 import { createServer, type Server } from "node:https";
 import type { Socket } from "node:net";
 import type { Logger } from "../../kube/log.ts";
-import { Connection } from "./connection.ts";
+import { Connection, type Endpoint } from "./connection.ts";
 import type { Dispatcher } from "./dispatcher.ts";
 import type { ServedNode } from "./served-node.ts";
 import type { TlsSettings } from "./tls-settings.ts";
@@ -80,11 +80,11 @@ export class Connections {
     this.#authorities = authorities;
   }
 
-  accept(socket: Socket, node: ServedNode): void {
+  accept(socket: Socket, endpoint: Endpoint): void {
     socket.on("error", () => {});
     const key = keyOf(socket);
     if (!this.#makeRoom() || socket.remotePort === undefined) return void socket.destroy();
-    const connection = new Connection(socket, node, this.#authorities, this.#limits.firstRequestMs);
+    const connection = new Connection(socket, endpoint, this.#authorities, this.#limits.firstRequestMs);
     this.#open.get(key)?.destroy();
     this.#open.set(key, connection);
     this.#newcomers.add(connection);

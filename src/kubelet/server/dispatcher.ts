@@ -48,7 +48,7 @@ export class Dispatcher {
     }
   }
 
-  async #admit({ node, stopping }: Connection, request: IncomingMessage): Promise<{ route: Route; call: Call }> {
+  async #admit({ node, stats, stopping }: Connection, request: IncomingMessage): Promise<{ route: Route; call: Call }> {
     const user = await this.#authenticator.authenticate(request);
     const { method = "", url = "" } = request;
     const { segments, query } = parseTarget(url);
@@ -59,7 +59,7 @@ export class Dispatcher {
     if (!found) throw new HttpError(404, "404 page not found");
     const methods = streams ? ["GET", "POST"] : ["GET"];
     if (!methods.includes(method)) throw new HttpError(405, "405: Method Not Allowed", { Allow: methods.join(", ") });
-    return { route: found.route, call: { node, params: found.params, query, stopping, log: this.#log } };
+    return { route: found.route, call: { node, stats, params: found.params, query, stopping, log: this.#log } };
   }
 
   #refusal({ node }: Connection, error: unknown): { code: number; headers: Record<string, string>; body: string } {

@@ -1,6 +1,7 @@
 import { setMaxListeners } from "node:events";
 import { mkdirSync } from "node:fs";
 import type { KubeletConfig } from "../../config/config.ts";
+import { childController } from "../../kube/abort.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import type { Logger } from "../../kube/log.ts";
 import { Authenticator } from "./access/authenticator.ts";
@@ -9,6 +10,7 @@ import { Connections, defaultLimits, type ConnectionLimits } from "./connections
 import { Dispatcher } from "./dispatcher.ts";
 import { Ports } from "./ports.ts";
 import type { ServedNode } from "./served-node.ts";
+import { StatsCollector } from "./stats/stats-collector.ts";
 import { followTlsSettings } from "./tls-settings.ts";
 
 export interface KubeletServerOptions {
@@ -20,8 +22,9 @@ export interface KubeletServerOptions {
   address: string;
   /** Closes the server when it aborts. */
   signal: AbortSignal;
-  /** How often certificate files are read again. */
+  /** How often certificate files, and a pending request for a certificate, are read again. */
   reloadIntervalMs?: number;
+  now?: () => number;
   limits?: Partial<ConnectionLimits>;
 }
 
@@ -36,6 +39,7 @@ export class KubeletServer {
   readonly #closing = new AbortController();
   readonly #ports: Ports;
   readonly #connections: Connections;
+  readonly #now: () => number;
   #closed: Promise<void> | undefined;
 
   /** Throws if a configured file cannot be used. A client CA that the cluster does not give yet is no reason to. */
@@ -54,7 +58,8 @@ export class KubeletServer {
     return server;
   }
 
-  private constructor({ client, log, stateDir, config, address, limits }: KubeletServerOptions) {
+  private constructor({ client, log, stateDir, config, address, limits, now = Date.now }: KubeletServerOptions) {
+    this.#now = now;
     const { signal } = this.#closing;
     // Every review that is under way follows it.
     setMaxListeners(0, signal);
@@ -65,11 +70,19 @@ export class KubeletServer {
 
   /** Serves a node, on the port that it had before if that is free. */
   async listen(node: ServedNode): Promise<KubeletPort> {
-    const listener = await this.#ports.listen(node.name, (socket) => this.#connections.accept(socket, node));
+    const served = childController(this.#closing.signal);
+    const endpoint = { node, stats: new StatsCollector(node, this.#now(), served.signal) };
+    const listener = await this.#ports
+      .listen(node.name, (socket) => this.#connections.accept(socket, endpoint))
+      .catch((error: unknown) => {
+        served.abort(error);
+        throw error;
+      });
     return {
       port: listener.port,
       close: () => {
         if (listener.close()) void this.#connections.stop(node);
+        served.abort(new Error(`farlet has stopped serving node ${node.name}`));
       },
     };
   }

@@ -1,6 +1,8 @@
 import type { ServerResponse } from "node:http";
 import type { Call } from "./call.ts";
 import { containerLogs } from "./logs/container-logs.ts";
+import { formatResourceMetrics, prometheusText } from "./stats/resource-metrics.ts";
+import { formatSummary } from "./stats/summary.ts";
 import { portForward } from "./streams/port-forward.ts";
 import { attach, exec } from "./streams/remote-command.ts";
 import type { Upgrade } from "./streams/session.ts";
@@ -13,6 +15,8 @@ export type Route =
 const routes: Route[] = [
   { path: "healthz", respond: (_, response) => send(response, "text/plain; charset=utf-8", "ok") },
   { path: "pods", respond: pods },
+  { path: "stats/summary", respond: summary },
+  { path: "metrics/resource", respond: resourceMetrics },
   { path: "containerLogs/:namespace/:pod/:container", respond: containerLogs },
   { path: "exec/:namespace/:pod/:container", stream: exec },
   { path: "exec/:namespace/:pod/:uid/:container", stream: exec },
@@ -38,6 +42,14 @@ export function findRoute(segments: string[]): { route: Route; params: Call["par
 function pods({ node }: Call, response: ServerResponse): void {
   const list = { kind: "PodList", apiVersion: "v1", metadata: {}, items: node.pods() };
   send(response, "application/json", JSON.stringify(list));
+}
+
+async function summary({ stats }: Call, response: ServerResponse): Promise<void> {
+  send(response, "application/json", formatSummary(await stats.collect()));
+}
+
+async function resourceMetrics({ stats }: Call, response: ServerResponse): Promise<void> {
+  send(response, prometheusText, formatResourceMetrics(await stats.collect()));
 }
 
 function send(response: ServerResponse, type: string, body: string): void {

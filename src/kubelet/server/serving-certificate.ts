@@ -59,11 +59,17 @@ function certificateOf({ cert, key }: KeyPair): X509Certificate {
   return certificate;
 }
 
+/** Throws unless the pair is whole and names the address. */
+export function certificateFor(pair: KeyPair, address: string): X509Certificate {
+  const certificate = certificateOf(pair);
+  const named = isIP(address) ? certificate.checkIP(address) : certificate.checkHost(address, { subject: "never" });
+  if (named === undefined) throw new Error(`the certificate does not name ${address}`);
+  return certificate;
+}
+
 function serves(pair: KeyPair, address: string, nowMs: number): boolean {
   try {
-    const certificate = certificateOf(pair);
-    const named = isIP(address) ? certificate.checkIP(address) : certificate.checkHost(address, { subject: "never" });
-    return named !== undefined && Date.parse(certificate.validTo) - nowMs > renewBeforeMs;
+    return Date.parse(certificateFor(pair, address).validTo) - nowMs > renewBeforeMs;
   } catch {
     return false;
   }

@@ -4,6 +4,7 @@ import type { KubeClient } from "../../kube/client.ts";
 import { messageOf, type Logger } from "../../kube/log.ts";
 import { sleep } from "../../kube/time.ts";
 import type { KeyPair } from "../../pki/certificates.ts";
+import { CertificateBootstrap } from "./bootstrap/certificate-bootstrap.ts";
 import { followClusterAuthorities, readAuthorities } from "./client-ca.ts";
 import { certificateFromFiles, selfSignedCertificate, type CertificateSource } from "./serving-certificate.ts";
 
@@ -21,11 +22,18 @@ interface Options {
   address: string;
   signal: AbortSignal;
   reloadIntervalMs?: number;
+  now?: () => number;
 }
 
 /** Calls `use` with the first settings before it resolves, and after that with each change until the signal aborts. */
 export async function followTlsSettings(options: Options, use: (settings: TlsSettings) => void): Promise<void> {
-  const source = certificateSource(options);
+  const bootstrap = options.config.serverTLSBootstrap ? new CertificateBootstrap(options) : undefined;
+  const fallback = certificateSource(options);
+  const source: CertificateSource = async () => {
+    const pair = bootstrap?.certificate ?? (await fallback());
+    // One may have been issued while the other was being made.
+    return bootstrap?.certificate ?? pair;
+  };
   let settings: TlsSettings = { serving: await source(), authorities: [] };
   use(settings);
 
@@ -37,6 +45,7 @@ export async function followTlsSettings(options: Options, use: (settings: TlsSet
   }
 
   void poll(options, async () => change({ serving: await source() }));
+  void bootstrap?.run((serving) => change({ serving }));
   const { clientCAFile } = options.config;
   if (clientCAFile === undefined) return followClusterAuthorities(options, (authorities) => change({ authorities }));
   const reload = async (): Promise<void> => change({ authorities: await readAuthorities(clientCAFile) });
@@ -48,11 +57,13 @@ function certificateSource({
   config: { tlsCertFile, tlsPrivateKeyFile },
   stateDir,
   address,
+  now,
 }: Options): CertificateSource {
   if (tlsCertFile !== undefined && tlsPrivateKeyFile !== undefined) {
     return certificateFromFiles(tlsCertFile, tlsPrivateKeyFile);
   }
-  if (tlsCertFile === undefined && tlsPrivateKeyFile === undefined) return selfSignedCertificate(stateDir, address);
+  if (tlsCertFile === undefined && tlsPrivateKeyFile === undefined)
+    return selfSignedCertificate(stateDir, address, now);
   throw new Error("kubelet.tlsCertFile and kubelet.tlsPrivateKeyFile must be given together");
 }
 

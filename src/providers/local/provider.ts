@@ -1,43 +1,60 @@
 import { accessSync, constants } from "node:fs";
-import { join } from "node:path";
-import { z } from "zod";
-import { defineProvider, type Backend } from "../../provider.ts";
-import { duration, resources } from "../../provider/options.ts";
+import { join, resolve } from "node:path";
+import { defineProvider, type Backend, type ProviderContext } from "../../provider.ts";
 import { installBundle } from "../../supervised/bundle.ts";
 import { localLink } from "../../supervised/local-link.ts";
+import { apptainerPlanner } from "../../supervised/runtimes/apptainer.ts";
+import type { RuntimePlanner } from "../../supervised/runtimes/planner.ts";
+import { processPlanner } from "../../supervised/runtimes/process.ts";
 import { supervisedBackend } from "../../supervised/supervised-backend.ts";
 import { describeHost } from "./host-node.ts";
-import { admitProcess, processFeatures, processLaunch } from "./process-launch.ts";
+import { hostUsage } from "./host-usage.ts";
+import { localOptions, type LocalOptions } from "./options.ts";
 
-const options = z.strictObject({
-  runtime: z.enum(["process"]),
-  capacity: resources.optional(),
-  path: z.string().default("/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"),
-  maxRestartDelay: duration.prefault("5m"),
-});
+function runtimeOf(context: ProviderContext<LocalOptions>): RuntimePlanner {
+  const { runtime, path, apptainer, images, hostPaths, apiServer = context.apiServer } = context.options;
+  if (runtime === "process") return processPlanner(path);
+  const url = apiServer === "service" ? undefined : new URL(apiServer);
+  return apptainerPlanner(context, {
+    apptainer: apptainer.includes("/") ? resolve(context.baseDir, apptainer) : apptainer,
+    images: {
+      folder: join(context.stateDir, "images"),
+      maxBytes: images.maxSize,
+      insecureRegistries: images.insecureRegistries,
+    },
+    hostPaths,
+    apiServer: url && { host: url.hostname.replace(/^\[|\]$/g, ""), port: Number(url.port || 443) },
+  });
+}
 
 /** Runs pods on this host, each under a supervisor of its own. */
 export const local = defineProvider({
   type: "local",
-  options,
-  start(context): Backend {
+  options: localOptions,
+  async start(context): Promise<Backend> {
     const { stateDir } = context;
-    const { capacity, path, maxRestartDelay } = context.options;
+    const { capacity, maxRestartDelay, logs } = context.options;
+    const runtime = runtimeOf(context);
     const host = describeHost(context.node, stateDir);
     context.setNode({ ...host, capacity: { ...host.capacity, ...capacity } });
 
-    const backend = supervisedBackend(context, {
+    const backend = await supervisedBackend(context, {
       folder: join(stateDir, "pods"),
       link: localLink(installBundle(stateDir)),
+      runtime,
       settings: {
-        runtime: { type: "process", path },
         podIP: context.hostIP,
         restartBackoff: { initialMs: Math.min(10_000, maxRestartDelay), maxMs: maxRestartDelay },
-        logs: { maxFileBytes: 10 * 1024 * 1024, maxFiles: 5 },
+        logs: { maxFileBytes: logs.maxSize, maxFiles: logs.maxFiles },
       },
-      admit: admitProcess,
-      launch: processLaunch,
     });
-    return { ...backend, supports: processFeatures, check: () => accessSync(stateDir, constants.W_OK) };
+    return {
+      ...backend,
+      stats: async (...request) => ({ ...(await backend.stats(...request)), node: hostUsage() }),
+      async check(signal): Promise<void> {
+        accessSync(stateDir, constants.W_OK);
+        await runtime.check?.(signal);
+      },
+    };
   },
 });

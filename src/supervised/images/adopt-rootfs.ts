@@ -22,7 +22,10 @@ export async function adoptRootfs(rootfs: string, signal: AbortSignal): Promise<
   /** Gives the mode of a folder. Paths are bytes, since a name need not be UTF-8. */
   async function adopt(path: Buffer): Promise<number | undefined> {
     const stats = await lstat(path);
-    if (stats.isBlockDevice() || stats.isCharacterDevice()) return void (await rm(path));
+    if (stats.isBlockDevice() || stats.isCharacterDevice()) {
+      await rm(path);
+      return undefined;
+    }
     const mode = stats.mode & 0o7777;
     if (uid === 0 && (stats.uid !== uid || stats.gid !== gid)) {
       await lchown(path, uid, gid);

@@ -1,52 +1,62 @@
-import { rm, truncate, writeFile } from "node:fs/promises";
-import { removeTree } from "../../host/remove-tree.ts";
-import { build, type Workplace } from "./apptainer-build.ts";
+import { childController } from "../../kube/abort.ts";
+import { sleep } from "../../kube/time.ts";
 import type { Login } from "./credentials.ts";
-import { type Descriptor, Layout, type Manifest } from "./layout.ts";
-import type { Reference } from "./reference.ts";
+import { Layout, type Manifest } from "./layout.ts";
+import { type Outcome, runApptainer, type Workplace } from "./run-apptainer.ts";
 
-export interface Source {
-  reference: Reference;
+/** One way to ask for an image. */
+export interface Remote {
+  /** `docker://registry/path`. */
+  repository: string;
   allowsHttp: boolean;
-  /** Tried in turn. With none, the pull is anonymous. */
-  logins: readonly Login[];
+  login: Login | undefined;
+  /** How long the registry may send nothing. */
+  silenceMs: number;
 }
 
 /**
- * Has Apptainer download an image's blobs into the workplace's layout, and stops it before it unpacks them.
- * The layers in `skipped` are not downloaded, and are absent afterwards.
+ * Asks the registry for a reference's digest with one HEAD request, which rate limits do not count.
+ * Gives undefined where only a download can tell, and throws where the registry has refused.
  */
-export async function fetchImage(
-  workplace: Workplace,
-  { reference, allowsHttp, logins }: Source,
-  skipped: readonly Descriptor[],
-): Promise<Manifest> {
-  const layout = new Layout(workplace.folder);
-  const causes = new Set<string>();
-  for (const login of logins.length > 0 ? logins : [undefined]) {
-    for (const registry of addressesOf(reference.registry, allowsHttp)) {
-      await removeTree(layout.folder);
-      await layout.create();
-      // Apptainer has no command that only downloads. It reads this index once it has every blob, and gives up there.
-      await writeFile(layout.index, "stop here");
-      // It takes a file of the right name and size for the blob. These are holes, which take no room.
-      for (const { digest, size } of skipped) {
-        await writeFile(layout.pathOf(digest), "");
-        await truncate(layout.pathOf(digest), size);
-      }
-      const uri = `docker://${registry}/${reference.path}${reference.suffix}`;
-      const cause = await build(workplace, [...(allowsHttp ? ["--no-https"] : []), "sandbox", uri], login);
-      const manifest = await layout.findManifest(new Set(skipped.map(({ digest }) => digest)));
-      for (const { digest } of skipped) await rm(layout.pathOf(digest), { force: true });
-      if (manifest) return manifest;
-      causes.add(cause);
-    }
-  }
-  throw new Error([...causes].slice(0, 3).join("; "));
+export async function resolveDigest(workplace: Workplace, remote: Remote, suffix: string): Promise<string | undefined> {
+  // Apptainer has no command for this. `pull` logs the digest, and then gives up for want of its temporary folder.
+  const command = ["--debug", "pull", "--tmpdir", "/dev/null/none"];
+  const { stderr, cause } = await contact(workplace, remote, command, suffix);
+  const hex = /GetDigest source image digest for \S+ is ([a-f0-9]{64})$/m.exec(stderr)?.[1];
+  if (hex !== undefined) return `sha256:${hex}`;
+  // This part of Apptainer cannot parse an IPv6 address, while the part that downloads can.
+  if (stderr.includes("failed to get checksum") && !cause.startsWith("unable to parse")) throw new Error(cause);
+  return undefined;
 }
 
-/** Apptainer would take a host with neither dot nor port, such as `localhost`, for a user of Docker Hub. */
-export function addressesOf(registry: string, allowsHttp: boolean): string[] {
-  if (/[.:]/.test(registry)) return [registry];
-  return allowsHttp ? [`${registry}:443`, `${registry}:80`] : [`${registry}:443`];
+/** Downloads an image's blobs into the workplace's layout, and unpacks nothing. */
+export async function fetchImage(workplace: Workplace, remote: Remote, suffix: string): Promise<Manifest> {
+  const { cause } = await contact(workplace, remote, ["--silent", "build", "--sandbox", "--notest"], suffix);
+  const manifest = await new Layout(workplace.folder).findManifest();
+  if (!manifest) throw new Error(cause);
+  return manifest;
+}
+
+async function contact(workplace: Workplace, remote: Remote, command: string[], suffix: string): Promise<Outcome> {
+  const layout = new Layout(workplace.folder);
+  await layout.reset();
+  const controller = childController(workplace.signal);
+  const args = [...command, ...(remote.allowsHttp ? ["--no-https"] : []), "unused", remote.repository + suffix];
+  void abortOnSilence(layout, remote.silenceMs, controller);
+  try {
+    return await runApptainer({ ...workplace, signal: controller.signal }, args, remote.login);
+  } finally {
+    controller.abort();
+  }
+}
+
+/** A registry that hangs must not hold a place in the queue for as long as a large image may. */
+async function abortOnSilence(layout: Layout, silenceMs: number, controller: AbortController): Promise<void> {
+  for (let before = 0; ;) {
+    await sleep(silenceMs, controller.signal);
+    if (controller.signal.aborted) return;
+    const bytes = await layout.bytes().catch(() => before + 1);
+    if (bytes === before) return controller.abort(new Error(`the registry sent nothing for ${silenceMs / 1000} s`));
+    before = bytes;
+  }
 }

@@ -4,16 +4,16 @@ import { join } from "node:path";
 import { readVersioned, writeFileAtomic } from "../../host/files.ts";
 import { removeTree } from "../../host/remove-tree.ts";
 import { type Logger, messageOf } from "../../kube/log.ts";
-import type { Descriptor, ImageConfig } from "./layout.ts";
+import type { ImageConfig } from "./layout.ts";
 import type { Reference } from "./reference.ts";
 
 export interface ImageRecord {
-  /** `repository@digest`, with the digest of the manifest for this platform. */
+  /** `repository@digest`. */
   id: string;
   config: ImageConfig;
-  layers: Descriptor[];
   /** On disk. */
   bytes: number;
+  downloadBytes: number;
 }
 
 export interface CachedImage extends ImageRecord {
@@ -126,8 +126,8 @@ export class ImageCache {
     await this.discard(doomed);
   }
 
-  #remember({ id, config, layers, bytes }: ImageRecord): CachedImage {
-    const image = { id, config, layers, bytes, rootfs: join(this.#folderOf(id), "rootfs") };
+  #remember({ id, config, bytes, downloadBytes }: ImageRecord): CachedImage {
+    const image = { id, config, bytes, downloadBytes, rootfs: join(this.#folderOf(id), "rootfs") };
     this.#images.set(id, image);
     return image;
   }

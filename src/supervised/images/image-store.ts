@@ -5,11 +5,10 @@ import { type Backoff, backoffMs, sleep, withDeadline } from "../../kube/time.ts
 import type { Secret } from "../../kube/types.ts";
 import type { Cause, PodEvent } from "../../provider.ts";
 import { loginsFor } from "./credentials.ts";
-import type { Source } from "./fetch-image.ts";
 import { type CachedImage, ImageCache } from "./image-cache.ts";
 import type { ImageConfig } from "./layout.ts";
 import { Pins } from "./pins.ts";
-import { pullImage } from "./pull-image.ts";
+import { pullImage, type Source } from "./pull-image.ts";
 import { PullQueue } from "./pull-queue.ts";
 import * as reports from "./pull-reports.ts";
 import { allowsHttp, parseReference, type Reference } from "./reference.ts";
@@ -50,6 +49,8 @@ export interface ImageStoreOptions {
   backoff?: Backoff;
   parallelPulls?: number;
   pullDeadlineMs?: number;
+  /** How long a registry may send nothing. */
+  silenceMs?: number;
 }
 
 /** One container's wish for one reference. */
@@ -73,8 +74,6 @@ export class ImageStore {
   readonly #queue: PullQueue;
   /** By pod and container. */
   readonly #claims = new Map<string, Map<string, Claim>>();
-  /** The references being pulled, whose present images must stay: the pull counts on them. */
-  readonly #pulling = new Set<Source>();
 
   constructor(options: ImageStoreOptions) {
     this.#options = options;
@@ -185,20 +184,24 @@ export class ImageStore {
     const secrets = await withDeadline(secretsDeadlineMs, signal, () => claim.request.pullSecrets());
     const { logins, unreadable } = loginsFor(reference, secrets);
     if (unreadable.length > 0) this.#report(claim, reports.unreadableSecrets(unreadable));
-    const source = { reference, logins, allowsHttp: allowsHttp(reference.registry, this.#options.insecureRegistries) };
+    const { insecureRegistries, silenceMs = 120_000 } = this.#options;
+    const source = { reference, logins, silenceMs, allowsHttp: allowsHttp(reference.registry, insecureRegistries) };
     let { image, startedAt } = await this.#queue.pull(source, signal);
     if (claim.request.pullPolicy === "Always" && startedAt < askedAt - freshMs) {
       ({ image, startedAt } = await this.#queue.pull(source, signal));
     }
     signal.throwIfAborted();
     const now = performance.now();
-    const size = image.layers.reduce((sum, layer) => sum + layer.size, 0);
-    this.#grant(claim, reference, image, reports.pulled(text, now - Math.max(startedAt, askedAt), now - askedAt, size));
+    this.#grant(
+      claim,
+      reference,
+      image,
+      reports.pulled(text, now - Math.max(startedAt, askedAt), now - askedAt, image.downloadBytes),
+    );
   }
 
   async #pull(source: Source, signal: AbortSignal): Promise<CachedImage> {
     const folder = this.#cache.workFolder();
-    this.#pulling.add(source);
     try {
       const image = await pullImage(
         { apptainer: resolve(this.#options.apptainer), folder, signal },
@@ -211,10 +214,7 @@ export class ImageStore {
       return image;
     } finally {
       // By then the claims that waited have pinned the image.
-      void this.#cache.discard(folder).then(() => {
-        this.#pulling.delete(source);
-        return this.#shrink();
-      });
+      void this.#cache.discard(folder).then(() => this.#shrink());
     }
   }
 
@@ -243,13 +243,10 @@ export class ImageStore {
 
   async #shrink(): Promise<void> {
     if (this.#options.signal.aborted) return;
-    await this.#cache.shrink(this.#options.maxBytes, () => {
-      const awaited = [...this.#pulling].flatMap(({ reference }) => this.#cache.find(reference)?.id ?? []);
-      return new Set([...this.#pins.ids(), ...awaited]);
-    });
+    await this.#cache.shrink(this.#options.maxBytes, () => new Set(this.#pins.ids()));
   }
 }
 
-function answerOf({ name, digest }: Reference, { id, rootfs, config }: CachedImage): PulledImage {
-  return { rootfs, reference: name, imageID: digest ? name : id, config };
+function answerOf({ name }: Reference, { id, rootfs, config }: CachedImage): PulledImage {
+  return { rootfs, reference: name, imageID: id, config };
 }

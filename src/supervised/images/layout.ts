@@ -1,8 +1,8 @@
 import { createHash } from "node:crypto";
-import { mkdir, readdir, readFile, stat, writeFile } from "node:fs/promises";
+import { mkdir, readdir, readFile, rm, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { z } from "zod";
-import { layoutPath } from "./apptainer-build.ts";
+import { layoutPath } from "./run-apptainer.ts";
 
 /** The part of an image's configuration that decides how it runs. */
 export interface ImageConfig {
@@ -43,27 +43,37 @@ const configSchema = z.object({
 
 /** The OCI image layout that Apptainer keeps as its cache during one pull. */
 export class Layout {
-  readonly folder: string;
   readonly index: string;
   readonly #blobs: string;
 
   constructor(workplace: string) {
-    this.folder = join(workplace, layoutPath);
-    this.index = join(this.folder, "index.json");
-    this.#blobs = join(this.folder, "blobs/sha256");
+    this.index = join(workplace, layoutPath, "index.json");
+    this.#blobs = join(workplace, layoutPath, "blobs/sha256");
   }
 
-  async create(): Promise<void> {
+  /**
+   * Empties the layout, and damages its index. Apptainer has no command that only downloads, but it reads the index
+   * once it has every blob, and gives up there.
+   */
+  async reset(): Promise<void> {
+    await rm(this.#blobs, { recursive: true, force: true });
     await mkdir(this.#blobs, { recursive: true, mode: 0o700 });
+    await writeFile(this.index, "stop here");
   }
 
-  pathOf(digest: string): string {
+  /** How much has arrived, unfinished blobs included. */
+  async bytes(): Promise<number> {
+    const files = await Promise.all((await readdir(this.#blobs)).map((name) => stat(join(this.#blobs, name))));
+    return files.reduce((sum, { size }) => sum + size, 0);
+  }
+
+  #pathOf(digest: string): string {
     return join(this.#blobs, digest.slice("sha256:".length));
   }
 
   async add(mediaType: string, content: Buffer): Promise<Descriptor> {
     const digest = `sha256:${createHash("sha256").update(content).digest("hex")}`;
-    await writeFile(this.pathOf(digest), content);
+    await writeFile(this.#pathOf(digest), content);
     return { mediaType, digest, size: content.length };
   }
 
@@ -71,15 +81,14 @@ export class Layout {
    * The manifest among the blobs, which Apptainer writes last. A layer may look like one, but only the real one names
    * every other blob, since no blob can hold its own digest.
    */
-  async findManifest(ignored: ReadonlySet<string>): Promise<Manifest | undefined> {
+  async findManifest(): Promise<Manifest | undefined> {
     const digests = (await readdir(this.#blobs)).map((name) => `sha256:${name}`);
-    const fetched = digests.filter((digest) => !ignored.has(digest));
-    for (const digest of fetched) {
+    for (const digest of digests) {
       const { data } = manifestSchema.safeParse(await this.#readJson(digest));
       if (!data) continue;
       const named = [digest, ...[data.config, ...data.layers].map((blob) => blob.digest)];
       const complete = named.every((blob) => digests.includes(blob));
-      if (complete && fetched.every((blob) => named.includes(blob))) return { digest, ...data };
+      if (complete && digests.every((blob) => named.includes(blob))) return { digest, ...data };
     }
     return undefined;
   }
@@ -95,7 +104,7 @@ export class Layout {
   }
 
   async #readJson(digest: string): Promise<unknown> {
-    const path = this.pathOf(digest);
+    const path = this.#pathOf(digest);
     if ((await stat(path)).size > largestDocument) return undefined;
     const text = await readFile(path, "utf8");
     try {

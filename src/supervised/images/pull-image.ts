@@ -1,29 +1,68 @@
-import { mkdir } from "node:fs/promises";
+import { messageOf } from "../../kube/log.ts";
 import { adoptRootfs } from "./adopt-rootfs.ts";
-import type { Workplace } from "./apptainer-build.ts";
-import { fetchImage, type Source } from "./fetch-image.ts";
+import type { Login } from "./credentials.ts";
+import { fetchImage, type Remote, resolveDigest } from "./fetch-image.ts";
 import type { CachedImage, ImageCache } from "./image-cache.ts";
 import { Layout } from "./layout.ts";
+import type { Reference } from "./reference.ts";
+import type { Workplace } from "./run-apptainer.ts";
 import { unpackImage } from "./unpack-image.ts";
+
+export interface Source {
+  reference: Reference;
+  allowsHttp: boolean;
+  /** Tried in turn. With none, the pull is anonymous. */
+  logins: readonly Login[];
+  silenceMs: number;
+}
+
+const mostCauses = 3;
 
 /** Asks the registry what a reference stands for, and brings that image into the cache unless it is there. */
 export async function pullImage(workplace: Workplace, source: Source, cache: ImageCache): Promise<CachedImage> {
-  const { reference } = source;
-  await mkdir(workplace.folder, { mode: 0o700 });
-  const skipped = cache.find(reference)?.layers ?? [];
-  let manifest = await fetchImage(workplace, source, skipped);
-  const id = `${reference.repository}@${manifest.digest}`;
-  const present = cache.get(id);
+  const { reference, allowsHttp, logins, silenceMs } = source;
+  const causes = new Set<string>();
+  for (const login of logins.length > 0 ? logins : [undefined]) {
+    for (const registry of addressesOf(reference.registry, allowsHttp)) {
+      const remote = { repository: `docker://${registry}/${reference.path}`, allowsHttp, login, silenceMs };
+      try {
+        return await pullFrom(workplace, remote, reference, cache);
+      } catch (error) {
+        workplace.signal.throwIfAborted();
+        causes.add(messageOf(error));
+      }
+    }
+  }
+  throw new Error([...causes].slice(-mostCauses).join("; "));
+}
+
+async function pullFrom(
+  workplace: Workplace,
+  remote: Remote,
+  reference: Reference,
+  cache: ImageCache,
+): Promise<CachedImage> {
+  const resolved = await resolveDigest(workplace, remote, reference.suffix);
+  const digest = reference.digest ?? resolved;
+  const present = resolved && cache.get(`${reference.repository}@${digest}`);
   if (present) return present;
 
-  if (manifest.layers.some((layer) => skipped.some(({ digest }) => digest === layer.digest))) {
-    // The tag has moved to an image that shares layers with the old one, and those were not downloaded.
-    const exact = { ...reference, suffix: `@${manifest.digest}` };
-    manifest = await fetchImage(workplace, { ...source, reference: exact }, []);
-  }
+  // By digest, which Apptainer checks, since the tag may move meanwhile.
+  const manifest = await fetchImage(workplace, remote, digest ? `@${digest}` : reference.suffix);
+  const id = `${reference.repository}@${digest ?? manifest.digest}`;
+  const same = cache.get(id);
+  if (same) return same;
+
   const config = await new Layout(workplace.folder).configOf(manifest);
   const rootfs = await unpackImage(workplace, manifest);
   const bytes = await adoptRootfs(rootfs, workplace.signal);
+  const downloadBytes = manifest.layers.reduce((sum, { size }) => sum + size, manifest.config.size);
   workplace.signal.throwIfAborted();
-  return cache.add({ id, config, layers: manifest.layers, bytes }, rootfs);
+  return cache.add({ id, config, bytes, downloadBytes }, rootfs);
+}
+
+/** Apptainer would take a host with neither dot nor port, such as `localhost`, for a user of Docker Hub. */
+export function addressesOf(registry: string, allowsHttp: boolean): string[] {
+  if (/[.:]/.test(registry)) return [registry];
+  return allowsHttp ? [`${registry}:443`, `${registry}:80`] : [`${registry}:443`];
 }

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { childController, onAbort } from "../../kube/abort.ts";
-import type { Source } from "./fetch-image.ts";
 import type { CachedImage } from "./image-cache.ts";
+import type { Source } from "./pull-image.ts";
 
 export interface PullResult {
   image: CachedImage;

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { lstat, readdir, readFile, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { build, layoutPath, type Workplace } from "./apptainer-build.ts";
+import { layoutPath, runApptainer, type Workplace } from "./run-apptainer.ts";
 import { Layout, type Manifest } from "./layout.ts";
 
 const stopFile = ".singularity.d";
@@ -22,7 +22,8 @@ export async function unpackImage(workplace: Workplace, { config, layers }: Mani
   const manifest = await layout.add(mediaType, Buffer.from(text));
   await writeFile(layout.index, JSON.stringify({ schemaVersion: 2, manifests: [manifest] }));
 
-  const cause = await build(workplace, ["--no-cleanup", "sandbox", `oci:${layoutPath}`]);
+  const command = ["--silent", "build", "--sandbox", "--notest", "--no-cleanup"];
+  const { cause } = await runApptainer(workplace, [...command, "unused", `oci:${layoutPath}`]);
   for (const name of await readdir(workplace.folder)) {
     const rootfs = join(workplace.folder, name, "rootfs");
     // No image can know the token, so it proves that every layer was applied.

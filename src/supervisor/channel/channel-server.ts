@@ -55,6 +55,8 @@ export class ChannelServer {
     switch (request.type) {
       case "watch":
         return this.#watch(channel);
+      case "stats":
+        return channel.send({ type: "usage", containers: await this.#runner.usage() });
       case "exec":
         return serveExec(channel, request, this.#runner.runningContainer(request.container));
       case "attach":

@@ -23,6 +23,7 @@ export async function serveExec(
 ): Promise<void> {
   channel.pause();
   const child = await run.process.exec(request.command, request);
+  run.usage.include(child);
   channel.receiver = inputTo(child, () => child.stdin?.end());
   channel.resume();
   for (const stream of ["stdout", "stderr"] as const) {

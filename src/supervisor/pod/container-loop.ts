@@ -9,6 +9,7 @@ import { ContainerRun } from "./container-run.ts";
 import type { Guard } from "./guard.ts";
 import type { PodState } from "./pod-state.ts";
 import { formatDelay, restartDelayMs, shouldRestart } from "./restart.ts";
+import { explainEnd } from "./termination.ts";
 
 export interface LoopServices {
   pod: PodState;
@@ -118,10 +119,11 @@ export class ContainerLoop {
   async #launchable(): Promise<Launch | undefined> {
     const { pod } = this.#services;
     while (!pod.isEnding) {
+      const { spec, mountedSpec } = pod;
       const { launch } = this.spec;
-      if (!("blocked" in launch)) return launch;
-      this.#wait(launch.blocked);
-      await pod.changes.until(() => pod.isEnding || this.spec.launch !== launch);
+      if ("blocked" in launch) this.#wait(launch.blocked);
+      else if (mountedSpec === spec) return launch;
+      await pod.changes.until(() => pod.isEnding || pod.spec !== spec || pod.mountedSpec !== mountedSpec);
     }
     return undefined;
   }
@@ -142,7 +144,6 @@ export class ContainerLoop {
 
     let log: LogWriter | undefined;
     let process: RunningContainer;
-    const startedAt = now();
     try {
       log = new LogWriter(pod.folder.logs(container.name), number, pod.spec.logs);
       process = await runtime.start(instance, launch);
@@ -153,10 +154,22 @@ export class ContainerLoop {
       this.#warn(message);
       if (!(error instanceof StartError)) return this.#retryLater(message);
       this.#update(identity);
-      return this.#ended(number, { exitCode: 128, reason: "StartError", message });
+      return this.#ended(number, {
+        exitCode: 128,
+        reason: "StartError",
+        message,
+        startedAt: new Date(0).toISOString(),
+      });
     }
 
+    const startedAt = now();
     guard.cover(process);
+    pod.event({
+      type: "Normal",
+      reason: "Created",
+      message: `Created container: ${container.name}`,
+      container: container.name,
+    });
     const run = new ContainerRun({
       pod,
       container,
@@ -171,12 +184,14 @@ export class ContainerLoop {
     const exitCode = await run.supervise();
     const finishedAt = now();
     this.current = undefined;
+    const lastWords = process.lastWords?.();
     process.kill();
     await runtime.clear(instance);
     await run.outputEnded;
     log.close();
+    const explanation = await explainEnd(pod, { container, number, exitCode }, lastWords);
     this.#update(identity);
-    this.#ended(number, { exitCode, startedAt, finishedAt }, run.unhealthy);
+    this.#ended(number, { exitCode, startedAt, finishedAt, ...explanation }, run.unhealthy);
   }
 
   async #retryLater(message: string): Promise<void> {
@@ -202,7 +217,8 @@ export class ContainerLoop {
     this.#record.live = undefined;
     if (!again || (pod.isEnding && !pod.suspended)) return this.#update({ ...facts, state: { terminated } });
 
-    const ranMs = Date.parse(terminated.finishedAt) - Date.parse(end.startedAt ?? terminated.finishedAt);
+    const startedAt = Date.parse(end.startedAt ?? "");
+    const ranMs = startedAt > 0 ? Date.parse(terminated.finishedAt) - startedAt : 0;
     const delayMs = pod.suspended ? 0 : restartDelayMs(restartBackoff, this.#record.backoffMs, ranMs);
     this.#record.backoffMs = delayMs;
     const message = `back-off ${formatDelay(delayMs)} restarting failed container=${name} pod=${workload.name}_${workload.namespace}(${workload.uid})`;

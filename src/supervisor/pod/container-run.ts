@@ -7,6 +7,7 @@ import { watchProbe } from "../probes/prober.ts";
 import type { ContainerSpec, Launch, ProbeKind } from "../protocol/pod-folder.ts";
 import { drainOutput } from "../runtimes/output.ts";
 import type { RunningContainer } from "../runtimes/runtime.ts";
+import { UsageMeter } from "../stats/usage-meter.ts";
 import { inSeconds } from "./changes.ts";
 import type { PodState } from "./pod-state.ts";
 
@@ -33,6 +34,7 @@ export interface Attachment {
 export class ContainerRun {
   readonly process: RunningContainer;
   readonly container: ContainerSpec;
+  readonly usage = new UsageMeter();
   readonly attachments = new Set<Attachment>();
   /** It was stopped for a failed probe, which makes even an exit with 0 a reason to restart. */
   unhealthy = false;
@@ -50,6 +52,7 @@ export class ContainerRun {
     this.#options = options;
     this.process = process;
     this.container = container;
+    this.usage.include(process);
     this.#target = { process, podIP: pod.spec.podIP, ports: container.ports ?? [], env: launch.env };
     for (const stream of ["stdout", "stderr"] as const) {
       process[stream]?.on("data", (chunk: Buffer) => {
@@ -163,7 +166,7 @@ export class ContainerRun {
     if (pod.isEnding) await withinGrace(this.#options.mayStop());
     if (this.hasExited) return;
 
-    this.process.signal("SIGTERM");
+    this.process.signal(this.#options.launch.stopSignal ?? "SIGTERM");
     const earliest = inSeconds(shortestGraceSeconds);
     await changes.until(
       () => this.hasExited,

@@ -1,9 +1,12 @@
+import type { Usage } from "../../provider.ts";
 import type { ContainerSpec } from "../protocol/pod-folder.ts";
 import type { Runtime } from "../runtimes/runtime.ts";
+import type { PodVolumes } from "../volumes/pod-volumes.ts";
 import { ContainerLoop } from "./container-loop.ts";
 import type { ContainerRun } from "./container-run.ts";
 import { Guard } from "./guard.ts";
 import type { PodState } from "./pod-state.ts";
+import { keepVolumes } from "./volume-keeper.ts";
 
 const deadlineExceeded = {
   reason: "DeadlineExceeded",
@@ -14,11 +17,13 @@ const deadlineExceeded = {
 export class PodRunner {
   readonly #pod: PodState;
   readonly #runtime: Runtime;
+  readonly #volumes: PodVolumes;
   readonly #guard = new Guard();
   readonly #loops = new Map<string, ContainerLoop>();
   readonly #running: Promise<void>[] = [];
 
-  constructor(pod: PodState, runtime: Runtime) {
+  constructor(pod: PodState, runtime: Runtime, volumes: PodVolumes) {
+    this.#volumes = volumes;
     this.#pod = pod;
     this.#runtime = runtime;
     for (const container of pod.spec.containers) this.#add(container);
@@ -31,11 +36,20 @@ export class PodRunner {
     return run;
   }
 
+  /** By container, of those that run. */
+  async usage(): Promise<Record<string, Usage>> {
+    const usage: Record<string, Usage> = {};
+    for (const [name, { current }] of this.#loops) if (current) usage[name] = await current.usage.measure();
+    return usage;
+  }
+
   /** Resolves once nothing runs and that is recorded. */
   async run(): Promise<void> {
     const pod = this.#pod;
     await Promise.all(Array.from(this.#loops.values(), (loop) => loop.recover()));
     if (pod.status.failure) pod.stop(0);
+    const ended = new AbortController();
+    void keepVolumes(pod, this.#volumes, ended.signal);
     const overdue = this.#enforceDeadline();
     const debugging = this.#runEphemeral();
     if (await this.#initialize()) await Promise.all(this.#ofKind("regular").map((loop) => loop.run()));
@@ -43,6 +57,9 @@ export class PodRunner {
     await debugging;
     await Promise.all(this.#running);
     if (await overdue) pod.status.failure = deadlineExceeded;
+    ended.abort();
+    // What cannot be cleared now goes with the pod's folder.
+    if (!pod.suspended) await this.#volumes.clear().catch(() => {});
     pod.status.finished = !pod.suspended;
     await pod.save();
   }

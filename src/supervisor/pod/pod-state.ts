@@ -43,6 +43,8 @@ export class PodState {
   readonly #observers = new Set<Observer>();
   readonly #waitingEvents: PodEvent[] = [];
   spec: SupervisorSpec;
+  /** The last spec whose volumes were set up. */
+  mountedSpec: SupervisorSpec | undefined;
   /** When the grace period ends. Set once no container may start any more. */
   killAt: number | undefined;
   /** The supervisor is leaving a pod that another may take up again, as when its host shuts down. */

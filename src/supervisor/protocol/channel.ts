@@ -1,7 +1,7 @@
 /** The channel to a supervisor. A connection carries one request, then frames both ways. */
 import type { Duplex, Readable, Writable } from "node:stream";
 import { onAbort } from "../../kube/abort.ts";
-import type { PodEvent, TerminalSize } from "../../provider.ts";
+import type { PodEvent, TerminalSize, Usage } from "../../provider.ts";
 import type { SupervisorStatus } from "./pod-folder.ts";
 
 export interface StreamRequest {
@@ -14,6 +14,7 @@ export interface StreamRequest {
 
 export type Request =
   | { type: "watch" }
+  | { type: "stats" }
   | ({ type: "exec"; command: string[] } & StreamRequest)
   | ({ type: "attach" } & StreamRequest);
 
@@ -25,6 +26,7 @@ export type Message =
   | { type: "resize"; size: TerminalSize }
   | { type: "status"; status: SupervisorStatus }
   | { type: "event"; event: PodEvent }
+  | { type: "usage"; containers: Record<string, Usage> }
   | { type: "exit"; code: number }
   | { type: "error"; message: string }
   | { type: "ping" };

@@ -3,8 +3,10 @@
  * fields may be added, and any other change needs a new version that is read beside this one.
  */
 import { join } from "node:path";
-import type { Container, Probe } from "../../kube/types.ts";
+import type { Container, Probe, VolumeMount } from "../../kube/types.ts";
 import type { Cause, ContainerFacts, ResolvedContainer, Workload } from "../../provider.ts";
+import type { CgroupParents, Limits } from "../cgroups/cgroup.ts";
+import type { VolumeSpec } from "../volumes/volume-spec.ts";
 
 export const formatVersion = 1;
 
@@ -45,28 +47,45 @@ export interface SupervisorSpec {
   activeDeadlineSeconds?: number;
   restartBackoff: { initialMs: number; maxMs: number };
   logs: LogLimits;
+  volumes?: VolumeSpec[];
+  /** The files in /etc that the containers share, by name. */
+  etc?: Record<string, string>;
   /** Init containers first, in their order. */
   containers: ContainerSpec[];
   /** What the API recorded of a workload that was lost, from which this one goes on counting. */
   resume?: Record<string, ContainerFacts>;
 }
 
-export type RuntimeSpec = { type: "process"; path: string };
+export type RuntimeSpec = ProcessRuntimeSpec | ApptainerRuntimeSpec;
+
+export interface ProcessRuntimeSpec {
+  type: "process";
+  path: string;
+}
+
+export interface ApptainerRuntimeSpec {
+  type: "apptainer";
+  /** Paths of programs. */
+  apptainer: string;
+  nsenter: string;
+  cgroups: CgroupParents;
+}
 
 export interface LogLimits {
   maxFileBytes: number;
   maxFiles: number;
 }
 
-export interface ContainerSpec extends Pick<Container, "lifecycle" | "ports"> {
+export interface ContainerSpec extends Pick<
+  Container,
+  "lifecycle" | "ports" | "stdin" | "stdinOnce" | "tty" | "terminationMessagePath" | "terminationMessagePolicy"
+> {
   name: string;
   kind: "init" | "sidecar" | "regular" | "ephemeral";
   image: string;
   /** What to run, or why it cannot start now. A running container is not disturbed by either. */
   launch: Launch | { blocked: Cause };
   probes: Partial<Record<ProbeKind, Probe>>;
-  stdin?: boolean;
-  stdinOnce?: boolean;
 }
 
 export type ProbeKind = "startup" | "liveness" | "readiness";
@@ -76,6 +95,23 @@ export interface Launch {
   env: ResolvedContainer["env"];
   workingDir?: string;
   imageID: string;
+  stopSignal?: NodeJS.Signals;
+  /** For a runtime that has images. */
+  sandbox?: Sandbox;
+}
+
+export interface Sandbox {
+  /** The unpacked image, which is shared and never written to. */
+  rootfs: string;
+  mounts: VolumeMount[];
+  /** The image's `user[:group]`. */
+  user?: string;
+  runAsUser?: number;
+  runAsGroup?: number;
+  readOnlyRoot: boolean;
+  /** By number. */
+  capabilities: number[];
+  limits: Limits;
 }
 
 export interface StopRequest {

@@ -33,10 +33,18 @@ export interface Child {
 export interface RunningContainer extends Child {
   /** Reaches the main process alone. */
   signal(signal: NodeJS.Signals): void;
-  exec(argv: string[], options: ExecOptions): Promise<Child>;
+  exec(argv: string[], options: StreamOptions): Promise<Child>;
+  /** Asked after its exit, before the instance is cleared. */
+  lastWords?(): LastWords;
 }
 
-export interface ExecOptions {
+export interface LastWords {
+  /** What it wrote to its termination log. */
+  message: string;
+  outOfMemory: boolean;
+}
+
+export interface StreamOptions {
   stdin: boolean;
   tty: boolean;
 }

@@ -156,7 +156,7 @@ describe.concurrent("what a host process cannot have", () => {
         .map(({ message, count }) => [message?.split(" ")[0], count])
         .sort((a, b) => String(a).localeCompare(String(b))),
     ).toEqual([
-      ["spec.containers[0].resources.limits", 1],
+      ["spec.containers[0].resources.limits.memory", 1],
       ["spec.containers[0].volumeMounts[0]", 1],
     ]);
   });

@@ -153,6 +153,16 @@ describe("callers", () => {
     await expect(exec(caller)).rejects.toThrow(/^403 /);
   });
 
+  test("may scrape with a right that is good for nothing else", async () => {
+    const paths = ["/metrics/resource", "/stats/summary", "/pods"];
+    const codes = (caller: Caller) => Promise.all(paths.map((path) => code(caller, path)));
+    const scraper = await account([rule("get", "nodes/metrics")]);
+    expect(await codes(scraper)).toEqual([200, 403, 403]);
+    await expect(exec(scraper)).rejects.toThrow(/^403 /);
+    expect(await codes(await account([rule("get", "nodes/stats")]))).toEqual([403, 200, 403]);
+    expect(await codes({})).toEqual([401, 401, 401]);
+  });
+
   test("need create to run commands, even with a GET", async () => {
     const reader = await account([rule("get", "nodes/proxy")]);
     expect(await code(reader, "/pods")).toBe(200);
@@ -203,6 +213,25 @@ describe("certificates", () => {
     await expect.poll(() => code(newcomer, "/healthz", port).catch(String)).toBe(200);
     await expect(callKubelet(port, "/healthz", admin, { agent })).rejects.toMatchObject({ code: "ECONNRESET" });
     expect(await code(admin, "/healthz", port)).toBe(401);
+  });
+
+  test("a request for one needs only create and get, and a lack of them is told once", async () => {
+    const caller = await account([mayReview]);
+    const clientCAFile = join(temporaryDir(), "ca.pem");
+    writeFileSync(clientCAFile, cluster.authority.cert);
+    const config = { clientCAFile, serverTLSBootstrap: true };
+    const { port, warnings } = await ownServer({ client: await clientOf(caller), config });
+    await expect.poll(() => warnings).toHaveLength(1);
+    expect(await code(admin, "/healthz", port)).toBe(200);
+    await grant("User", caller.user, [
+      { apiGroups: ["certificates.k8s.io"], verbs: ["create", "get"], resources: ["certificatesigningrequests"] },
+    ]);
+    await expect
+      .poll(() => warnings)
+      .toEqual([
+        expect.stringMatching(/cannot request a certificate.*forbidden/),
+        expect.stringContaining("kubectl certificate approve farlet-"),
+      ]);
   });
 
   test("serving files are followed, and a pair that does not match is not served", async () => {

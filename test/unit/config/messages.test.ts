@@ -27,6 +27,10 @@ test.each([
   ["kubelet: { clientCAFile: ca }", "1:26: kubelet.clientCAFile: DIR/ca does not exist"],
   ["kubelet: { clientCAFile: . }", "1:26: kubelet.clientCAFile: DIR is not a file"],
   ["kubelet: { tlsCertFile: f.yaml }", "1:25: kubelet.tlsCertFile: needs tlsPrivateKeyFile as well"],
+  [
+    "kubelet: { tlsCertFile: f.yaml, serverTLSBootstrap: yes }",
+    "1:25: kubelet.tlsCertFile: cannot be set with serverTLSBootstrap",
+  ],
   ["controllers: { podCIDR: }", "1:16: controllers.podCIDR: this version of farlet has no controllers"],
 ])("%s", async (line, message) => {
   expect(await refusal(`${line}\nproviders: [type: bare]\n`)).toEqual([expect.stringContaining(message)]);

@@ -15,6 +15,7 @@ test("defaults are filled in, and empty sections and keys are as if absent", asy
     stateDir: join(config.baseDir, "state"),
     kubelet: {
       ports: { first: 10_250, last: 11_249 },
+      serverTLSBootstrap: false,
       nodeLeaseDurationMs: 40_000,
       nodeStatusReportFrequencyMs: 300_000,
       startingStatusDelayMs: 2000,
@@ -66,6 +67,7 @@ providers:
       clientCAFile: join(baseDir, "pki/ca"),
       tlsCertFile: join(baseDir, "pki/cert"),
       tlsPrivateKeyFile: join(baseDir, "pki/key"),
+      serverTLSBootstrap: false,
       nodeLeaseDurationMs: 90_000,
       nodeStatusReportFrequencyMs: 86_400_000,
       startingStatusDelayMs: 0,

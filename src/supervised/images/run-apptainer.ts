@@ -12,22 +12,29 @@ export interface Workplace {
   signal: AbortSignal;
 }
 
+export interface Outcome {
+  /** The end of it. It may hold the login: never show it. */
+  stderr: string;
+  /** Why Apptainer gave up, in one line that is fit to show. */
+  cause: string;
+}
+
 /** Apptainer's cache of blobs within a workplace: an OCI image layout. */
 export const layoutPath = "cache/blob";
 
 const passedOn = /^(?:(?:https?|no)_proxy|(?:HTTPS?|NO)_PROXY|SSL_CERT_(?:FILE|DIR))$/;
-const keptCharacters = 65_536;
+const keptCharacters = 262_144;
 const longestCause = 600;
 
 /**
- * Runs `apptainer build --sandbox`, and gives what it complained of, in one line. What it left on disk tells whether it
- * did its work. No process of it runs once this has settled, or once farlet has died.
+ * Each step of a pull has Apptainer give up once it has done what we need, so the exit code says nothing.
+ * No process of it runs once this has settled, or once farlet has died.
  */
-export async function build(
+export async function runApptainer(
   { apptainer, folder, signal }: Workplace,
-  source: string[],
+  args: string[],
   login?: Login,
-): Promise<string> {
+): Promise<Outcome> {
   const [home, tmp] = [join(folder, "home"), join(folder, "tmp")];
   await Promise.all([home, tmp].map((path) => mkdir(path, { recursive: true })));
   const env = {
@@ -42,31 +49,35 @@ export async function build(
     ...(login && { APPTAINER_DOCKER_USERNAME: login.username, APPTAINER_DOCKER_PASSWORD: login.password }),
   };
   signal.throwIfAborted();
-  const args = ["--silent", "--nocolor", "build", "--sandbox", "--notest", ...source];
-  const child = spawnGuarded(apptainer, args, { env, output: "pipe", cwd: folder });
-  let said = "";
+  const child = spawnGuarded(apptainer, ["--nocolor", ...args], { env, output: "pipe", cwd: folder });
+  let stderr = "";
   child.stdout?.resume();
   child.stderr?.setEncoding("utf8").on("data", (text: string) => {
-    if (said.length < keptCharacters) said += text;
+    stderr = (stderr + text).slice(-keptCharacters);
   });
   const unfollow = onAbort(signal, () => child.kill("SIGKILL"));
   const { how } = await child.ended;
   unfollow();
   signal.throwIfAborted();
-  return causeOf(said, login) || `apptainer ended with ${how}`;
+  return { stderr, cause: causeOf(stderr, login) ?? `${apptainer} ended with ${how}` };
 }
 
-/** One printable line without Apptainer's preamble. A registry's answer may repeat the login, which is blanked. */
-export function causeOf(stderr: string, login?: Login): string {
-  let text = stderr.slice(Math.max(0, stderr.search(/^FATAL:/m)));
-  text = text.replace(
-    /^FATAL:\s*(?:While performing build: )?(?:conveyor failed to get: |packer failed to pack: )?/,
-    "",
-  );
+const fatal = /^FATAL(?::| +\[U=\d+,P=\d+\] *\S+) */m;
+const preamble =
+  /^(?:While performing build|While making image from oci registry|error fetching image to cache|conveyor failed to get|packer failed to pack|failed to get checksum for \S+): /;
+
+/** Apptainer's last words, without their preamble. A registry's answer may repeat the login, which is blanked. */
+export function causeOf(stderr: string, login?: Login): string | undefined {
+  let said = stderr;
   if (login?.password) {
     const basic = Buffer.from(`${login.username}:${login.password}`).toString("base64");
-    text = text.replaceAll(basic, "***").replaceAll(login.password, "***");
+    // A password of a few letters is no secret, and blanking those everywhere would garble the cause.
+    for (const secret of [basic, login.password]) if (secret.length > 3) said = said.replaceAll(secret, "***");
   }
+  const start = fatal.exec(said);
+  if (!start) return undefined;
+  let text = said.slice(start.index + start[0].length);
+  while (preamble.test(text)) text = text.replace(preamble, "");
   return text
     .replaceAll(/[\s\p{Cc}]+/gu, " ")
     .trim()

@@ -1,0 +1,33 @@
+/** Constants of Linux's system calls. Each is the same on x86-64 and arm64. */
+
+export const AT_FDCWD = -100;
+export const AT_REMOVEDIR = 0x200;
+export const O_WRONLY = 1;
+export const O_RDWR = 2;
+export const O_NOCTTY = 0x100;
+export const O_CLOEXEC = 0x80000;
+export const O_PATH = 0x200000;
+export const F_SETFD = 2;
+export const FD_CLOEXEC = 1;
+export const S_IFREG = 0o100000;
+
+export const TIOCSCTTY = 0x540e;
+export const TIOCSWINSZ = 0x5414;
+export const TIOCGPTN = 0x80045430;
+export const TIOCSPTLCK = 0x40045431;
+
+export const CLONE_NEWNS = 0x20000;
+export const CLONE_NEWUSER = 0x10000000;
+
+export const MS_RDONLY = 1;
+export const MS_NOSUID = 2;
+export const MS_NODEV = 4;
+export const MS_NOEXEC = 8;
+export const MS_REMOUNT = 0x20;
+export const MS_BIND = 0x1000;
+export const MS_REC = 0x4000;
+export const MNT_DETACH = 2;
+
+export const PR_SET_PDEATHSIG = 1;
+export const PR_CAPBSET_DROP = 24;
+export const PR_SET_NO_NEW_PRIVS = 38;

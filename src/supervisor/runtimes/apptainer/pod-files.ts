@@ -1,0 +1,73 @@
+import {
+  chmodSync,
+  closeSync,
+  existsSync,
+  fstatSync,
+  openSync,
+  readSync,
+  realpathSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
+import { join, posix } from "node:path";
+import type { ContainerSpec, PodFolder, SupervisorSpec } from "../../protocol/pod-folder.ts";
+import type { Mount } from "./furnish.ts";
+
+const maxMessageBytes = 4096;
+
+function builtIn(path: string, target: string): Mount {
+  const stats = statSync(path, { bigint: true });
+  const { dev, ino } = stats;
+  return {
+    path: realpathSync(path),
+    target,
+    readOnly: false,
+    isDirectory: stats.isDirectory(),
+    dev,
+    ino,
+    builtIn: true,
+  };
+}
+
+function file(path: string, content: string, mode: number): string {
+  if (!existsSync(path)) writeFileSync(path, content);
+  chmodSync(path, mode);
+  return path;
+}
+
+/** The pod's mounts together with those that every container has, parents before children. */
+export function withPodFiles(
+  volumes: Mount[],
+  pod: { folder: PodFolder; spec: SupervisorSpec; sharedMemory: string },
+  { terminationMessagePath = "/dev/termination-log" }: ContainerSpec,
+  runFolder: string,
+): Mount[] {
+  const etc = Object.entries(pod.spec.etc ?? {}).map(([name, content]) =>
+    builtIn(file(join(pod.folder.path, `etc-${name}`), content, 0o644), `/etc/${name}`),
+  );
+  const message = builtIn(
+    file(join(runFolder, "termination-log"), "", 0o666),
+    posix.resolve("/", terminationMessagePath),
+  );
+  const ours = [...etc, builtIn(pod.sharedMemory, "/dev/shm"), message];
+  const depth = ({ target }: Mount): number => target.split("/").length;
+  return [...volumes, ...ours.filter(({ target }) => !volumes.some((volume) => volume.target === target))].sort(
+    (a, b) => depth(a) - depth(b),
+  );
+}
+
+/** The end of what the container wrote to its termination log. */
+export function terminationMessage(runFolder: string): string {
+  try {
+    const fd = openSync(join(runFolder, "termination-log"), "r");
+    try {
+      const tail = Buffer.alloc(maxMessageBytes);
+      const length = readSync(fd, tail, 0, maxMessageBytes, Math.max(0, fstatSync(fd).size - maxMessageBytes));
+      return tail.toString("utf8", 0, length);
+    } finally {
+      closeSync(fd);
+    }
+  } catch {
+    return "";
+  }
+}

@@ -1,0 +1,131 @@
+import { mkdirSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { readIfExists } from "../../../host/files.ts";
+import { identify, isAlive, signalProcess, type ProcessIdentity } from "../../../host/process-identity.ts";
+import { removeTree } from "../../../host/remove-tree.ts";
+import { sleep } from "../../../kube/time.ts";
+import { Cgroup } from "../../cgroups/cgroup.ts";
+import { Launcher, launcherPath } from "../../launcher/launcher.ts";
+import { runCommand } from "../../launcher/run-command.ts";
+import type { PodState } from "../../pod/pod-state.ts";
+import type { ApptainerRuntimeSpec, Launch } from "../../protocol/pod-folder.ts";
+import type { PodVolumes } from "../../volumes/pod-volumes.ts";
+import {
+  StartError,
+  type Child,
+  type Instance,
+  type RunningContainer,
+  type Runtime,
+  type StreamOptions,
+} from "../runtime.ts";
+import { limitPrivileges } from "./confinement.ts";
+import { containerUser } from "./container-user.ts";
+import { furnish, readInside } from "./furnish.ts";
+import { Namespaces } from "./namespaces.ts";
+import { terminationMessage, withPodFiles } from "./pod-files.ts";
+import { prepareStage, stagePath } from "./stage.ts";
+
+/** Nothing of the pod is on this command line or in Apptainer's environment: the launcher gets it all afterwards. */
+const apptainerArguments = `--quiet exec --userns --writable --containall --uts --no-init --no-eval --no-umask
+  --no-mount tmp,home,cwd,bind-paths --pwd / --bind stage:${stagePath} ./rootfs ${launcherPath}`.split(/\s+/);
+
+/**
+ * Runs each container under Apptainer, without root. A launcher mounts its root and volumes and becomes Apptainer,
+ * whose command is a second launcher. That one finishes the container from inside and becomes the pod's command.
+ */
+export class ApptainerRuntime implements Runtime {
+  readonly #pod: PodState;
+  readonly #programs: ApptainerRuntimeSpec;
+  readonly #volumes: PodVolumes;
+
+  constructor(pod: PodState, programs: ApptainerRuntimeSpec, volumes: PodVolumes) {
+    this.#pod = pod;
+    this.#programs = programs;
+    this.#volumes = volumes;
+  }
+
+  async start(instance: Instance, launch: Launch): Promise<RunningContainer> {
+    const folder = this.#folderOf(instance);
+    mkdirSync(folder, { recursive: true });
+    const launcher = await Launcher.start(folder);
+    const namespaces = new Namespaces();
+    void launcher.exited.then(() => namespaces.close());
+    try {
+      return await this.#start(instance, launch, launcher, namespaces);
+    } catch (error) {
+      launcher.close();
+      await launcher.exited;
+      namespaces.close();
+      throw error instanceof RangeError ? new StartError(error.message) : error;
+    }
+  }
+
+  /** When the first process of a PID namespace is gone, so are all the others. */
+  async clear(instance: Instance): Promise<void> {
+    const folder = this.#folderOf(instance);
+    const recorded = readIfExists(join(folder, "init.json"));
+    const init = recorded?.endsWith("}") ? (JSON.parse(recorded) as ProcessIdentity) : undefined;
+    for (; init && isAlive(init); await sleep(10)) signalProcess(init.pid, "SIGKILL");
+    await new Cgroup(this.#programs.cgroups, instance.id).remove();
+    // What cannot be removed now goes with the pod.
+    await removeTree(folder).catch(() => {});
+  }
+
+  #folderOf({ id }: Instance): string {
+    return join(this.#pod.folder.path, "containers", id.slice(this.#pod.spec.workload.uid.length + 1));
+  }
+
+  async #start(
+    instance: Instance,
+    launch: Launch,
+    launcher: Launcher,
+    namespaces: Namespaces,
+  ): Promise<RunningContainer> {
+    const { apptainer, nsenter, cgroups } = this.#programs;
+    const { spec, folder: podFolder } = this.#pod;
+    const { container } = instance;
+    const { sandbox, workingDir: cwd = "/" } = launch;
+    if (!sandbox) throw new StartError("the container has no image");
+    const folder = this.#folderOf(instance);
+    const pod = { folder: podFolder, spec, sharedMemory: this.#volumes.sharedMemory() };
+    const mounts = withPodFiles(this.#volumes.sources(sandbox.mounts), pod, container, folder);
+
+    await prepareStage(launcher, folder, sandbox.rootfs, mounts);
+    const hostEnv = [
+      `PATH=${dirname(apptainer)}:/usr/sbin:/usr/bin:/sbin:/bin`,
+      `HOME=${folder}`,
+      `APPTAINER_CONFIGDIR=${folder}`,
+    ];
+    await launcher.passThrough([apptainer, ...apptainerArguments], hostEnv);
+    writeFileSync(join(folder, "init.json"), JSON.stringify(identify(launcher.pid) ?? null));
+    await furnish(launcher, { mounts, hostname: spec.hostname, workingDir: cwd, readOnlyRoot: sandbox.readOnlyRoot });
+    const user = containerUser(
+      sandbox,
+      await readInside(launcher, "/etc/passwd"),
+      await readInside(launcher, "/etc/group"),
+    );
+    await namespaces.seal(launcher, user);
+
+    const cgroup = new Cgroup(cgroups, instance.id);
+    cgroup.create(sandbox.limits);
+    const env = new Map(launch.env.map(({ name, value }) => [name, value]));
+    if (!env.get("HOME")) env.set("HOME", user.home);
+    const run = async (inside: Launcher, argv: string[], streams: StreamOptions): Promise<Child> => {
+      try {
+        await cgroup.add(inside.pid);
+        await inside.call("umask", 0o022);
+        await limitPrivileges(inside, sandbox.capabilities);
+        return await runCommand(inside, { folder, root: namespaces.root }, { ...streams, argv, env, cwd });
+      } finally {
+        inside.close();
+      }
+    };
+    const main = await run(launcher, launch.argv, { stdin: container.stdin ?? false, tty: container.tty ?? false });
+    return {
+      ...main,
+      signal: (signal) => signalProcess(main.pid, signal),
+      exec: async (argv, streams) => run(await namespaces.enter(nsenter, folder), argv, streams),
+      lastWords: () => ({ message: terminationMessage(folder), outOfMemory: cgroup.ranOutOfMemory() }),
+    };
+  }
+}

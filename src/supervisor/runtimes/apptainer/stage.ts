@@ -1,0 +1,64 @@
+import { execFile } from "node:child_process";
+import { chmodSync, mkdirSync, realpathSync, statSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import type { Launcher } from "../../launcher/launcher.ts";
+import { AT_FDCWD, CLONE_NEWNS } from "../../launcher/linux.ts";
+import type { MountSource } from "../../volumes/pod-volumes.ts";
+import { unshareUser } from "./confinement.ts";
+import { bind, makeReadOnly } from "./mounts.ts";
+
+/**
+ * Where a container sees its stage while it is set up. Apptainer runs the scripts in `env` there, with every
+ * capability, so this must hide whatever the image has of that name.
+ */
+export const stagePath = "/.singularity.d";
+
+/** Gives the launcher a user and a mount namespace of its own, in which it may mount. */
+export async function enterPrivateMounts(launcher: Launcher): Promise<void> {
+  const host = { uid: process.geteuid?.() ?? 0, gid: process.getegid?.() ?? 0 };
+  await unshareUser(launcher, { uid: 0, gid: 0 }, host, CLONE_NEWNS);
+}
+
+/**
+ * Apptainer's own overlay cannot remove a folder of the image without root; one with `userxattr` can. Where the kernel
+ * or the file system has none, as before Linux 5.11 or on NFS, the container gets a copy of the image.
+ */
+async function mountRoot(launcher: Launcher, folder: string, image: string): Promise<void> {
+  for (const name of ["rootfs", "upper", "work"]) mkdirSync(join(folder, name));
+  chmodSync(join(folder, "upper"), 0o755);
+  // Relative names, because these options cannot hold a comma or a colon.
+  symlinkSync(image, join(folder, "image"));
+  const options = "lowerdir=image,upperdir=upper,workdir=work,userxattr";
+  // Unmounting would otherwise flush the whole file system, for a root that is thrown away.
+  if (!(await launcher.attempt("mount", "overlay", "rootfs", "overlay", 0, `${options},volatile`))) {
+    await promisify(execFile)("cp", ["-a", "--reflink=auto", "image/.", "rootfs"], { cwd: folder });
+  }
+  for (const name of ["proc", "sys", "dev", stagePath])
+    await launcher.attempt("mkdirat", AT_FDCWD, join("rootfs", name), 0o755);
+}
+
+/** Mounts a container's root at `rootfs` and its volumes at `stage/N`, in `folder`, for the launcher's eyes only. */
+export async function prepareStage(
+  launcher: Launcher,
+  folder: string,
+  image: string,
+  sources: MountSource[],
+): Promise<void> {
+  await enterPrivateMounts(launcher);
+  await launcher.call("umask", 0o022);
+  await launcher.call("chdir", folder);
+  await mountRoot(launcher, folder, image);
+  mkdirSync(join(folder, "stage", "env"), { recursive: true });
+  for (const [index, source] of sources.entries()) {
+    const point = join(realpathSync(folder), "stage", `${index}`);
+    if (source.isDirectory) mkdirSync(point);
+    else writeFileSync(point, "");
+    await bind(launcher, source.path, point);
+    // Another container of the pod may have put a link in its place since it was looked up.
+    const { dev, ino } = statSync(`/proc/${launcher.pid}/root${point}`, { bigint: true });
+    if (dev !== source.dev || ino !== source.ino)
+      throw new Error(`the source of ${source.target} changed while it was mounted`);
+    if (source.readOnly) await makeReadOnly(launcher, point);
+  }
+}

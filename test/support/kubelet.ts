@@ -1,0 +1,102 @@
+// A real kubelet with containerd, for root only, that changes nothing of the host and leaves nothing behind.
+import { execFile, spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import type { AddressInfo, Server } from "node:net";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
+import { debianPackage, debianProgram } from "../../conformance/images/debian.js";
+import { cacheDir } from "../../src/dev/programs/cache.ts";
+import { findPrograms } from "../../src/dev/programs/find.ts";
+import { kubernetesServer } from "../../src/dev/programs/pins.ts";
+import { readIfExists } from "../../src/host/files.ts";
+import type { ControlPlane } from "../../src/testing.ts";
+import type { Registry } from "./images.ts";
+import { missingProgram, missingRoot } from "./interop.ts";
+import { writeKubeletConfig } from "./kubelet-config.ts";
+import { relay } from "./kubelet-relay.js";
+
+const beside = (name: string) => fileURLToPath(new URL(name, import.meta.url));
+
+/** What keeps a real kubelet from running here, for `needs`. */
+export function missingForKubelet() {
+  return missingRoot() ?? ["apt-get", "unshare", "ip"].map(missingProgram).find(Boolean);
+}
+
+/** Resolves when the node is Ready. Of the host's loopback, it reaches the API server and this registry alone. */
+export async function startKubelet(plane: ControlPlane, registry: Registry, node = "kubelet") {
+  const { path, cniPlugins } = await findParts();
+  const sandbox = await registry.push("pause:1", { config: { Cmd: ["sleep", "2147483647"] } });
+  const dir = mkdtempSync(join(tmpdir(), "farlet-kubelet-"));
+  const socket = (name: string | number) => join(dir, `${name}.sock`);
+  const relays: Server[] = [];
+  let endNamespaces = async () => {};
+  async function stop() {
+    await endNamespaces();
+    for (const server of relays) server.close();
+    rmSync(dir, { recursive: true, force: true });
+  }
+  const logs = () =>
+    ["containerd", "kubelet"].map((name) => readIfExists(join(dir, `${name}.log`))?.slice(-3000) ?? "").join("\n");
+  const kubectl = (...args: string[]) =>
+    promisify(execFile)(plane.kubectl, ["--kubeconfig", plane.kubeconfig, ...args]);
+
+  try {
+    relays.push(await relay(0, socket("kubelet")));
+    const { port } = relays[0].address() as AddressInfo;
+    const outward = [plane.server, `http://${registry.host}`].map((url) => Number(new URL(url).port));
+    for (const target of outward) relays.push(await relay(socket(target), target));
+    const inner = [[socket("kubelet"), port], ...outward.map((target) => [target, socket(target)])];
+
+    await writeKubeletConfig(dir, plane, { node, port, sandboxImage: sandbox.reference, cniPlugins });
+    const status = { addresses: [{ type: "InternalIP", address: "127.0.0.1" }] };
+    writeFileSync(
+      join(dir, "node.json"),
+      JSON.stringify({ apiVersion: "v1", kind: "Node", metadata: { name: node }, status }),
+    );
+    await kubectl("create", "-f", join(dir, "node.json"));
+
+    const command = [dir, process.execPath, beside("kubelet-relay.js"), JSON.stringify(inner)];
+    const child = spawn("bash", [beside("kubelet-namespaces.sh"), ...command], {
+      env: { PATH: path },
+      detached: true,
+      stdio: ["pipe", "ignore", "inherit"],
+    });
+    const closed = once(child, "close");
+    endNamespaces = async () => {
+      child.stdin.destroy();
+      await closed;
+    };
+    await Promise.race([
+      kubectl("wait", `node/${node}`, "--for=condition=Ready", "--timeout=120s"),
+      closed.then(([code]) => Promise.reject(new Error(`its namespaces ended with exit code ${code}`))),
+    ]);
+    return { node, dir, pid: child.pid as number, logs, stop };
+  } catch (error) {
+    const said = logs();
+    await stop();
+    throw new Error(`the kubelet did not start: ${(error as Error).message}\n${said}`, { cause: error });
+  }
+}
+
+/** Debian's packages are unpacked into the cache: installing containerd would start a service on the host. */
+async function findParts() {
+  const cache = cacheDir(process.env);
+  const [kubelet, containerd, runc, cni] = await Promise.all([
+    findPrograms([kubernetesServer]).then(kubeletBeside),
+    debianProgram(cache, "containerd", "containerd"),
+    debianProgram(cache, "runc", "runc"),
+    debianPackage(cache, "containernetworking-plugins"),
+  ]);
+  const path = [...[containerd, runc, kubelet].map((program) => dirname(program)), process.env.PATH].join(":");
+  return { path, cniPlugins: join(cni, "usr/lib/cni") };
+}
+
+/** conda-forge's kubernetes-server brings a kubelet. */
+function kubeletBeside(servers: { "kube-apiserver": string }) {
+  const kubelet = join(dirname(servers["kube-apiserver"]), "kubelet");
+  if (!existsSync(kubelet)) throw new Error(`there is no ${kubelet}: put one of the API server's version there`);
+  return kubelet;
+}
