@@ -3,7 +3,9 @@ import { builtInProviders } from "../built-in.ts";
 import type { Config } from "../config/config.ts";
 import { loadConfigFile } from "../config/file.ts";
 import { resolveConfig } from "../config/resolve.ts";
+import { withApptainer } from "../dev/apptainer.ts";
 import { startControlPlane, type ControlPlane } from "../dev/control-plane/start.ts";
+import { defaultProviders, usableDefaults } from "../dev/default-nodes.ts";
 import { endPods } from "../dev/end-pods.ts";
 import { requireLinux } from "../dev/platform.ts";
 import { ProgressDisplay } from "../dev/progress-display.ts";
@@ -32,16 +34,22 @@ export async function runDev(options: DevOptions, signal: AbortSignal): Promise<
   const display = new ProgressDisplay(process.stdout, process.env);
   let config: Config | undefined;
   let plane: ControlPlane | undefined;
+  let began = false;
   try {
     try {
       // Reading from a pipe, or importing a provider, can wait for long: a signal must end that too.
       config = await withDeadline(longestTimerMs, signal, () => loadConfig(options.config, stateDir));
-      plane = await startControlPlane({ dir, binDir: options.binDir, onProgress: display.progress, signal });
-      const log = createLogger({ level: "warn" });
-      await runSession({ plane, config, withExample: options.config === undefined, once, display, log }, signal);
+      const search = { binDir: options.binDir, onProgress: display.progress, signal };
+      plane = await startControlPlane({ dir, ...search });
+      const withExample = options.config === undefined;
+      const nodes = withExample
+        ? await usableDefaults(config, dir, search)
+        : { config: await withApptainer(config, search) };
+      began = true;
+      await runSession({ plane, ...nodes, withExample, once, display, log: createLogger({ level: "warn" }) }, signal);
     } finally {
       // A run that was killed leaves its pods for the next, and Ctrl-C must end those too.
-      if (config && !plane && signal.aborted) await endPods(stateDir);
+      if (config && !began && signal.aborted) await endPods(stateDir);
       await plane?.stop();
       display.endStep();
     }
@@ -58,6 +66,5 @@ export async function runDev(options: DevOptions, signal: AbortSignal): Promise<
 function loadConfig(file: string | undefined, stateDir: string): Promise<Config> {
   const options = { providers: builtInProviders, defaults: { stateDir } };
   if (file !== undefined) return loadConfigFile(file, options);
-  const host = { type: "local", node: "host", runtime: "process" };
-  return resolveConfig({ providers: [host] }, { ...options, baseDir: "." });
+  return resolveConfig({ providers: defaultProviders }, { ...options, baseDir: "." });
 }

@@ -18,6 +18,8 @@ export interface Session {
   plane: ControlPlane;
   config: Config;
   withExample: boolean;
+  /** Said once the nodes are Ready. */
+  note?: string;
   once: boolean;
   display: ProgressDisplay;
   log: Logger;
@@ -63,7 +65,7 @@ function onLoopback(config: Config, { kubeconfig }: ControlPlane): Config {
 
 /** Shows that the nodes work, and how to use them. Only under `--once` does a failure of that end the session. */
 async function introduce(
-  { plane, withExample, once, display }: Session,
+  { plane, withExample, note, once, display }: Session,
   client: KubeClient,
   signal: AbortSignal,
   lookAtNodes: () => Promise<ReturnType<typeof judgeNodes>>,
@@ -71,6 +73,7 @@ async function introduce(
   let failure = "the nodes are not Ready";
   try {
     display.say(await waitFor(once || withExample ? 60_000 : 10_000, signal, lookAtNodes));
+    if (note) display.say(note);
     if (withExample) {
       failure = "the example failed";
       display.progress("Running the example pod", "step");

@@ -5,6 +5,8 @@ import { resources } from "../../provider/options.ts";
 import { AddressPool } from "./addresses.ts";
 import { runningContainers, stoppedContainers } from "./facts.ts";
 
+export const simulatedFeatures = "everything";
+
 /** Nodes whose pods start at once and run nothing. A pod's own status is all the state there is. */
 export const simulated = defineProvider({
   type: "simulated",
@@ -21,7 +23,7 @@ export const simulated = defineProvider({
     const addresses = new AddressPool();
     const pods = new Map<string, PodFacts>();
     return {
-      supports: "everything",
+      supports: simulatedFeatures,
       ensure(pod): void {
         const { uid } = pod.metadata;
         const before = pods.get(uid) ?? recordedFacts(pod);

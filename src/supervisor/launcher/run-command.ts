@@ -1,3 +1,4 @@
+import { readdirSync } from "node:fs";
 import type { Socket } from "node:net";
 import { constants } from "node:os";
 import { signalProcess } from "../../host/process-identity.ts";
@@ -89,7 +90,9 @@ export async function runCommand(launcher: Launcher, place: Place, command: Comm
   try {
     await launcher.attempt("setsid");
     await launcher.call("prctl", PR_SET_PDEATHSIG, constants.signals.SIGKILL);
-    for (const fd of [3, 4, 5]) await launcher.attempt("fcntl", fd, F_SETFD, FD_CLOEXEC);
+    // Besides its own, it has any descriptor that farlet was started with.
+    const inherited = readdirSync(`/proc/${pid}/fd`).map(Number);
+    for (const fd of inherited) if (fd > 2) await launcher.call("fcntl", fd, F_SETFD, FD_CLOEXEC);
     streams = command.tty ? await useTerminal(launcher, place, command.stdin) : await usePipes(launcher, command.stdin);
     await execute(launcher, command);
   } catch (error) {

@@ -8,6 +8,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { isAlive } from "../../../src/host/process-identity.ts";
 import { stopSupervisors } from "../../../src/supervised/shutdown.ts";
 import { temporaryDir } from "../../support/cluster.ts";
+import { startRegistry } from "../../support/images.ts";
 import { processesNaming, withDescendants } from "../../support/processes.ts";
 
 const main = fileURLToPath(new URL("../../../dist/cli/main.js", import.meta.url));
@@ -59,6 +60,12 @@ describe("one folder, across restarts", () => {
     expect(await printed("apply")).toContain("created");
     await expect.poll(() => printed("logs")).toBe(`${greeting}\n`);
     await shell("kubectl create configmap kept --from-literal=a=b");
+    const registry = await startRegistry();
+    onTestFinished(registry.stop);
+    await shell(`kubectl run plain --image=${(await registry.push("busybox:1")).reference} -- sleep 600`);
+    await shell("kubectl wait pod/plain --for=condition=Ready --timeout=120s");
+    expect(await shell("kubectl get pod plain -o jsonpath={.spec.nodeName}")).toBe("containers");
+    expect(await shell("kubectl exec plain -- hostname")).toBe("plain\n");
     const exampleUid = () => shell("kubectl get pod hello -o jsonpath={.metadata.uid}");
     const before = { files: kept(), uid: await exampleUid() };
     expect(first.output.stderr).toBe("");

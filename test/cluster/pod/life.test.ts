@@ -52,7 +52,7 @@ describe.concurrent("a pod's life", () => {
     expect(firstContainer(await pods.phase("typo", "Failed"))?.state?.terminated).toMatchObject({
       exitCode: 128,
       reason: "StartError",
-      message: 'cannot run "/no/such": no such program',
+      message: 'exec: "/no/such": no such file or directory',
     });
   });
 

@@ -64,7 +64,7 @@ describe.concurrent("exec", () => {
 
   test("names a program that does not exist", async () => {
     const { code, stderr } = await host.pods.tryKubectl(["exec", "idle", "--", "no-such-program"]);
-    expect([code, stderr]).toEqual([1, expect.stringContaining('cannot run "no-such-program"')]);
+    expect([code, stderr]).toEqual([1, expect.stringContaining('"no-such-program": executable file not found')]);
   });
 
   test("ends the command when the caller goes away", async () => {

@@ -1,0 +1,40 @@
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { builtInProviders } from "../../../src/built-in.ts";
+import { resolveConfig } from "../../../src/config/resolve.ts";
+import { withApptainer } from "../../../src/dev/apptainer.ts";
+import { defaultProviders, usableDefaults } from "../../../src/dev/default-nodes.ts";
+
+const configOf = (providers: object[]) => resolveConfig({ providers }, { providers: builtInProviders, baseDir: "." });
+
+function scratch() {
+  const folder = mkdtempSync(join(tmpdir(), "farlet-"));
+  onTestFinished(() => {
+    vi.unstubAllEnvs();
+    rmSync(folder, { recursive: true });
+  });
+  return folder;
+}
+
+test("a host that cannot run containers keeps the node host, and is told why", async () => {
+  const folder = scratch();
+  vi.stubEnv("PATH", folder);
+  const { config, note } = await usableDefaults(await configOf(defaultProviders), folder, {});
+  expect(config.providers.map(({ node }) => node)).toEqual(["host"]);
+  expect(note).toBe("The node containers is left out: nsenter is not on PATH: install util-linux");
+});
+
+test("Apptainer is given only to providers that need it and name none", async () => {
+  const binDir = scratch();
+  writeFileSync(join(binDir, "apptainer"), "#!/bin/sh\necho apptainer version 1.4.5", { mode: 0o755 });
+  const config = await configOf([
+    { type: "local", node: "a" },
+    { type: "local", node: "b", apptainer: "/opt/apptainer" },
+    { type: "local", node: "c", runtime: "process" },
+  ]);
+  const { providers } = await withApptainer(config, { binDir });
+  const programs = [join(binDir, "apptainer"), "/opt/apptainer", "apptainer"];
+  expect(providers).toMatchObject(programs.map((apptainer) => ({ options: { apptainer } })));
+});
