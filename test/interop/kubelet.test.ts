@@ -1,0 +1,38 @@
+// Keeps the conformance suite's answers true: a real kubelet must still give every one.
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { startControlPlane } from "../../src/testing.ts";
+import { conformanceCases, runConformance } from "../support/conformance.ts";
+import { conformanceImages, startRegistry } from "../support/images.ts";
+import { needs } from "../support/interop.ts";
+import { missingForKubelet, startKubelet } from "../support/kubelet.ts";
+
+const missing = missingForKubelet();
+const cleanups: (() => unknown)[] = [];
+let results: Record<string, string>;
+
+beforeAll(async () => {
+  if (missing) return;
+  const dir = mkdtempSync(join(tmpdir(), "farlet-interop-"));
+  cleanups.unshift(() => rmSync(dir, { recursive: true, force: true }));
+  const plane = await startControlPlane({ dir });
+  cleanups.unshift(() => plane.stop());
+  const registry = await startRegistry();
+  cleanups.unshift(registry.stop);
+  const kubelet = await startKubelet(plane, registry);
+  cleanups.unshift(kubelet.stop);
+
+  const cluster = { ...plane, kubectlPath: plane.kubectl };
+  results = await runConformance({ cluster, node: kubelet.node, images: await conformanceImages(registry) });
+}, 1_800_000);
+
+afterAll(async () => {
+  for (const cleanup of cleanups) await cleanup();
+});
+
+test.for(conformanceCases)("a real kubelet gives the recorded answer to %s", (name, context) => {
+  needs(context, missing);
+  expect(results[name]).toBe("ok");
+});

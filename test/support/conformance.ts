@@ -1,0 +1,50 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { readdirSync } from "node:fs";
+import { delimiter, dirname, join } from "node:path";
+import { text } from "node:stream/consumers";
+import { fileURLToPath } from "node:url";
+
+const suite = fileURLToPath(new URL("../../conformance", import.meta.url));
+
+export const conformanceCases = readdirSync(join(suite, "cases"))
+  .filter((file) => file.endsWith(".sh"))
+  .map((file) => file.slice(0, -".sh".length));
+
+export interface ConformanceTarget {
+  /** The `cluster` fixture, or `{ ...plane, kubectlPath: plane.kubectl }`. */
+  cluster: { dir: string; kubeconfig: string; kubectlPath: string };
+  node: string;
+  /** What `conformanceImages` gives. */
+  images: { image: string; image2: string };
+  /** Default: every case. */
+  cases?: string[];
+  /** How many cases run at once. Default: the runner's. */
+  jobs?: number;
+}
+
+/** Gives "ok" for each case that answered as the kubelet did, and otherwise "not ok" with the difference. */
+export async function runConformance({ cluster, node, images, cases = conformanceCases, jobs }: ConformanceTarget) {
+  const child = spawn(join(suite, "run"), cases, {
+    stdio: ["ignore", "pipe", "pipe"],
+    env: {
+      ...process.env,
+      PATH: [dirname(cluster.kubectlPath), process.env.PATH].join(delimiter),
+      KUBECONFIG: cluster.kubeconfig,
+      KUBECACHEDIR: join(cluster.dir, "kubectl-cache"),
+      KUBERC: "off",
+      NODE: node,
+      IMAGE: images.image,
+      IMAGE2: images.image2,
+      JOBS: jobs?.toString(),
+    },
+  });
+  const [report, errors, [code]] = await Promise.all([text(child.stdout), text(child.stderr), once(child, "close")]);
+  if (code !== 0 && code !== 1) throw new Error(`conformance/run exited with ${code}: ${errors}`);
+
+  const results: Record<string, string> = Object.fromEntries(cases.map((name) => [name, `no result\n${errors}`]));
+  for (const [, verdict, name, difference] of report.matchAll(/^(ok|not ok) (\S+)((?:\n {4}[^\n]*)*)/gm)) {
+    results[name] = verdict + difference;
+  }
+  return results;
+}
