@@ -23,6 +23,17 @@ export default defineConfig({
           expect: { poll: { timeout: 60_000, interval: 50 } },
         },
       },
+      {
+        test: {
+          name: "bench",
+          include: ["bench/*.bench.ts"],
+          globalSetup: ["test/support/shared-cluster.ts"],
+          fileParallelism: false,
+          disableConsoleIntercept: true,
+          testTimeout: 3_600_000,
+          hookTimeout: 600_000,
+        },
+      },
       { test: { name: "interop", include: ["test/interop/**/*.test.ts"], testTimeout: 900_000, hookTimeout: 600_000 } },
     ],
   },

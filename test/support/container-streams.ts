@@ -78,7 +78,7 @@ export function testStreams(node: Fixture) {
     test("resizes a terminal over a v4 WebSocket", async () => {
       const exec = await openV4(sizeReporter, true);
       exec.resize(90, 25);
-      await eventually(() => `${exec.read(1)}`).toContain("size 25 90.");
+      await eventually(() => exec.read(1).toString()).toContain("size 25 90.");
       exec.write("\r");
       expect((await exec.result).code).toBe(42);
     });
@@ -104,7 +104,10 @@ export function testStreams(node: Fixture) {
       const args = ["port-forward", "--address=127.0.0.1", "served", ...ports.map((port) => `:${port}`)];
       const kubectl = node.pods.spawnKubectl(args, { env: over(websockets) });
       const closed = once(kubectl, "close");
-      onTestFinished(async () => void (kubectl.kill(), await closed));
+      onTestFinished(async () => {
+        kubectl.kill();
+        await closed;
+      });
       let said = "";
       kubectl.stdout.on("data", (chunk) => (said += chunk));
       await eventually(() => said.match(/Forwarding.*\n/g) ?? []).toHaveLength(2);

@@ -3,7 +3,7 @@
 //   test("...", async (context) => {
 //     needs(context, missingRoot() ?? missingProgram("go"));
 import type { TestContext } from "vitest";
-import { candidatesOnPath } from "../../src/dev/programs/on-host.ts";
+import { candidatesOnPath } from "../../src/host/programs.ts";
 
 /** Returns only when nothing is missing. Otherwise it skips the test with the reason, or fails it when CI is set. */
 export function needs(context: Pick<TestContext, "skip">, missing: string | undefined) {

@@ -1,0 +1,86 @@
+// One pod at a time on `local` and on a real kubelet, in turns, and what a pod's supervisor costs. Needs root.
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "vitest";
+import { lockHolder } from "../src/host/lock.ts";
+import * as resources from "../src/kube/resources.ts";
+import { ownCluster } from "../test/support/cluster.ts";
+import { FarletProcess } from "../test/support/farlet.ts";
+import { apptainerPath, startRegistry } from "../test/support/images.ts";
+import { needs } from "../test/support/interop.ts";
+import { missingForKubelet, startKubelet } from "../test/support/kubelet.ts";
+import { condition, shell, workspace } from "../test/support/pods.ts";
+import { withDescendants } from "../test/support/processes.ts";
+import { seconds, summarize } from "./figures.ts";
+import { watchPods } from "./watched-pods.ts";
+
+const rounds = 15;
+const idlePods = 20;
+
+function mebibytes(pid: number, field: "Rss" | "Pss") {
+  return (
+    Number(new RegExp(`^${field}: +(\\d+)`, "m").exec(readFileSync(`/proc/${pid}/smaps_rollup`, "utf8"))![1]) / 1024
+  );
+}
+
+test("containers beside a real kubelet", async (context) => {
+  needs(context, missingForKubelet());
+  const { onTestFinished } = context;
+  const cluster = await ownCluster();
+  onTestFinished(cluster.stop);
+  const registry = await startRegistry();
+  onTestFinished(registry.stop);
+  onTestFinished((await startKubelet(cluster, registry, "kubelet")).stop);
+  const provider = { type: "local", node: "farlet", apptainer: await apptainerPath() };
+  const farlet = await new FarletProcess(cluster, { providers: [provider] }).start();
+  onTestFinished(() => farlet.dispose());
+  const pods = await workspace(cluster, "farlet");
+  const watching = new AbortController();
+  onTestFinished(() => (watching.abort(), pods.close()));
+  const until = watchPods(pods, watching.signal);
+
+  const container = shell("trap exit TERM; sleep 600 & wait", { image: (await registry.push("busybox:1")).reference });
+  async function start(name: string, node: string) {
+    const spec = { containers: [container], nodeSelector: { "kubernetes.io/hostname": node } };
+    await pods.client.create(resources.pods, pods.manifest(name, spec));
+    return until(name, (pod) => condition(pod, "Ready")?.status === "True");
+  }
+  async function remove(name: string) {
+    await pods.client.delete(resources.pods, { namespace: pods.namespace, name });
+    await until(name, (pod) => !pod);
+  }
+
+  const times = ["farlet", "kubelet"].map((node) => ({ node, ready: [] as number[], gone: [] as number[] }));
+  for (let round = 0; round <= rounds; round++) {
+    for (const { node, ready, gone } of times) {
+      ready.push(await seconds(() => start(`${node}-${round}`, node)));
+      gone.push(await seconds(() => remove(`${node}-${round}`)));
+    }
+  }
+  // The first round pulls the image.
+  for (const { node, ready, gone } of times) {
+    console.log(`${node}: Ready in ${summarize(ready.slice(1), "s")}, gone in ${summarize(gone.slice(1), "s")}`);
+  }
+
+  const names = Array.from({ length: idlePods }, (_, index) => `idle-${index}`);
+  const idle = await Promise.all(names.map((name) => start(name, "farlet")));
+  const folders = idle.map(({ metadata }) => join(farlet.stateDir, "providers/farlet/pods", metadata.uid));
+  const supervisors = folders.map((folder) => lockHolder(folder, "lock")!.pid);
+  const whole = (pid: number) => withDescendants([pid]).reduce((sum, child) => sum + mebibytes(child.pid, "Pss"), 0);
+  console.log(
+    `a supervisor's RSS: ${summarize(
+      supervisors.map((pid) => mebibytes(pid, "Rss")),
+      "MiB",
+      0,
+    )}`,
+  );
+  console.log(
+    `a supervisor's PSS: ${summarize(
+      supervisors.map((pid) => mebibytes(pid, "Pss")),
+      "MiB",
+      0,
+    )}`,
+  );
+  console.log(`the PSS of all a pod's processes: ${summarize(supervisors.map(whole), "MiB", 0)}`);
+  await Promise.all(names.map(remove));
+});
