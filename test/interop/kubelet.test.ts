@@ -1,4 +1,5 @@
 // Keeps the conformance suite's answers true: a real kubelet must still give every one.
+// RECORD=CASE[,CASE...] first records those cases, and then checks them alone.
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -10,6 +11,8 @@ import { needs } from "../support/interop.ts";
 import { missingForKubelet, startKubelet } from "../support/kubelet.ts";
 
 const missing = missingForKubelet();
+const toRecord = process.env.RECORD?.split(",");
+const cases = toRecord ?? conformanceCases;
 const cleanups: (() => unknown)[] = [];
 let results: Record<string, string>;
 
@@ -25,14 +28,16 @@ beforeAll(async () => {
   cleanups.unshift(kubelet.stop);
 
   const cluster = { ...plane, kubectlPath: plane.kubectl };
-  results = await runConformance({ cluster, node: kubelet.node, images: await conformanceImages(registry) });
+  const target = { cluster, node: kubelet.node, images: await conformanceImages(registry), cases };
+  if (toRecord) await runConformance({ ...target, record: true });
+  results = await runConformance(target);
 }, 1_800_000);
 
 afterAll(async () => {
   for (const cleanup of cleanups) await cleanup();
 });
 
-test.for(conformanceCases)("a real kubelet gives the recorded answer to %s", (name, context) => {
+test.for(cases)("a real kubelet gives the recorded answer to %s", (name, context) => {
   needs(context, missing);
   expect(results[name]).toBe("ok");
 });

@@ -21,11 +21,14 @@ export interface ConformanceTarget {
   cases?: string[];
   /** How many cases run at once. Default: the runner's. */
   jobs?: number;
+  /** Writes the node's answers into the cases. Only for a real kubelet. */
+  record?: boolean;
 }
 
 /** Gives "ok" for each case that answered as the kubelet did, and otherwise "not ok" with the difference. */
-export async function runConformance({ cluster, node, images, cases = conformanceCases, jobs }: ConformanceTarget) {
-  const child = spawn(join(suite, "run"), cases, {
+export async function runConformance(target: ConformanceTarget) {
+  const { cluster, node, images, cases = conformanceCases, jobs, record } = target;
+  const child = spawn(join(suite, "run"), record ? ["--record", ...cases] : cases, {
     stdio: ["ignore", "pipe", "pipe"],
     env: {
       ...process.env,

@@ -1,0 +1,8 @@
+# A change to an image that cannot be pulled stops the container all the same, and changing back mends it.
+pod <<'Y'
+containers: [{ name: c, image: @IMAGE@, command: [sleep, '600'] }]
+Y
+ready; k set image pod/p c="$IMAGE-absent" >/dev/null
+pull_failed() { field $C.state.waiting.reason | grep -E 'ErrImagePull|ImagePullBackOff'; }
+eventually pull_failed; show .status.phase $C.{ready,restartCount,lastState.terminated.exitCode}
+k set image pod/p c="$IMAGE" >/dev/null; ready; show $C.restartCount

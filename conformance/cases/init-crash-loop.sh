@@ -1,0 +1,7 @@
+# An init container that keeps failing backs off, and the pod stays Pending.
+pod <<'Y'
+initContainers: [{ name: a, image: @IMAGE@, command: [sh, -c, 'echo failing; exit 2'] }]
+containers: [{ name: c, image: @IMAGE@, command: [sleep, '600'] }]
+Y
+await $I.state.waiting.reason CrashLoopBackOff
+show .status.phase $I.{ready,lastState.terminated.exitCode} $C.state.waiting.reason; conditions Initialized; k logs p -c a

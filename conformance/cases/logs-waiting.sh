@@ -1,0 +1,10 @@
+# Why a container that has not started has no log.
+pod <<'Y'
+containers: [{ name: a, image: @IMAGE@, command: ['true'], envFrom: [{ secretRef: { name: absent } }] }]
+Y
+await $C.state.waiting.reason CreateContainerConfigError; k logs p 2>&1; k logs p --previous 2>&1; k delete pod p >/dev/null
+pod <<'Y'
+volumes: [{ name: v, secret: { secretName: absent } }]
+containers: [{ name: a, image: @IMAGE@, command: ['true'], volumeMounts: [{ name: v, mountPath: /v }] }]
+Y
+await $C.state.waiting.reason ContainerCreating; k logs p 2>&1; k logs -f p 2>&1

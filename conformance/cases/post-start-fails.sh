@@ -1,0 +1,7 @@
+# A failed postStart hook kills its container.
+pod <<'Y'
+restartPolicy: Never
+containers: [{ name: c, image: @IMAGE@, command: [sleep, '600'], lifecycle: { postStart: { exec: { command: [sh, -c, 'exit 9'] } } } }]
+Y
+failed; show $C.{state.terminated.{reason,exitCode},restartCount}
+for reason in FailedPostStartHook Killing; do eventually events $reason; events $reason | sort -u; done

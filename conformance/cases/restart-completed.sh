@@ -1,0 +1,11 @@
+# With Always, an exit of 0 restarts too and then backs off. The log of a waiting container is that of its last run.
+pod <<'Y'
+volumes: [{ name: v, emptyDir: {} }]
+containers: [{ name: c, image: @IMAGE@, command: [sh, -c, 'echo >>/v/runs; wc -l </v/runs; sleep 1'], volumeMounts: [{ name: v, mountPath: /v }] }]
+Y
+await $C.state.waiting.reason CrashLoopBackOff
+snapshot=$(k get pod p -o "jsonpath={$C.restartCount} {$C.state.waiting.message}")
+sed -E 's/^[0-9]+ //; s/back-off [0-9]+s/back-off Ns/' <<<"$snapshot" | masked
+show .status.phase $C.lastState.terminated.{reason,exitCode}
+[ "$(k logs p)" -gt "${snapshot%% *}" ] && echo "the log is of the last run"
+eventually events BackOff; events BackOff | masked | sort -u; events BackOff type | sort -u
