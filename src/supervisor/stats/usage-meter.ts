@@ -1,12 +1,14 @@
 import { readdir, readFile } from "node:fs/promises";
 import { readStat } from "../../host/process-identity.ts";
 import type { Usage } from "../../provider.ts";
+import { CpuLedger, type ProcessTime } from "./cpu-ledger.ts";
 
 /** Linux counts in hundredths of a second here on every architecture that we run on. */
 const nanosecondsPerTick = 1e7;
 
-interface Sample {
-  cpuNanoseconds: number;
+interface Sample extends ProcessTime {
+  /** Tells it from a later process with the same id. */
+  startTime: string | undefined;
   memoryBytes: number;
 }
 
@@ -14,51 +16,54 @@ function read(path: string): Promise<string> {
   return readFile(path, "latin1").catch(() => "");
 }
 
-/** A process with its descendants, the ended ones' CPU time included. Pages that they share count once. */
-async function sampleTree(pid: number): Promise<Sample> {
-  const stat = readStat(pid) ?? [];
+/** Adds a process and then its descendants. Pages that they share are divided among them. */
+async function sampleTree(samples: Map<number, Sample>, pid: number, startTime?: string): Promise<void> {
+  const stat = samples.has(pid) ? undefined : readStat(pid);
+  if (!stat || (startTime !== undefined && stat[19] !== startTime)) return;
   const [user = 0, system = 0, childUser = 0, childSystem = 0] = stat.slice(11, 15).map(Number);
   // Ticks would give an idle process no time at all, and metrics-server drops a pod that has a zero.
   const exact = Number.parseInt(await read(`/proc/${pid}/schedstat`)) || 0;
   const kibibytes =
     /^Pss: +(\d+)/m.exec(await read(`/proc/${pid}/smaps_rollup`)) ??
     /^VmRSS:\s+(\d+)/m.exec(await read(`/proc/${pid}/status`));
-  const total = {
-    cpuNanoseconds:
-      Math.max(exact, (user + system) * nanosecondsPerTick) + (childUser + childSystem) * nanosecondsPerTick,
+  samples.set(pid, {
+    startTime: stat[19],
+    own: Math.max(exact, (user + system) * nanosecondsPerTick),
+    reaped: (childUser + childSystem) * nanosecondsPerTick,
     memoryBytes: Number(kibibytes?.[1] ?? 0) * 1024,
-  };
+  });
   for (const thread of await readdir(`/proc/${pid}/task`).catch(() => [])) {
     for (const child of (await read(`/proc/${pid}/task/${thread}/children`)).split(" ").filter(Boolean)) {
-      const sample = await sampleTree(Number(child));
-      total.cpuNanoseconds += sample.cpuNanoseconds;
-      total.memoryBytes += sample.memoryBytes;
+      await sampleTree(samples, Number(child));
     }
   }
-  return total;
 }
 
 /** Measures a container from /proc, so that it needs no cgroup: its main process, its execs, and all below them. */
 export class UsageMeter {
-  /** The CPU time of each tree that has been counted. */
-  readonly #counted = new Map<number, number>();
-  #cpuNanoseconds = 0;
+  readonly #roots = new Set<number>();
+  readonly #ledger = new CpuLedger();
+  #last = new Map<number, Sample>();
+  #underWay: Promise<Usage> | undefined;
 
   include({ pid, exited }: { pid: number; exited: Promise<unknown> }): void {
-    this.#counted.set(pid, 0);
-    void exited.then(() => this.#counted.delete(pid));
+    this.#roots.add(pid);
+    void exited.then(() => this.#roots.delete(pid));
   }
 
-  async measure(): Promise<Usage> {
-    let workingSetBytes = 0;
-    for (const pid of this.#counted.keys()) {
-      const { cpuNanoseconds, memoryBytes } = await sampleTree(pid);
-      const counted = this.#counted.get(pid);
-      workingSetBytes += memoryBytes;
-      if (counted === undefined || cpuNanoseconds <= counted) continue;
-      this.#cpuNanoseconds += cpuNanoseconds - counted;
-      this.#counted.set(pid, cpuNanoseconds);
-    }
-    return { time: Date.now(), cpuNanoseconds: this.#cpuNanoseconds, workingSetBytes };
+  /** Calls that overlap share one measurement, since the ledger needs its samples in order. */
+  measure(): Promise<Usage> {
+    return (this.#underWay ??= this.#measure().finally(() => (this.#underWay = undefined)));
+  }
+
+  async #measure(): Promise<Usage> {
+    const samples = new Map<number, Sample>();
+    for (const pid of this.#roots) await sampleTree(samples, pid);
+    // A process stays the container's when its parent ends.
+    for (const [pid, { startTime }] of this.#last) await sampleTree(samples, pid, startTime);
+    this.#last = samples;
+    const times = new Map([...samples].map(([pid, sample]) => [`${pid} ${sample.startTime}`, sample]));
+    const workingSetBytes = [...samples.values()].reduce((total, { memoryBytes }) => total + memoryBytes, 0);
+    return { time: Date.now(), cpuNanoseconds: this.#ledger.add(times), workingSetBytes };
   }
 }
