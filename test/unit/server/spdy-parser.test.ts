@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import { constants, deflateSync } from "node:zlib";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { dictionary } from "../../../src/kubelet/server/spdy/dictionary.ts";
@@ -68,12 +69,15 @@ test("frames read the same however they are split", () =>
     }),
   ));
 
-test("truncated input gives a beginning of its frames and no error", () =>
+test("truncated input gives the frames that are whole, and of the next only its data so far", () =>
   fc.assert(
     fc.asyncProperty(frames, fc.nat(), cuts, async (list, length, at) => {
       const { bytes, meaning } = await encode(list);
-      const read = parse(bytes.subarray(0, length % bytes.length), at);
-      expect(read).toEqual(meaning.slice(0, read.length));
+      const whole = await encode(list.slice(0, -1));
+      const kept = length % (bytes.length - whole.bytes.length);
+      const dataBytes = list.at(-1)!.kind === "data" ? Math.max(0, kept - 8) : 0;
+      const read = parse(bytes.subarray(0, whole.bytes.length + kept), at);
+      expect(read).toEqual(meaning.slice(0, whole.meaning.length + dataBytes));
     }),
   ));
 
@@ -109,11 +113,33 @@ test("the largest DATA frame is passed on before it is whole", () => {
   expect(parse(Buffer.concat([u32(1), u32(2 ** 24 - 1), Buffer.of(7)]))).toEqual([["data", 1, 7]]);
 });
 
-test("a small block that inflates beyond the limit is refused", async () => {
-  const frame = await streamOpener()(1, { a: "x".repeat(maxInflatedBytes) });
-  expect(frame.length).toBeLessThan(200);
-  expect(() => parse(frame)).toThrow(/does not inflate/);
-});
+test("a small block is refused exactly when it inflates beyond the limit", () =>
+  fc.assert(
+    fc.asyncProperty(fc.oneof(fc.integer({ min: -3, max: 3 }), fc.nat(200_000)), cuts, async (excess, at) => {
+      // The count, two lengths and the name take 13 bytes.
+      const frame = await streamOpener()(1, { a: "x".repeat(maxInflatedBytes - 13 + excess) });
+      expect(frame.length).toBeLessThan(500);
+      if (excess > 0) expect(() => parse(frame, at)).toThrow(/does not inflate/);
+      else expect(parse(frame, at)).toHaveLength(1);
+    }),
+    {
+      examples: [
+        [0, []],
+        [1, []],
+      ],
+    },
+  ));
+
+test("a block that claims more headers or longer ones than it holds is refused", () =>
+  fc.assert(
+    fc.property(fc.nat(2), fc.integer({ min: 12, max: 2 ** 32 - 1 }), cuts, (field, claim, at) => {
+      const [count, name, value] = [0, 1, 2].map((index) => u32(index === field ? claim : 1));
+      const text = Buffer.concat([count!, name!, Buffer.from("a"), value!, Buffer.from("b")]);
+      const block = deflateSync(text, { dictionary, finishFlush: constants.Z_SYNC_FLUSH });
+      const frame = control(1, Buffer.concat([u32(1), Buffer.alloc(6), block]));
+      expect(() => parse(frame, at)).toThrow("a header block is cut short");
+    }),
+  ));
 
 test("blocks refer to earlier ones after the zlib window has moved on", async () => {
   const list = Array.from({ length: 300 }, (_, index) => {

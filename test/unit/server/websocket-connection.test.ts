@@ -117,10 +117,20 @@ test("damaged input throws nothing, and does not alter the messages before it", 
     fc.asyncProperty(messages, messages, fc.nat(), fc.nat(255), cuts, async (sound, rest, index, value, at) => {
       const damaged = Buffer.concat(encode(rest));
       damaged[index % Math.min(8, damaged.length)] = value;
-      const { stdin } = await feed(Buffer.concat([...encode(sound), damaged]), [0, ...at]);
+      const before = Buffer.concat(encode(sound));
+      // What is still unread when a connection is ended goes with it, so the damage comes in a piece of its own.
+      const { stdin } = await feed(Buffer.concat([before, damaged]), [0, before.length, ...at]);
       const expected = Buffer.concat(sound.map(({ data }) => data));
-      // What was still unread when the connection was ended goes with it.
-      const length = Math.min(stdin.length, expected.length);
-      expect(stdin.subarray(0, length)).toEqual(expected.subarray(0, length));
+      expect(stdin.subarray(0, expected.length)).toEqual(expected);
+    }),
+  ));
+
+test("an oversized ping is refused on its header alone", () =>
+  fc.assert(
+    fc.asyncProperty(fc.integer({ min: 126, max: 2 ** 31 }), cuts, async (length, at) => {
+      expect(await feed(header(opcodes.ping, true, length), at)).toMatchObject({
+        refused: true,
+        warnings: [expect.stringMatching(/payload length/)],
+      });
     }),
   ));
