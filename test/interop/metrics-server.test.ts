@@ -1,0 +1,201 @@
+import { execFile } from "node:child_process";
+import { once } from "node:events";
+import { closeSync, mkdtempSync, openSync, readFileSync, writeFileSync } from "node:fs";
+import { createServer, type AddressInfo } from "node:net";
+import { tmpdir, totalmem } from "node:os";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { expect, test } from "vitest";
+import { endPods } from "../../src/dev/end-pods.ts";
+import { spawnGuarded } from "../../src/dev/guarded-process.ts";
+import { runProgram } from "../../src/dev/run-program.ts";
+import { removeTree } from "../../src/host/remove-tree.ts";
+import { start } from "../../src/index.ts";
+import { silentLogger } from "../../src/kube/log.ts";
+import { startControlPlane } from "../../src/testing.ts";
+import { between } from "../support/between.ts";
+import { documentedRights } from "../support/documented-rights.ts";
+import { eventually } from "../support/eventually.ts";
+import { apptainerPath, startRegistry } from "../support/images.ts";
+import { missingProgram, needs } from "../support/interop.ts";
+
+/** Without optimisation and debugging data, to shorten a first build. Go's own cache serves later ones. */
+function build(program: string, signal: AbortSignal) {
+  const module = join(import.meta.dirname, "metrics-server");
+  const flags = ["-buildvcs=false", "-gcflags=all=-N -l -dwarf=false", "-ldflags=-s -w", "-o", program];
+  const command = ["go", "build", "-C", module, ...flags, "sigs.k8s.io/metrics-server/cmd/metrics-server"];
+  return runProgram("nice", command, { env: { ...process.env, CGO_ENABLED: "0" }, timeoutMs: 1_200_000, signal });
+}
+
+async function freePort() {
+  const server = createServer().listen(0, "127.0.0.1");
+  await once(server, "listening");
+  const { port } = server.address() as AddressInfo;
+  await once(server.close(), "close");
+  return port;
+}
+
+const namespace = "kube-system";
+
+/** A service account with these rules, and with roles that the cluster already has. */
+function account(name: string, rules: object[], roles: { kind: string; name: string }[] = []) {
+  const apiVersion = "rbac.authorization.k8s.io/v1";
+  return [
+    { apiVersion: "v1", kind: "ServiceAccount", metadata: { name, namespace } },
+    { apiVersion, kind: "ClusterRole", metadata: { name }, rules },
+    ...[{ kind: "ClusterRole", name }, ...roles].map((roleRef) => ({
+      apiVersion,
+      kind: `${roleRef.kind}Binding`,
+      metadata: { name: `${name}:${roleRef.name}`, namespace },
+      roleRef,
+      subjects: [{ kind: "ServiceAccount", name, namespace }],
+    })),
+  ];
+}
+
+/** What metrics-server needs of the cluster. Of a kubelet port it may only get `nodes/metrics`. */
+function installation(port: number) {
+  const name = "metrics-server";
+  const rules = [
+    { apiGroups: [""], resources: ["nodes/metrics"], verbs: ["get"] },
+    { apiGroups: [""], resources: ["nodes", "pods"], verbs: ["get", "list", "watch"] },
+  ];
+  return [
+    ...account(name, rules, [
+      { kind: "ClusterRole", name: "system:auth-delegator" },
+      { kind: "Role", name: "extension-apiserver-authentication-reader" },
+    ]),
+    // An endpoint may not be on loopback, but an external name may.
+    {
+      apiVersion: "v1",
+      kind: "Service",
+      metadata: { name, namespace },
+      spec: { type: "ExternalName", externalName: "127.0.0.1" },
+    },
+    {
+      apiVersion: "apiregistration.k8s.io/v1",
+      kind: "APIService",
+      metadata: { name: "v1beta1.metrics.k8s.io" },
+      spec: {
+        group: "metrics.k8s.io",
+        version: "v1beta1",
+        groupPriorityMinimum: 100,
+        versionPriority: 100,
+        insecureSkipTLSVerify: true,
+        service: { name, namespace, port },
+      },
+    },
+  ];
+}
+
+test("kubectl top works through metrics-server, which checks a certificate that farlet requested", async (context) => {
+  needs(context, missingProgram("go"));
+  // These run in reverse order.
+  const { onTestFinished, onTestFailed } = context;
+  const dir = mkdtempSync(join(tmpdir(), "farlet-"));
+  onTestFinished(() => removeTree(dir), 60_000);
+  const program = join(dir, "metrics-server");
+  await build(program, context.signal);
+
+  const authority = join(dir, "cluster", "pki", "ca.crt");
+  const flags = { apiServer: [`--kubelet-certificate-authority=${authority}`] };
+  const plane = await startControlPlane({ dir: join(dir, "cluster"), flags });
+  onTestFinished(() => plane.stop(), 60_000);
+  const env = { ...process.env, KUBECONFIG: plane.kubeconfig, KUBECACHEDIR: join(dir, "kubectl"), KUBERC: "off" };
+  const kubectl = async (...args: string[]) => (await promisify(execFile)(plane.kubectl, args, { env })).stdout.trim();
+  function save(name: string, content: object) {
+    writeFileSync(join(dir, name), JSON.stringify(content));
+    return join(dir, name);
+  }
+  const apply = (items: object[]) =>
+    kubectl("apply", "-f", save("list.json", { apiVersion: "v1", kind: "List", items }));
+  async function kubeconfigOf(name: string) {
+    return save(`${name}.json`, {
+      "current-context": "c",
+      contexts: [{ name: "c", context: { cluster: "c", user: "u" } }],
+      clusters: [{ name: "c", cluster: { server: plane.server, "certificate-authority": authority } }],
+      users: [{ name: "u", user: { token: await kubectl("create", "token", "-n", namespace, name) } }],
+    });
+  }
+
+  // farlet has only the rights that the manual asks for.
+  await apply(account("farlet", documentedRights()));
+  const registry = await startRegistry();
+  onTestFinished(() => registry.stop(), 60_000);
+  const { reference: image } = await registry.push("busybox:1");
+  const stateDir = join(dir, "state");
+  const farlet = start(
+    {
+      stateDir,
+      kubeconfig: await kubeconfigOf("farlet"),
+      kubelet: { address: "127.0.0.1", serverTLSBootstrap: true },
+      providers: [{ type: "local", node: "here", runtime: "apptainer", apptainer: await apptainerPath(), taints: [] }],
+    },
+    { log: silentLogger },
+  );
+  onTestFinished(() => farlet.stop().then(() => endPods(stateDir)), 60_000);
+  await farlet.ready;
+
+  await eventually(() => kubectl("get", "serviceaccounts", "-o", "name")).toContain("default");
+  const scripts = {
+    burns: "echo burning; while :; do :; done",
+    holds: "dd if=/dev/zero bs=48M count=1 | sleep 1000",
+    idles: "exec sleep 1000",
+  };
+  const containers = Object.entries(scripts).map(([name, script]) => ({ name, image, command: ["sh", "-c", script] }));
+  await apply([{ apiVersion: "v1", kind: "Pod", metadata: { name: "three" }, spec: { containers } }]);
+  await kubectl("wait", "--for=condition=Ready", "pod/three", "--timeout=120s");
+  onTestFinished(async () => {
+    await kubectl("delete", "pod/three", "--grace-period=1", "--timeout=50s");
+  }, 60_000);
+
+  const logs = () => kubectl("logs", "three", "-c", "burns");
+  await expect(logs()).rejects.toThrow(/x509: certificate signed by unknown authority/);
+  await eventually(() => kubectl("get", "csr", "-o", "name")).toContain("/farlet-");
+  await kubectl("certificate", "approve", await kubectl("get", "csr", "-o", "name"));
+  await eventually(logs).toBe("burning");
+
+  const port = await freePort();
+  await apply(installation(port));
+  const kubeconfig = await kubeconfigOf("metrics-server");
+  const args = [
+    ...["kubeconfig", "authentication-kubeconfig", "authorization-kubeconfig"].map((flag) => `--${flag}=${kubeconfig}`),
+    "--bind-address=127.0.0.1",
+    `--secure-port=${port}`,
+    `--cert-dir=${join(dir, "certificates")}`,
+    `--kubelet-certificate-authority=${authority}`,
+    "--kubelet-preferred-address-types=InternalIP",
+    "--kubelet-use-node-status-port",
+    "--metric-resolution=10s",
+    "--kubelet-request-timeout=9s",
+  ];
+  const output = openSync(join(dir, "metrics-server.log"), "w");
+  const server = spawnGuarded(program, args, { env: {}, output });
+  closeSync(output);
+  let log = "";
+  onTestFailed(() => console.error(log));
+  onTestFinished(async () => {
+    server.kill("SIGKILL");
+    await server.ended;
+    log = readFileSync(join(dir, "metrics-server.log"), "utf8");
+  });
+
+  /** The numbers of each row, by the name that stands before them. */
+  async function top(...what: string[]) {
+    const rows = (await kubectl("top", ...what, "--no-headers")).matchAll(/(\S+) +(\d+)m +(?:\d+% +)?(\d+)Mi/g);
+    return Object.fromEntries(
+      [...rows].map(([, name, cpu, memory]) => [name, { milliCpu: +cpu!, mebibytes: +memory! }]),
+    );
+  }
+  // What share of a core the loop gets depends on the host's load.
+  const oneLoop = between(10, 1100);
+  await eventually(() => top("pod", "three", "--containers"), 180_000).toEqual({
+    burns: { milliCpu: oneLoop, mebibytes: between(0, 4) },
+    holds: { milliCpu: 0, mebibytes: between(48, 52) },
+    idles: { milliCpu: 0, mebibytes: between(0, 4) },
+  });
+  expect(await top("pod")).toEqual({ three: { milliCpu: oneLoop, mebibytes: between(48, 60) } });
+  expect(await top("node")).toEqual({
+    here: { milliCpu: between(10, Infinity), mebibytes: between(48, totalmem() / 2 ** 20) },
+  });
+}, 1_800_000);
