@@ -16,8 +16,9 @@ export interface PodContext {
   /**
    * What one of the pod's volumes holds now. Throws a `WaitingError` with the kubelet's FailedMount message while
    * something is missing or a claim is unbound, and a `PodRefusedError` for other kinds. Tokens are renewed.
+   * A backend that stores the files passes them back as `previous`, so that a restart of farlet asks for no new token.
    */
-  resolveVolume(this: void, volume: Volume): Promise<ResolvedVolume>;
+  resolveVolume(this: void, volume: Volume, options?: { previous?: readonly VolumeFile[] }): Promise<ResolvedVolume>;
   /** Those of the pod's `imagePullSecrets` that exist, in order. They are shared: do not change them. */
   resolvePullSecrets(this: void): Promise<Secret[]>;
 }
@@ -44,4 +45,13 @@ export interface VolumeFile {
   mode: number;
   /** May be a Secret's value or a token. */
   content: Buffer;
+  /** Set if the content is a service-account token. */
+  grant?: TokenGrant;
+}
+
+/** The times are in milliseconds, by farlet's clock. */
+export interface TokenGrant {
+  audience: string;
+  requestedAt: number;
+  expiresAt: number;
 }

@@ -1,8 +1,7 @@
 import { posix } from "node:path";
 import { z } from "zod";
-import { allContainers } from "../kube/pods.ts";
-import type { Pod, Volume } from "../kube/types.ts";
-import { PodRefusedError, WaitingError, type PodContext, type ResolvedVolume } from "../provider.ts";
+import type { Container, Pod, Volume } from "../kube/types.ts";
+import { PodRefusedError, WaitingError, type PodContext, type ResolvedVolume, type VolumeFile } from "../provider.ts";
 import { isWithin } from "../supervisor/volumes/paths.ts";
 import type { VolumeSpec } from "../supervisor/volumes/volume-spec.ts";
 
@@ -45,7 +44,7 @@ function entryFor(path: string, hostPaths: readonly AllowedPath[]): AllowedPath 
 function specOf(name: string, volume: ResolvedVolume, hostPaths: readonly AllowedPath[]): VolumeSpec {
   if (volume.type === "emptyDir") return { name, ...volume };
   if (volume.type === "files") {
-    const files = volume.files.map(({ path, mode, content }) => ({ path, mode, base64: content.toString("base64") }));
+    const files = volume.files.map(({ content, ...file }) => ({ ...file, base64: content.toString("base64") }));
     return { name, type: "files", files };
   }
   const path = posix.normalize(volume.path).replace(/(.)\/$/, "$1");
@@ -57,38 +56,55 @@ function specOf(name: string, volume: ResolvedVolume, hostPaths: readonly Allowe
   return { name, ...volume, path, allowed: entry.path, readOnly: volume.readOnly || entry.readOnly };
 }
 
-function mountedVolumes({ spec }: Pod): Volume[] {
-  const names = new Set(allContainers(spec).flatMap(({ volumeMounts = [] }) => volumeMounts.map(({ name }) => name)));
-  return (spec.volumes ?? []).filter(({ name }) => names.has(name));
+function mountedBy(containers: readonly Pick<Container, "volumeMounts">[]): Set<string> {
+  return new Set(containers.flatMap(({ volumeMounts = [] }) => volumeMounts.map(({ name }) => name)));
+}
+
+function filesOf(volume: VolumeSpec | undefined): VolumeFile[] | undefined {
+  if (volume?.type !== "files") return undefined;
+  return volume.files.map(({ base64, ...file }) => ({ ...file, content: Buffer.from(base64, "base64") }));
 }
 
 export interface VolumeSpecs {
   volumes: VolumeSpec[];
-  /** Why a volume is missing from `volumes`, as the message of a FailedMount event. */
-  waiting?: string;
-  /** Why a volume keeps its previous content, in the same form. It holds nothing back. */
-  stale?: string;
+  /** The messages of FailedMount events: why a volume is missing from `volumes`, or keeps its previous content. */
+  failures: string[];
+  /** Whether a missing volume keeps this container from starting. */
+  holdsBack(this: void, container: Container): boolean;
 }
 
-/** The volumes that the pod's containers mount. One that the pod already has is never taken from it. */
+/**
+ * The volumes that the pod's containers mount. One that the pod already has is never taken from it, and one that only
+ * ephemeral containers mount is their concern alone.
+ */
 export async function volumeSpecs(
-  pod: Pod,
-  context: PodContext,
+  { spec }: Pod,
+  context: Pick<PodContext, "resolveVolume">,
   { hostPaths, previous = [] }: { hostPaths: readonly AllowedPath[]; previous?: readonly VolumeSpec[] },
 ): Promise<VolumeSpecs> {
-  async function resolve(volume: Volume): Promise<VolumeSpecs> {
+  const essential = mountedBy([...(spec.initContainers ?? []), ...spec.containers]);
+  const forDebugging = mountedBy(spec.ephemeralContainers ?? []);
+
+  async function resolve(source: Volume): Promise<{ name: string; volume?: VolumeSpec; failure?: string }> {
+    const { name } = source;
+    const kept = previous.find((volume) => volume.name === name);
     try {
-      return { volumes: [specOf(volume.name, await context.resolveVolume(volume), hostPaths)] };
+      return {
+        name,
+        volume: specOf(name, await context.resolveVolume(source, { previous: filesOf(kept) }), hostPaths),
+      };
     } catch (error) {
-      const kept = previous.find(({ name }) => name === volume.name);
-      if (!(error instanceof WaitingError || (kept && error instanceof PodRefusedError))) throw error;
-      return kept ? { volumes: [kept], stale: error.message } : { volumes: [], waiting: error.message };
+      const podGoesOn = kept !== undefined || !essential.has(name);
+      if (!(error instanceof WaitingError || (podGoesOn && error instanceof PodRefusedError))) throw error;
+      return { name, volume: kept, failure: error.message };
     }
   }
-  const results = await Promise.all(mountedVolumes(pod).map(resolve));
+  const mounted = (spec.volumes ?? []).filter(({ name }) => essential.has(name) || forDebugging.has(name));
+  const results = await Promise.all(mounted.map(resolve));
+  const missing = results.filter(({ volume }) => !volume);
   return {
-    volumes: results.flatMap(({ volumes }) => volumes),
-    waiting: results.find(({ waiting }) => waiting)?.waiting,
-    stale: results.find(({ stale }) => stale)?.stale,
+    volumes: results.flatMap(({ volume }) => volume ?? []),
+    failures: results.flatMap(({ failure }) => failure ?? []),
+    holdsBack: (container) => missing.some(({ name }) => essential.has(name) || mountedBy([container]).has(name)),
   };
 }

@@ -54,13 +54,16 @@ export function apptainerPlanner(context: ProviderContext, options: ApptainerOpt
     ],
     async plan(pod, resolvers, previous): Promise<PodPlan> {
       const { uid } = pod.metadata;
-      const { volumes, waiting } = await volumeSpecs(pod, resolvers, { hostPaths, previous: previous?.volumes });
-      if (waiting) event(uid, { type: "Warning", reason: "FailedMount", message: waiting });
+      const { volumes, failures, holdsBack } = await volumeSpecs(pod, resolvers, {
+        hostPaths,
+        previous: previous?.volumes,
+      });
+      for (const message of failures) event(uid, { type: "Warning", reason: "FailedMount", message });
       return {
         volumes,
         etc: previous?.etc ?? networkFiles(pod, context.hostIP, readIfExists("/etc/resolv.conf") ?? ""),
         async launch(container): Promise<ContainerSpec["launch"]> {
-          if (waiting) return { blocked: { reason: "ContainerCreating", message: "" } };
+          if (holdsBack(container)) return { blocked: { reason: "ContainerCreating", message: "" } };
           const { name, image: reference = "", imagePullPolicy: pullPolicy = "IfNotPresent" } = container;
           const image = images.imageFor({
             uid,

@@ -8,7 +8,10 @@ const retrySeconds = 2;
 
 /** Keeps the volumes as the spec has them until the signal aborts. No container starts while they are not. */
 export async function keepVolumes(pod: PodState, volumes: PodVolumes, signal: AbortSignal): Promise<void> {
-  signal.addEventListener("abort", () => pod.changes.notify());
+  signal.addEventListener("abort", () => {
+    if (pod.suspended) volumes.leave();
+    pod.changes.notify();
+  });
   for (let failure: string | undefined; !signal.aborted;) {
     const spec: SupervisorSpec = pod.spec;
     try {

@@ -1,17 +1,63 @@
-import { existsSync, lstatSync, mkdirSync, statSync } from "node:fs";
-import { join } from "node:path";
+import { existsSync, lstatSync, mkdirSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { lstat, readdir, stat } from "node:fs/promises";
+import { dirname, join, resolve } from "node:path";
+import { errorCode, readVersioned } from "../../host/files.ts";
 import { removeTree } from "../../host/remove-tree.ts";
+
+/** Whose a folder in memory is. No volume can have this name. */
+const ownerFile = "owner.json";
+
+interface Owner {
+  version: 1;
+  podFolder: string;
+  /** Of the folder above, by which we know that the path means to us what it did to the owner. */
+  parentInode: string;
+}
+
+function prefix(): string {
+  return `farlet-${process.geteuid?.()}-`;
+}
+
+/** Another user may have taken the name first. Once it is ours, the sticky bit keeps others from replacing it. */
+function isOurs(path: string): boolean {
+  try {
+    const { mode } = statSync(dirname(path));
+    const stats = lstatSync(path);
+    const isSafe = (mode & 0o022) === 0 || (mode & 0o1000) !== 0;
+    return isSafe && stats.isDirectory() && stats.uid === process.geteuid?.() && (stats.mode & 0o077) === 0;
+  } catch {
+    return false;
+  }
+}
+
+async function isAbandoned(path: string): Promise<boolean> {
+  const owner = isOurs(path) && readVersioned<Owner>(join(path, ownerFile), 1);
+  if (!owner || (await lstat(owner.podFolder).catch(errorCode)) !== "ENOENT") return false;
+  return `${(await stat(dirname(owner.podFolder), { bigint: true })).ino}` === owner.parentInode;
+}
+
+/** Frees the memory of pods that were removed with no supervisor on this host to do it. Never rejects. */
+export async function sweepMemory(shared: string): Promise<void> {
+  for (const name of await readdir(shared).catch(() => [])) {
+    try {
+      if (name.startsWith(prefix()) && (await isAbandoned(join(shared, name)))) await removeTree(join(shared, name));
+    } catch {
+      // A look-up that fails does not say that the pod is gone.
+    }
+  }
+}
 
 /** A pod's private folder in memory. Its name follows from the pod, so a later supervisor finds it. */
 export class MemoryFolder {
-  readonly #shared: string;
   readonly #inMemory: string;
+  readonly #podFolder: string;
   readonly #onDisk: string;
+  #claimed = false;
 
   /** `shared` is a tmpfs that all users of the host may write to. */
-  constructor(shared: string, uid: string, onDisk: string) {
-    this.#shared = shared;
-    this.#inMemory = join(shared, `farlet-${process.geteuid?.()}-${encodeURIComponent(uid)}`);
+  constructor(shared: string, uid: string, podFolder: string, onDisk: string) {
+    this.#inMemory = join(shared, prefix() + encodeURIComponent(uid));
+    this.#podFolder = resolve(podFolder);
     this.#onDisk = onDisk;
   }
 
@@ -23,26 +69,38 @@ export class MemoryFolder {
       } catch {
         // It is there already, or cannot be: the check tells which.
       }
-      if (this.#isOurs()) return this.#inMemory;
+      if (isOurs(this.#inMemory)) return this.#claim();
     }
     mkdirSync(this.#onDisk, { recursive: true, mode: 0o700 });
     return this.#onDisk;
   }
 
+  /** Frees the memory at once, as far as it can. */
+  drop(): void {
+    try {
+      if (isOurs(this.#inMemory)) rmSync(this.#inMemory, { recursive: true, force: true });
+    } catch {
+      // The rest goes with the pod.
+    }
+  }
+
   async remove(): Promise<void> {
-    if (this.#isOurs()) await removeTree(this.#inMemory);
+    if (isOurs(this.#inMemory)) await removeTree(this.#inMemory);
     await removeTree(this.#onDisk);
   }
 
-  /** Another user may have taken the name first. Once it is ours, the sticky bit keeps others from replacing it. */
-  #isOurs(): boolean {
+  #claim(): string {
+    if (this.#claimed) return this.#inMemory;
+    this.#claimed = true;
+    void sweepMemory(dirname(this.#inMemory));
     try {
-      const { mode } = statSync(this.#shared);
-      const stats = lstatSync(this.#inMemory);
-      const isSafe = (mode & 0o022) === 0 || (mode & 0o1000) !== 0;
-      return isSafe && stats.isDirectory() && stats.uid === process.geteuid?.() && (stats.mode & 0o077) === 0;
+      const parentInode = `${statSync(dirname(this.#podFolder), { bigint: true }).ino}`;
+      const owner: Owner = { version: 1, podFolder: this.#podFolder, parentInode };
+      writeFileSync(join(this.#inMemory, ownerFile), JSON.stringify(owner));
     } catch {
-      return false;
+      // A full tmpfs must not keep a pod from starting that may never use it.
+      this.#claimed = false;
     }
+    return this.#inMemory;
   }
 }

@@ -1,3 +1,6 @@
+/** How many symlinks Linux follows in one path. */
+export const mostLinks = 40;
+
 /** The names in a path. `..` is kept, since only a walk can tell where it leads. */
 export function segments(path: string): string[] {
   return path.split("/").filter((name) => name !== "" && name !== ".");

@@ -42,6 +42,10 @@ function setUpFailed(name: string): string {
   return `MountVolume.SetUp failed for volume "${name}" `;
 }
 
+function isInMemory(volume: VolumeSpec): boolean {
+  return volume.type === "emptyDir" && volume.medium === "Memory";
+}
+
 function mayWrite(volume: VolumeSpec): boolean {
   return volume.type !== "hostPath" || !volume.readOnly;
 }
@@ -70,7 +74,7 @@ export class PodVolumes {
 
   constructor(podFolderPath: string, uid: string, sharedMemory = "/dev/shm") {
     this.#folder = join(podFolderPath, "volumes");
-    this.#memory = new MemoryFolder(sharedMemory, uid, join(this.#folder, "memory"));
+    this.#memory = new MemoryFolder(sharedMemory, uid, podFolderPath, join(this.#folder, "memory"));
     this.#snapshots = new Snapshots(join(this.#folder, "subpaths"));
   }
 
@@ -125,6 +129,11 @@ export class PodVolumes {
     return memory.use(() => memory.folder("dev.shm", 0o1777)).use(({ realPath }) => realPath);
   }
 
+  /** For a pod that is left to a later supervisor, perhaps on another host: only its volumes' data keeps its memory. */
+  leave(): void {
+    if (![...this.#ready.values()].some(isInMemory)) this.#memory.drop();
+  }
+
   /** Removes all that the pod's volumes hold, but for host paths. No container may be running. */
   async clear(): Promise<void> {
     this.#cleared = true;
@@ -134,7 +143,7 @@ export class PodVolumes {
 
   #open(volume: VolumeSpec): Handle {
     if (volume.type === "hostPath") return openHostPath(volume);
-    const inMemory = volume.type === "emptyDir" && volume.medium === "Memory";
+    const inMemory = isInMemory(volume);
     const home = inMemory ? this.#memory.make() : join(this.#folder, "disk");
     mkdirSync(home, { recursive: true, mode: 0o700 });
     return Handle.trusted(home).use((folder) => folder.folder(volume.name, inMemory ? 0o1777 : 0o777));

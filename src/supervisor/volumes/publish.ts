@@ -49,6 +49,14 @@ function isPublished(volume: Handle, files: readonly FileSpec[]): boolean {
   }
 }
 
+function discard(volume: Handle, version: string): void {
+  try {
+    rmSync(volume.entry(version), { recursive: true, force: true });
+  } catch {
+    // NFS keeps a file that a container still has open. The next update tries again, or it goes with the pod.
+  }
+}
+
 function swapIn(volume: Handle, files: readonly FileSpec[]): void {
   const time = new Date().toISOString().slice(0, 19).replaceAll(/\D/g, "_");
   const version = `..${time}.${Math.floor(Math.random() * 2 ** 32)}`;
@@ -58,7 +66,7 @@ function swapIn(volume: Handle, files: readonly FileSpec[]): void {
     symlinkSync(version, volume.entry(nextLink));
     renameSync(volume.entry(nextLink), volume.entry(dataLink));
   } catch (error) {
-    rmSync(volume.entry(version), { recursive: true, force: true });
+    discard(volume, version);
     throw error;
   }
 }
@@ -73,7 +81,7 @@ function tidy(volume: Handle, files: readonly FileSpec[]): void {
   for (const entry of entries) {
     if (entry.isSymbolicLink()) {
       if (!names.has(entry.name)) unlinkSync(volume.entry(entry.name));
-    } else if (/^\.\.\d{4}_/.test(entry.name)) rmSync(volume.entry(entry.name), { recursive: true, force: true });
+    } else if (/^\.\.\d{4}_/.test(entry.name)) discard(volume, entry.name);
   }
 }
 

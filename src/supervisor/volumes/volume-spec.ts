@@ -1,3 +1,5 @@
+import type { TokenGrant } from "../../provider/resolvers.ts";
+
 /** A volume as it stands in the supervisor's spec.json, whose version covers it. */
 export type VolumeSpec = EmptyDirSpec | FilesSpec | HostPathSpec;
 
@@ -19,6 +21,8 @@ export interface FileSpec {
   path: string;
   mode: number;
   base64: string;
+  /** For farlet, which reads it back after a restart. */
+  grant?: TokenGrant;
 }
 
 /** A hostPath volume, or a claim's. */

@@ -1,6 +1,6 @@
 import { readlinkSync } from "node:fs";
 import { Handle, type NewEntry } from "./handle.ts";
-import { below, segments } from "./paths.ts";
+import { below, mostLinks, segments } from "./paths.ts";
 
 export interface WalkOptions {
   /** What to make if the path's end is missing. */
@@ -13,8 +13,7 @@ export interface WalkOptions {
   rootName?: string;
 }
 
-/** Linux's own limits, the second as the most names that a path can have. */
-const mostLinks = 40;
+/** The most names that a path can have on Linux. */
 const deepest = 2048;
 
 /**

@@ -3,10 +3,18 @@ import { messageOf, type Logger } from "../../../kube/log.ts";
 import * as resources from "../../../kube/resources.ts";
 import { backoffMs, sleep } from "../../../kube/time.ts";
 import type { Pod, TokenRequest } from "../../../kube/types.ts";
+import type { TokenGrant } from "../../../provider/resolvers.ts";
+
+export interface Token {
+  text: string;
+  grant: TokenGrant;
+}
 
 export interface TokenWish {
   audience?: string;
   expirationSeconds?: number;
+  /** What the pod got before farlet was restarted. It serves until its renewal is due. */
+  previous?: Token;
 }
 
 export interface Clock {
@@ -20,7 +28,7 @@ export interface TokenOptions {
   clock: Clock;
   /** Ends the renewals. */
   signal: AbortSignal;
-  /** There is a newer token than the one, or the failure, that was last given. */
+  /** `value` now gives something else: a newer token, or a failure. */
   changed(): void;
 }
 
@@ -31,17 +39,23 @@ const dayMs = 86_400_000;
 /** Timers stand still while the host is suspended, and a token's life does not. */
 const longestSleepMs = 60_000;
 
+/** As with the kubelet: after four fifths of its life, or a day. */
+function renewalTime({ requestedAt, expiresAt }: TokenGrant): number {
+  return requestedAt + Math.min((expiresAt - requestedAt) * 0.8, dayMs);
+}
+
 /** A service-account token that is bound to a pod and renews itself. */
 export class BoundToken {
   readonly #options: TokenOptions;
   readonly #request: TokenRequest;
   readonly #pod: string;
   readonly #firstTry: Promise<number>;
-  #current: { token: string; expiresAt: number } | undefined;
+  #current: Token | undefined;
   #failure = "it has expired";
   #failures = 0;
 
-  constructor({ metadata, spec }: Pod, { audience, expirationSeconds = 3600 }: TokenWish, options: TokenOptions) {
+  constructor({ metadata, spec }: Pod, wish: TokenWish, options: TokenOptions) {
+    const { audience = "", expirationSeconds = 3600, previous } = wish;
     const { namespace, name, uid } = metadata;
     this.#options = options;
     this.#pod = `${namespace}/${name}`;
@@ -55,15 +69,23 @@ export class BoundToken {
         boundObjectRef: { apiVersion: "v1", kind: "Pod", name, uid },
       },
     };
-    this.#firstTry = this.#fetch();
+    const now = options.clock.now();
+    // One from the future shows that the clock was set back, and then its age is unknown.
+    if (previous?.grant.audience === audience && previous.grant.requestedAt <= now) this.#current = previous;
+    const dueAt = this.#current ? renewalTime(this.#current.grant) : now;
+    this.#firstTry = now < dueAt ? Promise.resolve(dueAt) : this.#fetch();
     void this.#keepRenewing();
   }
 
   /** Waits only for the first request. A token that could not be renewed is given for as long as it is valid. */
-  async value(): Promise<string> {
+  async value(): Promise<Token> {
     await this.#firstTry;
-    if (this.#current && this.#options.clock.now() < this.#current.expiresAt) return this.#current.token;
+    if (this.#current && !this.#hasExpired()) return this.#current;
     throw new Error(`failed to fetch token: ${this.#failure}`);
+  }
+
+  #hasExpired(): boolean {
+    return this.#current !== undefined && this.#options.clock.now() >= this.#current.grant.expiresAt;
   }
 
   async #keepRenewing(): Promise<void> {
@@ -73,7 +95,9 @@ export class BoundToken {
       if (leftMs > 0) await clock.sleep(Math.min(leftMs, longestSleepMs), signal);
       else {
         dueAt = await this.#fetch();
-        if (this.#failures === 0 && !signal.aborted) this.#options.changed();
+        const expired = this.#hasExpired();
+        if (expired) this.#current = undefined;
+        if ((expired || this.#failures === 0) && !signal.aborted) this.#options.changed();
       }
     }
   }
@@ -81,16 +105,17 @@ export class BoundToken {
   /** Gives the time of the next request. A life is counted by our own clock, which may differ from the server's. */
   async #fetch(): Promise<number> {
     const { client, clock, log, signal } = this.#options;
-    const askedAt = clock.now();
+    const requestedAt = clock.now();
     try {
       const options = { subresource: "token", signal };
       const { spec, status } = await client.create(resources.serviceAccounts, this.#request, options);
       // The server may grant less than was asked for.
       const lifeMs = (spec.expirationSeconds ?? 0) * 1000;
       if (!status?.token || lifeMs <= 0) throw new Error("the answer holds no token");
-      this.#current = { token: status.token, expiresAt: askedAt + lifeMs };
+      const grant = { audience: this.#request.spec.audiences[0] ?? "", requestedAt, expiresAt: requestedAt + lifeMs };
+      this.#current = { text: status.token, grant };
       this.#failures = 0;
-      return askedAt + Math.min(lifeMs * 0.8, dayMs);
+      return renewalTime(grant);
     } catch (error) {
       this.#failure = messageOf(error);
       if (++this.#failures === 3) log.warn({ pod: this.#pod, error: this.#failure }, "cannot get a token; retrying");

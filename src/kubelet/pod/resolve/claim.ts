@@ -1,7 +1,7 @@
 import { messageOf } from "../../../kube/log.ts";
 import * as resources from "../../../kube/resources.ts";
 import type { PersistentVolume, PersistentVolumeClaim, Volume } from "../../../kube/types.ts";
-import { PodRefusedError, type ResolvedVolume } from "../../../provider.ts";
+import { PodRefusedError, WaitingError, type ResolvedVolume } from "../../../provider.ts";
 import { selectsNode } from "./node-selector.ts";
 import type { VolumeInputs } from "./projection.ts";
 
@@ -39,7 +39,8 @@ async function volumeOf(claim: PersistentVolumeClaim, { pod, reader }: VolumeInp
   if (nodeAffinity?.required) {
     const [node] = await reader.read(resources.nodes, { name: pod.spec.nodeName ?? "" });
     if (!node || !selectsNode(nodeAffinity.required, node)) {
-      throw new Error(`MountVolume.NodeAffinity check failed for volume "${name}" : no matching NodeSelectorTerms`);
+      const message = `MountVolume.NodeAffinity check failed for volume "${name}" : no matching NodeSelectorTerms`;
+      throw new WaitingError(message, "FailedMount");
     }
   }
   return found;

@@ -44,7 +44,7 @@ export function podContext(pod: Pod, { reader, placement, signal }: ContextInput
     signal,
     resolveContainer: (container, { podIPs = placement.podIPs, apiServer } = {}) =>
       resolveContainer(pod, container, environmentSources(pod, reader), { ...placement, podIPs }, apiServer),
-    resolveVolume: (volume) => resolveVolume(volume, { pod, reader, placement }),
+    resolveVolume: (volume, { previous } = {}) => resolveVolume(volume, { pod, reader, placement, previous }),
     resolvePullSecrets: () => pullSecrets(pod, reader),
   };
 }

@@ -3,13 +3,13 @@ import type { KubeClient } from "../../../kube/client.ts";
 import type { Logger } from "../../../kube/log.ts";
 import type { Resource } from "../../../kube/resources.ts";
 import type { KubeObject, Pod } from "../../../kube/types.ts";
-import { BoundToken, systemClock, type Clock, type TokenWish } from "./bound-token.ts";
+import { BoundToken, systemClock, type Clock, type Token, type TokenWish } from "./bound-token.ts";
 import { ObjectCache, type Subscriber } from "./object-cache.ts";
 
 /** One pod's view of the API. The pod hears of each change to what it has read. */
 export interface SourceReader {
   read<T extends KubeObject>(resource: Resource<T>, selection: { namespace?: string; name?: string }): Promise<T[]>;
-  token(pod: Pod, wish: TokenWish): Promise<string>;
+  token(pod: Pod, wish: TokenWish): Promise<Token>;
 }
 
 interface Tokens {

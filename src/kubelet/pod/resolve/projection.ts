@@ -10,6 +10,8 @@ export interface VolumeInputs {
   pod: Pod;
   reader: SourceReader;
   placement: Placement;
+  /** The volume's files as the backend last stored them. */
+  previous?: readonly VolumeFile[];
 }
 
 type Item = Omit<VolumeFile, "mode"> & { mode?: number };
@@ -49,6 +51,13 @@ function downwardItem(item: core.DownwardAPIVolumeFile, { pod, placement }: Volu
   return { path, mode, content: Buffer.from(value) };
 }
 
+async function tokenItem({ path, ...wish }: core.ServiceAccountTokenProjection, inputs: VolumeInputs): Promise<Item> {
+  const file = inputs.previous?.find((candidate) => candidate.path === cleanPath(path));
+  const previous = file?.grant && { text: file.content.toString(), grant: file.grant };
+  const { text, grant } = await inputs.reader.token(inputs.pod, { ...wish, previous });
+  return { path, content: Buffer.from(text), grant };
+}
+
 async function itemsOf(source: core.VolumeProjection, inputs: VolumeInputs): Promise<Item[]> {
   const { configMap, secret, downwardAPI, serviceAccountToken, ...others } = source;
   const { pod, reader } = inputs;
@@ -63,9 +72,7 @@ async function itemsOf(source: core.VolumeProjection, inputs: VolumeInputs): Pro
     return selectKeys("secret", secret, found && new Map(decoded(found.data, "base64")));
   }
   if (downwardAPI) return (downwardAPI.items ?? []).map((item) => downwardItem(item, inputs));
-  if (serviceAccountToken) {
-    return [{ path: serviceAccountToken.path, content: Buffer.from(await reader.token(pod, serviceAccountToken)) }];
-  }
+  if (serviceAccountToken) return [await tokenItem(serviceAccountToken, inputs)];
   const [kind] = Object.keys(others);
   if (kind) throw new PodRefusedError(`projected sources of the kind ${kind} are not supported`);
   return [];
@@ -93,7 +100,7 @@ export async function projectedFiles(
   const files = new Map<string, VolumeFile>();
   for (const item of results.flatMap((result) => (result.status === "fulfilled" ? result.value : []))) {
     const path = cleanPath(item.path);
-    files.set(path, { path, mode: item.mode ?? defaultMode, content: item.content });
+    files.set(path, { ...item, path, mode: item.mode ?? defaultMode });
   }
   return [...files.values()].sort((a, b) => (a.path < b.path ? -1 : 1));
 }

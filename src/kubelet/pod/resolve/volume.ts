@@ -24,6 +24,7 @@ export async function resolveVolume(volume: Volume, inputs: VolumeInputs): Promi
   try {
     return await resolve(volume, inputs);
   } catch (error) {
+    if (error instanceof WaitingError && error.reason === "FailedMount") throw error;
     if (error instanceof PodRefusedError) {
       throw new PodRefusedError(`Volume "${volume.name}" cannot be mounted: ${error.message}.`, "UnsupportedFeature");
     }

@@ -1,5 +1,5 @@
-import { readFileSync } from "node:fs";
-import type { Launcher } from "../../launcher/launcher.ts";
+import { readFileSync, readlinkSync } from "node:fs";
+import { givenFd, type Launcher } from "../../launcher/launcher.ts";
 import {
   AT_FDCWD,
   MS_BIND,
@@ -9,8 +9,11 @@ import {
   MS_RDONLY,
   MS_REC,
   MS_REMOUNT,
+  O_CLOEXEC,
+  O_PATH,
   S_IFREG,
 } from "../../launcher/linux.ts";
+import { mostLinks, segments } from "../../volumes/paths.ts";
 
 /** A user namespace may not drop these from a mount that it inherited. */
 const keptFlags: Record<string, number> = { nosuid: MS_NOSUID, nodev: MS_NODEV, noexec: MS_NOEXEC };
@@ -42,12 +45,43 @@ export async function makeReadOnly(launcher: Launcher, path: string): Promise<vo
   }
 }
 
-/** Makes a folder or an empty file with its parents. The launcher resolves the path, so no link leads out of its root. */
-export async function makePath(launcher: Launcher, path: string, isDirectory: boolean): Promise<void> {
-  const segments = path.split("/").filter(Boolean);
-  for (let count = 1; count <= segments.length; count++) {
-    const part = `/${segments.slice(0, count).join("/")}`;
-    if (isDirectory || count < segments.length) await launcher.attempt("mkdirat", AT_FDCWD, part, 0o755);
-    else await launcher.attempt("mknodat", AT_FDCWD, part, S_IFREG | 0o644);
+/** Has the launcher open a path. `work` gets the names by which it and the supervisor reach that very file. */
+export async function withOpened<T>(
+  launcher: Launcher,
+  path: string,
+  work: (names: { inside: string; outside: string }) => T | Promise<T>,
+): Promise<T> {
+  const fd = await launcher.call("openat", AT_FDCWD, path, O_PATH | O_CLOEXEC);
+  try {
+    return await work({ inside: `/proc/self/fd/${fd}`, outside: `/proc/${launcher.pid}/fd/${fd}` });
+  } finally {
+    // A workingDir under /proc/self/fd could otherwise lead through it, to what a later mount has covered.
+    await launcher.call("dup3", givenFd, fd, O_CLOEXEC);
   }
+}
+
+/**
+ * Makes a folder or an empty file with its parents, and what links on the way point to. The launcher resolves each
+ * path, so no link leads out of its root. What cannot be made shows when it is used.
+ */
+export async function makePath(launcher: Launcher, path: string, isDirectory: boolean): Promise<void> {
+  const names = segments(path);
+  let folder = "/";
+  for (let links = 0, name = names.shift(); name !== undefined && links <= mostLinks; name = names.shift()) {
+    const made =
+      isDirectory || names.length > 0
+        ? await launcher.attempt("mkdirat", AT_FDCWD, folder + name, 0o755)
+        : await launcher.attempt("mknodat", AT_FDCWD, folder + name, S_IFREG | 0o644);
+    const target = made ? undefined : await linkTarget(launcher, folder, name);
+    if (target === undefined) folder += `${name}/`;
+    else {
+      links++;
+      names.unshift(...segments(target));
+      if (target.startsWith("/")) folder = "/";
+    }
+  }
+}
+
+function linkTarget(launcher: Launcher, folder: string, name: string): Promise<string | undefined> {
+  return withOpened(launcher, folder, ({ outside }) => readlinkSync(`${outside}/${name}`)).catch(() => undefined);
 }

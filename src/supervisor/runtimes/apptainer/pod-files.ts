@@ -6,6 +6,7 @@ import {
   openSync,
   readSync,
   realpathSync,
+  renameSync,
   statSync,
   writeFileSync,
 } from "node:fs";
@@ -30,7 +31,11 @@ function builtIn(path: string, target: string): Mount {
 }
 
 function file(path: string, content: string, mode: number): string {
-  if (!existsSync(path)) writeFileSync(path, content);
+  if (!existsSync(path)) {
+    // A supervisor that is killed here must not leave half a file for the next one to mount.
+    writeFileSync(`${path}.new`, content);
+    renameSync(`${path}.new`, path);
+  }
   chmodSync(path, mode);
   return path;
 }

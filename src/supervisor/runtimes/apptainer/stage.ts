@@ -34,8 +34,11 @@ async function mountRoot(launcher: Launcher, folder: string, image: string): Pro
   if (!(await launcher.attempt("mount", "overlay", "rootfs", "overlay", 0, `${options},volatile`))) {
     await promisify(execFile)("cp", ["-a", "--reflink=auto", "image/.", "rootfs"], { cwd: folder });
   }
-  for (const name of ["proc", "sys", "dev", stagePath])
+  for (const name of ["proc", "sys", "dev", stagePath]) {
+    // A link here would move what is mounted on it to where a volume can cover it.
+    await launcher.attempt("unlinkat", AT_FDCWD, join("rootfs", name));
     await launcher.attempt("mkdirat", AT_FDCWD, join("rootfs", name), 0o755);
+  }
 }
 
 /** Mounts a container's root at `rootfs` and its volumes at `stage/N`, in `folder`, for the launcher's eyes only. */
