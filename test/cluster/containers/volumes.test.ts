@@ -31,7 +31,7 @@ type Mounts = Record<string, Omit<Volume, "name"> & { mount?: Partial<VolumeMoun
 function start(name: string, script: string, mounts: Mounts, more: object = {}) {
   const entries = Object.entries(mounts);
   const volumeMounts = entries.map(([mountPath, { mount }], index) => ({ name: `v${index}`, mountPath, ...mount }));
-  const volumes = entries.map(([, { mount: _, ...source }], index) => ({ name: `v${index}`, ...source }));
+  const volumes = entries.map(([, source], index) => ({ name: `v${index}`, ...source, mount: undefined }));
   const containers = [node.shell(script, { volumeMounts, ...more })];
   return node.pods.apply(name, { restartPolicy: "Never", volumes, containers });
 }
@@ -155,7 +155,9 @@ test.concurrent("a claim is waited for, and its local volume is mounted by subPa
 
   const here = { key: "kubernetes.io/hostname", operator: "In", values: [node.node] };
   const nodeAffinity = { required: { nodeSelectorTerms: [{ matchExpressions: [here] }] } };
-  onTestFinished(async () => void (await cluster.kubectl(["delete", "pv", name, "--wait=false"])));
+  onTestFinished(async () => {
+    await cluster.kubectl(["delete", "pv", name, "--wait=false"]);
+  });
   await apply(
     object("PersistentVolume", name, {
       spec: { ...storage, capacity: { storage: "1Mi" }, local: { path }, nodeAffinity },

@@ -11,7 +11,7 @@ const settle = () => new Promise(setImmediate);
 function issue(wish: TokenWish, { startsAt = 0, mostSeconds = Infinity, down = false } = {}) {
   const world = { down, changes: 0, askedAt: [] as number[] };
   let now = startsAt * 1000;
-  let sleeper: { until: number; wake(): void } | undefined;
+  let sleeper: { until: number; wake: () => void } | undefined;
   const create = async (_: unknown, { spec }: TokenRequest) => {
     world.askedAt.push(now / 1000);
     if (world.down) throw new Error("no answer");
