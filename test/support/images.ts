@@ -1,6 +1,10 @@
 // A real registry on loopback, and images that are made here from Debian's static busybox.
+import { once } from "node:events";
+import { createServer, request } from "node:http";
+import type { AddressInfo } from "node:net";
+import { buffer } from "node:stream/consumers";
 import { debianProgram } from "../../conformance/images/debian.js";
-import { busyboxConfig, busyboxFiles, makeImage, suiteImages } from "../../conformance/images/image.js";
+import { busyboxConfig, busyboxFiles, digestOf, makeImage, suiteImages } from "../../conformance/images/image.js";
 import { pushImage, serveRegistry } from "../../conformance/images/registry.js";
 import { cacheDir } from "../../src/dev/programs/cache.ts";
 
@@ -16,6 +20,10 @@ export interface TestImage {
   };
   /** A path that ends in a slash is a folder, and `link` makes a symbolic link. */
   files?: Record<string, string | { content?: string | Uint8Array; mode?: number; link?: string }>;
+  /** Further layers, the lowest first. `.wh.NAME` removes a file of a lower one. */
+  layers?: NonNullable<TestImage["files"]>[];
+  /** Docker's media types in place of OCI's. */
+  docker?: boolean;
   /** Default: true. */
   busybox?: boolean;
 }
@@ -41,16 +49,105 @@ export async function startRegistry({ users, host = "127.0.0.1" }: RegistryOptio
   });
   const [login] = Object.entries(users ?? {});
   const headers = login ? { authorization: `Basic ${Buffer.from(login.join(":")).toString("base64")}` } : {};
+  const upload = (name: string, image: { manifest: object; blobs: Buffer[] }) =>
+    pushImage(registry.host, name, image, headers) as Promise<{ reference: string; digest: string }>;
+  const build = ({ busybox = true, files, ...rest }: TestImage, architecture?: string) =>
+    stack({ ...rest, files: { ...(busybox && busyboxFiles(busyboxProgram)), ...files } }, architecture);
   return {
     host: registry.host as string,
     /** Such as "GET /v2/repo/manifests/tag", those of `push` included. Each shows just after it is answered. */
     requests: registry.requests as () => string[],
     stop: registry.stop as () => Promise<void>,
-    push(name: string, { config, files, busybox = true }: TestImage = {}) {
-      const content = { ...(busybox && busyboxFiles(busyboxProgram)), ...files };
-      const image = makeImage({ ...busyboxConfig, ...config }, content);
-      return pushImage(registry.host, name, image, headers) as Promise<{ reference: string; digest: string }>;
+    push: (name: string, image: TestImage = {}) => upload(name, build(image)),
+    /** One tag for an image of each architecture, named as Go does. */
+    async pushPlatforms(name: string, images: Record<string, TestImage>) {
+      const manifests = [];
+      for (const [architecture, image] of Object.entries(images)) {
+        const built = build(image, architecture);
+        await upload(`${name}-${architecture}`, built);
+        const described = describe(built.manifest.mediaType, Buffer.from(JSON.stringify(built.manifest)));
+        manifests.push({ ...described, platform: { os: "linux", architecture } });
+      }
+      const mediaType = "application/vnd.oci.image.index.v1+json";
+      return upload(name, { manifest: { schemaVersion: 2, mediaType, manifests }, blobs: [] });
     },
+  };
+}
+
+const ociTypes = {
+  manifest: "application/vnd.oci.image.manifest.v1+json",
+  config: "application/vnd.oci.image.config.v1+json",
+  layer: "application/vnd.oci.image.layer.v1.tar+gzip",
+};
+const dockerTypes = {
+  manifest: "application/vnd.docker.distribution.manifest.v2+json",
+  config: "application/vnd.docker.container.image.v1+json",
+  layer: "application/vnd.docker.image.rootfs.diff.tar.gzip",
+};
+
+function describe(mediaType: string, blob: Buffer) {
+  return { mediaType, digest: digestOf(blob), size: blob.length };
+}
+
+/** Joins images of one layer each. */
+function stack({ config, files, layers = [], docker }: TestImage, architecture?: string) {
+  const types = docker ? dockerTypes : ociTypes;
+  const parts = [files, ...layers].map((content) => {
+    const [layer, settings] = makeImage({ ...busyboxConfig, ...config }, content).blobs;
+    return { layer, settings: JSON.parse(settings.toString()) };
+  });
+  const rootfs = { type: "layers", diff_ids: parts.flatMap(({ settings }) => settings.rootfs.diff_ids) };
+  const settings = Buffer.from(JSON.stringify({ ...parts[0].settings, ...(architecture && { architecture }), rootfs }));
+  const manifest = {
+    schemaVersion: 2,
+    mediaType: types.manifest,
+    config: describe(types.config, settings),
+    layers: parts.map(({ layer }) => describe(types.layer, layer)),
+  };
+  return { manifest, blobs: [...parts.map(({ layer }) => layer), settings] };
+}
+
+/**
+ * Another address for a registry, at which a layer stops halfway until `resume` is called.
+ * A real registry cannot be made to hold still.
+ */
+export async function stallingRelay(registry: Registry, repository: string) {
+  let resume!: () => void;
+  const resumed = new Promise<void>((resolve) => (resume = resolve));
+  let stall!: () => void;
+  const stalled = new Promise<void>((resolve) => (stall = resolve));
+  const server = createServer(({ url = "", method, headers }, response) => {
+    const forward = request(`http://${registry.host}${url}`, { method, headers }, async (answer) => {
+      const body = await buffer(answer).catch(() => Buffer.alloc(0));
+      response.writeHead(answer.statusCode!, answer.headers).write(body.subarray(0, body.length >> 1));
+      if (url.includes("/blobs/") && body[0] === gzipMark) {
+        stall();
+        await resumed;
+      }
+      response.end(body.subarray(body.length >> 1));
+    });
+    forward.on("error", () => response.destroy()).end();
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  return {
+    reference: `127.0.0.1:${(server.address() as AddressInfo).port}/${repository}`,
+    stalled,
+    resume,
+    stop: () => void server.close().closeAllConnections(),
+  };
+}
+
+const gzipMark = 0x1f;
+
+/** A pull secret of the current kind, as `kubectl create secret docker-registry` makes it. */
+export function pullSecret(name: string, host: string, username: string, password: string) {
+  const config = JSON.stringify({ auths: { [host]: { username, password } } });
+  return {
+    apiVersion: "v1",
+    kind: "Secret",
+    metadata: { name },
+    type: "kubernetes.io/dockerconfigjson",
+    data: { ".dockerconfigjson": Buffer.from(config).toString("base64") },
   };
 }
 

@@ -4,10 +4,13 @@ import { join } from "node:path";
 const apptainerLinks = [".exec", ".run", ".shell", ".test", "environment", "singularity"];
 const slash = Buffer.from("/");
 const atOnce = 16;
+/** They would let whoever reaches the cache become farlet's user. */
+const setIdBits = 0o6000;
 
 /**
  * Makes an unpacked image the same whoever unpacked it, and gives the bytes that it takes on disk. Follows no symlink.
  * Root gets the image's owners and devices from Apptainer, but a container has only one user, and must have no devices.
+ * The owner gets to read everything and to empty every folder, since a file server ignores a container's capabilities.
  */
 export async function adoptRootfs(rootfs: string, signal: AbortSignal): Promise<number> {
   for (const name of apptainerLinks) {
@@ -19,39 +22,34 @@ export async function adoptRootfs(rootfs: string, signal: AbortSignal): Promise<
   const linked = new Set<number>();
   let bytes = 0;
 
-  /** Gives the mode of a folder. Paths are bytes, since a name need not be UTF-8. */
-  async function adopt(path: Buffer): Promise<number | undefined> {
+  /** Tells whether it is a folder. Paths are bytes, since a name need not be UTF-8. */
+  async function adopt(path: Buffer): Promise<boolean> {
     const stats = await lstat(path);
     if (stats.isBlockDevice() || stats.isCharacterDevice()) {
       await rm(path);
-      return undefined;
+      return false;
     }
-    const mode = stats.mode & 0o7777;
-    if (uid === 0 && (stats.uid !== uid || stats.gid !== gid)) {
-      await lchown(path, uid, gid);
-      // A change of owner clears the set-id bits.
-      if (mode & 0o6000 && !stats.isSymbolicLink()) await chmod(path, mode);
-    }
-    if (!linked.has(stats.ino)) bytes += stats.blocks * 512;
+    // Some file systems count the blocks of a new file only later.
+    if (!linked.has(stats.ino)) bytes += Math.max(stats.blocks * 512, stats.size);
     if (stats.isFile() && stats.nlink > 1) linked.add(stats.ino);
-    return stats.isDirectory() ? mode : undefined;
+    if (uid === 0 && (stats.uid !== uid || stats.gid !== gid)) await lchown(path, uid, gid);
+    const mode = stats.mode & 0o7777;
+    const wanted = stats.isDirectory() ? mode | 0o700 : (mode | 0o400) & ~setIdBits;
+    if (wanted !== mode && !stats.isSymbolicLink()) await chmod(path, wanted);
+    return stats.isDirectory();
   }
 
-  async function walk(folder: Buffer, mode: number | undefined): Promise<void> {
-    if (mode === undefined) return;
-    const closed = (mode & 0o500) !== 0o500;
-    if (closed) await chmod(folder, mode | 0o500);
+  async function walk(folder: Buffer): Promise<void> {
     const paths = (await readdir(folder, "buffer")).map((name) => Buffer.concat([folder, slash, name]));
     for (let from = 0; from < paths.length; from += atOnce) {
       signal.throwIfAborted();
       const batch = paths.slice(from, from + atOnce);
-      const modes = await Promise.all(batch.map(adopt));
-      for (const [index, path] of batch.entries()) await walk(path, modes[index]);
+      const isFolder = await Promise.all(batch.map(adopt));
+      for (const path of batch.filter((_, index) => isFolder[index])) await walk(path);
     }
-    if (closed) await chmod(folder, mode);
   }
 
-  const root = Buffer.from(rootfs);
-  await walk(root, await adopt(root));
+  await adopt(Buffer.from(rootfs));
+  await walk(Buffer.from(rootfs));
   return bytes;
 }

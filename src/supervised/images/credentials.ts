@@ -29,9 +29,11 @@ export function loginsFor(reference: Reference, secrets: readonly Secret[]): Key
       unreadable.push(secret.metadata?.name ?? "");
     }
   }
-  let found = entries.filter(({ scope }) => covers(scope, reference));
+  // Docker leaves an empty entry where a credential helper holds the login.
+  const usable = entries.filter(({ login }) => login.username !== "" || login.password !== "");
+  let found = usable.filter(({ scope }) => covers(scope, reference));
   if (found.length === 0 && reference.registry === "docker.io") {
-    found = entries.filter(({ scope }) => scope === "index.docker.io");
+    found = usable.filter(({ scope }) => scope === "index.docker.io");
   }
   found.sort((a, b) => Number(a.scope < b.scope) - Number(a.scope > b.scope));
   const distinct = new Map(found.map(({ login }) => [JSON.stringify(login), login]));
@@ -58,7 +60,10 @@ function loginOf(entry: unknown): Login {
   let [username, password] = [textOf(fields["username"]), textOf(fields["password"])];
   const auth = textOf(fields["auth"]);
   if (auth !== "") {
-    const pair = Buffer.from(auth, "base64").toString();
+    // `echo name:password | base64` includes the end of the line.
+    const pair = Buffer.from(auth, "base64")
+      .toString()
+      .replace(/\r?\n$/, "");
     const colon = pair.indexOf(":");
     if (colon < 0) throw new Error("not a name and a password");
     [username, password] = [textOf(pair.slice(0, colon)), textOf(pair.slice(colon + 1))];
@@ -75,6 +80,7 @@ function textOf(value: unknown): string {
 /** `host[:port][/path]`, without the scheme and the API version that `docker login` may have written. */
 function scopeOf(key: string): string {
   return key
+    .trim()
     .replace(/^https?:\/\//, "")
     .replace(/^([^/]*)\/v[12]\//, "$1/")
     .replace(/^([^/]*)\/$/, "$1");

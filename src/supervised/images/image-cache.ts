@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { readVersioned, writeFileAtomic } from "../../host/files.ts";
 import { removeTree } from "../../host/remove-tree.ts";
 import { type Logger, messageOf } from "../../kube/log.ts";
+import type { Login } from "./credentials.ts";
 import type { ImageConfig } from "./layout.ts";
 import type { Reference } from "./reference.ts";
 
@@ -14,6 +15,8 @@ export interface ImageRecord {
   /** On disk. */
   bytes: number;
   downloadBytes: number;
+  /** Whom the registry has let pull it: hashes of logins, or `anyone`. */
+  pulledBy: string[];
 }
 
 export interface CachedImage extends ImageRecord {
@@ -22,6 +25,27 @@ export interface CachedImage extends ImageRecord {
 
 type ImageFile = ImageRecord & { version: 1 };
 type ReferencesFile = { version: 1; references: Record<string, string> };
+
+const anyone = "anyone";
+const mostPullers = 100;
+
+function pullerOf(id: string, login: Login | undefined): string {
+  return login ? sha256(JSON.stringify([id, login.username, login.password])) : anyone;
+}
+
+function sha256(text: string): string {
+  return createHash("sha256").update(text).digest("hex");
+}
+
+/** Whether a pod with these logins may have the image without asking the registry. */
+export function admits({ id, pulledBy }: ImageRecord, logins: readonly Login[]): boolean {
+  return [undefined, ...logins].some((login) => pulledBy.includes(pullerOf(id, login)));
+}
+
+function writeRecord(folder: string, { id, config, bytes, downloadBytes, pulledBy }: ImageRecord): void {
+  const file: ImageFile = { version: 1, id, config, bytes, downloadBytes, pulledBy };
+  writeFileAtomic(join(folder, "image.json"), JSON.stringify(file));
+}
 
 /** The unpacked images on disk, and the names that they go by. An image's folder appears and goes in one rename. */
 export class ImageCache {
@@ -36,7 +60,9 @@ export class ImageCache {
     this.#folder = folder;
     this.#log = log;
     for (const name of ["images", "work"]) mkdirSync(join(folder, name), { recursive: true, mode: 0o700 });
-    const found = readdirSync(join(folder, "images")).flatMap((name) => {
+    // A shared file system may show entries of its own, such as `.snapshot`.
+    const names = readdirSync(join(folder, "images")).filter((name) => /^[a-f0-9]{32}$/.test(name));
+    const found = names.flatMap((name) => {
       const path = join(folder, "images", name, "image.json");
       const record = readVersioned<ImageFile>(path, 1);
       if (!record) renameSync(join(folder, "images", name), this.workFolder());
@@ -77,17 +103,28 @@ export class ImageCache {
     if (present) return present;
     const staged = this.workFolder();
     mkdirSync(staged, { mode: 0o700 });
-    writeFileAtomic(join(staged, "image.json"), JSON.stringify({ version: 1, ...record } satisfies ImageFile));
+    writeRecord(staged, record);
     renameSync(rootfs, join(staged, "rootfs"));
     renameSync(staged, this.#folderOf(record.id));
     return this.#remember(record);
   }
 
-  name({ name }: Reference, id: string): void {
-    if ((this.#references.get(name) ?? name) === id) return;
-    this.#references.set(name, id);
-    const file: ReferencesFile = { version: 1, references: Object.fromEntries(this.#references) };
-    writeFileAtomic(join(this.#folder, "references.json"), JSON.stringify(file));
+  /** Records that the registry has just given this image to this login for this reference. */
+  confirm(id: string, { name }: Reference, login: Login | undefined): CachedImage {
+    let image = this.#images.get(id);
+    if (!image) throw new Error("it was evicted meanwhile");
+    if (!admits(image, login ? [login] : [])) {
+      const record = { ...image, pulledBy: [...image.pulledBy, pullerOf(id, login)].slice(-mostPullers) };
+      writeRecord(this.#folderOf(id), record);
+      image = this.#remember(record);
+    }
+    if ((this.#references.get(name) ?? name) !== id) {
+      const file: ReferencesFile = { version: 1, references: { ...Object.fromEntries(this.#references), [name]: id } };
+      writeFileAtomic(join(this.#folder, "references.json"), JSON.stringify(file));
+      this.#references.set(name, id);
+    }
+    this.touch(id);
+    return image;
   }
 
   touch(id: string): void {
@@ -126,13 +163,13 @@ export class ImageCache {
     await this.discard(doomed);
   }
 
-  #remember({ id, config, bytes, downloadBytes }: ImageRecord): CachedImage {
-    const image = { id, config, bytes, downloadBytes, rootfs: join(this.#folderOf(id), "rootfs") };
-    this.#images.set(id, image);
+  #remember(record: ImageRecord): CachedImage {
+    const image = { ...record, rootfs: join(this.#folderOf(record.id), "rootfs") };
+    this.#images.set(record.id, image);
     return image;
   }
 
   #folderOf(id: string): string {
-    return join(this.#folder, "images", createHash("sha256").update(id).digest("hex").slice(0, 32));
+    return join(this.#folder, "images", sha256(id).slice(0, 32));
   }
 }

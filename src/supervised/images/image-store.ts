@@ -4,8 +4,8 @@ import { type Logger, messageOf } from "../../kube/log.ts";
 import { type Backoff, backoffMs, sleep, withDeadline } from "../../kube/time.ts";
 import type { Secret } from "../../kube/types.ts";
 import type { Cause, PodEvent } from "../../provider.ts";
-import { loginsFor } from "./credentials.ts";
-import { type CachedImage, ImageCache } from "./image-cache.ts";
+import { type Login, loginsFor } from "./credentials.ts";
+import { admits, type CachedImage, ImageCache } from "./image-cache.ts";
 import type { ImageConfig } from "./layout.ts";
 import { Pins } from "./pins.ts";
 import { pullImage, type Source } from "./pull-image.ts";
@@ -31,11 +31,12 @@ export interface ImageRequest {
   reference: string;
   /** Default: `IfNotPresent`. */
   pullPolicy: string | undefined;
-  /** Called before each attempt to pull. */
+  /** Called anew for each attempt. */
   pullSecrets: () => Promise<Secret[]>;
 }
 
 export interface ImageStoreOptions {
+  /** One store at a time may use it, and any host may read the images in it. */
   folder: string;
   /** The program's path. */
   apptainer: string;
@@ -57,14 +58,11 @@ export interface ImageStoreOptions {
 interface Claim {
   request: ImageRequest;
   answer: PulledImage | { blocked: Cause };
-  /** Present while the claim waits. */
-  reference?: Reference;
+  /** Ends the search for a better answer. */
   controller?: AbortController;
 }
 
 const secretsDeadlineMs = 60_000;
-/** A pull that began this long before a claim may have missed a push that the pod's author saw. */
-const freshMs = 5000;
 
 /** Gives containers their images, with the kubelet's policies, back-off and events. docs/images.md has the rules. */
 export class ImageStore {
@@ -72,11 +70,13 @@ export class ImageStore {
   readonly #cache: ImageCache;
   readonly #pins: Pins;
   readonly #queue: PullQueue;
+  readonly #backoff: Backoff;
   /** By pod and container. */
   readonly #claims = new Map<string, Map<string, Claim>>();
 
   constructor(options: ImageStoreOptions) {
     this.#options = options;
+    this.#backoff = options.backoff ?? { initialMs: 10_000, maxMs: 300_000 };
     const folder = resolve(options.folder);
     this.#cache = new ImageCache(folder, options.log);
     this.#pins = new Pins(join(folder, "pins"));
@@ -129,45 +129,65 @@ export class ImageStore {
     const pinned = this.#cache.get(this.#pins.get(uid, container, reference.name) ?? "");
     if (pinned) {
       claim.answer = answerOf(reference, pinned);
-    } else if (!this.#grantPresent(claim, reference)) {
-      claim.reference = reference;
-      if (pullPolicy === "Never") return this.#report(claim, reports.neverPull(text));
+    } else if (!this.#grantPresent(claim, reference, [])) {
       claim.controller = childController(this.#options.signal);
-      void this.#keepPulling(claim, reference, claim.controller.signal);
+      if (pullPolicy === "Never") void this.#awaitPresence(claim, reference, claim.controller.signal);
+      else void this.#keepPulling(claim, reference, claim.controller.signal);
     }
   }
 
-  #grantPresent(claim: Claim, reference: Reference): boolean {
+  #grantPresent(claim: Claim, reference: Reference, logins: readonly Login[]): boolean {
     const image = claim.request.pullPolicy === "Always" ? undefined : this.#cache.find(reference);
-    if (image) this.#grant(claim, reference, image, reports.present(claim.request.reference));
-    return image !== undefined;
+    if (!image || !admits(image, logins)) return false;
+    this.#grant(claim, reference, image, reports.present(claim.request.reference));
+    return true;
   }
 
   #grant(claim: Claim, reference: Reference, image: CachedImage, report: reports.Report): void {
     const { uid, container } = claim.request;
     this.#pins.add(uid, { container, name: reference.name, id: image.id });
     claim.answer = answerOf(reference, image);
-    claim.reference = undefined;
     claim.controller?.abort();
     this.#report(claim, report);
   }
 
+  /** Another pod may yet bring the image, or a Secret may change. */
+  async #awaitPresence(claim: Claim, reference: Reference, signal: AbortSignal): Promise<void> {
+    const { uid, reference: text } = claim.request;
+    for (let first = true; !signal.aborted; first = false) {
+      try {
+        const logins = this.#cache.find(reference) ? await this.#loginsOf(claim, reference, signal) : [];
+        if (signal.aborted) return;
+        if (this.#grantPresent(claim, reference, logins)) return this.#options.changed(uid);
+      } catch (error) {
+        if (signal.aborted) return;
+        this.#options.log.warn({ image: reference.name, error: messageOf(error) }, "Cannot give a pod its image");
+      }
+      if (first) {
+        this.#report(claim, reports.neverPull(text));
+        this.#options.changed(uid);
+      }
+      await sleep(this.#backoff.initialMs, signal);
+    }
+  }
+
   async #keepPulling(claim: Claim, reference: Reference, signal: AbortSignal): Promise<void> {
     const { uid, reference: text } = claim.request;
-    const backoff = this.#options.backoff ?? { initialMs: 10_000, maxMs: 300_000 };
     for (let failures = 1; !signal.aborted; failures++) {
       let failure: string;
       try {
-        if (failures === 1 || !this.#grantPresent(claim, reference)) await this.#attempt(claim, reference, signal);
+        const logins = await this.#loginsOf(claim, reference, signal);
+        signal.throwIfAborted();
+        if (!this.#grantPresent(claim, reference, logins)) await this.#grantPulled(claim, reference, logins, signal);
         return this.#options.changed(uid);
       } catch (error) {
         failure = `failed to pull and unpack image "${reference.name}": ${messageOf(error)}`;
       }
       // The failure shows for a while before the back-off does, as between two syncs of a kubelet.
-      const shownMs = backoff.initialMs / 2;
+      const shownMs = this.#backoff.initialMs / 2;
       for (const [report, waitMs] of [
         [reports.failed(text, failure), shownMs],
-        [reports.backingOff(text, failure), backoffMs(backoff, failures, 0) - shownMs],
+        [reports.backingOff(text, failure), backoffMs(this.#backoff, failures, 0) - shownMs],
       ] as const) {
         if (signal.aborted) return;
         this.#report(claim, report);
@@ -177,55 +197,36 @@ export class ImageStore {
     }
   }
 
-  async #attempt(claim: Claim, reference: Reference, signal: AbortSignal): Promise<void> {
-    const text = claim.request.reference;
-    const askedAt = performance.now();
-    this.#report(claim, reports.pulling(text));
+  async #loginsOf(claim: Claim, reference: Reference, signal: AbortSignal): Promise<Login[]> {
     const secrets = await withDeadline(secretsDeadlineMs, signal, () => claim.request.pullSecrets());
     const { logins, unreadable } = loginsFor(reference, secrets);
     if (unreadable.length > 0) this.#report(claim, reports.unreadableSecrets(unreadable));
+    return logins;
+  }
+
+  async #grantPulled(claim: Claim, reference: Reference, logins: Login[], signal: AbortSignal): Promise<void> {
+    const { reference: text, pullPolicy } = claim.request;
+    const askedAt = performance.now();
+    this.#report(claim, reports.pulling(text));
     const { insecureRegistries, silenceMs = 120_000 } = this.#options;
     const source = { reference, logins, silenceMs, allowsHttp: allowsHttp(reference.registry, insecureRegistries) };
-    let { image, startedAt } = await this.#queue.pull(source, signal);
-    if (claim.request.pullPolicy === "Always" && startedAt < askedAt - freshMs) {
-      ({ image, startedAt } = await this.#queue.pull(source, signal));
-    }
+    const joined = await this.#queue.pull(source, signal);
+    // A pull that began before the claim may have missed a push that the pod's author saw.
+    const stale = pullPolicy === "Always" && joined.startedAt < askedAt;
+    const { image } = stale ? await this.#queue.pull(source, signal) : joined;
     signal.throwIfAborted();
-    const now = performance.now();
-    this.#grant(
-      claim,
-      reference,
-      image,
-      reports.pulled(text, now - Math.max(startedAt, askedAt), now - askedAt, image.downloadBytes),
-    );
+    const totalMs = performance.now() - askedAt;
+    const pullMs = totalMs - Math.max(0, joined.startedAt - askedAt);
+    this.#grant(claim, reference, image, reports.pulled(text, pullMs, totalMs, image.downloadBytes));
   }
 
   async #pull(source: Source, signal: AbortSignal): Promise<CachedImage> {
     const folder = this.#cache.workFolder();
     try {
-      const image = await pullImage(
-        { apptainer: resolve(this.#options.apptainer), folder, signal },
-        source,
-        this.#cache,
-      );
-      this.#cache.name(source.reference, image.id);
-      this.#cache.touch(image.id);
-      this.#wakeNeverPulling();
-      return image;
+      return await pullImage({ apptainer: resolve(this.#options.apptainer), folder, signal }, source, this.#cache);
     } finally {
       // By then the claims that waited have pinned the image.
       void this.#cache.discard(folder).then(() => this.#shrink());
-    }
-  }
-
-  /** Claims that do not pull are opened again once their image is there. */
-  #wakeNeverPulling(): void {
-    for (const [uid, claims] of this.#claims) {
-      for (const [container, { reference, controller }] of claims) {
-        if (!reference || controller || !this.#cache.find(reference)) continue;
-        claims.delete(container);
-        this.#options.changed(uid);
-      }
     }
   }
 

@@ -25,7 +25,7 @@ export class Pins {
     for (const name of readdirSync(folder)) {
       const file = name.endsWith(".json") ? readVersioned<PinsFile>(join(folder, name), 1) : undefined;
       if (file) this.#pods.set(file.uid, file.pins);
-      else rmSync(join(folder, name), { force: true });
+      else if (name.endsWith(".tmp")) rmSync(join(folder, name), { force: true });
     }
   }
 
@@ -37,12 +37,15 @@ export class Pins {
     return [...this.#pods.values()].flat().map(({ id }) => id);
   }
 
+  /** The image that the container has now, if it came by this name. */
   get(uid: string, container: string, name: string): string | undefined {
-    return this.#pods.get(uid)?.findLast((pin) => pin.container === container && pin.name === name)?.id;
+    const last = this.#pods.get(uid)?.findLast((pin) => pin.container === container);
+    return last?.name === name ? last.id : undefined;
   }
 
   add(uid: string, pin: Pin): void {
-    const pins = [...(this.#pods.get(uid) ?? []), pin];
+    const others = this.#pods.get(uid)?.filter(({ container, id }) => container !== pin.container || id !== pin.id);
+    const pins = [...(others ?? []), pin];
     writeFileAtomic(this.#pathOf(uid), JSON.stringify({ version: 1, uid, pins } satisfies PinsFile));
     this.#pods.set(uid, pins);
   }

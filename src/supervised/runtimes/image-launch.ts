@@ -26,14 +26,15 @@ function signalNamed(text = ""): NodeJS.Signals | undefined {
 
 /** Combines a container with its image as Kubernetes does: `command` replaces ENTRYPOINT and drops CMD, `args` replace CMD. */
 export function imageLaunch(pod: Pod, container: Container, resolved: ResolvedContainer, image: PulledImage): Launch {
-  const { Entrypoint, Cmd, Env, WorkingDir, User, StopSignal } = image.config;
+  const { Entrypoint = [], Cmd = [], Env = [], WorkingDir, User, StopSignal } = image.config;
   const { command = [], args = [] } = resolved;
-  const argv =
-    command.length > 0 ? [...command, ...args] : [...(Entrypoint ?? []), ...(args.length > 0 ? args : (Cmd ?? []))];
+  // `ENTRYPOINT [""]` is how a Dockerfile clears that of its base.
+  const entrypoint = Entrypoint.length === 1 && Entrypoint[0] === "" ? [] : Entrypoint;
+  const argv = command.length > 0 ? [...command, ...args] : [...entrypoint, ...(args.length > 0 ? args : Cmd)];
   if (argv.length === 0) throw new WaitingError("no command specified", "CreateContainerError");
 
   const env = new Map(Object.entries({ PATH: usualPath, HOSTNAME: hostnameOf(pod) }));
-  for (const entry of Env ?? []) {
+  for (const entry of Env) {
     const equals = entry.indexOf("=");
     if (equals > 0) env.set(entry.slice(0, equals), entry.slice(equals + 1));
   }

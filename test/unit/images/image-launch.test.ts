@@ -1,0 +1,70 @@
+import { expect, test } from "vitest";
+import type { Container, Pod } from "../../../src/kube/types.ts";
+import type { ResolvedContainer } from "../../../src/provider.ts";
+import type { ImageConfig } from "../../../src/supervised/images/image-store.ts";
+import { imageLaunch, usualPath } from "../../../src/supervised/runtimes/image-launch.ts";
+
+function launch(config: ImageConfig, given: Partial<Container> = {}) {
+  const container = { name: "c", ...given };
+  const pod = { metadata: { name: "p", namespace: "n", uid: "u" }, spec: { containers: [container] } } as Pod;
+  const resolved = { env: [], volumeMounts: [], ...given } as ResolvedContainer;
+  return imageLaunch(pod, container, resolved, {
+    rootfs: "/r",
+    reference: "a",
+    imageID: "id",
+    config: { Cmd: ["sh"], ...config },
+  });
+}
+
+test.for([
+  [{}, ["entry", "cmd"]],
+  [{ args: ["arg"] }, ["entry", "arg"]],
+  [{ command: ["own"] }, ["own"]],
+  [{ command: ["own"], args: ["arg"] }, ["own", "arg"]],
+  [{ command: [], args: [] }, ["entry", "cmd"]],
+  [{ args: [""] }, ["entry", ""]],
+] as [Partial<Container>, string[]][])("%j runs %j", ([container, argv]) => {
+  expect(launch({ Entrypoint: ["entry"], Cmd: ["cmd"] }, container).argv).toEqual(argv);
+});
+
+test("an ENTRYPOINT of one empty word is none, and something must be left to run", () => {
+  expect(launch({ Entrypoint: [""] }).argv).toEqual(["sh"]);
+  expect(() => launch({ Cmd: undefined })).toThrow(
+    expect.objectContaining({ reason: "CreateContainerError", message: "no command specified" }),
+  );
+});
+
+test("the pod's variables beat the image's, which beat the defaults", () => {
+  const envOf = (...given: Parameters<typeof launch>) =>
+    launch(...given).env.map(({ name, value }) => `${name}=${value}`);
+  expect(envOf({})).toEqual([`PATH=${usualPath}`, "HOSTNAME=p"]);
+  const Env = ["PATH=/bin", "A=image", "B=x=$(A)", "valueless"];
+  expect(envOf({ Env }, { env: [{ name: "A", value: "" }] })).toEqual(["PATH=/bin", "HOSTNAME=p", "A=", "B=x=$(A)"]);
+});
+
+test("the working folder is the pod's, the image's or the root", () => {
+  const launches = [
+    launch({ WorkingDir: "/image" }, { workingDir: "/pod" }),
+    launch({ WorkingDir: "image" }),
+    launch({}),
+  ];
+  expect(launches.map(({ workingDir }) => workingDir)).toEqual(["/pod", "/image", "/"]);
+});
+
+test("the image's user counts for runAsNonRoot, unless the pod names one", () => {
+  const securityContext = { runAsNonRoot: true };
+  expect(launch({ User: "7:8" }, { securityContext }).sandbox).toMatchObject({ user: "7:8", runAsUser: undefined });
+  expect(() => launch({}, { securityContext })).toThrow("image will run as root");
+  expect(() => launch({ User: "www" }, { securityContext })).toThrow("non-numeric user (www)");
+  expect(launch({ User: "0" }, { securityContext: { ...securityContext, runAsUser: 9 } }).sandbox?.runAsUser).toBe(9);
+});
+
+test.for([
+  ["SIGQUIT", "SIGQUIT"],
+  ["usr1", "SIGUSR1"],
+  ["2", "SIGINT"],
+  ["SIGRTMIN+3", undefined],
+  [undefined, undefined],
+])("the stop signal %s is %s", ([StopSignal, signal]) => {
+  expect(launch({ StopSignal }).stopSignal).toBe(signal);
+});

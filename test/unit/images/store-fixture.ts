@@ -1,0 +1,102 @@
+import { mkdtempSync, readdirSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { afterAll, beforeAll, vi } from "vitest";
+import { removeTree } from "../../../src/host/remove-tree.ts";
+import { silentLogger } from "../../../src/kube/log.ts";
+import type { Secret } from "../../../src/kube/types.ts";
+import { ImageStore, type ImageStoreOptions } from "../../../src/supervised/images/image-store.ts";
+import {
+  apptainerPath,
+  type Registry,
+  type RegistryOptions,
+  startRegistry,
+  type TestImage,
+} from "../../support/images.ts";
+
+export interface Wish {
+  policy?: string;
+  secrets?: Secret[];
+}
+
+/** An image of one small file. */
+export function tiny(text: string, more: TestImage = {}): TestImage {
+  return { busybox: false, files: { "/text": text }, ...more };
+}
+
+/** A real registry, and any number of stores that pull from it with the real Apptainer. */
+export function useStores(registryOptions?: RegistryOptions) {
+  // The name holds what Apptainer's own syntax gives a meaning.
+  const root = mkdtempSync(join(tmpdir(), "farlet images:a,b-"));
+  const stops: (() => void)[] = [];
+  let apptainer = "";
+  const fixture = { root, registry: undefined as unknown as Registry, open };
+  beforeAll(async () => {
+    [apptainer, fixture.registry] = await Promise.all([apptainerPath(), startRegistry(registryOptions)]);
+  }, 600_000);
+  afterAll(async () => {
+    for (const stop of stops) stop();
+    await fixture.registry.stop();
+    await vi.waitFor(() => removeTree(root), 30_000);
+  });
+
+  function open(options: Partial<ImageStoreOptions> = {}) {
+    const { folder = mkdtempSync(join(root, "store-")) } = options;
+    const controller = new AbortController();
+    const stop = () => controller.abort();
+    stops.push(stop);
+    const events: { uid: string; reason: string; line: string }[] = [];
+    const watchers = new Set<(uid: string) => void>();
+    const store = new ImageStore({
+      folder,
+      apptainer,
+      maxBytes: 2 ** 30,
+      insecureRegistries: [],
+      log: silentLogger,
+      signal: controller.signal,
+      changed: (uid) => queueMicrotask(() => watchers.forEach((watcher) => watcher(uid))),
+      event: (uid, { type, reason, message }) => events.push({ uid, reason, line: `${type} ${reason} ${message}` }),
+      ...options,
+    });
+    const ask = (uid: string, reference: string, { policy, secrets = [] }: Wish = {}) =>
+      store.imageFor({ uid, container: "c", reference, pullPolicy: policy, pullSecrets: async () => secrets });
+
+    /** Asks again only when told of a change, as a provider does. */
+    function until(uid: string, reference: string, wish: Wish | undefined, passes: (reason: string) => boolean) {
+      return new Promise<ReturnType<typeof ask>>((resolve) => {
+        function look(changed: string) {
+          if (changed !== uid) return;
+          const answer = ask(uid, reference, wish);
+          if ("blocked" in answer && !passes(answer.blocked.reason)) return;
+          watchers.delete(look);
+          resolve(answer);
+        }
+        watchers.add(look);
+        look(uid);
+      });
+    }
+    const settled = (reason: string) => reason !== "ContainerCreating";
+
+    return {
+      store,
+      folder,
+      stop,
+      ask,
+      events: (uid: string) => events.filter((event) => event.uid === uid).map(({ line }) => line),
+      reasons: (uid: string) => events.filter((event) => event.uid === uid).map(({ reason }) => reason),
+      list: (name: string) => readdirSync(join(folder, name)),
+      /** Throws at the first setback, unless the pod is to outlast those. */
+      async image(uid: string, reference: string, wish?: Wish, patient = false) {
+        const answer = await until(uid, reference, wish, (reason) => !patient && settled(reason));
+        if ("blocked" in answer) throw new Error(`${answer.blocked.reason}: ${answer.blocked.message}`);
+        return answer;
+      },
+      async blocked(uid: string, reference: string, wish?: Wish, wanted?: string) {
+        const answer = await until(uid, reference, wish, (reason) => (wanted ? reason === wanted : settled(reason)));
+        if (!("blocked" in answer)) throw new Error(`${uid} was given ${answer.imageID}`);
+        return answer.blocked;
+      },
+    };
+  }
+  return fixture;
+}
