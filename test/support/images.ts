@@ -1,6 +1,6 @@
 // A real registry on loopback, and images that are made here from Debian's static busybox.
 import { once } from "node:events";
-import { createServer, request } from "node:http";
+import { createServer, type IncomingMessage, request, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { buffer } from "node:stream/consumers";
 import { debianProgram } from "../../conformance/images/debian.js";
@@ -116,24 +116,24 @@ export async function stallingRelay(registry: Registry, repository: string) {
   const resumed = new Promise<void>((resolve) => (resume = resolve));
   let stall!: () => void;
   const stalled = new Promise<void>((resolve) => (stall = resolve));
-  const server = createServer(({ url = "", method, headers }, response) => {
-    const forward = request(`http://${registry.host}${url}`, { method, headers }, async (answer) => {
-      const body = await buffer(answer).catch(() => Buffer.alloc(0));
-      response.writeHead(answer.statusCode!, answer.headers).write(body.subarray(0, body.length >> 1));
-      if (url.includes("/blobs/") && body[0] === gzipMark) {
-        stall();
-        await resumed;
-      }
-      response.end(body.subarray(body.length >> 1));
-    });
-    forward.on("error", () => response.destroy()).end();
-  });
+  async function relay({ url = "", method, headers }: IncomingMessage, response: ServerResponse) {
+    const [answer] = await once(request(`http://${registry.host}${url}`, { method, headers }).end(), "response");
+    const body = await buffer(answer);
+    const half = body.length >> 1;
+    response.writeHead(answer.statusCode, answer.headers).write(body.subarray(0, half));
+    if (body[0] === gzipMark) {
+      stall();
+      await resumed;
+    }
+    response.end(body.subarray(half));
+  }
+  const server = createServer((incoming, response) => void relay(incoming, response).catch(() => response.destroy()));
   await once(server.listen(0, "127.0.0.1"), "listening");
   return {
     reference: `127.0.0.1:${(server.address() as AddressInfo).port}/${repository}`,
     stalled,
     resume,
-    stop: () => void server.close().closeAllConnections(),
+    stop: () => server.close().closeAllConnections(),
   };
 }
 

@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { debianProgram } from "../../../conformance/images/debian.js";
@@ -122,7 +122,7 @@ test("kill -9 in mid-pull leaves no process, no part of an image, and every imag
   await relay.stalled;
   const pulling = () => processesNaming(relay.reference.replace(/:1$/, ""));
   expect(pulling()).not.toEqual([]);
-  const before = readdirSync(images);
+  const holders = () => readdirSync(images).filter((name) => existsSync(join(images, name, "rootfs/text")));
 
   await farlet.kill();
   await eventually(pulling).toEqual([]);
@@ -131,9 +131,9 @@ test("kill -9 in mid-pull leaves no process, no part of an image, and every imag
   await pods.phase("cut", "Succeeded");
   expect(await pods.logs("cut")).toBe("whole\n");
   await eventually(() => readdirSync(work)).toEqual([]);
-  expect(readdirSync(images)).toHaveLength(before.length + 1);
+  expect(holders()).toHaveLength(1);
   expect(await pods.kubectl(["exec", "running", "--", "ls", "/var"])).toContain("www");
 
   await pods.kubectl(["delete", "pod", "cut"]);
-  await eventually(() => readdirSync(images)).toEqual(before);
+  await eventually(holders).toEqual([]);
 });

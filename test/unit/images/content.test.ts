@@ -7,7 +7,7 @@ import { eventually } from "../../support/eventually.ts";
 import { tiny, useStores } from "./store-fixture.ts";
 
 const stores = useStores();
-const tree = (folder: string) => readdirSync(folder, { recursive: true }).sort();
+const tree = (folder: string) => readdirSync(folder, { recursive: true, encoding: "utf8" }).sort();
 const [ours, foreign] = process.arch === "x64" ? ["amd64", "arm64"] : ["arm64", "amd64"];
 
 describe.concurrent("an unpacked image", () => {
@@ -46,7 +46,7 @@ describe.concurrent("an unpacked image", () => {
     });
     const { rootfs } = await image("pod", reference);
     const modes = [".", ...tree(rootfs)].map(
-      (path) => `${path} ${(lstatSync(join(rootfs, `${path}`)).mode & 0o7777).toString(8)}`,
+      (path) => `${path} ${(lstatSync(join(rootfs, path)).mode & 0o7777).toString(8)}`,
     );
     expect(modes).toEqual([". 755", "closed 700", "closed/key 400", "closed/shadow 400", "su 755", "tmp 1777"]);
     await store.release("pod");

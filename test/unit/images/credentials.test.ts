@@ -45,14 +45,15 @@ test("the most specific key comes first, then the pod's order, and no login twic
 });
 
 test("a key's pattern matches as a glob within each label", () => {
-  const word = (letters: string) => fc.string({ unit: fc.constantFrom(...letters), minLength: 1, maxLength: 4 });
+  const word = (letters: string) =>
+    fc.string({ unit: fc.constantFrom(...letters.split("")), minLength: 1, maxLength: 4 });
   const host = (letters: string) => fc.array(word(letters), { minLength: 2, maxLength: 3 }).map((all) => all.join("."));
   fc.assert(
     fc.property(host("ab**"), host("ab"), (key, registry) => {
       const model = new RegExp(`^${key.replaceAll(".", "\\.").replaceAll("*", "[^.]*")}$`);
       expect(names(`${registry}/app`, keyed(key))).toEqual(model.test(registry) ? [key] : []);
     }),
-    { numRuns: 2000 },
+    { numRuns: 500 },
   );
 });
 

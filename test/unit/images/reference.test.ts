@@ -46,7 +46,14 @@ test("a reference gives back the parts that it was made of", () => {
 });
 
 test("any text is refused with a cause, or gives a plain name that parses to itself", () => {
-  const piece = fc.constantFrom(..."aab0Z./:-_@ \n$é", "localhost", "docker.io/", "[::1]", "..", `@${digest}`);
+  const piece = fc.constantFrom(
+    ..."aab0Z./:-_@ \n$é".split(""),
+    "localhost",
+    "docker.io/",
+    "[::1]",
+    "..",
+    `@${digest}`,
+  );
   let accepted = 0;
   fc.assert(
     fc.property(fc.string({ unit: piece, maxLength: 7 }), (text) => {

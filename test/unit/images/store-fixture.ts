@@ -86,12 +86,12 @@ export function useStores(registryOptions?: RegistryOptions) {
       reasons: (uid: string) => events.filter((event) => event.uid === uid).map(({ reason }) => reason),
       list: (name: string) => readdirSync(join(folder, name)),
       /** Throws at the first setback, unless the pod is to outlast those. */
-      async image(uid: string, reference: string, wish?: Wish, patient = false) {
+      image: async (uid: string, reference: string, wish?: Wish, patient = false) => {
         const answer = await until(uid, reference, wish, (reason) => !patient && settled(reason));
         if ("blocked" in answer) throw new Error(`${answer.blocked.reason}: ${answer.blocked.message}`);
         return answer;
       },
-      async blocked(uid: string, reference: string, wish?: Wish, wanted?: string) {
+      blocked: async (uid: string, reference: string, wish?: Wish, wanted?: string) => {
         const answer = await until(uid, reference, wish, (reason) => (wanted ? reason === wanted : settled(reason)));
         if (!("blocked" in answer)) throw new Error(`${uid} was given ${answer.imageID}`);
         return answer.blocked;
