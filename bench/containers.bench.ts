@@ -27,7 +27,7 @@ test("containers beside a real kubelet", async (context) => {
   needs(context, missingForKubelet());
   const { onTestFinished } = context;
   const cluster = await ownCluster();
-  onTestFinished(cluster.stop);
+  onTestFinished(() => cluster.stop());
   const registry = await startRegistry();
   onTestFinished(registry.stop);
   onTestFinished((await startKubelet(cluster, registry, "kubelet")).stop);
