@@ -5,3 +5,6 @@ Y
 ready
 for word in one two; do echo $word | kubectl -n "$NS" attach -qi p >/dev/null & eventually logged $word; kill $! 2>/dev/null; done
 sleep 1; k logs p
+exit # The kubelet answers:
+got one
+got two

@@ -5,3 +5,7 @@ containers: [{ name: c, image: @IMAGE@, command: [sh, -c, 'echo before; until [ 
 Y
 ready; eventually logged tick; k attach -q p >out 2>err & eventually grep -q tick out
 k exec p -- touch /tmp/end; wait $!; echo "exit $?"; echo "out: $(uniq out | xargs)"; echo "err: $(cat err)"
+exit # The kubelet answers:
+exit 0
+out: tick last
+err: aside

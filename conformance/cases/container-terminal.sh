@@ -6,3 +6,8 @@ containers:
   - { name: b, image: @IMAGE@, stdin: true, command: [sh, -c, 'timeout 2 cat; echo $?; test -t 1 || echo no terminal'] }
 Y
 succeeded; k logs p -c a | cat -v; k logs p -c b | grep -v Terminated | sort
+exit # The kubelet answers:
+terminal xterm
+aside
+143
+no terminal

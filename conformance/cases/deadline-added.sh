@@ -7,3 +7,13 @@ ready; eventually logged up; sleep 1; k patch pod p -p '{"spec":{"activeDeadline
 failed; eventually has $C.state.terminated
 show .status.{reason,message} $C.{state.terminated.exitCode,restartCount}; conditions Ready; k logs p
 eventually events DeadlineExceeded; events DeadlineExceeded | sort -u; events DeadlineExceeded type | sort -u
+exit # The kubelet answers:
+reason: DeadlineExceeded
+message: Pod was active on the node longer than the specified deadline
+containerStatuses[0].state.terminated.exitCode: 0
+containerStatuses[0].restartCount: 0
+Ready: False PodFailed
+up
+term
+Pod was active on the node longer than the specified deadline
+Normal

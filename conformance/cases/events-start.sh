@@ -9,3 +9,12 @@ for reason in Created Started; do paste -d' ' <(events $reason involvedObject.fi
 events Pulled | grep present | masked | sort -u; events Started source.component | sort -u
 [ "$(events Started source.host | sort -u) $(events Started involvedObject.uid | sort -u)" = "$NODE $(field .metadata.uid)" ] && echo "node and UID match"
 events Killing || echo "no Killing"
+exit # The kubelet answers:
+spec.containers{c} Created container: c
+spec.initContainers{i} Created container: i
+spec.containers{c} Started container c
+spec.initContainers{i} Started container i
+Container image "IMAGE" already present on machine
+kubelet
+node and UID match
+no Killing

@@ -9,3 +9,14 @@ k exec p -c b -- sh -c 'echo "$A|$HOME|$PATH|$HOSTNAME|$PWD|${TERM-no terminal}"
 k exec p -c b -- env | grep '^a\.b'; k exec p -c a -- ls /f 2>&1
 k exec p -c b -- printf '[%s]' '' ' ' '$(A)' '$A' '*' 'a&b=c+d%20' $'x\ny' -- ż; echo
 echo ignored | k exec p -c b -- sh -c 'cat; test -t 0 || echo "no input"'
+exit # The kubelet answers:
+x  y|/root|/bin|p|/|no terminal
+mine
+sleep 602
+0022
+a.b=c
+ls: /f: No such file or directory
+command terminated with exit code 1
+[][ ][$(A)][$A][*][a&b=c+d%20][x
+y][--][ż]
+no input

@@ -9,3 +9,15 @@ for websockets in true false; do
   k exec p -- no-such-program >out 2>err; echo "exit $? [$(cat out)] $(grep -o 'executable file not found in $PATH' err)"
 done
 show $C.restartCount
+exit # The kubelet answers:
+command terminated with exit code 255
+command terminated with exit code 137
+command terminated with exit code 143
+command terminated with exit code 127
+exit 1 [] executable file not found in $PATH
+command terminated with exit code 255
+command terminated with exit code 137
+command terminated with exit code 143
+command terminated with exit code 127
+exit 1 [] executable file not found in $PATH
+containerStatuses[0].restartCount: 0

@@ -8,3 +8,8 @@ for websockets in true false; do
   k exec -i p -- sh -c 'cat >/tmp/f' <sent; k exec p -- cat /tmp/f | cmp - sent && echo identical
   k exec -i p -- wc -c </dev/null; seq 1 1000 | k exec -i p -- head -n 1
 done
+exit # The kubelet answers:
+0
+1
+0
+1

@@ -9,3 +9,10 @@ containers: [{ name: c, image: @IMAGE@, command: [sh, -c, 'hostname; echo \$HOST
 Y
   succeeded; k logs p | masked | sed -E 's/\.svc\.[a-z.]*/.svc.DOMAIN/'; k delete pod p >/dev/null
 done
+exit # The kubelet answers:
+web
+web
+web.sub.NS.svc.DOMAIN	web
+web.sub.NS.svc.DOMAIN
+web.sub.NS.svc.DOMAIN
+web.sub.NS.svc.DOMAIN	web

@@ -14,3 +14,9 @@ containers:
   - { name: c, image: @IMAGE@, imagePullPolicy: Never, command: ['true'] }
 Y
 succeeded; [ "$(field '.status.containerStatuses[*].imageID')" = "$id $id $id" ] && echo "the same imageID"
+exit # The kubelet answers:
+IMAGE
+REPOSITORY@DIGEST
+Pulling image "IMAGE"
+Successfully pulled image "IMAGE"
+the same imageID

@@ -6,3 +6,9 @@ ready; k set image pod/p c="$IMAGE-absent" >/dev/null
 pull_failed() { field $C.state.waiting.reason | grep -E 'ErrImagePull|ImagePullBackOff'; }
 eventually pull_failed; show .status.phase $C.{ready,restartCount,lastState.terminated.exitCode}
 k set image pod/p c="$IMAGE" >/dev/null; ready; show $C.restartCount
+exit # The kubelet answers:
+phase: Running
+containerStatuses[0].ready: false
+containerStatuses[0].restartCount: 0
+containerStatuses[0].lastState.terminated.exitCode: 137
+containerStatuses[0].restartCount: 1

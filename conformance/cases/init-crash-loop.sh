@@ -5,3 +5,10 @@ containers: [{ name: c, image: @IMAGE@, command: [sleep, '600'] }]
 Y
 await $I.state.waiting.reason CrashLoopBackOff
 show .status.phase $I.{ready,lastState.terminated.exitCode} $C.state.waiting.reason; conditions Initialized; k logs p -c a
+exit # The kubelet answers:
+phase: Pending
+initContainerStatuses[0].ready: false
+initContainerStatuses[0].lastState.terminated.exitCode: 2
+containerStatuses[0].state.waiting.reason: PodInitializing
+Initialized: False ContainersNotInitialized
+failing

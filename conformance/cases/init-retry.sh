@@ -12,3 +12,8 @@ containers: [{ name: c, image: @IMAGE@, command: [cat, /v/log], volumeMounts: [{
 Y
 succeeded; k logs p -c c | xargs; k logs p -c b
 show '.status.initContainerStatuses[*].'{restartCount,state.terminated.exitCode}
+exit # The kubelet answers:
+a b b
+second
+initContainerStatuses[*].restartCount: 0 1
+initContainerStatuses[*].state.terminated.exitCode: 0 0

@@ -13,3 +13,9 @@ k logs p -c long | cmp - <(seq 1 40000 | tr -d '\n'; printf '\nafter\n') && echo
 echo "stamps on it: $(k logs p -c long --timestamps | grep -o 'T[0-9:]\{8\}' | wc -l)"
 k logs p -c many | cmp - <(seq 1 100000) && echo "no line is lost"; k logs p -c many --tail=1
 echo "silent: [$(k logs p -c silent)] $?"
+exit # The kubelet answers:
+61 00 62 ff fe 0a 0a 1b 5b 30 6d 20 09 0a
+6f 6e 65 0a 74 77 6f
+the long line is whole
+stamps on it: 2
+87silent: [] 0

@@ -10,3 +10,10 @@ Y
 ready; k logs -f p >log & eventually grep -q run log
 k exec p -- touch /tmp/end; wait $!; echo "exit $?"; cat log
 await $C.restartCount 1; eventually logged 'run 2'; k logs p; k logs -f p --previous
+exit # The kubelet answers:
+exit 0
+run 1
+end
+run 2
+run 1
+end

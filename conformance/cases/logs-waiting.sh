@@ -8,3 +8,8 @@ volumes: [{ name: v, secret: { secretName: absent } }]
 containers: [{ name: a, image: @IMAGE@, command: ['true'], volumeMounts: [{ name: v, mountPath: /v }] }]
 Y
 await $C.state.waiting.reason ContainerCreating; k logs p 2>&1; k logs -f p 2>&1
+exit # The kubelet answers:
+Error from server (BadRequest): container "a" in pod "p" is waiting to start: CreateContainerConfigError
+Error from server (BadRequest): previous terminated container "a" in pod "p" not found
+Error from server (BadRequest): container "a" in pod "p" is waiting to start: ContainerCreating
+Error from server (BadRequest): container "a" in pod "p" is waiting to start: ContainerCreating

@@ -8,3 +8,8 @@ for websockets in true false; do
   curl -s --noproxy '*' "http://$(grep -om1 '127.0.0.1:[0-9]*' $websockets)/" || echo "no answer"
   wait $!; echo "exit $? $(grep -om1 'connection refused' err) $(tail -n 1 err)"
 done
+exit # The kubelet answers:
+no answer
+exit 1 connection refused error: lost connection to pod
+no answer
+exit 1 connection refused error: lost connection to pod

@@ -6,3 +6,9 @@ ready; eventually logged up; kubectl -n "$NS" port-forward --address 127.0.0.1 p
 at=$(grep -om1 '127.0.0.1:[0-9]*' out)
 seq 1 5 | xargs -P5 -I{} curl -s --noproxy '*' -o got{} "http://$at/big"
 for file in got*; do seq 1 200000 | cmp - $file && echo identical; done
+exit # The kubelet answers:
+identical
+identical
+identical
+identical
+identical

@@ -23,3 +23,9 @@ containers:
 Y
 ready; eventually logged up -c fails; k logs -f p -c sleeps >log & eventually grep -q up log
 k delete pod p >/dev/null; wait; cat log; eventually events FailedPreStopHook; events FailedPreStopHook | sort -u
+exit # The kubelet answers:
+up
+/cgi-bin/stop?now kube-lifecycle
+term
+term after a failed hook
+PreStopHook failed

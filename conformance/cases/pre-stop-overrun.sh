@@ -10,3 +10,6 @@ Y
 ready; eventually logged up; began=$SECONDS; k delete pod p --wait=false >/dev/null; failed
 [ $((SECONDS - began)) -ge 2 ] && echo "the hook had the grace period"
 show $C.state.terminated.exitCode; release
+exit # The kubelet answers:
+the hook had the grace period
+containerStatuses[0].state.terminated.exitCode: 42

@@ -13,3 +13,9 @@ containers:
 Y
 await $C.restartCount 1; ready; show $C.lastState.terminated.{reason,exitCode}; k logs p --previous
 eventually events Killing; events Killing | sort -u
+exit # The kubelet answers:
+containerStatuses[0].lastState.terminated.reason: Completed
+containerStatuses[0].lastState.terminated.exitCode: 0
+prestop
+term
+Container c failed liveness probe, will be restarted

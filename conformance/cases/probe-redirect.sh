@@ -27,3 +27,6 @@ containers:
 Y
 await "$(of to-good).ready" true; await "$(of away).ready" true; eventually event_says Unhealthy 500
 messages Ready; eventually events ProbeWarning; events ProbeWarning | cut -d: -f1,2 | sort -u
+exit # The kubelet answers:
+Ready: containers with unready status: [to-bad]
+Readiness probe warning: Probe terminated redirects, Response body

@@ -14,3 +14,11 @@ containers:
         httpHeaders: [{ name: Host, value: example.test }, { name: x-twice, value: one }, { name: X-Twice, value: two }]
 Y
 ready; k exec p -- cat /tmp/request | tr -d '\r' | sed -E 's|kube-probe/[0-9]+\.[0-9]+$|kube-probe/VERSION|' | grep . | LC_ALL=C sort
+exit # The kubelet answers:
+Accept: */*
+Connection: close
+GET /a%20b?c=d&e HTTP/1.1
+Host: example.test
+User-Agent: kube-probe/VERSION
+X-Twice: one
+X-Twice: two

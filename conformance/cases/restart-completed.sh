@@ -9,3 +9,11 @@ sed -E 's/^[0-9]+ //; s/back-off [0-9]+s/back-off Ns/' <<<"$snapshot" | masked
 show .status.phase $C.lastState.terminated.{reason,exitCode}
 [ "$(k logs p)" -gt "${snapshot%% *}" ] && echo "the log is of the last run"
 eventually events BackOff; events BackOff | masked | sort -u; events BackOff type | sort -u
+exit # The kubelet answers:
+back-off Ns restarting failed container=c pod=p_NS(UID)
+phase: Running
+containerStatuses[0].lastState.terminated.reason: Completed
+containerStatuses[0].lastState.terminated.exitCode: 0
+the log is of the last run
+Back-off restarting failed container c in pod p_NS(UID)
+Warning

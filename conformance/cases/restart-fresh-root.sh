@@ -14,3 +14,12 @@ show $C.lastState.terminated.{reason,exitCode,message}
 last=$(field $C.lastState.terminated.containerID)
 [[ $last = ?*://?* && $last != "$(field $C.containerID)" ]] && echo "a new containerID"
 k exec p -- stat -fc %T /memory
+exit # The kubelet answers:
+/dev/shm/f
+/disk/f
+/memory/f
+containerStatuses[0].lastState.terminated.reason: Error
+containerStatuses[0].lastState.terminated.exitCode: 3
+containerStatuses[0].lastState.terminated.message: bye
+a new containerID
+tmpfs

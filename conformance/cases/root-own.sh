@@ -10,3 +10,14 @@ Y
 ready; eventually logged up -c a; k logs p -c a
 k exec p -c b -- sh -c 'ls -d /bin/vi /var/www /new 2>/dev/null; head -c 5 /etc/passwd; echo; ls -A /tmp /root; cat /dev/shm/f; stat -c %a /tmp'
 k exec p -c b -- wget -qO- "http://127.0.0.1:$PORT/"
+exit # The kubelet answers:
+up
+/bin/vi
+/var/www
+root:
+/root:
+
+/tmp:
+shared
+1777
+page

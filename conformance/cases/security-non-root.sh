@@ -9,3 +9,8 @@ containers:
 Y
 for name in a b; do await "$(of $name).state.waiting.reason" CreateContainerConfigError; field "$(of $name).state.waiting.message" | masked; echo; done
 await "$(of c).ready" true; await "$(of d).ready" true; k exec p -c c -- grep -E '^(CapEff|NoNewPrivs)' /proc/self/status
+exit # The kubelet answers:
+container has runAsNonRoot and image will run as root (pod: "p_NS(UID)", container: a)
+container's runAsUser breaks non-root policy (pod: "p_NS(UID)", container: b)
+CapEff:	0000000000000000
+NoNewPrivs:	1

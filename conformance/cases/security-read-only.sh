@@ -10,3 +10,8 @@ containers:
     volumeMounts: [{ name: v, mountPath: /new/v }]
 Y
 succeeded; k logs p
+exit # The kubelet answers:
+/etc/hosts
+/new/v/f
+/dev/shm/f
+/dev/termination-log

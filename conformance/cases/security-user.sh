@@ -11,3 +11,7 @@ containers:
   - { name: c, image: @IMAGE@, securityContext: { runAsUser: 0, runAsGroup: 0 }, command: [sh, -c, 'echo $(id -un) $(id -g) $HOME; sleep 600'] }
 Y
 ready; for name in a b c; do eventually logged . -c $name; echo "$(k logs p -c $name), exec: $(k exec p -c $name -- id -u)"; done
+exit # The kubelet answers:
+1234 4321 / 1234, exec: 1234
+nobody 4321 /home, exec: 65534
+root 0 /root, exec: 0

@@ -8,3 +8,7 @@ containers: [{ name: c, image: @IMAGE@, command: ['true'] }]
 Y
 failed; eventually has $I.state.terminated
 show '.status.initContainerStatuses[*].state.terminated.exitCode' $C.state.waiting.reason; conditions Ready
+exit # The kubelet answers:
+initContainerStatuses[*].state.terminated.exitCode: 137 6
+containerStatuses[0].state.waiting.reason: PodInitializing
+Ready: False PodFailed

@@ -21,3 +21,5 @@ containers: [{ name: c, image: @IMAGE@, command: ['true'] }]
 Z
 k wait job/j --for=condition=Complete --timeout="${WAIT_SECONDS}s" >/dev/null || give_up "the Job"
 k get pods -o 'jsonpath={.items[*].status.phase} {.items[*].status.initContainerStatuses[*].state.terminated.exitCode}'
+exit # The kubelet answers:
+Succeeded 137 7

@@ -15,3 +15,14 @@ await $C.ready true; show .status.phase $I.{started,ready}; conditions Initializ
 k exec p -c c -- touch /v/end; await $I.restartCount 1
 k exec p -c c -- touch /v/ok; ready
 show $I.lastState.terminated.reason $C.restartCount; conditions Initialized
+exit # The kubelet answers:
+phase: Running
+initContainerStatuses[0].started: true
+initContainerStatuses[0].ready: false
+Initialized: True
+Ready: False ContainersNotReady
+Ready: containers with unready status: [side]
+1/2 Running
+initContainerStatuses[0].lastState.terminated.reason: Completed
+containerStatuses[0].restartCount: 0
+Initialized: True

@@ -23,3 +23,9 @@ Y
 ready; eventually logged up -c second; eventually logged up -c c
 k logs -f p -c first >log & eventually grep -q up log
 k delete pod p >/dev/null; wait; cat log
+exit # The kubelet answers:
+up
+preStop of second
+main
+second
+first

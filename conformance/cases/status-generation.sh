@@ -6,3 +6,7 @@ times() { field .status.startTime; field '.status.conditions[*].lastTransitionTi
 ready; show .status.observedGeneration; before=$(times); sleep 1
 k label pod p a=b >/dev/null; k patch pod p -p '{"spec":{"activeDeadlineSeconds":3600}}' >/dev/null
 await .status.observedGeneration 2; show '.status.conditions[*].observedGeneration'; [ "$(times)" = "$before" ] && echo "nothing moved"
+exit # The kubelet answers:
+observedGeneration: 1
+conditions[*].observedGeneration: 2 2 2 2 2
+nothing moved

@@ -10,3 +10,8 @@ nodeSelector: { example.com/absent: 'yes' }
 containers: [{ name: c, image: @IMAGE@, command: ['true'] }]
 Y
 failed; show .status.{reason,message}
+exit # The kubelet answers:
+reason: OutOfcpu
+Pod was rejected: Node didn't have enough resource: cpu, requested: 100000000
+reason: NodeAffinity
+message: Pod was rejected: Predicate NodeAffinity failed: node(s) didn't match Pod's node affinity/selector

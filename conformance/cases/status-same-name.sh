@@ -6,3 +6,8 @@ Y
 }
 make first; ready; k delete pod p --force --grace-period=0 >/dev/null 2>&1
 make second; ready; eventually logged second; k logs p; k exec p -- ls /v; show $C.{restartCount,lastState}
+exit # The kubelet answers:
+second
+second
+containerStatuses[0].restartCount: 0
+containerStatuses[0].lastState: {}

@@ -7,3 +7,9 @@ Y
 eventually logged up -c a; k delete pod p --wait=false >/dev/null; failed
 show $I.state.terminated.exitCode $C.{started,restartCount,containerID}; conditions Initialized
 release
+exit # The kubelet answers:
+initContainerStatuses[0].state.terminated.exitCode: 3
+containerStatuses[0].started: false
+containerStatuses[0].restartCount: 0
+containerStatuses[0].containerID: 
+Initialized: False ContainersNotInitialized

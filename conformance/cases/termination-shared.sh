@@ -8,3 +8,5 @@ containers:
   - { name: c, image: @IMAGE@, command: ['true'] }
 Y
 succeeded; field $C.state.terminated.message >message; echo "$(wc -c <message) bytes, from $(head -n 1 message)"
+exit # The kubelet answers:
+3072 bytes, from 1000

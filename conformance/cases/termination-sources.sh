@@ -9,3 +9,13 @@ containers:
   - { name: both, image: @IMAGE@, terminationMessagePolicy: FallbackToLogsOnError, command: [sh, -c, 'echo log; printf file >/dev/termination-log; exit 1'] }
 Y
 failed; for name in custom no-fallback fallback success both; do echo -n "$name: ["; field "$(of $name).state.terminated.message"; echo ']'; done
+exit # The kubelet answers:
+custom: [ two
+lines
+]
+no-fallback: []
+fallback: [out
+err
+]
+success: []
+both: [file]

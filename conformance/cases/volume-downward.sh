@@ -13,3 +13,14 @@ Y
 files() { k exec p -- sh -c 'for f in labels one cpu; do cat /v/$f; echo "|"; done'; }
 ready; files; k exec p -- grep ^note /v/annotations
 k label --overwrite pod p a=changed b- >/dev/null; eventually poked k exec p -- grep -q changed /v/one; files
+exit # The kubelet answers:
+a="1"
+b="2"
+example.com/c=""|
+1|
+5|
+note="q\"b\\s\n\tż\x01\u00a0"
+a="changed"
+example.com/c=""|
+changed|
+5|

@@ -17,3 +17,18 @@ containers:
     volumeMounts: [{ name: m, mountPath: /m }, { name: s, mountPath: /s, readOnly: false }, { name: e, mountPath: /e }]
 Y
 succeeded; k logs p | LC_ALL=C sort
+exit # The kubelet answers:
+..TIME ..data .hidden a b empty
+..data/a
+..data/x
+/e 777
+/m 777
+/m/..data 755
+/m/a 644 1
+/m/empty 644 0
+/s/two 666 1
+/s/x 755
+/s/x/y/one 400 1
+00ff
+chmod: /m/a: Read-only file system
+rm: can't remove '/s/two': Read-only file system

@@ -11,3 +11,11 @@ eventually event_says FailedMount late; eventually event_says FailedMount 'secre
 events FailedMount | grep -E 'late|secret key' | sort -u; show .status.phase '.status.containerStatuses[*].state.waiting.reason'
 conditions PodReadyToStartContainers Initialized
 k create configmap late --from-literal=a=one >/dev/null; k patch secret s -p '{"stringData":{"b":"two"}}' >/dev/null; succeeded; k logs p -c b
+exit # The kubelet answers:
+MountVolume.SetUp failed for volume "m" : configmap "late" not found
+MountVolume.SetUp failed for volume "s" : references non-existent secret key: b
+phase: Pending
+containerStatuses[*].state.waiting.reason: ContainerCreating ContainerCreating
+PodReadyToStartContainers: False
+Initialized: True
+onetwo

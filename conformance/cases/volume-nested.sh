@@ -17,3 +17,15 @@ containers:
       - { name: hides, mountPath: /var }
 Y
 succeeded; k logs p
+exit # The kubelet answers:
+alpha
+/odd name,a:b:
+g
+h
+
+/ro:
+deep
+f
+ls: /var/www/..: No such file or directory
+touch: /ro/x: Read-only file system
+0

@@ -9,3 +9,6 @@ Y
 files() { k exec p -- sh -c 'echo /m/* /s/*'; }
 ready; files; k create configmap late --from-literal=a=1 >/dev/null; k delete secret s >/dev/null
 eventually poked k exec p -- test -e /m/a -a ! -L /s/a; files
+exit # The kubelet answers:
+/m/* /s/a
+/m/a /s/*

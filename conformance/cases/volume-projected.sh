@@ -22,3 +22,11 @@ succeeded; k logs p | head -n 4
 claims=$(k logs p | tail -n 1 | cut -d. -f2 | tr _- /+ | base64 -d 2>/dev/null)
 claim() { grep -o "\"$1\":[0-9]*" <<<"$claims" | cut -d: -f2; }
 grep -oE '"aud":[^]]*]|"pod":[^}]*}' <<<"$claims" | masked; echo "lives $(($(claim exp) - $(claim iat))) s"
+exit # The kubelet answers:
+a map 440
+both secret 440
+pod/name p 600
+440
+"aud":["vault"]
+"pod":{"name":"p","uid":"UID"}
+lives 1200 s

@@ -16,3 +16,11 @@ containers:
       - { name: v, mountPath: /file, subPath: file }
 Y
 succeeded; k logs p -c c
+exit # The kubelet answers:
+made
+more
+./file
+./logs/p/g
+./real/h
+./x/y z,w:v/f
+777

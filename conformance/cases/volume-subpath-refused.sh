@@ -8,3 +8,7 @@ containers:
   - { name: c, image: @IMAGE@, command: [sleep, '600'], env: [{ name: UP, value: .. }], volumeMounts: [{ name: v, mountPath: /v, subPathExpr: '$(UP)' }] }
 Y
 for name in a b c; do await "$(of $name).state.waiting.reason" CreateContainerConfigError; field "$(of $name).state.waiting.message"; echo; done
+exit # The kubelet answers:
+failed to prepare subPath for volumeMount "v" of container "a"
+missing value for NOPE
+unable to provision SubPath `..`: must not contain '..'

@@ -6,3 +6,5 @@ volumes: [{ name: v, configMap: { name: absent } }]
 containers: [{ name: c, image: @IMAGE@, command: [sh, -c, 'test -e /var/run/secrets || echo no token'] }]
 Y
 succeeded; k logs p
+exit # The kubelet answers:
+no token

@@ -12,3 +12,6 @@ ready; k patch secret s -p '{"data":{"gone":null},"stringData":{"a":"new","added
 eventually poked k exec p -- sh -c 'grep -q new /v/a && [ -e /v/added -a ! -L /v/gone -a $(ls -A /v | wc -l) = 4 ]'
 k exec p -- sh -c 'echo $(ls /v) $(cat /etc/one); touch /tmp/end'
 await $C.restartCount 1; ready; k exec p -- cat /etc/one
+exit # The kubelet answers:
+a added old
+new
