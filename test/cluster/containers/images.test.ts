@@ -117,7 +117,7 @@ test("kill -9 in mid-pull leaves no process, no part of an image, and every imag
   await pods.ready("running");
   await pods.apply("cut", {
     restartPolicy: "Never",
-    containers: [node.shell("cat /text", { image: relay.reference })],
+    containers: [node.shell("cat /text; until [ -e /done ]; do sleep 0.1; done", { image: relay.reference })],
   });
   await relay.stalled;
   const pulling = () => processesNaming(relay.reference.replace(/:1$/, ""));
@@ -128,12 +128,15 @@ test("kill -9 in mid-pull leaves no process, no part of an image, and every imag
   await eventually(pulling).toEqual([]);
   relay.resume();
   await farlet.start();
-  await pods.phase("cut", "Succeeded");
-  expect(await pods.logs("cut")).toBe("whole\n");
+  await pods.ready("cut");
+  await eventually(() => pods.logs("cut")).toBe("whole\n");
   await eventually(() => readdirSync(work)).toEqual([]);
   expect(holders()).toHaveLength(1);
   expect(await pods.kubectl(["exec", "running", "--", "ls", "/var"])).toContain("www");
 
-  await pods.kubectl(["delete", "pod", "cut"]);
+  // A pod that has ended no longer holds its image. Its end may take the exec with it.
+  await pods.kubectl(["exec", "cut", "--", "touch", "/done"]).catch(() => {});
+  await pods.phase("cut", "Succeeded");
   await eventually(holders).toEqual([]);
+  expect(await pods.logs("cut")).toBe("whole\n");
 });
