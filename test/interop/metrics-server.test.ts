@@ -47,7 +47,7 @@ function account(name: string, rules: object[], roles: { kind: string; name: str
       apiVersion,
       kind: `${roleRef.kind}Binding`,
       metadata: { name: `${name}:${roleRef.name}`, namespace },
-      roleRef,
+      roleRef: { apiGroup: "rbac.authorization.k8s.io", ...roleRef },
       subjects: [{ kind: "ServiceAccount", name, namespace }],
     })),
   ];
@@ -97,7 +97,7 @@ test("kubectl top works through metrics-server, which checks a certificate that 
   const program = join(dir, "metrics-server");
   await build(program, context.signal);
 
-  const authority = join(dir, "cluster", "pki", "ca.crt");
+  const authority = join(dir, "cluster", "control-plane", "pki", "ca.crt");
   const flags = { apiServer: [`--kubelet-certificate-authority=${authority}`] };
   const plane = await startControlPlane({ dir: join(dir, "cluster"), flags });
   onTestFinished(() => plane.stop(), 60_000);
