@@ -84,6 +84,8 @@ export interface Workload {
 export interface Backend extends PodStreams {
   /** What pods may use beyond plain containers. A pod that asks for more is refused or warned. */
   readonly supports?: readonly Feature[] | "everything";
+  /** The backend has a queue of its own, and so judges a pod that asks for more than its node has. */
+  readonly queues?: boolean;
   /**
    * Starts the pod unless it was started before, brings it up to date, and sees that its facts are reported from now
    * on. Called when the pod arrives, after each restart of farlet, and when the pod or what it resolved has changed.

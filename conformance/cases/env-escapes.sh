@@ -7,7 +7,7 @@ containers:
     image: @IMAGE@
     command: ['$(PROGRAM)', '[%s]\n']
     args: ['$$$(A)', '$$$$(A)', 'a$$b', '$', '$()', '$(A', '$(A))', '$($(A))', '$(A)$(A)', '$(EMPTY)', '$( A)', '$(a)', '$(RAW)', '$(REF)',
-      '$(ESCAPED)', '$(USES)', '$(TWICE)', '$(SELF)', '$(PATH)', '$(HOSTNAME)', '$(KUBERNETES_SERVICE_PORT)', '$(A$$']
+      '$(ESCAPED)', '$(USES)', '$(TWICE)', '$(SELF)', '$(PATH)', '$(HOSTNAME)', '$(KUBERNETES_PORT_443_TCP_PROTO)', '$(A$$']
     envFrom: [{ configMapRef: { name: m } }]
     env:
       - { name: PROGRAM, value: printf }
@@ -42,5 +42,5 @@ exit # The kubelet answers:
 [$(SELF)]
 [$(PATH)]
 [$(HOSTNAME)]
-[443]
+[tcp]
 [$(A$]

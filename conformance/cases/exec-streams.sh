@@ -5,11 +5,16 @@ Y
 ready; head -c 2000000 /dev/urandom >sent
 for websockets in true false; do
   export KUBECTL_REMOTE_COMMAND_WEBSOCKETS=$websockets
-  k exec -i p -- sh -c 'cat >/tmp/f' <sent; k exec p -- cat /tmp/f | cmp - sent && echo identical
+  [ "$(k exec -i p -- md5sum <sent)" = "$(md5sum <sent)" ] && echo "the input is whole"
+  k exec p -- sh -c 'seq 1 300000; sleep 2' | cmp - <(seq 1 300000) && echo "the output is whole"
   k exec -i p -- wc -c </dev/null; seq 1 1000 | k exec -i p -- head -n 1
 done
 exit # The kubelet answers:
+the input is whole
+the output is whole
 0
 1
+the input is whole
+the output is whole
 0
 1

@@ -9,7 +9,7 @@ for options in --tail=1 --tail=99 '--tail=2 --limit-bytes=5' '-f --tail=2' '-f -
 done
 echo "with stamps: $(k logs p -c a --timestamps --limit-bytes=10 | tr 0-9 N)"
 sleep 2; echo "--since=1s: [$(k logs p -c a --since=1s)]"
-k logs p --all-containers --prefix --tail=1 | grep other; k logs p -c a --previous 2>&1
+k logs p --all-containers --prefix --tail=1 | grep -o '.pod/p/b.*r'; k logs p -c a --previous 2>&1
 exit # The kubelet answers:
 --tail=1: [open]
 --tail=99: [one|two|three|open]

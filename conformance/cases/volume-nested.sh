@@ -6,7 +6,7 @@ volumes: [{ name: outer, emptyDir: {} }, { name: inner, emptyDir: {} }, { name: 
 containers:
   - name: c
     image: @IMAGE@
-    command: [sh, -c, 'cat /o/deep/m/a; echo; touch /o/f /config/inner/g "/odd name,a:b/h" && ls /ro "/odd name,a:b"; touch /ro/x 2>&1; ls -A /var/www/.. | grep -c www; :']
+    command: [sh, -c, 'cat /o/deep/m/a; echo; touch /o/f /config/inner/g "/odd name,a:b/h" && ls /ro "/odd name,a:b"; touch /ro/x 2>&1; ls -A /var | wc -l']
     volumeMounts:
       - { name: m, mountPath: /o/deep/m }
       - { name: outer, mountPath: /o/ }
@@ -26,6 +26,5 @@ h
 /ro:
 deep
 f
-ls: /var/www/..: No such file or directory
 touch: /ro/x: Read-only file system
-0
+1

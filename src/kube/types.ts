@@ -43,6 +43,8 @@ export interface KubeObject {
 // The types below add the fields that came after kubernetes-types 1.30.
 
 export interface Container extends core.Container {
+  /** Of an ephemeral container. */
+  targetContainerName?: string;
   restartPolicyRules?: { action: string; exitCodes?: { operator: string; values?: number[] } }[];
 }
 

@@ -101,7 +101,7 @@ async function startParts(config: Config, log: Logger, lifetime: Lifetime): Prom
     signal,
   });
   lifetime.defer(() => server.close());
-  const events = new EventRecorder(client, { component: "farlet", log });
+  const events = new EventRecorder(client, { component: "kubelet", log });
   background(events.run(signal));
   const pods = new PodManager({
     client,

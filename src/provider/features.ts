@@ -206,12 +206,10 @@ export const features = {
   ),
   hostNetwork: refuse("the host's network", inSpec("hostNetwork")),
   hostNamespaces: refuse("the host's process and IPC namespaces", inSpec("hostPID", "hostIPC")),
-  shareProcessNamespace: warn(
-    "a process namespace that containers share",
-    either(
-      inSpec("shareProcessNamespace"),
-      inContainer((container) => "targetContainerName" in container && "targetContainerName"),
-    ),
+  shareProcessNamespace: warn("a process namespace that containers share", inSpec("shareProcessNamespace")),
+  debugTarget: warn(
+    "an ephemeral container that sees another's processes",
+    inContainer((container) => firstSet(container, ["targetContainerName"])),
   ),
   hostPorts: warn(
     "mapping a host port to another port",

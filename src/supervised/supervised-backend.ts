@@ -1,6 +1,5 @@
-import { once } from "node:events";
-import { connect } from "node:net";
 import type { Duplex } from "node:stream";
+import { dial } from "../kube/dial.ts";
 import { withDeadline } from "../kube/time.ts";
 import type { Pod } from "../kube/types.ts";
 import { recordedFacts, type Backend, type NodeUsage, type ProviderContext } from "../provider.ts";
@@ -69,11 +68,8 @@ export async function supervisedBackend(
     async attach(pod, container, streams): Promise<void> {
       await relayStreams(await supervisorOf(pod, container), { type: "attach", container }, streams);
     },
-    async portForward(_pod, port, signal): Promise<Duplex> {
-      const socket = connect({ host: "localhost", port, allowHalfOpen: true, autoSelectFamily: true, signal });
-      await once(socket, "connect");
-      return socket;
-    },
+    portForward: (_pod, port, signal) =>
+      dial({ host: "localhost", port, allowHalfOpen: true, autoSelectFamily: true, signal }),
     async stats(_node, pods, signal): Promise<NodeUsage> {
       const usage: NodeUsage = { pods: {} };
       const measure = async ({ metadata }: Pod): Promise<void> => {

@@ -33,6 +33,7 @@ export class SupervisedPod {
   readonly #link: SupervisorLink;
   readonly #context: Context;
   #specText: string | undefined;
+  #awaitsVolumes = false;
   #status: SupervisorStatus | undefined;
   #channel: Channel | undefined;
   #attending: Promise<void> | undefined;
@@ -57,6 +58,7 @@ export class SupervisedPod {
   /** The spec is on disk before any supervisor starts, so a crash at any point leaves something that can be listed. */
   async apply(spec: SupervisorSpec): Promise<void> {
     const text = JSON.stringify(spec);
+    this.#awaitsVolumes = spec.awaitsVolumes ?? false;
     if (text !== (this.#specText ??= readIfExists(this.folder.spec))) {
       mkdirSync(this.folder.path, { recursive: true, mode: 0o700 });
       await writeFileDurable(this.folder.spec, text);
@@ -76,13 +78,15 @@ export class SupervisedPod {
 
   async stop({ gracePeriodSeconds, signal }: StopOptions): Promise<void> {
     if (!this.exists) return;
+    // No new supervisor could start, and one that is there takes its containers along.
+    if (!this.#channel && this.#isDamaged()) return this.#link.kill(this.folder);
     if (!this.#status?.finished) {
-      // The channel comes first, since it works on a full disk too.
-      this.#channel?.send({ type: "stop", gracePeriodSeconds });
-      await writeFileDurable(
-        this.folder.stop,
-        JSON.stringify({ version: 1, gracePeriodSeconds } satisfies StopRequest),
-      );
+      // The channel comes first, since it works on a full disk too, and again for one that was made meanwhile.
+      const tell = (): void => this.#channel?.send({ type: "stop", gracePeriodSeconds });
+      tell();
+      const request: StopRequest = { version: 1, gracePeriodSeconds };
+      await writeFileDurable(this.folder.stop, JSON.stringify(request));
+      tell();
     }
     void this.attend();
     const waiting = childController(signal);
@@ -119,6 +123,15 @@ export class SupervisedPod {
     this.#context.resync(this.workload.uid);
   }
 
+  #isDamaged(): boolean {
+    const text = readIfExists(this.folder.spec) ?? "{}";
+    try {
+      return typeof JSON.parse(text) !== "object";
+    } catch {
+      return true;
+    }
+  }
+
   #hasFinished(): boolean {
     try {
       const status = readVersioned<SupervisorStatus>(this.folder.status, 1);
@@ -147,7 +160,8 @@ export class SupervisedPod {
   #report(status: SupervisorStatus): void {
     this.#status = status;
     const containers = containerFacts(status);
-    const facts: PodFacts = { containers, podIPs: [this.#context.hostIP], failure: status.failure };
+    const podIPs = this.#awaitsVolumes ? undefined : [this.#context.hostIP];
+    const facts: PodFacts = { containers, podIPs, failure: status.failure };
     this.#context.report(this.workload.uid, facts);
     for (const resolve of this.#waiting.splice(0)) resolve();
   }

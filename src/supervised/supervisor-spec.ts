@@ -1,11 +1,19 @@
+import { expand } from "../kube/expansion.ts";
 import { isSidecar } from "../kube/pods.ts";
-import type { Container, Pod } from "../kube/types.ts";
+import type { Container, Pod, Probe } from "../kube/types.ts";
 import { PodRefusedError, WaitingError } from "../provider.ts";
 import type { ContainerSpec, SupervisorSpec } from "../supervisor/protocol/pod-folder.ts";
 import { hostnameOf } from "./runtimes/network-files.ts";
 import type { PodPlan } from "./runtimes/planner.ts";
 
 export type SupervisorSettings = Pick<SupervisorSpec, "podIP" | "restartBackoff" | "logs">;
+
+/** As on a kubelet, `$(NAME)` in a probe sees only the values that are written in `env`, as they are written. */
+function expandProbe(probe: Probe | undefined, { env = [] }: Container): Probe | undefined {
+  if (!probe?.exec) return probe;
+  const values = new Map(env.map(({ name, value = "" }) => [name, value]));
+  return { ...probe, exec: { command: probe.exec.command?.map((text) => expand(text, (name) => values.get(name))) } };
+}
 
 /**
  * All that a supervisor needs to run the pod alone. What holds back one container leaves the others to run, but a pod
@@ -36,9 +44,9 @@ export async function supervisorSpec(
       terminationMessagePolicy,
     } = container;
     const probes = {
-      startup: container.startupProbe,
-      liveness: container.livenessProbe,
-      readiness: container.readinessProbe,
+      startup: expandProbe(container.startupProbe, container),
+      liveness: expandProbe(container.livenessProbe, container),
+      readiness: expandProbe(container.readinessProbe, container),
     };
     return {
       name,
@@ -53,6 +61,7 @@ export async function supervisorSpec(
       tty,
       terminationMessagePath,
       terminationMessagePolicy,
+      target: container.targetContainerName,
     };
   }
 
@@ -65,6 +74,7 @@ export async function supervisorSpec(
     terminationGracePeriodSeconds: spec.terminationGracePeriodSeconds ?? 30,
     activeDeadlineSeconds: spec.activeDeadlineSeconds,
     volumes: plan.volumes,
+    awaitsVolumes: plan.awaitsVolumes,
     etc: plan.etc,
     containers: await Promise.all([
       ...(spec.initContainers ?? []).map((container) =>

@@ -78,7 +78,7 @@ export async function workspace(cluster: Cluster, node: string) {
         namespace,
         fieldSelector: `involvedObject.name=${name}`,
       });
-      return items.filter(({ source }) => source?.component === "farlet");
+      return items.filter(({ source }) => source?.component === "kubelet");
     },
     close: () => client.close(),
   };

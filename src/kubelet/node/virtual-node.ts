@@ -88,6 +88,11 @@ export class VirtualNode implements PodHome {
     return this.#services.hostIP;
   }
 
+  get node(): Node | undefined {
+    // Until our first write, it may lack labels that the configuration has gained.
+    return this.#wasRegistered ? this.#stored : undefined;
+  }
+
   get allocatable(): Resources {
     return allocatableOf(this.description);
   }

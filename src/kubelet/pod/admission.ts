@@ -1,6 +1,9 @@
 import type { ProviderConfig } from "../../config/config.ts";
-import type { Pod } from "../../kube/types.ts";
-import type { Backend, Cause } from "../../provider.ts";
+import { selectsNode } from "../../kube/node-selector.ts";
+import { inUnits, podRequest } from "../../kube/pod-requests.ts";
+import { parseQuantity } from "../../kube/quantity.ts";
+import type { Node, Pod } from "../../kube/types.ts";
+import type { Backend, Cause, Resources } from "../../provider.ts";
 import { features, type Feature, type FeatureRule } from "../../provider/features.ts";
 
 export interface MissingFeature {
@@ -28,6 +31,26 @@ export function whyNotServed(
     };
   }
   return undefined;
+}
+
+function selects({ nodeSelector = {}, affinity }: Pod["spec"], node: Node): boolean {
+  const required = affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution;
+  const labelled = Object.entries(nodeSelector).every(([key, value]) => node.metadata?.labels?.[key] === value);
+  return labelled && (!required || selectsNode(required, node));
+}
+
+/** Why a pod that went round the scheduler could never have been placed here, in the kubelet's words. */
+export function whyRejected({ spec, status }: Pod, node: Node | undefined, allocatable: Resources): Cause | undefined {
+  if (status?.conditions?.some(({ type }) => type === "PodScheduled")) return undefined;
+  for (const [resource, quantity] of Object.entries(allocatable)) {
+    const [requested, capacity] = [podRequest(spec, resource), parseQuantity(quantity)];
+    if (requested <= capacity) continue;
+    const unit = resource === "cpu" ? 10n ** 6n : 10n ** 9n;
+    const figures = `requested: ${inUnits(requested, unit)}, capacity: ${inUnits(capacity, unit)}`;
+    return { reason: `OutOf${resource}`, message: `Node didn't have enough resource: ${resource}, ${figures}` };
+  }
+  const message = "Predicate NodeAffinity failed: node(s) didn't match Pod's node affinity/selector";
+  return node && !selects(spec, node) ? { reason: "NodeAffinity", message } : undefined;
 }
 
 /** What the pod asks for and the backend lacks. */

@@ -1,4 +1,4 @@
-import type { ContainerFacts, PodEvent, PodFacts } from "../../provider.ts";
+import type { ContainerFacts, PodEvent, PodFacts, Workload } from "../../provider.ts";
 
 /** How many times the container has been started. */
 function starts(facts: ContainerFacts | undefined): number {
@@ -13,7 +13,7 @@ function backsOff(facts: ContainerFacts | undefined): boolean {
 }
 
 /** The events that follow from a change of facts, so that every provider's pods have them. */
-export function containerEvents(before: PodFacts, after: PodFacts): PodEvent[] {
+export function containerEvents({ name, namespace, uid }: Workload, before: PodFacts, after: PodFacts): PodEvent[] {
   const events: PodEvent[] = [];
   for (const [container, facts] of Object.entries(after.containers)) {
     const earlier = before.containers[container];
@@ -22,7 +22,7 @@ export function containerEvents(before: PodFacts, after: PodFacts): PodEvent[] {
       events.push({ type: "Normal", reason: "Started", message: `Started container ${container}`, container });
     }
     if (backsOff(facts) && (startedAgain || !backsOff(earlier))) {
-      const message = `Back-off restarting failed container ${container}`;
+      const message = `Back-off restarting failed container ${container} in pod ${name}_${namespace}(${uid})`;
       events.push({ type: "Warning", reason: "BackOff", message, container });
     }
   }

@@ -139,7 +139,7 @@ export class PodManager {
       record.facts = { ...record.knownFacts, waiting };
       return this.write(record);
     }
-    for (const event of containerEvents(record.knownFacts, facts)) this.#record(record, event);
+    for (const event of containerEvents(record.workload, record.knownFacts, facts)) this.#record(record, event);
     // The copy lets a backend change and report one object again.
     record.facts = structuredClone(facts);
     this.write(record);

@@ -1,6 +1,6 @@
 import type { ProviderConfig } from "../../config/config.ts";
 import type { Logger } from "../../kube/log.ts";
-import type { Pod, PodStatus } from "../../kube/types.ts";
+import type { Node, Pod, PodStatus } from "../../kube/types.ts";
 import { recordedFacts, type Backend, type PodFacts, type Resources, type Workload } from "../../provider.ts";
 import type { Subscriber } from "./resolve/object-cache.ts";
 import { podStatus, type Problem } from "./status/pod-status.ts";
@@ -11,6 +11,8 @@ export interface PodHome {
   readonly config: ProviderConfig;
   readonly backend: Backend;
   readonly hostIP: string;
+  /** As the API has it. */
+  readonly node: Node | undefined;
   readonly allocatable: Resources;
   readonly isReady: boolean;
   readonly log: Logger;

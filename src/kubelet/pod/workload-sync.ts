@@ -3,7 +3,7 @@ import { isTerminal } from "../../kube/pods.ts";
 import { DeadlineError, withDeadline } from "../../kube/time.ts";
 import type { Pod } from "../../kube/types.ts";
 import type { PodEvent } from "../../provider.ts";
-import { missingFeatures, whyNotServed } from "./admission.ts";
+import { missingFeatures, whyNotServed, whyRejected } from "./admission.ts";
 import { stoppingEvents } from "./container-events.ts";
 import type { PodRecord } from "./pod-record.ts";
 import { podContext } from "./resolve/pod-context.ts";
@@ -56,6 +56,13 @@ export async function syncWorkload(record: PodRecord, effects: SyncEffects): Pro
 async function ensure(record: PodRecord, pod: Pod, call: AbortController, effects: SyncEffects): Promise<void> {
   if (record.stopped) return;
   const { home, signal } = record.set;
+  const rejection = !record.exists && whyRejected(pod, home.node, home.backend.queues ? {} : home.allocatable);
+  if (rejection) {
+    effects.event(record, { type: "Warning", ...rejection });
+    record.facts = { containers: {}, failure: { ...rejection, message: `Pod was rejected: ${rejection.message}` } };
+    record.stopped = true;
+    return;
+  }
   const refusal = admit(record, pod, effects);
   if (refusal) return show(record, refusal, effects);
   const placement = {

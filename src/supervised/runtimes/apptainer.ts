@@ -32,6 +32,7 @@ export const apptainerFeatures: readonly Feature[] = [
   "confinement",
   "hostname",
   "dnsConfig",
+  "debugTarget",
 ];
 
 /** Where the host lets farlet make cgroups with that controller. */
@@ -61,6 +62,7 @@ export function apptainerPlanner(context: ProviderContext, options: ApptainerOpt
       for (const message of failures) event(uid, { type: "Warning", reason: "FailedMount", message });
       return {
         volumes,
+        awaitsVolumes: pod.spec.containers.some(holdsBack) || undefined,
         etc: previous?.etc ?? networkFiles(pod, context.hostIP, readIfExists("/etc/resolv.conf") ?? ""),
         async launch(container): Promise<ContainerSpec["launch"]> {
           if (holdsBack(container)) return { blocked: { reason: "ContainerCreating", message: "" } };

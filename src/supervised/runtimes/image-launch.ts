@@ -1,5 +1,6 @@
 import { constants } from "node:os";
 import { posix } from "node:path";
+import { inUnits } from "../../kube/pod-requests.ts";
 import { parseQuantity } from "../../kube/quantity.ts";
 import type { Container, Pod } from "../../kube/types.ts";
 import { WaitingError, type ResolvedContainer } from "../../provider.ts";
@@ -12,9 +13,9 @@ import { securityOf } from "./security.ts";
 export const usualPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 function limitsOf({ resources: { limits = {} } = {} }: Container): Limits {
-  const inUnits = (name: string, nanos: bigint): number | undefined =>
-    Number((parseQuantity(limits[name] ?? "0") + nanos - 1n) / nanos) || undefined;
-  return { memoryBytes: inUnits("memory", 10n ** 9n), milliCpu: inUnits("cpu", 10n ** 6n) };
+  const limit = (name: string, unit: bigint): number | undefined =>
+    inUnits(parseQuantity(limits[name] ?? "0"), unit) || undefined;
+  return { memoryBytes: limit("memory", 10n ** 9n), milliCpu: limit("cpu", 10n ** 6n) };
 }
 
 /** An image may give a number, or a name with or without SIG. One that Node.js cannot send leaves SIGTERM. */

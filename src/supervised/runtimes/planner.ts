@@ -16,7 +16,7 @@ export interface RuntimePlanner {
   check?(signal: AbortSignal): Promise<void>;
 }
 
-export interface PodPlan extends Pick<SupervisorSpec, "volumes" | "etc"> {
+export interface PodPlan extends Pick<SupervisorSpec, "volumes" | "awaitsVolumes" | "etc"> {
   /** May throw a `WaitingError` or a `PodRefusedError` that concerns this container alone. */
   launch(container: Container): Promise<ContainerSpec["launch"]>;
 }

@@ -4,7 +4,12 @@ import type { Launch } from "../../supervisor/protocol/pod-folder.ts";
 import { supervisorFeatures, type RuntimePlanner } from "./planner.ts";
 
 /** A host process has the host's namespaces whether it asks or not; choosing this runtime allows them. */
-export const processFeatures: readonly Feature[] = [...supervisorFeatures, "hostNamespaces", "shareProcessNamespace"];
+export const processFeatures: readonly Feature[] = [
+  ...supervisorFeatures,
+  "hostNamespaces",
+  "shareProcessNamespace",
+  "debugTarget",
+];
 
 /** Throws for a container that cannot be a host process, whatever its environment. */
 function admit({ spec }: Pod, { name, command, args, securityContext }: Container): void {

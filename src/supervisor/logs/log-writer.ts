@@ -46,7 +46,9 @@ export class LogWriter {
       if ((newline < 0 ? text.length : newline) - start > maxRecordText) {
         records += `${prefix}P ${text.slice(start, (start += maxRecordText))}\n`;
       } else if (newline >= 0) {
-        records += `${prefix}F ${text.slice(start, (start = newline + 1))}`;
+        // As on a kubelet, a line that ends in CR LF, as a terminal's do, loses the CR.
+        records += `${prefix}F ${text.slice(start, text[newline - 1] === "\r" ? newline - 1 : newline)}\n`;
+        start = newline + 1;
         newline = text.indexOf("\n", start);
       } else break;
     }

@@ -3,7 +3,7 @@ import type { ContainerStateTerminated } from "../../kube/types.ts";
 import type { Cause, ContainerFacts } from "../../provider.ts";
 import { endLog, LogWriter } from "../logs/log-writer.ts";
 import type { ContainerRecord, ContainerSpec, Launch } from "../protocol/pod-folder.ts";
-import { StartError, type Instance, type RunningContainer, type Runtime } from "../runtimes/runtime.ts";
+import { ConfigError, StartError, type Instance, type RunningContainer, type Runtime } from "../runtimes/runtime.ts";
 import { inSeconds } from "./changes.ts";
 import { ContainerRun } from "./container-run.ts";
 import type { Guard } from "./guard.ts";
@@ -56,6 +56,13 @@ export class ContainerLoop {
     return this.#record.live !== undefined;
   }
 
+  /** Its first start is under way, and has a postStart hook that the containers after it wait for. */
+  get holdsUpOthers(): boolean {
+    const { state, lastState } = this.facts;
+    const starting = ["ContainerCreating", "PodInitializing"].includes(state.waiting?.reason ?? "");
+    return this.spec.lifecycle?.postStart !== undefined && starting && !lastState?.terminated;
+  }
+
   /** Ends what an earlier supervisor left running. Its exit code went with that supervisor. */
   async recover(): Promise<void> {
     const { live, facts } = this.#record;
@@ -90,7 +97,8 @@ export class ContainerLoop {
     const { waiting } = this.facts.state;
     if (waiting?.reason === reason && waiting.message === message) return;
     this.#update({ state: { waiting: { reason, message } } });
-    if (reason !== "ContainerCreating") this.#warn(message);
+    // farlet itself tells of images and volumes.
+    if (reason.startsWith("CreateContainer") || reason === "UnsupportedFeature") this.#warn(message);
   }
 
   #warn(message: string): void {
@@ -119,13 +127,19 @@ export class ContainerLoop {
   async #launchable(): Promise<Launch | undefined> {
     const { pod } = this.#services;
     while (!pod.isEnding) {
-      const { spec, mountedSpec } = pod;
+      const { spec, mounted } = pod;
       const { launch } = this.spec;
       if ("blocked" in launch) this.#wait(launch.blocked);
-      else if (mountedSpec === spec) return launch;
-      await pod.changes.until(() => pod.isEnding || pod.spec !== spec || pod.mountedSpec !== mountedSpec);
+      else if (mounted?.spec === spec && !this.#awaits(launch, mounted.missing)) return launch;
+      await pod.changes.until(() => pod.isEnding || pod.spec !== spec || pod.mounted !== mounted);
     }
     return undefined;
+  }
+
+  /** A pod begins only with all its volumes. Later, one that is missing holds back only the containers that mount it. */
+  #awaits({ sandbox }: Launch, missing: string[]): boolean {
+    const begun = Object.values(this.#services.pod.status.containers).some(({ facts }) => facts.containerID);
+    return missing.some((volume) => !begun || sandbox?.mounts.some(({ name }) => name === volume));
   }
 
   async #runOnce(launch: Launch): Promise<void> {
@@ -151,8 +165,10 @@ export class ContainerLoop {
       log?.close();
       await runtime.clear(instance);
       const message = messageOf(error);
-      this.#warn(message);
-      if (!(error instanceof StartError)) return this.#retryLater(message);
+      const misconfigured = error instanceof ConfigError;
+      this.#warn(misconfigured ? `${message}: ${messageOf(error.cause)}` : message);
+      const reason = misconfigured ? "CreateContainerConfigError" : "CreateContainerError";
+      if (!(error instanceof StartError)) return this.#retryLater({ reason, message });
       this.#update(identity);
       return this.#ended(number, {
         exitCode: 128,
@@ -194,10 +210,10 @@ export class ContainerLoop {
     this.#ended(number, { exitCode, startedAt, finishedAt, ...explanation }, run.unhealthy);
   }
 
-  async #retryLater(message: string): Promise<void> {
+  async #retryLater(waiting: Cause): Promise<void> {
     const { pod } = this.#services;
     this.#record.live = undefined;
-    this.#update({ state: { waiting: { reason: "CreateContainerError", message } } });
+    this.#update({ state: { waiting } });
     const due = inSeconds(retrySeconds);
     await pod.changes.until(
       () => pod.isEnding,

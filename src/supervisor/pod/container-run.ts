@@ -1,4 +1,3 @@
-import { messageOf } from "../../kube/log.ts";
 import { childController } from "../../kube/abort.ts";
 import type { PodEvent } from "../../provider.ts";
 import type { LogStream, LogWriter } from "../logs/log-writer.ts";
@@ -48,12 +47,12 @@ export class ContainerRun {
   #killAt = Infinity;
 
   constructor(options: RunOptions) {
-    const { pod, container, launch, process, log } = options;
+    const { pod, container, process, log } = options;
     this.#options = options;
     this.process = process;
     this.container = container;
     this.usage.include(process);
-    this.#target = { process, podIP: pod.spec.podIP, ports: container.ports ?? [], env: launch.env };
+    this.#target = { process, podIP: pod.spec.podIP, ports: container.ports ?? [] };
     for (const stream of ["stdout", "stderr"] as const) {
       process[stream]?.on("data", (chunk: Buffer) => {
         log.write(stream, chunk);
@@ -93,9 +92,11 @@ export class ContainerRun {
     try {
       if (hook) await runAction(hook, this.#target, { purpose: "hook", signal: this.#wanted.signal });
       return true;
-    } catch (error) {
+    } catch {
       if (this.#wanted.signal.aborted) return false;
-      this.#event("Warning", "FailedPostStartHook", `PostStartHook failed: ${messageOf(error)}`);
+      // As on a kubelet, a hook's output stays out of events: it may hold secrets.
+      this.#event("Warning", "FailedPostStartHook", "PostStartHook failed");
+      this.#event("Normal", "Killing", "FailedPostStartHook");
       this.#stopWithin();
       return false;
     }
@@ -113,7 +114,7 @@ export class ContainerRun {
         startedAt,
         signal,
         onVerdict,
-        onFailure: (message) => this.#event("Warning", "Unhealthy", message),
+        warn: (reason, message) => this.#event("Warning", reason, message),
       });
     const fail = (kind: ProbeKind): void => {
       this.#event("Normal", "Killing", `Container ${name} failed ${kind} probe, will be restarted`);
@@ -181,8 +182,8 @@ export class ContainerRun {
         purpose: "hook",
         signal: this.#alive.signal,
       });
-    } catch (error) {
-      if (!this.hasExited) this.#event("Warning", "FailedPreStopHook", `PreStopHook failed: ${messageOf(error)}`);
+    } catch {
+      if (!this.hasExited) this.#event("Warning", "FailedPreStopHook", "PreStopHook failed");
     }
   }
 }

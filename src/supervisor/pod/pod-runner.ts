@@ -52,7 +52,8 @@ export class PodRunner {
     void keepVolumes(pod, this.#volumes, ended.signal);
     const overdue = this.#enforceDeadline();
     const debugging = this.#runEphemeral();
-    if (await this.#initialize()) await Promise.all(this.#ofKind("regular").map((loop) => loop.run()));
+    const hasWorkLeft = this.#ofKind("regular").some(({ facts }) => !facts.state.terminated);
+    if (hasWorkLeft && (await this.#initialize())) await this.#runRegular();
     if (!pod.isEnding) pod.stop(pod.spec.terminationGracePeriodSeconds);
     await debugging;
     await Promise.all(this.#running);
@@ -88,6 +89,16 @@ export class PodRunner {
       }
     }
     return true;
+  }
+
+  async #runRegular(): Promise<void> {
+    const pod = this.#pod;
+    const running: Promise<void>[] = [];
+    for (const loop of this.#ofKind("regular")) {
+      running.push(loop.run());
+      await pod.changes.until(() => !loop.holdsUpOthers || pod.isEnding);
+    }
+    await Promise.all(running);
   }
 
   async #runEphemeral(): Promise<void> {

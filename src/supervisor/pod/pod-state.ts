@@ -40,11 +40,12 @@ export class PodState {
   readonly folder: PodFolder;
   readonly changes = new Changes();
   readonly status: SupervisorStatus;
+  readonly #ending = new AbortController();
   readonly #observers = new Set<Observer>();
   readonly #waitingEvents: PodEvent[] = [];
   spec: SupervisorSpec;
-  /** The last spec whose volumes were set up. */
-  mountedSpec: SupervisorSpec | undefined;
+  /** The last spec whose volumes were set up, but for those that are `missing`. */
+  mounted: { spec: SupervisorSpec; missing: string[] } | undefined;
   /** When the grace period ends. Set once no container may start any more. */
   killAt: number | undefined;
   /** The supervisor is leaving a pod that another may take up again, as when its host shuts down. */
@@ -63,6 +64,11 @@ export class PodState {
 
   get isEnding(): boolean {
     return this.killAt !== undefined;
+  }
+
+  /** Aborts when the pod begins to end. */
+  get ending(): AbortSignal {
+    return this.#ending.signal;
   }
 
   /** A file that cannot be read leaves the last good one in force. */
@@ -108,6 +114,7 @@ export class PodState {
 
   #endWithin(seconds: number): void {
     this.killAt = Math.min(this.killAt ?? Infinity, inSeconds(seconds));
+    this.#ending.abort();
     this.changes.notify();
   }
 

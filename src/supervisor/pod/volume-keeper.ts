@@ -6,7 +6,7 @@ import type { PodState } from "./pod-state.ts";
 
 const retrySeconds = 2;
 
-/** Keeps the volumes as the spec has them until the signal aborts. No container starts while they are not. */
+/** Keeps the volumes as the spec has them until the signal aborts. */
 export async function keepVolumes(pod: PodState, volumes: PodVolumes, signal: AbortSignal): Promise<void> {
   signal.addEventListener("abort", () => {
     if (pod.suspended) volumes.leave();
@@ -16,13 +16,13 @@ export async function keepVolumes(pod: PodState, volumes: PodVolumes, signal: Ab
     const spec: SupervisorSpec = pod.spec;
     try {
       volumes.sync(spec.volumes ?? []);
-      pod.mountedSpec = spec;
       failure = undefined;
     } catch (error) {
       if (failure !== messageOf(error))
         pod.event({ type: "Warning", reason: "FailedMount", message: messageOf(error) });
       failure = messageOf(error);
     }
+    pod.mounted = { spec, missing: (spec.volumes ?? []).flatMap(({ name }) => (volumes.has(name) ? [] : name)) };
     pod.changes.notify();
     const retryAt = failure === undefined ? Infinity : inSeconds(retrySeconds);
     await pod.changes.until(

@@ -1,4 +1,4 @@
-import { hostAndPort } from "./http.ts";
+import { hostAndPort } from "../../kube/dial.ts";
 
 const servingStatuses = ["UNKNOWN", "SERVING", "NOT_SERVING", "SERVICE_UNKNOWN"];
 

@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import type { IncomingMessage } from "node:http";
+import { dialFailure, hostAndPort } from "../../kube/dial.ts";
 import type { Probe } from "../../kube/types.ts";
 import type { ActionOptions } from "./actions.ts";
 
@@ -7,32 +8,42 @@ type HttpGet = NonNullable<Probe["httpGet"]> & { host: string; port: number };
 
 const maxRedirects = 10;
 
-export function hostAndPort(host: string, port: number): string {
-  return `${host.includes(":") ? `[${host}]` : host}:${port}`;
+export function urlOf({ scheme, host, port, path = "" }: HttpGet): URL {
+  return new URL(`${scheme === "HTTPS" ? "https" : "http"}://${hostAndPort(host, port)}${path.replace(/^\/?/, "/")}`);
+}
+
+/** Names are sent as Go spells them. An empty `Accept` takes the header away. */
+function headersOf(
+  { httpHeaders = [] }: HttpGet,
+  purpose: ActionOptions["purpose"],
+): Record<string, string | string[]> {
+  const given = new Map<string, string[]>();
+  for (const { name, value } of httpHeaders) {
+    const spelled = name.toLowerCase().replace(/(?<=^|-)[a-z]/g, (letter) => letter.toUpperCase());
+    given.set(spelled, [...(given.get(spelled) ?? []), value]);
+  }
+  if (!given.has("User-Agent")) given.set("User-Agent", [`kube-${purpose === "probe" ? "probe" : "lifecycle"}/1.34`]);
+  if (!given.has("Accept")) given.set("Accept", ["*/*"]);
+  for (const name of ["Accept", "User-Agent"]) if (given.get(name)?.[0] === "") given.delete(name);
+  return Object.fromEntries(Array.from(given, ([name, values]) => [name, values.length > 1 ? values : values.join()]));
 }
 
 /** The status of a GET, after redirects within the host. As on a kubelet, certificates are not checked. */
 export async function httpCheck(get: HttpGet, { purpose, signal }: ActionOptions): Promise<number> {
-  const given = new Map<string, string[]>();
-  for (const { name, value } of get.httpHeaders ?? [])
-    given.set(name.toLowerCase(), [...(given.get(name.toLowerCase()) ?? []), value]);
-  const headers = {
-    "user-agent": purpose === "probe" ? "kube-probe/1.34" : "kube-lifecycle/1.34",
-    accept: "*/*",
-    ...Object.fromEntries(Array.from(given, ([name, values]) => [name, values.length === 1 ? values[0] : values])),
-  };
-  const path = (get.path ?? "").replace(/^\/?/, "/");
-  let url = new URL(`${get.scheme === "HTTPS" ? "https" : "http"}://${hostAndPort(get.host, get.port)}${path}`);
+  const headers = headersOf(get, purpose);
+  // Go's parser, unlike the strict one here, takes lines that end in a bare line feed.
+  const options = { headers, signal, agent: false, rejectUnauthorized: false, insecureHTTPParser: true };
+  let url = urlOf(get);
   for (let redirects = 0; redirects < maxRedirects; redirects++) {
     const client = url.protocol === "https:" ? await import("node:https") : await import("node:http");
-    const request = client.get(url, { headers, signal, agent: false, rejectUnauthorized: false }).on("error", () => {});
-    const [response] = (await once(request, "response")) as [IncomingMessage];
+    const request = client.get(url, options).on("error", () => {});
+    const [response] = (await once(request, "response").catch((error: unknown) => {
+      throw new Error(`Get "${url.href}": ${dialFailure(error)}`);
+    })) as [IncomingMessage];
     response.destroy();
-    const {
-      statusCode = 0,
-      headers: { location },
-    } = response;
-    const next = location && [301, 302, 303, 307, 308].includes(statusCode) ? new URL(location, url) : undefined;
+    const { statusCode = 0, headers: answered } = response;
+    const redirected = answered.location && [301, 302, 303, 307, 308].includes(statusCode);
+    const next = redirected ? new URL(answered.location ?? "", url) : undefined;
     if (next?.hostname !== url.hostname) return statusCode;
     url = next;
   }

@@ -48,6 +48,8 @@ export interface SupervisorSpec {
   restartBackoff: { initialMs: number; maxMs: number };
   logs: LogLimits;
   volumes?: VolumeSpec[];
+  /** A volume is missing without which no container starts. */
+  awaitsVolumes?: boolean;
   /** The files in /etc that the containers share, by name. */
   etc?: Record<string, string>;
   /** Init containers first, in their order. */
@@ -86,6 +88,8 @@ export interface ContainerSpec extends Pick<
   /** What to run, or why it cannot start now. A running container is not disturbed by either. */
   launch: Launch | { blocked: Cause };
   probes: Partial<Record<ProbeKind, Probe>>;
+  /** The container whose processes this one is to see. */
+  target?: string;
 }
 
 export type ProbeKind = "startup" | "liveness" | "readiness";

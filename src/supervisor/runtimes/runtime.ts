@@ -53,3 +53,8 @@ export interface StreamOptions {
 export class StartError extends Error {
   override readonly name = "StartError";
 }
+
+/** The pod asks for something that cannot be had now. The message goes on its status, and the cause into an event. */
+export class ConfigError extends Error {
+  override readonly name = "ConfigError";
+}

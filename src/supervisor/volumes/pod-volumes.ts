@@ -3,6 +3,7 @@ import { join, posix } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { removeTree } from "../../host/remove-tree.ts";
 import type { VolumeMount } from "../../kube/types.ts";
+import { ConfigError } from "../runtimes/runtime.ts";
 import { causeOf, Handle } from "./handle.ts";
 import { openHostPath } from "./host-path.ts";
 import { MemoryFolder } from "./memory-folder.ts";
@@ -35,6 +36,15 @@ function explained<T>(what: string, work: () => T): T {
     return work();
   } catch (error) {
     throw new Error(`${what}: ${causeOf(error)}`, { cause: error });
+  }
+}
+
+function subPathOf(volume: string, container: string, open: () => Handle): Handle {
+  try {
+    return open();
+  } catch (error) {
+    const what = `failed to prepare subPath for volumeMount "${volume}" of container "${container}"`;
+    throw new ConfigError(what, { cause: new Error(causeOf(error)) });
   }
 }
 
@@ -96,12 +106,17 @@ export class PodVolumes {
     if (failures.length > 0) throw failures[0];
   }
 
+  /** Whether the volume is set up, if perhaps not as it was last asked for. */
+  has(name: string): boolean {
+    return this.#ready.has(name);
+  }
+
   /**
    * What to mount for a container that is about to start, parents before children, with the children's mount points
-   * made. Given the container's name, it drops the copies that were made for the subPaths of its last instance.
+   * made. It drops the copies that were made for the subPaths of its last instance.
    */
-  sources(mounts: readonly VolumeMount[], container = ""): MountSource[] {
-    if (container) this.#snapshots.release(container);
+  sources(mounts: readonly VolumeMount[], container: string): MountSource[] {
+    this.#snapshots.release(container);
     const byTarget = new Map(mounts.map((mount) => [posix.resolve("/", mount.mountPath), mount]));
     const ordered = [...byTarget].sort(([a], [b]) => segments(a).length - segments(b).length);
     const opened: OpenMount[] = [];
@@ -152,14 +167,14 @@ export class PodVolumes {
   #openMount(volume: VolumeSpec, subPath: string, container: string): Handle {
     const open = (): Handle => explained(setUpFailed(volume.name), () => this.#open(volume));
     if (segments(subPath).length === 0) return open();
-    const what = `failed to prepare subPath for volumeMount "${volume.name}"${container && ` of container "${container}"`}`;
-    if (volume.type === "files") return explained(what, () => this.#snapshots.take(container, volume.files, subPath));
+    const prepared = (work: () => Handle): Handle => subPathOf(volume.name, container, work);
+    if (volume.type === "files") return prepared(() => this.#snapshots.take(container, volume.files, subPath));
     return open().use((root) => {
       // The kubelet gives a new folder the mode of its volume.
       const mode = Number(root.stats.mode & 0o7777n);
       const making = mayWrite(volume) && ({ missing: { kind: "directory", mode }, folderMode: mode } as const);
       const rootPaths = volume.type === "hostPath" ? [volume.path, root.realPath] : [];
-      return explained(what, () => openWithin(root, subPath, { ...making, rootPaths }));
+      return prepared(() => openWithin(root, subPath, { ...making, rootPaths }));
     });
   }
 }

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { lockHolder } from "../../../src/host/lock.ts";
 import { isAlive } from "../../../src/host/process-identity.ts";
+import * as resources from "../../../src/kube/resources.ts";
 import type { Pod } from "../../../src/kube/types.ts";
 import { findCgroupParents } from "../../../src/supervisor/cgroups/parents.ts";
 import { useContainerNode } from "../../support/container-fixture.ts";
@@ -13,7 +14,7 @@ import { firstContainer } from "../../support/pods.ts";
 import { listenOnAnyPort } from "../../support/ports.ts";
 import { processesNaming, withDescendants } from "../../support/processes.ts";
 
-const node = useContainerNode({ maxRestartDelay: "1s", logs: { maxSize: "64Ki", maxFiles: 3 } });
+const node = useContainerNode({ maxRestartDelay: "1s", logs: { maxSize: "64Ki", maxFiles: 3 }, hostPaths: ["/dev"] });
 const cgroups = findCgroupParents();
 
 const folderOf = ({ metadata }: Pod) => join(node.farlet.stateDir, "providers", node.node, "pods", metadata.uid);
@@ -125,6 +126,43 @@ describe.concurrent("a container", () => {
     serving = false;
     await node.pods.ready("grpc", "False");
     expect([...asked]).toEqual(["/grpc.health.v1.Health/Check shop"]);
+  });
+
+  test("can be deleted while an exec in it is stopped", async () => {
+    const { pods } = node;
+    await pods.apply("stopped", { containers: [node.shell("trap exit TERM; sleep 600 & wait")] });
+    await pods.ready("stopped");
+    const exec = pods.tryKubectl(["exec", "stopped", "--", "sh", "-c", "kill -STOP $$"]);
+    await eventually(() => pods.kubectl(["exec", "stopped", "--", "ps", "-o", "stat"])).toMatch(/^T/m);
+    await pods.kubectl(["delete", "pod", "stopped"]);
+    await exec;
+  });
+
+  test("restarts although a debugging container waits for a volume", async () => {
+    const { pods } = node;
+    const volumes = [{ name: "v", hostPath: { path: "/dev/farlet-absent", type: "Directory" } }];
+    await pods.apply("debugged", { volumes, containers: [node.shell("until [ -e /end ]; do sleep 0.1; done")] });
+    await pods.ready("debugged");
+    const ephemeralContainers = [node.shell("", { name: "d", volumeMounts: [{ name: "v", mountPath: "/v" }] })];
+    await pods.client.patch(
+      resources.pods,
+      { namespace: pods.namespace, name: "debugged" },
+      { spec: { ephemeralContainers } },
+      {
+        type: "merge",
+        subresource: "ephemeralcontainers",
+      },
+    );
+    await eventually(async () => (await pods.events("debugged")).map(({ reason }) => reason)).toContain("FailedMount");
+    await pods.tryKubectl(["exec", "debugged", "-c", "c", "--", "touch", "/end"]);
+    await pods.until("debugged", (pod) => firstContainer(pod)?.restartCount === 1 && firstContainer(pod)?.ready);
+  });
+
+  test("that goes round the scheduler and asks for more than the node has is rejected", async () => {
+    const containers = [node.shell("", { resources: { requests: { "ephemeral-storage": "1Ei" } } })];
+    await node.pods.apply("greedy", { nodeName: node.node, containers });
+    const { status } = await node.pods.phase("greedy", "Failed");
+    expect(status).toMatchObject({ reason: "OutOfephemeral-storage", message: expect.stringContaining("rejected") });
   });
 
   test("has its log rotated, and the newest lines kept", async () => {

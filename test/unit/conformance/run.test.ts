@@ -31,7 +31,10 @@ test.for([
   [["exec", "job"], { PORTS: "8080-8080" }, "PORTS must hold a port for each of the 2 cases"],
   [["exec"], { PORTS: "65535-65536" }, "PORTS must end at 65535 or below"],
 ] as const)("%j with %j is refused before the cluster is asked: %s", ([args, env, message]) => {
-  expect(run([...args], { ...settings, ...env })).toMatchObject({ status: 2, stderr: expect.stringContaining(message) });
+  expect(run([...args], { ...settings, ...env })).toMatchObject({
+    status: 2,
+    stderr: expect.stringContaining(message),
+  });
 });
 
 test("every case says what it shows, and has an answer", () => {

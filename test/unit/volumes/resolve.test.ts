@@ -48,7 +48,10 @@ describe("a projection", () => {
     const property = fc.asyncProperty(oddPath, async (path) => {
       const items = [{ path, fieldRef: { fieldPath: "metadata.name" } }];
       const result = await resolve({ downwardAPI: { items } }).catch((error: Error) => error);
-      if (result instanceof Error) return void expect(result.message).toContain("invalid path");
+      if (result instanceof Error) {
+        expect(result.message).toContain("invalid path");
+        return;
+      }
       expect(result).toMatchObject({ files: [{ path: posix.relative("/x/v", posix.resolve("/x/v", path)) }] });
       expect(result).toMatchObject({ files: [{ path: expect.stringMatching(/^(?!\.\.|\/)./) }] });
     });

@@ -2,7 +2,7 @@ import { messageOf } from "../../../kube/log.ts";
 import * as resources from "../../../kube/resources.ts";
 import type { PersistentVolume, PersistentVolumeClaim, Volume } from "../../../kube/types.ts";
 import { PodRefusedError, WaitingError, type ResolvedVolume } from "../../../provider.ts";
-import { selectsNode } from "./node-selector.ts";
+import { selectsNode } from "../../../kube/node-selector.ts";
 import type { VolumeInputs } from "./projection.ts";
 
 async function boundClaim(volume: Volume, { pod, reader }: VolumeInputs): Promise<PersistentVolumeClaim> {

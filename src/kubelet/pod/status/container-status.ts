@@ -11,6 +11,8 @@ export interface ContainerInputs {
   runsToCompletion: boolean;
   /** Nothing of the pod runs or will run again. */
   stopped: boolean;
+  /** The pod was deleted when this container was next to start. */
+  abandoned: boolean;
   now: string;
 }
 
@@ -50,17 +52,31 @@ export function afterLoss({ containers, ...rest }: PodFacts): PodFacts {
   return { ...rest, containers: Object.fromEntries(entries) };
 }
 
-function settle(facts: ContainerFacts, stored: ContainerStatus | undefined): ContainerFacts {
+function settle(facts: ContainerFacts, { stored, abandoned }: ContainerInputs): ContainerFacts {
   if (facts.state.running) return { ...facts, state: unknownEnd };
-  if (facts.state.terminated || !facts.lastState?.terminated) return facts;
+  if (facts.state.terminated) return facts;
+  if (!facts.lastState?.terminated) return abandoned ? { ...facts, state: unknownEnd } : facts;
   // It will not be restarted after all, so its last end is its state.
   return { ...facts, state: facts.lastState, lastState: stored?.state?.terminated ? stored.lastState : undefined };
+}
+
+/** What the container was started with. A later change of its resources takes effect with its next start. */
+function grantOf({ resources = {} }: Container, { facts, stored }: ContainerInputs): Partial<ContainerStatus> {
+  const sameRun = stored?.resources && (facts?.restartCount ?? 0) === stored.restartCount;
+  const granted = sameRun ? stored.resources : resources;
+  return { resources: granted, allocatedResources: granted?.requests };
+}
+
+function mountsOf({ volumeMounts }: Container): ContainerStatus["volumeMounts"] {
+  return volumeMounts?.map(({ name, mountPath, readOnly }) =>
+    readOnly ? { name, mountPath, readOnly, recursiveReadOnly: "Disabled" } : { name, mountPath },
+  );
 }
 
 export function containerStatus(container: Container, inputs: ContainerInputs): ContainerStatus {
   const { stored, now } = inputs;
   const reported: ContainerFacts = inputs.facts ?? { state: { waiting: inputs.waiting } };
-  const facts = inputs.stopped ? settle(reported, stored) : reported;
+  const facts = inputs.stopped ? settle(reported, inputs) : reported;
   const state = normalize(facts.state, stored?.state, now);
   const started = state.running !== undefined && facts.started !== false;
   return {
@@ -73,5 +89,7 @@ export function containerStatus(container: Container, inputs: ContainerInputs): 
     image: facts.image ?? container.image ?? "",
     imageID: facts.imageID ?? "",
     containerID: facts.containerID,
+    volumeMounts: mountsOf(container),
+    ...(!state.waiting && grantOf(container, inputs)),
   };
 }

@@ -4,7 +4,7 @@ import type { Container, ContainerStatus, Pod, PodStatus } from "../../../kube/t
 import { recordedFacts, type Cause, type PodFacts } from "../../../provider.ts";
 import { podConditions } from "./conditions.ts";
 import { containerStatus } from "./container-status.ts";
-import { podPhase, type Phase } from "./phase.ts";
+import { hasRun, podPhase, type Phase } from "./phase.ts";
 
 /** What keeps a pod from starting: the operator's wish, something that it can never have here, or a passing error. */
 export interface Problem extends Cause {
@@ -52,6 +52,7 @@ export function podStatus(pod: Pod, inputs: StatusInputs): PodStatus {
     containers: readonly Container[] | undefined,
     before: ContainerStatus[] | undefined,
     reason: string,
+    abandoned = false,
   ): ContainerStatus[] =>
     (containers ?? []).map((container) => {
       const { name } = container;
@@ -66,6 +67,7 @@ export function podStatus(pod: Pod, inputs: StatusInputs): PodStatus {
         waiting: cause ? { reason: cause.reason, message: cause.message } : { reason },
         runsToCompletion: containers === spec.initContainers && !isSidecar(container),
         stopped,
+        abandoned,
         now,
       });
     });
@@ -75,13 +77,14 @@ export function podStatus(pod: Pod, inputs: StatusInputs): PodStatus {
     spec.containers,
     stored.containerStatuses,
     init.length ? "PodInitializing" : "ContainerCreating",
+    stopped && pod.metadata.deletionTimestamp !== undefined && init.every(({ ready }) => ready),
   );
   const ephemeral = statuses(spec.ephemeralContainers, stored.ephemeralContainerStatuses, "ContainerCreating");
   const derived = failure ? "Failed" : podPhase(spec, { init, regular }, stopped);
   const phase = ended ? (stored.phase as Phase) : derived;
   const podIPs = facts.podIPs ?? recorded.podIPs;
   const shown = ended ? stored : (failure ?? (phase === "Pending" ? cause : undefined));
-  const placed = Boolean(podIPs?.length) || Object.keys(facts.containers).length > 0;
+  const placed = Boolean(podIPs?.length) || [...init, ...regular].some(hasRun);
 
   return {
     ...stored,
@@ -96,7 +99,7 @@ export function podStatus(pod: Pod, inputs: StatusInputs): PodStatus {
     podIPs: podIPs?.map((ip) => ({ ip })),
     startTime: stored.startTime ?? now,
     initContainerStatuses: init,
-    containerStatuses: regular,
+    containerStatuses: regular.toSorted((a, b) => (a.name < b.name ? -1 : 1)),
     ephemeralContainerStatuses: ephemeral.map((status) => ({ ...status, ready: false, started: undefined })),
   };
 }

@@ -43,13 +43,14 @@ function file(path: string, content: string, mode: number): string {
 /** The pod's mounts together with those that every container has, parents before children. */
 export function withPodFiles(
   volumes: Mount[],
-  pod: { folder: PodFolder; spec: SupervisorSpec; sharedMemory: string },
+  pod: { folder: PodFolder; spec: SupervisorSpec; sharedMemory: string; readOnlyRoot: boolean },
   { terminationMessagePath = "/dev/termination-log" }: ContainerSpec,
   runFolder: string,
 ): Mount[] {
-  const etc = Object.entries(pod.spec.etc ?? {}).map(([name, content]) =>
-    builtIn(file(join(pod.folder.path, `etc-${name}`), content, 0o644), `/etc/${name}`),
-  );
+  const etc = Object.entries(pod.spec.etc ?? {}).map(([name, content]) => ({
+    ...builtIn(file(join(pod.folder.path, `etc-${name}`), content, 0o644), `/etc/${name}`),
+    readOnly: pod.readOnlyRoot,
+  }));
   const message = builtIn(
     file(join(runFolder, "termination-log"), "", 0o666),
     posix.resolve("/", terminationMessagePath),

@@ -6,6 +6,7 @@ import { removeTree } from "../../../host/remove-tree.ts";
 import { sleep } from "../../../kube/time.ts";
 import { Cgroup } from "../../cgroups/cgroup.ts";
 import { Launcher, launcherPath } from "../../launcher/launcher.ts";
+import { CLONE_NEWNS } from "../../launcher/linux.ts";
 import { runCommand } from "../../launcher/run-command.ts";
 import type { PodState } from "../../pod/pod-state.ts";
 import type { ApptainerRuntimeSpec, Launch } from "../../protocol/pod-folder.ts";
@@ -23,11 +24,11 @@ import { containerUser } from "./container-user.ts";
 import { furnish, readInside } from "./furnish.ts";
 import { Namespaces } from "./namespaces.ts";
 import { terminationMessage, withPodFiles } from "./pod-files.ts";
-import { prepareStage, stagePath } from "./stage.ts";
+import { enterPrivateMounts, prepareStage, stagePath } from "./stage.ts";
 
 /** Nothing of the pod is on this command line or in Apptainer's environment: the launcher gets it all afterwards. */
 const apptainerArguments = `--quiet exec --userns --writable --containall --uts --no-init --no-eval --no-umask
-  --no-mount tmp,home,cwd,bind-paths --pwd / --bind stage:${stagePath} ./rootfs ${launcherPath}`.split(/\s+/);
+  --no-mount tmp,home,cwd,hostfs,bind-paths --pwd / --bind stage:${stagePath} ./rootfs ${launcherPath}`.split(/\s+/);
 
 /**
  * Runs each container under Apptainer, without root. A launcher mounts its root and volumes and becomes Apptainer,
@@ -37,6 +38,8 @@ export class ApptainerRuntime implements Runtime {
   readonly #pod: PodState;
   readonly #programs: ApptainerRuntimeSpec;
   readonly #volumes: PodVolumes;
+  /** Of the containers that run, by name. */
+  readonly #namespaces = new Map<string, Namespaces>();
 
   constructor(pod: PodState, programs: ApptainerRuntimeSpec, volumes: PodVolumes) {
     this.#pod = pod;
@@ -87,10 +90,15 @@ export class ApptainerRuntime implements Runtime {
     const { sandbox, workingDir: cwd = "/" } = launch;
     if (!sandbox) throw new StartError("the container has no image");
     const folder = this.#folderOf(instance);
-    const pod = { folder: podFolder, spec, sharedMemory: this.#volumes.sharedMemory() };
-    const mounts = withPodFiles(this.#volumes.sources(sandbox.mounts), pod, container, folder);
+    const { readOnlyRoot } = sandbox;
+    const pod = { folder: podFolder, spec, sharedMemory: this.#volumes.sharedMemory(), readOnlyRoot };
+    const mounts = withPodFiles(this.#volumes.sources(sandbox.mounts, container.name), pod, container, folder);
 
-    await prepareStage(launcher, folder, sandbox.rootfs, mounts);
+    const target = container.target ? this.#namespaces.get(container.target) : undefined;
+    if (container.target && !target) throw new Error(`the target container ${container.target} is not running`);
+    if (target) await target.admit(launcher).then(() => launcher.call("unshare", CLONE_NEWNS));
+    else await enterPrivateMounts(launcher);
+    await prepareStage(launcher, folder, sandbox.rootfs, mounts, this.#pod.ending);
     const hostEnv = [
       `PATH=${dirname(apptainer)}:/usr/sbin:/usr/bin:/sbin:/bin`,
       `HOME=${folder}`,
@@ -98,13 +106,14 @@ export class ApptainerRuntime implements Runtime {
     ];
     await launcher.passThrough([apptainer, ...apptainerArguments], hostEnv);
     writeFileSync(join(folder, "init.json"), JSON.stringify(identify(launcher.pid) ?? null));
-    await furnish(launcher, { mounts, hostname: spec.hostname, workingDir: cwd, readOnlyRoot: sandbox.readOnlyRoot });
+    await furnish(launcher, { mounts, hostname: spec.hostname, workingDir: cwd, readOnlyRoot });
     const user = containerUser(
       sandbox,
       await readInside(launcher, "/etc/passwd"),
       await readInside(launcher, "/etc/group"),
     );
     await namespaces.seal(launcher, user);
+    if (target) await namespaces.shareProcessesOf(target, nsenter, folder);
 
     const cgroup = new Cgroup(cgroups, instance.id);
     cgroup.create(sandbox.limits);
@@ -120,7 +129,11 @@ export class ApptainerRuntime implements Runtime {
         inside.close();
       }
     };
-    const main = await run(launcher, launch.argv, { stdin: container.stdin ?? false, tty: container.tty ?? false });
+    // Beside a target, the first launcher only waits, until the instance is cleared.
+    const first = target ? await namespaces.enter(nsenter, folder) : launcher;
+    const main = await run(first, launch.argv, { stdin: container.stdin ?? false, tty: container.tty ?? false });
+    this.#namespaces.set(container.name, namespaces);
+    void main.exited.then(() => this.#namespaces.delete(container.name));
     return {
       ...main,
       signal: (signal) => signalProcess(main.pid, signal),

@@ -1,9 +1,10 @@
-import { execFile } from "node:child_process";
 import { chmodSync, mkdirSync, realpathSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { promisify } from "node:util";
-import type { Launcher } from "../../launcher/launcher.ts";
-import { AT_FDCWD, CLONE_NEWNS } from "../../launcher/linux.ts";
+import { text } from "node:stream/consumers";
+import { onAbort } from "../../../kube/abort.ts";
+import { Launcher } from "../../launcher/launcher.ts";
+import { AT_FDCWD, CLONE_NEWNS, MS_PRIVATE, MS_REC } from "../../launcher/linux.ts";
+import { runCommand } from "../../launcher/run-command.ts";
 import type { MountSource } from "../../volumes/pod-volumes.ts";
 import { unshareUser } from "./confinement.ts";
 import { bind, makeReadOnly } from "./mounts.ts";
@@ -20,11 +21,23 @@ export async function enterPrivateMounts(launcher: Launcher): Promise<void> {
   await unshareUser(launcher, { uid: 0, gid: 0 }, host, CLONE_NEWNS);
 }
 
+/** Ends with the signal, and with the supervisor. */
+async function copyImage(folder: string, signal: AbortSignal): Promise<void> {
+  const argv = ["cp", "-a", "--reflink=auto", "image/.", "rootfs"];
+  const command = { argv, env: new Map([["PATH", "/usr/bin:/bin"]]), cwd: folder, stdin: false, tty: false };
+  const copy = await runCommand(await Launcher.start(folder), { folder, root: "" }, command);
+  if (signal.aborted) copy.kill();
+  const unfollow = onAbort(signal, () => copy.kill());
+  copy.stdout.resume();
+  const [code, errors = ""] = await Promise.all([copy.exited.finally(unfollow), copy.stderr && text(copy.stderr)]);
+  if (code !== 0) throw new Error(`cannot copy the image: ${errors.trim().slice(0, 500) || "it was interrupted"}`);
+}
+
 /**
  * Apptainer's own overlay cannot remove a folder of the image without root; one with `userxattr` can. Where the kernel
  * or the file system has none, as before Linux 5.11 or on NFS, the container gets a copy of the image.
  */
-async function mountRoot(launcher: Launcher, folder: string, image: string): Promise<void> {
+async function mountRoot(launcher: Launcher, folder: string, image: string, signal: AbortSignal): Promise<void> {
   for (const name of ["rootfs", "upper", "work"]) mkdirSync(join(folder, name));
   chmodSync(join(folder, "upper"), 0o755);
   // Relative names, because these options cannot hold a comma or a colon.
@@ -32,7 +45,7 @@ async function mountRoot(launcher: Launcher, folder: string, image: string): Pro
   const options = "lowerdir=image,upperdir=upper,workdir=work,userxattr";
   // Unmounting would otherwise flush the whole file system, for a root that is thrown away.
   if (!(await launcher.attempt("mount", "overlay", "rootfs", "overlay", 0, `${options},volatile`))) {
-    await promisify(execFile)("cp", ["-a", "--reflink=auto", "image/.", "rootfs"], { cwd: folder });
+    await copyImage(folder, signal);
   }
   for (const name of ["proc", "sys", "dev", stagePath]) {
     // A link here would move what is mounted on it to where a volume can cover it.
@@ -41,23 +54,25 @@ async function mountRoot(launcher: Launcher, folder: string, image: string): Pro
   }
 }
 
-/** Mounts a container's root at `rootfs` and its volumes at `stage/N`, in `folder`, for the launcher's eyes only. */
+/** Mounts a container's root at `rootfs` and its volumes at `stage/N`, in `folder`, among the launcher's private mounts. */
 export async function prepareStage(
   launcher: Launcher,
   folder: string,
   image: string,
   sources: MountSource[],
+  signal: AbortSignal,
 ): Promise<void> {
-  await enterPrivateMounts(launcher);
   await launcher.call("umask", 0o022);
   await launcher.call("chdir", folder);
-  await mountRoot(launcher, folder, image);
+  await mountRoot(launcher, folder, image, signal);
   mkdirSync(join(folder, "stage", "env"), { recursive: true });
   for (const [index, source] of sources.entries()) {
     const point = join(realpathSync(folder), "stage", `${index}`);
     if (source.isDirectory) mkdirSync(point);
     else writeFileSync(point, "");
     await bind(launcher, source.path, point);
+    // What the host mounts there later would arrive writable.
+    await launcher.call("mount", 0, point, 0, MS_REC | MS_PRIVATE);
     // Another container of the pod may have put a link in its place since it was looked up.
     const { dev, ino } = statSync(`/proc/${launcher.pid}/root${point}`, { bigint: true });
     if (dev !== source.dev || ino !== source.ino)
