@@ -2,19 +2,19 @@ import { mkdirSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { readVersioned } from "../host/files.ts";
 import { removeTree } from "../host/remove-tree.ts";
-import type { ProviderContext, Workload } from "../provider.ts";
+import type { Workload } from "../provider.ts";
 import { podFolder, type PodFolder, type SupervisorSpec } from "../supervisor/protocol/pod-folder.ts";
 import type { SupervisorLink } from "./local-link.ts";
-import { SupervisedPod } from "./supervised-pod.ts";
+import { SupervisedPod, type PodHooks } from "./supervised-pod.ts";
 
 /** The pods that have a folder, each named by its UID. The folders are the truth; this only keeps one handle for each. */
 export class PodStore {
   readonly #path: string;
   readonly #link: SupervisorLink;
-  readonly #context: ProviderContext;
+  readonly #context: PodHooks;
   readonly #pods = new Map<string, SupervisedPod>();
 
-  constructor(path: string, link: SupervisorLink, context: ProviderContext) {
+  constructor(path: string, link: SupervisorLink, context: PodHooks) {
     this.#path = path;
     this.#link = link;
     this.#context = context;

@@ -26,7 +26,7 @@ export async function supervisedBackend(
   options: SupervisedOptions,
 ): Promise<Backend & Required<Pick<Backend, "stats">>> {
   const { link, runtime, settings } = options;
-  const store = new PodStore(options.folder, link, context);
+  const store = new PodStore(options.folder, link, { ...context, backsOff: runtime.backsOff });
   await runtime.retain?.(store.list().map(({ uid }) => uid));
 
   async function supervisorOf(pod: Pod, container: string): Promise<Duplex> {

@@ -1,5 +1,6 @@
 import { mkdirSync, statSync } from "node:fs";
 import { readFile } from "node:fs/promises";
+import { isDeepStrictEqual } from "node:util";
 import { readIfExists, readVersioned, writeFileDurable } from "../host/files.ts";
 import { messageOf } from "../kube/log.ts";
 import { childController } from "../kube/abort.ts";
@@ -14,8 +15,10 @@ import {
   type SupervisorStatus,
 } from "../supervisor/protocol/pod-folder.ts";
 import type { SupervisorLink } from "./local-link.ts";
+import type { RuntimePlanner } from "./runtimes/planner.ts";
 
-type Context = Pick<ProviderContext, "report" | "resync" | "event" | "signal" | "hostIP">;
+export type PodHooks = Pick<ProviderContext, "report" | "resync" | "event" | "signal" | "hostIP"> &
+  Pick<RuntimePlanner, "backsOff">;
 
 /** How long after the grace period a supervisor that has not finished is replaced. */
 const patienceMs = 30_000;
@@ -31,7 +34,7 @@ export class SupervisedPod {
   /** The last facts of a workload whose folder has vanished. */
   lost: PodFacts["containers"] | undefined;
   readonly #link: SupervisorLink;
-  readonly #context: Context;
+  readonly #context: PodHooks;
   #specText: string | undefined;
   #awaitsVolumes = false;
   #status: SupervisorStatus | undefined;
@@ -39,7 +42,7 @@ export class SupervisedPod {
   #attending: Promise<void> | undefined;
   #waiting: (() => void)[] = [];
 
-  constructor(workload: Workload, folder: PodFolder, link: SupervisorLink, context: Context) {
+  constructor(workload: Workload, folder: PodFolder, link: SupervisorLink, context: PodHooks) {
     this.workload = workload;
     this.folder = folder;
     this.#link = link;
@@ -158,8 +161,13 @@ export class SupervisedPod {
   }
 
   #report(status: SupervisorStatus): void {
+    const before = this.#status && containerFacts(this.#status);
     this.#status = status;
     const containers = containerFacts(status);
+    for (const [name, facts] of Object.entries(containers)) {
+      const backsOff = facts.state.waiting?.reason === "CrashLoopBackOff";
+      if (backsOff && !isDeepStrictEqual(facts, before?.[name])) this.#context.backsOff?.(this.workload.uid, name);
+    }
     const podIPs = this.#awaitsVolumes ? undefined : [this.#context.hostIP];
     const facts: PodFacts = { containers, podIPs, failure: status.failure };
     this.#context.report(this.workload.uid, facts);

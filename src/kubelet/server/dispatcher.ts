@@ -40,7 +40,7 @@ export class Dispatcher {
       if (call.stopping.aborted) throw new HttpError(503, messageOf(call.stopping.reason));
       if (!socket.destroyed) await route.stream(call, upgrade);
     } catch (error) {
-      const { code, headers, body } = this.#refusal(connection, error);
+      const { code, headers, body } = this.#refusal(connection, error, withoutYamlKeys);
       // Only an HttpError is sure to have come before the protocol was switched.
       if (!(error instanceof HttpError)) return connection.destroy();
       const lines = Object.entries(headers).map(([name, value]) => `${name}: ${value}\r\n`);
@@ -62,16 +62,21 @@ export class Dispatcher {
     return { route: found.route, call: { node, stats, params: found.params, query, stopping, log: this.#log } };
   }
 
-  #refusal({ node }: Connection, error: unknown): { code: number; headers: Record<string, string>; body: string } {
+  #refusal(
+    { node }: Connection,
+    error: unknown,
+    word = (text: string): string => text,
+  ): { code: number; headers: Record<string, string>; body: string } {
     const { code, headers, message } = error instanceof HttpError ? error : new HttpError(500, messageOf(error));
     this.#log[code === 500 ? "warn" : "debug"]({ node: node.name, code, error: message }, "refused a kubelet call");
+    const body = word(message);
     return {
       code,
-      body: message,
+      body,
       headers: {
         ...headers,
         "Content-Type": "text/plain; charset=utf-8",
-        "Content-Length": String(Buffer.byteLength(message)),
+        "Content-Length": String(Buffer.byteLength(body)),
         "X-Content-Type-Options": "nosniff",
         // A stranger keeps no connection, and a caller that came before the client CA gets a new handshake.
         Connection: "close",
@@ -89,4 +94,9 @@ function parseTarget(url: string): { segments: string[]; query: URLSearchParams 
   } catch {
     throw new HttpError(400, "the path has a malformed % escape");
   }
+}
+
+/** Kubernetes's client takes a refused upgrade whose text reads as a YAML map for an empty Status, and shows no cause. */
+function withoutYamlKeys(text: string): string {
+  return text.replaceAll(/:\s/g, "; ");
 }

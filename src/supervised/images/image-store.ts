@@ -105,6 +105,22 @@ export class ImageStore {
     return claim.answer;
   }
 
+  /** Under `Always`, asks the registry again for a container's next run. If that fails, it keeps the image that it has. */
+  async refresh(uid: string, container: string): Promise<void> {
+    const claim = this.#claims.get(uid)?.get(container);
+    if (claim?.request.pullPolicy !== "Always" || "blocked" in claim.answer) return;
+    claim.controller?.abort();
+    const { signal } = (claim.controller = childController(this.#options.signal));
+    const text = claim.request.reference;
+    try {
+      const reference = parseReference(text);
+      await this.#grantPulled(claim, reference, await this.#loginsOf(claim, reference, signal), signal);
+      this.#options.changed(uid);
+    } catch (error) {
+      if (!signal.aborted) this.#report(claim, { events: reports.failed(text, messageOf(error)).events.slice(0, 1) });
+    }
+  }
+
   /** Ends a pod's pulls, and lets its images be evicted. */
   async release(uid: string): Promise<void> {
     this.#forget(uid);
@@ -205,9 +221,12 @@ export class ImageStore {
   }
 
   async #grantPulled(claim: Claim, reference: Reference, logins: Login[], signal: AbortSignal): Promise<void> {
-    const { reference: text, pullPolicy } = claim.request;
+    const { uid, reference: text, pullPolicy } = claim.request;
     const askedAt = performance.now();
-    this.#report(claim, reports.pulling(text));
+    // To a kubelet, which takes one container after another, only the first of a pod's has to pull.
+    const first = [...(this.#claims.get(uid)?.values() ?? [])].find(({ request }) => request.reference === text);
+    const follows = pullPolicy !== "Always" && first !== undefined && first !== claim;
+    if (!follows) this.#report(claim, reports.pulling(text));
     const { insecureRegistries, silenceMs = 120_000 } = this.#options;
     const source = { reference, logins, silenceMs, allowsHttp: allowsHttp(reference.registry, insecureRegistries) };
     const joined = await this.#queue.pull(source, signal);
@@ -217,7 +236,8 @@ export class ImageStore {
     signal.throwIfAborted();
     const totalMs = performance.now() - askedAt;
     const pullMs = totalMs - Math.max(0, joined.startedAt - askedAt);
-    this.#grant(claim, reference, image, reports.pulled(text, pullMs, totalMs, image.downloadBytes));
+    const report = follows ? reports.present(text) : reports.pulled(text, pullMs, totalMs, image.downloadBytes);
+    this.#grant(claim, reference, image, report);
   }
 
   async #pull(source: Source, signal: AbortSignal): Promise<CachedImage> {

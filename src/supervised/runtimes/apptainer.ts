@@ -79,6 +79,7 @@ export function apptainerPlanner(context: ProviderContext, options: ApptainerOpt
         },
       };
     },
+    backsOff: (uid, container) => void images.refresh(uid, container),
     release: (uid) => images.release(uid),
     retain: (uids) => images.retain(uids),
     async check(): Promise<void> {

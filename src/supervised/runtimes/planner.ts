@@ -8,6 +8,8 @@ export interface RuntimePlanner {
   readonly supports: readonly Feature[];
   /** `previous` is what the pod's supervisor was last told. */
   plan(pod: Pod, resolvers: PodContext, previous: SupervisorSpec | undefined): Promise<PodPlan>;
+  /** A container has begun to wait for its restart. */
+  backsOff?(this: void, uid: string, container: string): void;
   /** The pod has stopped. */
   release?(uid: string): Promise<void>;
   /** Called at start with all the pods that there are. */

@@ -10,7 +10,7 @@ import { firstContainer } from "../../support/pods.ts";
 import { processesNaming } from "../../support/processes.ts";
 
 // Every image that no pod uses is evicted at once.
-const node = useContainerNode({ images: { maxSize: "1Ki" } });
+const node = useContainerNode({ images: { maxSize: "1Ki" }, maxRestartDelay: "2s" });
 
 async function waiting(name: string, reason: RegExp) {
   const pod = await node.pods.until(name, (seen) => reason.test(firstContainer(seen)?.state?.waiting?.reason ?? ""));
@@ -62,6 +62,17 @@ describe.concurrent("images", () => {
     await node.pods.apply("bare", { restartPolicy: "Never", containers: [{ name: "c", image: reference }] });
     await node.pods.phase("bare", "Succeeded");
     expect(await node.pods.logs("bare")).toBe("read\n");
+  });
+
+  test("under Always, a crashing container gets the push that mends it", async () => {
+    const { reference: image } = await node.registry.push("mended:1", { config: { Cmd: ["false"] } });
+    await node.pods.apply("mended", { containers: [{ name: "c", image, imagePullPolicy: "Always" }] });
+    await waiting("mended", /^CrashLoopBackOff$/);
+    const { digest } = await node.registry.push("mended:1", { config: { Cmd: ["sleep", "600"] } });
+    await node.pods.until(
+      "mended",
+      (pod) => firstContainer(pod)?.ready && firstContainer(pod)?.imageID.endsWith(digest),
+    );
   });
 
   test("a pod says why it has no image, and starts once the image appears", async () => {

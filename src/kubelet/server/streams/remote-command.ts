@@ -34,7 +34,7 @@ async function serve(call: Call, upgrade: Upgrade, backend: Backend): Promise<vo
   const pod = findRunningPod(call);
   const { name, status } = findContainer(call, pod);
   if (status?.state?.waiting || status?.state?.terminated) {
-    throw new HttpError(400, `container not found ("${name}"): it is not running`);
+    throw new HttpError(400, `container not found ("${name}"), since it is not running`);
   }
   const session = await transportOf(upgrade).openCommand(upgrade, wanted);
   if (!session) return;
