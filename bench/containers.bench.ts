@@ -30,7 +30,7 @@ test("containers beside a real kubelet", async (context) => {
   onTestFinished(() => cluster.stop());
   const registry = await startRegistry();
   onTestFinished(registry.stop);
-  onTestFinished((await startKubelet(cluster, registry, "kubelet")).stop);
+  onTestFinished((await startKubelet({ ...cluster, kubectl: cluster.kubectlPath }, registry, "kubelet")).stop);
   const provider = { type: "local", node: "farlet", apptainer: await apptainerPath() };
   const farlet = await new FarletProcess(cluster, { providers: [provider] }).start();
   onTestFinished(() => farlet.dispose());

@@ -179,8 +179,8 @@ test.concurrent("a subPath that a container has made a link out of its volume is
     initContainers: [node.shell(`ln -s ${outside} /v/link`, { name: "init", volumeMounts: [mount] })],
     containers: [node.shell("touch /v/file", { volumeMounts: [{ ...mount, subPath: "link" }] })],
   });
-  await eventually(async () => firstContainer(await node.pods.get("subpath"))?.state?.waiting?.message ?? "").toMatch(
-    /^failed to prepare subPath for volumeMount "v".*: link leads out of the volume$/,
+  await eventually(async () => (await node.pods.events("subpath")).map(({ message }) => message)).toContain(
+    'Error: failed to prepare subPath for volumeMount "v" of container "c": link leads out of the volume',
   );
   expect(readdirSync(outside)).toEqual([]);
 });

@@ -27,7 +27,7 @@ function newLog(limits = { maxFileBytes: 200, maxFiles: 1000 }) {
   return { folder, writer: new LogWriter(folder, 0, limits), read, text };
 }
 
-test("any bytes, in any pieces, come back as they were", async () => {
+test("any bytes, in any pieces, come back as they were, but for the CR of a CR LF", async () => {
   const piece = fc.oneof(
     fc.uint8Array({ maxLength: 60 }),
     fc.constantFrom("\n", "\n\n", "x".repeat(16_384), "y".repeat(40_000)).map((s) => Buffer.from(s)),
@@ -37,7 +37,7 @@ test("any bytes, in any pieces, come back as they were", async () => {
       const { writer, text } = newLog();
       for (const bytes of pieces) writer.write("stdout", Buffer.from(bytes));
       writer.close();
-      expect(await text()).toBe(Buffer.concat(pieces).toString("latin1"));
+      expect(await text()).toBe(Buffer.concat(pieces).toString("latin1").replaceAll("\r\n", "\n"));
     }),
     { numRuns: 60 },
   );

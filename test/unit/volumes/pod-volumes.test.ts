@@ -57,7 +57,7 @@ describe("a volume of files", () => {
       'MountVolume.SetUp failed for volume "v" : a/b lies in another file',
     );
     expect(visible(sourceOf(volumes))).toEqual({ a: "1" });
-    expect(volumes.sources([{ name: "other", mountPath: "/o" }])).toHaveLength(1);
+    expect(volumes.sources([{ name: "other", mountPath: "/o" }], "c")).toHaveLength(1);
   });
 
   test("gives a subPath a copy that lasts until the container's next start", () => {
@@ -75,10 +75,13 @@ test("nested mounts come parents first, and their mount points outlast an update
   const { volumes } = podIn(newFolder());
   const inner = { ...onDisk, name: "inner" };
   volumes.sync([filesVolume({ a: "1" }), inner]);
-  const sources = volumes.sources([
-    { name: "inner", mountPath: "v/x/y/" },
-    { name: "v", mountPath: "/v" },
-  ]);
+  const sources = volumes.sources(
+    [
+      { name: "inner", mountPath: "v/x/y/" },
+      { name: "v", mountPath: "/v" },
+    ],
+    "c",
+  );
   expect(sources).toMatchObject([
     { target: "/v", readOnly: true },
     { target: "/v/x/y", readOnly: false },
@@ -93,10 +96,13 @@ test("neither a subPath nor a mount point follows a link out of its volume", () 
   volumes.sync([onDisk]);
   symlinkSync(outside, join(sourceOf(volumes), "out"));
   expect(() => sourceOf(volumes, "out/x")).toThrow(
-    'failed to prepare subPath for volumeMount "v" of container "c": out/x leads out of the volume',
+    expect.objectContaining({
+      message: 'failed to prepare subPath for volumeMount "v" of container "c"',
+      cause: new Error("out/x leads out of the volume"),
+    }),
   );
   const nested = ["/v", "/v/out/x"].map((mountPath) => ({ name: "v", mountPath }));
-  expect(() => volumes.sources(nested)).toThrow("out/x leads out of the volume");
+  expect(() => volumes.sources(nested, "c")).toThrow("out/x leads out of the volume");
   expect(readdirSync(outside)).toEqual([]);
 });
 

@@ -49,7 +49,8 @@ export function withPodFiles(
 ): Mount[] {
   const etc = Object.entries(pod.spec.etc ?? {}).map(([name, content]) => ({
     ...builtIn(file(join(pod.folder.path, `etc-${name}`), content, 0o644), `/etc/${name}`),
-    readOnly: pod.readOnlyRoot,
+    // The kubelet itself mounts this one, and always writable.
+    readOnly: pod.readOnlyRoot && name !== "hosts",
   }));
   const message = builtIn(
     file(join(runFolder, "termination-log"), "", 0o666),
