@@ -3,6 +3,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "vitest";
 import { lockHolder } from "../src/host/lock.ts";
+import { childController } from "../src/kube/abort.ts";
 import * as resources from "../src/kube/resources.ts";
 import { ownCluster } from "../test/support/cluster.ts";
 import { FarletProcess } from "../test/support/farlet.ts";
@@ -35,7 +36,7 @@ test("containers beside a real kubelet", async (context) => {
   const farlet = await new FarletProcess(cluster, { providers: [provider] }).start();
   onTestFinished(() => farlet.dispose());
   const pods = await workspace(cluster, "farlet");
-  const watching = new AbortController();
+  const watching = childController();
   onTestFinished(() => (watching.abort(), pods.close()));
   const until = watchPods(pods, watching.signal);
 
