@@ -1,8 +1,9 @@
 import { accessSync, constants } from "node:fs";
-import { join, resolve } from "node:path";
+import { join } from "node:path";
 import { defineProvider, type Backend, type ProviderContext } from "../../provider.ts";
 import { installBundle } from "../../supervised/bundle.ts";
 import { localLink } from "../../supervised/local-link.ts";
+import { apptainerOptions, supervisorSettings } from "../../supervised/options.ts";
 import { apptainerPlanner } from "../../supervised/runtimes/apptainer.ts";
 import type { RuntimePlanner } from "../../supervised/runtimes/planner.ts";
 import { processPlanner } from "../../supervised/runtimes/process.ts";
@@ -12,19 +13,9 @@ import { hostUsage } from "./host-usage.ts";
 import { localOptions, type LocalOptions } from "./options.ts";
 
 function runtimeOf(context: ProviderContext<LocalOptions>): RuntimePlanner {
-  const { runtime, path, apptainer, images, hostPaths, apiServer = context.apiServer } = context.options;
+  const { runtime, path } = context.options;
   if (runtime === "process") return processPlanner(path);
-  const url = apiServer === "service" ? undefined : new URL(apiServer);
-  return apptainerPlanner(context, {
-    apptainer: apptainer.includes("/") ? resolve(context.baseDir, apptainer) : apptainer,
-    images: {
-      folder: join(context.stateDir, "images"),
-      maxBytes: images.maxSize,
-      insecureRegistries: images.insecureRegistries,
-    },
-    hostPaths,
-    apiServer: url && { host: url.hostname.replace(/^\[|\]$/g, ""), port: Number(url.port || 443) },
-  });
+  return apptainerPlanner(context, apptainerOptions(context, join(context.stateDir, "images")));
 }
 
 /** Runs pods on this host, each under a supervisor of its own. */
@@ -33,7 +24,7 @@ export const local = defineProvider({
   options: localOptions,
   async start(context): Promise<Backend> {
     const { stateDir } = context;
-    const { capacity, maxRestartDelay, logs } = context.options;
+    const { capacity } = context.options;
     const runtime = runtimeOf(context);
     const host = describeHost(context.node, stateDir);
     context.setNode({ ...host, capacity: { ...host.capacity, ...capacity } });
@@ -42,11 +33,7 @@ export const local = defineProvider({
       folder: join(stateDir, "pods"),
       link: localLink(installBundle(stateDir)),
       runtime,
-      settings: {
-        podIP: context.hostIP,
-        restartBackoff: { initialMs: Math.min(10_000, maxRestartDelay), maxMs: maxRestartDelay },
-        logs: { maxFileBytes: logs.maxSize, maxFiles: logs.maxFiles },
-      },
+      settings: supervisorSettings(context.options, context.hostIP),
     });
     return {
       ...backend,

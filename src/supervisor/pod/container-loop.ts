@@ -8,6 +8,7 @@ import { inSeconds } from "./changes.ts";
 import { ContainerRun } from "./container-run.ts";
 import type { Guard } from "./guard.ts";
 import type { PodState } from "./pod-state.ts";
+import { portsInUse } from "./ports-in-use.ts";
 import { formatDelay, restartDelayMs, shouldRestart } from "./restart.ts";
 import { explainEnd } from "./termination.ts";
 
@@ -159,6 +160,10 @@ export class ContainerLoop {
     let log: LogWriter | undefined;
     let process: RunningContainer;
     try {
+      for (const port of portsInUse(container)) {
+        const message = `Port ${port} is in use on the host, whose network pods share. Probes of it reach the other listener.`;
+        pod.event({ type: "Warning", reason: "PortInUse", message, container: container.name });
+      }
       log = new LogWriter(pod.folder.logs(container.name), number, pod.spec.logs);
       process = await runtime.start(instance, launch);
     } catch (error) {

@@ -128,6 +128,13 @@ describe.concurrent("a container", () => {
     expect([...asked]).toEqual(["/grpc.health.v1.Health/Check shop"]);
   });
 
+  test("is warned of a port that the host has in use", async () => {
+    const ports = [Number(node.registry.host.split(":")[1]), 1].map((containerPort) => ({ containerPort }));
+    await node.pods.apply("clash", { containers: [node.shell("sleep 600", { ports })] });
+    const clashes = async () => (await node.pods.events("clash")).filter(({ reason }) => reason === "PortInUse");
+    await eventually(clashes).toMatchObject([{ message: expect.stringContaining(`Port ${ports[0].containerPort} `) }]);
+  });
+
   test("can be deleted while an exec in it is stopped", async () => {
     const { pods } = node;
     await pods.apply("stopped", { containers: [node.shell("trap exit TERM; sleep 600 & wait")] });

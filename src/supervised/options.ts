@@ -1,0 +1,58 @@
+/** The keys that every provider with supervisors takes, and what they become. */
+import { resolve } from "node:path";
+import { z } from "zod";
+import { isQuantity, parseQuantity } from "../kube/quantity.ts";
+import type { ProviderContext } from "../provider.ts";
+import { duration } from "../provider/options.ts";
+import type { ApptainerOptions } from "./runtimes/apptainer.ts";
+import type { SupervisorSettings } from "./supervisor-spec.ts";
+import { hostPathsOption } from "./volumes.ts";
+
+const notASize = "must be a size of at least 1Ki, such as 500Mi or 20Gi";
+
+/** In bytes. */
+export const size = z
+  .string({ error: notASize })
+  .transform((text) => (isQuantity(text) ? Number(parseQuantity(text) / 10n ** 9n) : 0))
+  .refine((bytes) => bytes >= 1024, notASize);
+
+const registry = z.string().regex(/^[^\s/]+$/, "must be a host or host:port, such as registry.example:5000");
+
+export const supervisedOptions = z.strictObject({
+  maxRestartDelay: duration.prefault("5m"),
+  logs: z.strictObject({ maxSize: size.prefault("10Mi"), maxFiles: z.int().min(2).default(5) }).prefault({}),
+  apptainer: z.string().min(1).default("apptainer"),
+  images: z
+    .strictObject({ maxSize: size.prefault("20Gi"), insecureRegistries: z.array(registry).default([]) })
+    .prefault({}),
+  hostPaths: hostPathsOption,
+  apiServer: z
+    .union([z.literal("service"), z.url({ protocol: /^https$/ })], { error: "must be an https URL, or service" })
+    .optional(),
+});
+
+type Options = z.output<typeof supervisedOptions>;
+
+export function supervisorSettings({ maxRestartDelay, logs }: Options, podIP: string): SupervisorSettings {
+  return {
+    podIP,
+    restartBackoff: { initialMs: Math.min(10_000, maxRestartDelay), maxMs: maxRestartDelay },
+    logs: { maxFileBytes: logs.maxSize, maxFiles: logs.maxFiles },
+  };
+}
+
+/** A program's name is left for PATH, and its path is relative to the configuration. */
+export function programAt(baseDir: string, program: string): string {
+  return program.includes("/") ? resolve(baseDir, program) : program;
+}
+
+export function apptainerOptions(context: ProviderContext<Options>, imageFolder: string): ApptainerOptions {
+  const { apptainer, images, hostPaths, apiServer = context.apiServer } = context.options;
+  const url = apiServer === "service" ? undefined : new URL(apiServer);
+  return {
+    apptainer: programAt(context.baseDir, apptainer),
+    images: { folder: imageFolder, maxBytes: images.maxSize, insecureRegistries: images.insecureRegistries },
+    hostPaths,
+    apiServer: url && { host: url.hostname.replace(/^\[|\]$/g, ""), port: Number(url.port || 443) },
+  };
+}
