@@ -34,7 +34,15 @@ export default defineConfig({
           hookTimeout: 600_000,
         },
       },
-      { test: { name: "interop", include: ["test/interop/**/*.test.ts"], testTimeout: 900_000, hookTimeout: 600_000 } },
+      {
+        test: {
+          name: "interop",
+          include: ["test/interop/**/*.test.ts"],
+          fileParallelism: false,
+          testTimeout: 900_000,
+          hookTimeout: 600_000,
+        },
+      },
     ],
   },
 });

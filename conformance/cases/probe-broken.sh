@@ -6,7 +6,7 @@ containers:
   - { name: c, image: @IMAGE@, command: [sleep, '600'], livenessProbe: { tcpSocket: { port: unnamed }, periodSeconds: 1, failureThreshold: 1 } }
 Y
 await .status.phase Running; sleep 7; show '.status.containerStatuses[*].'{ready,restartCount}
-events Unhealthy | cut -d: -f1 | LC_ALL=C sort -u
+events Unhealthy | sed 's/^(combined from similar events): //' | cut -d: -f1 | LC_ALL=C sort -u
 exit # The kubelet answers:
 containerStatuses[*].ready: false true true
 containerStatuses[*].restartCount: 0 0 0
