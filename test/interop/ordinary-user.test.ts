@@ -42,6 +42,7 @@ test.for(["containers"])("test/cluster/%s passes as an ordinary user", async (fo
     PATH: `${dirname(node)}:/usr/bin:/bin`,
     HOME: join(home, "farlet"),
     FARLET_CACHE_DIR: join(home, "cache"),
+    CASES: process.env.CASES,
   };
   const user = [`--reuid=${nobody}`, `--regid=${nobody}`, "--clear-groups", "--inh-caps=-all"];
   const vitest = ["node_modules/vitest/vitest.mjs", "run", "--no-cache", "--no-color", `test/cluster/${folder}/`];

@@ -45,8 +45,8 @@ async function mountRoot(launcher: Launcher, folder: string, image: string, sign
   const options = "lowerdir=image,upperdir=upper,workdir=work,userxattr";
   // Unmounting would otherwise flush the whole file system, for a root that is thrown away.
   if (await launcher.attempt("mount", "overlay", "rootfs", "overlay", 0, `${options},volatile`)) {
-    // The kernel closes this to its owner too, whose `rm -r` of what a crash has left would fail.
-    chmodSync(join(folder, "work/work"), 0o700);
+    // The kernel closes these to their owner too, whose `rm -r` of what a crash has left would fail.
+    for (const path of ["", "incompat", "incompat/volatile"]) chmodSync(join(folder, "work/work", path), 0o700);
   } else await copyImage(folder, signal);
   for (const name of ["proc", "sys", "dev", stagePath]) {
     // A link here would move what is mounted on it to where a volume can cover it.
