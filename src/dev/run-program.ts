@@ -2,16 +2,23 @@ import { basename } from "node:path";
 import { DeadlineError, withDeadline } from "../kube/time.ts";
 import { spawnGuarded } from "./guarded-process.ts";
 
+interface RunOptions {
+  env: NodeJS.ProcessEnv;
+  cwd?: string;
+  timeoutMs: number;
+  signal: AbortSignal | undefined;
+}
+
 const keptCharacters = 65_536;
 
 /** Runs a program to its end and gives the last of its output. Whatever happens, it has ended when this settles. */
 export async function runProgram(
   program: string,
   args: string[],
-  { env, timeoutMs, signal }: { env: NodeJS.ProcessEnv; timeoutMs: number; signal: AbortSignal | undefined },
+  { env, cwd, timeoutMs, signal }: RunOptions,
 ): Promise<string> {
   signal?.throwIfAborted();
-  const child = spawnGuarded(program, args, { env, output: "pipe" });
+  const child = spawnGuarded(program, args, { env, cwd, output: "pipe" });
   const output = { stdout: "", stderr: "" };
   for (const name of ["stdout", "stderr"] as const) {
     child[name]?.setEncoding("utf8").on("data", (text: string) => {

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { createServer, type IncomingMessage, request, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { buffer } from "node:stream/consumers";
-import { debianProgram } from "../../conformance/images/debian.js";
+import { debianProgram } from "../../src/dev/programs/debian.ts";
 import { busyboxConfig, busyboxFiles, digestOf, makeImage, suiteImages } from "../../conformance/images/image.js";
 import { pushImage, serveRegistry } from "../../conformance/images/registry.js";
 import { cacheDir } from "../../src/dev/programs/cache.ts";

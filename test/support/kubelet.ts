@@ -7,7 +7,7 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
-import { debianPackage, debianProgram } from "../../conformance/images/debian.js";
+import { debianPackage, debianProgram } from "../../src/dev/programs/debian.ts";
 import { cacheDir } from "../../src/dev/programs/cache.ts";
 import { findPrograms } from "../../src/dev/programs/find.ts";
 import { kubernetesServer } from "../../src/dev/programs/pins.ts";

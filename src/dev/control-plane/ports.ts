@@ -29,7 +29,7 @@ export async function choosePorts(kept: Ports | undefined, progress: Progress): 
   return ports as Ports;
 }
 
-async function freePort(except: number[]): Promise<number> {
+export async function freePort(except: number[]): Promise<number> {
   for (let attempt = 0; attempt < 200; attempt++) {
     const port = randomInt(range.first, range.end);
     if (!except.includes(port) && (await isFree(port))) return port;

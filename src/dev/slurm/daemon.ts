@@ -1,0 +1,73 @@
+import { signalProcess } from "../../host/process-identity.ts";
+import { messageOf } from "../../kube/log.ts";
+import { sleep } from "../../kube/time.ts";
+import { LogFile } from "../control-plane/log-file.ts";
+import { PortTakenError } from "../control-plane/server.ts";
+import { spawnGuarded, type GuardedProcess } from "../guarded-process.ts";
+import { waitFor, type Verdict } from "../wait.ts";
+import type { SlurmFolder } from "./folder.ts";
+
+export interface DaemonSpec {
+  name: string;
+  command: string[];
+  env: NodeJS.ProcessEnv;
+  /** How long it may take to save its state. */
+  graceMs: number;
+  isReady(signal: AbortSignal): Promise<Verdict<true>>;
+}
+
+/** One run of munged, slurmctld or a slurmd. */
+export class Daemon {
+  readonly #spec: DaemonSpec;
+  readonly #log: LogFile;
+  readonly #process: GuardedProcess;
+  readonly #closed: Promise<void>;
+  readonly #over = new AbortController();
+  #stopping = false;
+
+  /** `onDeath` is called if the daemon ends without having been stopped. */
+  constructor(spec: DaemonSpec, folder: SlurmFolder, onDeath: (error: Error) => void) {
+    this.#spec = spec;
+    this.#log = new LogFile(folder.path("logs", `${spec.name}.log`));
+    const [program = "", ...args] = spec.command;
+    this.#process = spawnGuarded(program, args, { env: spec.env, output: this.#log.fd, cwd: folder.dir });
+    this.#closed = this.#process.ended.then(({ how }) => {
+      const error = this.#error(`ended with ${how}`);
+      this.#log.close();
+      this.#over.abort(error);
+      if (!this.#stopping) onDeath(error);
+    });
+  }
+
+  get hasEnded(): boolean {
+    return this.#over.signal.aborted;
+  }
+
+  async ready(signal: AbortSignal): Promise<void> {
+    try {
+      await waitFor(120_000, signal, async () => (this.hasEnded ? { failed: "ended" } : this.#spec.isReady(signal)));
+    } catch (error) {
+      signal.throwIfAborted();
+      this.#over.signal.throwIfAborted();
+      throw this.#error(`is not ready (${messageOf(error)})`);
+    }
+  }
+
+  async stop(): Promise<void> {
+    this.#stopping = true;
+    const { pid } = this.#process;
+    if (pid !== undefined && !this.hasEnded && this.#spec.graceMs > 0) {
+      // Not the whole group: slurmctld needs its helper until it has saved its state.
+      signalProcess(pid, "SIGTERM");
+      await sleep(this.#spec.graceMs, this.#over.signal);
+    }
+    this.#process.kill("SIGKILL");
+    await this.#closed;
+  }
+
+  #error(what: string): Error {
+    const tail = this.#log.tail(10);
+    const message = `${this.#spec.name} ${what}. The end of ${this.#log.path}:\n${tail}`;
+    return /address already in use/i.test(tail) ? new PortTakenError(message) : new Error(message);
+  }
+}
