@@ -3,12 +3,10 @@ import { userInfo } from "node:os";
 import { writeFileAtomic } from "../../host/files.ts";
 import { shellQuote } from "../hints.ts";
 import type { SlurmFolder } from "./folder.ts";
-import type { SlurmHost, SlurmPartition } from "./layout.ts";
+import type { Place, SlurmHost, SlurmPartition } from "./layout.ts";
 import { clients, type SlurmPrograms } from "./programs.ts";
 
-export interface Endpoint {
-  hostname: string;
-  address: string;
+export interface Endpoint extends Place {
   port: number;
 }
 
@@ -33,10 +31,17 @@ export function writeConfigFiles(folder: SlurmFolder, programs: SlurmPrograms, p
 }
 
 /** Programs that reach this Slurm whatever their environment is. */
-export function writeClients(folder: SlurmFolder, { paths }: SlurmPrograms, env: Record<string, string>): void {
+export function writeClients(
+  folder: SlurmFolder,
+  { paths }: SlurmPrograms,
+  env: Record<string, string>,
+  here: Place,
+): void {
   const exports = Object.entries(env).map(([name, value]) => `export ${name}=${shellQuote(value)}\n`);
   for (const name of clients) {
-    const script = `#!/bin/sh\n${exports.join("")}exec ${shellQuote(paths[name])} "$@"\n`;
+    // srun listens too.
+    const command = [...(name === "srun" ? here.command : []), paths[name]].map(shellQuote).join(" ");
+    const script = `#!/bin/sh\n${exports.join("")}exec ${command} "$@"\n`;
     writeFileAtomic(folder.path("bin", name), script, 0o700);
   }
 }

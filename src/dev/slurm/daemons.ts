@@ -17,8 +17,6 @@ export interface Setup {
   env: Record<string, string>;
   plan: Plan;
   family: Family;
-  /** Put before slurmctld's command line. */
-  controllerCommand: string[];
 }
 
 /** Twice `KillWait`, and some. */
@@ -59,8 +57,8 @@ export class Daemons {
   }
 
   startController(): Promise<void> {
-    const { paths, plan, controllerCommand } = this.#setup;
-    return this.#start("slurmctld", [...controllerCommand, paths.slurmctld, "-D"], 10_000, async (signal) => {
+    const { paths, plan } = this.#setup;
+    return this.#start("slurmctld", [...plan.controller.command, paths.slurmctld, "-D"], 10_000, async (signal) => {
       // A client that finds the port closed waits for seconds before it tries again.
       await accepts(plan.controller, signal);
       await this.#ask("sinfo", [], signal);
@@ -75,7 +73,7 @@ export class Daemons {
   async startHost(name: string): Promise<void> {
     const { paths } = this.#setup;
     const host = this.#host(name);
-    const command = [...(host.elsewhere?.command ?? []), paths.slurmd, "-D", "-N", name, "-d", paths.slurmstepd];
+    const command = [...host.command, paths.slurmd, "-D", "-N", name, "-d", paths.slurmstepd];
     await this.#start(`slurmd-${name}`, command, 0, async (signal) => {
       await accepts(host, signal);
       const shown = await this.#ask("scontrol", ["show", "node", name], signal);

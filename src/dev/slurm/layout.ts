@@ -11,11 +11,12 @@ export interface SlurmHost {
   settings?: string;
   /** Declared, but its slurmd is not started. */
   down?: boolean;
-  elsewhere?: Elsewhere;
+  /** Default: this machine's loopback. */
+  place?: Place;
 }
 
-/** Runs a daemon in namespaces of the caller's. */
-export interface Elsewhere {
+/** Where a daemon runs, such as in namespaces of the caller's. */
+export interface Place {
   /** Put before the daemon's command line. */
   command: string[];
   /** The host name there. It must resolve there to `address`, which the daemon then listens on. */

@@ -10,8 +10,8 @@ import { writeClients, writeConfigFiles, type Endpoint, type Plan } from "./conf
 import { Daemons } from "./daemons.ts";
 import { startFamily } from "./family.ts";
 import { SlurmFolder } from "./folder.ts";
-import { checkLayout, defaultLayout, type Elsewhere, type Layout } from "./layout.ts";
-import { loopbackHost } from "./loopback.ts";
+import { checkLayout, defaultLayout, type Layout, type Place } from "./layout.ts";
+import { onLoopback } from "./loopback.ts";
 import { findSlurm } from "./programs.ts";
 
 export interface SlurmOptions extends Partial<Layout> {
@@ -22,7 +22,7 @@ export interface SlurmOptions extends Partial<Layout> {
   /** Lines for slurm.conf, such as `MinJobAge=5`. Each replaces our own line with the same key. */
   settings?: string[];
   /** Where slurmctld runs, if a host is elsewhere and cannot reach loopback. */
-  controller?: Elsewhere;
+  controller?: Place;
   onProgress?: Progress;
   /** Gives up the start, and leaves no process. It has no effect once Slurm is up. */
   signal?: AbortSignal;
@@ -91,26 +91,25 @@ async function startDaemons(
   { hosts, partitions }: Layout,
   { binDir, settings = [], controller, onProgress: progress = () => {}, signal }: SlurmOptions,
 ): Promise<{ daemons: Daemons; env: Record<string, string> }> {
-  const here = await loopbackHost(signal);
+  const here = await onLoopback(signal);
   const programs = await findSlurm(binDir, { env: process.env, progress, signal });
   progress("Starting Slurm", "step");
   const { paths, libraryPath } = programs;
   const env = { SLURM_CONF: folder.path("slurm.conf"), ...(libraryPath && { LD_LIBRARY_PATH: libraryPath }) };
-  writeClients(folder, programs, env);
+  writeClients(folder, programs, env, here);
   const version = await runProgram(paths.slurmd, ["-V"], { env, timeoutMs: 30_000, signal });
   const release = Number(/\d+\.\d+/.exec(version)?.[0]);
   for (let attempt = 1; ; attempt++) {
     const ports: number[] = [];
-    const endpoint = async ({ hostname, address }: Omit<Endpoint, "port"> = here): Promise<Endpoint> => {
+    const endpoint = async (place = here): Promise<Endpoint> => {
       const port = await freePort(ports);
       ports.push(port);
-      return { hostname, address, port };
+      return { ...place, port };
     };
     const plan: Plan = { controller: await endpoint(controller), hosts: [], partitions, settings, release };
-    for (const host of hosts) plan.hosts.push({ ...host, ...(await endpoint(host.elsewhere)) });
+    for (const host of hosts) plan.hosts.push({ ...host, ...(await endpoint(host.place)) });
     writeConfigFiles(folder, programs, plan);
-    const controllerCommand = controller?.command ?? [];
-    const daemons = new Daemons({ folder, paths, env, plan, controllerCommand, family: await startFamily() });
+    const daemons = new Daemons({ folder, paths, env, plan, family: await startFamily() });
     try {
       await daemons.startAll(signal);
       return { daemons, env };
