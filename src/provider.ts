@@ -48,6 +48,11 @@ export interface ProviderContext<Options = unknown> {
   readonly log: Logger;
   /** Aborts when farlet stops. End timers and connections then, and leave workloads running. */
   readonly signal: AbortSignal;
+  /**
+   * Says, during `start`, that this entry's nodes can mount the volumes of farlet's StorageClass. Returns the folder that
+   * holds them, or undefined if the configuration has no `storage`.
+   */
+  useStorage(this: void): string | undefined;
   /** Announces a node, or replaces what was said of it. May be called at any time. */
   setNode(this: void, node: NodeDescription): void;
   /** Deletes a node and its Lease from the cluster. */

@@ -1,5 +1,6 @@
 import type { Taint } from "../kube/types.ts";
 import type { Provider } from "../provider.ts";
+import type { StorageConfig } from "../storage/storage.ts";
 
 /** A configuration that has been checked: defaults are filled in, paths are absolute and providers are loaded. */
 export interface Config {
@@ -9,6 +10,20 @@ export interface Config {
   context: string | undefined;
   kubelet: KubeletConfig;
   providers: ProviderConfig[];
+  admission: AdmissionConfig | undefined;
+  storage: StorageConfig | undefined;
+}
+
+export interface AdmissionConfig {
+  /** What the API server dials. Undefined means the address of the kubelet ports. */
+  address?: string;
+  /** What the port binds. Undefined means `address`, or else what the kubelet ports bind. */
+  listenAddress?: string;
+  /** Undefined means any free port, and the same one after a restart. */
+  port?: number;
+  /** What the API server dials instead of `address` and `port`. */
+  url?: string;
+  failurePolicy: "Fail" | "Ignore";
 }
 
 export interface KubeletConfig {

@@ -72,6 +72,8 @@ export async function resolveConfig(input: unknown, options: ResolveOptions): Pr
       startingStatusDelayMs: kubelet.startingStatusDelay,
     },
     providers: resolved,
+    admission: top.admission,
+    storage: top.storage && { ...top.storage, path: resolvePath(baseDir, top.storage.path) },
   };
 }
 
@@ -107,9 +109,11 @@ async function checkFiles(sections: unknown, baseDir: string, checker: Checker):
     }
   }
 
-  const stateDir = valueAt(sections, ["stateDir"]);
-  if (typeof stateDir !== "string") return;
-  const path = resolvePath(baseDir, stateDir);
-  const found = await stat(path).catch(() => undefined);
-  if (found && !found.isDirectory()) checker.report(["stateDir"], `${path} is not a folder`);
+  for (const key of [["stateDir"], ["storage", "path"]]) {
+    const folder = valueAt(sections, key);
+    if (typeof folder !== "string") continue;
+    const path = resolvePath(baseDir, folder);
+    const found = await stat(path).catch(() => undefined);
+    if (found && !found.isDirectory()) checker.report(key, `${path} is not a folder`);
+  }
 }

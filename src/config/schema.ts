@@ -15,6 +15,8 @@ export interface ConfigInput {
   context?: string;
   kubelet?: z.input<typeof kubelet>;
   providers?: readonly ProviderInput[];
+  admission?: boolean | z.input<typeof admission>;
+  storage?: z.input<typeof storage>;
   controllers?: Record<string, never>;
 }
 
@@ -40,10 +42,13 @@ const ip = z.string().refine((value) => isIP(value) !== 0, {
   abort: true,
 });
 
+const dialledIP = ip.refine(
+  (value) => !/^[0.:]+$/.test(value),
+  "must be one that can be dialled; to bind them all, set listenAddress",
+);
+
 const kubelet = z.strictObject({
-  address: ip
-    .refine((value) => !/^[0.:]+$/.test(value), "must be one that can be dialled; to bind them all, set listenAddress")
-    .optional(),
+  address: dialledIP.optional(),
   listenAddress: ip.optional(),
   ports: z
     .union([z.string(), z.number()], { error: "must be a port or a range such as 10250-11249" })
@@ -58,6 +63,41 @@ const kubelet = z.strictObject({
   startingStatusDelay: duration.prefault("2s"),
 });
 
+const admission = z
+  .strictObject({
+    address: dialledIP.optional(),
+    listenAddress: ip.optional(),
+    port: z.int().min(1).max(65_535).optional(),
+    url: z
+      .string()
+      .refine(
+        (value) => /^https:\/\/[^\s/?#@]+\/?$/.test(value) && URL.canParse(value),
+        "must be an https URL with no path, such as https://login.example:8443",
+      )
+      .optional(),
+    failurePolicy: z.enum(["Fail", "Ignore"]).default("Fail"),
+  })
+  .refine(({ url, port }) => url === undefined || port !== undefined, {
+    path: ["url"],
+    error: "needs port as well: the port of this host that the URL leads to",
+  });
+
+/** `admission` needs no keys, so naming it is enough. */
+function admissionSwitch(value: unknown): unknown {
+  if (value === false) return undefined;
+  return value === true || value === null ? {} : value;
+}
+
+const storage = z.strictObject({
+  path,
+  className: z
+    .string()
+    .refine(isDnsSubdomain, 'must be up to 253 lower-case letters, digits, "-" and "."')
+    .default("farlet"),
+  default: z.boolean().default(false),
+  reclaimPolicy: z.enum(["Delete", "Retain"]).default("Delete"),
+});
+
 /** All but the entries of `providers`, whose keys depend on their type. */
 export const topLevelSchema = z.strictObject({
   stateDir: path.optional(),
@@ -65,6 +105,8 @@ export const topLevelSchema = z.strictObject({
   context: text.optional(),
   kubelet: kubelet.prefault({}),
   providers: z.array(z.unknown()).optional(),
+  admission: z.preprocess(admissionSwitch, admission.optional()).optional(),
+  storage: storage.optional(),
   controllers: z
     .record(
       z.string().refine(() => false, "this version of farlet has no controllers; remove the key"),

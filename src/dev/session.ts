@@ -60,7 +60,8 @@ export async function runSession(session: Session, signal: AbortSignal): Promise
 /** The configuration's own cluster and addresses are for `farlet run`. */
 function onLoopback(config: Config, { kubeconfig }: ControlPlane): Config {
   const kubelet = { ...config.kubelet, address: "127.0.0.1", listenAddress: undefined, clientCAFile: undefined };
-  return { ...config, kubeconfig, context: undefined, kubelet };
+  const admission = config.admission && { port: config.admission.port, failurePolicy: config.admission.failurePolicy };
+  return { ...config, kubeconfig, context: undefined, kubelet, admission };
 }
 
 /** Shows that the nodes work, and how to use them. Only under `--once` does a failure of that end the session. */

@@ -64,3 +64,17 @@ export const certificateSigningRequests: Resource<api.CertificateSigningRequest>
   plural: "certificatesigningrequests",
   namespaced: false,
 };
+
+export const storageClasses: Resource<api.StorageClass> = {
+  apiVersion: "storage.k8s.io/v1",
+  kind: "StorageClass",
+  plural: "storageclasses",
+  namespaced: false,
+};
+
+export const mutatingWebhookConfigurations: Resource<api.MutatingWebhookConfiguration> = {
+  apiVersion: "admissionregistration.k8s.io/v1",
+  kind: "MutatingWebhookConfiguration",
+  plural: "mutatingwebhookconfigurations",
+  namespaced: false,
+};

@@ -1,6 +1,7 @@
 import type * as core from "kubernetes-types/core/v1.d.ts";
 import type { ObjectMeta } from "kubernetes-types/meta/v1.d.ts";
 
+export type { MutatingWebhookConfiguration } from "kubernetes-types/admissionregistration/v1.d.ts";
 export type { TokenRequest, TokenReview } from "kubernetes-types/authentication/v1.d.ts";
 export type { SubjectAccessReview } from "kubernetes-types/authorization/v1.d.ts";
 export type { CertificateSigningRequest } from "kubernetes-types/certificates/v1.d.ts";
@@ -32,6 +33,7 @@ export type {
   VolumeMount,
 } from "kubernetes-types/core/v1.d.ts";
 export type { ObjectMeta, OwnerReference, Status } from "kubernetes-types/meta/v1.d.ts";
+export type { StorageClass } from "kubernetes-types/storage/v1.d.ts";
 
 /** Any object of the API. Objects are plain JSON, so fields that these types do not name survive. */
 export interface KubeObject {

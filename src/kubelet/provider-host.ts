@@ -15,6 +15,8 @@ export type HostServices = Pick<
   nodes: NodeRegistry;
   pods: PodManager;
   log: Logger;
+  /** The folder of provisioned volumes, and the labels of the nodes that can mount them. */
+  storage: { folder: string; nodeLabels: Record<string, string> } | undefined;
 };
 
 const checkEveryMs = 10_000;
@@ -22,10 +24,11 @@ const recheckFailingMs = 2000;
 
 /** Starts one entry of the configuration, keeps checking its backend, and resolves once its nodes are announced. */
 export async function startProvider(config: ProviderConfig, services: HostServices): Promise<void> {
-  const { nodes, pods, log, ...facts } = services;
+  const { nodes, pods, log, storage, ...facts } = services;
   const { provider, options, node } = config;
   const { signal } = facts;
   let owner: NodeOwner | undefined = undefined;
+  let { labels } = config;
   /** Nodes that are announced during `start` wait for the backend that it returns. */
   const early = new Map<string, NodeDescription>();
 
@@ -34,6 +37,11 @@ export async function startProvider(config: ProviderConfig, services: HostServic
     options,
     node,
     log: log.child({ provider: node }),
+    useStorage(): string | undefined {
+      if (owner) throw new Error("useStorage must be called during start");
+      labels = { ...labels, ...storage?.nodeLabels };
+      return storage?.folder;
+    },
     setNode(description): void {
       checkDescription(description);
       if (signal.aborted) return;
@@ -60,7 +68,7 @@ export async function startProvider(config: ProviderConfig, services: HostServic
     throw new Error(`provider ${provider.type} (${node}) did not start: ${messageOf(error)}`, { cause: error });
   }
 
-  const started = { config, backend, failure: await check(backend, signal) };
+  const started = { config: { ...config, labels }, backend, failure: await check(backend, signal) };
   owner = started;
   for (const description of early.values()) nodes.set(started, description);
   early.clear();

@@ -1,3 +1,4 @@
+import { Admission, withdrawAdmission } from "../admission/admission.ts";
 import type { Config } from "../config/config.ts";
 import { KubeClient } from "../kube/client.ts";
 import { loadConnection } from "../kube/connection.ts";
@@ -5,6 +6,7 @@ import { EventRecorder } from "../kube/event-recorder.ts";
 import type { Logger } from "../kube/log.ts";
 import { childController, untilAborted } from "../kube/abort.ts";
 import { withDeadline } from "../kube/time.ts";
+import { Storage } from "../storage/storage.ts";
 import { version } from "../version.ts";
 import { readClusterId, waitForCluster } from "./cluster-identity.ts";
 import { NodeRegistry } from "./node/node-registry.ts";
@@ -118,15 +120,24 @@ async function startParts(config: Config, log: Logger, lifetime: Lifetime): Prom
   );
   background(nodes.run());
 
+  const storage = config.storage && (await Storage.open(config.storage, { client, log, clusterId, signal }));
+  if (storage) background(storage.run());
+  const admissionServices = { client, log, stateDir: state.path, signal };
+  const admission =
+    config.admission && (await Admission.open(config.admission, { ...admissionServices, config, hostIP, storage }));
+  background(admission ? admission.run() : withdrawAdmission(admissionServices));
+
   for (const node of state.providerNames().filter((name) => !config.providers.some((entry) => entry.node === name))) {
     const message =
       "a provider that is no longer configured may still have workloads; name it again to stop them, or delete its folder";
     log.warn({ node, folder: state.providerDir(node) }, message);
   }
   await withDeadline(Infinity, signal, () => nodes.synced);
-  const services = { nodes, pods, log, baseDir, clusterId, hostIP, apiServer: client.server.href, signal };
+  const services = { nodes, pods, log, storage, baseDir, clusterId, hostIP, apiServer: client.server.href, signal };
   await Promise.all(
     config.providers.map((entry) => startProvider(entry, { ...services, stateDir: state.providerDir(entry.node) })),
   );
   await nodes.registered();
+  // Only now: a farlet that still waits for another to give up the nodes must not take its webhooks.
+  await withDeadline(Infinity, signal, () => Promise.all([admission?.register(), storage?.ready]));
 }

@@ -37,7 +37,14 @@ export type ResolvedVolume =
   /** A configMap, secret, downwardAPI or projected volume. Containers may only read it. */
   | { type: "files"; files: VolumeFile[] }
   /** A hostPath volume, or a claim's. The pod's author chose the path: allow only what the operator does. */
-  | { type: "hostPath"; path: string; pathType: string; readOnly: boolean };
+  | {
+      type: "hostPath";
+      path: string;
+      pathType: string;
+      readOnly: boolean;
+      /** Set for a claim: the name of the PersistentVolume that gave the path. */
+      persistentVolume?: string;
+    };
 
 export interface VolumeFile {
   /** Relative and normalized, and never leads out of the volume. */

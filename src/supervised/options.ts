@@ -46,13 +46,15 @@ export function programAt(baseDir: string, program: string): string {
   return program.includes("/") ? resolve(baseDir, program) : program;
 }
 
+/** Call it during `start`: it also opens the entry's nodes to the volumes of farlet's StorageClass. */
 export function apptainerOptions(context: ProviderContext<Options>, imageFolder: string): ApptainerOptions {
   const { apptainer, images, hostPaths, apiServer = context.apiServer } = context.options;
   const url = apiServer === "service" ? undefined : new URL(apiServer);
+  const storage = context.useStorage();
   return {
     apptainer: programAt(context.baseDir, apptainer),
     images: { folder: imageFolder, maxBytes: images.maxSize, insecureRegistries: images.insecureRegistries },
-    hostPaths,
+    hostPaths: storage ? [...hostPaths, { path: storage, readOnly: false, forClaims: true }] : hostPaths,
     apiServer: url && { host: url.hostname.replace(/^\[|\]$/g, ""), port: Number(url.port || 443) },
   };
 }

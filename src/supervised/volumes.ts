@@ -8,6 +8,8 @@ import type { VolumeSpec } from "../supervisor/volumes/volume-spec.ts";
 export interface AllowedPath {
   path: string;
   readOnly: boolean;
+  /** Only claims may lead here, and each to one folder in it. */
+  forClaims?: boolean;
 }
 
 const absolutePath = z.string().regex(/^\/[^\0]*$/, "must be an absolute path");
@@ -37,8 +39,14 @@ export const hostPathsOption = z
 /** A writable entry comes first, and then the outermost: a pod could have replaced an inner one with a symlink. */
 function entryFor(path: string, hostPaths: readonly AllowedPath[]): AllowedPath | undefined {
   return hostPaths
-    .filter((entry) => isWithin(entry.path, path))
+    .filter((entry) => !entry.forClaims && isWithin(entry.path, path))
     .sort((a, b) => Number(a.readOnly) - Number(b.readOnly) || a.path.length - b.path.length)[0];
+}
+
+/** A provisioned folder is an entry by itself, so that no link in it leads to another claim's. */
+function provisionedEntry(path: string, hostPaths: readonly AllowedPath[]): AllowedPath | undefined {
+  const isProvisioned = hostPaths.some((entry) => entry.forClaims && entry.path === posix.dirname(path));
+  return isProvisioned ? { path, readOnly: false } : undefined;
 }
 
 function specOf(name: string, volume: ResolvedVolume, hostPaths: readonly AllowedPath[]): VolumeSpec {
@@ -48,12 +56,13 @@ function specOf(name: string, volume: ResolvedVolume, hostPaths: readonly Allowe
     return { name, type: "files", files };
   }
   const path = posix.normalize(volume.path).replace(/(.)\/$/, "$1");
-  const entry = entryFor(path, hostPaths);
+  const { persistentVolume, ...source } = volume;
+  const entry = (persistentVolume && provisionedEntry(path, hostPaths)) || entryFor(path, hostPaths);
   if (!entry) {
     const message = `Volume "${name}" cannot be mounted: ${volume.path} is not among this node's hostPaths.`;
     throw new PodRefusedError(message, "HostPathNotAllowed");
   }
-  return { name, ...volume, path, allowed: entry.path, readOnly: volume.readOnly || entry.readOnly };
+  return { name, ...source, path, allowed: entry.path, readOnly: volume.readOnly || entry.readOnly };
 }
 
 function mountedBy(containers: readonly Pick<Container, "volumeMounts">[]): Set<string> {

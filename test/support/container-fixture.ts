@@ -1,4 +1,5 @@
 import { afterAll, beforeAll } from "vitest";
+import type { ConfigInput } from "../../src/index.ts";
 import type { Container } from "../../src/kube/types.ts";
 import { cluster, uniqueName } from "./cluster.ts";
 import { FarletProcess } from "./farlet.ts";
@@ -6,7 +7,7 @@ import { apptainerPath, startRegistry } from "./images.ts";
 import { shell, workspace, type Workspace } from "./pods.ts";
 
 /** A `local` node with the runtime `apptainer`, a registry with a busybox image, and a namespace, for one test file. */
-export function useContainerNode(options: object = {}) {
+export function useContainerNode(options: object = {}, config: ConfigInput = {}) {
   const fixture = {
     node: uniqueName("containers"),
     image: "",
@@ -28,7 +29,7 @@ export function useContainerNode(options: object = {}) {
       capacity: { cpu: "64" },
       ...options,
     };
-    fixture.farlet = new FarletProcess(cluster, { providers: [provider] });
+    fixture.farlet = new FarletProcess(cluster, { ...config, providers: [provider, ...(config.providers ?? [])] });
     [fixture.pods] = await Promise.all([workspace(cluster, node), fixture.farlet.start()]);
   });
   afterAll(async () => {

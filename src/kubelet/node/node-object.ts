@@ -7,12 +7,19 @@ import { capacityOf, ourConditions, systemInfo, type NodeInputs } from "./node-s
 /** Every node of ours has this label, with its provider's type. */
 export const providerLabel = "farlet.io/provider";
 
-function taintKey({ key, effect }: Taint): string {
+/** Every node of ours has this label, with the `node` of its entry in the configuration. */
+export const entryLabel = "farlet.io/entry";
+
+export function usualTaint(providerType: string): Taint {
+  return { key: "virtual-kubelet.io/provider", value: providerType, effect: "NoSchedule" };
+}
+
+export function taintKey({ key, effect }: Taint): string {
   return `${key}:${effect}`;
 }
 
 /** A node's name may be longer than a label's value. */
-function hostnameLabel(name: string): string {
+export function asLabelValue(name: string): string {
   return name.length <= 63
     ? name
     : `${name.slice(0, 54)}-${createHash("sha256").update(name).digest("hex").slice(0, 8)}`;
@@ -29,12 +36,12 @@ export function belongsToKubelet({ metadata: { labels = {} } = {}, status }: Nod
 export function nodeObject(
   stored: Node | undefined,
   inputs: NodeInputs,
-  config: Pick<ProviderConfig, "labels" | "taints">,
+  config: Pick<ProviderConfig, "node" | "labels" | "taints">,
 ): Node {
   const { description, providerType } = inputs;
   const { operatingSystem, architecture } = systemInfo(inputs);
   const labels = {
-    "kubernetes.io/hostname": hostnameLabel(description.name),
+    "kubernetes.io/hostname": asLabelValue(description.name),
     "kubernetes.io/os": operatingSystem,
     "kubernetes.io/arch": architecture,
     "node.kubernetes.io/exclude-from-external-load-balancers": "true",
@@ -42,9 +49,9 @@ export function nodeObject(
     ...description.labels,
     ...config.labels,
     [providerLabel]: providerType,
+    [entryLabel]: asLabelValue(config.node),
   };
-  const usualTaint = { key: "virtual-kubelet.io/provider", value: providerType, effect: "NoSchedule" };
-  const taints = (config.taints ?? description.taints ?? [usualTaint]).map((taint): Taint => {
+  const taints = (config.taints ?? description.taints ?? [usualTaint(providerType)]).map((taint): Taint => {
     const timeAdded = stored?.spec?.taints?.find((other) => taintKey(other) === taintKey(taint))?.timeAdded;
     return { timeAdded, ...taint };
   });

@@ -12,7 +12,7 @@ test.each([
   ["count: 1", "1:1: count: unknown key here; it belongs in a provider of type fleet"],
   [
     "zzz:",
-    "1:1: zzz: unknown key; the keys here are stateDir, kubeconfig, context, kubelet, providers and controllers",
+    "1:1: zzz: unknown key; the keys here are stateDir, kubeconfig, context, kubelet, providers, admission, storage and controllers",
   ],
   ["kubelet: { stateDir: x }", "1:12: kubelet.stateDir: unknown key here; it belongs at the top level"],
   ["kubelet: { ports:1 }", '1:12: kubelet["ports:1"]: unknown key; put a space after the colon'],
@@ -31,6 +31,14 @@ test.each([
     "kubelet: { tlsCertFile: f.yaml, serverTLSBootstrap: yes }",
     "1:25: kubelet.tlsCertFile: cannot be set with serverTLSBootstrap",
   ],
+  ["admission: { prot: 1 }", 'admission.prot: unknown key; did you mean "port"?'],
+  ["admission: { port: 70000 }", "admission.port: must be at most 65535"],
+  ["admission: { address: 0.0.0.0 }", "admission.address: must be one that can be dialled"],
+  ["admission: { url: 'https://a/b', port: 1 }", "admission.url: must be an https URL with no path"],
+  ["admission: { url: 'https://a' }", "admission.url: needs port as well"],
+  ["storage: { className: a }", "storage.path: is required"],
+  ["storage: { path: f.yaml }", "storage.path: DIR/f.yaml is not a folder"],
+  ["storage: { path: v, reclaimPolicy: Recycle }", "storage.reclaimPolicy: must be"],
   ["controllers: { podCIDR: }", "1:16: controllers.podCIDR: this version of farlet has no controllers"],
 ])("%s", async (line, message) => {
   expect(await refusal(`${line}\nproviders: [type: bare]\n`)).toEqual([expect.stringContaining(message)]);

@@ -33,7 +33,9 @@ test("a quantity keeps the API server's spelling", () => {
 
 test("a long name gives a valid host name label of its own", () => {
   const label = (name: string) =>
-    nodeObject(undefined, inputs(name), { labels: {}, taints: undefined }).metadata!.labels!["kubernetes.io/hostname"]!;
+    nodeObject(undefined, inputs(name), { node: "n", labels: {}, taints: undefined }).metadata!.labels![
+      "kubernetes.io/hostname"
+    ]!;
   const [a, b] = [label(`${"n".repeat(80)}a`), label(`${"n".repeat(80)}b`)];
   expect([isLabelValue(a), a === b]).toEqual([true, false]);
 });
@@ -44,7 +46,7 @@ test("a damaged annotation claims nothing, and configured taints replace the usu
     metadata: { labels: { theirs: "1" }, annotations: { "farlet.io/managed": "{" } },
     spec: { taints: [theirs] },
   };
-  expect(nodeObject(stored, inputs("n"), { labels: {}, taints: [] })).toMatchObject({
+  expect(nodeObject(stored, inputs("n"), { node: "n", labels: {}, taints: [] })).toMatchObject({
     metadata: { labels: { theirs: "1" } },
     spec: { taints: [theirs] },
   });

@@ -113,7 +113,13 @@ describe("a claim", () => {
       nodeAffinity: onNode("here"),
       mountOptions: ["ro"],
     });
-    expect(await resolve(source, objects)).toEqual({ type: "hostPath", path: "/d", pathType: "File", readOnly: true });
+    expect(await resolve(source, objects)).toEqual({
+      type: "hostPath",
+      persistentVolume: "pv",
+      path: "/d",
+      pathType: "File",
+      readOnly: true,
+    });
   });
 
   test.for([
@@ -140,6 +146,20 @@ describe("a pod's volumes", () => {
     const context = { resolveVolume: (volume: Volume) => resolve(volume) };
     return volumeSpecs(pod as Pod, context, { hostPaths: hostPathsOption.parse(allowed), previous });
   }
+
+  test("hold a provisioned folder only through a claim, and nothing above or below it", async () => {
+    const pod = { metadata, spec: { containers: [mounting], volumes: [{ name: "v" }] } } as Pod;
+    const hostPaths = [{ path: "/s", readOnly: false, forClaims: true }];
+    const mount = (path: string, persistentVolume?: string) => {
+      const volume = { type: "hostPath", path, pathType: "", readOnly: false, persistentVolume } as const;
+      return volumeSpecs(pod, { resolveVolume: async () => volume }, { hostPaths });
+    };
+    expect((await mount("/s/a", "pv")).volumes).toMatchObject([{ path: "/s/a", allowed: "/s/a" }]);
+    await expect(mount("/s/a")).rejects.toMatchObject({ reason: "HostPathNotAllowed" });
+    for (const path of ["/s", "/s/", "/s/..", "/s/a/b", "/sa/b"]) {
+      await expect(mount(path, "pv")).rejects.toMatchObject({ reason: "HostPathNotAllowed" });
+    }
+  });
 
   test("hold only host paths that the operator allows", async () => {
     const property = fc.asyncProperty(oddPath, async (rest) => {

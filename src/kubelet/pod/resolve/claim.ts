@@ -53,7 +53,8 @@ export async function resolveClaim(volume: Volume, inputs: VolumeInputs): Promis
   const bound = `its claim is bound to the PersistentVolume ${metadata?.name}`;
   if (volumeMode === "Block") throw new PodRefusedError(`${bound}, which is a block device`);
   const readOnly = volume.persistentVolumeClaim?.readOnly === true || mountOptions.includes("ro");
-  if (local) return { type: "hostPath", path: local.path, pathType: "Directory", readOnly };
-  if (hostPath) return { type: "hostPath", path: hostPath.path, pathType: hostPath.type ?? "", readOnly };
+  const common = { type: "hostPath", readOnly, persistentVolume: metadata?.name } as const;
+  if (local) return { ...common, path: local.path, pathType: "Directory" };
+  if (hostPath) return { ...common, path: hostPath.path, pathType: hostPath.type ?? "" };
   throw new PodRefusedError(`${bound}, which is neither of the kind local nor hostPath`);
 }

@@ -1,0 +1,181 @@
+import { rmSync } from "node:fs";
+import { isIPv6 } from "node:net";
+import type { AdmissionConfig, Config } from "../config/config.ts";
+import { errorCode } from "../host/files.ts";
+import type { KubeClient } from "../kube/client.ts";
+import { FailureLog } from "../kube/failure-log.ts";
+import { KeptObject } from "../kube/kept-object.ts";
+import { messageOf, type Logger } from "../kube/log.ts";
+import { mutatingWebhookConfigurations } from "../kube/resources.ts";
+import { backoffMs, sleep, withDeadline } from "../kube/time.ts";
+import type { MutatingWebhookConfiguration } from "../kube/types.ts";
+import { asLabelValue } from "../kubelet/node/node-object.ts";
+import { readState, renewed, statePath, writeState, type AdmissionState } from "./admission-state.ts";
+import { DestinationWatch } from "./destination-watch.ts";
+import type { Destination } from "./destination.ts";
+import type { Addition } from "./json-patch.ts";
+import { mutateClaim, type ServedClass } from "./mutate-claim.ts";
+import { mutatePod } from "./mutate-pod.ts";
+import { keepRegistration, removeRegistration } from "./registration.ts";
+import { WebhookServer, type Webhook } from "./webhook-server.ts";
+
+interface Services {
+  client: KubeClient;
+  log: Logger;
+  stateDir: string;
+  signal: AbortSignal;
+}
+
+interface Surroundings extends Services {
+  config: Pick<Config, "kubelet" | "providers">;
+  hostIP: string;
+  storage: ServedClass | undefined;
+}
+
+const renewalCheckMs = 3_600_000;
+
+/** farlet's webhooks: their server, its certificate, and their registration with the API server. */
+export class Admission {
+  readonly #config: AdmissionConfig;
+  readonly #around: Surroundings;
+  readonly #name: string;
+  readonly #destinations: DestinationWatch;
+  readonly #webhooks: Webhook[];
+  readonly #server: WebhookServer;
+  readonly #registration: KeptObject<MutatingWebhookConfiguration>;
+  #state: AdmissionState;
+  #keeping: Promise<void> | undefined;
+
+  private constructor(config: AdmissionConfig, around: Surroundings, state: AdmissionState) {
+    const { client, log, storage } = around;
+    const { providers } = around.config;
+    this.#config = config;
+    this.#around = around;
+    this.#state = state;
+    // No two farlets have one node. A name from the state folder would leave a dead registration if that were lost.
+    this.#name = `farlet-${asLabelValue(providers[0]?.node ?? "")}`;
+    this.#destinations = new DestinationWatch(client, log, providers, () => this.#registration.refresh());
+    this.#webhooks = [this.#webhook("pods", mutatePod)];
+    if (storage) {
+      this.#webhooks.push(this.#webhook("persistentvolumeclaims", (claim, to) => mutateClaim(claim, to, storage)));
+    }
+    this.#server = new WebhookServer(this.#webhooks, state.serving, log);
+    this.#registration = new KeptObject(client, mutatingWebhookConfigurations, {
+      name: this.#name,
+      log,
+      reconcile: (stored, signal) => this.#keepRegistration(stored, signal),
+    });
+  }
+
+  /** Opens the port, which `run` closes. */
+  static async open(config: AdmissionConfig, around: Surroundings): Promise<Admission> {
+    const kept = readState(around.stateDir);
+    const certificates = await renewed(kept, dialledHost(config, around), Date.now());
+    const state: AdmissionState = { version: 1, port: 0, registrations: [], ...kept, ...certificates };
+    const admission = new Admission(config, around, state);
+    await admission.#listen();
+    return admission;
+  }
+
+  async run(): Promise<void> {
+    await Promise.all([this.#destinations.run(this.#around.signal), this.#keepRenewing()]);
+    this.#server.close();
+    await this.#keeping;
+  }
+
+  /** Resolves once the webhooks are registered, and keeps them so. A stop leaves the registration. */
+  register(): Promise<void> {
+    this.#keeping ??= this.#registration.run(this.#around.signal);
+    return this.#registration.reconciled;
+  }
+
+  #webhook(resource: string, mutate: (object: object, destination: Destination) => Addition[]): Webhook {
+    return {
+      resource,
+      mutate: async (object, namespace, signal) => {
+        const destination = await this.#destinations.of(namespace, signal);
+        return destination ? mutate(object, destination) : [];
+      },
+    };
+  }
+
+  #save(change: Partial<AdmissionState>): void {
+    const state = { ...this.#state, ...change };
+    writeState(this.#around.stateDir, state);
+    this.#state = state;
+  }
+
+  async #listen(): Promise<void> {
+    const { listenAddress, address, port: fixed } = this.#config;
+    const host = listenAddress ?? address ?? this.#around.config.kubelet.listenAddress ?? this.#around.hostIP;
+    try {
+      const port = await this.#server.listen(host, fixed ?? this.#state.port).catch((error: unknown) => {
+        if (fixed !== undefined || errorCode(error) !== "EADDRINUSE") throw error;
+        return this.#server.listen(host, 0);
+      });
+      this.#save({ port, registrations: [...new Set([...this.#state.registrations, this.#name])] });
+    } catch (error) {
+      this.#server.close();
+      const advice = errorCode(error) === "EADDRNOTAVAIL" ? ". Set admission.listenAddress to one of this host" : "";
+      throw new Error(`cannot open the webhooks' port on ${host}: ${messageOf(error)}${advice}`, { cause: error });
+    }
+  }
+
+  async #keepRegistration(stored: MutatingWebhookConfiguration | undefined, signal: AbortSignal): Promise<void> {
+    const { client, hostIP } = this.#around;
+    const { url, address = hostIP, failurePolicy } = this.#config;
+    const { port, authority, registrations } = this.#state;
+    const registration = {
+      name: this.#name,
+      origin: new URL(url ?? `https://${isIPv6(address) ? `[${address}]` : address}:${port}`).origin,
+      authority: authority.cert,
+      resources: this.#webhooks.map(({ resource }) => resource),
+      destinations: await withDeadline(Infinity, signal, () => this.#destinations.names()),
+      failurePolicy,
+    };
+    await keepRegistration(client, stored, registration, signal);
+    const former = registrations.filter((name) => name !== this.#name);
+    for (const name of former) await removeRegistration(client, { ...registration, name }, signal);
+    if (former.length > 0) this.#save({ registrations: [this.#name] });
+  }
+
+  async #keepRenewing(): Promise<void> {
+    const { log, signal } = this.#around;
+    for (;;) {
+      await sleep(renewalCheckMs, signal);
+      if (signal.aborted) return;
+      try {
+        const certificates = await renewed(this.#state, dialledHost(this.#config, this.#around), Date.now());
+        if (certificates.serving === this.#state.serving) continue;
+        this.#save(certificates);
+        this.#server.useCertificate(certificates.serving);
+        this.#registration.refresh();
+      } catch (error) {
+        log.warn({ error: messageOf(error) }, "cannot renew the webhooks' certificate; retrying");
+      }
+    }
+  }
+}
+
+function dialledHost({ url, address }: AdmissionConfig, { hostIP }: Surroundings): string {
+  return url ? new URL(url).hostname.replace(/^\[|\]$/g, "") : (address ?? hostIP);
+}
+
+/** Removes what an earlier run with `admission` registered, which would otherwise block its namespaces for good. */
+export async function withdrawAdmission({ client, log, stateDir, signal }: Services): Promise<void> {
+  const state = readState(stateDir);
+  if (!state) return;
+  const failures = new FailureLog(client, log, "remove the webhooks' registration");
+  for (let attempt = 1; !signal.aborted; attempt++) {
+    try {
+      for (const name of state.registrations) {
+        await removeRegistration(client, { name, authority: state.authority.cert }, signal);
+      }
+      rmSync(statePath(stateDir));
+      return failures.recovered();
+    } catch (error) {
+      if (!signal.aborted) failures.failed(error);
+      await sleep(backoffMs({ initialMs: 500, maxMs: 60_000 }, attempt), signal);
+    }
+  }
+}

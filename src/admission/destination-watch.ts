@@ -1,0 +1,68 @@
+import type { ProviderConfig } from "../config/config.ts";
+import type { KubeClient } from "../kube/client.ts";
+import { Informer } from "../kube/informer.ts";
+import type { Logger } from "../kube/log.ts";
+import * as resources from "../kube/resources.ts";
+import type { Namespace, Node } from "../kube/types.ts";
+import { asLabelValue, entryLabel, usualTaint } from "../kubelet/node/node-object.ts";
+import {
+  candidateOf,
+  destinationNames,
+  destinationOf,
+  namespaceLabel,
+  type Candidate,
+  type Destination,
+  type Entry,
+} from "./destination.ts";
+
+/** Follows this farlet's nodes, and the namespaces that name them. */
+export class DestinationWatch {
+  readonly #client: KubeClient;
+  readonly #entries: Entry[];
+  readonly #candidates = new Map<string, Candidate>();
+  readonly #nodes: Informer<Node>;
+  readonly #namespaces: Informer<Namespace>;
+
+  /** `onNames` is called when `names` may have changed. */
+  constructor(client: KubeClient, log: Logger, providers: readonly ProviderConfig[], onNames: () => void) {
+    this.#client = client;
+    this.#entries = providers.map(({ node, taints, provider }) => ({
+      name: asLabelValue(node),
+      taints: taints ?? [usualTaint(provider.type)],
+    }));
+    this.#namespaces = new Informer(client, resources.namespaces, { labelSelector: namespaceLabel, log });
+    this.#nodes = new Informer(client, resources.nodes, {
+      labelSelector: `${entryLabel} in (${this.#entries.map(({ name }) => name).join(",")})`,
+      transform: ({ metadata, spec }) => ({ metadata, spec }),
+      log,
+      onChange: (node, previous) => {
+        this.#candidates.set(node.metadata?.name ?? "", candidateOf(node));
+        if (!previous) onNames();
+      },
+      onDelete: (node) => {
+        this.#candidates.delete(node.metadata?.name ?? "");
+        onNames();
+      },
+    });
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    await Promise.all([this.#nodes.run(signal), this.#namespaces.run(signal)]);
+  }
+
+  async names(): Promise<string[]> {
+    await this.#nodes.synced;
+    return destinationNames(this.#entries, [...this.#candidates.values()]);
+  }
+
+  async of(name: string, signal: AbortSignal): Promise<Destination | undefined> {
+    await this.#nodes.synced;
+    const lookUp = (namespace: Namespace | undefined): Destination | undefined =>
+      destinationOf(namespace?.metadata?.labels?.[namespaceLabel] ?? "", this.#entries, [...this.#candidates.values()]);
+    // The API server calls only for our namespaces, so a miss means that the watch is behind.
+    return (
+      lookUp(this.#namespaces.get({ name })) ??
+      lookUp(await this.#client.find(resources.namespaces, { name }, { signal }))
+    );
+  }
+}

@@ -1,0 +1,68 @@
+import type { KubeClient } from "../kube/client.ts";
+import { sameJson } from "../kube/equality.ts";
+import { isNotFound } from "../kube/errors.ts";
+import { mutatingWebhookConfigurations } from "../kube/resources.ts";
+import type { MutatingWebhookConfiguration } from "../kube/types.ts";
+import { namespaceLabel } from "./destination.ts";
+import { timeoutSeconds } from "./webhook-server.ts";
+
+export interface Registration {
+  name: string;
+  /** With no path. */
+  origin: string;
+  /** In PEM. */
+  authority: string;
+  resources: string[];
+  /** The values of the namespaces' label. Those of other farlets are not among them. */
+  destinations: string[];
+  failurePolicy: string;
+}
+
+/** Every field that the API server would default is set, so that what is stored compares equal. */
+function webhooksOf(registration: Registration): MutatingWebhookConfiguration["webhooks"] {
+  const { origin, authority, resources, destinations, failurePolicy } = registration;
+  return resources.map((resource) => ({
+    name: `${resource}.farlet.io`,
+    clientConfig: { url: `${origin}/${resource}`, caBundle: Buffer.from(authority).toString("base64") },
+    rules: [
+      { apiGroups: [""], apiVersions: ["v1"], operations: ["CREATE"], resources: [resource], scope: "Namespaced" },
+    ],
+    namespaceSelector: { matchExpressions: [{ key: namespaceLabel, operator: "In", values: destinations }] },
+    admissionReviewVersions: ["v1"],
+    sideEffects: "None",
+    matchPolicy: "Equivalent",
+    reinvocationPolicy: "IfNeeded",
+    failurePolicy,
+    timeoutSeconds,
+  }));
+}
+
+export async function keepRegistration(
+  client: KubeClient,
+  stored: MutatingWebhookConfiguration | undefined,
+  registration: Registration,
+  signal: AbortSignal,
+): Promise<void> {
+  const webhooks = webhooksOf(registration);
+  if (!stored) {
+    const metadata = { name: registration.name, labels: { "app.kubernetes.io/managed-by": "farlet" } };
+    await client.create(mutatingWebhookConfigurations, { metadata, webhooks }, { signal });
+  } else if (!sameJson(stored.webhooks, webhooks)) {
+    await client.update(mutatingWebhookConfigurations, { ...stored, webhooks }, { signal });
+  }
+}
+
+/** One that trusts another authority has been taken over by another farlet, and stays. */
+export async function removeRegistration(
+  client: KubeClient,
+  { name, authority }: Pick<Registration, "name" | "authority">,
+  signal: AbortSignal,
+): Promise<void> {
+  const stored = await client.find(mutatingWebhookConfigurations, { name }, { signal });
+  if (stored?.webhooks?.[0]?.clientConfig.caBundle !== Buffer.from(authority).toString("base64")) return;
+  try {
+    await client.delete(mutatingWebhookConfigurations, { name }, { uid: stored.metadata?.uid, signal });
+  } catch (error) {
+    if (!isNotFound(error)) throw error;
+  }
+}

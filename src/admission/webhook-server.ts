@@ -1,0 +1,143 @@
+import { once } from "node:events";
+import type { IncomingMessage, ServerResponse } from "node:http";
+import { createServer, type Server } from "node:https";
+import type { AddressInfo } from "node:net";
+import { z } from "zod";
+import { messageOf, type Logger } from "../kube/log.ts";
+import { isDnsLabel } from "../kube/names.ts";
+import { withDeadline } from "../kube/time.ts";
+import type { KeyPair } from "../pki/certificates.ts";
+import type { Addition } from "./json-patch.ts";
+
+export interface Webhook {
+  /** The core resource whose creation it sees, such as `pods`. Also its path. */
+  resource: string;
+  /** Changes nothing anywhere, so a dry run needs no case of its own. */
+  mutate(object: object, namespace: string, signal: AbortSignal): Promise<Addition[]>;
+}
+
+/** How long the API server waits for an answer. */
+export const timeoutSeconds = 10;
+/** The API server takes requests of 3 MiB, and a review adds little to that. */
+const mostBodyBytes = 4 * 1024 * 1024;
+/** For all bodies that are being read. */
+const mostHeldBytes = 16 * mostBodyBytes;
+const mostConnections = 1024;
+
+const envelope = { apiVersion: "admission.k8s.io/v1", kind: "AdmissionReview" } as const;
+const reviewSchema = z.object({
+  apiVersion: z.literal(envelope.apiVersion),
+  kind: z.literal(envelope.kind),
+  request: z.object({
+    uid: z.string().max(128),
+    operation: z.string(),
+    resource: z.object({ resource: z.string() }),
+    subResource: z.string().optional(),
+    namespace: z.string().refine(isDnsLabel),
+    object: z.looseObject({}).nullish(),
+  }),
+});
+
+type Review = z.output<typeof reviewSchema>["request"];
+
+class BadRequestError extends Error {
+  readonly status: number;
+
+  constructor(status: number, message: string) {
+    super(message);
+    this.status = status;
+  }
+}
+
+function parseReview(body: string): Review {
+  try {
+    return reviewSchema.parse(JSON.parse(body)).request;
+  } catch {
+    throw new BadRequestError(400, `the body is no AdmissionReview of ${envelope.apiVersion} in a namespace`);
+  }
+}
+
+/** Answers AdmissionReviews over TLS. */
+export class WebhookServer {
+  readonly #server: Server;
+  readonly #webhooks: readonly Webhook[];
+  readonly #log: Logger;
+  #heldBytes = 0;
+
+  constructor(webhooks: readonly Webhook[], certificate: KeyPair, log: Logger) {
+    const timeoutMs = timeoutSeconds * 1000;
+    const limits = { handshakeTimeout: timeoutMs, headersTimeout: timeoutMs, requestTimeout: timeoutMs };
+    this.#webhooks = webhooks;
+    this.#log = log;
+    // The API server must be the one to close an idle connection, after 90 s: it does not repeat a call that meets a close.
+    const options = { ...certificate, ...limits, keepAliveTimeout: 120_000, connectionsCheckingInterval: timeoutMs };
+    this.#server = createServer(options, (request, response) => void this.#serve(request, response));
+    this.#server.maxConnections = mostConnections;
+    this.#server.on("error", (error) => log.debug({ error: error.message }, "the webhook port failed"));
+  }
+
+  /** Gives the port. 0 asks for any. */
+  async listen(host: string, port: number): Promise<number> {
+    await once(this.#server.listen({ host, port }), "listening");
+    return (this.#server.address() as AddressInfo).port;
+  }
+
+  useCertificate(certificate: KeyPair): void {
+    this.#server.setSecureContext(certificate);
+  }
+
+  close(): void {
+    this.#server.close();
+    this.#server.closeAllConnections();
+  }
+
+  async #serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    try {
+      const webhook = this.#webhooks.find(({ resource }) => request.url?.split("?")[0] === `/${resource}`);
+      if (!webhook) throw new BadRequestError(404, "there is no such webhook");
+      if (request.method !== "POST") throw new BadRequestError(405, "a webhook takes only POST");
+      const review = parseReview(await this.#read(request));
+      const patch = await this.#patchFor(webhook, review);
+      const change = patch.length > 0 && {
+        patchType: "JSONPatch",
+        patch: Buffer.from(JSON.stringify(patch)).toString("base64"),
+      };
+      response.writeHead(200, { "content-type": "application/json" });
+      response.end(JSON.stringify({ ...envelope, response: { uid: review.uid, allowed: true, ...change } }));
+    } catch (error) {
+      // An error rather than a denial, so that the failure policy decides.
+      const status = error instanceof BadRequestError ? error.status : 500;
+      this.#log[status === 500 ? "warn" : "debug"]({ error: messageOf(error) }, "a webhook call failed");
+      response.writeHead(status, { "content-type": "text/plain", connection: "close" });
+      response.end(`${messageOf(error)}\n`);
+    }
+  }
+
+  async #patchFor(
+    webhook: Webhook,
+    { operation, resource, subResource, namespace, object }: Review,
+  ): Promise<Addition[]> {
+    if (operation !== "CREATE" || resource.resource !== webhook.resource || subResource || !object) return [];
+    const deadlineMs = (timeoutSeconds - 1) * 1000;
+    return withDeadline(deadlineMs, undefined, (signal) => webhook.mutate(object, namespace, signal));
+  }
+
+  async #read(request: IncomingMessage): Promise<string> {
+    const chunks: Buffer[] = [];
+    let size = 0;
+    try {
+      for await (const chunk of request.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
+        chunks.push(chunk);
+        size += chunk.length;
+        this.#heldBytes += chunk.length;
+        if (size > mostBodyBytes) throw new BadRequestError(413, `the body has more than ${mostBodyBytes} bytes`);
+        if (this.#heldBytes > mostHeldBytes) throw new BadRequestError(503, "too many large calls at once");
+      }
+      return Buffer.concat(chunks).toString();
+    } catch (error) {
+      throw error instanceof BadRequestError ? error : new BadRequestError(400, "the body broke off");
+    } finally {
+      this.#heldBytes -= size;
+    }
+  }
+}

@@ -1,0 +1,105 @@
+import type { KubeClient } from "../kube/client.ts";
+import { sameJson } from "../kube/equality.ts";
+import { KeptObject } from "../kube/kept-object.ts";
+import { messageOf, type Logger } from "../kube/log.ts";
+import { storageClasses } from "../kube/resources.ts";
+import { withDeadline } from "../kube/time.ts";
+import type { StorageClass } from "../kube/types.ts";
+import { provisionerName, storageLabel } from "./decisions.ts";
+import { Provisioner } from "./provisioner.ts";
+import { VolumeFolders } from "./volume-folders.ts";
+
+export interface StorageConfig {
+  path: string;
+  className: string;
+  default: boolean;
+  reclaimPolicy: "Delete" | "Retain";
+}
+
+interface Services {
+  client: KubeClient;
+  log: Logger;
+  clusterId: string;
+  signal: AbortSignal;
+}
+
+const isDefaultClass = "storageclass.kubernetes.io/is-default-class";
+
+/** farlet's StorageClass and its provisioner. */
+export class Storage {
+  /** Holds a folder for each volume. */
+  readonly folder: string;
+  /** For the nodes that can mount the volumes. */
+  readonly nodeLabels: Record<string, string>;
+  readonly #config: StorageConfig;
+  readonly #services: Services;
+  readonly #id: string;
+  readonly #class: KeptObject<StorageClass>;
+  readonly #provisioner: Provisioner;
+  #nameIsTaken = false;
+
+  private constructor(config: StorageConfig, services: Services, folders: VolumeFolders, pending: string[]) {
+    const { client, log } = services;
+    this.folder = folders.root;
+    this.nodeLabels = { [storageLabel]: folders.id };
+    this.#config = config;
+    this.#services = services;
+    this.#id = folders.id;
+    this.#provisioner = new Provisioner(client, log, folders, pending);
+    this.#class = new KeptObject(client, storageClasses, {
+      name: config.className,
+      log,
+      reconcile: (stored, signal) => this.#keepClass(stored, signal),
+    });
+  }
+
+  static async open(config: StorageConfig, services: Services): Promise<Storage> {
+    try {
+      return await withDeadline(60_000, services.signal, async () => {
+        const folders = await VolumeFolders.open(config.path, services.clusterId);
+        return new Storage(config, services, folders, await folders.pending());
+      });
+    } catch (error) {
+      throw new Error(`cannot keep volumes in ${config.path}: ${messageOf(error)}`, { cause: error });
+    }
+  }
+
+  /** Undefined while a class of another provisioner has the name. */
+  get className(): string | undefined {
+    return this.#nameIsTaken ? undefined : this.#config.className;
+  }
+
+  /** Resolves once the class exists. */
+  get ready(): Promise<void> {
+    return this.#class.reconciled;
+  }
+
+  async run(): Promise<void> {
+    const { signal } = this.#services;
+    await Promise.all([this.#class.run(signal), this.#provisioner.run(signal)]);
+  }
+
+  async #keepClass(stored: StorageClass | undefined, signal: AbortSignal): Promise<void> {
+    const { client, log } = this.#services;
+    const { className: name, reclaimPolicy } = this.#config;
+    const provisioner = provisionerName(this.#id);
+    this.#nameIsTaken = stored !== undefined && stored.provisioner !== provisioner;
+    if (this.#nameIsTaken) {
+      const message = "the StorageClass has another provisioner; delete it, or set storage.className";
+      return log.error({ className: name, provisioner: stored?.provisioner }, message);
+    }
+    const annotations = { ...stored?.metadata?.annotations, [isDefaultClass]: `${this.#config.default}` };
+    const fixed = { provisioner, reclaimPolicy, volumeBindingMode: "WaitForFirstConsumer", parameters: undefined };
+    const allowedTopologies = [{ matchLabelExpressions: [{ key: storageLabel, values: [this.#id] }] }];
+
+    if (stored && sameJson(stored, { ...stored, ...fixed })) {
+      const wanted = { ...stored, metadata: { ...stored.metadata, annotations }, allowedTopologies };
+      if (!sameJson(stored, wanted)) await client.update(storageClasses, wanted, { signal });
+      return;
+    }
+    // The fixed fields cannot be updated. Existing volumes do not depend on their class.
+    if (stored) await client.delete(storageClasses, { name }, { uid: stored.metadata?.uid, signal });
+    const metadata = { name, labels: stored?.metadata?.labels, annotations };
+    await client.create(storageClasses, { metadata, ...fixed, allowedTopologies }, { signal });
+  }
+}
