@@ -1,5 +1,6 @@
 import type { Provider } from "./provider.ts";
 import { local } from "./providers/local/provider.ts";
 import { simulated } from "./providers/simulated/provider.ts";
+import { slurm } from "./providers/slurm/provider.ts";
 
-export const builtInProviders: Provider[] = [local, simulated];
+export const builtInProviders: Provider[] = [local, simulated, slurm];

@@ -22,6 +22,8 @@ export interface Provider<Options = unknown> {
   readonly type: string;
   /** Checks the provider's own keys of the configuration. Without it, they arrive as they were written. */
   readonly options?: StandardSchemaV1<unknown, Options>;
+  /** The default of the key `outageTolerance`, for workloads that are dear to lose. May be `Infinity`. */
+  readonly outageToleranceMs?: number;
   /** Called once for each entry of the configuration. A throw ends farlet: report a backend that is down on its node. */
   start(context: ProviderContext<Options>): Backend | Promise<Backend>;
 }

@@ -1,4 +1,4 @@
-import { readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { closeSync, linkSync, openSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { open, rename, rm, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
 
@@ -36,6 +36,26 @@ export async function writeFileDurable(path: string, content: string): Promise<v
   }
   const folder = await open(dirname(path));
   await folder.sync().finally(() => folder.close());
+}
+
+/** Makes a file that appears whole, unless there is one. Of two that try, on any hosts, one gets true. */
+export function createExclusive(path: string, content: string): boolean {
+  const temporary = temporaryPath(path);
+  try {
+    writeFileSync(temporary, content, { mode: 0o600 });
+    linkSync(temporary, path);
+    return true;
+  } catch (error) {
+    if (errorCode(error) === "EEXIST") return false;
+    throw error;
+  } finally {
+    rmSync(temporary, { force: true });
+  }
+}
+
+/** Opening a folder makes an NFS client ask whether it has changed, in place of trusting what it remembers. */
+export function refreshFolder(path: string): void {
+  closeSync(openSync(path, "r"));
 }
 
 /** Gives undefined only when there is no such file: any other failure throws. */

@@ -1,7 +1,7 @@
-import { linkSync, readdirSync, readlinkSync, rmSync, statSync, truncateSync, utimes, writeFileSync } from "node:fs";
+import { readdirSync, readlinkSync, rmSync, statSync, truncateSync, utimes } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
-import { errorCode, readIfExists, temporaryPath } from "./files.ts";
+import { createExclusive, errorCode, readIfExists } from "./files.ts";
 import { bootId, identify, isAlive, type ProcessIdentity } from "./process-identity.ts";
 
 export interface LockHolder extends ProcessIdentity {
@@ -85,18 +85,4 @@ function liveHolder(path: string): LockHolder | undefined {
   if (!sameBoot && holder.host === hostname()) return undefined;
   const touched = statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
   return Date.now() - touched < staleAfterMs ? holder : undefined;
-}
-
-function createExclusive(path: string, content: string): boolean {
-  const temporary = temporaryPath(path);
-  try {
-    writeFileSync(temporary, content, { mode: 0o600 });
-    linkSync(temporary, path);
-    return true;
-  } catch (error) {
-    if (errorCode(error) === "EEXIST") return false;
-    throw error;
-  } finally {
-    rmSync(temporary, { force: true });
-  }
 }

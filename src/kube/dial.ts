@@ -25,3 +25,8 @@ export async function dial(options: TcpNetConnectOpts & { signal: AbortSignal })
     throw new Error(dialFailure(error), { cause: error });
   }
 }
+
+/** A port of a pod that has this host's network. */
+export function dialPod(port: number, signal: AbortSignal): Promise<Socket> {
+  return dial({ host: "localhost", port, allowHalfOpen: true, autoSelectFamily: true, signal });
+}

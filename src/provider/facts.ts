@@ -9,6 +9,8 @@ export interface PodFacts {
   waiting?: Cause;
   /** The pod as a whole has ended and failed, whatever its restart policy. Nothing of it runs any more. */
   failure?: Cause;
+  /** Added to the pod's own, with its next status: what the backend calls the workload, for example. */
+  annotations?: Record<string, string>;
 }
 
 export interface Cause {

@@ -49,6 +49,10 @@ function inLimits(matches: (resource: string) => boolean): Finder {
   });
 }
 
+function isGpu(resource: string): boolean {
+  return resource === "nvidia.com/gpu" || resource === "amd.com/gpu";
+}
+
 const identityKeys = ["runAsUser", "runAsGroup", "runAsNonRoot"];
 
 function inSecurityContext(matches: (key: string, value: unknown) => boolean): Finder {
@@ -168,10 +172,11 @@ export const features = {
     "enforcing memory limits",
     inLimits((name) => name === "memory"),
   ),
+  gpus: warn("giving containers GPUs", inLimits(isGpu)),
   otherLimits: warn(
     "enforcing other limits, such as of storage or of the whole pod",
     either(
-      inLimits((name) => name !== "cpu" && name !== "memory"),
+      inLimits((name) => name !== "cpu" && name !== "memory" && !isGpu(name)),
       ({ spec }) => (isSet(spec.resources?.limits) ? "spec.resources.limits" : undefined),
     ),
   ),

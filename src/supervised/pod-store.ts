@@ -1,10 +1,10 @@
 import { mkdirSync, readdirSync } from "node:fs";
 import { join } from "node:path";
-import { readVersioned } from "../host/files.ts";
 import { removeTree } from "../host/remove-tree.ts";
 import type { Workload } from "../provider.ts";
 import { podFolder, type PodFolder, type SupervisorSpec } from "../supervisor/protocol/pod-folder.ts";
 import type { SupervisorLink } from "./local-link.ts";
+import { PodDesk } from "./pod-desk.ts";
 import { SupervisedPod, type PodHooks } from "./supervised-pod.ts";
 
 /** The pods that have a folder, each named by its UID. The folders are the truth; this only keeps one handle for each. */
@@ -47,11 +47,7 @@ export class PodStore {
 
   /** What the pod's supervisor was last told, if that can be read. */
   spec(uid: string): SupervisorSpec | undefined {
-    try {
-      return readVersioned<SupervisorSpec>(this.folderOf(uid).spec, 1);
-    } catch {
-      return undefined;
-    }
+    return new PodDesk(this.folderOf(uid)).spec;
   }
 
   async remove(workload: Workload): Promise<void> {

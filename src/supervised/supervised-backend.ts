@@ -1,12 +1,12 @@
 import type { Duplex } from "node:stream";
-import { dial } from "../kube/dial.ts";
+import { dialPod } from "../kube/dial.ts";
 import { withDeadline } from "../kube/time.ts";
 import type { Pod } from "../kube/types.ts";
-import { recordedFacts, type Backend, type NodeUsage, type ProviderContext } from "../provider.ts";
+import { recordedFacts, type Backend, type ProviderContext } from "../provider.ts";
 import type { SupervisorLink } from "./local-link.ts";
 import { PodStore } from "./pod-store.ts";
 import type { RuntimePlanner } from "./runtimes/planner.ts";
-import { containerLogs, readUsage, relayStreams } from "./supervised-streams.ts";
+import { channelStreams, containerLogs } from "./supervised-streams.ts";
 import { supervisorSpec, type SupervisorSettings } from "./supervisor-spec.ts";
 
 export interface SupervisedOptions {
@@ -17,9 +17,6 @@ export interface SupervisedOptions {
   settings: SupervisorSettings;
 }
 
-/** One supervisor that does not answer costs only its own pod's figures. */
-const usageDeadlineMs = 5000;
-
 /** A backend whose pods run under supervisors. */
 export async function supervisedBackend(
   context: ProviderContext,
@@ -29,11 +26,11 @@ export async function supervisedBackend(
   const store = new PodStore(options.folder, link, { ...context, backsOff: runtime.backsOff });
   await runtime.retain?.(store.list().map(({ uid }) => uid));
 
-  async function supervisorOf(pod: Pod, container: string): Promise<Duplex> {
+  async function supervisorOf(pod: Pod): Promise<Duplex> {
     try {
       return await link.connect(store.get(pod.metadata).folder);
     } catch (error) {
-      throw new Error(`container ${container} is not running`, { cause: error });
+      throw new Error("the pod is not running", { cause: error });
     }
   }
 
@@ -62,24 +59,7 @@ export async function supervisedBackend(
     },
     list: () => store.list(),
     logs: (pod, container, logOptions) => containerLogs(store.get(pod.metadata).folder, pod, container, logOptions),
-    async exec(pod, container, command, streams): Promise<number> {
-      return relayStreams(await supervisorOf(pod, container), { type: "exec", container, command }, streams);
-    },
-    async attach(pod, container, streams): Promise<void> {
-      await relayStreams(await supervisorOf(pod, container), { type: "attach", container }, streams);
-    },
-    portForward: (_pod, port, signal) =>
-      dial({ host: "localhost", port, allowHalfOpen: true, autoSelectFamily: true, signal }),
-    async stats(_node, pods, signal): Promise<NodeUsage> {
-      const usage: NodeUsage = { pods: {} };
-      const measure = async ({ metadata }: Pod): Promise<void> => {
-        const folder = store.folderOf(metadata.uid);
-        usage.pods[metadata.uid] = await withDeadline(usageDeadlineMs, signal, async (deadline) =>
-          readUsage(await link.connect(folder), deadline),
-        );
-      };
-      await Promise.allSettled(pods.map(measure));
-      return usage;
-    },
+    portForward: (_pod, port, signal) => dialPod(port, signal),
+    ...channelStreams(supervisorOf),
   };
 }

@@ -1,31 +1,21 @@
-import { mkdirSync, statSync } from "node:fs";
+import { statSync } from "node:fs";
 import { readFile } from "node:fs/promises";
-import { isDeepStrictEqual } from "node:util";
-import { readIfExists, readVersioned, writeFileDurable } from "../host/files.ts";
+import { readIfExists, readVersioned } from "../host/files.ts";
 import { messageOf } from "../kube/log.ts";
 import { childController } from "../kube/abort.ts";
 import { backoffMs, sleep } from "../kube/time.ts";
-import type { PodFacts, ProviderContext, StopOptions, Workload } from "../provider.ts";
-import { Channel } from "../supervisor/protocol/channel.ts";
-import {
-  formatVersion,
-  type PodFolder,
-  type StopRequest,
-  type SupervisorSpec,
-  type SupervisorStatus,
-} from "../supervisor/protocol/pod-folder.ts";
+import type { PodEvent, PodFacts, ProviderContext, StopOptions, Workload } from "../provider.ts";
+import type { PodFolder, SupervisorSpec, SupervisorStatus } from "../supervisor/protocol/pod-folder.ts";
 import type { SupervisorLink } from "./local-link.ts";
+import { PodDesk } from "./pod-desk.ts";
 import type { RuntimePlanner } from "./runtimes/planner.ts";
+import { backingOff, containerFacts } from "./status-facts.ts";
 
 export type PodHooks = Pick<ProviderContext, "report" | "resync" | "event" | "signal" | "hostIP"> &
   Pick<RuntimePlanner, "backsOff">;
 
 /** How long after the grace period a supervisor that has not finished is replaced. */
 const patienceMs = 30_000;
-
-function containerFacts({ containers }: SupervisorStatus): PodFacts["containers"] {
-  return Object.fromEntries(Object.entries(containers).map(([name, { facts }]) => [name, facts]));
-}
 
 /** farlet's side of one supervisor: it writes what the pod should be, keeps a supervisor alive, and passes on its facts. */
 export class SupervisedPod {
@@ -35,16 +25,16 @@ export class SupervisedPod {
   lost: PodFacts["containers"] | undefined;
   readonly #link: SupervisorLink;
   readonly #context: PodHooks;
-  #specText: string | undefined;
+  readonly #desk: PodDesk;
   #awaitsVolumes = false;
   #status: SupervisorStatus | undefined;
-  #channel: Channel | undefined;
   #attending: Promise<void> | undefined;
   #waiting: (() => void)[] = [];
 
   constructor(workload: Workload, folder: PodFolder, link: SupervisorLink, context: PodHooks) {
     this.workload = workload;
     this.folder = folder;
+    this.#desk = new PodDesk(folder);
     this.#link = link;
     this.#context = context;
   }
@@ -58,16 +48,9 @@ export class SupervisedPod {
     }
   }
 
-  /** The spec is on disk before any supervisor starts, so a crash at any point leaves something that can be listed. */
   async apply(spec: SupervisorSpec): Promise<void> {
-    const text = JSON.stringify(spec);
     this.#awaitsVolumes = spec.awaitsVolumes ?? false;
-    if (text !== (this.#specText ??= readIfExists(this.folder.spec))) {
-      mkdirSync(this.folder.path, { recursive: true, mode: 0o700 });
-      await writeFileDurable(this.folder.spec, text);
-      this.#specText = text;
-      this.#channel?.send({ type: "reload" });
-    }
+    await this.#desk.apply(spec);
     void this.attend();
   }
 
@@ -82,15 +65,8 @@ export class SupervisedPod {
   async stop({ gracePeriodSeconds, signal }: StopOptions): Promise<void> {
     if (!this.exists) return;
     // No new supervisor could start, and one that is there takes its containers along.
-    if (!this.#channel && this.#isDamaged()) return this.#link.kill(this.folder);
-    if (!this.#status?.finished) {
-      // The channel comes first, since it works on a full disk too, and again for one that was made meanwhile.
-      const tell = (): void => this.#channel?.send({ type: "stop", gracePeriodSeconds });
-      tell();
-      const request: StopRequest = { version: 1, gracePeriodSeconds };
-      await writeFileDurable(this.folder.stop, JSON.stringify(request));
-      tell();
-    }
+    if (!this.#desk.isWatching && this.#isDamaged()) return this.#link.kill(this.folder);
+    if (!this.#status?.finished) await this.#desk.requestStop(gracePeriodSeconds);
     void this.attend();
     const waiting = childController(signal);
     void this.#attending?.then(() => waiting.abort());
@@ -121,7 +97,8 @@ export class SupervisedPod {
   /** The next `apply` makes the folder again, for a supervisor that restarts what its policy allows. */
   #lose(): void {
     this.lost = this.#status && containerFacts(this.#status);
-    this.#attending = this.#status = this.#specText = undefined;
+    this.#attending = this.#status = undefined;
+    this.#desk.forget();
     for (const resolve of this.#waiting.splice(0)) resolve();
     this.#context.resync(this.workload.uid);
   }
@@ -146,28 +123,17 @@ export class SupervisedPod {
   }
 
   async #follow(): Promise<void> {
-    const { signal } = this.#context;
-    const channel = new Channel(await this.#link.open(this.folder), {
-      message: (message) => {
-        if (message.type === "status") this.#report(message.status);
-        if (message.type === "event") this.#context.event(this.workload.uid, message.event);
-      },
-    });
-    channel.endWith(signal);
-    channel.send({ type: "watch", version: formatVersion });
-    this.#channel = channel;
-    await channel.closed;
-    this.#channel = undefined;
+    const observer = {
+      status: (status: SupervisorStatus) => this.#report(status),
+      event: (event: PodEvent) => this.#context.event(this.workload.uid, event),
+    };
+    await this.#desk.watch(await this.#link.open(this.folder), observer, this.#context.signal);
   }
 
   #report(status: SupervisorStatus): void {
-    const before = this.#status && containerFacts(this.#status);
+    for (const name of backingOff(this.#status, status)) this.#context.backsOff?.(this.workload.uid, name);
     this.#status = status;
     const containers = containerFacts(status);
-    for (const [name, facts] of Object.entries(containers)) {
-      const backsOff = facts.state.waiting?.reason === "CrashLoopBackOff";
-      if (backsOff && !isDeepStrictEqual(facts, before?.[name])) this.#context.backsOff?.(this.workload.uid, name);
-    }
     const podIPs = this.#awaitsVolumes ? undefined : [this.#context.hostIP];
     const facts: PodFacts = { containers, podIPs, failure: status.failure };
     this.#context.report(this.workload.uid, facts);

@@ -1,6 +1,7 @@
 import type { Duplex } from "node:stream";
+import { withDeadline } from "../kube/time.ts";
 import type { ContainerStatus, Pod } from "../kube/types.ts";
-import type { LogOptions, Streams, Usage } from "../provider.ts";
+import type { LogOptions, NodeUsage, PodStreams, Streams, Usage } from "../provider.ts";
 import { readLog } from "../supervisor/logs/log-reader.ts";
 import { Channel, type Request } from "../supervisor/protocol/channel.ts";
 import { formatVersion, type PodFolder } from "../supervisor/protocol/pod-folder.ts";
@@ -10,19 +11,24 @@ function statusOf({ status = {} }: Pod, container: string): ContainerStatus | un
   return lists.flatMap((list) => list ?? []).find(({ name }) => name === container);
 }
 
-/** Logs are read from the pod's folder, so they need no supervisor and outlive it. */
+export function logInstance(pod: Pod, container: string, { previous }: LogOptions): number {
+  const { restartCount = 0 } = statusOf(pod, container) ?? {};
+  return previous ? restartCount - 1 : restartCount;
+}
+
+/** Logs are read from the pod's folder, so they need no supervisor and outlive it. `over` says that nothing writes. */
 export function containerLogs(
   folder: PodFolder,
   pod: Pod,
   container: string,
   options: LogOptions,
+  over?: AbortSignal,
 ): AsyncIterable<Buffer> {
-  const { restartCount = 0 } = statusOf(pod, container) ?? {};
-  return readLog(folder.logs(container), options.previous ? restartCount - 1 : restartCount, options);
+  return readLog(folder.logs(container), logInstance(pod, container, options), { ...options, over });
 }
 
 /** Carries an exec or attach over a connection to the supervisor, and resolves with its exit code. */
-export async function relayStreams(
+async function relayStreams(
   socket: Duplex,
   target: { type: "exec"; container: string; command: string[] } | { type: "attach"; container: string },
   { stdin, stdout, stderr, terminal, signal }: Streams,
@@ -55,7 +61,7 @@ export async function relayStreams(
 }
 
 /** What the pod's running containers use, by name. */
-export async function readUsage(socket: Duplex, signal: AbortSignal): Promise<Record<string, Usage>> {
+async function readUsage(socket: Duplex, signal: AbortSignal): Promise<Record<string, Usage>> {
   let usage: Record<string, Usage> = {};
   const channel = new Channel(socket, {
     message(message): void {
@@ -66,4 +72,31 @@ export async function readUsage(socket: Duplex, signal: AbortSignal): Promise<Re
   channel.send({ type: "stats", version: formatVersion });
   await channel.closed;
   return usage;
+}
+
+/** One supervisor that does not answer costs only its own pod's figures. */
+const usageDeadlineMs = 5000;
+
+/** What goes over the channel, given a way to connect to a pod's supervisor. */
+export function channelStreams(
+  connect: (pod: Pod, signal: AbortSignal) => Promise<Duplex>,
+): Required<Pick<PodStreams, "exec" | "attach" | "stats">> {
+  return {
+    async exec(pod, container, command, streams): Promise<number> {
+      return relayStreams(await connect(pod, streams.signal), { type: "exec", container, command }, streams);
+    },
+    async attach(pod, container, streams): Promise<void> {
+      await relayStreams(await connect(pod, streams.signal), { type: "attach", container }, streams);
+    },
+    async stats(_node, pods, signal): Promise<NodeUsage> {
+      const usage: NodeUsage = { pods: {} };
+      const measure = async (pod: Pod): Promise<void> => {
+        usage.pods[pod.metadata.uid] = await withDeadline(usageDeadlineMs, signal, async (deadline) =>
+          readUsage(await connect(pod, deadline), deadline),
+        );
+      };
+      await Promise.allSettled(pods.map(measure));
+      return usage;
+    },
+  };
 }

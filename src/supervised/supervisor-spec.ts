@@ -21,7 +21,7 @@ function expandProbe(probe: Probe | undefined, { env = [] }: Container): Probe |
  */
 export async function supervisorSpec(
   pod: Pod,
-  settings: SupervisorSettings & Pick<SupervisorSpec, "runtime">,
+  settings: SupervisorSettings & Pick<SupervisorSpec, "runtime" | "job">,
   plan: PodPlan,
   begun: boolean,
 ): Promise<SupervisorSpec> {

@@ -4,59 +4,101 @@
  */
 import { once } from "node:events";
 import { rmSync, statSync } from "node:fs";
-import { createServer, Socket } from "node:net";
+import { createServer, Socket, type Server } from "node:net";
+import { join } from "node:path";
+import { errorCode } from "../host/files.ts";
 import { tryLock } from "../host/lock.ts";
 import { messageOf } from "../kube/log.ts";
 import { sleep } from "../kube/time.ts";
 import { ChannelServer } from "./channel/channel-server.ts";
+import { joinAsJob, scratchFolder } from "./job/join.ts";
+import { heedScheduler } from "./job/signals.ts";
 import { PodRunner } from "./pod/pod-runner.ts";
-import { PodState } from "./pod/pod-state.ts";
-import { channelSocket, podFolder, supervisorLock } from "./protocol/pod-folder.ts";
+import { PodState, readSpec } from "./pod/pod-state.ts";
+import type { JobSpec } from "./protocol/job.ts";
+import { channelSocket, podFolder, supervisorLock, type PodFolder } from "./protocol/pod-folder.ts";
 import { ApptainerRuntime } from "./runtimes/apptainer/runtime.ts";
 import { processRuntime } from "./runtimes/process.ts";
 import { PodVolumes } from "./volumes/pod-volumes.ts";
 
 const abandonedCheckMs = 5000;
+/** Where the channel cannot connect, or a file shows later than the word of it, a job still follows its folder. */
+const reloadMs = 2000;
 /** How long the last output of an exec may take to be read once the pod has finished. */
 const lingerMs = 30_000;
 /** The grace period when the supervisor itself is told to go, as by a host that shuts down. */
 const suspendGraceSeconds = 5;
 
-async function main(path: string, connection: string | undefined): Promise<void> {
-  // The socket's whole path may be longer than an address can be.
-  process.chdir(path);
-  if ("holder" in tryLock(path, supervisorLock)) return;
-  const folder = podFolder(path);
-  const pod = new PodState(folder);
-  if (pod.status.finished) return;
+function assemble(pod: PodState, rootsFolder: string): { runner: PodRunner; channels: ChannelServer } {
+  const { folder } = pod;
   const { runtime, hostname, workload } = pod.spec;
-  const volumes = new PodVolumes(path, workload.uid);
+  const volumes = new PodVolumes(folder.path, workload.uid);
   const runner = new PodRunner(
     pod,
     runtime.type === "process"
       ? processRuntime(folder, runtime, hostname)
-      : new ApptainerRuntime(pod, runtime, volumes),
+      : new ApptainerRuntime(pod, runtime, volumes, rootsFolder),
     volumes,
   );
-  const channels = new ChannelServer(pod, runner);
+  return { runner, channels: new ChannelServer(pod, runner) };
+}
+
+/** Without its folder nobody could find this pod again. The guard ends its containers. */
+function exitWhenAbandoned(path: string): void {
+  const { ino } = statSync(".");
+  setInterval(() => {
+    try {
+      if (statSync(path).ino !== ino) process.exit(1);
+    } catch (error) {
+      if (errorCode(error) === "ENOENT") process.exit(1);
+    }
+  }, abandonedCheckMs);
+}
+
+async function close(listener: Server, channels: ChannelServer): Promise<void> {
+  listener.close();
+  await Promise.race([channels.close(), sleep(lingerMs)]);
+}
+
+async function superviseHere(folder: PodFolder, connection: string | undefined): Promise<void> {
+  if ("holder" in tryLock(folder.path, supervisorLock)) return;
+  const pod = new PodState(folder);
+  if (pod.status.finished) return;
+  const { runner, channels } = assemble(pod, join(folder.path, "containers"));
 
   rmSync(channelSocket, { force: true });
   const listener = createServer((socket) => channels.accept(socket)).listen(channelSocket);
   await once(listener, "listening");
   if (connection) channels.accept(new Socket({ fd: Number(connection) }));
-
   for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) {
     process.on(signal, () => pod.suspend(Math.min(suspendGraceSeconds, pod.spec.terminationGracePeriodSeconds)));
   }
+  await runner.run();
+  await close(listener, channels);
+}
+
+async function superviseAsJob(folder: PodFolder, job: JobSpec): Promise<void> {
+  const joined = await joinAsJob(job);
+  if (!joined) return;
+  const pod = new PodState(folder, (text) => text.replaceAll(job.podIPMark, joined.address));
+  heedScheduler(pod);
+  const scratch = scratchFolder(job, folder, pod.spec.workload.uid);
+  const { runner, channels } = assemble(pod, scratch.path);
+  joined.listener.on("secureConnection", (socket: Socket) => channels.accept(socket));
+  setInterval(() => pod.reload(), reloadMs);
+  await runner.run(scratch.remove);
+  await close(joined.listener, channels);
+}
+
+async function main(path: string, connection: string | undefined): Promise<void> {
   // Node.js would open its debugger to every user of the host.
   process.on("SIGUSR1", () => {});
-  // Without its folder nobody could find this pod again. The guard ends its containers.
-  const { ino } = statSync(".");
-  setInterval(() => statSync(path, { throwIfNoEntry: false })?.ino === ino || process.exit(1), abandonedCheckMs);
-
-  await runner.run();
-  listener.close();
-  await Promise.race([channels.close(), sleep(lingerMs)]);
+  // The socket's whole path may be longer than an address can be.
+  process.chdir(path);
+  exitWhenAbandoned(path);
+  const folder = podFolder(path);
+  const { job } = readSpec(folder);
+  await (job ? superviseAsJob(folder, job) : superviseHere(folder, connection));
 }
 
 main(process.argv[2] ?? "", process.argv[3]).then(

@@ -1,3 +1,4 @@
+import { isLabelKey } from "../../kube/names.ts";
 import { allContainers } from "../../kube/pods.ts";
 import type { ContainerState, PodSpec } from "../../kube/types.ts";
 import type { PodFacts } from "../../provider.ts";
@@ -13,6 +14,9 @@ function stateMistake(state: ContainerState | undefined): string | undefined {
 export function mistakeIn(facts: PodFacts | undefined, spec: PodSpec): string | undefined {
   if (typeof facts?.containers !== "object" || facts.containers === null) return "containers is missing";
   if (facts.podIPs !== undefined && !Array.isArray(facts.podIPs)) return "podIPs must be a list";
+  for (const [key, value] of Object.entries(facts.annotations ?? {})) {
+    if (!isLabelKey(key) || typeof value !== "string") return `annotations.${key} needs a valid key, and text`;
+  }
   const names = allContainers(spec).map(({ name }) => name);
   for (const [name, container] of Object.entries(facts.containers)) {
     if (!names.includes(name)) return `the pod has no container ${name}`;

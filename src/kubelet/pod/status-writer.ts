@@ -1,5 +1,5 @@
 import type { KubeClient } from "../../kube/client.ts";
-import { isOlderVersion, sameJson } from "../../kube/equality.ts";
+import { isOlderVersion, sameJson, sameMap } from "../../kube/equality.ts";
 import { ApiError, isConflict, isNotFound } from "../../kube/errors.ts";
 import { isTerminal } from "../../kube/pods.ts";
 import * as resources from "../../kube/resources.ts";
@@ -52,8 +52,10 @@ async function write(record: PodRecord, options: WriterOptions): Promise<{ again
   const { stopped } = record;
   const status = record.statusOf(pod);
   const holdMs = holdFor(record, pod, status, options.startingStatusDelayMs);
-  if (holdMs === 0 && !sameStatus(pod, status)) {
-    take(await client.update(resources.pods, { ...pod, status }, { subresource: "status", signal }));
+  const annotations = { ...pod.metadata.annotations, ...record.facts?.annotations };
+  if (holdMs === 0 && !(sameStatus(pod, status) && sameMap(annotations, pod.metadata.annotations))) {
+    const metadata = { ...pod.metadata, annotations };
+    take(await client.update(resources.pods, { ...pod, metadata, status }, { subresource: "status", signal }));
   }
   if (holdMs > 0) return Number.isFinite(holdMs) ? { againInMs: holdMs } : undefined;
 

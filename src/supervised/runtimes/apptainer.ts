@@ -17,6 +17,8 @@ export interface ApptainerOptions {
   hostPaths: Parameters<typeof volumeSpecs>[2]["hostPaths"];
   /** Where pods reach the API server. Undefined leaves them the address of its Service. */
   apiServer: { host: string; port: number } | undefined;
+  /** Containers run on other hosts, so this one's cgroups say nothing. */
+  elsewhere?: boolean;
 }
 
 /** On any host. */
@@ -44,7 +46,7 @@ export function apptainerPlanner(context: ProviderContext, options: ApptainerOpt
   const apptainer = requireProgram(options.apptainer, "install Apptainer, or name it with the key apptainer");
   const nsenter = requireProgram("nsenter", "install util-linux");
   const images = new ImageStore({ ...options.images, apptainer, log, signal, event, changed: resync });
-  const cgroups = findCgroupParents();
+  const cgroups = options.elsewhere ? {} : findCgroupParents();
   let checked = false;
 
   return {
@@ -53,7 +55,7 @@ export function apptainerPlanner(context: ProviderContext, options: ApptainerOpt
       ...apptainerFeatures,
       ...(["memory", "cpu"] as const).flatMap((name) => (cgroups[name] ? cgroupFeatures[name] : [])),
     ],
-    async plan(pod, resolvers, previous): Promise<PodPlan> {
+    async plan(pod, resolvers, previous, podIP = context.hostIP): Promise<PodPlan> {
       const { uid } = pod.metadata;
       const { volumes, failures, holdsBack } = await volumeSpecs(pod, resolvers, {
         hostPaths,
@@ -63,7 +65,7 @@ export function apptainerPlanner(context: ProviderContext, options: ApptainerOpt
       return {
         volumes,
         awaitsVolumes: pod.spec.containers.some(holdsBack) || undefined,
-        etc: previous?.etc ?? networkFiles(pod, context.hostIP, readIfExists("/etc/resolv.conf") ?? ""),
+        etc: previous?.etc ?? networkFiles(pod, podIP, readIfExists("/etc/resolv.conf") ?? ""),
         async launch(container): Promise<ContainerSpec["launch"]> {
           if (holdsBack(container)) return { blocked: { reason: "ContainerCreating", message: "" } };
           const { name, image: reference = "", imagePullPolicy: pullPolicy = "IfNotPresent" } = container;
@@ -75,7 +77,7 @@ export function apptainerPlanner(context: ProviderContext, options: ApptainerOpt
             pullSecrets: resolvers.resolvePullSecrets,
           });
           if ("blocked" in image) return image;
-          return imageLaunch(pod, container, await resolvers.resolveContainer(container, { apiServer }), image);
+          return imageLaunch(pod, container, await resolvers.resolveContainer(container, { apiServer, podIPs: [podIP] }), image);
         },
       };
     },

@@ -6,8 +6,8 @@ import type { ContainerSpec, RuntimeSpec, SupervisorSpec } from "../../superviso
 export interface RuntimePlanner {
   readonly spec: RuntimeSpec;
   readonly supports: readonly Feature[];
-  /** `previous` is what the pod's supervisor was last told. */
-  plan(pod: Pod, resolvers: PodContext, previous: SupervisorSpec | undefined): Promise<PodPlan>;
+  /** `previous` is what the pod's supervisor was last told. `podIP` defaults to the node's. */
+  plan(pod: Pod, resolvers: PodContext, previous: SupervisorSpec | undefined, podIP?: string): Promise<PodPlan>;
   /** A container has begun to wait for its restart. */
   backsOff?(this: void, uid: string, container: string): void;
   /** The pod has stopped. */

@@ -41,6 +41,11 @@ export function limitFiles({ memoryBytes, milliCpu }: Limits): Record<keyof Cgro
   };
 }
 
+export function oomKills(cgroup: string): number {
+  const events = readIfExists(join(cgroup, "memory.events")) ?? readIfExists(join(cgroup, "memory.oom_control"));
+  return Number(/^oom_kill (\d+)/m.exec(events ?? "")?.[1] ?? 0);
+}
+
 /** The cgroup of one run of a container. One without limits gets none, since joining one takes milliseconds. */
 export class Cgroup {
   readonly #paths: CgroupParents;
@@ -68,9 +73,7 @@ export class Cgroup {
 
   ranOutOfMemory(): boolean {
     const { memory } = this.#paths;
-    if (!memory) return false;
-    const events = readIfExists(join(memory, "memory.events")) ?? readIfExists(join(memory, "memory.oom_control"));
-    return /^oom_kill [1-9]/m.test(events ?? "");
+    return memory !== undefined && oomKills(memory) > 0;
   }
 
   /** Its processes have ended, but the kernel may take a moment to agree. */

@@ -1,7 +1,7 @@
 import { accessSync, constants } from "node:fs";
 import { dirname, join } from "node:path";
 import { readIfExists } from "../../host/files.ts";
-import type { CgroupParents } from "./cgroup.ts";
+import { oomKills, type CgroupParents } from "./cgroup.ts";
 
 function isWritable(cgroup: string): boolean {
   try {
@@ -30,4 +30,15 @@ export function findCgroupParents(
     return [join(root, dirname(own))].find((cgroup) => isWritable(cgroup) && handsDown(cgroup));
   };
   return { memory: parentFor("memory"), cpu: parentFor("cpu") };
+}
+
+/** How many processes of our own cgroup the kernel has killed for memory, or 0 where that cannot be read. */
+export function ownOomKills(): number {
+  const membership = readIfExists("/proc/self/cgroup") ?? "";
+  const legacy = /^\d+:memory:(.*)$/m.exec(membership)?.[1];
+  try {
+    return oomKills(join("/sys/fs/cgroup", legacy ? `memory${legacy}` : (/^0::(.*)$/m.exec(membership)?.[1] ?? "")));
+  } catch {
+    return 0;
+  }
 }

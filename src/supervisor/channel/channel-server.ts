@@ -4,7 +4,7 @@ import type { PodRunner } from "../pod/pod-runner.ts";
 import type { PodState } from "../pod/pod-state.ts";
 import { Channel, type Message } from "../protocol/channel.ts";
 import { formatVersion } from "../protocol/pod-folder.ts";
-import { serveAttach, serveExec } from "./streams.ts";
+import { serveAttach, serveExec, serveLog, servePortForward } from "./streams.ts";
 
 /** Answers farlet's connections. Whoever can connect is trusted: the listener decides who can. */
 export class ChannelServer {
@@ -25,7 +25,9 @@ export class ChannelServer {
         const served = this.#serve(channel, request).catch((error: unknown) => {
           channel.send({ type: "error", message: messageOf(error) });
         });
-        if (request.type !== "watch") this.#finish(channel, served);
+        // A forwarded connection has no last output to wait for.
+        if (request.type === "portForward") void served.then(() => channel.end());
+        else if (request.type !== "watch") this.#finish(channel, served);
       },
     });
   }
@@ -61,6 +63,10 @@ export class ChannelServer {
         return serveExec(channel, request, this.#runner.runningContainer(request.container));
       case "attach":
         return serveAttach(channel, request, this.#runner.runningContainer(request.container));
+      case "portForward":
+        return servePortForward(channel, request.port);
+      case "logs":
+        return serveLog(channel, request, this.#pod.folder);
       default:
         throw new Error("this pod's supervisor is too old for that request");
     }

@@ -1,5 +1,10 @@
+import { pipeline } from "node:stream/promises";
+import { dialPod } from "../../kube/dial.ts";
+import { readLog } from "../logs/log-reader.ts";
 import type { Attachment, ContainerRun } from "../pod/container-run.ts";
-import type { Channel, Receiver, StreamRequest } from "../protocol/channel.ts";
+import type { Channel, LogRequest, Receiver, StreamRequest } from "../protocol/channel.ts";
+import type { PodFolder } from "../protocol/pod-folder.ts";
+import { tunnel } from "../protocol/tunnel.ts";
 import { outputEnded } from "../runtimes/output.ts";
 import type { Child } from "../runtimes/runtime.ts";
 
@@ -67,4 +72,29 @@ export async function serveAttach(channel: Channel, request: StreamRequest, run:
   run.attachments.delete(attachment);
   closeInput();
   channel.send({ type: "exit", code: 0 });
+}
+
+function whileOpen(channel: Channel): AbortSignal {
+  const controller = new AbortController();
+  void channel.closed.then(() => controller.abort());
+  return controller.signal;
+}
+
+export async function servePortForward(channel: Channel, port: number): Promise<void> {
+  const abandoned = new AbortController();
+  const socket = await dialPod(port, abandoned.signal);
+  const caller = tunnel(channel);
+  channel.send({ type: "opened" });
+  await pipeline(socket, caller, socket).catch(() => abandoned.abort());
+}
+
+/** Another host may see a file's end late, so it asks for the log of a pod that runs. */
+export async function serveLog(channel: Channel, request: LogRequest, folder: PodFolder): Promise<void> {
+  const { container, instance, sinceMs } = request;
+  const options = { ...request, since: sinceMs === undefined ? undefined : new Date(sinceMs), signal: whileOpen(channel) };
+  channel.send({ type: "opened" });
+  for await (const chunk of readLog(folder.logs(container), instance, options)) {
+    if (!channel.write("stdout", chunk)) await new Promise<void>((resolve) => channel.drained(resolve));
+  }
+  channel.send({ type: "stdinEnd" });
 }

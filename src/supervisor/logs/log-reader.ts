@@ -9,7 +9,8 @@ interface Position {
   offset: number;
 }
 
-type ReadOptions = Omit<LogOptions, "previous">;
+/** `over` aborts when no supervisor is left to write, or to mark the end. */
+type ReadOptions = Omit<LogOptions, "previous"> & { over?: AbortSignal };
 
 const blockBytes = 256 * 1024;
 /** Where the file system gives no notice of changes, a follower looks this often. */
@@ -115,6 +116,7 @@ export async function* readLog(folder: string, instance: number, options: ReadOp
   try {
     while (position && !signal.aborted) {
       // The listing comes first: what it says is complete has been written in full by the time that it is read.
+      const isOver = options.over?.aborted;
       const listing = listLog(folder, instance);
       file ??= await openSegment(folder, instance, position.segment);
       while (file && !signal.aborted) {
@@ -130,7 +132,7 @@ export async function* readLog(folder: string, instance: number, options: ReadOp
         await file?.close();
         file = undefined;
         position = { segment: next, offset: 0 };
-      } else if (!changes || listing.ended) position = undefined;
+      } else if (!changes || listing.ended || isOver) position = undefined;
       else await changes.next();
     }
   } finally {

@@ -4,7 +4,7 @@ import type { Cause, ContainerFacts } from "../../provider.ts";
 import { endLog, LogWriter } from "../logs/log-writer.ts";
 import type { ContainerRecord, ContainerSpec, Launch } from "../protocol/pod-folder.ts";
 import { ConfigError, StartError, type Instance, type RunningContainer, type Runtime } from "../runtimes/runtime.ts";
-import { inSeconds } from "./changes.ts";
+import { inSeconds } from "../../kube/changes.ts";
 import { ContainerRun } from "./container-run.ts";
 import type { Guard } from "./guard.ts";
 import type { PodState } from "./pod-state.ts";

@@ -7,7 +7,7 @@ import type { ContainerSpec, Launch, ProbeKind } from "../protocol/pod-folder.ts
 import { drainOutput } from "../runtimes/output.ts";
 import type { RunningContainer } from "../runtimes/runtime.ts";
 import { UsageMeter } from "../stats/usage-meter.ts";
-import { inSeconds } from "./changes.ts";
+import { inSeconds } from "../../kube/changes.ts";
 import type { PodState } from "./pod-state.ts";
 
 /** What a container has between SIGTERM and SIGKILL even when its hook has used up the grace period. */

@@ -44,7 +44,7 @@ export class PodRunner {
   }
 
   /** Resolves once nothing runs and that is recorded. */
-  async run(): Promise<void> {
+  async run(cleanUp?: () => Promise<void>): Promise<void> {
     const pod = this.#pod;
     await Promise.all(Array.from(this.#loops.values(), (loop) => loop.recover()));
     if (pod.status.failure) pod.stop(0);
@@ -61,8 +61,8 @@ export class PodRunner {
     ended.abort();
     // What cannot be cleared now goes with the pod's folder.
     if (!pod.suspended) await this.#volumes.clear().catch(() => {});
-    pod.status.finished = !pod.suspended;
-    await pod.save();
+    await cleanUp?.();
+    await pod.finish();
   }
 
   #add(container: ContainerSpec): ContainerLoop {

@@ -1,9 +1,10 @@
-import { readVersioned, writeFileDurable } from "../../host/files.ts";
+import { isDeepStrictEqual } from "node:util";
+import { readVersioned, refreshFolder, writeFileDurable } from "../../host/files.ts";
 import { messageOf } from "../../kube/log.ts";
 import { sleep } from "../../kube/time.ts";
 import type { PodEvent } from "../../provider.ts";
 import type { PodFolder, StopRequest, SupervisorSpec, SupervisorStatus } from "../protocol/pod-folder.ts";
-import { Changes, inSeconds } from "./changes.ts";
+import { Changes, inSeconds } from "../../kube/changes.ts";
 
 export interface Observer {
   status(status: SupervisorStatus): void;
@@ -12,7 +13,7 @@ export interface Observer {
 
 const maxWaitingEvents = 32;
 
-function readSpec(folder: PodFolder): SupervisorSpec {
+export function readSpec(folder: PodFolder): SupervisorSpec {
   const spec = readVersioned<SupervisorSpec>(folder.spec, 1);
   if (!spec) throw new Error(`${folder.spec} does not exist`);
   return spec;
@@ -41,6 +42,7 @@ export class PodState {
   readonly changes = new Changes();
   readonly status: SupervisorStatus;
   readonly #ending = new AbortController();
+  readonly #readSpec: () => SupervisorSpec;
   readonly #observers = new Set<Observer>();
   readonly #waitingEvents: PodEvent[] = [];
   spec: SupervisorSpec;
@@ -55,9 +57,11 @@ export class PodState {
   /** What is on disk, unless the disk is full. */
   #published: SupervisorStatus | undefined;
 
-  constructor(folder: PodFolder) {
+  /** `complete` fills in the spec's JSON with what only this host knows. */
+  constructor(folder: PodFolder, complete = (text: string): string => text) {
     this.folder = folder;
-    this.spec = readSpec(folder);
+    this.#readSpec = () => JSON.parse(complete(JSON.stringify(readSpec(folder)))) as SupervisorSpec;
+    this.spec = this.#readSpec();
     this.status = readStatus(folder, this.spec);
     this.#readStopRequest();
   }
@@ -74,8 +78,11 @@ export class PodState {
   /** A file that cannot be read leaves the last good one in force. */
   reload(): void {
     try {
+      refreshFolder(this.folder.path);
       this.#readStopRequest();
-      this.spec = readSpec(this.folder);
+      const spec = this.#readSpec();
+      if (isDeepStrictEqual(spec, this.spec)) return;
+      this.spec = spec;
     } catch {
       return;
     }
@@ -98,6 +105,13 @@ export class PodState {
     this.#dirty = true;
     this.changes.notify();
     return (this.#saving ??= this.#flush());
+  }
+
+  /** Records the end, with the events that nobody has come for. */
+  finish(): Promise<void> {
+    this.status.finished = !this.suspended;
+    if (this.status.finished) this.status.untoldEvents = this.#waitingEvents.splice(0);
+    return this.save();
   }
 
   event(event: PodEvent): void {
@@ -129,6 +143,7 @@ export class PodState {
     let warned = false;
     while (this.#dirty) {
       this.#dirty = false;
+      this.status.revision = (this.status.revision ?? 0) + 1;
       const text = JSON.stringify(this.status);
       const failure = await writeFileDurable(this.folder.status, text).then(() => undefined, messageOf);
       this.#published = JSON.parse(text) as SupervisorStatus;

@@ -1,7 +1,7 @@
 import { messageOf } from "../../kube/log.ts";
 import type { SupervisorSpec } from "../protocol/pod-folder.ts";
 import type { PodVolumes } from "../volumes/pod-volumes.ts";
-import { inSeconds } from "./changes.ts";
+import { inSeconds } from "../../kube/changes.ts";
 import type { PodState } from "./pod-state.ts";
 
 const retrySeconds = 2;

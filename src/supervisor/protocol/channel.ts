@@ -1,7 +1,7 @@
 /** The channel to a supervisor. A connection carries one request, then frames both ways. */
 import type { Duplex, Readable, Writable } from "node:stream";
 import { onAbort } from "../../kube/abort.ts";
-import type { PodEvent, TerminalSize, Usage } from "../../provider.ts";
+import type { LogOptions, PodEvent, TerminalSize, Usage } from "../../provider.ts";
 import type { SupervisorStatus } from "./pod-folder.ts";
 
 export interface StreamRequest {
@@ -12,9 +12,17 @@ export interface StreamRequest {
   tty: boolean;
 }
 
+export interface LogRequest extends Pick<LogOptions, "follow" | "timestamps" | "tailLines"> {
+  container: string;
+  instance: number;
+  sinceMs: number | undefined;
+}
+
 export type Request =
   | { type: "watch" }
   | { type: "stats" }
+  | { type: "portForward"; port: number }
+  | ({ type: "logs" } & LogRequest)
   | ({ type: "exec"; command: string[] } & StreamRequest)
   | ({ type: "attach" } & StreamRequest);
 
@@ -22,6 +30,7 @@ export type Message =
   | (Request & { version: number })
   | { type: "reload" }
   | { type: "stop"; gracePeriodSeconds: number }
+  | { type: "opened" }
   | { type: "stdinEnd" }
   | { type: "resize"; size: TerminalSize }
   | { type: "status"; status: SupervisorStatus }
@@ -42,6 +51,8 @@ export interface Receiver {
   message(message: Message): void;
   /** Where data of this kind goes. Reading pauses while that is full; without one the data is dropped. */
   sink?(kind: DataKind): Writable | undefined;
+  /** In place of a sink, for a receiver that pauses the channel itself. */
+  data?(chunk: Buffer): void;
 }
 
 export class Channel {
@@ -154,6 +165,7 @@ export class Channel {
   }
 
   #deliver(kind: DataKind, data: Buffer): void {
+    this.receiver.data?.(data);
     const sink = this.receiver.sink?.(kind);
     if (!sink?.writable || sink.write(data) || this.#waitingFor) return;
     this.#waitingFor = sink;

@@ -4,9 +4,10 @@
  */
 import { join } from "node:path";
 import type { Container, Probe, VolumeMount } from "../../kube/types.ts";
-import type { Cause, ContainerFacts, ResolvedContainer, Workload } from "../../provider.ts";
+import type { Cause, ContainerFacts, PodEvent, ResolvedContainer, Workload } from "../../provider.ts";
 import type { CgroupParents, Limits } from "../cgroups/cgroup.ts";
 import type { VolumeSpec } from "../volumes/volume-spec.ts";
+import type { JobSpec } from "./job.ts";
 
 export const formatVersion = 1;
 
@@ -40,6 +41,7 @@ export interface SupervisorSpec {
   version: 1;
   workload: Workload;
   runtime: RuntimeSpec;
+  job?: JobSpec;
   podIP: string;
   hostname: string;
   restartPolicy: string;
@@ -67,7 +69,7 @@ export interface ProcessRuntimeSpec {
 
 export interface ApptainerRuntimeSpec {
   type: "apptainer";
-  /** Paths of programs. */
+  /** Paths of programs. A host that has none there looks on its PATH. */
   apptainer: string;
   nsenter: string;
   cgroups: CgroupParents;
@@ -116,7 +118,10 @@ export interface Sandbox {
   /** By number. */
   capabilities: number[];
   limits: Limits;
+  gpus?: GpuVendor;
 }
+
+export type GpuVendor = "nvidia" | "amd";
 
 export interface StopRequest {
   version: 1;
@@ -131,6 +136,12 @@ export interface SupervisorStatus {
   failure?: Cause;
   /** Nothing of the pod runs or will run again, and the supervisor exits. */
   finished: boolean;
+  /** Rises with each write, so that a file that shows late is known for old. */
+  revision?: number;
+  /** A job's scheduler is ending it, or may be about to: only the scheduler knows why containers end. */
+  signalled?: "continued" | "terminated";
+  /** Of a pod that finished while nobody watched. */
+  untoldEvents?: PodEvent[];
 }
 
 export interface ContainerRecord {

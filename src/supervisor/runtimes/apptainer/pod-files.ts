@@ -16,7 +16,7 @@ import type { Mount } from "./furnish.ts";
 
 const maxMessageBytes = 4096;
 
-function builtIn(path: string, target: string): Mount {
+export function builtIn(path: string, target: string): Mount {
   const stats = statSync(path, { bigint: true });
   const { dev, ino } = stats;
   return {

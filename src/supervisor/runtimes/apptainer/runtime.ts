@@ -1,12 +1,14 @@
 import { mkdirSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { readIfExists } from "../../../host/files.ts";
 import { identify, isAlive, signalProcess, type ProcessIdentity } from "../../../host/process-identity.ts";
+import { isExecutable, requireProgram } from "../../../host/programs.ts";
 import { removeTree } from "../../../host/remove-tree.ts";
 import { sleep } from "../../../kube/time.ts";
 import { Cgroup } from "../../cgroups/cgroup.ts";
+import { ownOomKills } from "../../cgroups/parents.ts";
 import { Launcher, launcherPath } from "../../launcher/launcher.ts";
-import { CLONE_NEWNS } from "../../launcher/linux.ts";
+import { AT_FDCWD, CLONE_NEWNS } from "../../launcher/linux.ts";
 import { runCommand } from "../../launcher/run-command.ts";
 import type { PodState } from "../../pod/pod-state.ts";
 import type { ApptainerRuntimeSpec, Launch } from "../../protocol/pod-folder.ts";
@@ -22,13 +24,18 @@ import {
 import { limitPrivileges } from "./confinement.ts";
 import { containerUser } from "./container-user.ts";
 import { furnish, readInside } from "./furnish.ts";
+import { addGpuVariables, driverLibraries, gpuFlags, gpuPrograms } from "./gpus.ts";
 import { Namespaces } from "./namespaces.ts";
 import { terminationMessage, withPodFiles } from "./pod-files.ts";
 import { enterPrivateMounts, prepareStage, stagePath } from "./stage.ts";
 
 /** Nothing of the pod is on this command line or in Apptainer's environment: the launcher gets it all afterwards. */
-const apptainerArguments = `--quiet exec --userns --writable --containall --uts --no-init --no-eval --no-umask
+const apptainerArguments = `--userns --writable --containall --uts --no-init --no-eval --no-umask
   --no-mount tmp,home,cwd,hostfs,bind-paths --pwd / --bind stage:${stagePath} ./rootfs ${launcherPath}`.split(/\s+/);
+
+function onThisHost(program: string): string {
+  return isExecutable(program) ? program : requireProgram(basename(program), `this host has no ${program} either`);
+}
 
 /**
  * Runs each container under Apptainer, without root. A launcher mounts its root and volumes and becomes Apptainer,
@@ -38,10 +45,12 @@ export class ApptainerRuntime implements Runtime {
   readonly #pod: PodState;
   readonly #programs: ApptainerRuntimeSpec;
   readonly #volumes: PodVolumes;
+  readonly #rootsFolder: string;
   /** Of the containers that run, by name. */
   readonly #namespaces = new Map<string, Namespaces>();
 
-  constructor(pod: PodState, programs: ApptainerRuntimeSpec, volumes: PodVolumes) {
+  constructor(pod: PodState, programs: ApptainerRuntimeSpec, volumes: PodVolumes, rootsFolder: string) {
+    this.#rootsFolder = rootsFolder;
     this.#pod = pod;
     this.#programs = programs;
     this.#volumes = volumes;
@@ -75,7 +84,7 @@ export class ApptainerRuntime implements Runtime {
   }
 
   #folderOf({ id }: Instance): string {
-    return join(this.#pod.folder.path, "containers", id.slice(this.#pod.spec.workload.uid.length + 1));
+    return join(this.#rootsFolder, id.slice(this.#pod.spec.workload.uid.length + 1));
   }
 
   async #start(
@@ -84,27 +93,29 @@ export class ApptainerRuntime implements Runtime {
     launcher: Launcher,
     namespaces: Namespaces,
   ): Promise<RunningContainer> {
-    const { apptainer, nsenter, cgroups } = this.#programs;
+    const { cgroups } = this.#programs;
+    const [apptainer, nsenter] = [onThisHost(this.#programs.apptainer), onThisHost(this.#programs.nsenter)];
     const { spec, folder: podFolder } = this.#pod;
     const { container } = instance;
     const { sandbox, workingDir: cwd = "/" } = launch;
     if (!sandbox) throw new StartError("the container has no image");
     const folder = this.#folderOf(instance);
-    const { readOnlyRoot } = sandbox;
+    const { readOnlyRoot, gpus } = sandbox;
     const pod = { folder: podFolder, spec, sharedMemory: this.#volumes.sharedMemory(), readOnlyRoot };
-    const mounts = withPodFiles(this.#volumes.sources(sandbox.mounts, container.name), pod, container, folder);
+    const mounts = withPodFiles([...this.#volumes.sources(sandbox.mounts, container.name), ...gpuPrograms(gpus)], pod, container, folder);
 
     const target = container.target ? this.#namespaces.get(container.target) : undefined;
     if (container.target && !target) throw new Error(`the target container ${container.target} is not running`);
     if (target) await target.admit(launcher).then(() => launcher.call("unshare", CLONE_NEWNS));
     else await enterPrivateMounts(launcher);
     await prepareStage(launcher, folder, sandbox.rootfs, mounts, this.#pod.ending);
+    if (gpus) for (const root of ["rootfs" + driverLibraries, "stage/libs"]) await launcher.attempt("mkdirat", AT_FDCWD, root, 0o755);
     const hostEnv = [
       `PATH=${dirname(apptainer)}:/usr/sbin:/usr/bin:/sbin:/bin`,
       `HOME=${folder}`,
       `APPTAINER_CONFIGDIR=${folder}`,
     ];
-    await launcher.passThrough([apptainer, ...apptainerArguments], hostEnv);
+    await launcher.passThrough([apptainer, "--quiet", "exec", ...gpuFlags(gpus), ...apptainerArguments], hostEnv);
     writeFileSync(join(folder, "init.json"), JSON.stringify(identify(launcher.pid) ?? null));
     await furnish(launcher, { mounts, hostname: spec.hostname, workingDir: cwd, readOnlyRoot });
     const user = containerUser(
@@ -119,6 +130,10 @@ export class ApptainerRuntime implements Runtime {
     cgroup.create(sandbox.limits);
     const env = new Map(launch.env.map(({ name, value }) => [name, value]));
     if (!env.get("HOME")) env.set("HOME", user.home);
+    if (gpus) addGpuVariables(gpus, env);
+    // A job has a cgroup of the scheduler's, if any, and all that runs in it is the pod's.
+    const killsInJob = (): number => (spec.job ? ownOomKills() : 0);
+    const killsBefore = killsInJob();
     const run = async (inside: Launcher, argv: string[], streams: StreamOptions): Promise<Child> => {
       try {
         await cgroup.add(inside.pid);
@@ -138,7 +153,7 @@ export class ApptainerRuntime implements Runtime {
       ...main,
       signal: (signal) => signalProcess(main.pid, signal),
       exec: async (argv, streams) => run(await namespaces.enter(nsenter, folder), argv, streams),
-      lastWords: () => ({ message: terminationMessage(folder), outOfMemory: cgroup.ranOutOfMemory() }),
+      lastWords: () => ({ message: terminationMessage(folder), outOfMemory: cgroup.ranOutOfMemory() || killsInJob() > killsBefore }),
     };
   }
 }

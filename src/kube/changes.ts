@@ -1,6 +1,6 @@
-import { longestTimerMs } from "../../kube/time.ts";
+import { longestTimerMs } from "./time.ts";
 
-/** Lets the parts of a supervisor wait for conditions on each other's state. Whoever changes that state calls `notify`. */
+/** Lets the parts of a process wait for conditions on each other's state. Whoever changes that state calls `notify`. */
 export class Changes {
   readonly #listeners = new Set<() => void>();
 

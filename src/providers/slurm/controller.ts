@@ -1,0 +1,65 @@
+import { messageOf } from "../../kube/log.ts";
+import { onAbort } from "../../kube/abort.ts";
+import type { Commands } from "./commands.ts";
+import { parseSqueue, squeueArguments, type Job } from "./queue.ts";
+
+/** A few at a time keep slurmctld busy, and more only make it slow for everyone. */
+const parallelSubmissions = 4;
+const idsForEachCancel = 500;
+
+/** The requests that pods share, so that their number does not grow with that of the pods. */
+export class Controller {
+  readonly commands: Commands;
+  readonly #turns: (() => void)[] = [];
+  #submitting = 0;
+  #batch: { ids: Set<string>; done: Promise<void> } | undefined;
+  #cancelling: Promise<unknown> = Promise.resolve();
+
+  constructor(commands: Commands) {
+    this.commands = commands;
+  }
+
+  async jobsOf(owner: string): Promise<Job[]> {
+    return parseSqueue(await this.commands.run("squeue", squeueArguments), owner);
+  }
+
+  /** Runs `work` when it is its turn, unless the signal has aborted by then. */
+  async inTurn(signal: AbortSignal, work: () => Promise<void>): Promise<void> {
+    signal.throwIfAborted();
+    if (this.#submitting < parallelSubmissions) this.#submitting++;
+    else {
+      await new Promise<void>((resolve, reject) => {
+        const turn = (): void => resolve(unfollow());
+        const unfollow = onAbort(signal, () => {
+          this.#turns.splice(this.#turns.indexOf(turn), 1);
+          reject(signal.reason);
+        });
+        this.#turns.push(turn);
+      });
+    }
+    try {
+      await work();
+    } finally {
+      const next = this.#turns.shift();
+      if (next) next();
+      else this.#submitting--;
+    }
+  }
+
+  /** Ids that arrive while one scancel runs share the next. */
+  cancel(id: string): Promise<void> {
+    if (!this.#batch || this.#batch.ids.size >= idsForEachCancel) {
+      const ids = new Set<string>();
+      const done = this.#cancelling.then(async () => {
+        if (this.#batch?.ids === ids) this.#batch = undefined;
+        await this.commands.run("scancel", [...ids]).catch((error: unknown) => {
+          if (!/Invalid job id|already complet/.test(messageOf(error))) throw error;
+        });
+      });
+      this.#cancelling = done.catch(() => {});
+      this.#batch = { ids, done };
+    }
+    this.#batch.ids.add(id);
+    return this.#batch.done;
+  }
+}

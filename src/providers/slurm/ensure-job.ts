@@ -1,0 +1,103 @@
+import { allContainers } from "../../kube/pods.ts";
+import type { Container, Pod } from "../../kube/types.ts";
+import { PodRefusedError, recordedFacts, WaitingError, type PodContext, type PodFacts } from "../../provider.ts";
+import { supervisorSettings } from "../../supervised/options.ts";
+import type { SupervisorSpec } from "../../supervised/remote/remote-supervisor.ts";
+import type { PodPlan } from "../../supervised/runtimes/planner.ts";
+import { supervisorSpec } from "../../supervised/supervisor-spec.ts";
+import type { JobPod, JobServices } from "./job-pod.ts";
+import { gpusOf, jobOptions } from "./job-request.ts";
+import { vendorOf } from "./partition-node.ts";
+import type { KnownPartition } from "./partition-nodes.ts";
+import { toArguments, type SbatchOptions } from "./sbatch-options.ts";
+
+export interface Placement {
+  partition: KnownPartition;
+  /** Why Slurm cannot be asked now. */
+  outage(): string | undefined;
+}
+
+/** What HPK's webhook puts in the place of a reference to the pod's address. */
+const hpkMarker = ".status.podIP";
+const loginArchitecture = process.arch === "arm64" ? "aarch64" : "x86_64";
+
+/** Why no container could start if the job did. It is not submitted then, nor while an image is being pulled. */
+export function holdUp({ containers }: SupervisorSpec): PodFacts["containers"] | undefined {
+  const blocked = containers.flatMap(({ name, launch }) => ("blocked" in launch ? { name, ...launch.blocked } : []));
+  const isBlocked = ({ name }: { name: string }): boolean => blocked.some((other) => other.name === name);
+  const first = containers[0]?.kind === "regular" ? containers.filter(({ kind }) => kind === "regular") : containers.slice(0, 1);
+  if (!first.every(isBlocked) && !blocked.some(({ reason }) => reason === "ContainerCreating")) return undefined;
+  const failing = blocked.filter(({ reason }) => reason !== "ContainerCreating");
+  return Object.fromEntries(failing.map(({ name, reason, message }) => [name, { state: { waiting: { reason, message } } }]));
+}
+
+async function specOf(
+  pod: Pod,
+  job: JobPod,
+  resolvers: PodContext,
+  { context, runtime }: JobServices,
+  gpus: (container: Container) => ReturnType<typeof gpusOf>,
+): Promise<SupervisorSpec> {
+  const { job: jobSpec, desk } = job.supervisor;
+  const { podIPMark } = jobSpec;
+  const plan = await runtime.plan(pod, resolvers, desk.spec, podIPMark);
+  const launch: PodPlan["launch"] = async (container) => {
+    const env = container.env?.map((entry) => (entry.value === hpkMarker ? { ...entry, value: podIPMark } : entry));
+    const planned = await plan.launch({ ...container, env });
+    if ("sandbox" in planned && planned.sandbox) planned.sandbox.gpus = gpus(container);
+    return planned;
+  };
+  const settings = { ...supervisorSettings(context.options, podIPMark), runtime: runtime.spec, job: jobSpec };
+  return supervisorSpec(pod, settings, { ...plan, launch }, job.wasTried);
+}
+
+function optionsOf(pod: Pod, job: JobPod, partition: KnownPartition, { context }: JobServices): SbatchOptions {
+  try {
+    const { name, architecture = loginArchitecture } = partition;
+    if (architecture !== loginArchitecture) {
+      const message = `The hosts of ${name} are ${architecture}, and images are pulled for this login node's ${loginArchitecture}.`;
+      throw new PodRefusedError(message, "UnsupportedArchitecture");
+    }
+    return jobOptions(pod, name, context.options);
+  } catch (error) {
+    // An annotation that is spoilt later does nothing to a job that exists.
+    if (job.wasTried) return new Map();
+    throw error;
+  }
+}
+
+/** Tells the pod's supervisor, present or future, what the pod should be, and submits its job unless that was tried. */
+export async function ensureJob(
+  pod: Pod,
+  job: JobPod,
+  resolvers: PodContext,
+  services: JobServices & Placement,
+): Promise<void> {
+  const { context, controller, work, partition } = services;
+  const { uid } = pod.metadata;
+  work.check();
+  job.attend(recordedFacts(pod).containers);
+  if (job.over) return;
+  const options = optionsOf(pod, job, partition, services);
+  const vendor = vendorOf(Object.keys(partition.gpus)[0] ?? "", context.options);
+  const spec = await specOf(pod, job, resolvers, services, (container) => gpusOf(pod, container, options, vendor));
+  resolvers.signal.throwIfAborted();
+  await job.supervisor.desk.apply(spec);
+  if (job.id) return;
+  if (job.wasTried) throw new WaitingError("Slurm has not yet shown whether it took the job.", "SlurmUnreachable");
+
+  const containers = holdUp(spec);
+  context.report(uid, { containers: containers ?? {} });
+  for (const { name } of containers ? allContainers(pod.spec) : []) {
+    const { reason = "", message } = (Object.hasOwn(containers ?? {}, name) && containers?.[name]?.state.waiting) || {};
+    if (reason.startsWith("CreateContainer")) {
+      context.event(uid, { type: "Warning", reason: "Failed", message: `Error: ${message}`, container: name });
+    }
+  }
+  if (containers) return;
+  await controller.inTurn(resolvers.signal, () => {
+    const outage = services.outage();
+    if (outage) throw new WaitingError(`The job waits to be submitted: ${outage}`, "SlurmUnreachable");
+    return job.submit(toArguments(options));
+  });
+}

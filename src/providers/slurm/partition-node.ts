@@ -1,0 +1,74 @@
+import { createHash } from "node:crypto";
+import { isLabelValue } from "../../kube/names.ts";
+import type { Cause, NodeDescription, Resources } from "../../provider.ts";
+import type { GpuVendor } from "../../supervised/remote/remote-supervisor.ts";
+import { gpuResources } from "./job-request.ts";
+import { defaultPartitionKey, partitionKey } from "./keys.ts";
+import type { SlurmOptions } from "./options.ts";
+import type { HostSystem, Partition } from "./partitions.ts";
+
+export type NodeSettings = Pick<SlurmOptions, "overcommit" | "capacity" | "gpuVendor">;
+
+const architectures: Record<string, string> = { x86_64: "amd64", aarch64: "arm64" };
+/** Kubernetes's usual limit, for a partition of few CPUs. */
+const fewestPods = 110;
+
+/** A partition whose name Kubernetes cannot take gets a like one, with a hash that keeps `GPU` and `gpu` apart. */
+export function nodeName(prefix: string, partition: string): string {
+  const plain = partition.toLowerCase().replaceAll(/[^a-z0-9]+/g, "-").slice(0, 40).replace(/^-|-$/g, "");
+  if (plain === partition) return `${prefix}-${partition}`;
+  return [prefix, plain, createHash("sha256").update(partition).digest("hex").slice(0, 6)].filter(Boolean).join("-");
+}
+
+/** Slurm does not say who made a GPU, but its type often does. */
+export function vendorOf(type: string, { gpuVendor }: NodeSettings): GpuVendor {
+  return gpuVendor ?? (/amd|radeon|instinct|^mi\d/i.test(type) ? "amd" : "nvidia");
+}
+
+function whyClosed({ name, availability, hosts, usableHosts }: Partition): Cause | undefined {
+  if (availability === "gone") return { reason: "PartitionGone", message: `Slurm has no partition ${name} any more.` };
+  if (availability !== "up") return { reason: "PartitionClosed", message: `The partition ${name} is ${availability}.` };
+  const message = `None of the ${hosts} hosts of the partition ${name} takes jobs.`;
+  return usableHosts === 0 ? { reason: "NoUsableHosts", message } : undefined;
+}
+
+function resourcesOf(partition: Partition, factor: number, settings: NodeSettings): Resources {
+  const amounts: Record<string, number> = { cpu: partition.cpus, pods: Math.max(fewestPods, partition.cpus) };
+  for (const [type, count] of Object.entries(partition.gpus)) {
+    const resource = gpuResources[vendorOf(type, settings)];
+    amounts[resource] = (amounts[resource] ?? 0) + count;
+  }
+  const counts = Object.entries(amounts).map(([name, amount]) => [name, `${Math.floor(amount * factor)}`] as const);
+  return { ...Object.fromEntries(counts), memory: `${Math.floor(partition.mebibytes * factor)}Mi`, ...settings.capacity };
+}
+
+/** `outage` is why Slurm cannot be asked. The figures are then the last that it gave. */
+export function describePartition(
+  name: string,
+  partition: Partition & HostSystem,
+  outage: string | undefined,
+  settings: NodeSettings,
+): NodeDescription {
+  const { architecture, kernelVersion = "", slurmVersion } = partition;
+  const closed = whyClosed(partition);
+  const capacity = resourcesOf(partition, settings.overcommit, settings);
+  const open = { reason: "PartitionOpen", message: `${partition.usableHosts} of ${partition.hosts} hosts take jobs.` };
+  return {
+    name,
+    capacity,
+    allocatable: closed && { pods: "0" },
+    labels: {
+      ...(isLabelValue(partition.name) && { [partitionKey]: partition.name }),
+      ...(partition.isDefault && { [defaultPartitionKey]: "true" }),
+    },
+    nodeInfo: {
+      kernelVersion,
+      osImage: "Linux",
+      ...(architecture && { architecture: architectures[architecture] ?? architecture }),
+      ...(slurmVersion && { containerRuntimeVersion: `slurm://${slurmVersion}` }),
+    },
+    conditions: [{ type: "TakesJobs", status: outage ? "Unknown" : closed ? "False" : "True", ...(closed ?? open) }],
+    // Pods on a node that is not Ready leave their Services, which is wrong for those of a partition that drains.
+    notReady: outage ? { reason: "SlurmUnreachable", message: outage } : partition.isBusy ? undefined : closed,
+  };
+}

@@ -1,0 +1,143 @@
+import { join } from "node:path";
+import { readVersioned, writeFileAtomic } from "../../host/files.ts";
+import { messageOf } from "../../kube/log.ts";
+import { sleep } from "../../kube/time.ts";
+import type { ProviderContext } from "../../provider.ts";
+import type { HostAddresses } from "../../supervised/remote/remote-supervisor.ts";
+import type { Commands } from "./commands.ts";
+import type { SlurmOptions } from "./options.ts";
+import { describePartition, nodeName } from "./partition-node.ts";
+import { parseSinfo, parseSystems, sinfoArguments, type HostSystem, type Partition } from "./partitions.ts";
+
+export type KnownPartition = Partition & HostSystem;
+
+/** `partitions.json`, by which a farlet that starts during an outage knows its nodes. */
+interface Remembered {
+  version: 1;
+  partitions: KnownPartition[];
+}
+
+export interface PartitionNodesOptions {
+  context: ProviderContext<SlurmOptions>;
+  commands: Commands;
+  /** The file in which jobs look up their host. */
+  addresses: string;
+  hasPods(node: string): boolean;
+}
+
+/** Hosts change more slowly than jobs. */
+const pollsForEachLook = 3;
+/** How long a start that knows its nodes waits for newer figures. */
+const patienceMs = 2000;
+const systemsLastMs = 600_000;
+
+/** Keeps a node for each partition. */
+export class PartitionNodes {
+  /** Why Slurm could not be asked, until it next can. */
+  outage: string | undefined;
+  readonly #options: PartitionNodesOptions;
+  readonly #file: string;
+  /** By node. */
+  readonly #partitions = new Map<string, KnownPartition>();
+  readonly #written = new Map<string, string>();
+  #systems = { hosts: "", askedAt: 0, byHost: new Map<string, HostSystem>() };
+
+  constructor(options: PartitionNodesOptions) {
+    this.#options = options;
+    this.#file = join(options.context.stateDir, "partitions.json");
+    for (const partition of readVersioned<Remembered>(this.#file, 1)?.partitions ?? []) this.#set(partition);
+  }
+
+  partitionOf(node: string): KnownPartition | undefined {
+    return this.#partitions.get(node);
+  }
+
+  /** Resolves once the nodes are announced, and keeps them current from then on. */
+  async start(): Promise<void> {
+    const { signal, options } = this.#options.context;
+    const first = this.#refresh();
+    await (this.#partitions.size > 0 ? Promise.race([first, sleep(patienceMs, signal)]) : first);
+    this.#announce();
+    void first.then(async () => {
+      while (!signal.aborted) {
+        await sleep(options.pollInterval * (this.outage ? 1 : pollsForEachLook), signal);
+        if (!signal.aborted) await this.#refresh();
+      }
+    });
+  }
+
+  /** Takes the outcome of any query of the controller. */
+  heard(failure: string | undefined): void {
+    const { log, signal } = this.#options.context;
+    if (signal.aborted || !failure === !this.outage) return;
+    this.outage = failure;
+    if (failure && this.#partitions.size === 0) log.warn({ error: failure }, "cannot ask Slurm for its partitions; retrying");
+    this.#announce();
+  }
+
+  #set(partition: KnownPartition): void {
+    this.#partitions.set(nodeName(this.#options.context.node, partition.name), partition);
+  }
+
+  #announce(): void {
+    const { setNode, options } = this.#options.context;
+    for (const [name, partition] of this.#partitions) setNode(describePartition(name, partition, this.outage, options));
+  }
+
+  async #refresh(): Promise<void> {
+    const { context, commands } = this.#options;
+    const wanted = context.options.partitions;
+    let output: string;
+    try {
+      // A partition that is hidden from the user counts only where it is named.
+      output = await commands.run("sinfo", wanted ? [...sinfoArguments, "--all"] : sinfoArguments);
+    } catch (error) {
+      return this.heard(messageOf(error));
+    }
+    const { partitions: all, addresses } = parseSinfo(output);
+    const partitions = all.filter(({ name }) => wanted?.includes(name) ?? true);
+    const unknown = wanted?.filter((name) => !all.some((partition) => partition.name === name)) ?? [];
+    if (this.#written.size === 0 && (unknown.length > 0 || all.length === 0)) {
+      context.log.warn({ unknown, partitions: all.map(({ name }) => name) }, "Slurm shows no such partitions");
+    }
+    const systems = await this.#systemsOf(partitions);
+    this.#retire(partitions);
+    for (const partition of partitions) {
+      const before = this.partitionOf(nodeName(context.node, partition.name));
+      this.#set({ ...before, ...partition, ...systems.get(partition.sample ?? "") });
+    }
+    this.outage = undefined;
+    this.#write(this.#options.addresses, { version: 1, hosts: addresses });
+    this.#write(this.#file, { version: 1, partitions: [...this.#partitions.values()] });
+    this.#announce();
+  }
+
+  /** A node outlasts its partition while it has pods. */
+  #retire(present: Partition[]): void {
+    for (const [node, partition] of this.#partitions) {
+      if (present.some(({ name }) => name === partition.name)) continue;
+      if (this.#options.hasPods(node)) this.#set({ ...partition, availability: "gone", isBusy: true });
+      else if (this.#partitions.delete(node)) this.#options.context.removeNode(node);
+    }
+  }
+
+  async #systemsOf(partitions: Partition[]): Promise<Map<string, HostSystem>> {
+    const hosts = [...new Set(partitions.flatMap(({ sample }) => sample ?? []))].join(",");
+    if (hosts !== "" && (hosts !== this.#systems.hosts || performance.now() - this.#systems.askedAt > systemsLastMs)) {
+      // Some sites let users see partitions but not hosts.
+      const output = await this.#options.commands.run("scontrol", ["--oneliner", "show", "node", hosts]).catch(() => "");
+      this.#systems = { hosts, askedAt: performance.now(), byHost: parseSystems(output) };
+    }
+    return this.#systems.byHost;
+  }
+
+  #write(file: string, value: Remembered | HostAddresses): void {
+    const text = JSON.stringify(value);
+    try {
+      if (text !== this.#written.get(file)) writeFileAtomic(file, text);
+      this.#written.set(file, text);
+    } catch (error) {
+      this.#options.context.log.warn({ file, error: messageOf(error) }, "cannot write a file; retrying");
+    }
+  }
+}

@@ -1,0 +1,91 @@
+/** Reads sinfo and scontrol. Only format letters and field names are used that every Slurm since 22.05 documents. */
+
+export interface Partition {
+  name: string;
+  isDefault: boolean;
+  /** `up`, `down`, `drain` or `inact`. */
+  availability: string;
+  hosts: number;
+  /** The figures are of these alone. */
+  usableHosts: number;
+  /** Some host runs jobs, if perhaps no new ones. */
+  isBusy: boolean;
+  cpus: number;
+  mebibytes: number;
+  /** By Slurm's type, which is "" where it names none. */
+  gpus: Record<string, number>;
+  /** The host that speaks for the others' system. */
+  sample: string | undefined;
+}
+
+export interface HostSystem {
+  architecture?: string;
+  kernelVersion?: string;
+  slurmVersion?: string;
+}
+
+export const sinfoArguments = ["--noheader", "--Node", "--format=%P|%a|%N|%o|%T|%c|%m|%G"];
+
+/** A host that is powered off is usable: Slurm starts it for a job. `*` is one that is silent, `$` in maintenance. */
+function isUsable(state: string): boolean {
+  return /^(idle|mixed|allocated|completing|planned|reserved|blocked|cloud|power\w+)\+?[~#!%-]?$/.test(state);
+}
+
+/** From a list such as `gpu:a100:4(S:0,1),gpu:2,mps:400`. */
+function gpusIn(gres: string): [type: string, count: number][] {
+  return gres
+    .replaceAll(/\([^)]*\)/g, "")
+    .split(",")
+    .flatMap((entry): [string, number][] => {
+      const [name, ...rest] = entry.split(":").filter((part) => part !== "no_consume");
+      const count = /^\d+$/.test(rest.at(-1) ?? "") ? Number(rest.pop()) : 1;
+      return name === "gpu" ? [[rest[0] ?? "", count]] : [];
+    });
+}
+
+/** Also gives the addresses of the hosts that are not reached by their name. A line that is no host's is passed over. */
+export function parseSinfo(output: string): { partitions: Partition[]; addresses: Record<string, string> } {
+  const partitions = new Map<string, Partition>();
+  const addresses = new Map<string, string>();
+  const counted = new Set<string>();
+  for (const line of output.split("\n")) {
+    const fields = line.split("|").map((field) => field.trim());
+    const [marked = "", availability = "", host = "", address = "", written = "", cpus = "", memory = "", gres] = fields;
+    if (gres === undefined || marked === "" || !/^\d/.test(cpus)) continue;
+    const name = marked.replace(/\*$/, "");
+    const empty = { hosts: 0, usableHosts: 0, isBusy: false, cpus: 0, mebibytes: 0, gpus: {}, sample: undefined };
+    const partition: Partition = partitions.get(name) ?? { name, isDefault: name !== marked, availability, ...empty };
+    partitions.set(name, partition);
+    if (host === "" || counted.has(`${name}|${host}`)) continue;
+    counted.add(`${name}|${host}`);
+    if (address !== host && /^[\w.:-]+$/.test(address)) addresses.set(host, address);
+    const state = written.toLowerCase();
+    partition.hosts++;
+    partition.isBusy ||= /^(mixed|allocated|draining|failing|completing|maint)[^*]*$/.test(state);
+    if (!isUsable(state)) continue;
+    partition.usableHosts++;
+    partition.cpus += Number.parseInt(cpus);
+    partition.mebibytes += Number.parseInt(memory) || 0;
+    if (!/[~#%]$/.test(state)) partition.sample ??= host;
+    for (const [type, count] of gpusIn(gres)) {
+      partition.gpus = { ...partition.gpus, [type]: (Object.hasOwn(partition.gpus, type) ? (partition.gpus[type] ?? 0) : 0) + count };
+    }
+  }
+  return { partitions: [...partitions.values()], addresses: Object.fromEntries(addresses) };
+}
+
+/** From `scontrol --oneliner show node`, by host. A host that has never registered says none of this. */
+export function parseSystems(output: string): Map<string, HostSystem> {
+  const systems = new Map<string, HostSystem>();
+  for (const line of output.split("\n")) {
+    const field = (pattern: RegExp): string | undefined => pattern.exec(line)?.[1];
+    const host = field(/^NodeName=(\S+)/);
+    if (!host) continue;
+    systems.set(host, {
+      architecture: field(/ Arch=(\w+)/),
+      kernelVersion: field(/ OS=Linux (\S+)/),
+      slurmVersion: field(/ Version=(\d\S*)/),
+    });
+  }
+  return systems;
+}

@@ -1,0 +1,97 @@
+import { join, resolve } from "node:path";
+import { readVersioned, writeFileAtomic } from "../../host/files.ts";
+import type { Pod } from "../../kube/types.ts";
+import { defineProvider, type Backend, type NodeUsage, type Workload } from "../../provider.ts";
+import { apptainerOptions } from "../../supervised/options.ts";
+import type { RemoteSupervisor } from "../../supervised/remote/remote-supervisor.ts";
+import { apptainerPlanner } from "../../supervised/runtimes/apptainer.ts";
+import { channelStreams } from "../../supervised/supervised-streams.ts";
+import { Commands } from "./commands.ts";
+import { Controller } from "./controller.ts";
+import { ensureJob } from "./ensure-job.ts";
+import { hasEnded } from "./job-facts.ts";
+import type { JobServices } from "./job-pod.ts";
+import { JobPods } from "./job-pods.ts";
+import { PodTotals } from "./node-usage.ts";
+import { slurmOptions } from "./options.ts";
+import { PartitionNodes } from "./partition-nodes.ts";
+import { WorkFolder, type Owner } from "./work-folder.ts";
+
+/** A work folder that was moved, or is not mounted, would make every pod look lost while its job runs on. */
+async function requireSameFolder(stateDir: string, { owner }: WorkFolder, controller: Controller): Promise<void> {
+  const file = join(stateDir, "work-folder.json");
+  const before = readVersioned<Owner>(file, 1);
+  if (before?.mark === owner.mark && before.path === owner.path) return;
+  const live = before ? (await controller.jobsOf(before.mark)).filter((job) => !hasEnded(job)) : [];
+  if (before && live.length > 0) {
+    const ids = live.slice(0, 10).map(({ id }) => id);
+    throw new Error(`the jobs ${ids.join(", ")} belong to the work folder that was at ${before.path}: bring it back, or cancel them`);
+  }
+  writeFileAtomic(file, JSON.stringify(owner));
+}
+
+function slurmBackend(services: JobServices, pods: JobPods, nodes: PartitionNodes): Backend {
+  const { runtime, work } = services;
+  const totals = new Map<string, PodTotals>();
+  function supervisorOf({ metadata }: Pod): RemoteSupervisor {
+    const job = pods.get(metadata.uid);
+    if (!job) throw new Error("the pod has no job");
+    return job.supervisor;
+  }
+  const streams = channelStreams((pod, signal) => supervisorOf(pod).connect(signal));
+
+  return {
+    supports: [...runtime.supports, "gpus"],
+    queues: true,
+    async ensure(pod, resolvers): Promise<void> {
+      const { nodeName: node = "" } = pod.spec;
+      const partition = nodes.partitionOf(node);
+      if (!partition) throw new Error(`the node ${node} has no partition`);
+      const placed = { ...services, partition, outage: () => nodes.outage };
+      await ensureJob(pod, pods.obtain(node, pod.metadata), resolvers, placed).finally(() => pods.submitted());
+    },
+    async stop({ uid }, options): Promise<void> {
+      await pods.get(uid)?.stop(options, !nodes.outage);
+      await runtime.release?.(uid);
+    },
+    async remove({ uid }): Promise<void> {
+      await runtime.release?.(uid);
+      await pods.remove(uid);
+    },
+    list: (node): Workload[] => pods.all().flatMap((pod) => (pod.node === node ? pod.workload : [])),
+    check: () => work.check(),
+    logs: (pod, container, options) => supervisorOf(pod).logs(pod, container, options),
+    portForward: (pod, port, signal) => supervisorOf(pod).portForward(port, signal),
+    ...streams,
+    async stats(node, running, signal): Promise<NodeUsage> {
+      const usage = await streams.stats(node, running, signal);
+      const total = totals.get(node) ?? new PodTotals();
+      totals.set(node, total);
+      return { ...usage, node: total.add(usage, running.map(({ metadata }) => metadata.uid)) };
+    },
+  };
+}
+
+/** Runs each pod as a Slurm job, with a node for each partition. */
+export const slurm = defineProvider({
+  type: "slurm",
+  options: slurmOptions,
+  outageToleranceMs: Infinity,
+  async start(context): Promise<Backend> {
+    const { options, baseDir, stateDir, signal } = context;
+    const commands = new Commands(options.binDir && resolve(baseDir, options.binDir), signal);
+    const controller = new Controller(commands);
+    const work = new WorkFolder(context);
+    await requireSameFolder(stateDir, work, controller);
+    const runtime = apptainerPlanner(context, { ...apptainerOptions(context, work.images), elsewhere: true });
+    const services = { context, controller, work, runtime };
+    const pods = new JobPods(services);
+    await runtime.retain?.(pods.all().map(({ workload }) => workload.uid));
+
+    const hasPods = (node: string): boolean => pods.all().some((pod) => pod.node === node);
+    const nodes = new PartitionNodes({ context, commands, addresses: work.addresses, hasPods });
+    await nodes.start();
+    pods.follow((failure) => nodes.heard(failure));
+    return slurmBackend(services, pods, nodes);
+  },
+});

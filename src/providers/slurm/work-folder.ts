@@ -1,0 +1,119 @@
+import { createHash, randomBytes } from "node:crypto";
+import { existsSync, mkdirSync, readdirSync, statSync } from "node:fs";
+import { homedir, userInfo } from "node:os";
+import { join, resolve } from "node:path";
+import { createExclusive, readVersioned, writeFileAtomic } from "../../host/files.ts";
+import { shellQuote } from "../../host/shell-quote.ts";
+import type { ProviderContext } from "../../provider.ts";
+import { installBundle, nodeFlags } from "../../supervised/bundle.ts";
+import { programAt } from "../../supervised/options.ts";
+import { jobVariables } from "../../supervised/remote/remote-supervisor.ts";
+import type { SlurmOptions } from "./options.ts";
+
+/** `owner.json`. */
+export interface Owner {
+  version: 1;
+  /** In the name of every job. It is random, so a folder that was made anew claims no job of the one before it. */
+  mark: string;
+  path: string;
+}
+
+/** The same for every pod, whose folder is its argument. No text of a pod is in it. */
+export function jobScript(nodejs: string, bundle: string, prologue: string): string {
+  // `module` is a function that only a login shell has.
+  return `#!/bin/bash${prologue.trim() ? " -l" : ""}
+farlet_pod=$1
+set -e
+${prologue.replaceAll("\r\n", "\n")}
+set +e
+export ${jobVariables.id}="$SLURM_JOB_ID" ${jobVariables.host}="$SLURMD_NODENAME" ${jobVariables.submitHost}="$SLURM_SUBMIT_HOST"
+unset NODE_OPTIONS
+# A network file system may show new files late.
+for ((try = 0; try < 60; try++)); do
+  [ -e "$farlet_pod/spec.json" ] && [ -e ${shellQuote(bundle)} ] && break
+  sleep 1
+done
+exec ${[nodejs, ...nodeFlags, bundle].map(shellQuote).join(" ")} "$farlet_pod"
+`;
+}
+
+function jobEnvironment(): string {
+  const user = process.env.USER ?? process.env.LOGNAME ?? nameOfUser();
+  const variables = { PATH: "/usr/local/bin:/usr/bin:/bin", HOME: homedir(), USER: user, LOGNAME: user };
+  return Object.entries(variables).map(([name, value]) => `${name}=${value}\0`).join("");
+}
+
+function nameOfUser(): string {
+  try {
+    return userInfo().username;
+  } catch {
+    return `${process.getuid?.()}`;
+  }
+}
+
+/** One entry's private part of `workDir`, which the login node and the compute nodes see at the same path. */
+export class WorkFolder {
+  readonly path: string;
+  readonly owner: Owner;
+  readonly announcements: string;
+  readonly addresses: string;
+  readonly images: string;
+  readonly #script: string;
+  readonly #environment: string;
+
+  constructor({ options, baseDir, node, clusterId }: ProviderContext<SlurmOptions>) {
+    const path = (this.path = join(resolve(baseDir, options.workDir), `${node}-${clusterId.slice(0, 8)}`));
+    if (/[%\\]/.test(path)) throw new Error(`workDir may not hold % or \\, which Slurm reads as patterns: ${path}`);
+    this.announcements = join(path, "started");
+    this.addresses = join(path, "hosts.json");
+    this.images = join(path, "images");
+    mkdirSync(this.announcements, { recursive: true, mode: 0o700 });
+    const { uid, mode } = statSync(path);
+    if (uid !== process.geteuid?.() || (mode & 0o022) !== 0) {
+      throw new Error(`${path} must be yours, and closed to other users: jobs run what is in it`);
+    }
+    const ownerFile = join(path, "owner.json");
+    createExclusive(ownerFile, JSON.stringify({ version: 1, mark: randomBytes(4).toString("hex") }));
+    this.owner = { ...(readVersioned<Owner>(ownerFile, 1) as Owner), path };
+
+    const nodejs = options.nodejs === undefined ? process.execPath : programAt(baseDir, options.nodejs);
+    this.#script = this.#install("job", "sh", jobScript(nodejs, installBundle(path), options.prologue));
+    this.#environment = this.#install("job", "env", jobEnvironment());
+  }
+
+  podFolder(node: string, uid: string): string {
+    if (!/^[\w-]+$/.test(uid)) throw new Error(`"${uid}" is no UID`);
+    return join(this.path, "pods", node, uid);
+  }
+
+  announcementOf(uid: string): string {
+    return join(this.announcements, `${uid}.json`);
+  }
+
+  pods(): { node: string; uid: string }[] {
+    const folders = (path: string): string[] =>
+      readdirSync(path, { withFileTypes: true }).flatMap((entry) => (entry.isDirectory() ? entry.name : []));
+    const root = join(this.path, "pods");
+    mkdirSync(root, { recursive: true, mode: 0o700 });
+    return folders(root).flatMap((node) => folders(join(root, node)).map((uid) => ({ node, uid })));
+  }
+
+  /** Throws if the folder has gone, as when its file system is not mounted. */
+  check(): void {
+    if (readVersioned<Owner>(join(this.path, "owner.json"), 1)?.mark !== this.owner.mark) {
+      throw new Error(`the work folder ${this.path} has gone; mount it again, or restart farlet to make it anew`);
+    }
+  }
+
+  /** What follows a job's options on sbatch's command line. Nothing of farlet's own environment reaches the job. */
+  sbatchArguments(name: string, { path, errors }: { path: string; errors: string }): string[] {
+    const own = [`--job-name=${name}`, `--chdir=${path}`, `--output=${errors}`, `--export-file=${this.#environment}`];
+    return ["--parsable", "--no-requeue", ...own, this.#script, path];
+  }
+
+  #install(stem: string, extension: string, content: string): string {
+    const path = join(this.path, `${stem}-${createHash("sha256").update(content).digest("hex").slice(0, 16)}.${extension}`);
+    if (!existsSync(path)) writeFileAtomic(path, content);
+    return path;
+  }
+}

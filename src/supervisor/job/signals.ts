@@ -1,0 +1,29 @@
+import type { PodState } from "../pod/pod-state.ts";
+
+/** How long after SIGCONT a SIGTERM is still expected. */
+const heraldMs = 3000;
+
+/**
+ * A scheduler ends a job with SIGCONT and then SIGTERM to all of its processes, so a container may end, even with 0,
+ * before we hear SIGTERM ourselves. From the first of the two, the status says that its ends are not to be believed.
+ */
+export function heedScheduler(pod: PodState): void {
+  let calm: NodeJS.Timeout | undefined;
+  const mark = (signalled: "continued" | "terminated" | undefined): void => {
+    clearTimeout(calm);
+    if (pod.status.finished || pod.status.signalled === "terminated") return;
+    pod.status.signalled = signalled;
+    void pod.save();
+  };
+  process.on("SIGCONT", () => {
+    mark("continued");
+    calm = setTimeout(() => mark(undefined), heraldMs);
+  });
+  for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) {
+    process.on(signal, () => {
+      mark("terminated");
+      pod.stop(pod.spec.terminationGracePeriodSeconds);
+    });
+  }
+  process.on("SIGUSR2", () => {});
+}
