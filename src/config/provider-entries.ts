@@ -51,7 +51,13 @@ export async function resolveProviders(
     owners.set(node, owner ?? index);
 
     if (!provider || !common || !options) continue;
-    const { labels, taints, namespaces, daemonSets, outageTolerance: outageToleranceMs = provider.outageToleranceMs } = common.value;
+    const {
+      labels,
+      taints,
+      namespaces,
+      daemonSets,
+      outageTolerance: outageToleranceMs = provider.outageToleranceMs,
+    } = common.value;
     resolved.push({
       provider,
       options: options.value,

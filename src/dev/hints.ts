@@ -1,6 +1,7 @@
 import { dirname } from "node:path";
 import { examplePath, exampleRef } from "./example.ts";
 import { candidatesOnPath } from "../host/programs.ts";
+import { shellQuote } from "../host/shell-quote.ts";
 
 /** Shell lines that work as they are, one after the other. */
 export function kubectlLines(
@@ -22,8 +23,4 @@ export function kubectlLines(
     `kubectl delete pod ${name}`,
     `kubectl apply -f ${shellQuote(examplePath)}`,
   ];
-}
-
-export function shellQuote(word: string): string {
-  return /^[\w./+@-]+$/.test(word) ? word : `'${word.replaceAll("'", String.raw`'\''`)}'`;
 }

@@ -36,10 +36,12 @@ function isResourceName(name: string): boolean {
   return isLabelKey(name) && /^(cpu|memory|pods|ephemeral-storage|hugepages-.+|.+\/.+)$/.test(name);
 }
 
+export const quantity = z
+  .union([z.string(), z.number()], { error: "must be a quantity, such as 2, 500m or 16Gi" })
+  .transform(parsedBy(quantityText));
+
 /** Quantities by resource name, such as `{ cpu: 8, memory: "16Gi" }`. Numbers become text. */
 export const resources = z.record(
   z.string().refine(isResourceName, "is not a resource name; write one such as cpu, memory or example.com/gpu"),
-  z
-    .union([z.string(), z.number()], { error: "must be a quantity, such as 2, 500m or 16Gi" })
-    .transform(parsedBy(quantityText)),
+  quantity,
 );

@@ -4,6 +4,9 @@ import { createRequire } from "node:module";
 import { join } from "node:path";
 import { writeFileAtomic } from "../host/files.ts";
 
+/** These halve the supervisor's idle heap and its threads, which every pod pays for. */
+export const nodeFlags = ["--max-semi-space-size=1", "--v8-pool-size=1"];
+
 /** Copies the supervisor into `folder` under its hash, so that an upgrade changes nothing under a running pod. */
 export function installBundle(folder: string): string {
   const code = readFileSync(createRequire(import.meta.url).resolve("#supervisor-bundle"));

@@ -6,6 +6,7 @@ import type { Duplex } from "node:stream";
 import { lockHolder } from "../host/lock.ts";
 import { isAlive, signalProcess } from "../host/process-identity.ts";
 import { channelSocket, supervisorLock, type PodFolder } from "../supervisor/protocol/pod-folder.ts";
+import { nodeFlags } from "./bundle.ts";
 
 /** How supervisors are started and reached. */
 export interface SupervisorLink {
@@ -16,9 +17,6 @@ export interface SupervisorLink {
   /** Ends one that does not answer. */
   kill(folder: PodFolder): void;
 }
-
-/** These halve the supervisor's idle heap and its threads, which every pod pays for. */
-const nodeFlags = ["--max-semi-space-size=1", "--v8-pool-size=1"];
 
 async function connectLocally(folder: PodFolder): Promise<Duplex> {
   // The socket's own path may be longer than an address can be.

@@ -1,7 +1,7 @@
 import { rmSync, symlinkSync } from "node:fs";
 import { userInfo } from "node:os";
 import { writeFileAtomic } from "../../host/files.ts";
-import { shellQuote } from "../hints.ts";
+import { shellQuote } from "../../host/shell-quote.ts";
 import type { SlurmFolder } from "./folder.ts";
 import type { Place, SlurmHost, SlurmPartition } from "./layout.ts";
 import { clients, type SlurmPrograms } from "./programs.ts";

@@ -40,7 +40,9 @@ export class Commands {
     return new Promise((resolve, reject) => {
       execFile(this.paths[name], args, { ...options, killSignal: "SIGKILL" }, (error, stdout, stderr) => {
         if (!error) return resolve(stdout);
-        const silence = error.killed ? `no answer within ${deadlineMs / 1000} s` : `it failed with ${error.code ?? error.signal}`;
+        const silence = error.killed
+          ? `no answer within ${deadlineMs / 1000} s`
+          : `it failed with ${error.code ?? error.signal}`;
         reject(new Error(`${name}: ${wordsOf(stderr) || silence}`, { cause: error }));
       });
     });

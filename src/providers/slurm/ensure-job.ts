@@ -25,10 +25,13 @@ const loginArchitecture = process.arch === "arm64" ? "aarch64" : "x86_64";
 export function holdUp({ containers }: SupervisorSpec): PodFacts["containers"] | undefined {
   const blocked = containers.flatMap(({ name, launch }) => ("blocked" in launch ? { name, ...launch.blocked } : []));
   const isBlocked = ({ name }: { name: string }): boolean => blocked.some((other) => other.name === name);
-  const first = containers[0]?.kind === "regular" ? containers.filter(({ kind }) => kind === "regular") : containers.slice(0, 1);
+  const first =
+    containers[0]?.kind === "regular" ? containers.filter(({ kind }) => kind === "regular") : containers.slice(0, 1);
   if (!first.every(isBlocked) && !blocked.some(({ reason }) => reason === "ContainerCreating")) return undefined;
   const failing = blocked.filter(({ reason }) => reason !== "ContainerCreating");
-  return Object.fromEntries(failing.map(({ name, reason, message }) => [name, { state: { waiting: { reason, message } } }]));
+  return Object.fromEntries(
+    failing.map(({ name, reason, message }) => [name, { state: { waiting: { reason, message } } }]),
+  );
 }
 
 async function specOf(

@@ -7,7 +7,7 @@ import type { Job } from "./queue.ts";
 export interface JobInputs {
   id: string;
   /** What Slurm last said. Undefined until it has said anything since the submission. */
-  job: Pick<Job, "state" | "reason"> | "purged" | undefined;
+  job: Pick<Job, "state" | "reason" | "hosts"> | "purged" | undefined;
   /** The supervisor was known to have started before Slurm was last asked. */
   hadStarted: boolean;
   status: SupervisorStatus | undefined;
@@ -63,7 +63,8 @@ function stateOf({ job }: JobInputs, output: string): string | undefined {
 function failureOf(inputs: JobInputs, state: string | undefined, output: string): Cause {
   const { id, job, status } = inputs;
   const end = ends.get(state ?? "");
-  if (!end) return { reason: "SlurmJobLost", message: `Slurm no longer knows job ${id}, which left no record of its end.` };
+  if (!end)
+    return { reason: "SlurmJobLost", message: `Slurm no longer knows job ${id}, which left no record of its end.` };
   if (state === "COMPLETED" && status?.signalled) {
     return { reason: "SlurmJobSignalled", message: `Slurm job ${id} was sent a signal to end.` };
   }
@@ -120,7 +121,9 @@ export function judgeJob(inputs: JobInputs): JobVerdict {
   const waits = !status && (state === "CONFIGURING" || (queued.test(state) && (reason !== "" || state !== "PENDING")));
   return {
     containers: halted ? mapContainers(containers, (facts) => ({ ...facts, ready: false })) : containers,
-    waiting: waits ? { reason: "SlurmPending", message: `Slurm job ${id} is ${state}${reason && `: ${reason}`}.` } : undefined,
+    waiting: waits
+      ? { reason: "SlurmPending", message: `Slurm job ${id} is ${state}${reason && `: ${reason}`}.` }
+      : undefined,
     over: false,
   };
 }

@@ -30,7 +30,11 @@ function tailOf(path: string): string {
     const fd = openSync(path, "r");
     try {
       const tail = Buffer.alloc(4096);
-      return tail.toString("utf8", 0, readSync(fd, tail, 0, tail.length, Math.max(0, fstatSync(fd).size - tail.length)));
+      return tail.toString(
+        "utf8",
+        0,
+        readSync(fd, tail, 0, tail.length, Math.max(0, fstatSync(fd).size - tail.length)),
+      );
     } finally {
       closeSync(fd);
     }
@@ -59,6 +63,8 @@ export class JobPod {
   #stopping = false;
   /** The core has asked for the pod, so what we know of it is worth a report. */
   #attended = false;
+  /** Only a pod that is ensured is new to its events: one that is stopped may have had them before a restart. */
+  #ensured = false;
   #failed = false;
 
   constructor(node: string, uid: string, services: JobServices) {
@@ -93,8 +99,8 @@ export class JobPod {
 
   /** Reports the job from now on. `recorded` is what the API has, which stands until the job's own record is read. */
   attend(recorded: PodFacts["containers"]): void {
-    if (!this.#attended) this.#undisturbed = recorded;
-    this.#attended = true;
+    if (!this.#attended && !this.supervisor.status) this.#undisturbed = recorded;
+    this.#attended = this.#ensured = true;
     if (this.wasTried && !this.over) this.supervisor.look();
     this.#judge();
   }
@@ -105,7 +111,11 @@ export class JobPod {
     this.#absences = 0;
     await this.submission.submit(controller.commands, [...options, ...own]);
     this.submittedAt = performance.now();
-    context.event(this.workload.uid, { type: "Normal", reason: "Submitted", message: `Submitted Slurm job ${this.id}` });
+    context.event(this.workload.uid, {
+      type: "Normal",
+      reason: "Submitted",
+      message: `Submitted Slurm job ${this.id}`,
+    });
     this.#judge();
   }
 
@@ -147,7 +157,10 @@ export class JobPod {
     const cancelAt = inSeconds(gracePeriodSeconds + patienceSeconds);
     const unfollow = onAbort(signal, () => this.#changes.notify());
     try {
-      await this.#changes.until(() => this.over || signal.aborted, () => cancelAt);
+      await this.#changes.until(
+        () => this.over || signal.aborted,
+        () => cancelAt,
+      );
       if (!this.over && !signal.aborted) await this.#cancel();
       await this.#changes.until(() => this.over || signal.aborted);
     } finally {
@@ -204,8 +217,8 @@ export class JobPod {
       settled: performance.now() - this.#endedAt >= context.options.fileDelay,
       stopping: this.#stopping,
     });
-    const host = announcement?.host ?? (typeof this.#job === "object" && "hosts" in this.#job && this.#job.hosts);
-    if (over) for (const event of status?.untoldEvents ?? []) context.event(workload.uid, event);
+    const host = announcement?.host ?? (typeof this.#job === "object" && this.#job.hosts);
+    if (over && this.#ensured) for (const event of status?.untoldEvents ?? []) context.event(workload.uid, event);
     context.report(workload.uid, {
       ...facts,
       podIPs: announcement && [announcement.address],

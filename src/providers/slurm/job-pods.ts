@@ -67,7 +67,11 @@ export class JobPods {
       if (signal.aborted) return;
       heard(failure);
       const idleUntil = performance.now() + idlePollMs;
-      if (!failure) await this.#changes.until(() => signal.aborted || hasWork(), () => idleUntil);
+      if (!failure)
+        await this.#changes.until(
+          () => signal.aborted || hasWork(),
+          () => idleUntil,
+        );
       await sleep(options.pollInterval, signal);
     }
   }
@@ -77,7 +81,8 @@ export class JobPods {
     const answers = new Map(this.all().map((pod) => [pod.workload.uid, this.#guarded(pod, () => pod.expectAnswer())]));
     this.#maySweep = false;
     const byPod = new Map<string, Job[]>();
-    for (const job of await controller.jobsOf(work.owner.mark)) byPod.set(job.uid, [...(byPod.get(job.uid) ?? []), job]);
+    for (const job of await controller.jobsOf(work.owner.mark))
+      byPod.set(job.uid, [...(byPod.get(job.uid) ?? []), job]);
 
     const unwanted = this.all().flatMap((pod) => {
       const { uid } = pod.workload;
@@ -95,7 +100,8 @@ export class JobPods {
   async #keepCheckingStarts(): Promise<void> {
     const { context, work } = this.#services;
     const { signal } = context;
-    const awaited = (): JobPod[] => this.all().filter((pod) => pod.wasTried && !pod.over && !pod.supervisor.announcement);
+    const awaited = (): JobPod[] =>
+      this.all().filter((pod) => pod.wasTried && !pod.over && !pod.supervisor.announcement);
     const isNew = (pod: JobPod): boolean => performance.now() - pod.submittedAt < startCheck.eagerForMs;
     while (!signal.aborted) {
       await this.#changes.until(() => signal.aborted || awaited().length > 0);
@@ -105,7 +111,10 @@ export class JobPods {
       }
       await sleep(startCheck.eagerMs, signal);
       const due = performance.now() + startCheck.laterMs;
-      await this.#changes.until(() => signal.aborted || awaited().some(isNew), () => due);
+      await this.#changes.until(
+        () => signal.aborted || awaited().some(isNew),
+        () => due,
+      );
     }
   }
 
@@ -114,7 +123,11 @@ export class JobPods {
     try {
       return work();
     } catch (error) {
-      this.#services.context.event(workload.uid, { type: "Warning", reason: "FailedToReadJob", message: messageOf(error) });
+      this.#services.context.event(workload.uid, {
+        type: "Warning",
+        reason: "FailedToReadJob",
+        message: messageOf(error),
+      });
       return undefined;
     }
   }

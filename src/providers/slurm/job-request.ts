@@ -20,8 +20,10 @@ function checkAllowed(name: string, value: string | true, { allowedOptions, part
   if (!allowedOptions.includes(name)) throw new Error(`--${name} is not among this node's allowedOptions`);
   if (value === true) return;
   // sbatch would read a list of hosts from a file of that name, and show its content in the error.
-  if (name !== "comment" && name !== "begin" && name !== "deadline" && value.includes("/")) throw new Error(`--${name} may not hold a "/"`);
-  const foreign = name === "partition" && value.split(",").find((partition) => partitions?.includes(partition) === false);
+  if (name !== "comment" && name !== "begin" && name !== "deadline" && value.includes("/"))
+    throw new Error(`--${name} may not hold a "/"`);
+  const foreign =
+    name === "partition" && value.split(",").find((partition) => partitions?.includes(partition) === false);
   if (foreign) throw new Error(`${JSON.stringify(foreign)} is not among this provider's partitions`);
 }
 
@@ -71,8 +73,15 @@ export function jobOptions(pod: Pod, partition: string, settings: RequestSetting
 }
 
 /** Whose GPUs a container gets. Those that only an annotation asks for go to every container. */
-export function gpusOf(pod: Pod, container: Container, options: SbatchOptions, usual: GpuVendor): GpuVendor | undefined {
-  const requested = vendors.find((vendor) => parseQuantity(container.resources?.limits?.[gpuResources[vendor]] ?? "0") > 0n);
+export function gpusOf(
+  pod: Pod,
+  container: Container,
+  options: SbatchOptions,
+  usual: GpuVendor,
+): GpuVendor | undefined {
+  const requested = vendors.find(
+    (vendor) => parseQuantity(container.resources?.limits?.[gpuResources[vendor]] ?? "0") > 0n,
+  );
   const byResource = vendors.some((vendor) => podRequest(pod.spec, gpuResources[vendor]) > 0n);
   return requested ?? (!byResource && namesGpus(options) ? usual : undefined);
 }

@@ -15,7 +15,11 @@ const fewestPods = 110;
 
 /** A partition whose name Kubernetes cannot take gets a like one, with a hash that keeps `GPU` and `gpu` apart. */
 export function nodeName(prefix: string, partition: string): string {
-  const plain = partition.toLowerCase().replaceAll(/[^a-z0-9]+/g, "-").slice(0, 40).replace(/^-|-$/g, "");
+  const plain = partition
+    .toLowerCase()
+    .replaceAll(/[^a-z0-9]+/g, "-")
+    .slice(0, 40)
+    .replace(/^-|-$/g, "");
   if (plain === partition) return `${prefix}-${partition}`;
   return [prefix, plain, createHash("sha256").update(partition).digest("hex").slice(0, 6)].filter(Boolean).join("-");
 }
@@ -39,7 +43,11 @@ function resourcesOf(partition: Partition, factor: number, settings: NodeSetting
     amounts[resource] = (amounts[resource] ?? 0) + count;
   }
   const counts = Object.entries(amounts).map(([name, amount]) => [name, `${Math.floor(amount * factor)}`] as const);
-  return { ...Object.fromEntries(counts), memory: `${Math.floor(partition.mebibytes * factor)}Mi`, ...settings.capacity };
+  return {
+    ...Object.fromEntries(counts),
+    memory: `${Math.floor(partition.mebibytes * factor)}Mi`,
+    ...settings.capacity,
+  };
 }
 
 /** `outage` is why Slurm cannot be asked. The figures are then the last that it gave. */

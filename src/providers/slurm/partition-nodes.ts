@@ -71,7 +71,8 @@ export class PartitionNodes {
     const { log, signal } = this.#options.context;
     if (signal.aborted || !failure === !this.outage) return;
     this.outage = failure;
-    if (failure && this.#partitions.size === 0) log.warn({ error: failure }, "cannot ask Slurm for its partitions; retrying");
+    if (failure && this.#partitions.size === 0)
+      log.warn({ error: failure }, "cannot ask Slurm for its partitions; retrying");
     this.#announce();
   }
 
@@ -125,7 +126,9 @@ export class PartitionNodes {
     const hosts = [...new Set(partitions.flatMap(({ sample }) => sample ?? []))].join(",");
     if (hosts !== "" && (hosts !== this.#systems.hosts || performance.now() - this.#systems.askedAt > systemsLastMs)) {
       // Some sites let users see partitions but not hosts.
-      const output = await this.#options.commands.run("scontrol", ["--oneliner", "show", "node", hosts]).catch(() => "");
+      const output = await this.#options.commands
+        .run("scontrol", ["--oneliner", "show", "node", hosts])
+        .catch(() => "");
       this.#systems = { hosts, askedAt: performance.now(), byHost: parseSystems(output) };
     }
     return this.#systems.byHost;

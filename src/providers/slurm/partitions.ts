@@ -50,7 +50,8 @@ export function parseSinfo(output: string): { partitions: Partition[]; addresses
   const counted = new Set<string>();
   for (const line of output.split("\n")) {
     const fields = line.split("|").map((field) => field.trim());
-    const [marked = "", availability = "", host = "", address = "", written = "", cpus = "", memory = "", gres] = fields;
+    const [marked = "", availability = "", host = "", address = "", written = "", cpus = "", memory = "", gres] =
+      fields;
     if (gres === undefined || marked === "" || !/^\d/.test(cpus)) continue;
     const name = marked.replace(/\*$/, "");
     const empty = { hosts: 0, usableHosts: 0, isBusy: false, cpus: 0, mebibytes: 0, gpus: {}, sample: undefined };
@@ -68,7 +69,10 @@ export function parseSinfo(output: string): { partitions: Partition[]; addresses
     partition.mebibytes += Number.parseInt(memory) || 0;
     if (!/[~#%]$/.test(state)) partition.sample ??= host;
     for (const [type, count] of gpusIn(gres)) {
-      partition.gpus = { ...partition.gpus, [type]: (Object.hasOwn(partition.gpus, type) ? (partition.gpus[type] ?? 0) : 0) + count };
+      partition.gpus = {
+        ...partition.gpus,
+        [type]: (Object.hasOwn(partition.gpus, type) ? (partition.gpus[type] ?? 0) : 0) + count,
+      };
     }
   }
   return { partitions: [...partitions.values()], addresses: Object.fromEntries(addresses) };

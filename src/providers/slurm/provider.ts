@@ -25,7 +25,9 @@ async function requireSameFolder(stateDir: string, { owner }: WorkFolder, contro
   const live = before ? (await controller.jobsOf(before.mark)).filter((job) => !hasEnded(job)) : [];
   if (before && live.length > 0) {
     const ids = live.slice(0, 10).map(({ id }) => id);
-    throw new Error(`the jobs ${ids.join(", ")} belong to the work folder that was at ${before.path}: bring it back, or cancel them`);
+    throw new Error(
+      `the jobs ${ids.join(", ")} belong to the work folder that was at ${before.path}: bring it back, or cancel them`,
+    );
   }
   writeFileAtomic(file, JSON.stringify(owner));
 }
@@ -67,7 +69,13 @@ function slurmBackend(services: JobServices, pods: JobPods, nodes: PartitionNode
       const usage = await streams.stats(node, running, signal);
       const total = totals.get(node) ?? new PodTotals();
       totals.set(node, total);
-      return { ...usage, node: total.add(usage, running.map(({ metadata }) => metadata.uid)) };
+      return {
+        ...usage,
+        node: total.add(
+          usage,
+          running.map(({ metadata }) => metadata.uid),
+        ),
+      };
     },
   };
 }

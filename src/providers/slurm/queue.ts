@@ -20,7 +20,10 @@ export function jobName(owner: string, { name, uid }: Workload): string {
 
 /** The jobs that bear this owner's mark. */
 export function parseSqueue(output: string, owner: string): Job[] {
-  const line = new RegExp(String.raw`^ *(\d+)\|([A-Z_]+)[^|\n]*\|([^|\n]*)\|[a-z0-9.-]+\.${owner}\.([\w-]+)\|(.*)$`, "gm");
+  const line = new RegExp(
+    String.raw`^ *(\d+)\|([A-Z_]+)[^|\n]*\|([^|\n]*)\|[a-z0-9.-]+\.${owner}\.([\w-]+)\|(.*)$`,
+    "gm",
+  );
   return Array.from(output.matchAll(line), ([, id = "", state = "", hosts = "", uid = "", reason = ""]) => ({
     id,
     uid,

@@ -4,16 +4,21 @@
 export type SbatchOptions = Map<string, string | true>;
 
 /** What pods may set unless the operator says otherwise. None reads a file, or acts beyond the job. */
-export const usuallyAllowed = `account begin comment constraint cpus-per-gpu cpus-per-task deadline dependency exclude exclusive
+export const usuallyAllowed =
+  `account begin comment constraint cpus-per-gpu cpus-per-task deadline dependency exclude exclusive
   gpus gpus-per-node gres gres-flags hint hold licenses mem mem-per-cpu mem-per-gpu nice nodelist nodes ntasks
   ntasks-per-node partition prefer qos reservation threads-per-core time time-min tmp wckey`.split(/\s+/);
 
 /** farlet finds, runs and ends a job by these. */
-const owned = `array chdir clusters container container-id error export export-file get-user-env gid help ignore-pbs input
-  job-name no-requeue open-mode output parsable quiet requeue signal test-only uid usage verbose version wait wrap`.split(/\s+/);
+const owned =
+  `array chdir clusters container container-id error export export-file get-user-env gid help ignore-pbs input
+  job-name no-requeue open-mode output parsable quiet requeue signal test-only uid usage verbose version wait wrap`.split(
+    /\s+/,
+  );
 
 /** These take no value, or one only after `=`. */
-const bare = `contiguous exclusive get-user-env help hold ignore-pbs nice no-kill no-requeue overcommit oversubscribe parsable
+const bare =
+  `contiguous exclusive get-user-env help hold ignore-pbs nice no-kill no-requeue overcommit oversubscribe parsable
   quiet reboot requeue spread-job test-only usage use-min-nodes verbose version wait`.split(/\s+/);
 
 const shortNames = new Map(
@@ -38,8 +43,10 @@ export function splitWords(text: string): string[] {
   const word = /(?:[^\s"'\\]|\\.|'[^']*'|"(?:[^"\\]|\\.)*")+/g;
   if (text.replace(word, "").trim() !== "") throw new Error("a quote is not closed");
   return (text.match(word) ?? []).map((quoted) =>
-    quoted.replace(/\\(.)|'([^']*)'|"((?:[^"\\]|\\.)*)"/g, (_, escaped?: string, single?: string, double?: string) =>
-      escaped ?? single ?? (double ?? "").replace(/\\(["\\])/g, "$1"),
+    quoted.replace(
+      /\\(.)|'([^']*)'|"((?:[^"\\]|\\.)*)"/g,
+      (_, escaped?: string, single?: string, double?: string) =>
+        escaped ?? single ?? (double ?? "").replace(/\\(["\\])/g, "$1"),
     ),
   );
 }

@@ -23,7 +23,8 @@ const deadlineMs = 90_000;
 const passing =
   /MaxSubmit|temporarily|try again|standby|partition not available|not available now|node not available|nodes are busy/i;
 /** The request may have arrived although no answer did. */
-const unanswered = /unable to contact|timed out|zero bytes|connection (reset|refused)|communication|authentication|munge/i;
+const unanswered =
+  /unable to contact|timed out|zero bytes|connection (reset|refused)|communication|authentication|munge/i;
 
 /** Whether a pod's job was submitted. sbatch writes its answer to the pod's folder itself, so that outlives farlet. */
 export class Submission {

@@ -40,7 +40,9 @@ exec ${[nodejs, ...nodeFlags, bundle].map(shellQuote).join(" ")} "$farlet_pod"
 function jobEnvironment(): string {
   const user = process.env.USER ?? process.env.LOGNAME ?? nameOfUser();
   const variables = { PATH: "/usr/local/bin:/usr/bin:/bin", HOME: homedir(), USER: user, LOGNAME: user };
-  return Object.entries(variables).map(([name, value]) => `${name}=${value}\0`).join("");
+  return Object.entries(variables)
+    .map(([name, value]) => `${name}=${value}\0`)
+    .join("");
 }
 
 function nameOfUser(): string {
@@ -112,7 +114,10 @@ export class WorkFolder {
   }
 
   #install(stem: string, extension: string, content: string): string {
-    const path = join(this.path, `${stem}-${createHash("sha256").update(content).digest("hex").slice(0, 16)}.${extension}`);
+    const path = join(
+      this.path,
+      `${stem}-${createHash("sha256").update(content).digest("hex").slice(0, 16)}.${extension}`,
+    );
     if (!existsSync(path)) writeFileAtomic(path, content);
     return path;
   }

@@ -21,7 +21,10 @@ export async function connectToJob(
     // This is asked only of a server that has shown a certificate instead.
     checkServerIdentity: () => new Error("the server does not have the pod's key"),
   });
-  socket.on("error", () => {}).setNoDelay().setKeepAlive(true, 30_000);
+  socket
+    .on("error", () => {})
+    .setNoDelay()
+    .setKeepAlive(true, 30_000);
   try {
     await withDeadline(connectDeadlineMs, signal, () => once(socket, "secureConnect"));
     return socket;

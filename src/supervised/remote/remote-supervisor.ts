@@ -79,13 +79,21 @@ export class RemoteSupervisor {
   }
 
   /** From the job while it runs, since its host may not yet have written out what it has. */
-  async *logs(pod: Pod, container: string, options: LogOptions): AsyncGenerator<Buffer> {
+  async *logs(pod: Pod, container: string, options: LogOptions): AsyncGenerator<Buffer, void> {
     const { follow, timestamps, tailLines, since, signal } = options;
     const instance = logInstance(pod, container, options);
-    const request = { type: "logs", container, instance, follow, timestamps, tailLines, sinceMs: since?.getTime() } as const;
+    const request = {
+      type: "logs",
+      container,
+      instance,
+      follow,
+      timestamps,
+      tailLines,
+      sinceMs: since?.getTime(),
+    } as const;
     const socket = this.desk.isWatching ? await this.connect(signal).catch(() => undefined) : undefined;
     const stream = socket && (await openStream(socket, request, signal).catch(() => undefined));
-    if (stream) return yield* stream as AsyncIterable<Buffer>;
+    if (stream) return yield* stream as AsyncIterable<Buffer, void>;
     refreshFolder(this.desk.folder.path);
     // A job that was killed has not marked the end of its logs.
     yield* containerLogs(this.desk.folder, pod, container, options, this.#following.signal);

@@ -77,7 +77,12 @@ export function apptainerPlanner(context: ProviderContext, options: ApptainerOpt
             pullSecrets: resolvers.resolvePullSecrets,
           });
           if ("blocked" in image) return image;
-          return imageLaunch(pod, container, await resolvers.resolveContainer(container, { apiServer, podIPs: [podIP] }), image);
+          return imageLaunch(
+            pod,
+            container,
+            await resolvers.resolveContainer(container, { apiServer, podIPs: [podIP] }),
+            image,
+          );
         },
       };
     },

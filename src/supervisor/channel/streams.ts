@@ -91,7 +91,11 @@ export async function servePortForward(channel: Channel, port: number): Promise<
 /** Another host may see a file's end late, so it asks for the log of a pod that runs. */
 export async function serveLog(channel: Channel, request: LogRequest, folder: PodFolder): Promise<void> {
   const { container, instance, sinceMs } = request;
-  const options = { ...request, since: sinceMs === undefined ? undefined : new Date(sinceMs), signal: whileOpen(channel) };
+  const options = {
+    ...request,
+    since: sinceMs === undefined ? undefined : new Date(sinceMs),
+    signal: whileOpen(channel),
+  };
   channel.send({ type: "opened" });
   for await (const chunk of readLog(folder.logs(container), instance, options)) {
     if (!channel.write("stdout", chunk)) await new Promise<void>((resolve) => channel.drained(resolve));

@@ -21,7 +21,9 @@ export async function hostAddress({ addresses, networkInterface }: JobSpec, host
   const name = (Object.hasOwn(hosts, host) && hosts[host]) || host;
   const all = Object.values(interfaces).flatMap((list) => list ?? []);
   const found = isIP(name) ? [{ address: name }] : await lookup(name, { all: true }).catch(() => []);
-  const own = found.map(({ address }) => address).filter((address) => isLoopback(address) || all.some((other) => other.address === address));
+  const own = found
+    .map(({ address }) => address)
+    .filter((address) => isLoopback(address) || all.some((other) => other.address === address));
   // Many hosts know their own name only as a loopback address, which is of use to nobody else.
   const loopbackServes = isIP(name) || process.env[jobVariables.submitHost] === hostname();
   const address =

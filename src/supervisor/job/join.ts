@@ -31,12 +31,22 @@ export async function joinAsJob(job: JobSpec): Promise<{ listener: Server; addre
   listener.maxConnections = maxConnections;
   listener.on("tlsClientError", (_error, socket) => socket.destroy());
   await once(listener.listen(0, address), "listening");
-  const announcement: Announcement = { version: 1, jobId, host, address, port: (listener.address() as AddressInfo).port };
+  const announcement: Announcement = {
+    version: 1,
+    jobId,
+    host,
+    address,
+    port: (listener.address() as AddressInfo).port,
+  };
   return createExclusive(job.announcement, JSON.stringify(announcement)) ? { listener, address } : undefined;
 }
 
 /** A folder of this host for containers' roots, which a network file system cannot overlay. The pod's own is the last resort. */
-export function scratchFolder(job: JobSpec, folder: PodFolder, uid: string): { path: string; remove(): Promise<void> } {
+export function scratchFolder(
+  job: JobSpec,
+  folder: PodFolder,
+  uid: string,
+): { path: string; remove: () => Promise<void> } {
   const shared = join(folder.path, "containers");
   const scratch = new MemoryFolder(job.scratchDir ?? tmpdir(), `${uid}.roots`, folder.path, shared);
   const remove = (): Promise<void> => scratch.remove().catch(() => {});

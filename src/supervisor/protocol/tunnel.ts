@@ -21,7 +21,9 @@ export function tunnel(channel: Channel): Duplex {
     },
   });
   channel.receiver = {
-    data: (chunk) => void (stream.push(chunk) || channel.pause()),
+    data(chunk): void {
+      if (!stream.push(chunk)) channel.pause();
+    },
     message({ type }): void {
       inputEnded ||= type === "stdinEnd";
       if (type === "stdinEnd") stream.push(null);

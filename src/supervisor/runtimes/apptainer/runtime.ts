@@ -102,14 +102,21 @@ export class ApptainerRuntime implements Runtime {
     const folder = this.#folderOf(instance);
     const { readOnlyRoot, gpus } = sandbox;
     const pod = { folder: podFolder, spec, sharedMemory: this.#volumes.sharedMemory(), readOnlyRoot };
-    const mounts = withPodFiles([...this.#volumes.sources(sandbox.mounts, container.name), ...gpuPrograms(gpus)], pod, container, folder);
+    const mounts = withPodFiles(
+      [...this.#volumes.sources(sandbox.mounts, container.name), ...gpuPrograms(gpus)],
+      pod,
+      container,
+      folder,
+    );
 
     const target = container.target ? this.#namespaces.get(container.target) : undefined;
     if (container.target && !target) throw new Error(`the target container ${container.target} is not running`);
     if (target) await target.admit(launcher).then(() => launcher.call("unshare", CLONE_NEWNS));
     else await enterPrivateMounts(launcher);
     await prepareStage(launcher, folder, sandbox.rootfs, mounts, this.#pod.ending);
-    if (gpus) for (const root of ["rootfs" + driverLibraries, "stage/libs"]) await launcher.attempt("mkdirat", AT_FDCWD, root, 0o755);
+    if (gpus)
+      for (const root of ["rootfs" + driverLibraries, "stage/libs"])
+        await launcher.attempt("mkdirat", AT_FDCWD, root, 0o755);
     const hostEnv = [
       `PATH=${dirname(apptainer)}:/usr/sbin:/usr/bin:/sbin:/bin`,
       `HOME=${folder}`,
@@ -153,7 +160,10 @@ export class ApptainerRuntime implements Runtime {
       ...main,
       signal: (signal) => signalProcess(main.pid, signal),
       exec: async (argv, streams) => run(await namespaces.enter(nsenter, folder), argv, streams),
-      lastWords: () => ({ message: terminationMessage(folder), outOfMemory: cgroup.ranOutOfMemory() || killsInJob() > killsBefore }),
+      lastWords: () => ({
+        message: terminationMessage(folder),
+        outOfMemory: cgroup.ranOutOfMemory() || killsInJob() > killsBefore,
+      }),
     };
   }
 }
