@@ -1,11 +1,13 @@
 import { Command, Option } from "commander";
 import { version } from "../version.ts";
+import type { DevOptions } from "./dev-command.ts";
+import { extras, parseExtras } from "./dev-extras.ts";
 import { logFormats, logLevels, type LogFormat, type LogLevel } from "./log-options.ts";
 import type { RunOptions } from "./run-command.ts";
 
 export interface Actions {
   run(options: RunOptions & { logLevel: LogLevel; logFormat: LogFormat }): Promise<void>;
-  dev(options: { dir?: string; config?: string; once?: boolean; binDir?: string }): Promise<void>;
+  dev(options: DevOptions): Promise<void>;
 }
 
 function examples(...lines: [command: string, effect: string][]): string {
@@ -58,12 +60,14 @@ export function createProgram(actions: Actions): Command {
     .description("run a private control plane on loopback, with a node and an example pod")
     .option("--dir <dir>", "the folder that keeps the cluster and its kubeconfig (default: .farlet)")
     .option("-c, --config <file>", "run this configuration's providers instead of the node and the example")
+    .option("--with <names>", `also start these, separated by commas: ${extras.join(", ")}`, parseExtras)
     .option("--once", "exit after the example, non-zero if it failed")
     .option("--bin-dir <dir>", "a folder that holds etcd and the Kubernetes programs")
     .addHelpText(
       "after",
       examples(
         ["farlet dev --once", "Check that a pod runs on this host"],
+        ["farlet dev --with slurm", "Run pods as jobs of a private Slurm"],
         ["farlet dev --dir ./cluster -c farlet.yaml", "A lasting cluster with your own providers"],
       ),
     )

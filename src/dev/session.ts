@@ -12,10 +12,13 @@ import { runExample } from "./example.ts";
 import { kubectlLines } from "./hints.ts";
 import { judgeNodes, liveNodes } from "./nodes.ts";
 import type { ProgressDisplay } from "./progress-display.ts";
+import type { PrivateSlurm } from "./slurm/start.ts";
 import { waitFor } from "./wait.ts";
+import { slurmLines } from "./with-slurm.ts";
 
 export interface Session {
   plane: ControlPlane;
+  slurm?: PrivateSlurm;
   config: Config;
   withExample: boolean;
   /** Said once the nodes are Ready. */
@@ -38,6 +41,7 @@ export async function runSession(session: Session, signal: AbortSignal): Promise
   const over = childController(signal);
   const end = (reason: unknown): void => over.abort(reason);
   void plane.failure.then(end);
+  void session.slurm?.failure.then(end);
   running.done.catch(end);
   let registered = false;
   running.ready.then(() => (registered = true), end);
@@ -66,7 +70,7 @@ function onLoopback(config: Config, { kubeconfig }: ControlPlane): Config {
 
 /** Shows that the nodes work, and how to use them. Only under `--once` does a failure of that end the session. */
 async function introduce(
-  { plane, withExample, note, once, display }: Session,
+  { plane, slurm, withExample, note, once, display }: Session,
   client: KubeClient,
   signal: AbortSignal,
   lookAtNodes: () => Promise<ReturnType<typeof judgeNodes>>,
@@ -88,8 +92,9 @@ async function introduce(
   }
   if (once) return;
   const lines = kubectlLines(plane, withExample, process.env);
+  const more = slurm ? `And for the private Slurm:\n\n${indent(slurmLines(slurm.binDir, withExample))}\n\n` : "";
   display.say(
-    `The cluster is up at ${plane.server}. In another terminal, try:\n\n${indent(lines)}\n\nCtrl-C stops it.`,
+    `The cluster is up at ${plane.server}. In another terminal, try:\n\n${indent(lines)}\n\n${more}Ctrl-C stops it.`,
   );
 }
 
