@@ -14,11 +14,11 @@ export function missingForFarHost() {
   return missingRoot() ?? missingProgram("ip") ?? missingProgram("unshare") ?? missingProgram("nsenter");
 }
 
-/** Gives the host name $1 the address $2, in fresh UTS and mount namespaces. Slurm listens on that address. */
+/** Takes the host name $1, in fresh UTS and mount namespaces. Slurm listens on its address, in the network $2. */
 const takeName = `
 echo "$1" >/proc/sys/kernel/hostname
 mount -n -t tmpfs tmpfs /dev/shm
-printf '127.0.0.1 localhost\\n%s %s\\n' "$2" "$1" >/dev/shm/hosts
+printf '127.0.0.1 localhost\\n%s.1 near\\n%s.2 far\\n' "$2" "$2" >/dev/shm/hosts
 mount -n --bind /dev/shm/hosts /etc/hosts`;
 
 /** Process 1 of the far host. Its input ends however we die, and takes every process, mount and link with it. */
@@ -44,7 +44,7 @@ async function makeNamespaces() {
   const [nearAddress, address] = [`${network}.1`, `${network}.2`];
   const link = `farlet${randomBytes(4).toString("hex")}`;
   const fresh = ["--net", "--mount", "--uts", "--ipc", "--pid", "--kill-child", "--mount-proc"];
-  const holder = spawn("unshare", [...fresh, "bash", "-ec", init, "farlet-far-host", "far", address], {
+  const holder = spawn("unshare", [...fresh, "bash", "-ec", init, "farlet-far-host", "far", network], {
     stdio: ["pipe", "pipe", "inherit"],
     detached: true,
   });
@@ -71,7 +71,7 @@ async function makeNamespaces() {
     await remove();
     throw error;
   }
-  return { address, nearAddress, link, command, exec, remove };
+  return { network, address, nearAddress, link, command, exec, remove };
 }
 
 /**
@@ -79,12 +79,12 @@ async function makeNamespaces() {
  * The far host reaches nothing but `far.nearAddress`, our end of its link. `far.exec` runs a command on it.
  */
 export async function slurmWithFarHost(options: Omit<SlurmOptions, "hosts" | "partitions" | "controller"> = {}) {
-  const { command, remove, ...far } = await makeNamespaces();
+  const { network, command, remove, ...far } = await makeNamespaces();
   const asNear = ["unshare", "--uts", "--mount", "sh", "-ec", `${takeName}; shift 2; exec "$@"`, "sh"];
   try {
     const slurm = await ownSlurm({
       ...options,
-      controller: { command: [...asNear, "near", far.nearAddress], hostname: "near", address: far.nearAddress },
+      controller: { command: [...asNear, "near", network], hostname: "near", address: far.nearAddress },
       hosts: [{ name: "n1" }, { name: "far", place: { command, hostname: "far", address: far.address } }],
       partitions: [
         { name: "main", hosts: ["n1"] },
