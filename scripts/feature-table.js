@@ -3,6 +3,7 @@ import { writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { features } from "../dist/provider/features.js";
 import { simulatedFeatures } from "../dist/providers/simulated/provider.js";
+import { slurmFeatures } from "../dist/providers/slurm/provider.js";
 import { apptainerFeatures, cgroupFeatures } from "../dist/supervised/runtimes/apptainer.js";
 import { processFeatures } from "../dist/supervised/runtimes/process.js";
 
@@ -11,6 +12,7 @@ export const featurePage = new URL("../docs/pod-features.md", import.meta.url);
 const providers = {
   "`local`, `apptainer`": { supports: apptainerFeatures, withCgroups: Object.values(cgroupFeatures) },
   "`local`, `process`": { supports: processFeatures },
+  "`slurm`": { supports: slurmFeatures },
   "`simulated`": { supports: simulatedFeatures },
 };
 

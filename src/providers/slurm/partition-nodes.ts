@@ -22,6 +22,7 @@ export interface PartitionNodesOptions {
   commands: Commands;
   /** The file in which jobs look up their host. */
   addresses: string;
+  storageBytes: number;
   hasPods(node: string): boolean;
 }
 
@@ -81,8 +82,12 @@ export class PartitionNodes {
   }
 
   #announce(): void {
-    const { setNode, options } = this.#options.context;
-    for (const [name, partition] of this.#partitions) setNode(describePartition(name, partition, this.outage, options));
+    const { context, storageBytes } = this.#options;
+    const capacity = { "ephemeral-storage": `${Math.floor(storageBytes / 1024)}Ki`, ...context.options.capacity };
+    const settings = { ...context.options, capacity };
+    for (const [name, partition] of this.#partitions) {
+      context.setNode(describePartition(name, partition, this.outage, settings));
+    }
   }
 
   async #refresh(): Promise<void> {

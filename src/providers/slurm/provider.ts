@@ -1,10 +1,10 @@
 import { join, resolve } from "node:path";
 import { readVersioned, writeFileAtomic } from "../../host/files.ts";
 import type { Pod } from "../../kube/types.ts";
-import { defineProvider, type Backend, type NodeUsage, type Workload } from "../../provider.ts";
+import { defineProvider, type Backend, type Feature, type NodeUsage, type Workload } from "../../provider.ts";
 import { apptainerOptions } from "../../supervised/options.ts";
 import type { RemoteSupervisor } from "../../supervised/remote/remote-supervisor.ts";
-import { apptainerPlanner } from "../../supervised/runtimes/apptainer.ts";
+import { apptainerFeatures, apptainerPlanner } from "../../supervised/runtimes/apptainer.ts";
 import { channelStreams } from "../../supervised/supervised-streams.ts";
 import { Commands } from "./commands.ts";
 import { Controller } from "./controller.ts";
@@ -16,6 +16,8 @@ import { PodTotals } from "./node-usage.ts";
 import { slurmOptions } from "./options.ts";
 import { PartitionNodes } from "./partition-nodes.ts";
 import { WorkFolder, type Owner } from "./work-folder.ts";
+
+export const slurmFeatures: readonly Feature[] = [...apptainerFeatures, "gpus"];
 
 /** A work folder that was moved, or is not mounted, would make every pod look lost while its job runs on. */
 async function requireSameFolder(stateDir: string, { owner }: WorkFolder, controller: Controller): Promise<void> {
@@ -43,7 +45,7 @@ function slurmBackend(services: JobServices, pods: JobPods, nodes: PartitionNode
   const streams = channelStreams((pod, signal) => supervisorOf(pod).connect(signal));
 
   return {
-    supports: [...runtime.supports, "gpus"],
+    supports: slurmFeatures,
     queues: true,
     async ensure(pod, resolvers): Promise<void> {
       const { nodeName: node = "" } = pod.spec;
@@ -97,7 +99,13 @@ export const slurm = defineProvider({
     await runtime.retain?.(pods.all().map(({ workload }) => workload.uid));
 
     const hasPods = (node: string): boolean => pods.all().some((pod) => pod.node === node);
-    const nodes = new PartitionNodes({ context, commands, addresses: work.addresses, hasPods });
+    const nodes = new PartitionNodes({
+      context,
+      commands,
+      storageBytes: work.size(),
+      addresses: work.addresses,
+      hasPods,
+    });
     await nodes.start();
     pods.follow((failure) => nodes.heard(failure));
     return slurmBackend(services, pods, nodes);

@@ -1,5 +1,5 @@
 import { createHash, randomBytes } from "node:crypto";
-import { existsSync, mkdirSync, readdirSync, statSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, statfsSync, statSync } from "node:fs";
 import { homedir, userInfo } from "node:os";
 import { join, resolve } from "node:path";
 import { createExclusive, readVersioned, writeFileAtomic } from "../../host/files.ts";
@@ -98,6 +98,12 @@ export class WorkFolder {
     const root = join(this.path, "pods");
     mkdirSync(root, { recursive: true, mode: 0o700 });
     return folders(root).flatMap((node) => folders(join(root, node)).map((uid) => ({ node, uid })));
+  }
+
+  /** Of its file system, which holds the pods' emptyDir volumes and logs. */
+  size(): number {
+    const { blocks, bsize } = statfsSync(this.path);
+    return blocks * bsize;
   }
 
   /** Throws if the folder has gone, as when its file system is not mounted. */

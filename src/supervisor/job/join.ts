@@ -38,7 +38,9 @@ export async function joinAsJob(job: JobSpec): Promise<{ listener: Server; addre
     address,
     port: (listener.address() as AddressInfo).port,
   };
-  return createExclusive(job.announcement, JSON.stringify(announcement)) ? { listener, address } : undefined;
+  if (createExclusive(job.announcement, JSON.stringify(announcement))) return { listener, address };
+  listener.close();
+  return undefined;
 }
 
 /** A folder of this host for containers' roots, which a network file system cannot overlay. The pod's own is the last resort. */

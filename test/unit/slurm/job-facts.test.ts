@@ -1,0 +1,93 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { judgeJob } from "../../../src/providers/slurm/job-facts.ts";
+
+const running = { c: { state: { running: {} }, ready: true } };
+const exited = (exitCode: number) => ({ c: { state: { terminated: { exitCode } } } });
+const record = (containers, more = {}) => ({ containers: { c: { facts: containers.c } }, finished: false, ...more });
+const judge = (state: string | undefined, more = {}) =>
+  judgeJob({
+    id: "7",
+    job: state === "purged" || state === undefined ? state : { state, reason: "", hosts: "" },
+    hadStarted: true,
+    status: record(running),
+    undisturbed: running,
+    output: () => "",
+    settled: false,
+    stopping: false,
+    ...more,
+  });
+const unstarted = { hadStarted: false, status: undefined, undisturbed: {} };
+
+const ends = {
+  FAILED: "SlurmJobFailed",
+  CANCELLED: "SlurmJobCancelled",
+  TIMEOUT: "DeadlineExceeded",
+  DEADLINE: "DeadlineExceeded",
+  OUT_OF_MEMORY: "OOMKilled",
+  NODE_FAIL: "SlurmNodeFail",
+  BOOT_FAIL: "SlurmBootFail",
+  PREEMPTED: "SlurmJobPreempted",
+};
+const passing = [undefined, "RUNNING", "COMPLETING", "SIGNALING", "STAGE_OUT", "RESIZING", "OF_A_LATER_SLURM"];
+const requeued = ["REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", "RESV_DEL_HOLD", "SPECIAL_EXIT"];
+
+test.for(Object.entries(ends))("%s fails the pod with %s, started or not", ([state, reason]) => {
+  const interrupted = { status: record(exited(0), { finished: true, signalled: "terminated" }) };
+  for (const inputs of [{}, unstarted, interrupted]) {
+    expect(judge(state, inputs)).toMatchObject({
+      over: true,
+      failure: { reason, message: expect.stringContaining(state) },
+    });
+  }
+});
+
+test.for(passing)("%s changes nothing", (state) => {
+  expect(judge(state)).toEqual({ containers: running, over: false });
+});
+
+test.for(requeued)("%s keeps a pod waiting that never started, and fails one that did", (state) => {
+  expect(judge(state, unstarted)).toMatchObject({ over: false, waiting: { message: `Slurm job 7 is ${state}.` } });
+  expect(judge(state)).toMatchObject({ over: true, failure: { reason: "SlurmJobRequeued" } });
+});
+
+test("a job that boots waits, and one that is halted is not ready", () => {
+  expect(judge("CONFIGURING", unstarted).waiting?.message).toContain("CONFIGURING");
+  for (const state of ["SUSPENDED", "STOPPED"])
+    expect(judge(state)).toMatchObject({ over: false, containers: { c: { ready: false } } });
+});
+
+test("an answer from before the start does not read as a requeue", () => {
+  expect(judge("PENDING", { hadStarted: false })).toEqual({ containers: running, over: false });
+});
+
+test("a record that shows late is waited for, but not for ever", () => {
+  for (const state of ["COMPLETED", "purged"]) {
+    expect(judge(state)).toEqual({ containers: running, over: false });
+    expect(judge(state, { status: record(exited(3), { finished: true }) })).toEqual({
+      containers: exited(3),
+      over: true,
+    });
+  }
+  expect(judge("COMPLETED", { settled: true }).failure?.reason).toBe("SlurmJobFailed");
+  expect(judge("purged", { settled: true }).failure?.reason).toBe("SlurmJobLost");
+});
+
+test("a purged job's output tells why it ended", () => {
+  const output = () => "slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2026-01-01T00:00:00 DUE TO TIME LIMIT ***\n";
+  expect(judge("purged", { output }).failure?.reason).toBe("DeadlineExceeded");
+});
+
+test("no end that Slurm's signal may have caused is shown as a success", () => {
+  const state = fc.constantFrom(...Object.keys(ends), ...passing, ...requeued, "COMPLETED", "purged", "SUSPENDED");
+  fc.assert(
+    fc.property(state, fc.boolean(), fc.boolean(), (seen, finished, settled) => {
+      const { containers, failure } = judge(seen, {
+        settled,
+        status: record(exited(0), { finished, signalled: "terminated" }),
+      });
+      expect(failure ?? containers.c.state.running).toBeDefined();
+    }),
+    { numRuns: 300 },
+  );
+});
