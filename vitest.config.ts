@@ -39,6 +39,7 @@ export default defineConfig({
           name: "interop",
           include: ["test/interop/**/*.test.ts"],
           fileParallelism: false,
+          globalSetup: ["test/support/shared-cluster.ts"],
           testTimeout: 900_000,
           hookTimeout: 600_000,
         },

@@ -7,7 +7,7 @@ import { basename, dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
 import { cacheDir } from "../../src/dev/programs/cache.ts";
-import { startControlPlane } from "../../src/testing.ts";
+import { startControlPlane, startSlurm } from "../../src/testing.ts";
 import { apptainerPath, startRegistry } from "../support/images.ts";
 import { missingProgram, missingRoot, needs } from "../support/interop.ts";
 
@@ -24,10 +24,15 @@ function lend(source: string, target: string) {
 async function fillCache() {
   await apptainerPath();
   await (await startRegistry()).stop();
+  await (await startSlurm()).stop();
   await (await startControlPlane({ components: [] })).stop();
 }
 
-test.for(["containers"])("test/cluster/%s passes as an ordinary user", async (folder, context) => {
+// `npm test` runs the whole conformance suite on `local` and a sample on `slurm`, and here it is the other way round.
+test.for([
+  ["containers", "sample"],
+  ["slurm", "all"],
+])("test/cluster/%s passes as an ordinary user", async ([folder, cases], context) => {
   needs(context, missingRoot() ?? missingProgram("setpriv"));
   await fillCache();
   const home = mkdtempSync(join(tmpdir(), "farlet-nobody-"));
@@ -42,7 +47,7 @@ test.for(["containers"])("test/cluster/%s passes as an ordinary user", async (fo
     PATH: `${dirname(node)}:/usr/bin:/bin`,
     HOME: join(home, "farlet"),
     FARLET_CACHE_DIR: join(home, "cache"),
-    CASES: process.env.CASES,
+    CASES: process.env.CASES ?? cases,
   };
   const user = [`--reuid=${nobody}`, `--regid=${nobody}`, "--clear-groups", "--inh-caps=-all"];
   const vitest = ["node_modules/vitest/vitest.mjs", "run", "--no-cache", "--no-color", `test/cluster/${folder}/`];

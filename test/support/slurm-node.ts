@@ -15,10 +15,16 @@ export const jobIdKey = "slurm.farlet.io/job-id";
 
 interface Settings {
   slurm?: SlurmOptions;
+  /** In place of `ownSlurm`. */
+  startSlurm?: (options?: SlurmOptions) => Promise<TestSlurm>;
+  /** Of the namespace's pods. Default: `main`. */
+  partition?: string;
   provider?: object;
   /** Further keys of farlet's configuration. */
   config?: object;
   env?: NodeJS.ProcessEnv;
+  /** Leaves out the scripts that log calls. */
+  unwatched?: boolean;
 }
 
 /** Slurm's real programs behind scripts that log each call. While `before-NAME` or `after-NAME` exists, a call waits there. */
@@ -32,13 +38,13 @@ function watchedPrograms(dir: string, binDir: string) {
   }
 }
 
-/** A private Slurm with farlet on it, a registry with a busybox image, and a namespace for the partition `main`. */
+/** A private Slurm with farlet on it, a registry with a busybox image, and a namespace. */
 export function useSlurmNode(settings: Settings = {}) {
   const prefix = uniqueName("hpc");
   const dir = temporaryDir();
   const fixture = {
     prefix,
-    node: `${prefix}-main`,
+    node: `${prefix}-${settings.partition ?? "main"}`,
     workDir: join(dir, "work dir"),
     binDir: join(dir, "bin"),
     image: "",
@@ -55,7 +61,7 @@ export function useSlurmNode(settings: Settings = {}) {
         { restartPolicy: "Never", containers: [fixture.shell(script)], ...spec },
         { annotations: flags === undefined ? {} : { "slurm.hpk.io/flags": flags } },
       ),
-    async jobOf(name: string) {
+    async jobOf(this: void, name: string) {
       const pod = await fixture.pods.until(name, ({ metadata }) => metadata.annotations?.[jobIdKey]);
       return pod.metadata.annotations![jobIdKey];
     },
@@ -73,10 +79,14 @@ export function useSlurmNode(settings: Settings = {}) {
     getNode: (partition = "main") => fixture.pods.client.find(resources.nodes, { name: `${prefix}-${partition}` }),
   };
   beforeAll(async () => {
-    [fixture.slurm, fixture.registry] = await Promise.all([ownSlurm(settings.slurm), startRegistry()]);
+    [fixture.slurm, fixture.registry] = await Promise.all([
+      (settings.startSlurm ?? ownSlurm)(settings.slurm),
+      startRegistry(),
+    ]);
     fixture.image = (await fixture.registry.push("busybox:1")).reference;
     watchedPrograms(fixture.binDir, fixture.slurm.binDir);
-    const { workDir, binDir } = fixture;
+    const { workDir } = fixture;
+    const binDir = settings.unwatched ? fixture.slurm.binDir : fixture.binDir;
     const own = { workDir, binDir, apptainer: await apptainerPath(), scratchDir: dir, pollInterval: "1s" };
     const providers = [{ type: "slurm", node: prefix, ...own, ...settings.provider }];
     fixture.farlet = new FarletProcess(cluster, { providers, ...settings.config });

@@ -4,7 +4,7 @@ import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { connect as connectPlainly } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { buffer } from "node:stream/consumers";
+import { text } from "node:stream/consumers";
 import { connect, createServer } from "node:tls";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { createAuthority, issueCertificate } from "../../../src/pki/certificates.ts";
@@ -41,11 +41,11 @@ test("only who has the pod's key gets through to its supervisor", async () => {
   await expect(once(connect({ host, port, rejectUnauthorized: false }), "secureConnect")).rejects.toThrow();
   await once(connectPlainly(port, host).end("\0\0\0\0\x02{}").resume(), "close");
   expect(accepted).not.toHaveBeenCalled();
-  expect(`${await buffer(await connectToJob(announcement, key, signal))}`).toBe("welcome");
+  expect(await text(await connectToJob(announcement, key, signal))).toBe("welcome");
 });
 
 test("a server without the key is told nothing", async () => {
-  const issuer = await createAuthority({ commonName: "other" });
+  const issuer = await createAuthority("other");
   const server = createServer(await issueCertificate({ issuer, commonName: "other", usage: "server" }));
   const port = await listenOnAnyPort(server);
   onTestFinished(() => void server.close());

@@ -16,8 +16,12 @@ const argumentsOf = (pod, more = {}) => toArguments(jobOptions(pod, "main", sett
 
 describe("flags", () => {
   test("split as a shell would, whatever they hold", () => {
-    const words = fc.array(fc.string({ unit: fc.constantFrom(..."a '\"\\$`;é") }));
-    fc.assert(fc.property(words, (list) => void expect(splitWords(list.map(shellQuote).join(" \t"))).toEqual(list)));
+    const words = fc.array(fc.string({ unit: fc.constantFrom(...Array.from("a '\"\\$`;é")) }));
+    fc.assert(
+      fc.property(words, (list) => {
+        expect(splitWords(list.map(shellQuote).join(" \t"))).toEqual(list);
+      }),
+    );
     expect(splitWords(String.raw`a\ b "c \"d\" \e"`)).toEqual(["a b", String.raw`c "d" \e`]);
     expect(() => splitWords("--comment='open")).toThrow("a quote is not closed");
   });
@@ -50,7 +54,8 @@ describe("flags", () => {
         try {
           args = argumentsOf(podWith({ "slurm.hpk.io/flags": flags }));
         } catch (error) {
-          return void expect(error).toMatchObject({ name: "PodRefusedError", reason: "InvalidSlurmOption" });
+          expect(error).toMatchObject({ name: "PodRefusedError", reason: "InvalidSlurmOption" });
+          return;
         }
         for (const argument of args) expect(allowed).toContain(/^--([a-z-]+)(=[^\n/]+)?$/.exec(argument)?.[1]);
       }),

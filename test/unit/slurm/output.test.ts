@@ -54,7 +54,7 @@ describe("sinfo", () => {
 });
 
 test("partitions that differ get valid node names that differ", () => {
-  const partitions = fc.uniqueArray(fc.string({ minLength: 1, unit: fc.constantFrom(..."aA_-.é") }));
+  const partitions = fc.uniqueArray(fc.string({ minLength: 1, unit: fc.constantFrom(...Array.from("aA_-.é")) }));
   fc.assert(
     fc.property(partitions, (names) => {
       const nodes = names.map((name) => nodeName("hpc", name));
