@@ -1,5 +1,5 @@
 // What farlet adds to a Slurm job: beside bare sbatch of an Apptainer command, one at a time and 500 at once.
-import { readdirSync, statSync } from "node:fs";
+import { cpSync, mkdirSync, readdirSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { childController } from "../src/kube/abort.ts";
@@ -45,8 +45,12 @@ test("pods beside bare sbatch", async ({ onTestFinished }) => {
 
   const images = join(node.workDir, readdirSync(node.workDir)[0], "images/images");
   const rootfs = join(images, readdirSync(images)[0], "rootfs");
+  // Apptainer's own start needs these, which farlet adds to each container's root.
+  const sandbox = join(temporaryDir(), "sandbox");
+  cpSync(rootfs, sandbox, { recursive: true, verbatimSymlinks: true });
+  for (const name of ["dev", "proc", "sys", "marks"]) mkdirSync(join(sandbox, name), { recursive: true });
   const apptainer = await apptainerPath();
-  const command = `PATH=${dirname(apptainer)}:$PATH apptainer -s exec --userns --containall --bind ${marks}:/marks '${rootfs}'`;
+  const command = `PATH=${dirname(apptainer)}:$PATH apptainer -s exec --userns --containall --bind ${marks}:/marks ${sandbox}`;
   const submit = (name: string) => slurm.submit(`${command} /bin/touch /marks/${name}`, "--output=/dev/null");
   const drained = () => eventually(() => slurm.run("squeue", "-h"), 600_000).toBe("");
 
