@@ -1,4 +1,14 @@
-import { closeSync, linkSync, openSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import {
+  closeSync,
+  fstatSync,
+  linkSync,
+  openSync,
+  readFileSync,
+  readSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { open, rename, rm, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
 
@@ -65,6 +75,21 @@ export function readIfExists(path: string): string | undefined {
   } catch (error) {
     if (errorCode(error) === "ENOENT") return undefined;
     throw error;
+  }
+}
+
+/** The end of a file that only explains something, so "" if it cannot be read. */
+export function readTail(path: string, bytes: number): string {
+  try {
+    const fd = openSync(path, "r");
+    try {
+      const tail = Buffer.alloc(bytes);
+      return tail.toString("utf8", 0, readSync(fd, tail, 0, bytes, Math.max(0, fstatSync(fd).size - bytes)));
+    } finally {
+      closeSync(fd);
+    }
+  } catch {
+    return "";
   }
 }
 

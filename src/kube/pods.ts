@@ -20,3 +20,9 @@ export function podReference({ metadata: { namespace, name, uid }, spec }: Pod, 
   );
   return { apiVersion: "v1", kind: "Pod", namespace, name, uid, fieldPath: list && `spec.${list}{${container}}` };
 }
+
+/** In the kubelet's words. */
+export const deadlineExceeded = {
+  reason: "DeadlineExceeded",
+  message: "Pod was active on the node longer than the specified deadline",
+};

@@ -76,6 +76,7 @@ async function readUsage(socket: Duplex, signal: AbortSignal): Promise<Record<st
 
 /** One supervisor that does not answer costs only its own pod's figures. */
 const usageDeadlineMs = 5000;
+const parallelMeasurements = 64;
 
 /** What goes over the channel, given a way to connect to a pod's supervisor. */
 export function channelStreams(
@@ -90,12 +91,17 @@ export function channelStreams(
     },
     async stats(_node, pods, signal): Promise<NodeUsage> {
       const usage: NodeUsage = { pods: {} };
+      const endAt = performance.now() + usageDeadlineMs;
       const measure = async (pod: Pod): Promise<void> => {
-        usage.pods[pod.metadata.uid] = await withDeadline(usageDeadlineMs, signal, async (deadline) =>
+        usage.pods[pod.metadata.uid] = await withDeadline(endAt - performance.now(), signal, async (deadline) =>
           readUsage(await connect(pod, deadline), deadline),
         );
       };
-      await Promise.allSettled(pods.map(measure));
+      const line = pods.values();
+      const measureInTurn = async (): Promise<void> => {
+        for (const pod of line) if (performance.now() < endAt) await measure(pod).catch(() => {});
+      };
+      await Promise.all(Array.from({ length: parallelMeasurements }, measureInTurn));
       return usage;
     },
   };

@@ -81,7 +81,7 @@ async function superviseAsJob(folder: PodFolder, job: JobSpec): Promise<void> {
   const joined = await joinAsJob(job);
   if (!joined) return;
   const pod = new PodState(folder, (text) => text.replaceAll(job.podIPMark, joined.address));
-  heedScheduler(pod);
+  heedScheduler(pod, joined.site.killWaitSeconds);
   const scratch = scratchFolder(job, folder, pod.spec.workload.uid);
   const { runner, channels } = assemble(pod, scratch.path);
   joined.listener.on("secureConnection", (socket: Socket) => channels.accept(socket));

@@ -38,6 +38,12 @@ function watchedPrograms(dir: string, binDir: string) {
   }
 }
 
+/** The pods' folders and announcements. What is in the folders comes and goes too fast to be listed. */
+function podFiles(workDir: string) {
+  const within = (folder: string) => readdirSync(join(workDir, folder)).map((name) => join(folder, name));
+  return within("").flatMap((own) => [...within(join(own, "started")), ...within(join(own, "pods")).flatMap(within)]);
+}
+
 /** A private Slurm with farlet on it, a registry with a busybox image, and a namespace. */
 export function useSlurmNode(settings: Settings = {}) {
   const prefix = uniqueName("hpc");
@@ -74,8 +80,7 @@ export function useSlurmNode(settings: Settings = {}) {
       readFileSync(join(fixture.binDir, "calls"), "utf8")
         .split("\n")
         .filter((line) => line.startsWith(`${program} `)),
-    filesOf: ({ metadata }: Pod) =>
-      readdirSync(fixture.workDir, { recursive: true, encoding: "utf8" }).filter((path) => path.includes(metadata.uid)),
+    filesOf: ({ metadata }: Pod) => podFiles(fixture.workDir).filter((path) => path.includes(metadata.uid)),
     getNode: (partition = "main") => fixture.pods.client.find(resources.nodes, { name: `${prefix}-${partition}` }),
   };
   beforeAll(async () => {

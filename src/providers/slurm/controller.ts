@@ -1,7 +1,8 @@
 import { messageOf } from "../../kube/log.ts";
 import { onAbort } from "../../kube/abort.ts";
+import { WaitingError } from "../../provider.ts";
 import type { Commands } from "./commands.ts";
-import { parseSqueue, squeueArguments, type Job } from "./queue.ts";
+import { parseSqueue, squeueArguments, type Job, type KnownJobs } from "./queue.ts";
 
 /** A few at a time keep slurmctld busy, and more only make it slow for everyone. */
 const parallelSubmissions = 4;
@@ -15,16 +16,35 @@ export class Controller {
   #batch: { ids: Set<string>; done: Promise<void> } | undefined;
   #cancelling: Promise<unknown> = Promise.resolve();
 
-  constructor(commands: Commands) {
+  /** By the queue that Slurm has just said is full. */
+  readonly #busy = new Map<string, WaitingError>();
+  readonly #busyForMs: number;
+
+  constructor(commands: Commands, busyForMs: number) {
+    this.#busyForMs = busyForMs;
     this.commands = commands;
   }
 
-  async jobsOf(owner: string): Promise<Job[]> {
-    return parseSqueue(await this.commands.run("squeue", squeueArguments), owner);
+  async jobsOf(owner: string, known?: KnownJobs): Promise<Job[]> {
+    return parseSqueue(await this.commands.run("squeue", squeueArguments), owner, known);
   }
 
-  /** Runs `work` when it is its turn, unless the signal has aborted by then. */
-  async inTurn(signal: AbortSignal, work: () => Promise<void>): Promise<void> {
+  /** Submits in turn. While `queue` is at a limit, one pod asks Slurm at a time and the others share its answer. */
+  submit(queue: string, signal: AbortSignal, work: () => Promise<void>): Promise<void> {
+    return this.#inTurn(signal, async () => {
+      const busy = this.#busy.get(queue);
+      if (busy) throw busy;
+      await work().catch((error: unknown) => {
+        if (error instanceof WaitingError && error.reason === "SlurmBusy") {
+          this.#busy.set(queue, error);
+          setTimeout(() => this.#busy.delete(queue), this.#busyForMs).unref();
+        }
+        throw error;
+      });
+    });
+  }
+
+  async #inTurn(signal: AbortSignal, work: () => Promise<void>): Promise<void> {
     signal.throwIfAborted();
     if (this.#submitting < parallelSubmissions) this.#submitting++;
     else {

@@ -43,7 +43,8 @@ async function specOf(
 ): Promise<SupervisorSpec> {
   const { job: jobSpec, desk } = job.supervisor;
   const { podIPMark } = jobSpec;
-  const plan = await runtime.plan(pod, resolvers, desk.spec, podIPMark);
+  const previous = desk.spec;
+  const plan = await runtime.plan(pod, resolvers, previous, podIPMark);
   const launch: PodPlan["launch"] = async (container) => {
     const env = container.env?.map((entry) => (entry.value === hpkMarker ? { ...entry, value: podIPMark } : entry));
     const planned = await plan.launch({ ...container, env });
@@ -51,7 +52,8 @@ async function specOf(
     return planned;
   };
   const settings = { ...supervisorSettings(context.options, podIPMark), runtime: runtime.spec, job: jobSpec };
-  return supervisorSpec(pod, settings, { ...plan, launch }, job.wasTried);
+  const spec = await supervisorSpec(pod, settings, { ...plan, launch }, job.wasTried);
+  return { ...spec, startedAt: previous?.startedAt ?? Date.now() };
 }
 
 function optionsOf(pod: Pod, job: JobPod, partition: KnownPartition, { context }: JobServices): SbatchOptions {
@@ -86,11 +88,13 @@ export async function ensureJob(
   const spec = await specOf(pod, job, resolvers, services, (container) => gpusOf(pod, container, options, vendor));
   resolvers.signal.throwIfAborted();
   await job.supervisor.desk.apply(spec);
-  if (job.id) return;
+  job.follow(spec);
+  if (job.id || job.hasExpired) return;
   if (job.wasTried) throw new WaitingError("Slurm has not yet shown whether it took the job.", "SlurmUnreachable");
 
   const containers = holdUp(spec);
   context.report(uid, { containers: containers ?? {} });
+  job.awaitRelaunch();
   for (const { name } of containers ? allContainers(pod.spec) : []) {
     const { reason = "", message } = (Object.hasOwn(containers ?? {}, name) && containers?.[name]?.state.waiting) || {};
     if (reason.startsWith("CreateContainer")) {
@@ -98,7 +102,8 @@ export async function ensureJob(
     }
   }
   if (containers) return;
-  await controller.inTurn(resolvers.signal, () => {
+  const queue = JSON.stringify(["partition", "account", "qos"].map((name) => options.get(name)));
+  await controller.submit(queue, resolvers.signal, () => {
     const outage = services.outage();
     if (outage) throw new WaitingError(`The job waits to be submitted: ${outage}`, "SlurmUnreachable");
     return job.submit(toArguments(options));

@@ -1,8 +1,22 @@
-import { closeSync, fstatSync, openSync, readSync } from "node:fs";
+import { errorCode, readTail } from "../../host/files.ts";
 import { onAbort } from "../../kube/abort.ts";
 import { Changes, inSeconds } from "../../kube/changes.ts";
-import type { PodFacts, ProviderContext, StopOptions, Workload } from "../../provider.ts";
-import { RemoteSupervisor, type SupervisorStatus } from "../../supervised/remote/remote-supervisor.ts";
+import { messageOf } from "../../kube/log.ts";
+import { deadlineExceeded } from "../../kube/pods.ts";
+import { backoffMs, longestTimerMs } from "../../kube/time.ts";
+import {
+  WaitingError,
+  type Cause,
+  type PodFacts,
+  type ProviderContext,
+  type StopOptions,
+  type Workload,
+} from "../../provider.ts";
+import {
+  RemoteSupervisor,
+  type SupervisorSpec,
+  type SupervisorStatus,
+} from "../../supervised/remote/remote-supervisor.ts";
 import type { RuntimePlanner } from "../../supervised/runtimes/planner.ts";
 import { backingOff, containerFacts } from "../../supervised/status-facts.ts";
 import type { Controller } from "./controller.ts";
@@ -25,23 +39,8 @@ const patienceSeconds = 10;
 /** A request that sbatch gave up on may still wait in the controller, and be served after a query that came later. */
 const absencesToBeSure = 2;
 
-function tailOf(path: string): string {
-  try {
-    const fd = openSync(path, "r");
-    try {
-      const tail = Buffer.alloc(4096);
-      return tail.toString(
-        "utf8",
-        0,
-        readSync(fd, tail, 0, tail.length, Math.max(0, fstatSync(fd).size - tail.length)),
-      );
-    } finally {
-      closeSync(fd);
-    }
-  } catch {
-    return "";
-  }
-}
+const relaunchBackoff = { initialMs: 10_000, maxMs: 300_000 };
+const outputBytes = 4096;
 
 /** One pod and its one job. */
 export class JobPod {
@@ -66,6 +65,9 @@ export class JobPod {
   /** Only a pod that is ensured is new to its events: one that is stopped may have had them before a restart. */
   #ensured = false;
   #failed = false;
+  #restartsAlways = false;
+  #relaunch: { cause: Cause; failures: number; dueAt: number } | undefined;
+  #deadline: { at: number; timer: NodeJS.Timeout | undefined } = { at: Infinity, timer: undefined };
 
   constructor(node: string, uid: string, services: JobServices) {
     const { context, work } = services;
@@ -77,7 +79,7 @@ export class JobPod {
     this.supervisor = new RemoteSupervisor({
       folder,
       announcement: work.announcementOf(uid),
-      addresses: work.addresses,
+      site: work.site,
       networkInterface,
       scratchDir,
       signal: context.signal,
@@ -101,8 +103,42 @@ export class JobPod {
   attend(recorded: PodFacts["containers"]): void {
     if (!this.#attended && !this.supervisor.status) this.#undisturbed = recorded;
     this.#attended = this.#ensured = true;
-    if (this.wasTried && !this.over) this.supervisor.look();
+    if (this.wasTried && !this.over) this.look();
     this.#judge();
+  }
+
+  /** Takes what bears on a pod that has no supervisor yet. */
+  follow({ restartPolicy, startedAt = Infinity, activeDeadlineSeconds = Infinity }: SupervisorSpec): void {
+    const { resync } = this.#services.context;
+    this.#restartsAlways = restartPolicy === "Always";
+    clearTimeout(this.#deadline.timer);
+    const at = startedAt + activeDeadlineSeconds * 1000;
+    const leftMs = Math.min(at - Date.now() + 1, longestTimerMs);
+    const timer = at < Infinity && leftMs > 0 ? setTimeout(() => resync(this.workload.uid), leftMs).unref() : undefined;
+    this.#deadline = { at, timer };
+    if (this.hasExpired) this.#report({ containers: {}, failure: deadlineExceeded });
+  }
+
+  /** Its deadline came before its job. The core then stops it. */
+  get hasExpired(): boolean {
+    return Date.now() >= this.#deadline.at && !this.supervisor.announcement;
+  }
+
+  /** Throws while a job that could not launch is not to be tried again. */
+  awaitRelaunch(): void {
+    const { cause, dueAt = 0 } = this.#relaunch ?? {};
+    if (cause && performance.now() < dueAt) throw new WaitingError(cause.message, cause.reason);
+  }
+
+  /** Files that are gone or damaged leave the verdict to Slurm. Those that may yet be read are waited for. */
+  look(): void {
+    try {
+      this.supervisor.look();
+    } catch (error) {
+      const { context, work } = this.#services;
+      context.event(this.workload.uid, { type: "Warning", reason: "FailedToReadJob", message: messageOf(error) });
+      if ((errorCode(error) ?? "ENOENT") !== "ENOENT" || !work.isPresent()) this.#endedAt = Infinity;
+    }
   }
 
   async submit(options: readonly string[]): Promise<void> {
@@ -127,7 +163,8 @@ export class JobPod {
       const live = jobs.filter((job) => !hasEnded(job));
       if (this.over) return this.#failed || this.#stopping ? live.filter(({ id }) => !this.#lingers(id)) : [];
       if (!wasTried) return [];
-      if (!this.supervisor.desk.isWatching || live.length === 0) this.supervisor.look();
+      const waits = !hadStarted && live[0]?.state === "PENDING";
+      if (!waits && (!this.supervisor.desk.isWatching || live.length === 0)) this.look();
       if (!this.id && !this.#findJob(live[0] ?? jobs[0])) return [];
       this.#hadStarted = hadStarted;
       this.#job = jobs.find(({ id }) => id === this.id) ?? "purged";
@@ -141,16 +178,21 @@ export class JobPod {
   async stop({ gracePeriodSeconds, signal }: StopOptions, slurmAnswers: boolean): Promise<void> {
     const { supervisor } = this;
     this.#attended = true;
-    if (this.wasTried && !this.over) supervisor.look();
+    clearTimeout(this.#deadline.timer);
+    if (this.wasTried && !this.over) this.look();
     this.#judge();
     this.#stopping = true;
     if (!this.wasTried || this.over) return;
-    await supervisor.desk.requestStop(gracePeriodSeconds);
-    supervisor.look();
+    const isRequested = await supervisor.desk.requestStop(gracePeriodSeconds).then(
+      () => true,
+      () => false,
+    );
+    this.look();
     if (!supervisor.announcement) {
       // A job that starts all the same finds the request and runs nothing, and the poll cancels one that still waits.
-      if (slurmAnswers) await this.#cancel().catch(() => {});
-      supervisor.look();
+      if (!isRequested) await this.#cancel();
+      else if (slurmAnswers) await this.#cancel().catch(() => {});
+      this.look();
       if (!supervisor.announcement) return this.#end();
     }
     this.#judge();
@@ -176,7 +218,7 @@ export class JobPod {
 
   /** An id from before a restart is trusted only once Slurm shows it under our name: a controller can start anew. */
   async #cancel(): Promise<void> {
-    const isOurs = typeof this.#job === "object" || this.submittedAt > -Infinity;
+    const isOurs = this.#job === undefined ? this.submittedAt > -Infinity : !hasEnded(this.#job);
     if (this.id && isOurs) await this.#services.controller.cancel(this.id);
   }
 
@@ -205,7 +247,7 @@ export class JobPod {
   #judge(): void {
     const { id, supervisor, workload } = this;
     const { context } = this.#services;
-    if (!id || this.over || !this.#attended) return;
+    if (!id || this.over || !this.#attended || (this.hasExpired && !this.#stopping)) return;
     const { announcement, status } = supervisor;
     const { over, ...facts } = judgeJob({
       id,
@@ -213,18 +255,38 @@ export class JobPod {
       hadStarted: this.#hadStarted,
       status,
       undisturbed: this.#undisturbed,
-      output: () => tailOf(supervisor.desk.folder.errors),
+      output: () => readTail(supervisor.desk.folder.errors, outputBytes),
       settled: performance.now() - this.#endedAt >= context.options.fileDelay,
       stopping: this.#stopping,
     });
-    const host = announcement?.host ?? (typeof this.#job === "object" && this.#job.hosts);
+    const neverLaunched = !announcement && facts.failure?.reason === "SlurmJobFailed";
+    if (facts.failure && neverLaunched && this.#restartsAlways) return this.#launchAgain(facts.failure);
     if (over && this.#ensured) for (const event of status?.untoldEvents ?? []) context.event(workload.uid, event);
-    context.report(workload.uid, {
-      ...facts,
-      podIPs: announcement && [announcement.address],
-      annotations: { [jobIdKey]: id, ...(host && { [hostKey]: host }) },
-    });
+    this.#report(facts);
     this.#failed = facts.failure !== undefined;
     if (over) this.#end();
+  }
+
+  /** A controller would replace a failed pod at once and without end, so one that never ran waits and tries again. */
+  #launchAgain(cause: Cause): void {
+    const failures = (this.#relaunch?.failures ?? 0) + 1;
+    this.#relaunch = { cause, failures, dueAt: performance.now() + backoffMs(relaunchBackoff, failures, 0) };
+    this.submission.withdraw();
+    this.#job = undefined;
+    this.#endedAt = Infinity;
+    this.#services.context.resync(this.workload.uid);
+  }
+
+  #report(facts: PodFacts): void {
+    const {
+      id,
+      supervisor: { announcement },
+    } = this;
+    const host = announcement?.host ?? (typeof this.#job === "object" && this.#job.hosts);
+    this.#services.context.report(this.workload.uid, {
+      ...facts,
+      podIPs: announcement && [announcement.address],
+      annotations: { ...(id && { [jobIdKey]: id }), ...(host && { [hostKey]: host }) },
+    });
   }
 }

@@ -23,6 +23,7 @@ export class JobPods {
   constructor(services: JobServices) {
     this.#services = services;
     for (const { node, uid } of services.work.pods()) this.#pods.set(uid, new JobPod(node, uid, services));
+    services.work.retainAnnouncements(new Set(this.#pods.keys()));
   }
 
   get(uid: string): JobPod | undefined {
@@ -81,7 +82,14 @@ export class JobPods {
     const answers = new Map(this.all().map((pod) => [pod.workload.uid, this.#guarded(pod, () => pod.expectAnswer())]));
     this.#maySweep = false;
     const byPod = new Map<string, Job[]>();
-    for (const job of await controller.jobsOf(work.owner.mark))
+    const known = new Map(
+      this.all().map(({ id = "", workload: { uid }, supervisor }) => [
+        id,
+        { uid, folder: supervisor.desk.folder.path },
+      ]),
+    );
+    known.delete("");
+    for (const job of await controller.jobsOf(work.owner.mark, known))
       byPod.set(job.uid, [...(byPod.get(job.uid) ?? []), job]);
 
     const unwanted = this.all().flatMap((pod) => {
@@ -107,7 +115,7 @@ export class JobPods {
       await this.#changes.until(() => signal.aborted || awaited().length > 0);
       const names = new Set(await readdir(work.announcements).catch(() => []));
       for (const pod of awaited()) {
-        if (names.has(`${pod.workload.uid}.json`)) this.#guarded(pod, () => pod.supervisor.look());
+        if (names.has(`${pod.workload.uid}.json`)) pod.look();
       }
       await sleep(startCheck.eagerMs, signal);
       const due = performance.now() + startCheck.laterMs;

@@ -22,9 +22,10 @@ function checkAllowed(name: string, value: string | true, { allowedOptions, part
   // sbatch would read a list of hosts from a file of that name, and show its content in the error.
   if (name !== "comment" && name !== "begin" && name !== "deadline" && value.includes("/"))
     throw new Error(`--${name} may not hold a "/"`);
+  if (value === "help" && name !== "comment") throw new Error(`--${name}=help submits no job`);
   const foreign =
-    name === "partition" && value.split(",").find((partition) => partitions?.includes(partition) === false);
-  if (foreign) throw new Error(`${JSON.stringify(foreign)} is not among this provider's partitions`);
+    name === "partition" ? value.split(",").find((one) => partitions?.includes(one) === false) : undefined;
+  if (foreign !== undefined) throw new Error(`${JSON.stringify(foreign)} is not among this provider's partitions`);
 }
 
 /** The options that a pod's annotations ask for. Refuses the pod for any that it may not have. */

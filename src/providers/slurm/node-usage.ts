@@ -8,7 +8,8 @@ export class PodTotals {
 
   /** `uids` are the pods that run, measured or not: one that did not answer must not count twice when it next does. */
   add({ pods }: NodeUsage, uids: readonly string[]): Usage {
-    const counted = new Map([...this.#counted].filter(([key]) => uids.includes(key.split("/")[0] ?? "")));
+    const running = new Set(uids);
+    const counted = new Map([...this.#counted].filter(([key]) => running.has(key.split("/")[0] ?? "")));
     let workingSetBytes = 0;
     for (const [uid, containers] of Object.entries(pods)) {
       for (const [name, usage] of Object.entries(containers)) {

@@ -3,7 +3,7 @@ import { readVersioned, writeFileAtomic } from "../../host/files.ts";
 import { messageOf } from "../../kube/log.ts";
 import { sleep } from "../../kube/time.ts";
 import type { ProviderContext } from "../../provider.ts";
-import type { HostAddresses } from "../../supervised/remote/remote-supervisor.ts";
+import type { SiteFacts } from "../../supervised/remote/remote-supervisor.ts";
 import type { Commands } from "./commands.ts";
 import type { SlurmOptions } from "./options.ts";
 import { describePartition, nodeName } from "./partition-node.ts";
@@ -21,7 +21,7 @@ export interface PartitionNodesOptions {
   context: ProviderContext<SlurmOptions>;
   commands: Commands;
   /** The file in which jobs look up their host. */
-  addresses: string;
+  site: string;
   storageBytes: number;
   hasPods(node: string): boolean;
 }
@@ -41,6 +41,7 @@ export class PartitionNodes {
   /** By node. */
   readonly #partitions = new Map<string, KnownPartition>();
   readonly #written = new Map<string, string>();
+  #killWaitSeconds: number | undefined;
   #systems = { hosts: "", askedAt: 0, byHost: new Map<string, HostSystem>() };
 
   constructor(options: PartitionNodesOptions) {
@@ -113,7 +114,7 @@ export class PartitionNodes {
       this.#set({ ...before, ...partition, ...systems.get(partition.sample ?? "") });
     }
     this.outage = undefined;
-    this.#write(this.#options.addresses, { version: 1, hosts: addresses });
+    this.#write(this.#options.site, { version: 1, hosts: addresses, killWaitSeconds: this.#killWaitSeconds });
     this.#write(this.#file, { version: 1, partitions: [...this.#partitions.values()] });
     this.#announce();
   }
@@ -135,11 +136,13 @@ export class PartitionNodes {
         .run("scontrol", ["--oneliner", "show", "node", hosts])
         .catch(() => "");
       this.#systems = { hosts, askedAt: performance.now(), byHost: parseSystems(output) };
+      const config = await this.#options.commands.run("scontrol", ["show", "config"]).catch(() => "");
+      this.#killWaitSeconds = Number(/^KillWait += (\d+)/m.exec(config)?.[1]) || this.#killWaitSeconds;
     }
     return this.#systems.byHost;
   }
 
-  #write(file: string, value: Remembered | HostAddresses): void {
+  #write(file: string, value: Remembered | SiteFacts): void {
     const text = JSON.stringify(value);
     try {
       if (text !== this.#written.get(file)) writeFileAtomic(file, text);

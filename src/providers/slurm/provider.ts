@@ -90,7 +90,7 @@ export const slurm = defineProvider({
   async start(context): Promise<Backend> {
     const { options, baseDir, stateDir, signal } = context;
     const commands = new Commands(options.binDir && resolve(baseDir, options.binDir), signal);
-    const controller = new Controller(commands);
+    const controller = new Controller(commands, options.pollInterval);
     const work = new WorkFolder(context);
     await requireSameFolder(stateDir, work, controller);
     const runtime = apptainerPlanner(context, { ...apptainerOptions(context, work.images), elsewhere: true });
@@ -103,7 +103,7 @@ export const slurm = defineProvider({
       context,
       commands,
       storageBytes: work.size(),
-      addresses: work.addresses,
+      site: work.site,
       hasPods,
     });
     await nodes.start();

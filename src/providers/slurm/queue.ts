@@ -11,24 +11,24 @@ export interface Job {
   hosts: string;
 }
 
-export const squeueArguments = ["--noheader", "--me", "--all", "--states=all", "--format=%i|%T|%N|%j|%r"];
+export const squeueArguments = ["--noheader", "--me", "--all", "--states=all", "--format=%i|%T|%N|%r|%Z|%j"];
 
 /** The pod's name comes first, for people. The rest finds the job again, also where its id was never learnt. */
 export function jobName(owner: string, { name, uid }: Workload): string {
   return `${name.slice(0, 40)}.${owner}.${uid}`;
 }
 
-/** The jobs that bear this owner's mark. */
-export function parseSqueue(output: string, owner: string): Job[] {
-  const line = new RegExp(
-    String.raw`^ *(\d+)\|([A-Z_]+)[^|\n]*\|([^|\n]*)\|[a-z0-9.-]+\.${owner}\.([\w-]+)\|(.*)$`,
-    "gm",
-  );
-  return Array.from(output.matchAll(line), ([, id = "", state = "", hosts = "", uid = "", reason = ""]) => ({
-    id,
-    uid,
-    state,
-    hosts,
-    reason: reason.trim().replace(/^None$/, ""),
-  }));
+/** By id, the jobs that are known to be a pod's. */
+export type KnownJobs = ReadonlyMap<string, { uid: string; folder: string }>;
+
+/** The jobs that bear this owner's mark, and known ones that were renamed but still work in their pod's folder. */
+export function parseSqueue(output: string, owner: string, known?: KnownJobs): Job[] {
+  const marked = new RegExp(String.raw`\|[a-z0-9.-]+\.${owner}\.([\w-]+)\s*$`);
+  return output.split("\n").flatMap((line) => {
+    const [, id = "", state = "", hosts = "", reason = ""] =
+      /^ *(\d+)\|([A-Z_]+)[^|]*\|([^|]*)\|([^|]*)/.exec(line) ?? [];
+    const pod = known?.get(id);
+    const uid = pod && line.includes(`|${pod.folder}|`) ? pod.uid : id && marked.exec(line)?.[1];
+    return uid ? { id, uid, state, hosts, reason: reason.trim().replace(/^None$/, "") } : [];
+  });
 }

@@ -21,10 +21,10 @@ const deadlineMs = 90_000;
 
 /** Slurm said no, and may say yes later. */
 const passing =
-  /MaxSubmit|temporarily|try again|standby|partition not available|not available now|node not available|nodes are busy/i;
+  /Submit\w*(Limit|Per[A-Z])|configuration source|temporarily|try again|standby|partition not available|not available now|node not available|nodes are busy/i;
 /** The request may have arrived although no answer did. */
 const unanswered =
-  /unable to contact|timed out|zero bytes|connection (reset|refused)|communication|authentication|munge/i;
+  /unable to contact|socket|message (send|receive)|unexpected message|timed out|zero bytes|connection (reset|refused)|communication|authentication|munge/i;
 
 /** Whether a pod's job was submitted. sbatch writes its answer to the pod's folder itself, so that outlives farlet. */
 export class Submission {
@@ -53,7 +53,7 @@ export class Submission {
     const { sbatch, at } = this.#intent;
     const running = sbatch !== undefined && isAlive(sbatch);
     if (running && Date.now() - at > deadlineMs) signalProcess(-sbatch.pid, "SIGKILL");
-    this.id = /^(\d+)(;\S+)?\r?\n/m.exec(readIfExists(this.#file("sbatch.out")) ?? "")?.[1];
+    this.id = /^(?:Submitted batch job )?(\d+)(;\S+)?\r?\n/m.exec(readIfExists(this.#file("sbatch.out")) ?? "")?.[1];
     return running && !this.id;
   }
 
@@ -63,8 +63,9 @@ export class Submission {
     await writeFileDurable(this.#file("sbatch.out"), `${id}\n`);
   }
 
-  /** Slurm is known to have no job of this attempt. */
+  /** No job of this attempt has run the pod, or will. */
   withdraw(): void {
+    this.id = undefined;
     rmSync(this.#file("submission.json"), { force: true });
     this.#intent = undefined;
   }

@@ -1,8 +1,8 @@
 import { createHash, randomBytes } from "node:crypto";
-import { existsSync, mkdirSync, readdirSync, statfsSync, statSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, rmSync, statfsSync, statSync } from "node:fs";
 import { homedir, userInfo } from "node:os";
 import { join, resolve } from "node:path";
-import { createExclusive, readVersioned, writeFileAtomic } from "../../host/files.ts";
+import { createExclusive, readTail, readVersioned, writeFileAtomic } from "../../host/files.ts";
 import { shellQuote } from "../../host/shell-quote.ts";
 import type { ProviderContext } from "../../provider.ts";
 import { installBundle, nodeFlags } from "../../supervised/bundle.ts";
@@ -58,7 +58,7 @@ export class WorkFolder {
   readonly path: string;
   readonly owner: Owner;
   readonly announcements: string;
-  readonly addresses: string;
+  readonly site: string;
   readonly images: string;
   readonly #script: string;
   readonly #environment: string;
@@ -67,7 +67,7 @@ export class WorkFolder {
     const path = (this.path = join(resolve(baseDir, options.workDir), `${node}-${clusterId.slice(0, 8)}`));
     if (/[%\\]/.test(path)) throw new Error(`workDir may not hold % or \\, which Slurm reads as patterns: ${path}`);
     this.announcements = join(path, "started");
-    this.addresses = join(path, "hosts.json");
+    this.site = join(path, "site.json");
     this.images = join(path, "images");
     mkdirSync(this.announcements, { recursive: true, mode: 0o700 });
     const { uid, mode } = statSync(path);
@@ -100,15 +100,26 @@ export class WorkFolder {
     return folders(root).flatMap((node) => folders(join(root, node)).map((uid) => ({ node, uid })));
   }
 
+  /** Removes the announcements that a crash in the removal of their pods has left. */
+  retainAnnouncements(uids: ReadonlySet<string>): void {
+    for (const name of readdirSync(this.announcements)) {
+      if (!uids.has(name.replace(/\..*/, ""))) rmSync(join(this.announcements, name), { force: true });
+    }
+  }
+
   /** Of its file system, which holds the pods' emptyDir volumes and logs. */
   size(): number {
     const { blocks, bsize } = statfsSync(this.path);
     return blocks * bsize;
   }
 
+  isPresent(): boolean {
+    return readTail(join(this.path, "owner.json"), 1024).includes(this.owner.mark);
+  }
+
   /** Throws if the folder has gone, as when its file system is not mounted. */
   check(): void {
-    if (readVersioned<Owner>(join(this.path, "owner.json"), 1)?.mark !== this.owner.mark) {
+    if (!this.isPresent()) {
       throw new Error(`the work folder ${this.path} has gone; mount it again, or restart farlet to make it anew`);
     }
   }

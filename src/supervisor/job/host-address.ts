@@ -1,8 +1,7 @@
 import { lookup } from "node:dns/promises";
 import { isIP } from "node:net";
 import { hostname, networkInterfaces, type NetworkInterfaceInfo } from "node:os";
-import { readVersioned } from "../../host/files.ts";
-import { jobVariables, type HostAddresses, type JobSpec } from "../protocol/job.ts";
+import { jobVariables, type JobSpec, type SiteFacts } from "../protocol/job.ts";
 
 function firstOf(interfaces: NetworkInterfaceInfo[]): string | undefined {
   const usable = interfaces.filter(({ scopeid }) => !scopeid);
@@ -10,14 +9,17 @@ function firstOf(interfaces: NetworkInterfaceInfo[]): string | undefined {
 }
 
 /** The address by which the scheduler knows this host, which is also the pod's. */
-export async function hostAddress({ addresses, networkInterface }: JobSpec, host: string): Promise<string> {
+export async function hostAddress(
+  { networkInterface }: JobSpec,
+  host: string,
+  hosts: SiteFacts["hosts"],
+): Promise<string> {
   const interfaces = networkInterfaces();
   if (networkInterface) {
     const address = firstOf(interfaces[networkInterface] ?? []);
     if (!address) throw new Error(`the host ${host} has no address on the interface ${networkInterface}`);
     return address;
   }
-  const { hosts = {} } = readVersioned<HostAddresses>(addresses, 1) ?? {};
   const name = (Object.hasOwn(hosts, host) && hosts[host]) || host;
   const all = Object.values(interfaces).flatMap((list) => list ?? []);
   const found = isIP(name) ? [{ address: name }] : await lookup(name, { all: true }).catch(() => []);

@@ -3,8 +3,8 @@ import { accessSync, constants, writeFileSync } from "node:fs";
 import type { AddressInfo, Server } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { createExclusive } from "../../host/files.ts";
-import { channelSecurity, jobVariables, type Announcement, type JobSpec } from "../protocol/job.ts";
+import { createExclusive, readVersioned } from "../../host/files.ts";
+import { channelSecurity, jobVariables, type Announcement, type JobSpec, type SiteFacts } from "../protocol/job.ts";
 import type { PodFolder } from "../protocol/pod-folder.ts";
 import { MemoryFolder } from "../volumes/memory-folder.ts";
 import { hostAddress } from "./host-address.ts";
@@ -16,9 +16,12 @@ const maxConnections = 1024;
  * Listens on this host's address and claims the pod. Gives undefined if another job has, or an earlier run of this one.
  * The listener emits `secureConnection`, at the soonest in the next turn of the event loop.
  */
-export async function joinAsJob(job: JobSpec): Promise<{ listener: Server; address: string } | undefined> {
+export async function joinAsJob(
+  job: JobSpec,
+): Promise<{ listener: Server; address: string; site: SiteFacts } | undefined> {
   const [jobId = "", host = ""] = [process.env[jobVariables.id], process.env[jobVariables.host]];
-  const [address, tls] = await Promise.all([hostAddress(job, host), import("node:tls")]);
+  const site = readVersioned<SiteFacts>(job.site, 1) ?? { version: 1, hosts: {} };
+  const [address, tls] = await Promise.all([hostAddress(job, host, site.hosts), import("node:tls")]);
   const key = Buffer.from(job.key, "hex");
   const listener = tls.createServer({
     ...channelSecurity,
@@ -38,7 +41,7 @@ export async function joinAsJob(job: JobSpec): Promise<{ listener: Server; addre
     address,
     port: (listener.address() as AddressInfo).port,
   };
-  if (createExclusive(job.announcement, JSON.stringify(announcement))) return { listener, address };
+  if (createExclusive(job.announcement, JSON.stringify(announcement))) return { listener, address, site };
   listener.close();
   return undefined;
 }

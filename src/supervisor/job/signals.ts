@@ -2,12 +2,14 @@ import type { PodState } from "../pod/pod-state.ts";
 
 /** How long after SIGCONT a SIGTERM is still expected. */
 const heraldMs = 3000;
+/** Kept back from the time until SIGKILL, to record the ends and clear this host. */
+const cleanUpSeconds = 3;
 
 /**
  * A scheduler ends a job with SIGCONT and then SIGTERM to all of its processes, so a container may end, even with 0,
  * before we hear SIGTERM ourselves. From the first of the two, the status says that its ends are not to be believed.
  */
-export function heedScheduler(pod: PodState): void {
+export function heedScheduler(pod: PodState, killWaitSeconds = Infinity): void {
   let calm: NodeJS.Timeout | undefined;
   const mark = (signalled: "continued" | "terminated" | undefined): void => {
     clearTimeout(calm);
@@ -22,7 +24,7 @@ export function heedScheduler(pod: PodState): void {
   for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) {
     process.on(signal, () => {
       mark("terminated");
-      pod.stop(pod.spec.terminationGracePeriodSeconds);
+      pod.stop(Math.min(pod.spec.terminationGracePeriodSeconds, Math.max(0, killWaitSeconds - cleanUpSeconds)));
     });
   }
   process.on("SIGUSR2", () => {});

@@ -1,3 +1,4 @@
+import { deadlineExceeded } from "../../kube/pods.ts";
 import type { Usage } from "../../provider.ts";
 import type { ContainerSpec } from "../protocol/pod-folder.ts";
 import type { Runtime } from "../runtimes/runtime.ts";
@@ -7,11 +8,6 @@ import type { ContainerRun } from "./container-run.ts";
 import { Guard } from "./guard.ts";
 import type { PodState } from "./pod-state.ts";
 import { keepVolumes } from "./volume-keeper.ts";
-
-const deadlineExceeded = {
-  reason: "DeadlineExceeded",
-  message: "Pod was active on the node longer than the specified deadline",
-};
 
 /** The life of one pod: init containers in order, then the others, and sidecars stopped last and in reverse. */
 export class PodRunner {

@@ -20,7 +20,12 @@ export function readSpec(folder: PodFolder): SupervisorSpec {
 }
 
 function readStatus(folder: PodFolder, spec: SupervisorSpec): SupervisorStatus {
-  const fresh: SupervisorStatus = { version: 1, startedAt: Date.now(), containers: {}, finished: false };
+  const fresh: SupervisorStatus = {
+    version: 1,
+    startedAt: spec.startedAt ?? Date.now(),
+    containers: {},
+    finished: false,
+  };
   try {
     const stored = readVersioned<SupervisorStatus>(folder.status, 1);
     if (stored) return stored;

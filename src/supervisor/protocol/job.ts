@@ -7,8 +7,8 @@ export interface JobSpec {
   key: string;
   /** The file that the supervisor creates. Of two jobs for one pod, only the one that does may run it. */
   announcement: string;
-  /** A file of `HostAddresses`. */
-  addresses: string;
+  /** A file of `SiteFacts`. */
+  site: string;
   /** Gives the pod's address in place of the host's name. */
   networkInterface?: string;
   /** On the job's host, for containers' roots. Default: its `TMPDIR`. */
@@ -23,10 +23,12 @@ export interface Announcement {
   port: number;
 }
 
-/** By name, for the hosts that are reached by something else. */
-export interface HostAddresses {
+export interface SiteFacts {
   version: 1;
+  /** The addresses of the hosts that are not reached by their name. */
   hosts: Record<string, string>;
+  /** Between the scheduler's SIGTERM and its SIGKILL. */
+  killWaitSeconds?: number;
 }
 
 /** What the job's script tells the supervisor. */

@@ -47,6 +47,8 @@ export interface SupervisorSpec {
   restartPolicy: string;
   terminationGracePeriodSeconds: number;
   activeDeadlineSeconds?: number;
+  /** What the deadline counts from, in milliseconds, if the pod may wait for its supervisor. */
+  startedAt?: number;
   restartBackoff: { initialMs: number; maxMs: number };
   logs: LogLimits;
   volumes?: VolumeSpec[];

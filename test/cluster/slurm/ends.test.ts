@@ -1,5 +1,7 @@
 // Jobs that Slurm ends, and the nodes of partitions that change.
+import { readdirSync, rmSync } from "node:fs";
 import { release } from "node:os";
+import { dirname, join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { eventually } from "../../support/eventually.ts";
 import { condition, firstContainer } from "../../support/pods.ts";
@@ -28,12 +30,13 @@ const node = useSlurmNode({
       "PreemptType=preempt/partition_prio",
       "PreemptMode=CANCEL",
       "ReturnToService=0",
+      "KillWait=15",
       "JobAcctGatherType=jobacct_gather/linux",
       "JobAcctGatherFrequency=task=1",
       "JobAcctGatherParams=OverMemoryKill",
     ],
   },
-  provider: { overcommit: 2 },
+  provider: { overcommit: 2, prologue: '[ "$SLURM_JOB_ACCOUNT" != broken ] || { echo no such module; false; }' },
 });
 
 const polite = "trap 'exit 0' TERM; echo up; sleep 600 & wait";
@@ -93,6 +96,61 @@ describe.concurrent("a pod fails", () => {
     await node.run("greedy", "head -c 400000000 /dev/zero | tr '\\0' x | sort | sleep 600", "--mem=200M");
     const pod = await expectFailure("greedy", "OOMKilled", "memory");
     expect(firstContainer(pod)?.state?.terminated).toMatchObject({ reason: "OOMKilled", exitCode: 137 });
+  });
+
+  test("at its own deadline, while its job waits", async () => {
+    const pod = await node.run("overdue", "true", "--hold", { activeDeadlineSeconds: 5 });
+    await expectFailure("overdue", "DeadlineExceeded", "longer than the specified deadline");
+    await eventually(() => node.jobsFor(pod)).not.toContainEqual(expect.stringContaining("PENDING"));
+  });
+
+  test("and clears its host before Slurm's SIGKILL, although it ignores SIGTERM", async () => {
+    const { metadata } = await node.run("deaf", "echo up; exec sleep 600");
+    await eventually(() => node.pods.logs("deaf")).toBe("up\n");
+    const onHost = () =>
+      ["/dev/shm", dirname(node.workDir)]
+        .flatMap((dir) => readdirSync(dir))
+        .filter((name) => name.includes(metadata.uid));
+    expect(onHost()).toHaveLength(2);
+    await node.slurm.run("scancel", await node.jobOf("deaf"));
+    await expectFailure("deaf", "SlurmJobCancelled", "CANCELLED");
+    expect(onHost()).toEqual([]);
+  });
+
+  test("when its folder is purged, and can be deleted then, also while it waits", async () => {
+    await running("purged");
+    const waiting = await node.run("purged-waiting", "true", "--hold");
+    const id = await node.jobOf("purged-waiting");
+    for (const pod of [(await node.pods.get("purged"))!, waiting]) {
+      const folder = join(
+        node.workDir,
+        node.filesOf(pod).find((path) => path.endsWith(pod.metadata.uid))!,
+      );
+      rmSync(folder, { recursive: true });
+    }
+    await node.pods.phase("purged", "Failed");
+    await node.pods.kubectl(["delete", "pod", "purged", "purged-waiting"]);
+    expect(await node.slurm.stateOf(id)).toBe("CANCELLED");
+  });
+
+  test("by its job's true end, although the job was renamed", async () => {
+    const id = await running("renamed");
+    await node.slurm.run("scontrol", "update", `JobId=${id}`, "JobName=mine");
+    await node.slurm.run("scontrol", "suspend", id);
+    await node.pods.ready("renamed", "False");
+    await node.slurm.run("scancel", id);
+    await expectFailure("renamed", "SlurmJobCancelled", "CANCELLED");
+  });
+
+  test("with the words of a prologue that fails, or under Always waits with them and tries again", async () => {
+    await node.run("unlaunched", "true", "--account=broken");
+    const pod = await node.run("relaunched", "sleep 600", "--account=broken", { restartPolicy: "Always" });
+    await expectFailure("unlaunched", "SlurmJobFailed", "no such module");
+    const waiting = await node.pods.until("relaunched", ({ status }) => status?.reason === "SlurmJobFailed");
+    expect(waiting.status).toMatchObject({ phase: "Pending", message: expect.stringContaining("no such module") });
+    await node.pods.kubectl(["annotate", "pod", "relaunched", "slurm.hpk.io/flags-"]);
+    await node.pods.ready("relaunched");
+    expect((await node.jobsFor(pod)).filter((job) => job.endsWith("RUNNING"))).toHaveLength(1);
   });
 
   test("when its supervisor is killed, and a follower of its log is let go", async () => {

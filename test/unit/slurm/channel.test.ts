@@ -24,7 +24,7 @@ async function startJob() {
     key,
     podIPMark: "",
     announcement: join(dir, "pod.json"),
-    addresses: join(dir, "none"),
+    site: join(dir, "none"),
     networkInterface: "lo",
   };
   const { listener } = (await joinAsJob(job))!;

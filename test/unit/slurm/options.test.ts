@@ -80,6 +80,9 @@ describe("flags", () => {
     expect(() => argumentsOf(pod, { allowedOptions: ["--time"] })).toThrow("--mem-per-cpu is not among");
     const elsewhere = podWith({ "slurm.farlet.io/partition": "main,secret" });
     expect(() => argumentsOf(elsewhere, { partitions: ["main"] })).toThrow('"secret" is not among');
+    expect(() => argumentsOf(podWith({ "slurm.farlet.io/partition": ",secret" }), { partitions: ["main"] })).toThrow(
+      "is not among",
+    );
     expect(() => settings({ allowedOptions: ["wrap"] })).toThrow("--wrap is set by farlet");
     expect(() => settings({ flags: "-J mine" })).toThrow("--job-name is set by farlet");
   });

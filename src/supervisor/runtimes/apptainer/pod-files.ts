@@ -1,16 +1,6 @@
-import {
-  chmodSync,
-  closeSync,
-  existsSync,
-  fstatSync,
-  openSync,
-  readSync,
-  realpathSync,
-  renameSync,
-  statSync,
-  writeFileSync,
-} from "node:fs";
+import { chmodSync, existsSync, realpathSync, renameSync, statSync, writeFileSync } from "node:fs";
 import { join, posix } from "node:path";
+import { readTail } from "../../../host/files.ts";
 import type { ContainerSpec, PodFolder, SupervisorSpec } from "../../protocol/pod-folder.ts";
 import type { Mount } from "./furnish.ts";
 
@@ -65,16 +55,5 @@ export function withPodFiles(
 
 /** The end of what the container wrote to its termination log. */
 export function terminationMessage(runFolder: string): string {
-  try {
-    const fd = openSync(join(runFolder, "termination-log"), "r");
-    try {
-      const tail = Buffer.alloc(maxMessageBytes);
-      const length = readSync(fd, tail, 0, maxMessageBytes, Math.max(0, fstatSync(fd).size - maxMessageBytes));
-      return tail.toString("utf8", 0, length);
-    } finally {
-      closeSync(fd);
-    }
-  } catch {
-    return "";
-  }
+  return readTail(join(runFolder, "termination-log"), maxMessageBytes);
 }

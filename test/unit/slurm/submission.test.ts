@@ -1,0 +1,47 @@
+// A stand-in for sbatch gives the refusals that need accounting or a broken network, in the words of Slurm's source.
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { WaitingError } from "../../../src/provider.ts";
+import { Controller } from "../../../src/providers/slurm/controller.ts";
+import { Submission } from "../../../src/providers/slurm/submission.ts";
+
+const { signal } = new AbortController();
+const failed = "sbatch: error: Batch job submission failed:";
+const policy = `${failed} Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)`;
+
+async function submitTo(script: string) {
+  const dir = mkdtempSync(join(tmpdir(), "farlet-sbatch-"));
+  onTestFinished(() => rmSync(dir, { recursive: true }));
+  writeFileSync(join(dir, "script"), script);
+  const commands = { env: {}, paths: { sbatch: "/bin/sh" } };
+  const error = await new Submission(dir).submit(commands, [join(dir, "script")]).catch((thrown) => thrown);
+  return { error, reopened: new Submission(dir) };
+}
+
+test.for([
+  [`sbatch: error: QOSMaxSubmitJobPerUserLimit\n${policy}`, "SlurmBusy", false],
+  [`sbatch: error: AssocGrpSubmitJobsLimit\n${policy}`, "SlurmBusy", false],
+  [`sbatch: error: QOSMaxWallDurationPerJobLimit\n${policy}`, "SlurmRefused", false],
+  [`${failed} Required partition not available (inactive or drain)`, "SlurmBusy", false],
+  [`${failed} Socket timed out on send/recv operation`, "SlurmUnreachable", true],
+  [`${failed} Unexpected missing socket error`, "SlurmUnreachable", true],
+  ["", "SlurmUnreachable", true],
+] as const)("%j is %s", async ([words, reason, mayHaveJob]) => {
+  const { error, reopened } = await submitTo(`/bin/cat >&2 <<'END'\n${words}\nEND\nexit 1`);
+  expect(error).toMatchObject({ reason });
+  expect(reopened.wasTried).toBe(mayHaveJob);
+});
+
+test.for(["42", "42;cluster", "a site's banner\nSubmitted batch job 42"])("%j names the job", async (output) => {
+  expect(await submitTo(`echo "${output}"`)).toMatchObject({ error: undefined, reopened: { id: "42" } });
+});
+
+test("pods of a queue that is full share one refusal, and other queues go on", async () => {
+  const controller = new Controller({}, 3_600_000);
+  const full = vi.fn(() => Promise.reject(new WaitingError("full", "SlurmBusy")));
+  for (let pod = 0; pod < 20; pod++) await expect(controller.submit("a", signal, full)).rejects.toThrow("full");
+  expect(full).toHaveBeenCalledOnce();
+  await expect(controller.submit("b", signal, async () => {})).resolves.toBeUndefined();
+});
