@@ -59,6 +59,8 @@ async function specOf(
 function optionsOf(pod: Pod, job: JobPod, partition: KnownPartition, { context }: JobServices): SbatchOptions {
   try {
     const { name, architecture = loginArchitecture } = partition;
+    if (partition.availability === "gone")
+      throw new PodRefusedError(`The partition ${name} has gone.`, "PartitionGone");
     if (architecture !== loginArchitecture) {
       const message = `The hosts of ${name} are ${architecture}, and images are pulled for this login node's ${loginArchitecture}.`;
       throw new PodRefusedError(message, "UnsupportedArchitecture");

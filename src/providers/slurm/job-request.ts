@@ -6,7 +6,7 @@ import { PodRefusedError } from "../../provider.ts";
 import type { GpuVendor } from "../../supervised/remote/remote-supervisor.ts";
 import { jobIdKey, hostKey, keyPrefix } from "./keys.ts";
 import type { SlurmOptions } from "./options.ts";
-import { optionOf, parseFlags, setOption, type SbatchOptions } from "./sbatch-options.ts";
+import { isBare, optionOf, parseFlags, setOption, type SbatchOptions } from "./sbatch-options.ts";
 
 export type RequestSettings = Pick<SlurmOptions, "flags" | "allowedOptions" | "overhead" | "partitions">;
 
@@ -17,7 +17,8 @@ const vendors = ["nvidia", "amd"] as const;
 const [whole, mebibyte] = [10n ** 9n, 2n ** 20n * 10n ** 9n];
 
 function checkAllowed(name: string, value: string | true, { allowedOptions, partitions }: RequestSettings): void {
-  if (!allowedOptions.includes(name)) throw new Error(`--${name} is not among this node's allowedOptions`);
+  if (!allowedOptions.includes(name))
+    throw new Error(`--${name} is not among this node's allowedOptions (${allowedOptions.join(", ")})`);
   if (value === true) return;
   // sbatch would read a list of hosts from a file of that name, and show its content in the error.
   if (name !== "comment" && name !== "begin" && name !== "deadline" && value.includes("/"))
@@ -36,7 +37,7 @@ export function annotatedOptions({ metadata: { annotations = {} } }: Pod, settin
   const options: SbatchOptions = new Map();
   for (const key of [...flagKeys, ...single.sort()]) {
     const text = annotations[key];
-    if (text === undefined) continue;
+    if (text === undefined || (text.trim() === "false" && isBare(key.slice(keyPrefix.length)))) continue;
     try {
       const given = flagKeys.includes(key) ? parseFlags(text) : [optionOf(key.slice(keyPrefix.length), text.trim())];
       for (const [name, value] of given) {

@@ -1,9 +1,14 @@
+import { homedir } from "node:os";
 import { z } from "zod";
 import { duration, parsedBy, quantity, resources } from "../../provider/options.ts";
 import { supervisedOptions } from "../../supervised/options.ts";
 import { checkName, parseFlags, usuallyAllowed } from "./sbatch-options.ts";
 
-const path = z.string().regex(/^\P{Cc}+$/u, "must be a path");
+const path = z
+  .string()
+  .regex(/^\P{Cc}+$/u, "must be a path")
+  .refine((text) => !/\$[{\w]/.test(text), "holds a variable, which is not expanded; write the path out")
+  .overwrite((text) => text.replace(/^~(?=\/|$)/, () => homedir()));
 
 function optionName(text: string): string {
   const name = text.replace(/^--/, "");

@@ -30,7 +30,8 @@ export function vendorOf(type: string, { gpuVendor }: NodeSettings): GpuVendor {
 }
 
 function whyClosed({ name, availability, hosts, usableHosts }: Partition): Cause | undefined {
-  if (availability === "gone") return { reason: "PartitionGone", message: `Slurm has no partition ${name} any more.` };
+  if (availability === "gone")
+    return { reason: "PartitionGone", message: `The partition ${name} has left Slurm, or the configuration.` };
   if (availability !== "up") return { reason: "PartitionClosed", message: `The partition ${name} is ${availability}.` };
   const message = `None of the ${hosts} hosts of the partition ${name} takes jobs.`;
   return usableHosts === 0 ? { reason: "NoUsableHosts", message } : undefined;

@@ -41,6 +41,7 @@ export class PartitionNodes {
   /** By node. */
   readonly #partitions = new Map<string, KnownPartition>();
   readonly #written = new Map<string, string>();
+  #mistake: string | undefined;
   #killWaitSeconds: number | undefined;
   #systems = { hosts: "", askedAt: 0, byHost: new Map<string, HostSystem>() };
 
@@ -59,6 +60,7 @@ export class PartitionNodes {
     const { signal, options } = this.#options.context;
     const first = this.#refresh();
     await (this.#partitions.size > 0 ? Promise.race([first, sleep(patienceMs, signal)]) : first);
+    if (this.#mistake && this.#partitions.size === 0) throw new Error(this.#mistake);
     this.#announce();
     void first.then(async () => {
       while (!signal.aborted) {
@@ -103,9 +105,12 @@ export class PartitionNodes {
     }
     const { partitions: all, addresses } = parseSinfo(output);
     const partitions = all.filter(({ name }) => wanted?.includes(name) ?? true);
-    const unknown = wanted?.filter((name) => !all.some((partition) => partition.name === name)) ?? [];
-    if (this.#written.size === 0 && (unknown.length > 0 || all.length === 0)) {
-      context.log.warn({ unknown, partitions: all.map(({ name }) => name) }, "Slurm shows no such partitions");
+    const isKnown = (name: string): boolean => [...all, ...this.#partitions.values()].some((one) => one.name === name);
+    const unknown = wanted?.find((name) => !isKnown(name));
+    if (this.#written.size === 0 && (unknown !== undefined || all.length === 0)) {
+      const names = all.map(({ name }) => name).join(", ") || "none";
+      this.#mistake = `Slurm shows no partition${unknown ? ` ${unknown}` : ""}; it has ${names}`;
+      context.log.warn({}, this.#mistake);
     }
     const systems = await this.#systemsOf(partitions);
     this.#retire(partitions);
@@ -119,11 +124,12 @@ export class PartitionNodes {
     this.#announce();
   }
 
-  /** A node outlasts its partition while it has pods. */
+  /** A node outlasts its partition while it has pods. It is closed first, since only a node that we serve can be deleted. */
   #retire(present: Partition[]): void {
     for (const [node, partition] of this.#partitions) {
       if (present.some(({ name }) => name === partition.name)) continue;
-      if (this.#options.hasPods(node)) this.#set({ ...partition, availability: "gone", isBusy: true });
+      const wasClosed = partition.availability === "gone" && this.#written.size > 0;
+      if (!wasClosed || this.#options.hasPods(node)) this.#set({ ...partition, availability: "gone", isBusy: true });
       else if (this.#partitions.delete(node)) this.#options.context.removeNode(node);
     }
   }

@@ -62,6 +62,10 @@ export function checkName(name: string): void {
   if (owned.some((whole) => whole.startsWith(name))) throw new Error(`--${name} is set by farlet`);
 }
 
+export function isBare(name: string): boolean {
+  return bare.includes(name);
+}
+
 /** Sets an option in place of its rivals. */
 export function setOption(options: SbatchOptions, name: string, value: string | true): void {
   for (const rival of rivals.find((group) => group.includes(name)) ?? []) options.delete(rival);

@@ -23,9 +23,12 @@ export function jobScript(nodejs: string, bundle: string, prologue: string): str
   // `module` is a function that only a login shell has.
   return `#!/bin/bash${prologue.trim() ? " -l" : ""}
 farlet_pod=$1
+trap 'echo "the prologue failed at: $BASH_COMMAND" >&2' ERR
 set -e
 ${prologue.replaceAll("\r\n", "\n")}
 set +e
+trap - ERR
+command -v ${shellQuote(nodejs)} >/dev/null || { echo "this host has no Node.js at" ${shellQuote(nodejs)} "- set the key nodejs" >&2; exit 127; }
 export ${jobVariables.id}="$SLURM_JOB_ID" ${jobVariables.host}="$SLURMD_NODENAME" ${jobVariables.submitHost}="$SLURM_SUBMIT_HOST"
 unset NODE_OPTIONS
 # A network file system may show new files late.

@@ -1,5 +1,5 @@
 // Jobs that Slurm ends, and the nodes of partitions that change.
-import { readdirSync, rmSync } from "node:fs";
+import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { release } from "node:os";
 import { dirname, join } from "node:path";
 import { describe, expect, test } from "vitest";
@@ -186,6 +186,20 @@ describe("a partition's node", () => {
     expect(condition(await node.getNode("drained"), "Ready")?.status).toBe("True");
     await node.pods.kubectl(["delete", "pod", "draining"]);
     await eventually(async () => condition(await node.getNode("drained"), "Ready")?.status).toBe("False");
+  });
+
+  test("goes when the configuration leaves its partition out, and a misspelt one stops the start", async () => {
+    const config = JSON.parse(readFileSync(node.farlet.file, "utf8"));
+    const restartWith = async (partitions?: string[], stateDir = config.stateDir) => {
+      await node.farlet.kill();
+      const providers = [{ ...config.providers[0], partitions }];
+      writeFileSync(node.farlet.file, JSON.stringify({ ...config, stateDir, providers }));
+      await node.start();
+    };
+    await expect(restartWith(["mian"], `${config.stateDir}-new`)).rejects.toThrow("no partition mian; it has main");
+    await restartWith(["main"]);
+    await eventually(() => node.getNode("high")).toBeUndefined();
+    await restartWith();
   });
 
   test("comes and goes with the partition", async () => {

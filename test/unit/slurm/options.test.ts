@@ -83,6 +83,8 @@ describe("flags", () => {
     expect(() => argumentsOf(podWith({ "slurm.farlet.io/partition": ",secret" }), { partitions: ["main"] })).toThrow(
       "is not among",
     );
+    expect(argumentsOf(podWith({ "slurm.farlet.io/hold": "false" }))).toEqual(["--partition=main"]);
+    expect(() => settings({ workDir: "/scratch/$USER" })).toThrow("is not expanded");
     expect(() => settings({ allowedOptions: ["wrap"] })).toThrow("--wrap is set by farlet");
     expect(() => settings({ flags: "-J mine" })).toThrow("--job-name is set by farlet");
   });
