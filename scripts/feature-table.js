@@ -2,6 +2,7 @@
 import { writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { features } from "../dist/provider/features.js";
+import { modulesFeatures } from "../dist/providers/modules/provider.js";
 import { simulatedFeatures } from "../dist/providers/simulated/provider.js";
 import { slurmFeatures } from "../dist/providers/slurm/provider.js";
 import { apptainerFeatures, cgroupFeatures } from "../dist/supervised/runtimes/apptainer.js";
@@ -13,6 +14,7 @@ const providers = {
   "`local`, `apptainer`": { supports: apptainerFeatures, withCgroups: Object.values(cgroupFeatures) },
   "`local`, `process`": { supports: processFeatures },
   "`slurm`": { supports: slurmFeatures },
+  "`modules`": { supports: modulesFeatures },
   "`simulated`": { supports: simulatedFeatures },
 };
 

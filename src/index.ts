@@ -4,7 +4,8 @@ import { resolveConfig } from "./config/resolve.ts";
 import type { ConfigInput } from "./config/schema.ts";
 import type { Logger } from "./kube/log.ts";
 import { run, type Running } from "./kubelet/run.ts";
-import type { Provider } from "./provider.ts";
+import type { Provider, Tunnel } from "./provider.ts";
+import { modulesWith } from "./providers/modules/provider.ts";
 
 export { ConfigError } from "./config/error.ts";
 export type { Container, Pod } from "./kube/types.ts";
@@ -14,11 +15,22 @@ export type { ConfigInput, Logger, Running };
 export interface Extensions {
   /** Providers that the configuration can name by their `type`, ahead of the built-in ones. */
   providers?: readonly Provider[];
+  /** Further ways for the provider `modules` to talk to bases. */
+  tunnels?: readonly Tunnel[];
   /** Replaces the log on standard error. A pino logger fits. */
   log?: Logger;
 }
 
 /** Runs farlet in this process. `config` has the keys of the configuration file, with paths relative to the current folder. */
-export function start(config: ConfigInput, { providers = [], log = createLogger({}) }: Extensions = {}): Running {
-  return run(resolveConfig(config, { baseDir: process.cwd(), providers: [...builtInProviders, ...providers] }), log);
+export function start(
+  config: ConfigInput,
+  { providers = [], tunnels = [], log = createLogger({}) }: Extensions = {},
+): Running {
+  return run(
+    resolveConfig(config, {
+      baseDir: process.cwd(),
+      providers: [...builtInProviders, modulesWith(tunnels), ...providers],
+    }),
+    log,
+  );
 }

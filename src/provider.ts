@@ -1,5 +1,6 @@
 /** The one interface that a backend implements. docs/writing-a-provider.md walks through it. */
 import type { StandardSchemaV1 } from "@standard-schema/spec";
+import type { KubeClient } from "./kube/client.ts";
 import type { Logger } from "./kube/log.ts";
 import type { Pod } from "./kube/types.ts";
 import type { PodFacts } from "./provider/facts.ts";
@@ -16,6 +17,7 @@ export type * from "./provider/node.ts";
 export type * from "./provider/resolvers.ts";
 export type * from "./provider/stats.ts";
 export type * from "./provider/streams.ts";
+export type * from "./provider/tunnel.ts";
 
 export interface Provider<Options = unknown> {
   /** Names the provider in the configuration and in its nodes' taint. */
@@ -47,6 +49,8 @@ export interface ProviderContext<Options = unknown> {
   readonly hostIP: string;
   /** The URL by which farlet reaches the API server. */
   readonly apiServer: string;
+  /** farlet's own, for what a provider needs of the cluster beyond its pods. */
+  readonly client: KubeClient;
   readonly log: Logger;
   /** Aborts when farlet stops. End timers and connections then, and leave workloads running. */
   readonly signal: AbortSignal;
@@ -94,6 +98,11 @@ export interface Backend extends PodStreams {
   /** The backend has a queue of its own, and so judges a pod that asks for more than its node has. */
   readonly queues?: boolean;
   /**
+   * This farlet now holds the node, until the signal aborts. Act on a backend that others reach too only meanwhile.
+   * `podsKnown` resolves once the node's present pods are on their way to `ensure` and `stop`.
+   */
+  serve?(node: string, signal: AbortSignal, podsKnown: Promise<void>): void;
+  /**
    * Starts the pod unless it was started before, brings it up to date, and sees that its facts are reported from now
    * on. Called when the pod arrives, after each restart of farlet, and when the pod or what it resolved has changed.
    * Has two minutes: do slow work in the background.
@@ -118,5 +127,7 @@ export interface Backend extends PodStreams {
 export interface StopOptions {
   /** What is left of the grace period. */
   gracePeriodSeconds: number;
+  /** Unless it has left the API. */
+  pod?: Pod;
   signal: AbortSignal;
 }

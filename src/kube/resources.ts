@@ -78,3 +78,10 @@ export const mutatingWebhookConfigurations: Resource<api.MutatingWebhookConfigur
   plural: "mutatingwebhookconfigurations",
   namespaced: false,
 };
+
+export const deployments: Resource<api.Deployment> = {
+  apiVersion: "apps/v1",
+  kind: "Deployment",
+  plural: "deployments",
+  namespaced: true,
+};

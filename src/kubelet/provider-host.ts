@@ -10,7 +10,7 @@ import type { PodManager } from "./pod/pod-manager.ts";
 
 export type HostServices = Pick<
   ProviderContext,
-  "stateDir" | "baseDir" | "clusterId" | "hostIP" | "apiServer" | "signal"
+  "stateDir" | "baseDir" | "clusterId" | "hostIP" | "apiServer" | "client" | "signal"
 > & {
   nodes: NodeRegistry;
   pods: PodManager;

@@ -133,7 +133,18 @@ async function startParts(config: Config, log: Logger, lifetime: Lifetime): Prom
     log.warn({ node, folder: state.providerDir(node) }, message);
   }
   await withDeadline(Infinity, signal, () => nodes.synced);
-  const services = { nodes, pods, log, storage, baseDir, clusterId, hostIP, apiServer: client.server.href, signal };
+  const services = {
+    nodes,
+    pods,
+    log,
+    storage,
+    baseDir,
+    clusterId,
+    hostIP,
+    apiServer: client.server.href,
+    client,
+    signal,
+  };
   await Promise.all(
     config.providers.map((entry) => startProvider(entry, { ...services, stateDir: state.providerDir(entry.node) })),
   );

@@ -28,7 +28,7 @@ async function fillCache() {
   await (await startControlPlane({ components: [] })).stop();
 }
 
-// `npm test` runs the whole conformance suite on `local` and a sample on `slurm`, and here it is the other way round.
+// The whole conformance suite runs here on `slurm`, and as root on `local`. Both have the same supervisor.
 test.for([
   ["containers", "sample"],
   ["slurm", "all"],

@@ -211,6 +211,7 @@ export class VirtualNode implements PodHome {
     });
     this.#term = { pods, port: listener.port, signal };
     this.wasOurs = true;
+    this.backend.serve?.(this.name, signal, pods.synced);
     const following = pods.run();
     try {
       await lease.keep(signal, { ownerReferences: () => this.#ownerReferences() });

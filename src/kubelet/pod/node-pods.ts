@@ -47,6 +47,10 @@ export class NodePods implements PodSet {
     });
   }
 
+  get synced(): Promise<void> {
+    return this.#informer.synced;
+  }
+
   /** Resolves once the signal has aborted, with every workload left as it is. */
   async run(): Promise<void> {
     const watching = this.#informer.run(this.signal);

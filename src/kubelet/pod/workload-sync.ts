@@ -108,7 +108,7 @@ async function stop(record: PodRecord, interrupt: AbortSignal, effects: SyncEffe
     for (const event of stoppingEvents(record.knownFacts)) effects.event(record, event);
     const graceMs = Math.max(0, (record.killAt ?? 0) - performance.now());
     await withDeadline(graceMs + callDeadlineMs, interrupt, (signal) =>
-      backend.stop(record.workload, { gracePeriodSeconds: Math.ceil(graceMs / 1000), signal }),
+      backend.stop(record.workload, { gracePeriodSeconds: Math.ceil(graceMs / 1000), pod: record.pod, signal }),
     );
   }
   record.stopped = true;

@@ -196,7 +196,7 @@ describe("a partition's node", () => {
       writeFileSync(node.farlet.file, JSON.stringify({ ...config, stateDir, providers }));
       await node.start();
     };
-    await expect(restartWith(["mian"], `${config.stateDir}-new`)).rejects.toThrow("no partition mian; it has main");
+    await expect(restartWith(["mian"], `${config.stateDir}-new`)).rejects.toThrow(/no partition mian; it has .*main/);
     await restartWith(["main"]);
     await eventually(() => node.getNode("high")).toBeUndefined();
     await restartWith();

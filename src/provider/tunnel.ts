@@ -1,0 +1,66 @@
+/** How the provider `modules` talks to bases. docs/modules.md walks through it. */
+import type { BaseMetadata, BizRef, Heartbeat, InstallRequest, LogEntry, LogsRequest } from "../arklet/wire.ts";
+import type { Logger } from "../kube/log.ts";
+
+export type { BaseMetadata, BizRef, Heartbeat, InstallRequest, LogEntry, LogsRequest };
+
+export interface Tunnel {
+  /** Is kept on a base's Node, so it must be the same after a restart. */
+  readonly name: string;
+  /** A throw ends farlet. Stop listening when the host's signal aborts. */
+  start(host: TunnelHost): TunnelSender | Promise<TunnelSender>;
+}
+
+export interface TunnelHost {
+  readonly env: string;
+  readonly log: Logger;
+  readonly signal: AbortSignal;
+  /** `source` is where the heartbeat came from, if that is known. Throws if the base is refused. */
+  heartbeat(this: void, heartbeat: Heartbeat, source?: string): void;
+  /** Takes what a base has said, unless `send` returns it. */
+  report(this: void, identity: string, report: BaseReport): void;
+  /** The modules that a base should start with. */
+  baseline(this: void, base: BaseMetadata): Promise<InstallRequest[]>;
+}
+
+export interface BaseAddress extends Heartbeat {
+  source?: string;
+}
+
+export interface TunnelSender {
+  /** Resolves with the answer, or with nothing once the command is on its way. A lost command is sent again. */
+  send(base: BaseAddress, command: BaseCommand, signal: AbortSignal): Promise<BaseReport | undefined>;
+  logs?(base: BaseAddress, request: LogsRequest, signal: AbortSignal): AsyncIterable<LogEntry>;
+}
+
+export type BaseCommand =
+  | { name: "health" | "queryAllBiz"; body: Record<string, never> }
+  | { name: "installBiz"; body: InstallRequest }
+  | { name: "uninstallBiz"; body: BizRef };
+
+/** Times are in milliseconds by the base's clock, and are compared only with each other. */
+export type BaseReport =
+  | { kind: "health"; activated: boolean; capacity?: Record<string, string>; allocatable?: Record<string, string> }
+  | { kind: "list"; modules: ModuleState[]; time?: number }
+  | OperationReport;
+
+export interface OperationReport {
+  kind: "installBiz" | "uninstallBiz";
+  /** As in the command. */
+  module: BizRef;
+  /** `already` means that the wanted state held before, and `conflict` that another command is under way. */
+  outcome: "done" | "already" | "conflict" | "failed";
+  message: string;
+  /** What an install made, as its manifest names it. */
+  installed?: ModuleState;
+  time?: number;
+}
+
+export interface ModuleState extends BizRef {
+  /** In upper case, such as `ACTIVATED`. */
+  state: string;
+  changeTime?: number;
+  reason?: string;
+  message?: string;
+  restartCount?: number;
+}

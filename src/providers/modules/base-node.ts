@@ -1,0 +1,89 @@
+import { createHash } from "node:crypto";
+import { isDnsSubdomain, isLabelValue } from "../../kube/names.ts";
+import type { Node } from "../../kube/types.ts";
+import type { BaseAddress, NodeDescription, Resources } from "../../provider.ts";
+import { fields, parseJson, readHeartbeat } from "./messages.ts";
+
+export const labelKeys = {
+  component: "virtual-kubelet.koupleless.io/component",
+  env: "virtual-kubelet.koupleless.io/env",
+  name: "base.koupleless.io/name",
+  version: "base.koupleless.io/version",
+  clusterName: "base.koupleless.io/cluster-name",
+  hostName: "base.koupleless.io/host-name",
+} as const;
+
+const baseAnnotation = "farlet.io/base";
+
+/** All that is needed to reach a base. It is kept on the Node, so a farlet that starts need not wait for a heartbeat. */
+export interface BaseRecord extends BaseAddress {
+  tunnel: string;
+  capacity?: Resources;
+  allocatable?: Resources;
+}
+
+/** A like text that Kubernetes takes, with a hash that keeps different ones apart. */
+function simplified(text: string): string {
+  const plain = text
+    .toLowerCase()
+    .replaceAll(/[^a-z0-9]+/g, "-")
+    .slice(0, 50)
+    .replace(/^-|-$/g, "");
+  return [plain, createHash("sha256").update(text).digest("hex").slice(0, 10)].filter(Boolean).join("-");
+}
+
+export function nodeNameOf(identity: string, env: string): string {
+  return `vnode.${isDnsSubdomain(`vnode.${identity}.${env}`) ? identity : simplified(identity)}.${env}`;
+}
+
+export function labelValue(text: string): string {
+  return isLabelValue(text) ? text : simplified(text);
+}
+
+export function describeBase(base: BaseRecord, env: string, silence: string | undefined): NodeDescription {
+  const { capacity, allocatable, ...kept } = base;
+  const { baseMetadata, localHostName, port } = base;
+  return {
+    name: nodeNameOf(baseMetadata.identity, env),
+    capacity: { pods: "65535", memory: "0", ...capacity },
+    allocatable,
+    labels: {
+      "kubernetes.io/role": "agent",
+      [labelKeys.component]: "vnode",
+      [labelKeys.env]: env,
+      [labelKeys.name]: labelValue(baseMetadata.name),
+      [labelKeys.version]: labelValue(baseMetadata.version),
+      [labelKeys.clusterName]: labelValue(baseMetadata.clusterName),
+      ...(port > 0 && { "base.koupleless.io/tunnel-port": `${port}` }),
+      ...(localHostName && {
+        "kubernetes.io/hostname": labelValue(localHostName),
+        [labelKeys.hostName]: labelValue(localHostName),
+      }),
+      "farlet.io/base-runtime": base.runtime ?? "jvm",
+    },
+    annotations: { [baseAnnotation]: JSON.stringify({ version: 1, ...kept }) },
+    taints: [
+      { key: "schedule.koupleless.io/virtual-node", value: "True", effect: "NoExecute" },
+      { key: "schedule.koupleless.io/node-env", value: env, effect: "NoExecute" },
+    ],
+    conditions: [{ type: "NetworkUnavailable", status: "False", reason: "BaseHasNetwork" }],
+    notReady: silence === undefined ? undefined : { reason: "BaseUnreachable", message: silence },
+  };
+}
+
+/** The base that an earlier farlet recorded on its Node. */
+export function recordedBase({ metadata, status }: Node): BaseRecord | undefined {
+  const record = fields(parseJson(metadata?.annotations?.[baseAnnotation] ?? ""));
+  const heartbeat = record.version === 1 ? readHeartbeat(record) : undefined;
+  if (!heartbeat || typeof record.tunnel !== "string") return undefined;
+  const ours = (all: Resources = {}): Resources =>
+    Object.fromEntries(Object.entries(all).filter(([name]) => name === "cpu" || name === "memory"));
+  const source = typeof record.source === "string" ? record.source : undefined;
+  return {
+    ...heartbeat,
+    source,
+    tunnel: record.tunnel,
+    capacity: ours(status?.capacity),
+    allocatable: ours(status?.allocatable),
+  };
+}

@@ -1,0 +1,184 @@
+import { isIP } from "node:net";
+import { childController } from "../../kube/abort.ts";
+import { messageOf } from "../../kube/log.ts";
+import { sleep } from "../../kube/time.ts";
+import type { BaseCommand, BaseReport, BizRef, ProviderContext, TunnelSender } from "../../provider.ts";
+import { BaseModules } from "./base-modules.ts";
+import { describeBase, nodeNameOf, type BaseRecord } from "./base-node.ts";
+import type { ModulesOptions } from "./options.ts";
+
+export interface BaseServices {
+  context: ProviderContext<ModulesOptions>;
+  senders: ReadonlyMap<string, TunnelSender>;
+  /** Whether the base was lately told to start with this module. */
+  inBaseline(identity: string, module: BizRef): boolean;
+  died(base: Base): void;
+}
+
+const replyMs = 10_000;
+/** Pods for a baseline come after the Node, a change of replicas and the scheduler. */
+const baselinePatience = 4;
+
+/** One base: whether it lives, by our clock alone, and its modules while its node is ours. */
+export class Base {
+  readonly node: string;
+  record: BaseRecord;
+  /** Set while this farlet serves the node. */
+  modules: BaseModules | undefined;
+  readonly #services: BaseServices;
+  readonly #alive: AbortController;
+  #heardAt = performance.now();
+  #silent = false;
+  #lastError: string | undefined;
+  #timer: NodeJS.Timeout | undefined;
+  #term: AbortSignal | undefined;
+  /** A base that hangs has one of each query under way. */
+  readonly #asking = new Map<string, { again: boolean }>();
+
+  constructor(record: BaseRecord, services: BaseServices) {
+    const { options, signal } = services.context;
+    this.node = nodeNameOf(record.baseMetadata.identity, options.env);
+    this.record = record;
+    this.#services = services;
+    this.#alive = childController(signal);
+    this.#alive.signal.addEventListener("abort", () => clearTimeout(this.#timer));
+    this.#announce();
+    this.#watchSilence();
+  }
+
+  get isReachable(): boolean {
+    return !this.#silent;
+  }
+
+  get sender(): TunnelSender {
+    const sender = this.#services.senders.get(this.record.tunnel);
+    if (!sender) throw new Error(`the tunnel ${this.record.tunnel} is not configured`);
+    return sender;
+  }
+
+  heartbeat(record: BaseRecord): void {
+    if (record.state !== "activated") return this.#die("it said goodbye");
+    this.#update(record);
+    this.#heard();
+    // Such a base beats whenever a module has changed. Any other may have opened its port only after its first beat.
+    if (record.runtime || this.#lastError) this.ask("queryAllBiz");
+  }
+
+  take(report: BaseReport, askedAt?: number): void {
+    if (report.kind === "health") {
+      if (!report.activated) return this.#die("it is not activated");
+      this.#update({ capacity: report.capacity, allocatable: report.allocatable });
+      return this.#heard();
+    }
+    if (this.#term?.aborted !== false) return;
+    const moment = { time: report.time, askedAt, now: performance.now() };
+    if (report.kind === "list") this.modules?.takeList(report.modules, moment);
+    else this.modules?.takeOperation(report, moment);
+  }
+
+  /** Polls the base and keeps its modules until the signal aborts. */
+  async serve(term: AbortSignal, podsKnown: Promise<void>): Promise<void> {
+    const { context } = this.#services;
+    const { pollInterval, orphanGrace } = context.options;
+    const { identity } = this.record.baseMetadata;
+    const modules = (this.modules = new BaseModules({
+      send: (command) =>
+        command.name === "queryAllBiz" ? Promise.resolve(this.ask(command.name)) : this.#send(command, term),
+      isReachable: () => this.isReachable,
+      report: (uid, containers) => context.report(uid, { containers, podIPs: [this.#address()] }),
+      event: context.event,
+      orphanDueAt: (module, since) =>
+        since + orphanGrace * (this.#services.inBaseline(identity, module) ? baselinePatience : 1),
+      replyMs,
+      signal: term,
+    }));
+    // Until then, every module would look like one that no pod wants.
+    await podsKnown;
+    if (!term.aborted) this.#term = term;
+    for (let soonMs = 250; !term.aborted; soonMs *= 2) {
+      this.ask("health");
+      this.ask("queryAllBiz");
+      await sleep(modules.isListed ? pollInterval : Math.min(soonMs, pollInterval), term);
+    }
+    if (this.modules === modules) this.modules = undefined;
+  }
+
+  ask(name: "health" | "queryAllBiz"): void {
+    const term = this.#term;
+    const underWay = this.#asking.get(name);
+    if (underWay) underWay.again = true;
+    if (underWay || !term || term.aborted) return;
+    const asking = { again: false };
+    this.#asking.set(name, asking);
+    void this.#send({ name, body: {} }, term)
+      .then(() => undefined, messageOf)
+      .then((error) => {
+        if (error && error !== this.#lastError && !term.aborted)
+          this.#services.context.log.debug({ node: this.node, error }, "cannot ask a base");
+        this.#lastError = error;
+        this.#asking.delete(name);
+        if (asking.again) this.ask(name);
+      });
+  }
+
+  async #send(command: BaseCommand, term: AbortSignal): Promise<void> {
+    const askedAt = performance.now();
+    const report = await this.sender.send(this.record, command, term);
+    if (report && !term.aborted) this.take(report, askedAt);
+  }
+
+  #address(): string {
+    const { localIP, source = "127.0.0.1" } = this.record;
+    return isIP(localIP) ? localIP : source;
+  }
+
+  #update(change: Partial<BaseRecord>): void {
+    const before = JSON.stringify(this.record);
+    this.record = { ...this.record, ...change };
+    if (JSON.stringify(this.record) !== before) this.#announce();
+  }
+
+  #announce(): void {
+    const { setNode, options } = this.#services.context;
+    const silence = `The base has not been heard for ${options.unreachableAfter / 1000} s${this.#lastError ? `: ${this.#lastError}` : "."}`;
+    if (!this.#alive.signal.aborted)
+      setNode(describeBase(this.record, options.env, this.#silent ? silence : undefined));
+  }
+
+  #heard(): void {
+    this.#heardAt = performance.now();
+    if (!this.#silent) return;
+    this.#silent = false;
+    this.#announce();
+    this.#watchSilence();
+    this.ask("queryAllBiz");
+  }
+
+  #watchSilence(): void {
+    const { unreachableAfter, deadAfter } = this.#services.context.options;
+    clearTimeout(this.#timer);
+    if (this.#alive.signal.aborted) return;
+    const dueAt = this.#heardAt + (this.#silent ? deadAfter : unreachableAfter);
+    const judge = (): void => {
+      const now = performance.now();
+      // We were not listening ourselves, as after SIGSTOP, so the silence says nothing of the base.
+      if (now - dueAt > unreachableAfter / 5)
+        this.#heardAt = Math.max(this.#heardAt, now - (this.#silent ? unreachableAfter : 0));
+      if (now - this.#heardAt >= deadAfter) return this.#die("it has been silent for too long");
+      if (now - this.#heardAt >= unreachableAfter && !this.#silent) {
+        this.#silent = true;
+        this.#announce();
+      }
+      this.#watchSilence();
+    };
+    this.#timer = setTimeout(judge, dueAt - performance.now() + 1);
+  }
+
+  #die(why: string): void {
+    if (this.#alive.signal.aborted) return;
+    this.#alive.abort();
+    this.#services.context.log.info({ node: this.node, why }, "a base is gone");
+    this.#services.context.removeNode(this.node);
+    this.#services.died(this);
+  }
+}

@@ -1,0 +1,122 @@
+import { createHash } from "node:crypto";
+import { inUnits } from "../../kube/pod-requests.ts";
+import { parseQuantity } from "../../kube/quantity.ts";
+import type { Container, Pod } from "../../kube/types.ts";
+import {
+  PodRefusedError,
+  type Cause,
+  type ContainerFacts,
+  type InstallRequest,
+  type ResolvedContainer,
+} from "../../provider.ts";
+
+/** One container's wish for its module. */
+export interface Claim {
+  uid: string;
+  /** Of its pod, and then in the order of arrival. */
+  rank: [createdAt: string, arrival: number];
+  request: InstallRequest;
+  /** What the pod says of the module, by which a change is told. */
+  wish: string;
+  /** Undefined until the base has said which version the image holds. */
+  version: string | undefined;
+  /** What the base has of this name came from another image, until we have sent an install. */
+  isStale: boolean;
+  /** Installs since the module last ran for long. */
+  attempts: number;
+  /** No install is sent before this, by `performance.now`. */
+  dueAt: number;
+  failure: Cause | undefined;
+  isReported?: boolean;
+  /** As last reported, by us or to the API. */
+  facts: ContainerFacts | undefined;
+}
+
+const idPrefix = "module://";
+let arrivals = 0;
+
+export function containerId({ request, version }: Claim): string {
+  return `${idPrefix}${request.bizName}:${version}`;
+}
+
+export function versionInEnv({ env = [] }: Pick<Container, "env">): string | undefined {
+  return env.findLast(({ name }) => name === "BIZ_VERSION")?.value || undefined;
+}
+
+function annotation({ metadata }: Pod, kind: string, { name }: Container): string | undefined {
+  return metadata.annotations?.[`${kind}.module.farlet.io/${name}`]?.trim() || undefined;
+}
+
+/** A Node.js base takes its versions from us, so each image and setting gets one of its own. */
+function nodeRequest(
+  pod: Pod,
+  container: Container,
+  request: InstallRequest,
+  resolved: ResolvedContainer,
+): InstallRequest {
+  const settings = {
+    integrity: annotation(pod, "integrity", container),
+    webContextPath: annotation(pod, "path", container),
+    memoryLimitBytes: inUnits(parseQuantity(container.resources?.limits?.memory ?? "0"), 10n ** 9n) || undefined,
+  };
+  const identity = JSON.stringify([request.bizUrl, settings, container.env, container.envFrom, container.args]);
+  return {
+    ...request,
+    ...settings,
+    bizVersion: `${request.bizVersion}+${createHash("sha256").update(identity).digest("hex").slice(0, 12)}`,
+    args: resolved.args,
+    envs: Object.fromEntries(resolved.env.map(({ name, value }) => [name, value])),
+    installStrategy: "swap",
+  };
+}
+
+export function checkImage({ name, image = "" }: Container): void {
+  if (/^[a-z][a-z0-9+.-]*:(\/|\w+:\/)/i.test(image)) return;
+  throw new PodRefusedError(
+    `The image of container ${name} must be a module's URL: this node is a base.`,
+    "NotAModule",
+  );
+}
+
+/** What to send for a container. `resolved` is given for a Node.js base, and a Java base gets the three fields alone. */
+export function installRequest(pod: Pod, container: Container, resolved?: ResolvedContainer): InstallRequest {
+  const bizVersion = annotation(pod, "version", container) ?? versionInEnv(container) ?? "0";
+  const request = { bizName: container.name, bizVersion, bizUrl: container.image ?? "" };
+  return resolved ? nodeRequest(pod, container, request, resolved) : request;
+}
+
+export function wishOf({ bizVersion, bizUrl }: InstallRequest): string {
+  return `${bizVersion} ${bizUrl}`;
+}
+
+/** `facts` are the container's last, ours or the API's. They tell whether its image has changed, and what it held. */
+export function newClaim(
+  pod: Pod,
+  container: Container,
+  request: InstallRequest,
+  facts: ContainerFacts | undefined,
+): Claim {
+  const isExact = request.installStrategy === "swap";
+  const swapped = facts?.image !== undefined && facts.image !== request.bizUrl;
+  const annotated = annotation(pod, "version", container);
+  const ran = facts?.containerID?.slice(`${idPrefix}${container.name}:`.length);
+  // A pod's env cannot change, so it names the version of the first image alone.
+  const declared = swapped ? annotated : (ran ?? annotated ?? versionInEnv(container));
+  const version = isExact ? request.bizVersion : declared;
+  return {
+    uid: pod.metadata.uid,
+    rank: [pod.metadata.creationTimestamp ?? "", ++arrivals],
+    wish: wishOf(request),
+    request: { ...request, bizVersion: version ?? request.bizVersion },
+    version,
+    isStale: !isExact && (swapped || version === undefined),
+    attempts: 0,
+    dueAt: 0,
+    failure: undefined,
+    facts,
+  };
+}
+
+export function newestFirst({ rank: a }: Claim, { rank: b }: Claim): number {
+  return a[0] === b[0] ? b[1] - a[1] : a[0] < b[0] ? 1 : -1;
+}

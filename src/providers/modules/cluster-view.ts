@@ -1,0 +1,71 @@
+import { Informer } from "../../kube/informer.ts";
+import { messageOf } from "../../kube/log.ts";
+import * as resources from "../../kube/resources.ts";
+import { withDeadline } from "../../kube/time.ts";
+import type { Deployment, Node } from "../../kube/types.ts";
+import { WorkQueue } from "../../kube/work-queue.ts";
+import type { BaseMetadata, InstallRequest, ProviderContext } from "../../provider.ts";
+import { labelKeys } from "./base-node.ts";
+import { baselineOf, peerReplicas } from "./deployments.ts";
+import type { ModulesOptions } from "./options.ts";
+
+const syncDeadlineMs = 10_000;
+/** Bases often come and go together. */
+const batchMs = 100;
+
+/** The env's module Deployments and its bases' Nodes. It keeps the replicas of the peers among the former. */
+export class ClusterView {
+  readonly #context: ProviderContext<ModulesOptions>;
+  readonly #nodes: Informer<Node>;
+  readonly #deployments: Informer<Deployment>;
+
+  constructor(context: ProviderContext<ModulesOptions>) {
+    const { client, log, signal, options } = context;
+    this.#context = context;
+    const queue = new WorkQueue<"peers">({
+      concurrency: 1,
+      backoff: { initialMs: 250, maxMs: 30_000 },
+      work: () => this.#scalePeers(),
+      onError: (_, error, failures) =>
+        log[failures === 3 ? "warn" : "debug"]({ error: messageOf(error) }, "cannot scale a peer Deployment"),
+    });
+    const changed = (): void => (options.peerReplicas ? queue.addAfter("peers", batchMs) : undefined);
+    const inEnv = `${labelKeys.env}=${options.env}`;
+    const watch = { log, onChange: changed, onDelete: changed };
+    this.#nodes = new Informer(client, resources.nodes, {
+      ...watch,
+      labelSelector: `${inEnv},${labelKeys.component}=vnode`,
+    });
+    this.#deployments = new Informer(client, resources.deployments, { ...watch, labelSelector: inEnv });
+    for (const part of [queue, this.#nodes, this.#deployments]) void part.run(signal);
+  }
+
+  async nodes(): Promise<Node[]> {
+    await withDeadline(Infinity, this.#context.signal, () => this.#nodes.synced);
+    return this.#nodes.values();
+  }
+
+  async baselineFor(base: BaseMetadata): Promise<InstallRequest[]> {
+    await withDeadline(syncDeadlineMs, this.#context.signal, () => this.#deployments.synced);
+    return baselineOf(this.#deployments.values(), base);
+  }
+
+  async #scalePeers(): Promise<void> {
+    const { client, signal } = this.#context;
+    const nodes = await this.nodes();
+    const results = await Promise.allSettled(
+      this.#deployments.values().map(async (deployment) => {
+        const { namespace, name = "", resourceVersion } = deployment.metadata ?? {};
+        const replicas = peerReplicas(deployment, nodes);
+        if (replicas === undefined || replicas === deployment.spec?.replicas) return;
+        const patch = { metadata: { resourceVersion }, spec: { replicas } };
+        await client.patch(resources.deployments, { namespace, name }, patch, {
+          type: "merge",
+          subresource: "scale",
+          signal,
+        });
+      }),
+    );
+    for (const result of results) if (result.status === "rejected") throw result.reason;
+  }
+}

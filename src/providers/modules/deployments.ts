@@ -1,0 +1,59 @@
+/** What module Deployments mean for a base that starts, and for their own replicas. */
+import type { Deployment, Node } from "../../kube/types.ts";
+import type { BaseMetadata, InstallRequest } from "../../provider.ts";
+import { labelKeys, labelValue } from "./base-node.ts";
+import { versionInEnv } from "./claim.ts";
+
+const prefix = "virtual-kubelet.koupleless.io/";
+
+/** The value of a base's label that a Deployment asks for, wherever it says so. */
+function wanted({ metadata, spec }: Deployment, key: string): string[] | undefined {
+  const pod = spec?.template.spec;
+  const exact = (key === labelKeys.clusterName ? metadata?.labels?.[key] : undefined) ?? pod?.nodeSelector?.[key];
+  if (exact !== undefined) return [exact];
+  const terms = pod?.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms ?? [];
+  const values = terms.flatMap(({ matchExpressions = [] }) =>
+    matchExpressions.flatMap((one) => (one.key === key && one.operator === "In" ? (one.values ?? []) : [])),
+  );
+  return values.length > 0 ? values : undefined;
+}
+
+function fits(deployment: Deployment, labels: Record<string, string>): boolean {
+  const matches = (key: string): boolean | undefined => wanted(deployment, key)?.includes(labels[key] ?? "");
+  return (
+    matches(labelKeys.clusterName) === true && matches(labelKeys.name) !== false && matches(labelKeys.version) !== false
+  );
+}
+
+function isPeer({ metadata: { labels = {} } = {} }: Deployment): boolean {
+  const optedOut = labels[`${prefix}replicas-control`] === "true";
+  return labels[labelKeys.component] === "module-deployment" && labels[`${prefix}strategy`] === "peer" && !optedOut;
+}
+
+/** The modules of the Deployments that fit the base, oldest first. Of two with one name, the newer counts. */
+export function baselineOf(deployments: Deployment[], { name, version, clusterName }: BaseMetadata): InstallRequest[] {
+  const labels = {
+    [labelKeys.name]: labelValue(name),
+    [labelKeys.version]: labelValue(version),
+    [labelKeys.clusterName]: labelValue(clusterName),
+  };
+  const createdAt = ({ metadata }: Deployment): string => metadata?.creationTimestamp ?? "";
+  const containers = deployments
+    .filter((one) => fits(one, labels) && !one.metadata?.deletionTimestamp && (one.spec?.replicas !== 0 || isPeer(one)))
+    .toSorted((a, b) => createdAt(a).localeCompare(createdAt(b)))
+    .flatMap(({ spec }) => spec?.template.spec?.containers ?? []);
+  const modules = containers.map((one) => ({
+    bizName: one.name,
+    bizVersion: versionInEnv(one) ?? "0",
+    bizUrl: one.image ?? "",
+  }));
+  return [...new Map(modules.map((module) => [module.bizName, module])).values()];
+}
+
+/** A replica for each Ready base that fits, or undefined for a Deployment that keeps its own count. */
+export function peerReplicas(deployment: Deployment, nodes: Node[]): number | undefined {
+  if (!isPeer(deployment) || !wanted(deployment, labelKeys.clusterName)) return undefined;
+  const isReady = ({ status }: Node): boolean =>
+    status?.conditions?.some((one) => one.type === "Ready" && one.status === "True") ?? false;
+  return nodes.filter((node) => isReady(node) && fits(deployment, node.metadata?.labels ?? {})).length;
+}

@@ -1,0 +1,135 @@
+import { once } from "node:events";
+import { createServer, request, type IncomingMessage } from "node:http";
+import { BlockList, isIPv4 } from "node:net";
+import { createInterface } from "node:readline";
+import { sign, signatureHeader } from "../../arklet/signature.ts";
+import { messageOf } from "../../kube/log.ts";
+import { withDeadline } from "../../kube/time.ts";
+import type {
+  BaseAddress,
+  BaseCommand,
+  BaseReport,
+  LogEntry,
+  Tunnel,
+  TunnelHost,
+  TunnelSender,
+} from "../../provider.ts";
+import {
+  count,
+  fields,
+  parseJson,
+  readHealth,
+  readHeartbeat,
+  readList,
+  readMetadata,
+  readOperation,
+} from "./messages.ts";
+import type { ModulesOptions } from "./options.ts";
+import { readSecret } from "./secret-file.ts";
+
+const maxRequestBytes = 64 * 1024;
+/** A Java base describes each module's class loader too. */
+const maxReplyBytes = 16 * 1024 * 1024;
+const queryDeadlineMs = 10_000;
+/** An install is answered once the module has started. */
+const operationDeadlineMs = 300_000;
+
+async function readBody(message: IncomingMessage, maxBytes: number): Promise<unknown> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of message.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
+    if ((size += chunk.length) > maxBytes) throw new RangeError(`the body has more than ${maxBytes} bytes`);
+    chunks.push(chunk);
+  }
+  return parseJson(Buffer.concat(chunks).toString());
+}
+
+async function answer(
+  host: TunnelHost,
+  call: IncomingMessage,
+  source: string,
+): Promise<[status: number, body: string]> {
+  if (call.url !== "/heartbeat" && call.url !== "/queryBaseline") return [404, "no such route"];
+  if (call.method !== "POST") return [405, "only POST is served"];
+  // A page in a browser on this host could otherwise announce a base.
+  if (call.headers.origin !== undefined) return [403, "browsers are not served"];
+  const body = await readBody(call, maxRequestBytes);
+  if (typeof body !== "object" || body === null) return [400, "the body is no JSON object"];
+  if (call.url === "/queryBaseline") return [200, JSON.stringify(await host.baseline(readMetadata(body)))];
+  const heartbeat = readHeartbeat(body);
+  if (!heartbeat) return [400, "a heartbeat needs an identity, a state and a valid port"];
+  host.heartbeat(heartbeat, source);
+  return [200, "SUCCESS"];
+}
+
+function sender(token: string | undefined): TunnelSender {
+  /** Goes to where the heartbeat came from, whatever address it named. */
+  async function post(
+    base: BaseAddress,
+    name: string,
+    content: unknown,
+    signal: AbortSignal,
+  ): Promise<IncomingMessage> {
+    const body = JSON.stringify(content);
+    const signature = token && sign(token, { identity: base.baseMetadata.identity, name, body });
+    const headers = { "content-type": "application/json", ...(signature && { [signatureHeader]: signature }) };
+    const target = { host: base.source, port: base.port || 1238, path: `/${name}`, method: "POST", agent: false };
+    const call = request({ ...target, headers, signal }).on("error", () => {});
+    const [reply] = (await once(call.end(body), "response")) as [IncomingMessage];
+    if (reply.statusCode === 200) return reply;
+    reply.destroy();
+    throw new Error(
+      reply.statusCode === 401 ? "the base does not take farlet's token" : `the base answered ${reply.statusCode}`,
+    );
+  }
+
+  async function ask(base: BaseAddress, command: BaseCommand, signal: AbortSignal): Promise<BaseReport | undefined> {
+    const reply = await post(base, command.name, command.body, signal);
+    const result = await readBody(reply, maxReplyBytes).finally(() => reply.destroy());
+    const { baseIdentity = base.baseMetadata.identity } = fields(result);
+    if (result === undefined) throw new Error("the base's answer is no JSON");
+    if (baseIdentity !== base.baseMetadata.identity) throw new Error("another base has its address now");
+    if (command.name === "installBiz" || command.name === "uninstallBiz")
+      return readOperation(command.name, command.body, result);
+    return command.name === "health" ? readHealth(result) : readList(result);
+  }
+
+  return {
+    send: (base, command, signal) =>
+      withDeadline(command.name.endsWith("installBiz") ? operationDeadlineMs : queryDeadlineMs, signal, (deadline) =>
+        ask(base, command, deadline),
+      ),
+    async *logs(base, query, signal): AsyncGenerator<LogEntry> {
+      const reply = await withDeadline(queryDeadlineMs, signal, () => post(base, "logs", query, signal));
+      for await (const line of createInterface({ input: reply })) {
+        const { time, text } = fields(parseJson(line));
+        if (typeof text === "string") yield { time: count(time) ?? Date.now(), text };
+      }
+    },
+  };
+}
+
+export function httpTunnel({ listen, allow, tokenFile }: NonNullable<ModulesOptions["http"]>, baseDir: string): Tunnel {
+  const allowed = new BlockList();
+  for (const { address, prefix, family } of allow) allowed.addSubnet(address, prefix, family);
+
+  async function start(host: TunnelHost): Promise<TunnelSender> {
+    const token = readSecret(baseDir, tokenFile);
+    const limits = { requestTimeout: 10_000, headersTimeout: 10_000, connectionsCheckingInterval: 5000 };
+    const server = createServer(limits, (call, response) => {
+      const source = (call.socket.remoteAddress ?? "").replace(/^::ffff:/, "");
+      const refusal: [number, string] = [403, `${source} is not among farlet's http.allow`];
+      const answered = allowed.check(source, isIPv4(source) ? "ipv4" : "ipv6")
+        ? answer(host, call, source)
+        : Promise.resolve(refusal);
+      void answered
+        .catch((error: unknown): [number, string] => [error instanceof RangeError ? 413 : 429, messageOf(error)])
+        .then(([status, body]) => response.writeHead(status, { connection: "close" }).end(body));
+    });
+    server.maxConnections = 4096;
+    await once(server.listen({ ...listen, signal: host.signal }), "listening", { signal: host.signal });
+    host.signal.addEventListener("abort", () => server.closeAllConnections());
+    return sender(token);
+  }
+  return { name: "http", start };
+}

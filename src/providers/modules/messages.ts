@@ -1,0 +1,120 @@
+/** Reads what bases say, of any release and over either tunnel. What cannot be read gives undefined. */
+import { isQuantity } from "../../kube/quantity.ts";
+import type { BaseMetadata, BaseReport, BizRef, Heartbeat, ModuleState, OperationReport } from "../../provider.ts";
+
+type Fields = Record<string, unknown>;
+
+const maxTextLength = 2000;
+
+export function fields(value: unknown): Fields {
+  return typeof value === "object" && value !== null ? (value as Fields) : {};
+}
+
+function text(value: unknown): string {
+  return typeof value === "string" ? value.slice(0, maxTextLength) : "";
+}
+
+function list(value: unknown): unknown[] {
+  return Array.isArray(value) ? value : [];
+}
+
+/** A time or a count. Anything later than the year 9999 is neither. */
+export function count(value: unknown): number | undefined {
+  return typeof value === "number" && value >= 0 && value < 2.5e14 ? Math.floor(value) : undefined;
+}
+
+export function parseJson(json: string): unknown {
+  try {
+    return JSON.parse(json);
+  } catch {
+    return undefined;
+  }
+}
+
+export function readMetadata(value: unknown, identity = ""): BaseMetadata {
+  const { identity: own, name, version, clusterName } = fields(value);
+  return { identity: identity || text(own), name: text(name), version: text(version), clusterName: text(clusterName) };
+}
+
+/** `identity` is the one that the tunnel knows the sender by. */
+export function readHeartbeat(value: unknown, identity = ""): Heartbeat | undefined {
+  const beat = fields(value);
+  // Before runtime 1.3.3 a heartbeat had these in other places.
+  const network = beat.baseMetadata ? beat : fields(beat.networkInfo);
+  const baseMetadata = readMetadata(beat.baseMetadata ?? beat.masterBizInfo, identity || text(beat.baseID));
+  const port = count(network.port ?? network.arkletPort) ?? 0;
+  if (baseMetadata.identity === "" || text(beat.state) === "" || port > 65_535) return undefined;
+  return {
+    baseMetadata,
+    localIP: text(network.localIP),
+    localHostName: text(network.localHostName),
+    port,
+    state: text(beat.state).toLowerCase(),
+    runtime: beat.runtime === "nodejs" ? "nodejs" : undefined,
+  };
+}
+
+function readModule(value: unknown): ModuleState | undefined {
+  const entry = fields(value);
+  const [bizName, bizVersion] = [text(entry.bizName ?? entry.name), text(entry.bizVersion ?? entry.version)];
+  if (bizName === "") return undefined;
+  const record = [...list(entry.bizStateRecords), entry.latestStateRecord]
+    .map(fields)
+    .reduce((newest, next) => ((count(next.changeTime) ?? -1) >= (count(newest.changeTime) ?? 0) ? next : newest), {});
+  return {
+    bizName,
+    bizVersion,
+    state: text(entry.bizState ?? entry.state).toUpperCase(),
+    changeTime: count(record.changeTime),
+    reason: text(record.reason),
+    message: text(record.message),
+    restartCount: count(entry.restartCount),
+  };
+}
+
+/** Takes a bare list, or a result whose data is one. */
+export function readList(value: unknown, time?: number): BaseReport | undefined {
+  const entries = Array.isArray(value) ? value : fields(value).code === "SUCCESS" && fields(value).data;
+  return Array.isArray(entries)
+    ? { kind: "list", modules: entries.flatMap((entry) => readModule(entry) ?? []), time }
+    : undefined;
+}
+
+export function readHealth(value: unknown): BaseReport | undefined {
+  const { code, data } = fields(value);
+  const { masterBizInfo, jvm, capacity } = fields(fields(data).healthData);
+  const state = text(fields(masterBizInfo).bizState).toUpperCase();
+  if (code !== "SUCCESS" || state === "") return undefined;
+  const report = { kind: "health", activated: state === "ACTIVATED" } as const;
+  const [cpu, memory] = [text(fields(capacity).cpu), text(fields(capacity).memory)];
+  if (isQuantity(cpu) && isQuantity(memory)) return { ...report, capacity: { cpu, memory } };
+  // A JVM with no limit on its metaspace says -1.
+  const [most = 0, committed = 0] = ["max", "committed"].map((kind) => count(fields(jvm)[`java ${kind} metaspace`]));
+  const kibibytes = (bytes: number): Record<string, string> => ({
+    memory: `${Math.floor(Math.max(0, bytes) / 1024)}Ki`,
+  });
+  return { ...report, capacity: kibibytes(most), allocatable: kibibytes(most - committed) };
+}
+
+export function readOperation(
+  kind: OperationReport["kind"],
+  module: BizRef,
+  result: unknown,
+  time?: number,
+): OperationReport {
+  const { code, message, errorStackTrace, data } = fields(result);
+  const { code: detail, message: explanation, bizInfos } = fields(data);
+  const words = [...new Set([message, explanation, errorStackTrace].map(text).filter(Boolean))].join(": ");
+  const report = { kind, module, message: text(words) || "the base gave no reason", time };
+  if (detail === (kind === "installBiz" ? "REPEAT_BIZ" : "NOT_FOUND_BIZ")) return { ...report, outcome: "already" };
+  if (code === "SUCCESS" && (detail ?? code) === code)
+    return { ...report, outcome: "done", installed: readModule(list(bizInfos)[0]) };
+  return { ...report, outcome: !data && /conflict/i.test(text(message)) ? "conflict" : "failed" };
+}
+
+/** The message on `base/bizOperation`. */
+export function readOperationReply(value: unknown, time?: number): OperationReport | undefined {
+  const { command, bizName, bizVersion, response } = fields(value);
+  if ((command !== "installBiz" && command !== "uninstallBiz") || !response) return undefined;
+  return readOperation(command, { bizName: text(bizName), bizVersion: text(bizVersion) }, response, time);
+}

@@ -1,0 +1,114 @@
+import { randomBytes } from "node:crypto";
+import { readFileSync } from "node:fs";
+import { resolve } from "node:path";
+import { hostAndPort } from "../../kube/dial.ts";
+import { messageOf } from "../../kube/log.ts";
+import type { BaseReport, Tunnel, TunnelHost, TunnelSender } from "../../provider.ts";
+import { startBroker } from "./embedded-broker.ts";
+import {
+  count,
+  fields,
+  parseJson,
+  readHealth,
+  readHeartbeat,
+  readList,
+  readMetadata,
+  readOperationReply,
+} from "./messages.ts";
+import type { ModulesOptions } from "./options.ts";
+import { readSecret } from "./secret-file.ts";
+
+const maxMessageBytes = 4 * 1024 * 1024;
+
+/** The answer to a baseline is left out: it covers only the batch, and the next list has it all. */
+const reports = new Map<string, (data: unknown, time?: number) => BaseReport | undefined>([
+  ["health", readHealth],
+  ["simpleBiz", readList],
+  ["biz", readList],
+  ["bizOperation", readOperationReply],
+]);
+
+type Publish = (topic: string, body: unknown) => Promise<void>;
+
+async function receive(host: TunnelHost, publish: Publish, topic: string, payload: Buffer): Promise<void> {
+  const [, identity = "", , kind = ""] = topic.split("/");
+  if (payload.length > maxMessageBytes) throw new Error(`it has more than ${maxMessageBytes} bytes`);
+  const { publishTimestamp, data } = fields(parseJson(payload.toString()));
+  if (data === undefined) throw new Error("it is no JSON object with data");
+  if (kind === "queryBaseline") {
+    return publish(`${identity}/base/baseline`, await host.baseline(readMetadata(data, identity)));
+  }
+  const heartbeat = kind === "heart" && readHeartbeat(data, identity);
+  const report = reports.get(kind)?.(data, count(publishTimestamp));
+  if (heartbeat) host.heartbeat({ ...heartbeat, runtime: undefined });
+  else if (report) host.report(identity, report);
+  else throw new Error("it lacks what its topic should carry");
+}
+
+export function mqttTunnel(options: NonNullable<ModulesOptions["mqtt"]>, baseDir: string, maxBases: number): Tunnel {
+  const { listen = { host: "127.0.0.1", port: 1883 }, username } = options;
+  const read = (path: string | undefined): Buffer | undefined =>
+    path ? readFileSync(resolve(baseDir, path)) : undefined;
+
+  async function start(host: TunnelHost): Promise<TunnelSender> {
+    const { env, log, signal } = host;
+    const password = readSecret(baseDir, options.passwordFile);
+    if (!options.url) {
+      await startBroker({ ...listen, username, password, maxMessageBytes, maxConnections: 2 * maxBases + 16 }, signal);
+    }
+    const own = { "0.0.0.0": "127.0.0.1", "::": "::1" }[listen.host] ?? listen.host;
+    const { connect } = (await import("mqtt")).default;
+    const client = connect(options.url ?? `mqtt://${hostAndPort(own, listen.port)}`, {
+      ...((username ?? password) !== undefined && { username: username ?? "", password }),
+      clientId: `farlet-${randomBytes(8).toString("hex")}`,
+      ca: read(options.caFile),
+      cert: read(options.certFile),
+      key: read(options.keyFile),
+      rejectUnauthorized: true,
+      keepalive: 10,
+      reconnectPeriod: 1000,
+      reconnectOnConnackError: true,
+      resubscribe: false,
+      queueQoSZero: false,
+    });
+    signal.addEventListener("abort", () => client.end(true));
+    if (signal.aborted) client.end(true);
+
+    // At most once: the client would send anything else again after an outage, when it may no longer be wanted.
+    const publish: Publish = async (topic, body) => {
+      if (!client.connected) throw new Error("the MQTT broker is not connected");
+      await client.publishAsync(`koupleless_${env}/${topic}`, JSON.stringify(body), { qos: 0, retain: false });
+    };
+    let complaint: string | undefined;
+    const complain = (error: unknown): void => {
+      if (complaint !== messageOf(error) && !signal.aborted)
+        log.warn({ error: messageOf(error) }, "cannot use the MQTT broker; retrying");
+      complaint = messageOf(error);
+    };
+    const topics = ["heart", "queryBaseline", ...reports.keys()].map((kind) => `koupleless_${env}/+/base/${kind}`);
+    const settled = new Promise<void>((settle) => {
+      client.once("close", settle).on("error", complain);
+      client.on("connect", () => {
+        complaint = undefined;
+        (client.stream as { setNoDelay?(on: boolean): void }).setNoDelay?.(true);
+        void client
+          .subscribeAsync(topics, { qos: 1 })
+          .catch(complain)
+          .then(() => settle());
+      });
+    });
+    client.on("message", (topic, payload, { retain }) => {
+      // What a broker has kept says nothing of the present.
+      if (retain) return;
+      receive(host, publish, topic, payload).catch((error: unknown) =>
+        log.debug({ topic, error: messageOf(error) }, "a message is ignored"),
+      );
+    });
+    await settled;
+    return {
+      send: ({ baseMetadata }, { name, body }) =>
+        publish(`${baseMetadata.identity}/${name}`, body).then(() => undefined),
+    };
+  }
+  return { name: "mqtt", start };
+}

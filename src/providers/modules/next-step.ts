@@ -1,0 +1,130 @@
+/** What to do about one module's name on one base, and what its containers show. */
+import type { ContainerState } from "../../kube/types.ts";
+import type { Cause, ContainerFacts, ModuleState } from "../../provider.ts";
+import { containerId, newestFirst, type Claim } from "./claim.ts";
+
+export interface Situation {
+  claims: Claim[];
+  /** The versions that the base has. */
+  present: ModuleState[];
+  /** When a version that no pod wants may go. */
+  removableAt(module: ModuleState): number;
+  now: number;
+}
+
+export type Step = { install: Claim } | { uninstall: ModuleState } | { againAt: number };
+
+export function moduleOf({ isStale, version }: Claim, present: ModuleState[]): ModuleState | undefined {
+  return isStale ? undefined : present.find(({ bizVersion }) => version === undefined || bizVersion === version);
+}
+
+function swaps({ request }: Claim): boolean {
+  return request.installStrategy === "swap";
+}
+
+/** A Java base leaves such a module as it is. A Node.js base restarts it by itself. */
+export function needsReinstall(claim: Claim, { state }: ModuleState): boolean {
+  return !swaps(claim) && state !== "ACTIVATED" && state !== "RESOLVED";
+}
+
+/** The newest pod has the name. While its module cannot be installed, the one before it keeps serving. */
+export function leader({ claims, now }: Pick<Situation, "claims" | "now">): Claim | undefined {
+  return claims.toSorted(newestFirst).find(({ failure, dueAt }) => !failure || dueAt <= now);
+}
+
+export function nextStep(situation: Situation): Step {
+  const { claims, present, now } = situation;
+  const claim = leader(situation);
+  const unwanted = present.filter((module) => !claims.some((other) => moduleOf(other, [module])));
+  const retries = claims.map(({ dueAt }) => dueAt).filter((dueAt) => dueAt > now);
+  const wait = (...times: number[]): Step => ({ againAt: Math.min(...retries, ...times) });
+  const shared = claims.filter((other) => other.version === claim?.version && !other.isStale);
+  if (!claim || shared.some(({ failure, dueAt }) => failure && dueAt > now)) {
+    const due = unwanted.find((module) => situation.removableAt(module) <= now);
+    return due ? { uninstall: due } : wait(...unwanted.map((module) => situation.removableAt(module)));
+  }
+  const own = moduleOf(claim, present);
+  const other = present.find((module) => module !== own);
+  if (other && (own || (!swaps(claim) && claim.dueAt <= now))) return { uninstall: other };
+  if (claim.dueAt > now) return wait();
+  if (!own) return { install: claim };
+  return needsReinstall(claim, own) ? { uninstall: own } : wait();
+}
+
+function time(ms: number | undefined): string | undefined {
+  return ms === undefined ? undefined : new Date(ms).toISOString();
+}
+
+/** Reasons come as names or as display text: `INSTALL_FAILED` or `Install Failed`. */
+function causeOf({ state, reason, message }: ModuleState, restarts: boolean): Cause {
+  const words = (state === "BROKEN" && reason) || (state === "RESOLVED" ? "ContainerCreating" : `Module ${state}`);
+  const joined = words
+    .replaceAll(/[A-Z]{2,}/g, (word) => word[0] + word.slice(1).toLowerCase())
+    .replaceAll(/[^A-Za-z]/g, "");
+  return {
+    reason: restarts && state === "BROKEN" ? "CrashLoopBackOff" : joined,
+    message: message || `The module is ${state}.`,
+  };
+}
+
+function stateOf(claim: Claim, situation: Situation): ContainerState {
+  const own = moduleOf(claim, situation.present);
+  const changed = time(own?.changeTime);
+  if (own?.state === "ACTIVATED") return { running: { startedAt: changed } };
+  if (own?.state === "STOPPED") {
+    return {
+      terminated: {
+        exitCode: 1,
+        reason: "ModuleStopped",
+        message: own.message,
+        startedAt: changed,
+        finishedAt: changed,
+      },
+    };
+  }
+  if (own) return { waiting: causeOf(own, swaps(claim)) };
+  if (claim.failure) return { waiting: claim.failure };
+  const newest = leader(situation);
+  if (!newest || newest.version === claim.version) return { waiting: { reason: "ContainerCreating" } };
+  return { waiting: { reason: "Superseded", message: "A newer pod has another version of this module on this base." } };
+}
+
+/** The facts that follow those last reported. Each return of the module counts as a restart. */
+export function containerFacts(claim: Claim, situation: Situation): ContainerFacts {
+  const before = claim.facts;
+  const state = stateOf(claim, situation);
+  const own = moduleOf(claim, situation.present);
+  // The version before it serves until a swap has succeeded.
+  const stillServes =
+    !own &&
+    before?.state.running &&
+    swaps(claim) &&
+    situation.present.some(
+      (module) => module.state === "ACTIVATED" && before.containerID?.endsWith(`:${module.bizVersion}`),
+    );
+  if (before && stillServes) return before;
+  const ended = before?.state.running && {
+    terminated: {
+      exitCode: own ? 1 : 0,
+      reason: own ? "Error" : "Uninstalled",
+      message: own?.message,
+      ...before.state.running,
+    },
+  };
+  if (!state.running) return { ...before, state, lastState: ended ?? before?.lastState, ready: false };
+
+  const image = claim.request.bizUrl;
+  const containerID = containerId(claim);
+  const goesOn = before?.state.running && before.containerID === containerID && before.image === image;
+  const restartCount = (before?.restartCount ?? 0) + (before?.containerID && !goesOn ? 1 : 0);
+  return {
+    state,
+    lastState: goesOn
+      ? before.lastState
+      : ((ended && { terminated: { ...ended.terminated, exitCode: 0, reason: "Replaced" } }) ?? before?.lastState),
+    restartCount: Math.max(restartCount, own?.restartCount ?? 0),
+    image,
+    imageID: `${image}#${claim.version}`,
+    containerID,
+  };
+}
