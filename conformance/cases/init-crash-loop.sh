@@ -3,8 +3,8 @@ pod <<'Y'
 initContainers: [{ name: a, image: @IMAGE@, command: [sh, -c, 'echo failing; exit 2'] }]
 containers: [{ name: c, image: @IMAGE@, command: [sleep, '600'] }]
 Y
-await $I.state.waiting.reason CrashLoopBackOff
-show .status.phase $I.{ready,lastState.terminated.exitCode} $C.state.waiting.reason; conditions Initialized; k logs p -c a
+catch $I.state.waiting.reason CrashLoopBackOff
+show .status.phase $I.{ready,lastState.terminated.exitCode} $C.state.waiting.reason; conditions Initialized; eventually logged failing -c a && echo failing
 exit # The kubelet answers:
 phase: Pending
 initContainerStatuses[0].ready: false

@@ -3,11 +3,11 @@ pod <<'Y'
 volumes: [{ name: v, emptyDir: {} }]
 containers: [{ name: c, image: @IMAGE@, command: [sh, -c, 'echo >>/v/runs; wc -l </v/runs; sleep 1'], volumeMounts: [{ name: v, mountPath: /v }] }]
 Y
-await $C.state.waiting.reason CrashLoopBackOff
-snapshot=$(k get pod p -o "jsonpath={$C.restartCount} {$C.state.waiting.message}")
-sed -E 's/^[0-9]+ //; s/back-off [0-9]+s/back-off Ns/' <<<"$snapshot" | masked
+catch $C.state.waiting.reason CrashLoopBackOff
+field $C.state.waiting.message | sed -E 's/back-off [0-9]+s/back-off Ns/' | masked; echo
 show .status.phase $C.lastState.terminated.{reason,exitCode}
-[ "$(k logs p)" -gt "${snapshot%% *}" ] && echo "the log is of the last run"
+is_last() { [ "$(k logs p)" -gt "$(field $C.restartCount)" ]; }
+eventually is_last && echo "the log is of the last run"
 eventually events BackOff; events BackOff | masked | sort -u; events BackOff type | sort -u
 exit # The kubelet answers:
 back-off Ns restarting failed container=c pod=p_NS(UID)

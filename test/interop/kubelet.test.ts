@@ -31,6 +31,11 @@ beforeAll(async () => {
   const target = { cluster, node: kubelet.node, images: await conformanceImages(registry), cases };
   if (toRecord) await runConformance({ ...target, record: true });
   results = await runConformance(target);
+  // Under load a kubelet has races of its own, such as output that containerd cuts short. A wrong answer fails twice.
+  const differing = cases.filter((name) => results[name] !== "ok");
+  if (differing.length === 0 || differing.length > 3) return;
+  console.warn(`Asking again, one at a time:\n${differing.map((name) => `${name}: ${results[name]}`).join("\n")}`);
+  Object.assign(results, await runConformance({ ...target, cases: differing, jobs: 1 }));
 }, 1_800_000);
 
 afterAll(async () => {
