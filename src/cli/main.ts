@@ -65,6 +65,11 @@ await createProgram({
     const { runCommand } = await import("./run-command.ts");
     await runCommand(options, log, stop.signal);
   },
+  async base(options) {
+    const { createLogger } = await import("./logger.ts");
+    const { runBase } = await import("./base-command.ts");
+    await runBase(options, createLogger(), stop.signal);
+  },
   async dev(options) {
     const { runDev } = await import("./dev-command.ts");
     const code = await runDev(options, stop.signal);

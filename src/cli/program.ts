@@ -1,5 +1,6 @@
 import { Command, Option } from "commander";
 import { version } from "../version.ts";
+import type { BaseCommandOptions } from "./base-command.ts";
 import type { DevOptions } from "./dev-command.ts";
 import { extras, parseExtras } from "./dev-extras.ts";
 import { logFormats, logLevels, type LogFormat, type LogLevel } from "./log-options.ts";
@@ -8,6 +9,7 @@ import type { RunOptions } from "./run-command.ts";
 export interface Actions {
   run(options: RunOptions & { logLevel: LogLevel; logFormat: LogFormat }): Promise<void>;
   dev(options: DevOptions): Promise<void>;
+  base(options: BaseCommandOptions): Promise<void>;
 }
 
 function examples(...lines: [command: string, effect: string][]): string {
@@ -72,6 +74,24 @@ export function createProgram(actions: Actions): Command {
       ),
     )
     .action((options: Parameters<Actions["dev"]>[0]) => actions.dev(options));
+
+  program
+    .command("base")
+    .description("run a Node.js base, which loads modules as pods")
+    .option("--farlet <url>", "farlet's HTTP tunnel", "http://127.0.0.1:7777")
+    .option("--token-file <file>", "holds the token that farlet signs with (default: FARLET_BASE_TOKEN)")
+    .option("--identity <text>", "unique among bases (default: the host's name and the command port)")
+    .option("--name <name>", "the base's name (default: nodejs)")
+    .option("--base-version <version>", "the base's version (default: 1.0.0)")
+    .option("--cluster-name <name>", "the base's group (default: default)")
+    .option("--address <ip>", "where both ports listen, and farlet calls (default: 127.0.0.1)")
+    .option("--port <port>", "the HTTP port that the modules share", Number, 8080)
+    .option("--command-port <port>", "the port for farlet's commands", Number, 1238)
+    .addHelpText("after", examples(["farlet base --token-file ./token", "Join a farlet on this host"]))
+    // `--version` is farlet's own.
+    .action(({ baseVersion, ...options }: BaseCommandOptions & { baseVersion?: string }) =>
+      actions.base({ ...options, version: baseVersion }),
+    );
 
   return program;
 }

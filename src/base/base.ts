@@ -1,0 +1,68 @@
+/** `farlet/base`: a process that loads Node.js modules at farlet's command. */
+import { mkdtemp } from "node:fs/promises";
+import { createServer } from "node:http";
+import { isIPv6 } from "node:net";
+import { hostname, tmpdir } from "node:os";
+import { join } from "node:path";
+import { removeTree } from "../host/remove-tree.ts";
+import { silentLogger } from "../kube/log.ts";
+import { createCommandServer } from "./command-server.ts";
+import { startHeartbeats, type Heartbeats } from "./heartbeats.ts";
+import { close, listen } from "./listen.ts";
+import { Modules } from "./modules.ts";
+import { baseOptions, defaultIdentity, type BaseOptions } from "./options.ts";
+import { parse } from "./requests.ts";
+
+export type { ModuleContext, ModuleExports } from "./module-api.ts";
+export type { BaseOptions };
+
+export interface Base {
+  identity: string;
+  /** Of the port that the modules share. */
+  url: string;
+  commandPort: number;
+  /** Says goodbye to farlet, lets requests finish, stops the modules and removes their files. */
+  stop(): Promise<void>;
+}
+
+/** Resolves once both ports listen, whether or not farlet can be reached. */
+export async function startBase(options: BaseOptions): Promise<Base> {
+  const settings = parse(baseOptions, options);
+  const { address, name, version, clusterName, log = silentLogger } = settings;
+  const folder = await mkdtemp(join(tmpdir(), "farlet-base-"));
+  const life = new AbortController();
+  let heartbeats: Heartbeats | undefined;
+  const onChange = (): void => heartbeats?.beat();
+  const modules = new Modules({ folder, deadlines: settings, log, signal: life.signal, onChange });
+  const baseMetadata = { identity: settings.identity ?? "", name, version, clusterName };
+  const commands = createCommandServer(settings.token, baseMetadata, modules);
+  const web = createServer((request, response) => modules.serve(request, response));
+
+  async function stop(): Promise<void> {
+    life.abort(new Error("the base is stopping"));
+    await heartbeats?.stop();
+    await modules.close();
+    await Promise.all([close(web), close(commands)]);
+    await removeTree(folder);
+  }
+
+  try {
+    const port = await listen(web, address, settings.port);
+    const commandPort = await listen(commands, address, settings.commandPort);
+    for (const server of [web, commands])
+      server.on("error", (error) => log.warn({ error }, "cannot take a connection"));
+    baseMetadata.identity ||= defaultIdentity(commandPort);
+    heartbeats = startHeartbeats(
+      new URL(`${settings.farlet.replace(/\/+$/, "")}/heartbeat`),
+      { baseMetadata, localIP: address, localHostName: hostname(), port: commandPort, runtime: "nodejs" },
+      settings.heartbeatMs,
+      log,
+    );
+    let stopped: Promise<void> | undefined;
+    const url = `http://${isIPv6(address) ? `[${address}]` : address}:${port}`;
+    return { identity: baseMetadata.identity, url, commandPort, stop: () => (stopped ??= stop()) };
+  } catch (error) {
+    await stop();
+    throw error;
+  }
+}

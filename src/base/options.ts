@@ -1,0 +1,58 @@
+import { isIP } from "node:net";
+import { hostname } from "node:os";
+import { z } from "zod";
+import type { Logger } from "../kube/log.ts";
+import { longestTimerMs } from "../kube/time.ts";
+
+export interface BaseOptions {
+  /** The URL of farlet's HTTP tunnel. */
+  farlet: string;
+  /** Shared with farlet, which signs its commands with it. */
+  token: string;
+  /** Default: the host's name and the command port. */
+  identity?: string;
+  name?: string;
+  version?: string;
+  clusterName?: string;
+  /** The IP address that both ports listen on and that farlet is told. Default: 127.0.0.1. */
+  address?: string;
+  /** Of the modules. Default: a free one. */
+  port?: number;
+  /** Default: a free one. */
+  commandPort?: number;
+  heartbeatMs?: number;
+  /** How long a module may take to start, to finish its requests, and to stop. */
+  startMs?: number;
+  drainMs?: number;
+  stopMs?: number;
+  /** Default: none. */
+  log?: Logger;
+}
+
+const word = z.string().min(1).max(253);
+const port = z.int().min(0).max(65_535).default(0);
+const ms = z.number().positive().max(longestTimerMs);
+
+export const baseOptions = z.strictObject({
+  farlet: z.url({ protocol: /^https?$/, error: "must be an http: or https: URL" }),
+  token: z.string("is required").min(1, "must not be empty"),
+  identity: word.optional(),
+  name: word.default("nodejs"),
+  version: word.default("1.0.0"),
+  clusterName: word.default("default"),
+  address: z
+    .string()
+    .refine((text) => isIP(text) !== 0 && !/^[0.:]+$/.test(text), "must be one IP address, at which farlet can call")
+    .default("127.0.0.1"),
+  port,
+  commandPort: port,
+  heartbeatMs: ms.default(10_000),
+  startMs: ms.default(30_000),
+  drainMs: ms.default(15_000),
+  stopMs: ms.default(10_000),
+  log: z.custom<Logger>().optional(),
+});
+
+export function defaultIdentity(commandPort: number): string {
+  return `${hostname().toLowerCase()}-${commandPort}`;
+}

@@ -1,0 +1,146 @@
+import { Agent, type IncomingMessage, type ServerResponse } from "node:http";
+import { createRequire } from "node:module";
+import { pathToFileURL } from "node:url";
+import { inspect } from "node:util";
+import { MessageChannel, receiveMessageOnPort, Worker, type MessagePort } from "node:worker_threads";
+import type { InstallRequest } from "../arklet/wire.ts";
+import { messageOf } from "../kube/log.ts";
+import { withDeadline } from "../kube/time.ts";
+import { forward } from "./forward.ts";
+import type { ModuleContext } from "./module-api.ts";
+import { longestLine, type ModuleLog } from "./module-log.ts";
+
+export interface ThreadData {
+  entry: string;
+  context: ModuleContext;
+  channel: MessagePort;
+  /** Counts the writes that the base has yet to take. */
+  unread: Int32Array;
+}
+
+export type ThreadMessage = { port: number } | { stream: "stdout" | "stderr"; text: string };
+
+export interface Deadlines {
+  startMs: number;
+  /** For the requests under way, before `stop` is called. */
+  drainMs: number;
+  stopMs: number;
+}
+
+const workerFile = createRequire(import.meta.url).resolve("#base-worker");
+/** Node.js needs this much to start a thread, and ends the whole process if it runs out meanwhile. */
+const leastHeapMiB = 16;
+const terminateMs = 5000;
+
+/** One run of a module. */
+export class Thread {
+  /** Gives the cause, once the thread is gone and its output is in the log. */
+  readonly ended: Promise<string>;
+  readonly #listening: Promise<void>;
+  readonly #worker: Worker;
+  readonly #channel: MessagePort;
+  readonly #log: ModuleLog;
+  readonly #agent = new Agent({ keepAlive: true, maxFreeSockets: 16 });
+  readonly #context: ModuleContext;
+  #port = 0;
+  #requests = 0;
+  #onIdle: (() => void) | undefined;
+
+  constructor(request: InstallRequest, path: string, entry: string, log: ModuleLog) {
+    const { bizName: name, bizVersion: version, args = [], envs = {}, memoryLimitBytes } = request;
+    const heapMiB = (memoryLimitBytes ?? Infinity) / 2 ** 20;
+    if (heapMiB < leastHeapMiB) throw new Error(`the memory limit must be at least ${leastHeapMiB} MiB`);
+    const { port1, port2 } = new MessageChannel();
+    const unread = new Int32Array(new SharedArrayBuffer(4));
+    this.#log = log;
+    this.#channel = port1;
+    this.#context = { name, version, path };
+    const data: ThreadData = { entry: pathToFileURL(entry).href, context: this.#context, channel: port2, unread };
+    this.#worker = new Worker(workerFile, {
+      workerData: data,
+      transferList: [port2],
+      argv: args,
+      env: envs,
+      execArgv: [],
+      resourceLimits: heapMiB === Infinity ? {} : { maxOldGenerationSizeMb: heapMiB },
+    });
+
+    const unfinished = { stdout: "", stderr: "" };
+    let onListening: () => void;
+    this.#listening = new Promise((resolve) => (onListening = resolve));
+    const take = (message: ThreadMessage): void => {
+      if ("port" in message) {
+        this.#port = message.port;
+        return onListening();
+      }
+      const text = unfinished[message.stream] + message.text;
+      const lastBreak = text.lastIndexOf("\n");
+      const end = text.length - lastBreak > longestLine ? text.length : lastBreak;
+      if (end >= 0) log.add(text.slice(0, end));
+      unfinished[message.stream] = text.slice(end + 1);
+      // In a later turn, so that a module that never stops writing leaves time for its neighbours.
+      setImmediate(() => {
+        Atomics.sub(unread, 0, 1);
+        Atomics.notify(unread, 0);
+      });
+    };
+    port1.on("message", take);
+
+    let thrown: { error: unknown } | undefined;
+    this.#worker.on("error", (error) => (thrown ??= { error }));
+    this.ended = new Promise((resolve) => {
+      this.#worker.once("exit", (code) => {
+        for (let left; (left = receiveMessageOnPort(port1));) take(left.message as ThreadMessage);
+        port1.close();
+        for (const text of Object.values(unfinished)) if (text) log.add(text);
+        if (thrown) log.add(inspect(thrown.error));
+        this.#agent.destroy();
+        resolve(thrown ? inspectBriefly(thrown.error) : `the module exited with code ${code}`);
+      });
+    });
+  }
+
+  /** If it rejects, the thread has been ended. */
+  async started({ startMs }: Deadlines, signal: AbortSignal): Promise<void> {
+    const cause = await withDeadline(startMs, signal, () => Promise.race([this.#listening, this.ended])).catch(
+      (error: unknown) => `the module did not start: ${messageOf(error)}`,
+    );
+    if (cause === undefined) return;
+    await this.#terminate();
+    throw new Error(cause);
+  }
+
+  serve(request: IncomingMessage, response: ServerResponse): void {
+    this.#requests++;
+    response.once("close", () => {
+      if (--this.#requests === 0) this.#onIdle?.();
+    });
+    forward(request, response, { agent: this.#agent, port: this.#port, prefix: this.#context.path });
+  }
+
+  /** Never rejects. The caller sends it no more requests. */
+  async stop({ drainMs, stopMs }: Deadlines): Promise<void> {
+    if (this.#requests > 0) {
+      const idle = new Promise<void>((resolve) => (this.#onIdle = resolve));
+      await withDeadline(drainMs, undefined, () => idle).catch(() =>
+        this.#log.add(`farlet: requests were still open after ${drainMs / 1000} s`),
+      );
+    }
+    this.#channel.postMessage("stop");
+    await withDeadline(stopMs, undefined, () => this.ended).catch(() =>
+      this.#log.add(`farlet: the module did not stop within ${stopMs / 1000} s`),
+    );
+    await this.#terminate();
+  }
+
+  /** A thread in a blocking system call ends only when that returns. */
+  async #terminate(): Promise<void> {
+    await withDeadline(terminateMs, undefined, () => this.#worker.terminate()).catch(() =>
+      this.#log.add("farlet: the module's thread is blocked, and ends when its call returns"),
+    );
+  }
+}
+
+function inspectBriefly(error: unknown): string {
+  return (error instanceof Error ? `${error.name}: ${error.message}` : inspect(error)).slice(0, 2000);
+}

@@ -1,0 +1,72 @@
+import { mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { createServer, type RequestListener } from "node:http";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { json } from "node:stream/consumers";
+import { pathToFileURL } from "node:url";
+import { onTestFinished, vi } from "vitest";
+import { sign, signatureHeader } from "../../../src/arklet/signature.ts";
+import type { BizInfo, Heartbeat, LogEntry, OperationData, Reply } from "../../../src/arklet/wire.ts";
+import { startBase, type BaseOptions } from "../../../src/base/base.ts";
+import { close, listen } from "../../../src/base/listen.ts";
+
+export const token = "a token for tests";
+
+export async function serve(listener: RequestListener) {
+  const server = createServer(listener);
+  onTestFinished(() => close(server));
+  return `http://127.0.0.1:${await listen(server, "127.0.0.1", 0)}`;
+}
+
+export async function heartbeatSink() {
+  const beats: Heartbeat[] = [];
+  const farlet = await serve((request, response) => {
+    void json(request).then((beat) => {
+      if (request.url === "/heartbeat") beats.push(beat as Heartbeat);
+      response.end("SUCCESS");
+    });
+  });
+  return { farlet, beats };
+}
+
+export async function testBase(options: Partial<BaseOptions> = {}) {
+  const folder = mkdtempSync(join(tmpdir(), "base-test-"));
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  const temporary = join(folder, "tmp");
+  mkdirSync(temporary);
+  const { farlet, beats } = await heartbeatSink();
+  vi.stubEnv("TMPDIR", temporary);
+  const base = await startBase({ farlet, token, heartbeatMs: 600_000, ...options }).finally(() => vi.unstubAllEnvs());
+  onTestFinished(() => base.stop());
+
+  const post = (name: string, body: string, signature = sign(token, { identity: base.identity, name, body })) =>
+    fetch(`http://127.0.0.1:${base.commandPort}/${name}`, {
+      method: "POST",
+      body,
+      headers: { [signatureHeader]: signature },
+    });
+  const command = async <Data = OperationData>(name: string, body: object = {}) =>
+    (await (await post(name, JSON.stringify(body))).json()) as Reply<Data>;
+  let files = 0;
+  function file(content: string | Buffer) {
+    const path = join(folder, `${files++}.js`);
+    writeFileSync(path, content);
+    return pathToFileURL(path).href;
+  }
+  return {
+    base,
+    beats,
+    folder,
+    post,
+    command,
+    leftovers: () => readdirSync(temporary, { recursive: true }),
+    install: (content: string | Buffer, more: object = {}) =>
+      command("installBiz", { bizName: "a", bizVersion: "1", bizUrl: file(content), ...more }),
+    list: async () => (await command<BizInfo[]>("queryAllBiz")).data,
+    get: async (path: string) => (await fetch(base.url + path)).text(),
+    logs: async (more: object = {}) => {
+      const text = await (await post("logs", JSON.stringify({ bizName: "a", follow: false, ...more }))).text();
+      return text.split("\n").flatMap((line) => (line ? [(JSON.parse(line) as LogEntry).text] : []));
+    },
+  };
+}
