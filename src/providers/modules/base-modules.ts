@@ -6,7 +6,7 @@ import { backoffMs } from "../../kube/time.ts";
 import type { BaseCommand, BizRef, Cause, ModuleState, OperationReport, PodEvent, PodFacts } from "../../provider.ts";
 import type { Claim } from "./claim.ts";
 import { keyOf, ModuleTable, type Moment } from "./module-table.ts";
-import { containerFacts, moduleOf, needsReinstall, nextStep, type Situation } from "./next-step.ts";
+import { containerFacts, moduleOf, needsReinstall, nextStep, predecessorOf, type Situation } from "./next-step.ts";
 
 export interface ModuleServices {
   /** Resolves once the command is sent, and its answer taken if the tunnel brings one. */
@@ -72,7 +72,7 @@ export class BaseModules {
       claims.flatMap((claim) => {
         const { present, claims: others } = this.#situation(claim.request.bizName);
         const isOwn = (module: ModuleState): boolean =>
-          claim.isStale || claim.version === undefined || moduleOf(claim, [module]) !== undefined;
+          claim.isStale || module === predecessorOf(claim, present) || moduleOf(claim, [module]) !== undefined;
         return present.filter((module) => isOwn(module) && !others.some((other) => moduleOf(other, [module])));
       });
     const isDone = (): boolean => {

@@ -22,6 +22,13 @@ function swaps({ request }: Claim): boolean {
   return request.installStrategy === "swap";
 }
 
+/** The version from before a swap, which serves until the new one does. */
+export function predecessorOf(claim: Claim, present: ModuleState[]): ModuleState | undefined {
+  if (!swaps(claim) || moduleOf(claim, present)?.state === "ACTIVATED") return undefined;
+  const { containerID } = claim.facts ?? {};
+  return present.find(({ bizVersion }) => bizVersion !== claim.version && containerID?.endsWith(`:${bizVersion}`));
+}
+
 /** A Java base leaves such a module as it is. A Node.js base restarts it by itself. */
 export function needsReinstall(claim: Claim, { state }: ModuleState): boolean {
   return !swaps(claim) && state !== "ACTIVATED" && state !== "RESOLVED";
@@ -35,7 +42,9 @@ export function leader({ claims, now }: Pick<Situation, "claims" | "now">): Clai
 export function nextStep(situation: Situation): Step {
   const { claims, present, now } = situation;
   const claim = leader(situation);
-  const unwanted = present.filter((module) => !claims.some((other) => moduleOf(other, [module])));
+  const unwanted = present.filter(
+    (module) => !claims.some((other) => moduleOf(other, [module]) ?? predecessorOf(other, present) === module),
+  );
   const retries = claims.map(({ dueAt }) => dueAt).filter((dueAt) => dueAt > now);
   const wait = (...times: number[]): Step => ({ againAt: Math.min(...retries, ...times) });
   const shared = claims.filter((other) => other.version === claim?.version && !other.isStale);
@@ -45,7 +54,7 @@ export function nextStep(situation: Situation): Step {
   }
   const own = moduleOf(claim, present);
   const other = present.find((module) => module !== own);
-  if (other && (own || (!swaps(claim) && claim.dueAt <= now))) return { uninstall: other };
+  if (other && (swaps(claim) ? own?.state === "ACTIVATED" : own || claim.dueAt <= now)) return { uninstall: other };
   if (claim.dueAt > now) return wait();
   if (!own) return { install: claim };
   return needsReinstall(claim, own) ? { uninstall: own } : wait();
@@ -94,15 +103,7 @@ export function containerFacts(claim: Claim, situation: Situation): ContainerFac
   const before = claim.facts;
   const state = stateOf(claim, situation);
   const own = moduleOf(claim, situation.present);
-  // The version before it serves until a swap has succeeded.
-  const stillServes =
-    !own &&
-    before?.state.running &&
-    swaps(claim) &&
-    situation.present.some(
-      (module) => module.state === "ACTIVATED" && before.containerID?.endsWith(`:${module.bizVersion}`),
-    );
-  if (before && stillServes) return before;
+  if (before?.state.running && predecessorOf(claim, situation.present)?.state === "ACTIVATED") return before;
   const ended = before?.state.running && {
     terminated: {
       exitCode: own ? 1 : 0,

@@ -74,7 +74,8 @@ describe("requests", () => {
   });
 
   test("a settled node writes nothing but its Lease, also after a restart", async () => {
-    const farlet = await farletWith([{ type: "simulated", node: "settled" }]);
+    // In the usual range, another test's node could take its port during the restart.
+    const farlet = await farletWith([{ type: "simulated", node: "settled" }], { ports: "11300-11399" });
     const pods = await podsOn("settled");
     await pods.apply("p", { containers: [shell("true")] });
     await pods.ready("p");

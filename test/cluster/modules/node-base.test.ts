@@ -1,0 +1,63 @@
+// Pods on the real Node.js base.
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { pathToFileURL } from "node:url";
+import { expect, onTestFinished, test } from "vitest";
+import { startBase } from "../../../src/base/base.ts";
+import { temporaryDir, uniqueName } from "../../support/cluster.ts";
+import { eventually } from "../../support/eventually.ts";
+import { useModules } from "../../support/modules-fixture.ts";
+import { firstContainer } from "../../support/pods.ts";
+
+const dir = temporaryDir();
+const [token, tokenFile] = [uniqueName("a-token-of-some-length"), join(dir, "token")];
+writeFileSync(tokenFile, `${token}\n`);
+const modules = useModules({ http: { tokenFile }, pollInterval: "10s" });
+
+function moduleThat(source: string) {
+  const file = join(dir, `${uniqueName("module")}.js`);
+  writeFileSync(file, source);
+  return pathToFileURL(file).href;
+}
+const answering = (word: string) =>
+  moduleThat(`console.log("${word} started");
+    export const handle = ({ url }, response) => url === "/crash" ? process.exit(3) : response.end("${word} " + process.env.WHO);`);
+
+test("a module runs, logs, is swapped under load, survives a bad image and a crash, and goes", async () => {
+  const { pods } = modules;
+  const base = await startBase({ farlet: modules.urls.http, token, identity: uniqueName("node") });
+  onTestFinished(() => base.stop());
+  const node = `vnode.${base.identity}.${modules.env}`;
+  const ask = async (path = "") => (await fetch(`${base.url}/hello${path}`)).text();
+  const name = await modules.run(
+    { node },
+    { name: "hello", image: answering("one"), env: [{ name: "WHO", value: "pod" }] },
+  );
+  const first = firstContainer(await pods.ready(name))!;
+  expect(await ask()).toBe("one pod");
+  await eventually(() => pods.logs(name)).toBe("one started\n");
+
+  await pods.kubectl(["set", "image", `pod/${name}`, `hello=${moduleThat("throw new Error('no good')")}`]);
+  await eventually(async () => (await pods.events(name)).map(({ message }) => message).join()).toContain("no good");
+  expect(firstContainer(await pods.get(name))).toMatchObject({ ready: true, imageID: first.imageID });
+
+  const answers = new Set<string>();
+  const load = (async () => {
+    while (!answers.has("two pod")) answers.add(await ask());
+  })();
+  const image = answering("two");
+  await Promise.all([load, pods.kubectl(["set", "image", `pod/${name}`, `hello=${image}`])]);
+  expect([...answers]).toEqual(["one pod", "two pod"]);
+  await pods.until(
+    name,
+    (pod) => firstContainer(pod)?.imageID.startsWith(image) && firstContainer(pod)?.restartCount === 1,
+  );
+
+  await ask("/crash").catch(() => {});
+  await eventually(async () => (await pods.logs(name)).match(/two started/g)).toHaveLength(2);
+  await eventually(ask).toBe("two pod");
+  await pods.kubectl(["delete", "pod", name]);
+  expect((await fetch(`${base.url}/hello`)).status).toBe(404);
+  await base.stop();
+  await eventually(() => modules.getNode(node)).toBeUndefined();
+});
