@@ -1,4 +1,3 @@
-import { allContainers } from "../../kube/pods.ts";
 import type { Container, Pod } from "../../kube/types.ts";
 import { PodRefusedError, recordedFacts, WaitingError, type PodContext, type PodFacts } from "../../provider.ts";
 import { supervisorSettings } from "../../supervised/options.ts";
@@ -22,7 +21,7 @@ const hpkMarker = ".status.podIP";
 const loginArchitecture = process.arch === "arm64" ? "aarch64" : "x86_64";
 
 /** Why no container could start if the job did. It is not submitted then, nor while an image is being pulled. */
-export function holdUp({ containers }: SupervisorSpec): PodFacts["containers"] | undefined {
+function holdUp({ containers }: SupervisorSpec): PodFacts["containers"] | undefined {
   const blocked = containers.flatMap(({ name, launch }) => ("blocked" in launch ? { name, ...launch.blocked } : []));
   const isBlocked = ({ name }: { name: string }): boolean => blocked.some((other) => other.name === name);
   const first =
@@ -97,8 +96,8 @@ export async function ensureJob(
   const containers = holdUp(spec);
   context.report(uid, { containers: containers ?? {} });
   job.awaitRelaunch();
-  for (const { name } of containers ? allContainers(pod.spec) : []) {
-    const { reason = "", message } = (Object.hasOwn(containers ?? {}, name) && containers?.[name]?.state.waiting) || {};
+  for (const [name, { state }] of Object.entries(containers ?? {})) {
+    const { reason = "", message } = state.waiting ?? {};
     if (reason.startsWith("CreateContainer")) {
       context.event(uid, { type: "Warning", reason: "Failed", message: `Error: ${message}`, container: name });
     }
