@@ -7,14 +7,16 @@ export const signatureLastsMs = 300_000;
 
 export interface Command {
   identity: string;
+  /** From the base's heartbeat. */
+  startId: string | undefined;
   /** Such as `installBiz`. */
   name: string;
   body: string;
 }
 
-function digest(token: string, { identity, name, body }: Command, stamp: string): Buffer {
+function digest(token: string, { identity, startId, name, body }: Command, stamp: string): Buffer {
   return createHmac("sha256", token)
-    .update(JSON.stringify([stamp, identity, name, body]))
+    .update(JSON.stringify([stamp, identity, startId, name, body]))
     .digest();
 }
 

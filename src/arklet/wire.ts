@@ -17,6 +17,8 @@ export interface Heartbeat {
   state: string;
   /** Ours. Only such a base takes the other fields of ours, and has the command `logs`. */
   runtime?: "nodejs";
+  /** Ours, and new at each start. Signatures cover it, so none outlives the base that remembers its nonce. */
+  startId?: string;
 }
 
 export interface BizRef {

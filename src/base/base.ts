@@ -1,4 +1,5 @@
 /** `farlet/base`: a process that loads Node.js modules at farlet's command. */
+import { randomUUID } from "node:crypto";
 import { mkdtemp } from "node:fs/promises";
 import { createServer } from "node:http";
 import { isIPv6 } from "node:net";
@@ -35,7 +36,8 @@ export async function startBase(options: BaseOptions): Promise<Base> {
   const onChange = (): void => heartbeats?.beat();
   const modules = new Modules({ folder, deadlines: settings, log, signal: life.signal, onChange });
   const baseMetadata = { identity: settings.identity ?? "", name, version, clusterName };
-  const commands = createCommandServer(settings.token, baseMetadata, modules);
+  const startId = randomUUID();
+  const commands = createCommandServer(settings.token, startId, baseMetadata, modules);
   const web = createServer((request, response) => modules.serve(request, response));
 
   async function stop(): Promise<void> {
@@ -54,7 +56,7 @@ export async function startBase(options: BaseOptions): Promise<Base> {
     baseMetadata.identity ||= defaultIdentity(commandPort);
     heartbeats = startHeartbeats(
       new URL(`${settings.farlet.replace(/\/+$/, "")}/heartbeat`),
-      { baseMetadata, localIP: address, localHostName: hostname(), port: commandPort, runtime: "nodejs" },
+      { baseMetadata, localIP: address, localHostName: hostname(), port: commandPort, runtime: "nodejs", startId },
       settings.heartbeatMs,
       log,
     );

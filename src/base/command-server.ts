@@ -22,7 +22,7 @@ function health({ name, version }: BaseMetadata): HealthData {
   };
 }
 
-export function createCommandServer(token: string, metadata: BaseMetadata, modules: Modules): Server {
+export function createCommandServer(token: string, startId: string, metadata: BaseMetadata, modules: Modules): Server {
   /** When each may be forgotten, the oldest first. */
   const nonces = new Map<string, number>();
 
@@ -76,7 +76,7 @@ export function createCommandServer(token: string, metadata: BaseMetadata, modul
       const body = (await readBounded(chunks, largestBodyMiB, "the command")).toString();
       const nonce = verify(
         token,
-        { identity: metadata.identity, name, body },
+        { identity: metadata.identity, startId, name, body },
         String(request.headers[signatureHeader]),
       );
       if (nonce === undefined || !isFresh(nonce)) {

@@ -71,7 +71,7 @@ function sender(token: string | undefined): TunnelSender {
     signal: AbortSignal,
   ): Promise<IncomingMessage> {
     const body = JSON.stringify(content);
-    const signature = token && sign(token, { identity: base.baseMetadata.identity, name, body });
+    const signature = token && sign(token, { identity: base.baseMetadata.identity, startId: base.startId, name, body });
     const headers = { "content-type": "application/json", ...(signature && { [signatureHeader]: signature }) };
     const target = { host: base.source, port: base.port || 1238, path: `/${name}`, method: "POST", agent: false };
     const call = request({ ...target, headers, signal }).on("error", () => {});

@@ -51,6 +51,7 @@ export function readHeartbeat(value: unknown, identity = ""): Heartbeat | undefi
     port,
     state: text(beat.state).toLowerCase(),
     runtime: beat.runtime === "nodejs" ? "nodejs" : undefined,
+    startId: text(beat.startId) || undefined,
   };
 }
 

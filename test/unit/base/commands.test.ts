@@ -25,8 +25,8 @@ test("beats, reports its health and says goodbye", async () => {
 });
 
 test("takes only a sound, recent and unused signature", async () => {
-  const { base, post } = await testBase();
-  const command = { identity: base.identity, name: "health", body: "{}" };
+  const { to, post } = await testBase();
+  const command = { ...to, name: "health", body: "{}" };
   const good = sign(token, command);
   expect((await post("health", "{}", good)).status).toBe(200);
   for (const bad of [
@@ -40,6 +40,16 @@ test("takes only a sound, recent and unused signature", async () => {
     expect((await post("health", "{}", bad)).status).toBe(401);
   }
   expect((await post("logs", '{"bizName":"a"}', "")).status).toBe(401);
+});
+
+test("takes no command that was signed for an earlier start, whatever the signer's clock", async () => {
+  const first = await testBase({ identity: "one" });
+  const recorded = sign(token, { ...first.to, name: "health", body: "{}" }, Date.now() + 60_000);
+  expect((await first.post("health", "{}", recorded)).status).toBe(200);
+  await first.base.stop();
+  const second = await testBase({ identity: "one" });
+  expect((await second.post("health", "{}", recorded)).status).toBe(401);
+  expect((await second.post("health", "{}")).status).toBe(200);
 });
 
 test("names what is wrong with a command", async () => {

@@ -39,7 +39,9 @@ export async function testBase(options: Partial<BaseOptions> = {}) {
   const base = await startBase({ farlet, token, heartbeatMs: 600_000, ...options }).finally(() => vi.unstubAllEnvs());
   onTestFinished(() => base.stop());
 
-  const post = (name: string, body: string, signature = sign(token, { identity: base.identity, name, body })) =>
+  await vi.waitUntil(() => beats[0], { timeout: 30_000, interval: 5 });
+  const to = { identity: base.identity, startId: beats[0].startId };
+  const post = (name: string, body: string, signature = sign(token, { ...to, name, body })) =>
     fetch(`http://127.0.0.1:${base.commandPort}/${name}`, {
       method: "POST",
       body,
@@ -56,6 +58,7 @@ export async function testBase(options: Partial<BaseOptions> = {}) {
   return {
     base,
     beats,
+    to,
     folder,
     post,
     command,
