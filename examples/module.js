@@ -1,9 +1,9 @@
-// A module for `farlet base`. Each export is optional.
+// A module for `farlet base`, which `farlet dev` runs. Each export is optional.
 let greeting;
 
-export function start({ name, version }) {
-  greeting = `${process.env.GREETING ?? "Hello"} from ${name} ${version}`;
-  console.log("started");
+export function start({ name }) {
+  greeting = `${process.env.GREETING ?? "Hello"} from module ${name}, version 1`;
+  console.log("version 1 started");
 }
 
 export function handle(request, response) {
@@ -12,5 +12,5 @@ export function handle(request, response) {
 }
 
 export function stop() {
-  console.log("stopped");
+  console.log("version 1 stopped");
 }

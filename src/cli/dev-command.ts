@@ -4,6 +4,7 @@ import type { Config } from "../config/config.ts";
 import { loadConfigFile } from "../config/file.ts";
 import { resolveConfig } from "../config/resolve.ts";
 import { requireContainerHost, withApptainer } from "../dev/apptainer.ts";
+import { prepareBase } from "../dev/base.ts";
 import { startControlPlane, type ControlPlane } from "../dev/control-plane/start.ts";
 import { defaultProviders, usableDefaults } from "../dev/default-nodes.ts";
 import { endPods } from "../dev/end-pods.ts";
@@ -59,9 +60,15 @@ export async function runDev(options: DevOptions, signal: AbortSignal): Promise<
         slurm = await startSlurm({ dir: join(dir, "slurm"), ...search });
         nodes.config = withPrivateSlurm(nodes.config, slurm.binDir);
       }
+      // Last, so that nothing else takes the ports that it finds free.
+      const base = withExample ? await prepareBase(join(dir, "base"), display.progress) : undefined;
+      if (base) {
+        const { providers } = await loadConfig(undefined, [base.provider], stateDir);
+        nodes.config = { ...nodes.config, providers: [...nodes.config.providers, ...providers] };
+      }
       began = true;
       await runSession(
-        { plane, slurm, ...nodes, withExample, once, display, log: createLogger({ level: "warn" }) },
+        { plane, slurm, base, ...nodes, withExample, once, display, log: createLogger({ level: "warn" }) },
         signal,
       );
     } finally {

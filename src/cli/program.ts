@@ -59,7 +59,7 @@ export function createProgram(actions: Actions): Command {
 
   program
     .command("dev")
-    .description("run a private control plane on loopback, with a node and an example pod")
+    .description("run a private control plane on loopback, with nodes and example pods")
     .option("--dir <dir>", "the folder that keeps the cluster and its kubeconfig (default: .farlet)")
     .option("-c, --config <file>", "run this configuration's providers instead of the node and the example")
     .option("--with <names>", `also start these, separated by commas: ${extras.join(", ")}`, parseExtras)

@@ -4,7 +4,7 @@ import { fileURLToPath } from "node:url";
 import { parse } from "yaml";
 import type { KubeClient } from "../kube/client.ts";
 import * as resources from "../kube/resources.ts";
-import type { Pod } from "../kube/types.ts";
+import type { Pod, PodSpec } from "../kube/types.ts";
 import type { ControlPlane } from "./control-plane/start.ts";
 import { runProgram } from "./run-program.ts";
 import { waitFor, type Verdict } from "./wait.ts";
@@ -12,15 +12,16 @@ import { waitFor, type Verdict } from "./wait.ts";
 export const examplePath = fileURLToPath(new URL("../../examples/hello.yaml", import.meta.url));
 export const exampleRef = { namespace: "default", name: "hello" };
 
-const exampleLabel = "farlet.io/example";
-const stepMs = 90_000;
+type Ref = typeof exampleRef;
+
+export const exampleLabel = "farlet.io/example";
+export const stepMs = 90_000;
 
 /** Runs the example in place of an earlier one, and gives its output as `kubectl logs` prints it. */
 export async function runExample(client: KubeClient, plane: ControlPlane, signal: AbortSignal): Promise<string> {
   const { namespace, name } = exampleRef;
   const pod = parse(readFileSync(examplePath, "utf8")) as Pod;
-  await waitFor(stepMs, signal, () => clearTheWay(client, signal));
-  await client.create(resources.pods, { ...pod, metadata: { ...pod.metadata, namespace } }, { signal });
+  await replaceExample(client, { metadata: { ...pod.metadata, namespace }, spec: pod.spec }, signal);
   return waitFor(stepMs, signal, async () => {
     const verdict = judgeExample(await client.find(resources.pods, exampleRef, { signal }));
     if (!("done" in verdict)) return verdict;
@@ -32,6 +33,16 @@ export async function runExample(client: KubeClient, plane: ControlPlane, signal
     const output = await runProgram(plane.kubectl, ["logs", "-n", namespace, name], { env, timeoutMs: 30_000, signal });
     return output === "" ? { waiting: "the pod has printed nothing" } : { done: output };
   });
+}
+
+/** Creates the pod once an earlier example of its name has gone. */
+export async function replaceExample(
+  client: KubeClient,
+  pod: { metadata: Ref & { labels?: Record<string, string> }; spec: PodSpec },
+  signal: AbortSignal,
+): Promise<void> {
+  await waitFor(stepMs, signal, () => clearTheWay(client, pod.metadata, signal));
+  await client.create(resources.pods, pod as Pod, { signal });
 }
 
 /** The example is meant to stay up, so any end is a failure. */
@@ -55,12 +66,11 @@ export function judgeExample(pod: Pod | undefined): Verdict<true> {
   return { waiting: joined(`the pod is ${phase}`, why.reason, why.message) };
 }
 
-async function clearTheWay(client: KubeClient, signal: AbortSignal): Promise<Verdict<true>> {
-  const { namespace, name } = exampleRef;
-  const old = (await client.find(resources.pods, exampleRef, { signal }))?.metadata;
+async function clearTheWay(client: KubeClient, { namespace, name }: Ref, signal: AbortSignal): Promise<Verdict<true>> {
+  const old = (await client.find(resources.pods, { namespace, name }, { signal }))?.metadata;
   if (old) {
     if (!old.labels?.[exampleLabel]) return { failed: `a pod of your own is named ${name}, and is left as it is` };
-    if (!old.deletionTimestamp) await client.delete(resources.pods, exampleRef, { uid: old.uid, signal });
+    if (!old.deletionTimestamp) await client.delete(resources.pods, { namespace, name }, { uid: old.uid, signal });
     return { waiting: "the earlier example is still being deleted" };
   }
   const account = await client.find(resources.serviceAccounts, { namespace, name: "default" }, { signal });

@@ -1,4 +1,5 @@
 import { dirname } from "node:path";
+import { exampleImages, exampleModule } from "./example-module.ts";
 import { examplePath, exampleRef } from "./example.ts";
 import { candidatesOnPath } from "../host/programs.ts";
 import { shellQuote } from "../host/shell-quote.ts";
@@ -23,4 +24,11 @@ export function kubectlLines(
     `kubectl delete pod ${name}`,
     `kubectl apply -f ${shellQuote(examplePath)}`,
   ];
+}
+
+/** Shell lines that follow those for kubectl. */
+export function moduleLines(baseUrl: string): string[] {
+  const curl = `curl ${baseUrl}/${exampleModule}`;
+  const swap = `kubectl set image pod/${exampleModule} ${exampleModule}=${shellQuote(exampleImages.second)}`;
+  return [curl, swap, `kubectl logs ${exampleModule}`, curl];
 }

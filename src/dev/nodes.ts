@@ -12,8 +12,11 @@ export async function liveNodes(client: KubeClient, since: number, signal: Abort
   return items.filter(({ metadata }) => names.has(metadata?.name));
 }
 
-/** Done, with a sentence for the user, once all are Ready. */
-export function judgeNodes(nodes: Node[]): Verdict<string> {
+/** Done, with a sentence for the user, once all are Ready, and `awaited` is among them. */
+export function judgeNodes(nodes: Node[], awaited?: string): Verdict<string> {
+  if (awaited && !nodes.some(({ metadata }) => metadata?.name === awaited)) {
+    return { waiting: `node ${awaited} is not registered` };
+  }
   for (const { metadata, spec, status } of nodes) {
     const ready = status?.conditions?.find(({ type }) => type === "Ready");
     // A new Node is tainted until the controller manager has seen it Ready, and the scheduler would say so.

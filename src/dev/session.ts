@@ -6,10 +6,12 @@ import { childController } from "../kube/abort.ts";
 import { longestTimerMs, sleep } from "../kube/time.ts";
 import { readClusterId } from "../kubelet/cluster-identity.ts";
 import { run } from "../kubelet/run.ts";
+import { devBaseNode, type DevBase } from "./base.ts";
 import type { ControlPlane } from "./control-plane/start.ts";
 import { endPods } from "./end-pods.ts";
+import { runExampleModule } from "./example-module.ts";
 import { runExample } from "./example.ts";
-import { kubectlLines } from "./hints.ts";
+import { kubectlLines, moduleLines } from "./hints.ts";
 import { judgeNodes, liveNodes } from "./nodes.ts";
 import type { ProgressDisplay } from "./progress-display.ts";
 import type { PrivateSlurm } from "./slurm/start.ts";
@@ -19,6 +21,7 @@ import { slurmLines } from "./with-slurm.ts";
 export interface Session {
   plane: ControlPlane;
   slurm?: PrivateSlurm;
+  base?: DevBase;
   config: Config;
   withExample: boolean;
   /** Said once the nodes are Ready. */
@@ -44,11 +47,18 @@ export async function runSession(session: Session, signal: AbortSignal): Promise
   void session.slurm?.failure.then(end);
   running.done.catch(end);
   let registered = false;
-  running.ready.then(() => (registered = true), end);
+  const base = running.ready.then(() => {
+    registered = true;
+    return session.base?.start();
+  });
+  base.catch(end);
+  const awaited = session.base && devBaseNode;
 
   try {
     await introduce(session, client, over.signal, async () =>
-      registered ? judgeNodes(await liveNodes(client, startedAt, over.signal)) : { waiting: "they are not registered" },
+      registered
+        ? judgeNodes(await liveNodes(client, startedAt, over.signal), awaited)
+        : { waiting: "they are not registered" },
     );
     if (session.once) return;
     while (!over.signal.aborted) await sleep(longestTimerMs, over.signal);
@@ -57,6 +67,11 @@ export async function runSession(session: Session, signal: AbortSignal): Promise
     display.progress("Stopping", "step");
     client.close();
     await running.stop();
+    // Only now, since its goodbye would delete the Node that its pods are bound to.
+    await base.then(
+      (started) => started?.stop(),
+      () => {},
+    );
     await endPods(config.stateDir, cluster);
   }
 }
@@ -70,7 +85,7 @@ function onLoopback(config: Config, { kubeconfig }: ControlPlane): Config {
 
 /** Shows that the nodes work, and how to use them. Only under `--once` does a failure of that end the session. */
 async function introduce(
-  { plane, slurm, withExample, note, once, display }: Session,
+  { plane, slurm, base, withExample, note, once, display }: Session,
   client: KubeClient,
   signal: AbortSignal,
   lookAtNodes: () => Promise<ReturnType<typeof judgeNodes>>,
@@ -81,8 +96,12 @@ async function introduce(
     if (note) display.say(note);
     if (withExample) {
       failure = "the example failed";
-      display.progress("Running the example pod", "step");
-      const output = await runExample(client, plane, signal);
+      display.progress("Running the example pods", "step");
+      const outputs = [
+        runExample(client, plane, signal),
+        ...(base ? [runExampleModule(client, base.url, signal)] : []),
+      ];
+      const output = (await Promise.all(outputs)).join("");
       display.say(`\n${indent(output.trimEnd().split("\n"))}\n`);
     }
   } catch (error) {
@@ -92,9 +111,12 @@ async function introduce(
   }
   if (once) return;
   const lines = kubectlLines(plane, withExample, process.env);
+  const module = base
+    ? `And to swap a module in the running Node.js base:\n\n${indent(moduleLines(base.url))}\n\n`
+    : "";
   const more = slurm ? `And for the private Slurm:\n\n${indent(slurmLines(slurm.binDir, withExample))}\n\n` : "";
   display.say(
-    `The cluster is up at ${plane.server}. In another terminal, try:\n\n${indent(lines)}\n\n${more}Ctrl-C stops it.`,
+    `The cluster is up at ${plane.server}. In another terminal, try:\n\n${indent(lines)}\n\n${module}${more}Ctrl-C stops it.`,
   );
 }
 

@@ -58,7 +58,9 @@ function prepare(dir: string, own: string): void {
     if (uid !== process.getuid?.()) throw new Error("it belongs to another user");
     // The mode of a folder that holds other things, such as a home, is not ours to change. What we add is private.
     if (
-      readdirSync(dir).every((name) => ["control-plane", "kubeconfig", "state", "slurm", "slurm-work"].includes(name))
+      readdirSync(dir).every((name) =>
+        ["base", "control-plane", "kubeconfig", "state", "slurm", "slurm-work"].includes(name),
+      )
     )
       chmodSync(dir, 0o700);
     else if (mode & 0o002) throw new Error("every user may write to it");

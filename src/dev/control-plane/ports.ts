@@ -3,7 +3,7 @@ import { createServer } from "node:net";
 import { errorCode } from "../../host/files.ts";
 import type { Progress } from "../progress.ts";
 
-const owners = {
+const servers = {
   etcd: "etcd",
   etcdPeer: "etcd's peers",
   apiServer: "the API server",
@@ -11,22 +11,30 @@ const owners = {
   controllerManager: "the controller manager",
 };
 
-export type Ports = Record<keyof typeof owners, number>;
+export type Ports = Record<keyof typeof servers, number>;
 
 /** Below the ports that Linux gives to outgoing connections, one of which could sit on a kept port at any time. */
 const range = { first: 20_000, end: 30_000 };
 
-/** Keeps each port that is still free, and chooses the others. */
-export async function choosePorts(kept: Ports | undefined, progress: Progress): Promise<Ports> {
-  const ports: Partial<Ports> = { ...kept };
-  for (const name of Object.keys(owners) as (keyof Ports)[]) {
+export function choosePorts(kept: Ports | undefined, progress: Progress): Promise<Ports> {
+  return keepPorts(servers, kept, progress);
+}
+
+/** Keeps each port that is still free, and chooses the others. `owners` names each for the user. */
+export async function keepPorts<Name extends string>(
+  owners: Record<Name, string>,
+  kept: Record<Name, number> | undefined,
+  progress: Progress,
+): Promise<Record<Name, number>> {
+  const ports: Record<string, number> = { ...kept };
+  for (const name of Object.keys(owners) as Name[]) {
     const old = ports[name];
     if (old !== undefined && (await isFree(old))) continue;
     const port = await freePort(Object.values(ports));
     if (old !== undefined) progress(`Port ${old}, kept for ${owners[name]}, is taken: using ${port}`, "notice");
     ports[name] = port;
   }
-  return ports as Ports;
+  return ports;
 }
 
 export async function freePort(except: number[]): Promise<number> {

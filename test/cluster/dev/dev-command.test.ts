@@ -9,11 +9,15 @@ import { startRegistry } from "../../support/images.ts";
 import { processesNaming, withDescendants } from "../../support/processes.ts";
 
 const greeting = "Hello from pod hello on node host";
+const answer = (version: number) => `Hello from module greeter, version ${version}\n`;
 
 describe("one folder, across restarts", () => {
   const cwd = temporaryDir();
   const dir = join(cwd, ".farlet");
-  const kept = () => ["kubeconfig", "control-plane/cluster.json"].map((name) => readFileSync(join(dir, name), "utf8"));
+  const kept = () =>
+    ["kubeconfig", "control-plane/cluster.json", "base/ports.json", "base/token"].map((name) =>
+      readFileSync(join(dir, name), "utf8"),
+    );
 
   test("the printed lines work; SIGKILL ends the servers; a restart keeps all; SIGINT leaves no process", async () => {
     const first = dev(cwd);
@@ -27,6 +31,13 @@ describe("one folder, across restarts", () => {
     expect(await printed("delete")).toContain("deleted");
     expect(await printed("apply")).toContain("created");
     await expect.poll(() => printed("logs")).toBe(`${greeting}\n`);
+    expect(statSync(join(dir, "base/token")).mode & 0o777).toBe(0o600);
+    const moduleUrl = /^ {2}curl (.*)/m.exec(first.output.stdout)![1];
+    const ask = async () => (await fetch(moduleUrl)).text();
+    expect(await ask()).toBe(answer(1));
+    expect(await printed("set image")).toContain("updated");
+    await expect.poll(ask).toBe(answer(2));
+    await expect.poll(() => shell("kubectl logs greeter")).toMatch(/version 2 started.*version 1 stopped/s);
     await shell("kubectl create configmap kept --from-literal=a=b");
     const registry = await startRegistry();
     onTestFinished(registry.stop);
@@ -50,6 +61,7 @@ describe("one folder, across restarts", () => {
     await second.says("Ctrl-C stops it");
     expect(second.output.stdout).toContain(greeting);
     expect(kept()).toEqual(before.files);
+    expect(await ask()).toBe(answer(1));
     expect(await shell("kubectl get configmap kept -o jsonpath={.data.a}")).toBe("b");
     expect(await exampleUid()).not.toBe(before.uid);
 
@@ -82,6 +94,7 @@ test("--once shows the example's output, and leaves no process", async () => {
   const cwd = temporaryDir();
   const ended = await dev(cwd, "--once", "--dir", "my cluster").ended;
   expect(ended).toEqual({ code: 0, stdout: expect.stringContaining(greeting), stderr: "" });
+  expect(ended.stdout).toContain(answer(1));
   expect(processesNaming(cwd)).toEqual([]);
 });
 

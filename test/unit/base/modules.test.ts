@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { readdirSync, readFileSync } from "node:fs";
+import { readdirSync } from "node:fs";
 import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { Header, type HeaderData } from "tar";
@@ -8,7 +8,16 @@ import { checkIntegrity } from "../../../src/base/integrity.ts";
 import { eventually } from "../../support/eventually.ts";
 import { serve, testBase } from "./fixture.ts";
 
-const example = readFileSync(new URL("../../../examples/module.js", import.meta.url));
+const example = Buffer.from(`let greeting;
+  export function start({ name, version }) {
+    greeting = "Hello from " + name + " " + version + "\\n";
+    console.log("started");
+  }
+  export function handle({ method, url }, response) {
+    console.log(method, url);
+    response.end(greeting);
+  }
+  export const stop = () => console.log("stopped");`);
 const echo = "export const handle = (request, response) => request.pipe(response)";
 const swap = (version: number) => ({ bizVersion: String(version), installStrategy: "swap" });
 const hash = (content: Uint8Array) => `sha256-${createHash("sha256").update(content).digest("base64")}`;
