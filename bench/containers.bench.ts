@@ -1,5 +1,4 @@
 // One pod at a time on `local` and on a real kubelet, in turns, and what a pod's supervisor costs. Needs root.
-import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "vitest";
 import { lockHolder } from "../src/host/lock.ts";
@@ -12,17 +11,11 @@ import { needs } from "../test/support/interop.ts";
 import { missingForKubelet, startKubelet } from "../test/support/kubelet.ts";
 import { condition, shell, workspace } from "../test/support/pods.ts";
 import { withDescendants } from "../test/support/processes.ts";
-import { seconds, summarize } from "./figures.ts";
+import { mebibytes, seconds, summarize } from "./figures.ts";
 import { watchPods } from "./watched-pods.ts";
 
 const rounds = 15;
 const idlePods = 20;
-
-function mebibytes(pid: number, field: "Rss" | "Pss") {
-  return (
-    Number(new RegExp(`^${field}: +(\\d+)`, "m").exec(readFileSync(`/proc/${pid}/smaps_rollup`, "utf8"))![1]) / 1024
-  );
-}
 
 test("containers beside a real kubelet", async (context) => {
   needs(context, missingForKubelet());

@@ -1,3 +1,5 @@
+import { readFileSync } from "node:fs";
+
 /** The median and the range, as the docs give them. */
 export function summarize(values: number[], unit: string, digits = 2) {
   const sorted = values.toSorted((a, b) => a - b);
@@ -9,4 +11,10 @@ export async function seconds(work: () => Promise<unknown>) {
   const began = performance.now();
   await work();
   return (performance.now() - began) / 1000;
+}
+
+export function mebibytes(pid: number, field: "Rss" | "Pss") {
+  return (
+    Number(new RegExp(`^${field}: +(\\d+)`, "m").exec(readFileSync(`/proc/${pid}/smaps_rollup`, "utf8"))![1]) / 1024
+  );
 }
