@@ -12,7 +12,7 @@ import { FarletProcess } from "../../support/farlet.ts";
 import { JavaBase } from "../../support/java-base.ts";
 import { jar, useModules } from "../../support/modules-fixture.ts";
 import { startMosquitto } from "../../support/mosquitto.ts";
-import { condition } from "../../support/pods.ts";
+import { condition, firstContainer } from "../../support/pods.ts";
 import { freePort, listenOnAnyPort } from "../../support/ports.ts";
 
 const modules = useModules({ unreachableAfter: "6s", deadAfter: "30s" });
@@ -20,33 +20,43 @@ const readiness = async (node: string) => condition(await modules.getNode(node),
 const post = (body: string) => fetch(`${modules.urls.http}/heartbeat`, { method: "POST", body });
 
 describe.concurrent("bases", () => {
-  test.for(["mqtt", "http"] as const)("one that is silent over %s is not Ready, and then is gone", async (tunnel) => {
-    const [silent, answering] = [await modules.base(tunnel), await modules.base(tunnel)];
-    silent.silent = true;
-    await eventually(() => readiness(silent.node)).toMatchObject({ status: "False", reason: "BaseUnreachable" });
-    await modules.pods.ready(await modules.run(answering, jar("a", "1")));
-    await eventually(() => modules.getNode(silent.node)).toBeUndefined();
-    await eventually(() =>
-      modules.pods.client.find(resources.leases, { namespace: "kube-node-lease", name: silent.node }),
-    ).toBeUndefined();
-    expect(await modules.getNode(answering.node)).toBeDefined();
-  });
+  test.for(["mqtt", "http"] as const)(
+    "6, 15: one that is silent over %s is not Ready, and then is gone",
+    async (tunnel) => {
+      const [silent, answering] = [await modules.base(tunnel), await modules.base(tunnel)];
+      silent.silent = true;
+      await eventually(() => readiness(silent.node)).toMatchObject({ status: "False", reason: "BaseUnreachable" });
+      await modules.pods.ready(await modules.run(answering, jar("a", "1")));
+      await eventually(() => modules.getNode(silent.node)).toBeUndefined();
+      await eventually(() =>
+        modules.pods.client.find(resources.leases, { namespace: "kube-node-lease", name: silent.node }),
+      ).toBeUndefined();
+      expect(await modules.getNode(answering.node)).toBeDefined();
+    },
+  );
 
-  test("pods that came and went while a base was silent are dealt with when it returns", async () => {
-    const base = await modules.base("mqtt");
-    const old = await modules.run(base, jar("old", "1"));
-    await modules.pods.ready(old);
-    base.silent = true;
-    await modules.pods.client.delete(resources.pods, { namespace: modules.pods.namespace, name: old });
-    const added = await modules.run(base, jar("added", "1"));
-    await eventually(() => readiness(base.node)).toMatchObject({ status: "False" });
-    expect(await modules.pods.get(old)).toBeDefined();
-    base.silent = false;
-    await Promise.all([modules.pods.gone(old), modules.pods.ready(added)]);
-    expect(base.states()).toEqual(["added:1 ACTIVATED"]);
-  });
+  test.for(["mqtt", "http"] as const)(
+    "12: pods that came and went while a base was silent over %s are dealt with when it returns",
+    async (tunnel) => {
+      const base = await modules.base(tunnel);
+      const old = await modules.run(base, jar("old", "1"));
+      await modules.pods.ready(old);
+      base.silent = true;
+      const unreachable = () => eventually(() => readiness(base.node)).toMatchObject({ status: "False" });
+      // Over MQTT the commands are sent and lost. Over HTTP they would wait for their answers.
+      if (tunnel === "http") await unreachable();
+      await modules.pods.client.delete(resources.pods, { namespace: modules.pods.namespace, name: old });
+      const added = await modules.run(base, jar("added", "1"));
+      await unreachable();
+      expect(await modules.pods.get(old)).toBeDefined();
+      base.silent = false;
+      await base.beat("ACTIVATED");
+      await Promise.all([modules.pods.gone(old), modules.pods.ready(added)]);
+      expect(base.states()).toEqual(["added:1 ACTIVATED"]);
+    },
+  );
 
-  test("an older heartbeat with an odd identity gets a node, and is called only where it came from", async ({
+  test("2: an older heartbeat with an odd identity gets a node, and is called only where it came from", async ({
     onTestFinished,
   }) => {
     const called = vi.fn((_request, response) => response.end("{}"));
@@ -67,16 +77,31 @@ describe.concurrent("bases", () => {
     );
   });
 
-  test("malformed and oversized messages do no harm", async () => {
+  test("2: malformed and oversized messages do no harm", async () => {
     const base = await modules.base("mqtt");
     for (const kind of ["heart", "health", "simpleBiz", "bizOperation", "queryBaseline", "batchInstallBizResponse"]) {
-      for (const data of [null, 7, {}, { response: {} }]) await base.publish(kind, data);
+      for (const data of [undefined, null, 7, [null], {}, { response: {} }]) await base.publish(kind, data);
     }
+    const stranger = await connectAsync(modules.urls.mqtt);
+    await stranger.publishAsync(`koupleless_${modules.env}/${base.metadata.identity}/base/heart`, "{", { qos: 1 });
+    await stranger.endAsync();
     const statuses = await Promise.all(
       ["{", "{}", JSON.stringify({ padding: "x".repeat(70_000) })].map(async (body) => (await post(body)).status),
     );
     expect([...statuses, (await fetch(`${modules.urls.http}/heartbeat`)).status]).toEqual([400, 400, 413, 405]);
     await modules.pods.ready(await modules.run(base, jar("a", "1")));
+  });
+
+  test("18: a batch's reply with a failed item is not taken for the base's list", async () => {
+    const base = await modules.base("mqtt");
+    const name = await modules.run(base, jar("a", "1"));
+    await modules.pods.ready(name);
+    const bizUrlToResponse = { "https://example.test/b-1.jar": { code: "FAILED", message: "no database" } };
+    const response = { code: "FAILED", data: { code: "FAILED", bizUrlToResponse } };
+    await base.publish("batchInstallBizResponse", { command: "batchInstallBiz", response });
+    await modules.pods.ready(await modules.run(base, jar("b", "1")));
+    expect(firstContainer(await modules.pods.get(name))).toMatchObject({ ready: true, restartCount: 0 });
+    expect(base.commands.map(({ body }) => body.bizName)).toEqual(["a", "b"]);
   });
 
   test("the embedded broker takes only its login, and the limits on sources and bases hold", async ({

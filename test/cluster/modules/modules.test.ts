@@ -1,14 +1,15 @@
 // Modules on a Java base, over each tunnel.
 import { connectAsync } from "mqtt";
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import * as resources from "../../../src/kube/resources.ts";
+import { timestamp } from "../../../src/kube/time.ts";
 import { uniqueName } from "../../support/cluster.ts";
 import { eventually } from "../../support/eventually.ts";
 import type { JavaBase } from "../../support/java-base.ts";
 import { jar, tolerations, useModules } from "../../support/modules-fixture.ts";
 import { condition, firstContainer } from "../../support/pods.ts";
 
-const modules = useModules({ orphanGrace: "3s", unreachableAfter: "2m", deadAfter: "3m" });
+const modules = useModules({ orphanGrace: "1s", unreachableAfter: "2m", deadAfter: "3m" });
 const prefix = "virtual-kubelet.koupleless.io/";
 
 const ready = (name: string, status?: string) => modules.pods.ready(name, status);
@@ -24,13 +25,32 @@ async function polls(base: JavaBase, count: number) {
   await eventually(() => base.lists).toBeGreaterThan(before + count);
 }
 
-async function deploy(clusterName: string, container: object, { labels = {}, replicas = 1 } = {}) {
+/** Changes the base as its next command arrives, too late for any list to tell. */
+function beforeNextCommand(base: JavaBase, change: () => unknown) {
+  vi.spyOn(base.faults, "shift").mockImplementationOnce(() => void change());
+}
+/** Keeps farlet from mending the base, until `faults` is emptied. */
+const refuseCommands = (base: JavaBase) => base.faults.push(...Array<"conflict">(100).fill("conflict"));
+
+async function askBaseline(tunnel: string, base: JavaBase, metadata: object = base.metadata) {
+  if (tunnel === "http")
+    return (
+      await fetch(`${modules.urls.http}/queryBaseline`, { method: "POST", body: JSON.stringify(metadata) })
+    ).json();
+  base.baseline = undefined;
+  await base.publish("queryBaseline", metadata);
+  await eventually(() => base.baseline).toBeDefined();
+  return base.baseline;
+}
+
+async function deploy(clusterName: string, container: object, { labels = {}, replicas = 1, more = {} } = {}) {
   const name = uniqueName("d");
   const { namespace, client } = modules.pods;
   const spec = {
     nodeSelector: { "base.koupleless.io/cluster-name": clusterName },
     tolerations,
     containers: [container],
+    ...more,
   };
   await client.create(resources.deployments, {
     metadata: { namespace, name, labels: { [`${prefix}env`]: modules.env, ...labels } },
@@ -40,7 +60,7 @@ async function deploy(clusterName: string, container: object, { labels = {}, rep
 }
 
 describe.concurrent.each(["mqtt", "http"] as const)("over %s", (tunnel) => {
-  test("a heartbeat makes a Node with Koupleless's marks, a Lease, and memory from the metaspace", async () => {
+  test("1, 3, 15: a heartbeat makes a Node with Koupleless's marks, a Lease, and memory from the metaspace", async () => {
     const base = await modules.base(tunnel, { maxMetaspace: 2 ** 28, clockOffsetMs: -60_000 });
     await eventually(async () => (await modules.getNode(base.node))?.status?.allocatable).toEqual({
       memory: "255Mi",
@@ -69,7 +89,7 @@ describe.concurrent.each(["mqtt", "http"] as const)("over %s", (tunnel) => {
     await eventually(() => modules.getNode(base.node)).toBeUndefined();
   });
 
-  test("a pod is one install, and its deletion one uninstall", async () => {
+  test("3, 4, 6, 12: a pod is one install, and its deletion one uninstall", async () => {
     const base = await modules.base(tunnel);
     const name = await modules.run(base, jar("a", "1.0"));
     expect((await ready(name)).status).toMatchObject({ phase: "Running", podIP: "192.0.2.7" });
@@ -81,7 +101,7 @@ describe.concurrent.each(["mqtt", "http"] as const)("over %s", (tunnel) => {
     expect((await modules.getNode(base.node))?.status?.capacity?.memory).toBe("0");
   });
 
-  test("a pod is Ready only with all its modules, and one that stops or is deactivated is mended", async () => {
+  test("7: a pod is Ready only with all its modules, and one that stops or is deactivated is mended", async () => {
     const base = await modules.base(tunnel);
     const name = await modules.run(base, jar("a", "1"), jar("b", "1"));
     await ready(name);
@@ -100,17 +120,47 @@ describe.concurrent.each(["mqtt", "http"] as const)("over %s", (tunnel) => {
     ).toEqual(["a", "a", "b"]);
   });
 
-  test("a failed install keeps its cause and is tried again", async () => {
+  test("7: each state of a module shows in its container, and the pod runs on", async () => {
     const base = await modules.base(tunnel);
+    refuseCommands(base);
+    const name = await modules.run(base, jar("a", "1"));
+    await waiting(name, "ContainerCreating");
+    expect((await ready(name, "False")).status?.phase).toBe("Pending");
+    const rows = {
+      ACTIVATED: (time: string) => ({ running: { startedAt: time } }),
+      RESOLVED: () => ({ waiting: { reason: "ContainerCreating" } }),
+      DEACTIVATED: () => ({ waiting: { reason: "ModuleDeactivated" } }),
+      BROKEN: () => ({ waiting: { message: "The module is BROKEN." } }),
+      STOPPED: (time: string) => ({ terminated: { exitCode: 1, startedAt: time, finishedAt: time } }),
+    };
+    for (const [state, shown] of Object.entries(rows)) {
+      base.set("a", "1", state);
+      const [time, runs] = [timestamp(base.modules.get("a:1")!.changeTime), state === "ACTIVATED"];
+      await eventually(async () => (await modules.pods.get(name))?.status).toMatchObject({
+        phase: "Running",
+        containerStatuses: [{ state: shown(time), ready: runs, started: runs }],
+        conditions: expect.arrayContaining(
+          ["Ready", "ContainersReady"].map((type) =>
+            expect.objectContaining({ type, status: runs ? "True" : "False" }),
+          ),
+        ),
+      });
+    }
+  });
+
+  test("6, 9: a failed install keeps its cause and is tried again, ever more slowly", async () => {
+    const base = await modules.base(tunnel);
+    const began = performance.now();
     const name = await modules.run(base, jar("a", "1", "https://example.test/broken/a-1.jar"));
     await waiting(name, "InstallFailed");
-    await eventually(() => base.sent("installBiz").length).toBeGreaterThan(1);
+    await eventually(() => base.sent("installBiz").length).toBeGreaterThan(2);
+    expect(performance.now() - began).toBeGreaterThan(1000 + 2000);
     await polls(base, 2);
     expect((await waiting(name, "InstallFailed")).message).toContain("IllegalStateException: no database");
   });
 
   test.for(["lose command", "lose reply", "conflict"] as const)(
-    "an install and an uninstall survive: %s",
+    "10: an install and an uninstall survive: %s",
     async (fault) => {
       const base = await modules.base(tunnel);
       base.faults.push(fault);
@@ -122,7 +172,30 @@ describe.concurrent.each(["mqtt", "http"] as const)("over %s", (tunnel) => {
     },
   );
 
-  test("a jar that holds another module is an error, and no loop", async () => {
+  test("10: REPEAT_BIZ and NOT_FOUND_BIZ count as done", async () => {
+    const base = await modules.base(tunnel);
+    beforeNextCommand(base, () => base.set("a", "1", "ACTIVATED"));
+    const name = await modules.run(base, jar("a", "1"));
+    await ready(name);
+    beforeNextCommand(base, () => base.modules.clear());
+    await remove(name);
+    expect(base.commands.map((command) => command.name)).toEqual(["installBiz", "uninstallBiz"]);
+    expect((await modules.pods.events(name)).filter(({ type }) => type === "Warning")).toEqual([]);
+  });
+
+  test("11: an install that ends deactivated is not Ready, and is mended", async () => {
+    const base = await modules.base(tunnel);
+    beforeNextCommand(base, () => (base.set("a", "0", "ACTIVATED"), refuseCommands(base)));
+    const name = await modules.run(base, jar("a", "1"));
+    await waiting(name, "ModuleDeactivated");
+    await ready(name, "False");
+    base.faults.length = 0;
+    // Had it ever been shown running, this would be a restart.
+    expect(firstContainer(await ready(name))?.restartCount).toBe(0);
+    expect(base.states()).toEqual(["a:1 ACTIVATED"]);
+  });
+
+  test("11: a jar that holds another module is an error, and no loop", async () => {
     const base = await modules.base(tunnel);
     const name = await modules.run(base, jar("a", "1", "https://example.test/a-2.jar"));
     expect((await waiting(name, "ManifestMismatch")).message).toContain("holds the module a:2, and the pod names a:1");
@@ -131,7 +204,7 @@ describe.concurrent.each(["mqtt", "http"] as const)("over %s", (tunnel) => {
     expect(base.sent("installBiz")).toHaveLength(1);
   });
 
-  test("two pods share a module until the last has gone", async () => {
+  test("13: two pods share a module until the last has gone", async () => {
     const base = await modules.base(tunnel);
     const names = [await modules.run(base, jar("a", "1")), await modules.run(base, jar("a", "1"))];
     await Promise.all(names.map((name) => ready(name)));
@@ -141,7 +214,7 @@ describe.concurrent.each(["mqtt", "http"] as const)("over %s", (tunnel) => {
     expect(base.states()).toEqual([]);
   });
 
-  test("a base that comes back empty gets its modules again", async () => {
+  test("14: a base that comes back empty gets its modules again", async () => {
     const base = await modules.base(tunnel);
     const name = await modules.run(base, jar("a", "1"));
     await ready(name);
@@ -174,7 +247,7 @@ describe.concurrent.each(["mqtt", "http"] as const)("over %s", (tunnel) => {
     expect(base.states()).toEqual(["a:2 ACTIVATED"]);
   });
 
-  test("a module with no pod is uninstalled once", async () => {
+  test("19: a module with no pod is uninstalled once", async () => {
     const base = await modules.base(tunnel);
     base.set("stray", "1", "ACTIVATED");
     await eventually(base.states).toEqual([]);
@@ -182,7 +255,18 @@ describe.concurrent.each(["mqtt", "http"] as const)("over %s", (tunnel) => {
     expect(base.sent("uninstallBiz")).toHaveLength(1);
   });
 
-  test("peers follow the Ready bases down to 0, and a baseline has its cluster's modules", async () => {
+  test("18: a module from a baseline has four times the grace for its pod to arrive", async () => {
+    const clusterName = uniqueName("c");
+    const base = await modules.base(tunnel, { clusterName });
+    await deploy(clusterName, jar("a", "1"), { more: { schedulerName: "none" } });
+    await eventually(() => askBaseline(tunnel, base)).toHaveLength(1);
+    const began = performance.now();
+    base.set("a", "1", "ACTIVATED");
+    await eventually(base.states).toEqual([]);
+    expect(performance.now() - began).toBeGreaterThan(4 * 1000);
+  });
+
+  test("18, 20: peers follow the Ready bases down to 0, and a baseline has its cluster's modules", async () => {
     const clusterName = uniqueName("c");
     const labels = { [`${prefix}component`]: "module-deployment", [`${prefix}strategy`]: "peer" };
     const peer = await deploy(clusterName, jar("a", "1"), { labels });
@@ -190,29 +274,24 @@ describe.concurrent.each(["mqtt", "http"] as const)("over %s", (tunnel) => {
       labels: { ...labels, [`${prefix}replicas-control`]: "true" },
       replicas: 0,
     });
+    const plain = await deploy(clusterName, jar("c", "1"), { replicas: 0 });
+    const foreign = await deploy(clusterName, jar("d", "1"), { labels: { ...labels, [`${prefix}env`]: "other" } });
     await eventually(peer.replicas).toBe(0);
     const bases = [await modules.base(tunnel, { clusterName }), await modules.base(tunnel, { clusterName })];
     await eventually(peer.replicas).toBe(2);
 
-    async function baseline(metadata: object) {
-      if (tunnel === "http")
-        return (
-          await fetch(`${modules.urls.http}/queryBaseline`, { method: "POST", body: JSON.stringify(metadata) })
-        ).json();
-      bases[0].baseline = undefined;
-      await bases[0].publish("queryBaseline", metadata);
-      await eventually(() => bases[0].baseline).toBeDefined();
-      return bases[0].baseline;
-    }
-    expect(await baseline(bases[0].metadata)).toEqual([{ bizName: "a", bizVersion: "1", bizUrl: jar("a", "1").image }]);
-    expect(await baseline({ ...bases[0].metadata, clusterName: "other" })).toEqual([]);
+    expect([await optedOut.replicas(), await plain.replicas()]).toEqual([0, 0]);
+    expect(await askBaseline(tunnel, bases[0])).toEqual([
+      { bizName: "a", bizVersion: "1", bizUrl: jar("a", "1").image },
+    ]);
+    expect(await askBaseline(tunnel, bases[0], { ...bases[0].metadata, clusterName: "other" })).toEqual([]);
     await Promise.all(bases.map((base) => base.beat("deactivated")));
     await eventually(peer.replicas).toBe(0);
-    expect(await optedOut.replicas()).toBe(0);
+    expect(await Promise.all([optedOut, plain, foreign].map(({ replicas }) => replicas()))).toEqual([0, 0, 1]);
   });
 });
 
-test("after restarts of farlet and of the broker, nothing is deleted, installed again or replayed", async () => {
+test("5, 16: after restarts of farlet and of the broker, nothing is deleted, installed again or replayed", async () => {
   const bases = [await modules.base("mqtt"), await modules.base("http")];
   const names = await Promise.all(bases.map((base) => modules.run(base, jar("a", "1"))));
   await Promise.all(names.map((name) => ready(name)));
