@@ -117,6 +117,9 @@ export class BaseModules {
       this.#table.takeOne(module, undefined, moment);
       this.#removals.delete(keyOf(module));
     } else if (kind === "installBiz" && installed) {
+      // A swap is answered once the other versions have gone.
+      if (pending?.name === kind && pending.body.installStrategy === "swap")
+        for (const other of this.#situation(module.bizName).present) this.#table.takeOne(other, undefined, moment);
       this.#table.takeOne(installed, installed, moment);
       for (const claim of claims) this.#checkManifest(claim, installed);
     } else if (kind === "installBiz" && outcome === "failed") {
