@@ -15,6 +15,11 @@ export interface BaseSettings {
 }
 
 const failed = (code: string, message = code) => ({ code: "FAILED", message, data: { code, message } });
+const wrapper = "java.lang.reflect.InvocationTargetException";
+/** As in a real one, the cause comes after thousands of characters. */
+const trace = [wrapper, "Caused by: java.lang.IllegalStateException: no database"]
+  .map((heading) => `${heading}\n${"\tat some.framework.Layer.call(Layer.java:1)\n".repeat(100)}`)
+  .join("");
 
 /** A URL's last part is the jar's manifest, as in `NAME-VERSION.jar`. A URL that holds `broken` fails to start. */
 export class JavaBase {
@@ -97,8 +102,8 @@ export class JavaBase {
       return had ? { code: "SUCCESS", data: { code: "SUCCESS" } } : failed("NOT_FOUND_BIZ");
     }
     if (body.bizUrl.includes("broken")) {
-      const trace = "java.lang.IllegalStateException: no database";
-      return this.#client ? failed("FAILED", trace) : { code: "CMD_PROCESS_INTERNAL_ERROR", errorStackTrace: trace };
+      if (this.#client) return failed("FAILED", trace);
+      return { code: "CMD_PROCESS_INTERNAL_ERROR", message: `Internal Error: ${wrapper}`, errorStackTrace: trace };
     }
     const [, bizName, bizVersion] = /(\w+)-([\d.]+)\.jar$/.exec(body.bizUrl)!;
     if (this.modules.has(`${bizName}:${bizVersion}`)) return failed("REPEAT_BIZ");

@@ -14,6 +14,18 @@ function text(value: unknown): string {
   return typeof value === "string" ? value.slice(0, maxTextLength) : "";
 }
 
+/** A Java stack trace names its root cause last, after more frames than a message can hold. It comes first here. */
+function cause(value: unknown): string {
+  if (typeof value !== "string") return "";
+  const headings = value.replaceAll(/\r?\n\t.*/g, "").split(/\r?\nCaused by: /);
+  return text(
+    headings
+      .toReversed()
+      .map((heading) => heading.trim())
+      .join("\nWrapped in: "),
+  );
+}
+
 function list(value: unknown): unknown[] {
   return Array.isArray(value) ? value : [];
 }
@@ -68,7 +80,7 @@ function readModule(value: unknown): ModuleState | undefined {
     state: text(entry.bizState ?? entry.state).toUpperCase(),
     changeTime: count(record.changeTime),
     reason: text(record.reason),
-    message: text(record.message),
+    message: cause(record.message),
     restartCount: count(entry.restartCount),
   };
 }
@@ -105,7 +117,8 @@ export function readOperation(
 ): OperationReport {
   const { code, message, errorStackTrace, data } = fields(result);
   const { code: detail, message: explanation, bizInfos } = fields(data);
-  const words = [...new Set([message, explanation, errorStackTrace].map(text).filter(Boolean))].join(": ");
+  // Beside a trace, the message only repeats its outermost exception.
+  const words = cause(errorStackTrace) || [...new Set([message, explanation].map(cause).filter(Boolean))].join(": ");
   const report = { kind, module, message: text(words) || "the base gave no reason", time };
   if (detail === (kind === "installBiz" ? "REPEAT_BIZ" : "NOT_FOUND_BIZ")) return { ...report, outcome: "already" };
   if (code === "SUCCESS" && (detail ?? code) === code)

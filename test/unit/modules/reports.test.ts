@@ -2,7 +2,13 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { checkDescription } from "../../../src/kubelet/node/description.ts";
 import { describeBase, recordedBase } from "../../../src/providers/modules/base-node.ts";
-import { readHealth, readHeartbeat, readList, readOperationReply } from "../../../src/providers/modules/messages.ts";
+import {
+  readHealth,
+  readHeartbeat,
+  readList,
+  readOperation,
+  readOperationReply,
+} from "../../../src/providers/modules/messages.ts";
 import { ModuleTable } from "../../../src/providers/modules/module-table.ts";
 
 const ref = { bizName: "a", bizVersion: "1" };
@@ -19,6 +25,28 @@ test("2: no message makes a reader throw", () => {
     }),
     { numRuns: 300 },
   );
+});
+
+test("a Java stack trace is told by its causes, the root first", () => {
+  const frames = "\tat a.B.c(B.java:1)\n".repeat(500);
+  const trace = `Outer: failed\n${frames}Caused by: Inner: two\nlines\n${frames}\t... 35 more\n`;
+  const message = "Inner: two\nlines\nWrapped in: Outer: failed";
+  for (const result of [
+    { code: "CMD_PROCESS_INTERNAL_ERROR", message: "Internal Error: failed", errorStackTrace: trace },
+    { code: "FAILED", data: { code: "FAILED", message: trace } },
+  ])
+    expect(readOperation("installBiz", ref, result)).toMatchObject({ outcome: "failed", message });
+  expect(
+    readList([{ ...ref, bizState: "broken", bizStateRecords: [{ changeTime: 1, message: trace }] }]),
+  ).toMatchObject({
+    modules: [{ message }],
+  });
+});
+
+test("the empty state records of SOFAArk 3.1.7 leave a module's state readable", () => {
+  expect(readList([{ ...ref, bizState: "activated", bizStateRecords: [{}, {}] }])).toMatchObject({
+    modules: [{ ...ref, state: "ACTIVATED", changeTime: undefined }],
+  });
 });
 
 test("any base makes a valid node, from which it is read back", () => {
