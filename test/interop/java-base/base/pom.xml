@@ -1,0 +1,53 @@
+<project xmlns="http://maven.apache.org/POM/4.0.0">
+  <modelVersion>4.0.0</modelVersion>
+  <parent>
+    <groupId>farlet.test</groupId>
+    <artifactId>java-base</artifactId>
+    <version>1</version>
+  </parent>
+  <artifactId>base</artifactId>
+
+  <dependencies>
+    <dependency>
+      <groupId>com.alipay.sofa.koupleless</groupId>
+      <artifactId>koupleless-base-starter</artifactId>
+      <version>${runtime.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.springframework.boot</groupId>
+      <artifactId>spring-boot-starter</artifactId>
+    </dependency>
+  </dependencies>
+
+  <build>
+    <finalName>base</finalName>
+    <plugins>
+      <plugin>
+        <groupId>org.springframework.boot</groupId>
+        <artifactId>spring-boot-maven-plugin</artifactId>
+        <version>${boot.version}</version>
+        <executions>
+          <execution>
+            <goals><goal>repackage</goal></goals>
+          </execution>
+        </executions>
+        <configuration>
+          <loaderImplementation>CLASSIC</loaderImplementation>
+        </configuration>
+      </plugin>
+    </plugins>
+  </build>
+
+  <profiles>
+    <profile>
+      <id>mqtt</id>
+      <dependencies>
+        <dependency>
+          <groupId>com.alipay.sofa.koupleless</groupId>
+          <artifactId>arklet-tunnel-mqtt</artifactId>
+          <version>${runtime.version}</version>
+        </dependency>
+      </dependencies>
+    </profile>
+  </profiles>
+</project>
