@@ -26,7 +26,8 @@ export async function dial(options: TcpNetConnectOpts & { signal: AbortSignal })
   }
 }
 
-/** A port of a pod that has this host's network. */
-export function dialPod(port: number, signal: AbortSignal): Promise<Socket> {
-  return dial({ host: "localhost", port, allowHalfOpen: true, autoSelectFamily: true, signal });
+/** A port of a pod that has this host's network. Racing the families would give up on a server that is slow to accept. */
+export async function dialPod(port: number, signal: AbortSignal): Promise<Socket> {
+  const at = (host: string): Promise<Socket> => dial({ host, port, allowHalfOpen: true, signal });
+  return at("127.0.0.1").catch((error: unknown) => at("::1").catch(() => Promise.reject(error as Error)));
 }

@@ -28,12 +28,15 @@ const sizeReporter = `exec 3<&0; while sleep 0.1; do s=$(stty size <&3); [ "$s" 
 tty; read line; exit 42`;
 
 export function testStreams(node: Fixture) {
-  const ports: number[] = [];
+  // nc's backlog is 2, and the kernel may reset a connection beyond it. So each test has servers of its own.
+  const programs = ["sha256sum", "sha256sum", "tr a-z A-Z"];
+  const allPorts: number[] = [];
   beforeAll(async () => {
-    ports.push(await freePort(), await freePort());
-    const servers = `nc -ll -p ${ports[0]} -e sha256sum & nc -ll -p ${ports[1]} -e tr a-z A-Z & wait`;
-    const readinessProbe = { exec: { command: ["sh", "-c", ports.map((p) => `nc localhost ${p}`).join(" && ")] } };
-    await node.pods.apply("served", { containers: [node.shell(servers, { readinessProbe })] });
+    while (allPorts.length < 2 * programs.length) allPorts.push(await freePort());
+    const servers = allPorts.map((port, index) => `nc -ll -p ${port} -e ${programs[index % programs.length]} &`);
+    const command = ["sh", "-c", allPorts.map((port) => `nc localhost ${port}`).join(" && ")];
+    const startupProbe = { exec: { command }, periodSeconds: 1, timeoutSeconds: 30, failureThreshold: 60 };
+    await node.pods.apply("served", { containers: [node.shell(`${servers.join(" ")} wait`, { startupProbe })] });
     await node.pods.ready("served");
   });
 
@@ -101,6 +104,7 @@ export function testStreams(node: Fixture) {
   test.concurrent.for([true, false])(
     "port-forward carries parallel connections, half-close and several ports (WebSockets: %s)",
     async (websockets, { onTestFinished }) => {
+      const ports = websockets ? allPorts.slice(0, programs.length) : allPorts.slice(programs.length);
       const args = ["port-forward", "--address=127.0.0.1", "served", ...ports.map((port) => `:${port}`)];
       const kubectl = node.pods.spawnKubectl(args, { env: over(websockets) });
       const closed = once(kubectl, "close");
@@ -110,13 +114,16 @@ export function testStreams(node: Fixture) {
       });
       let said = "";
       kubectl.stdout.on("data", (chunk) => (said += chunk));
-      await eventually(() => said.match(/Forwarding.*\n/g) ?? []).toHaveLength(2);
+      await eventually(() => said.match(/Forwarding.*\n/g) ?? []).toHaveLength(ports.length);
       const ask = (port: number, question: Uint8Array | string) => {
         const local = Number(new RegExp(`:(\\d+) -> ${port}`).exec(said)![1]);
         return text(connect({ host: "127.0.0.1", port: local, allowHalfOpen: true }).end(question));
       };
       const inputs = Array.from({ length: 4 }, () => randomBytes(500_000));
-      const answers = await Promise.all([...inputs.map((input) => ask(ports[0], input)), ask(ports[1], "quiet")]);
+      const answers = await Promise.all([
+        ...inputs.map((input, i) => ask(ports[i % 2], input)),
+        ask(ports[2], "quiet"),
+      ]);
       expect(answers).toEqual([...inputs.map((input) => `${sha256(input)}  -\n`), "QUIET"]);
     },
   );
