@@ -26,6 +26,11 @@ export interface Provider<Options = unknown> {
   readonly options?: StandardSchemaV1<unknown, Options>;
   /** The default of the key `outageTolerance`, for workloads that are dear to lose. May be `Infinity`. */
   readonly outageToleranceMs?: number;
+  /**
+   * For a backend that all replicas of farlet can reach. With `spread` each of them starts the provider, and each node
+   * is served by one. With `standby` one starts it, and another when that one has gone. docs/replicas.md has the rules.
+   */
+  readonly replicas?: "spread" | "standby";
   /** Called once for each entry of the configuration. A throw ends farlet: report a backend that is down on its node. */
   start(context: ProviderContext<Options>): Backend | Promise<Backend>;
 }
@@ -52,7 +57,7 @@ export interface ProviderContext<Options = unknown> {
   /** farlet's own, for what a provider needs of the cluster beyond its pods. */
   readonly client: KubeClient;
   readonly log: Logger;
-  /** Aborts when farlet stops. End timers and connections then, and leave workloads running. */
+  /** Aborts when farlet stops, or goes on standby. End timers and connections then, and leave workloads running. */
   readonly signal: AbortSignal;
   /**
    * Says, during `start`, that this entry's nodes can mount the volumes of farlet's StorageClass. Returns the folder that
@@ -63,6 +68,10 @@ export interface ProviderContext<Options = unknown> {
   setNode(this: void, node: NodeDescription): void;
   /** Deletes a node and its Lease from the cluster. */
   removeNode(this: void, name: string): void;
+  /** Whether this replica serves the node at this instant. Ask right before an act that no other may do at once. */
+  holds(this: void, node: string): boolean;
+  /** Passes up to 16 KiB to `told` of the replica that holds the node. It may be lost, or overtaken by the next. */
+  tellHolder(this: void, node: string, message: string): void;
   /** Replaces what is known of a pod. Cheap: farlet merges reports and writes only what changed. */
   report(this: void, uid: string, facts: PodFacts): void;
   /** Has `ensure` called again for a pod, such as when work in the background has finished. */
@@ -94,7 +103,7 @@ export interface Workload {
  */
 export interface Backend extends PodStreams {
   /** What pods may use beyond plain containers. A pod that asks for more is refused or warned. */
-  readonly supports?: readonly Feature[] | "everything";
+  readonly supports?: readonly Feature[] | "everything" | ((node: string) => readonly Feature[]);
   /** The backend has a queue of its own, and so judges a pod that asks for more than its node has. */
   readonly queues?: boolean;
   /**
@@ -102,6 +111,8 @@ export interface Backend extends PodStreams {
    * `podsKnown` resolves once the node's present pods are on their way to `ensure` and `stop`.
    */
   serve?(node: string, signal: AbortSignal, podsKnown: Promise<void>): void;
+  /** Takes what another replica gave to `tellHolder`. */
+  told?(node: string, message: string): void;
   /**
    * Starts the pod unless it was started before, brings it up to date, and sees that its facts are reported from now
    * on. Called when the pod arrives, after each restart of farlet, and when the pod or what it resolved has changed.

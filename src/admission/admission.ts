@@ -42,9 +42,9 @@ export class Admission {
   readonly #destinations: DestinationWatch;
   readonly #webhooks: Webhook[];
   readonly #server: WebhookServer;
-  readonly #registration: KeptObject<MutatingWebhookConfiguration>;
+  /** Set while the registration is ours to keep. */
+  #registration: KeptObject<MutatingWebhookConfiguration> | undefined;
   #state: AdmissionState;
-  #keeping: Promise<void> | undefined;
 
   private constructor(config: AdmissionConfig, around: Surroundings, state: AdmissionState) {
     const { client, log, storage } = around;
@@ -52,19 +52,14 @@ export class Admission {
     this.#config = config;
     this.#around = around;
     this.#state = state;
-    // No two farlets have one node. A name from the state folder would leave a dead registration if that were lost.
+    // Only replicas of one farlet have one node. A name from the state folder would leave a dead registration if that were lost.
     this.#name = `farlet-${asLabelValue(providers[0]?.node ?? "")}`;
-    this.#destinations = new DestinationWatch(client, log, providers, () => this.#registration.refresh());
+    this.#destinations = new DestinationWatch(client, log, providers, () => this.#registration?.refresh());
     this.#webhooks = [this.#webhook("pods", mutatePod)];
     if (storage) {
       this.#webhooks.push(this.#webhook("persistentvolumeclaims", (claim, to) => mutateClaim(claim, to, storage)));
     }
     this.#server = new WebhookServer(this.#webhooks, state.serving, log);
-    this.#registration = new KeptObject(client, mutatingWebhookConfigurations, {
-      name: this.#name,
-      log,
-      reconcile: (stored, signal) => this.#keepRegistration(stored, signal),
-    });
   }
 
   /** Opens the port, which `run` closes. */
@@ -80,13 +75,18 @@ export class Admission {
   async run(): Promise<void> {
     await Promise.all([this.#destinations.run(this.#around.signal), this.#keepRenewing()]);
     this.#server.close();
-    await this.#keeping;
   }
 
-  /** Resolves once the webhooks are registered, and keeps them so. A stop leaves the registration. */
-  register(): Promise<void> {
-    this.#keeping ??= this.#registration.run(this.#around.signal);
-    return this.#registration.reconciled;
+  /** Points the API server at this process until the signal aborts, and leaves the registration then. */
+  async register(signal: AbortSignal, onRegistered: () => void): Promise<void> {
+    const { client, log } = this.#around;
+    this.#registration = new KeptObject(client, mutatingWebhookConfigurations, {
+      name: this.#name,
+      log,
+      reconcile: (stored, call) => this.#keepRegistration(stored, call),
+    });
+    void this.#registration.reconciled.then(onRegistered);
+    await this.#registration.run(signal);
   }
 
   #webhook(resource: string, mutate: (object: object, destination: Destination) => Addition[]): Webhook {
@@ -149,7 +149,7 @@ export class Admission {
         if (certificates.serving === this.#state.serving) continue;
         this.#save(certificates);
         this.#server.useCertificate(certificates.serving);
-        this.#registration.refresh();
+        this.#registration?.refresh();
       } catch (error) {
         log.warn({ error: messageOf(error) }, "cannot renew the webhooks' certificate; retrying");
       }

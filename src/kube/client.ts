@@ -1,3 +1,4 @@
+import type { Readable } from "node:stream";
 import type { Connection } from "./connection/types.ts";
 import { ApiError, isGone, isNotFound } from "./errors.ts";
 import { collectionPath, objectPath, query } from "./paths.ts";
@@ -127,6 +128,15 @@ export class KubeClient {
       onEvent(type, object);
     };
     return this.#transport.stream({ plan, onOpen, onObject }, { signal });
+  }
+
+  /** A subresource that is no object, such as a log. The deadline is for its opening, and the signal also ends it. */
+  read(
+    resource: Resource<unknown>,
+    ref: ObjectRef,
+    options: CallOptions & { subresource: string; parameters: Record<string, string | undefined> },
+  ): Promise<Readable> {
+    return this.#transport.open(objectPath(resource, ref, options.subresource) + query(options.parameters), options);
   }
 
   /** A subresource may take a kind of its own, such as a TokenRequest. Its `metadata` then names the parent. */

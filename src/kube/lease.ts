@@ -1,3 +1,4 @@
+import { childController } from "./abort.ts";
 import type { KubeClient, RequestOptions } from "./client.ts";
 import { isConflict, isNotFound } from "./errors.ts";
 import { FailureLog } from "./failure-log.ts";
@@ -12,7 +13,22 @@ export interface LeaseOptions {
   identity: string;
   durationMs: number;
   log: Logger;
+  labels?: Record<string, string>;
+  /** Others could do the holder's job, so it must stop when it cannot renew. */
+  fenced?: boolean;
 }
+
+/** Says true if the Lease may be taken as it was found. Otherwise it waits until that is worth asking again. */
+export type Turn = (found: Lease | undefined, signal: AbortSignal) => Promise<boolean>;
+
+export const nodeLeaseNamespace = "kube-node-lease";
+
+/**
+ * Of a fenced Lease's duration: when its holder stops, counted from the start of its last renewal, and when another may
+ * start, counted from seeing that renewal. The gap is for acts under way, and the rest lets a successor be in time.
+ */
+export const fenceShare = 0.7;
+export const takeoverShare = 0.85;
 
 export class LeaseLostError extends Error {
   override readonly name = "LeaseLostError";
@@ -36,6 +52,8 @@ export class LeaseHolder {
   /** The Lease as we last wrote it. */
   #held: Lease | undefined;
   #renewedAt = -Infinity;
+  /** The same by the wall clock, which alone goes on while the host is suspended. */
+  #renewedOn = -Infinity;
 
   constructor(client: KubeClient, options: LeaseOptions) {
     this.#client = client;
@@ -45,50 +63,53 @@ export class LeaseHolder {
     this.#failureLog = new FailureLog(client, options.log, `hold a Lease in ${options.namespace}`);
   }
 
-  /**
-   * Resolves once we hold the Lease, and rejects only with the signal's reason. Another's Lease is taken when it has
-   * stayed unchanged for its duration by our own clock: the times in it come from a clock that we cannot trust.
-   */
-  async acquire(signal: AbortSignal): Promise<void> {
-    let seen: { spec: string; holder: string; at: number } | undefined;
+  /** Whether nobody else can have taken the Lease. One that is not fenced counts as ours until we hear otherwise. */
+  get isSafe(): boolean {
+    return this.#untilFenceMs() > 0;
+  }
+
+  /** Resolves once we hold the Lease, and rejects only with the signal's reason. */
+  async acquire(signal: AbortSignal, turn: Turn = this.#afterExpiry()): Promise<void> {
     for (let failures = 0; !signal.aborted;) {
-      let waitMs: number;
       try {
         const lease = await this.#client.find(leases, this.#ref, this.#request(signal));
-        const holder = this.#otherHolder(lease);
-        waitMs = 0;
-        if (holder) {
-          const spec = JSON.stringify(lease?.spec);
-          const fields = { lease: this.#ref.name, holder };
-          if (holder !== seen?.holder) this.#options.log.warn(fields, "another process holds this Lease; waiting");
-          if (spec !== seen?.spec) seen = { spec, holder, at: performance.now() };
-          const durationMs = (lease?.spec?.leaseDurationSeconds ?? 0) * 1000 || this.#options.durationMs;
-          waitMs = Math.min(this.#periodMs, seen.at + durationMs - performance.now());
-        }
-        if (waitMs <= 0) await this.#write(lease, undefined, signal);
+        const isOurs = await turn(lease, signal);
+        if (isOurs) await this.#write(lease, undefined, signal);
         this.#failureLog.recovered();
-        if (waitMs <= 0) return;
+        if (isOurs) return;
         failures = 0;
       } catch (error) {
-        waitMs = this.#failed(error, ++failures, signal);
+        await sleep(this.#failed(error, ++failures, signal), signal);
       }
-      await sleep(waitMs, signal);
     }
     this.#failureLog.close();
     signal.throwIfAborted();
   }
 
-  /** Renews until the signal aborts, through any outage. Rejects with `LeaseLostError` if another takes the Lease. */
+  /**
+   * Renews until the signal aborts. Rejects with `LeaseLostError` if another takes the Lease. A fenced one also rejects
+   * as soon as it is not safe, and any other is kept through any outage.
+   */
   async keep(
-    signal: AbortSignal,
+    parent: AbortSignal,
     { ownerReferences }: { ownerReferences?: () => OwnerReference[] | undefined } = {},
   ): Promise<void> {
+    const keeping = childController(parent);
+    const { signal } = keeping;
+    let fence: NodeJS.Timeout | undefined;
+    const moveFence = (): void => {
+      clearTimeout(fence);
+      if (this.#options.fenced) fence = setTimeout(() => keeping.abort(), this.#untilFenceMs());
+    };
     try {
+      moveFence();
       for (let failures = 0, waitMs = this.#untilRenewalMs(); ;) {
         await sleep(waitMs, signal);
-        if (signal.aborted) return;
+        if (parent.aborted) return;
+        if (signal.aborted || !this.isSafe) throw new Error(`the Lease ${this.#ref.name} was not renewed in time`);
         try {
           await this.#renew(ownerReferences?.(), signal);
+          moveFence();
           this.#failureLog.recovered();
           failures = 0;
           waitMs = this.#untilRenewalMs();
@@ -98,6 +119,8 @@ export class LeaseHolder {
         }
       }
     } finally {
+      clearTimeout(fence);
+      keeping.abort();
       this.#failureLog.close();
     }
   }
@@ -126,6 +149,29 @@ export class LeaseHolder {
     }
   }
 
+  /** Another's Lease is taken when it has stayed unchanged for its duration by our own clock: we cannot trust its times. */
+  #afterExpiry(): Turn {
+    let seen: { spec: string; holder: string; at: number } | undefined;
+    return async (lease, signal) => {
+      const holder = this.#otherHolder(lease);
+      if (!holder) return true;
+      const spec = JSON.stringify(lease?.spec);
+      const fields = { lease: this.#ref.name, holder };
+      if (holder !== seen?.holder) this.#options.log.warn(fields, "another process holds this Lease; waiting");
+      if (spec !== seen?.spec) seen = { spec, holder, at: performance.now() };
+      const durationMs = (lease?.spec?.leaseDurationSeconds ?? 0) * 1000 || this.#options.durationMs;
+      const waitMs = Math.min(this.#periodMs, seen.at + durationMs - performance.now());
+      if (waitMs > 0) await sleep(waitMs, signal);
+      return waitMs <= 0;
+    };
+  }
+
+  #untilFenceMs(): number {
+    const { fenced, durationMs } = this.#options;
+    const ageMs = Math.max(performance.now() - this.#renewedAt, Date.now() - this.#renewedOn);
+    return fenced ? durationMs * fenceShare - ageMs : Infinity;
+  }
+
   async #renew(owners: OwnerReference[] | undefined, signal: AbortSignal): Promise<void> {
     try {
       if (this.#held) return await this.#write(this.#held, owners, signal);
@@ -140,9 +186,9 @@ export class LeaseHolder {
   }
 
   async #write(base: Lease | undefined, owners: OwnerReference[] | undefined, signal: AbortSignal): Promise<void> {
-    const { identity, durationMs } = this.#options;
-    const startedAt = performance.now();
-    const now = microTimestamp(Date.now());
+    const { identity, durationMs, labels } = this.#options;
+    const [startedAt, startedOn] = [performance.now(), Date.now()];
+    const now = microTimestamp(startedOn);
     const spec = { ...base?.spec, leaseDurationSeconds: Math.ceil(durationMs / 1000), renewTime: now };
     if (spec.holderIdentity !== identity) {
       spec.holderIdentity = identity;
@@ -151,6 +197,7 @@ export class LeaseHolder {
     }
     // The server keeps the managed fields of an object that is sent without them.
     const metadata = { ...base?.metadata, ...this.#ref, managedFields: undefined };
+    if (labels) metadata.labels = { ...metadata.labels, ...labels };
     if (owners) metadata.ownerReferences = owners;
     const lease = { ...base, metadata, spec };
     const request = this.#request(signal);
@@ -158,7 +205,7 @@ export class LeaseHolder {
       ? this.#client.update(leases, lease, request)
       : this.#client.create(leases, lease, request));
     if (this.#held.metadata) this.#held.metadata.managedFields = undefined;
-    this.#renewedAt = startedAt;
+    [this.#renewedAt, this.#renewedOn] = [startedAt, startedOn];
   }
 
   #otherHolder(lease: Lease | undefined): string | undefined {

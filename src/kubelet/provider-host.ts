@@ -1,4 +1,5 @@
 import type { ProviderConfig } from "../config/config.ts";
+import { untilAborted } from "../kube/abort.ts";
 import { messageOf, type Logger } from "../kube/log.ts";
 import { isLabelValue } from "../kube/names.ts";
 import { sleep, withDeadline } from "../kube/time.ts";
@@ -7,6 +8,7 @@ import { checkDescription } from "./node/description.ts";
 import type { NodeRegistry } from "./node/node-registry.ts";
 import type { NodeOwner } from "./node/virtual-node.ts";
 import type { PodManager } from "./pod/pod-manager.ts";
+import type { Replica } from "./replicas/replica.ts";
 
 export type HostServices = Pick<
   ProviderContext,
@@ -15,6 +17,7 @@ export type HostServices = Pick<
   nodes: NodeRegistry;
   pods: PodManager;
   log: Logger;
+  replica: Replica;
   /** The folder of provisioned volumes, and the labels of the nodes that can mount them. */
   storage: { folder: string; nodeLabels: Record<string, string> } | undefined;
 };
@@ -22,9 +25,20 @@ export type HostServices = Pick<
 const checkEveryMs = 10_000;
 const recheckFailingMs = 2000;
 
-/** Starts one entry of the configuration, keeps checking its backend, and resolves once its nodes are announced. */
-export async function startProvider(config: ProviderConfig, services: HostServices): Promise<void> {
-  const { nodes, pods, log, storage, ...facts } = services;
+/** Resolves once the entry's nodes are announced, or it is known that another replica has the entry. */
+export async function hostProvider(config: ProviderConfig, services: HostServices): Promise<void> {
+  if (config.provider.replicas !== "standby") return void (await startProvider(config, services));
+  await services.replica.takeTurns(`entry-${config.node}`, async ({ signal }, begun) => {
+    const owner = await startProvider(config, { ...services, signal });
+    begun();
+    await untilAborted(signal);
+    await services.nodes.drop(owner);
+  });
+}
+
+/** Starts one entry of the configuration, and keeps checking its backend. */
+async function startProvider(config: ProviderConfig, services: HostServices): Promise<NodeOwner> {
+  const { nodes, pods, log, storage, replica, ...facts } = services;
   const { provider, options, node } = config;
   const { signal } = facts;
   let owner: NodeOwner | undefined = undefined;
@@ -52,6 +66,8 @@ export async function startProvider(config: ProviderConfig, services: HostServic
       if (owner) nodes.remove(owner, name);
       else early.delete(name);
     },
+    holds: (name) => nodes.holds(owner, name),
+    tellHolder: (name, message) => owner?.group?.tellHolder(name, message),
     report: (uid, podFacts) => pods.report(owner?.backend, uid, podFacts),
     resync: (uid) => pods.resync(owner?.backend, uid),
     event: (uid, event) => pods.event(owner?.backend, uid, event),
@@ -68,11 +84,16 @@ export async function startProvider(config: ProviderConfig, services: HostServic
     throw new Error(`provider ${provider.type} (${node}) did not start: ${messageOf(error)}`, { cause: error });
   }
 
-  const started = { config: { ...config, labels }, backend, failure: await check(backend, signal) };
+  const failure = await check(backend, signal);
+  const told = (name: string, message: string): void =>
+    context.holds(name) ? backend.told?.(name, message) : undefined;
+  const group = provider.replicas === "spread" ? replica.share(node, told) : undefined;
+  const started = { config: { ...config, labels }, backend, failure, group, signal };
   owner = started;
   for (const description of early.values()) nodes.set(started, description);
   early.clear();
   if (backend.check) void keepChecking(started, nodes, signal);
+  return started;
 }
 
 async function check(backend: Backend, signal: AbortSignal): Promise<string | undefined> {

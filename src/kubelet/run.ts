@@ -11,7 +11,8 @@ import { version } from "../version.ts";
 import { readClusterId, waitForCluster } from "./cluster-identity.ts";
 import { NodeRegistry } from "./node/node-registry.ts";
 import { PodManager } from "./pod/pod-manager.ts";
-import { startProvider } from "./provider-host.ts";
+import { hostProvider } from "./provider-host.ts";
+import { Replica } from "./replicas/replica.ts";
 import { KubeletServer } from "./server/kubelet-server.ts";
 import { StateFolder } from "./state-folder.ts";
 
@@ -120,8 +121,12 @@ async function startParts(config: Config, log: Logger, lifetime: Lifetime): Prom
   );
   background(nodes.run());
 
+  const replica = new Replica({ client, identity, durationMs: kubelet.nodeLeaseDurationMs, log, signal, background });
   const storage = config.storage && (await Storage.open(config.storage, { client, log, clusterId, signal }));
-  if (storage) background(storage.run());
+  if (storage) {
+    background(storage.run());
+    void replica.takeTurns(`storage-${storage.id}`, (term) => storage.provision(term.signal));
+  }
   const admissionServices = { client, log, stateDir: state.path, signal };
   const admission =
     config.admission && (await Admission.open(config.admission, { ...admissionServices, config, hostIP, storage }));
@@ -134,6 +139,7 @@ async function startParts(config: Config, log: Logger, lifetime: Lifetime): Prom
   }
   await withDeadline(Infinity, signal, () => nodes.synced);
   const services = {
+    replica,
     nodes,
     pods,
     log,
@@ -146,9 +152,12 @@ async function startParts(config: Config, log: Logger, lifetime: Lifetime): Prom
     signal,
   };
   await Promise.all(
-    config.providers.map((entry) => startProvider(entry, { ...services, stateDir: state.providerDir(entry.node) })),
+    config.providers.map((entry) => hostProvider(entry, { ...services, stateDir: state.providerDir(entry.node) })),
   );
   await nodes.registered();
   // Only now: a farlet that still waits for another to give up the nodes must not take its webhooks.
-  await withDeadline(Infinity, signal, () => Promise.all([admission?.register(), storage?.ready]));
+  const registering =
+    admission &&
+    replica.takeTurns(`webhooks-${config.providers[0]?.node}`, (term, begun) => admission.register(term.signal, begun));
+  await withDeadline(Infinity, signal, () => Promise.all([registering, storage?.ready]));
 }

@@ -7,6 +7,8 @@ export type { BaseMetadata, BizRef, Heartbeat, InstallRequest, LogEntry, LogsReq
 export interface Tunnel {
   /** Is kept on a base's Node, so it must be the same after a restart. */
   readonly name: string;
+  /** Every replica of farlet hears every heartbeat, as through a broker, so none need be passed on. */
+  readonly broadcasts?: boolean;
   /** A throw ends farlet. Stop listening when the host's signal aborts. */
   start(host: TunnelHost): TunnelSender | Promise<TunnelSender>;
 }

@@ -31,21 +31,22 @@ export class Storage {
   readonly folder: string;
   /** For the nodes that can mount the volumes. */
   readonly nodeLabels: Record<string, string>;
+  /** The same for every farlet that has this folder. */
+  readonly id: string;
   readonly #config: StorageConfig;
   readonly #services: Services;
-  readonly #id: string;
   readonly #class: KeptObject<StorageClass>;
-  readonly #provisioner: Provisioner;
+  readonly #folders: VolumeFolders;
   #nameIsTaken = false;
 
-  private constructor(config: StorageConfig, services: Services, folders: VolumeFolders, pending: string[]) {
+  private constructor(config: StorageConfig, services: Services, folders: VolumeFolders) {
     const { client, log } = services;
     this.folder = folders.root;
     this.nodeLabels = { [storageLabel]: folders.id };
     this.#config = config;
     this.#services = services;
-    this.#id = folders.id;
-    this.#provisioner = new Provisioner(client, log, folders, pending);
+    this.id = folders.id;
+    this.#folders = folders;
     this.#class = new KeptObject(client, storageClasses, {
       name: config.className,
       log,
@@ -57,7 +58,7 @@ export class Storage {
     try {
       return await withDeadline(60_000, services.signal, async () => {
         const folders = await VolumeFolders.open(config.path, services.clusterId);
-        return new Storage(config, services, folders, await folders.pending());
+        return new Storage(config, services, folders);
       });
     } catch (error) {
       throw new Error(`cannot keep volumes in ${config.path}: ${messageOf(error)}`, { cause: error });
@@ -74,15 +75,21 @@ export class Storage {
     return this.#class.reconciled;
   }
 
-  async run(): Promise<void> {
-    const { signal } = this.#services;
-    await Promise.all([this.#class.run(signal), this.#provisioner.run(signal)]);
+  run(): Promise<void> {
+    return this.#class.run(this.#services.signal);
+  }
+
+  /** Makes and removes volumes until the signal aborts. One process at a time may. */
+  async provision(signal: AbortSignal): Promise<void> {
+    const { client, log } = this.#services;
+    const pending = await withDeadline(60_000, signal, () => this.#folders.pending());
+    await new Provisioner(client, log, this.#folders, pending).run(signal);
   }
 
   async #keepClass(stored: StorageClass | undefined, signal: AbortSignal): Promise<void> {
     const { client, log } = this.#services;
     const { className: name, reclaimPolicy } = this.#config;
-    const provisioner = provisionerName(this.#id);
+    const provisioner = provisionerName(this.id);
     this.#nameIsTaken = stored !== undefined && stored.provisioner !== provisioner;
     if (this.#nameIsTaken) {
       const message = "the StorageClass has another provisioner; delete it, or set storage.className";
@@ -90,7 +97,7 @@ export class Storage {
     }
     const annotations = { ...stored?.metadata?.annotations, [isDefaultClass]: `${this.#config.default}` };
     const fixed = { provisioner, reclaimPolicy, volumeBindingMode: "WaitForFirstConsumer", parameters: undefined };
-    const allowedTopologies = [{ matchLabelExpressions: [{ key: storageLabel, values: [this.#id] }] }];
+    const allowedTopologies = [{ matchLabelExpressions: [{ key: storageLabel, values: [this.id] }] }];
 
     if (stored && sameJson(stored, { ...stored, ...fixed })) {
       const wanted = { ...stored, metadata: { ...stored.metadata, annotations }, allowedTopologies };

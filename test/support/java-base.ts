@@ -64,7 +64,7 @@ export class JavaBase {
     this.#server?.close();
   }
 
-  async beat(state = "activated") {
+  async beat(state = "activated", url = this.#settings.url) {
     const port = (this.#server?.address() as AddressInfo | undefined)?.port ?? 0;
     const heartbeat = {
       baseMetadata: this.metadata,
@@ -75,7 +75,7 @@ export class JavaBase {
       extra: 1,
     };
     if (this.#client) await this.publish("heart", heartbeat);
-    else await fetch(`${this.#settings.url}/heartbeat`, { method: "POST", body: JSON.stringify(heartbeat) });
+    else await fetch(`${url}/heartbeat`, { method: "POST", body: JSON.stringify(heartbeat) });
   }
 
   async publish(kind: string, data: unknown, publishTimestamp = this.#now()) {

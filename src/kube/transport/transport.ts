@@ -1,4 +1,5 @@
 import type { OutgoingHttpHeaders } from "node:http";
+import type { Readable } from "node:stream";
 import { onAbort } from "../abort.ts";
 import type { Connection, Credentials } from "../connection/types.ts";
 import { ApiError, isVersionTooLarge, KubeconfigError, NetworkError } from "../errors.ts";
@@ -123,6 +124,20 @@ export class Transport {
     });
   }
 
+  /** The body of a GET, as it comes. Only the opening takes a place. */
+  async open(path: string, options: CallOptions): Promise<Readable> {
+    const body = await this.#within(options, (call) =>
+      this.#retrying(call, options, true, async (credentials) => {
+        const headers = { ...this.#headersFor(credentials), accept: "*/*" };
+        const message = { method: "GET", path: this.#prefix + path, headers };
+        const answer = await exchange(this.#requestPool(credentials), message, call);
+        if (!this.#succeeded(answer)) throw await readError(answer, call, this.#connection.server);
+        return answer.body;
+      }),
+    );
+    return endWith(body, options.signal);
+  }
+
   localAddress(signal: AbortSignal | undefined): Promise<string> {
     return this.#within({ signal }, (call) =>
       this.#retrying(call, {}, true, ({ tls }) => {
@@ -242,6 +257,16 @@ export class Transport {
     const options = { origin: this.#connection.server.origin, pingIntervalMs: this.#pingIntervalMs };
     return (this.#watches = new WatchPool(this.#dialer, tls, options));
   }
+}
+
+function endWith<S extends Readable>(stream: S, signal: AbortSignal | undefined): S {
+  if (signal?.aborted) stream.destroy();
+  return stream
+    .on("error", () => {})
+    .once(
+      "close",
+      onAbort(signal, () => stream.destroy()),
+    );
 }
 
 /** Whether the error says something of its own, rather than that the network failed. */

@@ -1,5 +1,6 @@
 import { isNotFound } from "../../kube/errors.ts";
 import { Informer } from "../../kube/informer.ts";
+import { nodeLeaseNamespace } from "../../kube/lease.ts";
 import { messageOf } from "../../kube/log.ts";
 import * as resources from "../../kube/resources.ts";
 import { childController } from "../../kube/abort.ts";
@@ -76,7 +77,7 @@ export class NodeRegistry {
       return this.#queue.add(name);
     }
     const node = new VirtualNode(description, owner, this.#services, this.#informer.get({ name }));
-    const stop = childController(this.#signal);
+    const stop = childController(owner.signal);
     // A node that comes back takes over from its former self, and its Node may stay.
     const before = this.#leaving.get(name)?.stopped ?? Promise.resolve();
     this.#leaving.delete(name);
@@ -88,8 +89,23 @@ export class NodeRegistry {
     if (entry?.node.owner !== owner) return;
     this.#entries.delete(name);
     this.#leaving.set(name, entry);
+    entry.node.isWithdrawn = true;
     entry.stop.abort();
     this.#queue.add(name);
+  }
+
+  holds(owner: NodeOwner | undefined, name: string): boolean {
+    const node = this.#entries.get(name)?.node;
+    return node !== undefined && node.owner === owner && node.holds();
+  }
+
+  /** Forgets the nodes of an owner whose signal has aborted, once they have released their Leases. */
+  async drop(owner: NodeOwner): Promise<void> {
+    for (const [name, { node, stopped }] of this.#entries) {
+      if (node.owner !== owner) continue;
+      await stopped;
+      this.#entries.delete(name);
+    }
   }
 
   /** The owner's backend has begun or ceased to fail. */
@@ -108,7 +124,7 @@ export class NodeRegistry {
     };
     if (entry.node.wasOurs) {
       await client.delete(resources.nodes, { name }, options).catch(ignoreAbsence);
-      await client.delete(resources.leases, { namespace: "kube-node-lease", name }, options).catch(ignoreAbsence);
+      await client.delete(resources.leases, { namespace: nodeLeaseNamespace, name }, options).catch(ignoreAbsence);
     }
     if (this.#leaving.get(name) === entry) this.#leaving.delete(name);
   }

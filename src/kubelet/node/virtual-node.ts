@@ -2,7 +2,7 @@ import type { KubeletConfig, ProviderConfig } from "../../config/config.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import { isOlderVersion } from "../../kube/equality.ts";
 import { isConflict, isNotFound } from "../../kube/errors.ts";
-import { LeaseHolder } from "../../kube/lease.ts";
+import { LeaseHolder, nodeLeaseNamespace, type Turn } from "../../kube/lease.ts";
 import { messageOf, type Logger } from "../../kube/log.ts";
 import * as resources from "../../kube/resources.ts";
 import { childController } from "../../kube/abort.ts";
@@ -12,6 +12,7 @@ import type { Backend, Cause, NodeDescription, Resources } from "../../provider.
 import { NodePods } from "../pod/node-pods.ts";
 import type { PodManager } from "../pod/pod-manager.ts";
 import type { PodHome } from "../pod/pod-record.ts";
+import type { ReplicaGroup, SharedNode } from "../replicas/replica-group.ts";
 import type { KubeletServer } from "../server/kubelet-server.ts";
 import { belongsToKubelet } from "./node-object.ts";
 import { allocatableOf } from "./node-status.ts";
@@ -38,26 +39,34 @@ export interface NodeOwner {
   readonly backend: Backend;
   /** The error of the backend's last check. */
   readonly failure: string | undefined;
+  /** Set if its nodes are spread over replicas. */
+  readonly group: ReplicaGroup | undefined;
+  /** Ends its nodes, and leaves them in the API. */
+  readonly signal: AbortSignal;
 }
 
 /** The time for which we hold the node's Lease. */
 interface Term {
   pods: NodePods;
   port: number;
-  signal: AbortSignal;
+  ending: AbortController;
 }
 
 /** One node: it holds the Lease, and meanwhile keeps the Node, serves its port and runs its pods. */
-export class VirtualNode implements PodHome {
+export class VirtualNode implements PodHome, SharedNode {
   readonly name: string;
   readonly owner: NodeOwner;
   readonly log: Logger;
-  /** Resolves once the Node is in the API and its pods are followed. */
+  /** Resolves once the Node is in the API and its pods are followed, by us or by another replica. */
   readonly registered: Promise<void>;
   description: NodeDescription;
   /** Whether we held the Lease last. A node that is another's is not ours to delete. */
   wasOurs = false;
+  /** It is about to be deleted, so its Lease must not be offered to others. */
+  isWithdrawn = false;
   readonly #services: NodeServices;
+  readonly #lease: LeaseHolder;
+  #isOffered = false;
   #stored: Node | undefined;
   #term: Term | undefined;
   /** Undefined until the backend has been asked for its workloads. */
@@ -73,6 +82,15 @@ export class VirtualNode implements PodHome {
     this.log = services.log.child({ node: this.name });
     this.#services = services;
     this.#stored = stored;
+    this.#lease = new LeaseHolder(services.client, {
+      namespace: nodeLeaseNamespace,
+      name: this.name,
+      identity: services.identity,
+      durationMs: services.kubelet.nodeLeaseDurationMs,
+      log: this.log,
+      labels: owner.group?.leaseLabels,
+      fenced: owner.group !== undefined,
+    });
     this.registered = new Promise((resolve) => (this.#onRegistered = resolve));
   }
 
@@ -111,24 +129,41 @@ export class VirtualNode implements PodHome {
 
   /** Resolves once the signal has aborted and the Lease is released. Rejects only if the node can have no port. */
   async run(signal: AbortSignal): Promise<void> {
-    const { client, identity, kubelet } = this.#services;
-    const lease = new LeaseHolder(client, {
-      namespace: "kube-node-lease",
-      name: this.name,
-      identity,
-      durationMs: kubelet.nodeLeaseDurationMs,
-      log: this.log,
-    });
-    while (await this.#claim(lease, signal)) await this.#serve(lease, signal);
-    await lease.release();
+    const { group } = this.owner;
+    const turn = group?.join(this);
+    try {
+      while (await this.#claim(turn, signal)) {
+        await this.#serve(signal);
+        if (this.#isOffered && !signal.aborted) await this.#lease.release();
+      }
+      if (!this.isWithdrawn) await this.#lease.release();
+    } finally {
+      group?.leave(this);
+    }
+  }
+
+  /** Ends the term if its Lease may have run out: after a pause of the process, I/O can come before the timer that would. */
+  holds(): boolean {
+    if (!this.#lease.isSafe) this.#term?.ending.abort();
+    return this.#term?.ending.signal.aborted === false;
+  }
+
+  handOver(): void {
+    this.#isOffered = true;
+    this.#term?.ending.abort();
+  }
+
+  heldElsewhere(): void {
+    this.#onRegistered();
   }
 
   /** Writes the Node if it differs or its status is due. Safe to repeat; a throw is retried. */
   async reconcile(): Promise<{ againInMs: number } | void> {
     const term = this.#term;
-    if (!term || !this.#listing) return;
+    if (!term || !this.#listing || !this.holds()) return;
     const { client, kubelet } = this.#services;
-    const { signal, port } = term;
+    const { port } = term;
+    const { signal } = term.ending;
     const notReady = this.#notReady();
     const { description, hostIP, config } = this;
     const inputs = {
@@ -170,7 +205,7 @@ export class VirtualNode implements PodHome {
   }
 
   /** Waits until the node is ours, or gives false when the signal aborts first. */
-  async #claim(lease: LeaseHolder, signal: AbortSignal): Promise<boolean> {
+  async #claim(turn: Turn | undefined, signal: AbortSignal): Promise<boolean> {
     let logged: string | undefined;
     for (let failures = 1; !signal.aborted; failures++) {
       try {
@@ -180,7 +215,7 @@ export class VirtualNode implements PodHome {
           throw new Error("a real kubelet registered a Node of this name: choose another name, or delete that Node");
         }
         this.#stored ??= node;
-        await lease.acquire(signal);
+        await this.#lease.acquire(signal, turn);
         break;
       } catch (error) {
         if (!signal.aborted && logged !== messageOf(error))
@@ -192,7 +227,7 @@ export class VirtualNode implements PodHome {
     return !signal.aborted;
   }
 
-  async #serve(lease: LeaseHolder, parent: AbortSignal): Promise<void> {
+  async #serve(parent: AbortSignal): Promise<void> {
     const { client, server, pods: manager } = this.#services;
     const term = childController(parent);
     const { signal } = term;
@@ -209,18 +244,21 @@ export class VirtualNode implements PodHome {
       isRunning: (pod) => pods.isRunning(pod),
       pod: (namespace, name) => pods.pod(namespace, name),
     });
-    this.#term = { pods, port: listener.port, signal };
+    this.#term = { pods, port: listener.port, ending: term };
+    this.#isOffered = false;
     this.wasOurs = true;
     this.backend.serve?.(this.name, signal, pods.synced);
     const following = pods.run();
     try {
-      await lease.keep(signal, { ownerReferences: () => this.#ownerReferences() });
+      await this.#lease.keep(signal, { ownerReferences: () => this.#ownerReferences() });
+      this.wasOurs = parent.aborted;
     } catch (error) {
       this.wasOurs = false;
       this.log.warn({ error: messageOf(error) }, "lost the node's Lease; its workloads are left as they are");
     }
     term.abort();
     this.#term = this.#listing = undefined;
+    this.#postedReady = true;
     listener.close();
     await following;
   }

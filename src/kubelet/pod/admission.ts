@@ -3,7 +3,7 @@ import { selectsNode } from "../../kube/node-selector.ts";
 import { inUnits, podRequest } from "../../kube/pod-requests.ts";
 import { parseQuantity } from "../../kube/quantity.ts";
 import type { Node, Pod } from "../../kube/types.ts";
-import type { Backend, Cause, Resources } from "../../provider.ts";
+import type { Cause, Resources } from "../../provider.ts";
 import { features, type Feature, type FeatureRule } from "../../provider/features.ts";
 
 export interface MissingFeature {
@@ -54,7 +54,11 @@ export function whyRejected({ spec, status }: Pod, node: Node | undefined, alloc
 }
 
 /** What the pod asks for and the backend lacks. */
-export function missingFeatures(pod: Pod, providerType: string, supports: Backend["supports"] = []): MissingFeature[] {
+export function missingFeatures(
+  pod: Pod,
+  providerType: string,
+  supports: readonly Feature[] | "everything" = [],
+): MissingFeature[] {
   if (supports === "everything") return [];
   return Object.entries(features).flatMap(([feature, rule]) => {
     const field = supports.includes(feature as Feature) ? undefined : rule.field(pod);

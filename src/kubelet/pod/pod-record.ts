@@ -16,6 +16,8 @@ export interface PodHome {
   readonly allocatable: Resources;
   readonly isReady: boolean;
   readonly log: Logger;
+  /** Whether the node is ours at this instant. */
+  holds(): boolean;
 }
 
 /** One term of owning a node: its pods, by UID. */

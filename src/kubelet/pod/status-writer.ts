@@ -36,7 +36,7 @@ export async function writePod(record: PodRecord, options: WriterOptions): Promi
 async function write(record: PodRecord, options: WriterOptions): Promise<{ againInMs: number } | void> {
   const { client } = options;
   const { signal } = record.set;
-  if (!record.pod || signal.aborted) return;
+  if (!record.pod || signal.aborted || !record.set.home.holds()) return;
   let pod = record.pod;
   const take = (result: Pod): void => {
     delete result.metadata.managedFields;

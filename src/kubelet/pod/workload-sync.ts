@@ -33,7 +33,7 @@ export function gracePeriodSeconds(pod: Pod | undefined): number | undefined {
 /** Brings one pod's workload to what the API asks for. Safe to repeat; a throw is retried. */
 export async function syncWorkload(record: PodRecord, effects: SyncEffects): Promise<void> {
   const { set, pod } = record;
-  if (!set.listed || set.signal.aborted) return;
+  if (!set.listed || set.signal.aborted || !set.home.holds()) return;
   const call = (record.call = new AbortController());
   try {
     if (!pod && !record.deleting) await effects.confirmCluster();
@@ -82,12 +82,13 @@ async function ensure(record: PodRecord, pod: Pod, call: AbortController, effect
 
 /** A pod that has a workload is never refused: the configuration may have changed since it started. */
 function admit(record: PodRecord, pod: Pod, effects: SyncEffects): Problem | undefined {
-  const { config, backend } = record.set.home;
+  const { config, backend, name } = record.set.home;
   // Whoever can write a status could claim that the pod has started, so the backend is believed where it can tell.
   const isNew = !record.exists && (backend.list !== undefined || !record.hasStarted);
   const notServed = isNew ? whyNotServed(pod, config) : undefined;
   if (notServed) return { kind: "not-served", ...notServed };
-  const missing = missingFeatures(pod, config.provider.type, backend.supports);
+  const supports = typeof backend.supports === "function" ? backend.supports(name) : backend.supports;
+  const missing = missingFeatures(pod, config.provider.type, supports);
   const refusals = isNew ? missing.filter(({ otherwise }) => otherwise === "refuse") : [];
   if (refusals.length > 0) {
     return { kind: "refused", reason: "UnsupportedFeature", message: refusals.map((m) => m.message).join(" ") };

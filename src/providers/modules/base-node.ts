@@ -14,6 +14,7 @@ export const labelKeys = {
 } as const;
 
 const baseAnnotation = "farlet.io/base";
+const unreachable = "BaseUnreachable";
 
 /** All that is needed to reach a base. It is kept on the Node, so a farlet that starts need not wait for a heartbeat. */
 export interface BaseRecord extends BaseAddress {
@@ -41,8 +42,7 @@ export function labelValue(text: string): string {
 }
 
 export function describeBase(base: BaseRecord, env: string, silence: string | undefined): NodeDescription {
-  const { capacity, allocatable, ...kept } = base;
-  const { baseMetadata, localHostName, port } = base;
+  const { baseMetadata, localHostName, port, capacity, allocatable } = base;
   return {
     name: nodeNameOf(baseMetadata.identity, env),
     capacity: { pods: "65535", memory: "0", ...capacity },
@@ -61,29 +61,37 @@ export function describeBase(base: BaseRecord, env: string, silence: string | un
       }),
       "farlet.io/base-runtime": base.runtime ?? "jvm",
     },
-    annotations: { [baseAnnotation]: JSON.stringify({ version: 1, ...kept }) },
+    annotations: { [baseAnnotation]: writeRecord(base) },
     taints: [
       { key: "schedule.koupleless.io/virtual-node", value: "True", effect: "NoExecute" },
       { key: "schedule.koupleless.io/node-env", value: env, effect: "NoExecute" },
     ],
     conditions: [{ type: "NetworkUnavailable", status: "False", reason: "BaseHasNetwork" }],
-    notReady: silence === undefined ? undefined : { reason: "BaseUnreachable", message: silence },
+    notReady: silence === undefined ? undefined : { reason: unreachable, message: silence },
   };
 }
 
-/** The base that an earlier farlet recorded on its Node. */
-export function recordedBase({ metadata, status }: Node): BaseRecord | undefined {
-  const record = fields(parseJson(metadata?.annotations?.[baseAnnotation] ?? ""));
+/** As it is kept on the Node and passed between replicas. */
+export function writeRecord({ capacity: _, allocatable: __, ...kept }: BaseRecord): string {
+  return JSON.stringify({ version: 1, ...kept });
+}
+
+export function readRecord(text: string): BaseRecord | undefined {
+  const record = fields(parseJson(text));
   const heartbeat = record.version === 1 ? readHeartbeat(record) : undefined;
   if (!heartbeat || typeof record.tunnel !== "string") return undefined;
+  return { ...heartbeat, source: typeof record.source === "string" ? record.source : undefined, tunnel: record.tunnel };
+}
+
+/** The base as the holder of its Node last saw it. */
+export function recordedBase({ metadata, status }: Node): { record: BaseRecord; isSilent: boolean } | undefined {
+  const record = readRecord(metadata?.annotations?.[baseAnnotation] ?? "");
   const ours = (all: Resources = {}): Resources =>
     Object.fromEntries(Object.entries(all).filter(([name]) => name === "cpu" || name === "memory"));
-  const source = typeof record.source === "string" ? record.source : undefined;
-  return {
-    ...heartbeat,
-    source,
-    tunnel: record.tunnel,
-    capacity: ours(status?.capacity),
-    allocatable: ours(status?.allocatable),
-  };
+  return (
+    record && {
+      record: { ...record, capacity: ours(status?.capacity), allocatable: ours(status?.allocatable) },
+      isSilent: status?.conditions?.some(({ reason }) => reason === unreachable) ?? false,
+    }
+  );
 }

@@ -19,12 +19,14 @@ const replyMs = 10_000;
 /** Pods for a baseline come after the Node, a change of replicas and the scheduler. */
 const baselinePatience = 4;
 
-/** One base: whether it lives, by our clock alone, and its modules while its node is ours. */
+/** One base. While its node is ours we keep its modules, and judge whether it lives, by our clock alone. */
 export class Base {
   readonly node: string;
   record: BaseRecord;
   /** Set while this farlet serves the node. */
   modules: BaseModules | undefined;
+  /** Its last heartbeat, if that came while the node was not ours. It counts should the node become ours soon. */
+  overheard: { record: BaseRecord; at: number } | undefined;
   readonly #services: BaseServices;
   readonly #alive: AbortController;
   #heardAt = performance.now();
@@ -35,15 +37,19 @@ export class Base {
   /** A base that hangs has one of each query under way. */
   readonly #asking = new Map<string, { again: boolean }>();
 
-  constructor(record: BaseRecord, services: BaseServices) {
+  constructor(record: BaseRecord, isSilent: boolean, services: BaseServices) {
     const { options, signal } = services.context;
     this.node = nodeNameOf(record.baseMetadata.identity, options.env);
     this.record = record;
     this.#services = services;
     this.#alive = childController(signal);
     this.#alive.signal.addEventListener("abort", () => clearTimeout(this.#timer));
+    this.#silent = isSilent;
     this.#announce();
-    this.#watchSilence();
+  }
+
+  get isOurs(): boolean {
+    return this.#services.context.holds(this.node);
   }
 
   get isReachable(): boolean {
@@ -56,8 +62,14 @@ export class Base {
     return sender;
   }
 
+  /** Takes what the node's holder has written. */
+  follow(record: BaseRecord, isSilent: boolean): void {
+    [this.record, this.#silent] = [record, isSilent];
+    this.#announce();
+  }
+
   heartbeat(record: BaseRecord): void {
-    if (record.state !== "activated") return this.#die("it said goodbye");
+    if (record.state !== "activated") return this.end("it said goodbye");
     this.#update(record);
     this.#heard();
     // Such a base beats whenever a module has changed. Any other may have opened its port only after its first beat.
@@ -65,8 +77,9 @@ export class Base {
   }
 
   take(report: BaseReport, askedAt?: number): void {
+    if (!this.isOurs) return;
     if (report.kind === "health") {
-      if (!report.activated) return this.#die("it is not activated");
+      if (!report.activated) return this.end("it is not activated");
       this.#update({ capacity: report.capacity, allocatable: report.allocatable });
       return this.#heard();
     }
@@ -79,7 +92,7 @@ export class Base {
   /** Polls the base and keeps its modules until the signal aborts. */
   async serve(term: AbortSignal, podsKnown: Promise<void>): Promise<void> {
     const { context } = this.#services;
-    const { pollInterval, orphanGrace } = context.options;
+    const { pollInterval, orphanGrace, unreachableAfter } = context.options;
     const { identity } = this.record.baseMetadata;
     const modules = (this.modules = new BaseModules({
       send: (command) =>
@@ -92,6 +105,9 @@ export class Base {
       replyMs,
       signal: term,
     }));
+    // It has the whole of its time to be heard by us.
+    this.#heardAt = performance.now() - (this.#silent ? unreachableAfter : 0);
+    this.#watchSilence();
     // Until then, every module would look like one that no pod wants.
     await podsKnown;
     if (!term.aborted) this.#term = term;
@@ -122,6 +138,7 @@ export class Base {
   }
 
   async #send(command: BaseCommand, term: AbortSignal): Promise<void> {
+    if (!this.isOurs) throw new Error("the node has passed to another replica");
     const askedAt = performance.now();
     const report = await this.sender.send(this.record, command, term);
     if (report && !term.aborted) this.take(report, askedAt);
@@ -160,11 +177,12 @@ export class Base {
     if (this.#alive.signal.aborted) return;
     const dueAt = this.#heardAt + (this.#silent ? deadAfter : unreachableAfter);
     const judge = (): void => {
+      if (!this.isOurs) return;
       const now = performance.now();
       // We were not listening ourselves, as after SIGSTOP, so the silence says nothing of the base.
       if (now - dueAt > unreachableAfter / 5)
         this.#heardAt = Math.max(this.#heardAt, now - (this.#silent ? unreachableAfter : 0));
-      if (now - this.#heardAt >= deadAfter) return this.#die("it has been silent for too long");
+      if (now - this.#heardAt >= deadAfter) return this.end("it has been silent for too long");
       if (now - this.#heardAt >= unreachableAfter && !this.#silent) {
         this.#silent = true;
         this.#announce();
@@ -174,10 +192,11 @@ export class Base {
     this.#timer = setTimeout(judge, dueAt - performance.now() + 1);
   }
 
-  #die(why: string): void {
+  /** Deletes the node if it is ours, and otherwise only forgets it. */
+  end(why: string): void {
     if (this.#alive.signal.aborted) return;
     this.#alive.abort();
-    this.#services.context.log.info({ node: this.node, why }, "a base is gone");
+    if (this.isOurs) this.#services.context.log.info({ node: this.node, why }, "a base is gone");
     this.#services.context.removeNode(this.node);
     this.#services.died(this);
   }

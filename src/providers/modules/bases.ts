@@ -1,7 +1,7 @@
 import { RecentMap } from "../../kube/recent-map.ts";
 import type { Node } from "../../kube/types.ts";
 import type { BaseMetadata, InstallRequest, ProviderContext, Tunnel, TunnelSender } from "../../provider.ts";
-import { nodeNameOf, recordedBase, type BaseRecord } from "./base-node.ts";
+import { nodeNameOf, readRecord, recordedBase, writeRecord, type BaseRecord } from "./base-node.ts";
 import { Base } from "./base.ts";
 import { keyOf } from "./module-table.ts";
 import type { ModulesOptions } from "./options.ts";
@@ -9,23 +9,29 @@ import type { ModulesOptions } from "./options.ts";
 /** In each second. A base sends a few in ten seconds, and three for each command. */
 const maxMessages = { ofBase: 1000, inAll: 20_000 };
 
+/** After we have removed a Node, the watch may still show it for a moment. */
+const afterimageMs = 5000;
+
+export interface ClusterFacts {
+  baselineFor(base: BaseMetadata): Promise<InstallRequest[]>;
+  node(name: string): Node | undefined;
+}
+
 /** The bases that are alive, and the tunnels that they are heard on. */
 export class Bases {
   readonly #context: ProviderContext<ModulesOptions>;
-  readonly #baselineFor: (base: BaseMetadata) => Promise<InstallRequest[]>;
+  readonly #cluster: ClusterFacts;
   readonly #senders = new Map<string, TunnelSender>();
   /** By node. */
   readonly #bases = new Map<string, Base>();
+  readonly #removed = new Map<string, NodeJS.Timeout>();
   /** By identity. */
   readonly #baselines: RecentMap<{ keys: string[] }>;
   #second = { start: 0, all: 0, byBase: new Map<string, number>(), warned: false };
 
-  constructor(
-    context: ProviderContext<ModulesOptions>,
-    baselineFor: (base: BaseMetadata) => Promise<InstallRequest[]>,
-  ) {
+  constructor(context: ProviderContext<ModulesOptions>, cluster: ClusterFacts) {
     this.#context = context;
-    this.#baselineFor = baselineFor;
+    this.#cluster = cluster;
     this.#baselines = new RecentMap(2 * context.options.maxBases);
   }
 
@@ -37,10 +43,30 @@ export class Bases {
     return [...this.#bases.values()];
   }
 
-  /** Takes up the base of a Node from before our start. It has the whole of its time to be heard. */
-  adopt(node: Node): void {
-    const record = recordedBase(node);
-    if (record && !this.get(node.metadata?.name)) this.#add(record);
+  /** Follows a Node that an earlier run or another replica has written, or its removal. */
+  follow(name: string): void {
+    const [base, node] = [this.get(name), this.#cluster.node(name)];
+    if (base?.isOurs || this.#removed.has(name)) return;
+    if (!node) return base?.end("its Node was removed");
+    const recorded = recordedBase(node);
+    if (!recorded || nodeNameOf(recorded.record.baseMetadata.identity, this.#context.options.env) !== name) return;
+    if (base) base.follow(recorded.record, recorded.isSilent);
+    else this.#add(recorded.record, recorded.isSilent);
+  }
+
+  serve(node: string, term: AbortSignal, podsKnown: Promise<void>): void {
+    const base = this.get(node);
+    if (!base) return;
+    void base.serve(term, podsKnown);
+    const { record, at = 0 } = base.overheard ?? {};
+    base.overheard = undefined;
+    if (record && performance.now() - at < this.#context.options.unreachableAfter) this.#takeIfOwn(base, record);
+  }
+
+  /** A heartbeat has reached another replica. */
+  told(node: string, message: string): void {
+    const [base, record] = [this.get(node), readRecord(message)];
+    if (base && record && base === this.#find(record.baseMetadata)) this.#takeIfOwn(base, record);
   }
 
   async open(tunnel: Tunnel): Promise<void> {
@@ -51,7 +77,7 @@ export class Bases {
       env: options.env,
       log: log.child({ tunnel: name }),
       signal,
-      heartbeat: (heartbeat, source) => this.#heartbeat({ ...heartbeat, source, tunnel: name }),
+      heartbeat: (heartbeat, source) => this.#heartbeat({ ...heartbeat, source, tunnel: name }, tunnel),
       report: (identity, report) => {
         this.#count(identity);
         const base = this.#find({ identity });
@@ -59,7 +85,7 @@ export class Bases {
       },
       baseline: async (metadata) => {
         this.#count(metadata.identity);
-        const modules = await this.#baselineFor(metadata);
+        const modules = await this.#cluster.baselineFor(metadata);
         this.#baseline(metadata.identity).keys = modules.map(keyOf);
         return modules;
       },
@@ -75,29 +101,49 @@ export class Bases {
     return this.get(nodeNameOf(identity, this.#context.options.env));
   }
 
-  #heartbeat(record: BaseRecord): void {
+  #heartbeat(record: BaseRecord, { broadcasts }: Tunnel): void {
     const { identity } = record.baseMetadata;
     this.#count(identity);
     const base = this.#find({ identity });
-    if (base?.isReachable && base.record.tunnel !== record.tunnel) return;
-    if (base?.isReachable && base.record.source !== record.source) {
+    if (base?.isReachable && base.record.tunnel === record.tunnel && base.record.source !== record.source) {
       this.#refuse(identity, `a base at ${base.record.source} has this identity`);
     }
-    if (base) return base.heartbeat(record);
+    if (base?.isOurs) return this.#takeIfOwn(base, record);
+    if (base) {
+      base.overheard = { record, at: performance.now() };
+      return broadcasts ? undefined : this.#context.tellHolder(base.node, writeRecord(record));
+    }
     if (record.state !== "activated") return;
     const { maxBases } = this.#context.options;
     if (this.#bases.size >= maxBases) this.#refuse(identity, `farlet has its maxBases of ${maxBases}`);
-    this.#add(record);
+    this.#add(record, false);
   }
 
-  #add(record: BaseRecord): void {
-    const base = new Base(record, {
+  /** An identity passes to another tunnel or address only once its base has fallen silent. */
+  #takeIfOwn(base: Base, record: BaseRecord): void {
+    const { tunnel, source } = base.record;
+    if (!base.isReachable || (tunnel === record.tunnel && source === record.source)) base.heartbeat(record);
+  }
+
+  #add(record: BaseRecord, isSilent: boolean): void {
+    const base = new Base(record, isSilent, {
       context: this.#context,
       senders: this.#senders,
       inBaseline: (identity, module) => this.#baseline(identity).keys.includes(keyOf(module)),
-      died: ({ node }) => this.#bases.delete(node),
+      died: ({ node }) => this.#died(node),
     });
     this.#bases.set(base.node, base);
+  }
+
+  #died(node: string): void {
+    this.#bases.delete(node);
+    clearTimeout(this.#removed.get(node));
+    const lookAgain = (): void => {
+      this.#removed.delete(node);
+      // The base may have come back at another replica.
+      if (!this.get(node) && !this.#context.signal.aborted) this.follow(node);
+    };
+    this.#removed.set(node, setTimeout(lookAgain, afterimageMs).unref());
   }
 
   #count(identity: string): void {

@@ -19,7 +19,7 @@ export class ClusterView {
   readonly #nodes: Informer<Node>;
   readonly #deployments: Informer<Deployment>;
 
-  constructor(context: ProviderContext<ModulesOptions>) {
+  constructor(context: ProviderContext<ModulesOptions>, onNode: (name: string) => void) {
     const { client, log, signal, options } = context;
     this.#context = context;
     const queue = new WorkQueue<"peers">({
@@ -32,12 +32,22 @@ export class ClusterView {
     const changed = (): void => (options.peerReplicas ? queue.addAfter("peers", batchMs) : undefined);
     const inEnv = `${labelKeys.env}=${options.env}`;
     const watch = { log, onChange: changed, onDelete: changed };
+    const nodeChanged = ({ metadata }: Node): void => {
+      changed();
+      onNode(metadata?.name ?? "");
+    };
     this.#nodes = new Informer(client, resources.nodes, {
-      ...watch,
+      log,
+      onChange: nodeChanged,
+      onDelete: nodeChanged,
       labelSelector: `${inEnv},${labelKeys.component}=vnode`,
     });
     this.#deployments = new Informer(client, resources.deployments, { ...watch, labelSelector: inEnv });
     for (const part of [queue, this.#nodes, this.#deployments]) void part.run(signal);
+  }
+
+  node(name: string): Node | undefined {
+    return this.#nodes.get({ name });
   }
 
   async nodes(): Promise<Node[]> {

@@ -1,6 +1,7 @@
 import { createHash, timingSafeEqual } from "node:crypto";
 import { once } from "node:events";
 import { createServer } from "node:net";
+import { packetMeter } from "./packet-meter.ts";
 
 export interface BrokerOptions {
   host: string;
@@ -11,6 +12,8 @@ export interface BrokerOptions {
   maxConnections: number;
   maxMessageBytes: number;
 }
+
+const maxTopicBytes = 64 * 1024;
 
 function digest(username = "", password = ""): Buffer {
   return createHash("sha256")
@@ -33,7 +36,12 @@ export async function startBroker(options: BrokerOptions, signal: AbortSignal): 
       done(packet.payload.length > maxMessageBytes || packet.topic.startsWith("$") ? new Error("refused") : null);
     },
   });
-  const server = createServer({ noDelay: true }, (socket) => void broker.handle(socket));
+  const server = createServer({ noDelay: true }, (socket) => {
+    broker.handle(socket);
+    // The broker reads with `read`, so this only listens in. It would otherwise gather a packet of any size.
+    const fits = packetMeter(maxMessageBytes + maxTopicBytes);
+    socket.on("data", (chunk: Buffer) => fits(chunk) || socket.destroy());
+  });
   server.maxConnections = options.maxConnections;
   const close = (): void => {
     server.close();

@@ -110,5 +110,5 @@ export function mqttTunnel(options: NonNullable<ModulesOptions["mqtt"]>, baseDir
         publish(`${baseMetadata.identity}/${name}`, body).then(() => undefined),
     };
   }
-  return { name: "mqtt", start };
+  return { name: "mqtt", broadcasts: true, start };
 }

@@ -2,11 +2,8 @@ import type { Pod } from "../../kube/types.ts";
 import {
   defineProvider,
   recordedFacts,
-  selectLogLines,
   type Backend,
   type Feature,
-  type LogLine,
-  type LogOptions,
   type PodContext,
   type Provider,
   type ProviderContext,
@@ -17,6 +14,8 @@ import { Bases } from "./bases.ts";
 import { checkImage, installRequest, newClaim, wishOf, type Claim } from "./claim.ts";
 import { ClusterView } from "./cluster-view.ts";
 import { httpTunnel } from "./http-tunnel.ts";
+import { ignoredFields } from "./ignored-fields.ts";
+import { moduleLog } from "./logs.ts";
 import { mqttTunnel } from "./mqtt-tunnel.ts";
 import { modulesOptions, type ModulesOptions } from "./options.ts";
 
@@ -48,31 +47,25 @@ async function claimsOf(pod: Pod, base: Base, resolvers?: PodContext): Promise<C
   });
 }
 
-async function* moduleLog(base: Base, bizName: string, options: LogOptions): AsyncGenerator<string> {
-  const { follow, tailLines, since, signal } = options;
-  const { sender, record } = base;
-  if (!record.runtime || !sender.logs) throw new Error("a Java base keeps no log for each module: read the base's own");
-  const entries = sender.logs(record, { bizName, follow, tailLines, sinceMs: since?.getTime() }, signal);
-  async function* lines(): AsyncGenerator<LogLine> {
-    for await (const { time, text } of entries) yield { time: new Date(time), text };
-  }
-  yield* selectLogLines([], { ...options, follow: true }, lines());
-}
-
-function modulesBackend(bases: Bases): Backend {
+function modulesBackend(bases: Bases, { client, event }: ProviderContext<ModulesOptions>): Backend {
   function baseOf({ spec }: Pod): Base {
     const base = bases.get(spec.nodeName);
     if (!base?.modules) throw new Error("the pod's base is gone");
     return base;
   }
   return {
-    supports: modulesFeatures,
-    serve: (node, signal, podsKnown) => void bases.get(node)?.serve(signal, podsKnown),
+    supports: (node) => (bases.get(node)?.record.runtime ? [...modulesFeatures, "memoryLimits"] : modulesFeatures),
+    serve: (node, signal, podsKnown) => bases.serve(node, signal, podsKnown),
+    told: (node, message) => bases.told(node, message),
     async ensure(pod, resolvers): Promise<void> {
       for (const container of pod.spec.containers) checkImage(container);
       const base = baseOf(pod);
       const claims = await claimsOf(pod, base, resolvers);
       resolvers.signal.throwIfAborted();
+      const isNew = !base.modules?.claimsOf(pod.metadata.uid) && !pod.status?.containerStatuses;
+      for (const message of isNew ? ignoredFields(pod, base.record.runtime) : []) {
+        event(pod.metadata.uid, { type: "Warning", reason: "FieldIgnored", message });
+      }
       base.modules?.claim(pod.metadata.uid, claims);
     },
     async stop({ uid }, { pod, signal }): Promise<void> {
@@ -80,7 +73,7 @@ function modulesBackend(bases: Bases): Backend {
       const claims = base?.modules?.claimsOf(uid)?.values() ?? (pod && base ? await claimsOf(pod, base) : []);
       await base?.modules?.release(uid, [...claims], signal);
     },
-    logs: (pod, container, options) => moduleLog(baseOf(pod), container, options),
+    logs: (pod, container, options) => moduleLog(client, baseOf(pod), pod, container, options),
   };
 }
 
@@ -88,15 +81,16 @@ function modulesBackend(bases: Bases): Backend {
 export function modulesWith(tunnels: readonly Tunnel[]): Provider<ModulesOptions> {
   return defineProvider({
     type: "modules",
+    replicas: "spread",
     options: modulesOptions,
     async start(context): Promise<Backend> {
       const all = [...builtInTunnels(context), ...tunnels];
       if (all.length === 0) throw new Error("it has no tunnel: set mqtt: {} or http: {}");
-      const view = new ClusterView(context);
-      const bases = new Bases(context, (base) => view.baselineFor(base));
-      for (const node of await view.nodes()) bases.adopt(node);
+      const view = new ClusterView(context, (node) => bases.follow(node));
+      const bases: Bases = new Bases(context, view);
+      await view.nodes();
       for (const tunnel of all) await bases.open(tunnel);
-      return modulesBackend(bases);
+      return modulesBackend(bases, context);
     },
   });
 }

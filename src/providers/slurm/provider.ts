@@ -87,6 +87,8 @@ export const slurm = defineProvider({
   type: "slurm",
   options: slurmOptions,
   outageToleranceMs: Infinity,
+  // The partitions share one queue, one work folder and one image cache.
+  replicas: "standby",
   async start(context): Promise<Backend> {
     const { options, baseDir, stateDir, signal } = context;
     const commands = new Commands(options.binDir && resolve(baseDir, options.binDir), signal);

@@ -3,7 +3,9 @@ import { existsSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSyn
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import type { Pod } from "../../../src/kube/types.ts";
+import { cluster, temporaryDir } from "../../support/cluster.ts";
 import { eventually } from "../../support/eventually.ts";
+import { FarletProcess } from "../../support/farlet.ts";
 import { condition, firstContainer } from "../../support/pods.ts";
 import { useSlurmNode } from "../../support/slurm-node.ts";
 
@@ -151,4 +153,23 @@ test("an outage of slurmctld shows on the node, over a restart of farlet too, an
   await eventually(ready).toMatchObject({ status: "True" });
   await pods.phase("patient", "Succeeded");
   expect((await pods.ready("lasting")).status?.phase).toBe("Running");
+});
+
+test("a second replica stands by, and takes the jobs over when the first stops", async ({ onTestFinished }) => {
+  const second = new FarletProcess(cluster, {
+    ...JSON.parse(readFileSync(node.farlet.file, "utf8")),
+    stateDir: temporaryDir(),
+  });
+  onTestFinished(async () => void (await second.kill()));
+  await second.start();
+  expect(second.log).toContain("standing by");
+  const pod = await node.run("moved", untilTold);
+  await isUp("moved");
+  await node.farlet.kill("SIGTERM");
+  await isUp("moved");
+  await node.pods.tryKubectl(["exec", "moved", "--", "touch", "/end"]);
+  expect(firstContainer(await node.pods.phase("moved", "Failed"))?.state?.terminated?.exitCode).toBe(5);
+  expect(submissions(pod)).toBe(1);
+  await second.kill("SIGTERM");
+  await node.start();
 });

@@ -1,0 +1,96 @@
+import { onAbort } from "./abort.ts";
+import { Changes } from "./changes.ts";
+import type { KubeClient, Selection } from "./client.ts";
+import { isOlderVersion } from "./equality.ts";
+import { Informer } from "./informer.ts";
+import { takeoverShare, type Turn } from "./lease.ts";
+import type { Logger } from "./log.ts";
+import { leases } from "./resources.ts";
+import type { Lease } from "./types.ts";
+
+export interface SeenLease {
+  holder: string | undefined;
+  /** When it last changed, by our own clock. */
+  at: number;
+  /** Whether it was there, and is no more. */
+  deleted: boolean;
+  lease: Lease | undefined;
+}
+
+export interface LeaseWatchOptions extends Selection {
+  identity: string;
+  log: Logger;
+  signal: AbortSignal;
+}
+
+/** Tells those who wait for fenced Leases when their turn has come. It watches only once somebody has had to wait. */
+export class LeaseWatch {
+  readonly #options: LeaseWatchOptions;
+  readonly #informer: Informer<Lease>;
+  readonly #seen = new Map<string, SeenLease>();
+  readonly #waiting = new Map<string, Changes>();
+  #isStarted = false;
+
+  constructor(client: KubeClient, options: LeaseWatchOptions) {
+    this.#options = options;
+    this.#informer = new Informer(client, leases, {
+      ...options,
+      onChange: (lease) => this.#observe(lease.metadata?.name ?? "", lease),
+      onDelete: ({ metadata: { name = "" } = {} }) =>
+        this.#waiting.has(name) ? this.#observe(name, undefined) : this.forget(name),
+    });
+  }
+
+  start(): void {
+    if (!this.#isStarted) void this.#informer.run(this.#options.signal);
+    this.#isStarted = true;
+  }
+
+  get(name: string): SeenLease | undefined {
+    return this.#seen.get(name);
+  }
+
+  forget(name: string): void {
+    this.#seen.delete(name);
+  }
+
+  /** What `patienceMs` depends on has changed. */
+  reconsider(): void {
+    for (const changes of this.#waiting.values()) changes.notify();
+  }
+
+  /** `patienceMs` is how long a Lease that is free is left to others. `onWait` hears who has it meanwhile. */
+  turnFor(name: string, patienceMs: (seen: SeenLease) => number, onWait: (holder: string) => void): Turn {
+    const dueAt = (): number => {
+      const seen = this.#seen.get(name);
+      if (!seen || seen.holder === this.#options.identity) return 0;
+      const heldMs = seen.holder ? (seen.lease?.spec?.leaseDurationSeconds ?? 40) * 1000 * takeoverShare : 0;
+      return seen.at + heldMs + patienceMs(seen);
+    };
+    return async (found, signal) => {
+      this.#observe(name, found);
+      if (dueAt() <= performance.now()) return true;
+      this.start();
+      const changes = new Changes();
+      this.#waiting.set(name, changes);
+      const unfollow = onAbort(signal, () => changes.notify());
+      await changes.until(() => {
+        const holder = this.#seen.get(name)?.holder;
+        if (holder && holder !== this.#options.identity) onWait(holder);
+        return signal.aborted;
+      }, dueAt);
+      unfollow();
+      this.#waiting.delete(name);
+      return false;
+    };
+  }
+
+  #observe(name: string, lease: Lease | undefined): void {
+    const before = this.#seen.get(name);
+    if (lease && isOlderVersion(lease.metadata?.resourceVersion, before?.lease?.metadata?.resourceVersion)) return;
+    if (before && JSON.stringify(before.lease?.spec) === JSON.stringify(lease?.spec)) return;
+    const holder = lease?.spec?.holderIdentity || undefined;
+    this.#seen.set(name, { holder, at: performance.now(), deleted: !lease && before !== undefined, lease });
+    this.#waiting.get(name)?.notify();
+  }
+}

@@ -1,0 +1,138 @@
+import { createHash } from "node:crypto";
+import { onAbort } from "../../kube/abort.ts";
+import { Changes } from "../../kube/changes.ts";
+import type { KubeClient } from "../../kube/client.ts";
+import { isNotFound } from "../../kube/errors.ts";
+import { FailureLog } from "../../kube/failure-log.ts";
+import { Informer } from "../../kube/informer.ts";
+import { nodeLeaseNamespace } from "../../kube/lease.ts";
+import type { Logger } from "../../kube/log.ts";
+import { leases, type ObjectRef } from "../../kube/resources.ts";
+import { microTimestamp, sleep } from "../../kube/time.ts";
+import type { Lease } from "../../kube/types.ts";
+import { messagesAnnotation, Outbox, readMessages } from "./messages.ts";
+
+export interface MembersOptions {
+  client: KubeClient;
+  /** The entry's name, as a label's value. */
+  group: string;
+  identity: string;
+  durationMs: number;
+  log: Logger;
+  signal: AbortSignal;
+  onChange(): void;
+  onMessage(node: string, message: string): void;
+}
+
+interface Member {
+  identity: string;
+  at: number;
+  durationMs: number;
+  /** We have seen it write. One that was only listed may be long dead. */
+  isProven: boolean;
+}
+
+const memberLabel = "farlet.io/replica-of";
+/** However many messages there are, they cost one write in this time. */
+const messageGapMs = 1000;
+
+/** The replicas of one entry of the configuration. Each shows itself, and sends its messages, on a Lease of its own. */
+export class Members {
+  readonly #options: MembersOptions;
+  readonly #ref: ObjectRef;
+  readonly #informer: Informer<Lease>;
+  /** By the name of their Lease. */
+  readonly #others = new Map<string, Member>();
+  readonly #outbox = new Outbox();
+  readonly #changes = new Changes();
+
+  constructor(options: MembersOptions) {
+    const { client, group, identity, log } = options;
+    const name = `farlet-replica-${createHash("sha256").update(`${group} ${identity}`).digest("hex").slice(0, 16)}`;
+    this.#options = options;
+    this.#ref = { namespace: nodeLeaseNamespace, name };
+    this.#informer = new Informer(client, leases, {
+      namespace: nodeLeaseNamespace,
+      labelSelector: `${memberLabel}=${group}`,
+      log,
+      onChange: (lease) => this.#observe(lease),
+      onDelete: ({ metadata }) => this.#others.delete(metadata?.name ?? "") && options.onChange(),
+    });
+  }
+
+  /** The others that have renewed lately. */
+  get alive(): Pick<Member, "identity" | "isProven">[] {
+    return [...this.#others.values()].filter(({ at, durationMs }) => performance.now() - at < durationMs / 2);
+  }
+
+  /** Replaces a message for that node that is still waiting. */
+  send(node: string, message: string): void {
+    if (this.#others.size === 0) return;
+    this.#outbox.put(node, message);
+    this.#changes.notify();
+  }
+
+  /** Resolves once the signal has aborted and our Lease is deleted. */
+  async run(): Promise<void> {
+    const { client, durationMs, log, signal } = this.#options;
+    const failures = new FailureLog(client, log, "show this replica to the others");
+    const watching = this.#informer.run(signal);
+    onAbort(signal, () => this.#changes.notify());
+    while (!signal.aborted) {
+      const dueAt = performance.now() + durationMs / 4;
+      await this.#renew()
+        .then(() => this.#buryDead())
+        .then(
+          () => failures.recovered(),
+          (error: unknown) => signal.aborted || failures.failed(error),
+        );
+      await sleep(Math.min(messageGapMs, durationMs / 4), signal);
+      await this.#changes.until(
+        () => signal.aborted || !this.#outbox.isEmpty,
+        () => dueAt,
+      );
+    }
+    failures.close();
+    await Promise.allSettled([watching, client.delete(leases, this.#ref, { priority: "heartbeat", timeoutMs: 2000 })]);
+  }
+
+  async #renew(): Promise<void> {
+    const { client, group, identity, durationMs, signal } = this.#options;
+    const request = { signal, priority: "heartbeat", timeoutMs: Math.max(2000, durationMs / 4) } as const;
+    const spec = {
+      holderIdentity: identity,
+      leaseDurationSeconds: Math.ceil(durationMs / 1000),
+      renewTime: microTimestamp(Date.now()),
+    };
+    const annotations = { [messagesAnnotation]: this.#outbox.take() ?? null };
+    try {
+      await client.patch(leases, this.#ref, { metadata: { annotations }, spec }, { ...request, type: "merge" });
+    } catch (error) {
+      if (!isNotFound(error)) throw error;
+      await client.create(leases, { metadata: { ...this.#ref, labels: { [memberLabel]: group } }, spec }, request);
+    }
+  }
+
+  /** One that lives after all makes its Lease again. */
+  async #buryDead(): Promise<void> {
+    const { client, signal } = this.#options;
+    for (const [name, { at, durationMs }] of this.#others) {
+      if (performance.now() - at < 2 * durationMs) continue;
+      await client.delete(leases, { namespace: nodeLeaseNamespace, name }, { signal }).catch((error: unknown) => {
+        if (!isNotFound(error)) throw error;
+      });
+    }
+  }
+
+  #observe({ metadata: { name = "", annotations } = {}, spec }: Lease): void {
+    if (name === this.#ref.name || !spec?.holderIdentity) return;
+    const isNews = this.#informer.hasSynced;
+    const isKnown = this.#others.has(name);
+    const durationMs = (spec.leaseDurationSeconds ?? 0) * 1000 || this.#options.durationMs;
+    this.#others.set(name, { identity: spec.holderIdentity, at: performance.now(), durationMs, isProven: isNews });
+    if (!isKnown) this.#options.onChange();
+    if (!isNews) return;
+    for (const [node, message] of readMessages(annotations?.[messagesAnnotation]))
+      this.#options.onMessage(node, message);
+  }
+}

@@ -1,0 +1,135 @@
+import { LeaseWatch, type SeenLease } from "../../kube/lease-watch.ts";
+import { nodeLeaseNamespace, type Turn } from "../../kube/lease.ts";
+import { backoffMs, sleep } from "../../kube/time.ts";
+import { entryLabel } from "../node/node-object.ts";
+import { surplus, wantsMore } from "./balance.ts";
+import { Members, type MembersOptions } from "./members.ts";
+
+export interface SharedNode {
+  readonly name: string;
+  holds(): boolean;
+  /** Stops serving the node, and then releases its Lease. */
+  handOver(): void;
+  heldElsewhere(): void;
+}
+
+const maxMovesAtOnce = 50;
+
+/** Spreads one entry's nodes over its replicas. A replica that has too many lets some go, and those with few take them. */
+export class ReplicaGroup {
+  /** For the Leases of its nodes. */
+  readonly leaseLabels: Record<string, string>;
+  readonly #options: Omit<MembersOptions, "onChange">;
+  readonly #members: Members;
+  readonly #leases: LeaseWatch;
+  readonly #nodes = new Set<SharedNode>();
+  /** Held, or being taken. The latest is last. */
+  readonly #mine = new Set<SharedNode>();
+  /** Given up, and not yet taken by another. */
+  readonly #offered = new Set<SharedNode>();
+  /** What the others hold. */
+  #loads: number[] = [];
+  /** Offers that nobody took are repeated ever more rarely: the others may not know these nodes. */
+  #refusals = { count: 0, until: 0 };
+
+  constructor(options: Omit<MembersOptions, "onChange">) {
+    const { client, group, identity, log, signal } = options;
+    this.#options = options;
+    this.leaseLabels = { [entryLabel]: group };
+    const selection = { namespace: nodeLeaseNamespace, labelSelector: `${entryLabel}=${group}` };
+    this.#leases = new LeaseWatch(client, { ...selection, identity, log, signal });
+    this.#members = new Members({
+      ...options,
+      onChange: () => {
+        this.#refusals = { count: 0, until: 0 };
+        this.#leases.start();
+        this.#recount();
+      },
+    });
+  }
+
+  tellHolder(node: string, message: string): void {
+    this.#members.send(node, message);
+  }
+
+  /** Gives what the node's Lease is acquired with, each time, until `leave`. */
+  join(node: SharedNode): Turn {
+    this.#nodes.add(node);
+    const turn = this.#leases.turnFor(
+      node.name,
+      (seen) => this.#patienceMs(node, seen),
+      () => {
+        this.#offered.delete(node);
+        node.heldElsewhere();
+      },
+    );
+    return async (found, signal) => {
+      this.#mine.delete(node);
+      if (!(await turn(found, signal))) return false;
+      this.#mine.add(node);
+      if (this.#offered.delete(node)) this.#refused();
+      return true;
+    };
+  }
+
+  leave(node: SharedNode): void {
+    for (const set of [this.#nodes, this.#mine, this.#offered]) set.delete(node);
+    this.#leases.forget(node.name);
+  }
+
+  /** Resolves once the signal has aborted, and the others know. */
+  async run(): Promise<void> {
+    const { durationMs, signal } = this.#options;
+    const showing = this.#members.run();
+    while (!signal.aborted) {
+      await sleep(Math.min(1000, durationMs / 8), signal);
+      if (!signal.aborted) this.#rebalance();
+    }
+    await showing;
+  }
+
+  #patienceMs(node: SharedNode, { deleted }: SeenLease): number {
+    const { durationMs } = this.#options;
+    // A deleted Lease means that its holder has removed the node, which our provider is about to learn.
+    if (deleted || this.#offered.has(node)) return durationMs / 4;
+    return wantsMore(this.#mine.size, this.#loads, this.#nodes.size) ? 0 : Math.min(500, durationMs / 10);
+  }
+
+  #recount(): void {
+    const loads = new Map(this.#members.alive.map(({ identity }) => [identity, 0]));
+    if (loads.size + this.#loads.length === 0) return;
+    for (const { name } of this.#nodes) {
+      const holder = this.#leases.get(name)?.holder ?? "";
+      const load = loads.get(holder);
+      if (load !== undefined) loads.set(holder, load + 1);
+    }
+    const isRegrouped = loads.size !== this.#loads.length;
+    this.#loads = [...loads.values()];
+    if (isRegrouped) this.#leases.reconsider();
+  }
+
+  #rebalance(): void {
+    this.#recount();
+    const held = this.#loads.reduce((sum, load) => sum + load, this.#mine.size);
+    const isSettled = held === this.#nodes.size && this.#members.alive.every(({ isProven }) => isProven);
+    if (!isSettled || performance.now() < this.#refusals.until) return;
+    const count = Math.min(maxMovesAtOnce, surplus(this.#mine.size, this.#loads));
+    if (count === 0) return;
+    this.#options.log.info({ nodes: count }, "handing nodes over to other replicas");
+    for (const node of [...this.#mine].filter((one) => one.holds()).slice(-count)) {
+      this.#mine.delete(node);
+      this.#offered.add(node);
+      node.handOver();
+    }
+  }
+
+  #refused(): void {
+    const now = performance.now();
+    if (now < this.#refusals.until) return;
+    const count = this.#refusals.count + 1;
+    this.#refusals = {
+      count,
+      until: now + backoffMs({ initialMs: this.#options.durationMs, maxMs: 3_600_000 }, count),
+    };
+  }
+}

@@ -1,0 +1,17 @@
+import type { Container, Pod } from "../../kube/types.ts";
+
+/** A warning for each field that any other node would honour, and that a module on this kind of base does not get. */
+export function ignoredFields({ spec }: Pod, runtime: "nodejs" | undefined): string[] {
+  const keys: (keyof Container)[] = [
+    "command",
+    "workingDir",
+    ...(runtime ? [] : (["args", "env", "envFrom"] as const)),
+  ];
+  return spec.containers.flatMap((container, index) => {
+    const given = { ...container, env: container.env?.find(({ name }) => name !== "BIZ_VERSION") };
+    const kind = runtime ? "Node.js" : "Java";
+    return keys
+      .filter((key) => given[key] !== undefined)
+      .map((key) => `spec.containers[${index}].${key} is ignored: a module on a ${kind} base does not get it.`);
+  });
+}

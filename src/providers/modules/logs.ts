@@ -1,0 +1,34 @@
+import type { KubeClient } from "../../kube/client.ts";
+import { isDnsSubdomain } from "../../kube/names.ts";
+import { podLog } from "../../kube/pod-log.ts";
+import * as resources from "../../kube/resources.ts";
+import type { Pod } from "../../kube/types.ts";
+import { selectLogLines, type LogLine, type LogOptions } from "../../provider.ts";
+import type { Base } from "./base.ts";
+
+/** A Node.js base keeps a log for each module. A Java base has one for all, which is that of its own pod. */
+export async function* moduleLog(
+  client: KubeClient,
+  { sender, record }: Base,
+  { metadata: { namespace } }: Pod,
+  bizName: string,
+  options: LogOptions,
+): AsyncGenerator<Uint8Array | string> {
+  const { follow, tailLines, since, signal } = options;
+  if (record.runtime && sender.logs) {
+    const entries = sender.logs(record, { bizName, follow, tailLines, sinceMs: since?.getTime() }, signal);
+    async function* lines(): AsyncGenerator<LogLine> {
+      for await (const { time, text } of entries) yield { time: new Date(time), text };
+    }
+    return yield* selectLogLines([], { ...options, follow: true }, lines());
+  }
+  // Only in the module's namespace: the caller may read logs there, and a heartbeat can name any pod.
+  const ref = { namespace, name: record.localHostName };
+  const pod = isDnsSubdomain(ref.name) ? await client.find(resources.pods, ref, { signal }) : undefined;
+  if (!pod || pod.spec.nodeName?.startsWith("vnode.")) {
+    throw new Error(`a Java base's log is that of its pod, and the namespace ${namespace} has no base "${ref.name}"`);
+  }
+  const names = pod.spec.containers.map(({ name }) => name);
+  const usual = names.includes("base") ? "base" : (names[0] ?? "");
+  yield* podLog(client, ref, pod.metadata.labels?.["base.koupleless.io/container-name"] ?? usual, options);
+}

@@ -1,0 +1,101 @@
+// One story, since each step needs the last: replicas join, pause, die and stop, and no module is installed twice.
+import { afterAll, beforeAll, expect, test } from "vitest";
+import * as resources from "../../../src/kube/resources.ts";
+import { eventually } from "../../support/eventually.ts";
+import { moduleReplicas } from "../../support/module-replicas.ts";
+import { condition, shell } from "../../support/pods.ts";
+import { cluster, uniqueName } from "../../support/cluster.ts";
+import { FarletProcess } from "../../support/farlet.ts";
+import type { JavaBase } from "../../support/java-base.ts";
+
+let group: Awaited<ReturnType<typeof moduleReplicas>>;
+const host = uniqueName("host");
+const hostFarlet = new FarletProcess(cluster, { providers: [{ type: "local", node: host, runtime: "process" }] });
+const getNode = ({ node }: JavaBase) => group.pods.client.find(resources.nodes, { name: node });
+const installs = () => group.bases.map((base) => base.commands.length);
+
+async function holderOf(base: JavaBase) {
+  const holder = (await group.holders()).get(base.node);
+  return group.replicas.find((replica) => replica.identity() === holder)!;
+}
+
+beforeAll(async () => {
+  group = await moduleReplicas("8s", { pollInterval: "1s", unreachableAfter: "5s", deadAfter: "10m" });
+  const [first] = group.replicas;
+  await Promise.all([first.start(), hostFarlet.start()]);
+  await Promise.all([0, 1, 2, 3, 4, 5].map((i) => group.addBase(i % 2 ? first.url : group.broker.url)));
+});
+afterAll(() => Promise.all([group.stop(), hostFarlet.dispose()]));
+
+test("17: replicas that join get their share, and each node has its holder's address", async () => {
+  await Promise.all(group.replicas.slice(1).map((replica) => replica.start()));
+  await eventually(group.loads).toEqual([2, 2, 2]);
+  for (const base of group.bases) {
+    const isAtHolder = async () =>
+      (await getNode(base))?.status?.addresses?.[0].address === (await holderOf(base))?.address;
+    await eventually(isAtHolder).toBe(true);
+  }
+});
+
+test("21: a module's log is its base's, with tail and follow, from whichever replica holds the node", async () => {
+  const { pods, bases } = group;
+  expect((await pods.tryKubectl(["logs", bases[0].metadata.identity])).stderr).toContain('has no base "base-pod"');
+  const script = `echo one; echo two; trap "echo three" USR1; echo $$$$; while :; do sleep 0.1; done`;
+  const containers = [shell("sleep 1000", { name: "proxy" }), shell(script, { name: "base" })];
+  await pods.apply("base-pod", { nodeSelector: { "kubernetes.io/hostname": host }, containers });
+  await pods.ready("base-pod");
+  await eventually(() => pods.logs("base-pod", "-c", "base")).toMatch(/two\n\d+\n/);
+  const lastLines = await Promise.all(bases.map(({ metadata }) => pods.logs(metadata.identity, "--tail=1")));
+  expect(lastLines).toEqual(bases.map(() => expect.stringMatching(/^\d+\n$/)));
+
+  const following = pods.spawnKubectl(["logs", "-f", bases[0].metadata.identity]);
+  let said = "";
+  following.stdout.on("data", (chunk) => (said += chunk));
+  await eventually(() => said).toContain("one\ntwo\n");
+  process.kill(Number(lastLines[0]), "SIGUSR1");
+  await eventually(() => said).toContain("three\n");
+  following.kill();
+});
+
+test("a heartbeat counts at a replica that does not hold the node, and so does a goodbye", async () => {
+  const base = await group.addBase(group.replicas[0].url);
+  base.silent = true;
+  const readiness = async () => condition(await getNode(base), "Ready")?.status;
+  await eventually(readiness).toBe("False");
+  async function beatElsewhere(state?: string) {
+    const holder = await holderOf(base);
+    await base.beat(state, group.replicas.find((replica) => replica !== holder)!.url);
+  }
+  await eventually(() => beatElsewhere().then(readiness)).toBe("True");
+  await eventually(() => beatElsewhere("deactivated").then(() => getNode(base))).toBeUndefined();
+  await group.bases.pop()!.stop();
+  await eventually(group.loads).toEqual([2, 2, 2]);
+});
+
+test("17: a replica that wakes after its Leases have run out does nothing with what it knew", async () => {
+  const { pods, replicas } = group;
+  const base = group.bases[0];
+  const paused = await holderOf(base);
+  paused.child!.kill("SIGSTOP");
+  await eventually(group.loads).toEqual(replicas.map((replica) => (replica === paused ? 0 : 3)));
+  // The paused replica still wants version 1, and the broker keeps lists for it that show version 2.
+  await pods.kubectl(["set", "image", `pod/${base.metadata.identity}`, "a=https://example.test/a-2.jar"]);
+  await eventually(base.states).toEqual(["a:2 ACTIVATED"]);
+  await pods.until(base.metadata.identity, ({ status }) => status?.containerStatuses?.[0].imageID.includes("a-2"));
+  paused.child!.kill("SIGCONT");
+  await eventually(group.loads).toEqual([2, 2, 2]);
+  expect(installs()).toEqual([3, 1, 1, 1, 1, 1]);
+});
+
+test("17: the nodes of a replica that is killed move, and those of one that stops are released", async () => {
+  const [killed, stopped] = group.replicas;
+  await killed.kill();
+  await eventually(group.loads).toEqual([0, 3, 3]);
+  expect(await stopped.kill("SIGTERM")).toBe(0);
+  expect((await group.loads())[1]).toBe(0);
+  await eventually(group.loads).toEqual([0, 0, 6]);
+  const lists = group.bases.map((base) => base.lists);
+  await eventually(() => group.bases.every((base, i) => base.lists > lists[i] + 1)).toBe(true);
+  for (const { metadata } of group.bases) await group.pods.ready(metadata.identity);
+  expect(installs()).toEqual([3, 1, 1, 1, 1, 1]);
+});
