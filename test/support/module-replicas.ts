@@ -37,7 +37,7 @@ export async function moduleReplicas(nodeLeaseDuration: string, options: object 
     replicas,
     bases,
     holders,
-    async loads() {
+    async loads(this: void) {
       const all = [...(await holders()).values()];
       return replicas.map((replica) => all.filter((holder) => replica.child && holder === replica.identity()).length);
     },
@@ -51,7 +51,7 @@ export async function moduleReplicas(nodeLeaseDuration: string, options: object 
       await pods.ready(identity);
       return base;
     },
-    async stop() {
+    async stop(this: void) {
       await Promise.all([...replicas.map((replica) => replica.kill()), ...bases.map((base) => base.stop())]);
       await broker.stop();
       pods.close();

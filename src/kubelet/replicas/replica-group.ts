@@ -27,6 +27,8 @@ export class ReplicaGroup {
   readonly #mine = new Set<SharedNode>();
   /** Given up, and not yet taken by another. */
   readonly #offered = new Set<SharedNode>();
+  /** The holders that the log has named since the members last changed. */
+  readonly #named = new Set<string>();
   /** What the others hold. */
   #loads: number[] = [];
   /** Offers that nobody took are repeated ever more rarely: the others may not know these nodes. */
@@ -42,6 +44,7 @@ export class ReplicaGroup {
       ...options,
       onChange: () => {
         this.#refusals = { count: 0, until: 0 };
+        this.#named.clear();
         this.#leases.start();
         this.#recount();
       },
@@ -58,7 +61,9 @@ export class ReplicaGroup {
     const turn = this.#leases.turnFor(
       node.name,
       (seen) => this.#patienceMs(node, seen),
-      () => {
+      (holder) => {
+        if (!this.#named.has(holder)) this.#options.log.info({ holder }, "another replica holds some of the nodes");
+        this.#named.add(holder);
         this.#offered.delete(node);
         node.heldElsewhere();
       },
