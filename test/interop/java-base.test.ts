@@ -160,13 +160,13 @@ test.concurrent.for(announcesItself ? ["http", "mqtt"] : ["http"])(
     expect(base.said()).toEqual(["stop 1.0"]);
 
     for (const [container, reason, cause] of [
-      [orders("broken"), "InstallFailed", "IllegalStateException: no database"],
+      [orders("broken"), "InstallFailed", /^java.lang.IllegalStateException: no database/],
       [orders("3.0"), "InstallFailed", `FileNotFoundException: ${imageOf("3.0")}`],
       [orders("1.0", imageOf("2.0")), "ManifestMismatch", "holds the module orders:2.0"],
     ] as const) {
       const failing = await modules.run(base, container);
       const failed = await pods.until(failing, (now) => firstContainer(now)?.state?.waiting?.reason === reason);
-      expect(firstContainer(failed)?.state?.waiting?.message).toContain(cause);
+      expect(firstContainer(failed)?.state?.waiting?.message).toMatch(cause);
       await pods.kubectl(["delete", "pod", failing]);
     }
     await eventually(() => base.states()).toEqual([]);

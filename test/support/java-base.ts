@@ -14,7 +14,7 @@ export interface BaseSettings {
   clockOffsetMs?: number;
 }
 
-const failed = (code: string, message = code) => ({ code: "FAILED", message, data: { code, message } });
+const failed = (code: string) => ({ code: "FAILED", message: code, data: { code, message: code } });
 const wrapper = "java.lang.reflect.InvocationTargetException";
 /** As in a real one, the cause comes after thousands of characters. */
 const trace = [wrapper, "Caused by: java.lang.IllegalStateException: no database"]
@@ -102,7 +102,7 @@ export class JavaBase {
       return had ? { code: "SUCCESS", data: { code: "SUCCESS" } } : failed("NOT_FOUND_BIZ");
     }
     if (body.bizUrl.includes("broken")) {
-      if (this.#client) return failed("FAILED", trace);
+      if (this.#client) return { code: "FAILED", message: wrapper, data: { code: "FAILED", message: trace } };
       return { code: "CMD_PROCESS_INTERNAL_ERROR", message: `Internal Error: ${wrapper}`, errorStackTrace: trace };
     }
     const [, bizName, bizVersion] = /(\w+)-([\d.]+)\.jar$/.exec(body.bizUrl)!;

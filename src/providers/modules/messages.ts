@@ -118,7 +118,9 @@ export function readOperation(
   const { code, message, errorStackTrace, data } = fields(result);
   const { code: detail, message: explanation, bizInfos } = fields(data);
   // Beside a trace, the message only repeats its outermost exception.
-  const words = cause(errorStackTrace) || [...new Set([message, explanation].map(cause).filter(Boolean))].join(": ");
+  const trace = [errorStackTrace, explanation].find((one) => typeof one === "string" && one.includes("\n\tat "));
+  const parts = trace ? [trace] : [message, explanation, errorStackTrace];
+  const words = [...new Set(parts.map(cause).filter(Boolean))].join(": ");
   const report = { kind, module, message: text(words) || "the base gave no reason", time };
   if (detail === (kind === "installBiz" ? "REPEAT_BIZ" : "NOT_FOUND_BIZ")) return { ...report, outcome: "already" };
   if (code === "SUCCESS" && (detail ?? code) === code)

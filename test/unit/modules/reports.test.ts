@@ -33,7 +33,7 @@ test("a Java stack trace is told by its causes, the root first", () => {
   const message = "Inner: two\nlines\nWrapped in: Outer: failed";
   for (const result of [
     { code: "CMD_PROCESS_INTERNAL_ERROR", message: "Internal Error: failed", errorStackTrace: trace },
-    { code: "FAILED", data: { code: "FAILED", message: trace } },
+    { code: "FAILED", message: "failed", data: { code: "FAILED", message: trace } },
   ])
     expect(readOperation("installBiz", ref, result)).toMatchObject({ outcome: "failed", message });
   expect(
