@@ -16,6 +16,8 @@ export interface LeaseOptions {
   labels?: Record<string, string>;
   /** Others could do the holder's job, so it must stop when it cannot renew. */
   fenced?: boolean;
+  /** Says that the Lease's holder is known to have stopped acting, so its time need not be waited for. */
+  isAbandoned?(lease: Lease): boolean;
 }
 
 /** Says true if the Lease may be taken as it was found. Otherwise it waits until that is worth asking again. */
@@ -154,12 +156,12 @@ export class LeaseHolder {
     let seen: { spec: string; holder: string; at: number } | undefined;
     return async (lease, signal) => {
       const holder = this.#otherHolder(lease);
-      if (!holder) return true;
-      const spec = JSON.stringify(lease?.spec);
+      if (!lease || !holder || this.#options.isAbandoned?.(lease)) return true;
+      const spec = JSON.stringify(lease.spec);
       const fields = { lease: this.#ref.name, holder };
       if (holder !== seen?.holder) this.#options.log.warn(fields, "another process holds this Lease; waiting");
       if (spec !== seen?.spec) seen = { spec, holder, at: performance.now() };
-      const durationMs = (lease?.spec?.leaseDurationSeconds ?? 0) * 1000 || this.#options.durationMs;
+      const durationMs = (lease.spec?.leaseDurationSeconds ?? 0) * 1000 || this.#options.durationMs;
       const waitMs = Math.min(this.#periodMs, seen.at + durationMs - performance.now());
       if (waitMs > 0) await sleep(waitMs, signal);
       return waitMs <= 0;

@@ -27,7 +27,10 @@ const recheckFailingMs = 2000;
 
 /** Resolves once the entry's nodes are announced, or it is known that another replica has the entry. */
 export async function hostProvider(config: ProviderConfig, services: HostServices): Promise<void> {
-  if (config.provider.replicas !== "standby") return void (await startProvider(config, services));
+  if (config.provider.replicas !== "standby") {
+    await startProvider(config, services);
+    return;
+  }
   await services.replica.takeTurns(`entry-${config.node}`, async ({ signal }, begun) => {
     const owner = await startProvider(config, { ...services, signal });
     begun();

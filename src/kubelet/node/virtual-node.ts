@@ -14,7 +14,7 @@ import type { PodManager } from "../pod/pod-manager.ts";
 import type { PodHome } from "../pod/pod-record.ts";
 import type { ReplicaGroup, SharedNode } from "../replicas/replica-group.ts";
 import type { KubeletServer } from "../server/kubelet-server.ts";
-import { belongsToKubelet } from "./node-object.ts";
+import { asLabelValue, belongsToKubelet, entryLabel } from "./node-object.ts";
 import { allocatableOf } from "./node-status.ts";
 import { untilReportDue, writeNode } from "./node-writer.ts";
 
@@ -82,13 +82,17 @@ export class VirtualNode implements PodHome, SharedNode {
     this.log = services.log.child({ node: this.name });
     this.#services = services;
     this.#stored = stored;
+    const { provider, node } = owner.config;
+    const entry = asLabelValue(node);
     this.#lease = new LeaseHolder(services.client, {
       namespace: nodeLeaseNamespace,
       name: this.name,
       identity: services.identity,
       durationMs: services.kubelet.nodeLeaseDurationMs,
       log: this.log,
-      labels: owner.group?.leaseLabels,
+      labels: provider.replicas && { [entryLabel]: entry },
+      // We lead the entry, so the replica that led it before has stopped.
+      isAbandoned: ({ metadata }) => provider.replicas === "standby" && metadata?.labels?.[entryLabel] === entry,
       fenced: owner.group !== undefined,
     });
     this.registered = new Promise((resolve) => (this.#onRegistered = resolve));

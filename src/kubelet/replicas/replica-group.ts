@@ -17,8 +17,6 @@ const maxMovesAtOnce = 50;
 
 /** Spreads one entry's nodes over its replicas. A replica that has too many lets some go, and those with few take them. */
 export class ReplicaGroup {
-  /** For the Leases of its nodes. */
-  readonly leaseLabels: Record<string, string>;
   readonly #options: Omit<MembersOptions, "onChange">;
   readonly #members: Members;
   readonly #leases: LeaseWatch;
@@ -37,7 +35,6 @@ export class ReplicaGroup {
   constructor(options: Omit<MembersOptions, "onChange">) {
     const { client, group, identity, log, signal } = options;
     this.#options = options;
-    this.leaseLabels = { [entryLabel]: group };
     const selection = { namespace: nodeLeaseNamespace, labelSelector: `${entryLabel}=${group}` };
     this.#leases = new LeaseWatch(client, { ...selection, identity, log, signal });
     this.#members = new Members({

@@ -72,8 +72,8 @@ export function describeBase(base: BaseRecord, env: string, silence: string | un
 }
 
 /** As it is kept on the Node and passed between replicas. */
-export function writeRecord({ capacity: _, allocatable: __, ...kept }: BaseRecord): string {
-  return JSON.stringify({ version: 1, ...kept });
+export function writeRecord(record: BaseRecord): string {
+  return JSON.stringify({ version: 1, ...record, capacity: undefined, allocatable: undefined });
 }
 
 export function readRecord(text: string): BaseRecord | undefined {

@@ -20,7 +20,8 @@ export async function* moduleLog(
     async function* lines(): AsyncGenerator<LogLine> {
       for await (const { time, text } of entries) yield { time: new Date(time), text };
     }
-    return yield* selectLogLines([], { ...options, follow: true }, lines());
+    yield* selectLogLines([], { ...options, follow: true }, lines());
+    return;
   }
   // Only in the module's namespace: the caller may read logs there, and a heartbeat can name any pod.
   const ref = { namespace, name: record.localHostName };

@@ -151,6 +151,6 @@ test("a node that another farlet holds is left to it, and handed over when that 
   expect(await holder()).toBe(firstIdentity);
   expect(await first.kill("SIGTERM")).toBe(0);
   await secondReady;
-  expect(await holder()).not.toBe(firstIdentity);
+  await eventually(async () => [undefined, firstIdentity].includes(await holder())).toBe(false);
   await second.dispose();
 });

@@ -160,7 +160,7 @@ test("a second replica stands by, and takes the jobs over when the first stops",
     ...JSON.parse(readFileSync(node.farlet.file, "utf8")),
     stateDir: temporaryDir(),
   });
-  onTestFinished(async () => void (await second.kill()));
+  onTestFinished(() => second.dispose());
   await second.start();
   expect(second.log).toContain("standing by");
   const pod = await node.run("moved", untilTold);
