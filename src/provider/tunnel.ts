@@ -32,6 +32,8 @@ export interface BaseAddress extends Heartbeat {
 export interface TunnelSender {
   /** Resolves with the answer, or with nothing once the command is on its way. A lost command is sent again. */
   send(base: BaseAddress, command: BaseCommand, signal: AbortSignal): Promise<BaseReport | undefined>;
+  /** While this is false, as when a broker is away, a silent base is not given up for dead. */
+  isConnected?(): boolean;
   logs?(base: BaseAddress, request: LogsRequest, signal: AbortSignal): AsyncIterable<LogEntry>;
 }
 
@@ -44,6 +46,8 @@ export type BaseCommand =
 export type BaseReport =
   | { kind: "health"; activated: boolean; capacity?: Record<string, string>; allocatable?: Record<string, string> }
   | { kind: "list"; modules: ModuleState[]; time?: number }
+  /** The base has been through its baseline. */
+  | { kind: "baseline" }
   | OperationReport;
 
 export interface OperationReport {

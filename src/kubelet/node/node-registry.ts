@@ -26,10 +26,15 @@ export class NodeRegistry {
   readonly #leaving = new Map<string, Entry>();
   readonly #informer: Informer<Node>;
   readonly #queue: WorkQueue<string>;
+  #isStarting = true;
 
-  constructor(services: Omit<NodeServices, "changed">, signal: AbortSignal, fail: (error: unknown) => void) {
+  constructor(
+    services: Omit<NodeServices, "changed" | "isStarting">,
+    signal: AbortSignal,
+    fail: (error: unknown) => void,
+  ) {
     const { client, log } = services;
-    this.#services = { ...services, changed: ({ name }) => this.#queue.add(name) };
+    this.#services = { ...services, changed: ({ name }) => this.#queue.add(name), isStarting: () => this.#isStarting };
     this.#signal = signal;
     this.#fail = fail;
     this.#informer = new Informer(client, resources.nodes, {
@@ -66,6 +71,7 @@ export class NodeRegistry {
     await Promise.all(
       Array.from(this.#entries.values(), ({ node, stopped }) => Promise.race([node.registered, stopped])),
     );
+    this.#isStarting = false;
   }
 
   set(owner: NodeOwner, description: NodeDescription): void {
@@ -117,14 +123,17 @@ export class NodeRegistry {
     const entry = this.#leaving.get(name);
     await entry?.stopped;
     if (!entry || this.#leaving.get(name) !== entry) return;
-    const { client } = this.#services;
+    const { client, identity } = this.#services;
     const options = { signal: this.#signal };
     const ignoreAbsence = (error: unknown): void => {
       if (!isNotFound(error)) throw error;
     };
-    if (entry.node.wasOurs) {
+    const ref = { namespace: nodeLeaseNamespace, name };
+    // A removal that an outage has held up may find the node with another replica.
+    const holder = entry.node.wasOurs && (await client.find(resources.leases, ref, options))?.spec?.holderIdentity;
+    if (entry.node.wasOurs && (!holder || holder === identity)) {
       await client.delete(resources.nodes, { name }, options).catch(ignoreAbsence);
-      await client.delete(resources.leases, { namespace: nodeLeaseNamespace, name }, options).catch(ignoreAbsence);
+      await client.delete(resources.leases, ref, options).catch(ignoreAbsence);
     }
     if (this.#leaving.get(name) === entry) this.#leaving.delete(name);
   }

@@ -29,6 +29,7 @@ export interface NodeServices {
   log: Logger;
   /** Throws if the API server is no longer that of our cluster. */
   confirmCluster: () => Promise<void>;
+  isStarting(): boolean;
   /** Has `reconcile` called soon. */
   changed(node: VirtualNode): void;
 }
@@ -115,6 +116,10 @@ export class VirtualNode implements PodHome, SharedNode {
     return this.#wasRegistered ? this.#stored : undefined;
   }
 
+  get isInApi(): boolean {
+    return this.#stored !== undefined;
+  }
+
   get allocatable(): Resources {
     return allocatableOf(this.description);
   }
@@ -131,13 +136,13 @@ export class VirtualNode implements PodHome, SharedNode {
     if (!node || node.metadata?.resourceVersion !== known) this.#services.changed(this);
   }
 
-  /** Resolves once the signal has aborted and the Lease is released. Rejects only if the node can have no port. */
+  /** Resolves once the signal has aborted and the Lease is released. Rejects only if a new node finds no port at the start. */
   async run(signal: AbortSignal): Promise<void> {
     const { group } = this.owner;
     const turn = group?.join(this);
     try {
       while (await this.#claim(turn, signal)) {
-        await this.#serve(signal);
+        await this.#serve(signal).catch((error: unknown) => this.#withoutPort(error, signal));
         if (this.#isOffered && !signal.aborted) await this.#lease.release();
       }
       if (!this.isWithdrawn) await this.#lease.release();
@@ -265,6 +270,16 @@ export class VirtualNode implements PodHome, SharedNode {
     this.#postedReady = true;
     listener.close();
     await following;
+  }
+
+  /** A node that comes later, as with a heartbeat, must not end the others. */
+  async #withoutPort(error: unknown, signal: AbortSignal): Promise<void> {
+    if (signal.aborted) return;
+    if (this.#services.isStarting() && !this.#stored) throw error;
+    this.log.error({ error: messageOf(error) }, "cannot serve node; retrying");
+    this.#onRegistered();
+    await this.#lease.release();
+    await sleep(this.#services.kubelet.nodeLeaseDurationMs, signal);
   }
 
   #ownerReferences(): OwnerReference[] | undefined {

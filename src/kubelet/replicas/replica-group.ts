@@ -1,5 +1,5 @@
 import { LeaseWatch, type SeenLease } from "../../kube/lease-watch.ts";
-import { nodeLeaseNamespace, type Turn } from "../../kube/lease.ts";
+import { nodeLeaseNamespace, takeoverShare, type Turn } from "../../kube/lease.ts";
 import { backoffMs, sleep } from "../../kube/time.ts";
 import { entryLabel } from "../node/node-object.ts";
 import { surplus, wantsMore } from "./balance.ts";
@@ -7,6 +7,7 @@ import { Members, type MembersOptions } from "./members.ts";
 
 export interface SharedNode {
   readonly name: string;
+  readonly isInApi: boolean;
   holds(): boolean;
   /** Stops serving the node, and then releases its Lease. */
   handOver(): void;
@@ -90,9 +91,11 @@ export class ReplicaGroup {
     await showing;
   }
 
-  #patienceMs(node: SharedNode, { deleted }: SeenLease): number {
+  #patienceMs(node: SharedNode, { lease, deleted }: SeenLease): number {
     const { durationMs } = this.#options;
-    // A deleted Lease means that its holder has removed the node, which our provider is about to learn.
+    // Somebody has deleted the Lease under its holder, who goes on until its next renewal.
+    if (!lease && node.isInApi && this.#loads.length > 0) return durationMs * takeoverShare;
+    // Otherwise it means that its holder has removed the node, which our provider is about to learn.
     if (deleted || this.#offered.has(node)) return durationMs / 4;
     return wantsMore(this.#mine.size, this.#loads, this.#nodes.size) ? 0 : Math.min(500, durationMs / 10);
   }

@@ -6,7 +6,15 @@ import { backoffMs } from "../../kube/time.ts";
 import type { BaseCommand, BizRef, Cause, ModuleState, OperationReport, PodEvent, PodFacts } from "../../provider.ts";
 import type { Claim } from "./claim.ts";
 import { keyOf, ModuleTable, type Moment } from "./module-table.ts";
-import { containerFacts, moduleOf, needsReinstall, nextStep, predecessorOf, type Situation } from "./next-step.ts";
+import {
+  containerFacts,
+  hasTwin,
+  moduleOf,
+  needsReinstall,
+  nextStep,
+  predecessorOf,
+  type Situation,
+} from "./next-step.ts";
 
 export interface ModuleServices {
   /** Resolves once the command is sent, and its answer taken if the tunnel brings one. */
@@ -16,6 +24,8 @@ export interface ModuleServices {
   event(uid: string, event: PodEvent): void;
   /** When a module that no pod wants, and that was first seen so at `since`, may go. */
   orphanDueAt(module: BizRef, since: number): number;
+  /** Until when the base may be installing this by itself. */
+  installDueAt(module: BizRef): number;
   /** How long to wait for an answer that comes apart from its command. */
   replyMs: number;
   /** Aborts when the base is no longer ours. */
@@ -109,9 +119,12 @@ export class BaseModules {
   takeOperation(report: OperationReport, moment: Moment): void {
     const { kind, module, outcome, installed } = report;
     const pending = this.#pending.get(module.bizName)?.command;
-    if (pending?.name === kind && keyOf(pending.body) === keyOf(module)) this.#pending.delete(module.bizName);
+    const isAnswer = pending?.name === kind && keyOf(pending.body) === keyOf(module);
+    if (isAnswer) this.#pending.delete(module.bizName);
+    const url = isAnswer && pending.name === "installBiz" ? pending.body.bizUrl : undefined;
     const claims = this.#situation(module.bizName).claims.filter(
-      ({ request, isStale }) => !isStale && keyOf(request) === keyOf(module),
+      ({ request, isStale }) =>
+        !isStale && keyOf(request) === keyOf(module) && (url ?? request.bizUrl) === request.bizUrl,
     );
     if (kind === "uninstallBiz" && (outcome === "done" || outcome === "already")) {
       this.#table.takeOne(module, undefined, moment);
@@ -146,7 +159,7 @@ export class BaseModules {
   #situation(name: string): Situation {
     return {
       claims: [...this.#claims.values()].flatMap((claims) => claims.get(name) ?? []),
-      present: this.#table.all().filter(({ bizName }) => bizName === name),
+      present: this.#table.named(name),
       removableAt: (module) => {
         const { released, since } = this.#removal(module);
         return released ? 0 : this.#services.orphanDueAt(module, since);
@@ -171,6 +184,7 @@ export class BaseModules {
     const situation = this.#situation(name);
     const { claims, present, now } = situation;
     for (const claim of claims) {
+      if (claim.attempts === 0 && hasTwin(claim, claims)) claim.isStale = true;
       const own = moduleOf(claim, present);
       claim.version ??= own?.bizVersion;
       if (own?.state === "ACTIVATED") claim.failure = undefined;
@@ -189,6 +203,8 @@ export class BaseModules {
     if ("againAt" in step) return step.againAt;
     if ("install" in step) {
       const claim = step.install;
+      const dueAt = this.#services.installDueAt(claim.request);
+      if (dueAt > now) return dueAt;
       claim.isStale = false;
       claim.dueAt = now + backoffMs(retryBackoff, ++claim.attempts, 0);
       this.#send({ name: "installBiz", body: claim.request }, claim);
@@ -237,10 +253,13 @@ export class BaseModules {
     // An install that took long to fail still gets its pause.
     claim.dueAt = Math.max(claim.dueAt, performance.now() + backoffMs(retryBackoff, claim.attempts, 0));
     claim.failure = cause;
+    claim.isStale ||= hasTwin(claim, this.#situation(claim.request.bizName).claims);
     this.#services.event(claim.uid, { type: "Warning", ...cause, container: claim.request.bizName });
   }
 
   #report(uid: string, claims: Map<string, Claim>): void {
+    // The core says why such a pod waits.
+    if ([...claims.values()].some(({ isUnresolved, facts }) => isUnresolved && !facts)) return;
     let changed = false;
     const containers = Array.from(claims, ([name, claim]) => {
       const facts = containerFacts(claim, this.#situation(name));

@@ -5,13 +5,19 @@ import { sleep } from "../../kube/time.ts";
 import type { BaseCommand, BaseReport, BizRef, ProviderContext, TunnelSender } from "../../provider.ts";
 import { BaseModules } from "./base-modules.ts";
 import { describeBase, nodeNameOf, type BaseRecord } from "./base-node.ts";
+import { keyOf } from "./module-table.ts";
 import type { ModulesOptions } from "./options.ts";
+
+/** What a base was lately told to start with, and until when it is left to install that in its own order. */
+export interface Baseline {
+  keys: string[];
+  busyUntil: number;
+}
 
 export interface BaseServices {
   context: ProviderContext<ModulesOptions>;
   senders: ReadonlyMap<string, TunnelSender>;
-  /** Whether the base was lately told to start with this module. */
-  inBaseline(identity: string, module: BizRef): boolean;
+  baselineOf(identity: string): Baseline;
   died(base: Base): void;
 }
 
@@ -31,6 +37,8 @@ export class Base {
   readonly #alive: AbortController;
   #heardAt = performance.now();
   #silent = false;
+  /** Our own end of the tunnel has been down since the last verdict. */
+  #wasCutOff = false;
   #lastError: string | undefined;
   #timer: NodeJS.Timeout | undefined;
   #term: AbortSignal | undefined;
@@ -77,6 +85,10 @@ export class Base {
   }
 
   take(report: BaseReport, askedAt?: number): void {
+    if (report.kind === "baseline") {
+      this.#services.baselineOf(this.record.baseMetadata.identity).busyUntil = 0;
+      return this.ask("queryAllBiz");
+    }
     if (!this.isOurs) return;
     if (report.kind === "health") {
       if (!report.activated) return this.end("it is not activated");
@@ -94,14 +106,16 @@ export class Base {
     const { context } = this.#services;
     const { pollInterval, orphanGrace, unreachableAfter } = context.options;
     const { identity } = this.record.baseMetadata;
+    const baselineWith = (module: BizRef): Baseline | undefined =>
+      [this.#services.baselineOf(identity)].find(({ keys }) => keys.includes(keyOf(module)));
     const modules = (this.modules = new BaseModules({
       send: (command) =>
         command.name === "queryAllBiz" ? Promise.resolve(this.ask(command.name)) : this.#send(command, term),
       isReachable: () => this.isReachable,
       report: (uid, containers) => context.report(uid, { containers, podIPs: [this.#address()] }),
       event: context.event,
-      orphanDueAt: (module, since) =>
-        since + orphanGrace * (this.#services.inBaseline(identity, module) ? baselinePatience : 1),
+      orphanDueAt: (module, since) => since + orphanGrace * (baselineWith(module) ? baselinePatience : 1),
+      installDueAt: (module) => baselineWith(module)?.busyUntil ?? 0,
       replyMs,
       signal: term,
     }));
@@ -112,6 +126,7 @@ export class Base {
     await podsKnown;
     if (!term.aborted) this.#term = term;
     for (let soonMs = 250; !term.aborted; soonMs *= 2) {
+      this.#wasCutOff ||= this.#isCutOff();
       this.ask("health");
       this.ask("queryAllBiz");
       await sleep(modules.isListed ? pollInterval : Math.min(soonMs, pollInterval), term);
@@ -171,6 +186,16 @@ export class Base {
     this.ask("queryAllBiz");
   }
 
+  #isCutOff(): boolean {
+    return this.#services.senders.get(this.record.tunnel)?.isConnected?.() === false;
+  }
+
+  #takeCutOff(): boolean {
+    const was = this.#wasCutOff || this.#isCutOff();
+    this.#wasCutOff = false;
+    return was;
+  }
+
   #watchSilence(): void {
     const { unreachableAfter, deadAfter } = this.#services.context.options;
     clearTimeout(this.#timer);
@@ -182,6 +207,7 @@ export class Base {
       // We were not listening ourselves, as after SIGSTOP, so the silence says nothing of the base.
       if (now - dueAt > unreachableAfter / 5)
         this.#heardAt = Math.max(this.#heardAt, now - (this.#silent ? unreachableAfter : 0));
+      if (this.#takeCutOff()) this.#heardAt = Math.max(this.#heardAt, now - unreachableAfter);
       if (now - this.#heardAt >= deadAfter) return this.end("it has been silent for too long");
       if (now - this.#heardAt >= unreachableAfter && !this.#silent) {
         this.#silent = true;

@@ -2,7 +2,7 @@ import { RecentMap } from "../../kube/recent-map.ts";
 import type { Node } from "../../kube/types.ts";
 import type { BaseMetadata, InstallRequest, ProviderContext, Tunnel, TunnelSender } from "../../provider.ts";
 import { nodeNameOf, readRecord, recordedBase, writeRecord, type BaseRecord } from "./base-node.ts";
-import { Base } from "./base.ts";
+import { Base, type Baseline } from "./base.ts";
 import { keyOf } from "./module-table.ts";
 import type { ModulesOptions } from "./options.ts";
 
@@ -11,6 +11,9 @@ const maxMessages = { ofBase: 1000, inAll: 20_000 };
 
 /** After we have removed a Node, the watch may still show it for a moment. */
 const afterimageMs = 5000;
+
+/** Older bases never say that they have been through their baseline. */
+const baselineMs = 30_000;
 
 export interface ClusterFacts {
   baselineFor(base: BaseMetadata): Promise<InstallRequest[]>;
@@ -26,7 +29,7 @@ export class Bases {
   readonly #bases = new Map<string, Base>();
   readonly #removed = new Map<string, NodeJS.Timeout>();
   /** By identity. */
-  readonly #baselines: RecentMap<{ keys: string[] }>;
+  readonly #baselines: RecentMap<Baseline>;
   #second = { start: 0, all: 0, byBase: new Map<string, number>(), warned: false };
 
   constructor(context: ProviderContext<ModulesOptions>, cluster: ClusterFacts) {
@@ -86,15 +89,18 @@ export class Bases {
       baseline: async (metadata) => {
         this.#count(metadata.identity);
         const modules = await this.#cluster.baselineFor(metadata);
-        this.#baseline(metadata.identity).keys = modules.map(keyOf);
+        Object.assign(this.#baseline(metadata.identity), {
+          keys: modules.map(keyOf),
+          busyUntil: performance.now() + baselineMs,
+        });
         return modules;
       },
     });
     this.#senders.set(name, sender);
   }
 
-  #baseline(identity: string): { keys: string[] } {
-    return this.#baselines.obtain(identity, () => ({ keys: [] }));
+  #baseline(identity: string): Baseline {
+    return this.#baselines.obtain(identity, () => ({ keys: [], busyUntil: 0 }));
   }
 
   #find({ identity }: Pick<BaseMetadata, "identity">): Base | undefined {
@@ -111,7 +117,7 @@ export class Bases {
     if (base?.isOurs) return this.#takeIfOwn(base, record);
     if (base) {
       base.overheard = { record, at: performance.now() };
-      return broadcasts ? undefined : this.#context.tellHolder(base.node, writeRecord(record));
+      return broadcasts && base.isReachable ? undefined : this.#context.tellHolder(base.node, writeRecord(record));
     }
     if (record.state !== "activated") return;
     const { maxBases } = this.#context.options;
@@ -129,7 +135,7 @@ export class Bases {
     const base = new Base(record, isSilent, {
       context: this.#context,
       senders: this.#senders,
-      inBaseline: (identity, module) => this.#baseline(identity).keys.includes(keyOf(module)),
+      baselineOf: (identity) => this.#baseline(identity),
       died: ({ node }) => this.#died(node),
     });
     this.#bases.set(base.node, base);

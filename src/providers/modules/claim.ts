@@ -27,6 +27,8 @@ export interface Claim {
   /** No install is sent before this, by `performance.now`. */
   dueAt: number;
   failure: Cause | undefined;
+  /** Its variables are not known yet. It keeps a module that runs, and none is installed for it. */
+  isUnresolved?: boolean;
   isReported?: boolean;
   /** As last reported, by us or to the API. */
   facts: ContainerFacts | undefined;
@@ -59,7 +61,10 @@ function nodeRequest(
     webContextPath: annotation(pod, "path", container),
     memoryLimitBytes: inUnits(parseQuantity(container.resources?.limits?.memory ?? "0"), 10n ** 9n) || undefined,
   };
-  const identity = JSON.stringify([request.bizUrl, settings, container.env, container.envFrom, container.args]);
+  const { env, envFrom, args } = container;
+  // A new pod must get the present values of what it refers to, and never another namespace's.
+  const owner = (envFrom ?? env?.find(({ valueFrom }) => valueFrom)) ? pod.metadata.uid : pod.metadata.namespace;
+  const identity = JSON.stringify([request.bizUrl, settings, env, envFrom, args, owner]);
   return {
     ...request,
     ...settings,

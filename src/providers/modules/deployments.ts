@@ -1,7 +1,7 @@
 /** What module Deployments mean for a base that starts, and for their own replicas. */
 import type { Deployment, Node } from "../../kube/types.ts";
 import type { BaseMetadata, InstallRequest } from "../../provider.ts";
-import { labelKeys, labelValue } from "./base-node.ts";
+import { labelKeys, labelValue, recordedBase } from "./base-node.ts";
 import { versionInEnv } from "./claim.ts";
 
 const prefix = "virtual-kubelet.koupleless.io/";
@@ -53,7 +53,10 @@ export function baselineOf(deployments: Deployment[], { name, version, clusterNa
 /** A replica for each Ready base that fits, or undefined for a Deployment that keeps its own count. */
 export function peerReplicas(deployment: Deployment, nodes: Node[]): number | undefined {
   if (!isPeer(deployment) || !wanted(deployment, labelKeys.clusterName)) return undefined;
-  const isReady = ({ status }: Node): boolean =>
-    status?.conditions?.some((one) => one.type === "Ready" && one.status === "True") ?? false;
+  // Unknown means that farlet was away, which says nothing of a base that it is about to take up again.
+  const isReady = (node: Node): boolean => {
+    const status = node.status?.conditions?.find(({ type }) => type === "Ready")?.status;
+    return status === "True" || (status === "Unknown" && recordedBase(node) !== undefined);
+  };
   return nodes.filter((node) => isReady(node) && fits(deployment, node.metadata?.labels ?? {})).length;
 }

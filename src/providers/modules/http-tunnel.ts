@@ -1,10 +1,11 @@
 import { once } from "node:events";
 import { createServer, request, type IncomingMessage } from "node:http";
 import { BlockList, isIPv4 } from "node:net";
-import { createInterface } from "node:readline";
 import { sign, signatureHeader } from "../../arklet/signature.ts";
+import { onAbort } from "../../kube/abort.ts";
 import { messageOf } from "../../kube/log.ts";
 import { withDeadline } from "../../kube/time.ts";
+import { LineSplitter } from "../../kube/transport/line-splitter.ts";
 import type {
   BaseAddress,
   BaseCommand,
@@ -28,7 +29,7 @@ import type { ModulesOptions } from "./options.ts";
 import { readSecret } from "./secret-file.ts";
 
 const maxRequestBytes = 64 * 1024;
-/** A Java base describes each module's class loader too. */
+/** A list holds each module's stack traces. */
 const maxReplyBytes = 16 * 1024 * 1024;
 const queryDeadlineMs = 10_000;
 /** An install is answered once the module has started. */
@@ -101,9 +102,18 @@ function sender(token: string | undefined): TunnelSender {
       ),
     async *logs(base, query, signal): AsyncGenerator<LogEntry> {
       const reply = await withDeadline(queryDeadlineMs, signal, () => post(base, "logs", query, signal));
-      for await (const line of createInterface({ input: reply })) {
-        const { time, text } = fields(parseJson(line));
-        if (typeof text === "string") yield { time: count(time) ?? Date.now(), text };
+      const lines: string[] = [];
+      const splitter = new LineSplitter(maxReplyBytes, (line) => lines.push(line));
+      const unfollow = onAbort(signal, () => reply.destroy());
+      try {
+        for await (const chunk of reply as AsyncIterable<Buffer>) {
+          splitter.push(chunk);
+          for (const { time, text } of lines.splice(0).map((line) => fields(parseJson(line)))) {
+            if (typeof text === "string") yield { time: count(time) ?? Date.now(), text };
+          }
+        }
+      } finally {
+        unfollow();
       }
     },
   };

@@ -5,6 +5,7 @@ import type { BaseMetadata, BaseReport, BizRef, Heartbeat, ModuleState, Operatio
 type Fields = Record<string, unknown>;
 
 const maxTextLength = 2000;
+const maxModules = 1000;
 
 export function fields(value: unknown): Fields {
   return typeof value === "object" && value !== null ? (value as Fields) : {};
@@ -88,7 +89,7 @@ function readModule(value: unknown): ModuleState | undefined {
 /** Takes a bare list, or a result whose data is one. */
 export function readList(value: unknown, time?: number): BaseReport | undefined {
   const entries = Array.isArray(value) ? value : fields(value).code === "SUCCESS" && fields(value).data;
-  return Array.isArray(entries)
+  return Array.isArray(entries) && entries.length <= maxModules
     ? { kind: "list", modules: entries.flatMap((entry) => readModule(entry) ?? []), time }
     : undefined;
 }

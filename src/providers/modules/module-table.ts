@@ -32,6 +32,8 @@ export class ModuleTable {
   /** Stands for every module that it did not have. */
   #lastList: Entry | undefined;
 
+  #byName: Map<string, ModuleState[]> | undefined;
+
   /** Nothing may be concluded from an absence before this. */
   get isListed(): boolean {
     return this.#lastList !== undefined;
@@ -39,6 +41,14 @@ export class ModuleTable {
 
   all(): ModuleState[] {
     return [...this.#entries.values()].flatMap(({ module }) => module ?? []);
+  }
+
+  named(name: string): ModuleState[] {
+    if (!this.#byName) {
+      this.#byName = new Map();
+      for (const one of this.all()) this.#byName.set(one.bizName, [...(this.#byName.get(one.bizName) ?? []), one]);
+    }
+    return this.#byName.get(name) ?? [];
   }
 
   takeList(modules: ModuleState[], moment: Moment): void {
@@ -56,6 +66,7 @@ export class ModuleTable {
   }
 
   #take(key: string, module: ModuleState | undefined, moment: Moment): void {
+    this.#byName = undefined;
     if (!isOlder(this.#entries.get(key) ?? this.#lastList, module, moment))
       this.#entries.set(key, { ...moment, module });
   }

@@ -20,12 +20,13 @@ import { readSecret } from "./secret-file.ts";
 
 const maxMessageBytes = 4 * 1024 * 1024;
 
-/** The answer to a baseline is left out: it covers only the batch, and the next list has it all. */
 const reports = new Map<string, (data: unknown, time?: number) => BaseReport | undefined>([
   ["health", readHealth],
   ["simpleBiz", readList],
   ["biz", readList],
   ["bizOperation", readOperationReply],
+  // It covers only the batch, and the next list has it all.
+  ["batchInstallBizResponse", () => ({ kind: "baseline" })],
 ]);
 
 type Publish = (topic: string, body: unknown) => Promise<void>;
@@ -106,6 +107,7 @@ export function mqttTunnel(options: NonNullable<ModulesOptions["mqtt"]>, baseDir
     });
     await settled;
     return {
+      isConnected: () => client.connected,
       send: ({ baseMetadata }, { name, body }) =>
         publish(`${baseMetadata.identity}/${name}`, body).then(() => undefined),
     };

@@ -34,9 +34,18 @@ export function needsReinstall(claim: Claim, { state }: ModuleState): boolean {
   return !swaps(claim) && state !== "ACTIVATED" && state !== "RESOLVED";
 }
 
+/** The base cannot tell two jars of one version apart, so an older pod's jar must not pass for this one's. */
+export function hasTwin(claim: Claim, claims: Claim[]): boolean {
+  const isTwin = (other: Claim): boolean =>
+    other.version === claim.version && other.request.bizUrl !== claim.request.bizUrl && newestFirst(claim, other) < 0;
+  return !claim.facts?.containerID && claims.some(isTwin);
+}
+
 /** The newest pod has the name. While its module cannot be installed, the one before it keeps serving. */
-export function leader({ claims, now }: Pick<Situation, "claims" | "now">): Claim | undefined {
-  return claims.toSorted(newestFirst).find(({ failure, dueAt }) => !failure || dueAt <= now);
+export function leader({ claims, present, now }: Situation): Claim | undefined {
+  const canRun = (claim: Claim): boolean =>
+    (!claim.failure || claim.dueAt <= now) && (!claim.isUnresolved || moduleOf(claim, present) !== undefined);
+  return claims.toSorted(newestFirst).find(canRun);
 }
 
 export function nextStep(situation: Situation): Step {
@@ -47,7 +56,9 @@ export function nextStep(situation: Situation): Step {
   );
   const retries = claims.map(({ dueAt }) => dueAt).filter((dueAt) => dueAt > now);
   const wait = (...times: number[]): Step => ({ againAt: Math.min(...retries, ...times) });
-  const shared = claims.filter((other) => other.version === claim?.version && !other.isStale);
+  const shared = claims.filter(
+    (other) => other.version === claim?.version && other.request.bizUrl === claim?.request.bizUrl && !other.isStale,
+  );
   if (!claim || shared.some(({ failure, dueAt }) => failure && dueAt > now)) {
     const due = unwanted.find((module) => situation.removableAt(module) <= now);
     return due ? { uninstall: due } : wait(...unwanted.map((module) => situation.removableAt(module)));

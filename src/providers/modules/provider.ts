@@ -7,6 +7,7 @@ import {
   type PodContext,
   type Provider,
   type ProviderContext,
+  type ResolvedContainer,
   type Tunnel,
 } from "../../provider.ts";
 import type { Base } from "./base.ts";
@@ -26,25 +27,29 @@ function builtInTunnels({ options, baseDir }: ProviderContext<ModulesOptions>): 
   return [...(mqtt ? [mqttTunnel(mqtt, baseDir, maxBases)] : []), ...(http ? [httpTunnel(http, baseDir)] : [])];
 }
 
+const unresolved: ResolvedContainer = { env: [], command: undefined, args: undefined, volumeMounts: [] };
+
 /** A claim stays as it is while it asks for the same, so that its back-off does too. */
-async function claimsOf(pod: Pod, base: Base, resolvers?: PodContext): Promise<Claim[]> {
+function claimsOf(pod: Pod, base: Base): Claim[] {
   const isNode = base.record.runtime === "nodejs";
-  const unresolved = { env: [], command: undefined, args: undefined, volumeMounts: [] };
-  const resolved = await Promise.all(
-    pod.spec.containers.map(async (one) =>
-      isNode ? ((await resolvers?.resolveContainer(one)) ?? unresolved) : undefined,
-    ),
-  );
   const { containers: recorded } = recordedFacts(pod);
-  return pod.spec.containers.map((container, index) => {
+  return pod.spec.containers.map((container) => {
     const { name } = container;
-    const request = installRequest(pod, container, resolved[index]);
+    const request = installRequest(pod, container, isNode ? unresolved : undefined);
     const known = base.modules?.claimsOf(pod.metadata.uid)?.get(name);
+    if (known?.wish === wishOf(request)) return known;
     const facts = known?.facts ?? (Object.hasOwn(recorded, name) ? recorded[name] : undefined);
-    if (known?.wish !== wishOf(request)) return newClaim(pod, container, request, facts);
-    if (isNode && resolvers) known.request = request;
-    return known;
+    return { ...newClaim(pod, container, request, facts), isUnresolved: isNode };
   });
+}
+
+/** Gives the claims on a Node.js base their variables. */
+async function resolveClaims(pod: Pod, claims: Claim[], { resolveContainer, signal }: PodContext): Promise<void> {
+  const requests = await Promise.all(
+    pod.spec.containers.map(async (container) => installRequest(pod, container, await resolveContainer(container))),
+  );
+  signal.throwIfAborted();
+  claims.forEach((claim, index) => Object.assign(claim, { request: requests[index], isUnresolved: false }));
 }
 
 function modulesBackend(bases: Bases, { client, event }: ProviderContext<ModulesOptions>): Backend {
@@ -60,17 +65,20 @@ function modulesBackend(bases: Bases, { client, event }: ProviderContext<Modules
     async ensure(pod, resolvers): Promise<void> {
       for (const container of pod.spec.containers) checkImage(container);
       const base = baseOf(pod);
-      const claims = await claimsOf(pod, base, resolvers);
-      resolvers.signal.throwIfAborted();
+      // At once, so that every pod has spoken before the base's first list comes.
+      const claims = claimsOf(pod, base);
       const isNew = !base.modules?.claimsOf(pod.metadata.uid) && !pod.status?.containerStatuses;
       for (const message of isNew ? ignoredFields(pod, base.record.runtime) : []) {
         event(pod.metadata.uid, { type: "Warning", reason: "FieldIgnored", message });
       }
       base.modules?.claim(pod.metadata.uid, claims);
+      if (!base.record.runtime) return;
+      await resolveClaims(pod, claims, resolvers);
+      base.modules?.reconcile();
     },
     async stop({ uid }, { pod, signal }): Promise<void> {
       const base = pod ? baseOf(pod) : bases.all().find(({ modules }) => modules?.claimsOf(uid));
-      const claims = base?.modules?.claimsOf(uid)?.values() ?? (pod && base ? await claimsOf(pod, base) : []);
+      const claims = base?.modules?.claimsOf(uid)?.values() ?? (pod && base ? claimsOf(pod, base) : []);
       await base?.modules?.release(uid, [...claims], signal);
     },
     logs: (pod, container, options) => moduleLog(client, baseOf(pod), pod, container, options),

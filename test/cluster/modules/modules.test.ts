@@ -214,6 +214,24 @@ describe.concurrent.each(["mqtt", "http"] as const)("over %s", (tunnel) => {
     expect(base.states()).toEqual([]);
   });
 
+  test("a pod with the right jar takes over from one with the wrong jar, and no jar passes for another", async () => {
+    const base = await modules.base(tunnel);
+    const wrong = await modules.run(base, jar("a", "1", "https://example.test/a-2.jar"));
+    await waiting(wrong, "ManifestMismatch");
+    await ready(await modules.run(base, jar("a", "1")));
+    await remove(wrong);
+    const rebuilt = "https://example.test/rebuilt/a-1.jar";
+    await ready(await modules.run(base, jar("a", "1", rebuilt)));
+    expect(base.sent("installBiz").at(-1)?.body.bizUrl).toBe(rebuilt);
+  });
+
+  test("a field that the module does not get is warned of", async () => {
+    const name = await modules.run(await modules.base(tunnel), { ...jar("a", "1"), args: ["x"] });
+    await eventually(async () => (await modules.pods.events(name)).map(({ message }) => message)).toContainEqual(
+      expect.stringContaining("spec.containers[0].args is ignored"),
+    );
+  });
+
   test("14: a base that comes back empty gets its modules again", async () => {
     const base = await modules.base(tunnel);
     const name = await modules.run(base, jar("a", "1"));

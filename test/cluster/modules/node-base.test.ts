@@ -12,7 +12,7 @@ import { firstContainer } from "../../support/pods.ts";
 const dir = temporaryDir();
 const [token, tokenFile] = [uniqueName("a-token-of-some-length"), join(dir, "token")];
 writeFileSync(tokenFile, `${token}\n`);
-const modules = useModules({ http: { tokenFile }, pollInterval: "10s" });
+const modules = useModules({ http: { tokenFile }, pollInterval: "10s", orphanGrace: "0s" });
 
 function moduleThat(source: string) {
   const file = join(dir, `${uniqueName("module")}.js`);
@@ -60,4 +60,27 @@ test("a module runs, logs, is swapped under load, survives a bad image and a cra
   expect((await fetch(`${base.url}/hello`)).status).toBe(404);
   await base.stop();
   await eventually(() => modules.getNode(node)).toBeUndefined();
+});
+
+test("a module waits for its Secret, outlives it across a restart of farlet, and a new pod gets the new value", async () => {
+  const { pods } = modules;
+  const base = await startBase({ farlet: modules.urls.http, token, identity: uniqueName("node") });
+  onTestFinished(() => base.stop());
+  const node = `vnode.${base.identity}.${modules.env}`;
+  const ask = async () => (await fetch(`${base.url}/hello`)).text();
+  const container = { name: "hello", image: answering("hi"), envFrom: [{ secretRef: { name: "who" } }] };
+  const name = await modules.run({ node }, container);
+  await pods.until(name, (pod) => firstContainer(pod)?.state?.waiting?.reason === "CreateContainerConfigError");
+  await pods.kubectl(["create", "secret", "generic", "who", "--from-literal=WHO=old"]);
+  await pods.ready(name);
+
+  await modules.farlet.kill();
+  await pods.kubectl(["delete", "secret", "who"]);
+  await modules.farlet.start();
+  await pods.ready(await modules.run({ node }, { name: "other", image: answering("other") }));
+  expect(await ask()).toBe("hi old");
+
+  await pods.kubectl(["create", "secret", "generic", "who", "--from-literal=WHO=new"]);
+  await modules.run({ node }, container);
+  await eventually(ask).toBe("hi new");
 });
