@@ -5,6 +5,7 @@ import { sleep } from "../../kube/time.ts";
 import type { BaseCommand, BaseReport, BizRef, ProviderContext, TunnelSender } from "../../provider.ts";
 import { BaseModules } from "./base-modules.ts";
 import { describeBase, nodeNameOf, type BaseRecord } from "./base-node.ts";
+import { TokenRefusedError } from "./http-tunnel.ts";
 import { keyOf } from "./module-table.ts";
 import type { ModulesOptions } from "./options.ts";
 
@@ -21,6 +22,7 @@ export interface BaseServices {
   died(base: Base): void;
 }
 
+const maxRefusals = 6;
 const replyMs = 10_000;
 /** Pods for a baseline come after the Node, a change of replicas and the scheduler. */
 const baselinePatience = 4;
@@ -40,6 +42,8 @@ export class Base {
   /** Our own end of the tunnel has been down since the last verdict. */
   #wasCutOff = false;
   #lastError: string | undefined;
+  /** Queries that it has refused, in a row. A few follow from a restart that we have not heard of yet. */
+  #refusals = 0;
   #timer: NodeJS.Timeout | undefined;
   #term: AbortSignal | undefined;
   /** A base that hangs has one of each query under way. */
@@ -62,6 +66,13 @@ export class Base {
 
   get isReachable(): boolean {
     return !this.#silent;
+  }
+
+  /** Whether a heartbeat is another base's. An identity passes on only once its base has stopped answering. */
+  isRivalledBy({ tunnel, source, port }: BaseRecord): boolean {
+    const { record } = this;
+    const hasMoved = tunnel !== record.tunnel || source !== record.source;
+    return !this.#silent && (hasMoved || (port !== record.port && this.isOurs && !this.#lastError));
   }
 
   get sender(): TunnelSender {
@@ -142,7 +153,10 @@ export class Base {
     const asking = { again: false };
     this.#asking.set(name, asking);
     void this.#send({ name, body: {} }, term)
-      .then(() => undefined, messageOf)
+      .then(
+        () => this.#countRefusal(undefined),
+        (error: unknown) => this.#countRefusal(error),
+      )
       .then((error) => {
         if (error && error !== this.#lastError && !term.aborted)
           this.#services.context.log.debug({ node: this.node, error }, "cannot ask a base");
@@ -150,6 +164,14 @@ export class Base {
         this.#asking.delete(name);
         if (asking.again) this.ask(name);
       });
+  }
+
+  /** Gives the error's message. */
+  #countRefusal(error: unknown): string | undefined {
+    const before = this.#refusals >= maxRefusals;
+    this.#refusals = error instanceof TokenRefusedError ? this.#refusals + 1 : 0;
+    if (before !== this.#refusals >= maxRefusals) this.#announce();
+    return error === undefined ? undefined : messageOf(error);
   }
 
   async #send(command: BaseCommand, term: AbortSignal): Promise<void> {
@@ -173,8 +195,10 @@ export class Base {
   #announce(): void {
     const { setNode, options } = this.#services.context;
     const silence = `The base has not been heard for ${options.unreachableAfter / 1000} s${this.#lastError ? `: ${this.#lastError}` : "."}`;
-    if (!this.#alive.signal.aborted)
-      setNode(describeBase(this.record, options.env, this.#silent ? silence : undefined));
+    const description = describeBase(this.record, options.env, this.#silent ? silence : undefined);
+    if (this.#refusals >= maxRefusals)
+      description.notReady ??= { reason: "TokenRefused", message: new TokenRefusedError().message };
+    if (!this.#alive.signal.aborted) setNode(description);
   }
 
   #heard(): void {

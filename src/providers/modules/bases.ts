@@ -111,8 +111,9 @@ export class Bases {
     const { identity } = record.baseMetadata;
     this.#count(identity);
     const base = this.#find({ identity });
-    if (base?.isReachable && base.record.tunnel === record.tunnel && base.record.source !== record.source) {
-      this.#refuse(identity, `a base at ${base.record.source} has this identity`);
+    if (base?.record.tunnel === record.tunnel && base.isRivalledBy(record)) {
+      base.ask("health");
+      this.#refuse(identity, `a base at ${base.record.source}, port ${base.record.port}, has this identity`);
     }
     if (base?.isOurs) return this.#takeIfOwn(base, record);
     if (base) {
@@ -125,10 +126,8 @@ export class Bases {
     this.#add(record, false);
   }
 
-  /** An identity passes to another tunnel or address only once its base has fallen silent. */
   #takeIfOwn(base: Base, record: BaseRecord): void {
-    const { tunnel, source } = base.record;
-    if (!base.isReachable || (tunnel === record.tunnel && source === record.source)) base.heartbeat(record);
+    if (!base.isRivalledBy(record)) base.heartbeat(record);
   }
 
   #add(record: BaseRecord, isSilent: boolean): void {

@@ -64,7 +64,8 @@ function nodeRequest(
   const { env, envFrom, args } = container;
   // A new pod must get the present values of what it refers to, and never another namespace's.
   const owner = (envFrom ?? env?.find(({ valueFrom }) => valueFrom)) ? pod.metadata.uid : pod.metadata.namespace;
-  const identity = JSON.stringify([request.bizUrl, settings, env, envFrom, args, owner]);
+  const restartedAt = pod.metadata.annotations?.["kubectl.kubernetes.io/restartedAt"];
+  const identity = JSON.stringify([request.bizUrl, settings, env, envFrom, args, owner, restartedAt]);
   return {
     ...request,
     ...settings,
@@ -78,7 +79,7 @@ function nodeRequest(
 export function checkImage({ name, image = "" }: Container): void {
   if (/^[a-z][a-z0-9+.-]*:(\/|\w+:\/)/i.test(image)) return;
   throw new PodRefusedError(
-    `The image of container ${name} must be a module's URL: this node is a base.`,
+    `The image of container ${name} must be a module's URL, such as file:///srv/module.js: this node is a base.`,
     "NotAModule",
   );
 }

@@ -35,6 +35,12 @@ const queryDeadlineMs = 10_000;
 /** An install is answered once the module has started. */
 const operationDeadlineMs = 300_000;
 
+export class TokenRefusedError extends Error {
+  constructor() {
+    super("the base does not take farlet's commands: http.tokenFile must hold the base's token");
+  }
+}
+
 async function readBody(message: IncomingMessage, maxBytes: number): Promise<unknown> {
   const chunks: Buffer[] = [];
   let size = 0;
@@ -79,9 +85,7 @@ function sender(token: string | undefined): TunnelSender {
     const [reply] = (await once(call.end(body), "response")) as [IncomingMessage];
     if (reply.statusCode === 200) return reply;
     reply.destroy();
-    throw new Error(
-      reply.statusCode === 401 ? "the base does not take farlet's token" : `the base answered ${reply.statusCode}`,
-    );
+    throw reply.statusCode === 401 ? new TokenRefusedError() : new Error(`the base answered ${reply.statusCode}`);
   }
 
   async function ask(base: BaseAddress, command: BaseCommand, signal: AbortSignal): Promise<BaseReport | undefined> {

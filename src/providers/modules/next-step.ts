@@ -120,6 +120,7 @@ export function containerFacts(claim: Claim, situation: Situation): ContainerFac
       exitCode: own ? 1 : 0,
       reason: own ? "Error" : "Uninstalled",
       message: own?.message,
+      finishedAt: time(own?.changeTime),
       ...before.state.running,
     },
   };

@@ -7,7 +7,7 @@ import { startBase } from "../../../src/base/base.ts";
 import { temporaryDir, uniqueName } from "../../support/cluster.ts";
 import { eventually } from "../../support/eventually.ts";
 import { useModules } from "../../support/modules-fixture.ts";
-import { firstContainer } from "../../support/pods.ts";
+import { condition, firstContainer } from "../../support/pods.ts";
 
 const dir = temporaryDir();
 const [token, tokenFile] = [uniqueName("a-token-of-some-length"), join(dir, "token")];
@@ -83,4 +83,25 @@ test("a module waits for its Secret, outlives it across a restart of farlet, and
   await pods.kubectl(["create", "secret", "generic", "who", "--from-literal=WHO=new"]);
   await modules.run({ node }, container);
   await eventually(ask).toBe("hi new");
+});
+
+test("a base with another token is not Ready and says why, and one with a taken identity is refused", async () => {
+  const identity = uniqueName("node");
+  const stranger = await startBase({ farlet: modules.urls.http, token: uniqueName("another-long-token"), identity });
+  onTestFinished(() => stranger.stop());
+  const readiness = async () => condition(await modules.getNode(`vnode.${identity}.${modules.env}`), "Ready");
+  await eventually(readiness).toMatchObject({
+    reason: "TokenRefused",
+    message: expect.stringContaining("http.tokenFile"),
+  });
+
+  const settings = { farlet: modules.urls.http, token, identity: uniqueName("node") };
+  const first = await startBase(settings);
+  onTestFinished(() => first.stop());
+  await modules.pods.ready(
+    await modules.run({ node: `vnode.${first.identity}.${modules.env}` }, { name: "a", image: answering("a") }),
+  );
+  const second = await startBase(settings);
+  onTestFinished(() => second.stop());
+  await eventually(() => modules.farlet.log).toContain(`port ${first.commandPort}, has this identity`);
 });

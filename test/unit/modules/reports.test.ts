@@ -57,7 +57,7 @@ test("any base makes a valid node, from which it is read back", () => {
       const base = { ...readHeartbeat({ baseMetadata, localHostName: name, state: "ACTIVATED" })!, tunnel: "mqtt" };
       const description = describeBase(base, "dev", undefined);
       checkDescription(description);
-      expect(recordedBase({ metadata: description })).toMatchObject({
+      expect(recordedBase({ metadata: description })?.record).toMatchObject({
         baseMetadata,
         tunnel: "mqtt",
         state: "activated",

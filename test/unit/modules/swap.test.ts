@@ -16,6 +16,7 @@ test("a swap back, before any list has come, does not find the version that the 
     isReachable: () => true,
     report: (_uid, containers) => (facts = containers?.a),
     event: () => {},
+    installDueAt: () => 0,
     orphanDueAt: () => Infinity,
     replyMs: 10_000,
     signal: life.signal,
