@@ -2,7 +2,7 @@ import type { ProviderConfig } from "../../config/config.ts";
 import type { Logger } from "../../kube/log.ts";
 import type { Node, Pod, PodStatus } from "../../kube/types.ts";
 import { recordedFacts, type Backend, type PodFacts, type Resources, type Workload } from "../../provider.ts";
-import type { Subscriber } from "./resolve/object-cache.ts";
+import type { Subscriber } from "../../kube/object-cache.ts";
 import { podStatus, type Problem } from "./status/pod-status.ts";
 
 /** What a pod needs to know of its node. */

@@ -12,7 +12,7 @@ import { ensureJob } from "./ensure-job.ts";
 import { hasEnded } from "./job-facts.ts";
 import type { JobServices } from "./job-pod.ts";
 import { JobPods } from "./job-pods.ts";
-import { PodTotals } from "./node-usage.ts";
+import { PodTotals } from "../../provider/pod-totals.ts";
 import { slurmOptions } from "./options.ts";
 import { PartitionNodes } from "./partition-nodes.ts";
 import { WorkFolder, type Owner } from "./work-folder.ts";

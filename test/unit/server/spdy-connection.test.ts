@@ -3,7 +3,7 @@ import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
 import { silentLogger } from "../../../src/kube/log.ts";
 import { maxPendingReplies, maxStreams, SpdyConnection } from "../../../src/kubelet/server/spdy/connection.ts";
-import type { Channel } from "../../../src/kubelet/server/streams/channel.ts";
+import type { Channel } from "../../../src/kube/streams/channel.ts";
 import { control, data, serverFrames, streamOpener, u32 } from "./spdy-frames.ts";
 
 function connect({ reads = true, head = Buffer.alloc(0) } = {}) {

@@ -4,7 +4,7 @@ import type { Logger } from "../../../kube/log.ts";
 import type { Resource } from "../../../kube/resources.ts";
 import type { KubeObject, Pod } from "../../../kube/types.ts";
 import { BoundToken, systemClock, type Clock, type Token, type TokenWish } from "./bound-token.ts";
-import { ObjectCache, type Subscriber } from "./object-cache.ts";
+import { ObjectCache, type Subscriber } from "../../../kube/object-cache.ts";
 
 /** One pod's view of the API. The pod hears of each change to what it has read. */
 export interface SourceReader {

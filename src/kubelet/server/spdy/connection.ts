@@ -1,12 +1,12 @@
 import type { Duplex } from "node:stream";
 import { messageOf } from "../../../kube/log.ts";
-import { Channel } from "../streams/channel.ts";
-import { InputGate } from "../streams/input-gate.ts";
-import { ProtocolError } from "../streams/protocol-error.ts";
+import { Channel } from "../../../kube/streams/channel.ts";
+import { InputGate } from "../../../kube/streams/input-gate.ts";
+import { ProtocolError } from "../../../kube/streams/protocol-error.ts";
 import { lingerMs, type Upgrade } from "../streams/session.ts";
-import { FrameParser, type SpdyEvent } from "./frame-parser.ts";
-import { controlFrame, dataHeader, frameTypes } from "./frames.ts";
-import { emptyHeaderBlock } from "./header-blocks.ts";
+import { FrameParser, type SpdyEvent } from "../../../kube/streams/spdy/frame-parser.ts";
+import { controlFrame, dataHeader, frameTypes } from "../../../kube/streams/spdy/frames.ts";
+import { emptyHeaderBlock } from "../../../kube/streams/spdy/header-blocks.ts";
 
 /** A stream is refused unless the handler calls `accept` before it returns. */
 export type StreamHandler = (stream: {

@@ -1,7 +1,7 @@
 import type { WebSocket } from "ws";
 import { messageOf, type Logger } from "../../../kube/log.ts";
-import { Channel } from "../streams/channel.ts";
-import { InputGate } from "../streams/input-gate.ts";
+import { Channel } from "../../../kube/streams/channel.ts";
+import { InputGate } from "../../../kube/streams/input-gate.ts";
 import { decodeMessage, encodeMessage } from "./messages.ts";
 
 /** Kubernetes's numbered channels on one WebSocket. */

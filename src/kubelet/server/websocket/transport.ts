@@ -1,6 +1,6 @@
 import type { ServerOptions } from "ws";
 import { HttpError } from "../http-error.ts";
-import type { Channel } from "../streams/channel.ts";
+import type { Channel } from "../../../kube/streams/channel.ts";
 import { formatOutcome } from "../streams/outcome.ts";
 import {
   headerValues,

@@ -1,4 +1,4 @@
-import { ProtocolError } from "../streams/protocol-error.ts";
+import { ProtocolError } from "../protocol-error.ts";
 import { controlMark, finFlag, frameTypes, headerBytes } from "./frames.ts";
 import { HeaderBlockReader } from "./header-blocks.ts";
 

@@ -1,4 +1,4 @@
-import type { NodeUsage, Usage } from "../../provider.ts";
+import type { NodeUsage, Usage } from "../provider.ts";
 
 /** A partition is shared with other users, so its node's use is that of its pods. */
 export class PodTotals {

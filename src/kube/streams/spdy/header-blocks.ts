@@ -1,6 +1,6 @@
 import { constants, inflateRawSync } from "node:zlib";
-import { messageOf } from "../../../kube/log.ts";
-import { ProtocolError } from "../streams/protocol-error.ts";
+import { messageOf } from "../../log.ts";
+import { ProtocolError } from "../protocol-error.ts";
 import { dictionary } from "./dictionary.ts";
 
 export const maxInflatedBytes = 16 * 1024;

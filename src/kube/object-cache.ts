@@ -1,8 +1,8 @@
-import type { KubeClient } from "../../../kube/client.ts";
-import { Informer } from "../../../kube/informer.ts";
-import type { Logger } from "../../../kube/log.ts";
-import type { Resource } from "../../../kube/resources.ts";
-import type { KubeObject } from "../../../kube/types.ts";
+import type { KubeClient } from "./client.ts";
+import { Informer } from "./informer.ts";
+import type { Logger } from "./log.ts";
+import type { Resource } from "./resources.ts";
+import type { KubeObject } from "./types.ts";
 
 /** One reader of watched objects, such as a pod. */
 export interface Subscriber {
