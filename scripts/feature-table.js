@@ -2,6 +2,7 @@
 import { writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { features } from "../dist/provider/features.js";
+import { clusterFeatures } from "../dist/providers/cluster/provider.js";
 import { modulesFeatures } from "../dist/providers/modules/provider.js";
 import { simulatedFeatures } from "../dist/providers/simulated/provider.js";
 import { slurmFeatures } from "../dist/providers/slurm/provider.js";
@@ -14,6 +15,7 @@ const providers = {
   "`local`, `apptainer`": { supports: apptainerFeatures, withCgroups: Object.values(cgroupFeatures) },
   "`local`, `process`": { supports: processFeatures },
   "`slurm`": { supports: slurmFeatures },
+  "`cluster`": { supports: clusterFeatures },
   "`modules`": { supports: modulesFeatures },
   "`simulated`": { supports: simulatedFeatures },
 };

@@ -1,7 +1,8 @@
 import type { Provider } from "./provider.ts";
+import { cluster } from "./providers/cluster/provider.ts";
 import { local } from "./providers/local/provider.ts";
 import { modulesWith } from "./providers/modules/provider.ts";
 import { simulated } from "./providers/simulated/provider.ts";
 import { slurm } from "./providers/slurm/provider.ts";
 
-export const builtInProviders: Provider[] = [local, modulesWith([]), simulated, slurm];
+export const builtInProviders: Provider[] = [cluster, local, modulesWith([]), simulated, slurm];

@@ -11,9 +11,10 @@ import type { PodStreams } from "./provider/streams.ts";
 
 export * from "./provider/errors.ts";
 export * from "./provider/facts.ts";
-export type { Feature } from "./provider/features.ts";
+export { featuresBut, type Feature } from "./provider/features.ts";
 export * from "./provider/log-lines.ts";
 export type * from "./provider/node.ts";
+export * from "./provider/pod-totals.ts";
 export type * from "./provider/resolvers.ts";
 export type * from "./provider/stats.ts";
 export type * from "./provider/streams.ts";
@@ -31,6 +32,8 @@ export interface Provider<Options = unknown> {
    * is served by one. With `standby` one starts it, and another when that one has gone. docs/replicas.md has the rules.
    */
   readonly replicas?: "spread" | "standby";
+  /** The definitions of its custom resources, for `farlet manifests`. */
+  readonly crds?: readonly object[];
   /** Called once for each entry of the configuration. A throw ends farlet: report a backend that is down on its node. */
   start(context: ProviderContext<Options>): Backend | Promise<Backend>;
 }
@@ -106,6 +109,8 @@ export interface Backend extends PodStreams {
   readonly supports?: readonly Feature[] | "everything" | ((node: string) => readonly Feature[]);
   /** The backend has a queue of its own, and so judges a pod that asks for more than its node has. */
   readonly queues?: boolean;
+  /** The backend records `Started`, `Killing` and `BackOff` itself. */
+  readonly ownEvents?: boolean;
   /**
    * This farlet now holds the node, until the signal aborts. Act on a backend that others reach too only meanwhile.
    * `podsKnown` resolves once the node's present pods are on their way to `ensure` and `stop`.

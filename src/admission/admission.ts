@@ -9,7 +9,7 @@ import { messageOf, type Logger } from "../kube/log.ts";
 import { mutatingWebhookConfigurations } from "../kube/resources.ts";
 import { backoffMs, sleep, withDeadline } from "../kube/time.ts";
 import type { MutatingWebhookConfiguration } from "../kube/types.ts";
-import { asLabelValue } from "../kubelet/node/node-object.ts";
+import { asLabelValue } from "../kube/names.ts";
 import { readState, renewed, statePath, writeState, type AdmissionState } from "./admission-state.ts";
 import { DestinationWatch } from "./destination-watch.ts";
 import type { Destination } from "./destination.ts";

@@ -65,6 +65,10 @@ await createProgram({
     const { runCommand } = await import("./run-command.ts");
     await runCommand(options, log, stop.signal);
   },
+  async manifests(options) {
+    const { manifests } = await import("./manifests-command.ts");
+    process.stdout.write(await manifests(options));
+  },
   async base(options) {
     const { createLogger } = await import("./logger.ts");
     const { runBase } = await import("./base-command.ts");

@@ -4,11 +4,13 @@ import type { BaseCommandOptions } from "./base-command.ts";
 import type { DevOptions } from "./dev-command.ts";
 import { extras, parseExtras } from "./dev-extras.ts";
 import { logFormats, logLevels, type LogFormat, type LogLevel } from "./log-options.ts";
+import type { ManifestsOptions } from "./manifests-command.ts";
 import type { RunOptions } from "./run-command.ts";
 
 export interface Actions {
   run(options: RunOptions & { logLevel: LogLevel; logFormat: LogFormat }): Promise<void>;
   dev(options: DevOptions): Promise<void>;
+  manifests(options: ManifestsOptions): Promise<void>;
   base(options: BaseCommandOptions): Promise<void>;
 }
 
@@ -74,6 +76,31 @@ export function createProgram(actions: Actions): Command {
       ),
     )
     .action((options: Parameters<Actions["dev"]>[0]) => actions.dev(options));
+
+  program
+    .command("manifests")
+    .description("print YAML for kubectl apply --server-side -f -")
+    .option("-c, --config <file>", "what this configuration needs")
+    .option("--crds", "the definitions of the custom resources")
+    .addOption(
+      new Option("--remote [node]", "an account with the least rights, for the cluster behind a node").conflicts(
+        "crds",
+      ),
+    )
+    .addHelpText(
+      "after",
+      examples(
+        ["farlet manifests --crds | kubectl apply --server-side -f -", "Define farlet's kinds"],
+        [
+          "farlet manifests -c farlet.yaml --remote | kubectl --context west apply --server-side -f -",
+          "Let farlet into another cluster",
+        ],
+      ),
+    )
+    .action((options: ManifestsOptions, command: Command) => {
+      if (options.config === undefined && !options.crds) command.error("error: give -c <file>, or --crds");
+      return actions.manifests(options);
+    });
 
   program
     .command("base")

@@ -1,7 +1,7 @@
-import type { Readable } from "node:stream";
+import type { Duplex, Readable } from "node:stream";
 import type { Connection } from "./connection/types.ts";
 import { ApiError, isGone, isNotFound } from "./errors.ts";
-import { collectionPath, objectPath, query } from "./paths.ts";
+import { collectionPath, objectPath, query, type Parameters } from "./paths.ts";
 import type { ObjectRef, Resource } from "./resources.ts";
 import { BadAnswerError } from "./transport/answer.ts";
 import { type CallOptions, Transport, type TransportOptions } from "./transport/transport.ts";
@@ -134,9 +134,19 @@ export class KubeClient {
   read(
     resource: Resource<unknown>,
     ref: ObjectRef,
-    options: CallOptions & { subresource: string; parameters: Record<string, string | undefined> },
+    options: CallOptions & { subresource: string; parameters: Parameters },
   ): Promise<Readable> {
     return this.#transport.open(objectPath(resource, ref, options.subresource) + query(options.parameters), options);
+  }
+
+  /** The connection of an exec, an attach or a port-forward. The signal also ends it. */
+  connect(
+    resource: Resource<unknown>,
+    ref: ObjectRef,
+    options: CallOptions & { subresource: string; parameters: Parameters; protocol: string },
+  ): Promise<Duplex> {
+    const path = objectPath(resource, ref, options.subresource) + query(options.parameters);
+    return this.#transport.upgrade(path, options.protocol, options);
   }
 
   /** A subresource may take a kind of its own, such as a TokenRequest. Its `metadata` then names the parent. */

@@ -39,6 +39,12 @@ export function isConflict(error: unknown): boolean {
   return error instanceof ApiError && error.code === 409;
 }
 
+/** For `catch`, where an object that is gone is as good as deleted. */
+export function ignoreNotFound(error: unknown): undefined {
+  if (!isNotFound(error)) throw error;
+  return undefined;
+}
+
 /** The version or continue token is older than the server remembers. */
 export function isGone(error: unknown): boolean {
   return error instanceof ApiError && error.code === 410;

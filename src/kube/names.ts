@@ -1,3 +1,5 @@
+import { createHash } from "node:crypto";
+
 const dnsLabel = /^[a-z0-9](?:[-a-z0-9]*[a-z0-9])?$/;
 const labelName = /^[A-Za-z0-9](?:[-\w.]*[A-Za-z0-9])?$/;
 
@@ -20,4 +22,13 @@ export function isLabelKey(text: string): boolean {
 
 export function isLabelValue(text: string): boolean {
   return text === "" || (text.length <= 63 && labelName.test(text));
+}
+
+export function shortHash(text: string, length = 8): string {
+  return createHash("sha256").update(text).digest("hex").slice(0, length);
+}
+
+/** A node's name may be longer than a label's value. */
+export function asLabelValue(name: string): string {
+  return name.length <= 63 ? name : `${name.slice(0, 54)}-${shortHash(name)}`;
 }

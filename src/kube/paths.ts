@@ -14,13 +14,15 @@ export function objectPath(
 ): string {
   if (!name) throw new Error(`the ${resource.kind} has no name`);
   if (resource.namespaced && !namespace) throw new Error(`the ${resource.kind} "${name}" has no namespace`);
-  return `${collectionPath(resource, namespace)}/${segment(name)}${subresource ? `/${segment(subresource)}` : ""}`;
+  return `${collectionPath(resource, namespace)}/${segment(name)}${subresource ? `/${subresource.split("/").map(segment).join("/")}` : ""}`;
 }
 
-/** Leaves out what is unset or empty. */
-export function query(parameters: Record<string, string | number | undefined>): string {
+export type Parameters = Record<string, string | number | readonly string[] | undefined>;
+
+/** Leaves out what is unset or empty. A list is given whole, by repeating its key. */
+export function query(parameters: Parameters): string {
   const pairs = Object.entries(parameters).flatMap(([key, value]) =>
-    value ? [`${key}=${encodeURIComponent(value)}`] : [],
+    (value ? [value].flat() : []).map((one) => `${key}=${encodeURIComponent(one)}`),
   );
   return pairs.length === 0 ? "" : `?${pairs.join("&")}`;
 }

@@ -1,4 +1,4 @@
-import type { Container, ObjectReference, Pod, PodSpec } from "./types.ts";
+import type { Container, ContainerStatus, ObjectReference, Pod, PodCondition, PodSpec } from "./types.ts";
 
 export function isTerminal(phase: string | undefined): boolean {
   return phase === "Succeeded" || phase === "Failed";
@@ -26,3 +26,19 @@ export const deadlineExceeded = {
   reason: "DeadlineExceeded",
   message: "Pod was active on the node longer than the specified deadline",
 };
+
+export function isAboutResize(conditionType: string): boolean {
+  return conditionType === "PodResizePending" || conditionType === "PodResizeInProgress";
+}
+
+/** The conditions that the pod's readiness gates name. */
+export function gateConditions({ spec, status }: Pod): PodCondition[] {
+  return (spec.readinessGates ?? []).flatMap(
+    ({ conditionType }) => status?.conditions?.find(({ type }) => type === conditionType) ?? [],
+  );
+}
+
+export function allContainerStatuses({ status = {} }: Pod): ContainerStatus[] {
+  const { initContainerStatuses = [], containerStatuses = [], ephemeralContainerStatuses = [] } = status;
+  return [...initContainerStatuses, ...containerStatuses, ...ephemeralContainerStatuses];
+}

@@ -85,3 +85,10 @@ export const deployments: Resource<api.Deployment> = {
   plural: "deployments",
   namespaced: true,
 };
+
+export const endpointSlices: Resource<api.EndpointSlice> = {
+  apiVersion: "discovery.k8s.io/v1",
+  kind: "EndpointSlice",
+  plural: "endpointslices",
+  namespaced: true,
+};

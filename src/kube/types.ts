@@ -7,8 +7,11 @@ export type { TokenRequest, TokenReview } from "kubernetes-types/authentication/
 export type { SubjectAccessReview } from "kubernetes-types/authorization/v1.d.ts";
 export type { CertificateSigningRequest } from "kubernetes-types/certificates/v1.d.ts";
 export type { Lease } from "kubernetes-types/coordination/v1.d.ts";
+export type { EndpointSlice } from "kubernetes-types/discovery/v1.d.ts";
+export type { PolicyRule } from "kubernetes-types/rbac/v1.d.ts";
 export type {
   ConfigMap,
+  ContainerImage,
   ContainerState,
   ContainerStateTerminated,
   ContainerStatus,

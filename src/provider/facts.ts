@@ -1,4 +1,4 @@
-import type { ContainerState, Pod } from "../kube/types.ts";
+import type { Container, ContainerState, Pod, PodCondition } from "../kube/types.ts";
 
 /** What a backend knows of a pod. farlet derives the phase and the conditions from it. */
 export interface PodFacts {
@@ -11,6 +11,8 @@ export interface PodFacts {
   failure?: Cause;
   /** Added to the pod's own, with its next status: what the backend calls the workload, for example. */
   annotations?: Record<string, string>;
+  /** The conditions `PodResizePending` and `PodResizeInProgress`, from a backend that resizes running containers. */
+  resize?: readonly PodCondition[];
 }
 
 export interface Cause {
@@ -32,6 +34,8 @@ export interface ContainerFacts {
   image?: string;
   imageID?: string;
   containerID?: string;
+  /** What it has now. Defaults to what its spec asked for when it started. */
+  resources?: Container["resources"];
 }
 
 /** The facts that a pod's status records: what was last written, by this farlet or the one before it. */

@@ -231,3 +231,8 @@ export const features = {
 } satisfies Record<string, FeatureRule>;
 
 export type Feature = keyof typeof features;
+
+/** For a backend that passes pods on to a real kubelet. */
+export function featuresBut(...lacking: Feature[]): Feature[] {
+  return (Object.keys(features) as Feature[]).filter((feature) => !lacking.includes(feature));
+}

@@ -1,4 +1,4 @@
-import type { NodeAddress, NodeCondition, NodeSystemInfo, Taint } from "../kube/types.ts";
+import type { ContainerImage, NodeAddress, NodeCondition, NodeSystemInfo, Taint } from "../kube/types.ts";
 
 /** Quantities by resource name, such as `{ cpu: "8", memory: "16Gi" }`. */
 export type Resources = Record<string, string>;
@@ -18,8 +18,12 @@ export interface NodeDescription {
   addresses?: NodeAddress[];
   /** `operatingSystem` and `architecture` default to this host's, and become the labels of those names. */
   nodeInfo?: Partial<NodeSystemInfo>;
+  /** What the backend has at hand, which the scheduler prefers. */
+  images?: ContainerImage[];
   /** Conditions other than Ready. The three pressure conditions default to False. */
   conditions?: Pick<NodeCondition, "type" | "status" | "reason" | "message">[];
   /** While set, the node's Ready condition is False, for this reason. */
   notReady?: { reason: string; message: string };
+  /** While the node is not Ready, no pod turns Ready. `unaffected` lifts that, and `notReady` also takes the others out. */
+  podsMeanwhile?: "unaffected" | "notReady";
 }

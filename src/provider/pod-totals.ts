@@ -1,6 +1,6 @@
-import type { NodeUsage, Usage } from "../provider.ts";
+import type { NodeUsage, Usage } from "./stats.ts";
 
-/** A partition is shared with other users, so its node's use is that of its pods. */
+/** The use of a node whose backend is shared with others, which is that of its pods. */
 export class PodTotals {
   #cpuNanoseconds = 0;
   /** By pod and container. */

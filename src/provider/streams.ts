@@ -13,7 +13,7 @@ export interface PodStreams {
   exec?(pod: Pod, container: string, command: string[], streams: Streams): Promise<number>;
   /** Resolves when the container has ended or the caller has gone. */
   attach?(pod: Pod, container: string, streams: Streams): Promise<void>;
-  /** Opens a connection to a port of the pod. It should allow half-close. */
+  /** Opens a connection to a port of the pod. It should allow half-close. To fail later as a refused dial does, end it with an error named `PortForwardError`. */
   portForward?(pod: Pod, port: number, signal: AbortSignal): Promise<Duplex>;
   /**
    * Measures a node and its pods, for `kubectl top` and autoscalers. Called for each scrape, with a few seconds to

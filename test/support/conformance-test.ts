@@ -4,9 +4,14 @@ import { conformanceCases, runConformance } from "./conformance.ts";
 import { conformanceImages, type Registry } from "./images.ts";
 
 /** `chosen` is `all`, `sample` for every sixth case, or names with commas between them. */
-export function testConformance(provider: string, fixture: { node: string; registry: Registry }, chosen: string) {
+export function testConformance(
+  provider: string,
+  fixture: { node: string; registry: Registry },
+  chosen: string,
+  skipped: string[] = [],
+) {
   const groups = { all: conformanceCases, sample: conformanceCases.filter((_, index) => index % 6 === 0) };
-  const cases: string[] = groups[chosen] ?? chosen.split(",");
+  const cases: string[] = (groups[chosen] ?? chosen.split(",")).filter((name) => !skipped.includes(name));
   describe(`${provider} answers as a kubelet`, () => {
     let results: Record<string, string>;
     beforeAll(async () => {

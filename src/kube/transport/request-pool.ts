@@ -40,6 +40,21 @@ export function exchange(via: Agent | Socket, { method, path, headers, body }: M
   });
 }
 
+/** Asks on a socket of its own to switch protocols. With the code 101 the body is that socket. */
+export function switchProtocols(socket: Socket, { method, path, headers }: Message, call: Call): Promise<Answer> {
+  return call.step((resolve, reject) => {
+    const sent = request({ method, path, headers, createConnection: () => socket }, (response) =>
+      resolve({ code: response.statusCode ?? 0, headers: response.headers, body: response }),
+    );
+    sent.on("error", reject).on("upgrade", (response, upgraded, head) => {
+      if (head.length > 0) upgraded.unshift(head);
+      resolve({ code: 101, headers: response.headers, body: upgraded });
+    });
+    sent.end();
+    return () => sent.destroy();
+  });
+}
+
 /** Kept-alive sockets that all show one client certificate. The dialer adds TLS, so a plain agent serves. */
 export class RequestPool extends Agent {
   readonly tls: SecureContext;

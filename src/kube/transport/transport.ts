@@ -1,5 +1,5 @@
 import type { OutgoingHttpHeaders } from "node:http";
-import type { Readable } from "node:stream";
+import type { Duplex, Readable } from "node:stream";
 import { onAbort } from "../abort.ts";
 import type { Connection, Credentials } from "../connection/types.ts";
 import { ApiError, isVersionTooLarge, KubeconfigError, NetworkError } from "../errors.ts";
@@ -11,7 +11,7 @@ import { Dialer } from "./dialer.ts";
 import { Limiter, type Limits, type Priority } from "./limiter.ts";
 import { LineSplitter } from "./line-splitter.ts";
 import { Reachability } from "./reachability.ts";
-import { exchange, RequestPool, StaleSocketError } from "./request-pool.ts";
+import { exchange, RequestPool, StaleSocketError, switchProtocols } from "./request-pool.ts";
 import { WatchPool } from "./watch-pool.ts";
 
 export interface TransportOptions {
@@ -136,6 +136,31 @@ export class Transport {
       }),
     );
     return endWith(body, options.signal);
+  }
+
+  /** A connection that speaks SPDY with one of Kubernetes's stream protocols. */
+  async upgrade(path: string, protocol: string, options: CallOptions): Promise<Duplex> {
+    const asked = { connection: "Upgrade", upgrade: "SPDY/3.1", "x-stream-protocol-version": protocol };
+    const socket = await this.#within(options, (call) =>
+      this.#retrying(call, options, false, async (credentials) => {
+        const dialing = this.#dialer.dial(credentials.tls, ["http/1.1"]);
+        try {
+          const message = {
+            method: "POST",
+            path: this.#prefix + path,
+            headers: { ...this.#headersFor(credentials), ...asked },
+          };
+          const answer = await switchProtocols(await call.join(dialing), message, call);
+          this.reachability.answered();
+          if (answer.code !== 101) throw await readError(answer, call, this.#connection.server);
+          return answer.body as Duplex;
+        } catch (error) {
+          dialing.then((unused) => unused.destroy()).catch(() => {});
+          throw error;
+        }
+      }),
+    );
+    return endWith(socket, options.signal);
   }
 
   localAddress(signal: AbortSignal | undefined): Promise<string> {

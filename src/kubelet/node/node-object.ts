@@ -1,5 +1,5 @@
-import { createHash } from "node:crypto";
 import type { ProviderConfig } from "../../config/config.ts";
+import { asLabelValue } from "../../kube/names.ts";
 import type { Node, Taint } from "../../kube/types.ts";
 import { managedAnnotation, mergeList, mergeMap, readManagedKeys, type ManagedKeys } from "./managed-keys.ts";
 import { capacityOf, ourConditions, systemInfo, type NodeInputs } from "./node-status.ts";
@@ -16,13 +16,6 @@ export function usualTaint(providerType: string): Taint {
 
 export function taintKey({ key, effect }: Taint): string {
   return `${key}:${effect}`;
-}
-
-/** A node's name may be longer than a label's value. */
-export function asLabelValue(name: string): string {
-  return name.length <= 63
-    ? name
-    : `${name.slice(0, 54)}-${createHash("sha256").update(name).digest("hex").slice(0, 8)}`;
 }
 
 /** Whether a Node is a real kubelet's, which we must not take over even while it is down. */

@@ -1,4 +1,4 @@
-import { isNotFound } from "../../kube/errors.ts";
+import { ignoreNotFound } from "../../kube/errors.ts";
 import { Informer } from "../../kube/informer.ts";
 import { nodeLeaseNamespace } from "../../kube/lease.ts";
 import { messageOf } from "../../kube/log.ts";
@@ -125,15 +125,12 @@ export class NodeRegistry {
     if (!entry || this.#leaving.get(name) !== entry) return;
     const { client, identity } = this.#services;
     const options = { signal: this.#signal };
-    const ignoreAbsence = (error: unknown): void => {
-      if (!isNotFound(error)) throw error;
-    };
     const ref = { namespace: nodeLeaseNamespace, name };
     // A removal that an outage has held up may find the node with another replica.
     const holder = entry.node.wasOurs && (await client.find(resources.leases, ref, options))?.spec?.holderIdentity;
     if (entry.node.wasOurs && (!holder || holder === identity)) {
-      await client.delete(resources.nodes, { name }, options).catch(ignoreAbsence);
-      await client.delete(resources.leases, ref, options).catch(ignoreAbsence);
+      await client.delete(resources.nodes, { name }, options).catch(ignoreNotFound);
+      await client.delete(resources.leases, ref, options).catch(ignoreNotFound);
     }
     if (this.#leaving.get(name) === entry) this.#leaving.delete(name);
   }

@@ -91,6 +91,7 @@ export function nodeStatus(stored: Node | undefined, inputs: NodeInputs): NodeSt
     allocatable,
     conditions: mergeList(status.conditions, before.conditions, conditions, ({ type }) => type),
     addresses: mergeList([], [], addresses, ({ type, address }) => `${type}/${address}`),
+    images: description.images ?? status.images,
     daemonEndpoints: { kubeletEndpoint: { Port: inputs.port } },
     nodeInfo: systemInfo(inputs),
   };

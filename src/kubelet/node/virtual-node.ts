@@ -12,9 +12,11 @@ import type { Backend, Cause, NodeDescription, Resources } from "../../provider.
 import { NodePods } from "../pod/node-pods.ts";
 import type { PodManager } from "../pod/pod-manager.ts";
 import type { PodHome } from "../pod/pod-record.ts";
+import type { PodReadiness } from "../pod/status/conditions.ts";
 import type { ReplicaGroup, SharedNode } from "../replicas/replica-group.ts";
 import type { KubeletServer } from "../server/kubelet-server.ts";
-import { asLabelValue, belongsToKubelet, entryLabel } from "./node-object.ts";
+import { asLabelValue } from "../../kube/names.ts";
+import { belongsToKubelet, entryLabel } from "./node-object.ts";
 import { allocatableOf } from "./node-status.ts";
 import { untilReportDue, writeNode } from "./node-writer.ts";
 
@@ -51,6 +53,8 @@ interface Term {
   pods: NodePods;
   port: number;
   ending: AbortController;
+  /** As the pods were last written for. */
+  podReadiness: PodReadiness;
 }
 
 /** One node: it holds the Lease, and meanwhile keeps the Node, serves its port and runs its pods. */
@@ -124,8 +128,10 @@ export class VirtualNode implements PodHome, SharedNode {
     return allocatableOf(this.description);
   }
 
-  get isReady(): boolean {
-    return this.#notReady() === undefined;
+  get podReadiness(): PodReadiness {
+    const { podsMeanwhile } = this.description;
+    if (!this.#notReady() || podsMeanwhile === "unaffected") return "free";
+    return podsMeanwhile === "notReady" ? "denied" : "kept";
   }
 
   /** Takes the Node from the watch, or with undefined its deletion. */
@@ -201,8 +207,9 @@ export class VirtualNode implements PodHome, SharedNode {
       this.#postedReady = !notReady;
       if (notReady) this.log.warn({ reason: notReady.reason, error: notReady.message }, "node is not ready");
       else this.log.info({}, "node is ready again");
-      term.pods.rewriteAll();
     }
+    if (term.podReadiness !== this.podReadiness) term.pods.rewriteAll();
+    term.podReadiness = this.podReadiness;
     this.#wasRegistered = true;
     this.#onRegistered();
     return { againInMs: Math.max(1000, untilReportDue(node, reportEveryMs, Date.now())) };
@@ -253,7 +260,7 @@ export class VirtualNode implements PodHome, SharedNode {
       isRunning: (pod) => pods.isRunning(pod),
       pod: (namespace, name) => pods.pod(namespace, name),
     });
-    this.#term = { pods, port: listener.port, ending: term };
+    this.#term = { pods, port: listener.port, ending: term, podReadiness: "free" };
     this.#isOffered = false;
     this.wasOurs = true;
     this.backend.serve?.(this.name, signal, pods.synced);

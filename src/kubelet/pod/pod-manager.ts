@@ -2,7 +2,7 @@ import type { KubeClient } from "../../kube/client.ts";
 import { isOlderVersion, sameJson, sameMap } from "../../kube/equality.ts";
 import type { EventRecorder } from "../../kube/event-recorder.ts";
 import { messageOf, type Logger } from "../../kube/log.ts";
-import { podReference } from "../../kube/pods.ts";
+import { gateConditions, podReference } from "../../kube/pods.ts";
 import type { Pod } from "../../kube/types.ts";
 import { WorkQueue } from "../../kube/work-queue.ts";
 import type { Backend, PodEvent, PodFacts, Workload } from "../../provider.ts";
@@ -28,7 +28,8 @@ function sameWish(a: Pod, b: Pod): boolean {
   return (
     (generation === undefined ? sameJson(a.spec, b.spec) : generation === b.metadata.generation) &&
     sameMap(a.metadata.labels, b.metadata.labels) &&
-    sameMap(a.metadata.annotations, b.metadata.annotations)
+    sameMap(a.metadata.annotations, b.metadata.annotations) &&
+    sameJson(gateConditions(a), gateConditions(b))
   );
 }
 
@@ -139,7 +140,8 @@ export class PodManager {
       record.facts = { ...record.knownFacts, waiting };
       return this.write(record);
     }
-    for (const event of containerEvents(record.workload, record.knownFacts, facts)) this.#record(record, event);
+    const events = backend?.ownEvents ? [] : containerEvents(record.workload, record.knownFacts, facts);
+    for (const event of events) this.#record(record, event);
     // The copy lets a backend change and report one object again.
     record.facts = structuredClone(facts);
     this.write(record);

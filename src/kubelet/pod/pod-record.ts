@@ -3,6 +3,7 @@ import type { Logger } from "../../kube/log.ts";
 import type { Node, Pod, PodStatus } from "../../kube/types.ts";
 import { recordedFacts, type Backend, type PodFacts, type Resources, type Workload } from "../../provider.ts";
 import type { Subscriber } from "../../kube/object-cache.ts";
+import type { PodReadiness } from "./status/conditions.ts";
 import { podStatus, type Problem } from "./status/pod-status.ts";
 
 /** What a pod needs to know of its node. */
@@ -14,7 +15,7 @@ export interface PodHome {
   /** As the API has it. */
   readonly node: Node | undefined;
   readonly allocatable: Resources;
-  readonly isReady: boolean;
+  readonly podReadiness: PodReadiness;
   readonly log: Logger;
   /** Whether the node is ours at this instant. */
   holds(): boolean;
@@ -76,9 +77,9 @@ export class PodRecord implements Subscriber {
   }
 
   statusOf(pod: Pod): PodStatus {
-    const { hostIP, isReady } = this.set.home;
+    const { hostIP, podReadiness } = this.set.home;
     const { facts, problem, stopped } = this;
-    return podStatus(pod, { facts, problem, stopped, hostIP, nodeReady: isReady, nowMs: Date.now() });
+    return podStatus(pod, { facts, problem, stopped, hostIP, readiness: podReadiness, nowMs: Date.now() });
   }
 
   sourceChanged(): void {

@@ -94,7 +94,7 @@ function holdFor(record: PodRecord, pod: Pod, status: PodStatus, startingDelayMs
     return isOnlyStarting(status) ? Math.max(0, record.seenAt + startingDelayMs - performance.now()) : 0;
   }
   // After a restart, what the API says is all that we know: it must not be repaired from itself.
-  if (!record.settled && !record.facts) return Infinity;
+  if (!record.settled && !record.facts && record.set.home.podReadiness !== "denied") return Infinity;
   const endsAtOnce =
     record.killAt !== undefined &&
     !record.problem &&

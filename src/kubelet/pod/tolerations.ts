@@ -1,9 +1,10 @@
+import { tolerates as toleratesTaint } from "../../kube/taints.ts";
 import type { Toleration } from "../../kube/types.ts";
 
 const outageTaints = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
 
-function tolerates({ key, operator, value, effect }: Toleration, taint: string): boolean {
-  return (!effect || effect === "NoExecute") && (!key || key === taint) && (operator === "Exists" || !value);
+function tolerates(toleration: Toleration, key: string): boolean {
+  return toleratesTaint(toleration, { key, effect: "NoExecute" });
 }
 
 /**

@@ -106,7 +106,7 @@ async function stop(record: PodRecord, interrupt: AbortSignal, effects: SyncEffe
   effects.sources.release(record);
   const { backend } = record.set.home;
   if (record.exists || !backend.list) {
-    for (const event of stoppingEvents(record.knownFacts)) effects.event(record, event);
+    for (const event of backend.ownEvents ? [] : stoppingEvents(record.knownFacts)) effects.event(record, event);
     const graceMs = Math.max(0, (record.killAt ?? 0) - performance.now());
     await withDeadline(graceMs + callDeadlineMs, interrupt, (signal) =>
       backend.stop(record.workload, { gracePeriodSeconds: Math.ceil(graceMs / 1000), pod: record.pod, signal }),

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { onAbort } from "../../kube/abort.ts";
 import { Changes } from "../../kube/changes.ts";
 import type { KubeClient } from "../../kube/client.ts";
-import { isNotFound } from "../../kube/errors.ts";
+import { ignoreNotFound, isNotFound } from "../../kube/errors.ts";
 import { FailureLog } from "../../kube/failure-log.ts";
 import { Informer } from "../../kube/informer.ts";
 import { nodeLeaseNamespace } from "../../kube/lease.ts";
@@ -118,9 +118,7 @@ export class Members {
     const { client, signal } = this.#options;
     for (const [name, { at, durationMs }] of this.#others) {
       if (performance.now() - at < 2 * durationMs) continue;
-      await client.delete(leases, { namespace: nodeLeaseNamespace, name }, { signal }).catch((error: unknown) => {
-        if (!isNotFound(error)) throw error;
-      });
+      await client.delete(leases, { namespace: nodeLeaseNamespace, name }, { signal }).catch(ignoreNotFound);
     }
   }
 

@@ -3,7 +3,7 @@ import type { KubeClient } from "../../kube/client.ts";
 import { runElection, type Term } from "../../kube/leader.ts";
 import { nodeLeaseNamespace } from "../../kube/lease.ts";
 import type { Logger } from "../../kube/log.ts";
-import { asLabelValue } from "../node/node-object.ts";
+import { asLabelValue } from "../../kube/names.ts";
 import { ReplicaGroup } from "./replica-group.ts";
 
 export interface ReplicaOptions {

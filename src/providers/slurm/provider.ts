@@ -1,7 +1,14 @@
 import { join, resolve } from "node:path";
 import { readVersioned, writeFileAtomic } from "../../host/files.ts";
 import type { Pod } from "../../kube/types.ts";
-import { defineProvider, type Backend, type Feature, type NodeUsage, type Workload } from "../../provider.ts";
+import {
+  defineProvider,
+  PodTotals,
+  type Backend,
+  type Feature,
+  type NodeUsage,
+  type Workload,
+} from "../../provider.ts";
 import { apptainerOptions } from "../../supervised/options.ts";
 import type { RemoteSupervisor } from "../../supervised/remote/remote-supervisor.ts";
 import { apptainerFeatures, apptainerPlanner } from "../../supervised/runtimes/apptainer.ts";
@@ -12,7 +19,6 @@ import { ensureJob } from "./ensure-job.ts";
 import { hasEnded } from "./job-facts.ts";
 import type { JobServices } from "./job-pod.ts";
 import { JobPods } from "./job-pods.ts";
-import { PodTotals } from "../../provider/pod-totals.ts";
 import { slurmOptions } from "./options.ts";
 import { PartitionNodes } from "./partition-nodes.ts";
 import { WorkFolder, type Owner } from "./work-folder.ts";

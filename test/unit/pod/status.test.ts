@@ -21,7 +21,7 @@ function podOf(spec: Partial<PodSpec>): Pod {
 }
 
 function derive(pod: Pod, containers: Record<string, ContainerFacts>, more: Partial<StatusInputs> = {}) {
-  const usual = { problem: undefined, stopped: false, hostIP: "10.0.0.1", nodeReady: true, nowMs: 0 };
+  const usual = { problem: undefined, stopped: false, hostIP: "10.0.0.1", readiness: "free", nowMs: 0 };
   return podStatus(pod, { facts: { containers }, ...usual, ...more });
 }
 
@@ -70,7 +70,7 @@ test("conditions name the containers that hold them back", () => {
 });
 
 test("a pod is not made Ready again while its node is not", () => {
-  const status = derive(podOf({}), { a: running, b: running }, { nodeReady: false });
+  const status = derive(podOf({}), { a: running, b: running }, { readiness: "kept" });
   expect([conditionOf(status, "Ready")?.status, conditionOf(status, "ContainersReady")?.status]).toEqual([
     "False",
     "True",

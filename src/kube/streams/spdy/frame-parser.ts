@@ -5,7 +5,7 @@ import { HeaderBlockReader } from "./header-blocks.ts";
 export type SpdyEvent =
   | { kind: "open"; id: number; headers: Map<string, string> }
   | { kind: "data"; id: number; data: Buffer }
-  | { kind: "end" | "reset" | "ping"; id: number };
+  | { kind: "reply" | "end" | "reset" | "ping"; id: number };
 
 export const maxControlBytes = 16 * 1024;
 
@@ -14,6 +14,7 @@ const idMask = 0x7fffffff;
 /** By type, the least and the greatest length of a control frame. */
 const lengths = new Map<number, [number, number]>([
   [frameTypes.synStream, [10, maxControlBytes]],
+  [frameTypes.synReply, [4, maxControlBytes]],
   [frameTypes.rstStream, [8, 8]],
   [frameTypes.settings, [4, maxControlBytes]],
   [frameTypes.ping, [4, 4]],
@@ -27,16 +28,19 @@ type State =
   | { kind: "control"; type: number; fin: boolean; body: Buffer }
   | { kind: "data"; id: number; fin: boolean; left: number };
 
-/** Reads a client's frames. A DATA frame is passed on in pieces as it arrives, uncopied, so its size costs nothing. */
+/** Reads the other side's frames. A DATA frame is passed on in pieces as it arrives, uncopied, so its size costs nothing. */
 export class FrameParser {
   readonly #emit: (event: SpdyEvent) => void;
   readonly #blocks = new HeaderBlockReader();
   readonly #header = Buffer.alloc(headerBytes);
   #state: State = { kind: "header" };
   #filled = 0;
+  /** Only a client opens streams, and only a server replies. */
+  readonly #unexpected: number;
 
-  constructor(emit: (event: SpdyEvent) => void) {
+  constructor(emit: (event: SpdyEvent) => void, reader: "server" | "client" = "server") {
     this.#emit = emit;
+    this.#unexpected = reader === "server" ? frameTypes.synReply : frameTypes.synStream;
   }
 
   /** Throws a `ProtocolError`, after which the parser is of no use. */
@@ -55,7 +59,7 @@ export class FrameParser {
         this.#filled += copied;
         if (this.#filled < target.length) return;
         this.#filled = 0;
-        this.#state = state.kind === "header" ? parseHeader(target) : { kind: "header" };
+        this.#state = state.kind === "header" ? parseHeader(target, this.#unexpected) : { kind: "header" };
         if (state.kind === "control") this.#control(state.type, state.fin, target);
       }
       if (this.#state.kind === "data" && this.#state.left === 0) {
@@ -70,6 +74,10 @@ export class FrameParser {
     switch (type) {
       case frameTypes.synStream:
         this.#emit({ kind: "open", id, headers: this.#blocks.read(body.subarray(10)) });
+        break;
+      case frameTypes.synReply:
+        this.#blocks.read(body.subarray(4));
+        this.#emit({ kind: "reply", id });
         break;
       case frameTypes.headers:
         // Its headers mean nothing, but later blocks may refer to their text.
@@ -87,7 +95,7 @@ export class FrameParser {
   }
 }
 
-function parseHeader(header: Buffer): State {
+function parseHeader(header: Buffer, unexpected: number): State {
   const first = header.readUInt32BE(0);
   const fin = (header.readUInt8(4) & finFlag) !== 0;
   const length = header.readUIntBE(5, 3);
@@ -96,7 +104,7 @@ function parseHeader(header: Buffer): State {
   if (header.readUInt16BE(0) !== controlMark) throw new ProtocolError("a frame is not of SPDY version 3");
   const type = header.readUInt16BE(2);
   const allowed = lengths.get(type);
-  if (!allowed) throw new ProtocolError(`a frame has the unexpected type ${type}`);
+  if (!allowed || type === unexpected) throw new ProtocolError(`a frame has the unexpected type ${type}`);
   if (length < allowed[0] || length > allowed[1])
     throw new ProtocolError(`a frame of type ${type} has ${length} bytes`);
   return { kind: "control", type, fin, body: Buffer.alloc(length) };

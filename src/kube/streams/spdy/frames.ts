@@ -1,3 +1,5 @@
+import type { Writable } from "node:stream";
+
 /** The types of control frame. */
 export const frameTypes = {
   synStream: 1,
@@ -33,4 +35,14 @@ export function controlFrame(type: number, fields: number[], block: Buffer = Buf
   fields.forEach((field, index) => frame.writeUInt32BE(field, headerBytes + 4 * index));
   block.copy(frame, frame.length - block.length);
   return frame;
+}
+
+/** Calls `done` once the socket is done with the chunks, which are not copied. */
+export function writeData(socket: Writable, id: number, chunks: Buffer[], done: (error?: Error | null) => void): void {
+  socket.cork();
+  chunks.forEach((chunk, index) => {
+    socket.write(dataHeader(id, chunk.length));
+    socket.write(chunk, index === chunks.length - 1 ? done : undefined);
+  });
+  socket.uncork();
 }

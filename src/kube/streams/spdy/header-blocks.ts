@@ -32,9 +32,15 @@ export class HeaderBlockReader {
   }
 }
 
-/** A block without headers, stored uncompressed. A connection's first one also opens the zlib stream. */
-export function emptyHeaderBlock(first: boolean): Buffer {
-  return Buffer.from(`${first ? "7801" : ""}000400fbff00000000000000ffff`, "hex");
+/** Stored uncompressed, and followed by a sync flush. A connection's first one also opens the zlib stream. */
+export function headerBlock(headers: Record<string, string>, first: boolean): Buffer {
+  const count = (value: number): Buffer => Buffer.from(value.toString(16).padStart(8, "0"), "hex");
+  const strings = Object.entries(headers).flatMap((pair) => pair.map((string) => Buffer.from(string)));
+  const text = Buffer.concat([count(strings.length / 2), ...strings.flatMap((bytes) => [count(bytes.length), bytes])]);
+  const stored = Buffer.alloc(5);
+  stored.writeUInt16LE(text.length, 1);
+  stored.writeUInt16LE(0xffff - text.length, 3);
+  return Buffer.concat([Buffer.from(first ? "7801" : "", "hex"), stored, text, Buffer.from("000000ffff", "hex")]);
 }
 
 function afterZlibHeader(block: Buffer): Buffer {

@@ -1,15 +1,20 @@
-import { isSidecar, isTerminal } from "../../../kube/pods.ts";
+import { isAboutResize, isSidecar, isTerminal } from "../../../kube/pods.ts";
 import type { ContainerStatus, Pod, PodCondition, PodSpec } from "../../../kube/types.ts";
 import { hasRun, type Phase, type Statuses } from "./phase.ts";
 
 type Verdict = Pick<PodCondition, "status" | "reason" | "message">;
+
+/** What the state of its node does to a pod's Ready condition: nothing, it may only stay True, or it is False. */
+export type PodReadiness = "free" | "kept" | "denied";
 
 export interface ConditionInputs {
   phase: Phase;
   statuses: Statuses;
   /** The backend has taken the pod. */
   placed: boolean;
-  nodeReady: boolean;
+  readiness: PodReadiness;
+  /** Replaces the pod's conditions about a resize, if it is given. */
+  resize?: readonly PodCondition[];
   now: string;
 }
 
@@ -41,7 +46,7 @@ function containersReady({ spec }: Pod, { phase, statuses }: ConditionInputs): V
   return unmet("ContainersNotReady", "unready", unready);
 }
 
-function ready({ spec, status }: Pod, nodeReady: boolean): Verdict {
+function ready({ spec, status }: Pod, readiness: PodReadiness): Verdict {
   const statusOf = (type: string): string | undefined => status?.conditions?.find((c) => c.type === type)?.status;
   const problems = (spec.readinessGates ?? []).flatMap(({ conditionType: gate }) => {
     const value = statusOf(gate);
@@ -50,8 +55,8 @@ function ready({ spec, status }: Pod, nodeReady: boolean): Verdict {
   });
   if (problems.length > 0) return { status: "False", reason: "ReadinessGatesNotReady", message: problems.join(", ") };
   // The control plane takes a failing node's pods out of service; that is undone only once the node has recovered.
-  if (!nodeReady && statusOf("Ready") !== "True") return { status: "False", reason: "NodeNotReady" };
-  return met;
+  const isOut = readiness === "denied" || (readiness === "kept" && statusOf("Ready") !== "True");
+  return isOut ? { status: "False", reason: "NodeNotReady" } : met;
 }
 
 /** Other writers' conditions as they are, then the kubelet's five. A transition time changes only with its status. */
@@ -60,7 +65,7 @@ export function podConditions(pod: Pod, inputs: ConditionInputs): PodCondition[]
   const verdicts: Record<string, Verdict> = {
     PodReadyToStartContainers: { status: inputs.placed && !isTerminal(inputs.phase) ? "True" : "False" },
     Initialized: initialized(pod, inputs),
-    Ready: containers === met ? ready(pod, inputs.nodeReady) : containers,
+    Ready: containers === met ? ready(pod, inputs.readiness) : containers,
     ContainersReady: containers,
     PodScheduled: met,
   };
@@ -70,5 +75,6 @@ export function podConditions(pod: Pod, inputs: ConditionInputs): PodCondition[]
     const lastTransitionTime = before?.lastTransitionTime ?? inputs.now;
     return { type, ...verdict, lastTransitionTime, observedGeneration: pod.metadata.generation };
   });
-  return [...stored.filter(({ type }) => !Object.hasOwn(verdicts, type)), ...ours];
+  const isOurs = (type: string): boolean => Object.hasOwn(verdicts, type) || (!!inputs.resize && isAboutResize(type));
+  return [...stored.filter(({ type }) => !isOurs(type)), ...(inputs.resize ?? []), ...ours];
 }

@@ -63,7 +63,7 @@ function settle(facts: ContainerFacts, { stored, abandoned }: ContainerInputs): 
 /** What the container was started with. A later change of its resources takes effect with its next start. */
 function grantOf({ resources = {} }: Container, { facts, stored }: ContainerInputs): Partial<ContainerStatus> {
   const sameRun = stored?.resources && (facts?.restartCount ?? 0) === stored.restartCount;
-  const granted = sameRun ? stored.resources : resources;
+  const granted = facts?.resources ?? (sameRun ? stored.resources : resources);
   return { resources: granted, allocatedResources: granted?.requests };
 }
 

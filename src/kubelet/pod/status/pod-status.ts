@@ -2,7 +2,7 @@ import { isSidecar, isTerminal } from "../../../kube/pods.ts";
 import { timestamp } from "../../../kube/time.ts";
 import type { Container, ContainerStatus, Pod, PodStatus } from "../../../kube/types.ts";
 import { recordedFacts, type Cause, type PodFacts } from "../../../provider.ts";
-import { podConditions } from "./conditions.ts";
+import { podConditions, type PodReadiness } from "./conditions.ts";
 import { containerStatus } from "./container-status.ts";
 import { hasRun, podPhase, type Phase } from "./phase.ts";
 
@@ -18,7 +18,7 @@ export interface StatusInputs {
   /** Nothing of the pod runs or will run again. */
   stopped: boolean;
   hostIP: string;
-  nodeReady: boolean;
+  readiness: PodReadiness;
   nowMs: number;
 }
 
@@ -92,7 +92,14 @@ export function podStatus(pod: Pod, inputs: StatusInputs): PodStatus {
     reason: shown?.reason,
     message: shown?.message,
     observedGeneration: pod.metadata.generation,
-    conditions: podConditions(pod, { phase, statuses: { init, regular }, placed, nodeReady: inputs.nodeReady, now }),
+    conditions: podConditions(pod, {
+      phase,
+      statuses: { init, regular },
+      placed,
+      readiness: inputs.readiness,
+      resize: facts.resize,
+      now,
+    }),
     hostIP: inputs.hostIP,
     hostIPs: [{ ip: inputs.hostIP }],
     podIP: podIPs?.[0],

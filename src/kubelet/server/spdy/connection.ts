@@ -5,8 +5,8 @@ import { InputGate } from "../../../kube/streams/input-gate.ts";
 import { ProtocolError } from "../../../kube/streams/protocol-error.ts";
 import { lingerMs, type Upgrade } from "../streams/session.ts";
 import { FrameParser, type SpdyEvent } from "../../../kube/streams/spdy/frame-parser.ts";
-import { controlFrame, dataHeader, frameTypes } from "../../../kube/streams/spdy/frames.ts";
-import { emptyHeaderBlock } from "../../../kube/streams/spdy/header-blocks.ts";
+import { controlFrame, dataHeader, frameTypes, writeData } from "../../../kube/streams/spdy/frames.ts";
+import { headerBlock } from "../../../kube/streams/spdy/header-blocks.ts";
 
 /** A stream is refused unless the handler calls `accept` before it returns. */
 export type StreamHandler = (stream: {
@@ -91,6 +91,8 @@ export class SpdyConnection {
     switch (event.kind) {
       case "open":
         return this.#open(id, event.headers);
+      case "reply":
+        return;
       case "data":
         return stream?.channel.receive(event.data);
       case "end":
@@ -113,29 +115,19 @@ export class SpdyConnection {
       accepted = true;
       const channel = new Channel(
         {
-          send: (chunks, done) => this.#send(id, chunks, done),
+          send: (chunks, done) => writeData(this.#socket, id, chunks, done),
           end: () => this.#control(dataHeader(id, 0, true)),
           closed: () => this.#streams.delete(id),
         },
         this.#gate,
       );
       this.#streams.set(id, { channel, onReset });
-      this.#control(controlFrame(frameTypes.synReply, [id], emptyHeaderBlock(!this.#replied)));
+      this.#control(controlFrame(frameTypes.synReply, [id], headerBlock({}, !this.#replied)));
       this.#replied = true;
       return channel;
     };
     if (!this.#linger && this.#streams.size < maxStreams) this.#onStream({ id, headers, accept });
     if (!accepted) this.#control(controlFrame(frameTypes.rstStream, [id, refusedStream]));
-  }
-
-  #send(id: number, chunks: Buffer[], done: (error?: Error | null) => void): void {
-    const socket = this.#socket;
-    socket.cork();
-    chunks.forEach((chunk, index) => {
-      socket.write(dataHeader(id, chunk.length));
-      socket.write(chunk, index === chunks.length - 1 ? done : undefined);
-    });
-    socket.uncork();
   }
 
   #control(frame: Buffer): void {

@@ -50,6 +50,7 @@ async function serve(forward: Forward, dial: Dial): Promise<void> {
     });
     data.output.off("close", abort);
     await relay(forward, backend);
+    if (backend.errored?.name === "PortForwardError") throw backend.errored;
   } catch (error) {
     if (!signal.aborted) throw error;
   } finally {

@@ -1,0 +1,215 @@
+import { sameJson } from "../../../kube/equality.ts";
+import { ApiError, ignoreNotFound, isConflict, isNotFound } from "../../../kube/errors.ts";
+import { messageOf } from "../../../kube/log.ts";
+import type { ObjectRef, Resource } from "../../../kube/resources.ts";
+import type { KubeObject } from "../../../kube/types.ts";
+import { WorkQueue } from "../../../kube/work-queue.ts";
+import { WaitingError } from "../../../provider.ts";
+import { homeUid, originLabel } from "../keys.ts";
+import { newer, Owned } from "../remote/owned.ts";
+import type { Remote } from "../remote/remote.ts";
+
+type Copy = KubeObject & { spec?: object };
+
+interface Entry<T> {
+  ref: ObjectRef;
+  /** `null` means that there must be nothing of this name, and undefined that what is there stays. */
+  wanted: T | null | undefined;
+  /** The answer to our last write, and what that was meant to make. A webhook may have changed it. */
+  written?: { object: T; from: T };
+  /** We have seen that nobody else has the name. */
+  isFree?: boolean;
+  turn: Promise<unknown>;
+}
+
+export interface CopiesOptions<T> {
+  /** Whether a copy that nobody asks for may go. At the start it may only not have been asked for yet. */
+  mayRemove(ref: ObjectRef): boolean;
+  /** What to try to create, if the remote refuses the copy as it is. */
+  fallback?(this: void, wanted: T): T;
+  /** `wanted` as it can be laid over what is stored. */
+  forUpdate?(this: void, wanted: T): T;
+}
+
+function keyOf({ namespace, name }: Partial<ObjectRef> = {}): string {
+  return `${namespace}/${name}`;
+}
+
+/** Our copies of one kind in the remote cluster. Tampering is undone, and an object that is not ours is never touched. */
+export class Copies<T extends Copy> {
+  readonly #remote: Remote;
+  readonly #resource: Resource<T>;
+  readonly #options: CopiesOptions<T>;
+  readonly #owned: Owned<T>;
+  readonly #entries = new Map<string, Entry<T>>();
+  readonly #queue: WorkQueue<string>;
+  #failure: unknown;
+
+  constructor(remote: Remote, resource: Resource<T>, options: CopiesOptions<T>) {
+    [this.#remote, this.#resource, this.#options] = [remote, resource, options];
+    this.#queue = new WorkQueue({
+      concurrency: 8,
+      backoff: { initialMs: 250, maxMs: 30_000 },
+      work: (key) => this.#repair(key),
+      onError: (copy, error, failures) =>
+        remote.log[failures === 3 ? "warn" : "debug"](
+          { kind: resource.kind, copy, error: messageOf(error) },
+          "cannot keep a copy",
+        ),
+    });
+    this.#owned = new Owned(remote, resource, {
+      onChange: ({ metadata }) => this.#queue.add(keyOf(metadata)),
+      onDelete: ({ metadata }) => {
+        const entry = this.#entries.get(keyOf(metadata));
+        if (entry && entry.written?.object.metadata?.uid === metadata?.uid) entry.written = undefined;
+        if (entry) this.#queue.add(keyOf(metadata));
+      },
+      onError: (error) => (this.#failure = error),
+    });
+    void this.#owned.synced.then(() => this.#queue.run(remote.signal));
+  }
+
+  get synced(): Promise<unknown> {
+    return this.#owned.synced;
+  }
+
+  get isEmpty(): boolean {
+    return this.#owned.hasSynced && this.#owned.values().length === 0;
+  }
+
+  /** Throws if it is not known. */
+  get(ref: ObjectRef): T | undefined {
+    if (!this.#owned.hasSynced) {
+      throw new Error(
+        `the remote cluster's ${this.#resource.plural} are not known yet: ${messageOf(this.#failure ?? "no answer")}`,
+      );
+    }
+    return newer(this.#owned.get(ref), this.#entries.get(keyOf(ref))?.written?.object);
+  }
+
+  /** Leaves a copy as it is, until `put` or `drop`. */
+  hold(ref: ObjectRef): void {
+    this.#entry(ref);
+  }
+
+  /** Resolves once the copy is as wanted, and keeps it so. After a rejection it is tried again in the background. */
+  async put(ref: ObjectRef, wanted: T | null): Promise<void> {
+    const entry = this.#entry(ref);
+    const labels = { ...wanted?.metadata?.labels, [originLabel]: this.#remote.origin };
+    const marked = wanted && { ...wanted, metadata: { ...wanted.metadata, ...ref, labels } };
+    if (JSON.stringify(marked) !== JSON.stringify(entry.wanted)) entry.wanted = marked;
+    await this.#sync(entry).catch((error: unknown) => {
+      this.#queue.addAfter(keyOf(ref), 1000);
+      throw error;
+    });
+  }
+
+  drop(ref: ObjectRef): void {
+    this.#entries.delete(keyOf(ref));
+    this.#queue.add(keyOf(ref));
+  }
+
+  /** `mayRemove` has changed its mind. */
+  sweep(): void {
+    for (const { metadata } of this.#owned.values())
+      if (!this.#entries.has(keyOf(metadata))) this.#queue.add(keyOf(metadata));
+  }
+
+  #entry(ref: ObjectRef): Entry<T> {
+    const entry = this.#entries.get(keyOf(ref)) ?? { ref, wanted: undefined, turn: Promise.resolve() };
+    this.#entries.set(keyOf(ref), entry);
+    return entry;
+  }
+
+  async #repair(key: string): Promise<void> {
+    const entry = this.#entries.get(key);
+    if (entry) return this.#sync(entry);
+    const [namespace, name = ""] = key.split("/");
+    const stray = this.#owned.get({ namespace, name });
+    if (stray && this.#options.mayRemove({ namespace, name })) await this.#delete(stray);
+  }
+
+  #sync(entry: Entry<T>): Promise<void> {
+    const done = entry.turn.then(() => this.#write(entry));
+    entry.turn = done.catch(() => {});
+    return done;
+  }
+
+  async #write(entry: Entry<T>): Promise<void> {
+    const { client, signal } = this.#remote;
+    const { ref, wanted, written } = entry;
+    if (wanted === undefined || this.#entries.get(keyOf(ref)) !== entry) return;
+    let stored = this.get(ref);
+    if (wanted === null) {
+      // A pod that names a Secret which it does not have at home must not get a stranger's.
+      stored ??= entry.isFree ? undefined : this.#own(await client.find(this.#resource, ref, { signal }));
+      [entry.isFree, entry.written] = [true, undefined];
+      return stored && this.#delete(stored);
+    }
+    if (
+      stored &&
+      written?.from === wanted &&
+      written.object.metadata?.resourceVersion === stored.metadata?.resourceVersion
+    )
+      return;
+    const object = await this.#bring(stored, wanted).catch(async (error: unknown) => {
+      if (!isConflict(error) && !isNotFound(error)) throw error;
+      return this.#bring(this.#own(await client.find(this.#resource, ref, { signal })), wanted);
+    });
+    entry.written = { object, from: wanted };
+  }
+
+  async #bring(stored: T | undefined, wanted: T): Promise<T> {
+    const { client, signal } = this.#remote;
+    const { fallback, forUpdate = (same: T): T => same } = this.#options;
+    const isInvalid = (error: unknown): boolean => error instanceof ApiError && error.code === 422;
+    const sourceOf = ({ metadata }: T): string | undefined => metadata?.annotations?.[homeUid];
+    if (stored && sourceOf(stored) === sourceOf(wanted)) {
+      const { metadata, spec, ...content } = forUpdate(wanted);
+      const [labels, annotations] = (["labels", "annotations"] as const).map((key) => ({
+        ...stored.metadata?.[key],
+        ...metadata?.[key],
+      }));
+      const merged = {
+        ...stored,
+        ...content,
+        metadata: { ...stored.metadata, labels, annotations },
+        spec: spec && { ...stored.spec, ...spec },
+      };
+      if (isAlike(stored, merged)) return stored;
+      try {
+        return await client.update(this.#resource, merged, { signal });
+      } catch (error) {
+        // Such as an immutable field.
+        if (!isInvalid(error)) throw error;
+      }
+    }
+    if (stored) await this.#delete(stored);
+    return client.create(this.#resource, wanted, { signal }).catch((error: unknown) => {
+      if (!fallback || !isInvalid(error)) throw error;
+      return client.create(this.#resource, fallback(wanted), { signal });
+    });
+  }
+
+  #own(found: T | undefined): T | undefined {
+    if (!found || this.#remote.owns(found)) return found;
+    const message = `The remote cluster has a ${this.#resource.kind} ${keyOf(found.metadata)} that is not this node's.`;
+    throw new WaitingError(message, "RemoteConflict");
+  }
+
+  async #delete({ metadata: { namespace, name = "", uid } = {} }: T): Promise<void> {
+    const { client, signal } = this.#remote;
+    await client
+      .delete(this.#resource, { namespace, name }, { uid, signal })
+      .catch((error: unknown) => isConflict(error) || ignoreNotFound(error));
+  }
+}
+
+/** To `sameJson`, a key with an empty value is no key. In a ConfigMap it is an empty file. */
+function isAlike(a: Copy & { data?: object; binaryData?: object }, b: typeof a): boolean {
+  const keys = ({ data, binaryData }: typeof a): string =>
+    Object.keys({ ...data, ...binaryData })
+      .sort()
+      .join("/");
+  return sameJson(a, b) && keys(a) === keys(b);
+}

@@ -1,0 +1,96 @@
+import { ignoreNotFound, isConflict } from "../../../kube/errors.ts";
+import { EventRecorder } from "../../../kube/event-recorder.ts";
+import { Informer } from "../../../kube/informer.ts";
+import { KeptObject } from "../../../kube/kept-object.ts";
+import { messageOf } from "../../../kube/log.ts";
+import { asLabelValue } from "../../../kube/names.ts";
+import * as resources from "../../../kube/resources.ts";
+import type { PersistentVolume, PersistentVolumeClaim } from "../../../kube/types.ts";
+import { WorkQueue } from "../../../kube/work-queue.ts";
+import type { ProviderContext } from "../../../provider.ts";
+import type { ClusterOptions } from "../options.ts";
+import type { Namespaces } from "../remote/namespaces.ts";
+import type { Remote } from "../remote/remote.ts";
+import { classFor, madeAnnotation, provisionerOf, volumeFinalizer, volumeFor } from "./volume-objects.ts";
+
+/** Keeps the node's StorageClasses at home, gives their claims volumes, and deletes the remote claims of released ones. */
+export function runProvisioner(context: ProviderContext<ClusterOptions>, remote: Remote, namespaces: Namespaces): void {
+  const { client, log, node, options, signal } = context;
+  const classes = new Map(Object.entries(options.storageClasses ?? { [node]: "" }));
+  if (classes.size === 0) return;
+  const [provisioner, entry] = [provisionerOf(remote.origin), asLabelValue(node)];
+  const events = new EventRecorder(client, { component: "farlet", log });
+
+  async function provision(claim: PersistentVolumeClaim | undefined): Promise<void> {
+    const { metadata: { annotations, deletionTimestamp, namespace, name, uid } = {}, spec = {} } = claim ?? {};
+    if (
+      !claim ||
+      annotations?.["volume.kubernetes.io/storage-provisioner"] !== provisioner ||
+      spec.volumeName ||
+      deletionTimestamp
+    )
+      return;
+    if (spec.dataSource ?? spec.dataSourceRef ?? spec.selector) {
+      const message =
+        "a data source or a selector is not supported: a volume of this class starts empty, in another cluster";
+      const object = { apiVersion: "v1", kind: "PersistentVolumeClaim", namespace, name, uid };
+      return events.record(object, { type: "Warning", reason: "ProvisioningFailed", message });
+    }
+    const className = spec.storageClassName ?? "";
+    const storageClass = await client.get(resources.storageClasses, { name: className }, { signal });
+    const volume = volumeFor(claim, storageClass, { entry, remoteClass: classes.get(className) ?? "" });
+    await client.create(resources.persistentVolumes, volume, { signal }).catch((error: unknown) => {
+      if (!isConflict(error)) throw error;
+    });
+  }
+
+  async function reclaim({ metadata = {}, spec, status }: PersistentVolume = {}): Promise<void> {
+    const { name = "", uid, finalizers = [], annotations, deletionTimestamp, resourceVersion } = metadata;
+    if (spec?.csi?.driver !== provisioner || !finalizers.includes(volumeFinalizer) || status?.phase === "Bound") return;
+    const isSpent = status?.phase === "Released" && spec.persistentVolumeReclaimPolicy === "Delete";
+    if (!isSpent && !deletionTimestamp) return;
+    if (isSpent) {
+      await remote.confirm();
+      const ref = { namespace: annotations?.[madeAnnotation] ?? namespaces.find(spec.claimRef?.namespace ?? ""), name };
+      const there = ref.namespace
+        ? await remote.client.find(resources.persistentVolumeClaims, ref, { signal })
+        : undefined;
+      if (remote.owns(there))
+        await remote.client.delete(resources.persistentVolumeClaims, ref, { uid: there?.metadata?.uid, signal });
+    }
+    // The deletion brings the volume back here, for its finalizer.
+    if (!deletionTimestamp)
+      return client.delete(resources.persistentVolumes, { name }, { uid, signal }).catch(ignoreNotFound);
+    const patch = { metadata: { resourceVersion, finalizers: finalizers.filter((one) => one !== volumeFinalizer) } };
+    await client.patch(resources.persistentVolumes, { name }, patch, { type: "merge", signal }).catch(ignoreNotFound);
+  }
+
+  const queue = new WorkQueue<string>({
+    concurrency: 4,
+    backoff: { initialMs: 250, maxMs: 30_000 },
+    work(key): Promise<void> {
+      const [namespace, name = ""] = key.split("/");
+      return namespace ? provision(claims.get({ namespace, name })) : reclaim(volumes.get({ name }));
+    },
+    onError: (object, error, failures) =>
+      log[failures === 3 ? "warn" : "debug"]({ object, error: messageOf(error) }, "cannot see to a volume"),
+  });
+  const onChange = ({ metadata: { namespace = "", name } = {} }: PersistentVolume | PersistentVolumeClaim): void =>
+    queue.add(`${namespace}/${name}`);
+  const claims = new Informer(client, resources.persistentVolumeClaims, { log, onChange });
+  const volumes = new Informer(client, resources.persistentVolumes, { log, onChange });
+  const kept = Array.from(
+    classes.keys(),
+    (name) =>
+      new KeptObject(client, resources.storageClasses, {
+        name,
+        log,
+        async reconcile(stored): Promise<void> {
+          if (!stored) await client.create(resources.storageClasses, classFor(name, remote.origin, entry), { signal });
+          else if (stored.provisioner !== provisioner)
+            log.error({ className: name }, "the StorageClass has another provisioner; set storageClasses");
+        },
+      }),
+  );
+  for (const part of [events, queue, claims, volumes, ...kept]) void part.run(signal);
+}

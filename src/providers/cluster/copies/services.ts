@@ -1,0 +1,181 @@
+import { childController } from "../../../kube/abort.ts";
+import type { KubeClient } from "../../../kube/client.ts";
+import { EventRecorder } from "../../../kube/event-recorder.ts";
+import { Informer } from "../../../kube/informer.ts";
+import { messageOf } from "../../../kube/log.ts";
+import * as resources from "../../../kube/resources.ts";
+import { withDeadline } from "../../../kube/time.ts";
+import type { EndpointSlice, Service } from "../../../kube/types.ts";
+import { WorkQueue } from "../../../kube/work-queue.ts";
+import { optsOut } from "../keys.ts";
+import type { Remap } from "../remap.ts";
+import type { Remote } from "../remote/remote.ts";
+import { Copies } from "./copies.ts";
+import { serviceCopy, serviceNameLabel, sliceCopy, withAnyAddress } from "./service-copy.ts";
+
+/** A namespace at home whose Services are copied. */
+interface Reflection {
+  there: string;
+  services: Informer<Service>;
+  slices: Informer<EndpointSlice>;
+  /** By Service: the names of its copied slices. */
+  copied: Map<string, string[]>;
+  /** The Services that have changed since they were last copied. */
+  changed: Set<string>;
+  /** Resolves once what had changed before has been copied, or has failed. */
+  turn: Promise<void>;
+  isListed: boolean;
+  stop: AbortController;
+}
+
+export interface ServiceSettings {
+  home: KubeClient;
+  remote: Remote;
+  node: string;
+  toRemote: Remap;
+  mayRemove(): boolean;
+}
+
+const listDeadlineMs = 10_000;
+const retryMs = 10_000;
+
+/** The Services and EndpointSlices of the namespaces that have pods here. */
+export class Services {
+  readonly services: Copies<Service>;
+  readonly slices: Copies<EndpointSlice>;
+  readonly #settings: ServiceSettings;
+  readonly #events: EventRecorder;
+  readonly #reflections = new Map<string, Reflection>();
+  readonly #queue: WorkQueue<Reflection>;
+
+  constructor(settings: ServiceSettings) {
+    const { home, remote } = settings;
+    const mayRemove = ({ namespace }: resources.ObjectRef): boolean =>
+      settings.mayRemove() &&
+      ![...this.#reflections.values()].some(({ there, isListed }) => there === namespace && !isListed);
+    this.#settings = settings;
+    this.services = new Copies(remote, resources.services, {
+      mayRemove,
+      fallback: withAnyAddress,
+      forUpdate: withAnyAddress,
+    });
+    this.slices = new Copies(remote, resources.endpointSlices, { mayRemove });
+    this.#events = new EventRecorder(home, { component: "farlet", log: remote.log });
+    this.#queue = new WorkQueue({
+      concurrency: 8,
+      backoff: { initialMs: 250, maxMs: retryMs },
+      work: (one) => this.#catchUp(one),
+    });
+    for (const part of [this.#events, this.#queue]) void part.run(remote.signal);
+  }
+
+  open(namespace: string, there: string): void {
+    if (this.#reflections.has(namespace)) return;
+    const { home, remote } = this.#settings;
+    const follow = (nameOf: (object: Service | EndpointSlice) => string | undefined): object => {
+      const changed = (object: Service): void => this.#changed(reflection, nameOf(object));
+      return { onChange: changed, onDelete: changed };
+    };
+    const watch = { namespace, log: remote.log };
+    const reflection: Reflection = {
+      there,
+      services: new Informer(home, resources.services, { ...watch, ...follow(({ metadata }) => metadata?.name) }),
+      slices: new Informer(home, resources.endpointSlices, {
+        ...watch,
+        ...follow(({ metadata }) => metadata?.labels?.[serviceNameLabel]),
+      }),
+      copied: new Map(),
+      changed: new Set(),
+      turn: Promise.resolve(),
+      isListed: false,
+      stop: childController(remote.signal),
+    };
+    this.#reflections.set(namespace, reflection);
+    for (const informer of [reflection.services, reflection.slices]) void informer.run(reflection.stop.signal);
+  }
+
+  /** Resolves once a pod that is made now would find the Services' variables. One that cannot be copied is left out. */
+  async bring(namespace: string): Promise<void> {
+    const reflection = this.#reflections.get(namespace);
+    if (reflection) await this.#catchUp(reflection);
+  }
+
+  close(namespace: string): void {
+    const reflection = this.#reflections.get(namespace);
+    reflection?.stop.abort();
+    for (const name of reflection?.copied.keys() ?? []) this.#drop(reflection as Reflection, name);
+    this.#reflections.delete(namespace);
+  }
+
+  networkChanged(): void {
+    for (const reflection of this.#reflections.values())
+      for (const name of reflection.copied.keys()) this.#changed(reflection, name);
+  }
+
+  #changed(reflection: Reflection, name: string | undefined): void {
+    if (name) reflection.changed.add(name);
+    this.#queue.add(reflection);
+  }
+
+  #catchUp(reflection: Reflection): Promise<void> {
+    const { services, slices, changed, stop } = reflection;
+    const done = reflection.turn.then(async () => {
+      if (stop.signal.aborted) return;
+      if (!reflection.isListed) {
+        const lists = [services, slices, this.services, this.slices].map(({ synced }) => synced);
+        await withDeadline(listDeadlineMs, stop.signal, () => Promise.all(lists)).catch(() => {
+          throw new Error(
+            "Services and EndpointSlices cannot be listed, at home or in the remote cluster; farlet's log says why",
+          );
+        });
+      }
+      const names = [...changed];
+      changed.clear();
+      await Promise.all(names.map((name) => this.#copy(reflection, name)));
+      if (reflection.isListed) return;
+      reflection.isListed = true;
+      for (const copies of [this.services, this.slices]) copies.sweep();
+    });
+    reflection.turn = done.catch(() => {});
+    return done;
+  }
+
+  async #copy(reflection: Reflection, name: string): Promise<void> {
+    const { node, remote, toRemote } = this.#settings;
+    const { there: namespace, copied, stop } = reflection;
+    const service = reflection.services.get({ name });
+    const isApi = name === "kubernetes" && service?.metadata?.namespace === "default";
+    if (!service || isApi || optsOut(service.metadata) || stop.signal.aborted) return this.#drop(reflection, name);
+    const slices = new Map<string, EndpointSlice>(
+      reflection.slices.values().flatMap((slice) => {
+        const copy = slice.metadata?.labels?.[serviceNameLabel] === name && sliceCopy(slice, node, toRemote);
+        return copy
+          ? [[`${slice.metadata?.name?.slice(0, 200)}-${slice.metadata?.uid?.slice(0, 8)}`, copy] as const]
+          : [];
+      }),
+    );
+    for (const old of copied.get(name) ?? []) if (!slices.has(old)) this.slices.drop({ namespace, name: old });
+    copied.set(name, [...slices.keys()]);
+    for (const slice of slices.keys()) this.slices.hold({ namespace, name: slice });
+    try {
+      // First, since a slice would add its endpoints to a stranger's Service of that name.
+      await this.services.put({ namespace, name }, serviceCopy(service, remote.origin));
+      if (!stop.signal.aborted)
+        await Promise.all(Array.from(slices, ([slice, copy]) => this.slices.put({ namespace, name: slice }, copy)));
+    } catch (error) {
+      if ((error as Error).name === "WaitingError") this.#drop(reflection, name);
+      const { namespace: at, uid } = service.metadata ?? {};
+      const message = `Not copied for the node ${node}: ${messageOf(error)}`;
+      this.#events.record(
+        { apiVersion: "v1", kind: "Service", namespace: at, name, uid },
+        { type: "Warning", reason: "FailedReflection", message },
+      );
+      setTimeout(() => this.#changed(reflection, name), retryMs).unref();
+    }
+  }
+
+  #drop({ there: namespace, copied }: Reflection, name: string): void {
+    for (const slice of copied.get(name) ?? []) this.slices.drop({ namespace, name: slice });
+    if (copied.delete(name)) this.services.drop({ namespace, name });
+  }
+}

@@ -1,0 +1,62 @@
+/** A volume at home stands for a claim in the remote cluster, which has the volume's name. */
+import type { PersistentVolume, PersistentVolumeClaim, StorageClass } from "../../../kube/types.ts";
+import { prefix } from "../keys.ts";
+
+/** On a volume: the remote namespace, once its claim has been made there. */
+export const madeAnnotation = `${prefix}made-in`;
+export const volumeFinalizer = `${prefix}remote-claim`;
+
+const nodeLabel = "farlet.io/entry";
+
+export function provisionerOf(origin: string): string {
+  return `${origin}.cluster.farlet.io`;
+}
+
+export function classFor(name: string, origin: string, entry: string): StorageClass {
+  return {
+    metadata: { name },
+    provisioner: provisionerOf(origin),
+    volumeBindingMode: "WaitForFirstConsumer",
+    allowedTopologies: [{ matchLabelExpressions: [{ key: nodeLabel, values: [entry] }] }],
+  };
+}
+
+/** No driver of that name exists, and no kubelet is ever asked for one. */
+export function volumeFor(
+  { metadata: { namespace, name, uid } = {}, spec = {} }: PersistentVolumeClaim,
+  { metadata, provisioner, reclaimPolicy }: StorageClass,
+  { entry, remoteClass }: { entry: string; remoteClass: string },
+): PersistentVolume {
+  return {
+    metadata: {
+      name: `pvc-${uid}`,
+      annotations: { "pv.kubernetes.io/provisioned-by": provisioner },
+      finalizers: [volumeFinalizer],
+    },
+    spec: {
+      csi: { driver: provisioner, volumeHandle: `pvc-${uid}`, volumeAttributes: { version: "1", remoteClass } },
+      nodeAffinity: {
+        required: { nodeSelectorTerms: [{ matchExpressions: [{ key: nodeLabel, operator: "In", values: [entry] }] }] },
+      },
+      claimRef: { apiVersion: "v1", kind: "PersistentVolumeClaim", namespace, name, uid },
+      capacity: { storage: spec.resources?.requests?.["storage"] ?? "" },
+      accessModes: spec.accessModes,
+      volumeMode: spec.volumeMode,
+      storageClassName: metadata?.name,
+      persistentVolumeReclaimPolicy: reclaimPolicy,
+    },
+  };
+}
+
+export function remoteClaimOf(
+  { metadata, spec = {} }: PersistentVolume,
+  namespace: string,
+  labels: Record<string, string>,
+): PersistentVolumeClaim {
+  const { accessModes, volumeMode, capacity, csi } = spec;
+  const storageClassName = csi?.volumeAttributes?.["remoteClass"] || undefined;
+  return {
+    metadata: { namespace, name: metadata?.name, labels },
+    spec: { accessModes, volumeMode, storageClassName, resources: { requests: capacity } },
+  };
+}

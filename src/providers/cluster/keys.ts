@@ -1,0 +1,21 @@
+/** What marks an object in the remote cluster as ours, and says where it came from. */
+import type { ObjectMeta } from "../../kube/types.ts";
+
+export const prefix = "cluster.farlet.io/";
+
+/** A label on all that we make there. It names one node of one home. */
+export const originLabel = `${prefix}origin`;
+
+/** Annotations there: of the object at home. */
+export const homeUid = `${prefix}uid`;
+export const homeNamespace = `${prefix}namespace`;
+
+/** Whether an object at home has asked not to be copied. Liqo's key counts too. */
+export function optsOut({ annotations = {} }: ObjectMeta = {}): boolean {
+  return [`${prefix}skip`, "liqo.io/skip-reflection"].some(
+    (key) => (annotations[key] ?? "false").toLowerCase() !== "false",
+  );
+}
+
+/** The remote cluster has a ConfigMap of this name in every namespace. */
+export const rootCaName = "kube-root-ca.crt";

@@ -1,0 +1,93 @@
+/** What the node shows, given its offer, its tunnel and the remote. */
+import { isLabelKey } from "../../../kube/names.ts";
+import type { Node } from "../../../kube/types.ts";
+import type { Cause, NodeDescription } from "../../../provider.ts";
+import { prefix } from "../keys.ts";
+import type { Advertisement, TunnelEndpoint } from "./kinds.ts";
+
+/** What must outlive a restart, and pass to another replica. It is kept on the Node. */
+export interface Peering {
+  version: 1;
+  remoteId?: string;
+  /** Once a tunnel has joined the clusters, its disappearance is an outage. */
+  hadTunnel?: boolean;
+}
+
+export interface NodeFacts {
+  name: string;
+  advertisement: Advertisement | undefined;
+  /** Why farlet cannot make the offer. */
+  offerFailure: string | undefined;
+  needsTunnel: boolean;
+  tunnel: TunnelEndpoint | undefined;
+  outage: Cause | undefined;
+  peering: Peering;
+  nowMs: number;
+}
+
+const peeringAnnotation = `${prefix}peering`;
+
+export function recordedPeering(node: Node | undefined): Peering {
+  const peering = JSON.parse(node?.metadata?.annotations?.[peeringAnnotation] ?? '{"version":1}') as Peering;
+  if (peering.version !== 1)
+    throw new Error(`the Node's annotation ${peeringAnnotation} is of a later version of farlet`);
+  return peering;
+}
+
+export function offerState({ metadata, spec }: Advertisement, nowMs: number): { state: string; message?: string } {
+  if (metadata?.deletionTimestamp)
+    return { state: "Withdrawing", message: "The offer was deleted, so its pods are being removed." };
+  const badKey = [spec.labels ?? {}, spec.resources].flatMap((map) => Object.keys(map)).find((key) => !isLabelKey(key));
+  if (badKey !== undefined)
+    return { state: "Invalid", message: `${JSON.stringify(badKey)} is no valid name of a label or a resource.` };
+  if (Date.parse(spec.expires ?? "") <= nowMs)
+    return { state: "Expired", message: `The offer expired at ${spec.expires}.` };
+  return { state: "Valid" };
+}
+
+export function offerProblem({ name, advertisement, offerFailure, nowMs }: NodeFacts): Cause | undefined {
+  const cause = offerFailure ? ` farlet cannot make it: ${offerFailure}` : "";
+  if (!advertisement) return { reason: "NoOffer", message: `There is no Advertisement ${name}.${cause}` };
+  const { state, message = "" } = offerState(advertisement, nowMs);
+  return state === "Valid" ? undefined : { reason: `Offer${state}`, message: message + cause };
+}
+
+function tunnelProblem({ name, needsTunnel, tunnel }: NodeFacts): Cause | undefined {
+  if (!needsTunnel) return undefined;
+  if (!tunnel)
+    return { reason: "NoTunnel", message: `There is no TunnelEndpoint ${name}. To do without, set the key network.` };
+  const { state = "Connecting", message } = tunnel.status ?? {};
+  const text = `The TunnelEndpoint's state is ${state}${message ? `: ${message}` : "."}`;
+  return state === "Connected" ? undefined : { reason: "TunnelDown", message: text };
+}
+
+export function describeNode(facts: NodeFacts): NodeDescription {
+  const { name, advertisement, outage, peering, nowMs } = facts;
+  const isSound = advertisement && offerState(advertisement, nowMs).state !== "Invalid";
+  const { resources = { pods: 0 }, labels = {}, images = [] } = isSound ? advertisement.spec : {};
+  const [os, architecture] = [labels["kubernetes.io/os"], labels["kubernetes.io/arch"]];
+  const network = tunnelProblem(facts);
+  return {
+    name,
+    capacity: {
+      cpu: "0",
+      memory: "0",
+      ...Object.fromEntries(Object.entries(resources).map(([key, amount]) => [key, `${amount}`])),
+    },
+    labels,
+    images,
+    annotations: { [peeringAnnotation]: JSON.stringify(peering) },
+    nodeInfo: { ...(os && { operatingSystem: os }), ...(architecture && { architecture }) },
+    conditions: facts.needsTunnel
+      ? [
+          {
+            type: "NetworkUnavailable",
+            status: network ? "True" : "False",
+            ...(network ?? { reason: "TunnelConnected" }),
+          },
+        ]
+      : [],
+    notReady: outage ?? network ?? offerProblem(facts),
+    podsMeanwhile: (outage ?? network) ? "notReady" : "unaffected",
+  };
+}

@@ -1,0 +1,52 @@
+import { Informer } from "../../../kube/informer.ts";
+import { messageOf } from "../../../kube/log.ts";
+import * as resources from "../../../kube/resources.ts";
+import type { Node, Pod } from "../../../kube/types.ts";
+import { originLabel } from "../keys.ts";
+import type { ClusterOptions } from "../options.ts";
+import type { Remote } from "../remote/remote.ts";
+import type { Offer } from "./kinds.ts";
+import { offerOf, tenancyOf, type Tenancy } from "./offer.ts";
+
+/** Follows the remote's nodes, and what others' pods take of them. */
+export class FreeCapacity {
+  /** Why it is not known yet. */
+  failure: string | undefined;
+  readonly #options: ClusterOptions;
+  readonly #nodes: Informer<Node>;
+  readonly #pods: Informer<Pod & { tenancy?: Tenancy }>;
+
+  constructor({ client, log, origin, signal }: Remote, options: ClusterOptions, changed: () => void) {
+    const onError = (error: unknown): void => {
+      this.failure = messageOf(error);
+      changed();
+    };
+    const handlers = { log, onChange: changed, onDelete: changed, onError };
+    this.#options = options;
+    this.#nodes = new Informer(client, resources.nodes, handlers);
+    this.#pods = new Informer<Pod & { tenancy?: Tenancy }>(client, resources.pods, {
+      ...handlers,
+      labelSelector: `${originLabel}!=${origin}`,
+      fieldSelector: "status.phase!=Succeeded,status.phase!=Failed",
+      transform: ({ metadata: { name, namespace, uid }, spec }) => ({
+        metadata: { name, namespace, uid },
+        spec: { containers: [] },
+        tenancy: tenancyOf(spec),
+      }),
+    });
+    for (const informer of [this.#nodes, this.#pods]) {
+      void informer.run(signal);
+      void informer.synced.then(changed);
+    }
+  }
+
+  offer(): Offer | undefined {
+    if (!this.#nodes.hasSynced || !this.#pods.hasSynced) return undefined;
+    this.failure = undefined;
+    return offerOf(
+      this.#nodes.values(),
+      this.#pods.values().flatMap(({ tenancy }) => tenancy ?? []),
+      this.#options,
+    );
+  }
+}

@@ -1,0 +1,211 @@
+import { ApiError, ignoreNotFound, isConflict } from "../../kube/errors.ts";
+import { messageOf } from "../../kube/log.ts";
+import { isTerminal } from "../../kube/pods.ts";
+import * as resources from "../../kube/resources.ts";
+import { withDeadline } from "../../kube/time.ts";
+import type { Pod } from "../../kube/types.ts";
+import {
+  PodRefusedError,
+  WaitingError,
+  type PodContext,
+  type ProviderContext,
+  type StopOptions,
+  type Workload,
+} from "../../provider.ts";
+import { Companions } from "./copies/companions.ts";
+import { homeNamespace, homeUid, originLabel } from "./keys.ts";
+import { ClusterNode } from "./node/cluster-node.ts";
+import type { Peering } from "./node/describe.ts";
+import type { ClusterOptions } from "./options.ts";
+import { hostAccessRefusal } from "./pod/host-access.ts";
+import { OffloadedPod } from "./pod/offloaded-pod.ts";
+import { remotePod } from "./pod/remote-pod.ts";
+import { Namespaces } from "./remote/namespaces.ts";
+import { Owned } from "./remote/owned.ts";
+import type { Remote } from "./remote/remote.ts";
+
+const listDeadlineMs = 30_000;
+
+function workloadOf({ metadata: { name, annotations = {} } }: Pod): Workload {
+  return { uid: annotations[homeUid] ?? "", namespace: annotations[homeNamespace] ?? "", name };
+}
+
+/** Sends a node's pods to the remote cluster, and follows them there. */
+export class Offloading {
+  readonly node: ClusterNode;
+  readonly namespaces: Namespaces;
+  readonly #context: ProviderContext<ClusterOptions>;
+  readonly #remote: Remote;
+  readonly #there: Owned<Pod>;
+  readonly #companions: Companions;
+  /** By the UID at home. */
+  readonly #pods = new Map<string, OffloadedPod>();
+  /** Those that were there at the start, and that farlet has not asked about yet. Their copies must stay. */
+  readonly #unclaimed = new Set<string>();
+  /** By remote namespace and name: who waits for that name. */
+  readonly #awaiting = new Map<string, string>();
+  #listFailure: unknown;
+
+  constructor(context: ProviderContext<ClusterOptions>, remote: Remote, peering: Peering) {
+    [this.#context, this.#remote] = [context, remote];
+    this.namespaces = new Namespaces(context, remote);
+    this.node = new ClusterNode(context, remote, peering, {
+      networkChanged: () => this.#networkChanged(),
+      withdraw: () => this.#withdraw(),
+    });
+    this.#there = new Owned(remote, resources.pods, {
+      onChange: (there, previous) => this.#observe(there, previous),
+      onDelete: (there) => this.#vanished(there),
+      onError: (error) => (this.#listFailure = error),
+    });
+    this.#companions = new Companions(context, remote, {
+      toRemote: (address) => this.node.toRemote(address),
+      mayRemove: () => this.#there.hasSynced && this.#unclaimed.size === 0,
+      podAt: (ref) => this.#pods.get(this.#there.get(ref)?.metadata.annotations?.[homeUid] ?? ""),
+    });
+    void this.#there.synced.then(() => this.#claimed(""));
+  }
+
+  /** The remote pod, which `kubectl logs` and the like are passed to. */
+  remoteOf({ metadata }: Pod): Pod | undefined {
+    return this.#pods.get(metadata.uid)?.there;
+  }
+
+  async list(signal: AbortSignal): Promise<Workload[]> {
+    await this.#remote.confirm(signal);
+    await withDeadline(listDeadlineMs, signal, () => Promise.all([this.#there.synced, this.#companions.synced])).catch(
+      (error: unknown) => {
+        throw new Error(`cannot list in the remote cluster: ${messageOf(this.#listFailure ?? error)}`);
+      },
+    );
+    // One that is between two remote pods is not lost.
+    return [...this.#pods.values()].flatMap(({ home, there }) => home?.metadata ?? (there ? workloadOf(there) : []));
+  }
+
+  async ensure(home: Pod, resolvers: PodContext): Promise<void> {
+    const pod = this.#obtain(home.metadata.uid);
+    try {
+      await this.#send(pod, home, resolvers);
+    } catch (error) {
+      if (error instanceof ApiError)
+        throw new WaitingError(`The remote cluster refuses: ${error.message}`, "RemoteRefused");
+      throw error;
+    } finally {
+      this.#claimed(pod.uid);
+    }
+  }
+
+  async stop({ uid }: Workload, options: StopOptions): Promise<void> {
+    const pod = this.#obtain(uid);
+    const there = options.pod && pod.there?.metadata.namespace;
+    if (options.pod && there) this.#companions.hold(options.pod, there);
+    this.#claimed(uid);
+    await pod.stop(options);
+    this.#companions.release(uid);
+  }
+
+  async remove({ uid }: Workload, signal: AbortSignal): Promise<void> {
+    await this.#pods.get(uid)?.delete(undefined, signal);
+    this.#companions.release(uid);
+    this.#pods.delete(uid);
+  }
+
+  async #send(pod: OffloadedPod, home: Pod, resolvers: PodContext): Promise<void> {
+    const { options, hostIP, apiServer } = this.#context;
+    const { signal } = resolvers;
+    pod.home = home;
+    pod.report();
+    const namespace = pod.there?.metadata.namespace ?? this.namespaces.nameOf(home.metadata.namespace);
+    // A pod that runs is never refused for what it has. It can ask for more only by an ephemeral container.
+    const added = home.spec.ephemeralContainers?.filter(
+      ({ name }) => !pod.there?.spec.ephemeralContainers?.some((one) => one.name === name),
+    );
+    const refusal = hostAccessRefusal(
+      pod.there ? { containers: [], ephemeralContainers: added } : home.spec,
+      options.hostAccess,
+    );
+    if (!pod.there) {
+      if (!(await pod.mayBeSent(home, signal))) return;
+      if (refusal) throw new PodRefusedError(refusal, "HostAccessRefused");
+      if (home.metadata.labels?.[originLabel])
+        throw new PodRefusedError("This pod has come from another cluster, and is not sent on.");
+      const { refusal: closed } = this.node;
+      if (closed) throw new WaitingError(closed.message, closed.reason);
+      await this.namespaces.ensure(home.metadata.namespace);
+    }
+    const homeServer = new URL(options.homeServer ?? apiServer);
+    const wanted = remotePod(home, { namespace, origin: this.#remote.origin, options, hostIP, homeServer });
+    if (refusal)
+      wanted.spec.ephemeralContainers = wanted.spec.ephemeralContainers?.filter(
+        (one) => !hostAccessRefusal({ containers: [one] }, options.hostAccess),
+      );
+    this.#companions.hold(home, namespace);
+    const bringing = this.#companions.bring(home, resolvers);
+    if (pod.there) await bringing.catch(() => {});
+    else await this.#create(pod, home, await bringing.then(() => this.#companions.claims.attach(home, wanted)), signal);
+    await pod.update(home, wanted, signal);
+    await bringing;
+    if (refusal) throw new PodRefusedError(refusal, "HostAccessRefused");
+  }
+
+  async #create(pod: OffloadedPod, home: Pod, wanted: Pod, signal: AbortSignal): Promise<void> {
+    const { namespace, name } = wanted.metadata;
+    if (this.#there.get({ namespace, name })) this.#awaiting.set(`${namespace}/${name}`, pod.uid);
+    await pod.create(home, wanted, signal);
+  }
+
+  #obtain(uid: string): OffloadedPod {
+    const toHome = (address: string): string | undefined => this.node.toHome(address);
+    const pod = this.#pods.get(uid) ?? new OffloadedPod(uid, { context: this.#context, remote: this.#remote, toHome });
+    this.#pods.set(uid, pod);
+    return pod;
+  }
+
+  #observe(there: Pod, previous: Pod | undefined): void {
+    const { uid } = workloadOf(there);
+    // What still changes after `remove` is on its way out.
+    if (!uid || (previous && there.metadata.deletionTimestamp && !this.#pods.has(uid))) return;
+    if (!this.#there.hasSynced && !isTerminal(there.status?.phase)) this.#unclaimed.add(uid);
+    this.#obtain(uid).observe(there);
+  }
+
+  #vanished(there: Pod): void {
+    const { uid } = workloadOf(there);
+    const key = `${there.metadata.namespace}/${there.metadata.name}`;
+    const pod = this.#pods.get(uid);
+    pod?.vanished(there);
+    if (!pod?.home && !pod?.there) this.#pods.delete(uid);
+    this.#claimed(uid);
+    this.#context.resync(this.#awaiting.get(key) ?? "");
+    this.#awaiting.delete(key);
+  }
+
+  #claimed(uid: string): void {
+    if ((this.#unclaimed.delete(uid) || uid === "") && this.#unclaimed.size === 0) this.#companions.sweep();
+  }
+
+  #networkChanged(): void {
+    for (const pod of this.#pods.values()) pod.report();
+    this.#companions.networkChanged();
+  }
+
+  async #withdraw(): Promise<boolean> {
+    const { client, node, signal } = this.#context;
+    const { items } = await client.list(resources.pods, { fieldSelector: `spec.nodeName=${node}`, signal });
+    const deletions = items
+      .filter(({ metadata }) => !metadata.deletionTimestamp)
+      .map(({ metadata }) =>
+        client
+          .delete(resources.pods, metadata, { uid: metadata.uid, signal })
+          .catch((error: unknown) => isConflict(error) || ignoreNotFound(error)),
+      );
+    await Promise.all(deletions);
+    const isEmpty =
+      items.every(({ status }) => isTerminal(status?.phase)) &&
+      this.#there.hasSynced &&
+      this.#there.values().length === 0;
+    if (!isEmpty || deletions.length > 0 || !this.#companions.clear()) return false;
+    await this.namespaces.sweep(() => Promise.resolve(true));
+    return true;
+  }
+}

@@ -1,0 +1,50 @@
+import { childController } from "../../../kube/abort.ts";
+import { Informer } from "../../../kube/informer.ts";
+import * as resources from "../../../kube/resources.ts";
+import type { Event } from "../../../kube/types.ts";
+import type { ProviderContext } from "../../../provider.ts";
+import type { Remote } from "../remote/remote.ts";
+import { inHomeTerms } from "./facts.ts";
+import type { OffloadedPod } from "./offloaded-pod.ts";
+
+/** Repeats the events of a remote namespace's pods at home. Gives the function that ends this. */
+export function relayEvents(
+  remote: Remote,
+  namespace: string,
+  podNamed: (name: string) => OffloadedPod | undefined,
+  record: ProviderContext["event"],
+): () => void {
+  const stop = childController(remote.signal);
+  const repeats = ({ count, series }: Event): number => series?.count ?? count ?? 1;
+  const informer: Informer<Event> = new Informer(remote.client, resources.events, {
+    namespace,
+    // The pod at home has its own.
+    fieldSelector: "involvedObject.kind=Pod,reason!=Scheduled",
+    log: remote.log,
+    transform: ({ involvedObject, type, reason, message, count, series }) => ({
+      metadata: {},
+      involvedObject,
+      type,
+      reason,
+      message,
+      count,
+      series,
+    }),
+    onChange(event, previous): void {
+      const { involvedObject, type, reason = "", message = "" } = event;
+      const { uid, home, there, isNew } = podNamed(involvedObject.name ?? "") ?? {};
+      if (!uid || !home || !there || there.metadata.uid !== involvedObject.uid) return;
+      // What was there at the start has been told by the farlet before us.
+      if (!(informer.hasSynced || isNew) || (previous && repeats(event) <= repeats(previous))) return;
+      const container = /\{(.+)\}$/.exec(involvedObject.fieldPath ?? "")?.[1];
+      record(uid, {
+        type: type === "Warning" ? type : "Normal",
+        reason,
+        message: inHomeTerms(message, home, there.metadata),
+        container,
+      });
+    },
+  });
+  void informer.run(stop.signal);
+  return () => stop.abort();
+}

@@ -1,0 +1,84 @@
+/** What a remote pod says of the pod at home. */
+import { allContainers, allContainerStatuses, isAboutResize, isTerminal } from "../../../kube/pods.ts";
+import type { ContainerState, Pod } from "../../../kube/types.ts";
+import type { Cause, ContainerFacts, PodFacts } from "../../../provider.ts";
+import type { Remap } from "../remap.ts";
+import { sentRecordOf } from "./updates.ts";
+
+const lostEnd: ContainerState = {
+  terminated: { exitCode: 137, reason: "ContainerStatusUnknown", message: "The remote pod was removed" },
+};
+
+export const lostCause: Cause = {
+  reason: "WorkloadLost",
+  message: "The remote pod was removed, and this pod may run only once.",
+};
+
+/** Puts the names from home into a text of the remote's. */
+export function inHomeTerms(text: string, home: Pod, remote: Pod["metadata"]): string {
+  const { namespace, uid } = home.metadata;
+  // A namespace that was made in advance may be named by a common word.
+  const qualified = new RegExp(`(?<![\\w.-])${remote.namespace}(?=/)|(?<=_)${remote.namespace}(?=\\()`, "g");
+  return text.replaceAll(remote.uid, uid).replaceAll(qualified, namespace);
+}
+
+export function hasStarted({ state, lastState }: Partial<Pick<ContainerFacts, "state" | "lastState">>): boolean {
+  return Boolean(state?.running ?? state?.terminated ?? lastState?.terminated);
+}
+
+/**
+ * Somebody there is removing a pod that had not finished. Its containers' ends then say nothing of their work: one that
+ * is told to stop may well exit with 0.
+ */
+export function isInterrupted({ metadata, spec, status }: Pod): boolean {
+  if (!metadata.deletionTimestamp) return false;
+  // A pod that had finished gets no grace period.
+  return (
+    spec.restartPolicy === "Always" || !isTerminal(status?.phase) || (metadata.deletionGracePeriodSeconds ?? 0) > 0
+  );
+}
+
+/** The facts of a pod whose remote pod has gone, or is going. What had ended for good stays so. */
+export function lostFacts(home: Pod, before: PodFacts): PodFacts {
+  const isDebug = (name: string): boolean => home.spec.ephemeralContainers?.some((one) => one.name === name) ?? false;
+  const containers = Object.entries(before.containers).map(([name, facts]): [string, ContainerFacts] => {
+    if (!facts.state.running) return [name, facts];
+    if (isDebug(name) || home.spec.restartPolicy === "Never") return [name, { ...facts, state: lostEnd }];
+    return [name, { ...facts, state: { waiting: { reason: "ContainerCreating" } }, lastState: lostEnd }];
+  });
+  return { containers: Object.fromEntries(containers), podIPs: [] };
+}
+
+/** By container: what its count starts at in the next remote pod. */
+export function restartsAfter({ containers }: PodFacts): Record<string, number> {
+  const started = Object.entries(containers).filter(([, facts]) => hasStarted(facts));
+  return Object.fromEntries(started.map(([name, { restartCount = 0 }]) => [name, restartCount + 1]));
+}
+
+/** `before` gives how each container ended in the remote pod before this one. */
+export function remoteFacts(home: Pod, remote: Pod, before: PodFacts, toHome: Remap): PodFacts {
+  const { status = {}, metadata } = remote;
+  const told = (text = ""): string => inHomeTerms(text, home, metadata);
+  const restarts = new Map(Object.entries(sentRecordOf(remote)?.restarts ?? {}));
+  const statuses = new Map(allContainerStatuses(remote).map((one) => [one.name, one]));
+  const earlier = new Map(Object.entries(before.containers));
+  // Containers that a webhook there has added are not shown.
+  const containers = allContainers(home.spec).flatMap(({ name }): [string, ContainerFacts][] => {
+    const [now, last, offset] = [statuses.get(name), earlier.get(name), restarts.get(name)];
+    if (!now?.state || Object.keys(now.state).length === 0) return last && offset ? [[name, last]] : [];
+    const { state, lastState, ready, started, image, imageID, containerID, resources } = now;
+    const waiting = state.waiting?.message && { waiting: { ...state.waiting, message: told(state.waiting.message) } };
+    const facts = { state: waiting || state, ready, started, image, imageID, containerID, resources };
+    const ended = lastState?.terminated || !offset ? lastState : (last?.lastState ?? lostEnd);
+    return [[name, { ...facts, lastState: ended, restartCount: (offset ?? 0) + now.restartCount }]];
+  });
+  const unplaced = status.conditions?.find(({ type, reason }) => type === "PodScheduled" && reason === "Unschedulable");
+  const hasFailed = status.phase === "Failed" && (status.reason !== undefined || statuses.size === 0);
+  return {
+    containers: Object.fromEntries(containers),
+    podIPs: (status.podIPs ?? []).flatMap(({ ip }) => (ip && toHome(ip)) ?? []),
+    waiting: unplaced && { reason: "Unschedulable", message: `In the remote cluster: ${told(unplaced.message)}` },
+    failure: hasFailed ? { reason: status.reason ?? "RemotePodFailed", message: told(status.message) } : undefined,
+    resize: isTerminal(status.phase) ? [] : (status.conditions ?? []).filter(({ type }) => isAboutResize(type)),
+  };
+}

@@ -1,0 +1,44 @@
+import { isOlderVersion } from "../../../kube/equality.ts";
+import { Informer, type InformerOptions } from "../../../kube/informer.ts";
+import type { ObjectRef, Resource } from "../../../kube/resources.ts";
+import type { KubeObject } from "../../../kube/types.ts";
+import { originLabel } from "../keys.ts";
+import type { Remote } from "./remote.ts";
+
+/** A live copy of our objects of one kind in the remote cluster. */
+export class Owned<T extends KubeObject> {
+  readonly synced: Promise<unknown>;
+  readonly #informers: Map<string | undefined, Informer<T>>;
+
+  constructor(
+    remote: Remote,
+    resource: Resource<T>,
+    handlers: Pick<InformerOptions<T>, "onChange" | "onDelete" | "onError">,
+  ) {
+    const { client, log, origin, signal } = remote;
+    const scopes = (resource.namespaced ? remote.scope : undefined) ?? [undefined];
+    const options = { ...handlers, labelSelector: `${originLabel}=${origin}`, log };
+    this.#informers = new Map(
+      scopes.map((namespace) => [namespace, new Informer(client, resource, { ...options, namespace })]),
+    );
+    for (const informer of this.#informers.values()) void informer.run(signal);
+    this.synced = Promise.all(Array.from(this.#informers.values(), ({ synced }) => synced));
+  }
+
+  get hasSynced(): boolean {
+    return [...this.#informers.values()].every(({ hasSynced }) => hasSynced);
+  }
+
+  get(ref: ObjectRef): T | undefined {
+    return (this.#informers.get(undefined) ?? this.#informers.get(ref.namespace))?.get(ref);
+  }
+
+  values(): T[] {
+    return [...this.#informers.values()].flatMap((informer) => informer.values());
+  }
+}
+
+/** A write's answer and the watch race each other. */
+export function newer<T extends KubeObject>(a: T | undefined, b: T | undefined): T | undefined {
+  return !a || (b && isOlderVersion(a.metadata?.resourceVersion, b.metadata?.resourceVersion)) ? b : a;
+}

@@ -1,0 +1,92 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { isDnsLabel } from "../../../src/kube/names.ts";
+import type { Pod } from "../../../src/kube/types.ts";
+import { remoteFacts } from "../../../src/providers/cluster/pod/facts.ts";
+import { hostAccessRefusal } from "../../../src/providers/cluster/pod/host-access.ts";
+import { sourcesOf } from "../../../src/providers/cluster/pod/references.ts";
+import { remotePod } from "../../../src/providers/cluster/pod/remote-pod.ts";
+import { firstVersion, mainPatch, resizePatch } from "../../../src/providers/cluster/pod/updates.ts";
+import { remoteNamespaceOf } from "../../../src/providers/cluster/remote/namespace-names.ts";
+
+const destination = {
+  namespace: "far",
+  origin: "0a1b2c3d",
+  options: { remoteNodeSelector: {}, remoteTolerations: [] },
+  hostIP: "10.0.0.1",
+  homeServer: new URL("https://[fd00::1]"),
+};
+const podOf = (spec: object = {}, container: object = {}) =>
+  ({
+    metadata: { namespace: "near", name: "p", uid: "u" },
+    spec: { containers: [{ name: "c", image: "i", ...container }], ...spec },
+  }) as Pod;
+
+test("12: namespaces of any length, and of two homes, map to valid names that differ", () => {
+  const name = fc
+    .tuple(fc.nat(60), fc.stringMatching(/^[ab]{1,3}$/))
+    .map(([length, tail]) => "a".repeat(length) + tail);
+  const home = fc.tuple(name, fc.constantFrom("0a1b2c3d", "ffffffff"));
+  fc.assert(
+    fc.property(home, home, (...homes) => {
+      const [first, second] = homes.map(([namespace, origin]) => remoteNamespaceOf(namespace, "suffixed", origin)!);
+      expect([isDnsLabel(first), first === second]).toEqual([true, homes[0].join() === homes[1].join()]);
+    }),
+  );
+  expect(remoteNamespaceOf("constructor", {}, "0a1b2c3d")).toBeUndefined();
+});
+
+test("5: fields that farlet does not know are kept, at any depth", () => {
+  fc.assert(
+    fc.property(fc.jsonValue({ maxDepth: 3 }), (future) => {
+      const { spec } = remotePod(podOf({ future, volumes: [{ name: "v", future }] }, { future }), destination);
+      expect([spec, spec.containers[0], spec.volumes![0]].map((part) => JSON.stringify(part["future"]))).toEqual(
+        Array(3).fill(JSON.stringify(future)),
+      );
+    }),
+  );
+});
+
+test("every kind of reference is found, and nothing else that has a name", () => {
+  const volumes = [
+    { name: "a", csi: { driver: "d", nodePublishSecretRef: { name: "csi" }, volumeAttributes: { secretName: "no" } } },
+    { name: "b", azureFile: { secretName: "azure", shareName: "no" } },
+    {
+      name: "c",
+      projected: {
+        sources: [{ secret: { name: "projected" } }, { configMap: { name: "map", items: [{ key: "k", path: "p" }] } }],
+      },
+    },
+  ];
+  const env = [{ name: "no", valueFrom: { secretKeyRef: { name: "key", key: "k" } } }];
+  const found = sourcesOf(podOf({ volumes, imagePullSecrets: [{ name: "pull" }] }, { env }).spec);
+  expect(found.map((pair) => pair.join(" ")).sort()).toEqual([
+    "ConfigMap map",
+    ...["azure", "csi", "key", "projected", "pull"].map((name) => `Secret ${name}`),
+  ]);
+});
+
+test.for([
+  ["hostNetwork", podOf({ hostNetwork: true }, { ports: [{ containerPort: 1, hostPort: 1 }] })],
+  ["hostPorts", podOf({}, { ports: [{ containerPort: 1, hostPort: 1 }] })],
+  ["hostPath", podOf({ volumes: [{ name: "v", hostPath: { path: "/" } }] })],
+  ["privileged", podOf({ ephemeralContainers: [{ name: "e", securityContext: { privileged: true } }] })],
+  ["privileged", podOf({}, { securityContext: { capabilities: { add: ["cap_sys_admin"] } } })],
+] as const)("5: %s needs the operator's word", ([kind, { spec }]) => {
+  expect(hostAccessRefusal(spec, [])).toContain(`does not list ${kind}`);
+  expect(hostAccessRefusal(spec, [kind])).toBeUndefined();
+});
+
+test("what a remote webhook has changed or added causes no write, and is not shown", () => {
+  const wanted = remotePod(podOf(), destination);
+  const there = firstVersion(wanted, {}, false);
+  there.spec = {
+    ...there.spec,
+    containers: [{ name: "c", image: "mirror/i", resources: { limits: { cpu: "1" } } }, { name: "mesh" }],
+  };
+  there.status = {
+    containerStatuses: ["c", "mesh"].map((name) => ({ name, state: { running: {} }, restartCount: 0 }) as never),
+  };
+  expect([mainPatch(wanted, there, true), resizePatch(wanted, there)]).toEqual([undefined, undefined]);
+  expect(Object.keys(remoteFacts(podOf(), there, { containers: {} }, (address) => address).containers)).toEqual(["c"]);
+});
