@@ -5,7 +5,7 @@ import { eventually } from "./eventually.ts";
 import type { Peering } from "./peering.ts";
 import { shell } from "./pods.ts";
 
-export const sleeper = shell("trap 'exit 0' TERM; sleep 600 & wait");
+export const sleeper = shell("trap 'exit 0' TERM; echo up; sleep 600 & wait");
 
 /** Binds a pod to the node through the API, which is cheaper than kubectl and works while the node is not Ready. */
 export function send({ pods, node }: Peering, name: string, spec: Partial<PodSpec> = {}, metadata: object = {}) {

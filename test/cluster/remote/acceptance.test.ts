@@ -39,6 +39,8 @@ async function ownPeering({ onTestFinished }: TestContext, options: Parameters<t
 const uidThere = async (west: Peering, name: string) => (await west.find(resources.pods, name))?.metadata.uid;
 const removeThere = (west: Peering, { metadata }: Pod, gracePeriodSeconds?: number) =>
   west.client.delete(resources.pods, metadata, { gracePeriodSeconds });
+/** Only then does it answer SIGTERM. */
+const isUp = (name: string) => eventually(() => host.pods.logs(name)).toBe("up\n");
 const restarted = (west: Peering, name: string, count: number) =>
   west.pods.until(name, (pod) => firstContainer(pod)?.restartCount === count && firstContainer(pod)?.ready);
 
@@ -265,7 +267,9 @@ describe.concurrent("pods", () => {
     "7: under %s a removed pod comes back, though it exits with 0",
     async (restartPolicy) => {
       const name = restartPolicy.toLowerCase();
-      await removeThere(host, await running(host, name, { restartPolicy }));
+      const there = await running(host, name, { restartPolicy });
+      await isUp(name);
+      await removeThere(host, there);
       expect((await restarted(host, name, 1)).status?.phase).toBe("Running");
     },
   );
@@ -281,6 +285,7 @@ describe.concurrent("pods", () => {
     const hold = ({ metadata }: Pod, finalizers: string[] | null) =>
       client.patch(resources.pods, metadata, { metadata: { finalizers } }, { type: "merge" });
     const first = await running(host, "name");
+    await isUp("name");
     await hold(first, ["example.com/hold"]);
     await removeAtHome(host, "name", 77);
     await pods.until("name", (pod) => firstContainer(pod)?.state?.terminated?.exitCode === 0);
