@@ -3,29 +3,32 @@ import { builtInProviders } from "../built-in.ts";
 import type { Config } from "../config/config.ts";
 import { loadConfigFile } from "../config/file.ts";
 import { resolveConfig } from "../config/resolve.ts";
-import { requireContainerHost, withApptainer } from "../dev/apptainer.ts";
+import { withApptainer } from "../dev/apptainer.ts";
 import { prepareBase } from "../dev/base.ts";
 import { startControlPlane, type ControlPlane } from "../dev/control-plane/start.ts";
-import { defaultProviders, usableDefaults } from "../dev/default-nodes.ts";
+import { defaultProviders, plainRunNote, usableDefaults } from "../dev/default-nodes.ts";
 import { endPods } from "../dev/end-pods.ts";
+import type { Extra, RunningExtra } from "../dev/extra.ts";
 import { requireLinux } from "../dev/platform.ts";
 import { ProgressDisplay } from "../dev/progress-display.ts";
 import { runSession } from "../dev/session.ts";
-import { startSlurm, type PrivateSlurm } from "../dev/slurm/start.ts";
-import { defaultSlurmProvider, usesRealSlurm, withPrivateSlurm } from "../dev/with-slurm.ts";
+import { withCluster } from "../dev/with-cluster.ts";
+import { usesRealSlurm, withSlurm } from "../dev/with-slurm.ts";
 import { messageOf } from "../kube/log.ts";
 import { longestTimerMs, withDeadline } from "../kube/time.ts";
-import type { Extra } from "./dev-extras.ts";
+import type { ExtraName } from "./dev-extras.ts";
 import { escapeControls } from "./log-text.ts";
 import { createLogger } from "./logger.ts";
 
 export interface DevOptions {
   dir?: string;
   config?: string;
-  with?: Extra[];
+  with?: ExtraName[];
   once?: boolean;
   binDir?: string;
 }
+
+const extrasByName: Record<ExtraName, Extra> = { slurm: withSlurm, cluster: withCluster };
 
 /** What a shell reports for Ctrl-C. */
 const interrupted = 130;
@@ -36,12 +39,13 @@ export async function runDev(options: DevOptions, signal: AbortSignal): Promise<
   const dir = resolve(options.dir ?? ".farlet");
   const stateDir = join(dir, "state");
   const once = options.once ?? false;
-  const withSlurm = options.with?.includes("slurm") ?? false;
-  const defaults = [...defaultProviders, ...(withSlurm ? [defaultSlurmProvider(dir)] : [])];
+  const wanted = (options.with ?? []).map((name) => extrasByName[name]);
+  const defaults = [...defaultProviders, ...wanted.map((extra) => extra.provider(dir))];
+  const log = createLogger({ level: "warn" });
   const display = new ProgressDisplay(process.stdout, process.env);
   let config: Config | undefined;
   let plane: ControlPlane | undefined;
-  let slurm: PrivateSlurm | undefined;
+  const extras: RunningExtra[] = [];
   let began = false;
   try {
     try {
@@ -50,15 +54,13 @@ export async function runDev(options: DevOptions, signal: AbortSignal): Promise<
       const search = { binDir: options.binDir, onProgress: display.progress, signal };
       plane = await startControlPlane({ dir, ...search });
       const withExample = options.config === undefined;
-      const nodes = withExample
+      const nodes: { config: Config; leftOut?: string } = withExample
         ? await usableDefaults(config, dir, search)
         : { config: await withApptainer(config, search) };
-      if (withSlurm) {
-        // The node `containers` may be left out, but Slurm's nodes were asked for.
-        if (withExample) await requireContainerHost(dir);
-        nodes.config = await withApptainer(nodes.config, search);
-        slurm = await startSlurm({ dir: join(dir, "slurm"), ...search });
-        nodes.config = withPrivateSlurm(nodes.config, slurm.binDir);
+      for (const extra of wanted) {
+        const running = await extra.start({ dir, withExample, search, log, configure });
+        extras.push(running);
+        nodes.config = (await running.adapt?.(nodes.config)) ?? nodes.config;
       }
       // Last, so that nothing else takes the ports that it finds free.
       const base = withExample ? await prepareBase(join(dir, "base"), display.progress) : undefined;
@@ -67,20 +69,19 @@ export async function runDev(options: DevOptions, signal: AbortSignal): Promise<
         nodes.config = { ...nodes.config, providers: [...nodes.config.providers, ...providers] };
       }
       began = true;
-      await runSession(
-        { plane, slurm, base, ...nodes, withExample, once, display, log: createLogger({ level: "warn" }) },
-        signal,
-      );
+      const note = withExample ? (nodes.leftOut ?? plainRunNote) : undefined;
+      await runSession({ plane, extras, base, config: nodes.config, note, withExample, once, display, log }, signal);
     } finally {
       // A run that was killed leaves its pods for the next, and Ctrl-C must end those too.
-      if (config && !began && signal.aborted) await endPods(stateDir);
+      const leftovers = config && !began && signal.aborted;
       try {
-        await slurm?.stop();
+        await allOf(extras.map((extra) => extra.stop()));
+        if (leftovers) await allOf([endPods(stateDir), ...wanted.map(async (extra) => extra.clearAway?.(dir))]);
       } finally {
         await plane?.stop();
         display.endStep();
       }
-      if (config && began && usesRealSlurm(config, withSlurm)) {
+      if (config && began && usesRealSlurm(config, wanted.includes(withSlurm))) {
         display.say("Jobs on your own Slurm are left running, and the next start with this folder finds them again.");
       }
     }
@@ -94,8 +95,17 @@ export async function runDev(options: DevOptions, signal: AbortSignal): Promise<
   }
 }
 
+/** Lets each finish, even if another fails. */
+async function allOf(tasks: Promise<void>[]): Promise<void> {
+  await Promise.allSettled(tasks);
+  await Promise.all(tasks);
+}
+
+function configure(input: object): Promise<Config> {
+  return resolveConfig(input, { providers: builtInProviders, baseDir: "." });
+}
+
 function loadConfig(file: string | undefined, providers: object[], stateDir: string): Promise<Config> {
-  const options = { providers: builtInProviders, defaults: { stateDir } };
-  if (file !== undefined) return loadConfigFile(file, options);
-  return resolveConfig({ providers }, { ...options, baseDir: "." });
+  if (file === undefined) return configure({ providers, stateDir });
+  return loadConfigFile(file, { providers: builtInProviders, defaults: { stateDir } });
 }

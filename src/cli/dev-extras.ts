@@ -1,12 +1,12 @@
 import { InvalidArgumentError } from "commander";
 
 /** What `farlet dev --with` can start beside the control plane. */
-export const extras = ["slurm"] as const;
+export const extras = ["slurm", "cluster"] as const;
 
-export type Extra = (typeof extras)[number];
+export type ExtraName = (typeof extras)[number];
 
 /** Reads one comma-separated list, and adds it to those before it. */
-export function parseExtras(list: string, earlier: Extra[] = []): Extra[] {
+export function parseExtras(list: string, earlier: ExtraName[] = []): ExtraName[] {
   const named = list.split(",").map((word) => {
     const extra = extras.find((name) => name === word.trim());
     if (extra) return extra;

@@ -10,19 +10,20 @@ export const defaultProviders = [
   { type: "local", node: containersNode, runtime: "apptainer", taints: [] },
 ];
 
-/** Leaves the node `containers` out where it cannot work. `note` tells the user which it is. */
+export const plainRunNote = `A plain "kubectl run NAME --image=IMAGE" lands on the node ${containersNode}, which runs real containers.`;
+
+/** Leaves the node `containers` out where it cannot work. `leftOut` then tells the user why. */
 export async function usableDefaults(
   config: Config,
   folder: string,
   search: ApptainerSearch,
-): Promise<{ config: Config; note: string }> {
+): Promise<{ config: Config; leftOut?: string }> {
   try {
     await requireContainerHost(folder);
-    const note = `A plain "kubectl run NAME --image=IMAGE" lands on the node ${containersNode}, which runs real containers.`;
-    return { config: await withApptainer(config, search), note };
+    return { config: await withApptainer(config, search) };
   } catch (error) {
     search.signal?.throwIfAborted();
     const providers = config.providers.filter(({ node }) => node !== containersNode);
-    return { config: { ...config, providers }, note: `The node ${containersNode} is left out: ${messageOf(error)}` };
+    return { config: { ...config, providers }, leftOut: `The node ${containersNode} is left out: ${messageOf(error)}` };
   }
 }

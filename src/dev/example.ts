@@ -9,21 +9,36 @@ import type { ControlPlane } from "./control-plane/start.ts";
 import { runProgram } from "./run-program.ts";
 import { waitFor, type Verdict } from "./wait.ts";
 
-export const examplePath = fileURLToPath(new URL("../../examples/hello.yaml", import.meta.url));
-export const exampleRef = { namespace: "default", name: "hello" };
+/** A pod of the folder `examples/`, whose file has its name. */
+export interface Example {
+  name: string;
+  path: string;
+}
 
-type Ref = typeof exampleRef;
+export function exampleNamed(name: string): Example {
+  return { name, path: fileURLToPath(new URL(`../../examples/${name}.yaml`, import.meta.url)) };
+}
+
+export const hello = exampleNamed("hello");
+export const exampleNamespace = "default";
+
+type Ref = { namespace: string; name: string };
 
 export const exampleLabel = "farlet.io/example";
 export const stepMs = 90_000;
 
 /** Runs the example in place of an earlier one, and gives its output as `kubectl logs` prints it. */
-export async function runExample(client: KubeClient, plane: ControlPlane, signal: AbortSignal): Promise<string> {
-  const { namespace, name } = exampleRef;
-  const pod = parse(readFileSync(examplePath, "utf8")) as Pod;
+export async function runExample(
+  { name, path }: Example,
+  client: KubeClient,
+  plane: ControlPlane,
+  signal: AbortSignal,
+): Promise<string> {
+  const namespace = exampleNamespace;
+  const pod = parse(readFileSync(path, "utf8")) as Pod;
   await replaceExample(client, { metadata: { ...pod.metadata, namespace }, spec: pod.spec }, signal);
   return waitFor(stepMs, signal, async () => {
-    const verdict = judgeExample(await client.find(resources.pods, exampleRef, { signal }));
+    const verdict = judgeExample(await client.find(resources.pods, { namespace, name }, { signal }));
     if (!("done" in verdict)) return verdict;
     const env = {
       ...process.env,

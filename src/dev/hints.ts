@@ -1,6 +1,6 @@
 import { dirname } from "node:path";
 import { exampleImages, exampleModule } from "./example-module.ts";
-import { examplePath, exampleRef } from "./example.ts";
+import { hello } from "./example.ts";
 import { candidatesOnPath } from "../host/programs.ts";
 import { shellQuote } from "../host/shell-quote.ts";
 
@@ -10,7 +10,7 @@ export function kubectlLines(
   withExample: boolean,
   env: NodeJS.ProcessEnv,
 ): string[] {
-  const { name } = exampleRef;
+  const { name, path } = hello;
   // Under `npm start` our PATH is longer than the user's, so only a kubectl outside node_modules is surely theirs.
   const isOnPath = candidatesOnPath("kubectl", env)[0] === kubectl && !kubectl.includes("/node_modules/");
   const lines = [`export KUBECONFIG=${shellQuote(kubeconfig)}`];
@@ -22,7 +22,7 @@ export function kubectlLines(
     `kubectl logs ${name}`,
     `kubectl exec ${name} -- uname -sr`,
     `kubectl delete pod ${name}`,
-    `kubectl apply -f ${shellQuote(examplePath)}`,
+    `kubectl apply -f ${shellQuote(path)}`,
   ];
 }
 

@@ -1,14 +1,26 @@
 import { join } from "node:path";
-import { fileURLToPath } from "node:url";
 import type { Config, ProviderConfig } from "../config/config.ts";
 import { shellQuote } from "../host/shell-quote.ts";
+import { requireContainerHost, withApptainer } from "./apptainer.ts";
+import { exampleNamed } from "./example.ts";
+import type { Extra } from "./extra.ts";
+import { startSlurm } from "./slurm/start.ts";
 
-const examplePath = fileURLToPath(new URL("../../examples/slurm-hello.yaml", import.meta.url));
-
-/** What `--with slurm` adds to the default providers. */
-export function defaultSlurmProvider(dir: string): object {
-  return { type: "slurm", node: "slurm", workDir: join(dir, "slurm-work") };
-}
+/** A private Slurm, with a node for each partition. */
+export const withSlurm: Extra = {
+  provider: (dir) => ({ type: "slurm", node: "slurm", workDir: join(dir, "slurm-work") }),
+  async start({ dir, withExample, search }) {
+    // The node `containers` may be left out, but Slurm's nodes were asked for.
+    if (withExample) await requireContainerHost(dir);
+    const slurm = await startSlurm({ dir: join(dir, "slurm"), ...search });
+    return {
+      adapt: async (config) => withPrivateSlurm(await withApptainer(config, search), slurm.binDir),
+      hints: { heading: "And for the private Slurm:", lines: slurmLines(slurm.binDir, withExample) },
+      failure: slurm.failure,
+      stop: () => slurm.stop(),
+    };
+  },
+};
 
 function isSlurm({ provider }: ProviderConfig): boolean {
   return provider.type === "slurm";
@@ -19,7 +31,7 @@ function namesNoSlurm(entry: ProviderConfig): boolean {
 }
 
 /** Gives the private Slurm to the providers that name none. */
-export function withPrivateSlurm(config: Config, binDir: string): Config {
+function withPrivateSlurm(config: Config, binDir: string): Config {
   const providers = config.providers.map((entry) =>
     namesNoSlurm(entry) ? { ...entry, options: { ...(entry.options as object), binDir } } : entry,
   );
@@ -31,10 +43,9 @@ export function usesRealSlurm(config: Config, hasPrivateSlurm: boolean): boolean
   return config.providers.some((entry) => isSlurm(entry) && !(hasPrivateSlurm && namesNoSlurm(entry)));
 }
 
-/** Shell lines that follow those for kubectl. */
-export function slurmLines(binDir: string, withExample: boolean): string[] {
+function slurmLines(binDir: string, withExample: boolean): string[] {
   const example = [
-    `kubectl apply -f ${shellQuote(examplePath)}`,
+    `kubectl apply -f ${shellQuote(exampleNamed("slurm-hello").path)}`,
     "kubectl wait pod/slurm-hello --for=condition=Ready --timeout=5m",
     "kubectl logs slurm-hello",
   ];

@@ -59,7 +59,7 @@ function prepare(dir: string, own: string): void {
     // The mode of a folder that holds other things, such as a home, is not ours to change. What we add is private.
     if (
       readdirSync(dir).every((name) =>
-        ["base", "control-plane", "kubeconfig", "state", "slurm", "slurm-work"].includes(name),
+        ["base", "control-plane", "kubeconfig", "state", "slurm", "slurm-work", "volumes", "west"].includes(name),
       )
     )
       chmodSync(dir, 0o700);

@@ -21,13 +21,17 @@ async function runExample(shell: (line: string) => Promise<string>, cwd: string,
   await expect.poll(() => shell("kubectl logs slurm-hello")).toBe("Hello from a Slurm job\n");
 }
 
-test("--with slurm runs the printed example as a job, and SIGINT leaves no process", async () => {
+test("--with slurm,cluster runs the printed examples as a job and in the second cluster, and SIGINT leaves no process", async () => {
   const cwd = temporaryDir();
-  const running = dev(cwd, "--with", "slurm");
+  const running = dev(cwd, "--with", "slurm,cluster");
   await running.says("Ctrl-C stops it");
   const { stdout } = running.output;
   expect(stdout).toMatch(/Ready: .*slurm-main, slurm-short/);
-  const { shell } = printedLines(stdout, cwd);
+  const { shell, printed } = printedLines(stdout, cwd);
+  expect(stdout).toContain("  Hello from another cluster, behind node west\n");
+  expect(await shell("kubectl logs cluster-hello")).toBe("Hello from another cluster, behind node west\n");
+  expect(await shell("kubectl get advertisements")).toMatch(/^west /m);
+  expect(await printed("--kubeconfig")).toMatch(/pod\/cluster-hello +1\/1 +Running .* host /);
   expect(await shell("sinfo")).toMatch(/main\*.*idle.*short.*idle/s);
   await runExample(shell, cwd, /apply -f (\S+slurm-hello.yaml)/.exec(stdout)![1]);
   expect(await shell("squeue -h -o '%P %T'")).toBe("main RUNNING\n");
@@ -65,7 +69,7 @@ test("jobs on the user's own Slurm are left running, and a line says so", async 
   expect(await slurm.run("squeue", "-h", "-o", "%T")).toBe("RUNNING");
 });
 
-test.for(["cluster", "slurm,", "slurm,Slurm"])("--with %s is refused before anything is made", async (list) => {
+test.for(["modules", "slurm,", "slurm,Slurm"])("--with %s is refused before anything is made", async (list) => {
   const cwd = temporaryDir();
   const ended = await dev(cwd, "--with", list).ended;
   expect(ended).toEqual({ code: 2, stdout: "", stderr: expect.stringMatching(/There is no ".*": choose from slurm/) });
