@@ -12,7 +12,7 @@ import { eventually } from "../test/support/eventually.ts";
 import { peer, type Peering } from "../test/support/peering.ts";
 import { condition, workspace, type Workspace } from "../test/support/pods.ts";
 import { useRemoteCluster } from "../test/support/remote-fixture.ts";
-import { settledWrites, writesPerPod } from "./api-writes.ts";
+import { settledWork, workPerPod } from "./api-work.ts";
 import { seconds, summarize } from "./figures.ts";
 import { watchPods } from "./watched-pods.ts";
 
@@ -97,20 +97,31 @@ async function undeploy(side: Workspace, name: string) {
   while ((await side.client.list(resources.pods, options)).items.length > 0) await sleep(5000);
 }
 
+async function resume() {
+  await west.farlet.start();
+  const room = async () => {
+    const node = await west.getNode();
+    const isOpen = condition(node, "Ready")?.status === "True" && node?.spec?.taints?.length === 1;
+    return isOpen ? Number(node.status?.allocatable?.pods) : 0;
+  };
+  await eventually(room).toBeGreaterThan(replicas);
+}
+
 test("one Deployment", async () => {
-  await eventually(async () => Number((await west.getNode())?.status?.allocatable?.pods)).toBeGreaterThan(replicas);
-  const writes = () => Promise.all([home, remote.cluster].map(settledWrites));
+  const work = () => Promise.all([home, remote.cluster].map(settledWork));
   const times = { direct: [] as number[], offloaded: [] as number[] };
   for (let round = 1; round <= rounds; round++) {
     for (const kind of ["direct", "offloaded"] as const) {
       const [side, name] = [sides[kind], uniqueName("many")];
-      const before = await writes();
+      // Alone means alone: farlet would follow these pods to keep its offer.
+      await (kind === "direct" ? west.farlet.kill("SIGTERM") : resume());
+      const before = await work();
       const took = await deploy(side, name, manifest(side, name).spec);
       times[kind].push(took);
       console.log(`${replicas} pods ${kind}: ${took.toFixed(1)} s; ${load()}`);
-      const after = await writes();
+      const after = await work();
       for (const [i, where] of ["at home", "in the remote"].entries())
-        console.log(`  writes for each pod ${where}: ${writesPerPod(before[i], after[i], replicas)}`);
+        console.log(`  for each pod, the API server ${where}: ${workPerPod(before[i], after[i], replicas)}`);
       if (round < rounds || kind === "direct") await undeploy(side, name);
     }
   }
