@@ -140,7 +140,8 @@ export class Transport {
 
   /** A connection that speaks SPDY with one of Kubernetes's stream protocols. */
   async upgrade(path: string, protocol: string, options: CallOptions): Promise<Duplex> {
-    const asked = { connection: "Upgrade", upgrade: "SPDY/3.1", "x-stream-protocol-version": protocol };
+    // The headers are passed on to a kubelet, which answers 406 to a request for JSON.
+    const asked = { accept: "*/*", connection: "Upgrade", upgrade: "SPDY/3.1", "x-stream-protocol-version": protocol };
     const socket = await this.#within(options, (call) =>
       this.#retrying(call, options, false, async (credentials) => {
         const dialing = this.#dialer.dial(credentials.tls, ["http/1.1"]);
