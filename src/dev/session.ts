@@ -29,7 +29,12 @@ export interface Session {
 export async function runSession(session: Session, signal: AbortSignal): Promise<void> {
   const { plane, config, display, log } = session;
   display.progress("Starting the nodes", "step");
-  const nodes = await startNodes(plane, config, log);
+  let isIntroduced = false;
+  const nodes = await startNodes(
+    plane,
+    config,
+    withoutNotReady(log, () => !isIntroduced),
+  );
 
   const over = childController(signal);
   const end = (reason: unknown): void => over.abort(reason);
@@ -39,6 +44,7 @@ export async function runSession(session: Session, signal: AbortSignal): Promise
 
   try {
     await introduce(session, nodes, over.signal);
+    isIntroduced = true;
     if (session.once) return;
     while (!over.signal.aborted) await sleep(longestTimerMs, over.signal);
     over.signal.throwIfAborted();
@@ -52,6 +58,17 @@ export async function runSession(session: Session, signal: AbortSignal): Promise
       ),
     );
   }
+}
+
+/** A node may be not Ready at first, as before its first offer. If that lasts, `introduce` tells the reason. */
+function withoutNotReady(log: Logger, isStarting: () => boolean): Logger {
+  return {
+    debug: (fields, message) => log.debug(fields, message),
+    info: (fields, message) => log.info(fields, message),
+    warn: (fields, message) => log[isStarting() && message === "node is not ready" ? "debug" : "warn"](fields, message),
+    error: (fields, message) => log.error(fields, message),
+    child: (fields) => withoutNotReady(log.child(fields), isStarting),
+  };
 }
 
 /** Shows that the nodes work, and how to use them. Only under `--once` does a failure of that end the session. */
