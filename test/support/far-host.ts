@@ -1,13 +1,11 @@
 // Root only: a Slurm host with its own network, host name, processes and /dev/shm, and this machine's files.
 import { execFileSync, spawn } from "node:child_process";
-import { randomBytes, randomInt } from "node:crypto";
 import { once } from "node:events";
-import { existsSync } from "node:fs";
 import { createInterface } from "node:readline";
-import { vi } from "vitest";
 import type { SlurmOptions } from "../../src/testing.ts";
 import { missingProgram, missingRoot } from "./interop.ts";
 import { ownSlurm } from "./slurm.ts";
+import { planLink } from "./veth.ts";
 
 /** For `needs`. */
 export function missingForFarHost() {
@@ -27,22 +25,8 @@ ip link set lo up
 echo ready
 cat >/dev/null`;
 
-const ip = (...args: string[]) => execFileSync("ip", args, { encoding: "utf8", timeout: 30_000 });
-
-/** Three bytes of a private range to which this machine has no route but its default. */
-function unusedNetwork() {
-  for (let attempt = 0; attempt < 100; attempt++) {
-    const network = `10.${randomInt(128, 256)}.${randomInt(256)}`;
-    const routes = ["match", "root"].map((how) => ip("-4", "route", "show", "table", "all", how, `${network}.0/30`));
-    if (!/^(?!default )./m.test(routes.join(""))) return network;
-  }
-  throw new Error("found no unused network in 10.128.0.0/9");
-}
-
 async function makeNamespaces() {
-  const network = unusedNetwork();
-  const [nearAddress, address] = [`${network}.1`, `${network}.2`];
-  const link = `farlet${randomBytes(4).toString("hex")}`;
+  const { network, nearAddress, address, link, connect, gone } = planLink();
   const fresh = ["--net", "--mount", "--uts", "--ipc", "--pid", "--kill-child", "--mount-proc"];
   const holder = spawn("unshare", [...fresh, "bash", "-ec", init, "farlet-far-host", "far", network], {
     stdio: ["pipe", "pipe", "inherit"],
@@ -56,17 +40,12 @@ async function makeNamespaces() {
   async function remove() {
     holder.stdin.end();
     await ended;
-    // The kernel takes a network namespace down in the background.
-    await vi.waitUntil(() => !existsSync(`/sys/class/net/${link}`), { timeout: 60_000 });
+    await gone();
   }
   try {
     const isUp = await Promise.race([once(createInterface(holder.stdout), "line"), ended.then(() => false)]);
     if (!isUp) throw new Error("could not make the far host's namespaces");
-    ip("link", "add", link, "type", "veth", "peer", "name", "eth0", "netns", String(holder.pid));
-    ip("address", "add", `${nearAddress}/30`, "dev", link);
-    ip("link", "set", link, "up");
-    exec("ip", "address", "add", `${address}/30`, "dev", "eth0");
-    exec("ip", "link", "set", "eth0", "up");
+    connect(holder.pid!);
   } catch (error) {
     await remove();
     throw error;

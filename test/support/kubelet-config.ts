@@ -4,13 +4,16 @@ import { issueCertificate, type ControlPlane } from "../../src/testing.ts";
 
 interface KubeletSettings {
   node: string;
-  port: number;
   sandboxImage: string;
   cniPlugins: string;
 }
 
 /** Writes the files that kubelet-namespaces.sh starts containerd and the kubelet with. */
-export async function writeKubeletConfig(dir: string, plane: ControlPlane, settings: KubeletSettings) {
+export async function writeKubeletConfig(
+  dir: string,
+  plane: Pick<ControlPlane, "server" | "authority">,
+  settings: KubeletSettings,
+) {
   function write(name: string, content: string | object) {
     writeFileSync(join(dir, name), typeof content === "string" ? content : JSON.stringify(content), { mode: 0o600 });
     return join(dir, name);
@@ -19,7 +22,9 @@ export async function writeKubeletConfig(dir: string, plane: ControlPlane, setti
   write("cni/pods.conflist", {
     cniVersion: "0.4.0",
     name: "pods",
-    plugins: [{ type: "bridge", isGateway: true, ipam: { type: "host-local", subnet: "10.88.0.0/16" } }],
+    plugins: [
+      { type: "bridge", isGateway: true, isDefaultGateway: true, ipam: { type: "host-local", subnet: "10.88.0.0/16" } },
+    ],
   });
   write("containerd.toml", containerdConfig(dir, settings));
 
@@ -43,8 +48,6 @@ export async function writeKubeletConfig(dir: string, plane: ControlPlane, setti
   const config = write("kubelet.json", {
     apiVersion: "kubelet.config.k8s.io/v1beta1",
     kind: "KubeletConfiguration",
-    address: "127.0.0.1",
-    port: settings.port,
     authentication: { x509: { clientCAFile: authority } },
     cgroupsPerQOS: false,
     enforceNodeAllocatable: [],
@@ -65,7 +68,7 @@ export async function writeKubeletConfig(dir: string, plane: ControlPlane, setti
     "hostname-override": settings.node,
     "root-dir": join(dir, "kubelet"),
     "cert-dir": join(dir, "pki"),
-    // The kubelet will not give itself a loopback address, but leaves one that a cloud gave its node.
+    // So it keeps the address that its Node was made with, and does not look for one before its link is there.
     "cloud-provider": "external",
   };
   write(

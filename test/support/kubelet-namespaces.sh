@@ -2,7 +2,7 @@
 # usage: kubelet-namespaces.sh DIR COMMAND...
 # Runs containerd, a kubelet and COMMAND (the relay) in namespaces of their own, until the input ends, which it does
 # however the caller dies. Processes, mounts and links end with the namespaces. Cgroups do not, so they are all made
-# under one, which is removed.
+# under one, which is removed. Once it prints a line, DIR/holder names a process that has the namespaces.
 set -euo pipefail
 
 # Each line: the mount point, the type and the controllers.
@@ -29,7 +29,10 @@ outside() {
     fi
   done <"$dir/hierarchies"
   printf '%s\n' "${cgroups[@]}" >"$dir/cgroups"
-  unshare --net --mount --uts --ipc --pid --kill-child --mount-proc bash "$0" --enter "$@"
+  (
+    echo $BASHPID >"$dir/holder"
+    exec unshare --net --mount --uts --ipc --pid --kill-child --mount-proc bash "$0" --enter "$@"
+  )
 }
 
 enter() {
@@ -72,6 +75,7 @@ inside() {
   done
   mount --make-rshared /
   ip link set lo up
+  echo ready
 
   "$@" &
   containerd --config "$dir/containerd.toml" >"$dir/containerd.log" 2>&1 &

@@ -1,10 +1,11 @@
 // A real kubelet with containerd, for root only, that changes nothing of the host and leaves nothing behind.
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import type { AddressInfo, Server } from "node:net";
+import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import type { Server } from "node:net";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
+import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { debianPackage, debianProgram } from "../../src/dev/programs/debian.ts";
@@ -17,26 +18,35 @@ import type { Registry } from "./images.ts";
 import { missingProgram, missingRoot } from "./interop.ts";
 import { writeKubeletConfig } from "./kubelet-config.ts";
 import { relay } from "./kubelet-relay.js";
+import { planLink } from "./veth.ts";
+
+type Plane = Pick<ControlPlane, "server" | "authority" | "kubeconfig" | "kubectl">;
 
 const beside = (name: string) => fileURLToPath(new URL(name, import.meta.url));
 
 /** What keeps a real kubelet from running here, for `needs`. */
 export function missingForKubelet() {
-  return missingRoot() ?? ["apt-get", "unshare", "ip"].map(missingProgram).find(Boolean);
+  return missingRoot() ?? ["apt-get", "unshare", "nsenter", "ip"].map(missingProgram).find(Boolean);
 }
 
-/** Resolves when the node is Ready. Of the host's loopback, it reaches the API server and this registry alone. */
-export async function startKubelet(plane: ControlPlane, registry: Registry, node = "kubelet") {
+/**
+ * Resolves when the node is Ready. Of the host's loopback, it reaches the API server and this registry alone. Its own
+ * address is the far end of a link, because an API server will not proxy to loopback. `enter` starts a command line
+ * that runs on the node.
+ */
+export async function startKubelet(plane: Plane, registry: Registry, node = "kubelet") {
   const { path, cniPlugins } = await findParts();
   const sandbox = await registry.push("pause:1", { config: { Cmd: ["sleep", "2147483647"] } });
   const dir = mkdtempSync(join(tmpdir(), "farlet-kubelet-"));
-  const socket = (name: string | number) => join(dir, `${name}.sock`);
+  const socket = (port: number) => join(dir, `${port}.sock`);
+  const link = planLink();
   const relays: Server[] = [];
   let endNamespaces = async () => {};
   async function stop() {
     await endNamespaces();
     for (const server of relays) server.close();
     rmSync(dir, { recursive: true, force: true });
+    await link.gone();
   }
   const logs = () =>
     ["containerd", "kubelet"].map((name) => readIfExists(join(dir, `${name}.log`))?.slice(-3000) ?? "").join("\n");
@@ -44,14 +54,12 @@ export async function startKubelet(plane: ControlPlane, registry: Registry, node
     promisify(execFile)(plane.kubectl, ["--kubeconfig", plane.kubeconfig, ...args]);
 
   try {
-    relays.push(await relay(0, socket("kubelet")));
-    const { port } = relays[0].address() as AddressInfo;
     const outward = [plane.server, `http://${registry.host}`].map((url) => Number(new URL(url).port));
     for (const target of outward) relays.push(await relay(socket(target), target));
-    const inner = [[socket("kubelet"), port], ...outward.map((target) => [target, socket(target)])];
+    const inner = outward.map((target) => [target, socket(target)]);
 
-    await writeKubeletConfig(dir, plane, { node, port, sandboxImage: sandbox.reference, cniPlugins });
-    const status = { addresses: [{ type: "InternalIP", address: "127.0.0.1" }] };
+    await writeKubeletConfig(dir, plane, { node, sandboxImage: sandbox.reference, cniPlugins });
+    const status = { addresses: [{ type: "InternalIP", address: link.address }] };
     writeFileSync(
       join(dir, "node.json"),
       JSON.stringify({ apiVersion: "v1", kind: "Node", metadata: { name: node }, status }),
@@ -62,18 +70,28 @@ export async function startKubelet(plane: ControlPlane, registry: Registry, node
     const child = spawn("bash", [beside("kubelet-namespaces.sh"), ...command], {
       env: { PATH: path },
       detached: true,
-      stdio: ["pipe", "ignore", "inherit"],
+      stdio: ["pipe", "pipe", "inherit"],
     });
     const closed = once(child, "close");
     endNamespaces = async () => {
       child.stdin.destroy();
       await closed;
     };
-    await Promise.race([
-      kubectl("wait", `node/${node}`, "--for=condition=Ready", "--timeout=120s"),
-      closed.then(([code]) => Promise.reject(new Error(`its namespaces ended with exit code ${code}`))),
-    ]);
-    return { node, dir, pid: child.pid as number, logs, stop };
+    const ended = () =>
+      closed.then(([code]) => Promise.reject(new Error(`its namespaces ended with exit code ${code}`)));
+    await Promise.race([once(createInterface(child.stdout), "line"), ended()]);
+    const holder = Number(readFileSync(join(dir, "holder"), "utf8"));
+    link.connect(holder);
+    await Promise.race([kubectl("wait", `node/${node}`, "--for=condition=Ready", "--timeout=120s"), ended()]);
+    const enter = [
+      "nsenter",
+      `--target=${holder}`,
+      "--net",
+      "--mount",
+      `--pid=/proc/${holder}/ns/pid_for_children`,
+      "--",
+    ];
+    return { node, dir, pid: child.pid as number, holder, enter, logs, stop };
   } catch (error) {
     const said = logs();
     await stop();
