@@ -1,41 +1,49 @@
-// Keeps the conformance suite's answers true: a real kubelet must still give every one.
-// RECORD=CASE[,CASE...] first records those cases, and then checks them alone.
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
+// A real kubelet must still give every answer of the conformance suite, and give it through a `cluster` node too.
+// RECORD=CASE[,CASE...] first records those cases, and then checks them alone. CASES does so without recording.
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { startControlPlane } from "../../src/testing.ts";
-import { conformanceCases, runConformance } from "../support/conformance.ts";
+import { cluster, ownCluster } from "../support/cluster.ts";
+import { conformanceCases, runConformance, type ConformanceTarget } from "../support/conformance.ts";
 import { conformanceImages, startRegistry } from "../support/images.ts";
 import { needs } from "../support/interop.ts";
 import { missingForKubelet, startKubelet } from "../support/kubelet.ts";
+import { peer } from "../support/peering.ts";
+import { nodeIs } from "../support/remote-node.ts";
 
 const missing = missingForKubelet();
 const toRecord = process.env.RECORD?.split(",");
-const cases = toRecord ?? conformanceCases;
+const cases = toRecord ?? process.env.CASES?.split(",") ?? conformanceCases;
 const cleanups: (() => unknown)[] = [];
-let results: Record<string, string>;
+let direct: Record<string, string>;
+let offloaded: Record<string, string>;
+
+/** Under load a kubelet has races of its own, such as output that containerd cuts short. A wrong answer fails twice. */
+async function askAgain(target: ConformanceTarget, results: Record<string, string>) {
+  const differing = cases.filter((name) => results[name] !== "ok");
+  if (differing.length === 0 || differing.length > 3) return;
+  const differences = differing.map((name) => `${name}: ${results[name]}`).join("\n");
+  console.warn(`Asking ${target.node} again, one at a time:\n${differences}`);
+  Object.assign(results, await runConformance({ ...target, cases: differing, jobs: 1 }));
+}
 
 beforeAll(async () => {
   if (missing) return;
-  const dir = mkdtempSync(join(tmpdir(), "farlet-interop-"));
-  cleanups.unshift(() => rmSync(dir, { recursive: true, force: true }));
-  const plane = await startControlPlane({ dir });
-  cleanups.unshift(() => plane.stop());
+  const remote = await ownCluster();
+  cleanups.unshift(() => remote.stop());
   const registry = await startRegistry();
   cleanups.unshift(registry.stop);
-  const kubelet = await startKubelet(plane, registry);
+  const kubelet = await startKubelet({ ...remote, kubectl: remote.kubectlPath }, registry);
   cleanups.unshift(kubelet.stop);
+  const west = await peer(remote, { remoteNamespaces: "same", nodeStats: true });
+  cleanups.unshift(west.stop);
+  await nodeIs(west, "KubeletReady");
 
-  const cluster = { ...plane, kubectlPath: plane.kubectl };
-  const target = { cluster, node: kubelet.node, images: await conformanceImages(registry), cases };
-  if (toRecord) await runConformance({ ...target, record: true });
-  results = await runConformance(target);
-  // Under load a kubelet has races of its own, such as output that containerd cuts short. A wrong answer fails twice.
-  const differing = cases.filter((name) => results[name] !== "ok");
-  if (differing.length === 0 || differing.length > 3) return;
-  console.warn(`Asking again, one at a time:\n${differing.map((name) => `${name}: ${results[name]}`).join("\n")}`);
-  Object.assign(results, await runConformance({ ...target, cases: differing, jobs: 1 }));
+  const images = await conformanceImages(registry);
+  const itself = { cluster: remote, node: kubelet.node, images, cases };
+  const through = { cluster, node: west.node, images, cases };
+  if (toRecord) await runConformance({ ...itself, record: true });
+  // Both at once, because a case spends most of its time waiting.
+  [direct, offloaded] = await Promise.all([runConformance(itself), runConformance(through)]);
+  await Promise.all([askAgain(itself, direct), askAgain(through, offloaded)]);
 }, 1_800_000);
 
 afterAll(async () => {
@@ -44,5 +52,10 @@ afterAll(async () => {
 
 test.for(cases)("a real kubelet gives the recorded answer to %s", (name, context) => {
   needs(context, missing);
-  expect(results[name]).toBe("ok");
+  expect(direct[name]).toBe("ok");
+});
+
+test.for(cases)("a cluster node with that kubelet behind it gives the recorded answer to %s", (name, context) => {
+  needs(context, missing);
+  expect(offloaded[name]).toBe("ok");
 });
