@@ -9,6 +9,9 @@ export class ApiError extends Error {
   readonly status: Status;
   readonly retryAfterMs: number | undefined;
 
+  /** The origin of the server that gave it. */
+  server: string | undefined;
+
   constructor(status: Status, retryAfterMs?: number) {
     super(status.message || `the API server answered ${status.code}`);
     this.code = status.code ?? 500;

@@ -42,3 +42,11 @@ export function allContainerStatuses({ status = {} }: Pod): ContainerStatus[] {
   const { initContainerStatuses = [], containerStatuses = [], ephemeralContainerStatuses = [] } = status;
   return [...initContainerStatuses, ...containerStatuses, ...ephemeralContainerStatuses];
 }
+
+export function isDaemonSetPod({ metadata }: Pod): boolean {
+  return metadata.ownerReferences?.some(({ kind, controller }) => controller && kind === "DaemonSet") ?? false;
+}
+
+export function podCondition({ status }: Pod, type: string): PodCondition | undefined {
+  return status?.conditions?.find((condition) => condition.type === type);
+}

@@ -72,7 +72,7 @@ export async function readError({ code, headers, body }: Answer, call: Call, ser
       ? { ...parsed, code }
       : { code, message: `${server.origin} answered ${code}${excerpt && `: ${excerpt}`}` };
   if (code === 401) status.message = `the API server at ${server.origin} refused the credentials (401 Unauthorized)`;
-  return new ApiError(status, retryAfterMs(headers["retry-after"]));
+  return Object.assign(new ApiError(status, retryAfterMs(headers["retry-after"])), { server: server.origin });
 }
 
 function retryAfterMs(header: string | undefined): number | undefined {

@@ -1,6 +1,7 @@
 import type { ProviderConfig } from "../../config/config.ts";
 import { selectsNode } from "../../kube/node-selector.ts";
 import { inUnits, podRequest } from "../../kube/pod-requests.ts";
+import { isDaemonSetPod } from "../../kube/pods.ts";
 import { parseQuantity } from "../../kube/quantity.ts";
 import type { Node, Pod } from "../../kube/types.ts";
 import type { Cause, Resources } from "../../provider.ts";
@@ -15,16 +16,17 @@ export interface MissingFeature {
 
 /** Why the operator does not want this pod on the provider's nodes, if so. */
 export function whyNotServed(
-  { metadata }: Pod,
+  pod: Pod,
   { namespaces, daemonSets }: Pick<ProviderConfig, "namespaces" | "daemonSets">,
 ): Cause | undefined {
+  const { metadata } = pod;
   if (namespaces && !namespaces.includes(metadata.namespace)) {
     return {
       reason: "NamespaceNotServed",
       message: `This node runs no pods of namespace ${metadata.namespace}: it is not among its provider's namespaces.`,
     };
   }
-  if (!daemonSets && metadata.ownerReferences?.some(({ kind, controller }) => controller && kind === "DaemonSet")) {
+  if (!daemonSets && isDaemonSetPod(pod)) {
     return {
       reason: "DaemonSetNotServed",
       message: "This node runs no DaemonSet pods unless its provider sets daemonSets: true.",

@@ -1,9 +1,9 @@
 import { ApiError, ignoreNotFound, isConflict } from "../../kube/errors.ts";
 import { messageOf } from "../../kube/log.ts";
-import { isTerminal } from "../../kube/pods.ts";
+import { isDaemonSetPod, isTerminal } from "../../kube/pods.ts";
 import * as resources from "../../kube/resources.ts";
 import { withDeadline } from "../../kube/time.ts";
-import type { Pod } from "../../kube/types.ts";
+import type { Container, Pod } from "../../kube/types.ts";
 import {
   PodRefusedError,
   WaitingError,
@@ -78,6 +78,8 @@ export class Offloading {
         throw new Error(`cannot list in the remote cluster: ${messageOf(this.#listFailure ?? error)}`);
       },
     );
+    const unwatched = [...this.#pods.values()].filter(({ there }) => there && !this.#there.get(there.metadata));
+    await Promise.all(unwatched.map((pod) => pod.lookUp(signal)));
     // One that is between two remote pods is not lost.
     return [...this.#pods.values()].flatMap(({ home, there }) => home?.metadata ?? (there ? workloadOf(there) : []));
   }
@@ -87,7 +89,7 @@ export class Offloading {
     try {
       await this.#send(pod, home, resolvers);
     } catch (error) {
-      if (error instanceof ApiError)
+      if (error instanceof ApiError && error.server === this.#remote.client.server.origin)
         throw new WaitingError(`The remote cluster refuses: ${error.message}`, "RemoteRefused");
       throw error;
     } finally {
@@ -116,36 +118,41 @@ export class Offloading {
     pod.home = home;
     pod.report();
     const namespace = pod.there?.metadata.namespace ?? this.namespaces.nameOf(home.metadata.namespace);
-    // A pod that runs is never refused for what it has. It can ask for more only by an ephemeral container.
-    const added = home.spec.ephemeralContainers?.filter(
-      ({ name }) => !pod.there?.spec.ephemeralContainers?.some((one) => one.name === name),
-    );
-    const refusal = hostAccessRefusal(
-      pod.there ? { containers: [], ephemeralContainers: added } : home.spec,
-      options.hostAccess,
-    );
-    if (!pod.there) {
-      if (!(await pod.mayBeSent(home, signal))) return;
-      if (refusal) throw new PodRefusedError(refusal, "HostAccessRefused");
-      if (home.metadata.labels?.[originLabel])
-        throw new PodRefusedError("This pod has come from another cluster, and is not sent on.");
-      const { refusal: closed } = this.node;
-      if (closed) throw new WaitingError(closed.message, closed.reason);
-      await this.namespaces.ensure(home.metadata.namespace);
-    }
     const homeServer = new URL(options.homeServer ?? apiServer);
     const wanted = remotePod(home, { namespace, origin: this.#remote.origin, options, hostIP, homeServer });
-    if (refusal)
-      wanted.spec.ephemeralContainers = wanted.spec.ephemeralContainers?.filter(
-        (one) => !hostAccessRefusal({ containers: [one] }, options.hostAccess),
-      );
-    this.#companions.hold(home, namespace);
-    const bringing = this.#companions.bring(home, resolvers);
-    if (pod.there) await bringing.catch(() => {});
-    else await this.#create(pod, home, await bringing.then(() => this.#companions.claims.attach(home, wanted)), signal);
+    // An ephemeral container cannot be taken out of its pod, so it alone is refused.
+    const refusalOf = (container: Container): string | undefined =>
+      hostAccessRefusal({ containers: [container] }, options.hostAccess);
+    const refused = wanted.spec.ephemeralContainers?.find(refusalOf);
+    wanted.spec.ephemeralContainers = wanted.spec.ephemeralContainers?.filter((one) => !refusalOf(one));
+    let bringing: Promise<void> | undefined;
+    if (pod.there) {
+      this.#companions.hold(home, namespace);
+      // A source that cannot be copied holds up no change of a pod that runs.
+      await (bringing = this.#companions.bring(home, resolvers)).catch(() => {});
+    } else {
+      if (!(await pod.mayBeSent(home, signal))) return;
+      this.#admit(home, pod.hasRun(home));
+      await this.namespaces.ensure(home.metadata.namespace);
+      // Last, so that no Secret leaves for a pod that does not.
+      const attached = await this.#companions.claims.attach(home, wanted);
+      this.#companions.hold(home, namespace);
+      await this.#companions.bring(home, resolvers);
+      await this.#create(pod, home, attached, signal);
+    }
     await pod.update(home, wanted, signal);
     await bringing;
+    const message = `The ephemeral container ${refused?.name} asks for access to a remote host that this node's hostAccess does not list.`;
+    if (refused) throw new PodRefusedError(message, "HostAccessRefused");
+  }
+
+  #admit({ metadata, spec }: Pod, hasRun: boolean): void {
+    const refusal = hostAccessRefusal({ ...spec, ephemeralContainers: undefined }, this.#context.options.hostAccess);
     if (refusal) throw new PodRefusedError(refusal, "HostAccessRefused");
+    if (metadata.labels?.[originLabel])
+      throw new PodRefusedError("This pod has come from another cluster, and is not sent on.");
+    const closed = hasRun ? this.#remote.outage : this.node.refusal;
+    if (closed) throw new WaitingError(closed.message, closed.reason);
   }
 
   async #create(pod: OffloadedPod, home: Pod, wanted: Pod, signal: AbortSignal): Promise<void> {
@@ -191,7 +198,9 @@ export class Offloading {
 
   async #withdraw(): Promise<boolean> {
     const { client, node, signal } = this.#context;
-    const { items } = await client.list(resources.pods, { fieldSelector: `spec.nodeName=${node}`, signal });
+    const bound = await client.list(resources.pods, { fieldSelector: `spec.nodeName=${node}`, signal });
+    // A DaemonSet would make its pod again for as long as the Node is there. Those that were never sent go with that.
+    const items = bound.items.filter((pod) => !isDaemonSetPod(pod) || this.remoteOf(pod));
     const deletions = items
       .filter(({ metadata }) => !metadata.deletionTimestamp)
       .map(({ metadata }) =>

@@ -2,15 +2,18 @@ import { resolve } from "node:path";
 import { KubeClient } from "../../kube/client.ts";
 import { loadConnection } from "../../kube/connection.ts";
 import { requireKind } from "../../kube/custom-resources.ts";
+import { sameJson } from "../../kube/equality.ts";
 import { shortHash } from "../../kube/names.ts";
+import { isDaemonSetPod } from "../../kube/pods.ts";
 import * as resources from "../../kube/resources.ts";
 import type { Pod } from "../../kube/types.ts";
-import { defineProvider, featuresBut, type Backend } from "../../provider.ts";
+import { defineProvider, featuresBut, type Backend, type ProviderContext } from "../../provider.ts";
 import { runProvisioner } from "./copies/provisioner.ts";
-import { recordedPeering } from "./node/describe.ts";
+import { recordedPeering, type Peering } from "./node/describe.ts";
 import { advertisements, tunnelEndpoints } from "./node/kinds.ts";
 import { Offloading } from "./offloading.ts";
-import { clusterOptions } from "./options.ts";
+import { clusterOptions, type ClusterOptions } from "./options.ts";
+import { remoteNamespaceOf } from "./remote/namespace-names.ts";
 import { Remote } from "./remote/remote.ts";
 import { RemoteStats } from "./stats.ts";
 import { relayedStreams } from "./streams.ts";
@@ -19,6 +22,28 @@ import { relayedStreams } from "./streams.ts";
 export const clusterFeatures = featuresBut("resourceClaims");
 
 const kinds = [advertisements, tunnelEndpoints];
+
+/** Under another rule a pod that runs would look lost, and be sent a second time. */
+async function requireSameNamespaces(
+  context: ProviderContext<ClusterOptions>,
+  { remoteNamespaces: before }: Peering,
+): Promise<void> {
+  const { client, clusterId, node, options, signal } = context;
+  if (before === undefined || sameJson(before, options.remoteNamespaces)) return;
+  const { items } = await client.list(resources.pods, { fieldSelector: `spec.nodeName=${node}`, signal });
+  const [was, is] = [before, options.remoteNamespaces].map(
+    (rule) => (pod: Pod) => remoteNamespaceOf(pod.metadata.namespace, rule, originOf(clusterId, node)),
+  );
+  const moved = items.find((pod) => was?.(pod) !== undefined && was(pod) !== is?.(pod) && !isDaemonSetPod(pod));
+  if (!moved) return;
+  throw new Error(
+    `remoteNamespaces has changed for ${moved.metadata.namespace}, which has pods on this node: put ${JSON.stringify(before)} back, and delete them first`,
+  );
+}
+
+function originOf(clusterId: string, node: string): string {
+  return shortHash(`${clusterId} ${node}`);
+}
 
 /** Shows another cluster as one node. Nothing is installed there. */
 export const cluster = defineProvider({
@@ -35,11 +60,12 @@ export const cluster = defineProvider({
     });
     await Promise.all(kinds.map((kind) => requireKind(context.client, kind, signal)));
     const peering = recordedPeering(await context.client.find(resources.nodes, { name: node }, { signal }));
+    await requireSameNamespaces(context, peering);
     const client = new KubeClient(connection, { log, userAgent: "farlet" });
     signal.addEventListener("abort", () => client.close());
     const remote = new Remote({
       client,
-      origin: shortHash(`${clusterId} ${node}`),
+      origin: originOf(clusterId, node),
       scope: typeof options.remoteNamespaces === "string" ? undefined : Object.values(options.remoteNamespaces),
       id: peering.remoteId,
       unreachableAfterMs: options.unreachableAfter,

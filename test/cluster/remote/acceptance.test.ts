@@ -104,9 +104,25 @@ describe.concurrent("the node", () => {
     expect(await uidThere(west, "p")).toBe(there.metadata.uid);
 
     await west.kubectl(["create", "configmap", "theirs"]);
+    const template = {
+      metadata: { labels: { a: "b" } },
+      spec: {
+        nodeSelector: { "kubernetes.io/hostname": name },
+        tolerations: [{ operator: "Exists" }],
+        containers: [sleeper],
+      },
+    };
+    const daemons = {
+      apiVersion: "apps/v1",
+      kind: "DaemonSet",
+      metadata: { name: "d" },
+      spec: { selector: { matchLabels: { a: "b" } }, template },
+    };
+    await pods.kubectl(["create", "-f", "-"], { input: JSON.stringify(daemons) });
+    await eventually(() => pods.kubectl(["get", "pods", "-l", "a=b"])).toContain("DaemonSetNotServed");
     await pods.kubectl(["delete", "advertisement", name]);
     await eventually(west.getNode).toBeUndefined();
-    expect(await pods.kubectl(["get", "pods", "-o", "name"])).toBe("");
+    expect(await pods.kubectl(["get", "pods", "-l", "a!=b", "-o", "name"])).toBe("");
     expect(await west.kubectl(["get", "pods,secrets,services,configmaps", "-o", "name"])).toBe(
       "configmap/kube-root-ca.crt\nconfigmap/theirs\n",
     );
@@ -485,6 +501,12 @@ describe("outages", () => {
       other.metadata.uid,
     ]);
     await host.pods.gone("steady");
+  });
+
+  test("it does not start with another rule for a namespace that has pods", async () => {
+    await host.farlet.kill();
+    host.configure({ remoteNamespaces: "same" });
+    await expect(host.farlet.start()).rejects.toThrow("remoteNamespaces has changed");
   });
 
   test("pointed at another cluster, it makes nothing there and loses nothing", async () => {

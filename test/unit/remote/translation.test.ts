@@ -1,8 +1,8 @@
 import fc from "fast-check";
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { isDnsLabel } from "../../../src/kube/names.ts";
 import type { Pod } from "../../../src/kube/types.ts";
-import { remoteFacts } from "../../../src/providers/cluster/pod/facts.ts";
+import { isInterrupted, remoteFacts } from "../../../src/providers/cluster/pod/facts.ts";
 import { hostAccessRefusal } from "../../../src/providers/cluster/pod/host-access.ts";
 import { sourcesOf } from "../../../src/providers/cluster/pod/references.ts";
 import { remotePod } from "../../../src/providers/cluster/pod/remote-pod.ts";
@@ -69,6 +69,7 @@ test("every kind of reference is found, and nothing else that has a name", () =>
 test.for([
   ["hostNetwork", podOf({ hostNetwork: true }, { ports: [{ containerPort: 1, hostPort: 1 }] })],
   ["hostPorts", podOf({}, { ports: [{ containerPort: 1, hostPort: 1 }] })],
+  ["privileged", podOf({ securityContext: { seLinuxOptions: { type: "spc_t" } } })],
   ["hostPath", podOf({ volumes: [{ name: "v", hostPath: { path: "/" } }] })],
   ["privileged", podOf({ ephemeralContainers: [{ name: "e", securityContext: { privileged: true } }] })],
   ["privileged", podOf({}, { securityContext: { capabilities: { add: ["cap_sys_admin"] } } })],
@@ -89,4 +90,44 @@ test("what a remote webhook has changed or added causes no write, and is not sho
   };
   expect([mainPatch(wanted, there, true), resizePatch(wanted, there)]).toEqual([undefined, undefined]);
   expect(Object.keys(remoteFacts(podOf(), there, { containers: {} }, (address) => address).containers)).toEqual(["c"]);
+});
+
+test("a change of labels sends no image, and a change of one image no other", () => {
+  const containers = [
+    { name: "a", image: "1" },
+    { name: "b", image: "1" },
+  ];
+  const there = firstVersion(remotePod(podOf({ containers }), destination), {}, false);
+  const changed = remotePod(podOf({ containers: [containers[0], { name: "b", image: "2" }] }), destination);
+  expect(mainPatch(changed, there, true)?.body.spec).toMatchObject({ containers: [{ name: "b", image: "2" }] });
+});
+
+describe("what the remote's controllers do to a pod", () => {
+  const running = { name: "c", state: { running: {} }, ready: true, restartCount: 0 };
+  const there = (restartPolicy: string, status: object) =>
+    ({ ...podOf({ restartPolicy }), status: { containerStatuses: [running], ...status } }) as Pod;
+  const factsOf = (remote: Pod) => remoteFacts(remote, remote, { containers: {} }, (address) => address);
+
+  test("one on a dead node is not ready", () => {
+    const conditions = [
+      { type: "Ready", status: "False" },
+      { type: "ContainersReady", status: "True" },
+    ];
+    expect(factsOf(there("Always", { phase: "Running", conditions })).containers.c.ready).toBe(false);
+  });
+
+  test.for(["Never", "OnFailure", "Always"])("one whose node was deleted has not finished, under %s", (policy) => {
+    const conditions = [{ type: "DisruptionTarget", status: "True", reason: "DeletionByPodGC" }];
+    expect(isInterrupted(there(policy, { phase: "Failed", conditions }))).toBe(true);
+  });
+
+  test.for([
+    ["Always", "Succeeded", 0, "RemotePodFailed"],
+    ["Never", "Failed", 0, "RemotePodFailed"],
+    ["Never", "Failed", 3, undefined],
+    ["Never", "Succeeded", 0, undefined],
+  ] as const)("under %s, %s with the exit code %i has the reason %s", ([policy, phase, exitCode, reason]) => {
+    const containerStatuses = [{ ...running, state: { terminated: { exitCode } } }];
+    expect(factsOf(there(policy, { phase, containerStatuses })).failure?.reason).toBe(reason);
+  });
 });

@@ -17,14 +17,14 @@ interface Entry<T> {
   wanted: T | null | undefined;
   /** The answer to our last write, and what that was meant to make. A webhook may have changed it. */
   written?: { object: T; from: T };
-  /** We have seen that nobody else has the name. */
-  isFree?: boolean;
   turn: Promise<unknown>;
 }
 
 export interface CopiesOptions<T> {
   /** Whether a copy that nobody asks for may go. At the start it may only not have been asked for yet. */
   mayRemove(ref: ObjectRef): boolean;
+  /** Somebody else has come to have the name. */
+  onTaken?(ref: ObjectRef): void;
   /** What to try to create, if the remote refuses the copy as it is. */
   fallback?(this: void, wanted: T): T;
   /** `wanted` as it can be laid over what is stored. */
@@ -123,7 +123,12 @@ export class Copies<T extends Copy> {
 
   async #repair(key: string): Promise<void> {
     const entry = this.#entries.get(key);
-    if (entry) return this.#sync(entry);
+    if (entry) {
+      return this.#sync(entry).catch((error: unknown) => {
+        if (error instanceof WaitingError) this.#options.onTaken?.(entry.ref);
+        throw error;
+      });
+    }
     const [namespace, name = ""] = key.split("/");
     const stray = this.#owned.get({ namespace, name });
     if (stray && this.#options.mayRemove({ namespace, name })) await this.#delete(stray);
@@ -142,8 +147,8 @@ export class Copies<T extends Copy> {
     let stored = this.get(ref);
     if (wanted === null) {
       // A pod that names a Secret which it does not have at home must not get a stranger's.
-      stored ??= entry.isFree ? undefined : this.#own(await client.find(this.#resource, ref, { signal }));
-      [entry.isFree, entry.written] = [true, undefined];
+      stored ??= this.#own(await client.find(this.#resource, ref, { signal }));
+      entry.written = undefined;
       return stored && this.#delete(stored);
     }
     if (
@@ -180,8 +185,7 @@ export class Copies<T extends Copy> {
       try {
         return await client.update(this.#resource, merged, { signal });
       } catch (error) {
-        // Such as an immutable field.
-        if (!isInvalid(error)) throw error;
+        if (!isInvalid(error) || !/immutable|may not change/.test(messageOf(error))) throw error;
       }
     }
     if (stored) await this.#delete(stored);

@@ -56,6 +56,8 @@ export class Services {
     this.#settings = settings;
     this.services = new Copies(remote, resources.services, {
       mayRemove,
+      onTaken: ({ namespace, name }) =>
+        this.#reflections.forEach((one) => one.there === namespace && this.#changed(one, name)),
       fallback: withAnyAddress,
       forUpdate: withAnyAddress,
     });

@@ -99,7 +99,11 @@ export class Sources {
       home,
     );
     if (users.size === 0) return;
-    if (!found || optsOut(found.metadata)) return this.#copiesOf(kind).put(there, null);
+    if (!found || optsOut(found.metadata)) {
+      // The name is looked at again for each pod.
+      source.copied = undefined;
+      return this.#copiesOf(kind).put(there, null);
+    }
     const { data, binaryData, type } = found;
     if (kind === "ConfigMap") return this.configMaps.put(there, { data, binaryData });
     // The remote's token controller would delete a Secret of that type, whose account it does not know.

@@ -99,7 +99,12 @@ export class ClusterNode {
       needsTunnel: options.network === "tunnel" || this.#hadTunnel,
       tunnel,
       outage: this.#remote.outage,
-      peering: { version: 1, remoteId: this.#remote.id, hadTunnel: this.#hadTunnel || undefined },
+      peering: {
+        version: 1,
+        remoteId: this.#remote.id,
+        remoteNamespaces: options.remoteNamespaces,
+        hadTunnel: this.#hadTunnel || undefined,
+      },
       nowMs: Date.now(),
     };
   }

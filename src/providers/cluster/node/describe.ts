@@ -3,12 +3,15 @@ import { isLabelKey } from "../../../kube/names.ts";
 import type { Node } from "../../../kube/types.ts";
 import type { Cause, NodeDescription } from "../../../provider.ts";
 import { prefix } from "../keys.ts";
+import type { ClusterOptions } from "../options.ts";
 import type { Advertisement, TunnelEndpoint } from "./kinds.ts";
 
 /** What must outlive a restart, and pass to another replica. It is kept on the Node. */
 export interface Peering {
   version: 1;
   remoteId?: string;
+  /** The rule by which the pods were sent. */
+  remoteNamespaces?: ClusterOptions["remoteNamespaces"];
   /** Once a tunnel has joined the clusters, its disappearance is an outage. */
   hadTunnel?: boolean;
 }

@@ -1,5 +1,5 @@
 /** What a remote pod says of the pod at home. */
-import { allContainers, allContainerStatuses, isAboutResize, isTerminal } from "../../../kube/pods.ts";
+import { allContainers, allContainerStatuses, isAboutResize, isTerminal, podCondition } from "../../../kube/pods.ts";
 import type { ContainerState, Pod } from "../../../kube/types.ts";
 import type { Cause, ContainerFacts, PodFacts } from "../../../provider.ts";
 import type { Remap } from "../remap.ts";
@@ -26,11 +26,27 @@ export function hasStarted({ state, lastState }: Partial<Pick<ContainerFacts, "s
   return Boolean(state?.running ?? state?.terminated ?? lastState?.terminated);
 }
 
+function hasFailedForGood({ restartPolicy }: Pod["spec"]): (container: { state?: ContainerState }) => boolean {
+  return ({ state }) => restartPolicy === "Never" && Boolean(state?.terminated?.exitCode);
+}
+
+/** An end of the remote pod that does not follow from the ends of the containers that are known at home. */
+function isUnexplainedEnd({ metadata, spec, status = {} }: Pod, containers: ContainerFacts[]): boolean {
+  if (!isTerminal(status.phase) || status.reason !== undefined) return status.phase === "Failed";
+  if (metadata.deletionTimestamp) return false;
+  return spec.restartPolicy === "Always" || (status.phase === "Failed" && !containers.some(hasFailedForGood(spec)));
+}
+
 /**
  * Somebody there is removing a pod that had not finished. Its containers' ends then say nothing of their work: one that
  * is told to stop may well exit with 0.
  */
-export function isInterrupted({ metadata, spec, status }: Pod): boolean {
+export function isInterrupted(remote: Pod): boolean {
+  const { metadata, spec, status } = remote;
+  // The collector of pods fails one whose node has gone, just before it deletes it.
+  const isCollected =
+    status?.phase === "Failed" && podCondition(remote, "DisruptionTarget")?.reason === "DeletionByPodGC";
+  if (isCollected && !allContainerStatuses(remote).some(hasFailedForGood(spec))) return true;
   if (!metadata.deletionTimestamp) return false;
   // A pod that had finished gets no grace period.
   return (
@@ -62,23 +78,45 @@ export function remoteFacts(home: Pod, remote: Pod, before: PodFacts, toHome: Re
   const restarts = new Map(Object.entries(sentRecordOf(remote)?.restarts ?? {}));
   const statuses = new Map(allContainerStatuses(remote).map((one) => [one.name, one]));
   const earlier = new Map(Object.entries(before.containers));
+  const readiness = podCondition(remote, "Ready");
+  // The remote's controller says so of a pod whose node has failed, and leaves its containers as they were.
+  const isOnDeadNode =
+    readiness?.status === "False" &&
+    readiness.reason !== "ReadinessGatesNotReady" &&
+    podCondition(remote, "ContainersReady")?.status === "True";
   // Containers that a webhook there has added are not shown.
   const containers = allContainers(home.spec).flatMap(({ name }): [string, ContainerFacts][] => {
     const [now, last, offset] = [statuses.get(name), earlier.get(name), restarts.get(name)];
     if (!now?.state || Object.keys(now.state).length === 0) return last && offset ? [[name, last]] : [];
     const { state, lastState, ready, started, image, imageID, containerID, resources } = now;
     const waiting = state.waiting?.message && { waiting: { ...state.waiting, message: told(state.waiting.message) } };
-    const facts = { state: waiting || state, ready, started, image, imageID, containerID, resources };
+    const facts = {
+      state: waiting || state,
+      ready: ready && !isOnDeadNode,
+      started,
+      image,
+      imageID,
+      containerID,
+      resources,
+    };
     const ended = lastState?.terminated || !offset ? lastState : (last?.lastState ?? lostEnd);
     return [[name, { ...facts, lastState: ended, restartCount: (offset ?? 0) + now.restartCount }]];
   });
   const unplaced = status.conditions?.find(({ type, reason }) => type === "PodScheduled" && reason === "Unschedulable");
-  const hasFailed = status.phase === "Failed" && (status.reason !== undefined || statuses.size === 0);
+  const hasFailed = isUnexplainedEnd(
+    remote,
+    containers.map(([, facts]) => facts),
+  );
   return {
     containers: Object.fromEntries(containers),
     podIPs: (status.podIPs ?? []).flatMap(({ ip }) => (ip && toHome(ip)) ?? []),
     waiting: unplaced && { reason: "Unschedulable", message: `In the remote cluster: ${told(unplaced.message)}` },
-    failure: hasFailed ? { reason: status.reason ?? "RemotePodFailed", message: told(status.message) } : undefined,
+    failure: hasFailed
+      ? {
+          reason: status.reason ?? "RemotePodFailed",
+          message: told(status.message ?? `The remote pod has ended as ${status.phase}.`),
+        }
+      : undefined,
     resize: isTerminal(status.phase) ? [] : (status.conditions ?? []).filter(({ type }) => isAboutResize(type)),
   };
 }

@@ -9,15 +9,31 @@ const harmless = new Set(
   NET_ADMIN NET_RAW SYS_PTRACE IPC_LOCK`.split(/\s+/),
 );
 
+/** What the baseline Pod Security Standard forbids in either kind of security context. */
+function isUnconfined({
+  seccompProfile,
+  appArmorProfile,
+  seLinuxOptions,
+  windowsOptions,
+}: Container["securityContext"] = {}): boolean {
+  const { type = "container_t", user, role } = seLinuxOptions ?? {};
+  const isRelabelled = !/^container_(init_|kvm_|engine_)?t$/.test(type) || Boolean(user ?? role);
+  return (
+    isRelabelled ||
+    windowsOptions?.hostProcess === true ||
+    [seccompProfile, appArmorProfile].some((profile) => profile?.type === "Unconfined")
+  );
+}
+
 function ofContainer({ ports = [], securityContext = {} }: Container): [Kind, string, unknown][] {
-  const { privileged, procMount = "Default", capabilities, windowsOptions } = securityContext;
+  const { privileged, procMount = "Default", capabilities } = securityContext;
   const isPowerful = (name: string): boolean => !harmless.has(name.toUpperCase().replace(/^CAP_/, ""));
   return [
     ["hostPorts", "ports", ports.some(({ hostPort }) => hostPort)],
     ["privileged", "securityContext.privileged", privileged],
     ["privileged", "securityContext.procMount", procMount !== "Default"],
     ["privileged", "securityContext.capabilities.add", capabilities?.add?.some(isPowerful)],
-    ["privileged", "securityContext.windowsOptions", windowsOptions?.hostProcess],
+    ["privileged", "securityContext", isUnconfined(securityContext)],
   ];
 }
 
@@ -25,11 +41,11 @@ function ofContainer({ ports = [], securityContext = {} }: Container): [Kind, st
 export function hostAccessRefusal(spec: PodSpec, allowed: readonly Kind[]): string | undefined {
   const wishes: [Kind, string, unknown][] = [
     ...(["hostNetwork", "hostPID", "hostIPC"] as const).map((key): [Kind, string, unknown] => [key, key, spec[key]]),
-    ["privileged", "securityContext.windowsOptions", spec.securityContext?.windowsOptions?.hostProcess],
-    ...(spec.volumes ?? []).map(({ hostPath }, index): [Kind, string, unknown] => [
+    ["privileged", "securityContext", isUnconfined(spec.securityContext)],
+    ...(spec.volumes ?? []).map(({ hostPath, flexVolume }, index): [Kind, string, unknown] => [
       "hostPath",
-      `volumes[${index}].hostPath`,
-      hostPath,
+      `volumes[${index}]`,
+      hostPath ?? flexVolume,
     ]),
     ...(["initContainers", "containers", "ephemeralContainers"] as const).flatMap((list) =>
       (spec[list] ?? []).flatMap((container, index) =>

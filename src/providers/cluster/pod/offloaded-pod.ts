@@ -1,6 +1,6 @@
 import { onAbort } from "../../../kube/abort.ts";
 import { Changes } from "../../../kube/changes.ts";
-import { ignoreNotFound, isConflict, isNotFound } from "../../../kube/errors.ts";
+import { isConflict, isNotFound } from "../../../kube/errors.ts";
 import { messageOf } from "../../../kube/log.ts";
 import { isTerminal } from "../../../kube/pods.ts";
 import * as resources from "../../../kube/resources.ts";
@@ -48,6 +48,7 @@ export class OffloadedPod {
   #interruptedUid: string | undefined;
   #isStopping = false;
   #isRecorded = false;
+  #isLossTold = false;
 
   constructor(uid: string, services: PodServices) {
     this.uid = uid;
@@ -57,6 +58,7 @@ export class OffloadedPod {
   /** Takes the remote pod from the watch, or from a write. */
   observe(there: Pod): void {
     if (there.metadata.uid === this.#gone?.metadata.uid) return;
+    this.#isLossTold = false;
     this.there = newer(this.there, there);
     if (!this.#isStopping && this.there && isInterrupted(this.there)) this.#interruptedUid = this.there.metadata.uid;
     this.report();
@@ -81,17 +83,29 @@ export class OffloadedPod {
     this.#tell({ ...before, containers: Object.fromEntries(running) });
   }
 
+  hasRun(home: Pod): boolean {
+    return Object.values(this.#knownFacts(home).containers).some(hasStarted);
+  }
+
+  /** For a remote pod that the watch does not show: it may have come and gone within a gap. */
+  async lookUp(signal: AbortSignal): Promise<void> {
+    const { there } = this;
+    const live = there && (await this.#services.remote.client.find(resources.pods, there.metadata, { signal }));
+    if (there && live?.metadata.uid !== there.metadata.uid) this.vanished(there);
+  }
+
   /** Says whether a remote pod is to be made. If none ever will be, the pod has been failed. */
   async mayBeSent(home: Pod, signal: AbortSignal): Promise<boolean> {
     const before = this.#knownFacts(home);
     const gone = this.#gone;
     if (gone && gone.metadata.uid !== this.#interruptedUid && isTerminal(gone.status?.phase)) return false;
-    const mayHaveRun = gone
-      ? gone.spec.nodeName !== undefined
-      : this.#wasSent(home) || Object.values(before.containers).some(hasStarted);
-    if (!mayHaveRun) return true;
+    // After a gap in the watch, what we have of a pod that has gone may be from before it ran.
+    const neverRan = gone?.metadata.deletionTimestamp && !gone.spec.nodeName;
+    if (neverRan || !(this.#wasSent(home) || this.hasRun(home))) return true;
     await this.#services.remote.confirm(signal);
     const runsOnce = home.spec.restartPolicy === "Never";
+    if (this.#isLossTold) return !runsOnce;
+    this.#isLossTold = true;
     this.#tell({ ...lostFacts(home, before), failure: runsOnce ? lostCause : undefined });
     const message = runsOnce ? lostCause.message : "The remote pod was removed, and is being made again.";
     this.#services.context.event(this.uid, { type: "Warning", reason: lostCause.reason, message });
@@ -159,7 +173,10 @@ export class OffloadedPod {
     const { metadata } = this.there;
     await this.#services.remote.client
       .delete(resources.pods, metadata, { uid: metadata.uid, gracePeriodSeconds, signal })
-      .catch((error: unknown) => isConflict(error) || ignoreNotFound(error));
+      .catch((error: unknown) => {
+        if (!isConflict(error) && !isNotFound(error)) throw error;
+        return this.lookUp(signal);
+      });
   }
 
   #wasSent({ metadata }: Pod): boolean {

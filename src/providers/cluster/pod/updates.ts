@@ -13,7 +13,7 @@ const sentRecord = z.object({
   version: z.literal(1),
   labels: z.array(z.string()),
   annotations: z.array(z.string()),
-  hashes: z.object({ main: z.string(), resize: z.string() }),
+  hashes: z.object({ main: z.string(), resize: z.string(), images: z.record(z.string(), z.string()) }),
   /** By container: its restarts in the remote pods before this one. */
   restarts: z.record(z.string(), z.int().min(0)),
 });
@@ -42,16 +42,12 @@ function ofContainers({ initContainers, containers }: PodSpec, key: "image" | "r
   return { initContainers: initContainers?.map(pick), containers: containers.map(pick) };
 }
 
-function mutableSpec(spec: PodSpec): object {
-  return { ...ofContainers(spec, "image"), activeDeadlineSeconds: spec.activeDeadlineSeconds };
-}
-
 function recordFor({ metadata: { labels = {}, annotations = {} }, spec }: Pod, restarts: Sent["restarts"]): Sent {
   const hash = (value: unknown): string => shortHash(JSON.stringify(value), 16);
-  const hashes = {
-    main: hash([labels, annotations, mutableSpec(spec)]),
-    resize: hash(ofContainers(spec, "resources")),
-  };
+  const containers = [...(spec.initContainers ?? []), ...spec.containers];
+  const images = Object.fromEntries(containers.map(({ name, image }) => [name, hash(image ?? "")]));
+  const main = hash([labels, annotations, images, spec.activeDeadlineSeconds]);
+  const hashes = { main, images, resize: hash(ofContainers(spec, "resources")) };
   return { version: 1, labels: Object.keys(labels), annotations: Object.keys(annotations), hashes, restarts };
 }
 
@@ -85,7 +81,13 @@ export function mainPatch(wanted: Pod, remote: Pod, isResized: boolean): Patch |
     },
   };
   const schedulingGates = isGated ? [{ name: recordGate, $patch: "delete" }] : undefined;
-  return { body: { metadata, spec: { ...(isChanged && mutableSpec(wanted.spec)), schedulingGates } } };
+  const isNew = ({ name }: Container): boolean => record.hashes.images[name] !== sent?.hashes.images[name];
+  const { initContainers, containers, activeDeadlineSeconds } = wanted.spec;
+  const images = ofContainers(
+    { initContainers: initContainers?.filter(isNew), containers: containers.filter(isNew) },
+    "image",
+  );
+  return { body: { metadata, spec: { ...images, activeDeadlineSeconds, schedulingGates } } };
 }
 
 export function resizePatch(wanted: Pod, remote: Pod): Patch | undefined {
