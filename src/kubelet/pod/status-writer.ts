@@ -77,7 +77,12 @@ async function lengthenTolerations(record: PodRecord, pod: Pod, options: WriterO
   if (!tolerations) return undefined;
   const patch = { metadata: { resourceVersion: pod.metadata.resourceVersion }, spec: { tolerations } };
   try {
-    return await options.client.patch(resources.pods, pod.metadata, patch, { type: "merge", signal });
+    // Ahead of all that starts pods: until it has landed, an outage can cost the pod.
+    return await options.client.patch(resources.pods, pod.metadata, patch, {
+      type: "merge",
+      priority: "heartbeat",
+      signal,
+    });
   } catch (error) {
     if (!(error instanceof ApiError) || isConflict(error) || isNotFound(error)) throw error;
     record.tolerationsDueAt = performance.now() + tolerationsRetryMs;

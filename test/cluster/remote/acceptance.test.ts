@@ -304,7 +304,10 @@ describe.concurrent("pods", () => {
     await isUp("name");
     await hold(first, ["example.com/hold"]);
     await removeAtHome(host, "name", 77);
-    await pods.until("name", (pod) => firstContainer(pod)?.state?.terminated?.exitCode === 0);
+    await eventually(
+      async () => firstContainer(await host.find(resources.pods, "name"))?.state?.terminated?.exitCode,
+    ).toBe(0);
+    expect(await pods.get("name")).toBeDefined();
     await removeAtHome(host, "name", 0);
     await send(host, "name");
     await pods.until("name", (pod) => pod.status?.message?.includes("still stopping"));
