@@ -12,12 +12,15 @@ import { runProgram } from "../../src/dev/run-program.ts";
 import { removeTree } from "../../src/host/remove-tree.ts";
 import { start } from "../../src/index.ts";
 import { silentLogger } from "../../src/kube/log.ts";
-import { startControlPlane } from "../../src/testing.ts";
 import { between } from "../support/between.ts";
+import { ownCluster } from "../support/cluster.ts";
 import { documentedRights } from "../support/documented-rights.ts";
 import { eventually } from "../support/eventually.ts";
 import { apptainerPath, startRegistry } from "../support/images.ts";
 import { missingProgram, needs } from "../support/interop.ts";
+import { measuredPods } from "../support/node-stats.ts";
+import { peer } from "../support/peering.ts";
+import { running } from "../support/remote-node.ts";
 
 /** Without optimisation and debugging data, to shorten a first build. Go's own cache serves later ones. */
 function build(program: string, signal: AbortSignal) {
@@ -88,7 +91,7 @@ function installation(port: number) {
   ];
 }
 
-test("kubectl top works through metrics-server, which checks a certificate that farlet requested", async (context) => {
+test("metrics-server checks a certificate that farlet requested, and feeds kubectl top and a cluster node", async (context) => {
   needs(context, missingProgram("go"));
   // These run in reverse order.
   const { onTestFinished, onTestFailed } = context;
@@ -99,10 +102,11 @@ test("kubectl top works through metrics-server, which checks a certificate that 
 
   const authority = join(dir, "cluster", "control-plane", "pki", "ca.crt");
   const flags = { apiServer: [`--kubelet-certificate-authority=${authority}`] };
-  const plane = await startControlPlane({ dir: join(dir, "cluster"), flags });
+  const plane = await ownCluster({ dir: join(dir, "cluster"), flags });
   onTestFinished(() => plane.stop(), 60_000);
   const env = { ...process.env, KUBECONFIG: plane.kubeconfig, KUBECACHEDIR: join(dir, "kubectl"), KUBERC: "off" };
-  const kubectl = async (...args: string[]) => (await promisify(execFile)(plane.kubectl, args, { env })).stdout.trim();
+  const kubectl = async (...args: string[]) =>
+    (await promisify(execFile)(plane.kubectlPath, args, { env })).stdout.trim();
   function save(name: string, content: object) {
     writeFileSync(join(dir, name), JSON.stringify(content));
     return join(dir, name);
@@ -155,6 +159,19 @@ test("kubectl top works through metrics-server, which checks a certificate that 
   await kubectl("certificate", "approve", await kubectl("get", "csr", "-o", "name"));
   await eventually(logs).toBe("burning");
 
+  // Two homes send a pod here. The second asks the node first, in vain: the API server will not proxy to loopback.
+  const sent = await Promise.all(
+    [{}, { nodeStats: true }].map(async (options) => {
+      const west = await peer(plane, options);
+      onTestFinished(west.stop, 60_000);
+      await running(west, "sent", { containers: containers.slice(0, 2), terminationGracePeriodSeconds: 1 });
+      onTestFinished(async () => {
+        await west.pods.kubectl(["delete", "pod/sent", "--timeout=50s"]);
+      }, 60_000);
+      return west;
+    }),
+  );
+
   const port = await freePort();
   await apply(installation(port));
   const kubeconfig = await kubeconfigOf("metrics-server");
@@ -198,4 +215,23 @@ test("kubectl top works through metrics-server, which checks a certificate that 
   expect(await top("node")).toEqual({
     here: { milliCpu: between(10, Infinity), mebibytes: between(48, totalmem() / 2 ** 20) },
   });
+
+  for (const west of sent) {
+    const { name, namespace: home, uid } = (await west.pods.get("sent"))!.metadata;
+    expect(await west.there()).not.toBe(home);
+    const figures = async () =>
+      (await measuredPods(west)).map((pod) => ({
+        ...pod.podRef,
+        ...Object.fromEntries(pod.containers.map((one) => [one.name, one])),
+      }));
+    await eventually(figures).toMatchObject([
+      {
+        name,
+        namespace: home,
+        uid,
+        burns: { cpu: { usageNanoCores: between(1e7, 1.1e9) } },
+        holds: { memory: { workingSetBytes: between(48 * 2 ** 20, 52 * 2 ** 20) } },
+      },
+    ]);
+  }
 }, 1_800_000);
