@@ -1,3 +1,6 @@
+import type { Controller } from "./controller.ts";
+import { nodeLifecycle } from "./controllers/node-lifecycle/controller.ts";
+import { podCIDR } from "./controllers/pod-cidr/controller.ts";
 import type { Provider } from "./provider.ts";
 import { cluster } from "./providers/cluster/provider.ts";
 import { local } from "./providers/local/provider.ts";
@@ -6,3 +9,7 @@ import { simulated } from "./providers/simulated/provider.ts";
 import { slurm } from "./providers/slurm/provider.ts";
 
 export const builtInProviders: Provider[] = [cluster, local, modulesWith([]), simulated, slurm];
+
+export const builtInControllers: Controller[] = [nodeLifecycle, podCIDR];
+
+export const builtIn = { providers: builtInProviders, controllers: builtInControllers };

@@ -1,14 +1,16 @@
-import { builtInProviders } from "./built-in.ts";
+import { builtInControllers, builtInProviders } from "./built-in.ts";
 import { createLogger } from "./cli/logger.ts";
 import { resolveConfig } from "./config/resolve.ts";
 import type { ConfigInput } from "./config/schema.ts";
 import type { Logger } from "./kube/log.ts";
 import { run, type Running } from "./kubelet/run.ts";
-import type { Provider, Tunnel } from "./provider.ts";
+import type { InstanceLookup, Provider, Tunnel } from "./provider.ts";
 import { modulesWith } from "./providers/modules/provider.ts";
 
 export { ConfigError } from "./config/error.ts";
-export type { Container, Pod } from "./kube/types.ts";
+export { CidrAllocator, type CidrAllocatorOptions } from "./controllers/pod-cidr/allocator.ts";
+export { RateLimitedTimedQueue, type TimedQueueOptions, type TryOutcome } from "./kube/timed-queue.ts";
+export type { Container, Node, Pod } from "./kube/types.ts";
 export * from "./provider.ts";
 export type { ConfigInput, Logger, Running };
 
@@ -17,6 +19,8 @@ export interface Extensions {
   providers?: readonly Provider[];
   /** Further ways for the provider `modules` to talk to bases. */
   tunnels?: readonly Tunnel[];
+  /** Tell the node controller what has become of any node, as a cloud would. They are asked in order, before its provider. */
+  instances?: readonly InstanceLookup[];
   /** Replaces the log on standard error. A pino logger fits. */
   log?: Logger;
 }
@@ -24,13 +28,15 @@ export interface Extensions {
 /** Runs farlet in this process. `config` has the keys of the configuration file, with paths relative to the current folder. */
 export function start(
   config: ConfigInput,
-  { providers = [], tunnels = [], log = createLogger({}) }: Extensions = {},
+  { providers = [], tunnels = [], instances = [], log = createLogger({}) }: Extensions = {},
 ): Running {
   return run(
     resolveConfig(config, {
       baseDir: process.cwd(),
       providers: [...builtInProviders, modulesWith(tunnels), ...providers],
+      controllers: builtInControllers,
     }),
     log,
+    instances,
   );
 }

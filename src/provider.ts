@@ -5,7 +5,7 @@ import type { Logger } from "./kube/log.ts";
 import type { Pod } from "./kube/types.ts";
 import type { PodFacts } from "./provider/facts.ts";
 import type { Feature } from "./provider/features.ts";
-import type { NodeDescription } from "./provider/node.ts";
+import type { InstanceState, NodeDescription } from "./provider/node.ts";
 import type { PodContext } from "./provider/resolvers.ts";
 import type { PodStreams } from "./provider/streams.ts";
 
@@ -136,6 +136,11 @@ export interface Backend extends PodStreams {
    * started and is not listed counts as lost. Only a backend whose workloads exist nowhere but in the API omits this.
    */
   list?(node: string, signal: AbortSignal): readonly Workload[] | Promise<readonly Workload[]>;
+  /**
+   * For the node controller: what has become of a node of this entry that is not Ready, or has been deleted. `gone` has
+   * the Node and its pods removed at once, so also call `removeNode` for one that you have announced.
+   */
+  instance?(node: string, signal: AbortSignal): InstanceState | Promise<InstanceState>;
   /** Called every ten seconds. While it throws, the provider's nodes are not Ready, with the error as the reason. */
   check?(signal: AbortSignal): void | Promise<void>;
 }

@@ -4,8 +4,9 @@ import { Informer } from "../kube/informer.ts";
 import type { Logger } from "../kube/log.ts";
 import * as resources from "../kube/resources.ts";
 import type { Namespace, Node } from "../kube/types.ts";
+import { entryLabel } from "../kube/nodes.ts";
 import { asLabelValue } from "../kube/names.ts";
-import { entryLabel, usualTaint } from "../kubelet/node/node-object.ts";
+import { usualTaint } from "../kubelet/node/node-object.ts";
 import {
   candidateOf,
   destinationNames,

@@ -1,7 +1,8 @@
 import type { Node, Taint } from "../kube/types.ts";
 import { readManagedKeys } from "../kubelet/node/managed-keys.ts";
+import { entryLabel } from "../kube/nodes.ts";
 import { asLabelValue } from "../kube/names.ts";
-import { entryLabel, taintKey } from "../kubelet/node/node-object.ts";
+import { taintKey } from "../kubelet/node/node-object.ts";
 
 /** On a namespace, it names an entry of `providers` by its `node`, or one node of an entry. */
 export const namespaceLabel = "farlet.io/provider";

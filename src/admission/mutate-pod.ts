@@ -1,6 +1,6 @@
 import { sameJson } from "../kube/equality.ts";
+import { entryLabel } from "../kube/nodes.ts";
 import type { ObjectMeta, PodSpec, Taint, Toleration } from "../kube/types.ts";
-import { entryLabel } from "../kubelet/node/node-object.ts";
 import { defaultPartitionLabel, isDefaultPartition, type Destination } from "./destination.ts";
 import { additions, type Addition } from "./json-patch.ts";
 

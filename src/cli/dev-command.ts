@@ -1,5 +1,5 @@
 import { join, resolve } from "node:path";
-import { builtInProviders } from "../built-in.ts";
+import { builtIn } from "../built-in.ts";
 import type { Config } from "../config/config.ts";
 import { loadConfigFile } from "../config/file.ts";
 import { resolveConfig } from "../config/resolve.ts";
@@ -52,7 +52,7 @@ export async function runDev(options: DevOptions, signal: AbortSignal): Promise<
       // Reading from a pipe, or importing a provider, can wait for long: a signal must end that too.
       config = await withDeadline(longestTimerMs, signal, () => loadConfig(options.config, defaults, stateDir));
       const search = { binDir: options.binDir, onProgress: display.progress, signal };
-      plane = await startControlPlane({ dir, ...search });
+      plane = await startControlPlane({ dir, ...search, flags: { controllerManager: withoutReplaced(config) } });
       const withExample = options.config === undefined;
       const nodes: { config: Config; leftOut?: string } = withExample
         ? await usableDefaults(config, dir, search)
@@ -95,6 +95,12 @@ export async function runDev(options: DevOptions, signal: AbortSignal): Promise<
   }
 }
 
+/** Turns off the stock controllers whose job the configuration gives to farlet. */
+function withoutReplaced({ controllers }: Config): string[] {
+  const names = controllers.flatMap(({ controller, options }) => controller.replaces?.(options) ?? []);
+  return names.length > 0 ? [`--controllers=*,${names.map((name) => `-${name}`).join(",")}`] : [];
+}
+
 /** Lets each finish, even if another fails. */
 async function allOf(tasks: Promise<void>[]): Promise<void> {
   await Promise.allSettled(tasks);
@@ -102,10 +108,10 @@ async function allOf(tasks: Promise<void>[]): Promise<void> {
 }
 
 function configure(input: object): Promise<Config> {
-  return resolveConfig(input, { providers: builtInProviders, baseDir: "." });
+  return resolveConfig(input, { ...builtIn, baseDir: "." });
 }
 
 function loadConfig(file: string | undefined, providers: object[], stateDir: string): Promise<Config> {
   if (file === undefined) return configure({ providers, stateDir });
-  return loadConfigFile(file, { providers: builtInProviders, defaults: { stateDir } });
+  return loadConfigFile(file, { ...builtIn, defaults: { stateDir } });
 }

@@ -1,5 +1,5 @@
 import { stringify } from "yaml";
-import { builtInProviders } from "../built-in.ts";
+import { builtIn } from "../built-in.ts";
 import type { Config } from "../config/config.ts";
 import { loadConfigFile } from "../config/file.ts";
 import type { ClusterOptions } from "../providers/cluster/options.ts";
@@ -24,9 +24,13 @@ function forRemote({ providers }: Config, node: string | boolean): object[] {
 
 /** Gives YAML for `kubectl apply --server-side -f -`. */
 export async function manifests({ config: file, remote }: ManifestsOptions): Promise<string> {
-  const config = file === undefined ? undefined : await loadConfigFile(file, { providers: builtInProviders });
-  const providers = new Set(config?.providers.map(({ provider }) => provider) ?? builtInProviders);
-  const objects = config && remote ? forRemote(config, remote) : [...providers].flatMap(({ crds = [] }) => crds);
+  const config = file === undefined ? undefined : await loadConfigFile(file, builtIn);
+  const used = config && [
+    ...config.providers.map(({ provider }) => provider),
+    ...config.controllers.map(({ controller }) => controller),
+  ];
+  const parts = new Set(used ?? [...builtIn.providers, ...builtIn.controllers]);
+  const objects = config && remote ? forRemote(config, remote) : [...parts].flatMap(({ crds = [] }) => crds);
   return objects
     .map((object) => `---\n${stringify(object, { aliasDuplicateObjects: false, version: "1.1" })}`)
     .join("");

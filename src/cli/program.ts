@@ -37,7 +37,7 @@ export function createProgram(actions: Actions): Command {
 
   program
     .command("run")
-    .description("run the providers that a configuration file names")
+    .description("run the providers and controllers that a configuration file names")
     .requiredOption("-c, --config <file>", "the configuration, in YAML or JSON")
     .option("--kubeconfig <file>", "the cluster (default: the configuration's, KUBECONFIG, the pod's, ~/.kube/config)")
     .option("--context <name>", "the kubeconfig's context (default: the configuration's, or the current one)")
@@ -80,7 +80,7 @@ export function createProgram(actions: Actions): Command {
   program
     .command("manifests")
     .description("print YAML for kubectl apply --server-side -f -")
-    .option("-c, --config <file>", "what this configuration needs")
+    .option("-c, --config <file>", "the definitions that this configuration needs")
     .option("--crds", "the definitions of the custom resources")
     .addOption(
       new Option("--remote [node]", "an account with the least rights, for the cluster behind a node").conflicts(

@@ -1,4 +1,4 @@
-import { builtInProviders } from "../built-in.ts";
+import { builtIn } from "../built-in.ts";
 import { loadConfigFile } from "../config/file.ts";
 import { resolvePath } from "../config/paths.ts";
 import type { Logger } from "../kube/log.ts";
@@ -15,9 +15,7 @@ export interface RunOptions {
 /** Runs until the signal aborts, and throws a fatal error. */
 export async function runCommand(options: RunOptions, log: Logger, signal: AbortSignal): Promise<void> {
   // Reading from a pipe, or importing a provider, can wait for long: a signal must end that too.
-  const config = await withDeadline(longestTimerMs, signal, () =>
-    loadConfigFile(options.config, { providers: builtInProviders }),
-  );
+  const config = await withDeadline(longestTimerMs, signal, () => loadConfigFile(options.config, builtIn));
   if (options.kubeconfig) config.kubeconfig = resolvePath(".", options.kubeconfig);
   if (options.context) config.context = options.context;
 

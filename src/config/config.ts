@@ -1,3 +1,4 @@
+import type { Controller } from "../controller.ts";
 import type { Taint } from "../kube/types.ts";
 import type { Provider } from "../provider.ts";
 import type { StorageConfig } from "../storage/storage.ts";
@@ -10,8 +11,14 @@ export interface Config {
   context: string | undefined;
   kubelet: KubeletConfig;
   providers: ProviderConfig[];
+  controllers: ControllerConfig[];
   admission: AdmissionConfig | undefined;
   storage: StorageConfig | undefined;
+}
+
+export interface ControllerConfig {
+  controller: Controller;
+  options: unknown;
 }
 
 export interface AdmissionConfig {

@@ -10,7 +10,7 @@ export { ConfigError } from "./error.ts";
 /** Reads and resolves a configuration file. Throws one `ConfigError` that gives each problem's line and column. */
 export async function loadConfigFile(
   file: string,
-  options: Pick<ResolveOptions, "providers" | "defaults">,
+  options: Pick<ResolveOptions, "providers" | "controllers" | "defaults">,
 ): Promise<Config> {
   const source = parseSource(await readText(file), file);
   const problems = [...source.problems];

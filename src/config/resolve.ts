@@ -1,8 +1,10 @@
 import { stat } from "node:fs/promises";
 import { resolve } from "node:path";
+import type { Controller } from "../controller.ts";
 import type { Provider } from "../provider.ts";
 import { Checker, type Written } from "./checker.ts";
 import type { Config } from "./config.ts";
+import { resolveControllers } from "./controller-entries.ts";
 import { ConfigError } from "./error.ts";
 import { describeValue } from "./issues.ts";
 import { isMap, valueAt } from "./key-path.ts";
@@ -19,6 +21,8 @@ export interface ResolveOptions {
   baseDir: string;
   /** The providers that `type` may name. Of two with one type, the later counts. */
   providers: readonly Provider[];
+  /** Those that `controllers` may name. */
+  controllers?: readonly Controller[];
   /** Used where the configuration is silent. Relative to the current folder. */
   defaults?: { stateDir?: string };
   written?: Written;
@@ -33,7 +37,7 @@ export async function resolveConfig(input: unknown, options: ResolveOptions): Pr
   }
   const baseDir = resolve(options.baseDir);
   const providers = new Set(options.providers);
-  const checker = new Checker(options.written ?? (() => undefined), () => allKeys(providers));
+  const checker = new Checker(options.written ?? (() => undefined), () => allKeys(providers, options.controllers));
 
   // Keys that begin with `x-` are a place to keep YAML anchors.
   const sections = Object.fromEntries(Object.entries(given).filter(([key]) => !key.startsWith("x-")));
@@ -47,7 +51,8 @@ export async function resolveConfig(input: unknown, options: ResolveOptions): Pr
     providers.add(provider);
     return provider;
   });
-  if (entries.length === 0 && isUnderstood) {
+  const controllers = await resolveControllers(given.controllers, checker, options.controllers ?? []);
+  if (entries.length === 0 && isUnderstood && Object.keys(top?.controllers ?? {}).length === 0) {
     checker.report(["providers"], "there is nothing to run; add an entry such as { type: simulated }");
   }
   if (!top || checker.problems.length > 0) throw new ConfigError(checker.problems);
@@ -72,15 +77,20 @@ export async function resolveConfig(input: unknown, options: ResolveOptions): Pr
       startingStatusDelayMs: kubelet.startingStatusDelay,
     },
     providers: resolved,
+    controllers,
     admission: top.admission,
     storage: top.storage && { ...top.storage, path: resolvePath(baseDir, top.storage.path) },
   };
 }
 
-function allKeys(providers: Iterable<Provider>): KnownKey[] {
+function allKeys(providers: Iterable<Provider>, controllers: readonly Controller[] = []): KnownKey[] {
   const entry = ["providers", "*"];
   return [
     ...knownKeys(topLevelSchema),
+    ...controllers.flatMap(({ name, options }) => [
+      { parent: ["controllers"], name },
+      ...knownKeys(options, ["controllers", name]),
+    ]),
     ...knownKeys(commonSchema, entry),
     ...[...providers].flatMap(({ options, type }) => knownKeys(options, entry).map((key) => ({ ...key, type }))),
   ];

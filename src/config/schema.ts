@@ -17,7 +17,8 @@ export interface ConfigInput {
   providers?: readonly ProviderInput[];
   admission?: boolean | z.input<typeof admission>;
   storage?: z.input<typeof storage>;
-  controllers?: Record<string, never>;
+  /** By name, each with its own keys. */
+  controllers?: Record<string, object | null>;
 }
 
 export interface ProviderInput {
@@ -107,12 +108,7 @@ export const topLevelSchema = z.strictObject({
   providers: z.array(z.unknown()).optional(),
   admission: z.preprocess(admissionSwitch, admission.optional()).optional(),
   storage: storage.optional(),
-  controllers: z
-    .record(
-      z.string().refine(() => false, "this version of farlet has no controllers; remove the key"),
-      z.unknown(),
-    )
-    .optional(),
+  controllers: z.record(z.string(), z.unknown()).optional(),
 });
 
 export function notANodeName(name: string): string {

@@ -62,6 +62,11 @@ export class KubeClient {
     return this.#transport.reachability.reachable;
   }
 
+  /** When the last outage ended, by `performance.now`. */
+  get recoveredAt(): number {
+    return this.#transport.reachability.recoveredAt;
+  }
+
   async get<T>(resource: Resource<T>, ref: ObjectRef, options: RequestOptions = {}): Promise<T> {
     const path = objectPath(resource, ref, options.subresource);
     return (await this.#transport.request({ method: "GET", path, repeatable: true }, options)) as T;

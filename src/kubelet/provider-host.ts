@@ -1,9 +1,10 @@
 import type { ProviderConfig } from "../config/config.ts";
 import { untilAborted } from "../kube/abort.ts";
 import { messageOf, type Logger } from "../kube/log.ts";
-import { isLabelValue } from "../kube/names.ts";
+import { asLabelValue, isLabelValue } from "../kube/names.ts";
+import { entryLabel, providerLabel } from "../kube/nodes.ts";
 import { sleep, withDeadline } from "../kube/time.ts";
-import type { Backend, NodeDescription, ProviderContext } from "../provider.ts";
+import type { Backend, InstanceLookup, NodeDescription, ProviderContext } from "../provider.ts";
 import { checkDescription } from "./node/description.ts";
 import type { NodeRegistry } from "./node/node-registry.ts";
 import type { NodeOwner } from "./node/virtual-node.ts";
@@ -18,12 +19,23 @@ export type HostServices = Pick<
   pods: PodManager;
   log: Logger;
   replica: Replica;
+  /** The backends that run in this process, by their entry's label. */
+  backends: Map<string, NodeOwner>;
   /** The folder of provisioned volumes, and the labels of the nodes that can mount them. */
   storage: { folder: string; nodeLabels: Record<string, string> } | undefined;
 };
 
 const checkEveryMs = 10_000;
 const recheckFailingMs = 2000;
+
+/** Asks the backend whose node it is, if that runs here. */
+export function backendLookup(backends: HostServices["backends"]): InstanceLookup {
+  return ({ metadata: { name = "", labels = {} } = {} }, signal) => {
+    const owner = backends.get(labels[entryLabel] ?? "");
+    const isOwner = owner && !owner.signal.aborted && owner.config.provider.type === labels[providerLabel];
+    return (isOwner ? owner.backend.instance?.(name, signal) : undefined) ?? "unknown";
+  };
+}
 
 /** Resolves once the entry's nodes are announced, or it is known that another replica has the entry. */
 export async function hostProvider(config: ProviderConfig, services: HostServices): Promise<void> {
@@ -41,7 +53,7 @@ export async function hostProvider(config: ProviderConfig, services: HostService
 
 /** Starts one entry of the configuration, and keeps checking its backend. */
 async function startProvider(config: ProviderConfig, services: HostServices): Promise<NodeOwner> {
-  const { nodes, pods, log, storage, replica, ...facts } = services;
+  const { nodes, pods, log, storage, replica, backends, ...facts } = services;
   const { provider, options, node } = config;
   const { signal } = facts;
   let owner: NodeOwner | undefined = undefined;
@@ -93,6 +105,7 @@ async function startProvider(config: ProviderConfig, services: HostServices): Pr
   const group = provider.replicas === "spread" ? replica.share(node, told) : undefined;
   const started = { config: { ...config, labels }, backend, failure, group, signal };
   owner = started;
+  backends.set(asLabelValue(node), started);
   for (const description of early.values()) nodes.set(started, description);
   early.clear();
   if (backend.check) void keepChecking(started, nodes, signal);

@@ -6,12 +6,14 @@ import { EventRecorder } from "../kube/event-recorder.ts";
 import type { Logger } from "../kube/log.ts";
 import { childController, untilAborted } from "../kube/abort.ts";
 import { withDeadline } from "../kube/time.ts";
+import type { InstanceLookup } from "../provider.ts";
 import { Storage } from "../storage/storage.ts";
 import { version } from "../version.ts";
 import { readClusterId, waitForCluster } from "./cluster-identity.ts";
+import { hostController } from "./controller-host.ts";
 import { NodeRegistry } from "./node/node-registry.ts";
 import { PodManager } from "./pod/pod-manager.ts";
-import { hostProvider } from "./provider-host.ts";
+import { backendLookup, hostProvider, type HostServices } from "./provider-host.ts";
 import { Replica } from "./replicas/replica.ts";
 import { KubeletServer } from "./server/kubelet-server.ts";
 import { StateFolder } from "./state-folder.ts";
@@ -32,8 +34,8 @@ interface Lifetime {
   defer(cleanUp: () => unknown): void;
 }
 
-/** Runs the providers of a configuration. It may still be being read. */
-export function run(config: Config | Promise<Config>, log: Logger): Running {
+/** Runs the providers and controllers of a configuration. It may still be being read. */
+export function run(config: Config | Promise<Config>, log: Logger, lookups: readonly InstanceLookup[] = []): Running {
   const controller = childController();
   const { signal } = controller;
   const stopped = new Error("farlet was stopped");
@@ -44,7 +46,7 @@ export function run(config: Config | Promise<Config>, log: Logger): Running {
     defer: (step) => cleanUps.unshift(step),
   };
 
-  const started = Promise.resolve(config).then((resolved) => startParts(resolved, log, lifetime));
+  const started = Promise.resolve(config).then((resolved) => startParts(resolved, log, lookups, lifetime));
   const done = (async (): Promise<void> => {
     await started.catch((error: unknown) => lifetime.fail(error));
     await untilAborted(signal);
@@ -67,7 +69,12 @@ export function run(config: Config | Promise<Config>, log: Logger): Running {
   };
 }
 
-async function startParts(config: Config, log: Logger, lifetime: Lifetime): Promise<void> {
+async function startParts(
+  config: Config,
+  log: Logger,
+  lookups: readonly InstanceLookup[],
+  lifetime: Lifetime,
+): Promise<void> {
   const { signal } = lifetime;
   const { kubelet, baseDir } = config;
   const background = (task: Promise<void>): void => {
@@ -114,8 +121,9 @@ async function startParts(config: Config, log: Logger, lifetime: Lifetime): Prom
     confirmCluster,
   });
   background(pods.run(signal));
+  const getsPodCIDRs = config.controllers.some(({ controller }) => controller.name === "podCIDR");
   const nodes = new NodeRegistry(
-    { client, server, pods, kubelet, hostIP, identity, log, confirmCluster },
+    { getsPodCIDRs, client, server, pods, kubelet, hostIP, identity, log, confirmCluster },
     signal,
     (error) => lifetime.fail(error),
   );
@@ -138,7 +146,11 @@ async function startParts(config: Config, log: Logger, lifetime: Lifetime): Prom
     log.warn({ node, folder: state.providerDir(node) }, message);
   }
   await withDeadline(Infinity, signal, () => nodes.synced);
+  const backends: HostServices["backends"] = new Map();
+  const controllerServices = { replica, client, log, lookups: [...lookups, backendLookup(backends)] };
+  const controlling = config.controllers.map((entry) => hostController(entry, controllerServices));
   const services = {
+    backends,
     replica,
     nodes,
     pods,
@@ -159,5 +171,5 @@ async function startParts(config: Config, log: Logger, lifetime: Lifetime): Prom
   const registering =
     admission &&
     replica.takeTurns(`webhooks-${config.providers[0]?.node}`, (term, begun) => admission.register(term.signal, begun));
-  await withDeadline(Infinity, signal, () => Promise.all([registering, storage?.ready]));
+  await withDeadline(Infinity, signal, () => Promise.all([registering, storage?.ready, ...controlling]));
 }

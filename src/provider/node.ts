@@ -1,4 +1,4 @@
-import type { ContainerImage, NodeAddress, NodeCondition, NodeSystemInfo, Taint } from "../kube/types.ts";
+import type { ContainerImage, Node, NodeAddress, NodeCondition, NodeSystemInfo, Taint } from "../kube/types.ts";
 
 /** Quantities by resource name, such as `{ cpu: "8", memory: "16Gi" }`. */
 export type Resources = Record<string, string>;
@@ -27,3 +27,9 @@ export interface NodeDescription {
   /** While the node is not Ready, no pod turns Ready. `unaffected` lifts that, and `notReady` also takes the others out. */
   podsMeanwhile?: "unaffected" | "notReady";
 }
+
+/** Of what stands behind a node. `shutDown` and `gone` are proof that none of its pods runs: say them only when sure. */
+export type InstanceState = "exists" | "shutDown" | "gone" | "unknown";
+
+/** Asked of a node that is not Ready, or has been deleted. A throw counts as `unknown`. */
+export type InstanceLookup = (node: Node, signal: AbortSignal) => InstanceState | Promise<InstanceState>;

@@ -19,6 +19,8 @@ export interface PodContext {
    * A backend that stores the files passes them back as `previous`, so that a restart of farlet asks for no new token.
    */
   resolveVolume(this: void, volume: Volume, options?: { previous?: readonly VolumeFile[] }): Promise<ResolvedVolume>;
+  /** The node's blocks of pod addresses, if it has any. Throws a `WaitingError` while the controller `podCIDR` owes it some. */
+  resolvePodCIDRs(this: void): readonly string[];
   /** Those of the pod's `imagePullSecrets` that exist, in order. They are shared: do not change them. */
   resolvePullSecrets(this: void): Promise<Secret[]>;
 }

@@ -23,6 +23,7 @@ function causeOf(error: unknown): string {
 
 /** Words network errors, and logs an outage once at its start and once at its end, however many calls it fails. */
 export class Reachability {
+  recoveredAt = -Infinity;
   readonly #log: Logger;
   readonly #server: string;
   readonly #route: string;
@@ -55,6 +56,7 @@ export class Reachability {
   }
 
   answered(): void {
+    if (!this.reachable) this.recoveredAt = performance.now();
     this.#answers++;
     if (!this.#reachable) this.#log.info({ server: this.#server }, "the API server is reachable again");
     this.#reachable = true;

@@ -1,14 +1,9 @@
 import type { ProviderConfig } from "../../config/config.ts";
 import { asLabelValue } from "../../kube/names.ts";
+import { entryLabel, providerLabel } from "../../kube/nodes.ts";
 import type { Node, Taint } from "../../kube/types.ts";
 import { managedAnnotation, mergeList, mergeMap, readManagedKeys, type ManagedKeys } from "./managed-keys.ts";
 import { capacityOf, ourConditions, systemInfo, type NodeInputs } from "./node-status.ts";
-
-/** Every node of ours has this label, with its provider's type. */
-export const providerLabel = "farlet.io/provider";
-
-/** Every node of ours has this label, with the `node` of its entry in the configuration. */
-export const entryLabel = "farlet.io/entry";
 
 export function usualTaint(providerType: string): Taint {
   return { key: "virtual-kubelet.io/provider", value: providerType, effect: "NoSchedule" };

@@ -5,9 +5,9 @@ import { messageOf } from "../../kube/log.ts";
 import * as resources from "../../kube/resources.ts";
 import { childController } from "../../kube/abort.ts";
 import type { Node } from "../../kube/types.ts";
+import { providerLabel } from "../../kube/nodes.ts";
 import { WorkQueue } from "../../kube/work-queue.ts";
 import type { NodeDescription } from "../../provider.ts";
-import { providerLabel } from "./node-object.ts";
 import { VirtualNode, type NodeOwner, type NodeServices } from "./virtual-node.ts";
 
 interface Entry {

@@ -1,3 +1,4 @@
+import { podsServingCondition } from "../../kube/nodes.ts";
 import { parseQuantity } from "../../kube/quantity.ts";
 import type { Node, NodeCondition, NodeStatus, NodeSystemInfo } from "../../kube/types.ts";
 import type { Cause, NodeDescription, Resources } from "../../provider.ts";
@@ -53,6 +54,9 @@ export function ourConditions({ description, notReady }: NodeInputs): Verdict[] 
     calm("DiskPressure", "KubeletHasNoDiskPressure"),
     calm("PIDPressure", "KubeletHasSufficientPID"),
     ...(description.conditions ?? []),
+    ...(notReady && description.podsMeanwhile === "unaffected"
+      ? [{ type: podsServingCondition, status: "True", reason: notReady.reason }]
+      : []),
     notReady
       ? { type: "Ready", status: "False", ...notReady }
       : { type: "Ready", status: "True", reason: "KubeletReady", message: "farlet is posting ready status" },

@@ -15,8 +15,9 @@ import type { PodHome } from "../pod/pod-record.ts";
 import type { PodReadiness } from "../pod/status/conditions.ts";
 import type { ReplicaGroup, SharedNode } from "../replicas/replica-group.ts";
 import type { KubeletServer } from "../server/kubelet-server.ts";
+import { entryLabel, podCIDRsOf } from "../../kube/nodes.ts";
 import { asLabelValue } from "../../kube/names.ts";
-import { belongsToKubelet, entryLabel } from "./node-object.ts";
+import { belongsToKubelet } from "./node-object.ts";
 import { allocatableOf } from "./node-status.ts";
 import { untilReportDue, writeNode } from "./node-writer.ts";
 
@@ -32,6 +33,8 @@ export interface NodeServices {
   /** Throws if the API server is no longer that of our cluster. */
   confirmCluster: () => Promise<void>;
   isStarting(): boolean;
+  /** A controller of ours gives every node its blocks. */
+  getsPodCIDRs: boolean;
   /** Has `reconcile` called soon. */
   changed(node: VirtualNode): void;
 }
@@ -118,6 +121,11 @@ export class VirtualNode implements PodHome, SharedNode {
   get node(): Node | undefined {
     // Until our first write, it may lack labels that the configuration has gained.
     return this.#wasRegistered ? this.#stored : undefined;
+  }
+
+  get podCIDRs(): readonly string[] | undefined {
+    const cidrs = podCIDRsOf(this.#stored ?? {});
+    return cidrs.length === 0 && this.#services.getsPodCIDRs ? undefined : cidrs;
   }
 
   get isInApi(): boolean {

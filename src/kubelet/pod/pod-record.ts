@@ -14,6 +14,8 @@ export interface PodHome {
   readonly hostIP: string;
   /** As the API has it. */
   readonly node: Node | undefined;
+  /** Undefined while it waits for them. */
+  readonly podCIDRs: readonly string[] | undefined;
   readonly allocatable: Resources;
   readonly podReadiness: PodReadiness;
   readonly log: Logger;

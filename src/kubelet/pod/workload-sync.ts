@@ -70,7 +70,12 @@ async function ensure(record: PodRecord, pod: Pod, call: AbortController, effect
     podIPs: record.facts?.podIPs ?? [home.hostIP],
     allocatable: home.allocatable,
   };
-  const context = podContext(pod, { reader: effects.sources.readerFor(record), placement, signal: call.signal });
+  const context = podContext(pod, {
+    reader: effects.sources.readerFor(record),
+    placement,
+    podCIDRs: home.podCIDRs,
+    signal: call.signal,
+  });
   record.exists = true;
   // A deletion aborts the call but still waits for it, so that `stop` never overtakes the start that it must undo.
   await withDeadline(callDeadlineMs, signal, (deadline) => {

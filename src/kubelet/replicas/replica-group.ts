@@ -1,7 +1,7 @@
 import { LeaseWatch, type SeenLease } from "../../kube/lease-watch.ts";
 import { nodeLeaseNamespace, takeoverShare, type Turn } from "../../kube/lease.ts";
+import { entryLabel } from "../../kube/nodes.ts";
 import { backoffMs, sleep } from "../../kube/time.ts";
-import { entryLabel } from "../node/node-object.ts";
 import { surplus, wantsMore } from "./balance.ts";
 import { Members, type MembersOptions } from "./members.ts";
 

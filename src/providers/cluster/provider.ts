@@ -84,6 +84,7 @@ export const cluster = defineProvider({
       ensure: (pod, resolvers) => offloading.ensure(pod, resolvers),
       stop: (workload, stopOptions) => offloading.stop(workload, stopOptions),
       remove: (workload, call) => offloading.remove(workload, call),
+      instance: () => offloading.node.instance,
       list: (_node, call) => offloading.list(call),
       ...relayedStreams(client, (home) => offloading.remoteOf(home)),
       stats: (_node, pods, call) => stats.measure(pods.flatMap(paired), call),

@@ -38,6 +38,7 @@ export const local = defineProvider({
     return {
       ...backend,
       stats: async (...request) => ({ ...(await backend.stats(...request)), node: hostUsage() }),
+      instance: () => "exists",
       async check(signal): Promise<void> {
         accessSync(stateDir, constants.W_OK);
         await runtime.check?.(signal);

@@ -1,6 +1,13 @@
 import { RecentMap } from "../../kube/recent-map.ts";
 import type { Node } from "../../kube/types.ts";
-import type { BaseMetadata, InstallRequest, ProviderContext, Tunnel, TunnelSender } from "../../provider.ts";
+import type {
+  BaseMetadata,
+  InstallRequest,
+  InstanceState,
+  ProviderContext,
+  Tunnel,
+  TunnelSender,
+} from "../../provider.ts";
 import { nodeNameOf, readRecord, recordedBase, writeRecord, type BaseRecord } from "./base-node.ts";
 import { Base, type Baseline } from "./base.ts";
 import { keyOf } from "./module-table.ts";
@@ -28,6 +35,8 @@ export class Bases {
   /** By node. */
   readonly #bases = new Map<string, Base>();
   readonly #removed = new Map<string, NodeJS.Timeout>();
+  /** By node: whether the last that we heard of a base was its goodbye. */
+  readonly #farewells: RecentMap<{ isLast: boolean }>;
   /** By identity. */
   readonly #baselines: RecentMap<Baseline>;
   #second = { start: 0, all: 0, byBase: new Map<string, number>(), warned: false };
@@ -35,11 +44,19 @@ export class Bases {
   constructor(context: ProviderContext<ModulesOptions>, cluster: ClusterFacts) {
     this.#context = context;
     this.#cluster = cluster;
+    this.#farewells = new RecentMap(2 * context.options.maxBases);
     this.#baselines = new RecentMap(2 * context.options.maxBases);
   }
 
   get(node: string | undefined): Base | undefined {
     return this.#bases.get(node ?? "");
+  }
+
+  /** Only a base's own goodbye is proof. */
+  instance(node: string): InstanceState {
+    const base = this.get(node);
+    if (base) return base.isReachable ? "exists" : "unknown";
+    return this.#farewell(node).isLast ? "gone" : "unknown";
   }
 
   all(): Base[] {
@@ -99,6 +116,10 @@ export class Bases {
     this.#senders.set(name, sender);
   }
 
+  #farewell(node: string): { isLast: boolean } {
+    return this.#farewells.obtain(node, () => ({ isLast: false }));
+  }
+
   #baseline(identity: string): Baseline {
     return this.#baselines.obtain(identity, () => ({ keys: [], busyUntil: 0 }));
   }
@@ -117,6 +138,7 @@ export class Bases {
     }
     if (base?.isOurs) return this.#takeIfOwn(base, record);
     if (base) {
+      this.#farewell(base.node).isLast = record.state !== "activated" && !base.isRivalledBy(record);
       base.overheard = { record, at: performance.now() };
       return broadcasts && base.isReachable ? undefined : this.#context.tellHolder(base.node, writeRecord(record));
     }
@@ -127,7 +149,9 @@ export class Bases {
   }
 
   #takeIfOwn(base: Base, record: BaseRecord): void {
-    if (!base.isRivalledBy(record)) base.heartbeat(record);
+    if (base.isRivalledBy(record)) return;
+    this.#farewell(base.node).isLast = record.state !== "activated";
+    base.heartbeat(record);
   }
 
   #add(record: BaseRecord, isSilent: boolean): void {
@@ -137,6 +161,7 @@ export class Bases {
       baselineOf: (identity) => this.#baseline(identity),
       died: ({ node }) => this.#died(node),
     });
+    this.#farewell(base.node).isLast = false;
     this.#bases.set(base.node, base);
   }
 

@@ -61,6 +61,7 @@ function modulesBackend(bases: Bases, { client, event }: ProviderContext<Modules
   return {
     supports: (node) => (bases.get(node)?.record.runtime ? [...modulesFeatures, "memoryLimits"] : modulesFeatures),
     serve: (node, signal, podsKnown) => bases.serve(node, signal, podsKnown),
+    instance: (node) => bases.instance(node),
     told: (node, message) => bases.told(node, message),
     async ensure(pod, resolvers): Promise<void> {
       for (const container of pod.spec.containers) checkImage(container);

@@ -1,25 +1,39 @@
-const size = 2 ** 17 - 2;
+import { formatAddress, parseCidr, sizeOf } from "../../kube/ip.ts";
 
-/** Pod addresses from 198.18.0.0/15, which is set aside for benchmarks, so that none names a real host. */
+/** Is set aside for benchmarks, so that no address names a real host. */
+const fallbackRange = "198.18.0.0/15";
+
+/** The pod addresses that are in use. */
 export class AddressPool {
   readonly #used = new Set<string>();
 
-  /** The search starts from the UID, so that after a restart a new pod hardly meets one that is not yet adopted. */
-  take(uid: string): string | undefined {
-    if (this.#used.size >= size) return undefined;
-    for (let index = Number.parseInt(uid.slice(0, 8), 16) || 0; ; index++) {
-      const host = (index % size) + 1;
-      const address = `198.${18 + (host >> 16)}.${(host >> 8) & 255}.${host & 255}`;
-      if (!this.#used.has(address)) return this.keep(address);
-    }
+  /** An address of each of the node's blocks, or undefined and nothing taken if one of them is full. */
+  take(uid: string, podCIDRs: readonly string[]): string[] | undefined {
+    const ranges = podCIDRs.length > 0 ? podCIDRs : [fallbackRange];
+    const addresses = ranges.flatMap((range) => this.#firstFree(uid, range) ?? []);
+    return addresses.length === ranges.length ? this.keep(addresses) : undefined;
   }
 
-  keep(address: string): string {
-    this.#used.add(address);
-    return address;
+  keep(addresses: readonly string[]): string[] {
+    for (const address of addresses) this.#used.add(address);
+    return [...addresses];
   }
 
   release(address: string): void {
     this.#used.delete(address);
+  }
+
+  /** The search starts from the UID, so that replicas that share the fallback range hardly meet. */
+  #firstFree(uid: string, range: string): string | undefined {
+    const cidr = parseCidr(range);
+    // A block keeps its first and last address, unless it is too small for that.
+    const edge = sizeOf(cidr) > 2n ? 1n : 0n;
+    const hosts = sizeOf(cidr) - 2n * edge;
+    const start = BigInt(Number.parseInt(uid.slice(0, 8), 16) || 0);
+    for (let step = 0n; step < hosts; step++) {
+      const address = formatAddress({ bits: cidr.bits, value: cidr.value + edge + ((start + step) % hosts) });
+      if (!this.#used.has(address)) return address;
+    }
+    return undefined;
   }
 }

@@ -1,7 +1,8 @@
+import { setImmediate } from "node:timers/promises";
 import { z } from "zod";
 import { onAbort } from "../../kube/abort.ts";
 import { timestamp } from "../../kube/time.ts";
-import { defineProvider, recordedFacts, type Backend, type PodFacts } from "../../provider.ts";
+import { defineProvider, recordedFacts, WaitingError, type Backend, type PodFacts } from "../../provider.ts";
 import { resources } from "../../provider/options.ts";
 import { AddressPool } from "./addresses.ts";
 import { runningContainers, stoppedContainers } from "./facts.ts";
@@ -22,6 +23,8 @@ export const simulated = defineProvider({
       count === undefined ? [context.node] : Array.from({ length: count }, (_, i) => `${context.node}-${i}`);
     for (const name of names) context.setNode({ name, capacity: { cpu: "32", memory: "256Gi", ...capacity } });
 
+    const known = new Set(names);
+    const adoptions = new Map<string, Promise<void>>();
     const addresses = new AddressPool();
     const pods = new Map<string, PodFacts & { node: string | undefined }>();
     const forget = (uid: string): void => {
@@ -30,20 +33,27 @@ export const simulated = defineProvider({
     };
     return {
       supports: simulatedFeatures,
-      serve(node, signal): void {
+      serve(node, signal, podsKnown): void {
+        adoptions.set(
+          node,
+          podsKnown.then(() => setImmediate()),
+        );
         // Another replica may change or end them.
         onAbort(signal, () => context.signal.aborted || pods.forEach((pod, uid) => pod.node === node && forget(uid)));
       },
-      ensure(pod): void {
+      async ensure(pod, { resolvePodCIDRs, signal }): Promise<void> {
         const { uid } = pod.metadata;
-
         const before = pods.get(uid) ?? recordedFacts(pod);
-        const address = before.podIPs?.[0] ? addresses.keep(before.podIPs[0]) : addresses.take(uid);
-        const containers = runningContainers(pod, before.containers, timestamp(Date.now()));
-        const facts = { containers, podIPs: address ? [address] : [] };
+        // After a restart, the pods that have an address must name it before another is given.
+        if (!before.podIPs?.length) await adoptions.get(pod.spec.nodeName ?? "");
+        signal.throwIfAborted();
+        const podIPs = before.podIPs?.length ? addresses.keep(before.podIPs) : addresses.take(uid, resolvePodCIDRs());
+        if (!podIPs) throw new WaitingError("The node has no address left.", "NetworkNotReady");
+        const facts = { containers: runningContainers(pod, before.containers, timestamp(Date.now())), podIPs };
         pods.set(uid, { ...facts, node: pod.spec.nodeName });
         context.report(uid, facts);
       },
+      instance: (node) => (known.has(node) ? "exists" : "gone"),
       stop({ uid }): void {
         const facts = pods.get(uid);
         if (!facts) return;

@@ -6,6 +6,7 @@ import {
   PodTotals,
   type Backend,
   type Feature,
+  type InstanceState,
   type NodeUsage,
   type Workload,
 } from "../../provider.ts";
@@ -69,6 +70,10 @@ function slurmBackend(services: JobServices, pods: JobPods, nodes: PartitionNode
       await pods.remove(uid);
     },
     list: (node): Workload[] => pods.all().flatMap((pod) => (pod.node === node ? pod.workload : [])),
+    instance(node): InstanceState {
+      if (nodes.outage) return "unknown";
+      return nodes.partitionOf(node) || pods.all().some((pod) => pod.node === node) ? "exists" : "gone";
+    },
     check: () => work.check(),
     logs: (pod, container, options) => supervisorOf(pod).logs(pod, container, options),
     portForward: (pod, port, signal) => supervisorOf(pod).portForward(port, signal),

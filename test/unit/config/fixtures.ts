@@ -3,6 +3,7 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { onTestFinished } from "vitest";
 import { z } from "zod";
+import { builtInControllers } from "../../../src/built-in.ts";
 import { ConfigError, loadConfigFile } from "../../../src/config/file.ts";
 import { duration, resources } from "../../../src/provider/options.ts";
 
@@ -37,7 +38,10 @@ export function folderWith(files: Record<string, string | Buffer>) {
 }
 
 export function load(content: string | Buffer, files = {}) {
-  return loadConfigFile(join(folderWith({ ...files, "f.yaml": content }), "f.yaml"), { providers });
+  return loadConfigFile(join(folderWith({ ...files, "f.yaml": content }), "f.yaml"), {
+    providers,
+    controllers: builtInControllers,
+  });
 }
 
 /** The lines of the error, without the file's name and with its folder as DIR. */

@@ -39,7 +39,12 @@ test.each([
   ["storage: { className: a }", "storage.path: is required"],
   ["storage: { path: f.yaml }", "storage.path: DIR/f.yaml is not a folder"],
   ["storage: { path: v, reclaimPolicy: Recycle }", "storage.reclaimPolicy: must be"],
-  ["controllers: { podCIDR: }", "1:16: controllers.podCIDR: this version of farlet has no controllers"],
+  ["controllers: { podCidr: }", "1:16: controllers.podCidr: unknown key"],
+  [
+    "controllers: { podCIDR: { clusterCIDRs: [10.0.0.0/25] } }",
+    "controllers.podCIDR: nodeMaskSizeIPv4 must be from 25 to 32",
+  ],
+  ["controllers: { nodeLifecycle: { gracePeriod: 1s } }", "needs every gracePeriod to be at least the monitorPeriod"],
 ])("%s", async (line, message) => {
   expect(await refusal(`${line}\nproviders: [type: bare]\n`)).toEqual([expect.stringContaining(message)]);
 });

@@ -12,6 +12,7 @@ test("defaults are filled in, and empty sections and keys are as if absent", asy
   const config = await load("stateDir:\nkubelet:\ncontrollers:\nproviders:\n- type: fleet\n  labels:\n  count:\n");
   expect(config).toEqual({
     baseDir: config.baseDir,
+    controllers: [],
     stateDir: join(config.baseDir, "state"),
     kubelet: {
       ports: { first: 10_250, last: 11_249 },
@@ -57,6 +58,7 @@ providers:
   const { baseDir } = config;
   expect(config).toEqual({
     baseDir,
+    controllers: [],
     stateDir: join(homedir(), "farlet"),
     kubeconfig: join(baseDir, "../kube.yaml"),
     context: "west",

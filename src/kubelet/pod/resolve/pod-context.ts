@@ -1,6 +1,6 @@
 import * as resources from "../../../kube/resources.ts";
 import type { Pod, Secret, Service } from "../../../kube/types.ts";
-import type { PodContext } from "../../../provider.ts";
+import { WaitingError, type PodContext } from "../../../provider.ts";
 import type { Placement } from "./downward.ts";
 import { resolveContainer, type EnvironmentSources, type SourceKind } from "./environment.ts";
 import type { SourceReader } from "./pod-sources.ts";
@@ -9,6 +9,8 @@ import { resolveVolume } from "./volume.ts";
 export interface ContextInputs {
   reader: SourceReader;
   placement: Placement;
+  /** Undefined while the node waits for them. */
+  podCIDRs?: readonly string[];
   signal: AbortSignal;
 }
 
@@ -39,12 +41,16 @@ async function pullSecrets({ metadata: { namespace }, spec }: Pod, reader: Sourc
 }
 
 /** The resolvers that a backend gets with a pod. */
-export function podContext(pod: Pod, { reader, placement, signal }: ContextInputs): PodContext {
+export function podContext(pod: Pod, { reader, placement, podCIDRs, signal }: ContextInputs): PodContext {
   return {
     signal,
     resolveContainer: (container, { podIPs = placement.podIPs, apiServer } = {}) =>
       resolveContainer(pod, container, environmentSources(pod, reader), { ...placement, podIPs }, apiServer),
     resolveVolume: (volume, { previous } = {}) => resolveVolume(volume, { pod, reader, placement, previous }),
+    resolvePodCIDRs(): readonly string[] {
+      if (!podCIDRs) throw new WaitingError("The node has no podCIDR yet.", "NetworkNotReady");
+      return podCIDRs;
+    },
     resolvePullSecrets: () => pullSecrets(pod, reader),
   };
 }

@@ -1,12 +1,11 @@
 /** A volume at home stands for a claim in the remote cluster, which has the volume's name. */
+import { entryLabel } from "../../../kube/nodes.ts";
 import type { PersistentVolume, PersistentVolumeClaim, StorageClass } from "../../../kube/types.ts";
 import { prefix } from "../keys.ts";
 
 /** On a volume: the remote namespace, once its claim has been made there. */
 export const madeAnnotation = `${prefix}made-in`;
 export const volumeFinalizer = `${prefix}remote-claim`;
-
-const nodeLabel = "farlet.io/entry";
 
 export function provisionerOf(origin: string): string {
   return `${origin}.cluster.farlet.io`;
@@ -17,7 +16,7 @@ export function classFor(name: string, origin: string, entry: string): StorageCl
     metadata: { name },
     provisioner: provisionerOf(origin),
     volumeBindingMode: "WaitForFirstConsumer",
-    allowedTopologies: [{ matchLabelExpressions: [{ key: nodeLabel, values: [entry] }] }],
+    allowedTopologies: [{ matchLabelExpressions: [{ key: entryLabel, values: [entry] }] }],
   };
 }
 
@@ -36,7 +35,7 @@ export function volumeFor(
     spec: {
       csi: { driver: provisioner, volumeHandle: `pvc-${uid}`, volumeAttributes: { version: "1", remoteClass } },
       nodeAffinity: {
-        required: { nodeSelectorTerms: [{ matchExpressions: [{ key: nodeLabel, operator: "In", values: [entry] }] }] },
+        required: { nodeSelectorTerms: [{ matchExpressions: [{ key: entryLabel, operator: "In", values: [entry] }] }] },
       },
       claimRef: { apiVersion: "v1", kind: "PersistentVolumeClaim", namespace, name, uid },
       capacity: { storage: spec.resources?.requests?.["storage"] ?? "" },

@@ -4,7 +4,7 @@ import { FailureLog } from "../../../kube/failure-log.ts";
 import { Informer } from "../../../kube/informer.ts";
 import { withDeadline } from "../../../kube/time.ts";
 import { WorkQueue } from "../../../kube/work-queue.ts";
-import type { Cause, ProviderContext } from "../../../provider.ts";
+import type { Cause, InstanceState, ProviderContext } from "../../../provider.ts";
 import type { ClusterOptions } from "../options.ts";
 import { remapBy, type Remap } from "../remap.ts";
 import type { Remote } from "../remote/remote.ts";
@@ -67,6 +67,11 @@ export class ClusterNode {
   /** Why no pod may be sent out now. */
   get refusal(): Cause | undefined {
     return this.#remote.outage ?? offerProblem(this.#facts());
+  }
+
+  get instance(): InstanceState {
+    if (this.#withdrawnUid) return "gone";
+    return this.#remote.outage ? "unknown" : "exists";
   }
 
   /** Resolves once the node is announced. */

@@ -1,0 +1,32 @@
+/** What a controller is to the rest of farlet. */
+import type { StandardSchemaV1 } from "@standard-schema/spec";
+import type { KubeClient } from "./kube/client.ts";
+import type { Term } from "./kube/leader.ts";
+import type { Logger } from "./kube/log.ts";
+import type { InstanceLookup } from "./provider/node.ts";
+
+export type { InstanceLookup, InstanceState } from "./provider/node.ts";
+
+export interface Controller<Options = unknown> {
+  /** Its key under `controllers`. */
+  readonly name: string;
+  readonly options: StandardSchemaV1<unknown, Options>;
+  /** The definitions of its custom resources, for `farlet manifests`. */
+  readonly crds?: readonly object[];
+  /** The controllers of kube-controller-manager that must be off. */
+  replaces?(options: Options): string[];
+  /** Called each time that this replica is elected. Must settle once the term's signal aborts. A throw ends farlet. */
+  run(context: ControllerContext<Options>): Promise<void>;
+}
+
+export interface ControllerContext<Options> extends Term {
+  options: Options;
+  client: KubeClient;
+  log: Logger;
+  /** The API server was away a moment ago, or an earlier term of this process was cut short. */
+  isAfterOutage: boolean;
+  /** Asks the providers and the extensions. */
+  instanceOf: InstanceLookup;
+  /** Says that it has caught up with the cluster. */
+  begun(this: void): void;
+}

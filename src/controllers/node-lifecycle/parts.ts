@@ -1,0 +1,29 @@
+import type { ControllerContext } from "../../controller.ts";
+import * as resources from "../../kube/resources.ts";
+import type { Node } from "../../kube/types.ts";
+import type { Actions } from "./actions.ts";
+import type { ClusterState } from "./cluster-state.ts";
+import type { Monitor } from "./monitor.ts";
+import type { LifecycleOptions } from "./options.ts";
+
+/** What the loops of one term share. */
+export interface Parts {
+  context: ControllerContext<LifecycleOptions>;
+  monitor: Monitor;
+  state: ClusterState;
+  actions: Actions;
+  /** The nodes whose instance is known to be shut down. */
+  shutDown: Set<string>;
+  /** Has the node looked at again. */
+  changed(this: void, node: string): void;
+}
+
+/** The watch may lag, and nothing is removed on its word alone. */
+export function liveNode({ context: { client, signal } }: Parts, name: string): Promise<Node | undefined> {
+  return client.find(resources.nodes, { name }, { signal });
+}
+
+/** Waits for all, and then throws the first failure. */
+export async function forAll<T>(items: T[], act: (item: T) => Promise<void>): Promise<void> {
+  for (const result of await Promise.allSettled(items.map(act))) if (result.status === "rejected") throw result.reason;
+}

@@ -1,0 +1,22 @@
+import type { Node, NodeCondition, ObjectReference } from "./types.ts";
+
+/** Every node of farlet's has this label, with its provider's type. */
+export const providerLabel = "farlet.io/provider";
+
+/** Every node of farlet's has this label, with the `node` of its entry in the configuration. */
+export const entryLabel = "farlet.io/entry";
+
+/** A condition that is True on a node that takes no new pods, and whose pods serve as before. */
+export const podsServingCondition = "farlet.io/PodsServing";
+
+export function nodeCondition({ status }: Node, type: string): NodeCondition | undefined {
+  return status?.conditions?.find((condition) => condition.type === type);
+}
+
+export function podCIDRsOf({ spec }: Node): string[] {
+  return spec?.podCIDRs ?? (spec?.podCIDR ? [spec.podCIDR] : []);
+}
+
+export function nodeReference({ metadata: { name, uid } = {} }: Node): ObjectReference {
+  return { apiVersion: "v1", kind: "Node", name, uid };
+}

@@ -1,0 +1,41 @@
+import type { ControllerConfig } from "../config/config.ts";
+import type { InstanceLookup } from "../controller.ts";
+import type { KubeClient } from "../kube/client.ts";
+import type { Logger } from "../kube/log.ts";
+import type { Replica } from "./replicas/replica.ts";
+
+export interface ControllerServices {
+  replica: Replica;
+  client: KubeClient;
+  log: Logger;
+  /** The first that knows a node decides. */
+  lookups: readonly InstanceLookup[];
+}
+
+/** A standby may take this long to be elected once the API server is back. */
+const recentMs = 120_000;
+
+/** Runs a controller whenever this replica is elected. Resolves once it has begun, or another replica has it. */
+export function hostController({ controller, options }: ControllerConfig, services: ControllerServices): Promise<void> {
+  const { replica, client, lookups } = services;
+  const log = services.log.child({ controller: controller.name });
+  const instanceOf: InstanceLookup = async (node, signal) => {
+    for (const lookup of lookups) {
+      const state = await lookup(node, signal);
+      if (state !== "unknown") return state;
+    }
+    return "unknown";
+  };
+  let terms = 0;
+  return replica.takeTurns(`controller-${controller.name.toLowerCase()}`, (term, begun) =>
+    controller.run({
+      ...term,
+      options,
+      client,
+      log,
+      isAfterOutage: terms++ > 0 || performance.now() - client.recoveredAt < recentMs,
+      instanceOf,
+      begun,
+    }),
+  );
+}
