@@ -1,4 +1,4 @@
 import { testConformance } from "../../support/conformance-test.ts";
 import { useContainerNode } from "../../support/container-fixture.ts";
 
-testConformance("local", useContainerNode(), process.env.CASES ?? "sample");
+testConformance("local", useContainerNode(), process.env.CASES ?? "few");

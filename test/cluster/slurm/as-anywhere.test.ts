@@ -8,4 +8,4 @@ const node = useSlurmNode({ config: { storage } });
 
 testStreams(node);
 testClaims(node, storage);
-testConformance("slurm", node, process.env.CASES ?? "sample");
+testConformance("slurm", node, process.env.CASES ?? "few");

@@ -191,7 +191,8 @@ describe("a partition's node", () => {
   test("goes when the configuration leaves its partition out, and a misspelt one stops the start", async () => {
     const config = JSON.parse(readFileSync(node.farlet.file, "utf8"));
     const restartWith = async (partitions?: string[], stateDir = config.stateDir) => {
-      await node.farlet.kill();
+      // A farlet with another state folder would stand by for one that was killed.
+      await node.farlet.kill("SIGTERM");
       const providers = [{ ...config.providers[0], partitions }];
       writeFileSync(node.farlet.file, JSON.stringify({ ...config, stateDir, providers }));
       await node.start();

@@ -21,9 +21,9 @@ function scratch() {
 test("a host that cannot run containers keeps the node host, and is told why", async () => {
   const folder = scratch();
   vi.stubEnv("PATH", folder);
-  const { config, note } = await usableDefaults(await configOf(defaultProviders), folder, {});
+  const { config, leftOut } = await usableDefaults(await configOf(defaultProviders), folder, {});
   expect(config.providers.map(({ node }) => node)).toEqual(["host"]);
-  expect(note).toBe("The node containers is left out: nsenter is not on PATH: install util-linux");
+  expect(leftOut).toBe("The node containers is left out: nsenter is not on PATH: install util-linux");
 });
 
 test("Apptainer is given only to providers that need it and name none", async () => {
