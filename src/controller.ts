@@ -25,6 +25,8 @@ export interface ControllerContext<Options> extends Term {
   log: Logger;
   /** The API server was away a moment ago, or an earlier term of this process was cut short. */
   isAfterOutage: boolean;
+  /** Between two heartbeats of this farlet's own nodes, or 0 if it has none. */
+  heartbeatMs: number;
   /** Asks the providers and the extensions. */
   instanceOf: InstanceLookup;
   /** Says that it has caught up with the cluster. */

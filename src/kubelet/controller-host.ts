@@ -8,6 +8,7 @@ export interface ControllerServices {
   replica: Replica;
   client: KubeClient;
   log: Logger;
+  heartbeatMs: number;
   /** The first that knows a node decides. */
   lookups: readonly InstanceLookup[];
 }
@@ -17,7 +18,7 @@ const recentMs = 120_000;
 
 /** Runs a controller whenever this replica is elected. Resolves once it has begun, or another replica has it. */
 export function hostController({ controller, options }: ControllerConfig, services: ControllerServices): Promise<void> {
-  const { replica, client, lookups } = services;
+  const { replica, client, heartbeatMs, lookups } = services;
   const log = services.log.child({ controller: controller.name });
   const instanceOf: InstanceLookup = async (node, signal) => {
     for (const lookup of lookups) {
@@ -34,6 +35,7 @@ export function hostController({ controller, options }: ControllerConfig, servic
       client,
       log,
       isAfterOutage: terms++ > 0 || performance.now() - client.recoveredAt < recentMs,
+      heartbeatMs,
       instanceOf,
       begun,
     }),

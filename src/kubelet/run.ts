@@ -147,7 +147,8 @@ async function startParts(
   }
   await withDeadline(Infinity, signal, () => nodes.synced);
   const backends: HostServices["backends"] = new Map();
-  const controllerServices = { replica, client, log, lookups: [...lookups, backendLookup(backends)] };
+  const heartbeatMs = config.providers.length > 0 ? kubelet.nodeLeaseDurationMs / 4 : 0;
+  const controllerServices = { replica, client, log, heartbeatMs, lookups: [...lookups, backendLookup(backends)] };
   const controlling = config.controllers.map((entry) => hostController(entry, controllerServices));
   const services = {
     backends,

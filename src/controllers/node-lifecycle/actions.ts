@@ -57,9 +57,15 @@ export class Actions {
   async setTaints(node: Node, taints: Taint[], held: string | undefined): Promise<void> {
     const { client, signal } = this.#context;
     const { name = "", resourceVersion } = node.metadata ?? {};
-    const list = taints.map(({ key, effect }) => `${key}:${effect}`).join(", ");
-    if (!this.#may(nodeReference(node), `set the taints to [${list}]${held ? `, with eviction held (${held})` : ""}`))
-      return;
+    const [before = [], after = []] = [node.spec?.taints, taints].map((list) =>
+      list?.map(({ key, effect }) => `${key}:${effect}`),
+    );
+    const acts = [
+      ...after.filter((taint) => !before.includes(taint)).map((taint) => `add the taint ${taint}`),
+      ...before.filter((taint) => !after.includes(taint)).map((taint) => `remove the taint ${taint}`),
+      ...(held ? [`hold eviction (${held})`] : []),
+    ];
+    if (!this.#may(nodeReference(node), acts.join(", and ") || "date the node's taints, or end a hold")) return;
     const patch = { metadata: { resourceVersion, annotations: { [heldAnnotation]: held ?? null } }, spec: { taints } };
     await client.patch(resources.nodes, { name }, patch, { type: "merge", signal });
   }

@@ -15,6 +15,9 @@ const tickMs = 100;
 
 async function run(context: ControllerContext<LifecycleOptions>): Promise<void> {
   const { client, log, options, signal } = context;
+  if (options.gracePeriod < 2 * context.heartbeatMs) {
+    log.warn({}, "gracePeriod is too short for farlet's own nodes: make it at least half of kubelet.nodeLeaseDuration");
+  }
   const monitor = new Monitor(options, () => performance.now());
   const queue = new WorkQueue<string>({
     concurrency: 16,

@@ -60,7 +60,7 @@ export class Instances {
   }
 
   async #checkInstance(name: string): Promise<void> {
-    const { monitor, actions, shutDown, changed } = this.#parts;
+    const { context, monitor, actions, shutDown, changed } = this.#parts;
     const { node, ready } = monitor.nodes.get(name) ?? {};
     if (!node || ready === "True") return;
     const state = await this.#ask(node);
@@ -68,7 +68,7 @@ export class Instances {
       shutDown[state === "shutDown" ? "add" : "delete"](name);
       changed(name);
     }
-    const live = state === "gone" && (await liveNode(this.#parts, name));
+    const live = state === "gone" && (context.options.dryRun ? node : await liveNode(this.#parts, name));
     if (!live || live.metadata?.uid !== node.metadata?.uid || nodeCondition(live, "Ready")?.status === "True") return;
     // The pods go first: after a crash in between, the Node is what says that they must.
     await this.#removePods(name, "the node's instance is gone");

@@ -23,7 +23,7 @@ export const lifecycleOptions = z
     largeClusterSize: z.int().min(0).default(50),
     deletionRate: rate.default(10),
     terminationRate: rate.default(10),
-    forceDeleteAfter: duration.optional(),
+    forceDeleteAfter: z.preprocess((value) => (value === "never" ? undefined : value), duration.optional()).optional(),
     orphanQuarantine: duration.prefault("40s"),
     dryRun: z.boolean().default(false),
   })
