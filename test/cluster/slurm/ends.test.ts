@@ -41,8 +41,11 @@ const node = useSlurmNode({
 
 const polite = "trap 'exit 0' TERM; echo up; sleep 600 & wait";
 
-async function running(name: string, flags?: string) {
-  await node.run(name, polite, flags);
+/** Slurm signals Apptainer too, and the code of a container that ends amid those signals can read 143. This one outlasts them. */
+const unhurried = `trap 'trap "" TERM; sleep 2; exit 0' TERM; echo up; while :; do sleep 600 & wait; done`;
+
+async function running(name: string, flags?: string, script = polite) {
+  await node.run(name, script, flags);
   await eventually(() => node.pods.logs(name)).toBe("up\n");
   return node.jobOf(name);
 }
@@ -55,14 +58,14 @@ async function expectFailure(name: string, reason: string, words: string) {
 
 describe.concurrent("a pod fails", () => {
   test("at its time limit, although it exits with 0", async () => {
-    const id = await running("timeout", "--time=5");
+    const id = await running("timeout", "--time=5", unhurried);
     await node.slurm.run("scontrol", "update", `JobId=${id}`, "EndTime=now+1");
     const pod = await expectFailure("timeout", "DeadlineExceeded", "TIMEOUT");
     expect(firstContainer(pod)?.state?.terminated?.exitCode).toBe(0);
   });
 
   test("when its running job is cancelled, although it exits with 0", async () => {
-    await node.slurm.run("scancel", await running("cancelled"));
+    await node.slurm.run("scancel", await running("cancelled", undefined, unhurried));
     const pod = await expectFailure("cancelled", "SlurmJobCancelled", "CANCELLED");
     expect(firstContainer(pod)?.state?.terminated?.exitCode).toBe(0);
     expect(await node.pods.logs("cancelled")).toBe("up\n");
