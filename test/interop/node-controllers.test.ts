@@ -115,6 +115,9 @@ async function play(hand: HandNodes) {
   ]);
   await Promise.all([
     ...crowd.map((name) => hasTaint(name, "unreachable:NoSchedule")),
+    ...["mute", "silent"].map((name) => hasTaint(name, "unreachable:NoSchedule")),
+    isEvicted("silent/none"),
+    isEvicted("sick/none"),
     hasTaint("pressed", "network-unavailable:NoSchedule"),
   ]);
   const failed = await look();
@@ -126,15 +129,22 @@ async function play(hand: HandNodes) {
   }
   const recovered = await look();
 
-  await Promise.all([...beating].map((name) => hand.report(name, "False")));
+  // kube-controller-manager lifts the taints once, at the moment that no node is Ready, and misses one that is being
+  // set just then. So all others are tainted first, and the last Ready node is deleted and has no taint to get.
+  const others = [...beating].filter((name) => name !== "crowd-3");
+  await Promise.all(others.map((name) => hand.report(name, "False")));
+  const notReadyTaints = (...expected: string[]) =>
+    Promise.all(
+      others.map((name) =>
+        eventually(async () => (await hand.taints(name)).filter((taint) => taint.startsWith("not-ready"))).toEqual(
+          expected,
+        ),
+      ),
+    );
+  await notReadyTaints("not-ready:NoExecute", "not-ready:NoSchedule");
+  await hand.client.delete(resources.nodes, { name: "crowd-3" });
   await eventually(() => hand.taints("mute")).toEqual(["unreachable:NoSchedule"]);
-  await Promise.all(
-    [...beating].map((name) =>
-      eventually(async () => (await hand.taints(name)).filter((taint) => taint.startsWith("not-ready"))).toEqual([
-        "not-ready:NoSchedule",
-      ]),
-    ),
-  );
+  await notReadyTaints("not-ready:NoSchedule");
   const allDown = Object.fromEntries(Object.entries(await look()).filter(([key]) => !key.includes("/")));
   return { failed, recovered, allDown };
 }
