@@ -1,4 +1,5 @@
 import type { Controller } from "./controller.ts";
+import { collaSetWith } from "./controllers/collaset/controller.ts";
 import { nodeLifecycle } from "./controllers/node-lifecycle/controller.ts";
 import { podCIDR } from "./controllers/pod-cidr/controller.ts";
 import type { Provider } from "./provider.ts";
@@ -10,6 +11,6 @@ import { slurm } from "./providers/slurm/provider.ts";
 
 export const builtInProviders: Provider[] = [cluster, local, modulesWith([]), simulated, slurm];
 
-export const builtInControllers: Controller[] = [nodeLifecycle, podCIDR];
+export const builtInControllers: Controller[] = [nodeLifecycle, podCIDR, collaSetWith({})];
 
 export const builtIn = { providers: builtInProviders, controllers: builtInControllers };

@@ -2,12 +2,16 @@ import { builtInControllers, builtInProviders } from "./built-in.ts";
 import { createLogger } from "./cli/logger.ts";
 import { resolveConfig } from "./config/resolve.ts";
 import type { ConfigInput } from "./config/schema.ts";
+import { collaSetWith } from "./controllers/collaset/controller.ts";
+import type { Updaters } from "./controllers/collaset/update/in-place-updater.ts";
 import type { Logger } from "./kube/log.ts";
 import { run, type Running } from "./kubelet/run.ts";
 import type { InstanceLookup, Provider, Tunnel } from "./provider.ts";
 import { modulesWith } from "./providers/modules/provider.ts";
 
 export { ConfigError } from "./config/error.ts";
+export type { InPlaceUpdater, PodChange, Updaters } from "./controllers/collaset/update/in-place-updater.ts";
+export { standardInPlace } from "./controllers/collaset/update/standard.ts";
 export { CidrAllocator, type CidrAllocatorOptions } from "./controllers/pod-cidr/allocator.ts";
 export { RateLimitedTimedQueue, type TimedQueueOptions, type TryOutcome } from "./kube/timed-queue.ts";
 export type { Container, Node, Pod } from "./kube/types.ts";
@@ -19,6 +23,8 @@ export interface Extensions {
   providers?: readonly Provider[];
   /** Further ways for the provider `modules` to talk to bases. */
   tunnels?: readonly Tunnel[];
+  /** Ways for the controller `collaSet` to change a running pod. */
+  updaters?: Updaters;
   /** Tell the node controller what has become of any node, as a cloud would. They are asked in order, before its provider. */
   instances?: readonly InstanceLookup[];
   /** Replaces the log on standard error. A pino logger fits. */
@@ -28,13 +34,14 @@ export interface Extensions {
 /** Runs farlet in this process. `config` has the keys of the configuration file, with paths relative to the current folder. */
 export function start(
   config: ConfigInput,
-  { providers = [], tunnels = [], instances = [], log = createLogger({}) }: Extensions = {},
+  { providers = [], tunnels = [], updaters = {}, instances = [], log = createLogger({}) }: Extensions = {},
 ): Running {
+  const collaSet = collaSetWith(updaters);
   return run(
     resolveConfig(config, {
       baseDir: process.cwd(),
       providers: [...builtInProviders, modulesWith(tunnels), ...providers],
-      controllers: builtInControllers,
+      controllers: builtInControllers.map((one) => (one.name === collaSet.name ? collaSet : one)),
     }),
     log,
     instances,

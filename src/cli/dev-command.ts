@@ -112,6 +112,6 @@ function configure(input: object): Promise<Config> {
 }
 
 function loadConfig(file: string | undefined, providers: object[], stateDir: string): Promise<Config> {
-  if (file === undefined) return configure({ providers, stateDir });
+  if (file === undefined) return configure({ providers, stateDir, controllers: { collaSet: {} } });
   return loadConfigFile(file, { ...builtIn, defaults: { stateDir } });
 }

@@ -74,6 +74,10 @@ await createProgram({
     const { runBase } = await import("./base-command.ts");
     await runBase(options, createLogger(), stop.signal);
   },
+  async rollout(verb, name, options) {
+    const { runRollout } = await import("./rollout/command.ts");
+    await runRollout(verb, name, options, stop.signal);
+  },
   async dev(options) {
     const { runDev } = await import("./dev-command.ts");
     const code = await runDev(options, stop.signal);

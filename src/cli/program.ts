@@ -3,8 +3,10 @@ import { version } from "../version.ts";
 import type { BaseCommandOptions } from "./base-command.ts";
 import type { DevOptions } from "./dev-command.ts";
 import { extras, parseExtras } from "./dev-extras.ts";
+import { examples } from "./help-examples.ts";
 import { logFormats, logLevels, type LogFormat, type LogLevel } from "./log-options.ts";
 import type { ManifestsOptions } from "./manifests-command.ts";
+import { addRolloutCommands, type RolloutAction } from "./rollout/grammar.ts";
 import type { RunOptions } from "./run-command.ts";
 
 export interface Actions {
@@ -12,10 +14,7 @@ export interface Actions {
   dev(options: DevOptions): Promise<void>;
   manifests(options: ManifestsOptions): Promise<void>;
   base(options: BaseCommandOptions): Promise<void>;
-}
-
-function examples(...lines: [command: string, effect: string][]): string {
-  return `\nExamples:\n${lines.map(([command, effect]) => `  # ${effect}\n  ${command}`).join("\n\n")}`;
+  rollout: RolloutAction;
 }
 
 /** The command line's grammar. Parsing throws a `CommanderError` where commander would exit. */
@@ -120,5 +119,6 @@ export function createProgram(actions: Actions): Command {
       actions.base({ ...options, version: baseVersion }),
     );
 
+  addRolloutCommands(program, actions.rollout);
   return program;
 }

@@ -1,4 +1,5 @@
 import { dirname } from "node:path";
+import { fileURLToPath } from "node:url";
 import { exampleImages, exampleModule } from "./example-module.ts";
 import { hello } from "./example.ts";
 import { candidatesOnPath } from "../host/programs.ts";
@@ -31,4 +32,8 @@ export function moduleLines(baseUrl: string): string[] {
   const curl = `curl ${baseUrl}/${exampleModule}`;
   const swap = `kubectl set image pod/${exampleModule} ${exampleModule}=${shellQuote(exampleImages.second)}`;
   return [curl, swap, `kubectl logs ${exampleModule}`, curl];
+}
+
+export function rolloutLines(baseUrl: string): string[] {
+  return [`node ${shellQuote(fileURLToPath(new URL("../../examples/rollout.js", import.meta.url)))} ${baseUrl}`];
 }

@@ -7,7 +7,7 @@ import type { ControlPlane } from "./control-plane/start.ts";
 import { runExampleModule } from "./example-module.ts";
 import { hello, runExample } from "./example.ts";
 import type { RunningExtra } from "./extra.ts";
-import { kubectlLines, moduleLines } from "./hints.ts";
+import { kubectlLines, moduleLines, rolloutLines } from "./hints.ts";
 import type { ProgressDisplay } from "./progress-display.ts";
 import { startNodes, type RunningNodes } from "./running-nodes.ts";
 import { waitFor } from "./wait.ts";
@@ -103,7 +103,12 @@ async function introduce(
       heading: `The cluster is up at ${plane.server}. In another terminal, try:`,
       lines: kubectlLines(plane, withExample, process.env),
     },
-    ...(base ? [{ heading: "And to swap a module in the running Node.js base:", lines: moduleLines(base.url) }] : []),
+    ...(base
+      ? [
+          { heading: "And to swap a module in the running Node.js base:", lines: moduleLines(base.url) },
+          { heading: "And to roll a CollaSet's module in place, under load:", lines: rolloutLines(base.url) },
+        ]
+      : []),
     ...extras.map((extra) => extra.hints),
   ];
   display.say(`${hints.map(({ heading, lines }) => `${heading}\n\n${indent(lines)}\n\n`).join("")}Ctrl-C stops it.`);

@@ -12,6 +12,8 @@ export type ClientOptions = TransportOptions;
 
 export interface RequestOptions extends CallOptions {
   subresource?: string;
+  /** Of a create or an update: the server checks it, and stores nothing. */
+  dryRun?: boolean;
 }
 
 export interface Selection {
@@ -167,7 +169,8 @@ export class KubeClient {
       ? objectPath(resource, object.metadata, subresource)
       : collectionPath(resource, object.metadata?.namespace);
     const body = subresource ? object : typed(resource, object);
-    return this.#transport.request({ method: "POST", path, body, repeatable: resource.review ?? false }, options);
+    const request = { method: "POST", path: path + dryRunQuery(options), body, encode: resource.encode };
+    return this.#transport.request({ ...request, repeatable: resource.review ?? false }, options);
   }
 
   async update<T extends KubeObject>(
@@ -175,9 +178,9 @@ export class KubeClient {
     object: NoInfer<T>,
     options: RequestOptions = {},
   ): Promise<T> {
-    const path = objectPath(resource, object.metadata, options.subresource);
-    const request = { method: "PUT", path, body: typed(resource, object), repeatable: isConditional(object) };
-    return (await this.#transport.request(request, options)) as T;
+    const path = objectPath(resource, object.metadata, options.subresource) + dryRunQuery(options);
+    const request = { method: "PUT", path, body: typed(resource, object), encode: resource.encode };
+    return (await this.#transport.request({ ...request, repeatable: isConditional(object) }, options)) as T;
   }
 
   async patch<T>(
@@ -192,15 +195,15 @@ export class KubeClient {
     return (await this.#transport.request(request, options)) as T;
   }
 
-  /** With `uid`, another object of the same name is left alone, and the call fails with a conflict. */
+  /** With `uid` or `resourceVersion`, any other object of that name is left alone, and the call fails with a conflict. */
   async delete(
     resource: Resource<unknown>,
     ref: ObjectRef,
-    options: RequestOptions & { uid?: string; gracePeriodSeconds?: number } = {},
+    options: RequestOptions & { uid?: string; resourceVersion?: string; gracePeriodSeconds?: number } = {},
   ): Promise<void> {
-    const { uid, gracePeriodSeconds, subresource } = options;
+    const { uid, resourceVersion, gracePeriodSeconds, subresource } = options;
     const path = objectPath(resource, ref, subresource);
-    const preconditions = uid === undefined ? undefined : { uid };
+    const preconditions = (uid ?? resourceVersion) === undefined ? undefined : { uid, resourceVersion };
     const body = { apiVersion: "v1", kind: "DeleteOptions", gracePeriodSeconds, preconditions };
     await this.#transport.request({ method: "DELETE", path, body, repeatable: uid !== undefined }, options);
   }
@@ -214,6 +217,10 @@ export class KubeClient {
   close(): void {
     this.#transport.close();
   }
+}
+
+function dryRunQuery({ dryRun }: RequestOptions): string {
+  return dryRun ? "?dryRun=All" : "";
 }
 
 function typed({ apiVersion, kind }: Resource<unknown>, object: KubeObject): KubeObject {

@@ -18,6 +18,8 @@ export interface KindOptions {
   properties: Record<string, Schema>;
   required?: string[];
   subresources?: object;
+  /** CEL rules about the whole object. */
+  validations?: object[];
   columns: [name: string, type: string, jsonPath: string][];
 }
 
@@ -44,7 +46,15 @@ export function defineKind<T>(resource: Resource<T>, options: KindOptions): Cust
     storage: true,
     subresources,
     additionalPrinterColumns: columns.map(([name, type, jsonPath]) => ({ name, type, jsonPath })),
-    schema: { openAPIV3Schema: { type: "object", description, required, properties } },
+    schema: {
+      openAPIV3Schema: {
+        type: "object",
+        description,
+        required,
+        properties,
+        "x-kubernetes-validations": options.validations,
+      },
+    },
   };
   const names = { kind, plural, singular: kind.toLowerCase(), listKind: `${kind}List`, shortNames };
   const definition = {

@@ -57,6 +57,11 @@ export class Informer<T extends KubeObject> {
     return this.#onSynced === undefined;
   }
 
+  /** Every change up to this version has been applied. */
+  get version(): string {
+    return this.#version;
+  }
+
   get(ref: ObjectRef): T | undefined {
     return this.#store.get(this.#keyOf(ref));
   }

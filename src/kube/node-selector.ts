@@ -5,7 +5,10 @@ function integer(text: string | undefined): number {
   return /^[-+]?\d+$/.test(text ?? "") ? Number(text) : NaN;
 }
 
-function holds({ operator, values = [] }: NodeSelectorRequirement, value: string | undefined): boolean {
+export function meetsRequirement(
+  { operator, values = [] }: NodeSelectorRequirement,
+  value: string | undefined,
+): boolean {
   const listed = value !== undefined && values.includes(value);
   switch (operator) {
     case "In":
@@ -31,7 +34,7 @@ export function selectsNode({ nodeSelectorTerms }: NodeSelector, { metadata }: N
   return nodeSelectorTerms.some(
     ({ matchExpressions = [], matchFields = [] }) =>
       matchExpressions.length + matchFields.length > 0 &&
-      matchExpressions.every((requirement) => holds(requirement, labels.get(requirement.key))) &&
-      matchFields.every((requirement) => holds(requirement, metadata?.name)),
+      matchExpressions.every((requirement) => meetsRequirement(requirement, labels.get(requirement.key))) &&
+      matchFields.every((requirement) => meetsRequirement(requirement, metadata?.name)),
   );
 }

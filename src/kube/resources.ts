@@ -1,3 +1,4 @@
+import { goJson } from "./go-json.ts";
 import type * as api from "./types.ts";
 
 /** A kind of object, and where the API serves it. */
@@ -8,6 +9,8 @@ export interface Resource<T> {
   namespaced: boolean;
   /** Creating one only asks a question, so it is safe to repeat. */
   review?: boolean;
+  /** For a kind whose bytes the server compares. */
+  encode?: (object: unknown) => string;
   /** Never set: it carries the type of the objects. */
   objectType?: T;
 }
@@ -91,4 +94,13 @@ export const endpointSlices: Resource<api.EndpointSlice> = {
   kind: "EndpointSlice",
   plural: "endpointslices",
   namespaced: true,
+};
+
+export const controllerRevisions: Resource<api.ControllerRevision> = {
+  apiVersion: "apps/v1",
+  kind: "ControllerRevision",
+  plural: "controllerrevisions",
+  namespaced: true,
+  // Its data must never change by a byte, so another writer must encode it as we did, and we as Go does.
+  encode: goJson,
 };

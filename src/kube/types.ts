@@ -2,7 +2,7 @@ import type * as core from "kubernetes-types/core/v1.d.ts";
 import type { ObjectMeta } from "kubernetes-types/meta/v1.d.ts";
 
 export type { MutatingWebhookConfiguration } from "kubernetes-types/admissionregistration/v1.d.ts";
-export type { Deployment } from "kubernetes-types/apps/v1.d.ts";
+export type { ControllerRevision, Deployment } from "kubernetes-types/apps/v1.d.ts";
 export type { TokenRequest, TokenReview } from "kubernetes-types/authentication/v1.d.ts";
 export type { SubjectAccessReview } from "kubernetes-types/authorization/v1.d.ts";
 export type { CertificateSigningRequest } from "kubernetes-types/certificates/v1.d.ts";

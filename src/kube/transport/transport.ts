@@ -35,6 +35,8 @@ export interface Request {
   path: string;
   body?: unknown;
   contentType?: string;
+  /** Default: `JSON.stringify`. */
+  encode?: (body: unknown) => string;
   /** Sending it twice does no more than sending it once. */
   repeatable: boolean;
 }
@@ -79,9 +81,12 @@ export class Transport {
     this.#pingIntervalMs = pingIntervalMs;
   }
 
-  request({ method, path, body: json, contentType, repeatable }: Request, options: CallOptions): Promise<object> {
+  request(
+    { method, path, body: json, contentType, encode, repeatable }: Request,
+    options: CallOptions,
+  ): Promise<object> {
     return this.#within(options, (call) => {
-      const body = json === undefined ? undefined : Buffer.from(JSON.stringify(json));
+      const body = json === undefined ? undefined : Buffer.from((encode ?? JSON.stringify)(json));
       return this.#retrying(call, options, repeatable, async (credentials) => {
         const headers = this.#headersFor(credentials);
         if (body) {

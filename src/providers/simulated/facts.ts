@@ -14,15 +14,15 @@ function ended({ state, ...facts }: ContainerFacts, now: string): ContainerFacts
   return { ...facts, state: state.running ? { terminated } : state };
 }
 
-/** Init containers have completed and all others run. A container whose image has changed is started again. */
+/** Init containers have completed and all others run. A container whose image has changed is started again, and a resize takes effect at once. */
 export function runningContainers(pod: Pod, before: Containers, now: string): Containers {
   const containers: Containers = {};
   for (const container of allContainers(pod.spec)) {
-    const { name, image } = container;
+    const { name, image, resources } = container;
     const completes = pod.spec.initContainers?.includes(container) && !isSidecar(container);
     const earlier = Object.hasOwn(before, name) ? before[name] : undefined;
     if (earlier && (completes || earlier.image === image)) {
-      containers[name] = earlier;
+      containers[name] = { ...earlier, resources };
       continue;
     }
     const restartCount = earlier ? (earlier.restartCount ?? 0) + 1 : 0;
@@ -31,6 +31,7 @@ export function runningContainers(pod: Pod, before: Containers, now: string): Co
       lastState: earlier && ended(earlier, now).state,
       restartCount,
       image,
+      resources,
       imageID: `simulated://${image}`,
       containerID: `simulated://${pod.metadata.uid}-${name}-${restartCount}`,
     };

@@ -38,6 +38,11 @@ describe("one folder, across restarts", () => {
     expect(await printed("set image")).toContain("updated");
     await expect.poll(ask).toBe(answer(2));
     await expect.poll(() => shell("kubectl logs greeter")).toMatch(/version 2 started.*version 1 stopped/s);
+    const rolled = await shell(/^ {2}node .*/m.exec(first.output.stdout)![0]);
+    expect(rolled).toMatch(
+      /\d+ × Hello from module counter, version 1\n.*\d+ × Hello from module counter, version 2\n/,
+    );
+    expect(rolled).toContain("No request failed, and the pod is the same one.");
     await shell("kubectl create configmap kept --from-literal=a=b");
     const registry = await startRegistry();
     onTestFinished(registry.stop);

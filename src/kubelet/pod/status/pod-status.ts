@@ -5,6 +5,7 @@ import { recordedFacts, type Cause, type PodFacts } from "../../../provider.ts";
 import { podConditions, type PodReadiness } from "./conditions.ts";
 import { containerStatus } from "./container-status.ts";
 import { hasRun, podPhase, type Phase } from "./phase.ts";
+import { refusedResize } from "./resize.ts";
 
 /** What keeps a pod from starting: the operator's wish, something that it can never have here, or a passing error. */
 export interface Problem extends Cause {
@@ -97,7 +98,7 @@ export function podStatus(pod: Pod, inputs: StatusInputs): PodStatus {
       statuses: { init, regular },
       placed,
       readiness: inputs.readiness,
-      resize: facts.resize,
+      resize: facts.resize ?? refusedResize(pod, regular, now),
       now,
     }),
     hostIP: inputs.hostIP,

@@ -1,0 +1,3 @@
+export function examples(...lines: [command: string, effect: string][]): string {
+  return `\nExamples:\n${lines.map(([command, effect]) => `  # ${effect}\n  ${command}`).join("\n\n")}`;
+}

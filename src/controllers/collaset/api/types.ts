@@ -1,0 +1,168 @@
+import type { Affinity, NodeSelectorTerm } from "kubernetes-types/core/v1.d.ts";
+import type { LabelSelector } from "../../../kube/label-selector.ts";
+import type * as api from "../../../kube/types.ts";
+import type { EntryData } from "./keys.ts";
+
+/** An object as the API server returns it. */
+export interface Stored extends api.KubeObject {
+  metadata: api.ObjectMeta & { name: string; uid: string };
+}
+
+export type Claim = api.PersistentVolumeClaim & Stored;
+export type Revision = api.ControllerRevision & Stored;
+
+export interface PodTemplate {
+  metadata?: api.ObjectMeta;
+  spec?: api.PodSpec;
+}
+
+/** A count, or a percentage such as `25%`. */
+export type Amount = number | string;
+
+export type UpdatePolicy = "Recreate" | "InPlaceIfPossible" | "InPlaceOnly" | "Replace";
+
+export interface Condition {
+  type: string;
+  status: string;
+  reason: string;
+  message?: string;
+  lastTransitionTime?: string;
+  lastUpdateTime?: string;
+}
+
+/** What a set's ControllerRevision holds. */
+export interface SetContent {
+  template: PodTemplate;
+  volumeClaimTemplates?: api.PersistentVolumeClaim[];
+}
+
+export interface CollaSetSpec extends SetContent {
+  replicas?: number;
+  selector: LabelSelector;
+  paused?: boolean;
+  historyLimit?: number;
+  minReadySeconds?: number;
+  progressDeadlineSeconds?: number;
+  updateStrategy?: {
+    podUpgradePolicy?: UpdatePolicy;
+    operationDelaySeconds?: number;
+    rollingUpdate?: {
+      byPartition?: { partition?: Amount };
+      byLabel?: object;
+      maxUnavailable?: Amount;
+      maxSurge?: Amount;
+    };
+  };
+  scaleStrategy?: {
+    context?: string;
+    podToDelete?: string[];
+    podToExclude?: string[];
+    podToInclude?: string[];
+    persistentVolumeClaimRetentionPolicy?: { whenDeleted?: string; whenScaled?: string };
+    operationDelaySeconds?: number;
+  };
+  namingStrategy?: { podNamingSuffixPolicy?: "Random" | "PersistentSequence" };
+}
+
+export const replicaCounts = [
+  "replicas",
+  "scheduledReplicas",
+  "readyReplicas",
+  "availableReplicas",
+  "updatedReplicas",
+  "updatedReadyReplicas",
+  "updatedAvailableReplicas",
+  "expectedUpdatedReplicas",
+  "operatingReplicas",
+  "terminatingReplicas",
+] as const;
+
+export type ReplicaCounts = Record<(typeof replicaCounts)[number], number>;
+
+export interface RevisionStatus {
+  observedGeneration?: number;
+  currentRevision?: string;
+  updatedRevision?: string;
+  collisionCount?: number;
+}
+
+export interface CollaSet extends Stored {
+  spec: CollaSetSpec;
+  status?: RevisionStatus & Partial<ReplicaCounts> & { labelSelector?: string; conditions?: Condition[] };
+}
+
+export interface Entry {
+  id: number;
+  data?: EntryData;
+}
+
+export interface ResourceContext extends Stored {
+  spec?: { contexts?: Entry[] };
+}
+
+export interface MetadataPatch {
+  patchPolicy?: "Retain" | "Overwrite" | "MergePatchJson";
+  labels?: Record<string, string>;
+  annotations?: Record<string, string>;
+}
+
+export interface PrimaryPatch extends Partial<Pick<api.Container, "name" | "image" | "env" | "volumeMounts">> {
+  targetPolicy?: "All" | "ByName" | "First" | "Last";
+}
+
+/** What a decoration's ControllerRevision holds. */
+export interface DecorationContent {
+  weight?: number;
+  template?: {
+    metadata?: MetadataPatch[];
+    initContainers?: api.Container[];
+    primaryContainers?: PrimaryPatch[];
+    containers?: (api.Container & { injectPolicy?: string })[];
+    volumes?: api.Volume[];
+    affinity?: { overrideAffinity?: Affinity; nodeSelectorTerms?: NodeSelectorTerm[] };
+    tolerations?: api.Toleration[];
+    runtimeClassName?: string;
+  };
+}
+
+export const decorationCounts = [
+  "matchedPods",
+  "injectedPods",
+  "updatedPods",
+  "updatedReadyPods",
+  "updatedAvailablePods",
+] as const;
+
+export interface DecorationDetail {
+  collaSet: string;
+  affectedReplicas: number;
+  pods?: { name: string; revision?: string; escaped?: boolean }[];
+}
+
+export interface PodDecoration extends Stored {
+  spec?: DecorationContent & {
+    selector?: LabelSelector;
+    historyLimit?: number;
+    disablePodDetail?: boolean;
+    updateStrategy?: { rollingUpdate?: { selector?: LabelSelector; partition?: number } };
+  };
+  status?: RevisionStatus &
+    Partial<Record<(typeof decorationCounts)[number], number>> & { details?: DecorationDetail[] };
+}
+
+export type Stage = "PreCheck" | "PostCheck";
+
+export interface Rule {
+  name?: string;
+  disabled?: boolean;
+  stage?: Stage;
+  conditions?: string[];
+  filter?: { labelSelector?: LabelSelector };
+  availablePolicy?: { maxUnavailableValue?: Amount; minAvailableValue?: Amount };
+  labelCheck?: { requires?: LabelSelector };
+}
+
+export interface PodTransitionRule extends Stored {
+  spec?: { selector?: LabelSelector; rules?: Rule[] };
+  status?: { observedGeneration?: number; targets?: string[]; conditions?: Condition[] };
+}

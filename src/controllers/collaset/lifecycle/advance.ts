@@ -1,0 +1,143 @@
+/** Moves a pod out of service and back, for whichever controller operates on it. No webhook has a part. */
+import { z } from "zod";
+import { selects } from "../../../kube/label-selector.ts";
+import { podCondition } from "../../../kube/pods.ts";
+import type { Pod, Service } from "../../../kube/types.ts";
+import { annotation, finalizer, label } from "../api/keys.ts";
+import { hasLabel, isReady, parseJson, triggerOf } from "../api/marks.ts";
+import type { PodDraft } from "../plan/draft.ts";
+import { deleteOperation, labelTime, Operation, operationIds, returnSteps, syncPermissions } from "./operations.ts";
+import type { Blocker } from "./rules.ts";
+
+export interface Surroundings {
+  readonly now: number;
+  readonly minReadyMs: number;
+  readonly services: readonly Service[];
+  /** Asks whether the pod may leave service. Undefined is a yes, and the pod then counts as gone. */
+  leave(pod: PodDraft): Blocker | undefined;
+  mayReturn(pod: PodDraft): Blocker | undefined;
+  block(pod: string, blocker: Blocker): void;
+  wakeAt(time: number): void;
+}
+
+/** Endpoints follow the Ready condition, which the node writes. A node that is silent must not hold an operation. */
+const nodePatienceMs = 5000;
+
+const expectations = z.object({ expectedFinalizers: z.record(z.string(), z.string()).nullish() });
+
+/** What cooperating controllers have yet to do before the pod is in service. */
+function awaitedTraffic({ metadata }: Pod, services: readonly Service[]): Blocker | undefined {
+  const text = metadata.annotations?.[annotation.availableConditions];
+  if (!text) return undefined;
+  const parsed = parseJson(text, expectations);
+  if (!parsed) {
+    const form = '{"expectedFinalizers": {KEY: FINALIZER}}';
+    return { reason: "ExpectedFinalizer", message: `the annotation ${annotation.availableConditions} is not ${form}` };
+  }
+  const isVoid = (key: string): boolean =>
+    key.startsWith("Service/") &&
+    !services.some(
+      (service) =>
+        key === `Service/${metadata.namespace}/${service.metadata?.name}` &&
+        selects({ matchLabels: service.spec?.selector }, metadata.labels),
+    );
+  const missing = Object.entries(parsed.expectedFinalizers ?? {})
+    .filter(([key, name]) => !metadata.finalizers?.includes(name) && !isVoid(key))
+    .map(([, name]) => name);
+  if (missing.length === 0) return undefined;
+  return { reason: "ExpectedFinalizer", message: `waits for the finalizer ${missing.join(", ")} to be added` };
+}
+
+function isDrained(pod: PodDraft, since: number, around: Surroundings): boolean {
+  const holding = (pod.value.metadata.finalizers ?? []).filter((name) => name.startsWith(finalizer.trafficPrefix));
+  if (holding.length > 0) {
+    const message = `waits for the finalizer ${holding.join(", ")} to be removed`;
+    around.block(pod.name, { reason: "TrafficFinalizer", message });
+    return false;
+  }
+  if (!pod.hasGate) return true;
+  if (pod.gate !== "False") return false;
+  if (!isReady(pod.stored) || around.now >= since + nodePatienceMs) return true;
+  around.wakeAt(since + nodePatienceMs);
+  return false;
+}
+
+function leave(pod: PodDraft, operation: Operation, around: Surroundings): void {
+  const { now } = around;
+  operation.drop(...returnSteps);
+  const blocker = operation.isPermitted ? undefined : around.leave(pod);
+  if (blocker) {
+    operation.reach("pre-check", now);
+    return around.block(pod.name, blocker);
+  }
+  operation.drop("pre-check");
+  operation.reach("pre-checked", now);
+  if (operation.has("operate")) return;
+  operation.reach("preparing", now);
+  if (!isDrained(pod, operation.timeOf("preparing") ?? now, around)) return;
+  operation.drop("preparing");
+  operation.reach("operate", now);
+}
+
+function comeBack(pod: PodDraft, operation: Operation, around: Surroundings): void {
+  if (operation.has("operate")) operation.turn(around.now);
+  if (operation.has("completing")) return;
+  const blocker = around.mayReturn(pod);
+  if (blocker) {
+    operation.reach("post-check", around.now);
+    return around.block(pod.name, blocker);
+  }
+  operation.drop("post-check");
+  operation.reach("post-checked", around.now);
+  operation.reach("completing", around.now);
+}
+
+function markAvailable(pod: PodDraft, around: Surroundings): void {
+  if (pod.hasGate && pod.gate !== "True") return;
+  const readyAt = Date.parse(podCondition(pod.stored, "Ready")?.lastTransitionTime ?? "") || 0;
+  const availableAt = around.minReadyMs > 0 ? readyAt + around.minReadyMs : 0;
+  if (around.now < availableAt) return around.wakeAt(availableAt);
+  pod.setLabel(label.available, labelTime(around.now));
+  pod.setLabel(label.creating, undefined);
+  pod.setLabel(label.completing, undefined);
+}
+
+/** Takes every step that is possible now. Calling it again on the same draft is safe. */
+export function advance(pod: PodDraft, around: Surroundings): void {
+  const present = (): Operation[] => operationIds(pod.value).map((id) => new Operation(pod, id));
+  for (const operation of present()) {
+    const isOperating = operation.has("operating");
+    const isAbandoned = !isOperating && !operation.has("operate") && !operation.has("operated");
+    if (isAbandoned || operation.has("undo-operation-type")) operation.clear();
+    else if (isOperating) leave(pod, operation, around);
+  }
+  let operations = present();
+  if (!operations.some((one) => one.has("operating"))) for (const one of operations) comeBack(pod, one, around);
+  syncPermissions(pod, around.now);
+
+  const isOut = operations.some((one) => one.isPermitted || one.has("post-check"));
+  const isMarked = hasLabel(pod.value, label.available);
+  const awaited = isOut || isMarked ? undefined : awaitedTraffic(pod.value, around.services);
+  const isReturning = operations.some((one) => one.has("completing"));
+  if (awaited && (isReturning || isReady(pod.stored))) around.block(pod.name, awaited);
+  if (!isOut && !awaited) for (const one of operations) if (one.has("completing")) one.clear();
+  operations = present();
+  if (operations.length === 0) pod.setLabel(label.preparingToDelete, undefined);
+
+  const staysOffline = hasLabel(pod.value, label.stayOffline);
+  if (isOut || !staysOffline || isReturning) pod.setGate(!isOut, around.now);
+  if (staysOffline && !isMarked)
+    around.block(pod.name, { reason: "StayOffline", message: `has the label ${label.stayOffline}` });
+  if (isOut || !isReady(pod.stored)) pod.setLabel(label.available, undefined);
+  else if (!isMarked && !awaited && !staysOffline && !isReturning) markAvailable(pod, around);
+}
+
+/** Deletes a pod that has the label `to-delete`, with no delay, and undoes that if the label goes. */
+export function serveDeletion(pod: PodDraft, around: Surroundings): void {
+  const operation = new Operation(pod, deleteOperation);
+  if (triggerOf(pod.value, "toDelete") !== undefined) operation.begin("delete", true, around.now);
+  else if (operation.has("operating")) operation.clear();
+  advance(pod, around);
+  if (!operation.has("operate")) return;
+  pod.delete("ScaleIn", { type: "Normal", reason: "PodDeleted", message: `Deleted pod ${pod.name}` });
+}

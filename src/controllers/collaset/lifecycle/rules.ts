@@ -1,0 +1,109 @@
+/** The PodTransitionRules of a namespace, with the room that their availability policies leave. */
+import { z } from "zod";
+import { formatSelector, selects } from "../../../kube/label-selector.ts";
+import { isControlledBy } from "../../../kube/owners.ts";
+import type { Pod } from "../../../kube/types.ts";
+import { annotation } from "../api/keys.ts";
+import { isAvailable, isLive, isTerminating, parseJson } from "../api/marks.ts";
+import { amountOf } from "../api/settings.ts";
+import type { PodTransitionRule, Rule, Stage } from "../api/types.ts";
+import type { View } from "../plan/view.ts";
+
+export interface Blocker {
+  reason: string;
+  /** Follows the pod's name. */
+  message: string;
+}
+
+interface Check {
+  rule: Rule;
+  title: string;
+  covers(this: void, labels: Record<string, string> | undefined): boolean;
+  /** How many more available pods may leave. */
+  room: number;
+}
+
+const known = new Set(["name", "disabled", "stage", "filter", "availablePolicy", "labelCheck"]);
+const skipping = z.object({ skipRules: z.array(z.string()) });
+
+/** The fields of a rule that farlet does not act on. */
+export function unsupportedIn(rule: Rule): string[] {
+  const { maxUnavailableValue: _, minAvailableValue: __, ...rest } = rule.availablePolicy ?? {};
+  const own = Object.entries(rule).filter(
+    ([key, value]) => !known.has(key) && (value as string[] | null)?.length !== 0,
+  );
+  return [...own.map(([key]) => key), ...Object.keys(rest).map((key) => `availablePolicy.${key}`)];
+}
+
+export function activeRules({ spec }: PodTransitionRule): Rule[] {
+  return (spec?.rules ?? []).filter(({ disabled }) => !disabled);
+}
+
+/** Replicas that have no pod count as unavailable. */
+function roomOf({ availablePolicy }: Rule, covers: Check["covers"], { pods, sets }: View): number {
+  if (!availablePolicy) return Infinity;
+  const covered = pods.filter(({ metadata }) => covers(metadata.labels));
+  let total = covered.filter(isLive).length;
+  for (const set of sets.filter((one) => !isTerminating(one))) {
+    if (!covers(set.spec.template.metadata?.labels) && !covered.some((pod) => isControlledBy(pod, set))) continue;
+    total += Math.max(
+      0,
+      (set.spec.replicas ?? 0) - pods.filter((pod) => isControlledBy(pod, set) && isLive(pod)).length,
+    );
+  }
+  const { maxUnavailableValue = total, minAvailableValue = 0 } = availablePolicy;
+  const needed = Math.max(
+    total - amountOf(maxUnavailableValue, total, Math.ceil),
+    amountOf(minAvailableValue, total, Math.floor),
+  );
+  return covered.filter(isAvailable).length - needed;
+}
+
+export class Rules {
+  readonly #checks: Check[];
+  readonly #left = new Set<string>();
+
+  constructor(view: View) {
+    this.#checks = view.rules.flatMap((owner) =>
+      (isTerminating(owner) ? [] : activeRules(owner)).map((rule) => {
+        const covers: Check["covers"] = (labels) =>
+          selects(owner.spec?.selector, labels) && selects(rule.filter?.labelSelector ?? {}, labels);
+        const title = `the rule ${rule.name ?? "with no name"} of PodTransitionRule ${owner.metadata.name}`;
+        return { rule, title, covers, room: roomOf(rule, covers, view) };
+      }),
+    );
+  }
+
+  /** It is available, and has not been let go in this plan. */
+  isServing(pod: Pod): boolean {
+    return isAvailable(pod) && !this.#left.has(pod.metadata.uid);
+  }
+
+  blockerOf(pod: Pod, stage: Stage): Blocker | undefined {
+    const { labels, annotations } = pod.metadata;
+    for (const { rule, title, covers, room } of this.#checks) {
+      if ((rule.stage ?? "PreCheck") !== stage || !covers(labels)) continue;
+      if (parseJson(annotations?.[annotation.skipRules], skipping)?.skipRules.includes(rule.name ?? "")) continue;
+      const unsupported = unsupportedIn(rule).join(", ");
+      if (unsupported)
+        return { reason: "UnsupportedRule", message: `is held by ${title}: farlet cannot run ${unsupported}` };
+      const { requires } = rule.labelCheck ?? {};
+      if (requires && !selects(requires, labels)) {
+        return {
+          reason: "TransitionRule",
+          message: `is held by ${title}: it needs the labels ${formatSelector(requires)}`,
+        };
+      }
+      if (room < 1 && this.isServing(pod)) {
+        return { reason: "TransitionRule", message: `is held by ${title}: too few pods would be available` };
+      }
+    }
+    return undefined;
+  }
+
+  letGo(pod: Pod): void {
+    if (!this.isServing(pod)) return;
+    this.#left.add(pod.metadata.uid);
+    for (const check of this.#checks) if (check.covers(pod.metadata.labels)) check.room--;
+  }
+}

@@ -1,0 +1,61 @@
+/** What belongs to no one set: decorations, rules, and controlled pods that no set owns, such as excluded ones. */
+import { sameJson } from "../../../kube/equality.ts";
+import { selects } from "../../../kube/label-selector.ts";
+import { controllerOf } from "../../../kube/owners.ts";
+import { podDecorations } from "../api/decoration-kind.ts";
+import { finalizer } from "../api/keys.ts";
+import { isLive, isTerminating } from "../api/marks.ts";
+import type { Condition, PodTransitionRule } from "../api/types.ts";
+import { planDecoration } from "../decoration/plan-decoration.ts";
+import { Decorations } from "../decoration/rollout.ts";
+import { serveDeletion } from "../lifecycle/advance.ts";
+import { activeRules, unsupportedIn } from "../lifecycle/rules.ts";
+import { timed } from "./conditions.ts";
+import { Draft, PodDraft } from "./draft.ts";
+import { Pass } from "./pass.ts";
+import { taskOf, type Plan, type Task } from "./plan.ts";
+import type { View } from "./view.ts";
+
+function planRule({ view, now }: Pass, rule: PodTransitionRule): Task[] {
+  if (isTerminating(rule)) {
+    // Kuperator may have left it.
+    const draft = new Draft("rules", rule);
+    draft.setFinalizer(finalizer.protected, false);
+    return draft.tasks();
+  }
+  const unsupported = [...new Set(activeRules(rule).flatMap(unsupportedIn))].join(", ");
+  const supported: Condition = unsupported
+    ? {
+        type: "Supported",
+        status: "False",
+        reason: "UnsupportedRule",
+        message: `farlet cannot run ${unsupported}, so it blocks`,
+      }
+    : { type: "Supported", status: "True", reason: "Supported" };
+  const targets = view.pods.filter((pod) => isLive(pod) && selects(rule.spec?.selector, pod.metadata.labels));
+  const status = {
+    observedGeneration: rule.metadata.generation,
+    targets: targets.map(({ metadata }) => metadata.name).sort(),
+    conditions: timed([supported], rule.status?.conditions, now),
+  };
+  const object: PodTransitionRule = { ...rule, status };
+  return sameJson(status, rule.status)
+    ? []
+    : [taskOf({ verb: "update", kind: "rules", object, subresource: "status" })];
+}
+
+export function planNamespace(view: View, now: number): Plan {
+  const pass = new Pass(view, now);
+  const { tasks } = pass.plan;
+  const { rollouts, instances } = new Decorations(view);
+  for (const rollout of rollouts) tasks.push(...planDecoration(rollout, instances));
+  for (const rule of view.rules) tasks.push(...planRule(pass, rule));
+  const sets = new Set(view.sets.map(({ metadata }) => metadata.uid));
+  for (const stored of view.pods.filter((pod) => isLive(pod) && !sets.has(controllerOf(pod)?.uid ?? ""))) {
+    const pod = new PodDraft(stored);
+    pod.removeOwners(({ kind }) => kind === podDecorations.kind);
+    serveDeletion(pod, pass);
+    tasks.push(...pod.tasks());
+  }
+  return pass.plan;
+}

@@ -1,0 +1,41 @@
+/** What the decisions see. */
+import type { Resource } from "../../../kube/resources.ts";
+import * as resources from "../../../kube/resources.ts";
+import type { Pod, Service, StorageClass } from "../../../kube/types.ts";
+import { collaSets, resourceContexts } from "../api/collaset-kind.ts";
+import { podDecorations } from "../api/decoration-kind.ts";
+import { podTransitionRules } from "../api/rule-kind.ts";
+import type * as api from "../api/types.ts";
+
+interface Objects {
+  sets: api.CollaSet;
+  contexts: api.ResourceContext;
+  decorations: api.PodDecoration;
+  rules: api.PodTransitionRule;
+  revisions: api.Revision;
+  /** Only those with the control label, like the claims. */
+  pods: Pod;
+  claims: api.Claim;
+  services: Service & api.Stored;
+  storageClasses: StorageClass & api.Stored;
+  /** The one that is looked at. */
+  namespaces: api.Stored;
+}
+
+export type Kind = keyof Objects;
+
+/** One namespace. It may lag behind the cluster, but never behind the controller's own writes. */
+export type View = { readonly [K in Kind]: readonly Objects[K][] };
+
+export const kinds: Record<Kind, Resource<unknown>> = {
+  sets: collaSets,
+  contexts: resourceContexts,
+  decorations: podDecorations,
+  rules: podTransitionRules,
+  revisions: resources.controllerRevisions,
+  pods: resources.pods,
+  claims: resources.persistentVolumeClaims,
+  services: resources.services,
+  storageClasses: resources.storageClasses,
+  namespaces: resources.namespaces,
+};

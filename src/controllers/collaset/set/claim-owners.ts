@@ -1,0 +1,86 @@
+/** Which claims a set controls. */
+import { selects } from "../../../kube/label-selector.ts";
+import { controllerOf, controllerReference, isControlledBy, referenceTo } from "../../../kube/owners.ts";
+import { namespaces } from "../../../kube/resources.ts";
+import type { Pod } from "../../../kube/types.ts";
+import { collaSets } from "../api/collaset-kind.ts";
+import { label } from "../api/keys.ts";
+import { hasLabel, idOf, isTerminating } from "../api/marks.ts";
+import { claimNamesOf, nameOf, templateNameOf } from "../template/claim-template.ts";
+import { recipeOfPod } from "../template/recipe.ts";
+import { canServe } from "./claims.ts";
+import type { SetPass } from "./set-pass.ts";
+import type { ClaimDraft } from "./slot.ts";
+
+export function disown({ set }: SetPass, claim: ClaimDraft): void {
+  claim.removeOwners(({ uid, kind }) => uid === set.metadata.uid || kind === namespaces.kind);
+}
+
+/**
+ * In a foreground deletion the garbage collector does not wait for the set's finalizer. It spares what has another
+ * owner, so a claim that is to be retained has its namespace as one.
+ */
+export function anchor({ view, settings }: SetPass, claim: ClaimDraft): void {
+  const [namespace] = view.namespaces;
+  if (!settings.retainsDeleted) claim.removeOwners(({ kind }) => kind === namespaces.kind);
+  else if (namespace) claim.addOwner(referenceTo(namespaces, namespace));
+}
+
+function changeHands(pass: SetPass, id: number | undefined): void {
+  const slot = pass.slots.get(id ?? -1);
+  if (slot) slot.isChangingHands = true;
+}
+
+function adopt(pass: SetPass, claim: ClaimDraft, id: number): void {
+  claim.addOwner(controllerReference(collaSets, pass.set));
+  claim.setLabel(label.orphaned, undefined);
+  claim.setLabel(label.instanceId, `${id}`);
+  claim.phase = "ScaleOut";
+  anchor(pass, claim);
+  pass.plan.needsCurrentSet = true;
+}
+
+/** A claim that the pod's template mounts by name is not the pod's own. */
+function belongsTo(pass: SetPass, pod: Pod, claim: ClaimDraft): boolean {
+  const rendering = pass.render(recipeOfPod(pod));
+  return typeof rendering === "string" || !claimNamesOf(rendering).includes(claim.name);
+}
+
+/** One that no template could use is left alone: adopted, it would be deleted as outdated. */
+function isInheritance(pass: SetPass, { stored }: ClaimDraft): boolean {
+  const { metadata, spec } = pass.set;
+  const { matchLabels = {} } = spec.selector;
+  const isMatch =
+    Object.keys(matchLabels).length > 0
+      ? selects({ matchLabels }, stored.metadata.labels)
+      : stored.metadata.name.startsWith(`${metadata.name}-`);
+  const template = spec.volumeClaimTemplates?.find((one) => nameOf(one) === templateNameOf(stored, pass.set));
+  return isMatch && !hasLabel(stored, label.orphaned) && template !== undefined && canServe(pass, stored, template);
+}
+
+/** Gives the IDs whose claims are being adopted. */
+export function syncClaimOwners(pass: SetPass): Set<number> {
+  const adopted = new Set<number>();
+  for (const claim of pass.claims) {
+    const id = idOf(claim.stored);
+    const controller = controllerOf(claim.stored);
+    if (id === undefined || (controller && controller.uid !== pass.set.metadata.uid)) continue;
+    const users = pass.usersOf(claim);
+    const own = users.find((pod) => isControlledBy(pod, pass.set));
+    if (!controller) {
+      const isWanted = own
+        ? belongsTo(pass, own, claim)
+        : users.length === 0 && !pass.foreignIds.has(id) && isInheritance(pass, claim);
+      if (!isWanted || isTerminating(pass.set)) continue;
+      const newId = (own && idOf(own)) ?? id;
+      adopt(pass, claim, newId);
+      adopted.add(newId);
+    } else if (!own && users.some((pod) => hasLabel(pod, label.orphaned) && belongsTo(pass, pod, claim))) {
+      disown(pass, claim);
+      claim.setLabel(label.orphaned, "true");
+      claim.phase = "ScaleIn";
+      changeHands(pass, id);
+    } else anchor(pass, claim);
+  }
+  return adopted;
+}

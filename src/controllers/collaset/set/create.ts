@@ -1,0 +1,116 @@
+/** Makes the pods of placeholders, and their claims. Only what the stored entry says is made. */
+import { sameJson } from "../../../kube/equality.ts";
+import { isLabelValue, shortHash } from "../../../kube/names.ts";
+import type { Pod } from "../../../kube/types.ts";
+import { label } from "../api/keys.ts";
+import { labelTime } from "../lifecycle/operations.ts";
+import { Draft } from "../plan/draft.ts";
+import type { Phase, Verdict, Write } from "../plan/plan.ts";
+import { claimOf, nameOf } from "../template/claim-template.ts";
+import type { Recipe } from "../template/recipe.ts";
+import { isSelected, podOf, stamp, type Identity, type Rendering } from "../template/render.ts";
+import { anchor } from "./claim-owners.ts";
+import { usableClaim } from "./claims.ts";
+import type { SetPass } from "./set-pass.ts";
+import { isDoomed, type Slot } from "./slot.ts";
+
+/** Those of Kubernetes's own generated names, which spell no words. */
+const letters = "bcdfghjklmnpqrstvwxz2456789";
+
+/** Gives the reason if the set could not keep such a pod. */
+export function usableRendering(pass: SetPass, recipe: Recipe): Rendering | string {
+  const rendering = pass.render(recipe);
+  if (typeof rendering === "string" || isSelected(pass.set, rendering)) return rendering;
+  return "the selector would not match the pod's labels";
+}
+
+function podName({ set, settings }: SetPass, id: number, suffix: string): string {
+  const { name } = set.metadata;
+  return settings.isSequence ? `${name}-${id}` : `${name.slice(0, 57).replace(/\.$/, "")}-${suffix}`;
+}
+
+function creation(
+  pass: SetPass,
+  recipe: Recipe,
+  rendering: Rendering,
+  id: number,
+  suffix: string,
+  slot?: Slot,
+): Write[] {
+  const writes: Write[] = [];
+  const claims = new Map<string, string>();
+  for (const template of rendering.volumeClaimTemplates) {
+    let claim = slot && usableClaim(pass, slot, template);
+    if (!claim) {
+      anchor(pass, (claim = new Draft("claims", claimOf(pass.set, template, id, suffix))));
+      writes.push({ verb: "create", kind: "claims", object: claim.value });
+    }
+    claims.set(nameOf(template), claim.name);
+  }
+  const origin = slot?.origin?.pod?.name;
+  const labels: Identity["labels"] = {
+    [slot?.data.PodJustCreate ? label.creating : label.completing]: labelTime(pass.now),
+    ...(origin !== undefined && isLabelValue(origin) && { [label.pairOriginName]: origin }),
+  };
+  const name = podName(pass, id, suffix);
+  const pod: Pod = podOf(pass.set, rendering, {
+    id,
+    name,
+    hostname: pass.settings.isSequence ? name : undefined,
+    labels,
+    claims,
+  });
+  stamp(pod.metadata, recipe, pass.view.decorations);
+  return [...writes, { verb: "create", kind: "pods", object: pod }];
+}
+
+/** Whether the API server would take such a pod and its claims. Undefined until it has been asked. */
+export function creationVerdict(pass: SetPass, recipe: Recipe, phase: Phase): Verdict | undefined {
+  const rendering = usableRendering(pass, recipe);
+  if (typeof rendering === "string") return { refusal: rendering, at: pass.now };
+  return pass.verdictOn(`create ${recipe.key}`, phase, () => creation(pass, recipe, rendering, 0, "trial"));
+}
+
+function newSuffix(pass: SetPass, { id }: Slot): string {
+  const used = pass.once("suffixes", () => {
+    const pending = Array.from(pass.slots.values(), ({ data }) => data.FarletSuffix);
+    return new Set([...pending, ...pass.view.pods.map(({ metadata }) => metadata.name.slice(-5))]);
+  });
+  for (let attempt = 0; ; attempt++) {
+    const bytes = Buffer.from(shortHash(`${pass.set.metadata.uid} ${id} ${pass.now} ${attempt}`, 10), "hex");
+    const suffix = Array.from(bytes, (byte) => letters[byte % letters.length]).join("");
+    if (used.has(suffix)) continue;
+    used.add(suffix);
+    return suffix;
+  }
+}
+
+/** `adopting` are the IDs that are about to get claims. */
+export function createPods(pass: SetPass, adopting: ReadonlySet<number>): void {
+  for (const slot of pass.slots.values()) {
+    const { id, data, pod, target, leaving } = slot;
+    if (slot.isChangingHands) continue;
+    const name = podName(pass, id, data.FarletSuffix ?? "");
+    const wasMade = pod ?? (!pass.settings.isSequence && leaving.some(({ metadata }) => metadata.name === name));
+    if (wasMade) delete data.FarletSuffix;
+    if (pod) {
+      delete data.PodJustCreate;
+      if (!pod.isDeleted) delete data.PodRecreateUpdate;
+      continue;
+    }
+    if (isDoomed(slot) || slot.successor) continue;
+    data.FarletSuffix ??= newSuffix(pass, slot);
+    if (leaving.some((one) => pass.lingers(one)) || !target || adopting.has(id) || !sameJson(data, slot.storedData))
+      continue;
+    const rendering = pass.render(target);
+    if (typeof rendering === "string") continue;
+    const writes = creation(pass, target, rendering, id, data.FarletSuffix, slot);
+    const message = `Created pod ${writes.at(-1)?.object.metadata.name}`;
+    pass.plan.creations.push({
+      key: `ids/${id}`,
+      phase: "ScaleOut",
+      writes,
+      event: { type: "Normal", reason: "PodCreated", message },
+    });
+  }
+}

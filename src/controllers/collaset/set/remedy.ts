@@ -1,0 +1,70 @@
+/** What it takes to bring a pod to another recipe. Nothing that the API server would refuse is begun. */
+import { trigger } from "../api/keys.ts";
+import { triggerOf } from "../api/marks.ts";
+import type { PodDraft } from "../plan/draft.ts";
+import type { Write } from "../plan/plan.ts";
+import { canonicalText } from "../template/canonical.ts";
+import { recipeOfPod, type Recipe } from "../template/recipe.ts";
+import type { PodChange } from "../update/in-place-updater.ts";
+import { reportsSize, resizedIn, resizedPod, resizeRecordOf } from "../update/resize.ts";
+import { claimObstacle } from "./claims.ts";
+import { creationVerdict, usableRendering } from "./create.ts";
+import type { SetPass } from "./set-pass.ts";
+import { isSurge, type Remedy, type Slot } from "./slot.ts";
+
+const pending = Symbol("a dry run will tell");
+
+function resizeObstacle(
+  pass: SetPass,
+  { stored }: PodDraft,
+  change: PodChange,
+  target: Recipe,
+  pair: string,
+): string | undefined | typeof pending {
+  const names = pass.once(`resized ${pair}`, () => (pass.updater.inPlace.resizes ? resizedIn(change) : []));
+  if (names.length === 0) return undefined;
+  const { refused } = resizeRecordOf(stored);
+  if (refused?.recipe === target.key) return `its node did not resize it: ${refused.message}`;
+  if (!reportsSize(stored, names)) return "only a container that runs can be resized";
+  const verdict = pass.verdictOn(`resize ${pair}`, "Update", () => [
+    { verb: "update", kind: "pods", object: resizedPod(stored, names, change.to) ?? stored, subresource: "resize" },
+  ]);
+  return verdict ? verdict.refusal && `it cannot be resized: ${verdict.refusal}` : pending;
+}
+
+function trialEdit(pass: SetPass, { stored }: PodDraft, change: PodChange): Write[] {
+  const object = structuredClone(stored);
+  pass.updater.inPlace.edit(object, change);
+  return [{ verb: "update", kind: "pods", object }];
+}
+
+/** Gives the reason if there is none. */
+export function remedyFor(pass: SetPass, slot: Slot, pod: PodDraft, target: Recipe): Remedy | string {
+  const own = recipeOfPod(pod.stored);
+  const pair = `${own.key} ${target.key}`;
+  const [from, to] = [pass.render(own), usableRendering(pass, target)];
+  if (typeof to === "string") return to;
+  const change = typeof from === "string" ? undefined : { from, to };
+  let obstacle = change ? claimObstacle(pass, slot, pod, change) : (from as string);
+  if (change && !obstacle) {
+    const podText = (side: keyof PodChange): string => canonicalText({ ...change[side], volumeClaimTemplates: [] });
+    if (pass.once(`same ${pair}`, () => podText("from") === podText("to"))) return { method: "Relabel" };
+    if (pass.updater.methodFor(true) === "InPlace") {
+      const found =
+        pass.once(`obstacle ${pair}`, () => pass.updater.inPlace.obstacle(change)) ??
+        resizeObstacle(pass, pod, change, target, pair);
+      if (found === pending) return { method: "Wait" };
+      obstacle = found;
+    }
+  }
+  let method = triggerOf(pod.stored, "toReplace") ? ("Replace" as const) : pass.updater.methodFor(!obstacle);
+  if (method === "Replace" && isSurge(slot)) method = "Recreate";
+  if (!method) return `InPlaceOnly cannot update it: ${obstacle}. To replace it, add the label ${trigger.toReplace[0]}`;
+  const inPlace = method === "InPlace" ? change : undefined;
+  const verdict = inPlace
+    ? pass.verdictOn(`edit ${pair}`, "Update", () => trialEdit(pass, pod, inPlace))
+    : creationVerdict(pass, target, "Update");
+  if (!verdict) return { method: "Wait" };
+  if (verdict.refusal) return `the API server refuses the template: ${verdict.refusal}`;
+  return inPlace ? { method: "InPlace", change: inPlace } : { method: method === "Replace" ? method : "Recreate" };
+}

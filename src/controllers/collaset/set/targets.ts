@@ -1,0 +1,138 @@
+/** Chooses the recipe that each ID should have, and records it before any pod changes. */
+import { label } from "../api/keys.ts";
+import { hasLabel, isReady, triggerOf } from "../api/marks.ts";
+import type { Decorations } from "../decoration/rollout.ts";
+import { setOperation, setOperationOf, timeOfStep } from "../lifecycle/operations.ts";
+import type { PodDraft } from "../plan/draft.ts";
+import { dearness, first, sortedBy } from "../plan/order.ts";
+import { recipe, recipeOfEntry, recipeOfPod, recordRecipe, undecorated, type Recipe } from "../template/recipe.ts";
+import { creationVerdict, usableRendering } from "./create.ts";
+import { remedyFor } from "./remedy.ts";
+import type { SetPass } from "./set-pass.ts";
+import { isDoomed, isFresh, isReplica, isSurge, type Slot } from "./slot.ts";
+
+function ownRecipe({ pod, data }: Slot): Recipe {
+  return pod ? recipeOfPod(pod.stored) : recipeOfEntry(data);
+}
+
+/** A pause lets these finish: they are out of service, or their successor is on its way. */
+function isUnderway({ pod, successor }: Slot): boolean {
+  if (!pod) return false;
+  const isOut =
+    setOperationOf(pod.stored) === "update" && timeOfStep(pod.stored, setOperation, "pre-checked") !== undefined;
+  return isOut || (successor !== undefined && triggerOf(pod.stored, "replaceRevision") !== undefined);
+}
+
+/** In the order of their turn. A placeholder keeps its seat, so that a pod in mid-recreate pulls no other in. */
+function inUpdateOrder(pass: SetPass, slots: Slot[], decorations: Decorations): Slot[] {
+  if (slots.every((slot) => ownRecipe(slot).revision === pass.updated) && decorations.areNone) return slots;
+  return sortedBy(slots, (slot) => {
+    const pod = slot.pod?.stored;
+    const own = ownRecipe(slot);
+    const wanted = decorations.revisionsFor(pass.set, slot.id) ?? own.decorations;
+    return [
+      first(own.revision === pass.updated),
+      first(pod ? isUnderway(slot) : slot.data.PodRecreateUpdate),
+      first(pod && setOperationOf(pod) === "update"),
+      first(pod && triggerOf(pod, "replaceRevision")),
+      first(!pod && isFresh(slot)),
+      first(pod),
+      first(pod && !isReady(pod)),
+      first(recipe(own.revision, wanted).key !== own.key),
+      first(pod && !hasLabel(pod, label.available)),
+      ...dearness(pod),
+      -slot.id,
+    ];
+  });
+}
+
+function aimPod(pass: SetPass, slot: Slot, pod: PodDraft, wanted: Recipe | undefined): void {
+  const own = recipeOfPod(pod.stored);
+  const remedy = !wanted
+    ? { method: "Wait" as const }
+    : wanted.key === own.key
+      ? undefined
+      : remedyFor(pass, slot, pod, wanted);
+  if (typeof remedy === "string") {
+    pass.report("Update", remedy);
+    pass.block(pod.name, { reason: "CannotUpdate", message: `stays as it is: ${remedy}` });
+  } else slot.remedy = remedy;
+  if (slot.remedy?.method !== "Wait") slot.target = slot.remedy ? wanted : own;
+}
+
+/** The first recipe that the API server accepts. A lost pod is not kept away by a bad template. */
+function aimPlaceholder(pass: SetPass, slot: Slot, choices: Recipe[]): void {
+  let refusal: string | undefined;
+  for (const choice of choices) {
+    const verdict = creationVerdict(pass, choice, "ScaleOut");
+    if (!verdict) return;
+    if (!verdict.refusal) return void (slot.target = choice);
+    refusal ??= verdict.refusal;
+  }
+  pass.report("ScaleOut", `no pod can be made: ${refusal}`);
+}
+
+function aim(pass: SetPass, slot: Slot, decorations: Decorations, isSelected: boolean, isPaused: boolean): void {
+  const { pod } = slot;
+  const own = ownRecipe(slot);
+  const isKnown = pass.hasRevision(own.revision);
+  const revision = isSelected ? pass.updated : isKnown || pod ? own.revision : pass.current;
+  const keepsOwn = isKnown ? isPaused && !isFresh(slot) : pod && !isSelected;
+  const assigned = keepsOwn ? own.decorations : decorations.revisionsFor(pass.set, slot.id);
+  const wanted = assigned && recipe(revision, assigned);
+  if (pod) return aimPod(pass, slot, pod, wanted);
+  if (slot.successor) return void (slot.target = isKnown ? own : undefined);
+  // Decorations are chosen by the labels of the revision that is stored.
+  if (!isKnown || (isFresh(slot) && revision !== own.revision))
+    recordRecipe(slot.data, recipe(revision, own.decorations));
+  if (!wanted) return;
+  const newest = recipe(pass.updated, decorations.newestFor(pass.set, slot.id));
+  const isUsable = typeof usableRendering(pass, own) !== "string";
+  aimPlaceholder(pass, slot, [wanted, isFresh(slot) || !isUsable ? newest : own]);
+}
+
+/** Gives the slots in the order in which they are updated, and those that the rollout has chosen. */
+export function chooseTargets(pass: SetPass, decorations: Decorations): { order: Slot[]; selected: Set<Slot> } {
+  const { replicas, partition, isByLabel } = pass.settings;
+  const order = inUpdateOrder(
+    pass,
+    [...pass.slots.values()].filter((slot) => isReplica(slot) && !slot.isVictim),
+    decorations,
+  );
+  const selected = new Set(
+    isByLabel
+      ? order.filter(({ pod }) => pod && hasLabel(pod.stored, label.updateIncluded))
+      : order.slice(0, Math.max(0, replicas - partition)),
+  );
+  for (const slot of order) {
+    const isPaused = pass.set.spec.paused === true && !isUnderway(slot);
+    if (!slot.isChangingHands) aim(pass, slot, decorations, selected.has(slot) && !isPaused, isPaused);
+  }
+  return { order, selected };
+}
+
+/** A new half is built as its origin should be, and an extra pod as one that it stands in for. */
+export function chooseFollowers(pass: SetPass, order: Slot[]): void {
+  const model = order.find(({ remedy }) => remedy && remedy.method !== "Wait") ?? order.find(({ target }) => target);
+  for (const slot of pass.slots.values()) {
+    if ((!slot.origin && !isSurge(slot)) || isDoomed(slot) || slot.isVictim || slot.isChangingHands) continue;
+    const { pod, origin } = slot;
+    let wanted = (origin ?? model)?.target;
+    if (wanted && typeof pass.render(wanted) === "string") wanted = recipe(pass.current, undecorated);
+    if (!pod) {
+      if (wanted) aimPlaceholder(pass, slot, [wanted]);
+    } else if (origin) slot.target = wanted;
+    // One that serves has done its job, and one that does not may need the next template to do so.
+    else
+      aimPod(
+        pass,
+        slot,
+        pod,
+        model?.remedy && !hasLabel(pod.stored, label.available) ? wanted : recipeOfPod(pod.stored),
+      );
+  }
+}
+
+export function recordTargets({ slots }: SetPass): void {
+  for (const { data, target } of slots.values()) if (target?.revision) recordRecipe(data, target);
+}

@@ -1,0 +1,116 @@
+/** The controller's I/O. */
+import type { ControllerContext } from "../../../controller.ts";
+import { ApiError, ignoreNotFound, isNotFound } from "../../../kube/errors.ts";
+import type { EventInput, EventRecorder } from "../../../kube/event-recorder.ts";
+import { referenceTo } from "../../../kube/owners.ts";
+import type { Resource } from "../../../kube/resources.ts";
+import { withDeadline } from "../../../kube/time.ts";
+import type { Pod } from "../../../kube/types.ts";
+import { collaSets } from "../api/collaset-kind.ts";
+import { label } from "../api/keys.ts";
+import { labelOf } from "../api/marks.ts";
+import type { CollaSet, Stored } from "../api/types.ts";
+import type { Write } from "../plan/plan.ts";
+import { kinds, type View } from "../plan/view.ts";
+import type { Cache } from "./cache.ts";
+import type { Cluster } from "./reconciler.ts";
+
+const actDeadlineMs = 60_000;
+
+/** Whether the answer to a dry run speaks against the object itself. A full quota does not: the old pod makes room. */
+function isRefusal(error: unknown, { verb }: Write): error is ApiError {
+  if (!(error instanceof ApiError)) return false;
+  if (error.code === 404) return verb === "update" && !error.status.details?.name;
+  return [400, 403, 413, 422].includes(error.code) && !isAboutQuota(error);
+}
+
+function isAboutQuota({ message }: ApiError): boolean {
+  return /exceeded quota|status unknown for quota/.test(message);
+}
+
+export class ApiCluster implements Cluster {
+  readonly #context: Pick<ControllerContext<unknown>, "client" | "signal" | "holds">;
+  readonly #cache: Cache;
+  readonly #events: EventRecorder;
+  /** Writes that got no answer, and may have landed. */
+  readonly #doubts = new Set<Write>();
+
+  constructor(context: ControllerContext<unknown>, cache: Cache, events: EventRecorder) {
+    [this.#context, this.#cache, this.#events] = [context, cache, events];
+  }
+
+  async view(namespace: string): Promise<View> {
+    for (const write of this.#doubts) {
+      const { kind, object, verb } = write;
+      if (object.metadata.namespace !== namespace) continue;
+      const found = await this.#context.client.find(resourceOf(write), object.metadata, this.#context);
+      const isWatched = (kind !== "pods" && kind !== "claims") || (found && labelOf(found, label.control) === "true");
+      if (found && isWatched) this.#cache.stores[kind].written(namespace).stored(found);
+      else if (!found && verb !== "create") this.#cache.stores[kind].written(namespace).deleted(object);
+      this.#doubts.delete(write);
+    }
+    return this.#cache.view(namespace);
+  }
+
+  async isCurrent({ metadata }: CollaSet): Promise<boolean> {
+    const found = await this.#context.client.find(collaSets, metadata, this.#context);
+    return found?.metadata.uid === metadata.uid && found.metadata.generation === metadata.generation;
+  }
+
+  async write(write: Write): Promise<boolean> {
+    const { client, signal, holds } = this.#context;
+    const { kind, object, inPlace } = write;
+    const { namespace = "", uid, resourceVersion } = object.metadata;
+    if (inPlace?.updater.act && holds()) {
+      await withDeadline(actDeadlineMs, signal, (limited) =>
+        inPlace.updater.act?.(object as Pod, inPlace.change, limited),
+      );
+    }
+    if (!holds()) signal.throwIfAborted();
+    try {
+      if (write.verb === "delete") {
+        await client.delete(kinds[kind], object.metadata, { uid, resourceVersion, signal }).catch(ignoreNotFound);
+        this.#cache.stores[kind].written(namespace).deleted(object);
+        return true;
+      }
+      const stored = await this.#send(write, false);
+      this.#cache.stores[kind].written(namespace).stored(stored);
+      return stored.metadata.resourceVersion !== resourceVersion;
+    } catch (error) {
+      // After a conflict too: the client repeats a write whose answer was lost, and may have met its own.
+      if (!(error instanceof ApiError) || error.code >= 500 || error.code === 409 || isNotFound(error))
+        this.#doubts.add(write);
+      throw error;
+    }
+  }
+
+  async tryOut(write: Write): Promise<string | undefined> {
+    try {
+      await this.#send(write, true);
+    } catch (error) {
+      if (isRefusal(error, write)) return error.message;
+      const isHarmless = error instanceof ApiError && (error.reason === "AlreadyExists" || isAboutQuota(error));
+      if (!isHarmless) throw error;
+    }
+    return undefined;
+  }
+
+  tell(set: CollaSet, event: EventInput): void {
+    this.#events.record({ ...referenceTo(collaSets, set), namespace: set.metadata.namespace }, event);
+  }
+
+  async #send(write: Write, dryRun: boolean): Promise<Stored> {
+    const { client, signal } = this.#context;
+    const { verb, object, subresource } = write;
+    const options = { subresource, signal, dryRun };
+    const stored = await (verb === "create"
+      ? client.create(resourceOf(write), object, options)
+      : client.update(resourceOf(write), object, options));
+    const { managedFields: _, ...metadata } = stored.metadata;
+    return { ...stored, metadata };
+  }
+}
+
+function resourceOf({ kind }: Write): Resource<Stored> {
+  return kinds[kind] as Resource<Stored>;
+}

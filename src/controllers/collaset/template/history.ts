@@ -1,0 +1,88 @@
+/** The ControllerRevisions of a set or a decoration. They are matched by content, whoever named them. */
+import { shortHash } from "../../../kube/names.ts";
+import { controllerOf, controllerReference, isControlledBy } from "../../../kube/owners.ts";
+import type { Resource } from "../../../kube/resources.ts";
+import { annotation } from "../api/keys.ts";
+import { isTerminating } from "../api/marks.ts";
+import type { Revision, RevisionStatus, Stored } from "../api/types.ts";
+import { canonicalText } from "./canonical.ts";
+
+export interface Owner extends Stored {
+  spec?: { historyLimit?: number; selector?: { matchLabels?: Record<string, string> } };
+  status?: RevisionStatus;
+}
+
+export interface History {
+  /** Oldest first. It includes `updated`. */
+  revisions: Map<string, Revision>;
+  /** Of the present spec, as it should be stored. */
+  updated: Revision;
+  /** What `updated` still needs. */
+  write: "create" | "update" | undefined;
+  collisionCount: number;
+}
+
+export function contentOf<T>(revision: Revision): T {
+  return ((revision.data as { spec?: T } | undefined)?.spec ?? {}) as T;
+}
+
+const fingerprints = new WeakMap<Revision, string>();
+
+function fingerprintOf(revision: Revision): string {
+  const fingerprint = fingerprints.get(revision) ?? canonicalText(contentOf(revision));
+  fingerprints.set(revision, fingerprint);
+  return fingerprint;
+}
+
+export function revisionsOf(owner: Stored, all: readonly Revision[]): Revision[] {
+  return all.filter((one) => isControlledBy(one, owner) && !isTerminating(one)).sort((a, b) => a.revision - b.revision);
+}
+
+export function historyOf(
+  resource: Resource<unknown>,
+  owner: Owner,
+  content: { template?: object },
+  all: readonly Revision[],
+): History {
+  const { name: ownerName, namespace, annotations } = owner.metadata;
+  const spec = { ...content, template: { ...content.template, $patch: "replace" } };
+  const fingerprint = canonicalText(spec);
+  const own = revisionsOf(owner, all);
+  const newest = own.at(-1);
+  const equal = own.filter((one) => fingerprintOf(one) === fingerprint);
+  let found = equal.find(({ metadata }) => metadata.name === owner.status?.updatedRevision) ?? equal.at(-1);
+  let collisionCount = owner.status?.collisionCount ?? 0;
+  let name = found?.metadata.name ?? "";
+  while (!found) {
+    // The name is also a label's value.
+    name = `${ownerName.slice(0, 52).replace(/[.-]+$/, "")}-${shortHash(`${ownerName} ${fingerprint} ${collisionCount}`, 10)}`;
+    const taken = all.find(({ metadata }) => metadata.name === name);
+    if (!taken) break;
+    if (!controllerOf(taken) && !isTerminating(taken) && fingerprintOf(taken) === fingerprint) found = taken;
+    else collisionCount++;
+  }
+  const revisions = new Map(own.map((one) => [one.metadata.name, one]));
+  if (found && found === newest) return { revisions, updated: found, write: undefined, collisionCount };
+
+  const cause = annotations?.[annotation.changeCause];
+  const labels = { ...owner.spec?.selector?.matchLabels, "controller.kubernetes.io/hash": name.slice(-10) };
+  const base = found ?? { metadata: { namespace, name, uid: "", labels }, data: { spec } };
+  const updated: Revision = {
+    ...base,
+    metadata: {
+      ...base.metadata,
+      ownerReferences: [controllerReference(resource, owner)],
+      ...(cause !== undefined && { annotations: { ...found?.metadata.annotations, [annotation.changeCause]: cause } }),
+    },
+    revision: (newest?.revision ?? 0) + 1,
+  };
+  revisions.delete(name);
+  return { revisions: revisions.set(name, updated), updated, write: found ? "update" : "create", collisionCount };
+}
+
+/** The oldest of those that nothing uses, beyond the owner's limit. */
+export function surplusRevisions(owner: Owner, history: History, used: Iterable<string | undefined>): Revision[] {
+  const kept = new Set([...used, history.updated.metadata.name, owner.status?.currentRevision]);
+  const unused = [...history.revisions.values()].filter(({ metadata }) => !kept.has(metadata.name));
+  return unused.slice(0, Math.max(0, unused.length - (owner.spec?.historyLimit ?? 20)));
+}

@@ -1,0 +1,18 @@
+import type { Resource } from "./resources.ts";
+import type { KubeObject, OwnerReference } from "./types.ts";
+
+export function controllerOf({ metadata }: KubeObject): OwnerReference | undefined {
+  return metadata?.ownerReferences?.find(({ controller }) => controller);
+}
+
+export function isControlledBy(object: KubeObject, owner: KubeObject): boolean {
+  return controllerOf(object)?.uid === (owner.metadata?.uid ?? "");
+}
+
+export function referenceTo({ apiVersion, kind }: Resource<unknown>, { metadata }: KubeObject): OwnerReference {
+  return { apiVersion, kind, name: metadata?.name ?? "", uid: metadata?.uid ?? "" };
+}
+
+export function controllerReference(resource: Resource<unknown>, owner: KubeObject): OwnerReference {
+  return { ...referenceTo(resource, owner), controller: true, blockOwnerDeletion: true };
+}

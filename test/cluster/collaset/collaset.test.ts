@@ -1,0 +1,59 @@
+// One controller leads a cluster, so all cases share one farlet.
+import { afterAll, beforeAll, describe } from "vitest";
+import { childController } from "../../../src/kube/abort.ts";
+import type { KubeClient } from "../../../src/kube/client.ts";
+import { cluster, uniqueName } from "../../support/cluster.ts";
+import { collaSetSpace, farletCli } from "../../support/collaset.ts";
+import { documentedAccount } from "../../support/documented-account.ts";
+import { FarletProcess } from "../../support/farlet.ts";
+import { clientOf } from "../../support/pods.ts";
+import { claimCases } from "./claims.cases.ts";
+import { decorationCases } from "./decoration.cases.ts";
+import { lifecycleCases } from "./lifecycle.cases.ts";
+import { replaceCases } from "./replace.cases.ts";
+import { restartCases } from "./restart.cases.ts";
+import { rolloutCases } from "./rollout.cases.ts";
+import { scaleCases } from "./scale.cases.ts";
+import { takeoverCases } from "./takeover.cases.ts";
+import { updateCases } from "./update.cases.ts";
+
+const node = uniqueName("sets");
+const over = childController();
+let client: KubeClient;
+let nodes: FarletProcess;
+let controller: FarletProcess;
+
+beforeAll(async () => {
+  await cluster.kubectl(["apply", "--server-side", "-f", "-"], {
+    input: (await farletCli("manifests", "--crds")).stdout,
+  });
+  const providers = [
+    { type: "simulated", node, capacity: { pods: "1000" } },
+    { type: "local", node: `${node}-host`, runtime: "process" },
+  ];
+  nodes = new FarletProcess(cluster, { providers });
+  controller = new FarletProcess(cluster, { kubeconfig: await documentedAccount(), controllers: { collaSet: {} } });
+  [client] = await Promise.all([clientOf(cluster), nodes.start(), controller.start()]);
+});
+
+afterAll(async () => {
+  over.abort();
+  await Promise.all([controller?.kill("SIGTERM"), nodes?.dispose()]);
+  client?.close();
+});
+
+const fresh = (nodeName = node) =>
+  collaSetSpace(client, { template: { spec: { nodeName, automountServiceAccountToken: false } } }, over.signal);
+
+describe.concurrent("CollaSet", () => {
+  scaleCases(fresh);
+  claimCases(fresh);
+  updateCases(fresh, () => fresh(`${node}-host`));
+  lifecycleCases(fresh);
+  replaceCases(fresh);
+  decorationCases(fresh);
+  takeoverCases(fresh);
+  rolloutCases(fresh);
+});
+
+describe("the controller's own life", () => restartCases(fresh, () => controller));

@@ -1,0 +1,214 @@
+// Random edits, pod losses, stale caches and crashes. RUNS sets how many histories are played.
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { claimOf, idOf, isServing, labelOf, Model, ownerOf, setNames } from "./model.ts";
+import { allKinds, runPod } from "./world.ts";
+
+const { constantFrom: oneOf, nat, record, constant } = fc;
+
+const strategy = record({
+  podUpgradePolicy: oneOf("InPlaceIfPossible", "Recreate", "Replace", "InPlaceOnly"),
+  operationDelaySeconds: oneOf(0, 0, 2),
+  rollingUpdate: fc
+    .tuple(
+      oneOf(
+        {},
+        { maxUnavailable: 1 },
+        { maxUnavailable: "50%" },
+        { maxUnavailable: 0, maxSurge: 1 },
+        { maxUnavailable: 1, maxSurge: 2 },
+      ),
+      oneOf(0, 0, 1, "50%"),
+    )
+    .map(([budget, partition]) => ({ ...budget, byPartition: { partition } })),
+});
+const container = record({
+  name: constant("c"),
+  image: oneOf("1", "2", "3", "broken", "refused"),
+  env: oneOf([], [], [], [{ name: "A", value: "1" }]),
+  resources: oneOf("1", "1", "2").map((cpu) => ({ limits: { cpu } })),
+});
+const set = oneOf(...setNames);
+const label = oneOf("to-delete", "to-replace", "to-replace", "to-exclude");
+
+const step = fc.oneof(
+  { weight: 16, arbitrary: record({ sync: oneOf("", ...setNames, ...setNames) }) },
+  {
+    weight: 8,
+    arbitrary: record({ deliver: oneOf(...allKinds.slice(0, 7), "pods", "pods", "sets"), count: oneOf(1, 3, 100) }),
+  },
+  { weight: 6, arbitrary: record({ run: nat() }) },
+  { weight: 6, arbitrary: record({ rounds: nat(3) }) },
+  { weight: 2, arbitrary: record({ wait: oneOf(300, 6000) }) },
+  { weight: 3, arbitrary: record({ crash: nat(4) }) },
+  { weight: 3, arbitrary: record({ set, container }) },
+  { weight: 2, arbitrary: record({ set, replicas: nat(5) }) },
+  { weight: 1, arbitrary: record({ set, strategy }) },
+  { weight: 1, arbitrary: record({ set, paused: fc.boolean() }) },
+  { weight: 2, arbitrary: record({ pod: nat(), lose: oneOf("delete", "vanish", "fail") }) },
+  { weight: 2, arbitrary: record({ pod: nat(), label, isOn: fc.boolean() }) },
+  { weight: 1, arbitrary: record({ pod: nat(), isHeld: fc.boolean() }) },
+  { weight: 1, arbitrary: record({ pod: nat(), list: oneOf("podToDelete", "podToInclude") }) },
+  { weight: 1, arbitrary: record({ sidecar: oneOf("s1", "s2", undefined), partition: nat(2) }) },
+  { weight: 1, arbitrary: record({ set, remake: oneOf(true, false, false, false) }) },
+);
+
+const start = record({
+  strategy,
+  replicas: nat(4),
+  whenScaled: oneOf("Retain", "Delete"),
+  naming: oneOf("Random", "Random", "PersistentSequence"),
+});
+
+function manifest(name: string, { strategy: updateStrategy, replicas, whenScaled, naming }) {
+  const spec = {
+    replicas,
+    historyLimit: 1,
+    selector: { matchLabels: { app: name } },
+    template: {
+      metadata: { labels: { app: name } },
+      spec: { containers: [{ name: "c", image: "1", resources: { limits: { cpu: "1" } } }] },
+    },
+    volumeClaimTemplates: [{ metadata: { name: "data" }, spec: { resources: { requests: { storage: "1Gi" } } } }],
+    updateStrategy,
+    scaleStrategy: { context: "pool", persistentVolumeClaimRetentionPolicy: { whenScaled, whenDeleted: "Retain" } },
+    namingStrategy: { podNamingSuffixPolicy: naming },
+  };
+  return { metadata: { name }, spec };
+}
+
+function disturbPod({ world }: Model, act, naming: string) {
+  const pods = world.all("pods");
+  const pod = pods[act.pod % pods.length];
+  if (!pod) return;
+  const { name } = pod.metadata;
+  const edit = (change) => world.change("pods", name, change);
+  if (act.lose === "delete") world.delete("pods", name);
+  else if (act.lose === "vanish") world.remove("pods", name);
+  else if (act.lose) edit((one) => (one.status = { conditions: [], phase: "Failed" }));
+  else if (naming !== "Random" && (act.label === "to-exclude" || act.list === "podToInclude")) return;
+  else if (act.label)
+    edit(({ metadata }) => (metadata.labels[`collaset.kusionstack.io/${act.label}`] = act.isOn ? "true" : undefined));
+  else if (act.list)
+    world.change("sets", pod.metadata.labels.app, ({ spec }) =>
+      Object.assign(spec.scaleStrategy, { podToDelete: [], podToInclude: [], [act.list]: [name] }),
+    );
+  else edit(({ metadata }) => (metadata.finalizers = act.isHeld ? ["prot.podopslifecycle.kusionstack.io/lb"] : []));
+}
+
+function decorate({ world }: Model, { sidecar, partition }) {
+  const spec = {
+    selector: {},
+    updateStrategy: { rollingUpdate: { partition } },
+    template: { containers: [{ name: "s", image: sidecar }] },
+  };
+  if (!sidecar) world.delete("decorations", "side");
+  else if (!world.change("decorations", "side", (one) => (one.spec = spec)))
+    world.create("decorations", { metadata: { name: "side" }, spec });
+}
+
+async function play(model: Model, act, settings) {
+  const { world } = model;
+  const edit = (change) => world.change("sets", act.set, ({ spec }) => change(spec));
+  const pods = world.all("pods");
+  if ("sync" in act) await model.sync(act.sync);
+  else if (act.deliver) model.process.watches.deliver(act.deliver, act.count);
+  else if ("run" in act)
+    pods.filter((_, index) => (act.run >> index) & 1).forEach(({ metadata }) => runPod(world, metadata.name));
+  else if ("rounds" in act) {
+    for (let round = 0; round <= act.rounds; round++) {
+      for (const kind of allKinds) model.process.watches.deliver(kind);
+      for (const name of ["", ...setNames]) await model.sync(name);
+      for (const { metadata } of world.all("pods")) runPod(world, metadata.name);
+      world.now += 300;
+    }
+  } else if (act.wait) world.now += act.wait;
+  else if ("crash" in act) model.fuse = act.crash;
+  else if ("pod" in act) disturbPod(model, act, settings.naming);
+  else if ("sidecar" in act) decorate(model, act);
+  else if (act.container) edit((spec) => (spec.template.spec.containers = [act.container]));
+  else if ("replicas" in act) edit((spec) => (spec.replicas = act.replicas));
+  else if (act.strategy) edit((spec) => (spec.updateStrategy = act.strategy));
+  else if ("paused" in act) edit((spec) => (spec.paused = act.paused));
+  else if (!world.objects.sets.has(act.set)) world.create("sets", manifest(act.set, settings));
+  else if (act.remake) world.delete("sets", act.set);
+}
+
+/** Takes away what would rightly keep a set from its end. */
+async function heal(model: Model, settings) {
+  const { world } = model;
+  for (const { metadata } of world.all("pods"))
+    world.change("pods", metadata.name, (pod) => (pod.metadata.finalizers = []));
+  world.change("decorations", "side", ({ spec }) => delete spec.updateStrategy);
+  for (const name of setNames) {
+    world.change("sets", name, ({ spec }) => {
+      spec.paused = false;
+      spec.template.spec.containers[0].image = "last";
+      delete spec.updateStrategy.rollingUpdate.byPartition;
+      if (spec.updateStrategy.podUpgradePolicy === "InPlaceOnly")
+        spec.updateStrategy.podUpgradePolicy = "InPlaceIfPossible";
+    });
+  }
+  await model.settle();
+  for (const name of setNames) if (!world.objects.sets.has(name)) world.create("sets", manifest(name, settings));
+  await model.settle();
+}
+
+function expectConverged({ world }: Model) {
+  const entries = world.all("contexts").flatMap(({ spec }) => spec.contexts);
+  const sidecars = world.all("decorations").flatMap(({ spec }) => spec.template.containers);
+  for (const { metadata, spec, status } of world.all("sets")) {
+    const pods = world
+      .all("pods")
+      .filter((pod) => ownerOf(pod) === metadata.name)
+      .sort((a, b) => idOf(a) - idOf(b));
+    expect(status.conditions.find(({ type }) => type === "Progressing").reason, JSON.stringify(status)).toBe(
+      "Complete",
+    );
+    expect(status).toMatchObject({
+      replicas: spec.replicas,
+      updatedAvailableReplicas: spec.replicas,
+      operatingReplicas: 0,
+    });
+    expect(pods.map(idOf)).toEqual(entries.filter(({ data }) => data.Owner === metadata.name).map(({ id }) => id));
+    for (const pod of pods) {
+      expect(isServing(pod)).toBe(true);
+      const essence = ({ image, env = [], resources }) => [image, env, resources?.limits];
+      expect(pod.spec.containers.map(essence)).toEqual([...sidecars, ...spec.template.spec.containers].map(essence));
+      expect(Object.keys(pod.metadata.labels).filter((key) => /\.podopslifecycle|replace|delete/.test(key))).toEqual(
+        [],
+      );
+      const claim = world.objects.claims.get(claimOf(pod));
+      expect([ownerOf(claim), idOf(claim), labelOf(claim, "/orphaned")]).toEqual([metadata.name, idOf(pod), undefined]);
+    }
+  }
+  expect(world.all("claims").length).toBeGreaterThanOrEqual(new Set(world.all("pods").map(claimOf)).size);
+  expect(new Set(world.all("pods").map(claimOf)).size).toBe(world.all("pods").length);
+}
+
+test(
+  "no ID is used twice, budgets hold, retained claims stay, and the sets converge and then write nothing",
+  { timeout: 3_600_000 },
+  async () => {
+    await fc.assert(
+      fc.asyncProperty(
+        start,
+        fc.array(step, { minLength: 1, maxLength: 150, size: "max" }),
+        async (settings, steps) => {
+          const model = new Model();
+          model.world.create("namespaces", { metadata: { name: "test" } });
+          for (const name of setNames) model.world.create("sets", manifest(name, settings));
+          await model.settle();
+          for (const act of steps) await play(model, act, settings);
+          await heal(model, settings);
+          expectConverged(model);
+          model.writes = [];
+          model.restart();
+          await model.settle();
+          expect(model.writes).toEqual([]);
+        },
+      ),
+      { numRuns: Number(process.env.RUNS ?? 100) },
+    );
+  },
+);

@@ -1,0 +1,171 @@
+// The real plans and reconcilers on a `World`. Every write is checked against the promises before it is applied.
+import { expect } from "vitest";
+import { settingsOf } from "../../../src/controllers/collaset/api/settings.ts";
+import type { Write } from "../../../src/controllers/collaset/plan/plan.ts";
+import { Reconciler, type Cluster } from "../../../src/controllers/collaset/sync/reconciler.ts";
+import { Written } from "../../../src/controllers/collaset/sync/written.ts";
+import { ApiError } from "../../../src/kube/errors.ts";
+import { silentLogger } from "../../../src/kube/log.ts";
+import { allKinds, runPod, watchesOf, World } from "./world.ts";
+
+export const setNames = ["a", "b"];
+export const labelOf = ({ metadata }, suffix: string) =>
+  Object.entries<string>(metadata.labels ?? {}).find(([key]) => key.endsWith(suffix))?.[1];
+export const idOf = (object) => Number(labelOf(object, "/instance-id"));
+export const ownerOf = ({ metadata }) => metadata.ownerReferences?.find(({ controller }) => controller)?.name;
+export const isLive = ({ metadata, status }) => !metadata.deletionTimestamp && status?.phase !== "Failed";
+export const isServing = (pod) =>
+  isLive(pod) &&
+  labelOf(pod, "/service-available") !== undefined &&
+  pod.status.conditions.some(({ type, status }) => type === "Ready" && status === "True");
+export const claimOf = (pod) => pod.spec.volumes?.[0]?.persistentVolumeClaim.claimName;
+
+export class Model {
+  readonly world = new World();
+  readonly violations: string[] = [];
+  writes: string[] = [];
+  /** The process dies after so many more writes. */
+  fuse = Infinity;
+  process = this.#boot();
+  /** The set that is being synced, as it was seen, and its pods that serve as far as the controller can know. */
+  #pass = { set: undefined, serving: new Map() };
+
+  restart() {
+    this.fuse = Infinity;
+    this.process = this.#boot();
+  }
+
+  /** With `""`, for all that is no set's. */
+  async sync(name: string) {
+    const { watches, written, lastWrites, reconcilers } = this.process;
+    const known = (kind: string) => written[kind].over(watches.seen[kind]);
+    // The controller's own writes count whether or not a watch has brought them.
+    const pods = [...watches.seen.pods.objects.values(), ...known("pods")].map((pod) => {
+      const last = lastWrites.get(pod.metadata.uid);
+      return last && Number(last.metadata.resourceVersion) > Number(pod.metadata.resourceVersion) ? last : pod;
+    });
+    const serving = new Map(pods.filter((pod) => ownerOf(pod) === name).map((pod) => [pod.metadata.uid, pod]));
+    for (const [uid, pod] of serving) if (!isServing(pod)) serving.delete(uid);
+    this.#pass = { set: known("sets").find(({ metadata }) => metadata.name === name), serving };
+    await reconcilers.get(name)!.sync();
+    if (this.fuse <= 0) this.restart();
+    expect(this.violations).toEqual([]);
+  }
+
+  /** Lets all run without faults until nothing changes, even with time. */
+  async settle() {
+    this.fuse = Infinity;
+    for (let round = 0, quiet = 0; quiet < 3; round++) {
+      expect(round, `no end of writes: ${this.writes.slice(-6).join()}`).toBeLessThan(400);
+      const before = this.world.version;
+      for (const kind of allKinds) this.process.watches.deliver(kind);
+      for (const name of ["", ...setNames]) await this.sync(name);
+      for (const { metadata } of this.world.all("pods")) runPod(this.world, metadata.name);
+      quiet = this.world.version === before ? quiet + 1 : 0;
+      this.world.now += quiet ? 20_000 : 300;
+    }
+  }
+
+  #boot() {
+    const { world } = this;
+    const watches = watchesOf(world);
+    const written = Object.fromEntries(allKinds.map((kind) => [kind, new Written()]));
+    const lastWrites = new Map();
+    const cluster: Cluster = {
+      view: async () =>
+        Object.fromEntries(allKinds.map((kind) => [kind, written[kind].over(watches.seen[kind])])) as never,
+      isCurrent: async ({ metadata }) => {
+        const found = world.objects.sets.get(metadata.name)?.metadata;
+        return found?.uid === metadata.uid && found.generation === metadata.generation;
+      },
+      tryOut: async ({ object }) => (JSON.stringify(object.spec).includes('"refused"') ? "it is refused" : undefined),
+      tell: () => {},
+      write: async (write) => {
+        if (this.fuse-- <= 0) throw new Error("the process is dead");
+        const stored = this.#apply(write);
+        if (write.kind === "pods") lastWrites.set(stored.metadata.uid, stored);
+        if (write.verb === "delete") written[write.kind].deleted(write.object);
+        else written[write.kind].stored(stored);
+        return true;
+      },
+    };
+    const log = { ...silentLogger, debug: ({ stack }) => stack && this.violations.push(stack) };
+    const services = { cluster, updaters: {}, log, now: () => world.now };
+    const reconcilers = new Map(["", ...setNames].map((name) => [name, new Reconciler("test", name, services)]));
+    return { watches, written, lastWrites, reconcilers };
+  }
+
+  #apply({ verb, kind, object, subresource }: Write) {
+    const { world } = this;
+    const { name, resourceVersion } = object.metadata;
+    const before = world.objects[kind].get(name);
+    if (verb !== "create" && !before) throw new ApiError({ code: 404, reason: "NotFound" });
+    if (verb !== "create" && before.metadata.resourceVersion !== resourceVersion) throw new ApiError({ code: 409 });
+    if (JSON.stringify(object.spec ?? {}).includes('"refused"') && kind === "pods")
+      this.violations.push(`${name} is known to be refused`);
+    this.writes.push(`${verb} ${kind}/${name} ${subresource ?? ""}`);
+    if (verb === "delete" && kind === "claims") this.#checkClaim(before);
+    if (verb === "delete") world.delete(kind, name);
+    const after =
+      verb === "create"
+        ? world.create(kind, object)
+        : verb === "delete"
+          ? (world.objects[kind].get(name) ?? before)
+          : world.change(kind, name, (stored) => {
+              if (subresource === "status") stored.status = object.status;
+              else stored.spec = object.spec;
+              if (kind === "revisions") stored.revision = object.revision;
+              if (!subresource) stored.metadata = structuredClone(object.metadata);
+              else if (subresource === "status" && kind === "pods")
+                Object.assign(stored.metadata, {
+                  labels: object.metadata.labels,
+                  annotations: object.metadata.annotations,
+                });
+            });
+    if (kind === "pods") this.#checkPod(before, after, verb);
+    return after;
+  }
+
+  #checkPod(before, after, verb: string) {
+    const { name, uid } = after.metadata;
+    const twins = this.world.all("pods").filter((pod) => ownerOf(pod) && idOf(pod) === idOf(after));
+    if (verb === "create" && twins.length > 1) this.violations.push(`${name} has the ID of another pod`);
+    const { set, serving } = this.#pass;
+    if (!set || !serving.has(uid) || isServing(after)) return;
+    serving.delete(uid);
+    const { replicas, maxUnavailable, policy } = settingsOf(set);
+    const isScaledIn = labelOf(after, "type.podopslifecycle.kusionstack.io/collaset") === "scale-in";
+    // The new pod of a replace that was given up never stood for a replica.
+    const isHalf =
+      labelOf(before, "/replace-pair-origin-name") !== undefined ||
+      labelOf(before, "/replace-pair-new-id") !== undefined;
+    if (!isScaledIn && !isHalf && !set.metadata.deletionTimestamp && serving.size < replicas - maxUnavailable) {
+      this.violations.push(
+        `${name} left ${serving.size} of ${replicas} in service, with maxUnavailable ${maxUnavailable}`,
+      );
+    }
+    const isUpdated = labelOf(after, "type.podopslifecycle.kusionstack.io/collaset") === "update";
+    if (
+      policy === "InPlaceOnly" &&
+      isUpdated &&
+      labelOf(after, "/preparing-to-delete") &&
+      !labelOf(after, "/to-delete")
+    ) {
+      this.violations.push(`InPlaceOnly is about to delete ${name}`);
+    }
+  }
+
+  #checkClaim(claim) {
+    const { name } = claim.metadata;
+    if (this.world.all("pods").some((pod) => isLive(pod) && claimOf(pod) === name))
+      this.violations.push(`${name} is in use`);
+    const set = this.world.objects.sets.get(ownerOf(claim));
+    const { data = {} } = this.world.all("contexts")[0]?.spec.contexts.find(({ id }) => id === idOf(claim)) ?? {};
+    const isTemporary = data.ReplaceNewPodID ?? data.ReplaceOriginPodID ?? data.FarletSurge;
+    const { retainsScaled, retainsDeleted } = settingsOf(set);
+    const isAllowed = set.metadata.deletionTimestamp
+      ? !retainsDeleted
+      : isTemporary || (!retainsScaled && data.ScaleIn);
+    if (!isAllowed) this.violations.push(`${name} was to be retained`);
+  }
+}

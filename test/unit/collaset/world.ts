@@ -1,0 +1,121 @@
+// The state that the model test plays with: objects with versions, a lagging copy of them, and what a node would do.
+import type { Kind } from "../../../src/controllers/collaset/plan/view.ts";
+import { kinds } from "../../../src/controllers/collaset/plan/view.ts";
+import { ApiError } from "../../../src/kube/errors.ts";
+import { timestamp } from "../../../src/kube/time.ts";
+
+export const allKinds = Object.keys(kinds) as Kind[];
+
+const byKind = <T>(make: (kind: Kind) => T) =>
+  Object.fromEntries(allKinds.map((kind) => [kind, make(kind)])) as Record<Kind, T>;
+const copy = (object) => JSON.parse(JSON.stringify(object));
+
+export class World {
+  now = Date.UTC(2030, 0, 1);
+  version = 0;
+  readonly objects = byKind(() => new Map());
+  readonly changes = byKind(() => [] as { name: string; object: unknown; version: number }[]);
+
+  all(kind: Kind) {
+    return [...this.objects[kind].values()];
+  }
+
+  create(kind: Kind, object) {
+    if (this.objects[kind].has(object.metadata.name)) throw new ApiError({ code: 409, reason: "AlreadyExists" });
+    const born = {
+      namespace: "test",
+      uid: `uid-${this.version}`,
+      generation: 1,
+      creationTimestamp: timestamp(this.now),
+    };
+    return this.#store(kind, copy({ ...object, metadata: { ...object.metadata, ...born } }));
+  }
+
+  change(kind: Kind, name: string, edit: (object) => unknown) {
+    const before = this.objects[kind].get(name);
+    if (!before) return undefined;
+    const object = copy(before);
+    edit(object);
+    if (JSON.stringify(object) === JSON.stringify(before)) return before;
+    if (JSON.stringify(object.spec) !== JSON.stringify(before.spec)) object.metadata.generation++;
+    const stored = this.#store(kind, copy(object));
+    const { deletionTimestamp, finalizers = [] } = stored.metadata;
+    if (deletionTimestamp && finalizers.length === 0 && kind !== "pods") this.remove(kind, name);
+    return stored;
+  }
+
+  /** A pod stays until its node removes it. */
+  delete(kind: Kind, name: string) {
+    this.change(kind, name, ({ metadata }) => {
+      if (metadata.deletionTimestamp) return;
+      metadata.deletionTimestamp = timestamp(this.now + 1e9);
+      metadata.generation++;
+    });
+  }
+
+  remove(kind: Kind, name: string) {
+    const uid = this.objects[kind].get(name)?.metadata.uid;
+    if (!this.objects[kind].delete(name)) return;
+    this.changes[kind].push({ name, object: undefined, version: ++this.version });
+    for (const other of ["claims", "revisions", "pods"] as const) {
+      for (const { metadata } of this.all(other)) {
+        if (metadata.ownerReferences?.length === 1 && metadata.ownerReferences[0].uid === uid)
+          this.delete(other, metadata.name);
+      }
+    }
+  }
+
+  #store(kind: Kind, object) {
+    object.metadata.resourceVersion = `${++this.version}`;
+    this.objects[kind].set(object.metadata.name, object);
+    this.changes[kind].push({ name: object.metadata.name, object, version: this.version });
+    return object;
+  }
+}
+
+/** What the watches of one process have brought. Each kind lags by itself. */
+export function watchesOf(world: World) {
+  const seen = byKind((kind) => ({
+    objects: new Map(world.objects[kind]),
+    version: `${world.version}`,
+    next: world.changes[kind].length,
+  }));
+  function deliver(kind: Kind, count = Infinity) {
+    const watch = seen[kind];
+    for (const { name, object, version } of world.changes[kind].slice(watch.next, watch.next + count)) {
+      if (object) watch.objects.set(name, object);
+      else watch.objects.delete(name);
+      watch.version = `${version}`;
+      watch.next++;
+    }
+  }
+  return { seen, deliver };
+}
+
+/** One step of a node for one pod. A container whose image is `broken` never gets ready. */
+export function runPod(world: World, name: string) {
+  const { metadata } = world.objects.pods.get(name);
+  if (metadata.deletionTimestamp) return metadata.finalizers?.length || world.remove("pods", name);
+  world.change("pods", name, (pod) => {
+    const status = (pod.status ??= {});
+    if (status.phase === "Failed") return;
+    status.phase = "Running";
+    status.containerStatuses = pod.spec.containers.map(({ name: container, image, resources }) => {
+      const before = status.containerStatuses?.find((one) => one.name === container);
+      const restartCount = before ? before.restartCount + Number(before.image !== image) : 0;
+      return {
+        name: container,
+        image,
+        imageID: "one digest",
+        containerID: `${restartCount}`,
+        restartCount,
+        resources,
+        state: { running: {} },
+      };
+    });
+    const others = (status.conditions ?? []).filter(({ type }) => type !== "Ready");
+    const isReady =
+      others.some((one) => one.status === "True") && pod.spec.containers.every(({ image }) => image !== "broken");
+    status.conditions = [{ type: "Ready", status: isReady ? "True" : "False" }, ...others];
+  });
+}
