@@ -14,6 +14,8 @@ export interface RequestOptions extends CallOptions {
   subresource?: string;
   /** Of a create or an update: the server checks it, and stores nothing. */
   dryRun?: boolean;
+  /** Of the same: a field that the server does not know is refused, and not dropped. */
+  isStrict?: boolean;
 }
 
 export interface Selection {
@@ -169,7 +171,7 @@ export class KubeClient {
       ? objectPath(resource, object.metadata, subresource)
       : collectionPath(resource, object.metadata?.namespace);
     const body = subresource ? object : typed(resource, object);
-    const request = { method: "POST", path: path + dryRunQuery(options), body, encode: resource.encode };
+    const request = { method: "POST", path: path + writeQuery(options), body, encode: resource.encode };
     return this.#transport.request({ ...request, repeatable: resource.review ?? false }, options);
   }
 
@@ -178,7 +180,7 @@ export class KubeClient {
     object: NoInfer<T>,
     options: RequestOptions = {},
   ): Promise<T> {
-    const path = objectPath(resource, object.metadata, options.subresource) + dryRunQuery(options);
+    const path = objectPath(resource, object.metadata, options.subresource) + writeQuery(options);
     const request = { method: "PUT", path, body: typed(resource, object), encode: resource.encode };
     return (await this.#transport.request({ ...request, repeatable: isConditional(object) }, options)) as T;
   }
@@ -219,8 +221,9 @@ export class KubeClient {
   }
 }
 
-function dryRunQuery({ dryRun }: RequestOptions): string {
-  return dryRun ? "?dryRun=All" : "";
+function writeQuery({ dryRun, isStrict }: RequestOptions): string {
+  if (!dryRun && !isStrict) return "";
+  return query({ dryRun: dryRun ? "All" : undefined, fieldValidation: isStrict ? "Strict" : undefined });
 }
 
 function typed({ apiVersion, kind }: Resource<unknown>, object: KubeObject): KubeObject {

@@ -122,8 +122,10 @@ export async function collaSetSpace(client: KubeClient, base: object, signal: Ab
         eventually(async () => {
           const { metadata, status } = await get();
           const conditions = Object.fromEntries(status?.conditions?.map((one) => [one.type, one]) ?? []);
-          return { ...status, ...conditions, isCurrent: status?.observedGeneration === metadata.generation };
-        }).toMatchObject({ isCurrent: true, ...expected }),
+          const seen = { ...status, ...conditions, isCurrent: status?.observedGeneration === metadata.generation };
+          expect(seen, JSON.stringify(status?.conditions)).toMatchObject({ isCurrent: true, ...expected });
+          return true;
+        }).toBe(true),
       blocked: (reason: string, text = "") =>
         set.status({ Blocked: { reason, message: expect.stringContaining(text) } }),
       /** Waits until the rollout is complete and nothing is left over, and gives the pods. */

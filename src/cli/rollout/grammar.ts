@@ -72,6 +72,7 @@ export function addRolloutCommands(program: Command, action: RolloutAction): voi
         action(verb, nameIn(words, command), options),
       );
   add("status", "show the progress until the rollout is complete")
+    .option("-w, --watch", "go on until then", true)
     .option("--no-watch", "show it once")
     .option("--timeout <duration>", "give up after this long, such as 90s (default: never)", parseTimeout);
   add("history", "list the revisions").option("--revision <number>", "print this one's templates", parseRevision);

@@ -43,7 +43,7 @@ export function progressOf({ metadata, spec, status }: CollaSet): Progress {
     .join("; ");
   if (progressing?.status === "False")
     return { state: "failed", text: `${name} has made ${progressing.message}: ${cause || counts}` };
-  if (blocked?.reason === "CannotUpdate")
+  if (blocked?.reason.startsWith("Cannot"))
     return { state: "failed", text: `${name} cannot be rolled out: ${blocked.message}` };
   const filled = Math.floor(barWidth * Math.min(1, expected > 0 ? done / expected : 1));
   return { state: "waiting", text: `[${"#".repeat(filled).padEnd(barWidth)}] ${counts}${cause && `; ${cause}`}` };

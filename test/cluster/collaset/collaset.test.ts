@@ -24,9 +24,10 @@ let nodes: FarletProcess;
 let controller: FarletProcess;
 
 beforeAll(async () => {
-  await cluster.kubectl(["apply", "--server-side", "-f", "-"], {
-    input: (await farletCli("manifests", "--crds")).stdout,
-  });
+  const { stdout: input } = await farletCli("manifests", "--crds");
+  // A second manager has a conflict if the server stores anything other than what is printed.
+  for (const manager of ["kubectl", "other"])
+    await cluster.kubectl(["apply", "--server-side", `--field-manager=${manager}`, "-f", "-"], { input });
   const providers = [
     { type: "simulated", node, capacity: { pods: "1000" } },
     { type: "local", node: `${node}-host`, runtime: "process" },

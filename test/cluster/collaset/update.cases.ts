@@ -3,6 +3,7 @@ import * as resources from "../../../src/kube/resources.ts";
 import { podDecorations } from "../../../src/controllers/collaset/api/decoration-kind.ts";
 import {
   claimTemplate,
+  held,
   idOf,
   images,
   isServing,
@@ -97,7 +98,7 @@ export function updateCases(fresh: () => Promise<Space>, freshOnHost: () => Prom
     await set.settled({ updatedReplicas: 3 });
 
     await space.decorate("side", { template: { containers: [{ name: "Not a name", image: "side:1" }] } });
-    await set.status({ Update: failed("UpdateFailed", "Not a name") });
+    await set.status({ Update: failed("UpdateFailed", "with the decorations side") });
     await set.edit({ replicas: 4 });
     await set.status({ availableReplicas: 3, Scale: failed("ScaleOutFailed", "Not a name") });
     await space.patch(podDecorations, "side", {
@@ -139,6 +140,18 @@ export function updateCases(fresh: () => Promise<Space>, freshOnHost: () => Prom
     await set.edit(withImage("app:1"), partition(0));
     await set.settled({ updatedReplicas: 2, updatedRevision: original });
     await eventually(kept).toEqual([5, 6]);
+  });
+
+  test("a misspelt field is named and costs no pod, and a pod that is not Ready is named too", async () => {
+    const space = await fresh();
+    const [set, pods] = await space.running();
+    await set.edit(withImage("app:1", { readinesProbe: {} }));
+    await set.blocked("CannotUpdate", "does not know spec.containers[0].readinesProbe");
+    await eventually(space.events).toContain("FieldIgnored");
+    expect(uids((await set.pods()).filter(isServing))).toEqual(uids(pods));
+    await set.edit(withImage("app:1"), held);
+    await set.blocked("NotReady", "is not Ready (ReadinessGatesNotReady)");
+    await set.status({ Available: { status: "False" } });
   });
 
   test("InPlaceOnly says what it cannot do, and leaves the pod in service", async () => {

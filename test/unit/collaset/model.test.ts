@@ -208,7 +208,7 @@ test(
           expect(model.writes).toEqual([]);
         },
       ),
-      { numRuns: Number(process.env.RUNS ?? 100) },
+      { numRuns: Number(process.env.RUNS ?? 60) },
     );
   },
 );

@@ -78,7 +78,8 @@ export class Model {
         const found = world.objects.sets.get(metadata.name)?.metadata;
         return found?.uid === metadata.uid && found.generation === metadata.generation;
       },
-      tryOut: async ({ object }) => (JSON.stringify(object.spec).includes('"refused"') ? "it is refused" : undefined),
+      tryOut: async ({ object }) =>
+        JSON.stringify(object.spec).includes('"refused"') ? { refusal: "it is refused" } : {},
       tell: () => {},
       write: async (write) => {
         if (this.fuse-- <= 0) throw new Error("the process is dead");

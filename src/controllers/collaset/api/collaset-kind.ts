@@ -42,7 +42,7 @@ const updateStrategy = object(
     rollingUpdate: object(
       {
         byPartition: object({ partition: described("How many pods stay on older revisions.", is.amount) }),
-        byLabel: described("Updates only pods labelled collaset.kusionstack.io/update-included.", object({})),
+        byLabel: described("Updates only pods labelled collaset.kusionstack.io/update-included.", { type: "object" }),
         maxUnavailable: described("How many of the replicas may be out of service. Default: all.", is.amount),
         maxSurge: described("How many pods there may be beyond the replicas.", is.amount),
       },
@@ -97,8 +97,8 @@ const isEmpty = (list: string): string => `size(self.?scaleStrategy.?${list}.orV
 
 const spec = object(
   {
-    replicas: { ...is.count, default: 0 },
-    selector: is.selector,
+    replicas: described("How many pods there should be.", { ...is.count, default: 0 }),
+    selector: described("Must match the template's labels. A pod that it stops matching is released.", is.selector),
     template: described("The pod, as in a Deployment.", template),
     volumeClaimTemplates: described("Each gives every ID a claim, and its pod a volume of that name.", {
       ...listOf(claimTemplate, 64),
@@ -111,9 +111,17 @@ const spec = object(
       ...is.count,
       minimum: 1,
     }),
-    updateStrategy,
-    scaleStrategy,
-    namingStrategy: object({ podNamingSuffixPolicy: is.choice("Random", "PersistentSequence") }, { default: {} }),
+    updateStrategy: described("How pods reach a new template, and how many at once.", updateStrategy),
+    scaleStrategy: described("Which pods go or join, and what becomes of their claims.", scaleStrategy),
+    namingStrategy: object(
+      {
+        podNamingSuffixPolicy: described(
+          "PersistentSequence names a pod after its ID.",
+          is.choice("Random", "PersistentSequence"),
+        ),
+      },
+      { default: {} },
+    ),
   },
   {
     required: ["selector", "template"],
@@ -171,7 +179,6 @@ export const resourceContexts = defineKind<ResourceContext>(
   { apiVersion, kind: "ResourceContext", plural: "resourcecontexts", namespaced: true },
   {
     description: "The instance IDs of one or more CollaSets. The controller writes it.",
-    shortNames: ["rc"],
     subresources: {},
     properties: {
       spec: object({ contexts: listOf(object({ id: { type: "integer" }, data: is.textMap }, { required: ["id"] })) }),

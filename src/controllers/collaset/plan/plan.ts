@@ -27,8 +27,13 @@ export interface Task {
 }
 
 /** The API server's answer to a dry run. */
-export interface Verdict {
-  refusal: string | undefined;
+export interface Answer {
+  refusal?: string;
+  /** The paths of the fields that it would drop. */
+  unknownFields?: string[];
+}
+
+export interface Verdict extends Answer {
   at: number;
 }
 

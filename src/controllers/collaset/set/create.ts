@@ -24,6 +24,12 @@ export function usableRendering(pass: SetPass, recipe: Recipe): Rendering | stri
   return "the selector would not match the pod's labels";
 }
 
+export function sourcesOf({ decorations }: Recipe): string {
+  return decorations.size > 0
+    ? `the template with the decorations ${[...decorations.keys()].join(", ")}`
+    : "the template";
+}
+
 function podName({ set, settings }: SetPass, id: number, suffix: string): string {
   const { name } = set.metadata;
   return settings.isSequence ? `${name}-${id}` : `${name.slice(0, 57).replace(/\.$/, "")}-${suffix}`;
@@ -68,7 +74,14 @@ function creation(
 export function creationVerdict(pass: SetPass, recipe: Recipe, phase: Phase): Verdict | undefined {
   const rendering = usableRendering(pass, recipe);
   if (typeof rendering === "string") return { refusal: rendering, at: pass.now };
-  return pass.verdictOn(`create ${recipe.key}`, phase, () => creation(pass, recipe, rendering, 0, "trial"));
+  return pass.once(`verdict ${recipe.key}`, () => {
+    const verdict = pass.verdictOn(`create ${recipe.key}`, phase, () => creation(pass, recipe, rendering, 0, "trial"));
+    const unknown = verdict?.unknownFields?.join(", ");
+    if (unknown) pass.warn("FieldIgnored", `The API server does not know ${unknown} in ${sourcesOf(recipe)}`);
+    return verdict?.refusal
+      ? { ...verdict, refusal: `the API server refuses ${sourcesOf(recipe)}: ${verdict.refusal}` }
+      : verdict;
+  });
 }
 
 function newSuffix(pass: SetPass, { id }: Slot): string {

@@ -8,7 +8,7 @@ import { recipeOfPod, type Recipe } from "../template/recipe.ts";
 import type { PodChange } from "../update/in-place-updater.ts";
 import { reportsSize, resizedIn, resizedPod, resizeRecordOf } from "../update/resize.ts";
 import { claimObstacle } from "./claims.ts";
-import { creationVerdict, usableRendering } from "./create.ts";
+import { creationVerdict, sourcesOf, usableRendering } from "./create.ts";
 import type { SetPass } from "./set-pass.ts";
 import { isSurge, type Remedy, type Slot } from "./slot.ts";
 
@@ -38,6 +38,11 @@ function trialEdit(pass: SetPass, { stored }: PodDraft, change: PodChange): Writ
   return [{ verb: "update", kind: "pods", object }];
 }
 
+/** For a path such as `spec.containers[0].image`. */
+function valueAt(root: unknown, path: string): unknown {
+  return path.split(/[.[\]]+/).reduce((value, key) => (value as Record<string, unknown> | undefined)?.[key], root);
+}
+
 /** Gives the reason if there is none. */
 export function remedyFor(pass: SetPass, slot: Slot, pod: PodDraft, target: Recipe): Remedy | string {
   const own = recipeOfPod(pod.stored);
@@ -60,11 +65,15 @@ export function remedyFor(pass: SetPass, slot: Slot, pod: PodDraft, target: Reci
   let method = triggerOf(pod.stored, "toReplace") ? ("Replace" as const) : pass.updater.methodFor(!obstacle);
   if (method === "Replace" && isSurge(slot)) method = "Recreate";
   if (!method) return `InPlaceOnly cannot update it: ${obstacle}. To replace it, add the label ${trigger.toReplace[0]}`;
-  const inPlace = method === "InPlace" ? change : undefined;
-  const verdict = inPlace
-    ? pass.verdictOn(`edit ${pair}`, "Update", () => trialEdit(pass, pod, inPlace))
-    : creationVerdict(pass, target, "Update");
+  if (method === "InPlace" && change) {
+    const verdict = pass.verdictOn(`edit ${pair}`, "Update", () => trialEdit(pass, pod, change));
+    if (!verdict) return { method: "Wait" };
+    return verdict.refusal ? `the API server refuses ${sourcesOf(target)}: ${verdict.refusal}` : { method, change };
+  }
+  const verdict = creationVerdict(pass, target, "Update");
   if (!verdict) return { method: "Wait" };
-  if (verdict.refusal) return `the API server refuses the template: ${verdict.refusal}`;
-  return inPlace ? { method: "InPlace", change: inPlace } : { method: method === "Replace" ? method : "Recreate" };
+  const isNew = (path: string): boolean => valueAt(from, path) === undefined && valueAt(to, path) !== undefined;
+  const misspelt = change && verdict.unknownFields?.find(isNew);
+  if (misspelt) return `the API server does not know ${misspelt} in ${sourcesOf(target)}`;
+  return verdict.refusal ?? { method: method === "Replace" ? method : "Recreate" };
 }

@@ -122,7 +122,9 @@ export class SetPass extends Pass {
   }
 
   report(phase: Phase, message: string): void {
-    if (!this.problems.some((problem) => problem.phase === phase)) this.problems.push({ phase, message });
+    if (this.problems.some((problem) => problem.phase === phase)) return;
+    this.problems.push({ phase, message });
+    this.warn(`${phase}Failed`, message);
   }
 
   warn(reason: string, message: string): void {

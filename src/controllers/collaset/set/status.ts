@@ -2,7 +2,7 @@
 import { sameJson } from "../../../kube/equality.ts";
 import { grouped } from "../../../kube/grouped.ts";
 import { formatSelector } from "../../../kube/label-selector.ts";
-import { podCondition } from "../../../kube/pods.ts";
+import { allContainerStatuses, podCondition } from "../../../kube/pods.ts";
 import { timestamp } from "../../../kube/time.ts";
 import type { Pod } from "../../../kube/types.ts";
 import { label } from "../api/keys.ts";
@@ -72,10 +72,31 @@ export function progressOf(pass: SetPass, counts: ReplicaCounts): Condition {
 /** What only waits for its turn says less than what holds the turn. */
 const queuing = ["MaxUnavailable", "MaxSurge"];
 
-function blockedOf({ blockers }: SetPass): Condition {
+function whyNotReady(pod: Pod): string {
+  const cause = allContainerStatuses(pod)
+    .map(({ state }) => state?.waiting?.reason)
+    .find(Boolean);
+  const scheduled = podCondition(pod, "PodScheduled");
+  const reason =
+    scheduled?.status === "False"
+      ? scheduled.reason
+      : (pod.status?.reason ?? cause ?? podCondition(pod, "Ready")?.reason);
+  return `is not Ready${reason ? ` (${reason})` : ""}`;
+}
+
+function blockedOf(pass: SetPass): Condition {
+  const { blockers } = pass;
+  for (const { name, stored } of pass.pods) {
+    if (!isReady(stored) && !setOperationOf(stored))
+      pass.block(name, { reason: "NotReady", message: whyNotReady(stored) });
+  }
   const sorted = sortedBy(
     [...blockers].sort(([a], [b]) => (a < b ? -1 : 1)),
-    ([, { reason }]) => [first(reason === "CannotUpdate"), first(!queuing.includes(reason))],
+    ([, { reason }]) => [
+      first(reason.startsWith("Cannot")),
+      first(!queuing.includes(reason)),
+      first(reason !== "NotReady"),
+    ],
   );
   const lines = [...grouped(sorted, ([, { message }]) => [message])].slice(0, 10).map(([message, pods]) => {
     const more = pods.length > 3 ? ` and ${pods.length - 3} more` : "";
@@ -86,6 +107,18 @@ function blockedOf({ blockers }: SetPass): Condition {
   });
   const reason = sorted[0]?.[1].reason;
   return { type: "Blocked", status: reason ? "True" : "False", reason: reason ?? "Nothing", message: lines.join("; ") };
+}
+
+function availabilityOf(
+  { settings: { replicas, maxUnavailable } }: SetPass,
+  { availableReplicas }: ReplicaCounts,
+): Condition {
+  const isMet = availableReplicas >= replicas - (maxUnavailable < replicas ? maxUnavailable : 0);
+  return {
+    type: "Available",
+    status: isMet ? "True" : "False",
+    reason: `MinimumReplicas${isMet ? "Available" : "Unavailable"}`,
+  };
 }
 
 function outcome(type: string, success: string, problem: Problem | undefined): Condition {
@@ -113,6 +146,7 @@ export function statusWrite(
       problems.find(({ phase }) => phase === "Update"),
     ),
     own,
+    availabilityOf(pass, counts),
     blockedOf(pass),
   ];
   const status: CollaSet["status"] = {

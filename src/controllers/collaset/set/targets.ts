@@ -55,7 +55,7 @@ function aimPod(pass: SetPass, slot: Slot, pod: PodDraft, wanted: Recipe | undef
       : remedyFor(pass, slot, pod, wanted);
   if (typeof remedy === "string") {
     pass.report("Update", remedy);
-    pass.block(pod.name, { reason: "CannotUpdate", message: `stays as it is: ${remedy}` });
+    pass.block(pod.name, { reason: "CannotUpdate", message: remedy });
   } else slot.remedy = remedy;
   if (slot.remedy?.method !== "Wait") slot.target = slot.remedy ? wanted : own;
 }
@@ -69,7 +69,8 @@ function aimPlaceholder(pass: SetPass, slot: Slot, choices: Recipe[]): void {
     if (!verdict.refusal) return void (slot.target = choice);
     refusal ??= verdict.refusal;
   }
-  pass.report("ScaleOut", `no pod can be made: ${refusal}`);
+  pass.report("ScaleOut", `${refusal}`);
+  pass.block(`ID ${slot.id}`, { reason: "CannotCreate", message: `${refusal}` });
 }
 
 function aim(pass: SetPass, slot: Slot, decorations: Decorations, isSelected: boolean, isPaused: boolean): void {

@@ -1,5 +1,6 @@
 /** The controller's I/O. */
 import type { ControllerContext } from "../../../controller.ts";
+import type { RequestOptions } from "../../../kube/client.ts";
 import { ApiError, ignoreNotFound, isNotFound } from "../../../kube/errors.ts";
 import type { EventInput, EventRecorder } from "../../../kube/event-recorder.ts";
 import { referenceTo } from "../../../kube/owners.ts";
@@ -10,7 +11,7 @@ import { collaSets } from "../api/collaset-kind.ts";
 import { label } from "../api/keys.ts";
 import { labelOf } from "../api/marks.ts";
 import type { CollaSet, Stored } from "../api/types.ts";
-import type { Write } from "../plan/plan.ts";
+import type { Answer, Write } from "../plan/plan.ts";
 import { kinds, type View } from "../plan/view.ts";
 import type { Cache } from "./cache.ts";
 import type { Cluster } from "./reconciler.ts";
@@ -73,7 +74,7 @@ export class ApiCluster implements Cluster {
         this.#cache.stores[kind].written(namespace).deleted(object);
         return true;
       }
-      const stored = await this.#send(write, false);
+      const stored = await this.#send(write);
       this.#cache.stores[kind].written(namespace).stored(stored);
       return stored.metadata.resourceVersion !== resourceVersion;
     } catch (error) {
@@ -84,25 +85,30 @@ export class ApiCluster implements Cluster {
     }
   }
 
-  async tryOut(write: Write): Promise<string | undefined> {
+  async tryOut(write: Write, isStrict = write.verb === "create"): Promise<Answer> {
     try {
-      await this.#send(write, true);
+      await this.#send(write, { dryRun: true, isStrict });
     } catch (error) {
-      if (isRefusal(error, write)) return error.message;
+      if (isRefusal(error, write)) {
+        const unknownFields = Array.from(error.message.matchAll(/unknown field "([^"]+)"/g), ([, path = ""]) => path);
+        if (isStrict && unknownFields.length > 0) return { ...(await this.tryOut(write, false)), unknownFields };
+        // The name in it is that of no object.
+        return { refusal: error.message.replace(/^\w+ "[^"]*" is (invalid|forbidden): /, "") };
+      }
       const isHarmless = error instanceof ApiError && (error.reason === "AlreadyExists" || isAboutQuota(error));
       if (!isHarmless) throw error;
     }
-    return undefined;
+    return {};
   }
 
   tell(set: CollaSet, event: EventInput): void {
     this.#events.record({ ...referenceTo(collaSets, set), namespace: set.metadata.namespace }, event);
   }
 
-  async #send(write: Write, dryRun: boolean): Promise<Stored> {
+  async #send(write: Write, more: RequestOptions = {}): Promise<Stored> {
     const { client, signal } = this.#context;
     const { verb, object, subresource } = write;
-    const options = { subresource, signal, dryRun };
+    const options = { subresource, signal, ...more };
     const stored = await (verb === "create"
       ? client.create(resourceOf(write), object, options)
       : client.update(resourceOf(write), object, options));

@@ -3,7 +3,7 @@ import type { EventInput } from "../../../kube/event-recorder.ts";
 import { messageOf, type Logger } from "../../../kube/log.ts";
 import type { CollaSet } from "../api/types.ts";
 import { planNamespace } from "../plan/plan-namespace.ts";
-import { emptyPlan, taskOf, type Plan, type Task, type Verdict, type Write } from "../plan/plan.ts";
+import { emptyPlan, taskOf, type Answer, type Plan, type Task, type Verdict, type Write } from "../plan/plan.ts";
 import type { View } from "../plan/view.ts";
 import { planSet } from "../set/plan-set.ts";
 import { failedStatus } from "../set/status.ts";
@@ -16,8 +16,8 @@ export interface Cluster {
   isCurrent(set: CollaSet): Promise<boolean>;
   /** Gives whether anything changed. Later views show it. */
   write(write: Write): Promise<boolean>;
-  /** Gives the reason if the API server would refuse the write. */
-  tryOut(write: Write): Promise<string | undefined>;
+  /** Asks what the API server would say, and stores nothing. */
+  tryOut(write: Write): Promise<Answer>;
   tell(set: CollaSet, event: EventInput): void;
 }
 
@@ -124,9 +124,10 @@ export class Reconciler {
   }
 
   async #tryOut({ key, writes }: Task): Promise<void> {
-    let refusal: string | undefined;
-    for (const write of writes) refusal ??= await this.#services.cluster.tryOut(write);
-    this.#verdicts.set(key, { refusal, at: this.#services.now() });
+    let answer: Answer = {};
+    for (const write of writes)
+      if (!answer.refusal) answer = { ...answer, ...(await this.#services.cluster.tryOut(write)) };
+    this.#verdicts.set(key, { ...answer, at: this.#services.now() });
     this.#isChanged = true;
   }
 
