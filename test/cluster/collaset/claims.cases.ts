@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import * as resources from "../../../src/kube/resources.ts";
 import { uniqueName } from "../../support/cluster.ts";
-import { claimTemplate, key, names, uids, type Space } from "../../support/collaset.ts";
+import { claimTemplate, isServing, withImage, key, names, uids, type Space } from "../../support/collaset.ts";
 import { eventually } from "../../support/eventually.ts";
 
 const retain = (when: string) => ({ scaleStrategy: { persistentVolumeClaimRetentionPolicy: { [when]: "Retain" } } });
@@ -15,7 +15,10 @@ export function claimCases(fresh: () => Promise<Space>) {
     const [[pod]] = await Promise.all([other.settled(), web.settled()]);
     await other.edit({ replicas: 0, scaleStrategy: { podToExclude: names([pod]) } });
     await other.settled({ replicas: 0 });
-    await space.label(pod, { app: "web" });
+    await space.patchPod(pod, {
+      labels: { app: "web" },
+      annotations: { "controller.kubernetes.io/pod-deletion-cost": "9" },
+    });
     await web.edit({ replicas: 2, scaleStrategy: { podToInclude: names([pod]) } });
     expect(uids(await web.settled({ replicas: 2 }))).toContain(pod.metadata.uid);
     await eventually(async () => names(await web.claims())).toContain(mounted(pod)[0]);
@@ -90,14 +93,39 @@ export function claimCases(fresh: () => Promise<Space>) {
     "34: whenDeleted: Retain leaves claims for a successor, in a %s deletion",
     async (cascade) => {
       const space = await fresh();
+      await space.decorate("side", { template: { containers: [{ name: "side", image: "side:1" }] } });
       const [set, before] = await space.running({ replicas: 2 }, claimTemplate(), retain("whenDeleted"));
       await space.kubectl("delete", "cls/web", `--cascade=${cascade}`);
-      expect(await set.claims()).toEqual([]);
+      expect([await set.claims(), await space.list(resources.pods)]).toEqual([[], []]);
       const [successor, [pod]] = await space.running(claimTemplate());
       expect(mounted(pod)).toEqual(mounted(before[0]));
       expect(names(await successor.claims())).toEqual(before.flatMap(mounted));
     },
   );
+
+  test("a running set with the same selector leaves another's retained claims alone", async () => {
+    const space = await fresh();
+    const [set] = await space.running(claimTemplate());
+    const twin = await space.apply("twin", space.specOf("web"), claimTemplate(), retain("whenDeleted"));
+    const [retained] = mounted((await twin.settled())[0]);
+    await twin.remove();
+    await twin.gone();
+    await set.edit(withImage("app:2"));
+    await set.settled({ updatedReplicas: 1 });
+    const claim = await space.client.get(resources.persistentVolumeClaims, {
+      namespace: space.namespace,
+      name: retained,
+    });
+    expect([claim.metadata!.ownerReferences, claim.metadata!.deletionTimestamp]).toEqual([undefined, undefined]);
+  });
+
+  test("a pod that the selector no longer matches takes its claim along", async () => {
+    const space = await fresh();
+    const [set, [pod]] = await space.running(claimTemplate());
+    await space.label(pod, { app: "debug" });
+    const [substitute] = await set.until(([one]) => one && isServing(one) && one.metadata.uid !== pod.metadata.uid);
+    expect(mounted(substitute)).not.toEqual(mounted(pod));
+  });
 
   test("an orphaning deletion leaves pods and claims running", async () => {
     const space = await fresh();

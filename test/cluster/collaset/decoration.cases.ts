@@ -66,7 +66,9 @@ export function decorationCases(fresh: () => Promise<Space>) {
         tolerations: expect.arrayContaining([{ key: "t", value: "heavy" }]),
       },
     });
-    expect(pod.metadata.ownerReferences!.map(({ name }) => name).sort()).toEqual(["a", "b", "web"]);
+    expect(
+      JSON.parse(pod.metadata.annotations!["poddecoration.kusionstack.io/revisions"]).map(({ name }) => name),
+    ).toEqual(["a", "b"]);
     await eventually(status(space, "a")).toMatchObject({
       details: [{ collaSet: "web", affectedReplicas: 1, pods: [{ name: pod.metadata.name }] }],
     });

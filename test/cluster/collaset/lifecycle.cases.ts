@@ -133,7 +133,7 @@ export function lifecycleCases(fresh: () => Promise<Space>) {
 
   test("another controller's operation goes through the lifecycle, and can be undone", async () => {
     const space = await fresh();
-    const [set, [pod]] = await space.running();
+    const [set, [pod]] = await space.running({ updateStrategy: { rollingUpdate: { maxSurge: 1 } } });
     const begin = { [key.step("operating", "mine")]: "1", [key.step("operation-type", "mine")]: "restart" };
     for (const end of [
       { [key.step("operating", "mine")]: null },

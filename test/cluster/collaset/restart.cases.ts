@@ -12,6 +12,7 @@ import { condition } from "../../support/pods.ts";
 export function restartCases(fresh: () => Promise<Space>, controller: () => FarletProcess) {
   test("37: killed again and again in mid-rollout, it leaves no double ID, spare pod or stuck label, and then writes nothing", async () => {
     const space = await fresh();
+    const seen = await space.record();
     const policies = ["InPlaceIfPossible", "Recreate", "Replace"];
     const sets = await Promise.all(
       policies.map((podUpgradePolicy) => {
@@ -23,7 +24,6 @@ export function restartCases(fresh: () => Promise<Space>, controller: () => Farl
         );
       }),
     );
-    const seen = await space.record();
     const edits = [{}, withImage("app:2"), { replicas: 6 }, withImage("app:3"), { replicas: 3 }];
     for (const [round, edit] of edits.entries()) {
       const before = seen.states.length;

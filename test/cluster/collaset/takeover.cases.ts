@@ -36,7 +36,9 @@ export function takeoverCases(fresh: () => Promise<Space>) {
     // farlet plans nothing for a set while its context is terminating, which gives time to lay the objects out.
     await client.create(resourceContexts, { metadata: { namespace, name: "web", finalizers: ["test/hold"] } } as never);
     await client.delete(resourceContexts, { namespace, name: "web" });
-    await space.apply("probe", { replicas: 0 }).then((probe) => probe.settled());
+    // A rollout of another set shows that farlet's watches have come this far.
+    const probe = await space.apply("probe");
+    await probe.settled();
     const set = await space.apply("web", { replicas: 2 }, asWritten("app:1"), claimTemplate());
     const ownerReferences = [
       {
@@ -88,6 +90,8 @@ export function takeoverCases(fresh: () => Promise<Space>) {
       made.push(pod);
     }
     const claims = uids(await set.claims());
+    await probe.edit(claimTemplate());
+    await probe.settled();
     await space.patch(resourceContexts, "web", { metadata: { finalizers: null } });
 
     const pods = await set.settled({ updatedReplicas: 2, updatedRevision: "web-5f7c9d8b4" });

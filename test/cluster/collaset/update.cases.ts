@@ -109,9 +109,15 @@ export function updateCases(fresh: () => Promise<Space>, freshOnHost: () => Prom
 
   test("31: metadata changes in place and keeps others' labels, and a new env recreates on the same ID and claim", async () => {
     const space = await fresh();
-    const [set, [before]] = await space.running(claimTemplate(), { template: { metadata: { labels: { old: "1" } } } });
+    const [set, [before]] = await space.running(claimTemplate(), {
+      template: { metadata: { labels: { old: "1", "kusionstack.io/control": "true" } } },
+    });
     await space.label(before, { theirs: "kept" });
-    await set.edit({ template: { metadata: { labels: { old: null, new: "" }, annotations: { note: "a && b" } } } });
+    await set.edit({
+      template: {
+        metadata: { labels: { old: null, new: "", "kusionstack.io/control": null }, annotations: { note: "a && b" } },
+      },
+    });
     const [same] = await set.settled({ updatedReplicas: 1 });
     expect(same.metadata).toMatchObject({
       uid: before.metadata.uid,

@@ -86,7 +86,7 @@ function disturbPod({ world }: Model, act, naming: string) {
   if (act.lose === "delete") world.delete("pods", name);
   else if (act.lose === "vanish") world.remove("pods", name);
   else if (act.lose) edit((one) => (one.status = { conditions: [], phase: "Failed" }));
-  else if (naming !== "Random" && (act.label === "to-exclude" || act.list === "podToInclude")) return;
+  else if (naming !== "Random" && act.list === "podToInclude") return;
   else if (act.label)
     edit(({ metadata }) => (metadata.labels[`collaset.kusionstack.io/${act.label}`] = act.isOn ? "true" : undefined));
   else if (act.list)

@@ -11,7 +11,10 @@ const labels = { type: "object", maxProperties: 512, additionalProperties: { typ
 
 const template = opaque(
   {
-    metadata: opaque({ labels: { ...labels, minProperties: 1 }, annotations: is.textMap }, { required: ["labels"] }),
+    metadata: opaque(
+      { labels: { ...labels, minProperties: 1 }, annotations: is.textMap, finalizers: listOf(is.text) },
+      { required: ["labels"] },
+    ),
     spec: opaque({
       containers: objects,
       initContainers: objects,

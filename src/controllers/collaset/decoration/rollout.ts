@@ -1,6 +1,5 @@
 /** Which revision of each decoration every instance should have. A decoration's rollout spans the sets that it matches. */
 import { selects } from "../../../kube/label-selector.ts";
-import { isControlledBy } from "../../../kube/owners.ts";
 import type { Pod } from "../../../kube/types.ts";
 import { podDecorations } from "../api/decoration-kind.ts";
 import { finalizer, label, type EntryData } from "../api/keys.ts";
@@ -8,7 +7,7 @@ import { idOf, isAvailable, isLive, isTerminating } from "../api/marks.ts";
 import { contextNameOf } from "../api/settings.ts";
 import type { CollaSet, DecorationContent, PodDecoration, Revision, SetContent } from "../api/types.ts";
 import { dearness, first, sortedBy } from "../plan/order.ts";
-import type { View } from "../plan/view.ts";
+import { podsOf, type View } from "../plan/view.ts";
 import { contentOf, historyOf, type History } from "../template/history.ts";
 import { recipeOfEntry, recipeOfPod, undecorated, type DecorationRevisions, type Recipe } from "../template/recipe.ts";
 
@@ -55,7 +54,9 @@ function instancesOf(view: View): Instance[] {
   const revisions = new Map(view.revisions.map((one) => [one.metadata.name, one]));
   return view.sets.flatMap((set) => {
     const pods = new Map(
-      view.pods.filter((pod) => isLive(pod) && isControlledBy(pod, set)).map((pod) => [idOf(pod), pod]),
+      podsOf(view, set)
+        .filter(isLive)
+        .map((pod) => [idOf(pod), pod]),
     );
     const context = view.contexts.find(({ metadata }) => metadata.name === contextNameOf(set));
     return (context?.spec?.contexts ?? []).flatMap(({ id, data: entry = {} }) => {

@@ -1,13 +1,12 @@
 /** The PodTransitionRules of a namespace, with the room that their availability policies leave. */
 import { z } from "zod";
 import { formatSelector, selects } from "../../../kube/label-selector.ts";
-import { isControlledBy } from "../../../kube/owners.ts";
 import type { Pod } from "../../../kube/types.ts";
 import { annotation } from "../api/keys.ts";
 import { isAvailable, isLive, isTerminating, parseJson } from "../api/marks.ts";
 import { amountOf } from "../api/settings.ts";
 import type { PodTransitionRule, Rule, Stage } from "../api/types.ts";
-import type { View } from "../plan/view.ts";
+import { podsOf, type View } from "../plan/view.ts";
 
 export interface Blocker {
   reason: string;
@@ -40,16 +39,14 @@ export function activeRules({ spec }: PodTransitionRule): Rule[] {
 }
 
 /** Replicas that have no pod count as unavailable. */
-function roomOf({ availablePolicy }: Rule, covers: Check["covers"], { pods, sets }: View): number {
+function roomOf({ availablePolicy }: Rule, covers: Check["covers"], view: View): number {
   if (!availablePolicy) return Infinity;
-  const covered = pods.filter(({ metadata }) => covers(metadata.labels));
+  const covered = view.pods.filter(({ metadata }) => covers(metadata.labels));
   let total = covered.filter(isLive).length;
-  for (const set of sets.filter((one) => !isTerminating(one))) {
-    if (!covers(set.spec.template.metadata?.labels) && !covered.some((pod) => isControlledBy(pod, set))) continue;
-    total += Math.max(
-      0,
-      (set.spec.replicas ?? 0) - pods.filter((pod) => isControlledBy(pod, set) && isLive(pod)).length,
-    );
+  for (const set of view.sets.filter((one) => !isTerminating(one))) {
+    const pods = podsOf(view, set);
+    const isCovered = [set.spec.template, ...pods].some(({ metadata }) => covers(metadata?.labels));
+    if (isCovered) total += Math.max(0, (set.spec.replicas ?? 0) - pods.filter(isLive).length);
   }
   const { maxUnavailableValue = total, minAvailableValue = 0 } = availablePolicy;
   const needed = Math.max(

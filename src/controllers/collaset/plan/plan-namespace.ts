@@ -2,10 +2,10 @@
 import { sameJson } from "../../../kube/equality.ts";
 import { selects } from "../../../kube/label-selector.ts";
 import { controllerOf } from "../../../kube/owners.ts";
-import { podDecorations } from "../api/decoration-kind.ts";
 import { finalizer } from "../api/keys.ts";
 import { isLive, isTerminating } from "../api/marks.ts";
 import type { Condition, PodTransitionRule } from "../api/types.ts";
+import { disownDecorations } from "../decoration/owners.ts";
 import { planDecoration } from "../decoration/plan-decoration.ts";
 import { Decorations } from "../decoration/rollout.ts";
 import { serveDeletion } from "../lifecycle/advance.ts";
@@ -53,7 +53,7 @@ export function planNamespace(view: View, now: number): Plan {
   const sets = new Set(view.sets.map(({ metadata }) => metadata.uid));
   for (const stored of view.pods.filter((pod) => isLive(pod) && !sets.has(controllerOf(pod)?.uid ?? ""))) {
     const pod = new PodDraft(stored);
-    pod.removeOwners(({ kind }) => kind === podDecorations.kind);
+    disownDecorations(pod);
     serveDeletion(pod, pass);
     tasks.push(...pod.tasks());
   }

@@ -1,4 +1,6 @@
 /** What the decisions see. */
+import { grouped } from "../../../kube/grouped.ts";
+import { controllerOf } from "../../../kube/owners.ts";
 import type { Resource } from "../../../kube/resources.ts";
 import * as resources from "../../../kube/resources.ts";
 import type { Pod, Service, StorageClass } from "../../../kube/types.ts";
@@ -39,3 +41,12 @@ export const kinds: Record<Kind, Resource<unknown>> = {
   storageClasses: resources.storageClasses,
   namespaces: resources.namespaces,
 };
+
+const byController = new WeakMap<View, Map<string, Pod[]>>();
+
+/** All that a set controls, in any state. */
+export function podsOf(view: View, { metadata }: api.CollaSet): Pod[] {
+  const groups = byController.get(view) ?? grouped(view.pods, (pod) => [controllerOf(pod)?.uid]);
+  byController.set(view, groups);
+  return groups.get(metadata.uid) ?? [];
+}

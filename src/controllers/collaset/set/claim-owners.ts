@@ -46,16 +46,24 @@ function belongsTo(pass: SetPass, pod: Pod, claim: ClaimDraft): boolean {
   return typeof rendering === "string" || !claimNamesOf(rendering).includes(claim.name);
 }
 
-/** One that no template could use is left alone: adopted, it would be deleted as outdated. */
-function isInheritance(pass: SetPass, { stored }: ClaimDraft): boolean {
-  const { metadata, spec } = pass.set;
-  const { matchLabels = {} } = spec.selector;
+/** One that would not be mounted is left alone: adopted, it would be deleted as outdated. */
+function isInheritance(pass: SetPass, { stored }: ClaimDraft, id: number): boolean {
+  const { set } = pass;
+  const { matchLabels = {} } = set.spec.selector;
   const isMatch =
     Object.keys(matchLabels).length > 0
       ? selects({ matchLabels }, stored.metadata.labels)
-      : stored.metadata.name.startsWith(`${metadata.name}-`);
-  const template = spec.volumeClaimTemplates?.find((one) => nameOf(one) === templateNameOf(stored, pass.set));
-  return isMatch && !hasLabel(stored, label.orphaned) && template !== undefined && canServe(pass, stored, template);
+      : stored.metadata.name.startsWith(`${set.metadata.name}-`);
+  const name = templateNameOf(stored, set);
+  const template = set.spec.volumeClaimTemplates?.find((one) => nameOf(one) === name);
+  if (!isMatch || !template || hasLabel(stored, label.orphaned) || pass.foreignIds.has(id) || pass.slots.get(id)?.pod)
+    return false;
+  const served = pass.once("served", () => new Set<string>());
+  const hasOne =
+    served.has(`${id} ${name}`) || pass.claimsOf(id).some((claim) => templateNameOf(claim.stored, set) === name);
+  if (hasOne || !canServe(pass, stored, template)) return false;
+  served.add(`${id} ${name}`);
+  return true;
 }
 
 /** Gives the IDs whose claims are being adopted. */
@@ -68,9 +76,7 @@ export function syncClaimOwners(pass: SetPass): Set<number> {
     const users = pass.usersOf(claim);
     const own = users.find((pod) => isControlledBy(pod, pass.set));
     if (!controller) {
-      const isWanted = own
-        ? belongsTo(pass, own, claim)
-        : users.length === 0 && !pass.foreignIds.has(id) && isInheritance(pass, claim);
+      const isWanted = own ? belongsTo(pass, own, claim) : users.length === 0 && isInheritance(pass, claim, id);
       if (!isWanted || isTerminating(pass.set)) continue;
       const newId = (own && idOf(own)) ?? id;
       adopt(pass, claim, newId);

@@ -66,7 +66,7 @@ function creation(
     labels,
     claims,
   });
-  stamp(pod.metadata, recipe, pass.view.decorations);
+  stamp(pod.metadata, recipe);
   return [...writes, { verb: "create", kind: "pods", object: pod }];
 }
 
@@ -115,6 +115,13 @@ export function createPods(pass: SetPass, adopting: ReadonlySet<number>): void {
     data.FarletSuffix ??= newSuffix(pass, slot);
     if (leaving.some((one) => pass.lingers(one)) || !target || adopting.has(id) || !sameJson(data, slot.storedData))
       continue;
+    if (
+      pass.settings.isSequence &&
+      pass.once("names", () => new Set(pass.view.pods.map(({ metadata }) => metadata.name))).has(name)
+    ) {
+      pass.report("ScaleOut", `a pod that is not the set's has the name ${name}`);
+      continue;
+    }
     const rendering = pass.render(target);
     if (typeof rendering === "string") continue;
     const writes = creation(pass, target, rendering, id, data.FarletSuffix, slot);

@@ -7,7 +7,7 @@ import { contextNameOf } from "../api/settings.ts";
 import type { CollaSet, Entry, ResourceContext } from "../api/types.ts";
 import type { PodDraft } from "../plan/draft.ts";
 import type { Write } from "../plan/plan.ts";
-import type { View } from "../plan/view.ts";
+import { podsOf, type View } from "../plan/view.ts";
 import type { SetPass } from "./set-pass.ts";
 import type { Slot } from "./slot.ts";
 
@@ -54,7 +54,9 @@ function readEntries(pass: SetPass): void {
   const ours = new Set(pass.pods.map(({ stored }) => idOf(stored)));
   const theirs = new Set(
     peers.flatMap((peer) =>
-      view.pods.filter((pod) => isLive(pod) && isControlledBy(pod, peer)).flatMap((pod) => idOf(pod) ?? []),
+      podsOf(view, peer)
+        .filter(isLive)
+        .flatMap((pod) => idOf(pod) ?? []),
     ),
   );
   const isShared = Boolean(set.spec.scaleStrategy?.context) || peers.length > 0;

@@ -3,9 +3,9 @@ import { selects } from "../../../kube/label-selector.ts";
 import { controllerOf, controllerReference, isControlledBy } from "../../../kube/owners.ts";
 import type { Pod } from "../../../kube/types.ts";
 import { collaSets } from "../api/collaset-kind.ts";
-import { podDecorations } from "../api/decoration-kind.ts";
 import { label } from "../api/keys.ts";
 import { hasLabel, isLive, triggerOf } from "../api/marks.ts";
+import { disownDecorations } from "../decoration/owners.ts";
 import { Operation, setOperation } from "../lifecycle/operations.ts";
 import { PodDraft } from "../plan/draft.ts";
 import { claimNamesOf } from "../template/claim-template.ts";
@@ -13,13 +13,16 @@ import { house } from "./ids.ts";
 import type { SetPass } from "./set-pass.ts";
 import type { Slot } from "./slot.ts";
 
-export function isToExclude({ set }: SetPass, { stored, name }: PodDraft): boolean {
+export function isToExclude({ set, settings }: SetPass, { stored, name }: PodDraft): boolean {
+  if (settings.isSequence) return false;
   return hasLabel(stored, label.toExclude) || (set.spec.scaleStrategy?.podToExclude?.includes(name) ?? false);
 }
 
-/** A decoration must not stay its only owner, or the pod would be collected with it. */
+/** The label has its claims follow it, so that its substitute does not mount them too. */
 function release({ set }: SetPass, slot: Slot, pod: PodDraft, reason: string, message: string): void {
-  pod.removeOwners(({ uid, kind }) => uid === set.metadata.uid || kind === podDecorations.kind);
+  pod.removeOwners(({ uid }) => uid === set.metadata.uid);
+  disownDecorations(pod);
+  pod.setLabel(label.orphaned, "true");
   new Operation(pod, setOperation).clear();
   [pod.phase, pod.event] = ["ScaleIn", { type: "Normal", reason, message }];
   [slot.pod, slot.isChangingHands] = [undefined, true];
@@ -32,6 +35,11 @@ export function releasePods(pass: SetPass): void {
     if (!pod || slot.isChangingHands) continue;
     if (!selects(pass.set.spec.selector, pod.stored.metadata.labels)) {
       release(pass, slot, pod, "PodReleased", `Released pod ${pod.name}, which the selector no longer matches`);
+    } else if (pass.settings.isSequence && hasLabel(pod.stored, label.toExclude)) {
+      pass.warn(
+        "ExcludeNotAllowed",
+        `Pod ${pod.name} cannot be excluded: under PersistentSequence its name is the set's`,
+      );
     } else if (isToExclude(pass, pod)) {
       const isBusy =
         slot.origin ??
@@ -44,7 +52,6 @@ export function releasePods(pass: SetPass): void {
       }
       release(pass, slot, pod, "PodExcluded", `Excluded pod ${pod.name}`);
       pod.setLabel(label.toExclude, undefined);
-      pod.setLabel(label.orphaned, "true");
     }
   }
 }

@@ -1,6 +1,7 @@
 /** The set's own operations on a pod: update and scale-in, each within the lifecycle. */
 import { annotation, label } from "../api/keys.ts";
 import { triggerOf } from "../api/marks.ts";
+import { disownDecorations } from "../decoration/owners.ts";
 import { advance, serveDeletion } from "../lifecycle/advance.ts";
 import { Operation, setOperation } from "../lifecycle/operations.ts";
 import type { PodDraft } from "../plan/draft.ts";
@@ -36,8 +37,9 @@ function scaleIn(pass: SetPass, slot: Slot, pod: PodDraft, operation: Operation)
   if (pod.isDeleted) slot.data.ScaleIn = "true";
 }
 
-function relabel(pass: SetPass, pod: PodDraft, target: Recipe): void {
-  stamp(pod.edit().metadata, target, pass.view.decorations);
+function relabel({ id }: Slot, pod: PodDraft, target: Recipe): void {
+  stamp(pod.edit().metadata, target);
+  pod.setLabel(label.instanceId, `${id}`);
   pod.setAnnotation(annotation.resize, undefined);
 }
 
@@ -69,7 +71,7 @@ function update(pass: SetPass, slot: Slot, pod: PodDraft, operation: Operation):
   if (!change || !target) return finish(pass, pod, operation);
   const updater = pass.updater.inPlace;
   updater.edit(pod.edit(), change);
-  relabel(pass, pod, target);
+  relabel(slot, pod, target);
   [pod.inPlace, pod.event] = [
     { updater, change },
     { type: "Normal", reason: "PodUpdated", message: `${message} in place` },
@@ -79,10 +81,11 @@ function update(pass: SetPass, slot: Slot, pod: PodDraft, operation: Operation):
 /** Begins what the pod needs, undoes what it no longer needs, and acts once it may. */
 export function operate(pass: SetPass, slot: Slot, pod: PodDraft): void {
   const operation = new Operation(pod, setOperation);
+  disownDecorations(pod);
   if (slot.isVictim) return scaleIn(pass, slot, pod, operation);
   const method = slot.remedy?.method;
   if (method === "Relabel" && slot.target && !isMidUpdate(pod)) {
-    relabel(pass, pod, slot.target);
+    relabel(slot, pod, slot.target);
     if (slot.target.revision === pass.updated) pod.setLabel(label.updateIncluded, undefined);
   }
   const isWanted = (method === "InPlace" || method === "Recreate") && triggerOf(pod.value, "toDelete") === undefined;

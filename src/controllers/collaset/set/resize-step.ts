@@ -41,9 +41,8 @@ export function isResized(
   }
   const to = change?.to ?? pass.render(recipeOfPod(pod.stored));
   pod.resized = typeof to === "string" ? undefined : resizedPod(pod.stored, names, to);
-  if (pod.resized) return false;
-  if (!hasSizeOfSpec(pod.stored, names) && change && target) {
-    const answer = resizeAnswer(pod.stored);
+  if (change && target && (pod.resized || !hasSizeOfSpec(pod.stored, names))) {
+    const answer = pod.resized ? undefined : resizeAnswer(pod.stored);
     const giveUpAt = (timeOfStep(pod.value, setOperation, "operate") ?? 0) + pass.settings.updateDelayMs + patienceMs;
     const message = answer?.message ?? `no answer within ${patienceMs / 1000} s`;
     if (answer?.isInfeasible || pass.now >= giveUpAt)
@@ -55,6 +54,7 @@ export function isResized(
     });
     return false;
   }
+  if (pod.resized) return false;
   record(pod, { ...before, containers: [] });
   return true;
 }

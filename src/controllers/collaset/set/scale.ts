@@ -2,7 +2,7 @@
 import { isTerminal } from "../../../kube/pods.ts";
 import { trigger } from "../api/keys.ts";
 import { isAvailable, triggerOf } from "../api/marks.ts";
-import { labelTime, setOperationOf } from "../lifecycle/operations.ts";
+import { labelTime, operationIds, setOperation, setOperationOf, stepOf } from "../lifecycle/operations.ts";
 import { dearness, first, sortedBy } from "../plan/order.ts";
 import { taskOf } from "../plan/plan.ts";
 import { deleteClaim } from "./claims.ts";
@@ -94,7 +94,7 @@ export function scale(pass: SetPass): void {
   }
 }
 
-/** Extra IDs last while there are pods to update or delete, and until those are back in service. */
+/** Extra IDs last while there are pods to operate on, and until those are back in service. */
 export function surge(pass: SetPass): void {
   const all = [...pass.slots.values()];
   const extra = all.filter((slot) => isSurge(slot) && !isDoomed(slot));
@@ -104,6 +104,8 @@ export function surge(pass: SetPass): void {
   const due = replicas.filter((slot) => {
     const { pod, remedy } = slot;
     if (pod && triggerOf(pod.value, "toDelete") !== undefined) return !liveSuccessor(slot);
+    if (pod && operationIds(pod.stored).some((id) => id !== setOperation && stepOf(pod.stored, id, "operating")))
+      return true;
     return remedy && remedy.method !== "Relabel" && remedy.method !== "Replace" && pass.settings.policy !== "Replace";
   });
   const out = replicas.filter(({ pod }) => !pod || !isAvailable(pod.stored)).length;

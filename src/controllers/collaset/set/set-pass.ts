@@ -8,7 +8,7 @@ import type { Blocker } from "../lifecycle/rules.ts";
 import { Draft, PodDraft } from "../plan/draft.ts";
 import { Pass } from "../plan/pass.ts";
 import type { Inputs, Phase, Problem, Verdict, Write } from "../plan/plan.ts";
-import type { View } from "../plan/view.ts";
+import { podsOf, type View } from "../plan/view.ts";
 import { claimNamesOf } from "../template/claim-template.ts";
 import { historyOf, type History } from "../template/history.ts";
 import type { Recipe } from "../template/recipe.ts";
@@ -31,7 +31,6 @@ export class SetPass extends Pass {
   /** The names of two revisions that exist. */
   readonly updated: string;
   readonly current: string;
-  /** All that the set controls, in any state. */
   readonly ownPods: Pod[];
   readonly pods: PodDraft[];
   /** Of the whole namespace, but for those that are terminating. */
@@ -61,7 +60,7 @@ export class SetPass extends Pass {
     const current = set.status?.currentRevision ?? "";
     this.current = this.history.revisions.has(current) ? current : this.updated;
     this.#revisions = new Map([...view.revisions, this.history.updated].map((one) => [one.metadata.name, one]));
-    this.ownPods = view.pods.filter((pod) => isControlledBy(pod, set));
+    this.ownPods = podsOf(view, set);
     this.pods = this.ownPods.filter(isLive).map((pod) => new PodDraft(pod));
     this.#leaving = grouped(this.ownPods, (pod) => (isLive(pod) ? [] : [idOf(pod)]));
     this.claims = view.claims.filter((claim) => !isTerminating(claim)).map((claim) => new Draft("claims", claim));

@@ -165,8 +165,15 @@ export function statusWrite(
 /** For a set that no plan can be made for. */
 export function failedStatus(set: CollaSet, message: string, now: number): Write | undefined {
   const stored = set.status?.conditions ?? [];
-  const failed = timed([outcome("Update", "", { phase: "Update", message })], stored, now);
-  const conditions = [...stored.filter(({ type }) => type !== "Update"), ...failed];
+  const failed = timed(
+    [
+      outcome("Update", "", { phase: "Update", message }),
+      { type: "Blocked", status: "True", reason: "CannotPlan", message },
+    ],
+    stored,
+    now,
+  );
+  const conditions = [...stored.filter(({ type }) => !["Update", "Progressing", "Blocked"].includes(type)), ...failed];
   const object: CollaSet = {
     ...set,
     status: { ...set.status, observedGeneration: set.metadata.generation, conditions },

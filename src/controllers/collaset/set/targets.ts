@@ -1,4 +1,5 @@
 /** Chooses the recipe that each ID should have, and records it before any pod changes. */
+import { messageOf } from "../../../kube/log.ts";
 import { label } from "../api/keys.ts";
 import { hasLabel, isReady, triggerOf } from "../api/marks.ts";
 import type { Decorations } from "../decoration/rollout.ts";
@@ -46,13 +47,22 @@ function inUpdateOrder(pass: SetPass, slots: Slot[], decorations: Decorations): 
   });
 }
 
+/** A library's updater may throw, which must not stop the set from scaling. */
+function safeRemedy(...args: Parameters<typeof remedyFor>): ReturnType<typeof remedyFor> {
+  try {
+    return remedyFor(...args);
+  } catch (error) {
+    return `the updater failed: ${messageOf(error)}`;
+  }
+}
+
 function aimPod(pass: SetPass, slot: Slot, pod: PodDraft, wanted: Recipe | undefined): void {
   const own = recipeOfPod(pod.stored);
   const remedy = !wanted
     ? { method: "Wait" as const }
     : wanted.key === own.key
       ? undefined
-      : remedyFor(pass, slot, pod, wanted);
+      : safeRemedy(pass, slot, pod, wanted);
   if (typeof remedy === "string") {
     pass.report("Update", remedy);
     pass.block(pod.name, { reason: "CannotUpdate", message: remedy });

@@ -18,11 +18,11 @@ import type { Cluster } from "./reconciler.ts";
 
 const actDeadlineMs = 60_000;
 
-/** Whether the answer to a dry run speaks against the object itself. A full quota does not: the old pod makes room. */
+/** Whether the answer to a dry run speaks against the object itself. A full quota does not speak against a new pod, for which the old one makes room. */
 function isRefusal(error: unknown, { verb }: Write): error is ApiError {
   if (!(error instanceof ApiError)) return false;
   if (error.code === 404) return verb === "update" && !error.status.details?.name;
-  return [400, 403, 413, 422].includes(error.code) && !isAboutQuota(error);
+  return [400, 403, 413, 422].includes(error.code) && (verb === "update" || !isAboutQuota(error));
 }
 
 function isAboutQuota({ message }: ApiError): boolean {

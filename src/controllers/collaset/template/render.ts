@@ -1,12 +1,11 @@
 /** From a recipe to a pod template, and from that to a pod. */
 import { selects } from "../../../kube/label-selector.ts";
 import { messageOf } from "../../../kube/log.ts";
-import { controllerReference, referenceTo } from "../../../kube/owners.ts";
+import { controllerReference } from "../../../kube/owners.ts";
 import type { ObjectMeta, PersistentVolumeClaim, Pod, PodSpec } from "../../../kube/types.ts";
 import { collaSets } from "../api/collaset-kind.ts";
-import { podDecorations } from "../api/decoration-kind.ts";
 import { annotation, label, serviceGate } from "../api/keys.ts";
-import type { CollaSet, DecorationContent, PodDecoration, Revision, SetContent } from "../api/types.ts";
+import type { CollaSet, DecorationContent, Revision, SetContent } from "../api/types.ts";
 import { decorate, overwritten } from "./decorate.ts";
 import { contentOf } from "./history.ts";
 import { formatDecorations, type Recipe } from "./recipe.ts";
@@ -46,21 +45,16 @@ export function isSelected({ spec }: CollaSet, { metadata }: Rendering): boolean
 }
 
 /** Changes `metadata` to say which recipe the pod has. */
-export function stamp(metadata: ObjectMeta, recipe: Recipe, decorations: readonly PodDecoration[]): void {
+export function stamp(metadata: ObjectMeta, recipe: Recipe): void {
   metadata.labels = Object.fromEntries([
     ...Object.entries(metadata.labels ?? {}).filter(([key]) => !key.startsWith(label.decorationPrefix)),
     ...[...recipe.decorations].map(([name, revision]) => [label.decorationPrefix + name, revision] as const),
     [label.revision, recipe.revision],
+    [label.control, "true"],
   ]);
   if (recipe.decorations.size > 0 || metadata.annotations?.[annotation.decorations] !== undefined) {
     metadata.annotations = { ...metadata.annotations, [annotation.decorations]: formatDecorations(recipe.decorations) };
   }
-  metadata.ownerReferences = [
-    ...(metadata.ownerReferences ?? []).filter(({ kind }) => kind !== podDecorations.kind),
-    ...decorations
-      .filter((one) => recipe.decorations.has(one.metadata.name))
-      .map((one) => referenceTo(podDecorations, one)),
-  ];
 }
 
 export interface Identity {
@@ -82,7 +76,7 @@ export function podOf(set: CollaSet, { metadata, spec }: Rendering, identity: Id
       name: identity.name,
       generateName: identity.hostname ? undefined : `${set.metadata.name}-`,
       uid: "",
-      labels: { ...metadata.labels, ...identity.labels, [label.control]: "true", [label.instanceId]: `${identity.id}` },
+      labels: { ...metadata.labels, ...identity.labels, [label.instanceId]: `${identity.id}` },
       ownerReferences: [controllerReference(collaSets, set)],
     },
     spec: {
