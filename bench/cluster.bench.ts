@@ -12,9 +12,9 @@ import { eventually } from "../test/support/eventually.ts";
 import { peer, type Peering } from "../test/support/peering.ts";
 import { condition, workspace, type Workspace } from "../test/support/pods.ts";
 import { useRemoteCluster } from "../test/support/remote-fixture.ts";
-import { settledWork, workPerPod } from "./api-work.ts";
-import { seconds, summarize } from "./figures.ts";
-import { watchPods } from "./watched-pods.ts";
+import { settledWork, workPerPod } from "./support/api-work.ts";
+import { seconds, summarize } from "./support/figures.ts";
+import { watchPods } from "./support/watched-pods.ts";
 
 const starts = 41;
 const replicas = Number(process.env.PODS ?? 2000);

@@ -10,11 +10,11 @@ import * as resources from "../src/kube/resources.ts";
 import { cluster } from "../test/support/cluster.ts";
 import { FarletProcess } from "../test/support/farlet.ts";
 import { workspace } from "../test/support/pods.ts";
-import { settledWork, workPerPod } from "./api-work.ts";
-import { seconds, summarize } from "./figures.ts";
+import { settledWork, workPerPod } from "./support/api-work.ts";
+import { seconds, summarize } from "./support/figures.ts";
+import { rounds, size } from "./support/size.ts";
 
-const replicas = Number(process.env.PODS ?? 1000);
-const rounds = Number(process.env.ROUNDS ?? 3);
+const replicas = size("PODS", 1000, 8);
 const maxUnavailable = process.env.BUDGET ?? "25%";
 
 const contenders = {

@@ -4,36 +4,22 @@ import { test } from "vitest";
 import { lockHolder } from "../src/host/lock.ts";
 import { childController } from "../src/kube/abort.ts";
 import * as resources from "../src/kube/resources.ts";
-import { ownCluster } from "../test/support/cluster.ts";
-import { FarletProcess } from "../test/support/farlet.ts";
-import { apptainerPath, startRegistry } from "../test/support/images.ts";
-import { needs } from "../test/support/interop.ts";
-import { missingForKubelet, startKubelet } from "../test/support/kubelet.ts";
-import { condition, shell, workspace } from "../test/support/pods.ts";
+import { condition, shell } from "../test/support/pods.ts";
 import { withDescendants } from "../test/support/processes.ts";
-import { mebibytes, seconds, summarize } from "./figures.ts";
-import { watchPods } from "./watched-pods.ts";
+import { besideKubelet } from "./support/beside-kubelet.ts";
+import { mebibytes, seconds, summarize } from "./support/figures.ts";
+import { watchPods } from "./support/watched-pods.ts";
 
 const rounds = 15;
 const idlePods = 20;
 
 test("containers beside a real kubelet", async (context) => {
-  needs(context, missingForKubelet());
-  const { onTestFinished } = context;
-  const cluster = await ownCluster();
-  onTestFinished(() => cluster.stop());
-  const registry = await startRegistry();
-  onTestFinished(registry.stop);
-  onTestFinished((await startKubelet({ ...cluster, kubectl: cluster.kubectlPath }, registry, "kubelet")).stop);
-  const provider = { type: "local", node: "farlet", apptainer: await apptainerPath() };
-  const farlet = await new FarletProcess(cluster, { providers: [provider] }).start();
-  onTestFinished(() => farlet.dispose());
-  const pods = await workspace(cluster, "farlet");
+  const { farlet, pods, image } = await besideKubelet(context);
   const watching = childController();
-  onTestFinished(() => (watching.abort(), pods.close()));
+  context.onTestFinished(() => watching.abort());
   const until = watchPods(pods, watching.signal);
 
-  const container = shell("trap exit TERM; sleep 600 & wait", { image: (await registry.push("busybox:1")).reference });
+  const container = shell("trap exit TERM; sleep 600 & wait", { image });
   async function start(name: string, node: string) {
     const spec = { containers: [container], nodeSelector: { "kubernetes.io/hostname": node } };
     await pods.client.create(resources.pods, pods.manifest(name, spec));

@@ -16,8 +16,8 @@ import { missingForKubelet, startKubelet } from "../test/support/kubelet.ts";
 import { tolerations } from "../test/support/modules-fixture.ts";
 import { condition, firstContainer, shell, workspace } from "../test/support/pods.ts";
 import { freePort } from "../test/support/ports.ts";
-import { mebibytes, seconds, summarize } from "./figures.ts";
-import { watchPods } from "./watched-pods.ts";
+import { mebibytes, seconds, summarize } from "./support/figures.ts";
+import { watchPods } from "./support/watched-pods.ts";
 
 const rounds = 15;
 const swaps = Number(process.env.SWAPS ?? 1000);

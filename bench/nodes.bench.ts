@@ -7,16 +7,9 @@ import { sleep } from "../src/kube/time.ts";
 import { ownCluster, temporaryDir } from "../test/support/cluster.ts";
 import { eventually } from "../test/support/eventually.ts";
 import { handNodes } from "../test/support/hand-nodes.ts";
+import { inLanes } from "./support/lanes.ts";
 
 const count = Number(process.env.NODES ?? 5000);
-
-async function inLanes(total: number, work: (index: number) => Promise<unknown>) {
-  await Promise.all(
-    Array.from({ length: 16 }, async (_, lane) => {
-      for (let index = lane; index < total; index += 16) await work(index);
-    }),
-  );
-}
 
 test("node controller", async ({ onTestFinished }) => {
   const plane = await ownCluster({

@@ -9,8 +9,8 @@ import { temporaryDir } from "../test/support/cluster.ts";
 import { eventually } from "../test/support/eventually.ts";
 import { apptainerPath } from "../test/support/images.ts";
 import { useSlurmNode } from "../test/support/slurm-node.ts";
-import { seconds, summarize } from "./figures.ts";
-import { watchPods } from "./watched-pods.ts";
+import { seconds, summarize } from "./support/figures.ts";
+import { watchPods } from "./support/watched-pods.ts";
 
 const rounds = 21;
 const batch = 500;

@@ -1,9 +1,9 @@
 import { EventEmitter, once } from "node:events";
-import { Informer } from "../src/kube/informer.ts";
-import { silentLogger as log } from "../src/kube/log.ts";
-import * as resources from "../src/kube/resources.ts";
-import type { Pod } from "../src/kube/types.ts";
-import type { Workspace } from "../test/support/pods.ts";
+import { Informer } from "../../src/kube/informer.ts";
+import { silentLogger as log } from "../../src/kube/log.ts";
+import * as resources from "../../src/kube/resources.ts";
+import type { Pod } from "../../src/kube/types.ts";
+import type { Workspace } from "../../test/support/pods.ts";
 
 /** Waits on a watch of the namespace, so that no polling is in a figure. */
 export function watchPods({ client, namespace }: Workspace, signal: AbortSignal) {

@@ -1,0 +1,19 @@
+// One node with no pods: how soon it is Ready at a first start, and what it then holds.
+import { test } from "vitest";
+import { sleep } from "../src/kube/time.ts";
+import { available } from "./support/contenders.ts";
+import { mebibytes } from "./support/figures.ts";
+import { race } from "./support/race.ts";
+import { size } from "./support/size.ts";
+
+const title = "One node at rest";
+
+test(title, () =>
+  race(title, available("farlet", "vk-default", "kwok"), async (name, arena) => {
+    const { pid, began, failed } = (await arena.prepare(name, 1))();
+    while ((await arena.countReadyNodes()) === 0) await Promise.race([sleep(20), failed]);
+    const readySeconds = (performance.now() - began) / 1000;
+    await sleep(1000 * size("REST", 15, 1));
+    return { MiB: mebibytes(pid, "Rss"), "s to Ready": readySeconds };
+  }),
+);

@@ -1,0 +1,35 @@
+// `npm run bench -- [NAME...] [--tiny] [--rounds N] [--only CONTENDER,...] [--record]`. See docs/performance.md.
+import { spawnSync } from "node:child_process";
+import { readdirSync } from "node:fs";
+import { fileURLToPath } from "node:url";
+import { Command } from "commander";
+
+process.chdir(fileURLToPath(new URL("..", import.meta.url)));
+const all = readdirSync("bench").flatMap((file) => /^(.*)\.bench\.ts$/.exec(file)?.[1] ?? []);
+const usual = ["start", "churn", "latency", "idle"];
+
+const command = new Command("npm run bench --")
+  .argument("[names...]", `all, or some of: ${all.join(", ")}`, usual)
+  .option("--tiny", "a few pods, one round and no Go peers: shows only that the benchmarks work")
+  .option("--rounds <count>", "for each contender (default: 3)")
+  .option("--only <contenders>", "separated by commas, such as farlet,floor")
+  .option("--record", "keep the figures in bench/results.json, and draw docs/performance.svg")
+  .parse();
+const [asked] = command.processedArgs;
+const { tiny, rounds, only, record } = command.opts();
+const names = asked.includes("all") ? all : asked;
+for (const name of names)
+  if (!all.includes(name)) command.error(`there is no benchmark ${name}; there are: ${all.join(", ")}`);
+if (rounds !== undefined && !/^[1-9]\d*$/.test(rounds)) command.error("--rounds takes a whole number above 0");
+if (tiny && record) command.error("tiny figures are not worth recording");
+
+const env = {
+  ...process.env,
+  BENCH_TINY: tiny && "1",
+  ROUNDS: rounds ?? (tiny && "1"),
+  BENCH_ONLY: only,
+  BENCH_RECORD: record && "1",
+};
+const files = names.map((name) => `bench/${name}.bench.ts`);
+process.exitCode =
+  spawnSync("node_modules/.bin/vitest", ["run", "--project", "bench", ...files], { env, stdio: "inherit" }).status ?? 1;

@@ -1,0 +1,7 @@
+export const isTiny = Boolean(process.env.BENCH_TINY);
+export const rounds = Number(process.env.ROUNDS || 3);
+
+/** The environment variable of that name overrides both. */
+export function size(name: string, full: number, tiny: number) {
+  return Number(process.env[name] || (isTiny ? tiny : full));
+}
