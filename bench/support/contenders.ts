@@ -61,7 +61,14 @@ export const contenders = {
         "pod/fast/pod-ready",
         "pod/fast/pod-delete",
       ];
-      const options = { podPlayStageParallelism: 32, nodeLeaseDurationSeconds: 40, cidr: "10.0.0.0/8" };
+      const options = {
+        podPlayStageParallelism: 32,
+        nodePlayStageParallelism: 4,
+        nodeLeaseParallelism: 4,
+        podsOnNodeSyncParallelism: 1,
+        nodeLeaseDurationSeconds: 40,
+        cidr: "10.0.0.0/8",
+      };
       writeFileSync(
         join(dir, "kwok.yaml"),
         JSON.stringify({ apiVersion: "config.kwok.x-k8s.io/v1alpha1", kind: "KwokConfiguration", options }),

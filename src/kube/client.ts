@@ -102,7 +102,7 @@ export class KubeClient {
       const path = collectionPath(resource, namespace) + query(parameters);
       let page: { items?: T[] | null; metadata?: { resourceVersion?: string; continue?: string } };
       try {
-        page = await this.#transport.request({ method: "GET", path, repeatable: true }, options);
+        page = await this.#transport.request({ method: "GET", path, trim: resource.trim, repeatable: true }, options);
       } catch (error) {
         // Pages that outlast the server's history once may do so every time.
         if (token && pageSize > 0 && isGone(error)) return this.list(resource, { ...options, pageSize: 0 });
@@ -136,7 +136,7 @@ export class KubeClient {
       if (!known || !object?.metadata) throw new BadAnswerError(`the watch of ${resource.plural} sent no valid event`);
       onEvent(type, object);
     };
-    return this.#transport.stream({ plan, onOpen, onObject }, { signal });
+    return this.#transport.stream({ plan, onOpen, onObject, trim: resource.trim }, { signal });
   }
 
   /** A subresource that is no object, such as a log. The deadline is for its opening, and the signal also ends it. */
@@ -181,7 +181,13 @@ export class KubeClient {
     options: RequestOptions = {},
   ): Promise<T> {
     const path = objectPath(resource, object.metadata, options.subresource) + writeQuery(options);
-    const request = { method: "PUT", path, body: typed(resource, object), encode: resource.encode };
+    const request = {
+      method: "PUT",
+      path,
+      body: typed(resource, object),
+      encode: resource.encode,
+      trim: resource.trim,
+    };
     return (await this.#transport.request({ ...request, repeatable: isConditional(object) }, options)) as T;
   }
 

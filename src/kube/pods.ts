@@ -50,3 +50,15 @@ export function isDaemonSetPod({ metadata }: Pod): boolean {
 export function podCondition({ status }: Pod, type: string): PodCondition | undefined {
   return status?.conditions?.find((condition) => condition.type === type);
 }
+
+/** The Ready condition that a kubelet gives for gates that are not all True. */
+export function closedGates(pod: Pod): Pick<PodCondition, "status" | "reason" | "message"> | undefined {
+  const problems = (pod.spec.readinessGates ?? []).flatMap(({ conditionType: gate }) => {
+    const value = podCondition(pod, gate)?.status;
+    if (value === undefined) return `corresponding condition of pod readiness gate "${gate}" does not exist.`;
+    return value === "True" ? [] : `the status of pod readiness gate "${gate}" is not "True", but ${value}`;
+  });
+  return problems.length > 0
+    ? { status: "False", reason: "ReadinessGatesNotReady", message: problems.join(", ") }
+    : undefined;
+}

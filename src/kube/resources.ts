@@ -1,4 +1,5 @@
 import { goJson } from "./go-json.ts";
+import { withoutManagedFields } from "./pod-text.ts";
 import type * as api from "./types.ts";
 
 /** A kind of object, and where the API serves it. */
@@ -11,6 +12,8 @@ export interface Resource<T> {
   review?: boolean;
   /** For a kind whose bytes the server compares. */
   encode?: (object: unknown) => string;
+  /** Shortens the text of an answer before it is parsed. */
+  trim?: (text: string) => string;
   /** Never set: it carries the type of the objects. */
   objectType?: T;
 }
@@ -24,7 +27,7 @@ function core<T>(kind: string, plural: string, namespaced = true): Resource<T> {
   return { apiVersion: "v1", kind, plural, namespaced };
 }
 
-export const pods: Resource<api.Pod> = core("Pod", "pods");
+export const pods: Resource<api.Pod> = { ...core<api.Pod>("Pod", "pods"), trim: withoutManagedFields };
 export const nodes: Resource<api.Node> = core("Node", "nodes", false);
 export const events: Resource<api.Event> = core("Event", "events");
 export const configMaps: Resource<api.ConfigMap> = core("ConfigMap", "configmaps");

@@ -62,9 +62,14 @@ export function backoffMs({ initialMs, maxMs }: Backoff, failures: number, rando
   return Math.min(maxMs, initialMs * 2 ** Math.max(0, failures - 1)) * (1 - random / 2);
 }
 
+/** Most calls ask for the present second. */
+let last = { second: NaN, text: "" };
+
 /** A `Time` as the API server stores it, in whole seconds, so that what was written compares equal when read back. */
 export function timestamp(ms: number): string {
-  return `${new Date(ms).toISOString().slice(0, 19)}Z`;
+  const second = Math.floor(ms / 1000);
+  if (second !== last.second) last = { second, text: `${new Date(ms).toISOString().slice(0, 19)}Z` };
+  return last.text;
 }
 
 /** A `MicroTime`, which must have exactly six decimals. */

@@ -37,6 +37,7 @@ export interface Request {
   contentType?: string;
   /** Default: `JSON.stringify`. */
   encode?: (body: unknown) => string;
+  trim?: (text: string) => string;
   /** Sending it twice does no more than sending it once. */
   repeatable: boolean;
 }
@@ -46,6 +47,7 @@ export interface Stream {
   plan: (pinged: boolean) => { path: string; limitMs: number };
   onOpen?: () => void;
   onObject: (object: object) => void;
+  trim?: Request["trim"];
 }
 
 const defaultTimeoutMs = 30_000;
@@ -82,7 +84,7 @@ export class Transport {
   }
 
   request(
-    { method, path, body: json, contentType, encode, repeatable }: Request,
+    { method, path, body: json, contentType, encode, trim = String, repeatable }: Request,
     options: CallOptions,
   ): Promise<object> {
     return this.#within(options, (call) => {
@@ -96,13 +98,13 @@ export class Transport {
         const message = { method, path: this.#prefix + path, headers, body };
         const answer = await exchange(this.#requestPool(credentials), message, call);
         if (!this.#succeeded(answer)) throw await readError(answer, call, this.#connection.server);
-        return parseObject(await readBody(answer.body, call, this.#maxBodyBytes));
+        return parseObject(trim(await readBody(answer.body, call, this.#maxBodyBytes)));
       });
     });
   }
 
   /** Reads one JSON object from each line until the server ends the stream. Only the opening takes a place. */
-  stream({ plan, onOpen, onObject }: Stream, options: CallOptions): Promise<void> {
+  stream({ plan, onOpen, onObject, trim = String }: Stream, options: CallOptions): Promise<void> {
     return this.#within(options, async (call) => {
       let limitMs = 0;
       const body = await this.#retrying(call, options, true, async (credentials) => {
@@ -116,7 +118,7 @@ export class Transport {
       });
       call.deadline(limitMs, () => this.reachability.describe(new Error("a watch fell silent")));
       onOpen?.();
-      const lines = new LineSplitter(maxEventBytes, (line) => onObject(parseObject(line)));
+      const lines = new LineSplitter(maxEventBytes, (line) => onObject(parseObject(trim(line))));
       try {
         await consumeBody(body, call, (chunk) => lines.push(chunk));
         if (lines.midLine) throw new Error("the connection was closed");

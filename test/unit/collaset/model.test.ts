@@ -67,7 +67,7 @@ function manifest(name: string, { strategy: updateStrategy, replicas, whenScaled
     selector: { matchLabels: { app: name } },
     template: {
       metadata: { labels: { app: name } },
-      spec: { containers: [{ name: "c", image: "1", resources: { limits: { cpu: "1" } } }] },
+      spec: { nodeName: name, containers: [{ name: "c", image: "1", resources: { limits: { cpu: "1" } } }] },
     },
     volumeClaimTemplates: [{ metadata: { name: "data" }, spec: { resources: { requests: { storage: "1Gi" } } } }],
     updateStrategy,

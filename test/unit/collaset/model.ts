@@ -72,8 +72,12 @@ export class Model {
     const written = Object.fromEntries(allKinds.map((kind) => [kind, new Written()]));
     const lastWrites = new Map();
     const cluster: Cluster = {
+      // The pods of the set `a` are on farlet's own node.
       view: async () =>
-        Object.fromEntries(allKinds.map((kind) => [kind, written[kind].over(watches.seen[kind])])) as never,
+        ({
+          ...Object.fromEntries(allKinds.map((kind) => [kind, written[kind].over(watches.seen[kind])])),
+          isOwnNode: (name) => name === "a",
+        }) as never,
       isCurrent: async ({ metadata }) => {
         const found = world.objects.sets.get(metadata.name)?.metadata;
         return found?.uid === metadata.uid && found.generation === metadata.generation;

@@ -113,9 +113,12 @@ export function runPod(world: World, name: string) {
         state: { running: {} },
       };
     });
-    const others = (status.conditions ?? []).filter(({ type }) => type !== "Ready");
-    const isReady =
-      others.some((one) => one.status === "True") && pod.spec.containers.every(({ image }) => image !== "broken");
-    status.conditions = [{ type: "Ready", status: isReady ? "True" : "False" }, ...others];
+    const gates = (status.conditions ?? []).filter(({ type }) => !type.endsWith("Ready"));
+    const runs = pod.spec.containers.every(({ image }) => image !== "broken");
+    const verdicts = { Ready: runs && gates.some((one) => one.status === "True"), ContainersReady: runs };
+    status.conditions = [
+      ...gates,
+      ...Object.entries(verdicts).map(([type, isMet]) => ({ type, status: isMet ? "True" : "False" })),
+    ];
   });
 }

@@ -3,7 +3,7 @@ import { z } from "zod";
 import { selects } from "../../../kube/label-selector.ts";
 import { podCondition } from "../../../kube/pods.ts";
 import type { Pod, Service } from "../../../kube/types.ts";
-import { annotation, finalizer, label } from "../api/keys.ts";
+import { annotation, finalizer, label, serviceGate } from "../api/keys.ts";
 import { hasLabel, isReady, parseJson, triggerOf } from "../api/marks.ts";
 import type { PodDraft } from "../plan/draft.ts";
 import { deleteOperation, labelTime, Operation, operationIds, returnSteps, syncPermissions } from "./operations.ts";
@@ -18,6 +18,8 @@ export interface Surroundings {
   mayReturn(pod: PodDraft): Blocker | undefined;
   block(pod: string, blocker: Blocker): void;
   wakeAt(time: number): void;
+  /** Whether the pod is on a Ready node of a farlet. A kubelet may undo a Ready condition that it did not write. */
+  isOnOwnNode(pod: PodDraft): boolean;
 }
 
 /** Endpoints follow the Ready condition, which the node writes. A node that is silent must not hold an operation. */
@@ -93,8 +95,8 @@ function comeBack(pod: PodDraft, operation: Operation, around: Surroundings): vo
 }
 
 function markAvailable(pod: PodDraft, around: Surroundings): void {
-  if (pod.hasGate && pod.gate !== "True") return;
-  const readyAt = Date.parse(podCondition(pod.stored, "Ready")?.lastTransitionTime ?? "") || 0;
+  if (pod.hasGate && podCondition(pod.expected, serviceGate)?.status !== "True") return;
+  const readyAt = Date.parse(podCondition(pod.expected, "Ready")?.lastTransitionTime ?? "") || 0;
   const availableAt = around.minReadyMs > 0 ? readyAt + around.minReadyMs : 0;
   if (around.now < availableAt) return around.wakeAt(availableAt);
   pod.setLabel(label.available, labelTime(around.now));
@@ -125,11 +127,11 @@ export function advance(pod: PodDraft, around: Surroundings): void {
   if (operations.length === 0) pod.setLabel(label.preparingToDelete, undefined);
 
   const staysOffline = hasLabel(pod.value, label.stayOffline);
-  if (isOut || !staysOffline || isReturning) pod.setGate(!isOut, around.now);
+  if (isOut || !staysOffline || isReturning) pod.setGate(!isOut, around.now, around.isOnOwnNode(pod));
   if (staysOffline && !isMarked)
     around.block(pod.name, { reason: "StayOffline", message: `has the label ${label.stayOffline}` });
-  if (isOut || !isReady(pod.stored)) pod.setLabel(label.available, undefined);
-  else if (!isMarked && !awaited && !staysOffline && !isReturning) markAvailable(pod, around);
+  if (isOut || !isReady(pod.expected)) pod.setLabel(label.available, undefined);
+  else if (!isMarked && !awaited && !staysOffline) markAvailable(pod, around);
 }
 
 /** Deletes a pod that has the label `to-delete`, with no delay, and undoes that if the label goes. */

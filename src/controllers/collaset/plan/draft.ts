@@ -1,8 +1,9 @@
 /** The steps of a plan change drafts, so that each object gets one write for all of them. */
+import { sameMap } from "../../../kube/equality.ts";
 import type { EventInput } from "../../../kube/event-recorder.ts";
-import { podCondition } from "../../../kube/pods.ts";
+import { closedGates, podCondition } from "../../../kube/pods.ts";
 import { timestamp } from "../../../kube/time.ts";
-import type { OwnerReference, Pod } from "../../../kube/types.ts";
+import type { OwnerReference, Pod, PodCondition } from "../../../kube/types.ts";
 import { serviceGate } from "../api/keys.ts";
 import type { Stored } from "../api/types.ts";
 import { taskOf, type Phase, type Task, type Write } from "./plan.ts";
@@ -15,6 +16,8 @@ export class Draft<T extends Stored> {
   event: EventInput | undefined;
   readonly #kind: Kind;
   #copy: T | undefined;
+  /** Until then the copy has only labels and annotations of its own. */
+  protected isEdited = false;
 
   constructor(kind: Kind, stored: T) {
     [this.#kind, this.stored] = [kind, stored];
@@ -29,11 +32,16 @@ export class Draft<T extends Stored> {
   }
 
   get isChanged(): boolean {
-    return this.#copy !== undefined && JSON.stringify(this.#copy) !== JSON.stringify(this.stored);
+    if (!this.#copy) return false;
+    if (this.isEdited) return JSON.stringify(this.#copy) !== JSON.stringify(this.stored);
+    const [{ metadata: now }, { metadata: before }] = [this.#copy, this.stored];
+    return !sameMap(now.labels, before.labels) || !sameMap(now.annotations, before.annotations);
   }
 
   edit(): T {
-    return (this.#copy ??= structuredClone(this.stored));
+    if (!this.isEdited) this.#copy = JSON.parse(JSON.stringify(this.value)) as T;
+    this.isEdited = true;
+    return this.value;
   }
 
   /** Undefined removes it. */
@@ -78,17 +86,33 @@ export class Draft<T extends Stored> {
 
   #set(part: "labels" | "annotations", key: string, value: string | undefined): void {
     if (this.value.metadata[part]?.[key] === value) return;
-    const map = (this.edit().metadata[part] ??= {});
+    const { metadata } = this.stored;
+    this.#copy ??= {
+      ...this.stored,
+      metadata: { ...metadata, labels: { ...metadata.labels }, annotations: { ...metadata.annotations } },
+    };
+    const map = (this.#copy.metadata[part] ??= {});
     if (value === undefined) delete map[key];
     else map[key] = value;
   }
+}
+
+/** The order is kept, and a new one goes first, so that the node finds nothing to rewrite. */
+function withCondition(pod: Pod, wanted: PodCondition, now: number): Pod {
+  const before = podCondition(pod, wanted.type);
+  const lastTransitionTime = before?.status === wanted.status ? before.lastTransitionTime : timestamp(now);
+  const condition = { ...wanted, lastTransitionTime, observedGeneration: before?.observedGeneration };
+  const stored = pod.status?.conditions ?? [];
+  const conditions = before ? stored.map((one) => (one === before ? condition : one)) : [condition, ...stored];
+  return { ...pod, status: { ...pod.status, conditions } };
 }
 
 export class PodDraft extends Draft<Pod> {
   /** For the `resize` subresource. Other changes go first. */
   resized: Pod | undefined;
   inPlace: Write["inPlace"];
-  #gate: { status: string; lastTransitionTime: string } | undefined;
+  /** The pod with its conditions as they are to be, if the gate changes. */
+  #gated: Pod | undefined;
 
   constructor(stored: Pod) {
     super("pods", stored);
@@ -103,24 +127,33 @@ export class PodDraft extends Draft<Pod> {
     return podCondition(this.stored, serviceGate)?.status;
   }
 
-  setGate(isOpen: boolean, now: number): void {
+  /** With the conditions that this plan's write stores. */
+  get expected(): Pod {
+    return this.#gated && this.#fitsStatus ? this.#gated : this.stored;
+  }
+
+  /** With `andReady`, the Ready condition follows in the same write, as the node would set it. */
+  setGate(isOpen: boolean, now: number, andReady: boolean): void {
     const status = isOpen ? "True" : "False";
-    this.#gate = this.hasGate && this.gate !== status ? { status, lastTransitionTime: timestamp(now) } : undefined;
+    this.#gated = undefined;
+    if (!this.hasGate || this.gate === status) return;
+    this.#gated = withCondition(this.stored, { type: serviceGate, status }, now);
+    if (!andReady || podCondition(this.stored, "ContainersReady")?.status !== "True") return;
+    this.#gated = withCondition(
+      this.#gated,
+      { type: "Ready", ...(closedGates(this.#gated) ?? { status: "True" }) },
+      now,
+    );
   }
 
   protected override write(): Write | undefined {
     const write = super.write();
-    if (write && (this.isDeleted || this.inPlace || !this.#gate || !this.#fitsStatus)) {
+    if (write && (this.isDeleted || this.inPlace || this.expected === this.stored)) {
       return { ...write, inPlace: this.isDeleted ? undefined : this.inPlace };
     }
-    if (!this.#gate)
+    if (!this.#gated)
       return this.resized && { verb: "update", kind: "pods", object: this.resized, subresource: "resize" };
-    const { status = {} } = this.stored;
-    const others = (status.conditions ?? []).filter(({ type }) => type !== serviceGate);
-    const object = {
-      ...this.value,
-      status: { ...status, conditions: [...others, { type: serviceGate, ...this.#gate }] },
-    };
+    const object: Pod = { ...this.value, status: this.#gated.status };
     return { verb: "update", kind: "pods", object, subresource: "status" };
   }
 
@@ -128,6 +161,6 @@ export class PodDraft extends Draft<Pod> {
   get #fitsStatus(): boolean {
     const rest = ({ spec, metadata }: Pod): string =>
       JSON.stringify([spec, metadata.ownerReferences, metadata.finalizers]);
-    return rest(this.value) === rest(this.stored);
+    return !this.isEdited || rest(this.value) === rest(this.stored);
   }
 }

@@ -30,6 +30,10 @@ export class Pass implements Surroundings {
     return this.rules.blockerOf(value, "PostCheck");
   }
 
+  isOnOwnNode({ stored }: PodDraft): boolean {
+    return this.view.isOwnNode(stored.spec.nodeName ?? "");
+  }
+
   block(pod: string, blocker: Blocker): void {
     if (!this.blockers.has(pod)) this.blockers.set(pod, blocker);
   }

@@ -27,7 +27,10 @@ interface Objects {
 export type Kind = keyof Objects;
 
 /** One namespace. It may lag behind the cluster, but never behind the controller's own writes. */
-export type View = { readonly [K in Kind]: readonly Objects[K][] };
+export type View = { readonly [K in Kind]: readonly Objects[K][] } & {
+  /** Whether a farlet serves the node, and it is Ready. */
+  isOwnNode(name: string): boolean;
+};
 
 export const kinds: Record<Kind, Resource<unknown>> = {
   sets: collaSets,

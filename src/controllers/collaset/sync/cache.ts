@@ -2,8 +2,9 @@ import type { KubeClient } from "../../../kube/client.ts";
 import { Informer, type InformerOptions } from "../../../kube/informer.ts";
 import type { Logger } from "../../../kube/log.ts";
 import { controllerOf } from "../../../kube/owners.ts";
-import type { Resource } from "../../../kube/resources.ts";
-import type { Service } from "../../../kube/types.ts";
+import { nodeCondition, providerLabel } from "../../../kube/nodes.ts";
+import { nodes, type Resource } from "../../../kube/resources.ts";
+import type { Node, Service } from "../../../kube/types.ts";
 import { label } from "../api/keys.ts";
 import { apiVersion } from "../api/schema.ts";
 import type { Stored } from "../api/types.ts";
@@ -79,17 +80,22 @@ class Store {
 /** The watches of all kinds. The first lists come from etcd, so they hold all that an earlier leader wrote. */
 export class Cache {
   readonly stores: Record<Kind, Store>;
+  readonly #ownNodes: Informer<Node>;
 
   constructor(client: KubeClient, log: Logger, onChange: (kind: Kind, object: Stored) => void) {
     const entries = (Object.keys(kinds) as Kind[]).map((kind) => [
       kind,
       new Store(client, kind, log, (object) => onChange(kind, object)),
     ]);
+    const transform = (node: Node): Node => ({
+      status: { conditions: [{ type: "Ready", status: nodeCondition(node, "Ready")?.status ?? "" }] },
+    });
+    this.#ownNodes = new Informer(client, nodes, { labelSelector: providerLabel, transform, log });
     this.stores = Object.fromEntries(entries) as Record<Kind, Store>;
   }
 
-  get informers(): Informer<Stored>[] {
-    return Object.values(this.stores).map(({ informer }) => informer);
+  get informers(): Pick<Informer<Stored>, "run" | "synced">[] {
+    return [this.#ownNodes, ...Object.values(this.stores).map(({ informer }) => informer)];
   }
 
   view(namespace: string): View {
@@ -99,6 +105,8 @@ export class Cache {
         return [kind, [store.informer.get({ name: namespace })].filter((one) => one !== undefined)];
       return [kind, store.list(kinds[kind].namespaced ? namespace : "")];
     });
-    return Object.fromEntries(entries) as unknown as View;
+    const isOwnNode = (name: string): boolean =>
+      nodeCondition(this.#ownNodes.get({ name }) ?? {}, "Ready")?.status === "True";
+    return { ...Object.fromEntries(entries), isOwnNode } as View;
   }
 }

@@ -1,4 +1,4 @@
-import { isAboutResize, isSidecar, isTerminal } from "../../../kube/pods.ts";
+import { closedGates, isAboutResize, isSidecar, isTerminal, podCondition } from "../../../kube/pods.ts";
 import type { ContainerStatus, Pod, PodCondition, PodSpec } from "../../../kube/types.ts";
 import { hasRun, type Phase, type Statuses } from "./phase.ts";
 
@@ -46,16 +46,11 @@ function containersReady({ spec }: Pod, { phase, statuses }: ConditionInputs): V
   return unmet("ContainersNotReady", "unready", unready);
 }
 
-function ready({ spec, status }: Pod, readiness: PodReadiness): Verdict {
-  const statusOf = (type: string): string | undefined => status?.conditions?.find((c) => c.type === type)?.status;
-  const problems = (spec.readinessGates ?? []).flatMap(({ conditionType: gate }) => {
-    const value = statusOf(gate);
-    if (value === undefined) return `corresponding condition of pod readiness gate "${gate}" does not exist.`;
-    return value === "True" ? [] : `the status of pod readiness gate "${gate}" is not "True", but ${value}`;
-  });
-  if (problems.length > 0) return { status: "False", reason: "ReadinessGatesNotReady", message: problems.join(", ") };
+function ready(pod: Pod, readiness: PodReadiness): Verdict {
+  const closed = closedGates(pod);
+  if (closed) return closed;
   // The control plane takes a failing node's pods out of service; that is undone only once the node has recovered.
-  const isOut = readiness === "denied" || (readiness === "kept" && statusOf("Ready") !== "True");
+  const isOut = readiness === "denied" || (readiness === "kept" && podCondition(pod, "Ready")?.status !== "True");
   return isOut ? { status: "False", reason: "NodeNotReady" } : met;
 }
 
