@@ -1,6 +1,6 @@
-// Compiles src/ into dist/, and bundles the supervisor into the one file that runs beside each pod.
+// Compiles src/ into dist/, and bundles the command, and the supervisor that runs beside each pod.
 import { spawnSync } from "node:child_process";
-import { chmodSync } from "node:fs";
+import { chmodSync, readdirSync, rmSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { build } from "rolldown";
 
@@ -11,6 +11,14 @@ await build({
   input: "src/supervisor/main.ts",
   platform: "node",
   output: { file: "dist/supervisor.bundle.cjs", format: "cjs", codeSplitting: false },
+});
+// Hundreds of small modules cost a start a third of a second. Its parts stay in dist/cli/, where relative paths hold.
+for (const file of readdirSync("dist/cli")) if (file.startsWith("part-")) rmSync(`dist/cli/${file}`);
+await build({
+  input: "src/cli/main.ts",
+  platform: "node",
+  external: (id, importer) => importer !== undefined && !/^[./]/.test(id),
+  output: { dir: "dist/cli", chunkFileNames: "part-[name].js", comments: false },
 });
 chmodSync("dist/cli/main.js", 0o755);
 process.exitCode = compiled.status ?? 1;

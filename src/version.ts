@@ -1,5 +1,3 @@
-import { readFileSync } from "node:fs";
+import { createRequire } from "node:module";
 
-const manifest = JSON.parse(readFileSync(new URL("../package.json", import.meta.url), "utf8")) as { version: string };
-
-export const version: string = manifest.version;
+export const { version } = createRequire(import.meta.url)("farlet/package.json") as { version: string };

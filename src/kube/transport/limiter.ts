@@ -8,7 +8,7 @@ export interface Limits {
   heartbeat: number;
   /** The places that all other calls share. */
   normal: number;
-  /** How many of those events may take, and only while no other call waits. */
+  /** How many of those events may take, and only while the others have at most half. */
   event: number;
 }
 
@@ -59,6 +59,7 @@ export class Limiter {
   #hasRoom(priority: Priority): boolean {
     const { heartbeat, normal, event } = this.#inFlight;
     if (priority === "heartbeat") return heartbeat < this.#limits.heartbeat;
-    return normal + event < this.#limits.normal && (priority === "normal" || event < this.#limits.event);
+    if (normal + event >= this.#limits.normal) return false;
+    return priority === "normal" || (event < this.#limits.event && normal <= this.#limits.normal / 2);
   }
 }

@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { readVersioned, writeFileAtomic } from "../../host/files.ts";
 import { messageOf } from "../../kube/log.ts";
 import type { KeyPair } from "../../pki/certificates.ts";
+import { issueApart } from "../../pki/issue-apart.ts";
 
 /** Gives the pair to serve now. It is asked at start and then every few seconds; after a throw the last pair stays. */
 export type CertificateSource = () => Promise<KeyPair>;
@@ -40,8 +41,7 @@ export function selfSignedCertificate(stateDir: string, address: string, now = D
   let kept: KeyPair | undefined = readVersioned<CertificateFile>(path, 1);
   return async () => {
     if (kept && serves(kept, address, now())) return { cert: kept.cert, key: kept.key };
-    const { issueCertificate } = await import("../../pki/certificates.ts");
-    const made = await issueCertificate({
+    const made = await issueApart({
       commonName: "farlet",
       hosts: [address],
       usage: "server",

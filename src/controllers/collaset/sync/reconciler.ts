@@ -28,9 +28,9 @@ export interface Services {
   now(this: void): number;
 }
 
-const width = 16;
+const width = 32;
 /** Of tasks, and of creations: the longer a plan runs, the more of it is out of date. */
-const mostInOnePass = 128;
+const mostInOnePass = 256;
 /** Counts change with every pod, and nobody reads them that fast. */
 const statusGapMs = 250;
 /** After a failure no creation is tried for a while, since a full quota refuses them all. */
