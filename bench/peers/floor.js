@@ -7,7 +7,7 @@ import { timestamp } from "../../dist/kube/time.js";
 
 const client = new KubeClient(await loadConnection(), { log });
 
-function makeReady({ metadata: { managedFields: _, ...metadata }, spec, status: before }) {
+function makeReady({ metadata, spec, status: before }) {
   const now = timestamp(Date.now());
   const status = {
     ...before,

@@ -15,6 +15,7 @@ import { runSession } from "../dev/session.ts";
 import { withCluster } from "../dev/with-cluster.ts";
 import { usesRealSlurm, withSlurm } from "../dev/with-slurm.ts";
 import { messageOf } from "../kube/log.ts";
+import { allFinished } from "../kube/settled.ts";
 import { longestTimerMs, withDeadline } from "../kube/time.ts";
 import type { ExtraName } from "./dev-extras.ts";
 import { escapeControls } from "./log-text.ts";
@@ -75,8 +76,8 @@ export async function runDev(options: DevOptions, signal: AbortSignal): Promise<
       // A run that was killed leaves its pods for the next, and Ctrl-C must end those too.
       const leftovers = config && !began && signal.aborted;
       try {
-        await allOf(extras.map((extra) => extra.stop()));
-        if (leftovers) await allOf([endPods(stateDir), ...wanted.map(async (extra) => extra.clearAway?.(dir))]);
+        await allFinished(extras.map((extra) => extra.stop()));
+        if (leftovers) await allFinished([endPods(stateDir), ...wanted.map(async (extra) => extra.clearAway?.(dir))]);
       } finally {
         await plane?.stop();
         display.endStep();
@@ -99,12 +100,6 @@ export async function runDev(options: DevOptions, signal: AbortSignal): Promise<
 function withoutReplaced({ controllers }: Config): string[] {
   const names = controllers.flatMap(({ controller, options }) => controller.replaces?.(options) ?? []);
   return names.length > 0 ? [`--controllers=*,${names.map((name) => `-${name}`).join(",")}`] : [];
-}
-
-/** Lets each finish, even if another fails. */
-async function allOf(tasks: Promise<void>[]): Promise<void> {
-  await Promise.allSettled(tasks);
-  await Promise.all(tasks);
 }
 
 function configure(input: object): Promise<Config> {

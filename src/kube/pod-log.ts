@@ -1,10 +1,13 @@
 import type { KubeClient } from "./client.ts";
 import { pods, type ObjectRef } from "./resources.ts";
 
-export interface PodLogOptions {
+/** farlet itself cuts the log at `limitBytes`. */
+export interface LogOptions {
   follow: boolean;
+  /** Asks for the run before the latest one that was started. */
   previous: boolean;
   timestamps: boolean;
+  /** 0 asks for none of the lines so far. */
   tailLines: number | undefined;
   since: Date | undefined;
   signal: AbortSignal;
@@ -15,7 +18,7 @@ export async function* podLog(
   client: KubeClient,
   pod: ObjectRef,
   container: string,
-  { follow, previous, timestamps, tailLines, since, signal }: PodLogOptions,
+  { follow, previous, timestamps, tailLines, since, signal }: LogOptions,
 ): AsyncGenerator<Buffer> {
   const parameters = {
     container,

@@ -1,3 +1,5 @@
+import { allFinished } from "./settled.ts";
+
 export interface TimedQueueOptions {
   /** Keys in a second. May be 0 or `Infinity`. */
   rate: number;
@@ -93,8 +95,7 @@ export class RateLimitedTimedQueue<K = string> {
         this.#settle(item, outcome);
       }
     };
-    for (const result of await Promise.allSettled(taken.map(attempt)))
-      if (result.status === "rejected") throw result.reason;
+    await allFinished(taken.map(attempt));
   }
 
   #settle(item: Item<K>, outcome: TryOutcome): void {

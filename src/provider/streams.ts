@@ -1,4 +1,6 @@
-import type { Duplex, Readable, Writable } from "node:stream";
+import type { Duplex } from "node:stream";
+import type { LogOptions } from "../kube/pod-log.ts";
+import type { Streams, TerminalSize } from "../kube/streams/pod-streams.ts";
 import type { Pod } from "../kube/types.ts";
 import type { NodeUsage } from "./stats.ts";
 
@@ -22,29 +24,4 @@ export interface PodStreams {
   stats?(node: string, pods: readonly Pod[], signal: AbortSignal): Promise<NodeUsage>;
 }
 
-/** farlet itself cuts the log at `limitBytes`. */
-export interface LogOptions {
-  follow: boolean;
-  /** Asks for the run before the latest one that was started. */
-  previous: boolean;
-  timestamps: boolean;
-  /** 0 asks for none of the lines so far. */
-  tailLines: number | undefined;
-  since: Date | undefined;
-  signal: AbortSignal;
-}
-
-/** A stream that the caller did not ask for is undefined. Honour back-pressure; farlet ends the outputs. */
-export interface Streams {
-  stdin: Readable | undefined;
-  stdout: Writable | undefined;
-  stderr: Writable | undefined;
-  /** Set when the caller asks for a terminal: its size, each time that it changes. There is no `stderr` then. */
-  terminal: AsyncIterable<TerminalSize> | undefined;
-  signal: AbortSignal;
-}
-
-export interface TerminalSize {
-  width: number;
-  height: number;
-}
+export type { LogOptions, Streams, TerminalSize };

@@ -3,7 +3,8 @@ import { nodeCondition } from "../../kube/nodes.ts";
 import { RateLimitedTimedQueue, type TryOutcome } from "../../kube/timed-queue.ts";
 import type { Node, Pod } from "../../kube/types.ts";
 import { evictionTime, forceTime } from "./deadlines.ts";
-import { forAll, liveNode, type Parts } from "./parts.ts";
+import { allFinished } from "../../kube/settled.ts";
+import { liveNode, type Parts } from "./parts.ts";
 import { isOutOfService } from "./taints.ts";
 
 /** One of the two ways in which pods are taken off nodes. */
@@ -103,7 +104,7 @@ export class Evictor {
       const now = Date.now();
       const pods = state.podsOn(name);
       const isDue = (pod: Pod): boolean => stage.timeOf(pod, node) <= now;
-      await forAll(pods.filter(isDue), (pod) => stage.act(pod, node));
+      await allFinished(pods.filter(isDue).map((pod) => stage.act(pod, node)));
       const next = this.#nextTime(
         stage,
         pods.filter((pod) => !isDue(pod)),

@@ -5,7 +5,8 @@ import { withDeadline } from "../../kube/time.ts";
 import type { Node } from "../../kube/types.ts";
 import { WorkQueue } from "../../kube/work-queue.ts";
 import { awaitsOnlyFinalizers } from "./deadlines.ts";
-import { forAll, liveNode, type Parts } from "./parts.ts";
+import { allFinished } from "../../kube/settled.ts";
+import { liveNode, type Parts } from "./parts.ts";
 
 const lookupDeadlineMs = 30_000;
 
@@ -85,9 +86,9 @@ export class Instances {
     else await this.#removePods(name, "the node no longer exists");
   }
 
-  #removePods(node: string, why: string): Promise<void> {
+  async #removePods(node: string, why: string): Promise<void> {
     const { state, actions } = this.#parts;
     const pods = state.podsOn(node).filter((pod) => !awaitsOnlyFinalizers(pod));
-    return forAll(pods, (pod) => actions.forceDelete(pod, why));
+    await allFinished(pods.map((pod) => actions.forceDelete(pod, why)));
   }
 }

@@ -7,7 +7,8 @@ import { timestamp } from "../../kube/time.ts";
 import { heldAnnotation } from "./actions.ts";
 import { evictionTime } from "./deadlines.ts";
 import { holds, type Watched } from "./monitor.ts";
-import { forAll, type Parts } from "./parts.ts";
+import { allFinished } from "../../kube/settled.ts";
+import { type Parts } from "./parts.ts";
 import { wantedTaints } from "./taints.ts";
 
 /** Writes the monitor's verdicts: a node's conditions and taints, and its pods' readiness. */
@@ -94,9 +95,11 @@ export class NodeKeeper {
         ({ metadata, status }) =>
           !uids.has(metadata.uid) && status?.conditions?.some((one) => one.type === "Ready" && one.status === "True"),
       );
-    await forAll(pods, async (pod) => {
-      await actions.markNotReady(pod);
-      uids.add(pod.metadata.uid);
-    });
+    await allFinished(
+      pods.map(async (pod) => {
+        await actions.markNotReady(pod);
+        uids.add(pod.metadata.uid);
+      }),
+    );
   }
 }

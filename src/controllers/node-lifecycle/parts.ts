@@ -22,8 +22,3 @@ export interface Parts {
 export function liveNode({ context: { client, signal } }: Parts, name: string): Promise<Node | undefined> {
   return client.find(resources.nodes, { name }, { signal });
 }
-
-/** Waits for all, and then throws the first failure. */
-export async function forAll<T>(items: T[], act: (item: T) => Promise<void>): Promise<void> {
-  for (const result of await Promise.allSettled(items.map(act))) if (result.status === "rejected") throw result.reason;
-}

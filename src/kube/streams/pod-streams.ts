@@ -7,12 +7,19 @@ import type { Status } from "../types.ts";
 import type { Channel } from "./channel.ts";
 import { SpdyClient } from "./spdy/client.ts";
 
-export interface CommandStreams {
+/** A stream that the caller did not ask for is undefined. Honour back-pressure; farlet ends the outputs. */
+export interface Streams {
   stdin: Readable | undefined;
   stdout: Writable | undefined;
   stderr: Writable | undefined;
-  terminal: AsyncIterable<{ width: number; height: number }> | undefined;
+  /** Set when the caller asks for a terminal: its size, each time that it changes. There is no `stderr` then. */
+  terminal: AsyncIterable<TerminalSize> | undefined;
   signal: AbortSignal;
+}
+
+export interface TerminalSize {
+  width: number;
+  height: number;
 }
 
 const maxErrorBytes = 64 * 1024;
@@ -41,7 +48,7 @@ export async function runCommand(
   client: KubeClient,
   pod: ObjectRef,
   target: { container: string; command?: string[] },
-  { stdin, stdout, stderr, terminal, signal }: CommandStreams,
+  { stdin, stdout, stderr, terminal, signal }: Streams,
 ): Promise<number> {
   const asked = { stdin, stdout, stderr, tty: terminal };
   const parameters = {

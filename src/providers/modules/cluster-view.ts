@@ -1,6 +1,7 @@
 import { Informer } from "../../kube/informer.ts";
 import { messageOf } from "../../kube/log.ts";
 import * as resources from "../../kube/resources.ts";
+import { allFinished } from "../../kube/settled.ts";
 import { withDeadline } from "../../kube/time.ts";
 import type { Deployment, Node } from "../../kube/types.ts";
 import { WorkQueue } from "../../kube/work-queue.ts";
@@ -63,7 +64,7 @@ export class ClusterView {
   async #scalePeers(): Promise<void> {
     const { client, signal } = this.#context;
     const nodes = await this.nodes();
-    const results = await Promise.allSettled(
+    await allFinished(
       this.#deployments.values().map(async (deployment) => {
         const { namespace, name = "", resourceVersion } = deployment.metadata ?? {};
         const replicas = peerReplicas(deployment, nodes);
@@ -76,6 +77,5 @@ export class ClusterView {
         });
       }),
     );
-    for (const result of results) if (result.status === "rejected") throw result.reason;
   }
 }
