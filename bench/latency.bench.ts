@@ -1,5 +1,5 @@
 // One pod at a time on an idle cluster, from the request that creates it bound to the watch that shows it Ready.
-import { test } from "vitest";
+import { expect, test } from "vitest";
 import { sleep } from "../src/kube/time.ts";
 import { available } from "./support/contenders.ts";
 import { race } from "./support/race.ts";
@@ -12,11 +12,14 @@ test(title, () =>
   race(title, available("farlet", "floor", "vk-tuned", "kwok"), async (name, arena) => {
     const { times, until } = await arena.observe("Running");
     (await arena.prepare(name, 1))();
+    // KWOK may miss a pod that is made while it starts.
+    await sleep(size("SETTLE", 3000, 1));
     const taken: number[] = [];
     for (let index = 0; index < warmUp + pods; index++) {
       const began = performance.now();
       await arena.createPod(`p-${index}`, "sim-0");
-      await until(index + 1);
+      await until(index + 1, 120);
+      expect(times, `the pods that ${name} made Ready`).toHaveLength(index + 1);
       if (index >= warmUp) taken.push(times[index] - began);
       // What follows a start, such as its event, is over by then.
       await sleep(index === 0 ? 1000 : 20);
