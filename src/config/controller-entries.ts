@@ -1,7 +1,7 @@
 import type { Controller } from "../controller.ts";
 import type { Checker } from "./checker.ts";
 import type { ControllerConfig } from "./config.ts";
-import { isMap } from "./key-path.ts";
+import { isMap } from "../kube/is-map.ts";
 import { z } from "zod";
 
 /** Checks the keys under `controllers`. Naming one with no keys gives it its defaults. */

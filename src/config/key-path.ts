@@ -1,10 +1,6 @@
 /** The way from the top of a configuration to one of its values. */
 export type KeyPath = readonly (string | number)[];
 
-export function isMap(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
-}
-
 export function valueAt(root: unknown, path: KeyPath): unknown {
   let value = root;
   for (const key of path) {

@@ -1,6 +1,7 @@
 /** Which keys a schema takes, and where, for suggestions. Read from its JSON Schema, so any library's will do. */
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec";
-import { isMap, valueAt, type KeyPath } from "./key-path.ts";
+import { isMap } from "../kube/is-map.ts";
+import { valueAt, type KeyPath } from "./key-path.ts";
 import { listOf, nearMiss, suggest } from "./suggest.ts";
 
 export interface KnownKey {

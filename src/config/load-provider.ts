@@ -7,7 +7,8 @@ import { messageOf } from "../kube/log.ts";
 import { isLabelValue } from "../kube/names.ts";
 import { withDeadline } from "../kube/time.ts";
 import type { Provider } from "../provider.ts";
-import { isMap, quote } from "./key-path.ts";
+import { isMap } from "../kube/is-map.ts";
+import { quote } from "./key-path.ts";
 import { resolvePath, whyUnreadable } from "./paths.ts";
 import { listOf, nearMiss } from "./suggest.ts";
 

@@ -4,7 +4,8 @@ import type { Provider } from "../provider.ts";
 import type { Checker } from "./checker.ts";
 import type { ProviderConfig } from "./config.ts";
 import { describeValue } from "./issues.ts";
-import { isMap, quote, type KeyPath } from "./key-path.ts";
+import { isMap } from "../kube/is-map.ts";
+import { quote, type KeyPath } from "./key-path.ts";
 import { commonSchema } from "./schema.ts";
 
 /** Checks the entries of `providers`, and gives those that are sound. */

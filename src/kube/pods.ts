@@ -1,3 +1,4 @@
+import { controllerOf } from "./owners.ts";
 import type { Container, ContainerStatus, ObjectReference, Pod, PodCondition, PodSpec } from "./types.ts";
 
 export function isTerminal(phase: string | undefined): boolean {
@@ -43,8 +44,8 @@ export function allContainerStatuses({ status = {} }: Pod): ContainerStatus[] {
   return [...initContainerStatuses, ...containerStatuses, ...ephemeralContainerStatuses];
 }
 
-export function isDaemonSetPod({ metadata }: Pod): boolean {
-  return metadata.ownerReferences?.some(({ kind, controller }) => controller && kind === "DaemonSet") ?? false;
+export function isDaemonSetPod(pod: Pod): boolean {
+  return controllerOf(pod)?.kind === "DaemonSet";
 }
 
 export function podCondition({ status }: Pod, type: string): PodCondition | undefined {

@@ -4,7 +4,7 @@ import { collaSets } from "../../controllers/collaset/api/collaset-kind.ts";
 import { annotation, label } from "../../controllers/collaset/api/keys.ts";
 import { isLive, labelOf } from "../../controllers/collaset/api/marks.ts";
 import type { CollaSet, Revision, SetContent } from "../../controllers/collaset/api/types.ts";
-import { contentOf, historyOf, revisionsOf } from "../../controllers/collaset/template/history.ts";
+import { contentOf, historyOfSet, revisionsOf } from "../../controllers/collaset/template/history.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import { isControlledBy } from "../../kube/owners.ts";
 import { controllerRevisions, pods } from "../../kube/resources.ts";
@@ -17,11 +17,9 @@ async function revisionsFor(
   signal: AbortSignal,
 ): Promise<{ all: Revision[]; present: string }> {
   const { items } = await client.list(controllerRevisions, { namespace: set.metadata.namespace, signal });
-  const { template, volumeClaimTemplates } = set.spec;
-  const content = { template, volumeClaimTemplates };
   return {
     all: revisionsOf(set, items as Revision[]),
-    present: historyOf(collaSets, set, content, items as Revision[]).updated.metadata.name,
+    present: historyOfSet(set, items as Revision[]).updated.metadata.name,
   };
 }
 

@@ -4,10 +4,9 @@ import type { Pod } from "../../../kube/types.ts";
 import { podDecorations } from "../api/decoration-kind.ts";
 import { finalizer, label, type EntryData } from "../api/keys.ts";
 import { idOf, isAvailable, isLive, isTerminating } from "../api/marks.ts";
-import { contextNameOf } from "../api/settings.ts";
 import type { CollaSet, DecorationContent, PodDecoration, Revision, SetContent } from "../api/types.ts";
 import { dearness, first, sortedBy } from "../plan/order.ts";
-import { podsOf, type View } from "../plan/view.ts";
+import { contextOf, podsOf, type View } from "../plan/view.ts";
 import { contentOf, historyOf, type History } from "../template/history.ts";
 import { recipeOfEntry, recipeOfPod, undecorated, type DecorationRevisions, type Recipe } from "../template/recipe.ts";
 
@@ -58,7 +57,7 @@ function instancesOf(view: View): Instance[] {
         .filter(isLive)
         .map((pod) => [idOf(pod), pod]),
     );
-    const context = view.contexts.find(({ metadata }) => metadata.name === contextNameOf(set));
+    const context = contextOf(view, set);
     return (context?.spec?.contexts ?? []).flatMap(({ id, data: entry = {} }) => {
       const pod = pods.get(id);
       if (entry.Owner !== set.metadata.name || (!pod && entry.ScaleIn !== undefined)) return [];

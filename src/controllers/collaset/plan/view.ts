@@ -7,6 +7,7 @@ import type { Pod, Service, StorageClass } from "../../../kube/types.ts";
 import { collaSets, resourceContexts } from "../api/collaset-kind.ts";
 import { podDecorations } from "../api/decoration-kind.ts";
 import { podTransitionRules } from "../api/rule-kind.ts";
+import { contextNameOf } from "../api/settings.ts";
 import type * as api from "../api/types.ts";
 
 interface Objects {
@@ -52,4 +53,8 @@ export function podsOf(view: View, { metadata }: api.CollaSet): Pod[] {
   const groups = byController.get(view) ?? grouped(view.pods, (pod) => [controllerOf(pod)?.uid]);
   byController.set(view, groups);
   return groups.get(metadata.uid) ?? [];
+}
+
+export function contextOf({ contexts }: View, set: api.CollaSet): api.ResourceContext | undefined {
+  return contexts.find(({ metadata }) => metadata.name === contextNameOf(set));
 }

@@ -4,16 +4,12 @@ import { isControlledBy } from "../../../kube/owners.ts";
 import { label, type EntryData } from "../api/keys.ts";
 import { idOf, isAvailable, isLive, parseId } from "../api/marks.ts";
 import { contextNameOf } from "../api/settings.ts";
-import type { CollaSet, Entry, ResourceContext } from "../api/types.ts";
+import type { Entry, ResourceContext } from "../api/types.ts";
 import type { PodDraft } from "../plan/draft.ts";
 import type { Write } from "../plan/plan.ts";
-import { podsOf, type View } from "../plan/view.ts";
+import { contextOf, podsOf } from "../plan/view.ts";
 import type { SetPass } from "./set-pass.ts";
 import type { Slot } from "./slot.ts";
-
-export function contextOf({ contexts }: View, set: CollaSet): ResourceContext | undefined {
-  return contexts.find(({ metadata }) => metadata.name === contextNameOf(set));
-}
 
 function addSlot(pass: SetPass, id: number, data: EntryData, storedData?: EntryData): Slot {
   const slot = { id, data: { ...data, Owner: pass.set.metadata.name }, storedData, leaving: pass.leavingOf(id) };

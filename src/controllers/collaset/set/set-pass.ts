@@ -10,11 +10,10 @@ import { Pass } from "../plan/pass.ts";
 import type { Inputs, Phase, Problem, Verdict, Write } from "../plan/plan.ts";
 import { podsOf, type View } from "../plan/view.ts";
 import { claimNamesOf } from "../template/claim-template.ts";
-import { historyOf, type History } from "../template/history.ts";
+import { historyOfSet, type History } from "../template/history.ts";
 import type { Recipe } from "../template/recipe.ts";
 import { render, type Rendering } from "../template/render.ts";
 import { updaterFor, type Updater } from "../update/updater.ts";
-import { collaSets } from "../api/collaset-kind.ts";
 import { Budget } from "./budget.ts";
 import type { ClaimDraft, Slot } from "./slot.ts";
 
@@ -53,9 +52,7 @@ export class SetPass extends Pass {
     [this.set, this.#inputs, this.settings] = [set, inputs, settingsOf(set)];
     this.minReadyMs = this.settings.minReadyMs;
     this.updater = updaterFor(this.settings.policy, inputs.updaters);
-    const { template, volumeClaimTemplates } = set.spec;
-    const content = { template, volumeClaimTemplates };
-    this.history = historyOf(collaSets, set, content, view.revisions);
+    this.history = historyOfSet(set, view.revisions);
     this.updated = this.history.updated.metadata.name;
     const current = set.status?.currentRevision ?? "";
     this.current = this.history.revisions.has(current) ? current : this.updated;

@@ -80,9 +80,9 @@ export class Dispatcher {
     const owner =
       controller?.kind === collaSets.kind ? sets.informer.get({ namespace, name: controller.name }) : undefined;
     if (kind === "sets") this.#queue.addAfter(`${namespace}/${name}`, gatherMs);
-    if (owner && owner.metadata.uid === controller?.uid && !this.#isCoupled(namespace)) {
+    if (this.#isCoupled(namespace)) this.#wakeAll(namespace);
+    else if (owner && owner.metadata.uid === controller?.uid)
       this.#queue.addAfter(`${namespace}/${controller.name}`, gatherMs);
-    } else if (this.#isCoupled(namespace)) this.#wakeAll(namespace);
     else if (kind === "sets") this.#queue.addAfter(`${namespace}/`, gatherMs);
     else if (kind === "contexts") this.#wakeAll(namespace, name);
     else if (sets.has(namespace) || pods.has(namespace)) this.#wakeAll(namespace);

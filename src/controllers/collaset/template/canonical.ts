@@ -1,5 +1,6 @@
 /** Compares templates by what they mean. Kuperator stored them with Go's empty fields and the API's defaults filled in. */
 import { goJson } from "../../../kube/go-json.ts";
+import { isMap } from "../../../kube/is-map.ts";
 import { isQuantity, parseQuantity } from "../../../kube/quantity.ts";
 
 const defaults = new Map<string, unknown>(
@@ -46,10 +47,6 @@ const voidIfEmpty = new Set([...freeMaps, "limits", "requests", "resources", "me
 
 type Fields = Record<string, unknown>;
 
-function isFields(value: unknown): value is Fields {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
-}
-
 function defaultPullPolicy(image: unknown): string {
   const last = String(image).replace(/.*\//, "");
   return /^[^:@]*$|:latest(@|$)/.test(last) ? "Always" : "IfNotPresent";
@@ -62,7 +59,7 @@ function isDefault(key: string, value: unknown, parent: Fields): boolean {
   if (key === "restartPolicy") return value === "Always" && "containers" in parent;
   if (key === "hostPort") return value === 0;
   if (Array.isArray(value)) return value.length === 0;
-  return voidIfEmpty.has(key) && isFields(value) && Object.keys(value).length === 0;
+  return voidIfEmpty.has(key) && isMap(value) && Object.keys(value).length === 0;
 }
 
 /** In billionths, so that `1`, `"1"` and `1000m` are one. */
@@ -75,7 +72,7 @@ export function canonicalAmount(value: unknown): unknown {
 export function canonical(value: unknown, key = ""): unknown {
   if (Array.isArray(value)) return value.map((item) => canonical(item));
   if (key === "sizeLimit") return canonicalAmount(value);
-  if (!isFields(value) || freeMaps.has(key)) return value;
+  if (!isMap(value) || freeMaps.has(key)) return value;
   const isAmounts = key === "limits" || key === "requests";
   const entries = Object.entries(value).map(([name, item]): [string, unknown] => [
     name,

@@ -1,15 +1,12 @@
 /** Applies one decoration to a pod template. */
+import { isMap } from "../../../kube/is-map.ts";
 import type { Container, ObjectMeta, PodSpec } from "../../../kube/types.ts";
 import type { DecorationContent, MetadataPatch, PrimaryPatch } from "../api/types.ts";
 
-function isObject(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
-}
-
 /** RFC 7386. */
 function mergePatch(target: unknown, patch: unknown): unknown {
-  if (!isObject(patch)) return patch;
-  const merged = new Map(Object.entries(isObject(target) ? target : {}));
+  if (!isMap(patch)) return patch;
+  const merged = new Map(Object.entries(isMap(target) ? target : {}));
   for (const [key, value] of Object.entries(patch)) {
     if (value === null) merged.delete(key);
     else merged.set(key, mergePatch(merged.get(key), value));

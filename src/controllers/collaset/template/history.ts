@@ -2,9 +2,10 @@
 import { shortHash } from "../../../kube/names.ts";
 import { controllerOf, controllerReference, isControlledBy } from "../../../kube/owners.ts";
 import type { Resource } from "../../../kube/resources.ts";
+import { collaSets } from "../api/collaset-kind.ts";
 import { annotation } from "../api/keys.ts";
 import { isTerminating } from "../api/marks.ts";
-import type { Revision, RevisionStatus, Stored } from "../api/types.ts";
+import type { CollaSet, Revision, RevisionStatus, SetContent, Stored } from "../api/types.ts";
 import { canonicalText } from "./canonical.ts";
 
 export interface Owner extends Stored {
@@ -78,6 +79,12 @@ export function historyOf(
   };
   revisions.delete(name);
   return { revisions: revisions.set(name, updated), updated, write: found ? "update" : "create", collisionCount };
+}
+
+export function historyOfSet(set: CollaSet, all: readonly Revision[]): History {
+  const { template, volumeClaimTemplates } = set.spec;
+  const content: SetContent = { template, volumeClaimTemplates };
+  return historyOf(collaSets, set, content, all);
 }
 
 /** The oldest of those that nothing uses, beyond the owner's limit. */
