@@ -38,7 +38,9 @@ async function openArena() {
     createPod,
     createPods: (count: number, nodes: number) =>
       inLanes(count, (index) => createPod(`p-${index}`, `sim-${index % nodes}`)),
-    deletePod: (index: number) => client.delete(resources.pods, { namespace, name: `p-${index}` }),
+    // The Go framework removes a pod only when its grace period is over, even if it has ended. So that is kept short.
+    deletePod: (index: number) =>
+      client.delete(resources.pods, { namespace, name: `p-${index}` }, { gracePeriodSeconds: 1 }),
     /** Gives a function that starts it, and starts it again after a kill. */
     async prepare(name: ContenderName, nodes: number) {
       const command = await contenders[name].prepare(arena, nodes);

@@ -2,13 +2,13 @@ import { median } from "./figures.ts";
 
 const [left, barsWidth, row] = [110, 420, 20];
 
-/** A bar for each contender's median, with a line for its range, of every rate and of each race's first figure. */
+/** A bar for each contender's median, with a line for its range, of each race's first figure, rates and costs at rest. */
 export function drawChart(results: Record<string, Record<string, Record<string, number[]>>>) {
   const parts: string[] = [];
   let y = 0;
   for (const [title, figures] of Object.entries(results)) {
     for (const [figure, byName] of Object.entries(figures).filter(
-      ([name], index) => index === 0 || name.includes("/s"),
+      ([name, byName], index) => Object.keys(byName).length > 1 && (index === 0 || /\/s|at rest/.test(name)),
     )) {
       parts.push(`<text x="8" y="${(y += 1.6 * row)}" font-weight="bold">${title}: ${figure}</text>`);
       const most = Math.max(...Object.values(byName).flat());

@@ -44,4 +44,5 @@ export async function race(
     }
   }
   if (process.env.BENCH_RECORD) record(title, figures);
+  return figures;
 }

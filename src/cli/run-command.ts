@@ -17,7 +17,7 @@ export interface RunOptions {
 /** Runs until the signal aborts, and throws a fatal error. */
 export async function runCommand(options: RunOptions, log: Logger, signal: AbortSignal): Promise<void> {
   // By default V8 lets the heap grow to four times what is live, and nearly all that is live here are cached pods.
-  setFlagsFromString("--heap-growing-percent=25");
+  setFlagsFromString("--heap-growing-percent=40");
   // Reading from a pipe, or importing a provider, can wait for long: a signal must end that too.
   const config = await withDeadline(longestTimerMs, signal, () => loadConfigFile(options.config, builtIn));
   if (options.kubeconfig) config.kubeconfig = resolvePath(".", options.kubeconfig);

@@ -1,6 +1,7 @@
 import type { Duplex, Readable } from "node:stream";
 import type { Connection } from "./connection/types.ts";
 import { ApiError, isGone, isNotFound } from "./errors.ts";
+import { metadataAccept, versionIn } from "./metadata-answer.ts";
 import { collectionPath, objectPath, query, type Parameters } from "./paths.ts";
 import type { ObjectRef, Resource } from "./resources.ts";
 import { BadAnswerError } from "./transport/answer.ts";
@@ -16,6 +17,11 @@ export interface RequestOptions extends CallOptions {
   dryRun?: boolean;
   /** Of the same: a field that the server does not know is refused, and not dropped. */
   isStrict?: boolean;
+}
+
+export interface UpdateOptions extends RequestOptions {
+  /** Gives the object as it was sent, with its new version, and not as it was stored. That costs both sides less. */
+  asSent?: boolean;
 }
 
 export interface Selection {
@@ -178,8 +184,12 @@ export class KubeClient {
   async update<T extends KubeObject>(
     resource: Resource<T>,
     object: NoInfer<T>,
-    options: RequestOptions = {},
+    options: UpdateOptions = {},
   ): Promise<T> {
+    const decode = (body: Buffer): T => ({
+      ...object,
+      metadata: { ...object.metadata, resourceVersion: versionIn(body) },
+    });
     const path = objectPath(resource, object.metadata, options.subresource) + writeQuery(options);
     const request = {
       method: "PUT",
@@ -187,6 +197,7 @@ export class KubeClient {
       body: typed(resource, object),
       encode: resource.encode,
       trim: resource.trim,
+      answer: options.asSent ? { accept: metadataAccept, decode } : undefined,
     };
     return (await this.#transport.request({ ...request, repeatable: isConditional(object) }, options)) as T;
   }

@@ -1,6 +1,7 @@
 import type { KubeClient, Selection } from "./client.ts";
 import { ApiError, isGone, isVersionTooLarge } from "./errors.ts";
 import { FailureLog } from "./failure-log.ts";
+import { sharing } from "./json-sharing.ts";
 import { type Logger, messageOf } from "./log.ts";
 import type { ObjectRef, Resource } from "./resources.ts";
 import { backoffMs, sleep } from "./time.ts";
@@ -14,6 +15,8 @@ export interface InformerOptions<T> extends Selection {
   fromWatchCache?: boolean;
   /** Shrinks an object before it is cached. Its name, namespace, UID and version are kept in any case. */
   transform?: (object: T) => T;
+  /** Without a transform: objects share the parts in which they are alike, for less memory and a little more time. */
+  shares?: boolean;
   log: Logger;
   onChange?: (object: T, previous: T | undefined) => void;
   onDelete?: (object: T) => void;
@@ -41,6 +44,7 @@ export class Informer<T extends KubeObject> {
   readonly #options: InformerOptions<T>;
   readonly #failureLog: FailureLog;
   #store = new Map<string, T>();
+  #latest: T | undefined;
   #version = "0";
   #failures = 0;
   #onSynced: (() => void) | undefined;
@@ -171,7 +175,7 @@ export class Informer<T extends KubeObject> {
     // A copy, because `delete` would turn the metadata into a slower and larger kind of object.
     const { managedFields: _, ...metadata } = object.metadata ?? {};
     object.metadata = metadata;
-    if (!transform) return object;
+    if (!transform) return this.#options.shares ? this.#shared(object) : object;
     const { name, namespace, uid, resourceVersion } = metadata;
     try {
       const shrunk = transform(object);
@@ -181,6 +185,13 @@ export class Informer<T extends KubeObject> {
       this.#handlerFailed(error);
       return object;
     }
+  }
+
+  /** An object is most like its own last version, and its status most like the last that changed. */
+  #shared(object: T): T {
+    const latest: { status?: unknown } | undefined = this.#latest as object | undefined;
+    const known = { ...(this.#store.get(this.#keyOf(object.metadata)) ?? latest), status: latest?.status };
+    return (this.#latest = sharing(object, known));
   }
 
   #notify(handler: () => unknown): void {

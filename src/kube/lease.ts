@@ -43,6 +43,8 @@ export class LeaseLostError extends Error {
 }
 
 const releaseTimeoutMs = 2000;
+/** Renewals go out together at these, since waking up costs a process more than a request does. */
+const ticksPerPeriod = 50;
 
 /** Holds one Lease. Every write names the version that it replaces, so two holders cannot both win. */
 export class LeaseHolder {
@@ -204,7 +206,7 @@ export class LeaseHolder {
     const lease = { ...base, metadata, spec };
     const request = this.#request(signal);
     this.#held = await (base
-      ? this.#client.update(leases, lease, request)
+      ? this.#client.update(leases, lease, { ...request, asSent: true })
       : this.#client.create(leases, lease, request));
     if (this.#held.metadata) this.#held.metadata.managedFields = undefined;
     [this.#renewedAt, this.#renewedOn] = [startedAt, startedOn];
@@ -221,7 +223,9 @@ export class LeaseHolder {
   }
 
   #untilRenewalMs(): number {
-    return Math.max(0, this.#renewedAt + this.#periodMs * (0.96 + Math.random() * 0.08) - performance.now());
+    const dueAt = this.#renewedAt + this.#periodMs * (0.96 + Math.random() * 0.08);
+    const tickMs = this.#periodMs / ticksPerPeriod;
+    return Math.max(0, Math.round(dueAt / tickMs) * tickMs - performance.now());
   }
 
   /** Logs the failure, unless it is only a lost race, and returns the time to wait. */

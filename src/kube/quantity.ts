@@ -12,6 +12,7 @@ export function isQuantity(text: string): boolean {
 
 /** The exact value in billionths. As in Kubernetes, finer ones round away from zero, and `Ki` to `Ei` stop at 2^63-1. */
 export function parseQuantity(text: string): bigint {
+  if (text === "0") return 0n;
   const match = grammar.exec(text);
   if (!match) throw new Error(`${JSON.stringify(text)} is not a quantity, such as 2, 500m or 1.5Gi`);
   const [, sign, whole = "", fraction = "", binary = "", exponent, decimal = ""] = match;

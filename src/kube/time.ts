@@ -23,33 +23,34 @@ export class DeadlineError extends Error {
 
 /**
  * Runs `work` with a signal that aborts at the deadline or with `parent`, and rejects then even if `work` ignores it.
+ * Whoever aborts a `controller` of their own tells `work`, and still waits for it.
  * `AbortSignal.any` is no substitute: on Node.js 20 it leaks, and loses its timeout to the garbage collector.
  */
-export async function withDeadline<T>(
+export function withDeadline<T>(
   ms: number,
   parent: AbortSignal | undefined,
   work: (signal: AbortSignal) => T | Promise<T>,
+  controller = new AbortController(),
 ): Promise<T> {
-  parent?.throwIfAborted();
-  const controller = new AbortController();
-  let abort!: (reason: unknown) => void;
-  const aborted = new Promise<never>((_, reject) => {
-    abort = (reason) => {
+  return new Promise((resolve, reject) => {
+    parent?.throwIfAborted();
+    const end = (): void => {
+      clearTimeout(timer);
+      unfollow();
+    };
+    const abort = (reason: unknown): void => {
+      end();
       reject(reason);
       controller.abort(reason);
     };
+    const late = (): void => abort(new DeadlineError(`no answer within ${ms / 1000} s`));
+    const timer = setTimeout(late, Math.min(ms, longestTimerMs));
+    const unfollow = onAbort(parent, () => abort(parent?.reason));
+    (async (): Promise<T> => work(controller.signal))().then(
+      (value) => (end(), resolve(value)),
+      (error: unknown) => (end(), reject(error)),
+    );
   });
-  const timer = setTimeout(
-    () => abort(new DeadlineError(`no answer within ${ms / 1000} s`)),
-    Math.min(ms, longestTimerMs),
-  );
-  const unfollow = onAbort(parent, () => abort(parent?.reason));
-  try {
-    return await Promise.race([aborted, work(controller.signal)]);
-  } finally {
-    clearTimeout(timer);
-    unfollow();
-  }
 }
 
 export interface Backoff {

@@ -37,7 +37,7 @@ export function consumeBody(body: Readable, call: Call, consume: (chunk: Buffer)
   });
 }
 
-export async function readBody(body: Readable, call: Call, maxBytes: number): Promise<string> {
+export async function readBody(body: Readable, call: Call, maxBytes: number): Promise<Buffer> {
   const chunks: Buffer[] = [];
   let size = 0;
   await consumeBody(body, call, (chunk) => {
@@ -45,7 +45,7 @@ export async function readBody(body: Readable, call: Call, maxBytes: number): Pr
     if (size > maxBytes) throw new BadAnswerError(`the API server's answer is larger than ${maxBytes} bytes`);
     chunks.push(chunk);
   });
-  return (chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks, size)).toString();
+  return chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks, size);
 }
 
 /** The error does not quote the text, which may be part of a Secret. */
@@ -64,7 +64,7 @@ function parseIfJson(text: string): unknown {
 }
 
 export async function readError({ code, headers, body }: Answer, call: Call, server: URL): Promise<ApiError> {
-  const text = await readBody(body, call, 4 * 2 ** 20);
+  const text = (await readBody(body, call, 4 * 2 ** 20)).toString();
   const parsed = parseIfJson(text) as Status | null | undefined;
   const excerpt = text.slice(0, 200).replace(/\s+/g, " ").trim();
   const status: Status =

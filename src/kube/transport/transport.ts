@@ -38,6 +38,8 @@ export interface Request {
   /** Default: `JSON.stringify`. */
   encode?: (body: unknown) => string;
   trim?: (text: string) => string;
+  /** For an answer that is no JSON object. */
+  answer?: { accept: string; decode: (body: Buffer) => object };
   /** Sending it twice does no more than sending it once. */
   repeatable: boolean;
 }
@@ -84,13 +86,14 @@ export class Transport {
   }
 
   request(
-    { method, path, body: json, contentType, encode, trim = String, repeatable }: Request,
+    { method, path, body: json, contentType, encode, trim = String, answer: form, repeatable }: Request,
     options: CallOptions,
   ): Promise<object> {
     return this.#within(options, (call) => {
       const body = json === undefined ? undefined : Buffer.from((encode ?? JSON.stringify)(json));
       return this.#retrying(call, options, repeatable, async (credentials) => {
         const headers = this.#headersFor(credentials);
+        if (form) headers.accept = form.accept;
         if (body) {
           headers["content-type"] = contentType ?? "application/json";
           headers["content-length"] = body.length;
@@ -98,7 +101,8 @@ export class Transport {
         const message = { method, path: this.#prefix + path, headers, body };
         const answer = await exchange(this.#requestPool(credentials), message, call);
         if (!this.#succeeded(answer)) throw await readError(answer, call, this.#connection.server);
-        return parseObject(trim(await readBody(answer.body, call, this.#maxBodyBytes)));
+        const received = await readBody(answer.body, call, this.#maxBodyBytes);
+        return form ? form.decode(received) : parseObject(trim(received.toString()));
       });
     });
   }
@@ -275,7 +279,7 @@ export class Transport {
   }
 
   #headersFor({ authorization }: Credentials): OutgoingHttpHeaders {
-    return authorization === undefined ? { ...this.#headers } : { ...this.#headers, authorization };
+    return Object.assign({}, this.#headers, authorization !== undefined && { authorization });
   }
 
   // A new certificate needs new sockets. Those of the old pools finish their work, and then close as idle.

@@ -45,7 +45,8 @@ function selects({ nodeSelector = {}, affinity }: Pod["spec"], node: Node): bool
 export function whyRejected({ spec, status }: Pod, node: Node | undefined, allocatable: Resources): Cause | undefined {
   if (status?.conditions?.some(({ type }) => type === "PodScheduled")) return undefined;
   for (const [resource, quantity] of Object.entries(allocatable)) {
-    const [requested, capacity] = [podRequest(spec, resource), parseQuantity(quantity)];
+    const requested = podRequest(spec, resource);
+    const capacity = requested === 0n ? 0n : parseQuantity(quantity);
     if (requested <= capacity) continue;
     const unit = resource === "cpu" ? 10n ** 6n : 10n ** 9n;
     const figures = `requested: ${inUnits(requested, unit)}, capacity: ${inUnits(capacity, unit)}`;

@@ -38,6 +38,7 @@ export class NodePods implements PodSet {
     this.#informer = new Informer(client, resources.pods, {
       fieldSelector: `spec.nodeName=${home.name}`,
       fromWatchCache: true,
+      shares: true,
       log: home.log,
       onChange: (pod) => manager.observe(this, pod),
       onDelete: ({ metadata }) => {

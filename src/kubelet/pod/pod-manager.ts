@@ -1,6 +1,7 @@
 import type { KubeClient } from "../../kube/client.ts";
 import { isOlderVersion, sameJson, sameMap } from "../../kube/equality.ts";
 import type { EventRecorder } from "../../kube/event-recorder.ts";
+import { copyJson } from "../../kube/json-sharing.ts";
 import { messageOf, type Logger } from "../../kube/log.ts";
 import { gateConditions, podReference } from "../../kube/pods.ts";
 import type { Pod } from "../../kube/types.ts";
@@ -143,7 +144,7 @@ export class PodManager {
     const events = backend?.ownEvents ? [] : containerEvents(record.workload, record.knownFacts, facts);
     for (const event of events) this.#record(record, event);
     // The copy lets a backend change and report one object again.
-    record.facts = structuredClone(facts);
+    record.facts = copyJson(facts);
     this.write(record);
   }
 

@@ -40,9 +40,9 @@ async function write(record: PodRecord, options: WriterOptions): Promise<{ again
   let pod = record.pod;
   const take = (result: Pod): void => {
     delete result.metadata.managedFields;
-    if (!isOlderVersion(result.metadata.resourceVersion, record.pod?.metadata.resourceVersion)) {
-      options.written(record, result);
-    }
+    // The watch may have been quicker, and it tells what was stored.
+    const [version, known] = [result.metadata.resourceVersion, record.pod?.metadata.resourceVersion];
+    if (version !== known && !isOlderVersion(version, known)) options.written(record, result);
     pod = result;
   };
 
@@ -55,7 +55,13 @@ async function write(record: PodRecord, options: WriterOptions): Promise<{ again
   const annotations = { ...pod.metadata.annotations, ...record.facts?.annotations };
   if (holdMs === 0 && !(sameStatus(pod, status) && sameMap(annotations, pod.metadata.annotations))) {
     const metadata = { ...pod.metadata, annotations };
-    take(await client.update(resources.pods, { ...pod, metadata, status }, { subresource: "status", signal }));
+    take(
+      await client.update(
+        resources.pods,
+        { ...pod, metadata, status },
+        { subresource: "status", asSent: true, signal },
+      ),
+    );
   }
   if (holdMs > 0) return Number.isFinite(holdMs) ? { againInMs: holdMs } : undefined;
 

@@ -78,10 +78,7 @@ async function ensure(record: PodRecord, pod: Pod, call: AbortController, effect
   });
   record.exists = true;
   // A deletion aborts the call but still waits for it, so that `stop` never overtakes the start that it must undo.
-  await withDeadline(callDeadlineMs, signal, (deadline) => {
-    deadline.addEventListener("abort", () => call.abort(deadline.reason));
-    return home.backend.ensure(pod, context);
-  });
+  await withDeadline(callDeadlineMs, signal, () => home.backend.ensure(pod, context), call);
   record.problem = undefined;
 }
 

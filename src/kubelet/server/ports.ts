@@ -31,6 +31,8 @@ export class Ports {
   readonly #path: string;
   /** By port, so that the range bounds it however many names come and go. */
   readonly #owners = new Map<number, string>();
+  /** The same by name. */
+  readonly #ports = new Map<string, number>();
   readonly #servers = new Map<number, Server>();
   readonly #listening = new Set<string>();
   /** Where the next search begins, so that ports of other programs are not tried again for every node. */
@@ -43,7 +45,7 @@ export class Ports {
     this.#path = join(options.stateDir, "kubelet-ports.json");
     const { first, last } = options.range;
     for (const [name, port] of Object.entries(readVersioned<PortsFile>(this.#path, 1)?.ports ?? {})) {
-      if (Number.isInteger(port) && port >= first && port <= last) this.#owners.set(port, name);
+      if (Number.isInteger(port) && port >= first && port <= last) this.#give(port, name);
     }
   }
 
@@ -79,7 +81,7 @@ export class Ports {
   *#candidates(name: string): Generator<number> {
     const { first, last } = this.#options.range;
     const size = last - first + 1;
-    const own = this.#portOf(name);
+    const own = this.#ports.get(name);
     if (own !== undefined && !this.#servers.has(own)) yield own;
     for (const owned of [false, true]) {
       for (let step = 0, start = this.#cursor; step < size; step++) {
@@ -120,17 +122,18 @@ export class Ports {
     return true;
   }
 
-  #portOf(name: string): number | undefined {
-    for (const [port, owner] of this.#owners) if (owner === name) return port;
-    return undefined;
-  }
-
   #remember(name: string, port: number): void {
-    const before = this.#portOf(name);
+    const before = this.#ports.get(name);
     if (before === port) return;
     if (before !== undefined) this.#owners.delete(before);
-    this.#owners.set(port, name);
+    this.#give(port, name);
     this.#saveTimer ??= setTimeout(() => this.#save(), saveDelayMs);
+  }
+
+  #give(port: number, name: string): void {
+    this.#ports.delete(this.#owners.get(port) ?? "");
+    this.#owners.set(port, name);
+    this.#ports.set(name, port);
   }
 
   #save(): void {

@@ -49,9 +49,9 @@ export const simulated = defineProvider({
         signal.throwIfAborted();
         const podIPs = before.podIPs?.length ? addresses.keep(before.podIPs) : addresses.take(uid, resolvePodCIDRs());
         if (!podIPs) throw new WaitingError("The node has no address left.", "NetworkNotReady");
-        const facts = { containers: runningContainers(pod, before.containers, timestamp(Date.now())), podIPs };
-        pods.set(uid, { ...facts, node: pod.spec.nodeName });
-        context.report(uid, facts);
+        const containers = runningContainers(pod, before.containers, timestamp(Date.now()));
+        pods.set(uid, { containers, podIPs, node: pod.spec.nodeName });
+        context.report(uid, { containers, podIPs });
       },
       instance: (node) => (known.has(node) ? "exists" : "gone"),
       stop({ uid }): void {

@@ -87,8 +87,8 @@ export function podStatus(pod: Pod, inputs: StatusInputs): PodStatus {
   const shown = ended ? stored : (failure ?? (phase === "Pending" ? cause : undefined));
   const placed = Boolean(podIPs?.length) || [...init, ...regular].some(hasRun);
 
-  return {
-    ...stored,
+  // Adding keys after a spread would make V8 build a new hidden class for every status.
+  return Object.assign({}, stored, {
     phase,
     reason: shown?.reason,
     message: shown?.message,
@@ -109,7 +109,7 @@ export function podStatus(pod: Pod, inputs: StatusInputs): PodStatus {
     initContainerStatuses: init,
     containerStatuses: regular.toSorted((a, b) => (a.name < b.name ? -1 : 1)),
     ephemeralContainerStatuses: ephemeral.map((status) => ({ ...status, ready: false, started: undefined })),
-  };
+  });
 }
 
 /** A container may be named `constructor`. */
