@@ -25,7 +25,7 @@ test(title, () =>
 
     const gone = await arena.observe("gone");
     const began = performance.now();
-    await Promise.all([inLanes(pods, arena.deletePod), gone.until(pods, 3 * limitSeconds)]);
+    await Promise.all([inLanes(pods, arena.deletePod), gone.until(pods)]);
     const goneRate = (1000 * gone.times.length) / (gone.times.at(-1)! - began);
     const { reads, writes } = podRequests(before, await workOf(arena));
     return {

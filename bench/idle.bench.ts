@@ -1,5 +1,5 @@
 // One node with no pods: how soon it is Ready at a first start, and what it then holds.
-import { test } from "vitest";
+import { test, vi } from "vitest";
 import { sleep } from "../src/kube/time.ts";
 import { available } from "./support/contenders.ts";
 import { mebibytes } from "./support/figures.ts";
@@ -11,7 +11,7 @@ const title = "One node at rest";
 test(title, () =>
   race(title, available("farlet", "vk-default", "kwok"), async (name, arena) => {
     const { pid, began, failed } = (await arena.prepare(name, 1))();
-    while ((await arena.countReadyNodes()) === 0) await Promise.race([sleep(20), failed]);
+    await Promise.race([vi.waitUntil(() => arena.countReadyNodes(), { interval: 20, timeout: 120_000 }), failed]);
     const readySeconds = (performance.now() - began) / 1000;
     await sleep(1000 * size("REST", 15, 1));
     return { MiB: mebibytes(pid, "Rss"), "s to Ready": readySeconds };

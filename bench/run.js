@@ -21,7 +21,7 @@ const names = asked.includes("all") ? all : asked;
 for (const name of names)
   if (!all.includes(name)) command.error(`there is no benchmark ${name}; there are: ${all.join(", ")}`);
 if (rounds !== undefined && !/^[1-9]\d*$/.test(rounds)) command.error("--rounds takes a whole number above 0");
-if (tiny && record) command.error("tiny figures are not worth recording");
+if (record && (tiny || only)) command.error("--record keeps only whole runs: leave out --tiny and --only");
 
 const env = {
   ...process.env,

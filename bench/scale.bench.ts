@@ -13,7 +13,7 @@ import { inLanes } from "./support/lanes.ts";
 import { race } from "./support/race.ts";
 import { size } from "./support/size.ts";
 
-const [pods, nodes, restSeconds] = [size("PODS", 30_000, 20), size("NODES", 1000, 2), size("REST", 30, 1)];
+const [pods, nodes, restSeconds] = [size("PODS", 30_000, 20), size("NODES", 1000, 2), size("REST", 20, 1)];
 const title = `${pods} pods on ${nodes} nodes`;
 
 /** Gives a function that ends the watch, and gives the longest wait for a renewal. */

@@ -24,6 +24,8 @@ test(title, () =>
       "s from the command": (times.at(-1)! - began) / 1000,
       "writes for each pod": writes / pods,
       "GETs for each pod": reads / pods,
+      "events for each pod by then":
+        ((after.writes.get("POST events") ?? 0) - (before.writes.get("POST events") ?? 0)) / pods,
       "ms of API server CPU for each pod": (1000 * (after.cpuSeconds - before.cpuSeconds)) / pods,
       "ms of own CPU for each pod": (1000 * ownCpu) / pods,
       MiB: memory,

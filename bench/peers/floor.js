@@ -26,7 +26,7 @@ function makeReady({ metadata, spec, status: before }) {
       state: { running: { startedAt: now } },
     })),
   };
-  return client.update(pods, { metadata, spec, status }, { subresource: "status" });
+  return client.update(pods, { metadata, spec, status }, { subresource: "status", asSent: true });
 }
 
 const waiting = (await client.list(pods, { notOlderThan: "0" })).items.values();
@@ -35,5 +35,6 @@ await Promise.all(
     for (const pod of waiting) await makeReady(pod);
   }),
 );
-const { resourceVersion } = await client.list(pods, { fieldSelector: "status.phase=Pending" });
+const { items, resourceVersion } = await client.list(pods, { fieldSelector: "status.phase=Pending" });
+await Promise.all(items.map(makeReady));
 await client.watch(pods, { resourceVersion, onEvent: (type, pod) => type === "ADDED" && void makeReady(pod) });

@@ -14,6 +14,7 @@ import { inLanes } from "./lanes.ts";
 export type Arena = Awaited<ReturnType<typeof openArena>>;
 
 const namespace = "default";
+const patienceSeconds = 120;
 
 async function openArena() {
   const dir = temporaryDir();
@@ -62,16 +63,17 @@ async function openArena() {
           await observer.watch(resources.pods, { fieldSelector, resourceVersion, onEvent, signal: watching.signal });
       })();
       broken.catch(() => {});
-      const until = (count: number, limitSeconds = Infinity) => {
-        const deadline = inSeconds(limitSeconds);
-        return Promise.race([
-          changes.until(
-            () => times.length >= count,
-            () => deadline,
-          ),
+      /** Gives up at the limit if there is one, and otherwise throws once the pods have stopped coming. */
+      const until = async (count: number, limitSeconds?: number) => {
+        const [asked, limit] = [performance.now(), limitSeconds && inSeconds(limitSeconds)];
+        const deadline = () => limit ?? Math.max(asked, times.at(-1) ?? 0) + 1000 * patienceSeconds;
+        await Promise.race([
+          changes.until(() => times.length >= count, deadline),
           broken,
           ...started.map(({ failed }) => failed),
         ]);
+        if (!limit && times.length < count)
+          throw new Error(`${times.length} of ${count} pods are ${what}, and none came for ${patienceSeconds} s`);
       };
       return { times, until, stop: () => watching.abort() };
     },

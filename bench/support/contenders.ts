@@ -48,7 +48,11 @@ export const contenders = {
   "vk-tuned": {
     needsGo: true,
     // Enough workers to keep the API server busy, and no more: each node has its own.
-    prepare: (_, count) => [program("virtual-kubelet"), `-nodes=${count}`, `-workers=${Math.ceil(32 / count)}`],
+    prepare: (_, count) => [
+      program("virtual-kubelet"),
+      `-nodes=${count}`,
+      `-workers=${Math.max(2, Math.ceil(32 / count))}`,
+    ],
   },
   kwok: {
     needsGo: true,

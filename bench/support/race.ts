@@ -36,11 +36,14 @@ export async function race(
   for (const [figure, byName] of Object.entries(figures)) {
     console.log(`  ${figure}`);
     for (const [name, values] of Object.entries(byName)) {
+      const short = values.length < rounds ? ` (only ${values.length} of the rounds)` : "";
       const ratio =
         byName.farlet && name !== "farlet" && median(values)
           ? `farlet has ${(median(byName.farlet) / median(values)).toFixed(2)} of it`
           : "";
-      console.log(`    ${name.padEnd(12)}${summarize(values, "", median(values) < 10 ? 2 : 0).padEnd(28)}${ratio}`);
+      console.log(
+        `    ${name.padEnd(12)}${summarize(values, "", median(values) < 10 ? 2 : 0).padEnd(28)}${ratio}${short}`,
+      );
     }
   }
   if (process.env.BENCH_RECORD) record(title, figures);

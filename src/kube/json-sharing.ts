@@ -25,6 +25,7 @@ export function sharing<T>(fresh: T, known: unknown): T {
 /** A deep copy of a JSON value that shares its strings, which `structuredClone` would copy. */
 export function copyJson<T>(value: T): T {
   if (Array.isArray(value)) return value.map(copyJson) as T;
+  if (value instanceof Date) return value.toJSON() as T;
   if (!isTree(value)) return value;
   const copy: Tree = { ...value };
   for (const key in copy) copy[key] = copyJson(copy[key]);

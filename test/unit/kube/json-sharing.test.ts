@@ -46,4 +46,5 @@ test("a copy is equal, and is not changed with its original", () => {
   const copy = copyJson(original);
   original.list[0].count = 2;
   expect(copy).toEqual({ list: [{ count: 1 }] });
+  expect(copyJson({ at: new Date(0) })).toEqual({ at: "1970-01-01T00:00:00.000Z" });
 });
