@@ -12,7 +12,7 @@ test(title, () =>
   race(title, available("farlet", "floor", "vk-tuned", "kwok"), async (name, arena) => {
     const { times, until } = await arena.observe("Running");
     (await arena.prepare(name, 1))();
-    // KWOK may miss a pod that is made while it starts.
+    // Its own start is not timed.
     await sleep(size("SETTLE", 3000, 1));
     const taken: number[] = [];
     for (let index = 0; index < warmUp + pods; index++) {
