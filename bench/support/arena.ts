@@ -18,7 +18,8 @@ const patienceSeconds = 120;
 
 async function openArena() {
   const dir = temporaryDir();
-  const plane = await ownCluster({ dir, components: [] });
+  // With that feature the API server refuses KWOK's watches, because etcd 3.4 cannot serve it.
+  const plane = await ownCluster({ dir, components: [], flags: { apiServer: ["--feature-gates=WatchList=false"] } });
   const client = await clientOf(plane);
   await client.create(resources.serviceAccounts, { metadata: { namespace, name: "default" } });
   // The API server encodes an event once for all watchers of one format, so ours is a format that no contender uses.

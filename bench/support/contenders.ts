@@ -108,8 +108,7 @@ export function launch([path, ...args]: string[], { dir, kubeconfig }: Arena) {
   const log = openSync(logFile, "a");
   const child = spawn(path, args, {
     cwd: dir,
-    // With etcd 3.4 the API server refuses the streamed lists of newer Go clients, whose watches then never begin.
-    env: { ...process.env, KUBECONFIG: kubeconfig, HOME: dir, KUBE_FEATURE_WatchListClient: "false" },
+    env: { ...process.env, KUBECONFIG: kubeconfig, HOME: dir },
     stdio: ["ignore", log, log],
   });
   closeSync(log);
