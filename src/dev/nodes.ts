@@ -1,11 +1,13 @@
 import type { KubeClient } from "../kube/client.ts";
+import { nodeLeaseNamespace } from "../kube/lease.ts";
+import { nodeCondition } from "../kube/nodes.ts";
 import * as resources from "../kube/resources.ts";
 import type { Node } from "../kube/types.ts";
 import type { Verdict } from "./wait.ts";
 
 /** The nodes whose Lease was renewed since a time. The folder may also keep nodes of an earlier configuration. */
 export async function liveNodes(client: KubeClient, since: number, signal: AbortSignal): Promise<Node[]> {
-  const leases = await client.list(resources.leases, { namespace: "kube-node-lease", signal });
+  const leases = await client.list(resources.leases, { namespace: nodeLeaseNamespace, signal });
   const renewed = leases.items.filter(({ spec }) => Date.parse(spec?.renewTime ?? "") >= since);
   const names = new Set(renewed.map(({ metadata }) => metadata?.name));
   const { items } = await client.list(resources.nodes, { signal });
@@ -18,7 +20,7 @@ export function judgeNodes(nodes: Node[], awaited?: string): Verdict<string> {
     return { waiting: `node ${awaited} is not registered` };
   }
   for (const { metadata, spec, status } of nodes) {
-    const ready = status?.conditions?.find(({ type }) => type === "Ready");
+    const ready = nodeCondition({ status }, "Ready");
     // A new Node is tainted until the controller manager has seen it Ready, and the scheduler would say so.
     const tainted = spec?.taints?.some(({ key }) => key === "node.kubernetes.io/not-ready");
     if (ready?.status === "True" && !tainted) continue;

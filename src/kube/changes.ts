@@ -1,3 +1,4 @@
+import { onAbort } from "./abort.ts";
 import { longestTimerMs } from "./time.ts";
 
 /** Lets the parts of a process wait for conditions on each other's state. Whoever changes that state calls `notify`. */
@@ -8,18 +9,20 @@ export class Changes {
     for (const listener of this.#listeners) listener();
   }
 
-  /** Resolves once `condition` holds, or at `deadline`, a time of `performance.now` that may move meanwhile. */
-  until(condition: () => unknown, deadline: () => number = () => Infinity): Promise<void> {
+  /** Resolves once `condition` holds or the signal aborts, or at `deadline`, a time of `performance.now` that may move meanwhile. */
+  until(condition: () => unknown, deadline: () => number = () => Infinity, signal?: AbortSignal): Promise<void> {
     return new Promise((resolve) => {
       let timer: NodeJS.Timeout | undefined;
       const check = (): void => {
         clearTimeout(timer);
         const leftMs = deadline() - performance.now();
-        if (condition() || leftMs <= 0) {
+        if (signal?.aborted || condition() || leftMs <= 0) {
           this.#listeners.delete(check);
+          unfollow();
           resolve();
         } else if (leftMs < Infinity) timer = setTimeout(check, Math.min(leftMs, longestTimerMs));
       };
+      const unfollow = onAbort(signal, check);
       this.#listeners.add(check);
       check();
     });

@@ -1,4 +1,3 @@
-import { onAbort } from "./abort.ts";
 import { Changes } from "./changes.ts";
 import type { KubeClient, Selection } from "./client.ts";
 import { isOlderVersion } from "./equality.ts";
@@ -73,13 +72,11 @@ export class LeaseWatch {
       this.start();
       const changes = new Changes();
       this.#waiting.set(name, changes);
-      const unfollow = onAbort(signal, () => changes.notify());
-      await changes.until(() => {
+      const tell = (): void => {
         const holder = this.#seen.get(name)?.holder;
         if (holder && holder !== this.#options.identity) onWait(holder);
-        return signal.aborted;
-      }, dueAt);
-      unfollow();
+      };
+      await changes.until(tell, dueAt, signal);
       this.#waiting.delete(name);
       return false;
     };

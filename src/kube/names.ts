@@ -24,11 +24,20 @@ export function isLabelValue(text: string): boolean {
   return text === "" || (text.length <= 63 && labelName.test(text));
 }
 
-export function shortHash(text: string, length = 8): string {
+export function shortHash(text: string | Uint8Array, length = 8): string {
   return createHash("sha256").update(text).digest("hex").slice(0, length);
 }
 
 /** A node's name may be longer than a label's value. */
 export function asLabelValue(name: string): string {
   return name.length <= 63 ? name : `${name.slice(0, 54)}-${shortHash(name)}`;
+}
+
+/** Any text as lower-case letters, digits and inner dashes. It may come out empty, and two texts alike. */
+export function simplified(text: string, length: number): string {
+  return text
+    .toLowerCase()
+    .replaceAll(/[^a-z0-9]+/g, "-")
+    .slice(0, length)
+    .replace(/^-|-$/g, "");
 }

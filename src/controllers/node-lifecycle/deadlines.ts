@@ -1,6 +1,6 @@
 /** When pods must leave a node. Times are those of the API, in milliseconds since the epoch. */
 import { nodeCondition, podsServingCondition } from "../../kube/nodes.ts";
-import { isDaemonSetPod, isTerminal } from "../../kube/pods.ts";
+import { isDaemonSetPod, isTerminal, podCondition } from "../../kube/pods.ts";
 import { tolerates } from "../../kube/taints.ts";
 import type { Node, Pod } from "../../kube/types.ts";
 import { isOutageTaint } from "./taints.ts";
@@ -11,7 +11,7 @@ const roundingMs = 1000;
 /** 0 for at once, `Infinity` for never, and `NaN` while a taint that matters has no `timeAdded`. */
 export function evictionTime(pod: Pod, node: Node): number {
   if (pod.metadata.deletionTimestamp) return Infinity;
-  const scheduled = pod.status?.conditions?.find(({ type }) => type === "PodScheduled")?.lastTransitionTime;
+  const scheduled = podCondition(pod, "PodScheduled")?.lastTransitionTime;
   const cameAt = Date.parse(scheduled ?? pod.metadata.creationTimestamp ?? "") || 0;
   // A node that has recovered keeps its taint for a moment.
   const isSpared = isDaemonSetPod(pod) || nodeCondition(node, "Ready")?.status === "True";

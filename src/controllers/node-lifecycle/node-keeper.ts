@@ -2,6 +2,7 @@ import { sameJson } from "../../kube/equality.ts";
 import { isConflict, isNotFound } from "../../kube/errors.ts";
 import { nodeLeaseNamespace } from "../../kube/lease.ts";
 import { nodeCondition, podsServingCondition } from "../../kube/nodes.ts";
+import { podCondition } from "../../kube/pods.ts";
 import * as resources from "../../kube/resources.ts";
 import { timestamp } from "../../kube/time.ts";
 import { heldAnnotation } from "./actions.ts";
@@ -91,10 +92,7 @@ export class NodeKeeper {
     this.#marked.set(name, { spell, uids });
     const pods = state
       .podsOn(name)
-      .filter(
-        ({ metadata, status }) =>
-          !uids.has(metadata.uid) && status?.conditions?.some((one) => one.type === "Ready" && one.status === "True"),
-      );
+      .filter((pod) => !uids.has(pod.metadata.uid) && podCondition(pod, "Ready")?.status === "True");
     await allFinished(
       pods.map(async (pod) => {
         await actions.markNotReady(pod);

@@ -1,6 +1,7 @@
 import type { ProviderConfig } from "../../config/config.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import { sameJson, sameMap } from "../../kube/equality.ts";
+import { nodeCondition } from "../../kube/nodes.ts";
 import * as resources from "../../kube/resources.ts";
 import type { Node } from "../../kube/types.ts";
 import { nodeObject } from "./node-object.ts";
@@ -15,8 +16,8 @@ export interface NodeWrite {
 }
 
 /** How long until an unchanged status is due again. The last heartbeat is our own, so it is on our clock. */
-export function untilReportDue({ status }: Node, reportEveryMs: number, nowMs: number): number {
-  const last = Date.parse(status?.conditions?.find(({ type }) => type === "Ready")?.lastHeartbeatTime ?? "");
+export function untilReportDue(node: Node, reportEveryMs: number, nowMs: number): number {
+  const last = Date.parse(nodeCondition(node, "Ready")?.lastHeartbeatTime ?? "");
   return Number.isNaN(last) || last > nowMs + 1000 ? 0 : Math.max(0, last + reportEveryMs - nowMs);
 }
 

@@ -95,10 +95,8 @@ export class BaseModules {
       );
       return this.#table.isListed && modules.length === 0 && !busy;
     };
-    const unfollow = onAbort(signal, () => this.#changes.notify());
     this.reconcile();
-    await this.#changes.until(() => signal.aborted || this.#services.signal.aborted || isDone());
-    unfollow();
+    await this.#changes.until(() => this.#services.signal.aborted || isDone(), undefined, signal);
     for (const ended of [signal, this.#services.signal]) ended.throwIfAborted();
   }
 

@@ -1,5 +1,4 @@
-import { createHash } from "node:crypto";
-import { isDnsSubdomain, isLabelValue } from "../../kube/names.ts";
+import { isDnsSubdomain, isLabelValue, shortHash, simplified } from "../../kube/names.ts";
 import type { Node } from "../../kube/types.ts";
 import type { BaseAddress, NodeDescription, Resources } from "../../provider.ts";
 import { fields, parseJson, readHeartbeat } from "./messages.ts";
@@ -24,21 +23,17 @@ export interface BaseRecord extends BaseAddress {
 }
 
 /** A like text that Kubernetes takes, with a hash that keeps different ones apart. */
-function simplified(text: string): string {
-  const plain = text
-    .toLowerCase()
-    .replaceAll(/[^a-z0-9]+/g, "-")
-    .slice(0, 50)
-    .replace(/^-|-$/g, "");
-  return [plain, createHash("sha256").update(text).digest("hex").slice(0, 10)].filter(Boolean).join("-");
+function hashedName(text: string): string {
+  const plain = simplified(text, 50);
+  return [plain, shortHash(text, 10)].filter(Boolean).join("-");
 }
 
 export function nodeNameOf(identity: string, env: string): string {
-  return `vnode.${isDnsSubdomain(`vnode.${identity}.${env}`) ? identity : simplified(identity)}.${env}`;
+  return `vnode.${isDnsSubdomain(`vnode.${identity}.${env}`) ? identity : hashedName(identity)}.${env}`;
 }
 
 export function labelValue(text: string): string {
-  return isLabelValue(text) ? text : simplified(text);
+  return isLabelValue(text) ? text : hashedName(text);
 }
 
 export function describeBase(base: BaseRecord, env: string, silence: string | undefined): NodeDescription {

@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { shortHash } from "../../kube/names.ts";
 import { inUnits } from "../../kube/pod-requests.ts";
 import { parseQuantity } from "../../kube/quantity.ts";
 import type { Container, Pod } from "../../kube/types.ts";
@@ -69,7 +69,7 @@ function nodeRequest(
   return {
     ...request,
     ...settings,
-    bizVersion: `${request.bizVersion}+${createHash("sha256").update(identity).digest("hex").slice(0, 12)}`,
+    bizVersion: `${request.bizVersion}+${shortHash(identity, 12)}`,
     args: resolved.args,
     envs: Object.fromEntries(resolved.env.map(({ name, value }) => [name, value])),
     installStrategy: "swap",

@@ -1,4 +1,5 @@
 /** What module Deployments mean for a base that starts, and for their own replicas. */
+import { nodeCondition } from "../../kube/nodes.ts";
 import type { Deployment, Node } from "../../kube/types.ts";
 import type { BaseMetadata, InstallRequest } from "../../provider.ts";
 import { labelKeys, labelValue, recordedBase } from "./base-node.ts";
@@ -55,7 +56,7 @@ export function peerReplicas(deployment: Deployment, nodes: Node[]): number | un
   if (!isPeer(deployment) || !wanted(deployment, labelKeys.clusterName)) return undefined;
   // Unknown means that farlet was away, which says nothing of a base that it is about to take up again.
   const isReady = (node: Node): boolean => {
-    const status = node.status?.conditions?.find(({ type }) => type === "Ready")?.status;
+    const status = nodeCondition(node, "Ready")?.status;
     return status === "True" || (status === "Unknown" && recordedBase(node) !== undefined);
   };
   return nodes.filter((node) => isReady(node) && fits(deployment, node.metadata?.labels ?? {})).length;

@@ -1,5 +1,4 @@
 import { errorCode, readTail } from "../../host/files.ts";
-import { onAbort } from "../../kube/abort.ts";
 import { Changes, inSeconds } from "../../kube/changes.ts";
 import { messageOf } from "../../kube/log.ts";
 import { deadlineExceeded } from "../../kube/pods.ts";
@@ -197,17 +196,10 @@ export class JobPod {
     }
     this.#judge();
     const cancelAt = inSeconds(gracePeriodSeconds + patienceSeconds);
-    const unfollow = onAbort(signal, () => this.#changes.notify());
-    try {
-      await this.#changes.until(
-        () => this.over || signal.aborted,
-        () => cancelAt,
-      );
-      if (!this.over && !signal.aborted) await this.#cancel();
-      await this.#changes.until(() => this.over || signal.aborted);
-    } finally {
-      unfollow();
-    }
+    const isOver = (): unknown => this.over;
+    await this.#changes.until(isOver, () => cancelAt, signal);
+    if (!this.over && !signal.aborted) await this.#cancel();
+    await this.#changes.until(isOver, undefined, signal);
     signal.throwIfAborted();
   }
 

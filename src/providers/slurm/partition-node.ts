@@ -1,5 +1,4 @@
-import { createHash } from "node:crypto";
-import { isLabelValue } from "../../kube/names.ts";
+import { isLabelValue, shortHash, simplified } from "../../kube/names.ts";
 import type { Cause, NodeDescription, Resources } from "../../provider.ts";
 import type { GpuVendor } from "../../supervised/remote/remote-supervisor.ts";
 import { gpuResources } from "./job-request.ts";
@@ -15,13 +14,9 @@ const fewestPods = 110;
 
 /** A partition whose name Kubernetes cannot take gets a like one, with a hash that keeps `GPU` and `gpu` apart. */
 export function nodeName(prefix: string, partition: string): string {
-  const plain = partition
-    .toLowerCase()
-    .replaceAll(/[^a-z0-9]+/g, "-")
-    .slice(0, 40)
-    .replace(/^-|-$/g, "");
+  const plain = simplified(partition, 40);
   if (plain === partition) return `${prefix}-${partition}`;
-  return [prefix, plain, createHash("sha256").update(partition).digest("hex").slice(0, 6)].filter(Boolean).join("-");
+  return [prefix, plain, shortHash(partition, 6)].filter(Boolean).join("-");
 }
 
 /** Slurm does not say who made a GPU, but its type often does. */

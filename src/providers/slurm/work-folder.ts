@@ -1,9 +1,10 @@
-import { createHash, randomBytes } from "node:crypto";
+import { randomBytes } from "node:crypto";
 import { existsSync, mkdirSync, readdirSync, rmSync, statfsSync, statSync } from "node:fs";
 import { homedir, userInfo } from "node:os";
 import { join, resolve } from "node:path";
 import { createExclusive, readTail, readVersioned, writeFileAtomic } from "../../host/files.ts";
 import { shellQuote } from "../../host/shell-quote.ts";
+import { shortHash } from "../../kube/names.ts";
 import type { ProviderContext } from "../../provider.ts";
 import { installBundle, nodeFlags } from "../../supervised/bundle.ts";
 import { programAt } from "../../supervised/options.ts";
@@ -134,10 +135,7 @@ export class WorkFolder {
   }
 
   #install(stem: string, extension: string, content: string): string {
-    const path = join(
-      this.path,
-      `${stem}-${createHash("sha256").update(content).digest("hex").slice(0, 16)}.${extension}`,
-    );
+    const path = join(this.path, `${stem}-${shortHash(content, 16)}.${extension}`);
     if (!existsSync(path)) writeFileAtomic(path, content);
     return path;
   }

@@ -11,13 +11,16 @@ import { recipeOfPod } from "../template/recipe.ts";
 import { syncClaimOwners } from "./claim-owners.ts";
 import { tendClaims } from "./claims.ts";
 import { createPods } from "./create.ts";
+import { deleteEndedPods } from "./ended-pods.ts";
 import { assembleSlots, contextWrite } from "./ids.ts";
 import { includePods, releasePods } from "./membership.ts";
 import { operate } from "./operate.ts";
+import { reclaim } from "./reclaim.ts";
 import { pairOrigins, tendPairs } from "./replace.ts";
-import { deleteEndedPods, reclaim, scale, surge } from "./scale.ts";
+import { scale } from "./scale.ts";
 import { SetPass } from "./set-pass.ts";
 import { countsOf, progressOf, statusWrite } from "./status.ts";
+import { surge } from "./surge.ts";
 import { chooseFollowers, chooseTargets, recordTargets } from "./targets.ts";
 import { tearDown } from "./teardown.ts";
 

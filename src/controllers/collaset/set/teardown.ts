@@ -10,7 +10,7 @@ import { disown, syncClaimOwners } from "./claim-owners.ts";
 import { deleteClaim } from "./claims.ts";
 import { contextWrite } from "./ids.ts";
 import { releasePods } from "./membership.ts";
-import { deleteEndedPods } from "./scale.ts";
+import { deleteEndedPods } from "./ended-pods.ts";
 import type { SetPass } from "./set-pass.ts";
 
 /** Gives the condition `Terminating`. */

@@ -1,4 +1,3 @@
-import { onAbort } from "../../../kube/abort.ts";
 import { Changes } from "../../../kube/changes.ts";
 import { isConflict, isNotFound } from "../../../kube/errors.ts";
 import { messageOf } from "../../../kube/log.ts";
@@ -221,12 +220,7 @@ export class OffloadedPod {
 
   async #until(condition: () => boolean, signal: AbortSignal, seconds = Infinity): Promise<void> {
     const dueAt = performance.now() + seconds * 1000;
-    const unfollow = onAbort(signal, () => this.#changes.notify());
-    await this.#changes.until(
-      () => signal.aborted || condition(),
-      () => dueAt,
-    );
-    unfollow();
+    await this.#changes.until(condition, () => dueAt, signal);
     signal.throwIfAborted();
   }
 }
