@@ -36,6 +36,16 @@ export default defineConfig({
       },
       {
         test: {
+          name: "faults",
+          include: ["test/faults/*.test.ts"],
+          globalSetup: ["test/support/shared-cluster.ts"],
+          disableConsoleIntercept: true,
+          testTimeout: 4 * 3_600_000,
+          hookTimeout: 600_000,
+        },
+      },
+      {
+        test: {
           name: "interop",
           include: ["test/interop/**/*.test.ts"],
           fileParallelism: false,

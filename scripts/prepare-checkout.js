@@ -78,6 +78,7 @@ async function prepare() {
     // The compiler is a dev dependency, and its native part an optional one: neither may be left out.
     await step("Installing dependencies", "npm", [
       "ci",
+      "--ignore-scripts",
       "--include=dev",
       "--include=optional",
       "--no-audit",

@@ -3,6 +3,7 @@ import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { KubeClient } from "./kube/client.ts";
 import type { Term } from "./kube/leader.ts";
 import type { Logger } from "./kube/log.ts";
+import type { Right } from "./kube/rights.ts";
 import type { InstanceLookup } from "./provider/node.ts";
 
 export type { InstanceLookup, InstanceState } from "./provider/node.ts";
@@ -13,6 +14,8 @@ export interface Controller<Options = unknown> {
   readonly options: StandardSchemaV1<unknown, Options>;
   /** The definitions of its custom resources, for `farlet manifests`. */
   readonly crds?: readonly object[];
+  /** What it needs of the cluster beyond a Lease, events, and a watch of Nodes. */
+  readonly rights: readonly Right[];
   /** The controllers of kube-controller-manager that must be off. */
   replaces?(options: Options): string[];
   /** Called each time that this replica is elected. Must settle once the term's signal aborts. A throw ends farlet. */

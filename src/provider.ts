@@ -3,12 +3,15 @@ import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { KubeClient } from "./kube/client.ts";
 import type { Logger } from "./kube/log.ts";
 import type { Pod } from "./kube/types.ts";
+import type { Check, CheckContext } from "./provider/checks.ts";
 import type { PodFacts } from "./provider/facts.ts";
 import type { Feature } from "./provider/features.ts";
 import type { InstanceState, NodeDescription } from "./provider/node.ts";
 import type { PodContext } from "./provider/resolvers.ts";
+import type { Right } from "./provider/rights.ts";
 import type { PodStreams } from "./provider/streams.ts";
 
+export type * from "./provider/checks.ts";
 export * from "./provider/errors.ts";
 export * from "./provider/facts.ts";
 export { featuresBut, type Feature } from "./provider/features.ts";
@@ -16,6 +19,7 @@ export * from "./provider/log-lines.ts";
 export type * from "./provider/node.ts";
 export * from "./provider/pod-totals.ts";
 export type * from "./provider/resolvers.ts";
+export * from "./provider/rights.ts";
 export type * from "./provider/stats.ts";
 export type * from "./provider/streams.ts";
 export type * from "./provider/tunnel.ts";
@@ -34,6 +38,12 @@ export interface Provider<Options = unknown> {
   readonly replicas?: "spread" | "standby";
   /** The definitions of its custom resources, for `farlet manifests`. */
   readonly crds?: readonly object[];
+  /** What it needs of the cluster beyond what any node does, for `farlet manifests`. Default: all that the resolvers need. */
+  readonly rights?: readonly Right[];
+  /** Its workloads, or the programs that start them, are its host's, so it does not run in a pod. */
+  readonly onHost?: boolean;
+  /** What `farlet doctor` tries, whether or not a farlet is running. */
+  checks?(context: CheckContext<Options>): Check[];
   /** Called once for each entry of the configuration. A throw ends farlet: report a backend that is down on its node. */
   start(context: ProviderContext<Options>): Backend | Promise<Backend>;
 }
@@ -47,6 +57,8 @@ export interface ProviderContext<Options = unknown> {
   readonly options: Options;
   /** The entry's `node`: the name of its one node, or the prefix of its many. */
   readonly node: string;
+  /** Those whose pods it runs, or undefined for all. farlet sees to pods: heed it for whatever else you read. */
+  readonly namespaces: readonly string[] | undefined;
   /** A private folder that outlives restarts, and belongs to this entry and this cluster. */
   readonly stateDir: string;
   /** What relative paths in `options` are relative to. */

@@ -1,7 +1,7 @@
 import { X509Certificate } from "node:crypto";
 import { isIP } from "node:net";
 import { join } from "node:path";
-import { readVersioned, writeFileAtomic } from "../host/files.ts";
+import { readReplaceable, writeFileAtomic } from "../host/files.ts";
 import { createAuthority, issueCertificate, isUsable, type KeyPair } from "../pki/certificates.ts";
 
 export interface Certificates {
@@ -25,7 +25,7 @@ export function statePath(stateDir: string): string {
 }
 
 export function readState(stateDir: string): AdmissionState | undefined {
-  return readVersioned<AdmissionState>(statePath(stateDir), 1);
+  return readReplaceable<AdmissionState>(statePath(stateDir), 1);
 }
 
 export function writeState(stateDir: string, state: AdmissionState): void {

@@ -3,20 +3,20 @@ import { isIPv6 } from "node:net";
 import type { AdmissionConfig, Config } from "../config/config.ts";
 import { errorCode } from "../host/files.ts";
 import type { KubeClient } from "../kube/client.ts";
+import { ApiError } from "../kube/errors.ts";
 import { FailureLog } from "../kube/failure-log.ts";
 import { KeptObject } from "../kube/kept-object.ts";
 import { messageOf, type Logger } from "../kube/log.ts";
 import { mutatingWebhookConfigurations } from "../kube/resources.ts";
 import { backoffMs, sleep, withDeadline } from "../kube/time.ts";
 import type { MutatingWebhookConfiguration } from "../kube/types.ts";
-import { asLabelValue } from "../kube/names.ts";
 import { readState, renewed, statePath, writeState, type AdmissionState } from "./admission-state.ts";
 import { DestinationWatch } from "./destination-watch.ts";
 import type { Destination } from "./destination.ts";
 import type { Addition } from "./json-patch.ts";
 import { mutateClaim, type ServedClass } from "./mutate-claim.ts";
 import { mutatePod } from "./mutate-pod.ts";
-import { keepRegistration, removeRegistration } from "./registration.ts";
+import { keepRegistration, registrationName, removeRegistration } from "./registration.ts";
 import { WebhookServer, type Webhook } from "./webhook-server.ts";
 
 interface Services {
@@ -52,8 +52,7 @@ export class Admission {
     this.#config = config;
     this.#around = around;
     this.#state = state;
-    // Only replicas of one farlet have one node. A name from the state folder would leave a dead registration if that were lost.
-    this.#name = `farlet-${asLabelValue(providers[0]?.node ?? "")}`;
+    this.#name = registrationName(providers);
     this.#destinations = new DestinationWatch(client, log, providers, () => this.#registration?.refresh());
     this.#webhooks = [this.#webhook("pods", mutatePod)];
     if (storage) {
@@ -174,6 +173,13 @@ export async function withdrawAdmission({ client, log, stateDir, signal }: Servi
       rmSync(statePath(stateDir));
       return failures.recovered();
     } catch (error) {
+      if (error instanceof ApiError && error.code === 403) {
+        const remove = `kubectl delete mutatingwebhookconfiguration ${state.registrations.join(" ")}`;
+        return log.warn(
+          {},
+          `farlet may not remove its former webhooks: run "${remove}", and delete ${statePath(stateDir)}`,
+        );
+      }
       if (!signal.aborted) failures.failed(error);
       await sleep(backoffMs({ initialMs: 500, maxMs: 60_000 }, attempt), signal);
     }

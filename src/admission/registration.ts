@@ -1,6 +1,8 @@
 import type { KubeClient } from "../kube/client.ts";
 import { sameJson } from "../kube/equality.ts";
 import { isNotFound } from "../kube/errors.ts";
+import { asLabelValue } from "../kube/names.ts";
+import { managedByFarlet } from "../kube/owners.ts";
 import { mutatingWebhookConfigurations } from "../kube/resources.ts";
 import type { MutatingWebhookConfiguration } from "../kube/types.ts";
 import { namespaceLabel } from "./destination.ts";
@@ -16,6 +18,11 @@ export interface Registration {
   /** The values of the namespaces' label. Those of other farlets are not among them. */
   destinations: string[];
   failurePolicy: string;
+}
+
+/** Only replicas of one farlet have one node. A name from the state folder would leave a dead registration if that were lost. */
+export function registrationName(providers: readonly { node: string }[]): string {
+  return `farlet-${asLabelValue(providers[0]?.node ?? "")}`;
 }
 
 /** Every field that the API server would default is set, so that what is stored compares equal. */
@@ -45,7 +52,7 @@ export async function keepRegistration(
 ): Promise<void> {
   const webhooks = webhooksOf(registration);
   if (!stored) {
-    const metadata = { name: registration.name, labels: { "app.kubernetes.io/managed-by": "farlet" } };
+    const metadata = { name: registration.name, labels: managedByFarlet };
     await client.create(mutatingWebhookConfigurations, { metadata, webhooks }, { signal });
   } else if (!sameJson(stored.webhooks, webhooks)) {
     await client.update(mutatingWebhookConfigurations, { ...stored, webhooks }, { signal });

@@ -70,7 +70,7 @@ export class WebhookServer {
     this.#webhooks = webhooks;
     this.#log = log;
     // The API server must be the one to close an idle connection, after 90 s: it does not repeat a call that meets a close.
-    const options = { ...certificate, ...limits, keepAliveTimeout: 120_000, connectionsCheckingInterval: timeoutMs };
+    const options = { ...certificate, ...limits, keepAliveTimeout: 120_000, connectionsCheckingInterval: 2000 };
     this.#server = createServer(options, (request, response) => void this.#serve(request, response));
     this.#server.maxConnections = mostConnections;
     this.#server.on("error", (error) => log.debug({ error: error.message }, "the webhook port failed"));

@@ -14,6 +14,10 @@ import { Modules } from "./modules.ts";
 import { baseOptions, defaultIdentity, type BaseOptions } from "./options.ts";
 import { parse } from "./requests.ts";
 
+/** How large a body may be is each module's business: it is passed on as it comes. */
+const webLimits = { headersTimeout: 10_000, requestTimeout: 300_000, connectionsCheckingInterval: 2000 };
+const mostWebConnections = 8192;
+
 export type { ModuleContext, ModuleExports } from "./module-api.ts";
 export type { BaseOptions };
 
@@ -38,7 +42,8 @@ export async function startBase(options: BaseOptions): Promise<Base> {
   const baseMetadata = { identity: settings.identity ?? "", name, version, clusterName };
   const startId = randomUUID();
   const commands = createCommandServer(settings.token, startId, baseMetadata, modules);
-  const web = createServer((request, response) => modules.serve(request, response));
+  const web = createServer(webLimits, (request, response) => modules.serve(request, response));
+  web.maxConnections = mostWebConnections;
 
   async function stop(): Promise<void> {
     life.abort(new Error("the base is stopping"));

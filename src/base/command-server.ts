@@ -92,7 +92,12 @@ export function createCommandServer(token: string, startId: string, metadata: Ba
     }
   }
 
-  const limits = { headersTimeout: 10_000, requestTimeout: 30_000, keepAliveTimeout: 65_000 };
+  const limits = {
+    headersTimeout: 10_000,
+    requestTimeout: 30_000,
+    keepAliveTimeout: 65_000,
+    connectionsCheckingInterval: 2000,
+  };
   const server = createServer(limits, (request, response) => void answer(request, response));
   server.maxConnections = mostConnections;
   return server;

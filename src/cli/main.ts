@@ -66,8 +66,22 @@ await createProgram({
     await runCommand(options, log, stop.signal);
   },
   async manifests(options) {
-    const { manifests } = await import("./manifests-command.ts");
+    const { manifests } = await import("./manifests/command.ts");
     process.stdout.write(await manifests(options));
+  },
+  async doctor(options) {
+    const { runDoctor } = await import("./doctor/command.ts");
+    let passed = false;
+    try {
+      passed = await runDoctor(options, stop.signal);
+    } finally {
+      if (!passed && stop.signal.aborted) exitCode = failed;
+    }
+    if (!passed) exitCode ||= failed;
+  },
+  async status(options) {
+    const { runStatus } = await import("./status/command.ts");
+    await runStatus(options, stop.signal);
   },
   async base(options) {
     const { createLogger } = await import("./logger.ts");

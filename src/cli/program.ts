@@ -1,20 +1,28 @@
 import { Command, Option } from "commander";
 import { version } from "../version.ts";
 import type { BaseCommandOptions } from "./base-command.ts";
+import type { ConfigOptions } from "./config-options.ts";
 import type { DevOptions } from "./dev-command.ts";
 import { extras, parseExtras } from "./dev-extras.ts";
+import type { DoctorOptions } from "./doctor/command.ts";
 import { examples } from "./help-examples.ts";
 import { logFormats, logLevels, type LogFormat, type LogLevel } from "./log-options.ts";
-import type { ManifestsOptions } from "./manifests-command.ts";
+import { addManifestsCommand, type ManifestsOptions } from "./manifests/grammar.ts";
 import { addRolloutCommands, type RolloutAction } from "./rollout/grammar.ts";
-import type { RunOptions } from "./run-command.ts";
+import type { StatusOptions } from "./status/command.ts";
 
 export interface Actions {
-  run(options: RunOptions & { logLevel: LogLevel; logFormat: LogFormat }): Promise<void>;
+  run(options: ConfigOptions & { logLevel: LogLevel; logFormat: LogFormat }): Promise<void>;
   dev(options: DevOptions): Promise<void>;
   manifests(options: ManifestsOptions): Promise<void>;
+  doctor(options: DoctorOptions): Promise<void>;
+  status(options: StatusOptions): Promise<void>;
   base(options: BaseCommandOptions): Promise<void>;
   rollout: RolloutAction;
+}
+
+function outputOption(): Option {
+  return new Option("-o, --output <format>", "how to print").choices(["table", "json"]).default("table");
 }
 
 /** The command line's grammar. Parsing throws a `CommanderError` where commander would exit. */
@@ -76,30 +84,32 @@ export function createProgram(actions: Actions): Command {
     )
     .action((options: Parameters<Actions["dev"]>[0]) => actions.dev(options));
 
+  addManifestsCommand(program, (options) => actions.manifests(options));
+
   program
-    .command("manifests")
-    .description("print YAML for kubectl apply --server-side -f -")
-    .option("-c, --config <file>", "the definitions that this configuration needs")
-    .option("--crds", "the definitions of the custom resources")
-    .addOption(
-      new Option("--remote [node]", "an account with the least rights, for the cluster behind a node").conflicts(
-        "crds",
-      ),
-    )
+    .command("doctor")
+    .description("check rights, programs, ports and backends, and say how to mend what fails")
+    .requiredOption("-c, --config <file>", "the configuration, in YAML or JSON")
+    .option("--kubeconfig <file>", "the cluster, and the user whose rights are checked (default: as for run)")
+    .option("--context <name>", "the kubeconfig's context")
+    .option("--admin-kubeconfig <file>", "for the call to the kubelet port, which needs rights that farlet does not")
+    .addOption(outputOption())
+    .addHelpText("after", examples(["farlet doctor -c farlet.yaml", "Before the first start, or while farlet runs"]))
+    .action((options: DoctorOptions) => actions.doctor(options));
+
+  program
+    .command("status")
+    .description("show nodes, their backends, owners and pods, the controllers, and why any pod is waiting")
+    .option("-c, --config <file>", "only this configuration's nodes, in its cluster (default: all of farlet's)")
+    .option("--kubeconfig <file>", "the cluster (default: as for run)")
+    .option("--context <name>", "the kubeconfig's context")
+    .option("-w, --watch", "print again after each change")
+    .addOption(outputOption())
     .addHelpText(
       "after",
-      examples(
-        ["farlet manifests --crds | kubectl apply --server-side -f -", "Define farlet's kinds"],
-        [
-          "farlet manifests -c farlet.yaml --remote | kubectl --context west apply --server-side -f -",
-          "Let farlet into another cluster",
-        ],
-      ),
+      examples(["farlet status -o json | jq .waiting", "The pods that do not run yet, with the reason"]),
     )
-    .action((options: ManifestsOptions, command: Command) => {
-      if (options.config === undefined && !options.crds) command.error("error: give -c <file>, or --crds");
-      return actions.manifests(options);
-    });
+    .action((options: StatusOptions) => actions.status(options));
 
   program
     .command("base")

@@ -26,6 +26,8 @@ function reread(value: unknown, path: KeyPath, written: string | undefined): { v
 /** Checks the parts of one configuration against their schemas, and gathers the problems of all. */
 export class Checker {
   readonly problems: Problem[] = [];
+  /** The scalars that were taken in their other reading. */
+  readonly reread: { path: KeyPath; value: unknown }[] = [];
   readonly #written: Written;
   readonly #knownKeys: () => KnownKey[];
 
@@ -60,7 +62,11 @@ export class Checker {
       list.reduce((changed, { path, value }) => withValue(changed, path, value), input);
 
     const second = rereadings.length > 0 ? await validate(schema, apply(rereadings)) : first;
-    if ("value" in second) return second;
+    const accept = (list: typeof rereadings, result: { value: T }): { value: T } => {
+      this.reread.push(...list.map(({ path, value }) => ({ path: [...at, ...path], value })));
+      return result;
+    };
+    if ("value" in second) return accept(rereadings, second);
     const refused = new Map(second.issues.map(({ path, kind }) => [formatPath(path), kind]));
     const kept = rereadings.filter(({ path, kind, value }) => {
       const now = refused.get(formatPath(path));
@@ -68,7 +74,7 @@ export class Checker {
     });
 
     const last = kept.length < rereadings.length ? await validate(schema, apply(kept)) : second;
-    if ("value" in last) return last;
+    if ("value" in last) return accept(kept, last);
     const known = last.issues.some(({ kind }) => kind === "unknownKey") ? this.#knownKeys() : [];
     for (const { kind, message, path: inner } of last.issues) {
       const path = [...at, ...inner];

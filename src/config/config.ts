@@ -5,6 +5,8 @@ import type { StorageConfig } from "../storage/storage.ts";
 
 /** A configuration that has been checked: defaults are filled in, paths are absolute and providers are loaded. */
 export interface Config {
+  /** As it was written, with each scalar as it was understood. */
+  input: object;
   baseDir: string;
   stateDir: string;
   kubeconfig: string | undefined;
@@ -14,6 +16,7 @@ export interface Config {
   controllers: ControllerConfig[];
   admission: AdmissionConfig | undefined;
   storage: StorageConfig | undefined;
+  monitoring: { listen: { host: string; port: number } } | undefined;
 }
 
 export interface ControllerConfig {

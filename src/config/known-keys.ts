@@ -1,6 +1,7 @@
 /** Which keys a schema takes, and where, for suggestions. Read from its JSON Schema, so any library's will do. */
-import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec";
+import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { isMap } from "../kube/is-map.ts";
+import { inputSchemaOf } from "./json-schema.ts";
 import { valueAt, type KeyPath } from "./key-path.ts";
 import { listOf, nearMiss, suggest } from "./suggest.ts";
 
@@ -18,10 +19,7 @@ const deepest = 6;
 export function knownKeys(schema: StandardSchemaV1 | undefined, parent: readonly string[] = []): KnownKey[] {
   let root: unknown;
   try {
-    root = (schema?.["~standard"] as Partial<StandardJSONSchemaV1.Props> | undefined)?.jsonSchema?.input({
-      target: "draft-2020-12",
-      libraryOptions: { unrepresentable: "any" },
-    });
+    root = inputSchemaOf(schema);
   } catch {
     // The schema still checks the keys: only the suggestions are lost.
     return [];

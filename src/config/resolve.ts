@@ -8,7 +8,7 @@ import { resolveControllers } from "./controller-entries.ts";
 import { ConfigError } from "./error.ts";
 import { describeValue } from "./issues.ts";
 import { isMap } from "../kube/is-map.ts";
-import { valueAt } from "./key-path.ts";
+import { valueAt, withValue } from "./key-path.ts";
 import { knownKeys, type KnownKey } from "./known-keys.ts";
 import { loadProvider } from "./load-provider.ts";
 import { resolvePath, whyUnreadable } from "./paths.ts";
@@ -61,6 +61,7 @@ export async function resolveConfig(input: unknown, options: ResolveOptions): Pr
   const { kubelet } = top;
   const absolute = (path: string | undefined): string | undefined => path && resolvePath(baseDir, path);
   return {
+    input: checker.reread.reduce((read, { path, value }) => withValue(read, path, value) as object, given as object),
     baseDir,
     stateDir: absolute(top.stateDir) ?? resolve(options.defaults?.stateDir ?? resolve(baseDir, "state")),
     kubeconfig: absolute(top.kubeconfig),
@@ -80,6 +81,7 @@ export async function resolveConfig(input: unknown, options: ResolveOptions): Pr
     providers: resolved,
     controllers,
     admission: top.admission,
+    monitoring: top.monitoring,
     storage: top.storage && { ...top.storage, path: resolvePath(baseDir, top.storage.path) },
   };
 }

@@ -3,7 +3,7 @@ import { z } from "zod";
 import { parseDuration } from "../kube/duration.ts";
 import { isDnsLabel, isDnsSubdomain } from "../kube/names.ts";
 import type { Taint } from "../kube/types.ts";
-import { duration, parsedBy } from "../provider/options.ts";
+import { duration, listenAddress, parsedBy } from "../provider/options.ts";
 import { quote } from "./key-path.ts";
 import { labels, taints } from "./node-marks.ts";
 import { parsePorts } from "./ports.ts";
@@ -17,6 +17,7 @@ export interface ConfigInput {
   providers?: readonly ProviderInput[];
   admission?: boolean | z.input<typeof admission>;
   storage?: z.input<typeof storage>;
+  monitoring?: z.input<typeof monitoring>;
   /** By name, each with its own keys. */
   controllers?: Record<string, object | null>;
 }
@@ -49,34 +50,62 @@ const dialledIP = ip.refine(
 );
 
 const kubelet = z.strictObject({
-  address: dialledIP.optional(),
-  listenAddress: ip.optional(),
+  address: dialledIP
+    .optional()
+    .describe(
+      "The IP address that the API server dials for logs and exec. Default: this host's address towards the API server",
+    ),
+  listenAddress: ip
+    .optional()
+    .describe("The IP address that the ports bind, such as `0.0.0.0` behind NAT. Default: `address`"),
   ports: z
     .union([z.string(), z.number()], { error: "must be a port or a range such as 10250-11249" })
     .transform(parsedBy(parsePorts))
-    .prefault("10250-11249"),
-  clientCAFile: path.optional(),
-  tlsCertFile: path.optional(),
-  tlsPrivateKeyFile: path.optional(),
-  serverTLSBootstrap: z.boolean().default(false),
-  nodeLeaseDuration: interval.prefault("40s"),
-  nodeStatusReportFrequency: interval.prefault("5m"),
-  startingStatusDelay: duration.prefault("2s"),
+    .prefault("10250-11249")
+    .describe("A range, or one port. Each node takes one"),
+  clientCAFile: path
+    .optional()
+    .describe(
+      "The CA of callers' client certificates. Default: the one in `kube-system/extension-apiserver-authentication`",
+    ),
+  tlsCertFile: path.optional().describe("The serving certificate, in PEM. Default: one that farlet makes"),
+  tlsPrivateKeyFile: path.optional().describe("Its key. Set both or neither"),
+  serverTLSBootstrap: z
+    .boolean()
+    .default(false)
+    .describe("Requests the serving certificate from the cluster, and renews it. Not with `tlsCertFile`"),
+  nodeLeaseDuration: interval.prefault("40s").describe("Of each node's Lease. At least `1s`"),
+  nodeStatusReportFrequency: interval
+    .prefault("5m")
+    .describe("How often a node's status is written when nothing has changed. At least `1s`"),
+  startingStatusDelay: duration
+    .prefault("2s")
+    .describe(
+      "How long a new pod's status is held back while it would only say that the pod is starting. A pod that starts sooner costs one write",
+    ),
 });
 
 const admission = z
   .strictObject({
-    address: dialledIP.optional(),
-    listenAddress: ip.optional(),
-    port: z.int().min(1).max(65_535).optional(),
+    address: dialledIP.optional().describe("The IP address that the API server dials. Default: `kubelet.address`"),
+    listenAddress: ip
+      .optional()
+      .describe("The IP address that the port binds. Default: `address`, or what the kubelet ports bind"),
+    port: z
+      .int()
+      .min(1)
+      .max(65_535)
+      .optional()
+      .describe("Set it if a firewall must let the API server through. Default: any free one, kept across restarts"),
     url: z
       .string()
       .refine(
         (value) => /^https:\/\/[^\s/?#@]+\/?$/.test(value) && URL.canParse(value),
         "must be an https URL with no path, such as https://login.example:8443",
       )
-      .optional(),
-    failurePolicy: z.enum(["Fail", "Ignore"]).default("Fail"),
+      .optional()
+      .describe("What the API server dials instead, such as the end of a TCP tunnel. Needs `port`"),
+    failurePolicy: z.enum(["Fail", "Ignore"]).default("Fail").describe("What the API server does while farlet is down"),
   })
   .refine(({ url, port }) => url === undefined || port !== undefined, {
     path: ["url"],
@@ -90,25 +119,50 @@ function admissionSwitch(value: unknown): unknown {
 }
 
 const storage = z.strictObject({
-  path,
+  path: path.describe(
+    "The folder of the volumes, which is made if it is missing. It must have this path on every host that runs pods",
+  ),
   className: z
     .string()
     .refine(isDnsSubdomain, 'must be up to 253 lower-case letters, digits, "-" and "."')
-    .default("farlet"),
-  default: z.boolean().default(false),
-  reclaimPolicy: z.enum(["Delete", "Retain"]).default("Delete"),
+    .default("farlet")
+    .describe(
+      "Farlets that share a cluster need one each. A class of another provisioner is left alone, with an error in the log",
+    ),
+  default: z.boolean().default(false).describe("Marks it as the cluster's default class"),
+  reclaimPolicy: z.enum(["Delete", "Retain"]).default("Delete").describe("For new volumes"),
+});
+
+const monitoring = z.strictObject({
+  listen: listenAddress.describe("An address and a port, such as `0.0.0.0:9464`. A port alone is on loopback"),
 });
 
 /** All but the entries of `providers`, whose keys depend on their type. */
 export const topLevelSchema = z.strictObject({
-  stateDir: path.optional(),
-  kubeconfig: path.optional(),
-  context: text.optional(),
-  kubelet: kubelet.prefault({}),
-  providers: z.array(z.unknown()).optional(),
-  admission: z.preprocess(admissionSwitch, admission.optional()).optional(),
-  storage: storage.optional(),
-  controllers: z.record(z.string(), z.unknown()).optional(),
+  stateDir: path
+    .optional()
+    .describe(
+      "What farlet keeps across restarts. It belongs to one process and one cluster. Default: `./state`, and `DIR/state` under `farlet dev`",
+    ),
+  kubeconfig: path
+    .optional()
+    .describe("The cluster to join. Default: `KUBECONFIG`, the pod's service account, `~/.kube/config`"),
+  context: text.optional().describe("Of the kubeconfig. Default: its current one"),
+  kubelet: kubelet.prefault({}).describe("The kubelet ports and the nodes' timers"),
+  providers: z
+    .array(z.unknown())
+    .optional()
+    .describe("The entries that make nodes. It may be empty if there is a controller"),
+  admission: z
+    .preprocess(admissionSwitch, admission.optional())
+    .optional()
+    .describe("Webhooks that send a namespace's pods to a provider. On even when left empty"),
+  storage: storage.optional().describe("A StorageClass of folders"),
+  monitoring: monitoring.optional().describe("Serves `/metrics`, `/livez` and `/readyz`"),
+  controllers: z
+    .record(z.string(), z.unknown())
+    .optional()
+    .describe("By name. One that is named with no keys has its defaults"),
 });
 
 export function notANodeName(name: string): string {
@@ -123,13 +177,18 @@ function parseTolerance(value: string): number {
 
 /** The keys that every entry of `providers` takes. */
 export const commonSchema = z.strictObject({
-  type: text,
+  type: text.describe("A built-in provider, a path or a package"),
   node: z
     .string()
     .refine(isDnsSubdomain, { error: ({ input }) => notANodeName(String(input)) })
-    .optional(),
-  labels: labels.default(() => ({})),
-  taints: taints.optional(),
+    .optional()
+    .describe("The name of its node, or the prefix of its nodes. No two entries may share one. Default: the type"),
+  labels: labels.default(() => ({})).describe("For its nodes, beside the usual ones"),
+  taints: taints
+    .optional()
+    .describe(
+      "Replaces its nodes' taints, and `[]` means none. Each is `key=value:Effect`, `key:Effect` or `{ key, value, effect }`",
+    ),
   namespaces: z
     .array(
       z.string().refine(isDnsLabel, {
@@ -138,10 +197,14 @@ export const commonSchema = z.strictObject({
       }),
     )
     .refine((names) => names.length > 0, "is empty, so no pod would run; leave the key out to serve every namespace")
-    .optional(),
-  daemonSets: z.boolean().default(false),
+    .optional()
+    .describe("Those whose pods it runs. Other pods stay Pending, with the reason. Default: all"),
+  daemonSets: z.boolean().default(false).describe("Whether it runs the pods of DaemonSets"),
   outageTolerance: z
     .string({ error: 'must be "unlimited" or a duration such as 12h' })
     .transform(parsedBy(parseTolerance))
-    .optional(),
+    .optional()
+    .describe(
+      "How long its pods may outlast a node that is not Ready: a duration, or `unlimited`. Without it pods' own tolerations apply. Default: `unlimited` for `slurm` and `cluster`",
+    ),
 });

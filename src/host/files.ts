@@ -93,6 +93,8 @@ export function readTail(path: string, bytes: number): string {
   }
 }
 
+class DamagedFileError extends Error {}
+
 /** Reads a JSON file of ours. A damaged file, or one in another format version, throws and is left as it is. */
 export function readVersioned<T extends { version: number }>(path: string, version: T["version"]): T | undefined {
   const text = readIfExists(path);
@@ -101,11 +103,21 @@ export function readVersioned<T extends { version: number }>(path: string, versi
   try {
     value = JSON.parse(text) as Partial<T> | null;
   } catch {
-    throw new Error(`${path} is damaged: it is not JSON`);
+    throw new DamagedFileError(`${path} is damaged: it is not JSON`);
   }
-  if (typeof value?.version !== "number") throw new Error(`${path} is damaged: it names no format version`);
+  if (typeof value?.version !== "number") throw new DamagedFileError(`${path} is damaged: it names no format version`);
   if (value.version !== version) {
     throw new Error(`${path} has format version ${value.version}, and this farlet reads version ${version}`);
   }
   return value as T;
+}
+
+/** For a file that can be made anew: a damaged one counts as absent. One of another format version still throws. */
+export function readReplaceable<T extends { version: number }>(path: string, version: T["version"]): T | undefined {
+  try {
+    return readVersioned<T>(path, version);
+  } catch (error) {
+    if (error instanceof DamagedFileError) return undefined;
+    throw error;
+  }
 }

@@ -227,6 +227,10 @@ export class KubeClient {
     await this.#transport.request({ method: "DELETE", path, body, repeatable: uid !== undefined }, options);
   }
 
+  version(signal?: AbortSignal): Promise<{ minor: string; gitVersion: string }> {
+    return this.#transport.request({ method: "GET", path: "/version", repeatable: true }, { signal }) as Promise<never>;
+  }
+
   /** This host's address on a connection to the API server, or to its proxy. */
   localAddress(signal?: AbortSignal): Promise<string> {
     return this.#transport.localAddress(signal);

@@ -6,7 +6,7 @@ import { sleep } from "./time.ts";
 import type { KubeObject } from "./types.ts";
 
 export interface CustomResourceDefinition extends KubeObject {
-  spec: object;
+  spec: { group: string; names: { kind: string; plural: string }; versions: { name: string }[] };
 }
 
 /** An OpenAPI schema, with Kubernetes's extensions. */
@@ -38,7 +38,7 @@ export interface CustomResource<T> extends Resource<T> {
 export function defineKind<T>(resource: Resource<T>, options: KindOptions): CustomResource<T> {
   const { kind, plural, namespaced } = resource;
   const { description, shortNames, properties, required, subresources = { status: {} } } = options;
-  const [group, version] = resource.apiVersion.split("/");
+  const [group = "", version = ""] = resource.apiVersion.split("/");
   const columns = [...options.columns, ["Age", "date", ".metadata.creationTimestamp"]];
   const served = {
     name: version,
@@ -66,25 +66,26 @@ export function defineKind<T>(resource: Resource<T>, options: KindOptions): Cust
   return { ...resource, definition };
 }
 
+export function isServed(client: KubeClient, kind: Resource<KubeObject>, signal: AbortSignal): Promise<boolean> {
+  return client.list(kind, { fieldSelector: "metadata.name=-", signal }).then(
+    () => true,
+    (error: unknown) => (error instanceof ApiError && error.code === 404 ? false : Promise.reject(error as Error)),
+  );
+}
+
 /** Resolves once the kind is served. A definition that is missing is made, and one that exists is never changed. */
 export async function requireKind(
   client: KubeClient,
   kind: CustomResource<KubeObject>,
   signal: AbortSignal,
 ): Promise<void> {
-  const isMissing = (error: unknown): boolean => error instanceof ApiError && error.code === 404;
-  const isServed = (): Promise<boolean> =>
-    client.list(kind, { fieldSelector: "metadata.name=-", signal }).then(
-      () => true,
-      (error: unknown) => (isMissing(error) ? false : Promise.reject(error as Error)),
-    );
-  if (await isServed()) return;
+  if (await isServed(client, kind, signal)) return;
   const advice = "run: farlet manifests --crds | kubectl apply --server-side -f -";
   await client.create(definitions, kind.definition, { signal }).catch((error: unknown) => {
     if (isConflict(error)) return;
     throw new Error(`the cluster lacks the kind ${kind.kind} (${messageOf(error)}); ${advice}`, { cause: error });
   });
-  for (let attempt = 0; !(await isServed()); attempt++) {
+  for (let attempt = 0; !(await isServed(client, kind, signal)); attempt++) {
     if (attempt === 300) throw new Error(`the cluster does not serve ${kind.kind} in ${kind.apiVersion}; ${advice}`);
     await sleep(100, signal);
   }

@@ -5,6 +5,7 @@ import { ApiError, isConflict, isNotFound } from "./errors.ts";
 import { FailureLog } from "./failure-log.ts";
 import { Fifo } from "./fifo.ts";
 import { type Logger, messageOf } from "./log.ts";
+import { measured } from "./measurements.ts";
 import { isDnsSubdomain } from "./names.ts";
 import { RecentMap } from "./recent-map.ts";
 import { events } from "./resources.ts";
@@ -119,6 +120,7 @@ export class EventRecorder {
   }
 
   #shed(): void {
+    measured("eventDropped", {});
     if (this.#dropped++ === 0) this.#options.log.warn({}, "events come faster than they can be written; dropping some");
   }
 

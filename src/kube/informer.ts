@@ -47,6 +47,7 @@ export class Informer<T extends KubeObject> {
   #latest: T | undefined;
   #version = "0";
   #failures = 0;
+  #failure: unknown;
   #onSynced: (() => void) | undefined;
 
   constructor(client: KubeClient, resource: Resource<T>, options: InformerOptions<T>) {
@@ -59,6 +60,11 @@ export class Informer<T extends KubeObject> {
 
   get hasSynced(): boolean {
     return this.#onSynced === undefined;
+  }
+
+  /** Why the copy may be stale, until a watch works again. */
+  get failure(): unknown {
+    return this.#failure;
   }
 
   /** Every change up to this version has been applied. */
@@ -85,7 +91,7 @@ export class Informer<T extends KubeObject> {
       } catch (error) {
         if (signal.aborted) break;
         if (isGone(error) || isVersionTooLarge(error)) mustList = true;
-        else this.#failureLog.failed(error);
+        else this.#failureLog.failed((this.#failure = error));
         this.#notify(() => this.#options.onError?.(error));
         const askedMs = Math.min(longestRetryAfterMs, (error instanceof ApiError && error.retryAfterMs) || 0);
         await sleep(askedMs + backoffMs(backoff, ++this.#failures), signal);
@@ -129,6 +135,7 @@ export class Informer<T extends KubeObject> {
     const prove = (): void => {
       proven = true;
       this.#failures = 0;
+      this.#failure = undefined;
       this.#failureLog.recovered();
     };
     try {

@@ -37,6 +37,7 @@ export class KeptObject<T extends KubeObject> {
       onDelete: () => this.refresh(),
     });
     this.#queue = new WorkQueue({
+      name: "kept_objects",
       concurrency: 1,
       backoff: { initialMs: restMs, maxMs: 30_000 },
       async work(_, signal): Promise<void> {

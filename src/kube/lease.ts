@@ -32,6 +32,14 @@ export const nodeLeaseNamespace = "kube-node-lease";
 export const fenceShare = 0.7;
 export const takeoverShare = 0.85;
 
+/** For people to read. It trusts the holder's clock, which no decision may. */
+export function isLive({ spec }: Lease, nowMs: number): boolean {
+  return (
+    Boolean(spec?.holderIdentity) &&
+    Date.parse(spec?.renewTime ?? "") + (spec?.leaseDurationSeconds ?? 0) * 1000 > nowMs
+  );
+}
+
 export class LeaseLostError extends Error {
   override readonly name = "LeaseLostError";
   readonly holder: string;

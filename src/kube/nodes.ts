@@ -6,6 +6,8 @@ export const providerLabel = "farlet.io/provider";
 /** Every node of farlet's has this label, with the `node` of its entry in the configuration. */
 export const entryLabel = "farlet.io/entry";
 
+export const noLoadBalancersLabel = "node.kubernetes.io/exclude-from-external-load-balancers";
+
 /** A condition that is True on a node that takes no new pods, and whose pods serve as before. */
 export const podsServingCondition = "farlet.io/PodsServing";
 

@@ -16,3 +16,6 @@ export function referenceTo({ apiVersion, kind }: Resource<unknown>, { metadata 
 export function controllerReference(resource: Resource<unknown>, owner: KubeObject): OwnerReference {
   return { ...referenceTo(resource, owner), controller: true, blockOwnerDeletion: true };
 }
+
+/** Labels what farlet makes for itself, so that one selector finds it all. */
+export const managedByFarlet = { "app.kubernetes.io/managed-by": "farlet" };

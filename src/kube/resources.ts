@@ -64,6 +64,14 @@ export const subjectAccessReviews: Resource<api.SubjectAccessReview> = {
   review: true,
 };
 
+export const selfAccessReviews: Resource<api.SelfSubjectAccessReview> = {
+  apiVersion: "authorization.k8s.io/v1",
+  kind: "SelfSubjectAccessReview",
+  plural: "selfsubjectaccessreviews",
+  namespaced: false,
+  review: true,
+};
+
 export const certificateSigningRequests: Resource<api.CertificateSigningRequest> = {
   apiVersion: "certificates.k8s.io/v1",
   kind: "CertificateSigningRequest",

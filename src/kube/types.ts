@@ -4,7 +4,7 @@ import type { ObjectMeta } from "kubernetes-types/meta/v1.d.ts";
 export type { MutatingWebhookConfiguration } from "kubernetes-types/admissionregistration/v1.d.ts";
 export type { ControllerRevision, Deployment } from "kubernetes-types/apps/v1.d.ts";
 export type { TokenRequest, TokenReview } from "kubernetes-types/authentication/v1.d.ts";
-export type { SubjectAccessReview } from "kubernetes-types/authorization/v1.d.ts";
+export type { SelfSubjectAccessReview, SubjectAccessReview } from "kubernetes-types/authorization/v1.d.ts";
 export type { CertificateSigningRequest } from "kubernetes-types/certificates/v1.d.ts";
 export type { Lease } from "kubernetes-types/coordination/v1.d.ts";
 export type { EndpointSlice } from "kubernetes-types/discovery/v1.d.ts";

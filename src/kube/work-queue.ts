@@ -1,8 +1,11 @@
 import { untilAborted } from "./abort.ts";
 import { Fifo } from "./fifo.ts";
+import { measured, runningQueues, secondsSince } from "./measurements.ts";
 import { type Backoff, backoffMs, longestTimerMs } from "./time.ts";
 
 export interface WorkQueueOptions<K> {
+  /** Labels its metrics. Queues of one kind share it. */
+  name?: string;
   /** How many keys may run at once. May be `Infinity`. */
   concurrency: number;
   backoff: Backoff;
@@ -30,6 +33,14 @@ export class WorkQueue<K> {
   constructor(options: WorkQueueOptions<K>) {
     if (!(options.concurrency >= 1)) throw new RangeError(`concurrency must be at least 1, not ${options.concurrency}`);
     this.#options = options;
+  }
+
+  get name(): string {
+    return this.#options.name ?? "other";
+  }
+
+  get depth(): number {
+    return this.#wanted.size;
   }
 
   /** Runs the key soon, skipping any delay, and never within this call. A running key runs once more afterwards. */
@@ -68,7 +79,9 @@ export class WorkQueue<K> {
     if (this.#signal) throw new Error("a work queue runs only once");
     this.#signal = signal;
     this.#dispatch();
+    runningQueues.add(this);
     await untilAborted(signal);
+    runningQueues.delete(this);
     for (const key of this.#delayed.keys()) this.#cancelDelay(key);
     for (const worker of this.#workers) worker.abort(signal.reason);
     if (this.#running.size > 0) await new Promise<void>((resolve) => (this.#onDrained = resolve));
@@ -89,13 +102,17 @@ export class WorkQueue<K> {
     this.#wanted.delete(key);
     this.#running.add(key);
     const worker = this.#idleWorkers.pop() ?? this.#newWorker();
+    const began = performance.now();
+    let failed = false;
     try {
       const outcome = await this.#work(key, worker.signal);
       this.#failures.delete(key);
       if (outcome) this.addAfter(key, outcome.againInMs);
     } catch (error) {
-      if (!this.#signal?.aborted) this.#retry(key, error);
+      failed = !this.#signal?.aborted;
+      if (failed) this.#retry(key, error);
     }
+    measured("queueRun", { queue: this.name, seconds: secondsSince(began), failed });
     this.#idleWorkers.push(worker);
     this.#running.delete(key);
     if (this.#running.size === 0) this.#onDrained?.();

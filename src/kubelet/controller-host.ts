@@ -1,5 +1,5 @@
 import type { ControllerConfig } from "../config/config.ts";
-import type { InstanceLookup } from "../controller.ts";
+import type { Controller, InstanceLookup } from "../controller.ts";
 import type { KubeClient } from "../kube/client.ts";
 import type { Logger } from "../kube/log.ts";
 import type { Replica } from "./replicas/replica.ts";
@@ -16,6 +16,10 @@ export interface ControllerServices {
 /** A standby may take this long to be elected once the API server is back. */
 const recentMs = 120_000;
 
+export function controllerJob({ name }: Controller): string {
+  return `controller-${name.toLowerCase()}`;
+}
+
 /** Runs a controller whenever this replica is elected. Resolves once it has begun, or another replica has it. */
 export function hostController({ controller, options }: ControllerConfig, services: ControllerServices): Promise<void> {
   const { replica, client, heartbeatMs, lookups } = services;
@@ -28,7 +32,7 @@ export function hostController({ controller, options }: ControllerConfig, servic
     return "unknown";
   };
   let terms = 0;
-  return replica.takeTurns(`controller-${controller.name.toLowerCase()}`, (term, begun) =>
+  return replica.takeTurns(controllerJob(controller), (term, begun) =>
     controller.run({
       ...term,
       options,

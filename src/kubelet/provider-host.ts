@@ -65,6 +65,7 @@ async function startProvider(config: ProviderConfig, services: HostServices): Pr
     ...facts,
     options,
     node,
+    namespaces: config.namespaces,
     log: log.child({ provider: node }),
     useStorage(): string | undefined {
       if (owner) throw new Error("useStorage must be called during start");

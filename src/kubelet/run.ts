@@ -12,6 +12,7 @@ import { version } from "../version.ts";
 import { readClusterId, waitForCluster } from "./cluster-identity.ts";
 import { hostController } from "./controller-host.ts";
 import { NodeRegistry } from "./node/node-registry.ts";
+import { observe, type StartedParts } from "./observe.ts";
 import { PodManager } from "./pod/pod-manager.ts";
 import { backendLookup, hostProvider, type HostServices } from "./provider-host.ts";
 import { Replica } from "./replicas/replica.ts";
@@ -87,6 +88,12 @@ async function startParts(
   lifetime.defer(() => state.release());
   const client = new KubeClient(connection, { log, userAgent: `farlet/${version}` });
   lifetime.defer(() => client.close());
+  const backends: HostServices["backends"] = new Map();
+  const started: StartedParts = { client, signal, backends };
+  if (config.monitoring) {
+    const { serveMonitoring } = await import("../monitoring/server.ts");
+    lifetime.defer(await serveMonitoring(config.monitoring.listen, observe(started)));
+  }
   const clusterId = await waitForCluster(client, log, signal);
   const identity = state.bind(clusterId, client.server.origin);
 
@@ -130,6 +137,7 @@ async function startParts(
   background(nodes.run());
 
   const replica = new Replica({ client, identity, durationMs: kubelet.nodeLeaseDurationMs, log, signal, background });
+  Object.assign(started, { nodes, pods, replica });
   const storage = config.storage && (await Storage.open(config.storage, { client, log, clusterId, signal }));
   if (storage) {
     background(storage.run());
@@ -146,7 +154,6 @@ async function startParts(
     log.warn({ node, folder: state.providerDir(node) }, message);
   }
   await withDeadline(Infinity, signal, () => nodes.synced);
-  const backends: HostServices["backends"] = new Map();
   const heartbeatMs = config.providers.length > 0 ? kubelet.nodeLeaseDurationMs / 4 : 0;
   const controllerServices = { replica, client, log, heartbeatMs, lookups: [...lookups, backendLookup(backends)] };
   const controlling = config.controllers.map((entry) => hostController(entry, controllerServices));
@@ -173,4 +180,5 @@ async function startParts(
     admission &&
     replica.takeTurns(`webhooks-${config.providers[0]?.node}`, (term, begun) => admission.register(term.signal, begun));
   await withDeadline(Infinity, signal, () => Promise.all([registering, storage?.ready, ...controlling]));
+  started.isReady = true;
 }

@@ -16,6 +16,18 @@ interface Identity {
   server: string;
 }
 
+export function readIdentity(folder: string): Identity | undefined {
+  return readVersioned<Identity>(join(folder, "state.json"), 1);
+}
+
+export function requireSameCluster(folder: string, identity: Identity, clusterId: string, server: string): void {
+  if (identity.clusterId === clusterId) return;
+  throw new Error(
+    `the state folder ${folder} belongs to another cluster (${identity.clusterId}, first seen at ` +
+      `${identity.server}), not to ${clusterId} at ${server}: use that cluster's kubeconfig, or another stateDir`,
+  );
+}
+
 /** The folder in which one farlet keeps what must outlive it. It belongs to one process and one cluster. */
 export class StateFolder {
   readonly path: string;
@@ -25,7 +37,7 @@ export class StateFolder {
   constructor(path: string) {
     this.path = path;
     mkdirSync(path, { recursive: true, mode: 0o700 });
-    this.#identity = readVersioned<Identity>(join(path, "state.json"), 1);
+    this.#identity = readIdentity(path);
     const lock = tryLock(path, "lock");
     if ("holder" in lock) {
       const { pid, host } = lock.holder;
@@ -37,18 +49,13 @@ export class StateFolder {
   /** Ties a new folder to the cluster, refuses any other cluster, and returns the replica's identity. */
   bind(clusterId: string, server: string): string {
     const file = join(this.path, "state.json");
-    this.#identity ??= readVersioned<Identity>(file, 1);
+    this.#identity ??= readIdentity(this.path);
     if (!this.#identity) {
       const replica = `${hostname()}_${randomBytes(6).toString("hex")}`;
       this.#identity = { version: 1, replica, clusterId, server };
       writeFileAtomic(file, JSON.stringify(this.#identity));
     }
-    if (this.#identity.clusterId !== clusterId) {
-      throw new Error(
-        `the state folder ${this.path} belongs to another cluster (${this.#identity.clusterId}, first seen at ` +
-          `${this.#identity.server}), not to ${clusterId} at ${server}: use that cluster's kubeconfig, or another stateDir`,
-      );
-    }
+    requireSameCluster(this.path, this.#identity, clusterId, server);
     return this.#identity.replica;
   }
 

@@ -1,4 +1,5 @@
 /** zod schemas for the values that providers' options often hold. */
+import { isIP } from "node:net";
 import { z } from "zod";
 import { parseDuration } from "../kube/duration.ts";
 import { messageOf } from "../kube/log.ts";
@@ -45,3 +46,15 @@ export const resources = z.record(
   z.string().refine(isResourceName, "is not a resource name; write one such as cpu, memory or example.com/gpu"),
   quantity,
 );
+
+function parseAddress(text: string): { host: string; port: number } {
+  const [, bracketed, plain, port] = /^(?:(?:\[(.+)\]|([^:]*)):)?(\d{1,5})$/.exec(text.trim()) ?? [];
+  const host = bracketed ?? (plain === "localhost" || !plain ? "127.0.0.1" : plain);
+  if (!isIP(host) || !(Number(port) > 0 && Number(port) < 65_536)) {
+    throw new Error("must be an address and a port, such as 127.0.0.1:7777");
+  }
+  return { host, port: Number(port) };
+}
+
+/** An address and a port, or a port on loopback. */
+export const listenAddress = z.union([z.string(), z.number()]).transform(parsedBy((value) => parseAddress(`${value}`)));

@@ -52,6 +52,7 @@ export class Provisioner {
       onChange: ({ metadata: { name = "" } = {} }) => isVolumeName(name) && this.#queue.add(name),
     });
     this.#queue = new WorkQueue({
+      name: "storage",
       concurrency: 16,
       backoff: { initialMs: 250, maxMs: 60_000 },
       work: (name, signal) => this.#reconcile(name, signal),

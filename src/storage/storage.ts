@@ -2,6 +2,7 @@ import type { KubeClient } from "../kube/client.ts";
 import { sameJson } from "../kube/equality.ts";
 import { KeptObject } from "../kube/kept-object.ts";
 import { messageOf, type Logger } from "../kube/log.ts";
+import { managedByFarlet } from "../kube/owners.ts";
 import { storageClasses } from "../kube/resources.ts";
 import { withDeadline } from "../kube/time.ts";
 import type { StorageClass } from "../kube/types.ts";
@@ -106,7 +107,7 @@ export class Storage {
     }
     // The fixed fields cannot be updated. Existing volumes do not depend on their class.
     if (stored) await client.delete(storageClasses, { name }, { uid: stored.metadata?.uid, signal });
-    const metadata = { name, labels: stored?.metadata?.labels, annotations };
+    const metadata = { name, labels: { ...stored?.metadata?.labels, ...managedByFarlet }, annotations };
     await client.create(storageClasses, { metadata, ...fixed, allowedTopologies }, { signal });
   }
 }

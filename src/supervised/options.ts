@@ -19,16 +19,32 @@ export const size = z
 const registry = z.string().regex(/^[^\s/]+$/, "must be a host or host:port, such as registry.example:5000");
 
 export const supervisedOptions = z.strictObject({
-  maxRestartDelay: duration.prefault("5m"),
-  logs: z.strictObject({ maxSize: size.prefault("10Mi"), maxFiles: z.int().min(2).default(5) }).prefault({}),
-  apptainer: z.string().min(1).default("apptainer"),
-  images: z
-    .strictObject({ maxSize: size.prefault("20Gi"), insecureRegistries: z.array(registry).default([]) })
+  maxRestartDelay: duration.prefault("5m").describe("The longest wait in `CrashLoopBackOff`"),
+  logs: z
+    .strictObject({
+      maxSize: size.prefault("10Mi").describe("Of each log file"),
+      maxFiles: z
+        .int()
+        .min(2)
+        .default(5)
+        .describe("How many are kept of a container's current run, and of its previous one"),
+    })
     .prefault({}),
-  hostPaths: hostPathsOption,
+  apptainer: z.string().min(1).default("apptainer").describe("The program: a path, or a name to look for on `PATH`"),
+  images: z
+    .strictObject({
+      maxSize: size.prefault("20Gi").describe("Of the image cache, beyond which unused images are removed"),
+      insecureRegistries: z
+        .array(registry)
+        .default([])
+        .describe("Those that may speak plain HTTP, as `host` or `host:port`"),
+    })
+    .prefault({}),
+  hostPaths: hostPathsOption.describe("What pods may mount of the host"),
   apiServer: z
     .union([z.literal("service"), z.url({ protocol: /^https$/ })], { error: "must be an https URL, or service" })
-    .optional(),
+    .optional()
+    .describe("The URL at which pods reach the API server, or `service`. Default: the one that farlet uses"),
 });
 
 type Options = z.output<typeof supervisedOptions>;

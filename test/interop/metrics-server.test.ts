@@ -14,7 +14,7 @@ import { start } from "../../src/index.ts";
 import { silentLogger } from "../../src/kube/log.ts";
 import { between } from "../support/between.ts";
 import { ownCluster } from "../support/cluster.ts";
-import { documentedRights } from "../support/documented-rights.ts";
+import { Account } from "../support/account.ts";
 import { eventually } from "../support/eventually.ts";
 import { apptainerPath, startRegistry } from "../support/images.ts";
 import { missingProgram, needs } from "../support/interop.ts";
@@ -122,21 +122,18 @@ test("metrics-server checks a certificate that farlet requested, and feeds kubec
     });
   }
 
-  // farlet has only the rights that the manual asks for.
-  await apply(account("farlet", documentedRights()));
   const registry = await startRegistry();
   onTestFinished(() => registry.stop(), 60_000);
   const { reference: image } = await registry.push("busybox:1");
   const stateDir = join(dir, "state");
-  const farlet = start(
-    {
-      stateDir,
-      kubeconfig: await kubeconfigOf("farlet"),
-      kubelet: { address: "127.0.0.1", serverTLSBootstrap: true },
-      providers: [{ type: "local", node: "here", runtime: "apptainer", apptainer: await apptainerPath(), taints: [] }],
-    },
-    { log: silentLogger },
-  );
+  const config = {
+    stateDir,
+    kubelet: { address: "127.0.0.1", serverTLSBootstrap: true },
+    providers: [{ type: "local", node: "here", runtime: "apptainer", apptainer: await apptainerPath(), taints: [] }],
+  };
+  const own = new Account(plane);
+  await own.grant(config, dir);
+  const farlet = start({ ...config, kubeconfig: own.kubeconfig }, { log: silentLogger });
   onTestFinished(() => farlet.stop().then(() => endPods(stateDir)), 60_000);
   await farlet.ready;
 

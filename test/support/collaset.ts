@@ -1,5 +1,3 @@
-import { execFile } from "node:child_process";
-import { promisify } from "node:util";
 import { expect } from "vitest";
 import { collaSets, resourceContexts } from "../../src/controllers/collaset/api/collaset-kind.ts";
 import { podDecorations } from "../../src/controllers/collaset/api/decoration-kind.ts";
@@ -11,7 +9,7 @@ import * as resources from "../../src/kube/resources.ts";
 import type { Pod } from "../../src/kube/types.ts";
 import { cluster, uniqueName } from "./cluster.ts";
 import { eventually } from "./eventually.ts";
-import { farletCommand } from "./farlet.ts";
+import { runFarlet } from "./farlet.ts";
 import { condition } from "./pods.ts";
 
 // Spelled out, so that a slip in the product's own list shows.
@@ -58,16 +56,6 @@ function merged(...parts) {
       all[name] = isMap(value) ? merged(isMap(all[name]) ? all[name] : {}, value) : value;
     return all;
   }, {});
-}
-
-export async function farletCli(...args: string[]) {
-  const options = { env: { ...process.env, KUBECONFIG: cluster.kubeconfig } };
-  const {
-    code = 0,
-    stdout,
-    stderr,
-  } = await promisify(execFile)(process.execPath, [farletCommand, ...args], options).catch((error) => error);
-  return { code, stdout, stderr };
 }
 
 export type Space = Awaited<ReturnType<typeof collaSetSpace>>;
@@ -160,7 +148,7 @@ export async function collaSetSpace(client: KubeClient, base: object, signal: Ab
     pod: ({ metadata }: Pod) => client.find(resources.pods, metadata),
     label: (pod: Pod, labels: object) => patchPod(pod, { labels }),
     kubectl: (...args: string[]) => cluster.kubectl(["-n", namespace, ...args]),
-    rollout: (...args: string[]) => farletCli("rollout", ...args, "-n", namespace),
+    rollout: (...args: string[]) => runFarlet("rollout", ...args, "-n", namespace, "--kubeconfig", cluster.kubeconfig),
     events: async () => (await list(resources.events)).map(({ reason }) => reason),
     decorate: (name: string, spec: object) => createSeen(podDecorations, name, spec),
     rule: (name: string, ...rules: object[]) => createSeen(podTransitionRules, name, { rules }),

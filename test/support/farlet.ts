@@ -1,4 +1,4 @@
-import { spawn } from "node:child_process";
+import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -6,53 +6,93 @@ import { fileURLToPath } from "node:url";
 import { start, type ConfigInput, type Provider } from "../../src/index.ts";
 import { silentLogger } from "../../src/kube/log.ts";
 import { stopSupervisors } from "../../src/supervised/shutdown.ts";
+import { Account } from "./account.ts";
 import { temporaryDir, type Cluster } from "./cluster.ts";
 
 export const farletCommand = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
 
-function onLoopback(cluster: Cluster, dir: string, config: ConfigInput) {
-  const kubelet = { address: "127.0.0.1", ...config.kubelet };
-  return { stateDir: join(dir, "state"), kubeconfig: cluster.kubeconfig, ...config, kubelet };
+/** Runs a command of farlet's to its end. */
+export function runFarlet(...args: string[]) {
+  return new Promise<{ code: unknown; stdout: string; stderr: string }>((resolve) =>
+    execFile(process.execPath, [farletCommand, ...args], (error, stdout, stderr) =>
+      resolve({ code: error?.code ?? 0, stdout, stderr }),
+    ),
+  );
 }
 
-/** farlet in this process, through the library. */
+export async function applyManifests(target: Cluster, ...args: string[]) {
+  const { stdout, stderr } = await runFarlet("manifests", ...args);
+  if (stderr) throw new Error(stderr);
+  await target.kubectl(["apply", "--server-side", "-f", "-"], { input: stdout });
+}
+
+function onLoopback({ kubeconfig }: Account, dir: string, config: ConfigInput) {
+  const kubelet = { address: "127.0.0.1", ...config.kubelet };
+  return { stateDir: join(dir, "state"), kubeconfig, ...config, kubelet };
+}
+
+/** farlet in this process, through the library, with the generated rights. */
 export async function startFarlet(cluster: Cluster, config: ConfigInput, providers: Provider[] = []) {
-  const running = start(onLoopback(cluster, temporaryDir(), config), { providers, log: silentLogger });
+  const account = new Account(cluster);
+  await account.grant(config, ".", providers);
+  const running = start(onLoopback(account, temporaryDir(), config), { providers, log: silentLogger });
   await running.ready;
   return running;
 }
 
-/** The real `farlet run`, which can be killed and started again on its state folder. */
+/**
+ * The real `farlet run`, which can be killed and started again on its state folder. Unless the configuration names a
+ * kubeconfig, it has the rights that `farlet manifests` gives.
+ */
 export class FarletProcess {
   readonly dir = temporaryDir();
   readonly stateDir = join(this.dir, "state");
   readonly file = join(this.dir, "farlet.json");
   /** The log of the latest start. */
   log = "";
+  flags: string[] = [];
   exited: Promise<number | null> = Promise.resolve(null);
   child: ReturnType<typeof spawn> | undefined;
+  readonly #accounts = new Map<string, Account>();
+  #account!: Account;
+  #ungranted: ConfigInput | undefined;
 
   constructor(cluster: Cluster, config: ConfigInput) {
     this.configure(cluster, config);
   }
 
   configure(cluster: Cluster, config: ConfigInput) {
-    writeFileSync(this.file, JSON.stringify(onLoopback(cluster, this.dir, config)));
+    this.#account = this.#accounts.get(cluster.dir) ?? new Account(cluster);
+    this.#accounts.set(cluster.dir, this.#account);
+    this.#ungranted = config.kubeconfig ? undefined : config;
+    writeFileSync(this.file, JSON.stringify(onLoopback(this.#account, this.dir, config)));
   }
 
-  spawn(env: NodeJS.ProcessEnv = {}) {
-    const child = spawn(process.execPath, [farletCommand, "run", "-c", this.file], { env: { ...process.env, ...env } });
+  async grant() {
+    if (this.#ungranted) await this.#account.grant(this.#ungranted, this.dir);
+    this.#ungranted = undefined;
+  }
+
+  async spawn(env: NodeJS.ProcessEnv = {}) {
+    await this.grant();
+    const child = spawn(process.execPath, [farletCommand, "run", "-c", this.file, ...this.flags], {
+      env: { ...process.env, ...env },
+    });
     this.child = child;
     this.log = "";
-    child.stderr.on("data", (chunk) => (this.log += chunk));
+    child.stderr.on("data", (chunk) => {
+      this.log += chunk;
+      this.#account.requireNoRefusal(`${chunk}`);
+    });
     this.exited = once(child, "close").then(([code]) => code);
     return child;
   }
 
   async start(env: NodeJS.ProcessEnv = {}) {
-    const child = this.spawn(env);
+    const child = await this.spawn(env);
     await new Promise<void>((resolve, reject) => {
-      child.stderr.on("data", () => this.log.includes('"msg":"ready"') && resolve());
+      const look = () => this.log.includes('"msg":"ready"') && (child.stderr.off("data", look), resolve());
+      child.stderr.on("data", look);
       void this.exited.then((code) => reject(new Error(`farlet exited with ${code}: ${this.log}`)));
     });
     return this;
@@ -64,8 +104,8 @@ export class FarletProcess {
   }
 
   /** Ends farlet and its pods' processes. */
-  async dispose() {
+  async dispose(stateDir = this.stateDir) {
     await this.kill();
-    await stopSupervisors(this.stateDir);
+    await stopSupervisors(stateDir);
   }
 }

@@ -1,6 +1,5 @@
 import * as resources from "../../src/kube/resources.ts";
 import { cluster, uniqueName } from "./cluster.ts";
-import { documentedAccount } from "./documented-account.ts";
 import { FarletProcess } from "./farlet.ts";
 import { JavaBase } from "./java-base.ts";
 import { jar, tolerations } from "./modules-fixture.ts";
@@ -13,12 +12,12 @@ import { join } from "node:path";
 /** Three replicas that are not started yet, with one broker, and an address and an HTTP tunnel each. */
 export async function moduleReplicas(nodeLeaseDuration: string, options: object = {}) {
   const env = uniqueName("env");
-  const [broker, pods, kubeconfig] = await Promise.all([startMosquitto(), workspace(cluster, ""), documentedAccount()]);
+  const [broker, pods] = await Promise.all([startMosquitto(), workspace(cluster, "")]);
   const replicas = await Promise.all(
     ["127.0.0.1", "127.0.0.2", "127.0.0.3"].map(async (address) => {
       const listen = `127.0.0.1:${await freePort()}`;
       const providers = [{ type: "modules", node: env, env, mqtt: { url: broker.url }, http: { listen }, ...options }];
-      const farlet = new FarletProcess(cluster, { kubeconfig, kubelet: { address, nodeLeaseDuration }, providers });
+      const farlet = new FarletProcess(cluster, { kubelet: { address, nodeLeaseDuration }, providers });
       const identity = () => JSON.parse(readFileSync(join(farlet.stateDir, "state.json"), "utf8")).replica as string;
       return Object.assign(farlet, { address, url: `http://${listen}`, identity });
     }),

@@ -1,33 +1,15 @@
-import { execFile } from "node:child_process";
-import { promisify } from "node:util";
 import * as resources from "../../src/kube/resources.ts";
 import type { KubeObject } from "../../src/kube/types.ts";
 import { cluster, uniqueName, type Cluster } from "./cluster.ts";
-import { documentedAccount, kubeconfigFor } from "./documented-account.ts";
+import { kubeconfigFor } from "./account.ts";
 import { eventually } from "./eventually.ts";
-import { farletCommand, FarletProcess } from "./farlet.ts";
+import { applyManifests, FarletProcess } from "./farlet.ts";
 import { clientOf, condition, workspace } from "./pods.ts";
-
-async function applyManifests(target: Cluster, ...args: string[]) {
-  const { stdout } = await promisify(execFile)(process.execPath, [farletCommand, "manifests", ...args]);
-  await target.kubectl(["apply", "--server-side", "-f", "-"], { input: stdout });
-}
-
-const accounts = new Map<Cluster, Promise<string>>();
-
-function homeAccount(home: Cluster) {
-  if (!accounts.has(home))
-    accounts.set(
-      home,
-      applyManifests(home, "--crds").then(() => documentedAccount(home)),
-    );
-  return accounts.get(home)!;
-}
 
 export type Peering = Awaited<ReturnType<typeof peer>>;
 
 /**
- * A farlet that shows `remote` as a node, with the documented rights at home and those of `farlet manifests` there.
+ * A farlet that shows `remote` as a node, with the rights of `farlet manifests` on both sides.
  * `options` may be made from the name of the namespace at home.
  */
 export async function peer(
@@ -36,7 +18,7 @@ export async function peer(
   home = cluster,
 ) {
   const node = uniqueName("west");
-  const [pods, client, kubeconfig] = await Promise.all([workspace(home, node), clientOf(remote), homeAccount(home)]);
+  const [pods, client] = await Promise.all([workspace(home, node), clientOf(remote)]);
   const entry = {
     type: "cluster",
     node,
@@ -44,10 +26,10 @@ export async function peer(
     remoteTolerations: [{ key: "virtual-kubelet.io/provider", operator: "Exists" }],
     ...(typeof options === "function" ? await options(pods.namespace) : options),
   };
-  const farlet = new FarletProcess(home, { kubeconfig, providers: [entry] });
+  const farlet = new FarletProcess(home, { providers: [entry] });
   await applyManifests(remote, "-c", farlet.file, "--remote");
   entry.kubeconfig = await kubeconfigFor(remote, "farlet-system", `farlet-${node}`);
-  const configure = (more: object = {}) => farlet.configure(home, { kubeconfig, providers: [{ ...entry, ...more }] });
+  const configure = (more: object = {}) => farlet.configure(home, { providers: [{ ...entry, ...more }] });
   configure();
   await farlet.start();
 

@@ -6,6 +6,7 @@ import { sleep } from "../../kube/time.ts";
 import { collaSets, resourceContexts } from "./api/collaset-kind.ts";
 import { podDecorations } from "./api/decoration-kind.ts";
 import { podTransitionRules } from "./api/rule-kind.ts";
+import { collaSetRights } from "./rights.ts";
 import { Dispatcher } from "./sync/dispatcher.ts";
 import type { Updaters } from "./update/in-place-updater.ts";
 
@@ -31,6 +32,7 @@ export function collaSetWith(updaters: Updaters): Controller {
   return {
     name: "collaSet",
     options: z.strictObject({}),
+    rights: collaSetRights,
     crds: ownKinds.map(({ definition }) => definition),
     async run(context): Promise<void> {
       await requireKinds(context);

@@ -1,5 +1,7 @@
 import type { Controller, ControllerContext } from "../../controller.ts";
 import { messageOf } from "../../kube/log.ts";
+import * as resources from "../../kube/resources.ts";
+import { right } from "../../kube/rights.ts";
 import { sleep } from "../../kube/time.ts";
 import { WorkQueue } from "../../kube/work-queue.ts";
 import { Actions } from "./actions.ts";
@@ -12,6 +14,7 @@ import { lifecycleOptions, type LifecycleOptions } from "./options.ts";
 import type { Parts } from "./parts.ts";
 
 const tickMs = 100;
+const acting = { unless: { dryRun: true } };
 
 async function run(context: ControllerContext<LifecycleOptions>): Promise<void> {
   const { client, log, options, signal } = context;
@@ -20,6 +23,7 @@ async function run(context: ControllerContext<LifecycleOptions>): Promise<void> 
   }
   const monitor = new Monitor(options, () => performance.now());
   const queue = new WorkQueue<string>({
+    name: "node_lifecycle",
     concurrency: 16,
     backoff: { initialMs: 250, maxMs: 10_000 },
     work: (name) => keeper.keep(name),
@@ -73,6 +77,14 @@ async function run(context: ControllerContext<LifecycleOptions>): Promise<void> 
 export const nodeLifecycle: Controller<LifecycleOptions> = {
   name: "nodeLifecycle",
   options: lifecycleOptions,
+  rights: [
+    right(resources.nodes, "get"),
+    right(resources.pods, "list watch"),
+    right(resources.nodes, "patch delete", acting),
+    right(resources.nodes, "patch", { subresource: "status", ...acting }),
+    right(resources.pods, "delete", acting),
+    right(resources.pods, "patch", { subresource: "status", ...acting }),
+  ],
   replaces: ({ mode, dryRun }) =>
     mode === "replace" && !dryRun ? ["node-lifecycle-controller", "taint-eviction-controller"] : [],
   run,

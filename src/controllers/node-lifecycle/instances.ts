@@ -20,6 +20,7 @@ export class Instances {
   constructor(parts: Parts) {
     this.#parts = parts;
     this.queue = new WorkQueue({
+      name: "node_instances",
       concurrency: 16,
       backoff: { initialMs: 1000, maxMs: 30_000 },
       work: (name) => (parts.monitor.nodes.has(name) ? this.#checkInstance(name) : this.#checkOrphans(name)),

@@ -12,20 +12,40 @@ const timers = z.strictObject({
 
 export const lifecycleOptions = z
   .strictObject({
-    mode: z.enum(["beside", "replace"]).default("beside"),
-    monitorPeriod: period.prefault("5s"),
-    gracePeriod: period.prefault("50s"),
-    startupGracePeriod: period.prefault("60s"),
-    timers: z.array(timers).default([]),
-    evictionRate: rate.default(0.1),
-    secondaryEvictionRate: rate.default(0.01),
-    unhealthyZoneThreshold: z.number().gt(0).max(1).default(0.55),
-    largeClusterSize: z.int().min(0).default(50),
-    deletionRate: rate.default(10),
-    terminationRate: rate.default(10),
-    forceDeleteAfter: z.preprocess((value) => (value === "never" ? undefined : value), duration.optional()).optional(),
-    orphanQuarantine: duration.prefault("40s"),
-    dryRun: z.boolean().default(false),
+    mode: z
+      .enum(["beside", "replace"])
+      .default("beside")
+      .describe("`beside` acts only on farlet's nodes. `replace` does the job of kube-controller-manager for all"),
+    monitorPeriod: period.prefault("5s").describe("Between two passes over the nodes"),
+    gracePeriod: period
+      .prefault("50s")
+      .describe(
+        "The silence after which Ready turns Unknown. farlet's own nodes beat four times in each `kubelet.nodeLeaseDuration`",
+      ),
+    startupGracePeriod: period.prefault("60s").describe("The same for a node that has never reported"),
+    timers: z
+      .array(timers)
+      .default([])
+      .describe("A list of `{ nodeSelector, gracePeriod, startupGracePeriod }`. The first that selects a node counts"),
+    evictionRate: rate.default(0.1).describe("Nodes of a zone that get a `NoExecute` taint, in a second"),
+    secondaryEvictionRate: rate.default(0.01).describe("The same in a large zone that is partly down"),
+    unhealthyZoneThreshold: z
+      .number()
+      .gt(0)
+      .max(1)
+      .default(0.55)
+      .describe("The share of nodes, and at least 3, that makes a zone partly down"),
+    largeClusterSize: z.int().min(0).default(50).describe("A zone of no more nodes that is partly down gets no taint"),
+    deletionRate: rate.default(10).describe("Nodes in a second whose pods are evicted"),
+    terminationRate: rate.default(10).describe("Nodes in a second whose pods are deleted by force"),
+    forceDeleteAfter: z
+      .preprocess((value) => (value === "never" ? undefined : value), duration.optional())
+      .optional()
+      .describe(
+        "How long a pod may stay Terminating past its grace, on a node that has been not Ready for as long. Its containers may still run. Default: `never`",
+      ),
+    orphanQuarantine: duration.prefault("40s").describe("How long a pod's node may be missing"),
+    dryRun: z.boolean().default(false).describe("Logs and records events of what it would do, and changes nothing"),
   })
   .refine(
     (options) =>

@@ -1,15 +1,19 @@
 import { z } from "zod";
 import type { Controller } from "../../controller.ts";
 import { messageOf } from "../../kube/log.ts";
+import * as resources from "../../kube/resources.ts";
+import { right } from "../../kube/rights.ts";
 import { CidrAllocator, type CidrAllocatorOptions } from "./allocator.ts";
 import { NodeBlocks } from "./node-blocks.ts";
 
 const options = z
   .strictObject({
-    clusterCIDRs: z.array(z.string(), { error: "must be a list of ranges, such as [10.244.0.0/16]" }),
-    serviceCIDRs: z.array(z.string()).default([]),
-    nodeMaskSizeIPv4: z.int().default(24),
-    nodeMaskSizeIPv6: z.int().default(64),
+    clusterCIDRs: z
+      .array(z.string(), { error: "must be a list of ranges, such as [10.244.0.0/16]" })
+      .describe("One range, or one of each family. `spec.podCIDRs` has their order"),
+    serviceCIDRs: z.array(z.string()).default([]).describe("No block that touches one of these is given"),
+    nodeMaskSizeIPv4: z.int().default(24).describe("The size of a node's block. The number of blocks has no limit"),
+    nodeMaskSizeIPv6: z.int().default(64).describe("The same for IPv6"),
   })
   .superRefine((value, context) => {
     try {
@@ -23,6 +27,7 @@ const options = z
 export const podCIDR: Controller<CidrAllocatorOptions> = {
   name: "podCIDR",
   options,
+  rights: [right(resources.nodes, "patch")],
   replaces: () => ["node-ipam-controller"],
   run: (context) => new NodeBlocks(context).run(),
 };

@@ -35,6 +35,7 @@ export class NodeBlocks {
     this.#allocator = new CidrAllocator(options);
     this.#events = new EventRecorder(client, { component: "farlet-pod-cidr", log });
     this.#queue = new WorkQueue({
+      name: "pod_cidr",
       concurrency: 16,
       backoff,
       work: (name) => this.#assign(name),

@@ -4,6 +4,7 @@ import { onAbort } from "../abort.ts";
 import type { Connection, Credentials } from "../connection/types.ts";
 import { ApiError, isVersionTooLarge, KubeconfigError, NetworkError } from "../errors.ts";
 import type { Logger } from "../log.ts";
+import { measured, secondsSince } from "../measurements.ts";
 import { backoffMs, DeadlineError } from "../time.ts";
 import { type Answer, BadAnswerError, consumeBody, parseObject, readBody, readError } from "./answer.ts";
 import { Call } from "./call.ts";
@@ -99,7 +100,15 @@ export class Transport {
           headers["content-length"] = body.length;
         }
         const message = { method, path: this.#prefix + path, headers, body };
-        const answer = await exchange(this.#requestPool(credentials), message, call);
+        const began = performance.now();
+        let answer: Answer | undefined;
+        try {
+          answer = await exchange(this.#requestPool(credentials), message, call);
+        } finally {
+          const server = this.#connection.server.host;
+          if (!options.signal?.aborted)
+            measured("request", { server, method, code: answer?.code ?? 0, seconds: secondsSince(began) });
+        }
         if (!this.#succeeded(answer)) throw await readError(answer, call, this.#connection.server);
         const received = await readBody(answer.body, call, this.#maxBodyBytes);
         return form ? form.decode(received) : parseObject(trim(received.toString()));

@@ -1,6 +1,6 @@
 import type { ProviderConfig } from "../../config/config.ts";
 import { asLabelValue } from "../../kube/names.ts";
-import { entryLabel, providerLabel } from "../../kube/nodes.ts";
+import { entryLabel, providerLabel, noLoadBalancersLabel } from "../../kube/nodes.ts";
 import type { Node, Taint } from "../../kube/types.ts";
 import { managedAnnotation, mergeList, mergeMap, readManagedKeys, type ManagedKeys } from "./managed-keys.ts";
 import { capacityOf, ourConditions, systemInfo, type NodeInputs } from "./node-status.ts";
@@ -32,7 +32,7 @@ export function nodeObject(
     "kubernetes.io/hostname": asLabelValue(description.name),
     "kubernetes.io/os": operatingSystem,
     "kubernetes.io/arch": architecture,
-    "node.kubernetes.io/exclude-from-external-load-balancers": "true",
+    [noLoadBalancersLabel]: "true",
     type: "virtual-kubelet",
     ...description.labels,
     ...config.labels,

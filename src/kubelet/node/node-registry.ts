@@ -44,6 +44,7 @@ export class NodeRegistry {
       onDelete: (node) => this.#entries.get(node.metadata?.name ?? "")?.node.observe(undefined),
     });
     this.#queue = new WorkQueue({
+      name: "node_status",
       concurrency: 16,
       backoff: { initialMs: 250, maxMs: 10_000 },
       work: async (name) => {
@@ -98,6 +99,10 @@ export class NodeRegistry {
     entry.node.isWithdrawn = true;
     entry.stop.abort();
     this.#queue.add(name);
+  }
+
+  all(): VirtualNode[] {
+    return Array.from(this.#entries.values(), ({ node }) => node);
   }
 
   holds(owner: NodeOwner | undefined, name: string): boolean {

@@ -17,6 +17,7 @@ import type { ReplicaGroup, SharedNode } from "../replicas/replica-group.ts";
 import type { KubeletServer } from "../server/kubelet-server.ts";
 import { entryLabel, podCIDRsOf } from "../../kube/nodes.ts";
 import { asLabelValue } from "../../kube/names.ts";
+import { managedByFarlet } from "../../kube/owners.ts";
 import { belongsToKubelet } from "./node-object.ts";
 import { allocatableOf } from "./node-status.ts";
 import { untilReportDue, writeNode } from "./node-writer.ts";
@@ -98,7 +99,7 @@ export class VirtualNode implements PodHome, SharedNode {
       identity: services.identity,
       durationMs: services.kubelet.nodeLeaseDurationMs,
       log: this.log,
-      labels: provider.replicas && { [entryLabel]: entry },
+      labels: { ...managedByFarlet, ...(provider.replicas && { [entryLabel]: entry }) },
       // We lead the entry, so the replica that led it before has stopped.
       isAbandoned: ({ metadata }) => provider.replicas === "standby" && metadata?.labels?.[entryLabel] === entry,
       fenced: owner.group !== undefined,
@@ -130,6 +131,10 @@ export class VirtualNode implements PodHome, SharedNode {
 
   get isInApi(): boolean {
     return this.#stored !== undefined;
+  }
+
+  get isReady(): boolean {
+    return !this.#notReady();
   }
 
   get allocatable(): Resources {

@@ -55,11 +55,13 @@ export class PodManager {
     const writer = { client, startingStatusDelayMs, written: this.#take.bind(this), event: this.#record.bind(this) };
     // Each pod has at most one call under way, and no pod waits for another's.
     this.#syncs = new WorkQueue({
+      name: "pod_sync",
       concurrency: Infinity,
       backoff: { initialMs: 250, maxMs: 30_000 },
       work: (record) => syncWorkload(record, effects),
     });
     this.#writes = new WorkQueue({
+      name: "pod_status",
       concurrency: 32,
       backoff: { initialMs: 250, maxMs: 10_000 },
       work: (record) => writePod(record, writer),
@@ -73,6 +75,10 @@ export class PodManager {
   async run(signal: AbortSignal): Promise<void> {
     await Promise.all([this.#syncs.run(signal), this.#writes.run(signal)]);
     this.#sources.close();
+  }
+
+  all(): PodRecord[] {
+    return [...this.#records.values()];
   }
 
   /** Takes a pod from the watch. */

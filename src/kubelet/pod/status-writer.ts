@@ -1,6 +1,7 @@
 import type { KubeClient } from "../../kube/client.ts";
 import { isOlderVersion, sameJson, sameMap } from "../../kube/equality.ts";
 import { ApiError, isConflict, isNotFound } from "../../kube/errors.ts";
+import { measured, secondsSince } from "../../kube/measurements.ts";
 import { isTerminal } from "../../kube/pods.ts";
 import * as resources from "../../kube/resources.ts";
 import type { Pod, PodStatus } from "../../kube/types.ts";
@@ -55,6 +56,7 @@ async function write(record: PodRecord, options: WriterOptions): Promise<{ again
   const annotations = { ...pod.metadata.annotations, ...record.facts?.annotations };
   if (holdMs === 0 && !(sameStatus(pod, status) && sameMap(annotations, pod.metadata.annotations))) {
     const metadata = { ...pod.metadata, annotations };
+    const starts = pod.status?.phase === "Pending" && status.phase !== "Pending" && !stopped;
     take(
       await client.update(
         resources.pods,
@@ -62,6 +64,7 @@ async function write(record: PodRecord, options: WriterOptions): Promise<{ again
         { subresource: "status", asSent: true, signal },
       ),
     );
+    if (starts) measured("podStart", { entry: record.set.home.config.node, seconds: secondsSince(record.seenAt) });
   }
   if (holdMs > 0) return Number.isFinite(holdMs) ? { againInMs: holdMs } : undefined;
 

@@ -1,4 +1,5 @@
 import { messageOf } from "../../kube/log.ts";
+import { measured, secondsSince } from "../../kube/measurements.ts";
 import { isTerminal } from "../../kube/pods.ts";
 import { DeadlineError, withDeadline } from "../../kube/time.ts";
 import type { Pod } from "../../kube/types.ts";
@@ -78,7 +79,11 @@ async function ensure(record: PodRecord, pod: Pod, call: AbortController, effect
   });
   record.exists = true;
   // A deletion aborts the call but still waits for it, so that `stop` never overtakes the start that it must undo.
-  await withDeadline(callDeadlineMs, signal, () => home.backend.ensure(pod, context), call);
+  await timed(
+    record,
+    "ensure",
+    withDeadline(callDeadlineMs, signal, () => home.backend.ensure(pod, context), call),
+  );
   record.problem = undefined;
 }
 
@@ -110,9 +115,10 @@ async function stop(record: PodRecord, interrupt: AbortSignal, effects: SyncEffe
   if (record.exists || !backend.list) {
     for (const event of backend.ownEvents ? [] : stoppingEvents(record.knownFacts)) effects.event(record, event);
     const graceMs = Math.max(0, (record.killAt ?? 0) - performance.now());
-    await withDeadline(graceMs + callDeadlineMs, interrupt, (signal) =>
+    const stopping = withDeadline(graceMs + callDeadlineMs, interrupt, (signal) =>
       backend.stop(record.workload, { gracePeriodSeconds: Math.ceil(graceMs / 1000), pod: record.pod, signal }),
     );
+    await timed(record, "stop", stopping);
   }
   record.stopped = true;
 }
@@ -120,9 +126,23 @@ async function stop(record: PodRecord, interrupt: AbortSignal, effects: SyncEffe
 async function remove(record: PodRecord, effects: SyncEffects): Promise<void> {
   const { home, signal } = record.set;
   if (home.backend.remove && (record.exists || !home.backend.list)) {
-    await withDeadline(callDeadlineMs, signal, (deadline) => home.backend.remove?.(record.workload, deadline));
+    const removing = withDeadline(callDeadlineMs, signal, (deadline) =>
+      home.backend.remove?.(record.workload, deadline),
+    );
+    await timed(record, "remove", removing);
   }
   effects.forget(record);
+}
+
+async function timed({ set }: PodRecord, call: "ensure" | "stop" | "remove", work: Promise<unknown>): Promise<void> {
+  const began = performance.now();
+  let failed = true;
+  try {
+    await work;
+    failed = false;
+  } finally {
+    measured("backendCall", { entry: set.home.config.node, call, seconds: secondsSince(began), failed });
+  }
 }
 
 /** Errors are told by name, since a provider's package may bring its own copy of the classes. */

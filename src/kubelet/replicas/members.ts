@@ -1,5 +1,3 @@
-import { createHash } from "node:crypto";
-import { onAbort } from "../../kube/abort.ts";
 import { Changes } from "../../kube/changes.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import { ignoreNotFound, isNotFound } from "../../kube/errors.ts";
@@ -7,6 +5,8 @@ import { FailureLog } from "../../kube/failure-log.ts";
 import { Informer } from "../../kube/informer.ts";
 import { nodeLeaseNamespace } from "../../kube/lease.ts";
 import type { Logger } from "../../kube/log.ts";
+import { shortHash } from "../../kube/names.ts";
+import { managedByFarlet } from "../../kube/owners.ts";
 import { leases, type ObjectRef } from "../../kube/resources.ts";
 import { microTimestamp, sleep } from "../../kube/time.ts";
 import type { Lease } from "../../kube/types.ts";
@@ -48,7 +48,7 @@ export class Members {
 
   constructor(options: MembersOptions) {
     const { client, group, identity, log } = options;
-    const name = `farlet-replica-${createHash("sha256").update(`${group} ${identity}`).digest("hex").slice(0, 16)}`;
+    const name = `farlet-replica-${shortHash(`${group} ${identity}`, 16)}`;
     this.#options = options;
     this.#ref = { namespace: nodeLeaseNamespace, name };
     this.#informer = new Informer(client, leases, {
@@ -77,7 +77,6 @@ export class Members {
     const { client, durationMs, log, signal } = this.#options;
     const failures = new FailureLog(client, log, "show this replica to the others");
     const watching = this.#informer.run(signal);
-    onAbort(signal, () => this.#changes.notify());
     while (!signal.aborted) {
       const dueAt = performance.now() + durationMs / 4;
       await this.#renew()
@@ -88,8 +87,9 @@ export class Members {
         );
       await sleep(Math.min(messageGapMs, durationMs / 4), signal);
       await this.#changes.until(
-        () => signal.aborted || !this.#outbox.isEmpty,
+        () => !this.#outbox.isEmpty,
         () => dueAt,
+        signal,
       );
     }
     failures.close();
@@ -109,7 +109,11 @@ export class Members {
       await client.patch(leases, this.#ref, { metadata: { annotations }, spec }, { ...request, type: "merge" });
     } catch (error) {
       if (!isNotFound(error)) throw error;
-      await client.create(leases, { metadata: { ...this.#ref, labels: { [memberLabel]: group } }, spec }, request);
+      await client.create(
+        leases,
+        { metadata: { ...this.#ref, labels: { ...managedByFarlet, [memberLabel]: group } }, spec },
+        request,
+      );
     }
   }
 

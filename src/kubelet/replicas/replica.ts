@@ -4,7 +4,10 @@ import { runElection, type Term } from "../../kube/leader.ts";
 import { nodeLeaseNamespace } from "../../kube/lease.ts";
 import type { Logger } from "../../kube/log.ts";
 import { asLabelValue } from "../../kube/names.ts";
+import { managedByFarlet } from "../../kube/owners.ts";
 import { ReplicaGroup } from "./replica-group.ts";
+
+export const jobLeasePrefix = "farlet-";
 
 export interface ReplicaOptions {
   client: KubeClient;
@@ -19,6 +22,8 @@ export interface ReplicaOptions {
 
 /** This process among others with the same configuration, and the two ways in which they divide a job. */
 export class Replica {
+  /** Those that it takes turns at, and whether it leads now. */
+  readonly jobs = new Map<string, boolean>();
   readonly #options: ReplicaOptions;
 
   constructor(options: ReplicaOptions) {
@@ -38,15 +43,29 @@ export class Replica {
   takeTurns(job: string, work: (term: Term, begun: () => void) => Promise<void>): Promise<void> {
     const { client, signal, background } = this.#options;
     return new Promise((begun) => {
-      const name = `farlet-${asLabelValue(job)}`;
-      const lead = (term: Term): Promise<void> =>
-        work(term, begun).catch((error: unknown) => {
+      const name = jobLeasePrefix + asLabelValue(job);
+      this.jobs.set(job, false);
+      const lead = async (term: Term): Promise<void> => {
+        this.jobs.set(job, true);
+        try {
+          await work(term, begun);
+        } catch (error) {
           if (!term.signal.aborted) throw error;
-        });
+        } finally {
+          this.jobs.set(job, false);
+        }
+      };
       if (signal.aborted) return begun();
       onAbort(signal, begun);
       background(
-        runElection(client, { ...this.#options, namespace: nodeLeaseNamespace, name, lead, onStandby: begun }),
+        runElection(client, {
+          ...this.#options,
+          namespace: nodeLeaseNamespace,
+          name,
+          labels: managedByFarlet,
+          lead,
+          onStandby: begun,
+        }),
       );
     });
   }

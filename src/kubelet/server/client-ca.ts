@@ -6,7 +6,7 @@ import * as resources from "../../kube/resources.ts";
 import { withDeadline } from "../../kube/time.ts";
 import { readPem } from "./serving-certificate.ts";
 
-const configMap = { namespace: "kube-system", name: "extension-apiserver-authentication" };
+export const clientCAConfigMap = { namespace: "kube-system", name: "extension-apiserver-authentication" };
 const firstReadMs = 5_000;
 
 /** OpenSSL's note "trusted for clientAuth", in DER. */
@@ -50,7 +50,7 @@ export async function followClusterAuthorities(
     onChange([]);
     log.warn(
       { error: messageOf(error) },
-      `cannot read the client CA from the ConfigMap ${configMap.namespace}/${configMap.name}, so kubelet ports take ` +
+      `cannot read the client CA from the ConfigMap ${clientCAConfigMap.namespace}/${clientCAConfigMap.name}, so kubelet ports take ` +
         "only tokens until it can be: let farlet list and watch it, or set kubelet.clientCAFile",
     );
   }
@@ -69,8 +69,8 @@ export async function followClusterAuthorities(
   // An outage of the API server does not make a CA that was read untrue.
   const unread = (error: unknown): void => (state === "unknown" ? missing(error) : undefined);
   const informer = new Informer(client, resources.configMaps, {
-    namespace: configMap.namespace,
-    fieldSelector: `metadata.name=${configMap.name}`,
+    namespace: clientCAConfigMap.namespace,
+    fieldSelector: `metadata.name=${clientCAConfigMap.name}`,
     log: silentLogger,
     onChange: ({ data }) => found(data?.["client-ca-file"]),
     onDelete: () => missing("it was deleted"),

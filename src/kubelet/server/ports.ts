@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { createServer, type Server, type Socket } from "node:net";
 import { join } from "node:path";
-import { errorCode, readVersioned, writeFileAtomic } from "../../host/files.ts";
+import { errorCode, readReplaceable, writeFileAtomic } from "../../host/files.ts";
 import { messageOf, type Logger } from "../../kube/log.ts";
 
 interface PortsFile {
@@ -44,7 +44,7 @@ export class Ports {
     this.#options = options;
     this.#path = join(options.stateDir, "kubelet-ports.json");
     const { first, last } = options.range;
-    for (const [name, port] of Object.entries(readVersioned<PortsFile>(this.#path, 1)?.ports ?? {})) {
+    for (const [name, port] of Object.entries(readReplaceable<PortsFile>(this.#path, 1)?.ports ?? {})) {
       if (Number.isInteger(port) && port >= first && port <= last) this.#give(port, name);
     }
   }

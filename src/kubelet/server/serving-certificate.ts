@@ -2,7 +2,7 @@ import { createPrivateKey, X509Certificate } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { isIP } from "node:net";
 import { join } from "node:path";
-import { readVersioned, writeFileAtomic } from "../../host/files.ts";
+import { readReplaceable, writeFileAtomic } from "../../host/files.ts";
 import { messageOf } from "../../kube/log.ts";
 import type { KeyPair } from "../../pki/certificates.ts";
 import { issueApart } from "../../pki/issue-apart.ts";
@@ -38,7 +38,7 @@ export function certificateFromFiles(certFile: string, keyFile: string): Certifi
 /** A certificate that is kept in the state folder for as long as it names the address and is not near its end. */
 export function selfSignedCertificate(stateDir: string, address: string, now = Date.now): CertificateSource {
   const path = join(stateDir, "kubelet-certificate.json");
-  let kept: KeyPair | undefined = readVersioned<CertificateFile>(path, 1);
+  let kept: KeyPair | undefined = readReplaceable<CertificateFile>(path, 1);
   return async () => {
     if (kept && serves(kept, address, now())) return { cert: kept.cert, key: kept.key };
     const made = await issueApart({

@@ -17,19 +17,29 @@ const toleration = z.strictObject({
 });
 
 const offer = z.strictObject({
-  manual: z.boolean().default(false),
+  manual: z.boolean().default(false).describe("farlet writes no offer"),
   share: z
     .string({ error: "must be a percentage, such as 50%" })
     .regex(/^\d{1,4}(\.\d{1,2})? ?%$/, "must be a percentage, such as 50%")
     .transform(Number.parseFloat)
-    .prefault("100%"),
-  validFor: duration.refine((ms) => ms >= 10_000, "must be at least 10s").prefault("30m"),
-  labels: z.array(labelKey).default([]),
+    .prefault("100%")
+    .describe("Of the remote's free capacity"),
+  validFor: duration
+    .refine((ms) => ms >= 10_000, "must be at least 10s")
+    .prefault("30m")
+    .describe("The life of an offer, which is renewed after a third of it"),
+  labels: z
+    .array(labelKey)
+    .default([])
+    .describe("Keys of labels that the node gets if all remote nodes agree on them. `os` and `arch` always count"),
 });
 
 export const clusterOptions = z.strictObject({
-  kubeconfig: z.string({ error: "is required: the kubeconfig of the remote cluster" }).min(1),
-  context: z.string().min(1).optional(),
+  kubeconfig: z
+    .string({ error: "is required: the kubeconfig of the remote cluster" })
+    .min(1)
+    .describe("Of the remote cluster"),
+  context: z.string().min(1).optional().describe("Of that kubeconfig. Default: its current one"),
   remoteNamespaces: z
     .union([z.enum(["suffixed", "same"]), z.record(namespace, namespace)], {
       error: 'must be "suffixed", "same", or a map from namespaces at home to remote ones',
@@ -38,21 +48,40 @@ export const clusterOptions = z.strictObject({
       (rule) => typeof rule === "string" || new Set(Object.values(rule)).size === Object.keys(rule).length,
       "names a remote namespace twice; each namespace at home needs its own",
     )
-    .default("suffixed"),
+    .default("suffixed")
+    .describe("`suffixed`, `same`, or a map from namespaces at home to remote ones that exist"),
   remoteNodeSelector: z
     .record(labelKey, z.coerce.string().refine(isLabelValue, "is not a valid value for a label"))
-    .default({}),
-  remoteTolerations: z.array(toleration).default([]),
+    .default({})
+    .describe("Confines our pods, and the offer, to the remote nodes with these labels"),
+  remoteTolerations: z.array(toleration).default([]).describe("The tolerations that our pods have there"),
   offer: offer.prefault({}),
-  network: z.enum(["direct", "tunnel", "none"]).optional(),
-  hostAccess: z.array(z.enum(hostAccessKinds)).default([]),
-  services: z.boolean().default(true),
-  storageClasses: z.record(className, z.union([z.literal(""), className])).optional(),
+  network: z
+    .enum(["direct", "tunnel", "none"])
+    .optional()
+    .describe("How pods' addresses are shown at home. Default: `direct`, until a TunnelEndpoint appears"),
+  hostAccess: z.array(z.enum(hostAccessKinds)).default([]).describe("What pods may use of the remote's hosts"),
+  services: z.boolean().default(true).describe("Whether Services are copied"),
+  storageClasses: z
+    .record(className, z.union([z.literal(""), className]))
+    .optional()
+    .describe(
+      'StorageClasses at home, each with its remote class. `""` is the remote\'s default, and `{}` is none. Default: `{ <node>: "" }`',
+    ),
   homeServer: z
     .url({ protocol: /^https$/, error: "must be an https URL, such as https://home.example:6443" })
-    .optional(),
-  nodeStats: z.boolean().default(false),
-  unreachableAfter: duration.refine((ms) => ms >= 1000, "must be at least 1s").prefault("15s"),
+    .optional()
+    .describe("The home API server, as remote pods reach it. Default: the URL that farlet uses"),
+  nodeStats: z
+    .boolean()
+    .default(false)
+    .describe(
+      "Reads stats from the remote's kubelets, which needs `nodes/proxy`: a right that also allows exec in any pod",
+    ),
+  unreachableAfter: duration
+    .refine((ms) => ms >= 1000, "must be at least 1s")
+    .prefault("15s")
+    .describe("The silence after which the remote counts as down"),
 });
 
 export type ClusterOptions = z.output<typeof clusterOptions>;

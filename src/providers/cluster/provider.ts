@@ -8,6 +8,7 @@ import { isDaemonSetPod } from "../../kube/pods.ts";
 import * as resources from "../../kube/resources.ts";
 import type { Pod } from "../../kube/types.ts";
 import { defineProvider, featuresBut, type Backend, type ProviderContext } from "../../provider.ts";
+import { clusterChecks } from "./checks.ts";
 import { runProvisioner } from "./copies/provisioner.ts";
 import { recordedPeering, type Peering } from "./node/describe.ts";
 import { advertisements, tunnelEndpoints } from "./node/kinds.ts";
@@ -15,6 +16,7 @@ import { Offloading } from "./offloading.ts";
 import { clusterOptions, type ClusterOptions } from "./options.ts";
 import { remoteNamespaceOf } from "./remote/namespace-names.ts";
 import { Remote } from "./remote/remote.ts";
+import { homeRights } from "./rights.ts";
 import { RemoteStats } from "./stats.ts";
 import { relayedStreams } from "./streams.ts";
 
@@ -51,6 +53,8 @@ export const cluster = defineProvider({
   options: clusterOptions,
   outageToleranceMs: Infinity,
   replicas: "standby",
+  rights: homeRights,
+  checks: clusterChecks,
   crds: kinds.map(({ definition }) => definition),
   async start(context): Promise<Backend> {
     const { options, baseDir, clusterId, node, log, signal } = context;

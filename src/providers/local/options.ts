@@ -4,9 +4,14 @@ import { supervisedOptions } from "../../supervised/options.ts";
 import { usualPath } from "../../supervised/runtimes/image-launch.ts";
 
 export const localOptions = supervisedOptions.extend({
-  runtime: z.enum(["apptainer", "process"]).default("apptainer"),
-  capacity: resources.optional(),
-  path: z.string().default(usualPath),
+  runtime: z
+    .enum(["apptainer", "process"])
+    .default("apptainer")
+    .describe("`apptainer` runs containers, and `process` host processes with no isolation"),
+  capacity: resources
+    .optional()
+    .describe("Quantities that replace or add to the host's CPUs, memory and disk, and 110 pods"),
+  path: z.string().default(usualPath).describe("Under `process`, the `PATH` of a process whose pod sets none"),
 });
 
 export type LocalOptions = z.output<typeof localOptions>;

@@ -1,6 +1,6 @@
 import { accessSync, constants } from "node:fs";
 import { join } from "node:path";
-import { defineProvider, type Backend, type ProviderContext } from "../../provider.ts";
+import { defineProvider, environmentRights, volumeRights, type Backend, type ProviderContext } from "../../provider.ts";
 import { installBundle } from "../../supervised/bundle.ts";
 import { localLink } from "../../supervised/local-link.ts";
 import { apptainerOptions, supervisorSettings } from "../../supervised/options.ts";
@@ -8,6 +8,7 @@ import { apptainerPlanner } from "../../supervised/runtimes/apptainer.ts";
 import type { RuntimePlanner } from "../../supervised/runtimes/planner.ts";
 import { processPlanner } from "../../supervised/runtimes/process.ts";
 import { supervisedBackend } from "../../supervised/supervised-backend.ts";
+import { localChecks } from "./checks.ts";
 import { describeHost } from "./host-node.ts";
 import { hostUsage } from "./host-usage.ts";
 import { localOptions, type LocalOptions } from "./options.ts";
@@ -22,6 +23,9 @@ function runtimeOf(context: ProviderContext<LocalOptions>): RuntimePlanner {
 export const local = defineProvider({
   type: "local",
   options: localOptions,
+  onHost: true,
+  rights: [...environmentRights, ...volumeRights.map((one) => ({ ...one, unless: { runtime: "process" } }))],
+  checks: localChecks,
   async start(context): Promise<Backend> {
     const { stateDir } = context;
     const { capacity } = context.options;

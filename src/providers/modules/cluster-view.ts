@@ -24,6 +24,7 @@ export class ClusterView {
     const { client, log, signal, options } = context;
     this.#context = context;
     const queue = new WorkQueue<"peers">({
+      name: "module_peers",
       concurrency: 1,
       backoff: { initialMs: 250, maxMs: 30_000 },
       work: () => this.#scalePeers(),
@@ -58,14 +59,20 @@ export class ClusterView {
 
   async baselineFor(base: BaseMetadata): Promise<InstallRequest[]> {
     await withDeadline(syncDeadlineMs, this.#context.signal, () => this.#deployments.synced);
-    return baselineOf(this.#deployments.values(), base);
+    return baselineOf(this.#served(), base);
+  }
+
+  /** A baseline runs code on a base, so it must not come from a namespace whose pods may not. */
+  #served(): Deployment[] {
+    const { namespaces } = this.#context;
+    return this.#deployments.values().filter(({ metadata }) => namespaces?.includes(metadata?.namespace ?? "") ?? true);
   }
 
   async #scalePeers(): Promise<void> {
     const { client, signal } = this.#context;
     const nodes = await this.nodes();
     await allFinished(
-      this.#deployments.values().map(async (deployment) => {
+      this.#served().map(async (deployment) => {
         const { namespace, name = "", resourceVersion } = deployment.metadata ?? {};
         const replicas = peerReplicas(deployment, nodes);
         if (replicas === undefined || replicas === deployment.spec?.replicas) return;

@@ -29,6 +29,7 @@ export async function startBroker(options: BrokerOptions, signal: AbortSignal): 
   const broker = await Aedes.createBroker({
     // A Java base's id is a prefix and its identity, which is longer than MQTT 3.1's 23 characters.
     maxClientsIdLength: 1024,
+    connectTimeout: 10_000,
     authenticate: (_client, name, word, done) =>
       done(null, isOpen || timingSafeEqual(digest(name, word?.toString()), digest(username, password))),
     authorizePublish(_client, packet, done): void {

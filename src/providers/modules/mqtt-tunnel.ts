@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
+import type { IClientOptions } from "mqtt";
 import { hostAndPort } from "../../kube/dial.ts";
 import { messageOf } from "../../kube/log.ts";
 import type { BaseReport, Tunnel, TunnelHost, TunnelSender } from "../../provider.ts";
@@ -46,26 +47,40 @@ async function receive(host: TunnelHost, publish: Publish, topic: string, payloa
   else throw new Error("it lacks what its topic should carry");
 }
 
-export function mqttTunnel(options: NonNullable<ModulesOptions["mqtt"]>, baseDir: string, maxBases: number): Tunnel {
-  const { listen = { host: "127.0.0.1", port: 1883 }, username } = options;
+type MqttOptions = NonNullable<ModulesOptions["mqtt"]>;
+
+export const embeddedBroker = { host: "127.0.0.1", port: 1883 };
+
+/** How farlet shows itself to the broker, and checks it. */
+export function loginOf(options: MqttOptions, baseDir: string): IClientOptions & { password?: string } {
+  const { username } = options;
+  const password = readSecret(baseDir, options.passwordFile);
   const read = (path: string | undefined): Buffer | undefined =>
     path ? readFileSync(resolve(baseDir, path)) : undefined;
+  return {
+    ...((username ?? password) !== undefined && { username: username ?? "", password }),
+    clientId: `farlet-${randomBytes(8).toString("hex")}`,
+    ca: read(options.caFile),
+    cert: read(options.certFile),
+    key: read(options.keyFile),
+    rejectUnauthorized: true,
+  };
+}
+
+export function mqttTunnel(options: MqttOptions, baseDir: string, maxBases: number): Tunnel {
+  const { listen = embeddedBroker, username } = options;
 
   async function start(host: TunnelHost): Promise<TunnelSender> {
     const { env, log, signal } = host;
-    const password = readSecret(baseDir, options.passwordFile);
+    const login = loginOf(options, baseDir);
+    const { password } = login;
     if (!options.url) {
       await startBroker({ ...listen, username, password, maxMessageBytes, maxConnections: 2 * maxBases + 16 }, signal);
     }
     const own = { "0.0.0.0": "127.0.0.1", "::": "::1" }[listen.host] ?? listen.host;
     const { connect } = (await import("mqtt")).default;
     const client = connect(options.url ?? `mqtt://${hostAndPort(own, listen.port)}`, {
-      ...((username ?? password) !== undefined && { username: username ?? "", password }),
-      clientId: `farlet-${randomBytes(8).toString("hex")}`,
-      ca: read(options.caFile),
-      cert: read(options.certFile),
-      key: read(options.keyFile),
-      rejectUnauthorized: true,
+      ...login,
       keepalive: 10,
       reconnectPeriod: 1000,
       reconnectOnConnackError: true,

@@ -1,15 +1,6 @@
 import { isIP } from "node:net";
 import { z } from "zod";
-import { duration, parsedBy } from "../../provider/options.ts";
-
-function parseAddress(text: string): { host: string; port: number } {
-  const [, bracketed, plain, port] = /^(?:(?:\[(.+)\]|([^:]*)):)?(\d{1,5})$/.exec(text.trim()) ?? [];
-  const host = bracketed ?? (plain === "localhost" || !plain ? "127.0.0.1" : plain);
-  if (!isIP(host) || !(Number(port) > 0 && Number(port) < 65_536)) {
-    throw new Error("must be an address and a port, such as 127.0.0.1:7777");
-  }
-  return { host, port: Number(port) };
-}
+import { duration, listenAddress, parsedBy } from "../../provider/options.ts";
 
 function parseNetwork(text: string): { address: string; prefix: number; family: "ipv4" | "ipv6" } {
   const [, address = "", length] = /^([^/]+)(?:\/(\d{1,3}))?$/.exec(text.trim()) ?? [];
@@ -18,18 +9,25 @@ function parseNetwork(text: string): { address: string; prefix: number; family: 
   return { address, prefix: Number(length ?? bits), family: bits === 32 ? "ipv4" : "ipv6" };
 }
 
-const address = z.union([z.string(), z.number()]).transform(parsedBy((value) => parseAddress(`${value}`)));
 const file = z.string().min(1).optional();
 
 const mqtt = z
   .strictObject({
-    url: z.url({ protocol: /^mqtts?$/, error: "must be an mqtt:// or mqtts:// URL" }).optional(),
-    listen: address.optional(),
-    username: z.string().optional(),
-    passwordFile: file,
-    caFile: file,
-    certFile: file,
-    keyFile: file,
+    url: z
+      .url({ protocol: /^mqtts?$/, error: "must be an mqtt:// or mqtts:// URL" })
+      .optional()
+      .describe("`mqtt://`, or `mqtts://`, whose certificate is verified. Default: an embedded broker"),
+    listen: listenAddress
+      .optional()
+      .describe("Of the embedded broker, which speaks MQTT 3 without TLS. Default: `127.0.0.1:1883`"),
+    username: z
+      .string()
+      .optional()
+      .describe("The login for the broker, and the only one that the embedded broker takes"),
+    passwordFile: file.describe("Holds that login's password"),
+    caFile: file.describe("For `mqtts://`. Default: the system's CAs"),
+    certFile: file.describe("A client certificate for `mqtts://`"),
+    keyFile: file.describe("Its key"),
   })
   .refine(({ url, listen }) => !(url && listen), "names a broker with url, so it has none of its own to listen")
   .refine(
@@ -39,9 +37,12 @@ const mqtt = z
   .refine(({ certFile, keyFile }) => !certFile === !keyFile, "needs both certFile and keyFile, or neither");
 
 const http = z.strictObject({
-  listen: address.prefault("127.0.0.1:7777"),
-  allow: z.array(z.string().transform(parsedBy(parseNetwork))).prefault(["127.0.0.0/8", "::1"]),
-  tokenFile: file,
+  listen: listenAddress.prefault("127.0.0.1:7777").describe("Where bases send heartbeats"),
+  allow: z
+    .array(z.string().transform(parsedBy(parseNetwork)))
+    .prefault(["127.0.0.0/8", "::1"])
+    .describe("The networks that they may come from"),
+  tokenFile: file.describe("Signs commands for Node.js bases, which take no others"),
 });
 
 export const modulesOptions = z
@@ -50,15 +51,21 @@ export const modulesOptions = z
       .string()
       .toLowerCase()
       .regex(/^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/, 'must be up to 63 letters, digits and "-"')
-      .default("dev"),
+      .default("dev")
+      .describe("In node names, labels and MQTT topics. A stock Java base's is `default`"),
     mqtt: mqtt.optional(),
     http: http.optional(),
-    maxBases: z.int().min(1).default(1000),
-    pollInterval: duration.refine((ms) => ms >= 100, "must be at least 100ms").prefault("10s"),
-    unreachableAfter: duration.prefault("25s"),
-    deadAfter: duration.prefault("60s"),
-    orphanGrace: duration.prefault("30s"),
-    peerReplicas: z.boolean().default(true),
+    maxBases: z.int().min(1).default(1000).describe("Further ones are refused. Each needs one of `kubelet.ports`"),
+    pollInterval: duration
+      .refine((ms) => ms >= 100, "must be at least 100ms")
+      .prefault("10s")
+      .describe("Between two queries of a base's health and modules"),
+    unreachableAfter: duration.prefault("25s").describe("The silence after which its node is not Ready"),
+    deadAfter: duration.prefault("60s").describe("The silence after which its node is deleted"),
+    orphanGrace: duration
+      .prefault("30s")
+      .describe("How long a module may have no pod. One from a baseline has four times that"),
+    peerReplicas: z.boolean().default(true).describe("Whether farlet scales peer Deployments"),
   })
   .refine(
     ({ pollInterval, unreachableAfter, deadAfter }) => pollInterval < unreachableAfter && unreachableAfter <= deadAfter,

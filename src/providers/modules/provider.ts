@@ -1,6 +1,9 @@
+import * as resources from "../../kube/resources.ts";
+import { right } from "../../kube/rights.ts";
 import type { Pod } from "../../kube/types.ts";
 import {
   defineProvider,
+  environmentRights,
   recordedFacts,
   type Backend,
   type Feature,
@@ -12,6 +15,7 @@ import {
 } from "../../provider.ts";
 import type { Base } from "./base.ts";
 import { Bases } from "./bases.ts";
+import { modulesChecks } from "./checks.ts";
 import { checkImage, installRequest, newClaim, wishOf, type Claim } from "./claim.ts";
 import { ClusterView } from "./cluster-view.ts";
 import { httpTunnel } from "./http-tunnel.ts";
@@ -92,6 +96,13 @@ export function modulesWith(tunnels: readonly Tunnel[]): Provider<ModulesOptions
     type: "modules",
     replicas: "spread",
     options: modulesOptions,
+    rights: [
+      ...environmentRights,
+      right(resources.deployments, "list watch"),
+      right(resources.deployments, "patch", { subresource: "scale", forPods: true, unless: { peerReplicas: false } }),
+      right(resources.pods, "get", { subresource: "log", forPods: true }),
+    ],
+    checks: modulesChecks,
     async start(context): Promise<Backend> {
       const all = [...builtInTunnels(context), ...tunnels];
       if (all.length === 0) throw new Error("it has no tunnel: set mqtt: {} or http: {}");

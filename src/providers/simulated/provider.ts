@@ -13,9 +13,15 @@ export const simulatedFeatures = "everything";
 export const simulated = defineProvider({
   type: "simulated",
   replicas: "spread",
+  rights: [],
   options: z.strictObject({
-    count: z.int().min(0).max(50_000).optional(),
-    capacity: resources.optional(),
+    count: z
+      .int()
+      .min(0)
+      .max(50_000)
+      .optional()
+      .describe("Makes the nodes `<node>-0` and up. Default: one node, named `<node>`"),
+    capacity: resources.optional().describe("Quantities that replace or add to 32 CPUs, 256Gi and 110 pods"),
   }),
   start(context): Backend {
     const { count, capacity } = context.options;

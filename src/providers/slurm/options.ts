@@ -17,24 +17,74 @@ function optionName(text: string): string {
 }
 
 export const slurmOptions = supervisedOptions.extend({
-  workDir: path,
-  binDir: path.optional(),
-  nodejs: path.optional(),
-  scratchDir: path.startsWith("/", "must be an absolute path").optional(),
-  networkInterface: z.string().min(1).optional(),
-  prologue: z.string().default(""),
-  partitions: z.array(z.string().min(1)).min(1, "is empty; leave the key out for every partition").optional(),
-  overcommit: z.number().min(1, "must be at least 1").max(10_000).default(1),
-  capacity: resources.optional(),
-  gpuVendor: z.enum(["nvidia", "amd"]).optional(),
-  overhead: z.strictObject({ cpu: quantity.prefault("0"), memory: quantity.prefault("128Mi") }).prefault({}),
+  workDir: path.describe(
+    "A folder that the login node and the compute nodes see at the same path. It may not hold `%` or a backslash",
+  ),
+  binDir: path
+    .optional()
+    .describe(
+      "Where `sbatch`, `squeue`, `sinfo`, `scancel` and `scontrol` are. `SLURM_CONF` is honoured. Default: on `PATH`",
+    ),
+  nodejs: path
+    .optional()
+    .describe(
+      "Node.js on compute nodes: a path, or a name to look for after the prologue. Default: the one that runs farlet",
+    ),
+  scratchDir: path
+    .startsWith("/", "must be an absolute path")
+    .optional()
+    .describe(
+      "A local folder of compute nodes, for containers' roots. If it is of no use, `workDir` serves. Default: the job's `TMPDIR`, or `/tmp`",
+    ),
+  networkInterface: z
+    .string()
+    .min(1)
+    .optional()
+    .describe("Gives a pod its address. Default: that of the host's NodeAddr"),
+  prologue: z
+    .string()
+    .default("")
+    .describe("Bash that runs first in every job, in a login shell. A command that fails ends the job"),
+  partitions: z
+    .array(z.string().min(1))
+    .min(1, "is empty; leave the key out for every partition")
+    .optional()
+    .describe("Those that become nodes, and that annotations may name. Default: all that `sinfo` shows"),
+  overcommit: z
+    .number()
+    .min(1, "must be at least 1")
+    .max(10_000)
+    .default(1)
+    .describe("Multiplies each node's CPUs, memory, GPUs and pods, so that pods wait in Slurm's queue"),
+  capacity: resources.optional().describe("Quantities that replace or add to those of each node"),
+  gpuVendor: z
+    .enum(["nvidia", "amd"])
+    .optional()
+    .describe("A GRES type that names neither AMD nor a model such as mi250 counts as `nvidia`. Default: guessed"),
+  overhead: z
+    .strictObject({
+      cpu: quantity.prefault("0").describe("The supervisor's share, added to a pod's request"),
+      memory: quantity.prefault("128Mi").describe("The same for memory"),
+    })
+    .prefault({}),
   flags: z
     .union([z.string(), z.array(z.string())], { error: "must be options of sbatch, such as --account=lab" })
     .transform(parsedBy((flags) => parseFlags([flags].flat().join(" ").replaceAll(/\r?\n/g, " "))))
-    .prefault(""),
-  allowedOptions: z.array(z.string().transform(parsedBy(optionName))).prefault(usuallyAllowed),
-  pollInterval: duration.refine((ms) => ms >= 100, "must be at least 100ms").prefault("5s"),
-  fileDelay: duration.prefault("30s"),
+    .prefault("")
+    .describe("Options of `sbatch` for every job. A pod's requests and annotations override them"),
+  allowedOptions: z
+    .array(z.string().transform(parsedBy(optionName)))
+    .prefault(usuallyAllowed)
+    .describe("Those that annotations may set. `[]` allows none"),
+  pollInterval: duration
+    .refine((ms) => ms >= 100, "must be at least 100ms")
+    .prefault("5s")
+    .describe("Between two calls of `squeue` while there are jobs. `sinfo` is called at every third"),
+  fileDelay: duration
+    .prefault("30s")
+    .describe(
+      "How long a job's record may take to show after Slurm says that it is over. Then the pod counts as failed",
+    ),
 });
 
 export type SlurmOptions = z.output<typeof slurmOptions>;

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { readVersioned, writeFileAtomic } from "../../host/files.ts";
+import { readReplaceable, writeFileAtomic } from "../../host/files.ts";
 import { messageOf } from "../../kube/log.ts";
 import { sleep } from "../../kube/time.ts";
 import type { ProviderContext } from "../../provider.ts";
@@ -48,7 +48,7 @@ export class PartitionNodes {
   constructor(options: PartitionNodesOptions) {
     this.#options = options;
     this.#file = join(options.context.stateDir, "partitions.json");
-    for (const partition of readVersioned<Remembered>(this.#file, 1)?.partitions ?? []) this.#set(partition);
+    for (const partition of readReplaceable<Remembered>(this.#file, 1)?.partitions ?? []) this.#set(partition);
   }
 
   partitionOf(node: string): KnownPartition | undefined {

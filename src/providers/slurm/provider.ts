@@ -14,6 +14,7 @@ import { apptainerOptions } from "../../supervised/options.ts";
 import type { RemoteSupervisor } from "../../supervised/remote/remote-supervisor.ts";
 import { apptainerFeatures, apptainerPlanner } from "../../supervised/runtimes/apptainer.ts";
 import { channelStreams } from "../../supervised/supervised-streams.ts";
+import { slurmChecks } from "./checks.ts";
 import { Commands } from "./commands.ts";
 import { Controller } from "./controller.ts";
 import { ensureJob } from "./ensure-job.ts";
@@ -97,6 +98,8 @@ function slurmBackend(services: JobServices, pods: JobPods, nodes: PartitionNode
 export const slurm = defineProvider({
   type: "slurm",
   options: slurmOptions,
+  onHost: true,
+  checks: slurmChecks,
   outageToleranceMs: Infinity,
   // The partitions share one queue, one work folder and one image cache.
   replicas: "standby",

@@ -40,11 +40,21 @@ export const apptainerFeatures: readonly Feature[] = [
 /** Where the host lets farlet make cgroups with that controller. */
 export const cgroupFeatures = { memory: "memoryLimits", cpu: "cpuLimits" } as const satisfies Record<string, Feature>;
 
+export function unenforcedLimits(): string[] {
+  return Object.entries(findCgroupParents()).flatMap(([controller, parent]) => (parent ? [] : controller));
+}
+
+export function containerPrograms(apptainer: string): { apptainer: string; nsenter: string } {
+  return {
+    apptainer: requireProgram(apptainer, "install Apptainer, or name it with the key apptainer"),
+    nsenter: requireProgram("nsenter", "install util-linux"),
+  };
+}
+
 export function apptainerPlanner(context: ProviderContext, options: ApptainerOptions): RuntimePlanner {
   const { hostPaths, apiServer } = options;
   const { log, signal, event, resync } = context;
-  const apptainer = requireProgram(options.apptainer, "install Apptainer, or name it with the key apptainer");
-  const nsenter = requireProgram("nsenter", "install util-linux");
+  const { apptainer, nsenter } = containerPrograms(options.apptainer);
   const images = new ImageStore({ ...options.images, apptainer, log, signal, event, changed: resync });
   const cgroups = options.elsewhere ? {} : findCgroupParents();
   let checked = false;

@@ -1,11 +1,10 @@
-// One farlet with only the documented rights. The last tests stop it, so they run in order.
+// One farlet. The last tests stop it, so they run in order.
 import { afterAll, beforeAll, expect, test } from "vitest";
 import type { ConfigInput } from "../../../src/index.ts";
 import * as resources from "../../../src/kube/resources.ts";
 import type { Pod } from "../../../src/kube/types.ts";
 import { boundVolume, claimSpec, newStorage } from "../../support/claims.ts";
 import { cluster, uniqueName } from "../../support/cluster.ts";
-import { documentedAccount } from "../../support/documented-account.ts";
 import { eventually } from "../../support/eventually.ts";
 import { FarletProcess } from "../../support/farlet.ts";
 import { apptainerPath, startRegistry } from "../../support/images.ts";
@@ -57,7 +56,7 @@ beforeAll(async () => {
     { type: "local", node: there, apptainer: await apptainerPath() },
     { type: "simulated", node: sim, count: 3 },
   ];
-  config = { kubeconfig: await documentedAccount(), admission: true, storage, providers };
+  config = { admission: true, storage, providers };
   farlet = await new FarletProcess(cluster, config).start();
   [local, plain] = await Promise.all([labelled(here), workspace(cluster, "")]);
 });

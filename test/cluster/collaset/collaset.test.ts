@@ -3,9 +3,8 @@ import { afterAll, beforeAll, describe } from "vitest";
 import { childController } from "../../../src/kube/abort.ts";
 import type { KubeClient } from "../../../src/kube/client.ts";
 import { cluster, uniqueName } from "../../support/cluster.ts";
-import { collaSetSpace, farletCli } from "../../support/collaset.ts";
-import { documentedAccount } from "../../support/documented-account.ts";
-import { FarletProcess } from "../../support/farlet.ts";
+import { collaSetSpace } from "../../support/collaset.ts";
+import { FarletProcess, runFarlet } from "../../support/farlet.ts";
 import { clientOf } from "../../support/pods.ts";
 import { claimCases } from "./claims.cases.ts";
 import { decorationCases } from "./decoration.cases.ts";
@@ -24,7 +23,7 @@ let nodes: FarletProcess;
 let controller: FarletProcess;
 
 beforeAll(async () => {
-  const { stdout: input } = await farletCli("manifests", "--crds");
+  const { stdout: input } = await runFarlet("manifests", "--crds");
   // A second manager has a conflict if the server stores anything other than what is printed.
   for (const manager of ["kubectl", "other"])
     await cluster.kubectl(["apply", "--server-side", `--field-manager=${manager}`, "-f", "-"], { input });
@@ -33,7 +32,7 @@ beforeAll(async () => {
     { type: "local", node: `${node}-host`, runtime: "process" },
   ];
   nodes = new FarletProcess(cluster, { providers });
-  controller = new FarletProcess(cluster, { kubeconfig: await documentedAccount(), controllers: { collaSet: {} } });
+  controller = new FarletProcess(cluster, { controllers: { collaSet: {} } });
   [client] = await Promise.all([clientOf(cluster), nodes.start(), controller.start()]);
 });
 

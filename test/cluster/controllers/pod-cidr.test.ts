@@ -7,7 +7,6 @@ import * as resources from "../../../src/kube/resources.ts";
 import type { Pod } from "../../../src/kube/types.ts";
 import { issueCertificate } from "../../../src/testing.ts";
 import { ownCluster } from "../../support/cluster.ts";
-import { documentedAccount } from "../../support/documented-account.ts";
 import { eventually } from "../../support/eventually.ts";
 import { FarletProcess } from "../../support/farlet.ts";
 import { handNodes, type HandNodes } from "../../support/hand-nodes.ts";
@@ -26,7 +25,7 @@ const allBlocks = async () =>
 beforeAll(async () => {
   plane = await ownCluster({ components: [] });
   hand = await handNodes(plane);
-  const config = { kubeconfig: await documentedAccount(plane), providers: [{ type: "simulated", node: "sim" }] };
+  const config = { providers: [{ type: "simulated", node: "sim" }] };
   replicas = [1, 2].map(
     () => new FarletProcess(plane, { ...config, controllers: { podCIDR, nodeLifecycle: { mode: "replace" } } }),
   );

@@ -135,7 +135,7 @@ test("a real kubelet's Node is not taken over", async () => {
     status: { nodeInfo: { kubeletVersion: "v1.34.3" } as never },
   });
   const rival = new FarletProcess(cluster, { providers: [{ type: "simulated", node: taken }] });
-  rival.spawn();
+  await rival.spawn();
   await eventually(() => rival.log).toContain("a real kubelet registered a Node of this name");
   expect(await rival.kill("SIGTERM")).toBe(0);
   expect([(await getNode(taken))?.metadata?.labels, await getLease(taken)]).toEqual([real.metadata?.labels, undefined]);

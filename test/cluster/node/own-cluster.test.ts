@@ -163,8 +163,9 @@ test("a state folder serves one process and one cluster", async () => {
 });
 
 test("an API server that is down is one line in the log, and is waited for", async () => {
-  await cluster.stopComponent("apiServer");
   const farlet = new FarletProcess(cluster, { providers: [{ type: "simulated", node: "patient" }] });
+  await farlet.grant();
+  await cluster.stopComponent("apiServer");
   onTestFinished(() => farlet.dispose());
   const started = farlet.start();
   await eventually(() => farlet.log).toContain("refused");

@@ -1,4 +1,4 @@
-// One farlet with only the documented rights, which the tests kill and start in turn.
+// One farlet, which the tests kill and start in turn.
 import { randomUUID } from "node:crypto";
 import { existsSync, mkdirSync, readdirSync, renameSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
@@ -7,7 +7,6 @@ import type { ConfigInput } from "../../../src/index.ts";
 import * as resources from "../../../src/kube/resources.ts";
 import { boundVolume, claimSpec, newStorage } from "../../support/claims.ts";
 import { cluster, temporaryDir, uniqueName } from "../../support/cluster.ts";
-import { documentedAccount } from "../../support/documented-account.ts";
 import { eventually } from "../../support/eventually.ts";
 import { FarletProcess } from "../../support/farlet.ts";
 import { workspace, type Workspace } from "../../support/pods.ts";
@@ -20,7 +19,7 @@ let space: Workspace;
 let root: string;
 
 beforeAll(async () => {
-  config = { kubeconfig: await documentedAccount(), storage, providers: [{ type: "simulated", node }] };
+  config = { storage, providers: [{ type: "simulated", node }] };
   farlet = new FarletProcess(cluster, config);
   [space] = await Promise.all([workspace(cluster, node), farlet.start()]);
   root = join(storage.path, (await space.client.get(resources.namespaces, { name: "kube-system" })).metadata!.uid!);

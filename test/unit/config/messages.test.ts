@@ -12,7 +12,7 @@ test.each([
   ["count: 1", "1:1: count: unknown key here; it belongs in a provider of type fleet"],
   [
     "zzz:",
-    "1:1: zzz: unknown key; the keys here are stateDir, kubeconfig, context, kubelet, providers, admission, storage and controllers",
+    "1:1: zzz: unknown key; the keys here are stateDir, kubeconfig, context, kubelet, providers, admission, storage, monitoring and controllers",
   ],
   ["kubelet: { stateDir: x }", "1:12: kubelet.stateDir: unknown key here; it belongs at the top level"],
   ["kubelet: { ports:1 }", '1:12: kubelet["ports:1"]: unknown key; put a space after the colon'],

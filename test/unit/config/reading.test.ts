@@ -11,6 +11,7 @@ const entry = async (keys: string) => (await load(`providers: [{ type: fleet, ${
 test("defaults are filled in, and empty sections and keys are as if absent", async () => {
   const config = await load("stateDir:\nkubelet:\ncontrollers:\nproviders:\n- type: fleet\n  labels:\n  count:\n");
   expect(config).toEqual({
+    input: expect.any(Object),
     baseDir: config.baseDir,
     controllers: [],
     stateDir: join(config.baseDir, "state"),
@@ -57,6 +58,7 @@ providers:
   );
   const { baseDir } = config;
   expect(config).toEqual({
+    input: expect.any(Object),
     baseDir,
     controllers: [],
     stateDir: join(homedir(), "farlet"),

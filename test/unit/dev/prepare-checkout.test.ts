@@ -33,7 +33,7 @@ test("each step runs when it is out of date, and only then", () => {
     return status === 0 ? steps : stderr.toString();
   }
 
-  const install = "ci --include=dev";
+  const install = "ci --ignore-scripts";
   expect(prepare()).toEqual([install, "build"]);
   expect(prepare()).toEqual([]);
   write("src/a.ts", "two");

@@ -39,6 +39,7 @@ export class Dispatcher {
     this.#services = { cluster: new ApiCluster(context, this.#cache, this.#events), updaters, log, now: Date.now };
     this.#failureLog = new FailureLog(client, log, "sync CollaSets");
     this.#queue = new WorkQueue({
+      name: "collaset",
       concurrency: 16,
       backoff: { initialMs: 100, maxMs: 15_000 },
       work: (key) => this.#sync(key),

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { readVersioned, writeFileAtomic } from "../../../host/files.ts";
+import { readReplaceable, writeFileAtomic } from "../../../host/files.ts";
 import type { KubeClient } from "../../../kube/client.ts";
 import { FailureLog } from "../../../kube/failure-log.ts";
 import { messageOf, type Logger } from "../../../kube/log.ts";
@@ -46,7 +46,7 @@ export class CertificateBootstrap {
     this.#options = options;
     this.#now = now;
     this.#path = join(stateDir, "kubelet-signed-certificate.json");
-    const { issued, pending } = readVersioned<BootstrapFile>(this.#path, 1) ?? {};
+    const { issued, pending } = readReplaceable<BootstrapFile>(this.#path, 1) ?? {};
     if (pending?.address === address) this.#pending = pending;
     try {
       this.#issued = issued && readIssued(issued, address);

@@ -1,4 +1,5 @@
-import { createHash } from "node:crypto";
+import { shortHash } from "../../../kube/names.ts";
+import { managedByFarlet } from "../../../kube/owners.ts";
 import type { CertificateSigningRequest } from "../../../kube/types.ts";
 import { createSigningRequest } from "../../../pki/certificates.ts";
 
@@ -24,13 +25,13 @@ export async function newSigningRequest(address: string): Promise<SigningRequest
   // The signer takes only a node's subject. One certificate serves all of farlet's nodes, so it names none of them.
   const subject = { commonName: "system:node:farlet", organizations: ["system:nodes"], hosts: [address] };
   const { request, key } = await createSigningRequest(subject);
-  const name = `farlet-${createHash("sha256").update(request).digest("hex").slice(0, 12)}`;
+  const name = `farlet-${shortHash(request, 12)}`;
   return { name, address, request, key, sent: false };
 }
 
 export function objectOf({ name, request }: SigningRequest): CertificateSigningRequest {
   return {
-    metadata: { name, labels: { "app.kubernetes.io/managed-by": "farlet" } },
+    metadata: { name, labels: managedByFarlet },
     spec: {
       signerName,
       request: Buffer.from(request).toString("base64"),

@@ -48,6 +48,7 @@ export class Copies<T extends Copy> {
   constructor(remote: Remote, resource: Resource<T>, options: CopiesOptions<T>) {
     [this.#remote, this.#resource, this.#options] = [remote, resource, options];
     this.#queue = new WorkQueue({
+      name: "cluster_copies",
       concurrency: 8,
       backoff: { initialMs: 250, maxMs: 30_000 },
       work: (key) => this.#repair(key),

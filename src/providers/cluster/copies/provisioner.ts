@@ -66,6 +66,7 @@ export function runProvisioner(context: ProviderContext<ClusterOptions>, remote:
   }
 
   const queue = new WorkQueue<string>({
+    name: "cluster_volumes",
     concurrency: 4,
     backoff: { initialMs: 250, maxMs: 30_000 },
     work(key): Promise<void> {

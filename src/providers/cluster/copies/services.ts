@@ -64,6 +64,7 @@ export class Services {
     this.slices = new Copies(remote, resources.endpointSlices, { mayRemove });
     this.#events = new EventRecorder(home, { component: "farlet", log: remote.log });
     this.#queue = new WorkQueue({
+      name: "cluster_services",
       concurrency: 8,
       backoff: { initialMs: 250, maxMs: retryMs },
       work: (one) => this.#catchUp(one),

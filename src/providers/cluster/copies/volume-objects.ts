@@ -1,5 +1,6 @@
 /** A volume at home stands for a claim in the remote cluster, which has the volume's name. */
 import { entryLabel } from "../../../kube/nodes.ts";
+import { managedByFarlet } from "../../../kube/owners.ts";
 import type { PersistentVolume, PersistentVolumeClaim, StorageClass } from "../../../kube/types.ts";
 import { prefix } from "../keys.ts";
 
@@ -13,7 +14,7 @@ export function provisionerOf(origin: string): string {
 
 export function classFor(name: string, origin: string, entry: string): StorageClass {
   return {
-    metadata: { name },
+    metadata: { name, labels: managedByFarlet },
     provisioner: provisionerOf(origin),
     volumeBindingMode: "WaitForFirstConsumer",
     allowedTopologies: [{ matchLabelExpressions: [{ key: entryLabel, values: [entry] }] }],

@@ -51,6 +51,7 @@ export class ClusterNode {
     ];
     const failures = new FailureLog(client, log, `keep the Advertisement ${node}`);
     this.#queue = new WorkQueue({
+      name: "cluster_node",
       concurrency: 1,
       backoff: { initialMs: 250, maxMs: 10_000 },
       work: () => this.#reconcile().finally(() => this.#announce()),

@@ -1,0 +1,16 @@
+# farlet's configuration, as in farlet.yaml. Write `{}` for a section with no keys.
+# The files that it names are read from the Secret <release>-files.
+config: {}
+
+# Built from farlet's Dockerfile. Default: farlet:<the chart's version>.
+image: ""
+imagePullSecrets: []
+replicas: 1
+
+# Each replaces the default if it is set.
+resources: {}
+nodeSelector: {}
+tolerations: []
+
+# Further rules for the ClusterRole, for a provider of your own.
+extraRules: []

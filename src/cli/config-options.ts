@@ -1,0 +1,20 @@
+import { builtIn } from "../built-in.ts";
+import type { Config } from "../config/config.ts";
+import { loadConfigFile } from "../config/file.ts";
+import { resolvePath } from "../config/paths.ts";
+import { withDeadline } from "../kube/time.ts";
+
+export interface ConfigOptions {
+  config: string;
+  kubeconfig?: string;
+  context?: string;
+}
+
+/** The configuration file, with the cluster that the command line names in place of its own. */
+export async function configOf(options: ConfigOptions, signal: AbortSignal): Promise<Config> {
+  // Reading from a pipe, or importing a provider, can wait for long: a signal must end that too.
+  const config = await withDeadline(Infinity, signal, () => loadConfigFile(options.config, builtIn));
+  if (options.kubeconfig) config.kubeconfig = resolvePath(".", options.kubeconfig);
+  if (options.context) config.context = options.context;
+  return config;
+}

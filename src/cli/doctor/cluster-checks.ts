@@ -1,0 +1,108 @@
+import type { Config } from "../../config/config.ts";
+import { KubeClient } from "../../kube/client.ts";
+import { loadConnection } from "../../kube/connection.ts";
+import { isServed, type CustomResourceDefinition } from "../../kube/custom-resources.ts";
+import { silentLogger } from "../../kube/log.ts";
+import { missingRights } from "../../kube/rights.ts";
+import { readClusterId } from "../../kubelet/cluster-identity.ts";
+import { rightsOf } from "../../kubelet/rights.ts";
+import type { Check, Finding } from "../../provider.ts";
+import { definitionsFor } from "../manifests/installation.ts";
+import { KubeletDial } from "./kubelet-dial.ts";
+
+const testedMinors = [33, 34];
+
+/** The checks that need the API server. Those after the first are skipped if it does not answer. */
+export class ClusterChecks {
+  /** Known once the API server has answered. */
+  address: string | undefined;
+  identity: { id: string; server: string } | undefined;
+  readonly #config: Config;
+  readonly #adminKubeconfig: string | undefined;
+  readonly #dial: KubeletDial;
+  readonly #clients: KubeClient[] = [];
+  #client: KubeClient | undefined;
+
+  constructor(config: Config, adminKubeconfig: string | undefined, scratch: string) {
+    this.#config = config;
+    this.#adminKubeconfig = adminKubeconfig;
+    this.#dial = new KubeletDial(config, scratch);
+    this.address = config.kubelet.address;
+  }
+
+  checks(): Check[] {
+    const notes = this.#config.controllers.map(({ controller, options }): Check => {
+      const flags = (controller.replaces?.(options) ?? []).map((name) => `-${name}`).join(",");
+      const warning = `farlet cannot see whether kube-controller-manager runs with --controllers=*,${flags}, as it must`;
+      return { subject: controller.name, run: () => (flags ? { warning } : "it works beside kube-controller-manager") };
+    });
+    return [
+      { subject: "API server", run: (signal) => this.#reach(signal) },
+      this.#withClient("rights", (client, signal) => this.#rights(client, signal)),
+      this.#withClient("custom resources", (client, signal) => this.#kinds(client, signal)),
+      ...notes,
+    ];
+  }
+
+  dialCheck(): Check {
+    return this.#withClient("call to a kubelet port", async (client, signal) => {
+      const caller = this.#adminKubeconfig ? await this.#connect({ kubeconfig: this.#adminKubeconfig }) : client;
+      return this.#dial.run({ client, caller, address: this.address ?? "" }, signal);
+    });
+  }
+
+  async close(): Promise<void> {
+    // After a deadline or a signal, the check may not have got that far.
+    await this.#dial.clearAway().catch(() => {});
+    for (const client of this.#clients) client.close();
+  }
+
+  #withClient(subject: string, run: (client: KubeClient, signal: AbortSignal) => Promise<Finding>): Check {
+    return {
+      subject,
+      run: (signal) => (this.#client ? run(this.#client, signal) : { skipped: "it needs the API server" }),
+    };
+  }
+
+  async #connect({ kubeconfig, context }: Partial<Pick<Config, "kubeconfig" | "context">>): Promise<KubeClient> {
+    const client = new KubeClient(await loadConnection({ kubeconfig, context }), { log: silentLogger });
+    this.#clients.push(client);
+    return client;
+  }
+
+  async #reach(signal: AbortSignal): Promise<Finding> {
+    const client = await this.#connect(this.#config);
+    const { minor, gitVersion } = await client.version(signal);
+    this.#client = client;
+    this.address ??= await client.localAddress(signal);
+    // If that is forbidden, the check of rights says so.
+    const id = await readClusterId(client, signal).catch(() => undefined);
+    if (id) this.identity = { id, server: client.server.origin };
+    const found = `${client.server.origin} is Kubernetes ${gitVersion}`;
+    if (testedMinors.includes(Number.parseInt(minor))) return found;
+    return { warning: `${found}, and farlet is tested with ${testedMinors.map((one) => `1.${one}`).join(" and ")}` };
+  }
+
+  async #rights(client: KubeClient, signal: AbortSignal): Promise<Finding> {
+    const missing = await missingRights(client, rightsOf(this.#config), signal);
+    if (missing.length === 0) return "this user has all that the configuration needs";
+    throw new Error(
+      `this user may not ${missing.join(", ")}: apply "farlet manifests -c FILE", and use its service account`,
+    );
+  }
+
+  async #kinds(client: KubeClient, signal: AbortSignal): Promise<Finding> {
+    const definitions = definitionsFor(this.#config) as CustomResourceDefinition[];
+    const missing: string[] = [];
+    for (const { spec } of definitions) {
+      const kind = { ...spec.names, apiVersion: `${spec.group}/${spec.versions[0]?.name}`, namespaced: false };
+      if (!(await isServed(client, kind, signal))) missing.push(kind.kind);
+    }
+    if (missing.length === 0)
+      return definitions.length > 0 ? `all ${definitions.length} kinds are served` : "none is needed";
+    const definer = { group: "apiextensions.k8s.io", resource: "customresourcedefinitions", verbs: ["create"] };
+    if ((await missingRights(client, [definer], signal)).length === 0)
+      return `farlet will define ${missing.join(", ")}`;
+    throw new Error(`the cluster lacks ${missing.join(", ")}: apply "farlet manifests --crds"`);
+  }
+}

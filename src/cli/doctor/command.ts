@@ -1,0 +1,88 @@
+import { existsSync, mkdtempSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import type { Config } from "../../config/config.ts";
+import { lockHolder } from "../../host/lock.ts";
+import { removeTree } from "../../host/remove-tree.ts";
+import { messageOf } from "../../kube/log.ts";
+import { withDeadline } from "../../kube/time.ts";
+import type { Check } from "../../provider.ts";
+import { configOf, type ConfigOptions } from "../config-options.ts";
+import { escapeControls } from "../log-text.ts";
+import { ClusterChecks } from "./cluster-checks.ts";
+import { hostChecks } from "./host-checks.ts";
+
+export interface DoctorOptions extends ConfigOptions {
+  adminKubeconfig?: string;
+  output: "table" | "json";
+}
+
+interface Result {
+  subject: string;
+  outcome: "ok" | "warning" | "skipped" | "failed";
+  message: string;
+}
+
+const deadlineMs = 30_000;
+
+async function attempt(check: Check, signal: AbortSignal): Promise<Result> {
+  const { subject } = check;
+  try {
+    const finding = await withDeadline(deadlineMs, signal, (limited) => check.run(limited));
+    if (typeof finding === "string") return { subject, outcome: "ok", message: finding };
+    if ("warning" in finding) return { subject, outcome: "warning", message: finding.warning };
+    return { subject, outcome: "skipped", message: finding.skipped };
+  } catch (error) {
+    signal.throwIfAborted();
+    return { subject, outcome: "failed", message: messageOf(error) };
+  }
+}
+
+function providerChecks({ providers, baseDir }: Config, isRunning: boolean, scratch: string): Check[] {
+  return providers.flatMap(({ provider, options, node }) => {
+    const checks = provider.checks?.({ options, baseDir, isRunning, scratchDir: mkdtempSync(join(scratch, "p")) });
+    const none = { subject: provider.type, run: () => "it has no backend to check" };
+    return (checks ?? [none]).map((check): Check => ({
+      subject: `${node}: ${check.subject}`,
+      run: (signal) => check.run(signal),
+    }));
+  });
+}
+
+/** Runs every check, whatever fails, and tells whether none did. */
+export async function runDoctor(options: DoctorOptions, signal: AbortSignal): Promise<boolean> {
+  const config = await configOf(options, signal);
+  let isRunning = false;
+  try {
+    isRunning = existsSync(config.stateDir) && lockHolder(config.stateDir, "lock") !== undefined;
+  } catch {
+    // The check of the state folder tells why.
+  }
+  const scratch = mkdtempSync(join(tmpdir(), "farlet-doctor-"));
+  const cluster = new ClusterChecks(config, options.adminKubeconfig, scratch);
+  const results: Result[] = [];
+  try {
+    const checks = [
+      ...cluster.checks(),
+      ...hostChecks(config, cluster, isRunning),
+      cluster.dialCheck(),
+      ...providerChecks(config, isRunning, scratch),
+    ];
+    const width = Math.max(...checks.map(({ subject }) => subject.length));
+    for (const check of checks) {
+      const result = await attempt(check, signal);
+      results.push(result);
+      const line = `${result.outcome.padEnd(7)}  ${result.subject.padEnd(width)}  ${result.message}`;
+      if (options.output === "table") process.stdout.write(`${escapeControls(line)}\n`);
+    }
+  } finally {
+    await cluster.close();
+    await removeTree(scratch);
+  }
+  const failures = results.filter(({ outcome }) => outcome === "failed").length;
+  const verdict = failures === 0 ? "No check failed." : `${failures} of ${results.length} checks failed.`;
+  process.stdout.write(
+    options.output === "json" ? `${JSON.stringify({ checks: results }, null, 2)}\n` : `\n${verdict}\n`,
+  );
+  return failures === 0;
+}

@@ -1,0 +1,62 @@
+import type { Config } from "../../config/config.ts";
+import { isPortFree, requireFreePort } from "../../host/free-port.ts";
+import { requireWritable } from "../../host/writable-folder.ts";
+import { messageOf } from "../../kube/log.ts";
+import { readIdentity, requireSameCluster } from "../../kubelet/state-folder.ts";
+import type { Check, Finding } from "../../provider.ts";
+import type { ClusterChecks } from "./cluster-checks.ts";
+
+const needsAddress = { skipped: "this host's address is found by way of the API server" };
+
+/** The folders and ports that farlet itself needs here. */
+export function hostChecks(
+  config: Config,
+  cluster: Pick<ClusterChecks, "address" | "identity">,
+  isRunning: boolean,
+): Check[] {
+  const { stateDir, kubelet, storage, monitoring, admission } = config;
+  const kubeletHost = (): string | undefined => kubelet.listenAddress ?? cluster.address;
+
+  function state(): Finding {
+    const found = requireWritable(stateDir, "stateDir");
+    const identity = readIdentity(stateDir);
+    if (identity && cluster.identity)
+      requireSameCluster(stateDir, identity, cluster.identity.id, cluster.identity.server);
+    return isRunning ? `${found}; a farlet is running on it` : found;
+  }
+
+  async function ports(): Promise<Finding> {
+    const [host, { first, last }] = [kubeletHost(), kubelet.ports];
+    if (!host) return needsAddress;
+    // Trying its ports could make it change one.
+    if (isRunning) return `the running farlet serves its nodes on ${host}, from ${first}-${last}`;
+    let free = 0;
+    try {
+      for (let port = first; port <= last; port++) free += Number(await isPortFree(host, port));
+    } catch (error) {
+      throw new Error(`${messageOf(error)}: see kubelet.listenAddress and kubelet.ports`, { cause: error });
+    }
+    const found = `${free} of ${first}-${last} on ${host} are free, and each node takes one`;
+    if (free < config.providers.length) throw new Error(`${found}: widen kubelet.ports`);
+    return found;
+  }
+
+  function webhooks(port: number): Promise<Finding> | Finding {
+    const host = admission?.listenAddress ?? admission?.address ?? kubeletHost();
+    return host ? requireFreePort({ host, port }, "admission.port", isRunning) : needsAddress;
+  }
+
+  return [
+    { subject: "state folder", run: state },
+    { subject: "kubelet ports", run: ports },
+    storage && { subject: "storage", run: () => requireWritable(storage.path, "storage.path") },
+    admission && {
+      subject: "webhook port",
+      run: () => (admission.port ? webhooks(admission.port) : "any free one is taken"),
+    },
+    monitoring && {
+      subject: "monitoring port",
+      run: () => requireFreePort(monitoring.listen, "monitoring.listen", isRunning),
+    },
+  ].filter((check) => check !== undefined);
+}

@@ -1,0 +1,182 @@
+import { randomBytes } from "node:crypto";
+import type { Config } from "../../config/config.ts";
+import type { KubeClient } from "../../kube/client.ts";
+import { hostAndPort } from "../../kube/dial.ts";
+import { ApiError, ignoreNotFound } from "../../kube/errors.ts";
+import { isLive, nodeLeaseNamespace } from "../../kube/lease.ts";
+import { messageOf, silentLogger as log } from "../../kube/log.ts";
+import { asLabelValue } from "../../kube/names.ts";
+import { entryLabel, noLoadBalancersLabel } from "../../kube/nodes.ts";
+import { managedByFarlet } from "../../kube/owners.ts";
+import { leases, nodes, pods } from "../../kube/resources.ts";
+import { missingRights, right } from "../../kube/rights.ts";
+import { allFinished } from "../../kube/settled.ts";
+import type { Pod } from "../../kube/types.ts";
+import { KubeletServer } from "../../kubelet/server/kubelet-server.ts";
+import type { Finding } from "../../provider.ts";
+
+interface Parties {
+  /** farlet's. */
+  client: KubeClient;
+  /** Asks the API server to call. */
+  caller: KubeClient;
+  address: string;
+}
+
+interface Endpoint {
+  address: string;
+  port: number;
+}
+
+const namespace = "default";
+const answerWithinMs = 12_000;
+const callerRights = [
+  right(nodes, "create delete"),
+  right(pods, "create delete", { namespace }),
+  right(pods, "get", { subresource: "log", namespace }),
+];
+
+/** It never runs. It asks for little, and in a way that the strictest pod security takes. */
+function standInPod(name: string): Pod {
+  const securityContext = {
+    allowPrivilegeEscalation: false,
+    runAsNonRoot: true,
+    capabilities: { drop: ["ALL"] },
+    seccompProfile: { type: "RuntimeDefault" },
+  };
+  const containers = [
+    { name: "none", image: "none", securityContext, resources: { limits: { cpu: "1m", memory: "1Mi" } } },
+  ];
+  const spec = {
+    nodeName: name,
+    containers,
+    automountServiceAccountToken: false,
+    tolerations: [{ operator: "Exists" }],
+  };
+  return { metadata: { namespace, name, uid: "", labels: managedByFarlet }, spec };
+}
+
+/** What to do about the API server's failure to call a kubelet port. */
+export function remedyFor(failure: string): string {
+  if (/x509|certificate/.test(failure))
+    return "the API server checks kubelets' certificates: set kubelet.serverTLSBootstrap, or kubelet.tlsCertFile";
+  if (/Unauthorized|credentials/.test(failure))
+    return "the port does not know the API server's client certificate: set kubelet.clientCAFile";
+  if (/Forbidden/.test(failure)) return "bind the ClusterRole system:kubelet-api-admin to the API server's user";
+  if (/preferred addresses/.test(failure))
+    return "add InternalIP to the API server's --kubelet-preferred-address-types";
+  return "let the API server reach all of kubelet.ports at that address, or set kubelet.address to one that it reaches";
+}
+
+/** Does what `kubectl logs` does, for a pod on a Node that names a kubelet port of ours. Both last only for the call. */
+export class KubeletDial {
+  readonly #config: Config;
+  readonly #scratch: string;
+  readonly #made: (() => Promise<unknown>)[] = [];
+  #cleared: Promise<unknown> | undefined;
+
+  constructor(config: Config, scratch: string) {
+    this.#config = config;
+    this.#scratch = scratch;
+  }
+
+  run(parties: Parties, signal: AbortSignal): Promise<Finding> {
+    return this.#try(parties, signal).finally(() => this.clearAway());
+  }
+
+  /** Safe to repeat. Throws if something is left in the cluster. */
+  async clearAway(): Promise<void> {
+    await (this.#cleared ??= allFinished(this.#made.map((undo) => undo().catch(ignoreNotFound)))).catch(
+      (error: unknown) => {
+        throw new Error(
+          `delete the Nodes and the pods in default that are named farlet-doctor-*: ${messageOf(error)}`,
+          { cause: error },
+        );
+      },
+    );
+  }
+
+  async #try(parties: Parties, signal: AbortSignal): Promise<Finding> {
+    const { client, caller } = parties;
+    if (this.#config.providers.length === 0) return { skipped: "the configuration has no nodes" };
+    const missing = await missingRights(caller, callerRights, signal);
+    if (missing.length > 0) return { skipped: `this user may not ${missing.join(", ")}: add --admin-kubeconfig FILE` };
+    const live = await this.#livePorts(client, signal);
+    const called = live.length > 0 ? live : [await this.#openPort(parties, signal)];
+    const places = called.map(({ address, port }) => hostAndPort(address, port));
+    const failures = await Promise.all(called.map((endpoint) => this.#call(caller, endpoint, signal)));
+    const failed = failures.findIndex((failure) => failure !== undefined);
+    const failure = failures[failed];
+    if (failure === undefined) return `the API server reaches ${places.join(" and ")}`;
+    if (live.length === 0 && this.#config.kubelet.serverTLSBootstrap && failure.includes("x509")) {
+      return {
+        warning: `the API server reaches ${places[0]}, but no certificate is signed yet: run this again beside farlet`,
+      };
+    }
+    throw new Error(`the API server cannot call ${places[failed]} (${failure.trim()}): ${remedyFor(failure)}`);
+  }
+
+  /** The lowest and the highest in use, since a firewall may let only 10250 through. */
+  async #livePorts(client: KubeClient, signal: AbortSignal): Promise<Endpoint[]> {
+    const entries = this.#config.providers.map(({ node }) => asLabelValue(node));
+    const [own, held] = await Promise.all([
+      client.list(nodes, { labelSelector: `${entryLabel} in (${entries.join(",")})`, signal }),
+      client.list(leases, { namespace: nodeLeaseNamespace, signal }),
+    ]);
+    const served = new Set(
+      held.items.filter((lease) => isLive(lease, Date.now())).map(({ metadata }) => metadata?.name),
+    );
+    return own.items
+      .filter(({ metadata }) => served.has(metadata?.name))
+      .map(({ status }) => ({
+        address: status?.addresses?.find(({ type }) => type === "InternalIP")?.address ?? "",
+        port: status?.daemonEndpoints?.kubeletEndpoint?.Port ?? 0,
+      }))
+      .sort((a, b) => a.port - b.port)
+      .filter((_, index, all) => index === 0 || index === all.length - 1);
+  }
+
+  async #openPort({ client, address }: Parties, signal: AbortSignal): Promise<Endpoint> {
+    const config = { ...this.#config.kubelet, serverTLSBootstrap: false };
+    const server = await KubeletServer.create({ client, log, stateDir: this.#scratch, config, address, signal });
+    this.#made.push(() => server.close());
+    const empty = { streams: {}, pods: () => [], pod: () => undefined, isRunning: () => false };
+    return { address, port: (await server.listen({ name: "farlet-doctor", providerType: "doctor", ...empty })).port };
+  }
+
+  /** Gives the failure, if there is one. */
+  async #call(caller: KubeClient, { address, port }: Endpoint, signal: AbortSignal): Promise<string | undefined> {
+    const name = `farlet-doctor-${randomBytes(4).toString("hex")}`;
+    const atOnce = { gracePeriodSeconds: 0, timeoutMs: 10_000 };
+    this.#made.push(
+      () => caller.delete(nodes, { name }, atOnce),
+      () => caller.delete(pods, { namespace, name }, atOnce),
+    );
+    // With no capacity the scheduler places nothing on it.
+    const status = {
+      addresses: [{ type: "InternalIP", address }],
+      daemonEndpoints: { kubeletEndpoint: { Port: port } },
+    };
+    const spec = { taints: [{ key: "farlet.io/doctor", effect: "NoExecute" }] };
+    await caller.create(
+      nodes,
+      { metadata: { name, labels: { ...managedByFarlet, [noLoadBalancersLabel]: "true" } }, spec, status },
+      { signal },
+    );
+    await caller.create(pods, standInPod(name), { signal });
+    try {
+      (
+        await caller.read(
+          pods,
+          { namespace, name },
+          { subresource: "log", parameters: {}, signal, timeoutMs: answerWithinMs },
+        )
+      ).destroy();
+      return "something else than farlet answers there";
+    } catch (error) {
+      // A port says that it has no such pod only to a caller that it has let in.
+      const isAnswered = error instanceof ApiError && error.code === 404 && error.status.details?.kind === "pods/log";
+      return isAnswered ? undefined : messageOf(error);
+    }
+  }
+}

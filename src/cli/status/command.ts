@@ -1,0 +1,82 @@
+import type { Config } from "../../config/config.ts";
+import { childController } from "../../kube/abort.ts";
+import { KubeClient } from "../../kube/client.ts";
+import { loadConnection } from "../../kube/connection.ts";
+import { Informer } from "../../kube/informer.ts";
+import { nodeLeaseNamespace } from "../../kube/lease.ts";
+import { messageOf, silentLogger as log } from "../../kube/log.ts";
+import { asLabelValue } from "../../kube/names.ts";
+import { entryLabel } from "../../kube/nodes.ts";
+import * as resources from "../../kube/resources.ts";
+import { sleep, withDeadline } from "../../kube/time.ts";
+import type { Pod } from "../../kube/types.ts";
+import { controllerJob } from "../../kubelet/controller-host.ts";
+import { configOf, type ConfigOptions } from "../config-options.ts";
+import { escapeControls } from "../log-text.ts";
+import { reportOf } from "./report.ts";
+import { tablesOf } from "./tables.ts";
+
+export interface StatusOptions extends Partial<ConfigOptions> {
+  watch?: boolean;
+  output: "table" | "json";
+}
+
+const redrawMs = 1000;
+
+/** The cluster's pods may be many, and most of each is of no use here. */
+function lean({ metadata: { deletionTimestamp, finalizers, name, namespace, uid }, spec, status }: Pod): Pod {
+  const { nodeName, nodeSelector, tolerations } = spec;
+  const placement = nodeName ? { nodeName } : { nodeSelector, tolerations };
+  return {
+    metadata: { name, namespace, uid, deletionTimestamp, finalizers },
+    spec: { containers: [], ...placement },
+    status,
+  };
+}
+
+function selectorOf(config: Config | undefined): string {
+  // No label's value is empty, so a configuration with no providers selects no node.
+  return config ? `${entryLabel} in (${config.providers.map(({ node }) => asLabelValue(node)).join(",")})` : entryLabel;
+}
+
+/** Reads only the API, so it needs no farlet to be running, and works from any host. */
+export async function runStatus({ watch, output, ...options }: StatusOptions, parent: AbortSignal): Promise<void> {
+  const config =
+    options.config === undefined ? undefined : await configOf({ ...options, config: options.config }, parent);
+  const { kubeconfig, context } = config ?? options;
+  const client = new KubeClient(await loadConnection({ kubeconfig, context }), { log });
+  const stop = childController(parent);
+  const { signal } = stop;
+  let shown: string | undefined;
+  const shared = { log, onError: (error: unknown) => shown === undefined && stop.abort(error) };
+  const informers = {
+    nodes: new Informer(client, resources.nodes, { ...shared, labelSelector: selectorOf(config) }),
+    leases: new Informer(client, resources.leases, { ...shared, namespace: nodeLeaseNamespace }),
+    pods: new Informer(client, resources.pods, { ...shared, transform: lean }),
+  };
+  const roles = config?.controllers.map(({ controller }) => controllerJob(controller));
+  try {
+    for (const informer of Object.values(informers)) void informer.run(signal);
+    await withDeadline(Infinity, signal, () => Promise.all(Object.values(informers).map(({ synced }) => synced)));
+    do {
+      const { nodes, leases, pods } = informers;
+      const report = reportOf(
+        { nodes: nodes.values(), leases: leases.values(), pods: pods.values(), roles },
+        Date.now(),
+      );
+      // In a copy that has gone stale, every Lease would seem to run out.
+      const failure = nodes.failure ?? leases.failure ?? pods.failure;
+      const [tables, json] = failure
+        ? [`${escapeControls(messageOf(failure))}\n`, { error: messageOf(failure) }]
+        : [tablesOf(report), report];
+      const text = output === "json" ? `${JSON.stringify(json, null, watch ? 0 : 2)}\n` : tables;
+      const between = watch && output === "table" ? (process.stdout.isTTY ? "\u001b[H\u001b[2J" : shown && "\n") : "";
+      if (text !== shown) process.stdout.write((between ?? "") + text);
+      shown = text;
+      if (watch) await sleep(redrawMs, signal);
+    } while (watch && !signal.aborted && process.stdout.writable);
+  } finally {
+    stop.abort();
+    client.close();
+  }
+}

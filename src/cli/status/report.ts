@@ -1,0 +1,111 @@
+import { isLive } from "../../kube/lease.ts";
+import { entryLabel, nodeCondition, podCIDRsOf, providerLabel } from "../../kube/nodes.ts";
+import { allContainerStatuses, isTerminal, podCondition } from "../../kube/pods.ts";
+import { grouped } from "../../kube/grouped.ts";
+import type { Lease, Node, Pod } from "../../kube/types.ts";
+import { jobLeasePrefix } from "../../kubelet/replicas/replica.ts";
+import type { Cause } from "../../provider.ts";
+
+/** What `-o json` prints. Keys are only ever added. */
+export interface Report {
+  nodes: NodeRow[];
+  /** What one replica at a time does: each controller, and the like. */
+  leaders: { role: string; leader: string | null }[];
+  waiting: (Cause & { namespace: string; name: string; node: string | null })[];
+}
+
+interface NodeRow {
+  name: string;
+  provider: string;
+  entry: string;
+  /** `Unserved` means that no farlet holds its Lease, whatever its conditions still say. */
+  status: "Ready" | "NotReady" | "Unserved";
+  cordoned: boolean;
+  /** Why its backend cannot take pods. */
+  problem: Cause | null;
+  owner: string | null;
+  podCIDRs: string[];
+  pods: { ready: number; waiting: number; finished: number };
+}
+
+export interface ClusterView {
+  nodes: readonly Node[];
+  leases: readonly Lease[];
+  pods: readonly Pod[];
+  /** The roles that the configuration has, if one was named. No others are shown then. */
+  roles?: readonly string[];
+}
+
+/** Why the pod is not Ready, or undefined if it is, or has finished. */
+export function whyWaiting(pod: Pod): Cause | undefined {
+  const { metadata, status = {} } = pod;
+  const cause = ({ reason, message = "" }: Partial<Cause>): Cause => ({ reason: reason ?? "Pending", message });
+  if (metadata.deletionTimestamp) {
+    const held = isTerminal(status.phase) && metadata.finalizers?.join(", ");
+    return { reason: "Terminating", message: held ? `held by the finalizers ${held}` : (status.message ?? "") };
+  }
+  const [ready, scheduled] = [podCondition(pod, "Ready"), podCondition(pod, "PodScheduled")];
+  if (isTerminal(status.phase) || ready?.status === "True") return undefined;
+  if (scheduled?.status === "False") return cause(scheduled);
+  if (status.reason) return cause(status);
+  const waiting = allContainerStatuses(pod).find(
+    ({ state }) => state?.waiting && state.waiting.reason !== "PodInitializing",
+  );
+  const initialized = podCondition(pod, "Initialized");
+  return cause(waiting?.state?.waiting ?? (initialized?.status === "False" ? initialized : ready) ?? {});
+}
+
+/** Whether a pod with no node asks for one of these: by its selector, or by tolerating a taint by name. */
+function asksFor({ spec }: Pod, nodes: readonly Node[]): boolean {
+  const selector = Object.entries(spec.nodeSelector ?? {});
+  return nodes.some(({ metadata, spec: { taints = [] } = {} }) => {
+    if (!selector.every(([key, value]) => metadata?.labels?.[key] === value)) return false;
+    const own = taints.filter(({ key }) => !key.startsWith("node.kubernetes.io/"));
+    const tolerates = own.some((taint) =>
+      spec.tolerations?.some(({ key, value }) => key === taint.key && (!value || value === taint.value)),
+    );
+    return tolerates || selector.some(([key]) => key !== "kubernetes.io/os" && key !== "kubernetes.io/arch");
+  });
+}
+
+export function reportOf({ nodes, leases, pods, roles }: ClusterView, nowMs: number): Report {
+  const holders = new Map(
+    leases.map((lease) => [lease.metadata?.name ?? "", (isLive(lease, nowMs) && lease.spec?.holderIdentity) || null]),
+  );
+  const podsByNode = grouped(pods, ({ spec }) => [spec.nodeName]);
+  const byName = <T extends { name: string; namespace?: string }>(rows: T[]): T[] =>
+    rows.sort((a, b) => `${a.namespace}/${a.name}`.localeCompare(`${b.namespace}/${b.name}`, "en", { numeric: true }));
+
+  const rows = nodes.map((node): NodeRow => {
+    const { name = "", labels = {} } = node.metadata ?? {};
+    const [owner, ready, own] = [holders.get(name) ?? null, nodeCondition(node, "Ready"), podsByNode.get(name) ?? []];
+    const waiting = own.filter(whyWaiting).length;
+    const finished = own.filter((pod) => isTerminal(pod.status?.phase) && !whyWaiting(pod)).length;
+    return {
+      name,
+      provider: labels[providerLabel] ?? "",
+      entry: labels[entryLabel] ?? "",
+      status: owner ? (ready?.status === "True" ? "Ready" : "NotReady") : "Unserved",
+      cordoned: node.spec?.unschedulable ?? false,
+      problem: ready?.status === "True" ? null : { reason: ready?.reason ?? "", message: ready?.message ?? "" },
+      owner,
+      podCIDRs: podCIDRsOf(node),
+      pods: { ready: own.length - waiting - finished, waiting, finished },
+    };
+  });
+  const names = new Set(rows.map(({ name }) => name));
+  const waiting = pods.flatMap((pod) => {
+    const [{ namespace, name }, { nodeName }] = [pod.metadata, pod.spec];
+    const cause = (nodeName ? names.has(nodeName) : asksFor(pod, nodes)) && whyWaiting(pod);
+    return cause ? { namespace, name, node: nodeName ?? null, ...cause } : [];
+  });
+  const found = [...holders.keys()].flatMap((name) =>
+    name.startsWith(jobLeasePrefix) && !names.has(name)
+      ? (/^(controller|entry|storage|webhooks)-.+/.exec(name.slice(jobLeasePrefix.length))?.[0] ?? [])
+      : [],
+  );
+  const leaders = (roles ?? found)
+    .toSorted()
+    .map((role) => ({ role, leader: holders.get(jobLeasePrefix + role) ?? null }));
+  return { nodes: byName(rows), leaders, waiting: byName(waiting) };
+}

@@ -1,0 +1,18 @@
+import * as resources from "../../kube/resources.ts";
+import { right, type Right } from "../../kube/rights.ts";
+import { collaSets, resourceContexts } from "./api/collaset-kind.ts";
+import { podDecorations } from "./api/decoration-kind.ts";
+import { podTransitionRules } from "./api/rule-kind.ts";
+
+const made = [resources.pods, resources.persistentVolumeClaims, resources.controllerRevisions, resourceContexts];
+const followed = [collaSets, podDecorations, podTransitionRules];
+
+export const collaSetRights: readonly Right[] = [
+  ...made.map((kind) => right(kind, "get list watch create update delete")),
+  ...followed.map((kind) => right(kind, "get list watch update")),
+  ...[...followed, resources.pods].map((kind) => right(kind, "update", { subresource: "status" })),
+  // Some clusters ask for this of whoever makes an object that blocks its owner's deletion.
+  ...[collaSets, podDecorations].map((kind) => right(kind, "update", { subresource: "finalizers" })),
+  right(resources.pods, "update", { subresource: "resize" }),
+  ...[resources.namespaces, resources.services, resources.storageClasses].map((kind) => right(kind, "list watch")),
+];

@@ -1,0 +1,20 @@
+import { accessSync, constants, existsSync, statfsSync } from "node:fs";
+import { dirname } from "node:path";
+
+const leastMebibytes = 16;
+
+/** Throws unless this user can write to the folder, or make it, and its disk has room. `key` is what names it. */
+export function requireWritable(folder: string, key: string): string {
+  let existing = folder;
+  while (!existsSync(existing)) existing = dirname(existing);
+  try {
+    accessSync(existing, constants.W_OK | constants.X_OK);
+  } catch {
+    throw new Error(`this user cannot write to ${existing}: change its owner, or ${key}`);
+  }
+  const { bavail, bsize } = statfsSync(existing);
+  const free = Math.floor((bavail * bsize) / 2 ** 20);
+  if (free < leastMebibytes)
+    throw new Error(`the disk of ${existing} has ${free} MiB free: make room, or change ${key}`);
+  return `${folder} ${existing === folder ? "is writable" : "can be made"}, with ${free} MiB free`;
+}

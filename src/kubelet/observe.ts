@@ -1,0 +1,47 @@
+import type { KubeClient } from "../kube/client.ts";
+import type { Observed } from "../monitoring/observed.ts";
+import type { NodeRegistry } from "./node/node-registry.ts";
+import type { NodeOwner } from "./node/virtual-node.ts";
+import type { PodManager } from "./pod/pod-manager.ts";
+import type { Replica } from "./replicas/replica.ts";
+
+/** Filled in as farlet starts, since the monitoring port opens before the cluster has answered. */
+export interface StartedParts {
+  client: KubeClient;
+  signal: AbortSignal;
+  backends: Map<string, NodeOwner>;
+  nodes?: NodeRegistry;
+  pods?: PodManager;
+  replica?: Replica;
+  isReady?: boolean;
+}
+
+export function observe(parts: StartedParts): Observed {
+  const { client, signal, backends } = parts;
+  return {
+    whyNotReady(): string | undefined {
+      if (signal.aborted) return "farlet is stopping";
+      if (!client.reachable) return "the API server does not answer";
+      return parts.isReady ? undefined : "farlet is starting";
+    },
+    isReachable: () => client.reachable,
+    backends: () =>
+      [...backends.values()]
+        .filter((owner) => !owner.signal.aborted)
+        .map(({ config, failure }) => ({
+          entry: config.node,
+          provider: config.provider.type,
+          isUp: failure === undefined,
+        })),
+    nodes: () =>
+      (parts.nodes?.all() ?? []).map((node) => ({
+        entry: node.config.node,
+        state: node.holds() ? (node.isReady ? "ready" : "not_ready") : "elsewhere",
+      })),
+    pods: () =>
+      (parts.pods?.all() ?? []).flatMap(({ pod, set, problem }) =>
+        pod ? { entry: set.home.config.node, phase: pod.status?.phase ?? "Pending", problem: problem?.kind } : [],
+      ),
+    jobs: () => parts.replica?.jobs ?? new Map<string, boolean>(),
+  };
+}

@@ -1,0 +1,20 @@
+/** One thing that `farlet doctor` tries. It changes nothing that lasts. */
+export interface Check {
+  /** A few words, such as `Apptainer`. */
+  subject: string;
+  /** Gives what it found, or throws why that will not do and how to mend it. Has 30 s. */
+  run(signal: AbortSignal): Finding | Promise<Finding>;
+}
+
+/** Plain text is good news. */
+export type Finding = string | { warning: string } | { skipped: string };
+
+export interface CheckContext<Options = unknown> {
+  readonly options: Options;
+  /** What relative paths in `options` are relative to. */
+  readonly baseDir: string;
+  /** An empty private folder, which is removed afterwards. */
+  readonly scratchDir: string;
+  /** A farlet holds the configuration's state folder, and so its ports. */
+  readonly isRunning: boolean;
+}

@@ -1,0 +1,57 @@
+import * as resources from "../../kube/resources.ts";
+import { right, type Right } from "../../kube/rights.ts";
+import { advertisements, tunnelEndpoints } from "./node/kinds.ts";
+import type { ClusterOptions } from "./options.ts";
+
+const forPods = true;
+const forServices = { forPods, unless: { services: false } };
+
+export const homeRights: readonly Right[] = [
+  right(advertisements, "list watch create update"),
+  right(advertisements, "update", { subresource: "status" }),
+  right(tunnelEndpoints, "list watch"),
+  right(resources.namespaces, "get"),
+  right(resources.pods, "patch", { forPods }),
+  right(resources.configMaps, "list watch", { forPods }),
+  right(resources.secrets, "list watch", { forPods }),
+  right(resources.serviceAccounts, "create", { subresource: "token", forPods }),
+  right(resources.services, "list watch", forServices),
+  right(resources.endpointSlices, "list watch", forServices),
+  right(resources.storageClasses, "get list watch create"),
+  right(resources.persistentVolumeClaims, "list watch"),
+  right(resources.persistentVolumes, "list watch create patch delete"),
+];
+
+/** The least that a node with these options needs in the remote cluster. */
+export function remoteRights(options: ClusterOptions): Right[] {
+  const all = "get list watch create update delete";
+  const premade = typeof options.remoteNamespaces === "string" ? undefined : Object.values(options.remoteNamespaces);
+  const hasClaims = Object.keys(options.storageClasses ?? { own: "" }).length > 0;
+  const ofPods = (verbs: string, ...subresources: string[]): Right[] =>
+    subresources.map((subresource) => right(resources.pods, verbs, { subresource }));
+  const cluster = [
+    premade
+      ? right(resources.namespaces, "get", { name: "kube-system" })
+      : right(resources.namespaces, "get list watch create delete"),
+    !options.offer.manual && [right(resources.nodes, "list watch"), right(resources.pods, "list watch")],
+    options.nodeStats && right(resources.nodes, "get", { subresource: "proxy" }),
+  ];
+  const namespaced = [
+    right(resources.pods, "get list watch create patch delete"),
+    ofPods("patch", "status", "resize", "ephemeralcontainers"),
+    ofPods("get", "log"),
+    ofPods("create", "exec", "attach", "portforward"),
+    right(resources.events, "list watch"),
+    right(resources.configMaps, all),
+    right(resources.secrets, all),
+    options.services && [right(resources.services, all), right(resources.endpointSlices, all)],
+    hasClaims && right(resources.persistentVolumeClaims, "get list create delete"),
+    // A namespace is deleted only if it holds nothing of others.
+    !premade && [right(resources.persistentVolumeClaims, "list"), right(resources.services, "list")],
+    right({ apiVersion: "metrics.k8s.io/v1beta1", plural: "pods" }, "list"),
+  ].flatMap((one) => one || []);
+  return [
+    ...cluster.flatMap((one) => one || []),
+    ...(premade?.flatMap((namespace) => namespaced.map((one) => ({ ...one, namespace }))) ?? namespaced),
+  ];
+}

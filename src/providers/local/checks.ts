@@ -1,0 +1,20 @@
+import type { Check, CheckContext, Finding } from "../../provider.ts";
+import { apptainerChecks } from "../../supervised/checks.ts";
+import { unenforcedLimits } from "../../supervised/runtimes/apptainer.ts";
+import type { LocalOptions } from "./options.ts";
+
+function limits(): Finding {
+  const lacking = unenforcedLimits();
+  if (lacking.length === 0) return "limits of memory and CPU are enforced";
+  return {
+    warning: `limits of ${lacking.join(" and ")} would not be enforced by a farlet started from this shell: it needs a cgroup of its own`,
+  };
+}
+
+export function localChecks(context: CheckContext<LocalOptions>): Check[] {
+  if (context.options.runtime === "apptainer")
+    return [...apptainerChecks(context), { subject: "cgroups", run: limits }];
+  const warning =
+    "pods run as farlet's user, with no isolation: set namespaces to those whose authors you trust as much";
+  return [{ subject: "runtime process", run: () => ({ warning }) }];
+}

@@ -1,0 +1,52 @@
+import { resolve } from "node:path";
+import { requireWritable } from "../../host/writable-folder.ts";
+import type { Check, CheckContext, Finding } from "../../provider.ts";
+import { apptainerChecks } from "../../supervised/checks.ts";
+import { Commands } from "./commands.ts";
+import type { SlurmOptions } from "./options.ts";
+import { parseSinfo, sinfoArguments } from "./partitions.ts";
+import { toArguments } from "./sbatch-options.ts";
+
+/** These run on the login node. What compute nodes lack shows on the first pod. */
+export function slurmChecks(context: CheckContext<SlurmOptions>): Check[] {
+  const { options, baseDir } = context;
+  const commands = (signal: AbortSignal): Commands =>
+    new Commands(options.binDir && resolve(baseDir, options.binDir), signal);
+  let usable: string[] = [];
+
+  async function partitions(signal: AbortSignal): Promise<Finding> {
+    const all = parseSinfo(await commands(signal).run("sinfo", sinfoArguments)).partitions;
+    const names = all.map(({ name }) => name);
+    const unknown = options.partitions?.filter((name) => !names.includes(name)) ?? [];
+    if (unknown.length > 0)
+      throw new Error(`Slurm has no partition ${unknown.join(", ")}: set partitions to some of ${names.join(", ")}`);
+    const wanted = all.filter(({ name }) => options.partitions?.includes(name) ?? true);
+    usable = wanted.filter((one) => one.availability === "up" && one.usableHosts > 0).map(({ name }) => name);
+    const idle = wanted.map(({ name }) => name).filter((name) => !usable.includes(name));
+    if (usable.length === 0) throw new Error("no partition is up and has a usable host: see sinfo -R");
+    return idle.length > 0
+      ? { warning: `${idle.join(", ")} can run no job now: see sinfo -R` }
+      : `${usable.join(", ")} can run jobs`;
+  }
+
+  async function submission(signal: AbortSignal): Promise<Finding> {
+    if (usable.length === 0) return { skipped: "there is no partition to try" };
+    const refusals: string[] = [];
+    for (const partition of usable) {
+      const flags = toArguments(new Map([...options.flags, ["partition", partition]]));
+      await commands(signal)
+        .run("sbatch", [...flags, "--test-only", "--wrap=true"])
+        .catch((error: Error) => refusals.push(`${partition}: ${error.message}`));
+    }
+    const advice = `${refusals.join("; ")}. Set flags, such as --account, or leave the partition out of partitions`;
+    if (refusals.length === usable.length) throw new Error(advice);
+    return refusals.length > 0 ? { warning: advice } : "Slurm would take a job with these flags";
+  }
+
+  return [
+    { subject: "partitions", run: partitions },
+    { subject: "sbatch", run: submission },
+    { subject: "work folder", run: () => requireWritable(resolve(baseDir, options.workDir), "workDir") },
+    ...apptainerChecks(context),
+  ];
+}
