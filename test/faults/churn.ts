@@ -1,0 +1,220 @@
+// Pods that come and go on every node, and what must hold for each.
+import { appendFileSync, existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { Changes, inSeconds } from "../../src/kube/changes.ts";
+import { ignoreNotFound, isConflict } from "../../src/kube/errors.ts";
+import { Informer } from "../../src/kube/informer.ts";
+import { silentLogger as log } from "../../src/kube/log.ts";
+import { isTerminal } from "../../src/kube/pods.ts";
+import * as resources from "../../src/kube/resources.ts";
+import { sleep } from "../../src/kube/time.ts";
+import type { Pod } from "../../src/kube/types.ts";
+import { eventually } from "../support/eventually.ts";
+import { jar } from "../support/modules-fixture.ts";
+import { condition, firstContainer } from "../support/pods.ts";
+import { processesNaming } from "../support/processes.ts";
+import type { World } from "./world.ts";
+
+/** What a shell, a job script or a path would make something of. */
+const hostileTo = (file: string) =>
+  `'; touch ${file}; echo "$(touch ${file}) \`touch ${file}\`\\\n#SBATCH --wrap=x\n../../%j`;
+const patienceSeconds = 240;
+
+export class Churn {
+  readonly violations: string[] = [];
+  pods = 0;
+  readonly #world: World;
+  readonly #informer: Informer<Pod>;
+  readonly #changes = new Changes();
+  readonly #deleted = new Set<string>();
+  /** By node, when the last pod that has had its whole life was made. */
+  readonly #provenSince = new Map<string, number>();
+  readonly #lasting: string[] = [];
+  readonly #ledger: string;
+  readonly #lanes: Promise<void>[] = [];
+  #isEnding = false;
+
+  constructor(world: World, signal: AbortSignal) {
+    this.#world = world;
+    this.#ledger = join(world.shared, "ledger");
+    appendFileSync(this.#ledger, "");
+    this.#informer = new Informer(world.client, resources.pods, {
+      namespace: world.namespace,
+      log,
+      onChange: ({ metadata: { name }, status }, before) => {
+        if (isTerminal(before?.status?.phase) && before?.status?.phase !== status?.phase)
+          this.violations.push(`${name} went from ${before?.status?.phase} to ${status?.phase}`);
+        this.#changes.notify();
+      },
+      onDelete: ({ metadata: { name } }) => {
+        if (!this.#deleted.delete(name)) this.violations.push(`${name} was lost`);
+        this.#changes.notify();
+      },
+    });
+    void this.#informer.run(signal);
+  }
+
+  /** Each node gets a pod that lasts, and two lanes of pods that follow one another. */
+  async start(randomFor: (lane: string) => () => number) {
+    const { nodes } = this.#world;
+    this.#lasting.push(...(await Promise.all(nodes.map((node) => this.#serve(node)))));
+    for (const node of nodes)
+      for (const lane of [1, 2]) this.#lanes.push(this.#lane(node, randomFor(`${node} ${lane}`)));
+  }
+
+  /** Resolves once a new pod has had its whole life on every node, and those that last are Ready as they were. */
+  async converge() {
+    const since = performance.now();
+    const behind = () => this.#world.nodes.filter((node) => !(this.#provenSince.get(node)! > since));
+    await this.#until(
+      () => `no new pod got through on ${behind().join(", ")}`,
+      () => behind().length === 0,
+    );
+    for (const name of this.#lasting) await this.#stillServes(name);
+  }
+
+  async end() {
+    this.#isEnding = true;
+    await Promise.all(this.#lanes);
+    await Promise.all(this.#lasting.map((name) => this.#delete(name)));
+    if (existsSync(join(this.#world.shared, "pwned"))) this.violations.push("a shell has read a pod's text");
+    const runs = this.#runs();
+    for (const name of new Set(runs.filter((one, index) => runs.indexOf(one) !== index)))
+      this.violations.push(`${name} ran twice`);
+  }
+
+  async #lane(node: string, random: () => number) {
+    while (!this.#isEnding && this.violations.length === 0) {
+      const began = performance.now();
+      const [isJob, ms, exitCode] = [
+        random() < 0.6 && this.#runsCommands(node),
+        random() * 2000,
+        random() < 0.3 ? 3 : 0,
+      ];
+      const name = isJob ? await this.#runJob(node, ms, exitCode) : await this.#serve(node);
+      if (!isJob) await sleep(ms).then(() => this.#stillServes(name));
+      await this.#delete(name);
+      this.#provenSince.set(node, began);
+      this.#changes.notify();
+    }
+  }
+
+  async #runJob(node: string, ms: number, exitCode: number) {
+    const name = await this.#create(node, "Never", `sleep ${(ms / 1000).toFixed(1)}; exit ${exitCode}`);
+    await this.#until(
+      () => `${name} did not end`,
+      () => isTerminal(this.#get(name)?.status?.phase),
+      name,
+    );
+    const pod = this.#get(name);
+    const found = [pod?.status?.phase, firstContainer(pod)?.state?.terminated?.exitCode, this.#timesRun(name)].join();
+    if (found !== [exitCode ? "Failed" : "Succeeded", exitCode, 1].join())
+      this.#violated(`${name} has the phase, code and runs ${found}`, name);
+    return name;
+  }
+
+  async #serve(node: string) {
+    const name = await this.#create(node, "Always", "trap exit TERM; while :; do sleep 100 & wait; done");
+    await this.#stillServes(name);
+    return name;
+  }
+
+  async #stillServes(name: string) {
+    await this.#until(
+      () => `${name} is not Ready`,
+      () => condition(this.#get(name), "Ready")?.status === "True",
+      name,
+    );
+    const node = this.#get(name)?.spec.nodeName ?? "";
+    const isAlive = () => {
+      if (node === this.#world.base.node)
+        return this.#world.base.modules.has(`${this.#get(name)?.spec.containers[0].name}:1`);
+      return (
+        !this.#runsCommands(node) ||
+        (this.#timesRun(name) > 0 && processesNaming(`echo ${name} >>${this.#ledger}`).length > 0)
+      );
+    };
+    await eventually(isAlive)
+      .toBe(true)
+      .catch(() => this.#violated(`${name} is Ready, and nothing of it runs`, name));
+    if (firstContainer(this.#get(name))?.restartCount || this.#timesRun(name) > 1)
+      this.#violated(`${name} was restarted`, name);
+  }
+
+  async #create(node: string, restartPolicy: string, script: string) {
+    const { client, namespace, image, shared, base } = this.#world;
+    const hostile = hostileTo(join(shared, "pwned"));
+    const name = `${node.split(".")[0]}-${++this.pods}`;
+    // A pod whose text has not stayed text, or that lacks its Secret, is missing from the ledger.
+    const command = [
+      "sh",
+      "-c",
+      `[ "$TEXT" = "$1" ] && [ "$SECRET" ] && echo ${name} >>${this.#ledger}; ${script}`,
+      "-",
+      hostile,
+    ];
+    const mounts = node === "containers" || node === "hpc-main";
+    const container = {
+      name: "c",
+      image,
+      command,
+      env: [{ name: "TEXT", valueFrom: { fieldRef: { fieldPath: "metadata.annotations['text']" } } }],
+      envFrom: [{ secretRef: { name: "s" } }],
+      volumeMounts: mounts ? [{ name: "shared", mountPath: shared }] : [],
+    };
+    const spec = {
+      nodeName: node,
+      restartPolicy,
+      tolerations: [{ operator: "Exists" }],
+      containers: [node === base.node ? jar(`m${this.pods}`, "1") : container],
+      volumes: mounts ? [{ name: "shared", hostPath: { path: shared } }] : [],
+    };
+    const pod = { metadata: { namespace, name, annotations: { text: hostile } }, spec };
+    await this.#persist(() =>
+      client.create(resources.pods, pod).catch((error) => isConflict(error) || Promise.reject(error)),
+    );
+    return name;
+  }
+
+  async #delete(name: string) {
+    const { client, namespace } = this.#world;
+    this.#deleted.add(name);
+    await this.#persist(() => client.delete(resources.pods, { namespace, name }).catch(ignoreNotFound));
+    await this.#until(
+      () => `${name} does not go`,
+      () => !this.#get(name),
+      name,
+    );
+  }
+
+  /** The API server may be away. */
+  async #persist(call: () => Promise<unknown>) {
+    for (const deadline = inSeconds(patienceSeconds); ; await sleep(500)) {
+      const error = await call().then(
+        () => undefined,
+        (failure) => failure,
+      );
+      if (!error) return;
+      if (performance.now() > deadline) return this.#violated(`${error}`);
+    }
+  }
+
+  async #until(what: () => string, holds: () => unknown, name?: string) {
+    const deadline = inSeconds(patienceSeconds);
+    await this.#changes.until(
+      () => holds() || this.violations.length > 0,
+      () => deadline,
+    );
+    if (!holds() && this.violations.length === 0) this.#violated(what(), name);
+  }
+
+  #violated(what: string, name?: string) {
+    this.violations.push(name ? `${what}: ${JSON.stringify(this.#get(name)?.status)}` : what);
+    this.#changes.notify();
+  }
+
+  #runsCommands = (node: string) => node !== "sim" && node !== this.#world.base.node;
+  #get = (name: string) => this.#informer.get({ name });
+  #runs = () => readFileSync(this.#ledger, "utf8").split("\n").filter(Boolean);
+  #timesRun = (name: string) => this.#runs().filter((one) => one === name).length;
+}

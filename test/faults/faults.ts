@@ -1,0 +1,138 @@
+// Each fault begins, lasts for the time that it is given, and is over when it resolves.
+import {
+  closeSync,
+  existsSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  truncateSync,
+  writeFileSync,
+  writeSync,
+} from "node:fs";
+import { join } from "node:path";
+import { sleep } from "../../src/kube/time.ts";
+import { eventually } from "../support/eventually.ts";
+import type { World } from "./world.ts";
+
+type Fault = (world: World, ms: number, random: () => number) => Promise<unknown>;
+
+async function outage(begin: () => unknown, ms: number, end: () => unknown) {
+  await begin();
+  await sleep(ms);
+  await end();
+}
+
+const restart = (plane: World["home"], name: "apiServer" | "etcd", ms: number) =>
+  outage(
+    () => plane.stopComponent(name),
+    ms,
+    () => plane.startComponent(name),
+  );
+
+function refusing(code: number): Fault {
+  return ({ gateway }, ms, random) =>
+    outage(
+      () =>
+        (gateway.judge = () => (random() < 0.5 ? { code, takesEffect: code === 500 && random() < 0.5 } : undefined)),
+      ms,
+      () => (gateway.judge = () => undefined),
+    );
+}
+
+function fill(file: string) {
+  const [fd, block] = [openSync(file, "a"), Buffer.alloc(4096)];
+  try {
+    for (;;) writeSync(fd, block);
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== "ENOSPC") throw error;
+  } finally {
+    closeSync(fd);
+  }
+}
+
+/** Files that farlet can make again, and the record of the first pod, which lasts. */
+function tearable(stateDir: string) {
+  const pods = join(stateDir, "providers/host/pods");
+  const isLasting = (file: string) => existsSync(file) && readFileSync(file, "utf8").includes('"name":"host-1"');
+  const lasting = readdirSync(pods).filter((uid) => isLasting(join(pods, uid, "spec.json")));
+  const locks = readdirSync(stateDir).filter((name) => name.startsWith("lock."));
+  return [
+    ...["kubelet-ports.json", "kubelet-certificate.json", "providers/hpc/partitions.json", ...locks].map((name) =>
+      join(stateDir, name),
+    ),
+    ...lasting.map((uid) => join(pods, uid, "spec.json")),
+  ].filter(existsSync);
+}
+
+/** These start farlet anew, and so hide what it may have leaked. */
+export const restartsFarlet = ["SIGKILL", "torn state files"];
+
+export const faults: Record<string, Fault> = {
+  SIGKILL: ({ farlet }, ms) =>
+    outage(
+      () => farlet.kill(),
+      ms / 2,
+      () => farlet.start(),
+    ),
+  // Up to three times as long, so that some outlast the Leases.
+  SIGSTOP: ({ farlet }, ms) =>
+    outage(
+      () => farlet.child!.kill("SIGSTOP"),
+      3 * ms,
+      () => farlet.child!.kill("SIGCONT"),
+    ),
+  "API server restart": ({ home }, ms) => restart(home, "apiServer", ms / 2),
+  "etcd restart": ({ home }, ms) => restart(home, "etcd", ms / 2),
+  "remote cluster restart": ({ remote }, ms) => restart(remote, "apiServer", ms / 2),
+  "slurmctld restart": ({ slurm }, ms) =>
+    outage(
+      () => slurm.stopController(),
+      ms,
+      () => slurm.startController(),
+    ),
+  "broker restart": ({ broker }, ms) => outage(broker.stop, ms, broker.start),
+  "silent link": ({ gateway }, ms) =>
+    outage(
+      () => gateway.silence(),
+      ms,
+      () => (gateway.isSilent = false),
+    ),
+  "429s": refusing(429),
+  "500s": refusing(500),
+  // An API server that starts knows no version from before.
+  async "compacted watches"({ farlet, home, gateway }) {
+    const before = gateway.seen[410];
+    farlet.child!.kill("SIGSTOP");
+    gateway.cut();
+    await home.kubectl(["annotate", "--overwrite", "namespace", "default", `at=${Date.now()}`]);
+    await restart(home, "apiServer", 0);
+    farlet.child!.kill("SIGCONT");
+    await eventually(() => gateway.seen[410]).toBeGreaterThan(before);
+  },
+  async "expired credentials"(world, ms) {
+    const before = world.gateway.seen[401];
+    await world.revokeToken();
+    await eventually(() => world.gateway.seen[401]).toBeGreaterThan(before);
+    await sleep(ms);
+    world.revokeToken = await world.renewToken();
+  },
+  async "full disk"({ disk }, ms) {
+    const file = join(disk, "filler");
+    // What pods that go leave free is taken too.
+    const topUp = setInterval(() => fill(file), 50);
+    await outage(
+      () => fill(file),
+      ms,
+      () => clearInterval(topUp),
+    );
+    rmSync(file);
+  },
+  async "torn state files"({ farlet, stateDir }, _, random) {
+    await farlet.kill();
+    for (const file of tearable(stateDir)) truncateSync(file, Math.floor(random() * statSync(file).size * 0.9));
+    writeFileSync(join(stateDir, "state.json.1-half.tmp"), '{"version":1,"rep');
+    await farlet.start();
+  },
+};

@@ -1,0 +1,126 @@
+// One farlet with every provider, and the real parts behind them.
+import { execFileSync } from "node:child_process";
+import { mkdirSync, renameSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { onTestFinished } from "vitest";
+import { ownCluster, temporaryDir, uniqueName } from "../support/cluster.ts";
+import { kubeconfigFor } from "../support/account.ts";
+import { eventually } from "../support/eventually.ts";
+import { applyManifests, FarletProcess } from "../support/farlet.ts";
+import { apptainerPath, startRegistry } from "../support/images.ts";
+import { JavaBase } from "../support/java-base.ts";
+import { startMosquitto } from "../support/mosquitto.ts";
+import { clientOf } from "../support/pods.ts";
+import { ownSlurm } from "../support/slurm.ts";
+import { startGateway } from "./gateway.ts";
+
+export type World = Awaited<ReturnType<typeof makeWorld>>;
+
+/** Every pod but a module has it in a variable. */
+export const secretValue = "never-in-a-log";
+
+async function kept<T>(made: Promise<T> | T, end: (part: T) => unknown) {
+  const part = await made;
+  onTestFinished(async () => {
+    await end(part);
+  }, 120_000);
+  return part;
+}
+
+export async function makeWorld() {
+  const stop = (part: { stop(): unknown }) => part.stop();
+  const [home, remote, slurm, registry, broker, apptainer] = await Promise.all([
+    kept(ownCluster(), stop),
+    kept(ownCluster(), stop),
+    kept(ownSlurm(), stop),
+    kept(startRegistry(), stop),
+    kept(startMosquitto(), stop),
+    apptainerPath(),
+  ]);
+  const [dir, shared] = [temporaryDir(), temporaryDir()];
+  const gateway = await kept(startGateway(home), (made) => made.close());
+  const [client, remoteClient] = await Promise.all(
+    [home, remote].map((one) => kept(clientOf(one), (made) => made.close())),
+  );
+  const roomy = { capacity: { cpu: "64" } };
+  const far = new FarletProcess(remote, {
+    providers: [{ type: "local", node: "far", runtime: "process", taints: [], ...roomy }],
+  });
+  await kept(far.start(), () => far.dispose());
+
+  const [disk, workDir, tokenFile, kubeconfig] = ["disk", "work", "token", "kubeconfig"].map((name) => join(dir, name));
+  mkdirSync(disk);
+  await kept(execFileSync("mount", ["-t", "tmpfs", "-o", "size=96m", "tmpfs", disk]), () =>
+    execFileSync("umount", ["-l", disk]),
+  );
+  const stateDir = join(disk, "state");
+  const west = { type: "cluster", node: "west", kubeconfig: "unset" };
+  const config = {
+    stateDir,
+    kubeconfig,
+    kubelet: { nodeLeaseDuration: "12s" },
+    providers: [
+      { type: "local", node: "host", runtime: "process", ...roomy },
+      { type: "local", node: "containers", apptainer, hostPaths: [shared], ...roomy },
+      {
+        type: "slurm",
+        node: "hpc",
+        workDir,
+        binDir: slurm.binDir,
+        apptainer,
+        hostPaths: [shared],
+        scratchDir: dir,
+        pollInterval: "1s",
+      },
+      west,
+      { type: "modules", env: "faults", mqtt: { url: broker.url }, pollInterval: "1s" },
+      { type: "simulated", node: "sim" },
+    ],
+  };
+  const farlet = await kept(new FarletProcess(home, config), (made) => made.dispose(stateDir));
+  farlet.flags = ["--log-level", "debug"];
+  await Promise.all([applyManifests(home, "-c", farlet.file), applyManifests(remote, "-c", farlet.file, "--remote")]);
+  west.kubeconfig = await kubeconfigFor(remote, "farlet-system", "farlet-west");
+  farlet.configure(home, config);
+  const cluster = {
+    server: gateway.url,
+    "certificate-authority-data": Buffer.from(home.authority.cert).toString("base64"),
+  };
+  const entries = {
+    contexts: [{ name: "c", context: { cluster: "c", user: "u" } }],
+    clusters: [{ name: "c", cluster }],
+  };
+  writeFileSync(
+    kubeconfig,
+    JSON.stringify({ "current-context": "c", ...entries, users: [{ name: "u", user: { tokenFile } }] }),
+  );
+
+  const secrets = [secretValue, Buffer.from(secretValue).toString("base64")];
+  /** Gives farlet a new token, and a function that makes the API server refuse that one. */
+  async function renewToken() {
+    const [anchor, kubectl] = [
+      uniqueName("token"),
+      (line: string) => home.kubectl(["-n", "farlet-system", ...line.split(" ")]),
+    ];
+    await kubectl(`create secret generic ${anchor}`);
+    const token = (
+      await kubectl(`create token farlet --duration=8h --bound-object-kind=Secret --bound-object-name=${anchor}`)
+    ).trim();
+    secrets.push(token);
+    writeFileSync(`${tokenFile}.new`, token);
+    renameSync(`${tokenFile}.new`, tokenFile);
+    return () => kubectl(`delete secret ${anchor}`);
+  }
+
+  const namespace = await home.createNamespace("churn");
+  await home.kubectl(["-n", namespace, "create", "secret", "generic", "s", `--from-literal=SECRET=${secretValue}`]);
+  const [{ reference: image }, revokeToken] = await Promise.all([registry.push("busybox:1"), renewToken()]);
+  await farlet.start();
+  const base = await kept(new JavaBase({ identity: "base", env: "faults", url: broker.url }).start(), stop);
+  const nodes = ["host", "containers", "hpc-main", "west", base.node, "sim"];
+  await eventually(() => home.tryKubectl(["wait", "--for=condition=Ready", "node", ...nodes])).toMatchObject({
+    code: 0,
+  });
+  const parts = { home, remote, slurm, broker, gateway, client, remoteClient, farlet, far, base };
+  return { ...parts, disk, stateDir, workDir, shared, namespace, image, nodes, secrets, renewToken, revokeToken };
+}
