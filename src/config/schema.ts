@@ -165,7 +165,7 @@ export const topLevelSchema = z.strictObject({
     .describe("By name. One that is named with no keys has its defaults"),
 });
 
-export function notANodeName(name: string): string {
+function notANodeName(name: string): string {
   return `${quote(name)} is not a valid node name; use up to 253 lower-case letters, digits, "-" and "."`;
 }
 

@@ -20,7 +20,7 @@ export function exampleNamed(name: string): Example {
 }
 
 export const hello = exampleNamed("hello");
-export const exampleNamespace = "default";
+const exampleNamespace = "default";
 
 type Ref = { namespace: string; name: string };
 

@@ -29,7 +29,7 @@ export const nodeLeaseNamespace = "kube-node-lease";
  * Of a fenced Lease's duration: when its holder stops, counted from the start of its last renewal, and when another may
  * start, counted from seeing that renewal. The gap is for acts under way, and the rest lets a successor be in time.
  */
-export const fenceShare = 0.7;
+const fenceShare = 0.7;
 export const takeoverShare = 0.85;
 
 /** For people to read. It trusts the holder's clock, which no decision may. */

@@ -16,7 +16,7 @@ const trustedForClients = Buffer.from("300c300a06082b06010505070302", "hex");
  * The certificates of a PEM bundle, each marked as trusted. Unmarked, OpenSSL would end a chain only at a self-signed
  * one, and so refuse every caller in a cluster whose CA is an intermediate.
  */
-export function parseAuthorities(bundle: string): string[] {
+function parseAuthorities(bundle: string): string[] {
   const blocks = bundle.match(/-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----/g);
   if (!blocks) throw new Error("it holds no PEM certificate");
   return blocks.map((block) => {

@@ -30,7 +30,7 @@ function checkAllowed(name: string, value: string | true, { allowedOptions, part
 }
 
 /** The options that a pod's annotations ask for. Refuses the pod for any that it may not have. */
-export function annotatedOptions({ metadata: { annotations = {} } }: Pod, settings: RequestSettings): SbatchOptions {
+function annotatedOptions({ metadata: { annotations = {} } }: Pod, settings: RequestSettings): SbatchOptions {
   const single = Object.keys(annotations).filter(
     (key) => key.startsWith(keyPrefix) && ![...flagKeys, jobIdKey, hostKey].includes(key),
   );

@@ -20,7 +20,7 @@ export interface Owner {
 }
 
 /** The same for every pod, whose folder is its argument. No text of a pod is in it. */
-export function jobScript(nodejs: string, bundle: string, prologue: string): string {
+function jobScript(nodejs: string, bundle: string, prologue: string): string {
   // `module` is a function that only a login shell has.
   return `#!/bin/bash${prologue.trim() ? " -l" : ""}
 farlet_pod=$1

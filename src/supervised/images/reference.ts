@@ -71,7 +71,3 @@ export function allowsHttp(registry: string, insecure: readonly string[]): boole
   if (isIPv6(host.slice(1, -1)) && /^\[[0:]+:0*1\]$/.test(host)) return true;
   return insecure.some((entry) => [address, host].includes(entry.toLowerCase()));
 }
-
-export function isRegistry(text: string): boolean {
-  return text.length <= longestText && registryPattern.test(text);
-}

@@ -5,7 +5,7 @@ import { sleep } from "../../kube/time.ts";
 /** Every process of a container inherits this variable, so it is found after leaving its process group too. */
 export const markerVariable = "FARLET_CONTAINER_ID";
 
-export function markedProcesses(id: string): number[] {
+function markedProcesses(id: string): number[] {
   const marker = `${markerVariable}=${id}\0`;
   return readdirSync("/proc")
     .map(Number)

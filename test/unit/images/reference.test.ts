@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { addressesOf } from "../../../src/supervised/images/pull-image.ts";
-import { allowsHttp, isRegistry, parseReference } from "../../../src/supervised/images/reference.ts";
+import { allowsHttp, parseReference } from "../../../src/supervised/images/reference.ts";
 
 const digest = `sha256:${"a".repeat(64)}`;
 
@@ -66,7 +66,7 @@ test("any text is refused with a cause, or gives a plain name that parses to its
       accepted++;
       expect(reference.name).toMatch(/^[\w[][\w.:/@[\]-]+$/);
       expect(reference.path.split("/")).not.toContain("..");
-      expect(isRegistry(reference.registry)).toBe(true);
+      expect(reference.registry).toMatch(/^[\w.:[\]-]+$/);
       expect(parseReference(reference.name)).toEqual(reference);
       return true;
     }),

@@ -54,6 +54,10 @@ const clean = config({ token: "secret" });
 test.each([
   ["CRLF and a BOM", `\uFEFF${stringify(clean).replaceAll("\n", "\r\n")}`],
   ["JSON with tabs and a BOM", `\uFEFF${JSON.stringify(clean, null, "\t")}`],
+  [
+    "anchors and merge keys",
+    `shared: &shared { token: secret }\n${stringify(config("MERGED")).replace("MERGED", "{ <<: *shared }")}`,
+  ],
   ["UTF-16", Buffer.from(`\uFEFF${stringify(clean)}`, "utf16le")],
   ["unknown and null keys", { ...config({ token: "secret", exec: null, tokenFile: "", newer: 1 }), preferences: {} }],
 ])("%s reads like a clean file", async (_, content) => {

@@ -2,7 +2,7 @@ import type { Usage } from "../../../provider.ts";
 import type { Figures } from "./figures.ts";
 
 /** The kernel counts in ticks of 10 ms, so a rate over less than this is mostly noise. */
-export const shortestWindowMs = 1000;
+const shortestWindowMs = 1000;
 
 /** The CPU time of one run of a container, or of a host, and its rate. */
 export class CpuCounter {

@@ -5,7 +5,7 @@ export type ChannelMessage = { kind: "data"; channel: number; data: Buffer } | {
 const endMark = 255;
 const digitZero = 0x30;
 
-export function isBase64(protocol: string): boolean {
+function isBase64(protocol: string): boolean {
   return protocol.includes("base64.");
 }
 

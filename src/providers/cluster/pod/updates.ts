@@ -22,7 +22,7 @@ type Sent = z.output<typeof sentRecord>;
 const sentAnnotation = `${prefix}sent`;
 
 /** Holds back a pod that may run only once, until its pod at home says that it was sent. */
-export const recordGate = `${prefix}recorded`;
+const recordGate = `${prefix}recorded`;
 
 export interface Patch {
   subresource?: string;
