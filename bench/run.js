@@ -6,14 +6,16 @@ import { Command } from "commander";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 const all = readdirSync("bench").flatMap((file) => /^(.*)\.bench\.ts$/.exec(file)?.[1] ?? []);
+const contenders = ["farlet", "floor", "vk-default", "vk-tuned", "kwok"];
 const usual = ["start", "churn", "latency", "idle"];
 
 const command = new Command("npm run bench --")
   .argument("[names...]", `all, or some of: ${all.join(", ")}`, usual)
   .option("--tiny", "a few pods, one round and no Go peers: shows only that the benchmarks work")
   .option("--rounds <count>", "for each contender (default: 3)")
-  .option("--only <contenders>", "separated by commas, such as farlet,floor")
+  .option("--only <contenders>", `some of ${contenders.join(",")}`)
   .option("--record", "keep the figures in bench/results.json, and draw docs/performance.svg")
+  .addHelpText("after", "\nPODS and NODES in the environment change a size.")
   .parse();
 const [asked] = command.processedArgs;
 const { tiny, rounds, only, record } = command.opts();
@@ -21,7 +23,15 @@ const names = asked.includes("all") ? all : asked;
 for (const name of names)
   if (!all.includes(name)) command.error(`there is no benchmark ${name}; there are: ${all.join(", ")}`);
 if (rounds !== undefined && !/^[1-9]\d*$/.test(rounds)) command.error("--rounds takes a whole number above 0");
-if (record && (tiny || only)) command.error("--record keeps only whole runs: leave out --tiny and --only");
+const sizes = ["PODS", "NODES"].filter((name) => process.env[name]);
+for (const name of sizes)
+  if (!/^[1-9]\d*$/.test(process.env[name])) command.error(`${name} takes a whole number above 0`);
+for (const name of only?.split(",") ?? []) {
+  if (!contenders.includes(name)) command.error(`there is no contender ${name}; there are: ${contenders.join(", ")}`);
+  if (tiny && !["farlet", "floor"].includes(name)) command.error(`--tiny runs no Go peer, such as ${name}`);
+}
+if (record && (tiny || only || rounds || sizes.length > 0))
+  command.error("--record keeps only whole runs: leave out --tiny, --only, --rounds, PODS and NODES");
 
 const env = {
   ...process.env,

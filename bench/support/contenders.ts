@@ -94,8 +94,6 @@ export type ContenderName = keyof typeof contenders;
 /** Those of `names` that were asked for, and can run here. */
 export function available(...names: ContenderName[]) {
   const only = process.env.BENCH_ONLY?.split(",");
-  const unknown = only?.find((name) => !Object.hasOwn(contenders, name));
-  if (unknown) throw new Error(`there is no contender ${unknown}; there are: ${Object.keys(contenders).join(", ")}`);
   const lacksGo = isTiny || missingProgram("go");
   if (lacksGo && !isTiny) console.log("Go is not installed, so the Go peers are left out.");
   return names.filter(

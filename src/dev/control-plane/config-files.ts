@@ -12,7 +12,8 @@ export function writeConfigFiles(folder: ClusterFolder, server: string, credenti
     writeFileAtomic(folder.path(`${name}.kubeconfig`), kubeconfig(server, ca, credentials[name]));
   }
   const authentication = {
-    apiVersion: "apiserver.config.k8s.io/v1",
+    // Kubernetes 1.33 has no v1 of it.
+    apiVersion: "apiserver.config.k8s.io/v1beta1",
     kind: "AuthenticationConfiguration",
     anonymous: { enabled: true, conditions: ["/healthz", "/livez", "/readyz"].map((path) => ({ path })) },
   };
