@@ -1,28 +1,31 @@
 // What each released version stored must open whole. `RECORD=VERSION` makes a new folder of test/fixtures/ from this one.
-import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
-import { hostname } from "node:os";
+import { existsSync, lstatSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { hostname, release } from "node:os";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { expect, onTestFinished, test } from "vitest";
 import { ownCluster } from "../support/cluster.ts";
 import { eventually } from "../support/eventually.ts";
 import { applyManifests, FarletProcess, runFarlet } from "../support/farlet.ts";
+import { apptainerPath, startRegistry } from "../support/images.ts";
 import { processesNaming } from "../support/processes.ts";
+import { ownSlurm } from "../support/slurm.ts";
 
 const fixtures = fileURLToPath(new URL("../fixtures", import.meta.url));
-const config = {
+const configWith = (binDir: string, apptainer: string) => ({
   kubelet: { ports: "12100-12119" },
   providers: [
     { type: "local", node: "host", runtime: "process" },
     { type: "simulated", node: "sim" },
+    { type: "slurm", node: "hpc", workDir: "work", binDir, apptainer, pollInterval: "200ms" },
   ],
   controllers: { collaSet: {} },
-};
+});
 /** Owners come before what they own. */
 const kinds =
   "nodes advertisements tunnelendpoints collasets poddecorations podtransitionrules controllerrevisions resourcecontexts persistentvolumeclaims pods";
 const filesIn = (dir: string) =>
-  (readdirSync(dir, { recursive: true }) as string[]).filter((path) => statSync(join(dir, path)).isFile());
+  (readdirSync(dir, { recursive: true }) as string[]).filter((path) => lstatSync(join(dir, path)).isFile());
 
 function write(path: string, text: string) {
   mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
@@ -30,9 +33,9 @@ function write(path: string, text: string) {
 }
 
 async function stage() {
-  const plane = await ownCluster({ components: [] });
-  const farlet = new FarletProcess(plane, config);
-  onTestFinished(() => farlet.dispose().then(() => plane.stop()));
+  const [plane, slurm, apptainer] = await Promise.all([ownCluster({ components: [] }), ownSlurm(), apptainerPath()]);
+  const farlet = new FarletProcess(plane, configWith(slurm.binDir, apptainer));
+  onTestFinished(() => farlet.dispose().then(() => Promise.all([plane.stop(), slurm.stop()]).then(() => {})));
   await applyManifests(plane, "--crds");
   await plane.kubectl(["wait", "crd", "--all", "--for=condition=Established"]);
   await plane.kubectl(["create", "serviceaccount", "default"]);
@@ -40,36 +43,55 @@ async function stage() {
     JSON.parse(await plane.kubectl([...line.split(" "), "-o", "json"], { input: JSON.stringify(input) }));
   const rolledOut = async () =>
     expect(await runFarlet("rollout", "status", "web", "--kubeconfig", plane.kubeconfig)).toMatchObject({ code: 0 });
-  return { plane, farlet, json, rolledOut, clusterId: (await json("get namespace kube-system")).metadata.uid };
+  return {
+    plane,
+    slurm,
+    apptainer,
+    farlet,
+    json,
+    rolledOut,
+    clusterId: (await json("get namespace kube-system")).metadata.uid,
+  };
 }
 
 if (process.env.RECORD) {
   test("recording", async () => {
     const folder = join(fixtures, process.env.RECORD!);
     expect(existsSync(folder)).toBe(false);
-    const { plane, farlet, json, rolledOut, clusterId } = await stage();
+    const { plane, slurm, apptainer, farlet, json, rolledOut, clusterId } = await stage();
+    const registry = await startRegistry();
+    onTestFinished(() => registry.stop());
+    const { reference } = await registry.push("busybox:1");
     await farlet.start();
-    await plane.kubectl(["apply", "-f", join(fixtures, "recorded.yaml")]);
-    await plane.kubectl(["wait", "pod/job", "--for=condition=Ready"]);
+    const input = readFileSync(join(fixtures, "recorded.yaml"), "utf8").replace("IMAGE", reference);
+    await plane.kubectl(["apply", "-f", "-"], { input });
+    await plane.kubectl(["wait", "pod/job", "pod/batch", "--for=condition=Ready", "--timeout=120s"]);
     await rolledOut();
-    // The job ends while farlet is down, so only the state folder has its result.
+    // The jobs end while farlet is down, so only the state folder and the work folder have their results.
     await farlet.kill();
     const pods = join(farlet.stateDir, "providers/host/pods");
     for (const pid of processesNaming("until-killed"))
       if (readFileSync(`/proc/${pid}/comm`, "utf8") === "sh\n") process.kill(pid);
     await eventually(() => processesNaming(pods)).toEqual([]);
+    await eventually(() => slurm.run("squeue", "-h")).toBe("");
 
     const neutral = (text: string) =>
-      text.replaceAll(`${hostname()}_`, "recorder_").replaceAll(farlet.dir, "/recorded");
+      text
+        .replaceAll(`${hostname()}_`, "recorder_")
+        .replaceAll(farlet.dir, "/recorded")
+        .replaceAll(apptainer, "/usr/bin/apptainer")
+        .replaceAll(release(), "6.1.0")
+        .replace(/nameserver [\w.:]+/g, "nameserver 192.0.2.1");
     const items = (await Promise.all(kinds.split(" ").map(async (kind) => (await json(`get ${kind}`)).items))).flat();
     for (const { kind, status } of items) if (kind === "Node") status.nodeInfo = {};
     write(
       join(folder, "objects.jsonl"),
       [{ clusterId }, ...items].map((item) => `${neutral(JSON.stringify(item))}\n`).join(""),
     );
-    // Keys are not for a repository, and farlet makes these anew.
-    for (const path of filesIn(farlet.stateDir).filter((one) => !/certificate|\.cjs$|lock\.\d+$|launcher/.test(one)))
-      write(join(folder, "state", path), neutral(readFileSync(join(farlet.stateDir, path), "utf8")));
+    // Keys and programs are not for a repository, and farlet makes these anew.
+    const isMadeAnew = /^farlet\.json$|certificate|\.(cjs|sh|env)$|lock\.\d+$|launcher|\/images\/images\//;
+    for (const path of filesIn(farlet.dir).filter((one) => !isMadeAnew.test(one)))
+      write(join(folder, path), neutral(readFileSync(join(farlet.dir, path), "utf8")));
   });
 }
 
@@ -80,8 +102,13 @@ test.for(readdirSync(fixtures).filter((name) => /^\d/.test(name)))(
     const [first, ...lines] = readFileSync(join(fixtures, version, "objects.jsonl"), "utf8")
       .trim()
       .split("\n");
-    // A cluster gives its own UIDs, and nothing else is changed.
-    const uids = new Map([[JSON.parse(first).clusterId, clusterId]]);
+    // A cluster gives its own UIDs and a test its own folder, and nothing else is changed.
+    const recordedId: string = JSON.parse(first).clusterId;
+    const uids = new Map([
+      [recordedId, clusterId],
+      [recordedId.slice(0, 8), clusterId.slice(0, 8)],
+      ["/recorded", farlet.dir],
+    ]);
     const here = (text: string) => [...uids].reduce((changed, [old, now]) => changed.replaceAll(old, now), text);
     for (const line of lines) {
       const {
@@ -97,9 +124,9 @@ test.for(readdirSync(fixtures).filter((name) => /^\d/.test(name)))(
           status: JSON.parse(here(JSON.stringify(status))),
         });
     }
-    const state = join(fixtures, version, "state");
-    for (const path of filesIn(state))
-      write(join(farlet.stateDir, here(path)), here(readFileSync(join(state, path), "utf8")));
+    const folder = join(fixtures, version);
+    for (const path of filesIn(folder).filter((one) => one !== "objects.jsonl"))
+      write(join(farlet.dir, here(path)), here(readFileSync(join(folder, path), "utf8")));
     const ports = () => plane.kubectl(["get", "nodes", "-o", "jsonpath={..kubeletEndpoint.Port}"]);
     const made = () =>
       plane.kubectl([
@@ -111,10 +138,12 @@ test.for(readdirSync(fixtures).filter((name) => /^\d/.test(name)))(
     const before = [await ports(), await made()];
 
     await farlet.start();
-    await eventually(
-      async () => (await json("get pod job")).status.containerStatuses[0].state.terminated?.exitCode,
-    ).toBe(7);
-    expect(await plane.kubectl(["logs", "job"])).toBe("once\n");
+    for (const name of ["job", "batch"]) {
+      await eventually(
+        async () => (await json(`get pod ${name}`)).status.containerStatuses[0].state.terminated?.exitCode,
+      ).toBe(7);
+      expect(await plane.kubectl(["logs", name])).toBe("once\n");
+    }
     expect((await json("-n kube-node-lease get lease host")).spec.holderIdentity).toMatch(/^recorder_/);
     // Its answer to a new generation shows that the controller has been through the set.
     await json('patch collaset web --type=merge -p {"spec":{"historyLimit":7}}');
