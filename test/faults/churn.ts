@@ -1,8 +1,10 @@
 // Pods that come and go on every node, and what must hold for each.
 import { appendFileSync, existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { collaSets } from "../../src/controllers/collaset/api/collaset-kind.ts";
+import { isAvailable } from "../../src/controllers/collaset/api/marks.ts";
 import { Changes, inSeconds } from "../../src/kube/changes.ts";
-import { ignoreNotFound, isConflict } from "../../src/kube/errors.ts";
+import { ignoreConflict, ignoreNotFound } from "../../src/kube/errors.ts";
 import { Informer } from "../../src/kube/informer.ts";
 import { silentLogger as log } from "../../src/kube/log.ts";
 import { isTerminal } from "../../src/kube/pods.ts";
@@ -19,10 +21,12 @@ import type { World } from "./world.ts";
 const hostileTo = (file: string) =>
   `'; touch ${file}; echo "$(touch ${file}) \`touch ${file}\`\\\n#SBATCH --wrap=x\n../../%j`;
 const patienceSeconds = 240;
+const setName = "the-set";
 
 export class Churn {
   readonly violations: string[] = [];
   pods = 0;
+  rollouts = 0;
   readonly #world: World;
   readonly #informer: Informer<Pod>;
   readonly #changes = new Changes();
@@ -60,12 +64,13 @@ export class Churn {
     this.#lasting.push(...(await Promise.all(nodes.map((node) => this.#serve(node)))));
     for (const node of nodes)
       for (const lane of [1, 2]) this.#lanes.push(this.#lane(node, randomFor(`${node} ${lane}`)));
+    this.#lanes.push(this.#rollOut());
   }
 
   /** Resolves once a new pod has had its whole life on every node, and those that last are Ready as they were. */
   async converge() {
     const since = performance.now();
-    const behind = () => this.#world.nodes.filter((node) => !(this.#provenSince.get(node)! > since));
+    const behind = () => [...this.#world.nodes, setName].filter((node) => !(this.#provenSince.get(node)! > since));
     await this.#until(
       () => `no new pod got through on ${behind().join(", ")}`,
       () => behind().length === 0,
@@ -97,6 +102,45 @@ export class Churn {
       this.#provenSince.set(node, began);
       this.#changes.notify();
     }
+  }
+
+  /** A CollaSet of two pods is updated in place again and again. If either were made anew, it would count as lost. */
+  async #rollOut() {
+    const { client, namespace } = this.#world;
+    const [ref, labels] = [{ namespace, name: setName }, { app: setName }];
+    const template = (image: string) => ({
+      metadata: { labels },
+      spec: { nodeName: "sim", tolerations: [{ operator: "Exists" }], containers: [{ name: "c", image }] },
+    });
+    const updateStrategy = { podUpgradePolicy: "InPlaceOnly", rollingUpdate: { maxUnavailable: 1 } };
+    const set = {
+      metadata: ref,
+      spec: { replicas: 2, selector: { matchLabels: labels }, updateStrategy, template: template("v0") },
+    };
+    const own = () => this.#informer.values().filter(({ metadata }) => metadata.labels?.app === setName);
+    await this.#persist(() => client.create(collaSets, set as never).catch(ignoreConflict));
+    for (; !this.#isEnding && this.violations.length === 0; await sleep(1000)) {
+      const [began, image] = [performance.now(), `v${this.rollouts}`];
+      await this.#persist(() =>
+        client.patch(collaSets, ref, { spec: { template: template(image) } }, { type: "merge" }),
+      );
+      await this.#until(
+        () => `the set did not reach ${image}: ${JSON.stringify(own())}`,
+        () => own().filter((pod) => isAvailable(pod) && firstContainer(pod)?.image === image).length === 2,
+      );
+      const restarts = own().map((pod) => firstContainer(pod)?.restartCount);
+      if (restarts.join() !== `${this.rollouts},${this.rollouts}`)
+        this.#violated(`at ${image} the set's pods have restarted ${restarts.join()} times`);
+      this.rollouts++;
+      this.#provenSince.set(setName, began);
+      this.#changes.notify();
+    }
+    for (const { metadata } of own()) this.#deleted.add(metadata.name);
+    await this.#persist(() => client.delete(collaSets, ref).catch(ignoreNotFound));
+    await this.#until(
+      () => "the set's pods do not go",
+      () => own().length === 0,
+    );
   }
 
   async #runJob(node: string, ms: number, exitCode: number) {
@@ -170,9 +214,7 @@ export class Churn {
       volumes: mounts ? [{ name: "shared", hostPath: { path: shared } }] : [],
     };
     const pod = { metadata: { namespace, name, annotations: { text: hostile } }, spec };
-    await this.#persist(() =>
-      client.create(resources.pods, pod).catch((error) => isConflict(error) || Promise.reject(error)),
-    );
+    await this.#persist(() => client.create(resources.pods, pod).catch(ignoreConflict));
     return name;
   }
 

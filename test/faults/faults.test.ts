@@ -5,6 +5,7 @@ import { expect, test } from "vitest";
 import { mebibytes, median } from "../../bench/support/figures.ts";
 import { shortHash } from "../../src/kube/names.ts";
 import * as resources from "../../src/kube/resources.ts";
+import { lackingRights } from "../support/account.ts";
 import { eventually } from "../support/eventually.ts";
 import { runFarlet } from "../support/farlet.ts";
 import { missingRoot, needs } from "../support/interop.ts";
@@ -69,6 +70,8 @@ test("no pod runs twice or is lost, no terminal phase changes, nothing leaks, an
   function readLog() {
     for (const line of farlet.log.split("\n"))
       if (secrets.some((secret) => line.includes(secret))) churn.violations.push(`a secret is in the log: ${line}`);
+    for (const [account, rights] of Object.entries(world.rights))
+      churn.violations.push(...lackingRights(farlet.log, account, rights));
     [recent, farlet.log] = [(recent + farlet.log).slice(-20_000), ""];
   }
 
@@ -102,10 +105,12 @@ test("no pod runs twice or is lost, no terminal phase changes, nothing leaks, an
   await churn.end();
   readLog();
   console.log(
-    `seed ${seed}: ${elapsed().toFixed(1)} min, ${count} faults, ${churn.pods} pods, ${churn.violations.length} violations`,
+    `seed ${seed}: ${elapsed().toFixed(1)} min, ${count} faults, ${churn.pods} pods, ${churn.rollouts} rollouts, ${churn.violations.length} violations`,
   );
   expect(churn.violations, recent).toEqual([]);
   await eventually(() => leftovers(world)).toEqual([]);
+  const blocks = (await world.client.list(resources.nodes)).items.flatMap(({ spec }) => spec?.podCIDR ?? []);
+  expect(new Set(blocks).size, `each node has a block of its own: ${blocks.join()}`).toBe(world.nodes.length);
 
   if (minutes === 0) return;
   expect(samples.length, "too few samples to judge growth: raise MINUTES").toBeGreaterThanOrEqual(12);

@@ -57,11 +57,15 @@ function tearable(stateDir: string) {
   const pods = join(stateDir, "providers/host/pods");
   const isLasting = (file: string) => existsSync(file) && readFileSync(file, "utf8").includes('"name":"host-1"');
   const lasting = readdirSync(pods).filter((uid) => isLasting(join(pods, uid, "spec.json")));
+  const images = join(stateDir, "providers/containers/images");
+  const pins = readdirSync(join(images, "pins")).map((name) => join(images, "pins", name));
   const locks = readdirSync(stateDir).filter((name) => name.startsWith("lock."));
   return [
     ...["kubelet-ports.json", "kubelet-certificate.json", "providers/hpc/partitions.json", ...locks].map((name) =>
       join(stateDir, name),
     ),
+    join(images, "references.json"),
+    ...pins,
     ...lasting.map((uid) => join(pods, uid, "spec.json")),
   ].filter(existsSync);
 }

@@ -1,8 +1,13 @@
-// One farlet with every provider, and the real parts behind them.
+// One farlet with every provider and controller, and the real parts behind them.
 import { execFileSync } from "node:child_process";
 import { mkdirSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
+import { builtIn } from "../../src/built-in.ts";
+import { loadConfigFile } from "../../src/config/file.ts";
+import { rightsOf } from "../../src/kubelet/rights.ts";
+import type { ClusterOptions } from "../../src/providers/cluster/options.ts";
+import { remoteRights } from "../../src/providers/cluster/rights.ts";
 import { ownCluster, temporaryDir, uniqueName } from "../support/cluster.ts";
 import { kubeconfigFor } from "../support/account.ts";
 import { eventually } from "../support/eventually.ts";
@@ -76,12 +81,16 @@ export async function makeWorld() {
       { type: "modules", env: "faults", mqtt: { url: broker.url }, pollInterval: "1s" },
       { type: "simulated", node: "sim" },
     ],
+    controllers: { nodeLifecycle: {}, podCIDR: { clusterCIDRs: ["10.244.0.0/16"] }, collaSet: {} },
   };
   const farlet = await kept(new FarletProcess(home, config), (made) => made.dispose(stateDir));
   farlet.flags = ["--log-level", "debug"];
   await Promise.all([applyManifests(home, "-c", farlet.file), applyManifests(remote, "-c", farlet.file, "--remote")]);
   west.kubeconfig = await kubeconfigFor(remote, "farlet-system", "farlet-west");
   farlet.configure(home, config);
+  const resolved = await loadConfigFile(farlet.file, builtIn);
+  const remoteOptions = resolved.providers.find(({ node }) => node === "west")!.options as ClusterOptions;
+  const rights = { farlet: rightsOf(resolved), "farlet-west": remoteRights(remoteOptions) };
   const cluster = {
     server: gateway.url,
     "certificate-authority-data": Buffer.from(home.authority.cert).toString("base64"),
@@ -122,5 +131,18 @@ export async function makeWorld() {
     code: 0,
   });
   const parts = { home, remote, slurm, broker, gateway, client, remoteClient, farlet, far, base };
-  return { ...parts, disk, stateDir, workDir, shared, namespace, image, nodes, secrets, renewToken, revokeToken };
+  return {
+    ...parts,
+    disk,
+    stateDir,
+    workDir,
+    shared,
+    namespace,
+    image,
+    nodes,
+    secrets,
+    rights,
+    renewToken,
+    revokeToken,
+  };
 }

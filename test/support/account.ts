@@ -64,24 +64,28 @@ export class Account {
     }
   }
 
-  /**
-   * farlet tries again after a refusal, so a test could pass without a right that a user would miss. An API server that
-   * has just started also refuses what is granted, which is passed over.
-   */
   requireNoRefusal(log: string) {
-    const refusals = log
-      .replaceAll("\\", "")
-      .matchAll(/:([\w-]+)" cannot (\w+) resource "(.*?)" in API group "(.*?)"(?: in the namespace "(.*?)")?/g);
-    for (const [words, user, verb, resource, group, where] of refusals) {
-      const covers = (one: Right) =>
-        one.group === group &&
-        one.resource === resource &&
-        one.verbs.includes(verb) &&
-        (one.namespace ?? where) === where;
-      if (user === this.name && !this.#rights.some(covers))
-        throw new Error(`the generated rights do not suffice: ${words}`);
-    }
+    const [words] = lackingRights(log, this.name, this.#rights);
+    if (words) throw new Error(`the generated rights do not suffice: ${words}`);
   }
+}
+
+/**
+ * farlet tries again after a refusal, so a test could pass without a right that a user would miss. An API server that
+ * has just started also refuses what is granted, which is passed over.
+ */
+export function lackingRights(log: string, account: string, rights: Right[]) {
+  const refusals = log
+    .replaceAll("\\", "")
+    .matchAll(/:([\w-]+)" cannot (\w+) resource "(.*?)" in API group "(.*?)"(?: in the namespace "(.*?)")?/g);
+  return [...refusals].flatMap(([words, user, verb, resource, group, where]) => {
+    const covers = (one: Right) =>
+      one.group === group &&
+      one.resource === resource &&
+      one.verbs.includes(verb) &&
+      (one.namespace ?? where) === where;
+    return user === account && !rights.some(covers) ? words : [];
+  });
 }
 
 /** The path of a kubeconfig with a token of that service account. */
