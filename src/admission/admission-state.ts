@@ -1,8 +1,6 @@
-import { X509Certificate } from "node:crypto";
-import { isIP } from "node:net";
 import { join } from "node:path";
 import { readReplaceable, writeFileAtomic } from "../host/files.ts";
-import { createAuthority, issueCertificate, isUsable, type KeyPair } from "../pki/certificates.ts";
+import { createAuthority, issueCertificate, isUsable, namesHost, type KeyPair } from "../pki/certificates.ts";
 
 export interface Certificates {
   /** What the API server trusts. It outlasts the serving certificate, so that a renewal needs no new registration. */
@@ -32,17 +30,12 @@ export function writeState(stateDir: string, state: AdmissionState): void {
   writeFileAtomic(statePath(stateDir), `${JSON.stringify(state)}\n`);
 }
 
-function names({ cert }: KeyPair, host: string): boolean {
-  const certificate = new X509Certificate(cert);
-  return (isIP(host) ? certificate.checkIP(host) : certificate.checkHost(host, { subject: "never" })) !== undefined;
-}
-
 /** Keeps each of the two unless it is damaged, near its end, or for another host. */
 export async function renewed(kept: Certificates | undefined, host: string, now: number): Promise<Certificates> {
   const needs = { now, days: renewBeforeDays };
   const authority = kept && isUsable(kept.authority, needs) ? kept.authority : await createAuthority("farlet webhooks");
   const serving =
-    kept && isUsable(kept.serving, { ...needs, issuer: authority }) && names(kept.serving, host)
+    kept && isUsable(kept.serving, { ...needs, issuer: authority }) && namesHost(kept.serving.cert, host)
       ? kept.serving
       : await issueCertificate({ commonName: "farlet", hosts: [host], usage: "server", issuer: authority });
   return { authority, serving };

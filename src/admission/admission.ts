@@ -1,9 +1,8 @@
 import { rmSync } from "node:fs";
-import { isIPv6 } from "node:net";
 import type { AdmissionConfig, Config } from "../config/config.ts";
-import { errorCode } from "../host/files.ts";
 import type { KubeClient } from "../kube/client.ts";
-import { ApiError } from "../kube/errors.ts";
+import { hostAndPort, hostOf } from "../kube/dial.ts";
+import { ApiError, errorCode } from "../kube/errors.ts";
 import { FailureLog } from "../kube/failure-log.ts";
 import { KeptObject } from "../kube/kept-object.ts";
 import { messageOf, type Logger } from "../kube/log.ts";
@@ -126,7 +125,7 @@ export class Admission {
     const { port, authority, registrations } = this.#state;
     const registration = {
       name: this.#name,
-      origin: new URL(url ?? `https://${isIPv6(address) ? `[${address}]` : address}:${port}`).origin,
+      origin: new URL(url ?? `https://${hostAndPort(address, port)}`).origin,
       authority: authority.cert,
       resources: this.#webhooks.map(({ resource }) => resource),
       destinations: await withDeadline(Infinity, signal, () => this.#destinations.names()),
@@ -157,7 +156,7 @@ export class Admission {
 }
 
 function dialledHost({ url, address }: AdmissionConfig, { hostIP }: Surroundings): string {
-  return url ? new URL(url).hostname.replace(/^\[|\]$/g, "") : (address ?? hostIP);
+  return url ? hostOf(new URL(url)) : (address ?? hostIP);
 }
 
 /** Removes what an earlier run with `admission` registered, which would otherwise block its namespaces for good. */

@@ -1,5 +1,7 @@
 import { sameJson } from "../kube/equality.ts";
 import { entryLabel } from "../kube/nodes.ts";
+import { isDaemonSetPod } from "../kube/pods.ts";
+import { tolerates } from "../kube/taints.ts";
 import type { ObjectMeta, PodSpec, Taint, Toleration } from "../kube/types.ts";
 import { defaultPartitionLabel, isDefaultPartition, type Destination } from "./destination.ts";
 import { additions, type Addition } from "./json-patch.ts";
@@ -18,14 +20,8 @@ const defaultPartition = {
   preference: { matchExpressions: [{ key: defaultPartitionLabel, operator: "In", values: ["true"] }] },
 };
 
-function belongsToItsNode({ annotations = {}, ownerReferences = [] }: ObjectMeta = {}): boolean {
-  const ofDaemonSet = ownerReferences.some(({ kind, controller }) => controller && kind === "DaemonSet");
-  return ofDaemonSet || "kubernetes.io/config.mirror" in annotations;
-}
-
-function tolerates({ key, operator, value = "", effect }: Toleration, taint: Taint): boolean {
-  if ((effect && effect !== taint.effect) || (key && key !== taint.key)) return false;
-  return operator === "Exists" || value === (taint.value ?? "");
+function belongsToItsNode(pod: NewPod): boolean {
+  return isDaemonSetPod(pod) || "kubernetes.io/config.mirror" in (pod.metadata?.annotations ?? {});
 }
 
 function missingTolerations(own: readonly Toleration[], taints: readonly Taint[]): Toleration[] {
@@ -43,7 +39,7 @@ export function mutatePod(pod: NewPod, { entry, nodes, node, taints }: Destinati
   const goesElsewhere = nodeName
     ? !nodes.some(({ name }) => name === nodeName)
     : (nodeSelector[entryLabel] ?? entry) !== entry;
-  if (goesElsewhere || belongsToItsNode(pod.metadata)) return [];
+  if (goesElsewhere || belongsToItsNode(pod)) return [];
 
   const values = missingTolerations(tolerations, taints).map((toleration): [string[], unknown] => [
     ["spec", "tolerations", "-"],

@@ -1,6 +1,6 @@
 import type { KubeClient } from "../kube/client.ts";
 import { sameJson } from "../kube/equality.ts";
-import { isNotFound } from "../kube/errors.ts";
+import { ignoreNotFound } from "../kube/errors.ts";
 import { asLabelValue } from "../kube/names.ts";
 import { managedByFarlet } from "../kube/owners.ts";
 import { mutatingWebhookConfigurations } from "../kube/resources.ts";
@@ -67,9 +67,7 @@ export async function removeRegistration(
 ): Promise<void> {
   const stored = await client.find(mutatingWebhookConfigurations, { name }, { signal });
   if (stored?.webhooks?.[0]?.clientConfig.caBundle !== Buffer.from(authority).toString("base64")) return;
-  try {
-    await client.delete(mutatingWebhookConfigurations, { name }, { uid: stored.metadata?.uid, signal });
-  } catch (error) {
-    if (!isNotFound(error)) throw error;
-  }
+  await client
+    .delete(mutatingWebhookConfigurations, { name }, { uid: stored.metadata?.uid, signal })
+    .catch(ignoreNotFound);
 }

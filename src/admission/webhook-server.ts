@@ -1,10 +1,10 @@
-import { once } from "node:events";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { createServer, type Server } from "node:https";
-import type { AddressInfo } from "node:net";
 import { z } from "zod";
+import { close, listen } from "../host/listen.ts";
 import { messageOf, type Logger } from "../kube/log.ts";
 import { isDnsLabel } from "../kube/names.ts";
+import { limitPerCaller } from "../kube/rate-limit.ts";
 import { withDeadline } from "../kube/time.ts";
 import type { KeyPair } from "../pki/certificates.ts";
 import type { Addition } from "./json-patch.ts";
@@ -23,6 +23,8 @@ const mostBodyBytes = 4 * 1024 * 1024;
 /** For all bodies that are being read. */
 const mostHeldBytes = 16 * mostBodyBytes;
 const mostConnections = 1024;
+/** From one address. An API server makes far fewer pods. */
+const mostCallsPerSecond = 2000;
 
 const envelope = { apiVersion: "admission.k8s.io/v1", kind: "AdmissionReview" } as const;
 const reviewSchema = z.object({
@@ -62,6 +64,7 @@ export class WebhookServer {
   readonly #server: Server;
   readonly #webhooks: readonly Webhook[];
   readonly #log: Logger;
+  readonly #mayCall = limitPerCaller(mostCallsPerSecond);
   #heldBytes = 0;
 
   constructor(webhooks: readonly Webhook[], certificate: KeyPair, log: Logger) {
@@ -77,9 +80,8 @@ export class WebhookServer {
   }
 
   /** Gives the port. 0 asks for any. */
-  async listen(host: string, port: number): Promise<number> {
-    await once(this.#server.listen({ host, port }), "listening");
-    return (this.#server.address() as AddressInfo).port;
+  listen(host: string, port: number): Promise<number> {
+    return listen(this.#server, host, port);
   }
 
   useCertificate(certificate: KeyPair): void {
@@ -87,12 +89,13 @@ export class WebhookServer {
   }
 
   close(): void {
-    this.#server.close();
-    this.#server.closeAllConnections();
+    void close(this.#server);
   }
 
   async #serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
     try {
+      if (!this.#mayCall(request.socket.remoteAddress))
+        throw new BadRequestError(429, "too many calls from this address");
       const webhook = this.#webhooks.find(({ resource }) => request.url?.split("?")[0] === `/${resource}`);
       if (!webhook) throw new BadRequestError(404, "there is no such webhook");
       if (request.method !== "POST") throw new BadRequestError(405, "a webhook takes only POST");

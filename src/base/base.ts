@@ -2,14 +2,15 @@
 import { randomUUID } from "node:crypto";
 import { mkdtemp } from "node:fs/promises";
 import { createServer } from "node:http";
-import { isIPv6 } from "node:net";
 import { hostname, tmpdir } from "node:os";
 import { join } from "node:path";
 import { removeTree } from "../host/remove-tree.ts";
+import { hostAndPort } from "../kube/dial.ts";
 import { silentLogger } from "../kube/log.ts";
+import { limitPerCaller } from "../kube/rate-limit.ts";
 import { createCommandServer } from "./command-server.ts";
 import { startHeartbeats, type Heartbeats } from "./heartbeats.ts";
-import { close, listen } from "./listen.ts";
+import { close, listen } from "../host/listen.ts";
 import { Modules } from "./modules.ts";
 import { baseOptions, defaultIdentity, type BaseOptions } from "./options.ts";
 import { parse } from "./requests.ts";
@@ -42,7 +43,12 @@ export async function startBase(options: BaseOptions): Promise<Base> {
   const baseMetadata = { identity: settings.identity ?? "", name, version, clusterName };
   const startId = randomUUID();
   const commands = createCommandServer(settings.token, startId, baseMetadata, modules);
-  const web = createServer(webLimits, (request, response) => modules.serve(request, response));
+  const mayCall = limitPerCaller(settings.requestsPerSecond);
+  const web = createServer(webLimits, (request, response) => {
+    if (mayCall(request.socket.remoteAddress)) modules.serve(request, response);
+    else
+      response.writeHead(429, { "retry-after": "1", connection: "close" }).end("too many requests from this address\n");
+  });
   web.maxConnections = mostWebConnections;
 
   async function stop(): Promise<void> {
@@ -66,7 +72,7 @@ export async function startBase(options: BaseOptions): Promise<Base> {
       log,
     );
     let stopped: Promise<void> | undefined;
-    const url = `http://${isIPv6(address) ? `[${address}]` : address}:${port}`;
+    const url = `http://${hostAndPort(address, port)}`;
     return { identity: baseMetadata.identity, url, commandPort, stop: () => (stopped ??= stop()) };
   } catch (error) {
     await stop();

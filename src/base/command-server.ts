@@ -4,8 +4,8 @@ import { availableParallelism, totalmem } from "node:os";
 import { signatureHeader, signatureLastsMs, verify } from "../arklet/signature.ts";
 import type { BaseMetadata, HealthData, LogsRequest, Reply } from "../arklet/wire.ts";
 import { messageOf } from "../kube/log.ts";
+import { readBounded, TooLargeError } from "../kube/read-bounded.ts";
 import type { Modules } from "./modules.ts";
-import { readBounded, TooLargeError } from "./read-bounded.ts";
 import { bizRef, installRequest, logsRequest, parse } from "./requests.ts";
 
 const largestBodyMiB = 1;

@@ -4,9 +4,9 @@ import { join } from "node:path";
 import { createGunzip } from "node:zlib";
 import type { InstallRequest } from "../arklet/wire.ts";
 import { messageOf } from "../kube/log.ts";
+import { readBounded } from "../kube/read-bounded.ts";
 import { withDeadline } from "../kube/time.ts";
 import { checkIntegrity } from "./integrity.ts";
-import { readBounded } from "./read-bounded.ts";
 
 const downloadMs = 60_000;
 const largestDownloadMiB = 64;

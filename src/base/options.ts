@@ -20,6 +20,8 @@ export interface BaseOptions {
   port?: number;
   /** Default: a free one. */
   commandPort?: number;
+  /** To the modules, from one address. Default: 20,000. */
+  requestsPerSecond?: number;
   heartbeatMs?: number;
   /** How long a module may take to start, to finish its requests, and to stop. */
   startMs?: number;
@@ -46,6 +48,7 @@ export const baseOptions = z.strictObject({
     .default("127.0.0.1"),
   port,
   commandPort: port,
+  requestsPerSecond: z.int().min(1).default(20_000),
   heartbeatMs: ms.default(10_000),
   startMs: ms.default(30_000),
   drainMs: ms.default(15_000),

@@ -3,7 +3,7 @@ import { createServer, type IncomingMessage, type ServerResponse } from "node:ht
 import { StringDecoder } from "node:string_decoder";
 import { inspect } from "node:util";
 import { workerData } from "node:worker_threads";
-import { listen } from "./listen.ts";
+import { listen } from "../host/listen.ts";
 import type { ModuleExports } from "./module-api.ts";
 import type { ThreadData, ThreadMessage } from "./thread.ts";
 

@@ -1,7 +1,7 @@
 import { builtIn } from "../built-in.ts";
 import type { Config } from "../config/config.ts";
 import { loadConfigFile } from "../config/file.ts";
-import { resolvePath } from "../config/paths.ts";
+import { resolvePath } from "../host/resolve-path.ts";
 import { withDeadline } from "../kube/time.ts";
 
 export interface ConfigOptions {

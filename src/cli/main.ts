@@ -71,12 +71,8 @@ await createProgram({
   },
   async doctor(options) {
     const { runDoctor } = await import("./doctor/command.ts");
-    let passed = false;
-    try {
-      passed = await runDoctor(options, stop.signal);
-    } finally {
-      if (!passed && stop.signal.aborted) exitCode = failed;
-    }
+    // A run that was interrupted has not passed either.
+    const passed = await runDoctor(options, stop.signal).catch((error: unknown) => fail(error));
     if (!passed) exitCode ||= failed;
   },
   async status(options) {

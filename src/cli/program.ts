@@ -123,6 +123,7 @@ export function createProgram(actions: Actions): Command {
     .option("--address <ip>", "where both ports listen, and farlet calls (default: 127.0.0.1)")
     .option("--port <port>", "the HTTP port that the modules share", Number, 8080)
     .option("--command-port <port>", "the port for farlet's commands", Number, 1238)
+    .option("--requests-per-second <count>", "to the modules, from one address (default: 20000)", Number)
     .addHelpText("after", examples(["farlet base --token-file ./token", "Join a farlet on this host"]))
     // `--version` is farlet's own.
     .action(({ baseVersion, ...options }: BaseCommandOptions & { baseVersion?: string }) =>

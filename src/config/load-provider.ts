@@ -2,14 +2,15 @@ import { existsSync } from "node:fs";
 import { isBuiltin } from "node:module";
 import { isAbsolute, join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
-import { errorCode } from "../host/files.ts";
+import { resolvePath } from "../host/resolve-path.ts";
+import { errorCode } from "../kube/errors.ts";
 import { messageOf } from "../kube/log.ts";
 import { isLabelValue } from "../kube/names.ts";
 import { withDeadline } from "../kube/time.ts";
 import type { Provider } from "../provider.ts";
 import { isMap } from "../kube/is-map.ts";
 import { quote } from "./key-path.ts";
-import { resolvePath, whyUnreadable } from "./paths.ts";
+import { whyUnreadable } from "./file-errors.ts";
 import { listOf, nearMiss } from "./suggest.ts";
 
 const importDeadlineMs = 60_000;

@@ -1,6 +1,7 @@
 import { stat } from "node:fs/promises";
 import { resolve } from "node:path";
 import type { Controller } from "../controller.ts";
+import { resolvePath } from "../host/resolve-path.ts";
 import type { Provider } from "../provider.ts";
 import { Checker, type Written } from "./checker.ts";
 import type { Config } from "./config.ts";
@@ -11,7 +12,7 @@ import { isMap } from "../kube/is-map.ts";
 import { valueAt, withValue } from "./key-path.ts";
 import { knownKeys, type KnownKey } from "./known-keys.ts";
 import { loadProvider } from "./load-provider.ts";
-import { resolvePath, whyUnreadable } from "./paths.ts";
+import { whyUnreadable } from "./file-errors.ts";
 import { resolveProviders } from "./provider-entries.ts";
 import { commonSchema, topLevelSchema } from "./schema.ts";
 

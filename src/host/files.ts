@@ -1,5 +1,7 @@
 import {
   closeSync,
+  existsSync,
+  mkdirSync,
   fstatSync,
   linkSync,
   openSync,
@@ -10,12 +12,9 @@ import {
   writeFileSync,
 } from "node:fs";
 import { open, rename, rm, writeFile } from "node:fs/promises";
-import { dirname } from "node:path";
-
-/** The `code` of a system error, such as `ENOENT`. */
-export function errorCode(error: unknown): string | undefined {
-  return error instanceof Error && "code" in error && typeof error.code === "string" ? error.code : undefined;
-}
+import { dirname, join } from "node:path";
+import { errorCode } from "../kube/errors.ts";
+import { shortHash } from "../kube/names.ts";
 
 /** A name beside `path` that no other writer picks. */
 export function temporaryPath(path: string): string {
@@ -46,6 +45,14 @@ export async function writeFileDurable(path: string, content: string): Promise<v
   }
   const folder = await open(dirname(path));
   await folder.sync().finally(() => folder.close());
+}
+
+/** Writes a file that is named by its content, so that a new version changes nothing under a reader of the old. */
+export function installByHash(folder: string, stem: string, extension: string, content: string | Uint8Array): string {
+  const path = join(folder, `${stem}-${shortHash(content, 16)}.${extension}`);
+  mkdirSync(folder, { recursive: true });
+  if (!existsSync(path)) writeFileAtomic(path, content);
+  return path;
 }
 
 /** Makes a file that appears whole, unless there is one. Of two that try, on any hosts, one gets true. */

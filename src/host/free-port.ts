@@ -1,12 +1,12 @@
-import { once } from "node:events";
 import { createServer } from "node:net";
-import { errorCode } from "./files.ts";
+import { errorCode } from "../kube/errors.ts";
+import { listen } from "./listen.ts";
 
 /** Binds the port for a moment. False means that another program has it, and any other failure throws. */
 export async function isPortFree(host: string, port: number): Promise<boolean> {
-  const server = createServer();
+  const server = createServer((socket) => socket.destroy());
   try {
-    await once(server.listen({ host, port }), "listening");
+    await listen(server, host, port);
     await new Promise((resolve) => server.close(resolve));
     return true;
   } catch (error) {

@@ -1,7 +1,8 @@
 import { readdirSync, readlinkSync, rmSync, statSync, truncateSync, utimes } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
-import { createExclusive, errorCode, readIfExists } from "./files.ts";
+import { errorCode } from "../kube/errors.ts";
+import { createExclusive, readIfExists } from "./files.ts";
 import { bootId, identify, isAlive, type ProcessIdentity } from "./process-identity.ts";
 
 export interface LockHolder extends ProcessIdentity {

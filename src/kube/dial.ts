@@ -7,6 +7,11 @@ export function hostAndPort(host: string, port: number): string {
   return `${host.includes(":") ? `[${host}]` : host}:${port}`;
 }
 
+/** An IPv6 address comes without its brackets. */
+export function hostOf({ hostname }: URL): string {
+  return hostname.replace(/^\[|\]$/g, "");
+}
+
 /** A failure to connect in Go's words, which are the ones that users and their tools look for. */
 export function dialFailure(error: unknown): string {
   const cause: unknown = error instanceof AggregateError ? error.errors[0] : error;

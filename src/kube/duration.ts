@@ -41,3 +41,10 @@ export function parseDuration(text: string): number {
   if (total > longest) throw new Error(`${quoted} is longer than the longest duration, 292 years`);
   return Number(total / 1_000_000n) + Number(total % 1_000_000n) / 1e6;
 }
+
+/** As Go prints whole milliseconds below an hour, such as `250ms`, `10s` or `2m40s`. */
+export function formatDuration(ms: number): string {
+  const whole = Math.round(ms);
+  if (whole < 1000) return whole === 0 ? "0s" : `${whole}ms`;
+  return `${whole >= 60_000 ? `${Math.floor(whole / 60_000)}m` : ""}${(whole % 60_000) / 1000}s`;
+}

@@ -48,6 +48,12 @@ export function ignoreNotFound(error: unknown): undefined {
   return undefined;
 }
 
+/** For `catch`, where an object that is there already is as good as made. */
+export function ignoreConflict(error: unknown): undefined {
+  if (!isConflict(error)) throw error;
+  return undefined;
+}
+
 /** The version or continue token is older than the server remembers. */
 export function isGone(error: unknown): boolean {
   return error instanceof ApiError && error.code === 410;
@@ -60,7 +66,7 @@ export function isVersionTooLarge(error: unknown): boolean {
 }
 
 /** The code of a system error, such as `ENOENT`. */
-export function codeOf(error: unknown): string | undefined {
+export function errorCode(error: unknown): string | undefined {
   const code = (error as { code?: unknown } | null | undefined)?.code;
   return typeof code === "string" ? code : undefined;
 }

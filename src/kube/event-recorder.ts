@@ -7,6 +7,7 @@ import { Fifo } from "./fifo.ts";
 import { type Logger, messageOf } from "./log.ts";
 import { measured } from "./measurements.ts";
 import { isDnsSubdomain } from "./names.ts";
+import { limitPerCaller } from "./rate-limit.ts";
 import { RecentMap } from "./recent-map.ts";
 import { events } from "./resources.ts";
 import { backoffMs, sleep, timestamp } from "./time.ts";
@@ -61,7 +62,7 @@ export class EventRecorder {
   readonly #options: EventRecorderOptions;
   readonly #failureLog: FailureLog;
   readonly #series = new RecentMap<Series>(maxRemembered);
-  readonly #budgets = new RecentMap<{ tokens: number; at: number }>(maxRemembered);
+  readonly #mayWrite = limitPerCaller(1000 / refillMs, burst);
   readonly #queue = new Fifo<Series>();
   readonly #stop = new AbortController();
   #started = false;
@@ -90,7 +91,7 @@ export class EventRecorder {
     series.lastAt = now;
     if (series.dirty) return;
     if (this.#queue.size >= maxQueued) return this.#shed();
-    if (!this.#spend(subject, now)) return;
+    if (!this.#mayWrite(subject, now)) return;
     series.dirty = true;
     if (series.busy) return;
     series.busy = true;
@@ -108,15 +109,6 @@ export class EventRecorder {
     clearTimeout(timer);
     this.#stop.abort();
     this.#failureLog.close();
-  }
-
-  #spend(subject: string, now: number): boolean {
-    const budget = this.#budgets.obtain(subject, () => ({ tokens: burst, at: now }));
-    budget.tokens = Math.min(burst, budget.tokens + Math.max(0, now - budget.at) / refillMs);
-    budget.at = now;
-    if (budget.tokens < 1) return false;
-    budget.tokens--;
-    return true;
   }
 
   #shed(): void {

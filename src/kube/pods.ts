@@ -1,5 +1,5 @@
 import { controllerOf } from "./owners.ts";
-import type { Container, ContainerStatus, ObjectReference, Pod, PodCondition, PodSpec } from "./types.ts";
+import type { Container, ContainerStatus, KubeObject, ObjectReference, Pod, PodCondition, PodSpec } from "./types.ts";
 
 export function isTerminal(phase: string | undefined): boolean {
   return phase === "Succeeded" || phase === "Failed";
@@ -44,7 +44,12 @@ export function allContainerStatuses({ status = {} }: Pod): ContainerStatus[] {
   return [...initContainerStatuses, ...containerStatuses, ...ephemeralContainerStatuses];
 }
 
-export function isDaemonSetPod(pod: Pod): boolean {
+/** Whether the container runs, or ever has. */
+export function hasStarted({ state, lastState }: Pick<ContainerStatus, "state" | "lastState">): boolean {
+  return Boolean(state?.running ?? state?.terminated ?? lastState?.terminated);
+}
+
+export function isDaemonSetPod(pod: KubeObject): boolean {
   return controllerOf(pod)?.kind === "DaemonSet";
 }
 

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import type { KubeClient } from "./client.ts";
 import { grouped } from "./grouped.ts";
 import { selfAccessReviews, type Resource } from "./resources.ts";
@@ -17,7 +18,7 @@ export interface Right {
   /** It is needed only in the namespaces whose pods the entry runs. */
   forPods?: boolean;
   /** It is not needed where the configuration gives one of these keys this value. */
-  unless?: Readonly<Record<string, string | boolean>>;
+  unless?: Readonly<Record<string, string | boolean | object>>;
 }
 
 type Limits = Omit<Right, "group" | "resource" | "verbs">;
@@ -36,7 +37,7 @@ export function right(
 export function rightsInForce(rights: readonly Right[], options: unknown, namespaces?: readonly string[]): Right[] {
   const values = (options ?? {}) as Record<string, unknown>;
   return rights.flatMap(({ forPods, unless = {}, ...plain }) => {
-    if (Object.entries(unless).some(([key, value]) => values[key] === value)) return [];
+    if (Object.entries(unless).some(([key, value]) => isDeepStrictEqual(values[key], value))) return [];
     return forPods && namespaces ? namespaces.map((namespace) => ({ ...plain, namespace })) : plain;
   });
 }

@@ -1,3 +1,4 @@
+import { TokenBucket } from "./rate-limit.ts";
 import { allFinished } from "./settled.ts";
 
 export interface TimedQueueOptions {
@@ -21,18 +22,18 @@ interface Item<K> {
 /** Unique keys, each with a time at which it is due, which are served in that order and no faster than a rate. */
 export class RateLimitedTimedQueue<K = string> {
   readonly #now: () => number;
-  readonly #burst: number;
+
   /** Also those that are being tried. */
   readonly #items = new Map<K, Item<K>>();
   /** The next to be due is last. */
   #line: Item<K>[] = [];
   #rate = 0;
-  #bucket: { tokens: number; at: number };
+  readonly #bucket: TokenBucket;
 
   constructor({ rate, burst = 1, now = (): number => performance.now() }: TimedQueueOptions) {
     if (!(burst >= 1)) throw new RangeError(`burst must be at least 1, not ${burst}`);
-    [this.#now, this.#burst] = [now, burst];
-    this.#bucket = { tokens: burst, at: now() };
+    this.#now = now;
+    this.#bucket = new TokenBucket(0, burst, now());
     this.setRate(rate);
   }
 
@@ -70,7 +71,7 @@ export class RateLimitedTimedQueue<K = string> {
   /** At 0 nothing is served, whatever has been saved up. */
   setRate(rate: number): void {
     if (!(rate >= 0)) throw new RangeError(`rate must not be negative, as ${rate} is`);
-    this.#refill();
+    this.#bucket.setRate(rate, this.#now());
     this.#rate = rate;
   }
 
@@ -79,12 +80,10 @@ export class RateLimitedTimedQueue<K = string> {
    * Resolves when all have settled. A key whose `work` throws is due again at once, and the call then rejects.
    */
   async try(work: (key: K, addedAt: number) => TryOutcome | Promise<TryOutcome>): Promise<void> {
-    const now = this.#refill();
+    const now = this.#now();
     const taken: Item<K>[] = [];
     for (let head; this.#rate > 0 && (head = this.#line.at(-1)) && head.dueAt <= now; this.#line.pop()) {
-      // The slack is for rounding.
-      if (this.#rate < Infinity && this.#bucket.tokens < 1 - 1e-9) break;
-      this.#bucket.tokens = Math.max(0, this.#bucket.tokens - 1);
+      if (!this.#bucket.take(now)) break;
       taken.push(head);
     }
     const attempt = async (item: Item<K>): Promise<void> => {
@@ -114,15 +113,5 @@ export class RateLimitedTimedQueue<K = string> {
       else high = middle;
     }
     this.#line.splice(low, 0, item);
-  }
-
-  #refill(): number {
-    const now = this.#now();
-    const { tokens, at } = this.#bucket;
-    this.#bucket = {
-      tokens: now > at ? Math.min(this.#burst, tokens + ((now - at) / 1000) * this.#rate) : tokens,
-      at: now,
-    };
-    return now;
   }
 }

@@ -1,5 +1,6 @@
 import { untilAborted } from "./abort.ts";
 import { Fifo } from "./fifo.ts";
+import { messageOf, type Logger } from "./log.ts";
 import { measured, runningQueues, secondsSince } from "./measurements.ts";
 import { type Backoff, backoffMs, longestTimerMs } from "./time.ts";
 
@@ -143,4 +144,9 @@ export class WorkQueue<K> {
       // There is nobody left to tell, and the retry stands.
     }
   }
+}
+
+/** For `onError`: a failure or two are ordinary, and one that lasts is worth one warning. */
+export function logRetry(log: Logger, fields: object, message: string, error: unknown, failures: number): void {
+  log[failures === 3 ? "warn" : "debug"]({ ...fields, error: messageOf(error) }, message);
 }

@@ -3,7 +3,9 @@ import { existsSync, mkdirSync, readdirSync } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
 import { readVersioned, writeFileAtomic } from "../host/files.ts";
-import { tryLock } from "../host/lock.ts";
+import { lockHolder, tryLock } from "../host/lock.ts";
+
+const lockName = "lock";
 
 /** `state.json`. */
 interface Identity {
@@ -28,6 +30,10 @@ export function requireSameCluster(folder: string, identity: Identity, clusterId
   );
 }
 
+export function isInUse(folder: string): boolean {
+  return existsSync(folder) && lockHolder(folder, lockName) !== undefined;
+}
+
 /** The folder in which one farlet keeps what must outlive it. It belongs to one process and one cluster. */
 export class StateFolder {
   readonly path: string;
@@ -38,7 +44,7 @@ export class StateFolder {
     this.path = path;
     mkdirSync(path, { recursive: true, mode: 0o700 });
     this.#identity = readIdentity(path);
-    const lock = tryLock(path, "lock");
+    const lock = tryLock(path, lockName);
     if ("holder" in lock) {
       const { pid, host } = lock.holder;
       throw new Error(`the state folder ${path} is in use by another farlet (process ${pid} on ${host})`);

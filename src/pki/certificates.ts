@@ -79,6 +79,11 @@ export function isUsable(pair: KeyPair, needs: { now: number; days: number; issu
   }
 }
 
+export function namesHost(cert: string, host: string): boolean {
+  const certificate = new X509Certificate(cert);
+  return (isIP(host) ? certificate.checkIP(host) : certificate.checkHost(host, { subject: "never" })) !== undefined;
+}
+
 async function loadLibrary(): Promise<Library> {
   // The library throws on import without this.
   await import("reflect-metadata");

@@ -1,3 +1,4 @@
+import { allContainerStatuses, hasStarted } from "../kube/pods.ts";
 import type { Container, ContainerState, Pod, PodCondition } from "../kube/types.ts";
 
 /** What a backend knows of a pod. farlet derives the phase and the conditions from it. */
@@ -39,14 +40,11 @@ export interface ContainerFacts {
 }
 
 /** The facts that a pod's status records: what was last written, by this farlet or the one before it. */
-export function recordedFacts({ status = {} }: Pod): PodFacts {
+export function recordedFacts(pod: Pod): PodFacts {
   const containers: Record<string, ContainerFacts> = {};
-  for (const list of [status.initContainerStatuses, status.containerStatuses, status.ephemeralContainerStatuses]) {
-    for (const { name, state = {}, lastState, restartCount, started, ready, image, imageID, containerID } of list ??
-      []) {
-      if (!state.running && !state.terminated && !lastState?.terminated) continue;
-      containers[name] = { state, lastState, restartCount, started, ready, image, imageID, containerID };
-    }
+  for (const status of allContainerStatuses(pod).filter(hasStarted)) {
+    const { name, state = {}, lastState, restartCount, started, ready, image, imageID, containerID } = status;
+    containers[name] = { state, lastState, restartCount, started, ready, image, imageID, containerID };
   }
-  return { containers, podIPs: status.podIPs?.flatMap(({ ip }) => ip ?? []) };
+  return { containers, podIPs: pod.status?.podIPs?.flatMap(({ ip }) => ip ?? []) };
 }

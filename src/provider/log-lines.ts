@@ -1,3 +1,4 @@
+import { logTime } from "../kube/time.ts";
 import type { LogOptions } from "./streams.ts";
 
 export interface LogLine {
@@ -13,7 +14,7 @@ export async function* selectLogLines(
   later?: AsyncIterable<LogLine>,
 ): AsyncGenerator<string> {
   const format = ({ time, text }: LogLine): string =>
-    timestamps ? `${time.toISOString().slice(0, -1)}000000Z ${text}\n` : `${text}\n`;
+    timestamps ? `${logTime(time.getTime())} ${text}\n` : `${text}\n`;
   const wanted = ({ time }: LogLine): boolean => !since || time >= since;
   for (const line of lines.slice(Math.max(0, lines.length - tailLines))) if (wanted(line)) yield format(line);
   if (follow && later) for await (const line of later) if (wanted(line)) yield format(line);

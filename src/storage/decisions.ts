@@ -1,28 +1,18 @@
 /** What a claim and a volume call for. */
+import { provisionedBy, provisionedVolume } from "../kube/provisioning.ts";
 import type { PersistentVolume, PersistentVolumeClaim, StorageClass } from "../kube/types.ts";
 
 /** The nodes that can mount a folder's volumes have this label, with its id. A volume's affinity can never change. */
 export const storageLabel = "farlet.io/storage";
 /** Keeps a volume that is deleted before its claim until its folder has been seen to. */
 export const folderFinalizer = "farlet.io/volume-folder";
-const provisionedBy = "pv.kubernetes.io/provisioned-by";
 
 export function provisionerName(id: string): string {
   return `farlet.io/folders-${id}`;
 }
 
-export function volumeNameOf(claim: PersistentVolumeClaim): string {
-  return `pvc-${claim.metadata?.uid}`;
-}
-
 export function classOf({ metadata, spec }: PersistentVolumeClaim): string | undefined {
   return metadata?.annotations?.["volume.beta.kubernetes.io/storage-class"] ?? spec?.storageClassName;
-}
-
-/** The controller manager names the provisioner once the claim has a node and no existing volume fits it. */
-export function awaitsVolume({ metadata, spec }: PersistentVolumeClaim, id: string): boolean {
-  const asked = metadata?.annotations?.["volume.kubernetes.io/storage-provisioner"] === provisionerName(id);
-  return asked && !spec?.volumeName && !metadata?.deletionTimestamp;
 }
 
 export function whyRefused(
@@ -42,25 +32,12 @@ export function volumeFor(
   storageClass: StorageClass,
   { id, path }: { id: string; path: string },
 ): PersistentVolume {
-  const { namespace, name, uid } = claim.metadata ?? {};
-  const onOurNodes = { matchExpressions: [{ key: storageLabel, operator: "In", values: [id] }] };
-  return {
-    metadata: {
-      name: volumeNameOf(claim),
-      annotations: { [provisionedBy]: provisionerName(id) },
-      finalizers: [folderFinalizer],
-    },
-    spec: {
-      local: { path },
-      nodeAffinity: { required: { nodeSelectorTerms: [onOurNodes] } },
-      claimRef: { apiVersion: "v1", kind: "PersistentVolumeClaim", namespace, name, uid },
-      capacity: { storage: claim.spec?.resources?.requests?.["storage"] ?? "" },
-      accessModes: claim.spec?.accessModes,
-      storageClassName: storageClass.metadata?.name,
-      persistentVolumeReclaimPolicy: storageClass.reclaimPolicy,
-      mountOptions: storageClass.mountOptions,
-    },
-  };
+  return provisionedVolume(claim, storageClass, {
+    provisioner: provisionerName(id),
+    finalizer: folderFinalizer,
+    nodeLabel: [storageLabel, id],
+    spec: { local: { path }, mountOptions: storageClass.mountOptions },
+  });
 }
 
 export function hostPathOf({ spec }: PersistentVolume): string | undefined {

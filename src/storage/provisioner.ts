@@ -3,19 +3,18 @@ import { isConflict, isNotFound } from "../kube/errors.ts";
 import { EventRecorder } from "../kube/event-recorder.ts";
 import { Informer } from "../kube/informer.ts";
 import { messageOf, type Logger } from "../kube/log.ts";
+import { awaitsVolume, volumeNameOf } from "../kube/provisioning.ts";
 import { persistentVolumeClaims, persistentVolumes, storageClasses, type Resource } from "../kube/resources.ts";
 import { withDeadline } from "../kube/time.ts";
 import type { KubeObject, PersistentVolume, PersistentVolumeClaim } from "../kube/types.ts";
-import { WorkQueue } from "../kube/work-queue.ts";
+import { logRetry, WorkQueue } from "../kube/work-queue.ts";
 import {
-  awaitsVolume,
   classOf,
   folderFinalizer,
   hostPathOf,
   provisionerName,
   reclaimOf,
   volumeFor,
-  volumeNameOf,
   whyRefused,
 } from "./decisions.ts";
 import { isVolumeName, type VolumeFolders } from "./volume-folders.ts";
@@ -44,7 +43,7 @@ export class Provisioner {
     this.#events = new EventRecorder(client, { component: provisionerName(folders.id), log });
     this.#claims = new Informer(client, persistentVolumeClaims, {
       log,
-      onChange: (claim) => this.#observe(claim, awaitsVolume(claim, folders.id)),
+      onChange: (claim) => this.#observe(claim, awaitsVolume(claim, provisionerName(folders.id))),
       onDelete: (claim) => this.#observe(claim, false),
     });
     this.#volumes = new Informer(client, persistentVolumes, {
@@ -57,7 +56,7 @@ export class Provisioner {
       backoff: { initialMs: 250, maxMs: 60_000 },
       work: (name, signal) => this.#reconcile(name, signal),
       onError: (volume, error, failures) => {
-        log[failures === 2 ? "warn" : "debug"]({ volume, error: messageOf(error) }, "cannot update a volume; retrying");
+        logRetry(log, { volume }, "cannot update a volume; retrying", error, failures);
       },
     });
     for (const name of pending) this.#queue.add(name);

@@ -1,8 +1,9 @@
 import { randomBytes } from "node:crypto";
 import { chmod, link, mkdir, readdir, readFile, rm, rmdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { errorCode, readVersioned, temporaryPath } from "../host/files.ts";
+import { readVersioned, temporaryPath } from "../host/files.ts";
 import { removeTree } from "../host/remove-tree.ts";
+import { errorCode } from "../kube/errors.ts";
 
 /** `storage.json`. */
 interface StorageFile {

@@ -1,8 +1,6 @@
-import { existsSync, mkdirSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
-import { join } from "node:path";
-import { writeFileAtomic } from "../host/files.ts";
-import { shortHash } from "../kube/names.ts";
+import { installByHash } from "../host/files.ts";
 
 /** These halve the supervisor's idle heap and its threads, which every pod pays for. */
 export const nodeFlags = ["--max-semi-space-size=1", "--v8-pool-size=1"];
@@ -10,8 +8,5 @@ export const nodeFlags = ["--max-semi-space-size=1", "--v8-pool-size=1"];
 /** Copies the supervisor into `folder` under its hash, so that an upgrade changes nothing under a running pod. */
 export function installBundle(folder: string): string {
   const code = readFileSync(createRequire(import.meta.url).resolve("#supervisor-bundle"));
-  const path = join(folder, `supervisor-${shortHash(code, 16)}.cjs`);
-  mkdirSync(folder, { recursive: true });
-  if (!existsSync(path)) writeFileAtomic(path, code);
-  return path;
+  return installByHash(folder, "supervisor", "cjs", code);
 }

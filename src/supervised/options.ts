@@ -1,6 +1,7 @@
 /** The keys that every provider with supervisors takes, and what they become. */
-import { resolve } from "node:path";
 import { z } from "zod";
+import { resolvePath } from "../host/resolve-path.ts";
+import { endpointOf } from "../kube/connection/proxy.ts";
 import { isQuantity, parseQuantity } from "../kube/quantity.ts";
 import type { ProviderContext } from "../provider.ts";
 import { duration } from "../provider/options.ts";
@@ -59,7 +60,7 @@ export function supervisorSettings({ maxRestartDelay, logs }: Options, podIP: st
 
 /** A program's name is left for PATH, and its path is relative to the configuration. */
 export function programAt(baseDir: string, program: string): string {
-  return program.includes("/") ? resolve(baseDir, program) : program;
+  return program.includes("/") ? resolvePath(baseDir, program) : program;
 }
 
 /** Call it during `start`: it also opens the entry's nodes to the volumes of farlet's StorageClass. */
@@ -71,6 +72,6 @@ export function apptainerOptions(context: ProviderContext<Options>, imageFolder:
     apptainer: programAt(context.baseDir, apptainer),
     images: { folder: imageFolder, maxBytes: images.maxSize, insecureRegistries: images.insecureRegistries },
     hostPaths: storage ? [...hostPaths, { path: storage, readOnly: false, forClaims: true }] : hostPaths,
-    apiServer: url && { host: url.hostname.replace(/^\[|\]$/g, ""), port: Number(url.port || 443) },
+    apiServer: url && endpointOf(url),
   };
 }

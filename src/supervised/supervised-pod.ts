@@ -3,6 +3,7 @@ import { readFile } from "node:fs/promises";
 import { readIfExists, readVersioned } from "../host/files.ts";
 import { messageOf } from "../kube/log.ts";
 import { childController } from "../kube/abort.ts";
+import { parseJson } from "../kube/parse-json.ts";
 import { backoffMs, sleep } from "../kube/time.ts";
 import type { PodEvent, PodFacts, ProviderContext, StopOptions, Workload } from "../provider.ts";
 import type { PodFolder, SupervisorSpec, SupervisorStatus } from "../supervisor/protocol/pod-folder.ts";
@@ -104,12 +105,7 @@ export class SupervisedPod {
   }
 
   #isDamaged(): boolean {
-    const text = readIfExists(this.folder.spec) ?? "{}";
-    try {
-      return typeof JSON.parse(text) !== "object";
-    } catch {
-      return true;
-    }
+    return typeof parseJson(readIfExists(this.folder.spec) ?? "{}") !== "object";
   }
 
   #hasFinished(): boolean {

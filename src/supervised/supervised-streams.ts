@@ -1,18 +1,14 @@
 import type { Duplex } from "node:stream";
+import { allContainerStatuses } from "../kube/pods.ts";
 import { withDeadline } from "../kube/time.ts";
-import type { ContainerStatus, Pod } from "../kube/types.ts";
+import type { Pod } from "../kube/types.ts";
 import type { LogOptions, NodeUsage, PodStreams, Streams, Usage } from "../provider.ts";
 import { readLog } from "../supervisor/logs/log-reader.ts";
 import { Channel, type Request } from "../supervisor/protocol/channel.ts";
 import { formatVersion, type PodFolder } from "../supervisor/protocol/pod-folder.ts";
 
-function statusOf({ status = {} }: Pod, container: string): ContainerStatus | undefined {
-  const lists = [status.initContainerStatuses, status.containerStatuses, status.ephemeralContainerStatuses];
-  return lists.flatMap((list) => list ?? []).find(({ name }) => name === container);
-}
-
 export function logInstance(pod: Pod, container: string, { previous }: LogOptions): number {
-  const { restartCount = 0 } = statusOf(pod, container) ?? {};
+  const { restartCount = 0 } = allContainerStatuses(pod).find(({ name }) => name === container) ?? {};
   return previous ? restartCount - 1 : restartCount;
 }
 

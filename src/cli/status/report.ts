@@ -3,7 +3,7 @@ import { entryLabel, nodeCondition, podCIDRsOf, providerLabel } from "../../kube
 import { allContainerStatuses, isTerminal, podCondition } from "../../kube/pods.ts";
 import { grouped } from "../../kube/grouped.ts";
 import type { Lease, Node, Pod } from "../../kube/types.ts";
-import { jobLeasePrefix } from "../../kubelet/replicas/replica.ts";
+import { roleLabel } from "../../kubelet/replicas/replica.ts";
 import type { Cause } from "../../provider.ts";
 
 /** What `-o json` prints. Keys are only ever added. */
@@ -99,13 +99,13 @@ export function reportOf({ nodes, leases, pods, roles }: ClusterView, nowMs: num
     const cause = (nodeName ? names.has(nodeName) : asksFor(pod, nodes)) && whyWaiting(pod);
     return cause ? { namespace, name, node: nodeName ?? null, ...cause } : [];
   });
-  const found = [...holders.keys()].flatMap((name) =>
-    name.startsWith(jobLeasePrefix) && !names.has(name)
-      ? (/^(controller|entry|storage|webhooks)-.+/.exec(name.slice(jobLeasePrefix.length))?.[0] ?? [])
-      : [],
+  const leaderOf = new Map(
+    leases.flatMap(({ metadata: { name = "", labels } = {} }) =>
+      labels?.[roleLabel] ? [[labels[roleLabel], holders.get(name)] as const] : [],
+    ),
   );
-  const leaders = (roles ?? found)
+  const leaders = (roles ?? [...leaderOf.keys()])
     .toSorted()
-    .map((role) => ({ role, leader: holders.get(jobLeasePrefix + role) ?? null }));
+    .map((role) => ({ role, leader: leaderOf.get(role) ?? null }));
   return { nodes: byName(rows), leaders, waiting: byName(waiting) };
 }

@@ -1,9 +1,8 @@
 import type { Controller, ControllerContext } from "../../controller.ts";
-import { messageOf } from "../../kube/log.ts";
 import * as resources from "../../kube/resources.ts";
 import { right } from "../../kube/rights.ts";
 import { sleep } from "../../kube/time.ts";
-import { WorkQueue } from "../../kube/work-queue.ts";
+import { logRetry, WorkQueue } from "../../kube/work-queue.ts";
 import { Actions } from "./actions.ts";
 import { ClusterState } from "./cluster-state.ts";
 import { Evictor } from "./evictor.ts";
@@ -27,8 +26,7 @@ async function run(context: ControllerContext<LifecycleOptions>): Promise<void> 
     concurrency: 16,
     backoff: { initialMs: 250, maxMs: 10_000 },
     work: (name) => keeper.keep(name),
-    onError: (node, error, failures) =>
-      log[failures === 3 ? "warn" : "debug"]({ node, error: messageOf(error) }, "cannot update node"),
+    onError: (node, error, failures) => logRetry(log, { node }, "cannot update node", error, failures),
   });
   const changed = (name: string): void => {
     queue.add(name);

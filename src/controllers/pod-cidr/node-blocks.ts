@@ -9,7 +9,7 @@ import { nodeReference, podCIDRsOf } from "../../kube/nodes.ts";
 import { nodes } from "../../kube/resources.ts";
 import { backoffMs, sleep } from "../../kube/time.ts";
 import type { Node } from "../../kube/types.ts";
-import { WorkQueue } from "../../kube/work-queue.ts";
+import { logRetry, WorkQueue } from "../../kube/work-queue.ts";
 import { CidrAllocator, type CidrAllocatorOptions } from "./allocator.ts";
 
 /** Is written only for the new version that it gives a node, and goes when the node gets its blocks. */
@@ -39,8 +39,7 @@ export class NodeBlocks {
       concurrency: 16,
       backoff,
       work: (name) => this.#assign(name),
-      onError: (node, error, failures) =>
-        log[failures === 3 ? "warn" : "debug"]({ node, error: messageOf(error) }, "cannot give a node its podCIDRs"),
+      onError: (node, error, failures) => logRetry(log, { node }, "cannot give a node its podCIDRs", error, failures),
     });
     this.#nodes = new Informer(client, nodes, {
       log,

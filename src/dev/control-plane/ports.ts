@@ -1,6 +1,5 @@
 import { randomInt } from "node:crypto";
-import { createServer } from "node:net";
-import { errorCode } from "../../host/files.ts";
+import { isPortFree } from "../../host/free-port.ts";
 import type { Progress } from "../progress.ts";
 
 const servers = {
@@ -29,7 +28,7 @@ export async function keepPorts<Name extends string>(
   const ports: Record<string, number> = { ...kept };
   for (const name of Object.keys(owners) as Name[]) {
     const old = ports[name];
-    if (old !== undefined && (await isFree(old))) continue;
+    if (old !== undefined && (await isPortFree("127.0.0.1", old))) continue;
     const port = await freePort(Object.values(ports));
     if (old !== undefined) progress(`Port ${old}, kept for ${owners[name]}, is taken: using ${port}`, "notice");
     ports[name] = port;
@@ -40,15 +39,7 @@ export async function keepPorts<Name extends string>(
 export async function freePort(except: number[]): Promise<number> {
   for (let attempt = 0; attempt < 200; attempt++) {
     const port = randomInt(range.first, range.end);
-    if (!except.includes(port) && (await isFree(port))) return port;
+    if (!except.includes(port) && (await isPortFree("127.0.0.1", port))) return port;
   }
   throw new Error(`found no free port on 127.0.0.1 from ${range.first} to ${range.end - 1}`);
-}
-
-function isFree(port: number): Promise<boolean> {
-  return new Promise((resolve, reject) => {
-    const server = createServer((socket) => socket.destroy());
-    server.once("error", (error) => (errorCode(error) === "EADDRINUSE" ? resolve(false) : reject(error)));
-    server.listen(port, "127.0.0.1", () => server.close(() => resolve(true)));
-  });
 }

@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process";
 import { z } from "zod";
-import { codeOf } from "../errors.ts";
+import { errorCode } from "../errors.ts";
 import type { Cluster, Exec } from "./kubeconfig-schema.ts";
 import type { Environment } from "./types.ts";
 
@@ -104,7 +104,7 @@ export class ExecPlugin {
       });
       child.stderr.setEncoding("utf8").on("data", (text: string) => (stderr = (stderr + text).slice(-4096)));
       child.on("error", (error) => {
-        if (codeOf(error) !== "ENOENT") return fail(`cannot be started (${codeOf(error)})`);
+        if (errorCode(error) !== "ENOENT") return fail(`cannot be started (${errorCode(error)})`);
         fail(`was not found${installHint ? `. ${installHint.trim().replace(/\s+/g, " ")}` : ""}`);
       });
       child.on("close", (code, signal) => {

@@ -1,7 +1,5 @@
-import { createReadStream } from "node:fs";
-import { codeOf, KubeconfigError } from "../errors.ts";
-
-const maxBytes = 16 * 2 ** 20;
+import { errorCode, KubeconfigError } from "../errors.ts";
+import { readTextFile, TooLargeError } from "../read-bounded.ts";
 
 const causes: Record<string, string> = {
   EACCES: "permission denied",
@@ -9,22 +7,16 @@ const causes: Record<string, string> = {
   ABORT_ERR: "reading it took too long",
 };
 
-/** The text of a file without its byte order mark, or undefined if there is no such file. */
+/** Undefined if there is no such file. */
 export async function readTextIfPresent(path: string, what: string): Promise<string | undefined> {
-  const chunks: Buffer[] = [];
   try {
-    const stream = createReadStream(path, { end: maxBytes, signal: AbortSignal.timeout(30_000) });
-    for await (const chunk of stream) chunks.push(chunk as Buffer);
+    return await readTextFile(path, 16, `the ${what} ${path}`, AbortSignal.timeout(30_000));
   } catch (error) {
-    const code = codeOf(error) ?? "unknown error";
+    if (error instanceof TooLargeError) throw new KubeconfigError(error.message);
+    const code = errorCode(error) ?? "unknown error";
     if (code === "ENOENT" || code === "ENOTDIR") return undefined;
     throw new KubeconfigError(`cannot read the ${what} ${path}: ${causes[code] ?? code}`);
   }
-  const bytes = Buffer.concat(chunks);
-  if (bytes.length > maxBytes) throw new KubeconfigError(`the ${what} ${path} is larger than 16 MiB`);
-  // PowerShell's redirection writes UTF-16.
-  const isUtf16 = bytes[0] === 0xff && bytes[1] === 0xfe;
-  return bytes.toString(isUtf16 ? "utf16le" : "utf8").replace(/^\uFEFF/, "");
 }
 
 export async function readText(path: string, what: string): Promise<string> {

@@ -1,12 +1,13 @@
 import { BlockList, isIP } from "node:net";
+import { hostOf } from "../dial.ts";
 import { KubeconfigError } from "../errors.ts";
 import type { Environment } from "./types.ts";
 
 const defaultPorts: Record<string, number> = { "http:": 80, "https:": 443, "socks5:": 1080, "socks5h:": 1080 };
 
-/** What to dial for a URL: an IPv6 address without its brackets, and a port even if none is written. */
+/** What to dial for a URL, with a port even if none is written. */
 export function endpointOf(url: URL): { host: string; port: number } {
-  return { host: url.hostname.replace(/^\[|\]$/g, ""), port: Number(url.port || defaultPorts[url.protocol]) };
+  return { host: hostOf(url), port: Number(url.port || defaultPorts[url.protocol]) };
 }
 
 /** The error does not quote the URL, which may hold a password. */

@@ -2,6 +2,7 @@
 import { Duplex, type Readable, type Writable } from "node:stream";
 import { finished } from "node:stream/promises";
 import type { KubeClient } from "../client.ts";
+import { parseJson } from "../parse-json.ts";
 import { pods, type ObjectRef } from "../resources.ts";
 import type { Status } from "../types.ts";
 import type { Channel } from "./channel.ts";
@@ -32,12 +33,7 @@ async function errorText({ input }: Channel): Promise<string> {
 
 /** A connection that ends without a whole Status is a failure, whatever was written before. */
 function exitCodeIn(text: string): number {
-  let status: Status | null = null;
-  try {
-    status = JSON.parse(text) as Status | null;
-  } catch {
-    // Told below.
-  }
+  const status = parseJson(text) as Status | null | undefined;
   const code = status?.details?.causes?.find(({ reason }) => reason === "ExitCode")?.message;
   if (status?.status === "Success" || code !== undefined) return Number(code ?? 0);
   throw new Error(status?.message ?? "the connection to the remote cluster was lost");

@@ -1,6 +1,7 @@
 import type { IncomingHttpHeaders } from "node:http";
 import type { Readable } from "node:stream";
 import { ApiError } from "../errors.ts";
+import { parseJson } from "../parse-json.ts";
 import type { Status } from "../types.ts";
 import type { Call } from "./call.ts";
 
@@ -50,22 +51,14 @@ export async function readBody(body: Readable, call: Call, maxBytes: number): Pr
 
 /** The error does not quote the text, which may be part of a Secret. */
 export function parseObject(text: string): object {
-  const value = parseIfJson(text);
+  const value = parseJson(text);
   if (typeof value === "object" && value !== null) return value;
   throw new BadAnswerError("the answer is not a JSON object: is the server a Kubernetes API server?");
 }
 
-function parseIfJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
-}
-
 export async function readError({ code, headers, body }: Answer, call: Call, server: URL): Promise<ApiError> {
   const text = (await readBody(body, call, 4 * 2 ** 20)).toString();
-  const parsed = parseIfJson(text) as Status | null | undefined;
+  const parsed = parseJson(text) as Status | null | undefined;
   const excerpt = text.slice(0, 200).replace(/\s+/g, " ").trim();
   const status: Status =
     parsed?.kind === "Status"

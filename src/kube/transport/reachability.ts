@@ -1,5 +1,5 @@
 import type { Connection } from "../connection/types.ts";
-import { codeOf, NetworkError } from "../errors.ts";
+import { errorCode, NetworkError } from "../errors.ts";
 import { type Logger, messageOf } from "../log.ts";
 
 const causes: Record<string, string> = {
@@ -15,7 +15,7 @@ const causes: Record<string, string> = {
 };
 
 function causeOf(error: unknown): string {
-  const code = codeOf(error) ?? "";
+  const code = errorCode(error) ?? "";
   const text = (error as { reason?: unknown } | undefined)?.reason;
   const line = (typeof text === "string" ? text : messageOf(error)).trim().replace(/\s+/g, " ");
   return causes[code] ?? (/CERT|SSL|TLS|SIGNATURE|EPROTO/.test(code) ? `TLS: ${line}` : line);

@@ -2,7 +2,7 @@ import { Agent, type ClientRequestArgs, type OutgoingHttpHeaders, request } from
 import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import type { SecureContext } from "node:tls";
-import { codeOf } from "../errors.ts";
+import { errorCode } from "../errors.ts";
 import type { Answer } from "./answer.ts";
 import type { Call } from "./call.ts";
 import type { Dialer } from "./dialer.ts";
@@ -32,7 +32,7 @@ export function exchange(via: Agent | Socket, { method, path, headers, body }: M
       (response) => resolve({ code: response.statusCode ?? 0, headers: response.headers, body: response }),
     );
     sent.on("error", (error) => {
-      const stale = sent.reusedSocket && (codeOf(error) === "ECONNRESET" || codeOf(error) === "EPIPE");
+      const stale = sent.reusedSocket && (errorCode(error) === "ECONNRESET" || errorCode(error) === "EPIPE");
       reject(stale ? new StaleSocketError("the connection was closed") : error);
     });
     sent.end(body);

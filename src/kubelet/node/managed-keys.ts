@@ -1,3 +1,4 @@
+import { parseJson } from "../../kube/parse-json.ts";
 import type { Node } from "../../kube/types.ts";
 
 export const managedAnnotation = "farlet.io/managed";
@@ -15,12 +16,10 @@ export interface ManagedKeys {
 
 /** An annotation that is missing or damaged claims nothing. */
 export function readManagedKeys(node: Node | undefined): ManagedKeys {
-  let stored: Record<string, unknown> | null = null;
-  try {
-    stored = JSON.parse(node?.metadata?.annotations?.[managedAnnotation] ?? "null") as Record<string, unknown> | null;
-  } catch {
-    // It is written anew.
-  }
+  const stored = parseJson(node?.metadata?.annotations?.[managedAnnotation]) as
+    | Record<string, unknown>
+    | null
+    | undefined;
   const list = (key: string): string[] => {
     const value = stored?.[key];
     return Array.isArray(value) ? value.map(String) : [];

@@ -1,12 +1,11 @@
 import { ignoreNotFound } from "../../kube/errors.ts";
 import { Informer } from "../../kube/informer.ts";
 import { nodeLeaseNamespace } from "../../kube/lease.ts";
-import { messageOf } from "../../kube/log.ts";
 import * as resources from "../../kube/resources.ts";
 import { childController } from "../../kube/abort.ts";
 import type { Node } from "../../kube/types.ts";
 import { providerLabel } from "../../kube/nodes.ts";
-import { WorkQueue } from "../../kube/work-queue.ts";
+import { logRetry, WorkQueue } from "../../kube/work-queue.ts";
 import type { NodeDescription } from "../../provider.ts";
 import { VirtualNode, type NodeOwner, type NodeServices } from "./virtual-node.ts";
 
@@ -52,7 +51,7 @@ export class NodeRegistry {
         return this.#entries.get(name)?.node.reconcile();
       },
       onError: (node, error, failures) => {
-        log[failures === 2 ? "warn" : "debug"]({ node, error: messageOf(error) }, "cannot update node");
+        logRetry(log, { node }, "cannot update node", error, failures);
       },
     });
   }

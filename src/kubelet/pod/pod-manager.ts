@@ -2,10 +2,10 @@ import type { KubeClient } from "../../kube/client.ts";
 import { isOlderVersion, sameJson, sameMap } from "../../kube/equality.ts";
 import type { EventRecorder } from "../../kube/event-recorder.ts";
 import { copyJson } from "../../kube/json-sharing.ts";
-import { messageOf, type Logger } from "../../kube/log.ts";
+import { type Logger } from "../../kube/log.ts";
 import { gateConditions, podReference } from "../../kube/pods.ts";
 import type { Pod } from "../../kube/types.ts";
-import { WorkQueue } from "../../kube/work-queue.ts";
+import { logRetry, WorkQueue } from "../../kube/work-queue.ts";
 import type { Backend, PodEvent, PodFacts, Workload } from "../../provider.ts";
 import { mistakeIn } from "./check-facts.ts";
 import { containerEvents } from "./container-events.ts";
@@ -66,8 +66,8 @@ export class PodManager {
       backoff: { initialMs: 250, maxMs: 10_000 },
       work: (record) => writePod(record, writer),
       onError: ({ workload, set }, error, failures) => {
-        const fields = { pod: `${workload.namespace}/${workload.name}`, error: messageOf(error) };
-        set.home.log[failures === 3 ? "warn" : "debug"](fields, "cannot update pod");
+        const fields = { pod: `${workload.namespace}/${workload.name}` };
+        logRetry(set.home.log, fields, "cannot update pod", error, failures);
       },
     });
   }

@@ -1,5 +1,6 @@
 import type { ProviderConfig } from "../../config/config.ts";
 import type { Logger } from "../../kube/log.ts";
+import { hasStarted } from "../../kube/pods.ts";
 import type { Node, Pod, PodStatus } from "../../kube/types.ts";
 import { recordedFacts, type Backend, type PodFacts, type Resources, type Workload } from "../../provider.ts";
 import type { Subscriber } from "../../kube/object-cache.ts";
@@ -73,9 +74,7 @@ export class PodRecord implements Subscriber {
   }
 
   get hasStarted(): boolean {
-    return Object.values(this.knownFacts.containers).some(
-      ({ state, lastState }) => state.running ?? state.terminated ?? lastState?.terminated,
-    );
+    return Object.values(this.knownFacts.containers).some(hasStarted);
   }
 
   statusOf(pod: Pod): PodStatus {

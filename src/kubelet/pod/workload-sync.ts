@@ -79,9 +79,7 @@ async function ensure(record: PodRecord, pod: Pod, call: AbortController, effect
   });
   record.exists = true;
   // A deletion aborts the call but still waits for it, so that `stop` never overtakes the start that it must undo.
-  await timed(
-    record,
-    "ensure",
+  await timed(record, "ensure", () =>
     withDeadline(callDeadlineMs, signal, () => home.backend.ensure(pod, context), call),
   );
   record.problem = undefined;
@@ -115,10 +113,11 @@ async function stop(record: PodRecord, interrupt: AbortSignal, effects: SyncEffe
   if (record.exists || !backend.list) {
     for (const event of backend.ownEvents ? [] : stoppingEvents(record.knownFacts)) effects.event(record, event);
     const graceMs = Math.max(0, (record.killAt ?? 0) - performance.now());
-    const stopping = withDeadline(graceMs + callDeadlineMs, interrupt, (signal) =>
-      backend.stop(record.workload, { gracePeriodSeconds: Math.ceil(graceMs / 1000), pod: record.pod, signal }),
+    await timed(record, "stop", () =>
+      withDeadline(graceMs + callDeadlineMs, interrupt, (signal) =>
+        backend.stop(record.workload, { gracePeriodSeconds: Math.ceil(graceMs / 1000), pod: record.pod, signal }),
+      ),
     );
-    await timed(record, "stop", stopping);
   }
   record.stopped = true;
 }
@@ -126,19 +125,22 @@ async function stop(record: PodRecord, interrupt: AbortSignal, effects: SyncEffe
 async function remove(record: PodRecord, effects: SyncEffects): Promise<void> {
   const { home, signal } = record.set;
   if (home.backend.remove && (record.exists || !home.backend.list)) {
-    const removing = withDeadline(callDeadlineMs, signal, (deadline) =>
-      home.backend.remove?.(record.workload, deadline),
+    await timed(record, "remove", () =>
+      withDeadline(callDeadlineMs, signal, (deadline) => home.backend.remove?.(record.workload, deadline)),
     );
-    await timed(record, "remove", removing);
   }
   effects.forget(record);
 }
 
-async function timed({ set }: PodRecord, call: "ensure" | "stop" | "remove", work: Promise<unknown>): Promise<void> {
+async function timed(
+  { set }: PodRecord,
+  call: "ensure" | "stop" | "remove",
+  work: () => Promise<unknown>,
+): Promise<void> {
   const began = performance.now();
   let failed = true;
   try {
-    await work;
+    await work();
     failed = false;
   } finally {
     measured("backendCall", { entry: set.home.config.node, call, seconds: secondsSince(began), failed });

@@ -1,5 +1,6 @@
 /** What replicas tell the holders of nodes, in an annotation. Delivery is at most once. */
 import { z } from "zod";
+import { parseJson } from "../../kube/parse-json.ts";
 
 export const messagesAnnotation = "farlet.io/messages";
 
@@ -9,12 +10,8 @@ const maxBatchBytes = 128 * 1024;
 
 const batch = z.object({ version: z.literal(1), messages: z.array(z.tuple([z.string(), z.string()])) });
 
-export function readMessages(annotation = ""): [node: string, message: string][] {
-  try {
-    return annotation ? batch.parse(JSON.parse(annotation)).messages : [];
-  } catch {
-    return [];
-  }
+export function readMessages(annotation?: string): [node: string, message: string][] {
+  return batch.safeParse(parseJson(annotation)).data?.messages ?? [];
 }
 
 /** The latest message for each node, in the order in which the nodes first had one. */

@@ -7,7 +7,8 @@ import { asLabelValue } from "../../kube/names.ts";
 import { managedByFarlet } from "../../kube/owners.ts";
 import { ReplicaGroup } from "./replica-group.ts";
 
-export const jobLeasePrefix = "farlet-";
+/** On the Lease of a job that replicas take turns at, with the job's name. */
+export const roleLabel = "farlet.io/role";
 
 export interface ReplicaOptions {
   client: KubeClient;
@@ -43,7 +44,7 @@ export class Replica {
   takeTurns(job: string, work: (term: Term, begun: () => void) => Promise<void>): Promise<void> {
     const { client, signal, background } = this.#options;
     return new Promise((begun) => {
-      const name = jobLeasePrefix + asLabelValue(job);
+      const role = asLabelValue(job);
       this.jobs.set(job, false);
       const lead = async (term: Term): Promise<void> => {
         this.jobs.set(job, true);
@@ -61,8 +62,8 @@ export class Replica {
         runElection(client, {
           ...this.#options,
           namespace: nodeLeaseNamespace,
-          name,
-          labels: managedByFarlet,
+          name: `farlet-${role}`,
+          labels: { ...managedByFarlet, [roleLabel]: role },
           lead,
           onStandby: begun,
         }),

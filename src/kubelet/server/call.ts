@@ -1,4 +1,5 @@
 import type { Logger } from "../../kube/log.ts";
+import { allContainers, allContainerStatuses } from "../../kube/pods.ts";
 import type { ContainerStatus, Pod } from "../../kube/types.ts";
 import { HttpError } from "./http-error.ts";
 import type { ServedNode } from "./served-node.ts";
@@ -31,14 +32,13 @@ export function findRunningPod(call: Call): Pod {
 
 export function findContainer(
   { params: { container: name = "" } }: Call,
-  { metadata, spec, status }: Pod,
+  pod: Pod,
 ): { name: string; status: ContainerStatus | undefined } {
   const named = (container: { name: string }): boolean => container.name === name;
-  if (![spec.containers, spec.initContainers, spec.ephemeralContainers].some((list) => list?.some(named))) {
-    throw new HttpError(404, `container "${name}" not found in pod "${metadata.name}"`);
+  if (!allContainers(pod.spec).some(named)) {
+    throw new HttpError(404, `container "${name}" not found in pod "${pod.metadata.name}"`);
   }
-  const statuses = [status?.containerStatuses, status?.initContainerStatuses, status?.ephemeralContainerStatuses];
-  return { name, status: statuses.flatMap((list) => list ?? []).find(named) };
+  return { name, status: allContainerStatuses(pod).find(named) };
 }
 
 /** A 400, because kubectl hides the text of a 404. */

@@ -1,9 +1,6 @@
 import { setMaxListeners } from "node:events";
 import { mkdirSync } from "node:fs";
-import type { KubeletConfig } from "../../config/config.ts";
 import { childController } from "../../kube/abort.ts";
-import type { KubeClient } from "../../kube/client.ts";
-import type { Logger } from "../../kube/log.ts";
 import { Authenticator } from "./access/authenticator.ts";
 import { Authorizer } from "./access/authorizer.ts";
 import { Connections, defaultLimits, type ConnectionLimits } from "./connections.ts";
@@ -11,20 +8,10 @@ import { Dispatcher } from "./dispatcher.ts";
 import { Ports } from "./ports.ts";
 import type { ServedNode } from "./served-node.ts";
 import { StatsCollector } from "./stats/stats-collector.ts";
-import { followTlsSettings } from "./tls-settings.ts";
+import { followTlsSettings, type TlsOptions } from "./tls-settings.ts";
 
-export interface KubeletServerOptions {
-  client: KubeClient;
-  log: Logger;
-  stateDir: string;
-  config: KubeletConfig;
-  /** What the API server dials. */
-  address: string;
-  /** Closes the server when it aborts. */
-  signal: AbortSignal;
-  /** How often certificate files, and a pending request for a certificate, are read again. */
-  reloadIntervalMs?: number;
-  now?: () => number;
+/** The signal closes the server. */
+export interface KubeletServerOptions extends TlsOptions {
   limits?: Partial<ConnectionLimits>;
 }
 

@@ -1,7 +1,8 @@
 import { once } from "node:events";
 import { createServer, type Server, type Socket } from "node:net";
 import { join } from "node:path";
-import { errorCode, readReplaceable, writeFileAtomic } from "../../host/files.ts";
+import { readReplaceable, writeFileAtomic } from "../../host/files.ts";
+import { errorCode } from "../../kube/errors.ts";
 import { messageOf, type Logger } from "../../kube/log.ts";
 
 interface PortsFile {

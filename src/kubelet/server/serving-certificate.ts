@@ -1,10 +1,10 @@
 import { createPrivateKey, X509Certificate } from "node:crypto";
 import { readFile } from "node:fs/promises";
-import { isIP } from "node:net";
 import { join } from "node:path";
 import { readReplaceable, writeFileAtomic } from "../../host/files.ts";
 import { messageOf } from "../../kube/log.ts";
 import type { KeyPair } from "../../pki/certificates.ts";
+import { namesHost } from "../../pki/certificates.ts";
 import { issueApart } from "../../pki/issue-apart.ts";
 
 /** Gives the pair to serve now. It is asked at start and then every few seconds; after a throw the last pair stays. */
@@ -62,8 +62,7 @@ function certificateOf({ cert, key }: KeyPair): X509Certificate {
 /** Throws unless the pair is whole and names the address. */
 export function certificateFor(pair: KeyPair, address: string): X509Certificate {
   const certificate = certificateOf(pair);
-  const named = isIP(address) ? certificate.checkIP(address) : certificate.checkHost(address, { subject: "never" });
-  if (named === undefined) throw new Error(`the certificate does not name ${address}`);
+  if (!namesHost(pair.cert, address)) throw new Error(`the certificate does not name ${address}`);
   return certificate;
 }
 

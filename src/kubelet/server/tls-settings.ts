@@ -14,19 +14,21 @@ export interface TlsSettings {
   authorities: string[];
 }
 
-interface Options {
+export interface TlsOptions {
   client: KubeClient;
   log: Logger;
   stateDir: string;
   config: KubeletConfig;
+  /** What the API server dials. */
   address: string;
   signal: AbortSignal;
+  /** How often certificate files, and a pending request for a certificate, are read again. */
   reloadIntervalMs?: number;
   now?: () => number;
 }
 
 /** Calls `use` with the first settings before it resolves, and after that with each change until the signal aborts. */
-export async function followTlsSettings(options: Options, use: (settings: TlsSettings) => void): Promise<void> {
+export async function followTlsSettings(options: TlsOptions, use: (settings: TlsSettings) => void): Promise<void> {
   const bootstrap = options.config.serverTLSBootstrap ? new CertificateBootstrap(options) : undefined;
   const fallback = certificateSource(options);
   const source: CertificateSource = async () => {
@@ -58,7 +60,7 @@ function certificateSource({
   stateDir,
   address,
   now,
-}: Options): CertificateSource {
+}: TlsOptions): CertificateSource {
   if (tlsCertFile !== undefined && tlsPrivateKeyFile !== undefined) {
     return certificateFromFiles(tlsCertFile, tlsPrivateKeyFile);
   }
@@ -68,7 +70,10 @@ function certificateSource({
 }
 
 /** Polls, because a file watch misses the swap of links by which a mounted Secret changes. */
-async function poll({ log, signal, reloadIntervalMs = 10_000 }: Options, reload: () => Promise<void>): Promise<void> {
+async function poll(
+  { log, signal, reloadIntervalMs = 10_000 }: TlsOptions,
+  reload: () => Promise<void>,
+): Promise<void> {
   let reported: string | undefined;
   for (;;) {
     await sleep(reloadIntervalMs, signal);

@@ -85,3 +85,7 @@ export const clusterOptions = z.strictObject({
 });
 
 export type ClusterOptions = z.output<typeof clusterOptions>;
+
+export function hasClaims({ storageClasses }: ClusterOptions): boolean {
+  return storageClasses === undefined || Object.keys(storageClasses).length > 0;
+}

@@ -1,6 +1,3 @@
-import { resolve } from "node:path";
-import { KubeClient } from "../../kube/client.ts";
-import { loadConnection } from "../../kube/connection.ts";
 import { requireKind } from "../../kube/custom-resources.ts";
 import { sameJson } from "../../kube/equality.ts";
 import { shortHash } from "../../kube/names.ts";
@@ -13,7 +10,8 @@ import { runProvisioner } from "./copies/provisioner.ts";
 import { recordedPeering, type Peering } from "./node/describe.ts";
 import { advertisements, tunnelEndpoints } from "./node/kinds.ts";
 import { Offloading } from "./offloading.ts";
-import { clusterOptions, type ClusterOptions } from "./options.ts";
+import { clusterOptions, hasClaims, type ClusterOptions } from "./options.ts";
+import { connectRemote } from "./remote/connect.ts";
 import { remoteNamespaceOf } from "./remote/namespace-names.ts";
 import { Remote } from "./remote/remote.ts";
 import { homeRights } from "./rights.ts";
@@ -58,15 +56,12 @@ export const cluster = defineProvider({
   crds: kinds.map(({ definition }) => definition),
   async start(context): Promise<Backend> {
     const { options, baseDir, clusterId, node, log, signal } = context;
-    const connection = await loadConnection({
-      kubeconfig: resolve(baseDir, options.kubeconfig),
-      context: options.context,
-    });
+    const client = await connectRemote(options, baseDir, log);
+    signal.addEventListener("abort", () => client.close());
     await Promise.all(kinds.map((kind) => requireKind(context.client, kind, signal)));
     const peering = recordedPeering(await context.client.find(resources.nodes, { name: node }, { signal }));
     await requireSameNamespaces(context, peering);
-    const client = new KubeClient(connection, { log, userAgent: "farlet" });
-    signal.addEventListener("abort", () => client.close());
+
     const remote = new Remote({
       client,
       origin: originOf(clusterId, node),
@@ -83,7 +78,7 @@ export const cluster = defineProvider({
     const paired = (home: Pod): [string, Pod][] =>
       [offloading.remoteOf(home)].flatMap((there) => (there ? [[home.metadata.uid, there]] : []));
     return {
-      supports: clusterFeatures,
+      supports: hasClaims(options) ? clusterFeatures : featuresBut("resourceClaims", "claims"),
       ownEvents: true,
       ensure: (pod, resolvers) => offloading.ensure(pod, resolvers),
       stop: (workload, stopOptions) => offloading.stop(workload, stopOptions),

@@ -2,9 +2,12 @@ import * as resources from "../../kube/resources.ts";
 import { right, type Right } from "../../kube/rights.ts";
 import { advertisements, tunnelEndpoints } from "./node/kinds.ts";
 import type { ClusterOptions } from "./options.ts";
+import { hasClaims } from "./options.ts";
 
 const forPods = true;
 const forServices = { forPods, unless: { services: false } };
+
+const forClaims = { unless: { storageClasses: {} } };
 
 export const homeRights: readonly Right[] = [
   right(advertisements, "list watch create update"),
@@ -17,16 +20,16 @@ export const homeRights: readonly Right[] = [
   right(resources.serviceAccounts, "create", { subresource: "token", forPods }),
   right(resources.services, "list watch", forServices),
   right(resources.endpointSlices, "list watch", forServices),
-  right(resources.storageClasses, "get list watch create"),
-  right(resources.persistentVolumeClaims, "list watch"),
-  right(resources.persistentVolumes, "list watch create patch delete"),
+  right(resources.storageClasses, "get list watch create", forClaims),
+  right(resources.persistentVolumeClaims, "list watch", forClaims),
+  right(resources.persistentVolumes, "list watch create patch delete", forClaims),
 ];
 
 /** The least that a node with these options needs in the remote cluster. */
 export function remoteRights(options: ClusterOptions): Right[] {
   const all = "get list watch create update delete";
   const premade = typeof options.remoteNamespaces === "string" ? undefined : Object.values(options.remoteNamespaces);
-  const hasClaims = Object.keys(options.storageClasses ?? { own: "" }).length > 0;
+
   const ofPods = (verbs: string, ...subresources: string[]): Right[] =>
     subresources.map((subresource) => right(resources.pods, verbs, { subresource }));
   const cluster = [
@@ -45,7 +48,7 @@ export function remoteRights(options: ClusterOptions): Right[] {
     right(resources.configMaps, all),
     right(resources.secrets, all),
     options.services && [right(resources.services, all), right(resources.endpointSlices, all)],
-    hasClaims && right(resources.persistentVolumeClaims, "get list create delete"),
+    hasClaims(options) && right(resources.persistentVolumeClaims, "get list create delete"),
     // A namespace is deleted only if it holds nothing of others.
     !premade && [right(resources.persistentVolumeClaims, "list"), right(resources.services, "list")],
     right({ apiVersion: "metrics.k8s.io/v1beta1", plural: "pods" }, "list"),

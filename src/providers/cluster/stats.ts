@@ -1,5 +1,6 @@
 import { text } from "node:stream/consumers";
 import { z } from "zod";
+import { grouped } from "../../kube/grouped.ts";
 import { messageOf } from "../../kube/log.ts";
 import { parseQuantity } from "../../kube/quantity.ts";
 import * as resources from "../../kube/resources.ts";
@@ -41,15 +42,6 @@ const deadlineMs = 3000;
 
 type Pair = [uid: string, there: Pod];
 
-function groupBy(pairs: Pair[], keyOf: (there: Pod) => string | undefined): [string, Pair[]][] {
-  const groups = new Map<string, Pair[]>();
-  for (const pair of pairs) {
-    const key = keyOf(pair[1]);
-    if (key) groups.set(key, [...(groups.get(key) ?? []), pair]);
-  }
-  return [...groups];
-}
-
 /** Measures our pods by their nodes' summaries, or else by the remote's metrics API. One failure loses no other figure. */
 export class RemoteStats {
   readonly #remote: Remote;
@@ -65,23 +57,23 @@ export class RemoteStats {
   async measure(pairs: Pair[], signal: AbortSignal): Promise<NodeUsage> {
     const pods: NodeUsage["pods"] = {};
     const each = (
-      groups: [string, Pair[]][],
+      groups: Map<string, Pair[]>,
       read: (key: string, group: Pair[], deadline: AbortSignal) => Promise<void>,
     ): Promise<unknown> =>
       Promise.all(
-        groups.map(([key, group]) =>
+        Array.from(groups, ([key, group]) =>
           withDeadline(deadlineMs, signal, (deadline) => read(key, group, deadline)).catch((error: unknown) =>
             this.#remote.log.debug({ source: key, error: messageOf(error) }, "cannot read remote stats"),
           ),
         ),
       );
     await each(
-      groupBy(this.#asksNodes ? pairs : [], ({ spec }) => spec.nodeName),
+      grouped(this.#asksNodes ? pairs : [], ([, { spec }]) => [spec.nodeName]),
       (node, group, deadline) => this.#readSummary(node, group, pods, deadline),
     );
     const rest = pairs.filter(([uid]) => !pods[uid]);
     await each(
-      groupBy(rest, ({ metadata }) => metadata.namespace),
+      grouped(rest, ([, { metadata }]) => [metadata.namespace]),
       (namespace, group, deadline) => this.#readMetrics(namespace, group, pods, deadline),
     );
     this.#last = Object.fromEntries(pairs.map(([uid]) => [uid, pods[uid] ?? this.#last[uid] ?? {}]));

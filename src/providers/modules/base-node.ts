@@ -1,7 +1,8 @@
 import { isDnsSubdomain, isLabelValue, shortHash, simplified } from "../../kube/names.ts";
+import { parseJson } from "../../kube/parse-json.ts";
 import type { Node } from "../../kube/types.ts";
 import type { BaseAddress, NodeDescription, Resources } from "../../provider.ts";
-import { fields, parseJson, readHeartbeat } from "./messages.ts";
+import { fields, readHeartbeat } from "./messages.ts";
 
 export const labelKeys = {
   component: "virtual-kubelet.koupleless.io/component",

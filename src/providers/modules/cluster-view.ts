@@ -1,10 +1,9 @@
 import { Informer } from "../../kube/informer.ts";
-import { messageOf } from "../../kube/log.ts";
 import * as resources from "../../kube/resources.ts";
 import { allFinished } from "../../kube/settled.ts";
 import { withDeadline } from "../../kube/time.ts";
 import type { Deployment, Node } from "../../kube/types.ts";
-import { WorkQueue } from "../../kube/work-queue.ts";
+import { logRetry, WorkQueue } from "../../kube/work-queue.ts";
 import type { BaseMetadata, InstallRequest, ProviderContext } from "../../provider.ts";
 import { labelKeys } from "./base-node.ts";
 import { baselineOf, peerReplicas } from "./deployments.ts";
@@ -28,8 +27,7 @@ export class ClusterView {
       concurrency: 1,
       backoff: { initialMs: 250, maxMs: 30_000 },
       work: () => this.#scalePeers(),
-      onError: (_, error, failures) =>
-        log[failures === 3 ? "warn" : "debug"]({ error: messageOf(error) }, "cannot scale a peer Deployment"),
+      onError: (_, error, failures) => logRetry(log, {}, "cannot scale a peer Deployment", error, failures),
     });
     const changed = (): void => (options.peerReplicas ? queue.addAfter("peers", batchMs) : undefined);
     const inEnv = `${labelKeys.env}=${options.env}`;

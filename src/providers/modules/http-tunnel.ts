@@ -4,6 +4,8 @@ import { BlockList, isIPv4 } from "node:net";
 import { sign, signatureHeader } from "../../arklet/signature.ts";
 import { onAbort } from "../../kube/abort.ts";
 import { messageOf } from "../../kube/log.ts";
+import { parseJson } from "../../kube/parse-json.ts";
+import { readBounded, TooLargeError } from "../../kube/read-bounded.ts";
 import { withDeadline } from "../../kube/time.ts";
 import { LineSplitter } from "../../kube/transport/line-splitter.ts";
 import type {
@@ -15,16 +17,7 @@ import type {
   TunnelHost,
   TunnelSender,
 } from "../../provider.ts";
-import {
-  count,
-  fields,
-  parseJson,
-  readHealth,
-  readHeartbeat,
-  readList,
-  readMetadata,
-  readOperation,
-} from "./messages.ts";
+import { count, fields, readHealth, readHeartbeat, readList, readMetadata, readOperation } from "./messages.ts";
 import type { ModulesOptions } from "./options.ts";
 import { readSecret } from "./secret-file.ts";
 
@@ -42,13 +35,8 @@ export class TokenRefusedError extends Error {
 }
 
 async function readBody(message: IncomingMessage, maxBytes: number): Promise<unknown> {
-  const chunks: Buffer[] = [];
-  let size = 0;
-  for await (const chunk of message.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
-    if ((size += chunk.length) > maxBytes) throw new RangeError(`the body has more than ${maxBytes} bytes`);
-    chunks.push(chunk);
-  }
-  return parseJson(Buffer.concat(chunks).toString());
+  const chunks = message.iterator({ destroyOnReturn: false });
+  return parseJson((await readBounded(chunks, maxBytes / 2 ** 20, "the body")).toString());
 }
 
 async function answer(
@@ -137,7 +125,7 @@ export function httpTunnel({ listen, allow, tokenFile }: NonNullable<ModulesOpti
         ? answer(host, call, source)
         : Promise.resolve(refusal);
       void answered
-        .catch((error: unknown): [number, string] => [error instanceof RangeError ? 413 : 429, messageOf(error)])
+        .catch((error: unknown): [number, string] => [error instanceof TooLargeError ? 413 : 429, messageOf(error)])
         .then(([status, body]) => response.writeHead(status, { connection: "close" }).end(body));
     });
     server.maxConnections = 4096;

@@ -36,14 +36,6 @@ export function count(value: unknown): number | undefined {
   return typeof value === "number" && value >= 0 && value < 2.5e14 ? Math.floor(value) : undefined;
 }
 
-export function parseJson(json: string): unknown {
-  try {
-    return JSON.parse(json);
-  } catch {
-    return undefined;
-  }
-}
-
 export function readMetadata(value: unknown, identity = ""): BaseMetadata {
   const { identity: own, name, version, clusterName } = fields(value);
   return { identity: identity || text(own), name: text(name), version: text(version), clusterName: text(clusterName) };

@@ -1,3 +1,4 @@
+import { grouped } from "../../kube/grouped.ts";
 import type { BizRef, ModuleState } from "../../provider.ts";
 
 /** When a report was true: by the base's clock, and when we asked for it by ours. Each is compared with its own kind. */
@@ -44,10 +45,7 @@ export class ModuleTable {
   }
 
   named(name: string): ModuleState[] {
-    if (!this.#byName) {
-      this.#byName = new Map();
-      for (const one of this.all()) this.#byName.set(one.bizName, [...(this.#byName.get(one.bizName) ?? []), one]);
-    }
+    this.#byName ??= grouped(this.all(), ({ bizName }) => [bizName]);
     return this.#byName.get(name) ?? [];
   }
 

@@ -1,21 +1,13 @@
 import { randomBytes } from "node:crypto";
 import { readFileSync } from "node:fs";
-import { resolve } from "node:path";
 import type { IClientOptions } from "mqtt";
+import { resolvePath } from "../../host/resolve-path.ts";
 import { hostAndPort } from "../../kube/dial.ts";
 import { messageOf } from "../../kube/log.ts";
+import { parseJson } from "../../kube/parse-json.ts";
 import type { BaseReport, Tunnel, TunnelHost, TunnelSender } from "../../provider.ts";
 import { startBroker } from "./embedded-broker.ts";
-import {
-  count,
-  fields,
-  parseJson,
-  readHealth,
-  readHeartbeat,
-  readList,
-  readMetadata,
-  readOperationReply,
-} from "./messages.ts";
+import { count, fields, readHealth, readHeartbeat, readList, readMetadata, readOperationReply } from "./messages.ts";
 import type { ModulesOptions } from "./options.ts";
 import { readSecret } from "./secret-file.ts";
 
@@ -56,7 +48,7 @@ export function loginOf(options: MqttOptions, baseDir: string): IClientOptions &
   const { username } = options;
   const password = readSecret(baseDir, options.passwordFile);
   const read = (path: string | undefined): Buffer | undefined =>
-    path ? readFileSync(resolve(baseDir, path)) : undefined;
+    path ? readFileSync(resolvePath(baseDir, path)) : undefined;
   return {
     ...((username ?? password) !== undefined && { username: username ?? "", password }),
     clientId: `farlet-${randomBytes(8).toString("hex")}`,

@@ -1,4 +1,4 @@
-import { resolve } from "node:path";
+import { resolvePath } from "../../host/resolve-path.ts";
 import { requireWritable } from "../../host/writable-folder.ts";
 import type { Check, CheckContext, Finding } from "../../provider.ts";
 import { apptainerChecks } from "../../supervised/checks.ts";
@@ -11,7 +11,7 @@ import { toArguments } from "./sbatch-options.ts";
 export function slurmChecks(context: CheckContext<SlurmOptions>): Check[] {
   const { options, baseDir } = context;
   const commands = (signal: AbortSignal): Commands =>
-    new Commands(options.binDir && resolve(baseDir, options.binDir), signal);
+    new Commands(options.binDir && resolvePath(baseDir, options.binDir), signal);
   let usable: string[] = [];
 
   async function partitions(signal: AbortSignal): Promise<Finding> {
@@ -46,7 +46,7 @@ export function slurmChecks(context: CheckContext<SlurmOptions>): Check[] {
   return [
     { subject: "partitions", run: partitions },
     { subject: "sbatch", run: submission },
-    { subject: "work folder", run: () => requireWritable(resolve(baseDir, options.workDir), "workDir") },
+    { subject: "work folder", run: () => requireWritable(resolvePath(baseDir, options.workDir), "workDir") },
     ...apptainerChecks(context),
   ];
 }

@@ -1,5 +1,6 @@
-import { errorCode, readTail } from "../../host/files.ts";
+import { readTail } from "../../host/files.ts";
 import { Changes, inSeconds } from "../../kube/changes.ts";
+import { errorCode } from "../../kube/errors.ts";
 import { messageOf } from "../../kube/log.ts";
 import { deadlineExceeded } from "../../kube/pods.ts";
 import { backoffMs, longestTimerMs } from "../../kube/time.ts";

@@ -1,11 +1,11 @@
 import { readdir } from "node:fs/promises";
 import { Changes } from "../../kube/changes.ts";
+import { grouped } from "../../kube/grouped.ts";
 import { messageOf } from "../../kube/log.ts";
 import { sleep } from "../../kube/time.ts";
 import type { Workload } from "../../provider.ts";
 import { hasEnded } from "./job-facts.ts";
 import { JobPod, type JobServices } from "./job-pod.ts";
-import type { Job } from "./queue.ts";
 
 /** With no job to follow, Slurm is asked only for those that should not be there. */
 const idlePollMs = 60_000;
@@ -81,7 +81,7 @@ export class JobPods {
     const { context, controller, work } = this.#services;
     const answers = new Map(this.all().map((pod) => [pod.workload.uid, this.#guarded(pod, () => pod.expectAnswer())]));
     this.#maySweep = false;
-    const byPod = new Map<string, Job[]>();
+
     const known = new Map(
       this.all().map(({ id = "", workload: { uid }, supervisor }) => [
         id,
@@ -89,8 +89,7 @@ export class JobPods {
       ]),
     );
     known.delete("");
-    for (const job of await controller.jobsOf(work.owner.mark, known))
-      byPod.set(job.uid, [...(byPod.get(job.uid) ?? []), job]);
+    const byPod = grouped(await controller.jobsOf(work.owner.mark, known), ({ uid }) => [uid]);
 
     const unwanted = this.all().flatMap((pod) => {
       const { uid } = pod.workload;

@@ -1,5 +1,6 @@
-import { join, resolve } from "node:path";
+import { join } from "node:path";
 import { readVersioned, writeFileAtomic } from "../../host/files.ts";
+import { resolvePath } from "../../host/resolve-path.ts";
 import type { Pod } from "../../kube/types.ts";
 import {
   defineProvider,
@@ -105,7 +106,7 @@ export const slurm = defineProvider({
   replicas: "standby",
   async start(context): Promise<Backend> {
     const { options, baseDir, stateDir, signal } = context;
-    const commands = new Commands(options.binDir && resolve(baseDir, options.binDir), signal);
+    const commands = new Commands(options.binDir && resolvePath(baseDir, options.binDir), signal);
     const controller = new Controller(commands, options.pollInterval);
     const work = new WorkFolder(context);
     await requireSameFolder(stateDir, work, controller);

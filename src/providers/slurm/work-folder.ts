@@ -1,10 +1,10 @@
 import { randomBytes } from "node:crypto";
-import { existsSync, mkdirSync, readdirSync, rmSync, statfsSync, statSync } from "node:fs";
+import { mkdirSync, readdirSync, rmSync, statfsSync, statSync } from "node:fs";
 import { homedir, userInfo } from "node:os";
-import { join, resolve } from "node:path";
-import { createExclusive, readTail, readVersioned, writeFileAtomic } from "../../host/files.ts";
+import { join } from "node:path";
+import { createExclusive, installByHash, readTail, readVersioned } from "../../host/files.ts";
+import { resolvePath } from "../../host/resolve-path.ts";
 import { shellQuote } from "../../host/shell-quote.ts";
-import { shortHash } from "../../kube/names.ts";
 import type { ProviderContext } from "../../provider.ts";
 import { installBundle, nodeFlags } from "../../supervised/bundle.ts";
 import { programAt } from "../../supervised/options.ts";
@@ -68,7 +68,7 @@ export class WorkFolder {
   readonly #environment: string;
 
   constructor({ options, baseDir, node, clusterId }: ProviderContext<SlurmOptions>) {
-    const path = (this.path = join(resolve(baseDir, options.workDir), `${node}-${clusterId.slice(0, 8)}`));
+    const path = (this.path = join(resolvePath(baseDir, options.workDir), `${node}-${clusterId.slice(0, 8)}`));
     if (/[%\\]/.test(path)) throw new Error(`workDir may not hold % or \\, which Slurm reads as patterns: ${path}`);
     this.announcements = join(path, "started");
     this.site = join(path, "site.json");
@@ -83,8 +83,8 @@ export class WorkFolder {
     this.owner = { ...(readVersioned<Owner>(ownerFile, 1) as Owner), path };
 
     const nodejs = options.nodejs === undefined ? process.execPath : programAt(baseDir, options.nodejs);
-    this.#script = this.#install("job", "sh", jobScript(nodejs, installBundle(path), options.prologue));
-    this.#environment = this.#install("job", "env", jobEnvironment());
+    this.#script = installByHash(path, "job", "sh", jobScript(nodejs, installBundle(path), options.prologue));
+    this.#environment = installByHash(path, "job", "env", jobEnvironment());
   }
 
   podFolder(node: string, uid: string): string {
@@ -132,11 +132,5 @@ export class WorkFolder {
   sbatchArguments(name: string, { path, errors }: { path: string; errors: string }): string[] {
     const own = [`--job-name=${name}`, `--chdir=${path}`, `--output=${errors}`, `--export-file=${this.#environment}`];
     return ["--parsable", "--no-requeue", ...own, this.#script, path];
-  }
-
-  #install(stem: string, extension: string, content: string): string {
-    const path = join(this.path, `${stem}-${shortHash(content, 16)}.${extension}`);
-    if (!existsSync(path)) writeFileAtomic(path, content);
-    return path;
   }
 }

@@ -1,7 +1,7 @@
 import { createHash, randomUUID } from "node:crypto";
 import { existsSync, mkdirSync, readdirSync, renameSync, statSync, utimes } from "node:fs";
 import { join } from "node:path";
-import { readVersioned, writeFileAtomic } from "../../host/files.ts";
+import { readReplaceable, readVersioned, writeFileAtomic } from "../../host/files.ts";
 import { removeTree } from "../../host/remove-tree.ts";
 import { type Logger, messageOf } from "../../kube/log.ts";
 import type { Login } from "./credentials.ts";
@@ -69,7 +69,7 @@ export class ImageCache {
       return record ? [{ record, used: statSync(path).mtimeMs }] : [];
     });
     for (const { record } of found.sort((a, b) => a.used - b.used)) this.#remember(record);
-    const references = readVersioned<ReferencesFile>(join(folder, "references.json"), 1)?.references ?? {};
+    const references = readReplaceable<ReferencesFile>(join(folder, "references.json"), 1)?.references ?? {};
     this.#references = new Map(Object.entries(references).filter(([, id]) => this.#images.has(id)));
     for (const name of readdirSync(join(folder, "work"))) void this.discard(join(folder, "work", name));
   }

@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import { mkdir, readdir, readFile, rm, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { z } from "zod";
+import { parseJson } from "../../kube/parse-json.ts";
 import { layoutPath } from "./run-apptainer.ts";
 
 /** The part of an image's configuration that decides how it runs. */
@@ -106,11 +107,6 @@ export class Layout {
   async #readJson(digest: string): Promise<unknown> {
     const path = this.#pathOf(digest);
     if ((await stat(path)).size > largestDocument) return undefined;
-    const text = await readFile(path, "utf8");
-    try {
-      return JSON.parse(text);
-    } catch {
-      return undefined;
-    }
+    return parseJson(await readFile(path, "utf8"));
   }
 }

@@ -1,6 +1,6 @@
 import { mkdirSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { readVersioned, writeFileAtomic } from "../../host/files.ts";
+import { readReplaceable, writeFileAtomic } from "../../host/files.ts";
 
 interface Pin {
   container: string;
@@ -23,9 +23,10 @@ export class Pins {
     this.#folder = folder;
     mkdirSync(folder, { recursive: true, mode: 0o700 });
     for (const name of readdirSync(folder)) {
-      const file = name.endsWith(".json") ? readVersioned<PinsFile>(join(folder, name), 1) : undefined;
+      const file = name.endsWith(".json") ? readReplaceable<PinsFile>(join(folder, name), 1) : undefined;
       if (file) this.#pods.set(file.uid, file.pins);
-      else if (name.endsWith(".tmp")) rmSync(join(folder, name), { force: true });
+      // A pod whose pins are damaged gets them anew when it is next ensured.
+      else if (/\.(tmp|json)$/.test(name)) rmSync(join(folder, name), { force: true });
     }
   }
 

@@ -1,4 +1,5 @@
 /** What a kubelet says about an image, in a container's status and in events. */
+import { formatDuration } from "../../kube/duration.ts";
 import type { Cause, PodEvent } from "../../provider.ts";
 
 export interface Report {
@@ -18,12 +19,6 @@ function warning(reason: string, message: string): PodEvent {
 
 function blocked(reason: string, message: string, event: PodEvent): Report {
   return { cause: { reason, message }, events: [event, warning("Failed", `Error: ${reason}`)] };
-}
-
-function duration(ms: number): string {
-  const whole = Math.round(ms);
-  if (whole < 1000) return `${whole}ms`;
-  return `${whole >= 60_000 ? `${Math.floor(whole / 60_000)}m` : ""}${(whole % 60_000) / 1000}s`;
 }
 
 export function invalidName(image: string, why: string): Report {
@@ -51,7 +46,7 @@ export function unreadableSecrets(names: readonly string[]): Report {
 }
 
 export function pulled(image: string, pullMs: number, totalMs: number, bytes: number): Report {
-  const times = `${duration(pullMs)} (${duration(totalMs)} including waiting)`;
+  const times = `${formatDuration(pullMs)} (${formatDuration(totalMs)} including waiting)`;
   return {
     events: [normal("Pulled", `Successfully pulled image ${quote(image)} in ${times}. Image size: ${bytes} bytes.`)],
   };

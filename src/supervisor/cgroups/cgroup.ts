@@ -1,7 +1,8 @@
 import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { rmdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { errorCode, readIfExists } from "../../host/files.ts";
+import { readIfExists } from "../../host/files.ts";
+import { errorCode } from "../../kube/errors.ts";
 import { sleep } from "../../kube/time.ts";
 
 /** For each controller that we may use, the cgroup under which containers' are made. */

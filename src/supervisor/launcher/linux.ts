@@ -6,6 +6,7 @@ export const O_WRONLY = 1;
 export const O_RDWR = 2;
 export const O_NOCTTY = 0x100;
 export const O_CLOEXEC = 0x80000;
+/** Opens anything, with no right to read it and no effect on it. */
 export const O_PATH = 0x200000;
 export const F_SETFD = 2;
 export const FD_CLOEXEC = 1;

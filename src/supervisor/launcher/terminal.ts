@@ -1,7 +1,7 @@
 import { closeSync, constants, openSync, readSync, writeSync } from "node:fs";
 import { Readable, Writable } from "node:stream";
 import { ReadStream } from "node:tty";
-import { errorCode } from "../../host/files.ts";
+import { errorCode } from "../../kube/errors.ts";
 import type { TerminalSize } from "../../provider.ts";
 import { givenFd, Launcher } from "./launcher.ts";
 import { TIOCGPTN, TIOCSPTLCK, TIOCSWINSZ } from "./linux.ts";

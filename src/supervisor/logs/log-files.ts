@@ -7,16 +7,12 @@
  */
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
-import { errorCode } from "../../host/files.ts";
+import { errorCode } from "../../kube/errors.ts";
 
 /** TIME has nine decimals and both streams have six letters, so each field has a fixed place. */
 export const timeLength = 30;
 export const tagOffset = timeLength + 8;
 export const textOffset = tagOffset + 2;
-
-export function logTime(ms: number): string {
-  return `${new Date(ms).toISOString().slice(0, -1)}000000Z`;
-}
 
 export function segmentPath(folder: string, instance: number, segment: number): string {
   return join(folder, `${instance}.${segment}.log`);

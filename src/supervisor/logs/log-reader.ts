@@ -1,8 +1,9 @@
 import { watch, type FSWatcher } from "node:fs";
 import { open, type FileHandle } from "node:fs/promises";
-import { errorCode } from "../../host/files.ts";
+import { errorCode } from "../../kube/errors.ts";
+import { logTime } from "../../kube/time.ts";
 import type { LogOptions } from "../../provider.ts";
-import { listLog, logTime, segmentPath, tagOffset, textOffset, timeLength } from "./log-files.ts";
+import { listLog, segmentPath, tagOffset, textOffset, timeLength } from "./log-files.ts";
 
 interface Position {
   segment: number;

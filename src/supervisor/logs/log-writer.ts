@@ -1,7 +1,8 @@
 import { closeSync, ftruncateSync, mkdirSync, openSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { logTime } from "../../kube/time.ts";
 import type { LogLimits } from "../protocol/pod-folder.ts";
-import { endMarkerPath, logTime, segmentPath } from "./log-files.ts";
+import { endMarkerPath, segmentPath } from "./log-files.ts";
 
 export type LogStream = "stdout" | "stderr";
 

@@ -1,15 +1,22 @@
+import { formatDuration } from "../../kube/duration.ts";
 import { messageOf } from "../../kube/log.ts";
 import type { ContainerStateTerminated } from "../../kube/types.ts";
 import type { Cause, ContainerFacts } from "../../provider.ts";
 import { endLog, LogWriter } from "../logs/log-writer.ts";
 import type { ContainerRecord, ContainerSpec, Launch } from "../protocol/pod-folder.ts";
-import { ConfigError, StartError, type Instance, type RunningContainer, type Runtime } from "../runtimes/runtime.ts";
+import {
+  ContainerConfigError,
+  StartError,
+  type Instance,
+  type RunningContainer,
+  type Runtime,
+} from "../runtimes/runtime.ts";
 import { inSeconds } from "../../kube/changes.ts";
 import { ContainerRun } from "./container-run.ts";
 import type { Guard } from "./guard.ts";
 import type { PodState } from "./pod-state.ts";
 import { portsInUse } from "./ports-in-use.ts";
-import { formatDelay, restartDelayMs, shouldRestart } from "./restart.ts";
+import { restartDelayMs, shouldRestart } from "./restart.ts";
 import { explainEnd } from "./termination.ts";
 
 export interface LoopServices {
@@ -170,7 +177,7 @@ export class ContainerLoop {
       log?.close();
       await runtime.clear(instance);
       const message = messageOf(error);
-      const misconfigured = error instanceof ConfigError;
+      const misconfigured = error instanceof ContainerConfigError;
       this.#warn(misconfigured ? `${message}: ${messageOf(error.cause)}` : message);
       const reason = misconfigured ? "CreateContainerConfigError" : "CreateContainerError";
       if (!(error instanceof StartError)) return this.#retryLater({ reason, message });
@@ -242,7 +249,7 @@ export class ContainerLoop {
     const ranMs = startedAt > 0 ? Date.parse(terminated.finishedAt) - startedAt : 0;
     const delayMs = pod.suspended ? 0 : restartDelayMs(restartBackoff, this.#record.backoffMs, ranMs);
     this.#record.backoffMs = delayMs;
-    const message = `back-off ${formatDelay(delayMs)} restarting failed container=${name} pod=${workload.name}_${workload.namespace}(${workload.uid})`;
+    const message = `back-off ${formatDuration(delayMs)} restarting failed container=${name} pod=${workload.name}_${workload.namespace}(${workload.uid})`;
     const waiting =
       delayMs > 0 && !replaced ? { reason: "CrashLoopBackOff", message } : { reason: "ContainerCreating" };
     this.#update({ ...facts, state: { waiting }, lastState: { terminated } });

@@ -18,8 +18,3 @@ export function restartDelayMs(
   if (lastDelayMs === undefined || ranMs > 2 * maxMs) return 0;
   return Math.min(maxMs, Math.max(initialMs, lastDelayMs * 2));
 }
-
-/** As Go prints a duration, such as `10s` or `2m40s`. */
-export function formatDelay(ms: number): string {
-  return ms < 60_000 ? `${ms / 1000}s` : `${Math.floor(ms / 60_000)}m${(ms % 60_000) / 1000}s`;
-}

@@ -55,6 +55,6 @@ export class StartError extends Error {
 }
 
 /** The pod asks for something that cannot be had now. The message goes on its status, and the cause into an event. */
-export class ConfigError extends Error {
-  override readonly name = "ConfigError";
+export class ContainerConfigError extends Error {
+  override readonly name = "ContainerConfigError";
 }

@@ -1,9 +1,8 @@
 import { chmodSync, closeSync, constants, fstatSync, mkdirSync, openSync, readlinkSync } from "node:fs";
 import type { BigIntStats } from "node:fs";
-import { errorCode } from "../../host/files.ts";
-
-/** Linux's flag, which Node.js does not name. It opens anything, with no right to read it and no effect on it. */
-const O_PATH = 0o10000000;
+import { errorCode } from "../../kube/errors.ts";
+import { messageOf } from "../../kube/log.ts";
+import { O_PATH } from "../launcher/linux.ts";
 
 /** What to make where nothing is. */
 export interface NewEntry {
@@ -98,6 +97,7 @@ function make(path: string, { kind, mode }: NewEntry): boolean {
 
 /** The text of an error, without the descriptor's path, which tells a reader nothing. */
 export function causeOf(error: unknown): string {
-  const message = error instanceof Error ? error.message : String(error);
-  return message.replace(/^E[A-Z]+: /, "").replaceAll(/\/proc\/self\/fd\/\d+\/?/g, "");
+  return messageOf(error)
+    .replace(/^E[A-Z]+: /, "")
+    .replaceAll(/\/proc\/self\/fd\/\d+\/?/g, "");
 }

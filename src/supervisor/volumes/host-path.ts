@@ -1,5 +1,5 @@
 import { mkdirSync, writeFileSync, existsSync, type BigIntStats } from "node:fs";
-import { errorCode } from "../../host/files.ts";
+import { errorCode } from "../../kube/errors.ts";
 import { Handle, type NewEntry } from "./handle.ts";
 import { below } from "./paths.ts";
 import type { HostPathSpec } from "./volume-spec.ts";

@@ -1,8 +1,9 @@
 import { existsSync, lstatSync, mkdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { lstat, readdir, stat } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
-import { errorCode, readVersioned } from "../../host/files.ts";
+import { readVersioned } from "../../host/files.ts";
 import { removeTree } from "../../host/remove-tree.ts";
+import { errorCode } from "../../kube/errors.ts";
 
 /** Whose a folder in memory is. No volume can have this name. */
 const ownerFile = "owner.json";

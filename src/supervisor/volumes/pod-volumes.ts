@@ -3,7 +3,7 @@ import { join, posix } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { removeTree } from "../../host/remove-tree.ts";
 import type { VolumeMount } from "../../kube/types.ts";
-import { ConfigError } from "../runtimes/runtime.ts";
+import { ContainerConfigError } from "../runtimes/runtime.ts";
 import { causeOf, Handle } from "./handle.ts";
 import { openHostPath } from "./host-path.ts";
 import { MemoryFolder } from "./memory-folder.ts";
@@ -44,7 +44,7 @@ function subPathOf(volume: string, container: string, open: () => Handle): Handl
     return open();
   } catch (error) {
     const what = `failed to prepare subPath for volumeMount "${volume}" of container "${container}"`;
-    throw new ConfigError(what, { cause: new Error(causeOf(error)) });
+    throw new ContainerConfigError(what, { cause: new Error(causeOf(error)) });
   }
 }
 

@@ -1,6 +1,6 @@
-import { request } from "node:https";
+import { Agent, request } from "node:https";
 import { text } from "node:stream/consumers";
-import { afterAll, expect, test } from "vitest";
+import { afterAll, expect, onTestFinished, test, vi } from "vitest";
 import { renewed } from "../../../src/admission/admission-state.ts";
 import { WebhookServer, type Webhook } from "../../../src/admission/webhook-server.ts";
 import { silentLogger } from "../../../src/kube/log.ts";
@@ -31,9 +31,9 @@ function review(more: object = {}) {
   return JSON.stringify({ apiVersion: "admission.k8s.io/v1", kind: "AdmissionReview", request });
 }
 
-function call(body: string, path = "/pods?timeout=10s", method = "POST") {
+function call(body: string, path = "/pods?timeout=10s", method = "POST", agent: Agent | false = false) {
   return new Promise<{ status?: number; body: string }>((resolve, reject) => {
-    request({ host, port, path, method, ca: first.authority.cert, agent: false }, (response) => {
+    request({ host, port, path, method, ca: first.authority.cert, agent }, (response) => {
       text(response).then((body) => resolve({ status: response.statusCode, body }), reject);
     })
       .on("error", reject)
@@ -77,4 +77,15 @@ test("the certificate is renewed near its end or for another host, under the sam
   await expect(call(review())).rejects.toThrow("certificate");
   server.useCertificate((await renewed(first, host, Date.now() + 340 * dayMs)).serving);
   expect((await call(review())).status).toBe(200);
+});
+
+test("one address gets 2,000 calls in a second, and another is still served", async () => {
+  const [agent, other] = [new Agent({ keepAlive: true, maxSockets: 4 }), new Agent({ localAddress: "127.0.0.2" })];
+  const clock = vi.spyOn(performance, "now").mockReturnValue(performance.now() + 1000);
+  onTestFinished(() => (clock.mockRestore(), agent.destroy()));
+  const statusVia = async (via: Agent) => (await call(review(), "/pods", "POST", via)).status;
+  expect(new Set(await Promise.all(Array.from({ length: 2000 }, () => statusVia(agent))))).toEqual(new Set([200]));
+  expect([await statusVia(agent), await statusVia(other)]).toEqual([429, 200]);
+  clock.mockReturnValue(performance.now() + 1);
+  expect(await statusVia(agent)).toBe(200);
 });

@@ -1,6 +1,6 @@
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { sign } from "../../../src/arklet/signature.ts";
 import { eventually } from "../../support/eventually.ts";
 import { heartbeatSink, serve, testBase, token } from "./fixture.ts";
@@ -91,4 +91,15 @@ test("farlet base needs a token, and says goodbye at SIGTERM", async () => {
   child.kill();
   expect(await once(child, "exit")).toEqual([0, null]);
   expect(beats.at(-1)?.state).toBe("deactivated");
+});
+
+test("the modules' port refuses an address that is past its rate", async () => {
+  const { base } = await testBase({ requestsPerSecond: 2 });
+  const clock = vi.spyOn(performance, "now").mockReturnValue(performance.now());
+  const status = async () => (await fetch(base.url)).status;
+  try {
+    expect([await status(), await status(), await status()]).toEqual([404, 404, 429]);
+  } finally {
+    clock.mockRestore();
+  }
 });

@@ -8,7 +8,7 @@ import { onTestFinished, vi } from "vitest";
 import { sign, signatureHeader } from "../../../src/arklet/signature.ts";
 import type { BizInfo, Heartbeat, LogEntry, OperationData, Reply } from "../../../src/arklet/wire.ts";
 import { startBase, type BaseOptions } from "../../../src/base/base.ts";
-import { close, listen } from "../../../src/base/listen.ts";
+import { close, listen } from "../../../src/host/listen.ts";
 
 export const token = "a token for tests";
 

@@ -45,7 +45,10 @@ test("a node whose Lease has run out is unserved, whatever it last said", () => 
     lease("hpc-1"),
     lease("hpc-2"),
     lease("hpc-10", "10"),
-    lease("farlet-controller-collaset"),
+    {
+      ...lease(""),
+      metadata: { name: "farlet-controller-collaset", labels: { "farlet.io/role": "controller-collaset" } },
+    },
     lease("farlet-replica-1"),
   ];
   const report = reportOf({ nodes, leases, pods: [] }, now);

@@ -1,11 +1,12 @@
 import { expect, test } from "vitest";
-import { formatDelay, restartDelayMs, shouldRestart } from "../../../src/supervisor/pod/restart.ts";
+import { formatDuration } from "../../../src/kube/duration.ts";
+import { restartDelayMs, shouldRestart } from "../../../src/supervisor/pod/restart.ts";
 
 const limits = { initialMs: 10_000, maxMs: 300_000 };
 
 test("the waits are the kubelet's", () => {
   let delay: number | undefined;
-  const waits = Array.from({ length: 8 }, () => formatDelay((delay = restartDelayMs(limits, delay, 1000))));
+  const waits = Array.from({ length: 8 }, () => formatDuration((delay = restartDelayMs(limits, delay, 1000))));
   expect(waits).toEqual(["0s", "10s", "20s", "40s", "1m20s", "2m40s", "5m0s", "5m0s"]);
   expect(restartDelayMs(limits, delay, 601_000)).toBe(0);
 });

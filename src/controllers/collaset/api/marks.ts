@@ -1,5 +1,4 @@
 /** Reads what labels and annotations say of a pod or a claim. Anyone may have written them. */
-import type { z } from "zod";
 import { isTerminal, podCondition } from "../../../kube/pods.ts";
 import type { KubeObject, Pod } from "../../../kube/types.ts";
 import { label, trigger } from "./keys.ts";
@@ -23,15 +22,6 @@ export function parseId(text: string | undefined): number | undefined {
 
 export function idOf(object: KubeObject): number | undefined {
   return parseId(labelOf(object, label.instanceId));
-}
-
-/** Undefined if the text is absent, no JSON, or of another form. */
-export function parseJson<T>(text: string | undefined, schema: z.ZodType<T>): T | undefined {
-  try {
-    return text === undefined ? undefined : schema.parse(JSON.parse(text));
-  } catch {
-    return undefined;
-  }
 }
 
 export function isTerminating({ metadata }: KubeObject): boolean {

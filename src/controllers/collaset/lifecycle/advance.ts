@@ -1,10 +1,11 @@
 /** Moves a pod out of service and back, for whichever controller operates on it. No webhook has a part. */
 import { z } from "zod";
 import { selects } from "../../../kube/label-selector.ts";
+import { parseJson } from "../../../kube/parse-json.ts";
 import { podCondition } from "../../../kube/pods.ts";
 import type { Pod, Service } from "../../../kube/types.ts";
 import { annotation, finalizer, label, serviceGate } from "../api/keys.ts";
-import { hasLabel, isReady, parseJson, triggerOf } from "../api/marks.ts";
+import { hasLabel, isReady, triggerOf } from "../api/marks.ts";
 import type { PodDraft } from "../plan/draft.ts";
 import { deleteOperation, labelTime, Operation, operationIds, returnSteps, syncPermissions } from "./operations.ts";
 import type { Blocker } from "./rules.ts";
@@ -31,7 +32,7 @@ const expectations = z.object({ expectedFinalizers: z.record(z.string(), z.strin
 function awaitedTraffic({ metadata }: Pod, services: readonly Service[]): Blocker | undefined {
   const text = metadata.annotations?.[annotation.availableConditions];
   if (!text) return undefined;
-  const parsed = parseJson(text, expectations);
+  const parsed = expectations.safeParse(parseJson(text)).data;
   if (!parsed) {
     const form = '{"expectedFinalizers": {KEY: FINALIZER}}';
     return { reason: "ExpectedFinalizer", message: `the annotation ${annotation.availableConditions} is not ${form}` };

@@ -1,9 +1,10 @@
 /** The PodTransitionRules of a namespace, with the room that their availability policies leave. */
 import { z } from "zod";
 import { formatSelector, selects } from "../../../kube/label-selector.ts";
+import { parseJson } from "../../../kube/parse-json.ts";
 import type { Pod } from "../../../kube/types.ts";
 import { annotation } from "../api/keys.ts";
-import { isAvailable, isLive, isTerminating, parseJson } from "../api/marks.ts";
+import { isAvailable, isLive, isTerminating } from "../api/marks.ts";
 import { amountOf } from "../api/settings.ts";
 import type { PodTransitionRule, Rule, Stage } from "../api/types.ts";
 import { podsOf, type View } from "../plan/view.ts";
@@ -80,7 +81,8 @@ export class Rules {
     const { labels, annotations } = pod.metadata;
     for (const { rule, title, covers, room } of this.#checks) {
       if ((rule.stage ?? "PreCheck") !== stage || !covers(labels)) continue;
-      if (parseJson(annotations?.[annotation.skipRules], skipping)?.skipRules.includes(rule.name ?? "")) continue;
+      const skipped = skipping.safeParse(parseJson(annotations?.[annotation.skipRules])).data?.skipRules;
+      if (skipped?.includes(rule.name ?? "")) continue;
       const unsupported = unsupportedIn(rule).join(", ");
       if (unsupported)
         return { reason: "UnsupportedRule", message: `is held by ${title}: farlet cannot run ${unsupported}` };

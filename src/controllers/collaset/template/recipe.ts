@@ -1,8 +1,9 @@
 /** A recipe names all that a pod is built from. It is recorded on the pod, and in its ID's entry. */
 import { z } from "zod";
+import { parseJson } from "../../../kube/parse-json.ts";
 import type { Pod } from "../../../kube/types.ts";
 import { label, type EntryData } from "../api/keys.ts";
-import { labelOf, parseJson } from "../api/marks.ts";
+import { labelOf } from "../api/marks.ts";
 
 /** From a decoration's name to that of its revision. */
 export type DecorationRevisions = ReadonlyMap<string, string>;
@@ -43,7 +44,7 @@ export function recipeOfPod(pod: Pod): Recipe {
 const decorationList = z.array(z.object({ name: z.string(), revision: z.string() }));
 
 export function recipeOfEntry({ Revision = "", PodDecorationRevisions }: EntryData): Recipe {
-  const list = parseJson(PodDecorationRevisions, decorationList);
+  const list = decorationList.safeParse(parseJson(PodDecorationRevisions)).data;
   return recipe(Revision, list ? new Map(list.map(({ name, revision }) => [name, revision])) : undecorated);
 }
 

@@ -1,8 +1,8 @@
 /** Changes a running pod's images, and finds when its node has followed. */
 import { z } from "zod";
+import { parseJson } from "../../../kube/parse-json.ts";
 import type { Container, ContainerStatus, Pod } from "../../../kube/types.ts";
 import { annotation } from "../api/keys.ts";
-import { parseJson } from "../api/marks.ts";
 
 /** Kuperator's first two fields hang on a new tag of the same digest, so the container's run is recorded too. */
 const state = z.object({
@@ -18,7 +18,9 @@ type State = z.infer<typeof state>;
 
 function statesOf({ metadata }: Pod): Map<string, State> {
   return new Map(
-    Object.entries(parseJson(metadata.annotations?.[annotation.lastPodStatus], record)?.containerStates ?? {}),
+    Object.entries(
+      record.safeParse(parseJson(metadata.annotations?.[annotation.lastPodStatus])).data?.containerStates ?? {},
+    ),
   );
 }
 

@@ -1,9 +1,9 @@
 /** Changes a running pod's CPU and memory. Whether its node can is found by asking. */
 import { z } from "zod";
+import { parseJson } from "../../../kube/parse-json.ts";
 import { podCondition } from "../../../kube/pods.ts";
 import type { Container, Pod } from "../../../kube/types.ts";
 import { annotation } from "../api/keys.ts";
-import { parseJson } from "../api/marks.ts";
 import { canonicalAmount, canonicalText } from "../template/canonical.ts";
 import type { Rendering } from "../template/render.ts";
 import type { PodChange } from "./in-place-updater.ts";
@@ -59,7 +59,7 @@ const schema = z.object({
 export type ResizeRecord = z.infer<typeof schema>;
 
 export function resizeRecordOf({ metadata }: Pod): ResizeRecord {
-  return parseJson(metadata.annotations?.[annotation.resize], schema) ?? { version: 1, containers: [] };
+  return schema.safeParse(parseJson(metadata.annotations?.[annotation.resize])).data ?? { version: 1, containers: [] };
 }
 
 /** The pod for its `resize` subresource, or undefined if its spec has that size. */

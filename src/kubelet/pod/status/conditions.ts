@@ -1,6 +1,6 @@
-import { closedGates, isAboutResize, isSidecar, isTerminal, podCondition } from "../../../kube/pods.ts";
+import { closedGates, hasStarted, isAboutResize, isSidecar, isTerminal, podCondition } from "../../../kube/pods.ts";
 import type { ContainerStatus, Pod, PodCondition, PodSpec } from "../../../kube/types.ts";
-import { hasRun, type Phase, type Statuses } from "./phase.ts";
+import { type Phase, type Statuses } from "./phase.ts";
 
 type Verdict = Pick<PodCondition, "status" | "reason" | "message">;
 
@@ -35,7 +35,7 @@ function incompleteInit(spec: PodSpec, init: ContainerStatus[]): ContainerStatus
 
 function initialized({ spec }: Pod, { phase, statuses }: ConditionInputs): Verdict {
   if (phase === "Succeeded") return { status: "True", reason: "PodCompleted" };
-  if (statuses.regular.some(hasRun)) return met;
+  if (statuses.regular.some(hasStarted)) return met;
   return unmet("ContainersNotInitialized", "incomplete", incompleteInit(spec, statuses.init));
 }
 

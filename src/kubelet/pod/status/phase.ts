@@ -1,4 +1,4 @@
-import { isSidecar } from "../../../kube/pods.ts";
+import { hasStarted, isSidecar } from "../../../kube/pods.ts";
 import type { ContainerStateTerminated, ContainerStatus, PodSpec } from "../../../kube/types.ts";
 
 export type Phase = "Pending" | "Running" | "Succeeded" | "Failed";
@@ -14,10 +14,6 @@ function lastExit({ state, lastState }: ContainerStatus): ContainerStateTerminat
   return state?.running ? undefined : (state?.terminated ?? lastState?.terminated);
 }
 
-export function hasRun(status: ContainerStatus): boolean {
-  return Boolean(status.state?.running ?? lastExit(status));
-}
-
 /** `stopped` says that nothing of the pod runs or will run again. A pod with a running container is never terminal. */
 export function podPhase(spec: PodSpec, { init, regular }: Statuses, stopped: boolean): Phase {
   const running = [...init, ...regular].some(({ state }) => state?.running);
@@ -25,7 +21,7 @@ export function podPhase(spec: PodSpec, { init, regular }: Statuses, stopped: bo
   if (stopped) return succeeded ? "Succeeded" : "Failed";
 
   const never = spec.restartPolicy === "Never";
-  if (!regular.every(hasRun)) {
+  if (!regular.every(hasStarted)) {
     const initFailed = init.some(
       (status, index) => !isSidecar(spec.initContainers?.[index] ?? {}) && Boolean(lastExit(status)?.exitCode),
     );

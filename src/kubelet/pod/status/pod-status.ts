@@ -1,10 +1,10 @@
-import { isSidecar, isTerminal } from "../../../kube/pods.ts";
+import { hasStarted, isSidecar, isTerminal } from "../../../kube/pods.ts";
 import { timestamp } from "../../../kube/time.ts";
 import type { Container, ContainerStatus, Pod, PodStatus } from "../../../kube/types.ts";
 import { recordedFacts, type Cause, type PodFacts } from "../../../provider.ts";
 import { podConditions, type PodReadiness } from "./conditions.ts";
 import { containerStatus } from "./container-status.ts";
-import { hasRun, podPhase, type Phase } from "./phase.ts";
+import { podPhase, type Phase } from "./phase.ts";
 import { refusedResize } from "./resize.ts";
 
 /** What keeps a pod from starting: the operator's wish, something that it can never have here, or a passing error. */
@@ -85,7 +85,7 @@ export function podStatus(pod: Pod, inputs: StatusInputs): PodStatus {
   const phase = ended ? (stored.phase as Phase) : derived;
   const podIPs = facts.podIPs ?? recorded.podIPs;
   const shown = ended ? stored : (failure ?? (phase === "Pending" ? cause : undefined));
-  const placed = Boolean(podIPs?.length) || [...init, ...regular].some(hasRun);
+  const placed = Boolean(podIPs?.length) || [...init, ...regular].some(hasStarted);
 
   // Adding keys after a spread would make V8 build a new hidden class for every status.
   return Object.assign({}, stored, {

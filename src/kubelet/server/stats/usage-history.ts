@@ -1,3 +1,4 @@
+import { allContainerStatuses } from "../../../kube/pods.ts";
 import type { Pod } from "../../../kube/types.ts";
 import type { NodeUsage, Usage } from "../../../provider.ts";
 import { CpuCounter } from "./cpu-counter.ts";
@@ -50,10 +51,9 @@ export class UsageHistory {
   }
 }
 
-function runsOf({ status }: Pod): Map<string, Run> {
-  const lists = [status?.initContainerStatuses, status?.containerStatuses, status?.ephemeralContainerStatuses];
+function runsOf(pod: Pod): Map<string, Run> {
   const runs = new Map<string, Run>();
-  for (const { name, restartCount, state } of lists.flatMap((list) => list ?? [])) {
+  for (const { name, restartCount, state } of allContainerStatuses(pod)) {
     const startTime = state?.running?.startedAt;
     if (state?.running) runs.set(name, { id: `${restartCount} ${startTime}`, startTime });
   }

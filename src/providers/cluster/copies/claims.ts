@@ -1,4 +1,4 @@
-import { isConflict } from "../../../kube/errors.ts";
+import { ignoreConflict } from "../../../kube/errors.ts";
 import { ObjectCache, type Subscriber } from "../../../kube/object-cache.ts";
 import * as resources from "../../../kube/resources.ts";
 import type { PersistentVolume, Pod, Volume } from "../../../kube/types.ts";
@@ -62,9 +62,7 @@ export class Claims {
     const { name = "", annotations, uid } = volume.metadata ?? {};
     const madeIn = annotations?.[madeAnnotation];
     if (!madeIn) {
-      await client.create(resources.persistentVolumeClaims, claim, { signal }).catch((error: unknown) => {
-        if (!isConflict(error)) throw error;
-      });
+      await client.create(resources.persistentVolumeClaims, claim, { signal }).catch(ignoreConflict);
     }
     if (!this.#remote.owns(await client.find(resources.persistentVolumeClaims, { namespace, name }, { signal }))) {
       throw new WaitingError(

@@ -3,7 +3,7 @@ import { ApiError, ignoreNotFound, isConflict, isNotFound } from "../../../kube/
 import { messageOf } from "../../../kube/log.ts";
 import type { ObjectRef, Resource } from "../../../kube/resources.ts";
 import type { KubeObject } from "../../../kube/types.ts";
-import { WorkQueue } from "../../../kube/work-queue.ts";
+import { logRetry, WorkQueue } from "../../../kube/work-queue.ts";
 import { WaitingError } from "../../../provider.ts";
 import { homeUid, originLabel } from "../keys.ts";
 import { newer, Owned } from "../remote/owned.ts";
@@ -53,10 +53,7 @@ export class Copies<T extends Copy> {
       backoff: { initialMs: 250, maxMs: 30_000 },
       work: (key) => this.#repair(key),
       onError: (copy, error, failures) =>
-        remote.log[failures === 3 ? "warn" : "debug"](
-          { kind: resource.kind, copy, error: messageOf(error) },
-          "cannot keep a copy",
-        ),
+        logRetry(remote.log, { kind: resource.kind, copy }, "cannot keep a copy", error, failures),
     });
     this.#owned = new Owned(remote, resource, {
       onChange: ({ metadata }) => this.#queue.add(keyOf(metadata)),

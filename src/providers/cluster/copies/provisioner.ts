@@ -1,12 +1,12 @@
-import { ignoreNotFound, isConflict } from "../../../kube/errors.ts";
+import { ignoreConflict, ignoreNotFound } from "../../../kube/errors.ts";
 import { EventRecorder } from "../../../kube/event-recorder.ts";
 import { Informer } from "../../../kube/informer.ts";
 import { KeptObject } from "../../../kube/kept-object.ts";
-import { messageOf } from "../../../kube/log.ts";
 import { asLabelValue } from "../../../kube/names.ts";
+import { awaitsVolume } from "../../../kube/provisioning.ts";
 import * as resources from "../../../kube/resources.ts";
 import type { PersistentVolume, PersistentVolumeClaim } from "../../../kube/types.ts";
-import { WorkQueue } from "../../../kube/work-queue.ts";
+import { logRetry, WorkQueue } from "../../../kube/work-queue.ts";
 import type { ProviderContext } from "../../../provider.ts";
 import type { ClusterOptions } from "../options.ts";
 import type { Namespaces } from "../remote/namespaces.ts";
@@ -22,14 +22,8 @@ export function runProvisioner(context: ProviderContext<ClusterOptions>, remote:
   const events = new EventRecorder(client, { component: "farlet", log });
 
   async function provision(claim: PersistentVolumeClaim | undefined): Promise<void> {
-    const { metadata: { annotations, deletionTimestamp, namespace, name, uid } = {}, spec = {} } = claim ?? {};
-    if (
-      !claim ||
-      annotations?.["volume.kubernetes.io/storage-provisioner"] !== provisioner ||
-      spec.volumeName ||
-      deletionTimestamp
-    )
-      return;
+    if (!claim || !awaitsVolume(claim, provisioner)) return;
+    const { metadata: { namespace, name, uid } = {}, spec = {} } = claim;
     if (spec.dataSource ?? spec.dataSourceRef ?? spec.selector) {
       const message =
         "a data source or a selector is not supported: a volume of this class starts empty, in another cluster";
@@ -39,9 +33,7 @@ export function runProvisioner(context: ProviderContext<ClusterOptions>, remote:
     const className = spec.storageClassName ?? "";
     const storageClass = await client.get(resources.storageClasses, { name: className }, { signal });
     const volume = volumeFor(claim, storageClass, { entry, remoteClass: classes.get(className) ?? "" });
-    await client.create(resources.persistentVolumes, volume, { signal }).catch((error: unknown) => {
-      if (!isConflict(error)) throw error;
-    });
+    await client.create(resources.persistentVolumes, volume, { signal }).catch(ignoreConflict);
   }
 
   async function reclaim({ metadata = {}, spec, status }: PersistentVolume = {}): Promise<void> {
@@ -73,8 +65,7 @@ export function runProvisioner(context: ProviderContext<ClusterOptions>, remote:
       const [namespace, name = ""] = key.split("/");
       return namespace ? provision(claims.get({ namespace, name })) : reclaim(volumes.get({ name }));
     },
-    onError: (object, error, failures) =>
-      log[failures === 3 ? "warn" : "debug"]({ object, error: messageOf(error) }, "cannot see to a volume"),
+    onError: (object, error, failures) => logRetry(log, { object }, "cannot see to a volume", error, failures),
   });
   const onChange = ({ metadata: { namespace = "", name } = {} }: PersistentVolume | PersistentVolumeClaim): void =>
     queue.add(`${namespace}/${name}`);

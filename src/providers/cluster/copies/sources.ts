@@ -1,5 +1,6 @@
 import type { KubeClient } from "../../../kube/client.ts";
 import { ObjectCache, type Subscriber } from "../../../kube/object-cache.ts";
+import { parseJson } from "../../../kube/parse-json.ts";
 import * as resources from "../../../kube/resources.ts";
 import type { ConfigMap, KubeObject, Pod, Secret } from "../../../kube/types.ts";
 import { WaitingError, type PodContext, type TokenGrant } from "../../../provider.ts";
@@ -134,13 +135,9 @@ export class Sources {
 
 /** Tokens whose grants cannot be read are asked for anew. */
 function readGrants(secret: Secret | undefined): Record<string, TokenGrant | undefined> {
-  try {
-    const record = JSON.parse(secret?.metadata?.annotations?.[grantsAnnotation] ?? "{}") as {
-      version?: number;
-      grants?: Record<string, TokenGrant>;
-    };
-    return (record.version === 1 && record.grants) || {};
-  } catch {
-    return {};
-  }
+  const record = parseJson(secret?.metadata?.annotations?.[grantsAnnotation]) as
+    | { version?: number; grants?: Record<string, TokenGrant> }
+    | null
+    | undefined;
+  return (record?.version === 1 && record.grants) || {};
 }

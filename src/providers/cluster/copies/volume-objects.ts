@@ -1,6 +1,7 @@
 /** A volume at home stands for a claim in the remote cluster, which has the volume's name. */
 import { entryLabel } from "../../../kube/nodes.ts";
 import { managedByFarlet } from "../../../kube/owners.ts";
+import { provisionedVolume, volumeNameOf } from "../../../kube/provisioning.ts";
 import type { PersistentVolume, PersistentVolumeClaim, StorageClass } from "../../../kube/types.ts";
 import { prefix } from "../keys.ts";
 
@@ -23,29 +24,22 @@ export function classFor(name: string, origin: string, entry: string): StorageCl
 
 /** No driver of that name exists, and no kubelet is ever asked for one. */
 export function volumeFor(
-  { metadata: { namespace, name, uid } = {}, spec = {} }: PersistentVolumeClaim,
-  { metadata, provisioner, reclaimPolicy }: StorageClass,
+  claim: PersistentVolumeClaim,
+  storageClass: StorageClass,
   { entry, remoteClass }: { entry: string; remoteClass: string },
 ): PersistentVolume {
-  return {
-    metadata: {
-      name: `pvc-${uid}`,
-      annotations: { "pv.kubernetes.io/provisioned-by": provisioner },
-      finalizers: [volumeFinalizer],
-    },
-    spec: {
-      csi: { driver: provisioner, volumeHandle: `pvc-${uid}`, volumeAttributes: { version: "1", remoteClass } },
-      nodeAffinity: {
-        required: { nodeSelectorTerms: [{ matchExpressions: [{ key: entryLabel, operator: "In", values: [entry] }] }] },
-      },
-      claimRef: { apiVersion: "v1", kind: "PersistentVolumeClaim", namespace, name, uid },
-      capacity: { storage: spec.resources?.requests?.["storage"] ?? "" },
-      accessModes: spec.accessModes,
-      volumeMode: spec.volumeMode,
-      storageClassName: metadata?.name,
-      persistentVolumeReclaimPolicy: reclaimPolicy,
-    },
+  const { provisioner } = storageClass;
+  const csi = {
+    driver: provisioner,
+    volumeHandle: volumeNameOf(claim),
+    volumeAttributes: { version: "1", remoteClass },
   };
+  return provisionedVolume(claim, storageClass, {
+    provisioner,
+    finalizer: volumeFinalizer,
+    nodeLabel: [entryLabel, entry],
+    spec: { csi, volumeMode: claim.spec?.volumeMode },
+  });
 }
 
 export function remoteClaimOf(

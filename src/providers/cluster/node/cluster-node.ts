@@ -54,7 +54,11 @@ export class ClusterNode {
       name: "cluster_node",
       concurrency: 1,
       backoff: { initialMs: 250, maxMs: 10_000 },
-      work: () => this.#reconcile().finally(() => this.#announce()),
+      work: async () => {
+        const next = await this.#reconcile().finally(() => this.#announce());
+        failures.recovered();
+        return next;
+      },
       onError: (_, error) => isConflict(error) || failures.failed(error),
     });
     const changed = (): void => this.#changed();

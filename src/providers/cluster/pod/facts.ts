@@ -1,5 +1,12 @@
 /** What a remote pod says of the pod at home. */
-import { allContainers, allContainerStatuses, isAboutResize, isTerminal, podCondition } from "../../../kube/pods.ts";
+import {
+  allContainers,
+  allContainerStatuses,
+  hasStarted,
+  isAboutResize,
+  isTerminal,
+  podCondition,
+} from "../../../kube/pods.ts";
 import type { ContainerState, Pod } from "../../../kube/types.ts";
 import type { Cause, ContainerFacts, PodFacts } from "../../../provider.ts";
 import type { Remap } from "../remap.ts";
@@ -20,10 +27,6 @@ export function inHomeTerms(text: string, home: Pod, remote: Pod["metadata"]): s
   // A namespace that was made in advance may be named by a common word.
   const qualified = new RegExp(`(?<![\\w.-])${remote.namespace}(?=/)|(?<=_)${remote.namespace}(?=\\()`, "g");
   return text.replaceAll(remote.uid, uid).replaceAll(qualified, namespace);
-}
-
-export function hasStarted({ state, lastState }: Partial<Pick<ContainerFacts, "state" | "lastState">>): boolean {
-  return Boolean(state?.running ?? state?.terminated ?? lastState?.terminated);
 }
 
 function hasFailedForGood({ restartPolicy }: Pod["spec"]): (container: { state?: ContainerState }) => boolean {

@@ -1,7 +1,7 @@
 import { Changes } from "../../../kube/changes.ts";
 import { isConflict, isNotFound } from "../../../kube/errors.ts";
 import { messageOf } from "../../../kube/log.ts";
-import { isTerminal } from "../../../kube/pods.ts";
+import { hasStarted, isTerminal } from "../../../kube/pods.ts";
 import * as resources from "../../../kube/resources.ts";
 import { sleep } from "../../../kube/time.ts";
 import type { Pod } from "../../../kube/types.ts";
@@ -16,7 +16,7 @@ import { homeUid, prefix } from "../keys.ts";
 import type { Remap } from "../remap.ts";
 import { newer } from "../remote/owned.ts";
 import type { Remote } from "../remote/remote.ts";
-import { hasStarted, isInterrupted, lostCause, lostFacts, remoteFacts, restartsAfter } from "./facts.ts";
+import { isInterrupted, lostCause, lostFacts, remoteFacts, restartsAfter } from "./facts.ts";
 import { debugPatch, firstVersion, gatesPatch, mainPatch, resizePatch, type Patch } from "./updates.ts";
 
 export interface PodServices {

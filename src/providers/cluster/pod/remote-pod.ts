@@ -1,4 +1,5 @@
 /** The pod that is sent out. Every field is kept, known or not, but for those about placement and identity. */
+import { hostOf } from "../../../kube/dial.ts";
 import { shortHash } from "../../../kube/names.ts";
 import type { Container, Pod, PodSpec, Volume } from "../../../kube/types.ts";
 import { homeNamespace, homeUid, originLabel, prefix, rootCaName } from "../keys.ts";
@@ -48,7 +49,7 @@ function withHomeTokens(volume: Volume, uid: string): Volume {
 function remoteContainer(container: Container, pod: Pod, { hostIP, homeServer }: Destination): Container {
   const own = (container.env ?? []).map((variable) => homeVariable(variable, pod, hostIP));
   const server = [
-    { name: "KUBERNETES_SERVICE_HOST", value: homeServer.hostname.replace(/^\[|\]$/g, "") },
+    { name: "KUBERNETES_SERVICE_HOST", value: hostOf(homeServer) },
     { name: "KUBERNETES_SERVICE_PORT", value: homeServer.port || "443" },
   ];
   return { ...container, env: [...server.filter(({ name }) => !own.some((one) => one.name === name)), ...own] };

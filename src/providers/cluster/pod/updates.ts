@@ -1,6 +1,7 @@
 /** What a remote pod needs in order to follow its pod at home. */
 import { z } from "zod";
 import { shortHash } from "../../../kube/names.ts";
+import { parseJson } from "../../../kube/parse-json.ts";
 import { gateConditions } from "../../../kube/pods.ts";
 import type { Container, Pod, PodSpec } from "../../../kube/types.ts";
 import { prefix } from "../keys.ts";
@@ -30,11 +31,7 @@ export interface Patch {
 }
 
 export function sentRecordOf({ metadata }: Pod): Sent | undefined {
-  try {
-    return sentRecord.parse(JSON.parse(metadata.annotations?.[sentAnnotation] ?? ""));
-  } catch {
-    return undefined;
-  }
+  return sentRecord.safeParse(parseJson(metadata.annotations?.[sentAnnotation])).data;
 }
 
 function ofContainers({ initContainers, containers }: PodSpec, key: "image" | "resources"): object {

@@ -1,13 +1,6 @@
 import { access, constants, stat } from "node:fs/promises";
-import { homedir } from "node:os";
-import { join, resolve } from "node:path";
-import { errorCode } from "../host/files.ts";
+import { errorCode } from "../kube/errors.ts";
 import { messageOf } from "../kube/log.ts";
-
-/** Makes a path of the configuration absolute. A leading `~/` is the home folder. */
-export function resolvePath(baseDir: string, path: string): string {
-  return resolve(baseDir, path === "~" || path.startsWith("~/") ? join(homedir(), path.slice(1)) : path);
-}
 
 /** What a failure to open a file means, worded to follow the file's name. */
 export function describeFileError(error: unknown): string {

@@ -1,6 +1,6 @@
 import { once } from "node:events";
-import type { Server } from "node:http";
-import type { AddressInfo } from "node:net";
+import type { Server as HttpServer } from "node:http";
+import type { AddressInfo, Server } from "node:net";
 
 /** Gives the port that the server got. */
 export async function listen(server: Server, address: string, port: number): Promise<number> {
@@ -8,7 +8,7 @@ export async function listen(server: Server, address: string, port: number): Pro
   return (server.address() as AddressInfo).port;
 }
 
-export function close(server: Server): Promise<void> {
+export function close(server: Server & Pick<HttpServer, "closeAllConnections">): Promise<void> {
   return new Promise((resolve) => {
     server.close(() => resolve());
     server.closeAllConnections();
