@@ -12,6 +12,11 @@ export interface CustomResourceDefinition extends KubeObject {
 /** An OpenAPI schema, with Kubernetes's extensions. */
 export type Schema = Record<string, unknown>;
 
+/** From messages to CEL rules. */
+export function checked(rules: Record<string, string>): { "x-kubernetes-validations": object[] } {
+  return { "x-kubernetes-validations": Object.entries(rules).map(([message, rule]) => ({ rule, message })) };
+}
+
 export interface KindOptions {
   description: string;
   shortNames?: string[];

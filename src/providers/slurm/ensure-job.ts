@@ -55,16 +55,17 @@ async function specOf(
   return { ...spec, startedAt: previous?.startedAt ?? Date.now() };
 }
 
+function requireUsable({ name, availability, architecture = loginArchitecture }: KnownPartition): void {
+  if (availability === "gone") throw new PodRefusedError(`The partition ${name} has gone.`, "PartitionGone");
+  if (architecture === loginArchitecture) return;
+  const message = `The hosts of ${name} are ${architecture}, and images are pulled for this login node's ${loginArchitecture}.`;
+  throw new PodRefusedError(message, "UnsupportedArchitecture");
+}
+
 function optionsOf(pod: Pod, job: JobPod, partition: KnownPartition, { context }: JobServices): SbatchOptions {
+  if (!job.wasTried) requireUsable(partition);
   try {
-    const { name, architecture = loginArchitecture } = partition;
-    if (partition.availability === "gone")
-      throw new PodRefusedError(`The partition ${name} has gone.`, "PartitionGone");
-    if (architecture !== loginArchitecture) {
-      const message = `The hosts of ${name} are ${architecture}, and images are pulled for this login node's ${loginArchitecture}.`;
-      throw new PodRefusedError(message, "UnsupportedArchitecture");
-    }
-    return jobOptions(pod, name, context.options);
+    return jobOptions(pod, partition.name, context.options);
   } catch (error) {
     // An annotation that is spoilt later does nothing to a job that exists.
     if (job.wasTried) return new Map();

@@ -1,8 +1,8 @@
-import { defineKind } from "../../../kube/custom-resources.ts";
+import { checked, defineKind } from "../../../kube/custom-resources.ts";
 import * as is from "./schema.ts";
 import { replicaCounts, type CollaSet, type ResourceContext } from "./types.ts";
 
-const { apiVersion, checked, described, listOf, object, opaque } = is;
+const { apiVersion, described, listOf, object, opaque } = is;
 
 const name = { type: "string", maxLength: 253 };
 const podNames = listOf(name, 500);

@@ -1,8 +1,8 @@
-import { defineKind } from "../../../kube/custom-resources.ts";
+import { checked, defineKind } from "../../../kube/custom-resources.ts";
 import * as is from "./schema.ts";
 import { decorationCounts, type PodDecoration } from "./types.ts";
 
-const { apiVersion, checked, described, listOf, object, opaque } = is;
+const { apiVersion, described, listOf, object, opaque } = is;
 
 const path = { type: "string", maxLength: 1024 };
 const named = opaque({ name: is.text }, { required: ["name"] });

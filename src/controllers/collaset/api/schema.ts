@@ -1,5 +1,5 @@
 /** Parts that the definitions of the kinds share. */
-import type { Schema } from "../../../kube/custom-resources.ts";
+import { checked, type Schema } from "../../../kube/custom-resources.ts";
 
 export const apiVersion = "apps.kusionstack.io/v1alpha1";
 
@@ -36,11 +36,6 @@ export function choice(...values: string[]): Schema {
 
 export function described(description: string, schema: Schema): Schema {
   return { description, ...schema };
-}
-
-/** From messages to CEL rules. */
-export function checked(rules: Record<string, string>): { "x-kubernetes-validations": object[] } {
-  return { "x-kubernetes-validations": Object.entries(rules).map(([message, rule]) => ({ rule, message })) };
 }
 
 const labelName = "[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?";

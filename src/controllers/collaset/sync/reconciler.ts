@@ -109,7 +109,7 @@ export class Reconciler {
     await inParallel(tasks, (task) => this.#perform(task));
     for (let size = 1, failed = false; creations.length > 0 && !failed; size *= 2) {
       await inParallel(creations.splice(0, size), async (task) => {
-        failed = !(await this.#perform(task)) || failed;
+        failed = !(await this.#perform(task, [creating])) || failed;
       });
     }
   }
@@ -131,18 +131,23 @@ export class Reconciler {
     this.#isChanged = true;
   }
 
-  #perform(task: Task): Promise<boolean> {
+  /** A failure that is more than a race also holds back `others`. */
+  #perform(task: Task, others: Pick<Task, "key" | "phase">[] = []): Promise<boolean> {
     const { cluster, log } = this.#services;
-    return this.#attempt(task, async () => {
-      for (const write of task.writes) if (await cluster.write(write)) this.#isChanged = true;
-      if (task.writes[0]?.verb === "create" && task.phase === creating.phase) this.#failures.remove(creating);
-      if (!task.event) return;
-      log.debug({ namespace: this.#namespace, collaSet: this.#name }, task.event.message);
-      if (this.#set) cluster.tell(this.#set, task.event);
-    });
+    return this.#attempt(
+      task,
+      async () => {
+        for (const write of task.writes) if (await cluster.write(write)) this.#isChanged = true;
+        if (task.writes[0]?.verb === "create" && task.phase === creating.phase) this.#failures.remove(creating);
+        if (!task.event) return;
+        log.debug({ namespace: this.#namespace, collaSet: this.#name }, task.event.message);
+        if (this.#set) cluster.tell(this.#set, task.event);
+      },
+      others,
+    );
   }
 
-  async #attempt(task: Task, work: () => Promise<void>): Promise<boolean> {
+  async #attempt(task: Task, work: () => Promise<void>, others: Pick<Task, "key" | "phase">[] = []): Promise<boolean> {
     const { cluster, log, now } = this.#services;
     try {
       await work();
@@ -150,7 +155,7 @@ export class Reconciler {
       return true;
     } catch (error) {
       if (!this.#failures.add(task, error, now())) return false;
-      if (task.key.startsWith("ids/")) this.#failures.add(creating, error, now());
+      for (const other of others) this.#failures.add(other, error, now());
       const message = messageOf(error);
       if (this.#set) cluster.tell(this.#set, { type: "Warning", reason: `${task.phase}Failed`, message });
       const level = !this.#set && this.#failures.countOf(task) === 1 ? "warn" : "debug";

@@ -1,5 +1,5 @@
 /** The two custom resources that a node follows. Each has the node's name. */
-import { defineKind, type Schema } from "../../../kube/custom-resources.ts";
+import { checked, defineKind, type Schema } from "../../../kube/custom-resources.ts";
 import type { ContainerImage, KubeObject } from "../../../kube/types.ts";
 import type { RangeAlias } from "../remap.ts";
 
@@ -94,9 +94,8 @@ function aliases(description: string): Schema {
   const range = { type: "string", maxLength: 49 };
   const hasAlias = "has(self.seenAs) && self.seenAs != 'None'";
   const rules = {
-    "isCIDR(self.cidr)": "cidr must be a range, such as 10.244.0.0/16",
-    [`!(${hasAlias}) || (isCIDR(self.seenAs) && self.seenAs.contains(':') == self.cidr.contains(':'))`]:
-      "seenAs must be None, or a range of the same family as cidr",
+    "cidr must be a range, such as 10.244.0.0/16": "isCIDR(self.cidr)",
+    "seenAs must be None, or a range of the same family as cidr": `!(${hasAlias}) || (isCIDR(self.seenAs) && self.seenAs.contains(':') == self.cidr.contains(':'))`,
   };
   return {
     type: "array",
@@ -106,7 +105,7 @@ function aliases(description: string): Schema {
       type: "object",
       required: ["cidr"],
       properties: { cidr: range, seenAs: range },
-      "x-kubernetes-validations": Object.entries(rules).map(([rule, message]) => ({ rule, message })),
+      ...checked(rules),
     },
   };
 }
