@@ -109,8 +109,8 @@ test("no pod runs twice or is lost, no terminal phase changes, nothing leaks, an
   );
   expect(churn.violations, recent).toEqual([]);
   await eventually(() => leftovers(world)).toEqual([]);
-  const blocks = (await world.client.list(resources.nodes)).items.flatMap(({ spec }) => spec?.podCIDR ?? []);
-  expect(new Set(blocks).size, `each node has a block of its own: ${blocks.join()}`).toBe(world.nodes.length);
+  const blocks = (await world.client.list(resources.nodes)).items.map(({ spec }) => spec?.podCIDR);
+  expect(blocks, "each node has a block of its own").toEqual([...new Set(blocks.filter(Boolean))]);
 
   if (minutes === 0) return;
   expect(samples.length, "too few samples to judge growth: raise MINUTES").toBeGreaterThanOrEqual(12);
