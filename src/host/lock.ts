@@ -1,4 +1,4 @@
-import { readdirSync, readlinkSync, rmSync, statSync, truncateSync, utimes } from "node:fs";
+import { existsSync, readdirSync, readlinkSync, rmSync, statSync, truncateSync, utimes } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
 import { errorCode } from "../kube/errors.ts";
@@ -13,6 +13,7 @@ export interface LockHolder extends ProcessIdentity {
 
 export type LockAttempt = { release(): void } | { holder: LockHolder };
 
+const folderLock = "lock";
 const touchEveryMs = 5000;
 /** A holder on another host or in another container cannot be looked up: it counts while it touches its file. */
 const staleAfterMs = 20_000;
@@ -38,6 +39,17 @@ export function tryLock(folder: string, name: string): LockAttempt {
     rmSync(join(folder, `${name}.${last}`), { force: true });
     return hold(path);
   }
+}
+
+/** Takes a folder for this process alone. `inUse` words the error, given who has it. */
+export function lockFolder(folder: string, inUse: (holder: string) => string): { release(): void } {
+  const lock = tryLock(folder, folderLock);
+  if ("holder" in lock) throw new Error(inUse(`process ${lock.holder.pid} on ${lock.holder.host}`));
+  return lock;
+}
+
+export function isFolderLocked(folder: string): boolean {
+  return existsSync(folder) && lockHolder(folder, folderLock) !== undefined;
 }
 
 /** The living holder of a lock, if there is one. */

@@ -16,9 +16,10 @@ export interface StartedParts {
   isReady?: boolean;
 }
 
-export function observe(parts: StartedParts): Observed {
+export function observe(parts: StartedParts, entries: readonly string[]): Observed {
   const { client, signal, backends } = parts;
   return {
+    entries,
     whyNotReady(): string | undefined {
       if (signal.aborted) return "farlet is stopping";
       if (!client.reachable) return "the API server does not answer";

@@ -92,7 +92,15 @@ async function startParts(
   const started: StartedParts = { client, signal, backends };
   if (config.monitoring) {
     const { serveMonitoring } = await import("../monitoring/server.ts");
-    lifetime.defer(await serveMonitoring(config.monitoring.listen, observe(started)));
+    lifetime.defer(
+      await serveMonitoring(
+        config.monitoring.listen,
+        observe(
+          started,
+          config.providers.map(({ node }) => node),
+        ),
+      ),
+    );
   }
   const clusterId = await waitForCluster(client, log, signal);
   const identity = state.bind(clusterId, client.server.origin);

@@ -3,9 +3,7 @@ import { existsSync, mkdirSync, readdirSync } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
 import { readVersioned, writeFileAtomic } from "../host/files.ts";
-import { lockHolder, tryLock } from "../host/lock.ts";
-
-const lockName = "lock";
+import { lockFolder } from "../host/lock.ts";
 
 /** `state.json`. */
 interface Identity {
@@ -30,26 +28,17 @@ export function requireSameCluster(folder: string, identity: Identity, clusterId
   );
 }
 
-export function isInUse(folder: string): boolean {
-  return existsSync(folder) && lockHolder(folder, lockName) !== undefined;
-}
-
 /** The folder in which one farlet keeps what must outlive it. It belongs to one process and one cluster. */
 export class StateFolder {
   readonly path: string;
-  readonly #release: () => void;
+  readonly #lock: { release(): void };
   #identity: Identity | undefined;
 
   constructor(path: string) {
     this.path = path;
     mkdirSync(path, { recursive: true, mode: 0o700 });
     this.#identity = readIdentity(path);
-    const lock = tryLock(path, lockName);
-    if ("holder" in lock) {
-      const { pid, host } = lock.holder;
-      throw new Error(`the state folder ${path} is in use by another farlet (process ${pid} on ${host})`);
-    }
-    this.#release = () => lock.release();
+    this.#lock = lockFolder(path, (holder) => `the state folder ${path} is in use by another farlet (${holder})`);
   }
 
   /** Ties a new folder to the cluster, refuses any other cluster, and returns the replica's identity. */
@@ -79,6 +68,6 @@ export class StateFolder {
   }
 
   release(): void {
-    this.#release();
+    this.#lock.release();
   }
 }

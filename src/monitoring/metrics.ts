@@ -83,6 +83,15 @@ export function createMetrics(observed: Observed): { registry: Registry; close()
   });
   const droppedEvents = new Counter(named("events_dropped_total", "Events that came while too many waited.", ""));
 
+  // `rate` misses whatever a series begins with.
+  for (const entry of observed.entries) {
+    startTimes.zero({ entry });
+    for (const call of ["ensure", "stop", "remove"]) {
+      callTimes.zero({ entry, call });
+      callErrors.inc({ entry, call }, 0);
+    }
+  }
+
   const close = listenToMeasurements({
     request({ server, method, code, seconds }): void {
       requests.inc({ server, method, code });

@@ -1,5 +1,6 @@
 /** What the monitoring port reads of a running farlet, each time that it is asked. `entry` is an entry's `node`. */
 export interface Observed {
+  entries: readonly string[];
   /** Why it is not ready, if so. */
   whyNotReady(): string | undefined;
   isReachable(): boolean;

@@ -2,10 +2,10 @@ import { mkdtempSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Config } from "../../config/config.ts";
+import { isFolderLocked } from "../../host/lock.ts";
 import { removeTree } from "../../host/remove-tree.ts";
 import { messageOf } from "../../kube/log.ts";
 import { withDeadline } from "../../kube/time.ts";
-import { isInUse } from "../../kubelet/state-folder.ts";
 import type { Check } from "../../provider.ts";
 import { configOf, type ConfigOptions } from "../config-options.ts";
 import { escapeControls } from "../log-text.ts";
@@ -54,7 +54,7 @@ export async function runDoctor(options: DoctorOptions, signal: AbortSignal): Pr
   const config = await configOf(options, signal);
   let isRunning = false;
   try {
-    isRunning = isInUse(config.stateDir);
+    isRunning = isFolderLocked(config.stateDir);
   } catch {
     // The check of the state folder tells why.
   }

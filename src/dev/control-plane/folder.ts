@@ -1,7 +1,7 @@
 import { chmodSync, mkdirSync, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { readVersioned, writeFileAtomic } from "../../host/files.ts";
-import { tryLock } from "../../host/lock.ts";
+import { lockFolder } from "../../host/lock.ts";
 import { messageOf } from "../../kube/log.ts";
 import type { Ports } from "./ports.ts";
 
@@ -22,12 +22,10 @@ export class ClusterFolder {
     this.dir = dir;
     this.#own = join(dir, "control-plane");
     prepare(dir, this.#own);
-    const lock = tryLock(this.#own, "lock");
-    if ("holder" in lock) {
-      const { pid, host } = lock.holder;
-      throw new Error(`${dir} is in use by process ${pid} on ${host}: stop that one, or choose another folder`);
-    }
-    this.#lock = lock;
+    this.#lock = lockFolder(
+      this.#own,
+      (holder) => `${dir} is in use by ${holder}: stop that one, or choose another folder`,
+    );
   }
 
   get kubeconfig(): string {

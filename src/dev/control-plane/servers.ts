@@ -1,9 +1,21 @@
+import { Daemon, type DaemonSpec } from "../daemon.ts";
 import type { Component, ComponentName } from "./components.ts";
 import type { ClusterFolder } from "./folder.ts";
-import { Server } from "./server.ts";
+import { probe } from "./health.ts";
 
 /** A server needs those of the stages before its own. They start in this order, and stop in the reverse. */
 const stages: ComponentName[][] = [["etcd"], ["apiServer"], ["scheduler", "controllerManager"]];
+
+function specOf({ program, args, graceMs, health }: Component, path: string): DaemonSpec {
+  return {
+    name: program,
+    command: [path, ...args],
+    // The user's ETCD_* and proxy variables are not for these servers. etcd 3.4 starts on Arm only when told to.
+    env: program === "etcd" && process.arch === "arm64" ? { ETCD_UNSUPPORTED_ARCH: "arm64" } : {},
+    graceMs,
+    isReady: (signal) => probe(health, signal).then((waiting) => (waiting ? { waiting } : { done: true })),
+  };
+}
 
 /** The servers of one control plane, on one set of ports. */
 export class Servers {
@@ -12,7 +24,7 @@ export class Servers {
   readonly #folder: ClusterFolder;
   readonly #components: Record<ComponentName, Component>;
   readonly #paths: Record<Component["program"], string>;
-  readonly #running = new Map<ComponentName, Server>();
+  readonly #running = new Map<ComponentName, Daemon>();
   readonly #stopped = new AbortController();
   #fail: (error: Error) => void = () => {};
 
@@ -51,7 +63,7 @@ export class Servers {
     let server = this.#running.get(name);
     if (!server || server.hasEnded) {
       const component = this.#components[name];
-      server = new Server(this.#paths[component.program], component, this.#folder, this.#fail);
+      server = new Daemon(specOf(component, this.#paths[component.program]), this.#folder, this.#fail);
       this.#running.set(name, server);
     }
     await server.ready(this.#stopped.signal);
@@ -67,7 +79,6 @@ export class Servers {
   }
 
   pidOf(name: ComponentName): number | undefined {
-    const server = this.#running.get(name);
-    return server?.hasEnded ? undefined : server?.pid;
+    return this.#running.get(name)?.pid;
   }
 }

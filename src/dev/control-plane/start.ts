@@ -14,7 +14,7 @@ import { ensureCredentials } from "./credentials.ts";
 import { etcdVersionProblem } from "./etcd-version.ts";
 import { ClusterFolder } from "./folder.ts";
 import { choosePorts } from "./ports.ts";
-import { PortTakenError } from "./server.ts";
+import { PortTakenError } from "../daemon.ts";
 import { Servers } from "./servers.ts";
 
 export interface ControlPlaneOptions {

@@ -6,7 +6,7 @@ import { withDeadline } from "../../kube/time.ts";
 import { runProgram } from "../run-program.ts";
 import { waitFor } from "../wait.ts";
 import type { Endpoint, Plan } from "./config-files.ts";
-import { Daemon, type DaemonSpec } from "./daemon.ts";
+import { Daemon, type DaemonSpec } from "../daemon.ts";
 import type { Family } from "./family.ts";
 import type { SlurmFolder } from "./folder.ts";
 import type { SlurmPrograms } from "./programs.ts";

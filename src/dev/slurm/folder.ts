@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { chmodSync, existsSync, mkdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { readVersioned, writeFileAtomic } from "../../host/files.ts";
-import { tryLock } from "../../host/lock.ts";
+import { lockFolder } from "../../host/lock.ts";
 import { messageOf } from "../../kube/log.ts";
 import type { SlurmHost } from "./layout.ts";
 
@@ -20,12 +20,7 @@ export class SlurmFolder {
     } catch (error) {
       throw new Error(`cannot keep Slurm in ${dir}: ${messageOf(error)}`, { cause: error });
     }
-    const lock = tryLock(dir, "lock");
-    if ("holder" in lock) {
-      const { pid, host } = lock.holder;
-      throw new Error(`${dir} is in use by process ${pid} on ${host}: stop that one, or choose another folder`);
-    }
-    this.#lock = lock;
+    this.#lock = lockFolder(dir, (holder) => `${dir} is in use by ${holder}: stop that one, or choose another folder`);
     if (!existsSync(this.path("munge/key"))) writeFileAtomic(this.path("munge/key"), randomBytes(128));
   }
 

@@ -2,7 +2,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { freePort } from "../control-plane/ports.ts";
-import { PortTakenError } from "../control-plane/server.ts";
+import { PortTakenError } from "../daemon.ts";
 import { requireLinux } from "../platform.ts";
 import type { Progress } from "../progress.ts";
 import { runProgram } from "../run-program.ts";

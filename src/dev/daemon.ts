@@ -1,11 +1,16 @@
-import { signalProcess } from "../../host/process-identity.ts";
-import { messageOf } from "../../kube/log.ts";
-import { sleep } from "../../kube/time.ts";
-import { LogFile } from "../control-plane/log-file.ts";
-import { PortTakenError } from "../control-plane/server.ts";
-import { spawnGuarded, type GuardedProcess } from "../guarded-process.ts";
-import { waitFor, type Verdict } from "../wait.ts";
-import type { SlurmFolder } from "./folder.ts";
+import { signalProcess } from "../host/process-identity.ts";
+import { messageOf } from "../kube/log.ts";
+import { sleep } from "../kube/time.ts";
+import { LogFile } from "./log-file.ts";
+import { spawnGuarded, type GuardedProcess } from "./guarded-process.ts";
+import { waitFor, type Verdict } from "./wait.ts";
+
+const readyWithinMs = 150_000;
+
+/** A daemon ended because something bound its port between our look and its start. */
+export class PortTakenError extends Error {
+  override readonly name = "PortTakenError";
+}
 
 export interface DaemonSpec {
   name: string;
@@ -16,7 +21,7 @@ export interface DaemonSpec {
   isReady(signal: AbortSignal): Promise<Verdict<true>>;
 }
 
-/** One run of munged, slurmctld or a slurmd. */
+/** One run of a server of the control plane, or of Slurm. */
 export class Daemon {
   readonly #spec: DaemonSpec;
   readonly #log: LogFile;
@@ -26,11 +31,11 @@ export class Daemon {
   #stopping = false;
 
   /** `onDeath` is called if the daemon ends without having been stopped. */
-  constructor(spec: DaemonSpec, folder: SlurmFolder, onDeath: (error: Error) => void) {
+  constructor(spec: DaemonSpec, folder: { path(...parts: string[]): string }, onDeath: (error: Error) => void) {
     this.#spec = spec;
     this.#log = new LogFile(folder.path("logs", `${spec.name}.log`));
     const [program = "", ...args] = spec.command;
-    this.#process = spawnGuarded(program, args, { env: spec.env, output: this.#log.fd, cwd: folder.dir });
+    this.#process = spawnGuarded(program, args, { env: spec.env, output: this.#log.fd, cwd: folder.path() });
     this.#closed = this.#process.ended.then(({ how }) => {
       const error = this.#error(`ended with ${how}`);
       this.#log.close();
@@ -39,13 +44,19 @@ export class Daemon {
     });
   }
 
+  get pid(): number | undefined {
+    return this.hasEnded ? undefined : this.#process.pid;
+  }
+
   get hasEnded(): boolean {
     return this.#over.signal.aborted;
   }
 
   async ready(signal: AbortSignal): Promise<void> {
     try {
-      await waitFor(120_000, signal, async () => (this.hasEnded ? { failed: "ended" } : this.#spec.isReady(signal)));
+      await waitFor(readyWithinMs, signal, async () =>
+        this.hasEnded ? { failed: "ended" } : this.#spec.isReady(signal),
+      );
     } catch (error) {
       signal.throwIfAborted();
       this.#over.signal.throwIfAborted();
@@ -55,8 +66,8 @@ export class Daemon {
 
   async stop(): Promise<void> {
     this.#stopping = true;
-    const { pid } = this.#process;
-    if (pid !== undefined && !this.hasEnded && this.#spec.graceMs > 0) {
+    const { pid } = this;
+    if (pid !== undefined && this.#spec.graceMs > 0) {
       // Not the whole group: slurmctld needs its helper until it has saved its state.
       signalProcess(pid, "SIGTERM");
       await sleep(this.#spec.graceMs, this.#over.signal);
