@@ -18,6 +18,8 @@ export interface Controller<Options = unknown> {
   readonly rights: readonly Right[];
   /** The controllers of kube-controller-manager that must be off. */
   replaces?(options: Options): string[];
+  /** What is amiss with these options, given the time between two heartbeats of this farlet's nodes. */
+  warning?(options: Options, heartbeatMs: number): string | undefined;
   /** Called each time that this replica is elected. Must settle once the term's signal aborts. A throw ends farlet. */
   run(context: ControllerContext<Options>): Promise<void>;
 }
@@ -28,8 +30,6 @@ export interface ControllerContext<Options> extends Term {
   log: Logger;
   /** The API server was away a moment ago, or an earlier term of this process was cut short. */
   isAfterOutage: boolean;
-  /** Between two heartbeats of this farlet's own nodes, or 0 if it has none. */
-  heartbeatMs: number;
   /** Asks the providers and the extensions. */
   instanceOf: InstanceLookup;
   /** Says that it has caught up with the cluster. */

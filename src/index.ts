@@ -5,6 +5,7 @@ import type { ConfigInput } from "./config/schema.ts";
 import { collaSetWith } from "./controllers/collaset/controller.ts";
 import type { Updaters } from "./controllers/collaset/update/in-place-updater.ts";
 import type { Logger } from "./kube/log.ts";
+import { messageOf } from "./kube/log.ts";
 import { run, type Running } from "./kubelet/run.ts";
 import type { InstanceLookup, Provider, Tunnel } from "./provider.ts";
 import { modulesWith } from "./providers/modules/provider.ts";
@@ -13,6 +14,8 @@ export { ConfigError } from "./config/error.ts";
 export type { InPlaceUpdater, PodChange, Updaters } from "./controllers/collaset/update/in-place-updater.ts";
 export { standardInPlace } from "./controllers/collaset/update/standard.ts";
 export { CidrAllocator, type CidrAllocatorOptions } from "./controllers/pod-cidr/allocator.ts";
+export type { KubeClient } from "./kube/client.ts";
+export type { Resource } from "./kube/resources.ts";
 export { RateLimitedTimedQueue, type TimedQueueOptions, type TryOutcome } from "./kube/timed-queue.ts";
 export type { Container, Node, Pod } from "./kube/types.ts";
 export * from "./provider.ts";
@@ -37,7 +40,7 @@ export function start(
   { providers = [], tunnels = [], updaters = {}, instances = [], log = createLogger({}) }: Extensions = {},
 ): Running {
   const collaSet = collaSetWith(updaters);
-  return run(
+  const running = run(
     resolveConfig(config, {
       baseDir: process.cwd(),
       providers: [...builtInProviders, modulesWith(tunnels), ...providers],
@@ -46,4 +49,7 @@ export function start(
     log,
     instances,
   );
+  // A caller that awaits nothing must still hear why its nodes have gone.
+  running.done.catch((error: unknown) => log.error({}, messageOf(error)));
+  return running;
 }

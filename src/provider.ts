@@ -36,6 +36,8 @@ export interface Provider<Options = unknown> {
    * is served by one. With `standby` one starts it, and another when that one has gone. docs/replicas.md has the rules.
    */
   readonly replicas?: "spread" | "standby";
+  /** Under `spread`, entries of one name are replicas of each other only where this agrees. */
+  replicaScope?(options: Options): string;
   /** The definitions of its custom resources, for `farlet manifests`. */
   readonly crds?: readonly object[];
   /** What it needs of the cluster beyond what any node does, for `farlet manifests`. Default: all that the resolvers need. */

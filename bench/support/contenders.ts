@@ -37,8 +37,8 @@ export const contenders = {
   farlet: {
     prepare({ dir }, count) {
       const providers = [{ type: "simulated", node: "sim", count, capacity: { pods: "10000" } }];
-      // Ten more ports than nodes, for those that other programs have.
-      const kubelet = { address: "127.0.0.1", ports: `10250-${10259 + count}` };
+      // A hundred more ports than nodes, for those that other programs have.
+      const kubelet = { address: "127.0.0.1", ports: `10250-${10349 + count}` };
       writeFileSync(join(dir, "farlet.json"), JSON.stringify({ stateDir: "state", kubelet, providers }));
       return [process.execPath, farletCommand, "run", "-c", join(dir, "farlet.json")];
     },

@@ -27,7 +27,8 @@ function rowsOf({ properties = {}, required = [] }, prefix = "") {
   return Object.entries(properties).flatMap(([name, key]) => {
     if (!key.description && !key.properties) throw new Error(`the key ${prefix}${name} has no description`);
     const [meaning, stated] = key.description?.split(/(?:^|\. )Default: /) ?? [];
-    const choices = (key.enum ?? key.items?.enum ?? []).filter((one) => !meaning.includes(code(one)));
+    const all = key.enum ?? key.items?.enum ?? [];
+    const choices = all.every((one) => meaning.includes(code(one))) ? [] : all;
     const text = [meaning, choices.length > 0 && `${key.enum ? "One" : "Any"} of ${choices.map(code).join(", ")}`];
     const row = [code(prefix + name), defaultOf(key, stated, required.includes(name)), text.filter(Boolean).join(". ")];
     return [...(key.description ? [row] : []), ...rowsOf(key, `${prefix}${name}.`)];

@@ -1,5 +1,5 @@
 import { sameJson } from "../kube/equality.ts";
-import { entryLabel } from "../kube/nodes.ts";
+import { entryLabel, nodeNameLabel } from "../kube/nodes.ts";
 import { isDaemonSetPod } from "../kube/pods.ts";
 import { tolerates } from "../kube/taints.ts";
 import type { ObjectMeta, PodSpec, Taint, Toleration } from "../kube/types.ts";
@@ -48,7 +48,8 @@ export function mutatePod(pod: NewPod, { entry, nodes, node, taints }: Destinati
   // A node refuses a pod whose selector it does not match, so one that has its node gets none.
   if (nodeName) return additions(pod, values);
 
-  const selector = { [entryLabel]: entry, ...(node && { [hostnameLabel]: node.labels[hostnameLabel] }) };
+  const ownLabel = node?.labels[nodeNameLabel] ? nodeNameLabel : hostnameLabel;
+  const selector = { [entryLabel]: entry, [ownLabel]: node?.labels[ownLabel] };
   for (const [key, value] of Object.entries(selector)) {
     if (value !== undefined && !(key in nodeSelector)) values.push([["spec", "nodeSelector", key], value]);
   }

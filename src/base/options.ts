@@ -37,7 +37,7 @@ const ms = z.number().positive().max(longestTimerMs);
 
 export const baseOptions = z.strictObject({
   farlet: z.url({ protocol: /^https?$/, error: "must be an http: or https: URL" }),
-  token: z.string("is required").min(1, "must not be empty"),
+  token: z.string("is required").trim().min(1, "must not be empty"),
   identity: word.optional(),
   name: word.default("nodejs"),
   version: word.default("1.0.0"),

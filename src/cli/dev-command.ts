@@ -17,6 +17,7 @@ import { usesRealSlurm, withSlurm } from "../dev/with-slurm.ts";
 import { messageOf } from "../kube/log.ts";
 import { allFinished } from "../kube/settled.ts";
 import { longestTimerMs, withDeadline } from "../kube/time.ts";
+import { flagForReplaced } from "../kubelet/controller-host.ts";
 import type { ExtraName } from "./dev-extras.ts";
 import { escapeControls } from "./log-text.ts";
 import { createLogger } from "./logger.ts";
@@ -53,7 +54,11 @@ export async function runDev(options: DevOptions, signal: AbortSignal): Promise<
       // Reading from a pipe, or importing a provider, can wait for long: a signal must end that too.
       config = await withDeadline(longestTimerMs, signal, () => loadConfig(options.config, defaults, stateDir));
       const search = { binDir: options.binDir, onProgress: display.progress, signal };
-      plane = await startControlPlane({ dir, ...search, flags: { controllerManager: withoutReplaced(config) } });
+      plane = await startControlPlane({
+        dir,
+        ...search,
+        flags: { controllerManager: [flagForReplaced(config) ?? []].flat() },
+      });
       const withExample = options.config === undefined;
       const nodes: { config: Config; leftOut?: string } = withExample
         ? await usableDefaults(config, dir, search)
@@ -94,12 +99,6 @@ export async function runDev(options: DevOptions, signal: AbortSignal): Promise<
     process.stderr.write(`farlet: ${messageOf(error).split("\n").map(escapeControls).join("\n")}\n`);
     return 1;
   }
-}
-
-/** Turns off the stock controllers whose job the configuration gives to farlet. */
-function withoutReplaced({ controllers }: Config): string[] {
-  const names = controllers.flatMap(({ controller, options }) => controller.replaces?.(options) ?? []);
-  return names.length > 0 ? [`--controllers=*,${names.map((name) => `-${name}`).join(",")}`] : [];
 }
 
 function configure(input: object): Promise<Config> {

@@ -37,6 +37,7 @@ export async function loadProvider(type: string, baseDir: string, known: readonl
 
 function loadingHint(error: unknown): string {
   if (errorCode(error) === "ERR_UNKNOWN_FILE_EXTENSION") return "; compile it, and name the JavaScript file";
+  if (messageOf(error).includes("package 'farlet'")) return "; install farlet in the provider's folder too";
   return messageOf(error).includes("outside a module") ? '; call it .mjs, or set "type": "module" in package.json' : "";
 }
 

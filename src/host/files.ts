@@ -100,7 +100,7 @@ export function readTail(path: string, bytes: number): string {
   }
 }
 
-class DamagedFileError extends Error {}
+export class DamagedFileError extends Error {}
 
 /** Reads a JSON file of ours. A damaged file, or one in another format version, throws and is left as it is. */
 export function readVersioned<T extends { version: number }>(path: string, version: T["version"]): T | undefined {

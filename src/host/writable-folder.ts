@@ -10,7 +10,11 @@ export function requireWritable(folder: string, key: string): string {
   try {
     accessSync(existing, constants.W_OK | constants.X_OK);
   } catch {
-    throw new Error(`this user cannot write to ${existing}: change its owner, or ${key}`);
+    throw new Error(
+      existing === folder
+        ? `this user cannot write to ${folder}: change its owner, or ${key}`
+        : `${folder} does not exist, and this user cannot make it in ${existing}: have it made, or change ${key}`,
+    );
   }
   const { bavail, bsize } = statfsSync(existing);
   const free = Math.floor((bavail * bsize) / 2 ** 20);

@@ -6,10 +6,15 @@ export const providerLabel = "farlet.io/provider";
 /** Every node of farlet's has this label, with the `node` of its entry in the configuration. */
 export const entryLabel = "farlet.io/entry";
 
+/** Has the name of a node whose `kubernetes.io/hostname` others may share. */
+export const nodeNameLabel = "farlet.io/node";
 export const noLoadBalancersLabel = "node.kubernetes.io/exclude-from-external-load-balancers";
 
 /** A condition that is True on a node that takes no new pods, and whose pods serve as before. */
 export const podsServingCondition = "farlet.io/PodsServing";
+
+/** False on a node that is Ready for the pods that it has, and whose backend takes no more. */
+export const takesJobsCondition = "TakesJobs";
 
 export function nodeCondition({ status }: Node, type: string): NodeCondition | undefined {
   return status?.conditions?.find((condition) => condition.type === type);

@@ -92,3 +92,8 @@ export async function missingRights(
   );
   return answers.flat();
 }
+
+/** Enough of `missingRights` for one line. */
+export function someOf(missing: readonly string[]): string {
+  return missing.slice(0, 8).join(", ") + (missing.length > 8 ? ` and ${missing.length - 8} more` : "");
+}

@@ -1,4 +1,4 @@
-import type { ControllerConfig } from "../config/config.ts";
+import type { Config, ControllerConfig } from "../config/config.ts";
 import type { Controller, InstanceLookup } from "../controller.ts";
 import type { KubeClient } from "../kube/client.ts";
 import type { Logger } from "../kube/log.ts";
@@ -20,6 +20,17 @@ export function controllerJob({ name }: Controller): string {
   return `controller-${name.toLowerCase()}`;
 }
 
+/** Between two heartbeats of this farlet's own nodes, or 0 if it has none. */
+export function heartbeatMsOf({ providers, kubelet }: Config): number {
+  return providers.length > 0 ? kubelet.nodeLeaseDurationMs / 4 : 0;
+}
+
+/** The flag that turns off the parts of kube-controller-manager whose job the configuration gives to farlet, if any. */
+export function flagForReplaced({ controllers }: Config): string | undefined {
+  const names = controllers.flatMap(({ controller, options }) => controller.replaces?.(options) ?? []);
+  return names.length > 0 ? `--controllers=*,${names.map((name) => `-${name}`).join(",")}` : undefined;
+}
+
 /** Runs a controller whenever this replica is elected. Resolves once it has begun, or another replica has it. */
 export function hostController({ controller, options }: ControllerConfig, services: ControllerServices): Promise<void> {
   const { replica, client, heartbeatMs, lookups } = services;
@@ -31,6 +42,8 @@ export function hostController({ controller, options }: ControllerConfig, servic
     }
     return "unknown";
   };
+  const warning = controller.warning?.(options, heartbeatMs);
+  if (warning) log.warn({}, warning);
   let terms = 0;
   return replica.takeTurns(controllerJob(controller), (term, begun) =>
     controller.run({
@@ -39,7 +52,6 @@ export function hostController({ controller, options }: ControllerConfig, servic
       client,
       log,
       isAfterOutage: terms++ > 0 || performance.now() - client.recoveredAt < recentMs,
-      heartbeatMs,
       instanceOf,
       begun,
     }),

@@ -103,7 +103,8 @@ async function startProvider(config: ProviderConfig, services: HostServices): Pr
   const failure = await check(backend, signal);
   const told = (name: string, message: string): void =>
     context.holds(name) ? backend.told?.(name, message) : undefined;
-  const group = provider.replicas === "spread" ? replica.share(node, told) : undefined;
+  const group =
+    provider.replicas === "spread" ? replica.share(node, provider.replicaScope?.(options), told) : undefined;
   const started = { config: { ...config, labels }, backend, failure, group, signal };
   owner = started;
   backends.set(asLabelValue(node), started);

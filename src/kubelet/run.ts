@@ -10,7 +10,7 @@ import type { InstanceLookup } from "../provider.ts";
 import { Storage } from "../storage/storage.ts";
 import { version } from "../version.ts";
 import { readClusterId, waitForCluster } from "./cluster-identity.ts";
-import { hostController } from "./controller-host.ts";
+import { heartbeatMsOf, hostController } from "./controller-host.ts";
 import { NodeRegistry } from "./node/node-registry.ts";
 import { observe, type StartedParts } from "./observe.ts";
 import { PodManager } from "./pod/pod-manager.ts";
@@ -162,7 +162,7 @@ async function startParts(
     log.warn({ node, folder: state.providerDir(node) }, message);
   }
   await withDeadline(Infinity, signal, () => nodes.synced);
-  const heartbeatMs = config.providers.length > 0 ? kubelet.nodeLeaseDurationMs / 4 : 0;
+  const heartbeatMs = heartbeatMsOf(config);
   const controllerServices = { replica, client, log, heartbeatMs, lookups: [...lookups, backendLookup(backends)] };
   const controlling = config.controllers.map((entry) => hostController(entry, controllerServices));
   const services = {

@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { existsSync, mkdirSync, readdirSync } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
-import { readVersioned, writeFileAtomic } from "../host/files.ts";
+import { DamagedFileError, readVersioned, writeFileAtomic } from "../host/files.ts";
 import { lockFolder } from "../host/lock.ts";
 
 /** `state.json`. */
@@ -17,7 +17,14 @@ interface Identity {
 }
 
 export function readIdentity(folder: string): Identity | undefined {
-  return readVersioned<Identity>(join(folder, "state.json"), 1);
+  try {
+    return readVersioned<Identity>(join(folder, "state.json"), 1);
+  } catch (error) {
+    if (!(error instanceof DamagedFileError)) throw error;
+    const remedy =
+      "If the folder is surely this cluster's, delete that file: its pods are kept, and its Leases are waited for";
+    throw new Error(`${error.message}. ${remedy}`, { cause: error });
+  }
 }
 
 export function requireSameCluster(folder: string, identity: Identity, clusterId: string, server: string): void {

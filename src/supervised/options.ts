@@ -9,6 +9,7 @@ import type { ApptainerOptions } from "./runtimes/apptainer.ts";
 import type { SupervisorSettings } from "./supervisor-spec.ts";
 import { hostPathsOption } from "./volumes.ts";
 
+const notAServer = "must be an https URL, or service";
 const notASize = "must be a size of at least 1Ki, such as 500Mi or 20Gi";
 
 /** In bytes. */
@@ -43,7 +44,7 @@ export const supervisedOptions = z.strictObject({
     .prefault({}),
   hostPaths: hostPathsOption.describe("What pods may mount of the host"),
   apiServer: z
-    .union([z.literal("service"), z.url({ protocol: /^https$/ })], { error: "must be an https URL, or service" })
+    .union([z.literal("service"), z.url({ protocol: /^https$/, error: notAServer })], { error: notAServer })
     .optional()
     .describe("The URL at which pods reach the API server, or `service`. Default: the one that farlet uses"),
 });

@@ -2,9 +2,11 @@ import type { Config } from "../../config/config.ts";
 import { KubeClient } from "../../kube/client.ts";
 import { loadConnection } from "../../kube/connection.ts";
 import { isServed, type CustomResourceDefinition } from "../../kube/custom-resources.ts";
+import { ApiError } from "../../kube/errors.ts";
 import { silentLogger } from "../../kube/log.ts";
-import { missingRights } from "../../kube/rights.ts";
+import { missingRights, someOf } from "../../kube/rights.ts";
 import { readClusterId } from "../../kubelet/cluster-identity.ts";
+import { flagForReplaced, heartbeatMsOf } from "../../kubelet/controller-host.ts";
 import { rightsOf } from "../../kubelet/rights.ts";
 import type { Check, Finding } from "../../provider.ts";
 import { definitionsFor } from "../manifests/installation.ts";
@@ -23,18 +25,27 @@ export class ClusterChecks {
   readonly #clients: KubeClient[] = [];
   #client: KubeClient | undefined;
 
-  constructor(config: Config, adminKubeconfig: string | undefined, scratch: string) {
+  constructor(config: Config, adminKubeconfig: string | undefined, scratch: string, isRunning: boolean) {
     this.#config = config;
     this.#adminKubeconfig = adminKubeconfig;
-    this.#dial = new KubeletDial(config, scratch);
+    this.#dial = new KubeletDial(config, scratch, isRunning);
     this.address = config.kubelet.address;
   }
 
   checks(): Check[] {
-    const notes = this.#config.controllers.map(({ controller, options }): Check => {
-      const flags = (controller.replaces?.(options) ?? []).map((name) => `-${name}`).join(",");
-      const warning = `farlet cannot see whether kube-controller-manager runs with --controllers=*,${flags}, as it must`;
-      return { subject: controller.name, run: () => (flags ? { warning } : "it works beside kube-controller-manager") };
+    const config = this.#config;
+    const notes = config.controllers.map(({ controller, options }): Check => {
+      const warning = [
+        controller.warning?.(options, heartbeatMsOf(config)),
+        controller.replaces?.(options).length &&
+          `farlet cannot see whether kube-controller-manager runs with ${flagForReplaced(config)}, as it must`,
+      ]
+        .filter(Boolean)
+        .join("; ");
+      return {
+        subject: controller.name,
+        run: () => (warning ? { warning } : "it works beside kube-controller-manager"),
+      };
     });
     return [
       { subject: "API server", run: (signal) => this.#reach(signal) },
@@ -87,7 +98,7 @@ export class ClusterChecks {
     const missing = await missingRights(client, rightsOf(this.#config), signal);
     if (missing.length === 0) return "this user has all that the configuration needs";
     throw new Error(
-      `this user may not ${missing.join(", ")}: apply "farlet manifests -c FILE", and use its service account`,
+      `this user may not ${someOf(missing)}: apply "farlet manifests -c FILE", and use its service account`,
     );
   }
 
@@ -96,7 +107,11 @@ export class ClusterChecks {
     const missing: string[] = [];
     for (const { spec } of definitions) {
       const kind = { ...spec.names, apiVersion: `${spec.group}/${spec.versions[0]?.name}`, namespaced: false };
-      if (!(await isServed(client, kind, signal))) missing.push(kind.kind);
+      const served = await isServed(client, kind, signal).catch((error: unknown) => {
+        if (!(error instanceof ApiError && error.code === 403)) throw error;
+      });
+      if (served === undefined) return { skipped: `this user may not list ${kind.plural}` };
+      if (!served) missing.push(kind.kind);
     }
     if (missing.length === 0)
       return definitions.length > 0 ? `all ${definitions.length} kinds are served` : "none is needed";

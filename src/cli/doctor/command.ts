@@ -59,7 +59,7 @@ export async function runDoctor(options: DoctorOptions, signal: AbortSignal): Pr
     // The check of the state folder tells why.
   }
   const scratch = mkdtempSync(join(tmpdir(), "farlet-doctor-"));
-  const cluster = new ClusterChecks(config, options.adminKubeconfig, scratch);
+  const cluster = new ClusterChecks(config, options.adminKubeconfig, scratch, isRunning);
   const results: Result[] = [];
   try {
     const checks = [

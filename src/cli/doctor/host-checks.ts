@@ -1,12 +1,18 @@
-import type { Config } from "../../config/config.ts";
+import type { Config, ProviderConfig } from "../../config/config.ts";
 import { isPortFree, requireFreePort } from "../../host/free-port.ts";
 import { requireWritable } from "../../host/writable-folder.ts";
 import { messageOf } from "../../kube/log.ts";
 import { readIdentity, requireSameCluster } from "../../kubelet/state-folder.ts";
 import type { Check, Finding } from "../../provider.ts";
+import { simulated } from "../../providers/simulated/provider.ts";
 import type { ClusterChecks } from "./cluster-checks.ts";
 
 const needsAddress = { skipped: "this host's address is found by way of the API server" };
+
+/** Other providers know their nodes only once they run. */
+function leastNodes({ provider, options }: ProviderConfig): number {
+  return provider === simulated ? ((options as { count?: number }).count ?? 1) : 1;
+}
 
 /** The folders and ports that farlet itself needs here. */
 export function hostChecks(
@@ -37,7 +43,8 @@ export function hostChecks(
       throw new Error(`${messageOf(error)}: see kubelet.listenAddress and kubelet.ports`, { cause: error });
     }
     const found = `${free} of ${first}-${last} on ${host} are free, and each node takes one`;
-    if (free < config.providers.length) throw new Error(`${found}: widen kubelet.ports`);
+    const nodes = config.providers.reduce((sum, entry) => sum + leastNodes(entry), 0);
+    if (free < nodes) throw new Error(`${found}: widen kubelet.ports to at least ${nodes}`);
     return found;
   }
 

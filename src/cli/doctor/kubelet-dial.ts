@@ -13,6 +13,7 @@ import { missingRights, right } from "../../kube/rights.ts";
 import { allFinished } from "../../kube/settled.ts";
 import type { Pod } from "../../kube/types.ts";
 import { KubeletServer } from "../../kubelet/server/kubelet-server.ts";
+import { readIdentity } from "../../kubelet/state-folder.ts";
 import type { Finding } from "../../provider.ts";
 
 interface Parties {
@@ -72,12 +73,14 @@ export function remedyFor(failure: string): string {
 export class KubeletDial {
   readonly #config: Config;
   readonly #scratch: string;
+  readonly #isRunning: boolean;
   readonly #made: (() => Promise<unknown>)[] = [];
   #cleared: Promise<unknown> | undefined;
 
-  constructor(config: Config, scratch: string) {
+  constructor(config: Config, scratch: string, isRunning: boolean) {
     this.#config = config;
     this.#scratch = scratch;
+    this.#isRunning = isRunning;
   }
 
   run(parties: Parties, signal: AbortSignal): Promise<Finding> {
@@ -107,6 +110,12 @@ export class KubeletDial {
     const failures = await Promise.all(called.map((endpoint) => this.#call(caller, endpoint, signal)));
     const failed = failures.findIndex((failure) => failure !== undefined);
     const failure = failures[failed];
+    const { first, last } = this.#config.kubelet.ports;
+    if (live.some(({ port }) => port < first || port > last)) {
+      return {
+        warning: `${places.join(" or ")} is outside kubelet.ports, so another farlet has an entry of the same name: unless it is a replica, change the key node`,
+      };
+    }
     if (failure === undefined) return `the API server reaches ${places.join(" and ")}`;
     if (live.length === 0 && this.#config.kubelet.serverTLSBootstrap && failure.includes("x509")) {
       return {
@@ -123,8 +132,11 @@ export class KubeletDial {
       client.list(nodes, { labelSelector: `${entryLabel} in (${entries.join(",")})`, signal }),
       client.list(leases, { namespace: nodeLeaseNamespace, signal }),
     ]);
+    const killed = this.#isRunning ? undefined : this.#ownReplica();
     const served = new Set(
-      held.items.filter((lease) => isLive(lease, Date.now())).map(({ metadata }) => metadata?.name),
+      held.items
+        .filter((lease) => isLive(lease, Date.now()) && lease.spec?.holderIdentity !== killed)
+        .map(({ metadata }) => metadata?.name),
     );
     return own.items
       .filter(({ metadata }) => served.has(metadata?.name))
@@ -134,6 +146,16 @@ export class KubeletDial {
       }))
       .sort((a, b) => a.port - b.port)
       .filter((_, index, all) => index === 0 || index === all.length - 1);
+  }
+
+  /** Its Leases outlast a farlet that was killed. */
+  #ownReplica(): string | undefined {
+    try {
+      return readIdentity(this.#config.stateDir)?.replica;
+    } catch {
+      // The check of the state folder tells why.
+      return undefined;
+    }
   }
 
   async #openPort({ client, address }: Parties, signal: AbortSignal): Promise<Endpoint> {

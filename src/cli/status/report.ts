@@ -1,5 +1,5 @@
 import { isLive } from "../../kube/lease.ts";
-import { entryLabel, nodeCondition, podCIDRsOf, providerLabel } from "../../kube/nodes.ts";
+import { entryLabel, nodeCondition, podCIDRsOf, providerLabel, takesJobsCondition } from "../../kube/nodes.ts";
 import { allContainerStatuses, isTerminal, podCondition } from "../../kube/pods.ts";
 import { grouped } from "../../kube/grouped.ts";
 import type { Lease, Node, Pod } from "../../kube/types.ts";
@@ -79,6 +79,8 @@ export function reportOf({ nodes, leases, pods, roles }: ClusterView, nowMs: num
   const rows = nodes.map((node): NodeRow => {
     const { name = "", labels = {} } = node.metadata ?? {};
     const [owner, ready, own] = [holders.get(name) ?? null, nodeCondition(node, "Ready"), podsByNode.get(name) ?? []];
+    const takesJobs = nodeCondition(node, takesJobsCondition);
+    const trouble = ready?.status === "True" ? takesJobs?.status === "False" && takesJobs : { ...ready };
     const waiting = own.filter(whyWaiting).length;
     const finished = own.filter((pod) => isTerminal(pod.status?.phase) && !whyWaiting(pod)).length;
     return {
@@ -87,7 +89,7 @@ export function reportOf({ nodes, leases, pods, roles }: ClusterView, nowMs: num
       entry: labels[entryLabel] ?? "",
       status: owner ? (ready?.status === "True" ? "Ready" : "NotReady") : "Unserved",
       cordoned: node.spec?.unschedulable ?? false,
-      problem: ready?.status === "True" ? null : { reason: ready?.reason ?? "", message: ready?.message ?? "" },
+      problem: trouble ? { reason: trouble.reason ?? "", message: trouble.message ?? "" } : null,
       owner,
       podCIDRs: podCIDRsOf(node),
       pods: { ready: own.length - waiting - finished, waiting, finished },

@@ -16,7 +16,12 @@ export function tablesOf({ nodes, leaders, waiting }: Report): string {
   ]);
   const waitingRows = waiting
     .slice(0, mostWaiting)
-    .map((pod) => [`${pod.namespace}/${pod.name}`, pod.node ?? "<none>", pod.reason, pod.message]);
+    .map((pod) => [
+      `${pod.namespace}/${pod.name}`,
+      pod.node ?? "<none>",
+      pod.reason,
+      pod.message || "<see its events>",
+    ]);
   const more = waiting.length > mostWaiting ? `and ${waiting.length - mostWaiting} more, which -o json lists\n` : "";
   return [
     nodes.length > 0

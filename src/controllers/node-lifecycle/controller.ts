@@ -17,9 +17,6 @@ const acting = { unless: { dryRun: true } };
 
 async function run(context: ControllerContext<LifecycleOptions>): Promise<void> {
   const { client, log, options, signal } = context;
-  if (options.gracePeriod < 2 * context.heartbeatMs) {
-    log.warn({}, "gracePeriod is too short for farlet's own nodes: make it at least half of kubelet.nodeLeaseDuration");
-  }
   const monitor = new Monitor(options, () => performance.now());
   const queue = new WorkQueue<string>({
     name: "node_lifecycle",
@@ -85,5 +82,9 @@ export const nodeLifecycle: Controller<LifecycleOptions> = {
   ],
   replaces: ({ mode, dryRun }) =>
     mode === "replace" && !dryRun ? ["node-lifecycle-controller", "taint-eviction-controller"] : [],
+  warning: ({ gracePeriod }, heartbeatMs) =>
+    gracePeriod < 2 * heartbeatMs
+      ? "gracePeriod is too short for farlet's own nodes: make it at least half of kubelet.nodeLeaseDuration"
+      : undefined,
   run,
 };

@@ -5,6 +5,9 @@ import type { PodFacts } from "../../provider.ts";
 
 function stateMistake(state: ContainerState | undefined): string | undefined {
   if (!(state?.waiting ?? state?.running ?? state?.terminated)) return " must have waiting, running or terminated";
+  const { startedAt, finishedAt } = { ...state.running, ...state.terminated };
+  if ([startedAt, finishedAt].some((time) => time && Number.isNaN(Date.parse(time))))
+    return " must have times in RFC 3339";
   return state.terminated && !Number.isInteger(state.terminated.exitCode)
     ? ".terminated.exitCode must be an integer"
     : undefined;

@@ -5,7 +5,7 @@ import { FailureLog } from "../../kube/failure-log.ts";
 import { Informer } from "../../kube/informer.ts";
 import { nodeLeaseNamespace } from "../../kube/lease.ts";
 import type { Logger } from "../../kube/log.ts";
-import { shortHash } from "../../kube/names.ts";
+import { asLabelValue, shortHash } from "../../kube/names.ts";
 import { managedByFarlet } from "../../kube/owners.ts";
 import { leases, type ObjectRef } from "../../kube/resources.ts";
 import { microTimestamp, sleep } from "../../kube/time.ts";
@@ -16,6 +16,8 @@ export interface MembersOptions {
   client: KubeClient;
   /** The entry's name, as a label's value. */
   group: string;
+  /** Only those that agree on it are members. */
+  scope?: string;
   identity: string;
   durationMs: number;
   log: Logger;
@@ -39,6 +41,7 @@ const messageGapMs = 1000;
 /** The replicas of one entry of the configuration. Each shows itself, and sends its messages, on a Lease of its own. */
 export class Members {
   readonly #options: MembersOptions;
+  readonly #group: string;
   readonly #ref: ObjectRef;
   readonly #informer: Informer<Lease>;
   /** By the name of their Lease. */
@@ -47,7 +50,9 @@ export class Members {
   readonly #changes = new Changes();
 
   constructor(options: MembersOptions) {
-    const { client, group, identity, log } = options;
+    const { client, scope, identity, log } = options;
+    const group = (this.#group =
+      scope === undefined ? options.group : asLabelValue(`${options.group}.${shortHash(scope)}`));
     const name = `farlet-replica-${shortHash(`${group} ${identity}`, 16)}`;
     this.#options = options;
     this.#ref = { namespace: nodeLeaseNamespace, name };
@@ -97,7 +102,7 @@ export class Members {
   }
 
   async #renew(): Promise<void> {
-    const { client, group, identity, durationMs, signal } = this.#options;
+    const { client, identity, durationMs, signal } = this.#options;
     const request = { signal, priority: "heartbeat", timeoutMs: Math.max(2000, durationMs / 4) } as const;
     const spec = {
       holderIdentity: identity,
@@ -111,7 +116,7 @@ export class Members {
       if (!isNotFound(error)) throw error;
       await client.create(
         leases,
-        { metadata: { ...this.#ref, labels: { ...managedByFarlet, [memberLabel]: group } }, spec },
+        { metadata: { ...this.#ref, labels: { ...managedByFarlet, [memberLabel]: this.#group } }, spec },
         request,
       );
     }

@@ -32,9 +32,15 @@ export class Replica {
   }
 
   /** Each replica serves some of the entry's nodes. */
-  share(entry: string, onMessage: (node: string, message: string) => void): ReplicaGroup {
+  share(entry: string, scope: string | undefined, onMessage: (node: string, message: string) => void): ReplicaGroup {
     const { log, background } = this.#options;
-    const options = { ...this.#options, log: log.child({ provider: entry }), group: asLabelValue(entry), onMessage };
+    const options = {
+      ...this.#options,
+      log: log.child({ provider: entry }),
+      group: asLabelValue(entry),
+      scope,
+      onMessage,
+    };
     const group = new ReplicaGroup(options);
     background(group.run());
     return group;

@@ -1,4 +1,5 @@
-import { isDnsSubdomain, isLabelValue, shortHash, simplified } from "../../kube/names.ts";
+import { asLabelValue, isDnsSubdomain, isLabelValue, shortHash, simplified } from "../../kube/names.ts";
+import { nodeNameLabel } from "../../kube/nodes.ts";
 import { parseJson } from "../../kube/parse-json.ts";
 import type { Node } from "../../kube/types.ts";
 import type { BaseAddress, NodeDescription, Resources } from "../../provider.ts";
@@ -39,8 +40,9 @@ export function labelValue(text: string): string {
 
 export function describeBase(base: BaseRecord, env: string, silence: string | undefined): NodeDescription {
   const { baseMetadata, localHostName, port, capacity, allocatable } = base;
+  const name = nodeNameOf(baseMetadata.identity, env);
   return {
-    name: nodeNameOf(baseMetadata.identity, env),
+    name,
     capacity: { pods: "65535", memory: "0", ...capacity },
     allocatable,
     labels: {
@@ -55,6 +57,7 @@ export function describeBase(base: BaseRecord, env: string, silence: string | un
         "kubernetes.io/hostname": labelValue(localHostName),
         [labelKeys.hostName]: labelValue(localHostName),
       }),
+      [nodeNameLabel]: asLabelValue(name),
       "farlet.io/base-runtime": base.runtime ?? "jvm",
     },
     annotations: { [baseAnnotation]: writeRecord(base) },

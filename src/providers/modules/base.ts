@@ -42,8 +42,8 @@ export class Base {
   /** Our own end of the tunnel has been down since the last verdict. */
   #wasCutOff = false;
   #lastError: string | undefined;
-  /** Queries that it has refused, in a row. A few follow from a restart that we have not heard of yet. */
-  #refusals = 0;
+  /** How many more queries it may refuse. Once it has taken one, a few follow from a restart that we have not heard of. */
+  #refusalsLeft = 1;
   #timer: NodeJS.Timeout | undefined;
   #term: AbortSignal | undefined;
   /** A base that hangs has one of each query under way. */
@@ -168,9 +168,10 @@ export class Base {
 
   /** Gives the error's message. */
   #countRefusal(error: unknown): string | undefined {
-    const before = this.#refusals >= maxRefusals;
-    this.#refusals = error instanceof TokenRefusedError ? this.#refusals + 1 : 0;
-    if (before !== this.#refusals >= maxRefusals) this.#announce();
+    const wasRefusing = this.#refusalsLeft <= 0;
+    if (error === undefined) this.#refusalsLeft = maxRefusals;
+    else if (error instanceof TokenRefusedError) this.#refusalsLeft--;
+    if (wasRefusing !== this.#refusalsLeft <= 0) this.#announce();
     return error === undefined ? undefined : messageOf(error);
   }
 
@@ -196,7 +197,7 @@ export class Base {
     const { setNode, options } = this.#services.context;
     const silence = `The base has not been heard for ${options.unreachableAfter / 1000} s${this.#lastError ? `: ${this.#lastError}` : "."}`;
     const description = describeBase(this.record, options.env, this.#silent ? silence : undefined);
-    if (this.#refusals >= maxRefusals)
+    if (this.#refusalsLeft <= 0)
       description.notReady ??= { reason: "TokenRefused", message: new TokenRefusedError().message };
     if (!this.#alive.signal.aborted) setNode(description);
   }

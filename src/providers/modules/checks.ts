@@ -21,7 +21,7 @@ export function modulesChecks({ options: { mqtt, http }, baseDir, isRunning }: C
     return `${new URL(url).host} takes farlet's login`;
   }
   function tunnel({ listen, tokenFile }: NonNullable<typeof http>): Promise<Finding> {
-    readSecret(baseDir, tokenFile);
+    readSecret(baseDir, tokenFile, "http.tokenFile");
     return requireFreePort(listen, "http.listen", isRunning);
   }
   const checks = [

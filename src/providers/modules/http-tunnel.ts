@@ -116,7 +116,7 @@ export function httpTunnel({ listen, allow, tokenFile }: NonNullable<ModulesOpti
   for (const { address, prefix, family } of allow) allowed.addSubnet(address, prefix, family);
 
   async function start(host: TunnelHost): Promise<TunnelSender> {
-    const token = readSecret(baseDir, tokenFile);
+    const token = readSecret(baseDir, tokenFile, "http.tokenFile");
     const limits = { requestTimeout: 10_000, headersTimeout: 10_000, connectionsCheckingInterval: 5000 };
     const server = createServer(limits, (call, response) => {
       const source = (call.socket.remoteAddress ?? "").replace(/^::ffff:/, "");

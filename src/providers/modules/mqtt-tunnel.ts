@@ -1,7 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { readFileSync } from "node:fs";
 import type { IClientOptions } from "mqtt";
-import { resolvePath } from "../../host/resolve-path.ts";
 import { hostAndPort } from "../../kube/dial.ts";
 import { messageOf } from "../../kube/log.ts";
 import { parseJson } from "../../kube/parse-json.ts";
@@ -46,15 +44,13 @@ export const embeddedBroker = { host: "127.0.0.1", port: 1883 };
 /** How farlet shows itself to the broker, and checks it. */
 export function loginOf(options: MqttOptions, baseDir: string): IClientOptions & { password?: string } {
   const { username } = options;
-  const password = readSecret(baseDir, options.passwordFile);
-  const read = (path: string | undefined): Buffer | undefined =>
-    path ? readFileSync(resolvePath(baseDir, path)) : undefined;
+  const password = readSecret(baseDir, options.passwordFile, "mqtt.passwordFile");
   return {
     ...((username ?? password) !== undefined && { username: username ?? "", password }),
     clientId: `farlet-${randomBytes(8).toString("hex")}`,
-    ca: read(options.caFile),
-    cert: read(options.certFile),
-    key: read(options.keyFile),
+    ca: readSecret(baseDir, options.caFile, "mqtt.caFile"),
+    cert: readSecret(baseDir, options.certFile, "mqtt.certFile"),
+    key: readSecret(baseDir, options.keyFile, "mqtt.keyFile"),
     rejectUnauthorized: true,
   };
 }

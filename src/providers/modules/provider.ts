@@ -95,6 +95,7 @@ export function modulesWith(tunnels: readonly Tunnel[]): Provider<ModulesOptions
   return defineProvider({
     type: "modules",
     replicas: "spread",
+    replicaScope: ({ env }) => env,
     options: modulesOptions,
     rights: [
       ...environmentRights,

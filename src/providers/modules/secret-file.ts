@@ -1,9 +1,17 @@
 import { readFileSync } from "node:fs";
 import { resolvePath } from "../../host/resolve-path.ts";
+import { messageOf } from "../../kube/log.ts";
 
-/** A password or a token, without what an editor adds around it. */
-export function readSecret(baseDir: string, path: string | undefined): string | undefined {
-  const secret = path === undefined ? undefined : readFileSync(resolvePath(baseDir, path), "utf8").trim();
-  if (secret === "") throw new Error(`${path} is empty`);
+/** The file that the configuration's `key` names, without what an editor adds around it. */
+export function readSecret(baseDir: string, path: string | undefined, key: string): string | undefined {
+  if (path === undefined) return undefined;
+  const file = resolvePath(baseDir, path);
+  let secret: string;
+  try {
+    secret = readFileSync(file, "utf8").trim();
+  } catch (error) {
+    throw new Error(`cannot read ${key}: ${messageOf(error)}`, { cause: error });
+  }
+  if (secret === "") throw new Error(`${key} names ${file}, which is empty`);
   return secret;
 }

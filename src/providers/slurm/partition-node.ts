@@ -1,4 +1,5 @@
 import { isLabelValue, shortHash, simplified } from "../../kube/names.ts";
+import { takesJobsCondition } from "../../kube/nodes.ts";
 import type { Cause, NodeDescription, Resources } from "../../provider.ts";
 import type { GpuVendor } from "../../supervised/remote/remote-supervisor.ts";
 import { gpuResources } from "./job-request.ts";
@@ -71,7 +72,9 @@ export function describePartition(
       ...(architecture && { architecture: architectures[architecture] ?? architecture }),
       ...(slurmVersion && { containerRuntimeVersion: `slurm://${slurmVersion}` }),
     },
-    conditions: [{ type: "TakesJobs", status: outage ? "Unknown" : closed ? "False" : "True", ...(closed ?? open) }],
+    conditions: [
+      { type: takesJobsCondition, status: outage ? "Unknown" : closed ? "False" : "True", ...(closed ?? open) },
+    ],
     // Pods on a node that is not Ready leave their Services, which is wrong for those of a partition that drains.
     notReady: outage ? { reason: "SlurmUnreachable", message: outage } : partition.isBusy ? undefined : closed,
   };

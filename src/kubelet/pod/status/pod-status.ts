@@ -1,7 +1,7 @@
 import { hasStarted, isSidecar, isTerminal } from "../../../kube/pods.ts";
 import { timestamp } from "../../../kube/time.ts";
 import type { Container, ContainerStatus, Pod, PodStatus } from "../../../kube/types.ts";
-import { recordedFacts, type Cause, type PodFacts } from "../../../provider.ts";
+import { recordedFacts, type Cause, type ContainerFacts, type PodFacts } from "../../../provider.ts";
 import { podConditions, type PodReadiness } from "./conditions.ts";
 import { containerStatus } from "./container-status.ts";
 import { podPhase, type Phase } from "./phase.ts";
@@ -47,7 +47,7 @@ export function podStatus(pod: Pod, inputs: StatusInputs): PodStatus {
   const ended = isTerminal(stored.phase);
   const failure = facts.failure ?? refusalAsFailure(pod, facts, inputs.problem);
   const stopped = inputs.stopped || failure !== undefined;
-  const cause = inputs.problem ?? facts.waiting;
+  const cause = failure ?? inputs.problem ?? facts.waiting;
 
   const statuses = (
     containers: readonly Container[] | undefined,
@@ -63,7 +63,7 @@ export function podStatus(pod: Pod, inputs: StatusInputs): PodStatus {
       const policy = containers === spec.ephemeralContainers ? "Never" : spec.restartPolicy;
       if (previous && !sidecar && hasEndedForGood(previous, policy)) return previous;
       return containerStatus(container, {
-        facts: own(facts, name) ?? own(recorded, name),
+        facts: unlessOverruled(own(facts, name) ?? own(recorded, name), failure),
         stored: previous,
         waiting: cause ? { reason: cause.reason, message: cause.message } : { reason },
         runsToCompletion: containers === spec.initContainers && !isSidecar(container),
@@ -110,6 +110,11 @@ export function podStatus(pod: Pod, inputs: StatusInputs): PodStatus {
     containerStatuses: regular.toSorted((a, b) => (a.name < b.name ? -1 : 1)),
     ephemeralContainerStatuses: ephemeral.map((status) => ({ ...status, ready: false, started: undefined })),
   });
+}
+
+/** kubectl shows a container's reason before the pod's, and a pod that has failed is creating nothing. */
+function unlessOverruled(facts: ContainerFacts | undefined, failure: Cause | undefined): ContainerFacts | undefined {
+  return failure && facts?.state.waiting?.reason === "ContainerCreating" && !hasStarted(facts) ? undefined : facts;
 }
 
 /** A container may be named `constructor`. */

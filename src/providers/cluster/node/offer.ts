@@ -33,7 +33,7 @@ export function tenancyOf(spec: PodSpec): Tenancy {
   };
 }
 
-function takesOurPods({ metadata: { labels = {} } = {}, spec, status }: Node, terms: Terms): boolean {
+export function takesOurPods({ metadata: { labels = {} } = {}, spec, status }: Node, terms: Terms): boolean {
   const barring = spec?.taints?.filter(({ effect }) => effect !== "PreferNoSchedule") ?? [];
   return (
     !spec?.unschedulable &&
