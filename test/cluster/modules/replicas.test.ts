@@ -1,6 +1,8 @@
 // One story, since each step needs the last: replicas join, pause, die and stop, and no module is installed twice.
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { silentLogger } from "../../../src/kube/log.ts";
 import * as resources from "../../../src/kube/resources.ts";
+import { Members } from "../../../src/kubelet/replicas/members.ts";
 import { eventually } from "../../support/eventually.ts";
 import { moduleReplicas } from "../../support/module-replicas.ts";
 import { condition, shell } from "../../support/pods.ts";
@@ -35,6 +37,22 @@ test("17: replicas that join get their share, and each node has its holder's add
       (await getNode(base))?.status?.addresses?.[0].address === (await holderOf(base))?.address;
     await eventually(isAtHolder).toBe(true);
   }
+});
+
+test("entries of one name are no replicas of each other unless their env agrees", async ({ onTestFinished }) => {
+  const stop = new AbortController();
+  const shared = { client: group.pods.client, group: uniqueName("entry"), durationMs: 8000, log: silentLogger };
+  const member = (identity: string, scope: string) =>
+    new Members({ ...shared, identity, scope, signal: stop.signal, onChange() {}, onMessage() {} });
+  const members = [member("a", "dev"), member("b", "dev"), member("c", "prod"), member("d", "prod")];
+  const running = Promise.all(members.map((one) => one.run()));
+  onTestFinished(async () => void (stop.abort(), await running));
+  await eventually(() => members.map(({ alive }) => alive.map(({ identity }) => identity).join())).toEqual([
+    "b",
+    "a",
+    "d",
+    "c",
+  ]);
 });
 
 test("21: a module's log is its base's, with tail and follow, from whichever replica holds the node", async () => {

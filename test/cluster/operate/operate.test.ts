@@ -66,11 +66,26 @@ const says = (text: string) => expect.stringContaining(text);
 test("doctor names the rights, kinds and ports that are missing", async () => {
   const squatter = createServer();
   onTestFinished(() => void squatter.close());
-  farlet.configure(plane, { ...config, monitoring: { listen: await listenOnAnyPort(squatter) } });
+  const controllers = {
+    nodeLifecycle: { mode: "replace", gracePeriod: "5s" },
+    podCIDR: { clusterCIDRs: ["10.244.0.0/16"] },
+    collaSet: {},
+  };
+  farlet.configure(plane, {
+    ...config,
+    controllers,
+    kubelet: { ports: "12000-12001" },
+    monitoring: { listen: await listenOnAnyPort(squatter) },
+  });
   expect(await doctor()).toMatchObject({
     code: 1,
     "API server": says("ok: "),
-    rights: expect.stringMatching(/^failed: .*update pods\/status.*farlet manifests/),
+    rights: expect.stringMatching(/^failed: .*list nodes.* more: .*farlet manifests/),
+    "custom resources": says("skipped: "),
+    "kubelet ports": says("widen kubelet.ports to at least 3"),
+    nodeLifecycle: expect.stringMatching(
+      /^warning: gracePeriod is too short.*-taint-eviction-controller,-node-ipam-controller/,
+    ),
     "monitoring port": says("failed: another program has port"),
     "host: runtime process": says("warning: "),
     [dial]: says("--admin-kubeconfig"),
@@ -144,6 +159,7 @@ test("the metrics count what happened, and have every name that the alerts, the 
   expect(text.split("\n")).toEqual(
     expect.arrayContaining([
       'farlet_nodes{entry="sim",state="ready"} 2',
+      'farlet_pod_start_duration_seconds_count{entry="sim"} 0',
       'farlet_pods{entry="host",phase="Running"} 1',
       'farlet_backend_up{entry="host",provider="local"} 1',
       'farlet_leader{role="controller-collaset"} 1',
@@ -175,6 +191,16 @@ test("without the API server farlet is alive and not ready, and doctor and statu
   expect(await runFarlet("status", "-c", farlet.file)).toMatchObject({ code: 1, stderr: says("refused") });
   await plane.startComponent("apiServer");
   await eventually(codes).toEqual([200, 200]);
+});
+
+test("doctor takes the ports of a killed farlet for no fault, and tells of another farlet's", async () => {
+  await farlet.kill();
+  const dialled = async () => (await doctor("--kubeconfig", plane.kubeconfig))[dial];
+  expect(await dialled()).toBe("ok: the API server reaches 127.0.0.1:12000");
+  await farlet.start();
+  farlet.configure(plane, { ...config, kubelet: { ports: "12020-12029" } });
+  expect(await dialled()).toMatch(/^warning: .* another farlet has an entry of the same name/);
+  farlet.configure(plane, config);
 });
 
 test("SIGTERM gives the nodes up at once, and leaves pods running", async () => {

@@ -149,3 +149,14 @@ test("each registered name has a destination, also that of a node with a long na
   expect(names.map((name) => destinationOf(name, entries, nodes)?.node)).toEqual([undefined, nodes[1], nodes[2]]);
   expect(destinationOf("f", entries, nodes)).toBeUndefined();
 });
+
+test("a namespace that names one base of a host sends its pods to that one alone", () => {
+  const bases = ["a", "b"].map((name) => ({
+    name,
+    taints: [],
+    labels: { [entryLabel]: "modules", [hostname]: "shared", "farlet.io/node": name },
+  }));
+  const pod = { spec: { nodeSelector: {} } };
+  const patch = mutatePod(pod, destinationOf("b", [{ name: "modules", taints: [] }], bases)!);
+  expect(patched(pod, patch).spec.nodeSelector).toEqual({ [entryLabel]: "modules", "farlet.io/node": "b" });
+});

@@ -103,3 +103,8 @@ test("the modules' port refuses an address that is past its rate", async () => {
     clock.mockRestore();
   }
 });
+
+test("a token that was read from a file with its line end is the same token", async () => {
+  const { command } = await testBase({ token: `${token}\r\n` });
+  expect(await command("health")).toMatchObject({ code: "SUCCESS" });
+});

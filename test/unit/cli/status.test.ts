@@ -88,3 +88,10 @@ test.each([
   ["the API server at https://a refused the credentials (401 Unauthorized)", "clientCAFile"],
   ["Forbidden (user=kube-apiserver, verb=get, resource=nodes)", "system:kubelet-api-admin"],
 ])("doctor's remedy for %s", (failure, remedy) => expect(remedyFor(failure)).toContain(remedy));
+
+test("a Ready node whose backend takes no jobs says so", () => {
+  const closed = node("hpc-1");
+  closed.status.conditions.push({ type: "TakesJobs", status: "False", reason: "PartitionClosed", message: "down" });
+  const report = reportOf({ nodes: [closed, node("hpc-2")], leases: [lease("hpc-1"), lease("hpc-2")], pods: [] }, now);
+  expect(report.nodes.map(({ problem }) => problem)).toEqual([{ reason: "PartitionClosed", message: "down" }, null]);
+});

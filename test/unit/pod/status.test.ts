@@ -3,6 +3,7 @@ import { describe, expect, test } from "vitest";
 import { sameJson } from "../../../src/kube/equality.ts";
 import { isTerminal } from "../../../src/kube/pods.ts";
 import type { Pod, PodSpec } from "../../../src/kube/types.ts";
+import { mistakeIn } from "../../../src/kubelet/pod/check-facts.ts";
 import { isOnlyStarting, podStatus, type StatusInputs } from "../../../src/kubelet/pod/status/pod-status.ts";
 import type { ContainerFacts } from "../../../src/provider.ts";
 
@@ -163,4 +164,20 @@ describe("over any series of reports", () => {
       expect(runs && isTerminal(status.phase) && !isTerminal(before.phase)).toBe(false);
     });
   });
+});
+
+test.for([{}, { a: { state: { waiting: { reason: "ContainerCreating" } } } }])(
+  "a pod that failed before it began shows why on its containers, where kubectl looks: %j",
+  (containers) => {
+    const failure = { reason: "OutOfcpu", message: "too much" };
+    const status = derive(podOf({}), {}, { facts: { containers, failure } });
+    expect(status).toMatchObject({ phase: "Failed", ...failure });
+    expect(status.containerStatuses!.map(({ state }) => state)).toEqual([{ waiting: failure }, { waiting: failure }]);
+  },
+);
+
+test("a report with a time that is none is a mistake", () => {
+  const report = (startedAt: string) => ({ containers: { a: { state: { running: { startedAt } } } } });
+  expect(mistakeIn(report("yesterday"), podOf({}).spec)).toBe("containers.a.state must have times in RFC 3339");
+  expect(mistakeIn(report("2026-01-01T00:00:00Z"), podOf({}).spec)).toBeUndefined();
 });
