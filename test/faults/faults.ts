@@ -66,6 +66,7 @@ function tearable(stateDir: string) {
     ),
     join(images, "references.json"),
     ...pins,
+    ...readdirSync(join(images, "images")).map((name) => join(images, "images", name, "image.json")),
     ...lasting.map((uid) => join(pods, uid, "spec.json")),
   ].filter(existsSync);
 }

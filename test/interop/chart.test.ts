@@ -58,7 +58,11 @@ test.for([
     kubeconfig: "<mine>",
     kubelet: { address: "10.0.0.1", serverTLSBootstrap: true },
   },
-  { providers: [{ ...west, services: false, namespaces: ["a", "b"] }], admission: false, "x-note": "none" },
+  {
+    providers: [{ ...west, services: false, storageClasses: {}, namespaces: ["a", "b"] }],
+    admission: false,
+    "x-note": "none",
+  },
   {
     providers: [
       { type: "modules", mqtt: { username: "<&>" } },

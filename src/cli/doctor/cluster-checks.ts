@@ -105,14 +105,17 @@ export class ClusterChecks {
   async #kinds(client: KubeClient, signal: AbortSignal): Promise<Finding> {
     const definitions = definitionsFor(this.#config) as CustomResourceDefinition[];
     const missing: string[] = [];
+    const forbidden: string[] = [];
     for (const { spec } of definitions) {
       const kind = { ...spec.names, apiVersion: `${spec.group}/${spec.versions[0]?.name}`, namespaced: false };
       const served = await isServed(client, kind, signal).catch((error: unknown) => {
         if (!(error instanceof ApiError && error.code === 403)) throw error;
       });
-      if (served === undefined) return { skipped: `this user may not list ${kind.plural}` };
-      if (!served) missing.push(kind.kind);
+      if (served === undefined) forbidden.push(kind.plural);
+      else if (!served) missing.push(kind.kind);
     }
+    if (missing.length === 0 && forbidden.length > 0)
+      return { skipped: `this user may not list ${forbidden.join(", ")}` };
     if (missing.length === 0)
       return definitions.length > 0 ? `all ${definitions.length} kinds are served` : "none is needed";
     const definer = { group: "apiextensions.k8s.io", resource: "customresourcedefinitions", verbs: ["create"] };

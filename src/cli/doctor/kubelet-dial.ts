@@ -111,9 +111,9 @@ export class KubeletDial {
     const failed = failures.findIndex((failure) => failure !== undefined);
     const failure = failures[failed];
     const { first, last } = this.#config.kubelet.ports;
-    if (live.some(({ port }) => port < first || port > last)) {
+    if (failure === undefined && live.some(({ port }) => port < first || port > last)) {
       return {
-        warning: `${places.join(" or ")} is outside kubelet.ports, so another farlet has an entry of the same name: unless it is a replica, change the key node`,
+        warning: `${places.join(" or ")} is outside kubelet.ports: they have changed since farlet started, or another farlet has an entry of the same name, which is right only for a replica`,
       };
     }
     if (failure === undefined) return `the API server reaches ${places.join(" and ")}`;

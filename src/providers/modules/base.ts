@@ -42,14 +42,19 @@ export class Base {
   /** Our own end of the tunnel has been down since the last verdict. */
   #wasCutOff = false;
   #lastError: string | undefined;
-  /** How many more queries it may refuse. Once it has taken one, a few follow from a restart that we have not heard of. */
-  #refusalsLeft = 1;
+  /** How many more queries it may refuse. A few follow from a restart that we have not heard of yet. */
+  #refusalsLeft: number;
   #timer: NodeJS.Timeout | undefined;
   #term: AbortSignal | undefined;
   /** A base that hangs has one of each query under way. */
   readonly #asking = new Map<string, { again: boolean }>();
 
-  constructor(record: BaseRecord, isSilent: boolean, services: BaseServices) {
+  /** `isFresh` says that the record is of a heartbeat, and not from a Node, where it may be of an earlier start. */
+  constructor(
+    record: BaseRecord,
+    { isSilent, isFresh }: { isSilent: boolean; isFresh: boolean },
+    services: BaseServices,
+  ) {
     const { options, signal } = services.context;
     this.node = nodeNameOf(record.baseMetadata.identity, options.env);
     this.record = record;
@@ -57,6 +62,7 @@ export class Base {
     this.#alive = childController(signal);
     this.#alive.signal.addEventListener("abort", () => clearTimeout(this.#timer));
     this.#silent = isSilent;
+    this.#refusalsLeft = isFresh ? 1 : maxRefusals;
     this.#announce();
   }
 

@@ -71,7 +71,7 @@ export class Bases {
     const recorded = recordedBase(node);
     if (!recorded || nodeNameOf(recorded.record.baseMetadata.identity, this.#context.options.env) !== name) return;
     if (base) base.follow(recorded.record, recorded.isSilent);
-    else this.#add(recorded.record, recorded.isSilent);
+    else this.#add(recorded.record, { isSilent: recorded.isSilent, isFresh: false });
   }
 
   serve(node: string, term: AbortSignal, podsKnown: Promise<void>): void {
@@ -145,7 +145,7 @@ export class Bases {
     if (record.state !== "activated") return;
     const { maxBases } = this.#context.options;
     if (this.#bases.size >= maxBases) this.#refuse(identity, `farlet has its maxBases of ${maxBases}`);
-    this.#add(record, false);
+    this.#add(record, { isSilent: false, isFresh: true });
   }
 
   #takeIfOwn(base: Base, record: BaseRecord): void {
@@ -154,8 +154,8 @@ export class Bases {
     base.heartbeat(record);
   }
 
-  #add(record: BaseRecord, isSilent: boolean): void {
-    const base = new Base(record, isSilent, {
+  #add(record: BaseRecord, state: { isSilent: boolean; isFresh: boolean }): void {
+    const base = new Base(record, state, {
       context: this.#context,
       senders: this.#senders,
       baselineOf: (identity) => this.#baseline(identity),

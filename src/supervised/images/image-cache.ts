@@ -1,7 +1,7 @@
 import { createHash, randomUUID } from "node:crypto";
 import { existsSync, mkdirSync, readdirSync, renameSync, statSync, utimes } from "node:fs";
 import { join } from "node:path";
-import { readReplaceable, readVersioned, writeFileAtomic } from "../../host/files.ts";
+import { readReplaceable, writeFileAtomic } from "../../host/files.ts";
 import { removeTree } from "../../host/remove-tree.ts";
 import { type Logger, messageOf } from "../../kube/log.ts";
 import type { Login } from "./credentials.ts";
@@ -64,8 +64,11 @@ export class ImageCache {
     const names = readdirSync(join(folder, "images")).filter((name) => /^[a-f0-9]{32}$/.test(name));
     const found = names.flatMap((name) => {
       const path = join(folder, "images", name, "image.json");
-      const record = readVersioned<ImageFile>(path, 1);
-      if (!record) renameSync(join(folder, "images", name), this.workFolder());
+      const record = readReplaceable<ImageFile>(path, 1);
+      // Containers may be running on it, so it stays, and the next pull of it mends the record.
+      if (!record && existsSync(path))
+        log.warn({ path }, "An image's record is damaged; delete its folder unless a pod uses it");
+      else if (!record) renameSync(join(folder, "images", name), this.workFolder());
       return record ? [{ record, used: statSync(path).mtimeMs }] : [];
     });
     for (const { record } of found.sort((a, b) => a.used - b.used)) this.#remember(record);
@@ -101,6 +104,10 @@ export class ImageCache {
   add(record: ImageRecord, rootfs: string): CachedImage {
     const present = this.get(record.id);
     if (present) return present;
+    if (existsSync(join(this.#folderOf(record.id), "rootfs"))) {
+      writeRecord(this.#folderOf(record.id), record);
+      return this.#remember(record);
+    }
     const staged = this.workFolder();
     mkdirSync(staged, { mode: 0o700 });
     writeRecord(staged, record);

@@ -263,7 +263,7 @@ export class ImageStore {
   }
 
   async #shrink(): Promise<void> {
-    if (this.#options.signal.aborted) return;
+    if (this.#options.signal.aborted || !this.#pins.areAllKnown) return;
     await this.#cache.shrink(this.#options.maxBytes, () => new Set(this.#pins.ids()));
   }
 }

@@ -25,9 +25,14 @@ export class Pins {
     for (const name of readdirSync(folder)) {
       const file = name.endsWith(".json") ? readReplaceable<PinsFile>(join(folder, name), 1) : undefined;
       if (file) this.#pods.set(file.uid, file.pins);
-      // A pod whose pins are damaged gets them anew when it is next ensured.
-      else if (/\.(tmp|json)$/.test(name)) rmSync(join(folder, name), { force: true });
+      else if (name.endsWith(".json")) this.#pods.set(decodeURIComponent(name.slice(0, -".json".length)), []);
+      else if (name.endsWith(".tmp")) rmSync(join(folder, name), { force: true });
     }
+  }
+
+  /** A pod whose file was damaged has no pins until it is next ensured, and may be using any image. */
+  get areAllKnown(): boolean {
+    return [...this.#pods.values()].every((pins) => pins.length > 0);
   }
 
   uids(): string[] {

@@ -4,6 +4,7 @@ import type { AddressInfo, Server } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createExclusive, readVersioned } from "../../host/files.ts";
+import { limitPerCaller } from "../../kube/rate-limit.ts";
 import { channelSecurity, jobVariables, type Announcement, type JobSpec, type SiteFacts } from "../protocol/job.ts";
 import type { PodFolder } from "../protocol/pod-folder.ts";
 import { MemoryFolder } from "../volumes/memory-folder.ts";
@@ -11,6 +12,8 @@ import { hostAddress } from "./host-address.ts";
 
 const handshakeTimeout = 10_000;
 const maxConnections = 1024;
+/** From one address. */
+const mostHandshakesPerSecond = 1000;
 
 /**
  * Listens on this host's address and claims the pod. Gives undefined if another job has, or an earlier run of this one.
@@ -23,10 +26,11 @@ export async function joinAsJob(
   const site = readVersioned<SiteFacts>(job.site, 1) ?? { version: 1, hosts: {} };
   const [address, tls] = await Promise.all([hostAddress(job, host, site.hosts), import("node:tls")]);
   const key = Buffer.from(job.key, "hex");
+  const mayCall = limitPerCaller(mostHandshakesPerSecond);
   const listener = tls.createServer({
     ...channelSecurity,
     handshakeTimeout,
-    pskCallback: () => key,
+    pskCallback: ({ remoteAddress }) => (mayCall(remoteAddress) ? key : null),
     noDelay: true,
     keepAlive: true,
     keepAliveInitialDelay: 30_000,

@@ -46,7 +46,10 @@ test("entries of one name are no replicas of each other unless their env agrees"
     new Members({ ...shared, identity, scope, signal: stop.signal, onChange() {}, onMessage() {} });
   const members = [member("a", "dev"), member("b", "dev"), member("c", "prod"), member("d", "prod")];
   const running = Promise.all(members.map((one) => one.run()));
-  onTestFinished(async () => void (stop.abort(), await running));
+  onTestFinished(async () => {
+    stop.abort();
+    await running;
+  });
   await eventually(() => members.map(({ alive }) => alive.map(({ identity }) => identity).join())).toEqual([
     "b",
     "a",

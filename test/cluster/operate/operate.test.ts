@@ -193,7 +193,7 @@ test("without the API server farlet is alive and not ready, and doctor and statu
   await eventually(codes).toEqual([200, 200]);
 });
 
-test("doctor takes the ports of a killed farlet for no fault, and tells of another farlet's", async () => {
+test("doctor takes the ports of a killed farlet for no fault, and tells of ports outside its range", async () => {
   await farlet.kill();
   const dialled = async () => (await doctor("--kubeconfig", plane.kubeconfig))[dial];
   expect(await dialled()).toBe("ok: the API server reaches 127.0.0.1:12000");

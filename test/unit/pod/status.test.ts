@@ -166,15 +166,15 @@ describe("over any series of reports", () => {
   });
 });
 
-test.for([{}, { a: { state: { waiting: { reason: "ContainerCreating" } } } }])(
-  "a pod that failed before it began shows why on its containers, where kubectl looks: %j",
-  (containers) => {
-    const failure = { reason: "OutOfcpu", message: "too much" };
-    const status = derive(podOf({}), {}, { facts: { containers, failure } });
-    expect(status).toMatchObject({ phase: "Failed", ...failure });
-    expect(status.containerStatuses!.map(({ state }) => state)).toEqual([{ waiting: failure }, { waiting: failure }]);
-  },
-);
+test.for([
+  {},
+  ...["ContainerCreating", "PodInitializing"].map((reason) => ({ a: { state: { waiting: { reason } } } })),
+])("a pod that failed before it began shows why on its containers, where kubectl looks: %j", (containers) => {
+  const failure = { reason: "OutOfcpu", message: "too much" };
+  const status = derive(podOf({}), {}, { facts: { containers, failure } });
+  expect(status).toMatchObject({ phase: "Failed", ...failure });
+  expect(status.containerStatuses!.map(({ state }) => state)).toEqual([{ waiting: failure }, { waiting: failure }]);
+});
 
 test("a report with a time that is none is a mistake", () => {
   const report = (startedAt: string) => ({ containers: { a: { state: { running: { startedAt } } } } });

@@ -23,6 +23,8 @@ export interface StatusInputs {
   nowMs: number;
 }
 
+const startingReasons = ["ContainerCreating", "PodInitializing", undefined];
+
 /**
  * A refused pod that runs to completion fails, so that its Job ends. Any other stays Pending, since its controller
  * would make a Failed one again for ever.
@@ -114,7 +116,9 @@ export function podStatus(pod: Pod, inputs: StatusInputs): PodStatus {
 
 /** kubectl shows a container's reason before the pod's, and a pod that has failed is creating nothing. */
 function unlessOverruled(facts: ContainerFacts | undefined, failure: Cause | undefined): ContainerFacts | undefined {
-  return failure && facts?.state.waiting?.reason === "ContainerCreating" && !hasStarted(facts) ? undefined : facts;
+  return failure && facts && !hasStarted(facts) && startingReasons.includes(facts.state.waiting?.reason)
+    ? undefined
+    : facts;
 }
 
 /** A container may be named `constructor`. */
@@ -126,6 +130,6 @@ function own({ containers }: PodFacts, name: string): PodFacts["containers"][str
 export function isOnlyStarting(status: PodStatus): boolean {
   const containers = [...(status.initContainerStatuses ?? []), ...(status.containerStatuses ?? [])];
   const ordinary = ({ state, restartCount }: ContainerStatus): boolean =>
-    restartCount === 0 && ["ContainerCreating", "PodInitializing", undefined].includes(state?.waiting?.reason);
+    restartCount === 0 && startingReasons.includes(state?.waiting?.reason);
   return status.phase === "Pending" && !status.reason && containers.every(ordinary);
 }
