@@ -2,7 +2,7 @@ import { rmSync } from "node:fs";
 import type { AdmissionConfig, Config } from "../config/config.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { hostAndPort, hostOf } from "../kube/dial.ts";
-import { ApiError, errorCode } from "../kube/errors.ts";
+import { isForbidden, errorCode } from "../kube/errors.ts";
 import { FailureLog } from "../kube/failure-log.ts";
 import { KeptObject } from "../kube/kept-object.ts";
 import { messageOf, type Logger } from "../kube/log.ts";
@@ -172,7 +172,7 @@ export async function withdrawAdmission({ client, log, stateDir, signal }: Servi
       rmSync(statePath(stateDir));
       return failures.recovered();
     } catch (error) {
-      if (error instanceof ApiError && error.code === 403) {
+      if (isForbidden(error)) {
         const remove = `kubectl delete mutatingwebhookconfiguration ${state.registrations.join(" ")}`;
         return log.warn(
           {},

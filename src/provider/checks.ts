@@ -13,6 +13,8 @@ export interface CheckContext<Options = unknown> {
   readonly options: Options;
   /** What relative paths in `options` are relative to. */
   readonly baseDir: string;
+  /** The UID of the cluster's `kube-system` namespace, unless doctor could not read it. */
+  readonly clusterId: string | undefined;
   /** An empty private folder, which is removed afterwards. */
   readonly scratchDir: string;
   /** A farlet holds the configuration's state folder, and so its ports. */

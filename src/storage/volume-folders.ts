@@ -12,6 +12,7 @@ interface StorageFile {
   id: string;
 }
 
+const idFile = "storage.json";
 const pendingSuffix = ".pending";
 
 /** Whether a name is one that `volumeNameOf` gives. No other becomes part of a path. */
@@ -38,9 +39,14 @@ export class VolumeFolders {
     this.id = id;
   }
 
+  /** Undefined if no farlet has opened the folder for that cluster. Makes nothing. */
+  static idAt(path: string, clusterId: string): string | undefined {
+    return readVersioned<StorageFile>(join(path, clusterId, idFile), 1)?.id;
+  }
+
   static async open(path: string, clusterId: string): Promise<VolumeFolders> {
     const root = join(path, clusterId);
-    const file = join(root, "storage.json");
+    const file = join(root, idFile);
     await mkdir(root, { recursive: true, mode: 0o700 });
     if (!readVersioned<StorageFile>(file, 1)) {
       const content: StorageFile = { version: 1, id: randomBytes(6).toString("hex") };
@@ -51,7 +57,7 @@ export class VolumeFolders {
         .catch(ignoring("EEXIST"))
         .finally(() => rm(temporary));
     }
-    const id = readVersioned<StorageFile>(file, 1)?.id;
+    const id = VolumeFolders.idAt(path, clusterId);
     if (typeof id !== "string" || !/^[0-9a-f]{12}$/.test(id)) throw new Error(`${file} is damaged: it has no id`);
     return new VolumeFolders(root, id);
   }

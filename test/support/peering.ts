@@ -50,6 +50,8 @@ export async function peer(
   return {
     node,
     farlet,
+    /** The farlet's own, for the remote cluster. */
+    kubeconfig: entry.kubeconfig,
     configure,
     pods,
     /** An administrator's, for the remote cluster. */

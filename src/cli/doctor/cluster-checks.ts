@@ -2,19 +2,23 @@ import type { Config } from "../../config/config.ts";
 import { KubeClient } from "../../kube/client.ts";
 import { loadConnection } from "../../kube/connection.ts";
 import { isServed, type CustomResourceDefinition } from "../../kube/custom-resources.ts";
-import { ApiError } from "../../kube/errors.ts";
+import { isForbidden } from "../../kube/errors.ts";
 import { silentLogger } from "../../kube/log.ts";
-import { missingRights, someOf } from "../../kube/rights.ts";
+import { storageClasses } from "../../kube/resources.ts";
+import { missingRights, right, someOf } from "../../kube/rights.ts";
 import { readClusterId } from "../../kubelet/cluster-identity.ts";
 import { flagForReplaced, heartbeatMsOf } from "../../kubelet/controller-host.ts";
 import { rightsOf } from "../../kubelet/rights.ts";
 import type { Check, Finding } from "../../provider.ts";
+import { provisionerName } from "../../storage/decisions.ts";
+import type { StorageConfig } from "../../storage/storage.ts";
+import { VolumeFolders } from "../../storage/volume-folders.ts";
 import { definitionsFor } from "../manifests/installation.ts";
 import { KubeletDial } from "./kubelet-dial.ts";
 
 const testedMinors = [33, 34];
 
-/** The checks that need the API server. Those after the first are skipped if it does not answer. */
+/** The checks that need the API server. The others are skipped unless `reachCheck` has found it. */
 export class ClusterChecks {
   /** Known once the API server has answered. */
   address: string | undefined;
@@ -32,8 +36,13 @@ export class ClusterChecks {
     this.address = config.kubelet.address;
   }
 
+  reachCheck(): Check {
+    return { subject: "API server", run: (signal) => this.#reach(signal) };
+  }
+
   checks(): Check[] {
     const config = this.#config;
+    const { storage } = config;
     const notes = config.controllers.map(({ controller, options }): Check => {
       const warning = [
         controller.warning?.(options, heartbeatMsOf(config)),
@@ -48,9 +57,9 @@ export class ClusterChecks {
       };
     });
     return [
-      { subject: "API server", run: (signal) => this.#reach(signal) },
       this.#withClient("rights", (client, signal) => this.#rights(client, signal)),
       this.#withClient("custom resources", (client, signal) => this.#kinds(client, signal)),
+      ...(storage ? [this.#withClient("StorageClass", (client, signal) => this.#class(storage, client, signal))] : []),
       ...notes,
     ];
   }
@@ -102,6 +111,18 @@ export class ClusterChecks {
     );
   }
 
+  async #class({ className: name, path }: StorageConfig, client: KubeClient, signal: AbortSignal): Promise<Finding> {
+    const mayRead = (await missingRights(client, [right(storageClasses, "get")], signal)).length === 0;
+    if (!mayRead || !this.identity) return { skipped: "it needs the rights" };
+    const stored = await client.find(storageClasses, { name }, { signal });
+    if (!stored) return `farlet will make ${name}`;
+    const id = VolumeFolders.idAt(path, this.identity.id);
+    if (id && stored.provisioner === provisionerName(id)) return `${name} has its volumes in ${path}`;
+    throw new Error(
+      `${name} belongs to ${stored.provisioner}, and not to ${path}: set storage.className or storage.path, or delete the class`,
+    );
+  }
+
   async #kinds(client: KubeClient, signal: AbortSignal): Promise<Finding> {
     const definitions = definitionsFor(this.#config) as CustomResourceDefinition[];
     const missing: string[] = [];
@@ -109,7 +130,7 @@ export class ClusterChecks {
     for (const { spec } of definitions) {
       const kind = { ...spec.names, apiVersion: `${spec.group}/${spec.versions[0]?.name}`, namespaced: false };
       const served = await isServed(client, kind, signal).catch((error: unknown) => {
-        if (!(error instanceof ApiError && error.code === 403)) throw error;
+        if (!isForbidden(error)) throw error;
       });
       if (served === undefined) forbidden.push(kind.plural);
       else if (!served) missing.push(kind.kind);

@@ -6,7 +6,7 @@ import { isFolderLocked } from "../../host/lock.ts";
 import { removeTree } from "../../host/remove-tree.ts";
 import { messageOf } from "../../kube/log.ts";
 import { withDeadline } from "../../kube/time.ts";
-import type { Check } from "../../provider.ts";
+import type { Check, CheckContext } from "../../provider.ts";
 import { configOf, type ConfigOptions } from "../config-options.ts";
 import { escapeControls } from "../log-text.ts";
 import { ClusterChecks } from "./cluster-checks.ts";
@@ -38,9 +38,13 @@ async function attempt(check: Check, signal: AbortSignal): Promise<Result> {
   }
 }
 
-function providerChecks({ providers, baseDir }: Config, isRunning: boolean, scratch: string): Check[] {
+function providerChecks(
+  { providers, baseDir }: Config,
+  known: Pick<CheckContext, "clusterId" | "isRunning">,
+  scratch: string,
+): Check[] {
   return providers.flatMap(({ provider, options, node }) => {
-    const checks = provider.checks?.({ options, baseDir, isRunning, scratchDir: mkdtempSync(join(scratch, "p")) });
+    const checks = provider.checks?.({ ...known, options, baseDir, scratchDir: mkdtempSync(join(scratch, "p")) });
     const none = { subject: provider.type, run: () => "it has no backend to check" };
     return (checks ?? [none]).map((check): Check => ({
       subject: `${node}: ${check.subject}`,
@@ -62,19 +66,21 @@ export async function runDoctor(options: DoctorOptions, signal: AbortSignal): Pr
   const cluster = new ClusterChecks(config, options.adminKubeconfig, scratch, isRunning);
   const results: Result[] = [];
   try {
+    const reached = await attempt(cluster.reachCheck(), signal);
     const checks = [
       ...cluster.checks(),
       ...hostChecks(config, cluster, isRunning),
       cluster.dialCheck(),
-      ...providerChecks(config, isRunning, scratch),
+      ...providerChecks(config, { clusterId: cluster.identity?.id, isRunning }, scratch),
     ];
     const width = Math.max(...checks.map(({ subject }) => subject.length));
-    for (const check of checks) {
-      const result = await attempt(check, signal);
+    const report = (result: Result): void => {
       results.push(result);
       const line = `${result.outcome.padEnd(7)}  ${result.subject.padEnd(width)}  ${result.message}`;
       if (options.output === "table") process.stdout.write(`${escapeControls(line)}\n`);
-    }
+    };
+    report(reached);
+    for (const check of checks) report(await attempt(check, signal));
   } finally {
     await cluster.close();
     await removeTree(scratch);

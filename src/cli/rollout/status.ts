@@ -3,7 +3,7 @@ import { collaSets } from "../../controllers/collaset/api/collaset-kind.ts";
 import type { CollaSet, Condition } from "../../controllers/collaset/api/types.ts";
 import { childController, untilAborted } from "../../kube/abort.ts";
 import type { KubeClient } from "../../kube/client.ts";
-import { ApiError } from "../../kube/errors.ts";
+import { isForbidden } from "../../kube/errors.ts";
 import { Informer } from "../../kube/informer.ts";
 import { silentLogger } from "../../kube/log.ts";
 import { sleep } from "../../kube/time.ts";
@@ -74,7 +74,7 @@ export async function followRollout(
     log: silentLogger,
     onChange: look,
     onDelete: () => over.abort(new Error(`collaset/${name} was deleted`)),
-    onError: (error) => error instanceof ApiError && error.code === 403 && over.abort(error),
+    onError: (error) => isForbidden(error) && over.abort(error),
   });
   void informer.synced.then(
     () => informer.values().length === 0 && over.abort(new Error(`collaset/${name} was deleted`)),

@@ -1,21 +1,49 @@
 import type { KubeClient } from "../../kube/client.ts";
+import { isForbidden } from "../../kube/errors.ts";
 import { silentLogger } from "../../kube/log.ts";
-import { nodes } from "../../kube/resources.ts";
+import { namespaces, nodes, storageClasses, type Resource } from "../../kube/resources.ts";
 import { missingRights, someOf } from "../../kube/rights.ts";
+import type { KubeObject } from "../../kube/types.ts";
 import type { Check, CheckContext, Finding } from "../../provider.ts";
 import { takesOurPods } from "./node/offer.ts";
-import type { ClusterOptions } from "./options.ts";
+import { premadeNamespaces, type ClusterOptions } from "./options.ts";
 import { connectRemote } from "./remote/connect.ts";
 import { remoteRights } from "./rights.ts";
 
-export function clusterChecks({ options, baseDir }: CheckContext<ClusterOptions>): Check[] {
+/** The least rights do not show these kinds, and what cannot be seen is not called absent. */
+async function absent(
+  client: KubeClient,
+  kind: Resource<KubeObject>,
+  names: string[],
+  signal: AbortSignal,
+): Promise<string> {
+  const isThere = (name: string): Promise<unknown> =>
+    client.find(kind, { name }, { signal }).catch((error: unknown) => isForbidden(error) || Promise.reject(error));
+  const found = await Promise.all(names.map(isThere));
+  return names.filter((_, index) => !found[index]).join(", ");
+}
+
+export function clusterChecks({ options, baseDir, clusterId }: CheckContext<ClusterOptions>): Check[] {
+  async function requireNamed(client: KubeClient, signal: AbortSignal): Promise<void> {
+    const { origin } = client.server;
+    const spaces = await absent(client, namespaces, premadeNamespaces(options) ?? [], signal);
+    if (spaces) throw new Error(`${origin} has no namespace ${spaces}: make it there, or change remoteNamespaces`);
+    const remoteClasses = Object.values(options.storageClasses ?? {}).filter(Boolean);
+    const classes = await absent(client, storageClasses, remoteClasses, signal);
+    if (classes) throw new Error(`${origin} has no StorageClass ${classes}: change storageClasses`);
+  }
+
   async function examine(client: KubeClient, signal: AbortSignal): Promise<Finding> {
     const { origin } = client.server;
     const missing = await missingRights(client, remoteRights(options), signal);
     if (missing.length > 0)
       throw new Error(
-        `${origin} does not let farlet ${someOf(missing)}: apply "farlet manifests -c FILE --remote" there`,
+        `${origin} does not let farlet ${someOf(missing)}: ${premadeNamespaces(options) ? "make sure that the remoteNamespaces exist, and " : ""}apply "farlet manifests -c FILE --remote" there`,
       );
+    await requireNamed(client, signal);
+    const system = await client.get(namespaces, { name: "kube-system" }, { signal });
+    if (system.metadata?.uid === clusterId)
+      return { warning: `${origin} is the home cluster itself: see kubeconfig and context` };
     const found = `${origin} answers, and grants all that is needed`;
     if (options.offer.manual) return found;
     const { items } = await client.list(nodes, { signal });

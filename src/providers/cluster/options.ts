@@ -89,3 +89,8 @@ export type ClusterOptions = z.output<typeof clusterOptions>;
 export function hasClaims({ storageClasses }: ClusterOptions): boolean {
   return storageClasses === undefined || Object.keys(storageClasses).length > 0;
 }
+
+/** Undefined if farlet makes the remote namespaces itself. */
+export function premadeNamespaces({ remoteNamespaces }: ClusterOptions): string[] | undefined {
+  return typeof remoteNamespaces === "string" ? undefined : Object.values(remoteNamespaces);
+}

@@ -10,7 +10,7 @@ import { runProvisioner } from "./copies/provisioner.ts";
 import { recordedPeering, type Peering } from "./node/describe.ts";
 import { advertisements, tunnelEndpoints } from "./node/kinds.ts";
 import { Offloading } from "./offloading.ts";
-import { clusterOptions, hasClaims, type ClusterOptions } from "./options.ts";
+import { clusterOptions, premadeNamespaces, type ClusterOptions } from "./options.ts";
 import { connectRemote } from "./remote/connect.ts";
 import { remoteNamespaceOf } from "./remote/namespace-names.ts";
 import { Remote } from "./remote/remote.ts";
@@ -65,7 +65,7 @@ export const cluster = defineProvider({
     const remote = new Remote({
       client,
       origin: originOf(clusterId, node),
-      scope: typeof options.remoteNamespaces === "string" ? undefined : Object.values(options.remoteNamespaces),
+      scope: premadeNamespaces(options),
       id: peering.remoteId,
       unreachableAfterMs: options.unreachableAfter,
       log,
@@ -78,7 +78,7 @@ export const cluster = defineProvider({
     const paired = (home: Pod): [string, Pod][] =>
       [offloading.remoteOf(home)].flatMap((there) => (there ? [[home.metadata.uid, there]] : []));
     return {
-      supports: hasClaims(options) ? clusterFeatures : featuresBut("resourceClaims", "claims"),
+      supports: clusterFeatures,
       ownEvents: true,
       ensure: (pod, resolvers) => offloading.ensure(pod, resolvers),
       stop: (workload, stopOptions) => offloading.stop(workload, stopOptions),

@@ -1,8 +1,7 @@
 import * as resources from "../../kube/resources.ts";
 import { right, type Right } from "../../kube/rights.ts";
 import { advertisements, tunnelEndpoints } from "./node/kinds.ts";
-import type { ClusterOptions } from "./options.ts";
-import { hasClaims } from "./options.ts";
+import { hasClaims, premadeNamespaces, type ClusterOptions } from "./options.ts";
 
 const forPods = true;
 const forServices = { forPods, unless: { services: false } };
@@ -28,7 +27,7 @@ export const homeRights: readonly Right[] = [
 /** The least that a node with these options needs in the remote cluster. */
 export function remoteRights(options: ClusterOptions): Right[] {
   const all = "get list watch create update delete";
-  const premade = typeof options.remoteNamespaces === "string" ? undefined : Object.values(options.remoteNamespaces);
+  const premade = premadeNamespaces(options);
 
   const ofPods = (verbs: string, ...subresources: string[]): Right[] =>
     subresources.map((subresource) => right(resources.pods, verbs, { subresource }));

@@ -1,6 +1,6 @@
 // One installation's life, in order, on a cluster of its own: doctor, manifests, run, status, metrics, drain and removal.
 import { execFile, spawn } from "node:child_process";
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
@@ -82,6 +82,7 @@ test("doctor names the rights, kinds and ports that are missing", async () => {
     "API server": says("ok: "),
     rights: expect.stringMatching(/^failed: .*list nodes.* more: .*farlet manifests/),
     "custom resources": says("skipped: "),
+    StorageClass: says("skipped: "),
     "kubelet ports": says("widen kubelet.ports to at least 3"),
     nodeLifecycle: expect.stringMatching(
       /^warning: gracePeriod is too short.*-taint-eviction-controller,-node-ipam-controller/,
@@ -99,6 +100,7 @@ test("with the manifests applied, the API server reaches a port that doctor open
   await eventually(() => doctor("--admin-kubeconfig", plane.kubeconfig)).toMatchObject({
     code: 0,
     "custom resources": "ok: all 4 kinds are served",
+    StorageClass: says("ok: farlet will make"),
     [dial]: "ok: the API server reaches 127.0.0.1:12000",
   });
   expect([await plane.kubectl(["get", "nodes,pods", "-o", "name"]), existsSync(farlet.stateDir)]).toEqual(["", false]);
@@ -149,8 +151,17 @@ test("status shows nodes, leaders and why pods wait, once and as they change", a
 test("beside a running farlet, doctor calls its first and last port", async () => {
   expect(await doctor("--admin-kubeconfig", plane.kubeconfig)).toMatchObject({
     code: 0,
+    StorageClass: expect.stringMatching(/^ok: .* has its volumes in/),
     [dial]: "ok: the API server reaches 127.0.0.1:12000 and 127.0.0.1:12002",
   });
+});
+
+test("doctor finds a StorageClass that belongs to another folder, and makes nothing in this one", async () => {
+  const path = temporaryDir();
+  onTestFinished(() => farlet.configure(plane, config));
+  farlet.configure(plane, { ...config, storage: { path } });
+  expect((await doctor()).StorageClass).toMatch(/^failed: .* belongs to farlet.io\/folders-.*storage.className/);
+  expect(readdirSync(path)).toEqual([]);
 });
 
 test("the metrics count what happened, and have every name that the alerts, the dashboard and the manual use", async () => {

@@ -5,7 +5,7 @@ import type { Pod } from "../../../src/kube/types.ts";
 import { advertisements, tunnelEndpoints } from "../../../src/providers/cluster/node/kinds.ts";
 import { cluster, uniqueName } from "../../support/cluster.ts";
 import { eventually } from "../../support/eventually.ts";
-import { startFarlet } from "../../support/farlet.ts";
+import { FarletProcess, runFarlet, startFarlet } from "../../support/farlet.ts";
 import { peer, type Peering } from "../../support/peering.ts";
 import { condition, firstContainer, shell } from "../../support/pods.ts";
 import { useRemoteCluster } from "../../support/remote-fixture.ts";
@@ -49,6 +49,32 @@ beforeAll(async () => {
   await Promise.all([host, sim].map((west) => nodeIs(west, "KubeletReady")));
 });
 afterAll(() => Promise.all([host.stop(), sim.stop()]));
+
+test("doctor finds a remote namespace or class that is not there, and a remote that is home", async ({
+  onTestFinished,
+}) => {
+  const farlet = new FarletProcess(cluster, {});
+  onTestFinished(() => farlet.dispose());
+  async function finding(options: object) {
+    const entry = { type: "cluster", node: "west", kubeconfig: remote.cluster.kubeconfig, offer: { manual: true } };
+    farlet.configure(cluster, { kubeconfig: cluster.kubeconfig, providers: [{ ...entry, ...options }] });
+    const { stdout } = await runFarlet("doctor", "-c", farlet.file);
+    return stdout
+      .match(/^(\w+) +west: remote cluster +(.*)/m)!
+      .slice(1)
+      .join(": ");
+  }
+  const remoteNamespaces = { a: "default" };
+  expect(await finding({ remoteNamespaces, storageClasses: { any: "" } })).toMatch(/^ok: /);
+  expect(await finding({ remoteNamespaces: { ...remoteNamespaces, b: "typo" } })).toMatch(
+    /^failed: .* no namespace typo:/,
+  );
+  expect(await finding({ storageClasses: { fast: "ssd" } })).toMatch(/^failed: .* no StorageClass ssd:/);
+  expect(await finding({ kubeconfig: cluster.kubeconfig })).toMatch(/^warning: .* is the home cluster itself/);
+  // The least rights cannot see a class.
+  const { kubeconfig } = sim;
+  expect(await finding({ kubeconfig, storageClasses: { fast: "ssd" } })).toMatch(/^ok: /);
+});
 
 describe.concurrent("the node", () => {
   test("1, 2, 3, 4: it follows an operator's offer and a tunnel, in either order, to their ends", async (context) => {
@@ -225,6 +251,22 @@ describe.concurrent("pods", () => {
     await remote.cluster.kubectl(["-n", tenant, "delete", "quota", "none"]);
     await west.pods.ready("p");
     expect(await west.there()).toBe(tenant);
+  });
+
+  test("without storageClasses, and so without the rights for claims, a pod with one is refused", async (context) => {
+    const west = await ownPeering(context, { ...on("sim"), storageClasses: {} });
+    await running(west, "plain");
+    const volumes = [{ name: "v", persistentVolumeClaim: { claimName: "data" } }];
+    const uses = {
+      mount: { volumeMounts: [{ name: "v", mountPath: "/v" }] },
+      device: { volumeDevices: [{ name: "v", devicePath: "/dev/v" }] },
+      unused: {},
+    };
+    for (const [name, use] of Object.entries(uses)) {
+      await send(west, name, { volumes, containers: [{ ...sleeper, ...use }] });
+      expect(await hasReason(west, name, "UnsupportedFeature")).toContain("this node has no storageClasses");
+      expect(await uidThere(west, name)).toBeUndefined();
+    }
   });
 
   test("images, resources, labels, gates and debug containers change on the running pod", async () => {

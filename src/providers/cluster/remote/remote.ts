@@ -1,5 +1,5 @@
 import type { KubeClient } from "../../../kube/client.ts";
-import { ApiError } from "../../../kube/errors.ts";
+import { isForbidden } from "../../../kube/errors.ts";
 import { messageOf, type Logger } from "../../../kube/log.ts";
 import { namespaces } from "../../../kube/resources.ts";
 import { sleep } from "../../../kube/time.ts";
@@ -47,7 +47,7 @@ export class Remote {
     const id = await this.client.get(namespaces, { name: "kube-system" }, options).then(
       ({ metadata }) => metadata?.uid,
       (error: unknown) => {
-        if (error instanceof ApiError && error.reason === "Forbidden") return this.id;
+        if (isForbidden(error)) return this.id;
         throw error;
       },
     );
