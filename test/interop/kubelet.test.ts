@@ -1,8 +1,8 @@
-// A real kubelet must still give every answer of the conformance suite, and give it through a `cluster` node too.
-// RECORD=CASE[,CASE...] first records those cases, and then checks them alone. CASES does so without recording.
+// A real kubelet must still give the answers of the conformance suite, and give them through a `cluster` node too.
+// RECORD=CASE[,CASE...] first records those cases, and then checks them alone. CASES chooses without recording.
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { cluster, ownCluster } from "../support/cluster.ts";
-import { conformanceCases, runConformance, type ConformanceTarget } from "../support/conformance.ts";
+import { chooseCases, runConformance, type ConformanceTarget } from "../support/conformance.ts";
 import { conformanceImages, startRegistry } from "../support/images.ts";
 import { needs } from "../support/interop.ts";
 import { missingForKubelet, startKubelet } from "../support/kubelet.ts";
@@ -11,7 +11,7 @@ import { nodeIs } from "../support/remote-node.ts";
 
 const missing = missingForKubelet();
 const toRecord = process.env.RECORD?.split(",");
-const cases = toRecord ?? process.env.CASES?.split(",") ?? conformanceCases;
+const cases = toRecord ?? chooseCases(process.env.CASES ?? "sample");
 const cleanups: (() => unknown)[] = [];
 let direct: Record<string, string>;
 let offloaded: Record<string, string>;

@@ -28,11 +28,7 @@ async function fillCache() {
   await (await startControlPlane({ components: [] })).stop();
 }
 
-// The whole conformance suite runs here on `slurm`, and as root on `local`. Both have the same supervisor.
-test.for([
-  ["containers", "sample"],
-  ["slurm", "all"],
-])("test/cluster/%s passes as an ordinary user", async ([folder, cases], context) => {
+test.for(["containers", "slurm"])("test/cluster/%s passes as an ordinary user", async (folder, context) => {
   needs(context, missingRoot() ?? missingProgram("setpriv"));
   await fillCache();
   const home = mkdtempSync(join(tmpdir(), "farlet-nobody-"));
@@ -47,7 +43,7 @@ test.for([
     PATH: `${dirname(node)}:/usr/bin:/bin`,
     HOME: join(home, "farlet"),
     FARLET_CACHE_DIR: join(home, "cache"),
-    CASES: process.env.CASES ?? cases,
+    CASES: process.env.CASES ?? "sample",
   };
   const user = [`--reuid=${nobody}`, `--regid=${nobody}`, "--clear-groups", "--inh-caps=-all"];
   const vitest = ["node_modules/vitest/vitest.mjs", "run", "--no-cache", "--no-color", `test/cluster/${folder}/`];

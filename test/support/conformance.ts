@@ -11,6 +11,12 @@ export const conformanceCases = readdirSync(join(suite, "cases"))
   .filter((file) => file.endsWith(".sh"))
   .map((file) => file.slice(0, -".sh".length));
 
+/** `chosen` is `all`, `sample` for every sixth case, `few` for every eighteenth, or names with commas between them. */
+export function chooseCases(chosen: string): string[] {
+  const every = (step: number) => conformanceCases.filter((_, index) => index % step === 0);
+  return { all: conformanceCases, sample: every(6), few: every(18) }[chosen] ?? chosen.split(",");
+}
+
 export interface ConformanceTarget {
   /** The `cluster` fixture, or `{ ...plane, kubectlPath: plane.kubectl }`. */
   cluster: { dir: string; kubeconfig: string; kubectlPath: string };
