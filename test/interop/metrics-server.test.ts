@@ -1,7 +1,5 @@
 import { execFile } from "node:child_process";
-import { once } from "node:events";
 import { closeSync, mkdtempSync, openSync, readFileSync, writeFileSync } from "node:fs";
-import { createServer, type AddressInfo } from "node:net";
 import { tmpdir, totalmem } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
@@ -20,23 +18,8 @@ import { apptainerPath, startRegistry } from "../support/images.ts";
 import { missingProgram, needs } from "../support/interop.ts";
 import { measuredPods } from "../support/node-stats.ts";
 import { peer } from "../support/peering.ts";
+import { freePort } from "../support/ports.ts";
 import { running } from "../support/remote-node.ts";
-
-/** Without optimisation and debugging data, to shorten a first build. Go's own cache serves later ones. */
-function build(program: string, signal: AbortSignal) {
-  const module = join(import.meta.dirname, "metrics-server");
-  const flags = ["-buildvcs=false", "-gcflags=all=-N -l -dwarf=false", "-ldflags=-s -w", "-o", program];
-  const command = ["go", "build", "-C", module, ...flags, "sigs.k8s.io/metrics-server/cmd/metrics-server"];
-  return runProgram("nice", command, { env: { ...process.env, CGO_ENABLED: "0" }, timeoutMs: 1_200_000, signal });
-}
-
-async function freePort() {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address() as AddressInfo;
-  await once(server.close(), "close");
-  return port;
-}
 
 const namespace = "kube-system";
 
@@ -98,7 +81,8 @@ test("metrics-server checks a certificate that farlet requested, and feeds kubec
   const dir = mkdtempSync(join(tmpdir(), "farlet-"));
   onTestFinished(() => removeTree(dir), 60_000);
   const program = join(dir, "metrics-server");
-  await build(program, context.signal);
+  const build = join(import.meta.dirname, "metrics-server", "build");
+  await runProgram(build, [program], { env: process.env, timeoutMs: 1_200_000, signal: context.signal });
 
   const authority = join(dir, "cluster", "control-plane", "pki", "ca.crt");
   const flags = { apiServer: [`--kubelet-certificate-authority=${authority}`] };

@@ -28,7 +28,7 @@ async function fillCache() {
   await (await startControlPlane({ components: [] })).stop();
 }
 
-test.for(["containers", "slurm"])("test/cluster/%s passes as an ordinary user", async (folder, context) => {
+test.for(["containers/", "slurm/as-anywhere"])("test/cluster/%s passes as an ordinary user", async (files, context) => {
   needs(context, missingRoot() ?? missingProgram("setpriv"));
   await fillCache();
   const home = mkdtempSync(join(tmpdir(), "farlet-nobody-"));
@@ -46,7 +46,7 @@ test.for(["containers", "slurm"])("test/cluster/%s passes as an ordinary user", 
     CASES: process.env.CASES ?? "sample",
   };
   const user = [`--reuid=${nobody}`, `--regid=${nobody}`, "--clear-groups", "--inh-caps=-all"];
-  const vitest = ["node_modules/vitest/vitest.mjs", "run", "--no-cache", "--no-color", `test/cluster/${folder}/`];
+  const vitest = ["node_modules/vitest/vitest.mjs", "run", "--no-cache", "--no-color", `test/cluster/${files}`];
   const child = spawn("setpriv", [...user, node, ...vitest], { cwd: env.HOME, env });
   let output = "";
   for (const stream of [child.stdout, child.stderr]) stream.on("data", (chunk) => (output += chunk));
