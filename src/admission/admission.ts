@@ -2,7 +2,7 @@ import { rmSync } from "node:fs";
 import type { AdmissionConfig, Config } from "../config/config.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { hostAndPort, hostOf } from "../kube/dial.ts";
-import { isForbidden, errorCode } from "../kube/errors.ts";
+import { errorCode, isForbidden } from "../kube/errors.ts";
 import { FailureLog } from "../kube/failure-log.ts";
 import { KeptObject } from "../kube/kept-object.ts";
 import { messageOf, type Logger } from "../kube/log.ts";

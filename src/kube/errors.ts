@@ -32,11 +32,11 @@ export class KubeconfigError extends Error {
   override readonly name = "KubeconfigError";
 }
 
-/** The API server itself says that the object is absent. A gateway's 404 page proves no such thing. */
 export function isForbidden(error: unknown): error is ApiError {
   return error instanceof ApiError && error.code === 403;
 }
 
+/** The API server itself says that the object is absent. A gateway's 404 page proves no such thing. */
 export function isNotFound(error: unknown): boolean {
   return error instanceof ApiError && error.code === 404 && error.reason === "NotFound";
 }

@@ -1,5 +1,5 @@
 import type { KubeClient } from "../../../kube/client.ts";
-import { isForbidden } from "../../../kube/errors.ts";
+import { ApiError } from "../../../kube/errors.ts";
 import { messageOf, type Logger } from "../../../kube/log.ts";
 import { namespaces } from "../../../kube/resources.ts";
 import { sleep } from "../../../kube/time.ts";
@@ -47,7 +47,8 @@ export class Remote {
     const id = await this.client.get(namespaces, { name: "kube-system" }, options).then(
       ({ metadata }) => metadata?.uid,
       (error: unknown) => {
-        if (isForbidden(error)) return this.id;
+        // Only the API server gives that reason. A gateway's 403 is no sign of the cluster behind it.
+        if (error instanceof ApiError && error.reason === "Forbidden") return this.id;
         throw error;
       },
     );
