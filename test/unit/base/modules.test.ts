@@ -105,7 +105,8 @@ test("start and stop have deadlines", async () => {
 test.each([
   ["setImmediate(() => { throw new Error('boom') })", "boom"],
   ["process.exit(3)", "code 3"],
-  ["for (const all = []; ; ) all.push(Array(1000).fill(1))", "memory limit"],
+  // In few turns: Node.js 26 may never end such a loop once it has optimised it. See docs/base.md.
+  ["for (const all = []; ; ) all.push(Array(100_000).fill(1))", "memory limit"],
 ])("restarts after %s, and tells farlet", async (crash, cause) => {
   const { base, beats, install, list, get } = await testBase();
   await install(`export function handle() { ${crash} }`, { memoryLimitBytes: 2 ** 24 });
