@@ -1,8 +1,8 @@
 import type { Config } from "../config/config.ts";
 import { KubeClient } from "../kube/client.ts";
+import { readClusterId } from "../kube/cluster-id.ts";
 import { loadConnection } from "../kube/connection.ts";
 import { silentLogger, type Logger } from "../kube/log.ts";
-import { readClusterId } from "../kubelet/cluster-identity.ts";
 import { run } from "../kubelet/run.ts";
 import type { ControlPlane } from "./control-plane/start.ts";
 import { endPods } from "./end-pods.ts";
@@ -25,7 +25,7 @@ export interface RunningNodes {
 export async function startNodes(plane: ControlPlane, config: Config, log: Logger): Promise<RunningNodes> {
   const client = new KubeClient(await loadConnection({ kubeconfig: plane.kubeconfig }), { log: silentLogger });
   // Without a signal: even a stop must know whose pods the state folder holds.
-  const cluster = { id: await readClusterId(client, new AbortController().signal), server: plane.server };
+  const cluster = { id: await readClusterId(client), server: plane.server };
   const startedAt = Date.now();
   const running = run(onLoopback(config, plane), log);
   let isRegistered = false;

@@ -1,6 +1,7 @@
 import { Admission, withdrawAdmission } from "../admission/admission.ts";
 import type { Config } from "../config/config.ts";
 import { KubeClient } from "../kube/client.ts";
+import { readClusterId } from "../kube/cluster-id.ts";
 import { loadConnection } from "../kube/connection.ts";
 import { EventRecorder } from "../kube/event-recorder.ts";
 import type { Logger } from "../kube/log.ts";
@@ -9,7 +10,6 @@ import { withDeadline } from "../kube/time.ts";
 import type { InstanceLookup } from "../provider.ts";
 import { Storage } from "../storage/storage.ts";
 import { version } from "../version.ts";
-import { readClusterId, waitForCluster } from "./cluster-identity.ts";
 import { heartbeatMsOf, hostController } from "./controller-host.ts";
 import { NodeRegistry } from "./node/node-registry.ts";
 import { observe, type StartedParts } from "./observe.ts";
@@ -18,6 +18,7 @@ import { backendLookup, hostProvider, type HostServices } from "./provider-host.
 import { Replica } from "./replicas/replica.ts";
 import { KubeletServer } from "./server/kubelet-server.ts";
 import { StateFolder } from "./state-folder.ts";
+import { waitForCluster } from "./wait-for-cluster.ts";
 
 export interface Running {
   /** Resolves once the nodes that were announced at start are registered. Rejects if farlet ends before that. */
@@ -107,7 +108,7 @@ async function startParts(
 
   // A cluster that is made anew at the same address looks like one in which every pod was deleted.
   const confirmCluster = async (): Promise<void> => {
-    const current = await readClusterId(client, signal);
+    const current = await readClusterId(client, { signal });
     try {
       state.bind(current, client.server.origin);
     } catch (error) {

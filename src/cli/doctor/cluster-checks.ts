@@ -1,12 +1,12 @@
 import type { Config } from "../../config/config.ts";
 import { KubeClient } from "../../kube/client.ts";
+import { readClusterId } from "../../kube/cluster-id.ts";
 import { loadConnection } from "../../kube/connection.ts";
 import { isServed, type CustomResourceDefinition } from "../../kube/custom-resources.ts";
 import { isForbidden } from "../../kube/errors.ts";
 import { silentLogger } from "../../kube/log.ts";
 import { storageClasses } from "../../kube/resources.ts";
 import { missingRights, right, someOf } from "../../kube/rights.ts";
-import { readClusterId } from "../../kubelet/cluster-identity.ts";
 import { flagForReplaced, heartbeatMsOf } from "../../kubelet/controller-host.ts";
 import { rightsOf } from "../../kubelet/rights.ts";
 import type { Check, Finding } from "../../provider.ts";
@@ -96,7 +96,7 @@ export class ClusterChecks {
     this.#client = client;
     this.address ??= await client.localAddress(signal);
     // If that is forbidden, the check of rights says so.
-    const id = await readClusterId(client, signal).catch(() => undefined);
+    const id = await readClusterId(client, { signal }).catch(() => undefined);
     if (id) this.identity = { id, server: client.server.origin };
     const found = `${client.server.origin} is Kubernetes ${gitVersion}`;
     if (testedMinors.includes(Number.parseInt(minor))) return found;

@@ -1,4 +1,5 @@
 import type { KubeClient } from "../../kube/client.ts";
+import { readClusterId } from "../../kube/cluster-id.ts";
 import { isForbidden } from "../../kube/errors.ts";
 import { silentLogger } from "../../kube/log.ts";
 import { namespaces, nodes, storageClasses, type Resource } from "../../kube/resources.ts";
@@ -41,8 +42,7 @@ export function clusterChecks({ options, baseDir, clusterId }: CheckContext<Clus
         `${origin} does not let farlet ${someOf(missing)}: ${premadeNamespaces(options) ? "make sure that the remoteNamespaces exist, and " : ""}apply "farlet manifests -c FILE --remote" there`,
       );
     await requireNamed(client, signal);
-    const system = await client.get(namespaces, { name: "kube-system" }, { signal });
-    if (system.metadata?.uid === clusterId)
+    if ((await readClusterId(client, { signal })) === clusterId)
       return { warning: `${origin} is the home cluster itself: see kubeconfig and context` };
     const found = `${origin} answers, and grants all that is needed`;
     if (options.offer.manual) return found;

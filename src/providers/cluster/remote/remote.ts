@@ -1,7 +1,7 @@
 import type { KubeClient } from "../../../kube/client.ts";
+import { readClusterId } from "../../../kube/cluster-id.ts";
 import { ApiError } from "../../../kube/errors.ts";
 import { messageOf, type Logger } from "../../../kube/log.ts";
-import { namespaces } from "../../../kube/resources.ts";
 import { sleep } from "../../../kube/time.ts";
 import type { KubeObject } from "../../../kube/types.ts";
 import type { Cause } from "../../../provider.ts";
@@ -44,14 +44,11 @@ export class Remote {
   /** Throws unless it answers now, as the cluster that it was. Another would look like one that has lost every pod. */
   async confirm(signal: AbortSignal = this.signal): Promise<void> {
     const options = { signal, priority: "heartbeat", timeoutMs: this.#unreachableAfterMs } as const;
-    const id = await this.client.get(namespaces, { name: "kube-system" }, options).then(
-      ({ metadata }) => metadata?.uid,
-      (error: unknown) => {
-        // Only the API server gives that reason. A gateway's 403 is no sign of the cluster behind it.
-        if (error instanceof ApiError && error.reason === "Forbidden") return this.id;
-        throw error;
-      },
-    );
+    const id = await readClusterId(this.client, options).catch((error: unknown) => {
+      // Only the API server gives that reason. A gateway's 403 is no sign of the cluster behind it.
+      if (error instanceof ApiError && error.reason === "Forbidden") return this.id;
+      throw error;
+    });
     this.id ??= id;
     if (id === this.id) return;
     throw new Error(

@@ -1,21 +1,15 @@
 import type { KubeClient } from "../kube/client.ts";
+import { readClusterId } from "../kube/cluster-id.ts";
 import { ApiError } from "../kube/errors.ts";
 import { messageOf, type Logger } from "../kube/log.ts";
-import * as resources from "../kube/resources.ts";
 import { backoffMs, sleep } from "../kube/time.ts";
-
-/** A cluster is known by the UID of `kube-system`, which cannot be deleted and outlives any change of address. */
-export async function readClusterId(client: KubeClient, signal: AbortSignal): Promise<string> {
-  const namespace = await client.get(resources.namespaces, { name: "kube-system" }, { signal });
-  return namespace.metadata?.uid ?? "";
-}
 
 /** Tries until the API server answers, and says each new refusal once. The client reports one that is unreachable. */
 export async function waitForCluster(client: KubeClient, log: Logger, signal: AbortSignal): Promise<string> {
   let logged: string | undefined;
   for (let failures = 1; ; failures++) {
     try {
-      return await readClusterId(client, signal);
+      return await readClusterId(client, { signal });
     } catch (error) {
       signal.throwIfAborted();
       if (error instanceof ApiError && logged !== error.message) {
