@@ -2,6 +2,7 @@ import { Agent, type IncomingMessage, type ServerResponse } from "node:http";
 import { createRequire } from "node:module";
 import { pathToFileURL } from "node:url";
 import { inspect } from "node:util";
+import { setFlagsFromString } from "node:v8";
 import { MessageChannel, receiveMessageOnPort, Worker, type MessagePort } from "node:worker_threads";
 import type { InstallRequest } from "../arklet/wire.ts";
 import { messageOf } from "../kube/log.ts";
@@ -32,6 +33,14 @@ const workerFile = createRequire(import.meta.url).resolve("#base-worker");
 const leastHeapMiB = 16;
 const terminateMs = 5000;
 
+/**
+ * A loop that V8 has unrolled may never look for an interrupt, so neither a memory limit nor `terminate` would end it.
+ * The flag is for the whole process. Before version 12, V8 has neither the flag nor the fault.
+ */
+function keepLoopsInterruptible(): void {
+  if (Number.parseInt(process.versions.v8) >= 12) setFlagsFromString("--no-turboshaft-loop-unrolling");
+}
+
 /** One run of a module. */
 export class Thread {
   /** Gives the cause, once the thread is gone and its output is in the log. */
@@ -56,6 +65,7 @@ export class Thread {
     this.#channel = port1;
     this.#context = { name, version, path };
     const data: ThreadData = { entry: pathToFileURL(entry).href, context: this.#context, channel: port2, unread };
+    keepLoopsInterruptible();
     this.#worker = new Worker(workerFile, {
       workerData: data,
       transferList: [port2],

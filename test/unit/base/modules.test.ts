@@ -102,11 +102,23 @@ test("start and stop have deadlines", async () => {
   expect(await logs()).toEqual(["farlet: the module did not stop within 0.05 s"]);
 });
 
+/** Called often enough for V8 to optimise it. */
+const hotLoop = `const kept = [];
+  function loop(turns, take) { for (let i = 0; i < turns; i++) take(Array(100).fill(1)); }
+  for (let i = 0; i < 100_000; i++) loop(5, (array) => (kept[0] = array));`;
+
+test("a loop that V8 has optimised is ended at the deadline", async () => {
+  const { install, command, logs } = await testBase({ stopMs: 500 });
+  await install("export function stop() { for (;;) globalThis.last = Array(1000); }");
+  expect((await command("uninstallBiz", { bizName: "a", bizVersion: "1" })).code).toBe("SUCCESS");
+  expect(await logs()).toEqual(["farlet: the module did not stop within 0.5 s"]);
+});
+
 test.each([
   ["setImmediate(() => { throw new Error('boom') })", "boom"],
   ["process.exit(3)", "code 3"],
-  // In few turns: Node.js 26 may never end such a loop once it has optimised it. See docs/base.md.
-  ["for (const all = []; ; ) all.push(Array(100_000).fill(1))", "memory limit"],
+  ["for (const all = []; ; ) all.push(Array(1000).fill(1))", "memory limit"],
+  [`${hotLoop} loop(Infinity, (array) => kept.push(array))`, "memory limit"],
 ])("restarts after %s, and tells farlet", async (crash, cause) => {
   const { base, beats, install, list, get } = await testBase();
   await install(`export function handle() { ${crash} }`, { memoryLimitBytes: 2 ** 24 });
