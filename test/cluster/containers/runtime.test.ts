@@ -66,6 +66,14 @@ describe.concurrent("a container", () => {
     expect(await node.pods.logs("confined")).toBe("none\n");
   });
 
+  test("has the devices of every OCI container", async () => {
+    const script = `for name in null zero full random urandom tty ptmx; do test -c /dev/$name || echo no $name; done
+      dd if=/dev/zero of=/dev/full count=1 2>&1 | grep -o 'No space left'`;
+    await node.pods.apply("devices", { restartPolicy: "Never", containers: [node.shell(script)] });
+    await node.pods.phase("devices", "Succeeded");
+    expect(await node.pods.logs("devices")).toBe("No space left\n");
+  });
+
   test("has the identity and confinement that it asks for, and is warned of the rest", async () => {
     const securityContext = {
       runAsUser: 1234,

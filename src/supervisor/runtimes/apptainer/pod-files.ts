@@ -5,6 +5,7 @@ import type { ContainerSpec, PodFolder, SupervisorSpec } from "../../protocol/po
 import type { Mount } from "./furnish.ts";
 
 const maxMessageBytes = 4096;
+const devicesThatApptainerOmits = ["/dev/full"];
 
 export function builtIn(path: string, target: string): Mount {
   const stats = statSync(path, { bigint: true });
@@ -46,7 +47,8 @@ export function withPodFiles(
     file(join(runFolder, "termination-log"), "", 0o666),
     posix.resolve("/", terminationMessagePath),
   );
-  const ours = [...etc, builtIn(pod.sharedMemory, "/dev/shm"), message];
+  const devices = devicesThatApptainerOmits.filter((path) => existsSync(path)).map((path) => builtIn(path, path));
+  const ours = [...etc, ...devices, builtIn(pod.sharedMemory, "/dev/shm"), message];
   const depth = ({ target }: Mount): number => target.split("/").length;
   return [...volumes, ...ours.filter(({ target }) => !volumes.some((volume) => volume.target === target))].sort(
     (a, b) => depth(a) - depth(b),
