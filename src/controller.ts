@@ -20,6 +20,8 @@ export interface Controller<Options = unknown> {
   replaces?(options: Options): string[];
   /** What is amiss with these options, given the time between two heartbeats of this farlet's nodes. */
   warning?(options: Options, heartbeatMs: number): string | undefined;
+  /** For `farlet doctor`, and may need an administrator's rights. `run` gives what it found, or throws what to mend. */
+  readonly check?: { subject: string; run(options: Options, client: KubeClient, signal: AbortSignal): Promise<string> };
   /** Called each time that this replica is elected. Must settle once the term's signal aborts. A throw ends farlet. */
   run(context: ControllerContext<Options>): Promise<void>;
 }

@@ -92,7 +92,7 @@ export function createProgram(actions: Actions): Command {
     .requiredOption("-c, --config <file>", "the configuration, in YAML or JSON")
     .option("--kubeconfig <file>", "the cluster, and the user whose rights are checked (default: as for run)")
     .option("--context <name>", "the kubeconfig's context")
-    .option("--admin-kubeconfig <file>", "for the call to the kubelet port, which needs rights that farlet does not")
+    .option("--admin-kubeconfig <file>", "for the checks that need rights which farlet does not")
     .addOption(outputOption())
     .addHelpText("after", examples(["farlet doctor -c farlet.yaml", "Before the first start, or while farlet runs"]))
     .action((options: DoctorOptions) => actions.doctor(options));

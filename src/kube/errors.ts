@@ -58,6 +58,12 @@ export function ignoreConflict(error: unknown): undefined {
   return undefined;
 }
 
+/** For `catch`, where what may not be read is simply not known. */
+export function ignoreForbidden(error: unknown): undefined {
+  if (!isForbidden(error)) throw error;
+  return undefined;
+}
+
 /** The version or continue token is older than the server remembers. */
 export function isGone(error: unknown): boolean {
   return error instanceof ApiError && error.code === 410;

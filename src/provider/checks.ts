@@ -1,3 +1,5 @@
+import type { KubeClient } from "../kube/client.ts";
+
 /** One thing that `farlet doctor` tries. It changes nothing that lasts. */
 export interface Check {
   /** A few words, such as `Apptainer`. */
@@ -11,6 +13,10 @@ export type Finding = string | { warning: string } | { skipped: string };
 
 export interface CheckContext<Options = unknown> {
   readonly options: Options;
+  /** The entry's `node`. */
+  readonly node: string;
+  /** With the rights that doctor was given, unless the API server did not answer. */
+  readonly client: KubeClient | undefined;
   /** What relative paths in `options` are relative to. */
   readonly baseDir: string;
   /** The UID of the cluster's `kube-system` namespace, unless doctor could not read it. */

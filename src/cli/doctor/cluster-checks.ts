@@ -3,7 +3,7 @@ import { KubeClient } from "../../kube/client.ts";
 import { readClusterId } from "../../kube/cluster-id.ts";
 import { loadConnection } from "../../kube/connection.ts";
 import { isServed, type CustomResourceDefinition } from "../../kube/custom-resources.ts";
-import { isForbidden } from "../../kube/errors.ts";
+import { ignoreForbidden } from "../../kube/errors.ts";
 import { silentLogger } from "../../kube/log.ts";
 import { storageClasses } from "../../kube/resources.ts";
 import { missingRights, right, someOf } from "../../kube/rights.ts";
@@ -22,12 +22,12 @@ const testedMinors = [33, 34];
 export class ClusterChecks {
   /** Known once the API server has answered. */
   address: string | undefined;
+  client: KubeClient | undefined;
   identity: { id: string; server: string } | undefined;
   readonly #config: Config;
   readonly #adminKubeconfig: string | undefined;
   readonly #dial: KubeletDial;
   readonly #clients: KubeClient[] = [];
-  #client: KubeClient | undefined;
 
   constructor(config: Config, adminKubeconfig: string | undefined, scratch: string, isRunning: boolean) {
     this.#config = config;
@@ -61,12 +61,13 @@ export class ClusterChecks {
       this.#withClient("custom resources", (client, signal) => this.#kinds(client, signal)),
       ...(storage ? [this.#withClient("StorageClass", (client, signal) => this.#class(storage, client, signal))] : []),
       ...notes,
+      ...config.controllers.flatMap((entry) => this.#ofController(entry)),
     ];
   }
 
   dialCheck(): Check {
     return this.#withClient("call to a kubelet port", async (client, signal) => {
-      const caller = this.#adminKubeconfig ? await this.#connect({ kubeconfig: this.#adminKubeconfig }) : client;
+      const caller = await this.#adminOr(client);
       return this.#dial.run({ client, caller, address: this.address ?? "" }, signal);
     });
   }
@@ -80,8 +81,21 @@ export class ClusterChecks {
   #withClient(subject: string, run: (client: KubeClient, signal: AbortSignal) => Promise<Finding>): Check {
     return {
       subject,
-      run: (signal) => (this.#client ? run(this.#client, signal) : { skipped: "it needs the API server" }),
+      run: (signal) => (this.client ? run(this.client, signal) : { skipped: "it needs the API server" }),
     };
+  }
+
+  #ofController({ controller: { name, check }, options }: Config["controllers"][number]): Check[] {
+    if (!check) return [];
+    const run = async (client: KubeClient, signal: AbortSignal): Promise<Finding> =>
+      (await check.run(options, await this.#adminOr(client), signal).catch(ignoreForbidden)) ?? {
+        skipped: "this user may not read them: add --admin-kubeconfig FILE",
+      };
+    return [this.#withClient(`${name}: ${check.subject}`, run)];
+  }
+
+  async #adminOr(client: KubeClient): Promise<KubeClient> {
+    return this.#adminKubeconfig ? this.#connect({ kubeconfig: this.#adminKubeconfig }) : client;
   }
 
   async #connect({ kubeconfig, context }: Partial<Pick<Config, "kubeconfig" | "context">>): Promise<KubeClient> {
@@ -93,10 +107,10 @@ export class ClusterChecks {
   async #reach(signal: AbortSignal): Promise<Finding> {
     const client = await this.#connect(this.#config);
     const { minor, gitVersion } = await client.version(signal);
-    this.#client = client;
+    this.client = client;
     this.address ??= await client.localAddress(signal);
     // If that is forbidden, the check of rights says so.
-    const id = await readClusterId(client, { signal }).catch(() => undefined);
+    const id = await readClusterId(client, { signal }).catch(ignoreForbidden);
     if (id) this.identity = { id, server: client.server.origin };
     const found = `${client.server.origin} is Kubernetes ${gitVersion}`;
     if (testedMinors.includes(Number.parseInt(minor))) return found;
@@ -129,9 +143,7 @@ export class ClusterChecks {
     const forbidden: string[] = [];
     for (const { spec } of definitions) {
       const kind = { ...spec.names, apiVersion: `${spec.group}/${spec.versions[0]?.name}`, namespaced: false };
-      const served = await isServed(client, kind, signal).catch((error: unknown) => {
-        if (!isForbidden(error)) throw error;
-      });
+      const served = await isServed(client, kind, signal).catch(ignoreForbidden);
       if (served === undefined) forbidden.push(kind.plural);
       else if (!served) missing.push(kind.kind);
     }

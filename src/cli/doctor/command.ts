@@ -40,11 +40,11 @@ async function attempt(check: Check, signal: AbortSignal): Promise<Result> {
 
 function providerChecks(
   { providers, baseDir }: Config,
-  known: Pick<CheckContext, "clusterId" | "isRunning">,
+  known: Pick<CheckContext, "client" | "clusterId" | "isRunning">,
   scratch: string,
 ): Check[] {
   return providers.flatMap(({ provider, options, node }) => {
-    const checks = provider.checks?.({ ...known, options, baseDir, scratchDir: mkdtempSync(join(scratch, "p")) });
+    const checks = provider.checks?.({ ...known, options, node, baseDir, scratchDir: mkdtempSync(join(scratch, "p")) });
     const none = { subject: provider.type, run: () => "it has no backend to check" };
     return (checks ?? [none]).map((check): Check => ({
       subject: `${node}: ${check.subject}`,
@@ -71,7 +71,7 @@ export async function runDoctor(options: DoctorOptions, signal: AbortSignal): Pr
       ...cluster.checks(),
       ...hostChecks(config, cluster, isRunning),
       cluster.dialCheck(),
-      ...providerChecks(config, { clusterId: cluster.identity?.id, isRunning }, scratch),
+      ...providerChecks(config, { client: cluster.client, clusterId: cluster.identity?.id, isRunning }, scratch),
     ];
     const width = Math.max(...checks.map(({ subject }) => subject.length));
     const report = (result: Result): void => {

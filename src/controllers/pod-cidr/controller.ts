@@ -5,6 +5,7 @@ import * as resources from "../../kube/resources.ts";
 import { right } from "../../kube/rights.ts";
 import { CidrAllocator, type CidrAllocatorOptions } from "./allocator.ts";
 import { NodeBlocks } from "./node-blocks.ts";
+import { checkServiceRanges } from "./service-ranges.ts";
 
 const options = z
   .strictObject({
@@ -29,5 +30,6 @@ export const podCIDR: Controller<CidrAllocatorOptions> = {
   options,
   rights: [right(resources.nodes, "patch")],
   replaces: () => ["node-ipam-controller"],
+  check: { subject: "service ranges", run: checkServiceRanges },
   run: (context) => new NodeBlocks(context).run(),
 };

@@ -1,13 +1,16 @@
 import type { KubeClient } from "../../kube/client.ts";
 import { readClusterId } from "../../kube/cluster-id.ts";
-import { isForbidden } from "../../kube/errors.ts";
+import { ignoreForbidden, isForbidden } from "../../kube/errors.ts";
 import { silentLogger } from "../../kube/log.ts";
 import { namespaces, nodes, storageClasses, type Resource } from "../../kube/resources.ts";
 import { missingRights, someOf } from "../../kube/rights.ts";
 import type { KubeObject } from "../../kube/types.ts";
 import type { Check, CheckContext, Finding } from "../../provider.ts";
+import { provisionerOf } from "./copies/volume-objects.ts";
+import { originOf } from "./keys.ts";
 import { takesOurPods } from "./node/offer.ts";
-import { premadeNamespaces, type ClusterOptions } from "./options.ts";
+import { resumedPeering, type Home } from "./node/resumed-peering.ts";
+import { classesOf, premadeNamespaces, type ClusterOptions } from "./options.ts";
 import { connectRemote } from "./remote/connect.ts";
 import { remoteRights } from "./rights.ts";
 
@@ -24,7 +27,20 @@ async function absent(
   return names.filter((_, index) => !found[index]).join(", ");
 }
 
-export function clusterChecks({ options, baseDir, clusterId }: CheckContext<ClusterOptions>): Check[] {
+async function examineHome(home: Home): Promise<Finding> {
+  const { client, clusterId, node, options, signal } = home;
+  await resumedPeering(home);
+  for (const name of classesOf(options, node).keys()) {
+    const stored = await client.find(storageClasses, { name }, { signal });
+    if (stored && stored.provisioner !== provisionerOf(originOf(clusterId, node)))
+      throw new Error(`the StorageClass ${name} belongs to ${stored.provisioner}: name another in storageClasses`);
+  }
+  return "its remoteNamespaces and storageClasses fit what is there";
+}
+
+export function clusterChecks(context: CheckContext<ClusterOptions>): Check[] {
+  const { options, node, baseDir, clusterId } = context;
+
   async function requireNamed(client: KubeClient, signal: AbortSignal): Promise<void> {
     const { origin } = client.server;
     const spaces = await absent(client, namespaces, premadeNamespaces(options) ?? [], signal);
@@ -36,18 +52,18 @@ export function clusterChecks({ options, baseDir, clusterId }: CheckContext<Clus
 
   async function examine(client: KubeClient, signal: AbortSignal): Promise<Finding> {
     const { origin } = client.server;
+    if (clusterId && (await readClusterId(client, { signal }).catch(ignoreForbidden)) === clusterId)
+      return { warning: `${origin} is the home cluster itself: see kubeconfig and context` };
     const missing = await missingRights(client, remoteRights(options), signal);
     if (missing.length > 0)
       throw new Error(
         `${origin} does not let farlet ${someOf(missing)}: ${premadeNamespaces(options) ? "make sure that the remoteNamespaces exist, and " : ""}apply "farlet manifests -c FILE --remote" there`,
       );
     await requireNamed(client, signal);
-    if ((await readClusterId(client, { signal })) === clusterId)
-      return { warning: `${origin} is the home cluster itself: see kubeconfig and context` };
     const found = `${origin} answers, and grants all that is needed`;
     if (options.offer.manual) return found;
     const { items } = await client.list(nodes, { signal });
-    return items.some((node) => takesOurPods(node, options))
+    return items.some((one) => takesOurPods(one, options))
       ? found
       : {
           warning: `${found}, but none of its ${items.length} nodes takes our pods: see remoteNodeSelector and remoteTolerations`,
@@ -58,5 +74,15 @@ export function clusterChecks({ options, baseDir, clusterId }: CheckContext<Clus
     const client = await connectRemote(options, baseDir, silentLogger);
     return examine(client, signal).finally(() => client.close());
   }
-  return [{ subject: "remote cluster", run }];
+
+  async function runAtHome(signal: AbortSignal): Promise<Finding> {
+    const { client } = context;
+    const home = client && clusterId && { client, clusterId, node, options, signal };
+    const found = home && (await examineHome(home).catch(ignoreForbidden));
+    return found || { skipped: "it needs the API server, and the rights" };
+  }
+  return [
+    { subject: "remote cluster", run },
+    { subject: "home cluster", run: runAtHome },
+  ];
 }

@@ -1,10 +1,15 @@
 /** What marks an object in the remote cluster as ours, and says where it came from. */
+import { shortHash } from "../../kube/names.ts";
 import type { ObjectMeta } from "../../kube/types.ts";
 
 export const prefix = "cluster.farlet.io/";
 
 /** A label on all that we make there. It names one node of one home. */
 export const originLabel = `${prefix}origin`;
+
+export function originOf(clusterId: string, node: string): string {
+  return shortHash(`${clusterId} ${node}`);
+}
 
 /** Annotations there: of the object at home. */
 export const homeUid = `${prefix}uid`;

@@ -16,7 +16,7 @@ import { Companions } from "./copies/companions.ts";
 import { homeNamespace, homeUid, originLabel } from "./keys.ts";
 import { ClusterNode } from "./node/cluster-node.ts";
 import type { Peering } from "./node/describe.ts";
-import type { ClusterOptions } from "./options.ts";
+import { hasClaims, type ClusterOptions } from "./options.ts";
 import { hostAccessRefusal } from "./pod/host-access.ts";
 import { OffloadedPod } from "./pod/offloaded-pod.ts";
 import { remotePod } from "./pod/remote-pod.ts";
@@ -147,8 +147,16 @@ export class Offloading {
   }
 
   #admit({ metadata, spec }: Pod, hasRun: boolean): void {
-    const refusal = hostAccessRefusal({ ...spec, ephemeralContainers: undefined }, this.#context.options.hostAccess);
+    const { options } = this.#context;
+    const refusal = hostAccessRefusal({ ...spec, ephemeralContainers: undefined }, options.hostAccess);
     if (refusal) throw new PodRefusedError(refusal, "HostAccessRefused");
+    const claim = (spec.volumes ?? []).findIndex((volume) => volume.persistentVolumeClaim ?? volume.ephemeral);
+    // There is then no right to read it, whether it is mounted, a block device or unused.
+    if (claim >= 0 && !hasClaims(options))
+      throw new PodRefusedError(
+        `spec.volumes[${claim}] is a claim, and this node has no storageClasses.`,
+        "UnsupportedFeature",
+      );
     if (metadata.labels?.[originLabel])
       throw new PodRefusedError("This pod has come from another cluster, and is not sent on.");
     const closed = hasRun ? this.#remote.outage : this.node.refusal;

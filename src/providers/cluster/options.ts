@@ -86,6 +86,11 @@ export const clusterOptions = z.strictObject({
 
 export type ClusterOptions = z.output<typeof clusterOptions>;
 
+/** From each class at home to its remote one. */
+export function classesOf({ storageClasses }: ClusterOptions, node: string): Map<string, string> {
+  return new Map(Object.entries(storageClasses ?? { [node]: "" }));
+}
+
 export function hasClaims({ storageClasses }: ClusterOptions): boolean {
   return storageClasses === undefined || Object.keys(storageClasses).length > 0;
 }

@@ -87,6 +87,7 @@ test("doctor names the rights, kinds and ports that are missing", async () => {
     nodeLifecycle: expect.stringMatching(
       /^warning: gracePeriod is too short.*-taint-eviction-controller,-node-ipam-controller/,
     ),
+    "podCIDR: service ranges": expect.stringMatching(/^skipped: .*--admin-kubeconfig/),
     "monitoring port": says("failed: another program has port"),
     "host: runtime process": says("warning: "),
     [dial]: says("--admin-kubeconfig"),
@@ -104,6 +105,16 @@ test("with the manifests applied, the API server reaches a port that doctor open
     [dial]: "ok: the API server reaches 127.0.0.1:12000",
   });
   expect([await plane.kubectl(["get", "nodes,pods", "-o", "name"]), existsSync(farlet.stateDir)]).toEqual(["", false]);
+});
+
+test("doctor finds pod ranges that take in the Services' addresses", async () => {
+  onTestFinished(() => farlet.configure(plane, config));
+  const podCIDR = { clusterCIDRs: ["10.0.0.0/8"] };
+  farlet.configure(plane, { ...config, controllers: { podCIDR } });
+  const finding = async () => (await doctor("--admin-kubeconfig", plane.kubeconfig))["podCIDR: service ranges"];
+  expect(await finding()).toMatch(/^failed: .*overlap.* 10.96.0.0\/16: .*serviceCIDRs/);
+  farlet.configure(plane, { ...config, controllers: { podCIDR: { ...podCIDR, serviceCIDRs: ["10.96.0.0/16"] } } });
+  expect(await finding()).toBe("ok: no pod gets an address of 10.96.0.0/16");
 });
 
 test("doctor says what to change when the API server cannot get through, or is not let in", async () => {

@@ -44,33 +44,41 @@ const isUp = (name: string) => eventually(() => host.pods.logs(name)).toBe("up\n
 const restarted = (west: Peering, name: string, count: number) =>
   west.pods.until(name, (pod) => firstContainer(pod)?.restartCount === count && firstContainer(pod)?.ready);
 
+async function doctorFinding(farlet: FarletProcess, entry: object, subject: string) {
+  // doctor binds the whole range, so it must not be the one of the farlets that other tests start.
+  const kubelet = { ports: "12030-12039" };
+  farlet.configure(cluster, { kubeconfig: cluster.kubeconfig, kubelet, providers: [entry] });
+  const { stdout } = await runFarlet("doctor", "-c", farlet.file);
+  return new RegExp(`^(\\w+) +\\S+: ${subject} +(.*)`, "m").exec(stdout)?.slice(1).join(": ");
+}
+
 beforeAll(async () => {
   [host, sim] = await Promise.all([peer(remote.cluster, on("host")), peer(remote.cluster, on("sim"))]);
   await Promise.all([host, sim].map((west) => nodeIs(west, "KubeletReady")));
 });
 afterAll(() => Promise.all([host.stop(), sim.stop()]));
 
-test("doctor finds a remote namespace or class that is not there, and a remote that is home", async ({
+test("doctor finds an absent namespace or class, a remote that is home, and another's class at home", async ({
   onTestFinished,
 }) => {
   const farlet = new FarletProcess(cluster, {});
   onTestFinished(() => farlet.dispose());
-  async function finding(options: object) {
+  const finding = (options: object, subject = "remote cluster") => {
     const entry = { type: "cluster", node: "west", kubeconfig: remote.cluster.kubeconfig, offer: { manual: true } };
-    farlet.configure(cluster, { kubeconfig: cluster.kubeconfig, providers: [{ ...entry, ...options }] });
-    const { stdout } = await runFarlet("doctor", "-c", farlet.file);
-    return stdout
-      .match(/^(\w+) +west: remote cluster +(.*)/m)!
-      .slice(1)
-      .join(": ");
-  }
+    return doctorFinding(farlet, { ...entry, ...options }, subject);
+  };
   const remoteNamespaces = { a: "default" };
   expect(await finding({ remoteNamespaces, storageClasses: { any: "" } })).toMatch(/^ok: /);
   expect(await finding({ remoteNamespaces: { ...remoteNamespaces, b: "typo" } })).toMatch(
     /^failed: .* no namespace typo:/,
   );
   expect(await finding({ storageClasses: { fast: "ssd" } })).toMatch(/^failed: .* no StorageClass ssd:/);
-  expect(await finding({ kubeconfig: cluster.kubeconfig })).toMatch(/^warning: .* is the home cluster itself/);
+  const atHome = { kubeconfig: cluster.kubeconfig, remoteNamespaces: { a: "typo" } };
+  expect(await finding(atHome)).toMatch(/^warning: .* is the home cluster itself/);
+  await eventually(() => finding({ storageClasses: { [sim.node]: "" } }, "home cluster")).toMatch(
+    /^failed: the StorageClass \S+ belongs to \w+\.cluster\.farlet\.io/,
+  );
+  expect(await finding({ node: sim.node }, "home cluster")).toMatch(/^ok: /);
   // The least rights cannot see a class.
   const { kubeconfig } = sim;
   expect(await finding({ kubeconfig, storageClasses: { fast: "ssd" } })).toMatch(/^ok: /);
@@ -267,6 +275,10 @@ describe.concurrent("pods", () => {
       expect(await hasReason(west, name, "UnsupportedFeature")).toContain("this node has no storageClasses");
       expect(await uidThere(west, name)).toBeUndefined();
     }
+    const spec = { accessModes: ["ReadWriteOnce"], resources: { requests: { storage: "1Gi" } } };
+    const ephemeral = { name: "own", ephemeral: { volumeClaimTemplate: { spec } } };
+    await send(west, "ephemeral", { volumes: [{ name: "scratch", emptyDir: {} }, ephemeral] });
+    expect(await hasReason(west, "ephemeral", "UnsupportedFeature")).toContain("spec.volumes[1] is a claim");
   });
 
   test("images, resources, labels, gates and debug containers change on the running pod", async () => {
@@ -552,6 +564,8 @@ describe("outages", () => {
     await host.farlet.kill();
     host.configure({ remoteNamespaces: "same" });
     await expect(host.farlet.start()).rejects.toThrow("remoteNamespaces has changed");
+    const entry = { type: "cluster", node: host.node, kubeconfig: host.kubeconfig, remoteNamespaces: "same" };
+    expect(await doctorFinding(host.farlet, entry, "home cluster")).toMatch(/^failed: remoteNamespaces has changed/);
   });
 
   test("pointed at another cluster, it makes nothing there and loses nothing", async () => {

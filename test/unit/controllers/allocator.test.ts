@@ -1,5 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { unreserved } from "../../../src/controllers/pod-cidr/service-ranges.ts";
 import { CidrAllocator } from "../../../src/index.ts";
 
 /** The cluster range is 10.0.16.0/20: the 16 blocks from 10.0.16.0/24 on. */
@@ -62,4 +63,16 @@ test.for([
   [{ clusterCIDRs: ["10.0.0/16"] }, "is no range"],
 ] as const)("%j is refused", ([options, message]) => {
   expect(() => new CidrAllocator(options)).toThrow(message);
+});
+
+test("a service range is unreserved if it has an address of the pods' range that serviceCIDRs does not", () => {
+  const inside = (blocks: number[]) => blocks.filter((block) => block >= 16 && block < 32);
+  const whole = range.filter(({ text }) => Number(text.split("/")[1]) <= 24);
+  fc.assert(
+    fc.property(whole, whole, (services, reserved) => {
+      const options = { clusterCIDRs: ["10.0.16.0/20", "fd00::/48"], serviceCIDRs: [reserved.text] };
+      const clashes = inside(services.blocks).some((block) => !reserved.blocks.includes(block));
+      expect(unreserved([services.text, "fd01::/112"], options)).toEqual(clashes ? [services.text] : []);
+    }),
+  );
 });

@@ -4,7 +4,7 @@ import * as resources from "../../../kube/resources.ts";
 import type { PersistentVolume, Pod, Volume } from "../../../kube/types.ts";
 import { PodRefusedError, WaitingError, type ProviderContext } from "../../../provider.ts";
 import { originLabel } from "../keys.ts";
-import { hasClaims, type ClusterOptions } from "../options.ts";
+import type { ClusterOptions } from "../options.ts";
 import type { Remote } from "../remote/remote.ts";
 import { madeAnnotation, provisionerOf, remoteClaimOf } from "./volume-objects.ts";
 
@@ -39,12 +39,6 @@ export class Claims {
 
   async #volumeOf({ metadata }: Pod, volume: Volume, reader: Subscriber): Promise<PersistentVolume> {
     const name = volume.persistentVolumeClaim?.claimName ?? `${metadata.name}-${volume.name}`;
-    // There is then no right to read it, whether it is mounted, a block device or unused.
-    if (!hasClaims(this.#context.options))
-      throw new PodRefusedError(
-        `The pod has the claim ${name}, and this node has no storageClasses.`,
-        "UnsupportedFeature",
-      );
     const [claim] = await this.#cache.read(reader, resources.persistentVolumeClaims, {
       namespace: metadata.namespace,
       name,

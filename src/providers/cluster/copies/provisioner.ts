@@ -8,7 +8,7 @@ import * as resources from "../../../kube/resources.ts";
 import type { PersistentVolume, PersistentVolumeClaim } from "../../../kube/types.ts";
 import { logRetry, WorkQueue } from "../../../kube/work-queue.ts";
 import type { ProviderContext } from "../../../provider.ts";
-import type { ClusterOptions } from "../options.ts";
+import { classesOf, type ClusterOptions } from "../options.ts";
 import type { Namespaces } from "../remote/namespaces.ts";
 import type { Remote } from "../remote/remote.ts";
 import { classFor, madeAnnotation, provisionerOf, volumeFinalizer, volumeFor } from "./volume-objects.ts";
@@ -16,7 +16,7 @@ import { classFor, madeAnnotation, provisionerOf, volumeFinalizer, volumeFor } f
 /** Keeps the node's StorageClasses at home, gives their claims volumes, and deletes the remote claims of released ones. */
 export function runProvisioner(context: ProviderContext<ClusterOptions>, remote: Remote, namespaces: Namespaces): void {
   const { client, log, node, options, signal } = context;
-  const classes = new Map(Object.entries(options.storageClasses ?? { [node]: "" }));
+  const classes = classesOf(options, node);
   if (classes.size === 0) return;
   const [provisioner, entry] = [provisionerOf(remote.origin), asLabelValue(node)];
   const events = new EventRecorder(client, { component: "farlet", log });

@@ -1,0 +1,42 @@
+import type { KubeClient } from "../../kube/client.ts";
+import { contains, parseCidr, type Cidr } from "../../kube/ip.ts";
+import type { Resource } from "../../kube/resources.ts";
+import type { KubeObject } from "../../kube/types.ts";
+import type { CidrAllocatorOptions } from "./allocator.ts";
+
+const serviceRanges: Resource<KubeObject & { spec?: { cidrs?: string[] } }> = {
+  apiVersion: "networking.k8s.io/v1",
+  kind: "ServiceCIDR",
+  plural: "servicecidrs",
+  namespaced: false,
+};
+
+function covers(outer: Cidr, inner: Cidr): boolean {
+  return outer.prefix <= inner.prefix && contains(outer, inner);
+}
+
+/** Those of the cluster's service ranges that reach into `clusterCIDRs` where no entry of `serviceCIDRs` covers them. */
+export function unreserved(ranges: string[], { clusterCIDRs, serviceCIDRs = [] }: CidrAllocatorOptions): string[] {
+  const reserved = serviceCIDRs.map(parseCidr);
+  return ranges.filter((text) => {
+    const services = parseCidr(text);
+    return clusterCIDRs.map(parseCidr).some((pods) => {
+      const shared = covers(pods, services) ? services : covers(services, pods) && pods;
+      return shared && !reserved.some((range) => covers(range, shared));
+    });
+  });
+}
+
+export async function checkServiceRanges(
+  options: CidrAllocatorOptions,
+  client: KubeClient,
+  signal: AbortSignal,
+): Promise<string> {
+  const { items } = await client.list(serviceRanges, { signal });
+  const ranges = items.flatMap(({ spec }) => spec?.cidrs ?? []);
+  const clashing = unreserved(ranges, options);
+  if (clashing.length === 0) return `no pod gets an address of ${ranges.join(", ")}`;
+  throw new Error(
+    `clusterCIDRs overlap the Services' ${clashing.join(", ")}: change them, or add that to serviceCIDRs`,
+  );
+}

@@ -1,0 +1,27 @@
+import { sameJson } from "../../../kube/equality.ts";
+import { isDaemonSetPod } from "../../../kube/pods.ts";
+import * as resources from "../../../kube/resources.ts";
+import type { Pod } from "../../../kube/types.ts";
+import type { ProviderContext } from "../../../provider.ts";
+import { originOf } from "../keys.ts";
+import type { ClusterOptions } from "../options.ts";
+import { remoteNamespaceOf } from "../remote/namespace-names.ts";
+import { recordedPeering, type Peering } from "./describe.ts";
+
+export type Home = Pick<ProviderContext<ClusterOptions>, "client" | "clusterId" | "node" | "options" | "signal">;
+
+/** What the Node records of earlier runs. Under another rule for its namespace, a pod would look lost and be sent again. */
+export async function resumedPeering({ client, clusterId, node, options, signal }: Home): Promise<Peering> {
+  const peering = recordedPeering(await client.find(resources.nodes, { name: node }, { signal }));
+  const before = peering.remoteNamespaces;
+  if (before === undefined || sameJson(before, options.remoteNamespaces)) return peering;
+  const { items } = await client.list(resources.pods, { fieldSelector: `spec.nodeName=${node}`, signal });
+  const [was, is] = [before, options.remoteNamespaces].map(
+    (rule) => (pod: Pod) => remoteNamespaceOf(pod.metadata.namespace, rule, originOf(clusterId, node)),
+  );
+  const moved = items.find((pod) => was?.(pod) !== undefined && was(pod) !== is?.(pod) && !isDaemonSetPod(pod));
+  if (!moved) return peering;
+  throw new Error(
+    `remoteNamespaces has changed for ${moved.metadata.namespace}, which has pods on this node: put ${JSON.stringify(before)} back, and delete them first`,
+  );
+}
