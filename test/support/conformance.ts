@@ -11,10 +11,40 @@ export const conformanceCases = readdirSync(join(suite, "cases"))
   .filter((file) => file.endsWith(".sh"))
   .map((file) => file.slice(0, -".sh".length));
 
-/** `chosen` is `all`, `sample` for every sixth case, `few` for every eighteenth, or names with commas between them. */
+const few = [
+  "active-deadline",
+  "debug",
+  "events",
+  "image-update-init",
+  "no-such-command",
+  "probe-redirect",
+  "sidecar-startup",
+  "volume-configmap",
+];
+/** With `few`, at least one case for each thing that a node does. */
+const sample = [
+  ...few,
+  "attach",
+  "crash-loop",
+  "env-expansion",
+  "exec-terminal",
+  "graceful-stop",
+  "hostname-subdomain",
+  "init-retry",
+  "logs-follow",
+  "port-forward",
+  "post-start-order",
+  "readiness-gate",
+  "security-non-root",
+  "stats",
+  "status-running",
+  "termination-message",
+  "volume-token",
+];
+
+/** `chosen` is `all`, `sample`, `few`, or names with commas between them. */
 export function chooseCases(chosen: string): string[] {
-  const every = (step: number) => conformanceCases.filter((_, index) => index % step === 0);
-  return { all: conformanceCases, sample: every(6), few: every(18) }[chosen] ?? chosen.split(",");
+  return { all: conformanceCases, sample, few }[chosen] ?? chosen.split(",");
 }
 
 export interface ConformanceTarget {
