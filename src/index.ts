@@ -10,15 +10,75 @@ import { run, type Running } from "./kubelet/run.ts";
 import type { InstanceLookup, Provider, Tunnel } from "./provider.ts";
 import { modulesWith } from "./providers/modules/provider.ts";
 
+// Each name here is a promise, so none comes by `export *`.
 export { ConfigError } from "./config/error.ts";
+export type { ProviderInput } from "./config/schema.ts";
+export type { Rendering } from "./controllers/collaset/template/render.ts";
 export type { InPlaceUpdater, PodChange, Updaters } from "./controllers/collaset/update/in-place-updater.ts";
 export { standardInPlace } from "./controllers/collaset/update/standard.ts";
 export { CidrAllocator, type CidrAllocatorOptions } from "./controllers/pod-cidr/allocator.ts";
 export type { KubeClient } from "./kube/client.ts";
+export { ApiError, isConflict, isNotFound, NetworkError } from "./kube/errors.ts";
 export type { Resource } from "./kube/resources.ts";
 export { RateLimitedTimedQueue, type TimedQueueOptions, type TryOutcome } from "./kube/timed-queue.ts";
-export type { Container, Node, Pod } from "./kube/types.ts";
-export * from "./provider.ts";
+export type { Container, Node, Pod, Secret, Volume, VolumeMount } from "./kube/types.ts";
+export {
+  defineProvider,
+  environmentRights,
+  featuresBut,
+  PodRefusedError,
+  PodTotals,
+  recordedFacts,
+  selectLogLines,
+  volumeRights,
+  WaitingError,
+} from "./provider.ts";
+export type {
+  Backend,
+  BaseAddress,
+  BaseCommand,
+  BaseMetadata,
+  BaseReport,
+  BizRef,
+  Cause,
+  Check,
+  CheckContext,
+  ContainerFacts,
+  Feature,
+  Finding,
+  Heartbeat,
+  InstallRequest,
+  InstanceLookup,
+  InstanceState,
+  LogEntry,
+  LogLine,
+  LogOptions,
+  LogsRequest,
+  ModuleState,
+  NodeDescription,
+  NodeUsage,
+  OperationReport,
+  PodContext,
+  PodEvent,
+  PodFacts,
+  PodStreams,
+  Provider,
+  ProviderContext,
+  ResolvedContainer,
+  ResolvedVolume,
+  ResourceList,
+  Right,
+  StopOptions,
+  Streams,
+  TerminalSize,
+  TokenGrant,
+  Tunnel,
+  TunnelHost,
+  TunnelSender,
+  Usage,
+  VolumeFile,
+  Workload,
+} from "./provider.ts";
 export type { ConfigInput, Logger, Running };
 
 export interface Extensions {

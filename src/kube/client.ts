@@ -15,12 +15,12 @@ export interface RequestOptions extends CallOptions {
   subresource?: string;
   /** Of a create or an update: the server checks it, and stores nothing. */
   dryRun?: boolean;
-  /** Of the same: a field that the server does not know is refused, and not dropped. */
+  /** @internal Of the same: a field that the server does not know is refused, and not dropped. */
   isStrict?: boolean;
 }
 
 export interface UpdateOptions extends RequestOptions {
-  /** Gives the object as it was sent, with its new version, and not as it was stored. That costs both sides less. */
+  /** @internal Gives the object as it was sent, with its new version, and not as it was stored. That costs both sides less. */
   asSent?: boolean;
 }
 
@@ -35,7 +35,7 @@ export interface ListOptions<T> extends Selection, CallOptions {
   notOlderThan?: string;
   /** Default: 500. */
   pageSize?: number;
-  /** Applied as each page arrives, so that what it drops is never all in memory at once. */
+  /** @internal Applied as each page arrives, so that what it drops is never all in memory at once. */
   map?: (item: T) => T;
 }
 
@@ -62,17 +62,18 @@ export class KubeClient {
   readonly server: URL;
   readonly #transport: Transport;
 
+  /** @internal */
   constructor(connection: Connection, options: ClientOptions) {
     this.server = connection.server;
     this.#transport = new Transport(connection, options);
   }
 
-  /** False from the moment that an outage is logged until the next answer. */
+  /** @internal False from the moment that an outage is logged until the next answer. */
   get reachable(): boolean {
     return this.#transport.reachability.reachable;
   }
 
-  /** When the last outage ended, by `performance.now`. */
+  /** @internal When the last outage ended, by `performance.now`. */
   get recoveredAt(): number {
     return this.#transport.reachability.recoveredAt;
   }
@@ -145,7 +146,7 @@ export class KubeClient {
     return this.#transport.stream({ plan, onOpen, onObject, trim: resource.trim }, { signal });
   }
 
-  /** A subresource that is no object, such as a log. The deadline is for its opening, and the signal also ends it. */
+  /** @internal A subresource that is no object, such as a log. The deadline is for its opening, and the signal also ends it. */
   read(
     resource: Resource<unknown>,
     ref: ObjectRef,
@@ -154,7 +155,7 @@ export class KubeClient {
     return this.#transport.open(objectPath(resource, ref, options.subresource) + query(options.parameters), options);
   }
 
-  /** The connection of an exec, an attach or a port-forward. The signal also ends it. */
+  /** @internal The connection of an exec, an attach or a port-forward. The signal also ends it. */
   connect(
     resource: Resource<unknown>,
     ref: ObjectRef,
@@ -227,16 +228,17 @@ export class KubeClient {
     await this.#transport.request({ method: "DELETE", path, body, repeatable: uid !== undefined }, options);
   }
 
+  /** @internal */
   version(signal?: AbortSignal): Promise<{ minor: string; gitVersion: string }> {
     return this.#transport.request({ method: "GET", path: "/version", repeatable: true }, { signal }) as Promise<never>;
   }
 
-  /** This host's address on a connection to the API server, or to its proxy. */
+  /** @internal This host's address on a connection to the API server, or to its proxy. */
   localAddress(signal?: AbortSignal): Promise<string> {
     return this.#transport.localAddress(signal);
   }
 
-  /** Fails every call, now and later, and closes every socket. */
+  /** @internal Fails every call, now and later, and closes every socket. */
   close(): void {
     this.#transport.close();
   }

@@ -8,11 +8,11 @@ export interface Resource<T> {
   kind: string;
   plural: string;
   namespaced: boolean;
-  /** Creating one only asks a question, so it is safe to repeat. */
+  /** @internal Creating one only asks a question, so it is safe to repeat. */
   review?: boolean;
-  /** For a kind whose bytes the server compares. */
+  /** @internal For a kind whose bytes the server compares. */
   encode?: (object: unknown) => string;
-  /** Shortens the text of an answer before it is parsed. */
+  /** @internal Shortens the text of an answer before it is parsed. */
   trim?: (text: string) => string;
   /** Never set: it carries the type of the objects. */
   objectType?: T;

@@ -1,14 +1,14 @@
 import type { ContainerImage, Node, NodeAddress, NodeCondition, NodeSystemInfo, Taint } from "../kube/types.ts";
 
 /** Quantities by resource name, such as `{ cpu: "8", memory: "16Gi" }`. */
-export type Resources = Record<string, string>;
+export type ResourceList = Record<string, string>;
 
 export interface NodeDescription {
   name: string;
   /** `pods` defaults to 110. */
-  capacity: Resources;
+  capacity: ResourceList;
   /** Defaults to `capacity`, resource by resource. */
-  allocatable?: Resources;
+  allocatable?: ResourceList;
   /** Added to the usual labels, and overridden by the configuration's. */
   labels?: Record<string, string>;
   annotations?: Record<string, string>;

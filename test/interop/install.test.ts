@@ -49,10 +49,12 @@ test("a git URL installs into a project, runs the example, and gives each entry 
 
   writeFileSync(
     join(dir, "use.ts"),
-    `import { defineProvider, start } from "farlet";
+    `import { defineProvider, start, type KubeClient } from "farlet";
      import { startBase } from "farlet/base";
      import { startControlPlane } from "farlet/testing";
      export const provider = defineProvider({ type: "t", start: () => ({ ensure: (pod) => void pod.metadata.uid, stop() {} }) });
+     // @ts-expect-error
+     export const internal = (client: KubeClient) => client.close();
      // @ts-expect-error
      export const wrong = [() => start({ stateDir: 1 })];
      // @ts-expect-error

@@ -11,7 +11,7 @@ export interface SlurmHost {
   settings?: string;
   /** Declared, but its slurmd is not started. */
   down?: boolean;
-  /** Default: this machine's loopback. */
+  /** @internal Default: this machine's loopback. */
   place?: Place;
 }
 

@@ -21,7 +21,7 @@ export interface SlurmOptions extends Partial<Layout> {
   binDir?: string;
   /** Lines for slurm.conf, such as `MinJobAge=5`. Each replaces our own line with the same key. */
   settings?: string[];
-  /** Where slurmctld runs, if a host is elsewhere and cannot reach loopback. */
+  /** @internal Where slurmctld runs, if a host is elsewhere and cannot reach loopback. */
   controller?: Place;
   onProgress?: Progress;
   /** Gives up the start, and leaves no process. It has no effect once Slurm is up. */

@@ -26,6 +26,7 @@ export interface TransportOptions {
 
 export interface CallOptions {
   signal?: AbortSignal;
+  /** @internal */
   priority?: Priority;
   /** For the call with its retries. A wait for a place before it may take as long again. Default: 30 s. */
   timeoutMs?: number;

@@ -1,7 +1,7 @@
 import { podsServingCondition } from "../../kube/nodes.ts";
 import { parseQuantity } from "../../kube/quantity.ts";
 import type { Node, NodeCondition, NodeStatus, NodeSystemInfo } from "../../kube/types.ts";
-import type { Cause, NodeDescription, Resources } from "../../provider.ts";
+import type { Cause, NodeDescription, ResourceList } from "../../provider.ts";
 import { version } from "../../version.ts";
 import { mergeList, mergeMap, readManagedKeys } from "./managed-keys.ts";
 
@@ -19,11 +19,11 @@ type Verdict = NonNullable<NodeDescription["conditions"]>[number];
 
 const architectures: Record<string, string> = { x64: "amd64", ia32: "386", ppc64: "ppc64le" };
 
-export function capacityOf({ capacity }: NodeDescription): Resources {
+export function capacityOf({ capacity }: NodeDescription): ResourceList {
   return { pods: "110", ...capacity };
 }
 
-export function allocatableOf(description: NodeDescription): Resources {
+export function allocatableOf(description: NodeDescription): ResourceList {
   return { ...capacityOf(description), ...description.allocatable };
 }
 
@@ -65,7 +65,7 @@ export function ourConditions({ description, notReady }: NodeInputs): Verdict[] 
 }
 
 /** The API server rewrites 1024Mi as 1Gi, which is no change. */
-function mergeResources(stored: Resources = {}, before: string[], ours: Resources): Resources {
+function mergeResources(stored: ResourceList = {}, before: string[], ours: ResourceList): ResourceList {
   const spelled = Object.entries(ours).map(([name, amount]): [string, string] => {
     const known = Object.hasOwn(stored, name) ? stored[name] : undefined;
     return [name, known !== undefined && parseQuantity(known) === parseQuantity(amount) ? known : amount];

@@ -8,7 +8,7 @@ import * as resources from "../../kube/resources.ts";
 import { childController } from "../../kube/abort.ts";
 import { backoffMs, sleep, timestamp } from "../../kube/time.ts";
 import type { Node, OwnerReference } from "../../kube/types.ts";
-import type { Backend, Cause, NodeDescription, Resources } from "../../provider.ts";
+import type { Backend, Cause, NodeDescription, ResourceList } from "../../provider.ts";
 import { NodePods } from "../pod/node-pods.ts";
 import type { PodManager } from "../pod/pod-manager.ts";
 import type { PodHome } from "../pod/pod-record.ts";
@@ -137,7 +137,7 @@ export class VirtualNode implements PodHome, SharedNode {
     return !this.#notReady();
   }
 
-  get allocatable(): Resources {
+  get allocatable(): ResourceList {
     return allocatableOf(this.description);
   }
 

@@ -4,7 +4,7 @@ import { inUnits, podRequest } from "../../kube/pod-requests.ts";
 import { isDaemonSetPod } from "../../kube/pods.ts";
 import { parseQuantity } from "../../kube/quantity.ts";
 import type { Node, Pod } from "../../kube/types.ts";
-import type { Cause, Resources } from "../../provider.ts";
+import type { Cause, ResourceList } from "../../provider.ts";
 import { features, type Feature, type FeatureRule } from "../../provider/features.ts";
 
 export interface MissingFeature {
@@ -42,7 +42,11 @@ function selects({ nodeSelector = {}, affinity }: Pod["spec"], node: Node): bool
 }
 
 /** Why a pod that went round the scheduler could never have been placed here, in the kubelet's words. */
-export function whyRejected({ spec, status }: Pod, node: Node | undefined, allocatable: Resources): Cause | undefined {
+export function whyRejected(
+  { spec, status }: Pod,
+  node: Node | undefined,
+  allocatable: ResourceList,
+): Cause | undefined {
   if (status?.conditions?.some(({ type }) => type === "PodScheduled")) return undefined;
   for (const [resource, quantity] of Object.entries(allocatable)) {
     const requested = podRequest(spec, resource);

@@ -2,7 +2,7 @@ import type { ProviderConfig } from "../../config/config.ts";
 import type { Logger } from "../../kube/log.ts";
 import { hasStarted } from "../../kube/pods.ts";
 import type { Node, Pod, PodStatus } from "../../kube/types.ts";
-import { recordedFacts, type Backend, type PodFacts, type Resources, type Workload } from "../../provider.ts";
+import { recordedFacts, type Backend, type PodFacts, type ResourceList, type Workload } from "../../provider.ts";
 import type { Subscriber } from "../../kube/object-cache.ts";
 import type { PodReadiness } from "./status/conditions.ts";
 import { podStatus, type Problem } from "./status/pod-status.ts";
@@ -17,7 +17,7 @@ export interface PodHome {
   readonly node: Node | undefined;
   /** Undefined while it waits for them. */
   readonly podCIDRs: readonly string[] | undefined;
-  readonly allocatable: Resources;
+  readonly allocatable: ResourceList;
   readonly podReadiness: PodReadiness;
   readonly log: Logger;
   /** Whether the node is ours at this instant. */

@@ -2,7 +2,7 @@ import { asLabelValue, isDnsSubdomain, isLabelValue, shortHash, simplified } fro
 import { nodeNameLabel } from "../../kube/nodes.ts";
 import { parseJson } from "../../kube/parse-json.ts";
 import type { Node } from "../../kube/types.ts";
-import type { BaseAddress, NodeDescription, Resources } from "../../provider.ts";
+import type { BaseAddress, NodeDescription, ResourceList } from "../../provider.ts";
 import { fields, readHeartbeat } from "./messages.ts";
 
 export const labelKeys = {
@@ -20,8 +20,8 @@ const unreachable = "BaseUnreachable";
 /** All that is needed to reach a base. It is kept on the Node, so a farlet that starts need not wait for a heartbeat. */
 export interface BaseRecord extends BaseAddress {
   tunnel: string;
-  capacity?: Resources;
-  allocatable?: Resources;
+  capacity?: ResourceList;
+  allocatable?: ResourceList;
 }
 
 /** A like text that Kubernetes takes, with a hash that keeps different ones apart. */
@@ -85,7 +85,7 @@ export function readRecord(text: string): BaseRecord | undefined {
 /** The base as the holder of its Node last saw it. */
 export function recordedBase({ metadata, status }: Node): { record: BaseRecord; isSilent: boolean } | undefined {
   const record = readRecord(metadata?.annotations?.[baseAnnotation] ?? "");
-  const ours = (all: Resources = {}): Resources =>
+  const ours = (all: ResourceList = {}): ResourceList =>
     Object.fromEntries(Object.entries(all).filter(([name]) => name === "cpu" || name === "memory"));
   return (
     record && {

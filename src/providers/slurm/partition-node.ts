@@ -1,6 +1,6 @@
 import { isLabelValue, shortHash, simplified } from "../../kube/names.ts";
 import { takesJobsCondition } from "../../kube/nodes.ts";
-import type { Cause, NodeDescription, Resources } from "../../provider.ts";
+import type { Cause, NodeDescription, ResourceList } from "../../provider.ts";
 import type { GpuVendor } from "../../supervised/remote/remote-supervisor.ts";
 import { gpuResources } from "./job-request.ts";
 import { defaultPartitionKey, partitionKey } from "./keys.ts";
@@ -33,7 +33,7 @@ function whyClosed({ name, availability, hosts, usableHosts }: Partition): Cause
   return usableHosts === 0 ? { reason: "NoUsableHosts", message } : undefined;
 }
 
-function resourcesOf(partition: Partition, factor: number, settings: NodeSettings): Resources {
+function resourcesOf(partition: Partition, factor: number, settings: NodeSettings): ResourceList {
   const amounts: Record<string, number> = { cpu: partition.cpus, pods: Math.max(fewestPods, partition.cpus) };
   for (const [type, count] of Object.entries(partition.gpus)) {
     const resource = gpuResources[vendorOf(type, settings)];

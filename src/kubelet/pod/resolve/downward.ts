@@ -2,13 +2,13 @@ import { podField } from "../../../kube/pod-field.ts";
 import { allContainers } from "../../../kube/pods.ts";
 import { parseQuantity } from "../../../kube/quantity.ts";
 import type { EnvVarSource, Pod } from "../../../kube/types.ts";
-import { PodRefusedError, WaitingError, type Resources } from "../../../provider.ts";
+import { PodRefusedError, WaitingError, type ResourceList } from "../../../provider.ts";
 
 /** What the downward API tells beyond the pod's own fields. */
 export interface Placement {
   hostIP: string;
   podIPs: readonly string[];
-  allocatable: Resources;
+  allocatable: ResourceList;
 }
 
 export function fieldValue(pod: Pod, path: string, placement: Placement): string {
