@@ -1,3 +1,4 @@
+import { shareAcrossCopies } from "../kube/across-copies.ts";
 import { formatPath, type KeyPath } from "./key-path.ts";
 
 export interface Position {
@@ -17,6 +18,10 @@ const mostShown = 50;
 
 /** All that is wrong with a configuration. The message has a line for each problem, in the file's order. */
 export class ConfigError extends Error {
+  static {
+    shareAcrossCopies(this, "ConfigError");
+  }
+
   override readonly name = "ConfigError";
   readonly problems: readonly Problem[];
   readonly file: string | undefined;

@@ -1,7 +1,12 @@
+import { shareAcrossCopies } from "./across-copies.ts";
 import type { Status } from "./types.ts";
 
 /** The server answered, and the answer was no. */
 export class ApiError extends Error {
+  static {
+    shareAcrossCopies(this, "ApiError");
+  }
+
   override readonly name = "ApiError";
   readonly code: number;
   /** Such as `NotFound`. Empty if the answer was no Status, as when it came from a gateway. */
@@ -24,6 +29,10 @@ export class ApiError extends Error {
 
 /** No whole answer came. A write may or may not have happened. */
 export class NetworkError extends Error {
+  static {
+    shareAcrossCopies(this, "NetworkError");
+  }
+
   override readonly name = "NetworkError";
 }
 

@@ -1,5 +1,11 @@
+import { shareAcrossCopies } from "../kube/across-copies.ts";
+
 /** The pod can never run here. It is shown with this reason and not tried again until its spec changes. */
 export class PodRefusedError extends Error {
+  static {
+    shareAcrossCopies(this, "PodRefusedError");
+  }
+
   override readonly name = "PodRefusedError";
   readonly reason: string;
 
@@ -11,6 +17,10 @@ export class PodRefusedError extends Error {
 
 /** A passing error with a reason of its own for `kubectl get`, such as `CreateContainerConfigError`. */
 export class WaitingError extends Error {
+  static {
+    shareAcrossCopies(this, "WaitingError");
+  }
+
   override readonly name = "WaitingError";
   readonly reason: string;
 

@@ -147,7 +147,7 @@ async function timed(
   }
 }
 
-/** Errors are told by name, since a provider's package may bring its own copy of the classes. */
+/** By name, so that a provider needs no import of farlet to throw them. */
 function problemOf(error: unknown): Problem {
   const { name, reason } = (error ?? {}) as { name?: string; reason?: string };
   const message = messageOf(error);

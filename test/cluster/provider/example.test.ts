@@ -1,7 +1,8 @@
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { expect, onTestFinished, test } from "vitest";
-import { cluster, uniqueName } from "../../support/cluster.ts";
+import { cluster, temporaryDir, uniqueName } from "../../support/cluster.ts";
 import { FarletProcess } from "../../support/farlet.ts";
 import { firstContainer, workspace } from "../../support/pods.ts";
 
@@ -38,4 +39,38 @@ test("the guide's provider runs from the configuration", async () => {
   await farlet.start();
   const lost = await pods.phase("lost", "Failed");
   expect([lost.status?.reason, firstContainer(lost)?.state?.terminated?.exitCode]).toEqual(["WorkloadLost", 137]);
+});
+
+test("under the command, a provider knows farlet's errors by the library's classes", async () => {
+  const [node, type] = [uniqueName("errors"), join(temporaryDir(), "provider.mjs")];
+  writeFileSync(
+    type,
+    `import { ApiError, isNotFound, NetworkError, PodRefusedError, WaitingError } from "${new URL("../../../dist/index.js", import.meta.url).href}";
+    class Mine extends WaitingError {}
+    const kinds = (error) => [ApiError, NetworkError, WaitingError, Mine].filter((kind) => error instanceof kind).map(({ name }) => name);
+    export default {
+      type: "errors",
+      start({ node, setNode, client }) {
+        setNode({ name: node, capacity: { cpu: "1" } });
+        return {
+          supports: "everything",
+          stop() {},
+          async ensure(pod, { resolveContainer }) {
+            const nodes = { apiVersion: "v1", kind: "Node", plural: "nodes", namespaced: false };
+            const absent = await client.get(nodes, { name: "absent" }).catch((error) => error);
+            const waiting = await resolveContainer(pod.spec.containers[0]).catch((error) => error);
+            throw new PodRefusedError([isNotFound(absent), ...[absent, waiting, new Mine("", ""), null].map(kinds)].join(" "));
+          },
+        };
+      },
+    };`,
+  );
+  const farlet = await new FarletProcess(cluster, { providers: [{ type, node }] }).start();
+  const pods = await workspace(cluster, node);
+  onTestFinished(() => farlet.dispose().then(pods.close));
+  await pods.apply("p", {
+    containers: [{ name: "c", image: "none", envFrom: [{ configMapRef: { name: "absent" } }] }],
+  });
+  const pod = await pods.until("p", (one) => firstContainer(one)?.state?.waiting?.reason === "Refused");
+  expect(firstContainer(pod)?.state?.waiting?.message?.trim()).toBe("true ApiError WaitingError WaitingError,Mine");
 });
