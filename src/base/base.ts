@@ -6,6 +6,7 @@ import { hostname, tmpdir } from "node:os";
 import { join } from "node:path";
 import { removeTree } from "../host/remove-tree.ts";
 import { hostAndPort } from "../kube/dial.ts";
+import { errorCode } from "../kube/errors.ts";
 import { silentLogger } from "../kube/log.ts";
 import { limitPerCaller } from "../kube/rate-limit.ts";
 import { createCommandServer } from "./command-server.ts";
@@ -29,6 +30,13 @@ export interface Base {
   commandPort: number;
   /** Says goodbye to farlet, lets requests finish, stops the modules and removes their files. */
   stop(): Promise<void>;
+}
+
+function adviseOn(option: string, flag: string): (error: Error) => never {
+  return (error) => {
+    if (errorCode(error) === "EADDRINUSE") error.message += `: choose another ${option} (${flag}), or 0 for a free one`;
+    throw error;
+  };
 }
 
 /** Resolves once both ports listen, whether or not farlet can be reached. */
@@ -60,8 +68,10 @@ export async function startBase(options: BaseOptions): Promise<Base> {
   }
 
   try {
-    const port = await listen(web, address, settings.port);
-    const commandPort = await listen(commands, address, settings.commandPort);
+    const port = await listen(web, address, settings.port).catch(adviseOn("port", "--port"));
+    const commandPort = await listen(commands, address, settings.commandPort).catch(
+      adviseOn("commandPort", "--command-port"),
+    );
     for (const server of [web, commands])
       server.on("error", (error) => log.warn({ error }, "cannot take a connection"));
     baseMetadata.identity ||= defaultIdentity(commandPort);

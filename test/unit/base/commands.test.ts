@@ -108,3 +108,9 @@ test("a token that was read from a file with its line end is the same token", as
   const { command } = await testBase({ token: `${token}\r\n` });
   expect(await command("health")).toMatchObject({ code: "SUCCESS" });
 });
+
+test("a port that is taken is named with its option", async () => {
+  const taken = (await testBase()).base.commandPort;
+  await expect(testBase({ port: taken })).rejects.toThrow("choose another port (--port)");
+  await expect(testBase({ commandPort: taken })).rejects.toThrow("choose another commandPort (--command-port)");
+});
