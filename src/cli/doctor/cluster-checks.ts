@@ -67,7 +67,7 @@ export class ClusterChecks {
 
   dialCheck(): Check {
     return this.#withClient("call to a kubelet port", async (client, signal) => {
-      const caller = await this.#adminOr(client);
+      const caller = await this.#adminOr(client, signal);
       return this.#dial.run({ client, caller, address: this.address ?? "" }, signal);
     });
   }
@@ -88,14 +88,21 @@ export class ClusterChecks {
   #ofController({ controller: { name, check }, options }: Config["controllers"][number]): Check[] {
     if (!check) return [];
     const run = async (client: KubeClient, signal: AbortSignal): Promise<Finding> =>
-      (await check.run(options, await this.#adminOr(client), signal).catch(ignoreForbidden)) ?? {
-        skipped: "this user may not read them: add --admin-kubeconfig FILE",
+      (await check.run(options, await this.#adminOr(client, signal), signal).catch(ignoreForbidden)) ?? {
+        skipped: this.#adminKubeconfig
+          ? "the user of --admin-kubeconfig may not read them"
+          : "this user may not read them: add --admin-kubeconfig FILE",
       };
     return [this.#withClient(`${name}: ${check.subject}`, run)];
   }
 
-  async #adminOr(client: KubeClient): Promise<KubeClient> {
-    return this.#adminKubeconfig ? this.#connect({ kubeconfig: this.#adminKubeconfig }) : client;
+  async #adminOr(client: KubeClient, signal: AbortSignal): Promise<KubeClient> {
+    if (!this.#adminKubeconfig) return client;
+    const admin = await this.#connect({ kubeconfig: this.#adminKubeconfig });
+    const id = await readClusterId(admin, { signal }).catch(ignoreForbidden);
+    if (id && this.identity && id !== this.identity.id)
+      throw new Error(`--admin-kubeconfig is for ${admin.server.origin}, which is another cluster than farlet's`);
+    return admin;
   }
 
   async #connect({ kubeconfig, context }: Partial<Pick<Config, "kubeconfig" | "context">>): Promise<KubeClient> {

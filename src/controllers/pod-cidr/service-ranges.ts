@@ -37,6 +37,6 @@ export async function checkServiceRanges(
   const clashing = unreserved(ranges, options);
   if (clashing.length === 0) return `no pod gets an address of ${ranges.join(", ")}`;
   throw new Error(
-    `clusterCIDRs overlap the Services' ${clashing.join(", ")}: change them, or add that to serviceCIDRs`,
+    `clusterCIDRs overlap the Services' ${clashing.join(", ")}: change them, or if they are wider, add that to serviceCIDRs`,
   );
 }

@@ -1,6 +1,6 @@
 import type { KubeClient } from "../../kube/client.ts";
 import { readClusterId } from "../../kube/cluster-id.ts";
-import { ignoreForbidden, isForbidden } from "../../kube/errors.ts";
+import { ignoreForbidden } from "../../kube/errors.ts";
 import { silentLogger } from "../../kube/log.ts";
 import { namespaces, nodes, storageClasses, type Resource } from "../../kube/resources.ts";
 import { missingRights, someOf } from "../../kube/rights.ts";
@@ -8,59 +8,69 @@ import type { KubeObject } from "../../kube/types.ts";
 import type { Check, CheckContext, Finding } from "../../provider.ts";
 import { provisionerOf } from "./copies/volume-objects.ts";
 import { originOf } from "./keys.ts";
+import { recordedPeering } from "./node/describe.ts";
 import { takesOurPods } from "./node/offer.ts";
 import { resumedPeering, type Home } from "./node/resumed-peering.ts";
 import { classesOf, premadeNamespaces, type ClusterOptions } from "./options.ts";
 import { connectRemote } from "./remote/connect.ts";
+import { anotherCluster, isHome } from "./remote/remote.ts";
 import { remoteRights } from "./rights.ts";
 
-/** The least rights do not show these kinds, and what cannot be seen is not called absent. */
-async function absent(
-  client: KubeClient,
-  kind: Resource<KubeObject>,
-  names: string[],
-  signal: AbortSignal,
-): Promise<string> {
-  const isThere = (name: string): Promise<unknown> =>
-    client.find(kind, { name }, { signal }).catch((error: unknown) => isForbidden(error) || Promise.reject(error));
-  const found = await Promise.all(names.map(isThere));
-  return names.filter((_, index) => !found[index]).join(", ");
+/** Gives what it could not look for: the least rights do not show these kinds. */
+async function requireNamed(client: KubeClient, options: ClusterOptions, signal: AbortSignal): Promise<string[]> {
+  const wanted: [Resource<KubeObject>, readonly string[], string][] = [
+    [namespaces, premadeNamespaces(options) ?? [], "make it there, or change remoteNamespaces"],
+    [storageClasses, Object.values(options.storageClasses ?? {}).filter(Boolean), "change storageClasses"],
+  ];
+  const unseen: string[] = [];
+  for (const [kind, names, advice] of wanted) {
+    for (const name of names) {
+      const isThere = await client.find(kind, { name }, { signal }).then(Boolean, ignoreForbidden);
+      if (isThere === false) throw new Error(`${client.server.origin} has no ${kind.kind} ${name}: ${advice}`);
+      // Rights in a namespace are proof that it exists, unless they are granted everywhere.
+      if (!isThere && kind !== namespaces) unseen.push(`the ${kind.kind} ${name}`);
+    }
+  }
+  return unseen;
 }
 
 async function examineHome(home: Home): Promise<Finding> {
   const { client, clusterId, node, options, signal } = home;
   await resumedPeering(home);
-  for (const name of classesOf(options, node).keys()) {
-    const stored = await client.find(storageClasses, { name }, { signal });
-    if (stored && stored.provisioner !== provisionerOf(originOf(clusterId, node)))
-      throw new Error(`the StorageClass ${name} belongs to ${stored.provisioner}: name another in storageClasses`);
-  }
-  return "its remoteNamespaces and storageClasses fit what is there";
+  const [classes, ours] = [classesOf(options, node), provisionerOf(originOf(clusterId, node))];
+  const listed = await client.list(storageClasses, { signal }).catch(ignoreForbidden);
+  if (!listed) return "its remoteNamespaces fit its pods; this user may not list StorageClasses";
+  const stored = listed.items.map(({ metadata, provisioner }) => ({ name: metadata?.name ?? "", provisioner }));
+  const taken = stored.find(({ name, provisioner }) => classes.has(name) && provisioner !== ours);
+  if (taken)
+    throw new Error(`the StorageClass ${taken.name} belongs to ${taken.provisioner}: name another in storageClasses`);
+  const left = stored.find(({ name, provisioner }) => !classes.has(name) && provisioner === ours);
+  if (!left) return "its remoteNamespaces and storageClasses fit what is there";
+  return {
+    warning: `the StorageClass ${left.name} is this node's, and not in storageClasses: put it back until its claims are deleted, and then delete it`,
+  };
 }
 
 export function clusterChecks(context: CheckContext<ClusterOptions>): Check[] {
   const { options, node, baseDir, clusterId } = context;
 
-  async function requireNamed(client: KubeClient, signal: AbortSignal): Promise<void> {
-    const { origin } = client.server;
-    const spaces = await absent(client, namespaces, premadeNamespaces(options) ?? [], signal);
-    if (spaces) throw new Error(`${origin} has no namespace ${spaces}: make it there, or change remoteNamespaces`);
-    const remoteClasses = Object.values(options.storageClasses ?? {}).filter(Boolean);
-    const classes = await absent(client, storageClasses, remoteClasses, signal);
-    if (classes) throw new Error(`${origin} has no StorageClass ${classes}: change storageClasses`);
-  }
-
   async function examine(client: KubeClient, signal: AbortSignal): Promise<Finding> {
     const { origin } = client.server;
-    if (clusterId && (await readClusterId(client, { signal }).catch(ignoreForbidden)) === clusterId)
-      return { warning: `${origin} is the home cluster itself: see kubeconfig and context` };
+    const id = await readClusterId(client, { signal }).catch(ignoreForbidden);
+    // If home does not answer, other checks say so.
+    const { remoteId } = recordedPeering(
+      await context.client?.find(nodes, { name: node }, { signal }).catch(() => undefined),
+    );
+    if (id && remoteId && id !== remoteId) throw anotherCluster(client);
+    if (id && id === clusterId) return { warning: `${origin} ${isHome}` };
     const missing = await missingRights(client, remoteRights(options), signal);
     if (missing.length > 0)
       throw new Error(
         `${origin} does not let farlet ${someOf(missing)}: ${premadeNamespaces(options) ? "make sure that the remoteNamespaces exist, and " : ""}apply "farlet manifests -c FILE --remote" there`,
       );
-    await requireNamed(client, signal);
-    const found = `${origin} answers, and grants all that is needed`;
+    const unseen = await requireNamed(client, options, signal);
+    const caveat = unseen.length > 0 ? ` (these rights cannot look for ${unseen.join(", ")})` : "";
+    const found = `${origin} answers, and grants all that is needed${caveat}`;
     if (options.offer.manual) return found;
     const { items } = await client.list(nodes, { signal });
     return items.some((one) => takesOurPods(one, options))

@@ -9,7 +9,7 @@ import { resumedPeering } from "./node/resumed-peering.ts";
 import { Offloading } from "./offloading.ts";
 import { clusterOptions, premadeNamespaces } from "./options.ts";
 import { connectRemote } from "./remote/connect.ts";
-import { Remote } from "./remote/remote.ts";
+import { isHome, Remote } from "./remote/remote.ts";
 import { homeRights } from "./rights.ts";
 import { RemoteStats } from "./stats.ts";
 import { relayedStreams } from "./streams.ts";
@@ -47,6 +47,7 @@ export const cluster = defineProvider({
     const offloading = new Offloading(context, remote, peering);
     runProvisioner(context, remote, offloading.namespaces);
     await offloading.node.start();
+    if (remote.id === clusterId) log.warn({}, `the remote ${isHome}`);
     const stats = new RemoteStats(remote, options.nodeStats);
     const paired = (home: Pod): [string, Pod][] =>
       [offloading.remoteOf(home)].flatMap((there) => (there ? [[home.metadata.uid, there]] : []));

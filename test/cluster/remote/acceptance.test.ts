@@ -70,7 +70,7 @@ test("doctor finds an absent namespace or class, a remote that is home, and anot
   const remoteNamespaces = { a: "default" };
   expect(await finding({ remoteNamespaces, storageClasses: { any: "" } })).toMatch(/^ok: /);
   expect(await finding({ remoteNamespaces: { ...remoteNamespaces, b: "typo" } })).toMatch(
-    /^failed: .* no namespace typo:/,
+    /^failed: .* no Namespace typo:/,
   );
   expect(await finding({ storageClasses: { fast: "ssd" } })).toMatch(/^failed: .* no StorageClass ssd:/);
   const atHome = { kubeconfig: cluster.kubeconfig, remoteNamespaces: { a: "typo" } };
@@ -79,9 +79,17 @@ test("doctor finds an absent namespace or class, a remote that is home, and anot
     /^failed: the StorageClass \S+ belongs to \w+\.cluster\.farlet\.io/,
   );
   expect(await finding({ node: sim.node }, "home cluster")).toMatch(/^ok: /);
+  expect(await finding({ node: sim.node, storageClasses: {} }, "home cluster")).toMatch(
+    /^warning: .* not in storageClasses/,
+  );
+  expect(await finding({ node: sim.node, kubeconfig: cluster.kubeconfig })).toMatch(/^failed: .* is another cluster/);
+  const mixedUp = await runFarlet("doctor", "-c", farlet.file, "--admin-kubeconfig", remote.cluster.kubeconfig);
+  expect(mixedUp.stdout).toMatch(/^failed .*--admin-kubeconfig is for .* another cluster/m);
   // The least rights cannot see a class.
   const { kubeconfig } = sim;
-  expect(await finding({ kubeconfig, storageClasses: { fast: "ssd" } })).toMatch(/^ok: /);
+  expect(await finding({ kubeconfig, storageClasses: { fast: "ssd" } })).toMatch(
+    /^ok: .*cannot look for the StorageClass ssd/,
+  );
 });
 
 describe.concurrent("the node", () => {

@@ -19,6 +19,15 @@ export interface RemoteSettings {
   signal: AbortSignal;
 }
 
+export const isHome = "is the home cluster itself: see kubeconfig and context";
+
+export function anotherCluster({ server }: KubeClient): Error {
+  return new Error(
+    `${server.origin} is another cluster than the one that this node was made for: ` +
+      "use that one's kubeconfig, or stop farlet and delete the Node",
+  );
+}
+
 /** The other cluster: whether it answers, and whether it is still the same one. */
 export class Remote {
   readonly client: KubeClient;
@@ -50,11 +59,7 @@ export class Remote {
       throw error;
     });
     this.id ??= id;
-    if (id === this.id) return;
-    throw new Error(
-      `${this.client.server.origin} is another cluster than the one that this node's pods were sent to: ` +
-        "use that one's kubeconfig, or stop farlet and delete the Node",
-    );
+    if (id !== this.id) throw anotherCluster(this.client);
   }
 
   /** Resolves after the first look, and keeps looking. A short gap is no outage, but for the first. */
