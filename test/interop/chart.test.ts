@@ -9,7 +9,7 @@ import { cacheDir } from "../../src/dev/programs/cache.ts";
 import { debianProgram } from "../../src/dev/programs/debian.ts";
 import { findPrograms } from "../../src/dev/programs/find.ts";
 import { kubeconfigFor } from "../support/account.ts";
-import { cluster, temporaryDir } from "../support/cluster.ts";
+import { cluster, ownCluster, temporaryDir } from "../support/cluster.ts";
 import { eventually } from "../support/eventually.ts";
 import { FarletProcess, runFarlet } from "../support/farlet.ts";
 import { grantsIn } from "../support/grants.ts";
@@ -95,18 +95,23 @@ test.for([
 });
 
 test("the chart installs under the strictest pod security, its account and configuration work, and it uninstalls", async () => {
-  const namespace = await cluster.createNamespace("chart");
-  const kubectl = (...args: string[]) => cluster.kubectl(["-n", namespace, ...args]);
+  // Definitions belong to a whole cluster, and other tests make them too.
+  const plane = await ownCluster();
+  onTestFinished(() => plane.stop());
+  const namespace = await plane.createNamespace("chart");
+  const helm = (...args: string[]) => run("helm", "--kubeconfig", plane.kubeconfig, "-n", namespace, ...args);
+  const kubectl = (...args: string[]) => plane.kubectl(["-n", namespace, ...args]);
   await kubectl("label", "namespace", namespace, "pod-security.kubernetes.io/enforce=restricted");
   const config = { providers: [{ type: "simulated", node: namespace }], admission: {}, controllers: { collaSet: {} } };
-  const install = () => run("helm", "upgrade", "--install", "farlet", chart, "-n", namespace, "-f", saved({ config }));
+  const install = (...flags: string[]) =>
+    helm("upgrade", "--install", "farlet", chart, "-f", saved({ config }), ...flags);
   await install();
   await eventually(() => kubectl("get", "pods", "-o", "name")).toMatch(/^pod\/farlet-/);
 
   // No kubelet runs that pod here, so its process is started by hand.
   const inPod = JSON.parse(JSON.parse(await kubectl("get", "configmap", "farlet", "-o", "json")).data["farlet.json"]);
-  const [kubeconfig, listen] = await Promise.all([kubeconfigFor(cluster, namespace, "farlet"), freePort()]);
-  const farlet = new FarletProcess(cluster, { ...inPod, stateDir: temporaryDir(), monitoring: { listen }, kubeconfig });
+  const [kubeconfig, listen] = await Promise.all([kubeconfigFor(plane, namespace, "farlet"), freePort()]);
+  const farlet = new FarletProcess(plane, { ...inPod, stateDir: temporaryDir(), monitoring: { listen }, kubeconfig });
   onTestFinished(() => farlet.dispose());
   await farlet.start();
   expect((await fetch(`http://127.0.0.1:${listen}/readyz`)).status).toBe(200);
@@ -116,9 +121,21 @@ test("the chart installs under the strictest pod security, its account and confi
   const webhooks = () => kubectl("get", "mutatingwebhookconfigurations", "-o", "jsonpath={.items[*].webhooks[*].name}");
   await install();
   expect(await webhooks()).toBe("pods.farlet.io");
-  await run("helm", "uninstall", "farlet", "-n", namespace);
+  await helm("uninstall", "farlet");
   expect(await webhooks()).toBe("");
-  expect(await kubectl("get", "crd", "collasets.apps.kusionstack.io", "-o", "name")).not.toBe("");
+  const definition = ["crd", "collasets.apps.kusionstack.io"];
+  const uid = () => kubectl("get", ...definition, "-o", "jsonpath={.metadata.uid}");
+  const kept = await uid();
+
+  // As if something else had made the definition, in a form of its own.
+  await kubectl("label", ...definition, "app.kubernetes.io/managed-by-");
+  await kubectl("annotate", ...definition, "meta.helm.sh/release-name-", "meta.helm.sh/release-namespace-");
+  const path = "/spec/versions/0/schema/openAPIV3Schema/description";
+  await kubectl("patch", ...definition, "--type=json", "-p", JSON.stringify([{ op: "add", path, value: "Theirs" }]));
+  await expect(install()).rejects.toThrow("invalid ownership metadata");
+  await install("--take-ownership", "--force-conflicts");
+  expect(await uid()).toBe(kept);
+  expect(await kubectl("get", ...definition, "-o", "json")).not.toContain("Theirs");
 });
 
 test("Prometheus takes the alerts, and the dashboard's queries", async () => {
