@@ -22,7 +22,7 @@ let paths: Record<string, string>;
 
 beforeAll(async () => {
   const helm = { name: "kubernetes-helm", version: "4.2.0", programs: ["helm"], versionArgs: ["version"] };
-  paths = await findPrograms([{ ...helm, fits: ({ major }) => major >= 3, needs: "3 or later" }]);
+  paths = await findPrograms([{ ...helm, fits: ({ major }) => major >= 4, needs: "4 or later" }]);
   paths.promtool = await debianProgram(cacheDir(process.env), "prometheus", "promtool");
 });
 
