@@ -27,7 +27,7 @@ beforeAll(async () => {
 });
 
 const run = async (program: string, ...args: string[]) =>
-  (await promisify(execFile)(paths[program], args, { env: { HOME: home, KUBECONFIG: cluster.kubeconfig } })).stdout;
+  (await promisify(execFile)(paths[program], args, { env: { HOME: home } })).stdout;
 
 function saved(content: object) {
   const file = join(temporaryDir(), "file.json");
