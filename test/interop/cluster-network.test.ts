@@ -1,12 +1,11 @@
 // Two clusters with a real kubelet each and the same pod range, joined by the recipe of docs/cluster-network.md.
 import { execFile, execFileSync } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
-import { machine } from "node:os";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { cacheDir } from "../../src/dev/programs/cache.ts";
-import { debianPackage, debianProgram } from "../../src/dev/programs/debian.ts";
+import { debianProgram } from "../../src/dev/programs/debian.ts";
 import * as resources from "../../src/kube/resources.ts";
 import { between } from "../support/between.ts";
 import { cluster, ownCluster, temporaryDir, uniqueName, type Cluster } from "../support/cluster.ts";
@@ -15,6 +14,7 @@ import { startFarlet } from "../support/farlet.ts";
 import { startRegistry } from "../support/images.ts";
 import { needs } from "../support/interop.ts";
 import { missingForKubelet, startKubelet } from "../support/kubelet.ts";
+import { findNft } from "../support/kubelet-parts.ts";
 import { measuredPods } from "../support/node-stats.ts";
 import { peer, type Peering } from "../support/peering.ts";
 import { shell } from "../support/pods.ts";
@@ -34,16 +34,13 @@ let tools: NodeJS.ProcessEnv;
 
 async function findTools() {
   const cache = cacheDir(process.env);
-  const [nftables, ...programs] = await Promise.all([
-    debianPackage(cache, "nftables", { withLibraries: true }),
+  const [nft, ...programs] = await Promise.all([
+    findNft(),
     debianProgram(cache, "wireguard-go", "wireguard-go"),
     debianProgram(cache, "wireguard-tools", "wg"),
   ]);
-  const folders = [join(nftables, "usr/sbin"), ...[...programs, cluster.kubectlPath].map((path) => dirname(path))];
-  return {
-    PATH: [...folders, process.env.PATH].join(":"),
-    LD_LIBRARY_PATH: ["usr/lib", "lib"].map((lib) => join(nftables, lib, `${machine()}-linux-gnu`)).join(":"),
-  };
+  const folders = [nft.program, ...programs, cluster.kubectlPath].map((path) => dirname(path));
+  return { PATH: [...folders, process.env.PATH].join(":"), LD_LIBRARY_PATH: nft.libraries };
 }
 
 beforeAll(async () => {

@@ -2,49 +2,72 @@ import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { issueCertificate, type ControlPlane } from "../../src/testing.ts";
 
+type Plane = Pick<ControlPlane, "server" | "authority">;
+
+export const podRange = "10.88.0.0/16";
+
+export interface ServiceSettings {
+  /** The node's own part of `podRange`. */
+  podCIDR: string;
+  /** The node's address, at which its pods ask CoreDNS. */
+  address: string;
+}
+
 interface KubeletSettings {
   node: string;
   sandboxImage: string;
   cniPlugins: string;
+  services?: ServiceSettings;
 }
 
-/** Writes the files that kubelet-namespaces.sh starts containerd and the kubelet with. */
-export async function writeKubeletConfig(
-  dir: string,
-  plane: Pick<ControlPlane, "server" | "authority">,
-  settings: KubeletSettings,
-) {
-  function write(name: string, content: string | object) {
+function writerIn(dir: string) {
+  return (name: string, content: string | object) => {
     writeFileSync(join(dir, name), typeof content === "string" ? content : JSON.stringify(content), { mode: 0o600 });
     return join(dir, name);
-  }
-  mkdirSync(join(dir, "cni"));
-  write("cni/pods.conflist", {
-    cniVersion: "0.4.0",
-    name: "pods",
-    plugins: [
-      { type: "bridge", isGateway: true, isDefaultGateway: true, ipam: { type: "host-local", subnet: "10.88.0.0/16" } },
-    ],
-  });
-  write("containerd.toml", containerdConfig(dir, settings));
+  };
+}
 
-  const authority = write("ca.crt", plane.authority.cert);
+function lines(flags: Record<string, string | number>) {
+  return Object.entries(flags)
+    .map(([name, value]) => `--${name}=${value}\n`)
+    .join("");
+}
+
+/** A process may raise its own score anywhere, but not lower it. */
+const ownOomScore = () => Number(readFileSync("/proc/self/oom_score_adj", "utf8"));
+
+async function writeKubeconfig(dir: string, plane: Plane, program: string, commonName: string, group: string) {
   const { cert, key } = await issueCertificate({
     issuer: plane.authority,
-    commonName: `system:node:${settings.node}`,
-    organizations: ["system:nodes"],
+    commonName,
+    organizations: [group],
     usage: "client",
   });
-  const kubeconfig = write("kubeconfig", {
+  return writerIn(dir)(`${program}.kubeconfig`, {
     apiVersion: "v1",
     kind: "Config",
-    clusters: [{ name: "c", cluster: { server: plane.server, "certificate-authority": authority } }],
-    users: [
-      { name: "u", user: { "client-certificate": write("node.crt", cert), "client-key": write("node.key", key) } },
-    ],
+    clusters: [{ name: "c", cluster: { server: plane.server, "certificate-authority": join(dir, "ca.crt") } }],
+    users: [{ name: "u", user: { "client-certificate-data": btoa(cert), "client-key-data": btoa(key) } }],
     contexts: [{ name: "c", context: { cluster: "c", user: "u" } }],
     "current-context": "c",
   });
+}
+
+/** Writes the files that kubelet-namespaces.sh starts containerd, the kubelet, kube-proxy and CoreDNS with. */
+export async function writeKubeletConfig(dir: string, plane: Plane, settings: KubeletSettings) {
+  const { node, services } = settings;
+  const write = writerIn(dir);
+  mkdirSync(join(dir, "cni"));
+  // Replies that cross a bridge miss kube-proxy's rules unless the host has loaded br_netfilter. `ptp` routes them.
+  const plugin = services
+    ? { type: "ptp", ipam: { type: "host-local", subnet: services.podCIDR, routes: [{ dst: "0.0.0.0/0" }] } }
+    : { type: "bridge", isGateway: true, isDefaultGateway: true, ipam: { type: "host-local", subnet: podRange } };
+  write("cni/pods.conflist", { cniVersion: "0.4.0", name: "pods", plugins: [plugin] });
+  write("containerd.toml", containerdConfig(dir, settings));
+
+  const authority = write("ca.crt", plane.authority.cert);
+  const kubeconfig = await writeKubeconfig(dir, plane, "kubelet", `system:node:${node}`, "system:nodes");
+  if (services) await writeServicesConfig(dir, plane, node);
   const config = write("kubelet.json", {
     apiVersion: "kubelet.config.k8s.io/v1beta1",
     kind: "KubeletConfiguration",
@@ -53,8 +76,8 @@ export async function writeKubeletConfig(
     enforceNodeAllocatable: [],
     failSwapOn: false,
     makeIPTablesUtilChains: false,
-    // A process may raise its own score anywhere, but not lower it.
-    oomScoreAdj: Number(readFileSync("/proc/self/oom_score_adj", "utf8")),
+    oomScoreAdj: ownOomScore(),
+    ...(services && { clusterDNS: [services.address], clusterDomain: "cluster.local" }),
     resolvConf: write("resolv.conf", ""),
     volumePluginDir: join(dir, "volume-plugins"),
     // The host's disk and memory are not under test.
@@ -65,18 +88,31 @@ export async function writeKubeletConfig(
   const flags = {
     config,
     kubeconfig,
-    "hostname-override": settings.node,
+    "hostname-override": node,
     "root-dir": join(dir, "kubelet"),
     "cert-dir": join(dir, "pki"),
     // So it keeps the address that its Node was made with, and does not look for one before its link is there.
     "cloud-provider": "external",
   };
-  write(
-    "kubelet.flags",
-    Object.entries(flags)
-      .map(([name, value]) => `--${name}=${value}\n`)
-      .join(""),
-  );
+  write("kubelet.flags", lines(flags));
+}
+
+async function writeServicesConfig(dir: string, plane: Plane, node: string) {
+  const write = writerIn(dir);
+  const flags = {
+    kubeconfig: await writeKubeconfig(dir, plane, "kube-proxy", "system:kube-proxy", "system:node-proxier"),
+    "hostname-override": node,
+    "proxy-mode": "nftables",
+    "cluster-cidr": podRange,
+    "oom-score-adj": ownOomScore(),
+    // Zero leaves these settings as they are. The first is the whole host's.
+    "conntrack-max-per-core": 0,
+    "conntrack-tcp-timeout-established": 0,
+    "conntrack-tcp-timeout-close-wait": 0,
+  };
+  write("kube-proxy.flags", lines(flags));
+  const kubeconfig = await writeKubeconfig(dir, plane, "coredns", "coredns", "system:masters");
+  write("Corefile", `. {\n errors\n ready :8181\n kubernetes cluster.local {\n kubeconfig ${kubeconfig} c\n }\n}\n`);
 }
 
 function containerdConfig(dir: string, { sandboxImage, cniPlugins }: KubeletSettings) {

@@ -3,6 +3,7 @@
 # Runs containerd, a kubelet and COMMAND (the relay) in namespaces of their own, until the input ends, which it does
 # however the caller dies. Processes, mounts and links end with the namespaces. Cgroups do not, so they are all made
 # under one, which is removed. Once it prints a line, DIR/holder names a process that has the namespaces.
+# With DIR/kube-proxy.flags it also runs kube-proxy and CoreDNS. NFT_LIBRARIES is then the library path of `nft`.
 set -euo pipefail
 
 # Each line: the mount point, the type and the controllers.
@@ -84,6 +85,12 @@ inside() {
     mapfile -t flags <"$dir/kubelet.flags"
     exec kubelet "${flags[@]}" >"$dir/kubelet.log" 2>&1
   ) &
+  if [ -e "$dir/kube-proxy.flags" ]; then
+    mapfile -t flags <"$dir/kube-proxy.flags"
+    LD_LIBRARY_PATH=$NFT_LIBRARIES kube-proxy "${flags[@]}" >"$dir/kube-proxy.log" 2>&1 &
+    # It exits if its first call to the API server fails, and the relay may not listen yet.
+    until coredns -conf "$dir/Corefile"; do sleep 0.2; done >"$dir/coredns.log" 2>&1 &
+  fi
   # This is process 1: it reaps orphans, and its end kills every other.
   cat >/dev/null
 }

@@ -1,22 +1,19 @@
 // A real kubelet with containerd, for root only, that changes nothing of the host and leaves nothing behind.
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import type { Server } from "node:net";
 import { tmpdir } from "node:os";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
-import { debianPackage, debianProgram } from "../../src/dev/programs/debian.ts";
-import { cacheDir } from "../../src/dev/programs/cache.ts";
-import { findPrograms } from "../../src/dev/programs/find.ts";
-import { kubernetesServer } from "../../src/dev/programs/pins.ts";
 import { readIfExists } from "../../src/host/files.ts";
 import type { ControlPlane } from "../../src/testing.ts";
 import type { Registry } from "./images.ts";
 import { missingProgram, missingRoot } from "./interop.ts";
 import { writeKubeletConfig } from "./kubelet-config.ts";
+import { findParts } from "./kubelet-parts.ts";
 import { relay } from "./kubelet-relay.js";
 import { planLink } from "./veth.ts";
 
@@ -32,10 +29,10 @@ export function missingForKubelet() {
 /**
  * Resolves when the node is Ready. Of the host's loopback, it reaches the API server and this registry alone. Its own
  * address is the far end of a link, because an API server will not proxy to loopback. `enter` starts a command line
- * that runs on the node.
+ * that runs on the node. With `podCIDR` it has kube-proxy and CoreDNS beside it: see kubelet-cluster.ts.
  */
-export async function startKubelet(plane: Plane, registry: Registry, node = "kubelet") {
-  const { path, cniPlugins } = await findParts();
+export async function startKubelet(plane: Plane, registry: Registry, node = "kubelet", podCIDR?: string) {
+  const { env, cniPlugins } = await findParts(podCIDR !== undefined);
   const sandbox = await registry.push("pause:1", { config: { Cmd: ["sleep", "2147483647"] } });
   const dir = mkdtempSync(join(tmpdir(), "farlet-kubelet-"));
   const socket = (port: number) => join(dir, `${port}.sock`);
@@ -49,7 +46,9 @@ export async function startKubelet(plane: Plane, registry: Registry, node = "kub
     await link.gone();
   }
   const logs = () =>
-    ["containerd", "kubelet"].map((name) => readIfExists(join(dir, `${name}.log`))?.slice(-3000) ?? "").join("\n");
+    ["containerd", "kubelet", "kube-proxy", "coredns"]
+      .map((name) => readIfExists(join(dir, `${name}.log`))?.slice(-3000) ?? "")
+      .join("\n");
   const kubectl = (...args: string[]) =>
     promisify(execFile)(plane.kubectl, ["--kubeconfig", plane.kubeconfig, ...args]);
 
@@ -58,17 +57,18 @@ export async function startKubelet(plane: Plane, registry: Registry, node = "kub
     for (const target of outward) relays.push(await relay(socket(target), target));
     const inner = outward.map((target) => [target, socket(target)]);
 
-    await writeKubeletConfig(dir, plane, { node, sandboxImage: sandbox.reference, cniPlugins });
+    const services = podCIDR === undefined ? undefined : { podCIDR, address: link.address };
+    await writeKubeletConfig(dir, plane, { node, sandboxImage: sandbox.reference, cniPlugins, services });
     const status = { addresses: [{ type: "InternalIP", address: link.address }] };
     writeFileSync(
       join(dir, "node.json"),
-      JSON.stringify({ apiVersion: "v1", kind: "Node", metadata: { name: node }, status }),
+      JSON.stringify({ apiVersion: "v1", kind: "Node", metadata: { name: node }, spec: { podCIDR }, status }),
     );
     await kubectl("create", "-f", join(dir, "node.json"));
 
     const command = [dir, process.execPath, beside("kubelet-relay.js"), JSON.stringify(inner)];
     const child = spawn("bash", [beside("kubelet-namespaces.sh"), ...command], {
-      env: { PATH: path },
+      env,
       detached: true,
       stdio: ["pipe", "pipe", "inherit"],
     });
@@ -91,30 +91,10 @@ export async function startKubelet(plane: Plane, registry: Registry, node = "kub
       `--pid=/proc/${holder}/ns/pid_for_children`,
       "--",
     ];
-    return { node, dir, pid: child.pid as number, holder, enter, logs, stop };
+    return { node, address: link.address, dir, pid: child.pid as number, holder, enter, logs, stop };
   } catch (error) {
     const said = logs();
     await stop();
     throw new Error(`the kubelet did not start: ${(error as Error).message}\n${said}`, { cause: error });
   }
-}
-
-/** Debian's packages are unpacked into the cache: installing containerd would start a service on the host. */
-async function findParts() {
-  const cache = cacheDir(process.env);
-  const [kubelet, containerd, runc, cni] = await Promise.all([
-    findPrograms([kubernetesServer]).then(kubeletBeside),
-    debianProgram(cache, "containerd", "containerd"),
-    debianProgram(cache, "runc", "runc"),
-    debianPackage(cache, "containernetworking-plugins"),
-  ]);
-  const path = [...[containerd, runc, kubelet].map((program) => dirname(program)), process.env.PATH].join(":");
-  return { path, cniPlugins: join(cni, "usr/lib/cni") };
-}
-
-/** conda-forge's kubernetes-server brings a kubelet. */
-function kubeletBeside(servers: { "kube-apiserver": string }) {
-  const kubelet = join(dirname(servers["kube-apiserver"]), "kubelet");
-  if (!existsSync(kubelet)) throw new Error(`there is no ${kubelet}: put one of the API server's version there`);
-  return kubelet;
 }

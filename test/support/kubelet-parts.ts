@@ -1,0 +1,52 @@
+// The programs of a real node. Debian's are unpacked into the cache: installing containerd would start a service.
+import { existsSync } from "node:fs";
+import { machine } from "node:os";
+import { dirname, join } from "node:path";
+import { cacheDir } from "../../src/dev/programs/cache.ts";
+import { debianPackage, debianProgram } from "../../src/dev/programs/debian.ts";
+import { findPrograms } from "../../src/dev/programs/find.ts";
+import { kubernetesServer } from "../../src/dev/programs/pins.ts";
+import type { Software } from "../../src/dev/programs/software.ts";
+
+const coredns: Software<"coredns"> = {
+  name: "coredns",
+  version: "1.8.4",
+  programs: ["coredns"],
+  versionArgs: ["-version"],
+  fits: (version) => version.major === 1 && version.minor >= 8,
+  needs: "1.8.4 or later",
+};
+
+/** `env` is the environment of kubelet-namespaces.sh. */
+export async function findParts(withServices: boolean) {
+  const cache = cacheDir(process.env);
+  const [kubelet, containerd, runc, cni, services] = await Promise.all([
+    besideApiServer("kubelet"),
+    debianProgram(cache, "containerd", "containerd"),
+    debianProgram(cache, "runc", "runc"),
+    debianPackage(cache, "containernetworking-plugins"),
+    withServices ? findServiceParts() : undefined,
+  ]);
+  const folders = [containerd, runc, kubelet, ...(services?.programs ?? [])].map((program) => dirname(program));
+  const env = { PATH: [...folders, process.env.PATH].join(":"), NFT_LIBRARIES: services?.libraries };
+  return { env, cniPlugins: join(cni, "usr/lib/cni") };
+}
+
+async function findServiceParts() {
+  const [proxy, dns, nft] = await Promise.all([besideApiServer("kube-proxy"), findPrograms([coredns]), findNft()]);
+  return { programs: [proxy, dns.coredns, nft.program], libraries: nft.libraries };
+}
+
+/** `libraries` is the LD_LIBRARY_PATH that the program needs. */
+export async function findNft() {
+  const folder = await debianPackage(cacheDir(process.env), "nftables", { withLibraries: true });
+  const libraries = ["usr/lib", "lib"].map((lib) => join(folder, lib, `${machine()}-linux-gnu`)).join(":");
+  return { program: join(folder, "usr/sbin/nft"), libraries };
+}
+
+/** conda-forge's kubernetes-server brings a node's programs too. */
+async function besideApiServer(name: string) {
+  const program = join(dirname((await findPrograms([kubernetesServer]))["kube-apiserver"]), name);
+  if (!existsSync(program)) throw new Error(`there is no ${program}: put one of the API server's version there`);
+  return program;
+}
