@@ -25,6 +25,12 @@ function outputOption(): Option {
   return new Option("-o, --output <format>", "how to print").choices(["table", "json"]).default("table");
 }
 
+/** A shell variable that is not set must not stand for the default, which may be another cluster. */
+function refuseEmptyOptions(command: Command): void {
+  const empty = command.options.find((option) => command.getOptionValue(option.attributeName()) === "");
+  if (empty) command.error(`error: option '${empty.flags}' is empty; give it a value, or leave it out`);
+}
+
 /** The command line's grammar. Parsing throws a `CommanderError` where commander would exit. */
 export function createProgram(actions: Actions): Command {
   const program = new Command("farlet")
@@ -34,6 +40,7 @@ export function createProgram(actions: Actions): Command {
     .helpCommand("help [command]", "print a command's help")
     .showHelpAfterError("(add --help to see the usage)")
     .exitOverride()
+    .hook("preAction", (_, command) => refuseEmptyOptions(command))
     .addHelpText(
       "after",
       examples(

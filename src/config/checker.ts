@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { Problem } from "./error.ts";
 import { readIssue, type Issue } from "./issues.ts";
@@ -62,9 +63,14 @@ export class Checker {
       list.reduce((changed, { path, value }) => withValue(changed, path, value), input);
 
     const second = rereadings.length > 0 ? await validate(schema, apply(rereadings)) : first;
-    const accept = (list: typeof rereadings, result: { value: T }): { value: T } => {
-      this.reread.push(...list.map(({ path, value }) => ({ path: [...at, ...path], value })));
-      return result;
+    const accept = async (list: typeof rereadings, result: { value: T }): Promise<{ value: T } | undefined> => {
+      const [read, before] = [apply(list), this.problems.length];
+      for (const { path, value } of list) {
+        if (value === undefined && !(await defaultsToEmpty(schema, read, path, result.value)))
+          this.report([...at, ...path], "is empty; give it a value, or leave the key out for its default");
+        this.reread.push({ path: [...at, ...path], value });
+      }
+      return this.problems.length === before ? result : undefined;
     };
     if ("value" in second) return accept(rereadings, second);
     const refused = new Map(second.issues.map(({ path, kind }) => [formatPath(path), kind]));
@@ -86,6 +92,23 @@ export class Checker {
     }
     return undefined;
   }
+}
+
+/**
+ * Whether `input`, which lacks the key at `path` and gives `output`, means the same with an empty list, map or text
+ * there. Only then may a key that was left empty count as absent: any other default can allow more than was meant.
+ */
+async function defaultsToEmpty(
+  schema: StandardSchemaV1,
+  input: unknown,
+  path: KeyPath,
+  output: unknown,
+): Promise<boolean> {
+  for (const empty of [[], {}, ""]) {
+    const result = await validate(schema, withValue(input, path, empty));
+    if ("value" in result && isDeepStrictEqual(result.value, output)) return true;
+  }
+  return false;
 }
 
 async function validate<T>(

@@ -5,8 +5,10 @@ import type { Checker } from "./checker.ts";
 import type { ProviderConfig } from "./config.ts";
 import { describeValue } from "./issues.ts";
 import { isMap } from "../kube/is-map.ts";
-import { quote, type KeyPath } from "./key-path.ts";
+import { quote, valueAt, type KeyPath } from "./key-path.ts";
+import { knownKeys } from "./known-keys.ts";
 import { commonSchema } from "./schema.ts";
+import { nearMiss } from "./suggest.ts";
 
 /** Checks the entries of `providers`, and gives those that are sound. */
 export async function resolveProviders(
@@ -39,6 +41,9 @@ export async function resolveProviders(
       checker.report([...at, "type"], `must name a provider, not ${describeValue(entry.type)}`);
     }
     const options = provider && (await checkOptions(provider, own, at, checker));
+    for (const key of provider && options ? slipsForNamespaces(provider, own, options.value) : []) {
+      checker.problems.push({ path: [...at, key], message: 'unknown key; did you mean "namespaces"?', inKey: true });
+    }
 
     const isNamed = entry.node !== undefined && entry.node !== null;
     const node = common?.value.node ?? (isNamed ? entry.node : provider?.type);
@@ -71,6 +76,15 @@ export async function resolveProviders(
     });
   }
   return resolved;
+}
+
+/** A provider that lets unknown keys pass would serve every namespace after such a slip. Its schema may claim the key. */
+function slipsForNamespaces({ options: schema }: Provider, written: object, checked: unknown): string[] {
+  const isClaimed = (key: string): boolean =>
+    schema !== undefined &&
+    (valueAt(checked, [key]) !== undefined ||
+      knownKeys(schema).some(({ parent, name }) => parent.length === 0 && name === key));
+  return Object.keys(written).filter((key) => nearMiss(key, ["namespaces"]) && !isClaimed(key));
 }
 
 async function checkOptions(

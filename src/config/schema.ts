@@ -151,7 +151,7 @@ export const topLevelSchema = z.strictObject({
   kubelet: kubelet.prefault({}).describe("The kubelet ports and the nodes' timers"),
   providers: z
     .array(z.unknown())
-    .optional()
+    .default([])
     .describe("The entries that make nodes. It may be empty if there is a controller"),
   admission: z
     .preprocess(admissionSwitch, admission.optional())
@@ -161,7 +161,7 @@ export const topLevelSchema = z.strictObject({
   monitoring: monitoring.optional().describe("Serves `/metrics`, `/livez` and `/readyz`"),
   controllers: z
     .record(z.string(), z.unknown())
-    .optional()
+    .default({})
     .describe("By name. One that is named with no keys has its defaults"),
 });
 
@@ -191,12 +191,16 @@ export const commonSchema = z.strictObject({
     ),
   namespaces: z
     .array(
-      z.string().refine(isDnsLabel, {
-        error: ({ input }) =>
-          `${quote(String(input))} is not a valid namespace; use up to 63 lower-case letters, digits and "-"`,
-      }),
+      z
+        .string()
+        .min(1, { abort: true })
+        .refine(isDnsLabel, {
+          error: ({ input }) =>
+            `${quote(String(input))} is not a valid namespace; use up to 63 lower-case letters, digits and "-"`,
+        }),
     )
-    .refine((names) => names.length > 0, "is empty, so no pod would run; leave the key out to serve every namespace")
+    // Bounds reach the JSON Schema, so the chart refuses what would give its rights in every namespace.
+    .min(1, "is empty, so no pod would run; leave the key out to serve every namespace")
     .optional()
     .describe("Those whose pods it runs. Other pods stay Pending, with the reason. Default: all"),
   daemonSets: z.boolean().default(false).describe("Whether it runs the pods of DaemonSets"),

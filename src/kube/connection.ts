@@ -31,6 +31,9 @@ export async function loadConnection(options: ConnectionOptions = {}): Promise<C
     const connection = await fromServiceAccount(dir, env, rereadMs);
     if (connection) return connection;
   }
+  // The home folder's is often an administrator's, which a variable that was left empty must not lead to.
+  if (named.length === 0 && env["KUBECONFIG"] !== undefined)
+    throw new KubeconfigError("KUBECONFIG is empty: name a file, or unset it to use ~/.kube/config");
   const paths = named.length > 0 ? named : [join(env["HOME"] || homedir(), ".kube", "config")];
   const { fromKubeconfig } = await import("./connection/kubeconfig-context.ts");
   const connection = await fromKubeconfig(paths, { context, env, rereadMs, execTimeoutMs });

@@ -89,6 +89,12 @@ test.for([
   [{ providers: [{ type: "slurm", workDir: "/w" }] }, "the provider slurm runs on its host"],
   [{ providers: [{ type: "simulated", cuont: 1 }] }, "cuont"],
   [{ providers: [{ type: "cluster" }] }, "kubeconfig"],
+  // With any of these, rights that are meant for some namespaces would be granted in all.
+  [{ providers: [{ ...west, namespaces: [] }] }, "namespaces"],
+  [{ providers: [{ ...west, namespaces: [""] }] }, "namespaces"],
+  [{ providers: [{ ...west, namespaces: null }] }, "namespaces"],
+  [{ providers: [west], kubelet: { clientCAFile: null } }, "clientCAFile"],
+  [{ controllers: { nodeLifecycle: { dryRun: null } } }, "dryRun"],
   [{ controllers: { nodeLifecycle: { mode: "instead" } } }, "mode"],
 ] as const)("the chart and its schema refuse %j", async ([config, cause]) => {
   await expect(run("helm", "template", "f", chart, "-f", saved({ config }))).rejects.toThrow(cause);

@@ -11,7 +11,7 @@ export const localOptions = supervisedOptions.extend({
   capacity: resources
     .optional()
     .describe("Quantities that replace or add to the host's CPUs, memory and disk, and 110 pods"),
-  path: z.string().default(usualPath).describe("Under `process`, the `PATH` of a process whose pod sets none"),
+  path: z.string().min(1).default(usualPath).describe("Under `process`, the `PATH` of a process whose pod sets none"),
 });
 
 export type LocalOptions = z.output<typeof localOptions>;

@@ -52,6 +52,8 @@ test.each([
   [["rnu"], "Did you mean run?"],
   [["run"], "'-c, --config <file>' not specified"],
   [["run", "-c", "a", "--log-level", "loud"], "debug, info, warn, error"],
+  [["run", "-c", "a", "--kubeconfig", ""], "'--kubeconfig <file>' is empty"],
+  [["rollout", "undo", "web", "--context="], "'--context <name>' is empty"],
   [["run", "-c", "gone.yaml"], "gone.yaml: the configuration file does not exist"],
 ])("%j exits with 2", async (args, text) => {
   expect(await farlet(args).ended).toEqual({ code: 2, stdout: "", stderr: expect.stringContaining(text) });

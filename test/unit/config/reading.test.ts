@@ -8,8 +8,8 @@ import { folderWith, load, providers } from "./fixtures.ts";
 
 const entry = async (keys: string) => (await load(`providers: [{ type: fleet, ${keys} }]`)).providers[0]!;
 
-test("defaults are filled in, and empty sections and keys are as if absent", async () => {
-  const config = await load("stateDir:\nkubelet:\ncontrollers:\nproviders:\n- type: fleet\n  labels:\n  count:\n");
+test("defaults are filled in, and a key whose default is empty may be left so", async () => {
+  const config = await load("kubelet:\ncontrollers:\nproviders:\n- type: fleet\n  labels:\n");
   expect(config).toEqual({
     input: expect.any(Object),
     baseDir: config.baseDir,

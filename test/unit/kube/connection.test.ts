@@ -47,6 +47,9 @@ test("the order is the argument, KUBECONFIG, the service account, the home folde
   expect(await host({ env: pod, serviceAccountDir: dir })).toBe("127.0.0.1:4");
   await expect(host({ kubeconfig: join(dir, "none"), env })).rejects.toThrow("none does not exist");
   await expect(host({ env: { ...pod, KUBECONFIG: join(dir, "none") } })).rejects.toThrow("no file that KUBECONFIG");
+  for (const KUBECONFIG of ["", ":"]) {
+    await expect(host({ env: { HOME: dir, KUBECONFIG } })).rejects.toThrow("KUBECONFIG is empty");
+  }
   await expect(host({ env: { HOME: join(dir, "sa") } })).rejects.toThrow("found no cluster");
 });
 
