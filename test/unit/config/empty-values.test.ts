@@ -47,11 +47,12 @@ const sections = {
 
 const schema = configJsonSchema(builtIn);
 const entrySchema = schema.properties!.providers!.items!;
+const byType = entrySchema.allOf as Record<"if" | "then", JsonSchema>[];
 /** Every key that the schema has, each with a configuration in which it can be set. */
 const keys = [
   ...keysOf(schema).map((key) => ({ ...key, config: sections })),
   ...entries.flatMap((entry) => {
-    const own = (entrySchema.allOf as any[]).find((one) => one.if.properties.type.const === entry.type).then;
+    const own = byType.find((one) => one.if.properties?.type?.const === entry.type)!.then;
     const whole = { properties: { ...own.properties, ...entrySchema.properties } };
     return keysOf(whole, ["providers", 0]).map((key) => ({ ...key, config: { providers: [entry] } }));
   }),
