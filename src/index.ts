@@ -62,6 +62,7 @@ export type {
   PodEvent,
   PodFacts,
   PodStreams,
+  ProbeContext,
   Provider,
   ProviderContext,
   ResolvedContainer,

@@ -38,6 +38,11 @@ export interface Provider<Options = unknown> {
   readonly replicas?: "spread" | "standby";
   /** Under `spread`, entries of one name are replicas of each other only where this agrees. */
   replicaScope?(options: Options): string;
+  /**
+   * Throws if this replica could not serve the entry's nodes, as for want of rights. Every replica calls it while there
+   * are several, also one that has not started the provider, so it changes nothing. Has a quarter of the Lease's duration.
+   */
+  probe?(context: ProbeContext<Options>): void | Promise<void>;
   /** The definitions of its custom resources, for `farlet manifests`. */
   readonly crds?: readonly object[];
   /** What it needs of the cluster beyond what any node does, for `farlet manifests`. Default: all that the resolvers need. */
@@ -96,6 +101,11 @@ export interface ProviderContext<Options = unknown> {
   /** Records an event on a pod. Repeats are merged. */
   event(this: void, uid: string, event: PodEvent): void;
 }
+
+export type ProbeContext<Options = unknown> = Pick<
+  ProviderContext<Options>,
+  "options" | "node" | "baseDir" | "client" | "clusterId" | "signal"
+>;
 
 export interface PodEvent {
   type: "Normal" | "Warning";

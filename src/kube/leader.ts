@@ -1,6 +1,6 @@
 import { childController } from "./abort.ts";
 import type { KubeClient } from "./client.ts";
-import { LeaseWatch } from "./lease-watch.ts";
+import { LeaseWatch, type SeenLease } from "./lease-watch.ts";
 import { LeaseHolder, type LeaseOptions } from "./lease.ts";
 import { messageOf } from "./log.ts";
 
@@ -9,6 +9,8 @@ export interface Term {
   signal: AbortSignal;
   /** Ask before an act that must not follow a pause of the process: the signal hears of a pause only a moment later. */
   holds(this: void): boolean;
+  /** Ends the term, and has the Lease released once `lead` has settled. */
+  resign(this: void): void;
 }
 
 export interface Election extends Omit<LeaseOptions, "fenced"> {
@@ -17,6 +19,8 @@ export interface Election extends Omit<LeaseOptions, "fenced"> {
   lead(term: Term): Promise<void>;
   /** Another leads. */
   onStandby?(): void;
+  /** How long a Lease that is free, or has run out, is left to others. */
+  patienceMs?(seen: SeenLease): number;
 }
 
 /** Has one process at a time do a job. Resolves once the signal has aborted and the Lease is released. */
@@ -30,7 +34,7 @@ export async function runElection(client: KubeClient, election: Election): Promi
     leader = holder;
     election.onStandby?.();
   };
-  const turn = watch.turnFor(name, () => 0, standBy);
+  const turn = watch.turnFor(name, (seen) => election.patienceMs?.(seen) ?? 0, standBy);
   try {
     for (;;) {
       await lease.acquire(signal, turn).catch(() => {});
@@ -41,16 +45,22 @@ export async function runElection(client: KubeClient, election: Election): Promi
         if (!lease.isSafe) term.abort();
         return !term.signal.aborted;
       };
+      let hasResigned = false;
+      const resign = (): void => {
+        hasResigned = true;
+        term.abort();
+      };
       const keeping = lease
         .keep(term.signal)
         .catch((error: unknown) => log.warn({ error: messageOf(error) }, "no longer leading"))
         .finally(() => term.abort());
       try {
-        await Promise.all([election.lead({ signal: term.signal, holds }), keeping]);
+        await Promise.all([election.lead({ signal: term.signal, holds, resign }), keeping]);
       } finally {
         term.abort();
         await keeping;
       }
+      if (hasResigned) await lease.release();
     }
   } finally {
     await lease.release();

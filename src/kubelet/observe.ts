@@ -23,6 +23,9 @@ export function observe(parts: StartedParts, entries: readonly string[]): Observ
     whyNotReady(): string | undefined {
       if (signal.aborted) return "farlet is stopping";
       if (!client.reachable) return "the API server does not answer";
+      for (const [entry, { standsAside, failure }] of parts.replica?.fitness ?? []) {
+        if (standsAside) return `this replica cannot serve ${entry}: ${failure}`;
+      }
       return parts.isReady ? undefined : "farlet is starting";
     },
     isReachable: () => client.reachable,

@@ -9,6 +9,7 @@ import { checkDescription } from "./node/description.ts";
 import type { NodeRegistry } from "./node/node-registry.ts";
 import type { NodeOwner } from "./node/virtual-node.ts";
 import type { PodManager } from "./pod/pod-manager.ts";
+import type { Symptoms } from "./replicas/fitness.ts";
 import type { Replica } from "./replicas/replica.ts";
 
 export type HostServices = Pick<
@@ -43,12 +44,22 @@ export async function hostProvider(config: ProviderConfig, services: HostService
     await startProvider(config, services);
     return;
   }
-  await services.replica.takeTurns(`entry-${config.node}`, async ({ signal }, begun) => {
-    const owner = await startProvider(config, { ...services, signal });
+  let owner: NodeOwner | undefined;
+  const probe = probeOf(config, services);
+  // A probe knows better than `notReady`, which also has causes that are the same for every replica.
+  const trouble = (): string | undefined => owner && services.nodes.trouble(owner, probe === undefined);
+  await services.replica.standBy(config.node, { probe, trouble }, async ({ signal }, begun) => {
+    owner = await startProvider(config, { ...services, signal });
     begun();
     await untilAborted(signal);
     await services.nodes.drop(owner);
+    owner = undefined;
   });
+}
+
+function probeOf({ provider, options, node }: ProviderConfig, services: HostServices): Symptoms["probe"] {
+  const { baseDir, client, clusterId } = services;
+  return provider.probe && ((signal) => provider.probe?.({ options, node, baseDir, client, clusterId, signal }));
 }
 
 /** Starts one entry of the configuration, and keeps checking its backend. */
@@ -103,8 +114,17 @@ async function startProvider(config: ProviderConfig, services: HostServices): Pr
   const failure = await check(backend, signal);
   const told = (name: string, message: string): void =>
     context.holds(name) ? backend.told?.(name, message) : undefined;
+  const symptoms: Symptoms = {
+    async probe(deadline): Promise<void> {
+      await probeOf(config, services)?.(deadline);
+      await backend.check?.(deadline);
+    },
+    trouble: () => (owner ? owner.failure : failure),
+  };
   const group =
-    provider.replicas === "spread" ? replica.share(node, provider.replicaScope?.(options), told) : undefined;
+    provider.replicas === "spread"
+      ? await replica.share(node, provider.replicaScope?.(options), symptoms, told)
+      : undefined;
   const started = { config: { ...config, labels }, backend, failure, group, signal };
   owner = started;
   backends.set(asLabelValue(node), started);

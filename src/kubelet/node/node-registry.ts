@@ -109,6 +109,14 @@ export class NodeRegistry {
     return node !== undefined && node.owner === owner && node.holds();
   }
 
+  /** Why none of the owner's nodes can be served, if so. `asDescribed` also counts what their descriptions say. */
+  trouble(owner: NodeOwner, asDescribed: boolean): string | undefined {
+    const causes = this.all()
+      .filter((node) => node.owner === owner)
+      .map((node) => node.backendFailure ?? (asDescribed ? node.description.notReady?.message : undefined));
+    return owner.failure ?? (causes.includes(undefined) ? undefined : causes[0]);
+  }
+
   /** Forgets the nodes of an owner whose signal has aborted, once they have released their Leases. */
   async drop(owner: NodeOwner): Promise<void> {
     for (const [name, { node, stopped }] of this.#entries) {

@@ -137,6 +137,10 @@ export class VirtualNode implements PodHome, SharedNode {
     return !this.#notReady();
   }
 
+  get backendFailure(): string | undefined {
+    return this.owner.failure ?? this.#listing?.failure;
+  }
+
   get allocatable(): ResourceList {
     return allocatableOf(this.description);
   }
@@ -229,7 +233,7 @@ export class VirtualNode implements PodHome, SharedNode {
   }
 
   #notReady(): Cause | undefined {
-    const message = this.owner.failure ?? this.#listing?.failure;
+    const message = this.backendFailure;
     return this.description.notReady ?? (message === undefined ? undefined : { reason: "BackendUnavailable", message });
   }
 

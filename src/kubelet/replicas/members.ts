@@ -22,6 +22,7 @@ export interface MembersOptions {
   durationMs: number;
   log: Logger;
   signal: AbortSignal;
+  /** One has come or gone, or has changed its word on whether it can serve. */
   onChange(): void;
   onMessage(node: string, message: string): void;
 }
@@ -32,9 +33,12 @@ interface Member {
   durationMs: number;
   /** We have seen it write. One that was only listed may be long dead. */
   isProven: boolean;
+  /** Undefined until it has said. */
+  canServe: boolean | undefined;
 }
 
 const memberLabel = "farlet.io/replica-of";
+const canServeAnnotation = "farlet.io/can-serve";
 /** However many messages there are, they cost one write in this time. */
 const messageGapMs = 1000;
 
@@ -48,6 +52,7 @@ export class Members {
   readonly #others = new Map<string, Member>();
   readonly #outbox = new Outbox();
   readonly #changes = new Changes();
+  #canServe: boolean | undefined;
 
   constructor(options: MembersOptions) {
     const { client, scope, identity, log } = options;
@@ -65,9 +70,18 @@ export class Members {
     });
   }
 
+  get synced(): Promise<void> {
+    return this.#informer.synced;
+  }
+
   /** The others that have renewed lately. */
-  get alive(): Pick<Member, "identity" | "isProven">[] {
+  get alive(): Pick<Member, "identity" | "isProven" | "canServe">[] {
     return [...this.#others.values()].filter(({ at, durationMs }) => performance.now() - at < durationMs / 2);
+  }
+
+  show(canServe: boolean): void {
+    this.#canServe = canServe;
+    this.#changes.notify();
   }
 
   /** Replaces a message for that node that is still waiting. */
@@ -84,6 +98,7 @@ export class Members {
     const watching = this.#informer.run(signal);
     while (!signal.aborted) {
       const dueAt = performance.now() + durationMs / 4;
+      const shown = this.#canServe;
       await this.#renew()
         .then(() => this.#buryDead())
         .then(
@@ -92,7 +107,7 @@ export class Members {
         );
       await sleep(Math.min(messageGapMs, durationMs / 4), signal);
       await this.#changes.until(
-        () => !this.#outbox.isEmpty,
+        () => !this.#outbox.isEmpty || this.#canServe !== shown,
         () => dueAt,
         signal,
       );
@@ -109,16 +124,15 @@ export class Members {
       leaseDurationSeconds: Math.ceil(durationMs / 1000),
       renewTime: microTimestamp(Date.now()),
     };
-    const annotations = { [messagesAnnotation]: this.#outbox.take() ?? null };
+    const canServe = this.#canServe?.toString();
+    const annotations = { [messagesAnnotation]: this.#outbox.take() ?? null, [canServeAnnotation]: canServe ?? null };
     try {
       await client.patch(leases, this.#ref, { metadata: { annotations }, spec }, { ...request, type: "merge" });
     } catch (error) {
       if (!isNotFound(error)) throw error;
-      await client.create(
-        leases,
-        { metadata: { ...this.#ref, labels: { ...managedByFarlet, [memberLabel]: this.#group } }, spec },
-        request,
-      );
+      const labels = { ...managedByFarlet, [memberLabel]: this.#group };
+      const said = canServe === undefined ? undefined : { [canServeAnnotation]: canServe };
+      await client.create(leases, { metadata: { ...this.#ref, labels, annotations: said }, spec }, request);
     }
   }
 
@@ -134,10 +148,18 @@ export class Members {
   #observe({ metadata: { name = "", annotations } = {}, spec }: Lease): void {
     if (name === this.#ref.name || !spec?.holderIdentity) return;
     const isNews = this.#informer.hasSynced;
-    const isKnown = this.#others.has(name);
+    const known = this.#others.get(name);
+    const said = annotations?.[canServeAnnotation];
+    const canServe = said === undefined ? undefined : said === "true";
     const durationMs = (spec.leaseDurationSeconds ?? 0) * 1000 || this.#options.durationMs;
-    this.#others.set(name, { identity: spec.holderIdentity, at: performance.now(), durationMs, isProven: isNews });
-    if (!isKnown) this.#options.onChange();
+    this.#others.set(name, {
+      identity: spec.holderIdentity,
+      at: performance.now(),
+      durationMs,
+      isProven: isNews,
+      canServe,
+    });
+    if (!known || known.canServe !== canServe) this.#options.onChange();
     if (!isNews) return;
     for (const [node, message] of readMessages(annotations?.[messagesAnnotation]))
       this.#options.onMessage(node, message);

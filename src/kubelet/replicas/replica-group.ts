@@ -3,6 +3,7 @@ import { nodeLeaseNamespace, takeoverShare, type Turn } from "../../kube/lease.t
 import { entryLabel } from "../../kube/nodes.ts";
 import { backoffMs, sleep } from "../../kube/time.ts";
 import { surplus, wantsMore } from "./balance.ts";
+import { Fitness, type Symptoms } from "./fitness.ts";
 import { Members, type MembersOptions } from "./members.ts";
 
 export interface SharedNode {
@@ -18,6 +19,7 @@ const maxMovesAtOnce = 50;
 
 /** Spreads one entry's nodes over its replicas. A replica that has too many lets some go, and those with few take them. */
 export class ReplicaGroup {
+  readonly fitness: Fitness;
   readonly #options: Omit<MembersOptions, "onChange">;
   readonly #members: Members;
   readonly #leases: LeaseWatch;
@@ -28,12 +30,12 @@ export class ReplicaGroup {
   readonly #offered = new Set<SharedNode>();
   /** The holders that the log has named since the members last changed. */
   readonly #named = new Set<string>();
-  /** What the others hold. */
+  /** What the others hold, but for those that cannot serve. */
   #loads: number[] = [];
   /** Offers that nobody took are repeated ever more rarely: the others may not know these nodes. */
   #refusals = { count: 0, until: 0 };
 
-  constructor(options: Omit<MembersOptions, "onChange">) {
+  constructor(options: Omit<MembersOptions, "onChange">, symptoms: Symptoms) {
     const { client, group, identity, log, signal } = options;
     this.#options = options;
     const selection = { namespace: nodeLeaseNamespace, labelSelector: `${entryLabel}=${group}` };
@@ -45,8 +47,10 @@ export class ReplicaGroup {
         this.#named.clear();
         this.#leases.start();
         this.#recount();
+        this.fitness.reassess();
       },
     });
+    this.fitness = new Fitness({ ...options, ...symptoms, members: this.#members, onOutdone: () => this.#yield() });
   }
 
   tellHolder(node: string, message: string): void {
@@ -83,7 +87,7 @@ export class ReplicaGroup {
   /** Resolves once the signal has aborted, and the others know. */
   async run(): Promise<void> {
     const { durationMs, signal } = this.#options;
-    const showing = this.#members.run();
+    const showing = Promise.all([this.#members.run(), this.fitness.run()]);
     while (!signal.aborted) {
       await sleep(Math.min(1000, durationMs / 8), signal);
       if (!signal.aborted) this.#rebalance();
@@ -94,14 +98,16 @@ export class ReplicaGroup {
   #patienceMs(node: SharedNode, { lease, deleted }: SeenLease): number {
     const { durationMs } = this.#options;
     // Somebody has deleted the Lease under its holder, who goes on until its next renewal.
-    if (!lease && node.isInApi && this.#loads.length > 0) return durationMs * takeoverShare;
+    if (!lease && node.isInApi && this.#members.alive.length > 0) return durationMs * takeoverShare;
+    if (this.fitness.standsAside) return this.fitness.patienceMs(!lease?.spec?.holderIdentity);
     // Otherwise it means that its holder has removed the node, which our provider is about to learn.
     if (deleted || this.#offered.has(node)) return durationMs / 4;
     return wantsMore(this.#mine.size, this.#loads, this.#nodes.size) ? 0 : Math.min(500, durationMs / 10);
   }
 
   #recount(): void {
-    const loads = new Map(this.#members.alive.map(({ identity }) => [identity, 0]));
+    const able = this.#members.alive.filter(({ canServe }) => canServe !== false);
+    const loads = new Map(able.map(({ identity }) => [identity, 0]));
     if (loads.size + this.#loads.length === 0) return;
     for (const { name } of this.#nodes) {
       const holder = this.#leases.get(name)?.holder ?? "";
@@ -118,7 +124,16 @@ export class ReplicaGroup {
     const held = this.#loads.reduce((sum, load) => sum + load, this.#mine.size);
     const isSettled = held === this.#nodes.size && this.#members.alive.every(({ isProven }) => isProven);
     if (!isSettled || performance.now() < this.#refusals.until) return;
-    const count = Math.min(maxMovesAtOnce, surplus(this.#mine.size, this.#loads));
+    // One that cannot serve waits until it is known whether the others can.
+    if (this.fitness.failure === undefined)
+      this.#handOver(Math.min(maxMovesAtOnce, surplus(this.#mine.size, this.#loads)));
+  }
+
+  #yield(): void {
+    if (performance.now() >= this.#refusals.until) this.#handOver(this.#mine.size);
+  }
+
+  #handOver(count: number): void {
     if (count === 0) return;
     this.#options.log.info({ nodes: count }, "handing nodes over to other replicas");
     for (const node of [...this.#mine].filter((one) => one.holds()).slice(-count)) {

@@ -1,10 +1,12 @@
 import { onAbort } from "../../kube/abort.ts";
 import type { KubeClient } from "../../kube/client.ts";
-import { runElection, type Term } from "../../kube/leader.ts";
+import { runElection, type Election, type Term } from "../../kube/leader.ts";
 import { nodeLeaseNamespace } from "../../kube/lease.ts";
 import type { Logger } from "../../kube/log.ts";
 import { asLabelValue } from "../../kube/names.ts";
 import { managedByFarlet } from "../../kube/owners.ts";
+import { Fitness, type Symptoms } from "./fitness.ts";
+import { Members } from "./members.ts";
 import { ReplicaGroup } from "./replica-group.ts";
 
 /** On the Lease of a job that replicas take turns at, with the job's name. */
@@ -21,10 +23,14 @@ export interface ReplicaOptions {
   background(this: void, task: Promise<void>): void;
 }
 
+type Work = (term: Term, begun: () => void) => Promise<void>;
+
 /** This process among others with the same configuration, and the two ways in which they divide a job. */
 export class Replica {
   /** Those that it takes turns at, and whether it leads now. */
   readonly jobs = new Map<string, boolean>();
+  /** Of each entry that replicas share. */
+  readonly fitness = new Map<string, Fitness>();
   readonly #options: ReplicaOptions;
 
   constructor(options: ReplicaOptions) {
@@ -32,22 +38,55 @@ export class Replica {
   }
 
   /** Each replica serves some of the entry's nodes. */
-  share(entry: string, scope: string | undefined, onMessage: (node: string, message: string) => void): ReplicaGroup {
-    const { log, background } = this.#options;
-    const options = {
-      ...this.#options,
-      log: log.child({ provider: entry }),
-      group: asLabelValue(entry),
-      scope,
-      onMessage,
-    };
-    const group = new ReplicaGroup(options);
-    background(group.run());
+  async share(
+    entry: string,
+    scope: string | undefined,
+    symptoms: Symptoms,
+    onMessage: (node: string, message: string) => void,
+  ): Promise<ReplicaGroup> {
+    const group = new ReplicaGroup({ ...this.#optionsFor(entry), scope, onMessage }, symptoms);
+    this.fitness.set(entry, group.fitness);
+    this.#options.background(group.run());
+    await group.fitness.assessed;
     return group;
   }
 
+  /** One replica at a time serves all of the entry's nodes: one that can, if there is any. Resolves as `takeTurns` does. */
+  async standBy(entry: string, symptoms: Symptoms, work: Work): Promise<void> {
+    const options = this.#optionsFor(entry);
+    let current: Term | undefined;
+    /** Another is known to have had the job, so it may be back in a moment. */
+    let isSuccessor = false;
+    const members = new Members({ ...options, onChange: () => fitness.reassess(), onMessage() {} });
+    const fitness = new Fitness({
+      ...options,
+      ...symptoms,
+      members,
+      onOutdone(): void {
+        if (!current?.holds()) return;
+        options.log.warn({}, "handing the nodes over to a replica that can serve them");
+        fitness.yielded();
+        current.resign();
+      },
+    });
+    this.fitness.set(entry, fitness);
+    options.background(members.run());
+    options.background(fitness.run());
+    await fitness.assessed;
+    const lead: Work = (term, begun) => {
+      [current, isSuccessor] = [term, false];
+      fitness.resumed();
+      return work(term, begun);
+    };
+    const begun = this.takeTurns(`entry-${entry}`, lead, ({ holder }) => {
+      isSuccessor ||= holder !== undefined;
+      return isSuccessor || fitness.standsAside ? fitness.patienceMs(!holder) : 0;
+    });
+    if (!fitness.standsAside) await begun;
+  }
+
   /** One replica at a time does the job. Resolves once it has called `begun`, another has the job, or farlet ends. */
-  takeTurns(job: string, work: (term: Term, begun: () => void) => Promise<void>): Promise<void> {
+  takeTurns(job: string, work: Work, patienceMs?: Election["patienceMs"]): Promise<void> {
     const { client, signal, background } = this.#options;
     return new Promise((begun) => {
       const role = asLabelValue(job);
@@ -72,8 +111,13 @@ export class Replica {
           labels: { ...managedByFarlet, [roleLabel]: role },
           lead,
           onStandby: begun,
+          patienceMs,
         }),
       );
     });
+  }
+
+  #optionsFor(entry: string): ReplicaOptions & { group: string } {
+    return { ...this.#options, log: this.#options.log.child({ provider: entry }), group: asLabelValue(entry) };
   }
 }

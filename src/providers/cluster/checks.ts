@@ -3,9 +3,9 @@ import { readClusterId } from "../../kube/cluster-id.ts";
 import { ignoreForbidden } from "../../kube/errors.ts";
 import { silentLogger } from "../../kube/log.ts";
 import { namespaces, nodes, storageClasses, type Resource } from "../../kube/resources.ts";
-import { missingRights, someOf } from "../../kube/rights.ts";
+import { missingRights, someOf, type Right } from "../../kube/rights.ts";
 import type { KubeObject } from "../../kube/types.ts";
-import type { Check, CheckContext, Finding } from "../../provider.ts";
+import type { Check, CheckContext, Finding, ProbeContext } from "../../provider.ts";
 import { provisionerOf } from "./copies/volume-objects.ts";
 import { originOf } from "./keys.ts";
 import { recordedPeering } from "./node/describe.ts";
@@ -51,23 +51,57 @@ async function examineHome(home: Home): Promise<Finding> {
   };
 }
 
+/** Gives the remote's identity, if we may read it. */
+async function requireSameRemote(
+  client: KubeClient,
+  home: Pick<CheckContext, "client" | "node">,
+  signal: AbortSignal,
+): Promise<string | undefined> {
+  const id = await readClusterId(client, { signal }).catch(ignoreForbidden);
+  // If home does not answer, other checks say so.
+  const { remoteId } = recordedPeering(
+    await home.client?.find(nodes, { name: home.node }, { signal }).catch(() => undefined),
+  );
+  if (id && remoteId && id !== remoteId) throw anotherCluster(client);
+  return id;
+}
+
+async function requireRights(
+  client: KubeClient,
+  rights: Right[],
+  options: ClusterOptions,
+  signal: AbortSignal,
+): Promise<void> {
+  const missing = await missingRights(client, rights, signal);
+  if (missing.length > 0)
+    throw new Error(
+      `${client.server.origin} does not let farlet ${someOf(missing)}: ${premadeNamespaces(options) ? "make sure that the remoteNamespaces exist, and " : ""}apply "farlet manifests -c FILE --remote" there`,
+    );
+}
+
+/** Of the rights, it asks only for a few without which no pod runs: it is repeated, and each costs a request. */
+export async function probeRemote(context: ProbeContext<ClusterOptions>): Promise<void> {
+  const { options, baseDir, signal } = context;
+  const essential = remoteRights(options)
+    .filter(({ group, resource }) => group === "" && ["pods", "secrets", "namespaces"].includes(resource))
+    .map((one) => ({ ...one, verbs: one.verbs.filter((verb) => verb === "list" || verb === "create") }));
+  const client = await connectRemote(options, baseDir, silentLogger);
+  try {
+    await requireSameRemote(client, context, signal);
+    await requireRights(client, essential, options, signal);
+  } finally {
+    client.close();
+  }
+}
+
 export function clusterChecks(context: CheckContext<ClusterOptions>): Check[] {
   const { options, node, baseDir, clusterId } = context;
 
   async function examine(client: KubeClient, signal: AbortSignal): Promise<Finding> {
     const { origin } = client.server;
-    const id = await readClusterId(client, { signal }).catch(ignoreForbidden);
-    // If home does not answer, other checks say so.
-    const { remoteId } = recordedPeering(
-      await context.client?.find(nodes, { name: node }, { signal }).catch(() => undefined),
-    );
-    if (id && remoteId && id !== remoteId) throw anotherCluster(client);
+    const id = await requireSameRemote(client, context, signal);
     if (id && id === clusterId) return { warning: `${origin} ${isHome}` };
-    const missing = await missingRights(client, remoteRights(options), signal);
-    if (missing.length > 0)
-      throw new Error(
-        `${origin} does not let farlet ${someOf(missing)}: ${premadeNamespaces(options) ? "make sure that the remoteNamespaces exist, and " : ""}apply "farlet manifests -c FILE --remote" there`,
-      );
+    await requireRights(client, remoteRights(options), options, signal);
     const unseen = await requireNamed(client, options, signal);
     const caveat = unseen.length > 0 ? ` (these rights cannot look for ${unseen.join(", ")})` : "";
     const found = `${origin} answers, and grants all that is needed${caveat}`;

@@ -1,7 +1,7 @@
 import { requireKind } from "../../kube/custom-resources.ts";
 import type { Pod } from "../../kube/types.ts";
 import { defineProvider, featuresBut, type Backend } from "../../provider.ts";
-import { clusterChecks } from "./checks.ts";
+import { clusterChecks, probeRemote } from "./checks.ts";
 import { runProvisioner } from "./copies/provisioner.ts";
 import { originOf } from "./keys.ts";
 import { advertisements, tunnelEndpoints } from "./node/kinds.ts";
@@ -25,6 +25,7 @@ export const cluster = defineProvider({
   options: clusterOptions,
   outageToleranceMs: Infinity,
   replicas: "standby",
+  probe: probeRemote,
   rights: homeRights,
   checks: clusterChecks,
   crds: kinds.map(({ definition }) => definition),

@@ -104,6 +104,9 @@ export const slurm = defineProvider({
   outageToleranceMs: Infinity,
   // The partitions share one queue, one work folder and one image cache.
   replicas: "standby",
+  async probe({ options, baseDir, signal }): Promise<void> {
+    await new Commands(options.binDir && resolvePath(baseDir, options.binDir), signal).run("sinfo", ["--summarize"]);
+  },
   async start(context): Promise<Backend> {
     const { options, baseDir, stateDir, signal } = context;
     const commands = new Commands(options.binDir && resolvePath(baseDir, options.binDir), signal);

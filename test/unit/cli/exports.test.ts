@@ -9,7 +9,7 @@ const promised = {
     types: `Backend BaseAddress BaseCommand BaseMetadata BaseReport BizRef Cause Check CheckContext CidrAllocatorOptions ConfigInput
       Container ContainerFacts Extensions Feature Finding Heartbeat InPlaceUpdater InstallRequest InstanceLookup InstanceState
       KubeClient LogEntry Logger LogLine LogOptions LogsRequest ModuleState Node NodeDescription NodeUsage OperationReport Pod
-      PodChange PodContext PodEvent PodFacts PodStreams Provider ProviderContext ProviderInput Rendering ResolvedContainer
+      PodChange PodContext PodEvent PodFacts PodStreams ProbeContext Provider ProviderContext ProviderInput Rendering ResolvedContainer
       ResolvedVolume Resource ResourceList Right Running Secret StopOptions Streams TerminalSize TimedQueueOptions TokenGrant
       TryOutcome Tunnel TunnelHost TunnelSender Updaters Usage Volume VolumeFile VolumeMount Workload`,
   },
