@@ -10,6 +10,21 @@ export function isSidecar({ restartPolicy }: Pick<Container, "restartPolicy">): 
   return restartPolicy === "Always";
 }
 
+/** Whether a kubelet starts a container again after this exit code: by its own rules, its own policy, or else its pod's. */
+export function restartsAfterExit(
+  container: Container | undefined,
+  spec: Pick<PodSpec, "restartPolicy">,
+  exitCode: number,
+): boolean {
+  const isMet = ({ exitCodes }: NonNullable<Container["restartPolicyRules"]>[number]): boolean =>
+    exitCodes !== undefined && (exitCodes.values ?? []).includes(exitCode) === (exitCodes.operator === "In");
+  const policy = container?.restartPolicy ?? spec.restartPolicy;
+  return (
+    Boolean(container?.restartPolicyRules?.some(isMet)) ||
+    !(policy === "Never" || (policy === "OnFailure" && exitCode === 0))
+  );
+}
+
 export function allContainers(spec: PodSpec): Container[] {
   return [...(spec.initContainers ?? []), ...spec.containers, ...(spec.ephemeralContainers ?? [])];
 }

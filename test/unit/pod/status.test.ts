@@ -53,6 +53,29 @@ describe("the phase", () => {
     expect(derive(podOf({ restartPolicy, initContainers }), containers).phase).toBe(phase);
   });
 
+  const retries = {
+    restartPolicy: "Never",
+    restartPolicyRules: [{ action: "Restart", exitCodes: { operator: "In", values: [42] } }],
+  };
+  test.for([
+    ["Never", retries, 42, "Running"],
+    ["Never", retries, 1, "Failed"],
+    ["Never", { restartPolicy: "OnFailure" }, 1, "Running"],
+    ["Never", { restartPolicy: "Always" }, 0, "Running"],
+    ["Always", { restartPolicy: "Never" }, 0, "Succeeded"],
+  ] as const)("under %s, of a container with %j that exits with %i, is %s", ([restartPolicy, own, code, phase]) => {
+    const pod = podOf({ restartPolicy, containers: [{ name: "a", ...own }] });
+    const status = derive(pod, { a: exited(code) });
+    expect(status.phase).toBe(phase);
+    const next = derive({ ...pod, status }, { a: { ...running, restartCount: 1 } });
+    expect(Boolean(next.containerStatuses?.[0].state?.running)).toBe(phase === "Running");
+  });
+
+  test("of a pod whose init container is restarted by its own rule stays Pending", () => {
+    const pod = podOf({ restartPolicy: "Never", initContainers: [{ name: "init", ...retries }] });
+    expect([42, 1].map((code) => derive(pod, { init: exited(code) }).phase)).toEqual(["Pending", "Failed"]);
+  });
+
   test("of a stopped pod is never a success that nobody saw", () => {
     const status = derive(podOf({}), { a: exited(0), b: running }, { stopped: true });
     expect([status.phase, status.containerStatuses?.[1]?.state?.terminated?.exitCode]).toEqual(["Failed", 137]);

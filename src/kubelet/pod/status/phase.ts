@@ -1,5 +1,5 @@
-import { hasStarted, isSidecar } from "../../../kube/pods.ts";
-import type { ContainerStateTerminated, ContainerStatus, PodSpec } from "../../../kube/types.ts";
+import { hasStarted, restartsAfterExit } from "../../../kube/pods.ts";
+import type { Container, ContainerStateTerminated, ContainerStatus, PodSpec } from "../../../kube/types.ts";
 
 export type Phase = "Pending" | "Running" | "Succeeded" | "Failed";
 
@@ -20,14 +20,21 @@ export function podPhase(spec: PodSpec, { init, regular }: Statuses, stopped: bo
   const succeeded = regular.every(({ state }) => state?.terminated?.exitCode === 0);
   if (stopped) return succeeded ? "Succeeded" : "Failed";
 
-  const never = spec.restartPolicy === "Never";
+  const isFinal = (
+    containers: Container[] | undefined,
+    index: number,
+    { exitCode }: ContainerStateTerminated,
+  ): boolean => !restartsAfterExit(containers?.[index], spec, exitCode);
   if (!regular.every(hasStarted)) {
-    const initFailed = init.some(
-      (status, index) => !isSidecar(spec.initContainers?.[index] ?? {}) && Boolean(lastExit(status)?.exitCode),
-    );
-    return initFailed && never && !running ? "Failed" : "Pending";
+    const initFailed = init.some((status, index) => {
+      const exit = lastExit(status);
+      return exit && exit.exitCode !== 0 && isFinal(spec.initContainers, index, exit);
+    });
+    return initFailed && !running ? "Failed" : "Pending";
   }
-  if (running || !(never || spec.restartPolicy === "OnFailure")) return "Running";
-  if (succeeded) return "Succeeded";
-  return never && regular.every(({ state }) => state?.terminated) ? "Failed" : "Running";
+  const isOver = regular.every(
+    ({ state }, index) => state?.terminated && isFinal(spec.containers, index, state.terminated),
+  );
+  if (running || !isOver) return "Running";
+  return succeeded ? "Succeeded" : "Failed";
 }

@@ -1,4 +1,4 @@
-import { hasStarted, isSidecar, isTerminal } from "../../../kube/pods.ts";
+import { hasStarted, isSidecar, isTerminal, restartsAfterExit } from "../../../kube/pods.ts";
 import { timestamp } from "../../../kube/time.ts";
 import type { Container, ContainerStatus, Pod, PodStatus } from "../../../kube/types.ts";
 import { recordedFacts, type Cause, type ContainerFacts, type PodFacts } from "../../../provider.ts";
@@ -35,9 +35,9 @@ function refusalAsFailure({ spec }: Pod, facts: PodFacts, problem: Problem | und
 }
 
 /** The API server refuses a whole status in which such a container runs again, as an init container of a lost pod does. */
-function hasEndedForGood({ state }: ContainerStatus, restartPolicy: string | undefined): boolean {
+function hasEndedForGood({ state }: ContainerStatus, container: Container, restartPolicy: string | undefined): boolean {
   const exitCode = state?.terminated?.exitCode;
-  return exitCode !== undefined && (restartPolicy === "Never" || (restartPolicy === "OnFailure" && exitCode === 0));
+  return exitCode !== undefined && !restartsAfterExit(container, { restartPolicy }, exitCode);
 }
 
 /** The status that a pod should have. It keeps what others wrote, and never leaves a terminal phase. */
@@ -61,9 +61,8 @@ export function podStatus(pod: Pod, inputs: StatusInputs): PodStatus {
       const { name } = container;
       const previous = before?.find((status) => status.name === name);
       if (ended && previous && !previous.state?.running && !own(facts, name)?.state.running) return previous;
-      const sidecar = containers === spec.initContainers && isSidecar(container);
       const policy = containers === spec.ephemeralContainers ? "Never" : spec.restartPolicy;
-      if (previous && !sidecar && hasEndedForGood(previous, policy)) return previous;
+      if (previous && hasEndedForGood(previous, container, policy)) return previous;
       return containerStatus(container, {
         facts: unlessOverruled(own(facts, name) ?? own(recorded, name), failure),
         stored: previous,
