@@ -28,7 +28,7 @@ let west: Peering;
 let sides: Record<"direct" | "offloaded", Workspace>;
 
 beforeAll(async () => {
-  west = await peer(remote.cluster);
+  west = await peer(remote.cluster, { network: "direct" });
   sides = { direct: await workspace(remote.cluster, "any"), offloaded: west.pods };
   // The first pod of a namespace also waits for its remote namespace.
   await west.pods.apply("first", { containers });

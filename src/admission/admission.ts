@@ -53,10 +53,10 @@ export class Admission {
     this.#state = state;
     this.#name = registrationName(providers);
     this.#destinations = new DestinationWatch(client, log, providers, () => this.#registration?.refresh());
-    this.#webhooks = [this.#webhook("pods", mutatePod)];
-    if (storage) {
-      this.#webhooks.push(this.#webhook("persistentvolumeclaims", (claim, to) => mutateClaim(claim, to, storage)));
-    }
+    this.#webhooks = [
+      this.#webhook("pods", mutatePod),
+      this.#webhook("persistentvolumeclaims", (claim, to) => mutateClaim(claim, to, storage)),
+    ];
     this.#server = new WebhookServer(this.#webhooks, state.serving, log);
   }
 

@@ -1,6 +1,6 @@
 import type { Node, Taint } from "../kube/types.ts";
 import { readManagedKeys } from "../kubelet/node/managed-keys.ts";
-import { entryLabel } from "../kube/nodes.ts";
+import { defaultClassAnnotation, entryLabel } from "../kube/nodes.ts";
 import { asLabelValue } from "../kube/names.ts";
 import { taintKey } from "../kubelet/node/node-object.ts";
 
@@ -11,6 +11,8 @@ export const defaultPartitionLabel = "slurm.farlet.io/default-partition";
 export interface Candidate {
   name: string;
   labels: Record<string, string>;
+  /** Set if it has volumes of its own, and mounts no others. */
+  ownClass?: string;
   /** Only those that farlet put there: a cordon or an operator's own taint still keeps pods away. */
   taints: Taint[];
 }
@@ -37,6 +39,7 @@ export function candidateOf(node: Node): Candidate {
   return {
     name: node.metadata?.name ?? "",
     labels: node.metadata?.labels ?? {},
+    ownClass: node.metadata?.annotations?.[defaultClassAnnotation],
     taints: (node.spec?.taints ?? []).filter((taint) => ours.includes(taintKey(taint))),
   };
 }

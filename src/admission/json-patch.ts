@@ -1,4 +1,4 @@
-/** The mutators only add, and RFC 6902's `add` also replaces a member that is null. */
+/** RFC 6902's `add` also replaces a member that is there. */
 export interface Addition {
   op: "add";
   path: string;

@@ -1,6 +1,6 @@
 import type { PersistentVolumeClaim } from "../kube/types.ts";
 import { classOf } from "../storage/decisions.ts";
-import { isDefaultPartition, type Destination } from "./destination.ts";
+import { isDefaultPartition, type Candidate, type Destination } from "./destination.ts";
 import { additions, type Addition } from "./json-patch.ts";
 
 export interface ServedClass {
@@ -11,25 +11,43 @@ export interface ServedClass {
 
 const selectedNode = "volume.kubernetes.io/selected-node";
 
-/**
- * What has a claim provisioned without a scheduler. The API server gives out the default class before it calls a
- * webhook, so a claim that still has none would otherwise get none.
- */
+/** The API server records who set each field, and only then gives out the default class. */
+function hasChosenClass(claim: PersistentVolumeClaim): boolean {
+  const { metadata: { annotations, managedFields = [] } = {}, spec } = claim;
+  if (classOf({ metadata: { annotations } }) !== undefined) return true;
+  const wrote = ({ fieldsV1 }: (typeof managedFields)[number]): boolean =>
+    "f:storageClassName" in ((fieldsV1 as { "f:spec"?: object } | undefined)?.["f:spec"] ?? {});
+  return spec?.storageClassName !== undefined && (managedFields.length === 0 || managedFields.some(wrote));
+}
+
+/** The class that the claim is to have, and the node to make its volume for. */
+function provisioning(
+  claim: PersistentVolumeClaim,
+  nodes: Candidate[],
+  served: ServedClass | undefined,
+): [className: string, node: Candidate] | undefined {
+  const own = nodes.find(({ ownClass }) => ownClass);
+  // Such a node could not mount a volume of the cluster's default class.
+  if (own?.ownClass) return hasChosenClass(claim) ? undefined : [own.ownClass, own];
+  const { className, nodeLabels = {} } = served ?? {};
+  if (className === undefined || (classOf(claim) ?? className) !== className) return undefined;
+  const able = nodes.filter(({ labels }) => Object.entries(nodeLabels).every(([key, value]) => labels[key] === value));
+  const chosen = able.find(isDefaultPartition) ?? able[0];
+  return chosen && [className, chosen];
+}
+
+/** What gives a claim a class that its namespace's nodes can mount, and has it provisioned without a scheduler. */
 export function mutateClaim(
   claim: PersistentVolumeClaim,
   { nodes, node }: Destination,
-  { className, nodeLabels }: ServedClass,
+  served: ServedClass | undefined,
 ): Addition[] {
-  const wantsExistingVolume = Boolean(claim.spec?.volumeName || claim.spec?.selector);
-  if (className === undefined || (classOf(claim) ?? className) !== className || wantsExistingVolume) return [];
-  const able = (node ? [node] : nodes).filter(({ labels }) =>
-    Object.entries(nodeLabels).every(([key, value]) => labels[key] === value),
-  );
-  const chosen = able.find(isDefaultPartition) ?? able[0];
+  if (claim.spec?.volumeName || claim.spec?.selector) return [];
+  const [className, chosen] = provisioning(claim, node ? [node] : nodes, served) ?? [];
   if (!chosen) return [];
 
   const values: [string[], unknown][] = [];
-  if (classOf(claim) === undefined) values.push([["spec", "storageClassName"], className]);
+  if (classOf(claim) !== className) values.push([["spec", "storageClassName"], className]);
   if (!claim.metadata?.annotations?.[selectedNode]) {
     values.push([["metadata", "annotations", selectedNode], chosen.name]);
   }

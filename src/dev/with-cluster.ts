@@ -19,6 +19,8 @@ export const withCluster: Extra = {
     type: "cluster",
     node,
     kubeconfig: join(dir, node, "kubeconfig"),
+    // Both clusters have their pods on this host.
+    network: "direct",
     // The one node there that needs no image and no network.
     remoteNodeSelector: { "kubernetes.io/hostname": "host" },
     remoteTolerations: [{ key: "virtual-kubelet.io/provider", value: "local" }],

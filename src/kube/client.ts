@@ -233,6 +233,11 @@ export class KubeClient {
     return this.#transport.request({ method: "GET", path: "/version", repeatable: true }, { signal }) as Promise<never>;
   }
 
+  /** @internal What the server serves beneath a path such as `/apis`. */
+  discover(path: string, signal?: AbortSignal): Promise<object> {
+    return this.#transport.request({ method: "GET", path, repeatable: true }, { signal });
+  }
+
   /** @internal This host's address on a connection to the API server, or to its proxy. */
   localAddress(signal?: AbortSignal): Promise<string> {
     return this.#transport.localAddress(signal);

@@ -13,6 +13,8 @@ export interface InformerOptions<T> extends Selection {
    * The first list may then be a little stale. Later ones never go back in time.
    */
   fromWatchCache?: boolean;
+  /** Narrows the selection by what no selector can say. It sees an object whole, with its `managedFields`. */
+  filter?: (object: KubeObject) => boolean;
   /** Shrinks an object before it is cached. Its name, namespace, UID and version are kept in any case. */
   transform?: (object: T) => T;
   /** Without a transform: objects share the parts in which they are alike, for less memory and a little more time. */
@@ -101,8 +103,10 @@ export class Informer<T extends KubeObject> {
   }
 
   async #list(signal: AbortSignal): Promise<void> {
-    const { namespace, labelSelector, fieldSelector, fromWatchCache, pageSize } = this.#options;
+    const { namespace, labelSelector, fieldSelector, fromWatchCache, pageSize, filter } = this.#options;
+    const unwanted = new Set<T>();
     const map = (item: T): T => {
+      if (filter?.(item) === false) return (unwanted.add(item), item);
       const cached = this.#store.get(this.#keyOf(item.metadata));
       const unchanged = isSame(cached, item) && cached?.metadata?.resourceVersion === item.metadata?.resourceVersion;
       return cached && unchanged ? cached : this.#prepare(item);
@@ -117,7 +121,9 @@ export class Informer<T extends KubeObject> {
     });
     signal.throwIfAborted();
     const before = this.#store;
-    this.#store = new Map(list.items.map((item) => [this.#keyOf(item.metadata), item]));
+    this.#store = new Map(
+      list.items.filter((item) => !unwanted.has(item)).map((item) => [this.#keyOf(item.metadata), item]),
+    );
     this.#version = list.resourceVersion;
     for (const [key, previous] of before) {
       if (!this.#store.has(key)) this.#notify(() => this.#options.onDelete?.(previous));
@@ -129,7 +135,7 @@ export class Informer<T extends KubeObject> {
 
   /** Whether the watch worked, rather than ending at once with nothing. */
   async #watch(signal: AbortSignal): Promise<boolean> {
-    const { namespace, labelSelector, fieldSelector, watchTimeoutSeconds } = this.#options;
+    const { namespace, labelSelector, fieldSelector, watchTimeoutSeconds, filter } = this.#options;
     let timer: NodeJS.Timeout | undefined;
     let proven = false;
     const prove = (): void => {
@@ -150,7 +156,9 @@ export class Informer<T extends KubeObject> {
         onEvent: (type, object) => {
           if (!proven) prove();
           this.#version = object.metadata?.resourceVersion || this.#version;
-          if (type !== "BOOKMARK" && !signal.aborted) this.#apply(this.#prepare(object), type === "DELETED");
+          if (type === "BOOKMARK" || signal.aborted) return;
+          const isGoneForUs = type === "DELETED" || filter?.(object) === false;
+          this.#apply(this.#prepare(object), isGoneForUs);
         },
       });
       return proven;

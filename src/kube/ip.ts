@@ -40,6 +40,10 @@ export function sizeOf({ bits, prefix }: Pick<Cidr, "bits" | "prefix">): bigint 
   return 1n << BigInt(bits - prefix);
 }
 
+export function overlap(a: Cidr, b: Cidr): boolean {
+  return contains(a, b) || contains(b, a);
+}
+
 export function contains(cidr: Cidr, { bits, value }: Address): boolean {
   return bits === cidr.bits && value >= cidr.value && value < cidr.value + sizeOf(cidr);
 }

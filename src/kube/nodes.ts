@@ -8,6 +8,8 @@ export const entryLabel = "farlet.io/entry";
 
 /** Has the name of a node whose `kubernetes.io/hostname` others may share. */
 export const nodeNameLabel = "farlet.io/node";
+/** An annotation: the StorageClass that `admission` gives to a claim for this node that names none. */
+export const defaultClassAnnotation = "farlet.io/default-storage-class";
 export const noLoadBalancersLabel = "node.kubernetes.io/exclude-from-external-load-balancers";
 
 /** A condition that is True on a node that takes no new pods, and whose pods serve as before. */

@@ -1,5 +1,5 @@
 import type { Resource } from "./resources.ts";
-import type { KubeObject, OwnerReference } from "./types.ts";
+import type { KubeObject, ObjectReference, OwnerReference } from "./types.ts";
 
 export function controllerOf({ metadata }: KubeObject): OwnerReference | undefined {
   return metadata?.ownerReferences?.find(({ controller }) => controller);
@@ -11,6 +11,11 @@ export function isControlledBy(object: KubeObject, owner: KubeObject): boolean {
 
 export function referenceTo({ apiVersion, kind }: Resource<unknown>, { metadata }: KubeObject): OwnerReference {
   return { apiVersion, kind, name: metadata?.name ?? "", uid: metadata?.uid ?? "" };
+}
+
+/** What an event names as its object. */
+export function objectReference(resource: Resource<unknown>, object: KubeObject): ObjectReference {
+  return { ...referenceTo(resource, object), namespace: object.metadata?.namespace };
 }
 
 export function controllerReference(resource: Resource<unknown>, owner: KubeObject): OwnerReference {

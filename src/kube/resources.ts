@@ -107,6 +107,27 @@ export const endpointSlices: Resource<api.EndpointSlice> = {
   namespaced: true,
 };
 
+export const networkPolicies: Resource<api.NetworkPolicy> = {
+  apiVersion: "networking.k8s.io/v1",
+  kind: "NetworkPolicy",
+  plural: "networkpolicies",
+  namespaced: true,
+};
+
+export const ingresses: Resource<api.Ingress> = {
+  apiVersion: "networking.k8s.io/v1",
+  kind: "Ingress",
+  plural: "ingresses",
+  namespaced: true,
+};
+
+export const podDisruptionBudgets: Resource<api.PodDisruptionBudget> = {
+  apiVersion: "policy/v1",
+  kind: "PodDisruptionBudget",
+  plural: "poddisruptionbudgets",
+  namespaced: true,
+};
+
 export const controllerRevisions: Resource<api.ControllerRevision> = {
   apiVersion: "apps/v1",
   kind: "ControllerRevision",

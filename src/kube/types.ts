@@ -8,6 +8,8 @@ export type { SelfSubjectAccessReview, SubjectAccessReview } from "kubernetes-ty
 export type { CertificateSigningRequest } from "kubernetes-types/certificates/v1.d.ts";
 export type { Lease } from "kubernetes-types/coordination/v1.d.ts";
 export type { EndpointSlice } from "kubernetes-types/discovery/v1.d.ts";
+export type { Ingress, NetworkPolicy, NetworkPolicyPeer } from "kubernetes-types/networking/v1.d.ts";
+export type { PodDisruptionBudget } from "kubernetes-types/policy/v1.d.ts";
 export type { PolicyRule } from "kubernetes-types/rbac/v1.d.ts";
 export type {
   ConfigMap,

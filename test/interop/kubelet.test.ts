@@ -33,7 +33,7 @@ beforeAll(async () => {
   cleanups.unshift(registry.stop);
   const kubelet = await startKubelet({ ...remote, kubectl: remote.kubectlPath }, registry);
   cleanups.unshift(kubelet.stop);
-  const west = await peer(remote, { remoteNamespaces: "same", nodeStats: true });
+  const west = await peer(remote, { remoteNamespaces: "same", network: "direct", nodeStats: true });
   cleanups.unshift(west.stop);
   await nodeIs(west, "KubeletReady");
 

@@ -1,7 +1,7 @@
 import { expect, vi } from "vitest";
 
 /** Like `expect.poll`, which loses track of its test when tests run concurrently. */
-export function eventually<T>(read: () => T | Promise<T>, timeout = 90_000) {
+export function eventually<T>(read: () => T | Promise<T>, timeout = 90_000, interval = 100) {
   const matchers = (negated: boolean): unknown =>
     new Proxy(
       {},
@@ -17,7 +17,7 @@ export function eventually<T>(read: () => T | Promise<T>, timeout = 90_000) {
                   expected,
                 );
               },
-              { timeout, interval: 100 },
+              { timeout, interval },
             );
         },
       },

@@ -10,12 +10,13 @@ export type Peering = Awaited<ReturnType<typeof peer>>;
 
 /**
  * A farlet that shows `remote` as a node, with the rights of `farlet manifests` on both sides.
- * `options` may be made from the name of the namespace at home.
+ * `options` may be made from the name of the namespace at home. `config` has the top-level keys.
  */
 export async function peer(
   remote: Cluster,
   options: object | ((namespace: string) => Promise<object>) = {},
   home = cluster,
+  config: object = {},
 ) {
   const node = uniqueName("west");
   const [pods, client] = await Promise.all([workspace(home, node), clientOf(remote)]);
@@ -26,10 +27,10 @@ export async function peer(
     remoteTolerations: [{ key: "virtual-kubelet.io/provider", operator: "Exists" }],
     ...(typeof options === "function" ? await options(pods.namespace) : options),
   };
-  const farlet = new FarletProcess(home, { providers: [entry] });
+  const farlet = new FarletProcess(home, { ...config, providers: [entry] });
   await applyManifests(remote, "-c", farlet.file, "--remote");
   entry.kubeconfig = await kubeconfigFor(remote, "farlet-system", `farlet-${node}`);
-  const configure = (more: object = {}) => farlet.configure(home, { providers: [{ ...entry, ...more }] });
+  const configure = (more: object = {}) => farlet.configure(home, { ...config, providers: [{ ...entry, ...more }] });
   configure();
   await farlet.start();
 

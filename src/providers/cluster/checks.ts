@@ -2,13 +2,15 @@ import type { KubeClient } from "../../kube/client.ts";
 import { readClusterId } from "../../kube/cluster-id.ts";
 import { ignoreForbidden } from "../../kube/errors.ts";
 import { silentLogger } from "../../kube/log.ts";
-import { namespaces, nodes, storageClasses, type Resource } from "../../kube/resources.ts";
+import { leases, namespaces, nodes, storageClasses, type Resource } from "../../kube/resources.ts";
 import { missingRights, someOf, type Right } from "../../kube/rights.ts";
 import type { KubeObject } from "../../kube/types.ts";
 import type { Check, CheckContext, Finding, ProbeContext } from "../../provider.ts";
 import { provisionerOf } from "./copies/volume-objects.ts";
 import { originOf } from "./keys.ts";
 import { recordedPeering } from "./node/describe.ts";
+import { endRecordOf, howToResume } from "./node/ended-peering.ts";
+import { examineNetwork } from "./node/network-check.ts";
 import { takesOurPods } from "./node/offer.ts";
 import { resumedPeering, type Home } from "./node/resumed-peering.ts";
 import { classesOf, premadeNamespaces, type ClusterOptions } from "./options.ts";
@@ -37,6 +39,7 @@ async function requireNamed(client: KubeClient, options: ClusterOptions, signal:
 async function examineHome(home: Home): Promise<Finding> {
   const { client, clusterId, node, options, signal } = home;
   await resumedPeering(home);
+  if (await client.find(leases, endRecordOf(node), { signal })) return { warning: howToResume(node) };
   const [classes, ours] = [classesOf(options, node), provisionerOf(originOf(clusterId, node))];
   const listed = await client.list(storageClasses, { signal }).catch(ignoreForbidden);
   if (!listed) return "its remoteNamespaces fit its pods; this user may not list StorageClasses";
@@ -47,7 +50,7 @@ async function examineHome(home: Home): Promise<Finding> {
   const left = stored.find(({ name, provisioner }) => !classes.has(name) && provisioner === ours);
   if (!left) return "its remoteNamespaces and storageClasses fit what is there";
   return {
-    warning: `the StorageClass ${left.name} is this node's, and not in storageClasses: put it back until its claims are deleted, and then delete it`,
+    warning: `the StorageClass ${left.name} is this node's, and not in storageClasses: its volumes are still served and new claims get none, so delete it`,
   };
 }
 
@@ -114,19 +117,23 @@ export function clusterChecks(context: CheckContext<ClusterOptions>): Check[] {
         };
   }
 
-  async function run(signal: AbortSignal): Promise<Finding> {
+  async function withRemote(look: (remote: KubeClient) => Promise<Finding>): Promise<Finding> {
     const client = await connectRemote(options, baseDir, silentLogger);
-    return examine(client, signal).finally(() => client.close());
+    return look(client).finally(() => client.close());
   }
 
-  async function runAtHome(signal: AbortSignal): Promise<Finding> {
+  async function atHome(signal: AbortSignal, look: (home: Home) => Promise<Finding>): Promise<Finding> {
     const { client } = context;
     const home = client && clusterId && { client, clusterId, node, options, signal };
-    const found = home && (await examineHome(home).catch(ignoreForbidden));
+    const found = home && (await look(home).catch(ignoreForbidden));
     return found || { skipped: "it needs the API server, and the rights" };
   }
   return [
-    { subject: "remote cluster", run },
-    { subject: "home cluster", run: runAtHome },
+    { subject: "remote cluster", run: (signal) => withRemote((client) => examine(client, signal)) },
+    { subject: "home cluster", run: (signal) => atHome(signal, examineHome) },
+    {
+      subject: "pods' addresses",
+      run: (signal) => atHome(signal, (home) => withRemote((client) => examineNetwork(home, client))),
+    },
   ];
 }

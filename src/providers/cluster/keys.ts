@@ -1,14 +1,20 @@
 /** What marks an object in the remote cluster as ours, and says where it came from. */
+import type { LabelSelector } from "../../kube/label-selector.ts";
 import { shortHash } from "../../kube/names.ts";
 import type { ObjectMeta } from "../../kube/types.ts";
 
 export const prefix = "cluster.farlet.io/";
 
-/** A label on all that we make there. It names one node of one home. */
+/** A label on all that we make there. It names one node of one home. It finds our objects, and proves nothing. */
 export const originLabel = `${prefix}origin`;
 
 export function originOf(clusterId: string, node: string): string {
   return shortHash(`${clusterId} ${node}`);
+}
+
+/** Narrows a selector from home to our pods there. */
+export function amongOurs(selector: LabelSelector, origin: string): LabelSelector {
+  return { ...selector, matchLabels: { ...selector.matchLabels, [originLabel]: origin } };
 }
 
 /** Annotations there: of the object at home. */

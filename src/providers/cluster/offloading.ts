@@ -1,9 +1,10 @@
 import { ApiError, ignoreNotFound, isConflict } from "../../kube/errors.ts";
 import { messageOf } from "../../kube/log.ts";
+import { controllerOf } from "../../kube/owners.ts";
 import { isDaemonSetPod, isTerminal } from "../../kube/pods.ts";
 import * as resources from "../../kube/resources.ts";
 import { withDeadline } from "../../kube/time.ts";
-import type { Container, Pod } from "../../kube/types.ts";
+import type { Container, Namespace, Pod } from "../../kube/types.ts";
 import {
   PodRefusedError,
   WaitingError,
@@ -13,15 +14,18 @@ import {
   type Workload,
 } from "../../provider.ts";
 import { Companions } from "./copies/companions.ts";
+import { NameTakenError } from "./copies/copies.ts";
 import { homeNamespace, homeUid, originLabel } from "./keys.ts";
 import { ClusterNode } from "./node/cluster-node.ts";
 import type { Peering } from "./node/describe.ts";
-import { hasClaims, type ClusterOptions } from "./options.ts";
+import type { ClusterOptions } from "./options.ts";
 import { hostAccessRefusal } from "./pod/host-access.ts";
 import { OffloadedPod } from "./pod/offloaded-pod.ts";
+import { placement } from "./pod/placement.ts";
+import { sourcesOf } from "./pod/references.ts";
 import { remotePod } from "./pod/remote-pod.ts";
 import { Namespaces } from "./remote/namespaces.ts";
-import { Owned } from "./remote/owned.ts";
+import { Owned, wholePods } from "./remote/owned.ts";
 import type { Remote } from "./remote/remote.ts";
 
 const listDeadlineMs = 30_000;
@@ -53,13 +57,14 @@ export class Offloading {
       networkChanged: () => this.#networkChanged(),
       withdraw: () => this.#withdraw(),
     });
-    this.#there = new Owned(remote, resources.pods, {
+    this.#there = new Owned(remote, wholePods, {
       onChange: (there, previous) => this.#observe(there, previous),
       onDelete: (there) => this.#vanished(there),
       onError: (error) => (this.#listFailure = error),
     });
     this.#companions = new Companions(context, remote, {
-      toRemote: (address) => this.node.toRemote(address),
+      addresses: this.node.addresses,
+      remoteNameOf: (namespace) => this.namespaces.find(namespace),
       mayRemove: () => this.#there.hasSynced && this.#unclaimed.size === 0,
       podAt: (ref) => this.#pods.get(this.#there.get(ref)?.metadata.annotations?.[homeUid] ?? ""),
     });
@@ -73,11 +78,11 @@ export class Offloading {
 
   async list(signal: AbortSignal): Promise<Workload[]> {
     await this.#remote.confirm(signal);
-    await withDeadline(listDeadlineMs, signal, () => Promise.all([this.#there.synced, this.#companions.synced])).catch(
-      (error: unknown) => {
-        throw new Error(`cannot list in the remote cluster: ${messageOf(this.#listFailure ?? error)}`);
-      },
-    );
+    await withDeadline(listDeadlineMs, signal, () =>
+      Promise.all([this.#there.synced, this.#companions.synced, this.node.checkRanges()]),
+    ).catch((error: unknown) => {
+      throw new Error(`cannot list in the remote cluster: ${messageOf(this.#listFailure ?? error)}`);
+    });
     const unwatched = [...this.#pods.values()].filter(({ there }) => there && !this.#there.get(there.metadata));
     await Promise.all(unwatched.map((pod) => pod.lookUp(signal)));
     // One that is between two remote pods is not lost.
@@ -99,8 +104,7 @@ export class Offloading {
 
   async stop({ uid }: Workload, options: StopOptions): Promise<void> {
     const pod = this.#obtain(uid);
-    const there = options.pod && pod.there?.metadata.namespace;
-    if (options.pod && there) this.#companions.hold(options.pod, there);
+    if (options.pod && pod.there) this.#companions.hold(options.pod, pod.there.metadata.namespace, pod.there);
     this.#claimed(uid);
     await pod.stop(options);
     this.#companions.release(uid);
@@ -113,64 +117,91 @@ export class Offloading {
   }
 
   async #send(pod: OffloadedPod, home: Pod, resolvers: PodContext): Promise<void> {
-    const { options, hostIP, apiServer } = this.#context;
     const { signal } = resolvers;
+    const { there } = pod;
     pod.home = home;
     pod.report();
-    const namespace = pod.there?.metadata.namespace ?? this.namespaces.nameOf(home.metadata.namespace);
-    const homeServer = new URL(options.homeServer ?? apiServer);
-    const wanted = remotePod(home, { namespace, origin: this.#remote.origin, options, hostIP, homeServer });
-    // An ephemeral container cannot be taken out of its pod, so it alone is refused.
-    const refusalOf = (container: Container): string | undefined =>
-      hostAccessRefusal({ containers: [container] }, options.hostAccess);
-    const refused = wanted.spec.ephemeralContainers?.find(refusalOf);
-    wanted.spec.ephemeralContainers = wanted.spec.ephemeralContainers?.filter((one) => !refusalOf(one));
-    let bringing: Promise<void> | undefined;
-    if (pod.there) {
-      this.#companions.hold(home, namespace);
-      // A source that cannot be copied holds up no change of a pod that runs.
-      await (bringing = this.#companions.bring(home, resolvers)).catch(() => {});
+    const failures: unknown[] = [];
+    let owner: Namespace | undefined;
+    if (there) {
+      const failed = (error: unknown): undefined => void failures.push(error);
+      this.#companions.hold(home, there.metadata.namespace, there);
+      // A source that cannot be copied holds up no change of a pod that runs, but for a container that might use it.
+      await this.#refresh(pod, home, resolvers).catch(failed);
+      if (!controllerOf(there)) owner = await this.namespaces.ensure(home.metadata.namespace).catch(failed);
     } else {
       if (!(await pod.mayBeSent(home, signal))) return;
       this.#admit(home, pod.hasRun(home));
-      await this.namespaces.ensure(home.metadata.namespace);
-      // Last, so that no Secret leaves for a pod that does not.
-      const attached = await this.#companions.claims.attach(home, wanted);
-      this.#companions.hold(home, namespace);
-      await this.#companions.bring(home, resolvers);
-      await this.#create(pod, home, attached, signal);
+      await this.#create(pod, home, resolvers);
     }
+
+    const wanted = this.#translate(home, owner);
+    const { ephemeralContainers = [] } = wanted.spec;
+    // An ephemeral container cannot be taken out of its pod, so it alone is refused.
+    const refusalOf = (container: Container): string | undefined =>
+      hostAccessRefusal({ containers: [container] }, this.#context.options.hostAccess);
+    const refused = ephemeralContainers.find(refusalOf);
+    wanted.spec.ephemeralContainers = failures.length > 0 ? [] : ephemeralContainers.filter((one) => !refusalOf(one));
     await pod.update(home, wanted, signal);
-    await bringing;
+    if (failures.length > 0) throw failures[0];
     const message = `The ephemeral container ${refused?.name} asks for access to a remote host that this node's hostAccess does not list.`;
     if (refused) throw new PodRefusedError(message, "HostAccessRefused");
+  }
+
+  #translate(home: Pod, owner: Namespace | undefined): Pod {
+    const { options, hostIP, apiServer } = this.#context;
+    return remotePod(home, {
+      namespace: this.namespaces.nameOf(home.metadata.namespace),
+      owner,
+      origin: this.#remote.origin,
+      nameOf: (use) => this.#companions.sources.nameFor(home.metadata.uid, use),
+      hostIP,
+      homeServer: new URL(options.homeServer ?? apiServer),
+    });
+  }
+
+  /** A remote pod that refers to a name which a stranger has taken is removed, before its kubelet hands it that. */
+  async #refresh(pod: OffloadedPod, home: Pod, resolvers: PodContext): Promise<void> {
+    await this.#companions.sources.bring(home, false, resolvers).catch(async (error: unknown) => {
+      const { kind, name } = error instanceof NameTakenError ? error.taken : {};
+      const uses = pod.there && !isTerminal(pod.there.status?.phase) ? sourcesOf(pod.there.spec) : [];
+      if (uses.some((use) => use.kind === kind && use.name === name)) await pod.delete(undefined, resolvers.signal);
+      throw error;
+    });
   }
 
   #admit({ metadata, spec }: Pod, hasRun: boolean): void {
     const { options } = this.#context;
     const refusal = hostAccessRefusal({ ...spec, ephemeralContainers: undefined }, options.hostAccess);
     if (refusal) throw new PodRefusedError(refusal, "HostAccessRefused");
-    const claim = (spec.volumes ?? []).findIndex((volume) => volume.persistentVolumeClaim ?? volume.ephemeral);
-    // There is then no right to read it, whether it is mounted, a block device or unused.
-    if (claim >= 0 && !hasClaims(options))
-      throw new PodRefusedError(
-        `spec.volumes[${claim}] is a claim, and this node has no storageClasses.`,
-        "UnsupportedFeature",
-      );
     if (metadata.labels?.[originLabel])
       throw new PodRefusedError("This pod has come from another cluster, and is not sent on.");
     const closed = hasRun ? this.#remote.outage : this.node.refusal;
     if (closed) throw new WaitingError(closed.message, closed.reason);
   }
 
-  async #create(pod: OffloadedPod, home: Pod, wanted: Pod, signal: AbortSignal): Promise<void> {
-    const { namespace, name } = wanted.metadata;
+  async #create(pod: OffloadedPod, home: Pod, resolvers: PodContext): Promise<void> {
+    const { options, event } = this.#context;
+    const owner = await this.namespaces.ensure(home.metadata.namespace);
+    const [namespace, { name }] = [this.namespaces.nameOf(home.metadata.namespace), home.metadata];
+    const volumes = await this.#companions.claims.volumesFor(home, namespace);
+    // Last, so that no Secret leaves for a pod that does not.
+    this.#companions.hold(home, namespace);
+    await this.#companions.bring(home, resolvers);
+    const { spec, leftBehind } = placement(home, {
+      origin: this.#remote.origin,
+      options,
+      nodes: this.node.remoteNodes,
+      remoteNameOf: (one) => this.namespaces.find(one),
+    });
+    const wanted = this.#translate({ ...home, spec: { ...home.spec, volumes } }, owner);
     if (this.#there.get({ namespace, name })) this.#awaiting.set(`${namespace}/${name}`, pod.uid);
-    await pod.create(home, wanted, signal);
+    await pod.create(home, { ...wanted, spec: { ...wanted.spec, ...spec } }, resolvers.signal);
+    for (const message of leftBehind) event(pod.uid, { type: "Warning", reason: "FieldIgnored", message });
   }
 
   #obtain(uid: string): OffloadedPod {
-    const toHome = (address: string): string | undefined => this.node.toHome(address);
+    const toHome = (address: string): string | undefined => this.node.addresses.toHome(address);
     const pod = this.#pods.get(uid) ?? new OffloadedPod(uid, { context: this.#context, remote: this.#remote, toHome });
     this.#pods.set(uid, pod);
     return pod;
@@ -178,6 +209,7 @@ export class Offloading {
 
   #observe(there: Pod, previous: Pod | undefined): void {
     const { uid } = workloadOf(there);
+    this.node.observe(there);
     // What still changes after `remove` is on its way out.
     if (!uid || (previous && there.metadata.deletionTimestamp && !this.#pods.has(uid))) return;
     if (!this.#there.hasSynced && !isTerminal(there.status?.phase)) this.#unclaimed.add(uid);
@@ -188,6 +220,7 @@ export class Offloading {
     const { uid } = workloadOf(there);
     const key = `${there.metadata.namespace}/${there.metadata.name}`;
     const pod = this.#pods.get(uid);
+    this.node.observe(there, true);
     pod?.vanished(there);
     if (!pod?.home && !pod?.there) this.#pods.delete(uid);
     this.#claimed(uid);

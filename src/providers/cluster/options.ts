@@ -4,6 +4,10 @@ import { duration } from "../../provider/options.ts";
 
 const namespace = z.string().refine(isDnsLabel, "is not a valid namespace");
 const labelKey = z.string().refine(isLabelKey, "is not a valid key for a label");
+const labelValue = z
+  .union([z.string(), z.number(), z.boolean()], { error: "must be a label's value" })
+  .transform(String)
+  .refine(isLabelValue, "is not a valid value for a label");
 const className = z.string().refine(isDnsSubdomain, "is not a valid name for a StorageClass");
 
 export const hostAccessKinds = ["hostPath", "hostNetwork", "hostPorts", "hostPID", "hostIPC", "privileged"] as const;
@@ -51,15 +55,15 @@ export const clusterOptions = z.strictObject({
     .default("suffixed")
     .describe("`suffixed`, `same`, or a map from namespaces at home to remote ones that exist"),
   remoteNodeSelector: z
-    .record(labelKey, z.coerce.string().refine(isLabelValue, "is not a valid value for a label"))
-    .default({})
-    .describe("Confines our pods, and the offer, to the remote nodes with these labels"),
+    .record(labelKey, labelValue)
+    .optional()
+    .describe("Confines our pods, and the offer, to the remote nodes with these labels. Default: all nodes"),
   remoteTolerations: z.array(toleration).default([]).describe("The tolerations that our pods have there"),
   offer: offer.prefault({}),
   network: z
     .enum(["direct", "tunnel", "none"])
     .optional()
-    .describe("How pods' addresses are shown at home. Default: `direct`, until a TunnelEndpoint appears"),
+    .describe("How pods' addresses are shown at home. Default: withheld, until a TunnelEndpoint appears"),
   hostAccess: z.array(z.enum(hostAccessKinds)).default([]).describe("What pods may use of the remote's hosts"),
   services: z.boolean().default(true).describe("Whether Services are copied"),
   storageClasses: z
@@ -91,7 +95,13 @@ export function classesOf({ storageClasses }: ClusterOptions, node: string): Map
   return new Map(Object.entries(storageClasses ?? { [node]: "" }));
 }
 
-export function hasClaims({ storageClasses }: ClusterOptions): boolean {
+/** The class for a claim that names none: one that stands for the remote's default, or else the first. */
+export function defaultClassOf(options: ClusterOptions, node: string): string | undefined {
+  const classes = [...classesOf(options, node)];
+  return (classes.find(([, remote]) => remote === "") ?? classes[0])?.[0];
+}
+
+export function hasClasses({ storageClasses }: ClusterOptions): boolean {
   return storageClasses === undefined || Object.keys(storageClasses).length > 0;
 }
 

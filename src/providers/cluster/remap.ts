@@ -1,4 +1,14 @@
-import { contains, formatAddress, parseAddress, parseCidr, sizeOf } from "../../kube/ip.ts";
+import {
+  contains,
+  formatAddress,
+  formatCidr,
+  overlap,
+  parseAddress,
+  parseCidr,
+  sizeOf,
+  type Address,
+  type Cidr,
+} from "../../kube/ip.ts";
 
 /** The pods of `cidr` are reached, from the other cluster, under `seenAs`. */
 export interface RangeAlias {
@@ -10,21 +20,58 @@ export interface RangeAlias {
 /** Gives an address as the other side sees it, or undefined if it cannot reach it. */
 export type Remap = (address: string) => string | undefined;
 
+/** A range of pods, and where the other side sees it. */
+interface Mapping {
+  from: Cidr;
+  to: Cidr;
+}
+
+/** The narrowest first. */
+function mappingsOf(aliases: readonly RangeAlias[] = []): Mapping[] {
+  const mappings = aliases.map(({ cidr, seenAs = "None" }) => {
+    const from = parseCidr(cidr);
+    const alias = seenAs === "None" ? from : parseCidr(seenAs);
+    if (alias.bits !== from.bits) throw new Error(`${cidr} and ${seenAs} are of different families`);
+    if (alias.prefix > from.prefix)
+      throw new Error(`seenAs ${seenAs} is smaller than its cidr ${cidr}, so two pods could get one address`);
+    return { from, to: { ...from, value: alias.value + (from.value % sizeOf(alias)) } };
+  });
+  return mappings.toSorted((a, b) => b.from.prefix - a.from.prefix);
+}
+
+const shiftOf = ({ from, to }: Mapping): bigint => to.value - from.value;
+
+function moved<T extends Address>(address: T, mapping: Mapping | undefined): T {
+  return mapping ? { ...address, value: address.value + shiftOf(mapping) } : address;
+}
+
 /**
  * An address gets the alias's network bits, and keeps its other bits. The narrowest range that holds it counts, and one
- * that none holds passes unchanged. Throws if a range is malformed.
+ * that none holds passes unchanged, unless that is another pod's alias. Throws if a range is malformed.
  */
-export function remapBy(aliases: readonly RangeAlias[] = []): Remap {
-  const pairs = aliases
-    .map(({ cidr, seenAs = "None" }) => {
-      const [from, to] = [parseCidr(cidr), seenAs === "None" ? undefined : parseCidr(seenAs)];
-      if (to && to.bits !== from.bits) throw new Error(`${cidr} and ${seenAs} are of different families`);
-      return { from, to };
-    })
-    .toSorted((a, b) => b.from.prefix - a.from.prefix);
+export function remapBy(aliases?: readonly RangeAlias[]): Remap {
+  const mappings = mappingsOf(aliases);
   return (text) => {
     const address = parseAddress(text);
-    const to = address && pairs.find(({ from }) => contains(from, address))?.to;
-    return to ? formatAddress({ bits: to.bits, value: to.value + (address.value % sizeOf(to)) }) : text;
+    if (!address) return text;
+    const mapping = mappings.find(({ from }) => contains(from, address));
+    if (mapping) return shiftOf(mapping) === 0n ? text : formatAddress(moved(address, mapping));
+    return mappings.some(({ to }) => contains(to, address)) ? undefined : text;
   };
+}
+
+/** The aliases' own ranges and `ranges`, as the other side sees them. Throws if two pods could be seen at one address. */
+export function rangesAsSeen(ranges: readonly Cidr[], aliases?: readonly RangeAlias[]): Cidr[] {
+  const mappings = mappingsOf(aliases);
+  const holding = (range: Cidr): Mapping | undefined =>
+    mappings.find(({ from }) => from.prefix <= range.prefix && contains(from, range));
+  const all = [...mappings, ...ranges.map((from) => ({ from, to: moved(from, holding(from)) }))];
+  for (const one of mappings) {
+    const other = all.find((each) => shiftOf(each) !== shiftOf(one) && overlap(each.to, one.to));
+    if (other)
+      throw new Error(
+        `${formatCidr(one.from)} and ${formatCidr(other.from)} are both seen within ${formatCidr(one.to.prefix < other.to.prefix ? one.to : other.to)}`,
+      );
+  }
+  return all.map(({ to }) => to);
 }

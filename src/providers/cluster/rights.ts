@@ -1,27 +1,32 @@
 import * as resources from "../../kube/resources.ts";
 import { right, type Right } from "../../kube/rights.ts";
 import { advertisements, tunnelEndpoints } from "./node/kinds.ts";
-import { hasClaims, premadeNamespaces, type ClusterOptions } from "./options.ts";
+import { premadeNamespaces, type ClusterOptions } from "./options.ts";
 
 const forPods = true;
 const forServices = { forPods, unless: { services: false } };
 
-const forClaims = { unless: { storageClasses: {} } };
+/** The other rights for claims stay, for the volumes of a class that was taken out. */
+const forClasses = { unless: { storageClasses: {} } };
 
 export const homeRights: readonly Right[] = [
   right(advertisements, "list watch create update"),
   right(advertisements, "update", { subresource: "status" }),
   right(tunnelEndpoints, "list watch"),
-  right(resources.namespaces, "get"),
+  right(resources.namespaces, "get list watch"),
   right(resources.pods, "patch", { forPods }),
   right(resources.configMaps, "list watch", { forPods }),
   right(resources.secrets, "list watch", { forPods }),
   right(resources.serviceAccounts, "create", { subresource: "token", forPods }),
   right(resources.services, "list watch", forServices),
   right(resources.endpointSlices, "list watch", forServices),
-  right(resources.storageClasses, "get list watch create", forClaims),
-  right(resources.persistentVolumeClaims, "list watch", forClaims),
-  right(resources.persistentVolumes, "list watch create patch delete", forClaims),
+  right(resources.networkPolicies, "list watch", { forPods }),
+  right(resources.podDisruptionBudgets, "list watch", { forPods }),
+  right(resources.ingresses, "list watch", { forPods }),
+  right(resources.storageClasses, "get list watch create", forClasses),
+  right(resources.persistentVolumes, "create", forClasses),
+  right(resources.persistentVolumeClaims, "list watch"),
+  right(resources.persistentVolumes, "list watch patch delete"),
 ];
 
 /** The least that a node with these options needs in the remote cluster. */
@@ -35,6 +40,8 @@ export function remoteRights(options: ClusterOptions): Right[] {
     premade
       ? right(resources.namespaces, "get", { name: "kube-system" })
       : right(resources.namespaces, "get list watch create delete"),
+    // A namespace is deleted only if it holds nothing of others, of any kind.
+    !premade && { group: "*", resource: "*", verbs: ["list"] },
     !options.offer.manual && [right(resources.nodes, "list watch"), right(resources.pods, "list watch")],
     options.nodeStats && right(resources.nodes, "get", { subresource: "proxy" }),
   ];
@@ -47,9 +54,11 @@ export function remoteRights(options: ClusterOptions): Right[] {
     right(resources.configMaps, all),
     right(resources.secrets, all),
     options.services && [right(resources.services, all), right(resources.endpointSlices, all)],
-    hasClaims(options) && right(resources.persistentVolumeClaims, "get list create delete"),
-    // A namespace is deleted only if it holds nothing of others.
-    !premade && [right(resources.persistentVolumeClaims, "list"), right(resources.services, "list")],
+    right(resources.networkPolicies, all),
+    right(resources.podDisruptionBudgets, all),
+    right(resources.persistentVolumeClaims, "get create delete"),
+    // A pod names its namespace as its controller.
+    premade && right(resources.namespaces, "get"),
     right({ apiVersion: "metrics.k8s.io/v1beta1", plural: "pods" }, "list"),
   ].flatMap((one) => one || []);
   return [

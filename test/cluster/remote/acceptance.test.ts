@@ -27,7 +27,7 @@ const remote = useRemoteCluster(() => [
   pool("small", { count: 2, capacity: { cpu: "4", memory: "8Gi", pods: "10" } }),
   pool("onward"),
 ]);
-const on = (name: string) => ({ remoteNodeSelector: { pool: name }, unreachableAfter: "5s" });
+const on = (name: string) => ({ remoteNodeSelector: { pool: name }, unreachableAfter: "5s", network: "direct" });
 /** Runs processes, and runs nothing. */
 let [host, sim]: Peering[] = [];
 
@@ -94,10 +94,10 @@ test("doctor finds an absent namespace or class, a remote that is home, and anot
 
 describe.concurrent("the node", () => {
   test("1, 2, 3, 4: it follows an operator's offer and a tunnel, in either order, to their ends", async (context) => {
-    const west = await ownPeering(context, { ...on("sim"), offer: { manual: true } });
+    const west = await ownPeering(context, { ...on("sim"), network: undefined, offer: { manual: true } });
     const { pods, node: name } = west;
     await nodeIs(west, "NoOffer");
-    const remotePods = [{ cidr: "0.0.0.0/0", seenAs: "172.16.128.0/18" }];
+    const remotePods = [{ cidr: "198.18.0.0/15", seenAs: "172.16.0.0/15" }];
     await setTunnel(west, "Connecting", { remotePods, homePods: [{ cidr: "10.244.0.0/16", seenAs: "10.70.0.0/16" }] });
     const images = [{ names: ["example.test/a:1"], sizeBytes: 7 }];
     await setOffer(west, { resources: { cpu: 2, "example.com/gpu": 1 }, labels: { a: "1", b: "2" }, images });
@@ -109,7 +109,7 @@ describe.concurrent("the node", () => {
       status: { images, capacity: { "example.com/gpu": "1" } },
     });
     expect(await pods.kubectl(["get", "advertisement,tunnelendpoint", name])).toMatch(
-      /Valid +2[^]*Connected +172.16.128.0\/18/,
+      /Valid +2[^]*Connected +172.16.0.0\/15/,
     );
 
     const theirs = { labels: { theirs: "kept" }, annotations: { theirs: "kept" } };
@@ -123,8 +123,8 @@ describe.concurrent("the node", () => {
     const there = await running(west, "p", {
       containers: [{ ...sleeper, envFrom: [{ secretRef: { name: "s", optional: true } }] }],
     });
-    const [, , third, fourth] = there.status!.podIP!.split(".").map(Number);
-    expect((await pods.get("p"))?.status?.podIPs).toEqual([{ ip: `172.16.${128 + (third % 64)}.${fourth}` }]);
+    const [, second, third, fourth] = there.status!.podIP!.split(".").map(Number);
+    expect((await pods.get("p"))?.status?.podIPs).toEqual([{ ip: `172.${second - 2}.${third}.${fourth}` }]);
     await pods.kubectl(["create", "service", "clusterip", "db", "--tcp=80"]);
     const endpoints = ["10.244.3.7", "192.0.2.9"].map((address) => ({ addresses: [address] }));
     const slice = { namespace: pods.namespace, name: "db", labels: { "kubernetes.io/service-name": "db" } };
@@ -138,7 +138,7 @@ describe.concurrent("the node", () => {
     expect((await pods.until("p", (pod) => !pod.status?.podIP)).status?.phase).toBe("Running");
     await pods.ready("p", "False");
     await setOffer(west, { resources: { cpu: 3 }, expires: "2020-01-01T00:00:00Z" });
-    await setTunnel(west, "Connected", { remotePods: [{ cidr: "0.0.0.0/0", seenAs: "None" }] });
+    await setTunnel(west, "Connected", { remotePods: [{ cidr: "10.250.0.0/16", seenAs: "None" }] });
     await nodeIs(west, "OfferExpired");
     expect((await pods.ready("p")).status?.podIP).toBe(there.status!.podIP);
     await send(west, "late");
@@ -269,7 +269,7 @@ describe.concurrent("pods", () => {
     expect(await west.there()).toBe(tenant);
   });
 
-  test("without storageClasses, and so without the rights for claims, a pod with one is refused", async (context) => {
+  test("without storageClasses, a pod with a claim is refused", async (context) => {
     const west = await ownPeering(context, { ...on("sim"), storageClasses: {} });
     await running(west, "plain");
     const volumes = [{ name: "v", persistentVolumeClaim: { claimName: "data" } }];
@@ -286,7 +286,7 @@ describe.concurrent("pods", () => {
     const spec = { accessModes: ["ReadWriteOnce"], resources: { requests: { storage: "1Gi" } } };
     const ephemeral = { name: "own", ephemeral: { volumeClaimTemplate: { spec } } };
     await send(west, "ephemeral", { volumes: [{ name: "scratch", emptyDir: {} }, ephemeral] });
-    expect(await hasReason(west, "ephemeral", "UnsupportedFeature")).toContain("spec.volumes[1] is a claim");
+    expect(await hasReason(west, "ephemeral", "UnsupportedFeature")).toContain("The claim ephemeral-own has no volume");
   });
 
   test("images, resources, labels, gates and debug containers change on the running pod", async () => {
@@ -392,7 +392,7 @@ describe.concurrent("what follows a pod", () => {
     await pods.client.create(resources.configMaps, { metadata: ref("m"), data: { a: "1" } });
     for (const name of ["s", "unused"])
       await pods.client.create(resources.secrets, { metadata: ref(name), stringData: { a: "1" } });
-    const volumes = [{ name: "m", configMap: { name: "m" } }];
+    const volumes = [{ name: "m", configMap: { name: "m", optional: true } }];
     await running(sim, "user", { volumes, imagePullSecrets: [{ name: "s" }] });
     const data = async () => (await sim.find(resources.configMaps, "m"))?.data;
     expect([await data(), await sim.find(resources.secrets, "unused")]).toEqual([{ a: "1" }, undefined]);
@@ -407,7 +407,7 @@ describe.concurrent("what follows a pod", () => {
     await eventually(data).toBeUndefined();
     for (const [skip, copy] of [
       ["true", undefined],
-      [null, expect.anything()],
+      [null, { a: "MQ==" }],
     ]) {
       await pods.client.patch(
         resources.secrets,
@@ -415,7 +415,7 @@ describe.concurrent("what follows a pod", () => {
         { metadata: { annotations: { "cluster.farlet.io/skip": skip } } },
         { type: "merge" },
       );
-      await eventually(() => sim.find(resources.secrets, "s")).toEqual(copy);
+      await eventually(async () => (await sim.find(resources.secrets, "s"))?.data).toEqual(copy);
     }
     await removeAtHome(sim, "user");
     await eventually(() => sim.find(resources.secrets, "s")).toBeUndefined();

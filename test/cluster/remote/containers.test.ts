@@ -23,7 +23,10 @@ const fixture = {
 };
 
 beforeAll(async () => {
-  [west, fixture.registry] = await Promise.all([peer(remote.cluster, { remoteNamespaces: "same" }), startRegistry()]);
+  [west, fixture.registry] = await Promise.all([
+    peer(remote.cluster, { remoteNamespaces: "same", network: "direct" }),
+    startRegistry(),
+  ]);
   image = (await fixture.registry.push("busybox:1")).reference;
   Object.assign(fixture, { node: west.node, pods: west.pods });
 });

@@ -132,6 +132,16 @@ test("a claim gets a node that can mount it, only if our class is to serve it, a
   );
 });
 
+test.for([
+  ["no class", {}, {}, "west"],
+  ["the cluster's default class", { storageClassName: "default" }, { "f:accessModes": {} }, "west"],
+  ["a class that its author chose", { storageClassName: "default" }, { "f:storageClassName": {} }, undefined],
+])("for a node with volumes of its own, a claim with %s", ([, spec, written, expected]) => {
+  const claim = { metadata: { managedFields: [{ fieldsV1: { "f:spec": written } }] }, spec };
+  const patch = mutateClaim(claim, { nodes: [{ name: "west", labels: {}, ownClass: "west" }] }, undefined);
+  expect(patch.find(({ path }) => path === "/spec/storageClassName")?.value).toBe(expected);
+});
+
 test("only the taints that farlet put on a node are tolerated", () => {
   const taints = ["ours", "node.kubernetes.io/unschedulable"].map((key) => ({ key, effect: "NoSchedule" }));
   const annotations = { "farlet.io/managed": JSON.stringify({ version: 1, taints: ["ours:NoSchedule"] }) };

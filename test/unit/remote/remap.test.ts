@@ -15,12 +15,13 @@ const cases = fc.constantFrom(32, 128).chain((bits) => {
 
 test.for([
   ["10.244.3.7", "10.244.0.0/16", "10.71.0.0/16", "10.71.3.7"],
-  ["10.50.9.14", "10.50.0.0/16", "192.168.4.0/24", "192.168.4.14"],
-  ["10.244.77.9", "10.244.0.0/16", "172.16.128.0/18", "172.16.141.9"],
+  ["10.50.9.14", "10.50.9.0/24", "192.168.0.0/16", "192.168.9.14"],
+  ["10.244.77.9", "10.244.64.0/18", "172.16.128.0/18", "172.16.141.9"],
+  ["10.71.3.7", "10.244.0.0/16", "10.71.0.0/16", undefined],
   ["fd00:1::a:b", "fd00:1::/61", "fd71:0:0:8::/61", "fd71::8:0:0:a:b"],
   ["10.244.3.7", "10.244.0.0/16", "None", "10.244.3.7"],
   ["::ffff:10.244.3.7", "10.244.0.0/16", "10.71.0.0/16", "::ffff:10.244.3.7"],
-  ["db.example.test", "0.0.0.0/0", "10.71.0.0/16", "db.example.test"],
+  ["db.example.test", "0.0.0.0/0", "None", "db.example.test"],
 ])("4: %s of %s under %s is %s", ([address, cidr, seenAs, expected]) => {
   expect(remapBy([{ cidr, seenAs }])(address)).toBe(expected);
 });
@@ -36,12 +37,12 @@ test("an address lands in the alias, apart from every other, and the way back gi
   );
 });
 
-test("an address outside the range, or of the other family, passes unchanged", () => {
+test("an address outside both ranges, or of the other family, passes unchanged", () => {
   fc.assert(
     fc.property(cases, ({ cidr, seenAs, stranger }) => {
       const others = [
         stranger.bits === 32 ? "fd00::1" : "10.0.0.1",
-        ...(contains(parseCidr(cidr), stranger) ? [] : [formatAddress(stranger)]),
+        ...([cidr, seenAs].some((range) => contains(parseCidr(range), stranger)) ? [] : [formatAddress(stranger)]),
       ];
       expect(others.map(remapBy([{ cidr, seenAs }]))).toEqual(others);
     }),

@@ -12,7 +12,8 @@ import { remoteNamespaceOf } from "../../../src/providers/cluster/remote/namespa
 const destination = {
   namespace: "far",
   origin: "0a1b2c3d",
-  options: { remoteNodeSelector: {}, remoteTolerations: [] },
+  owner: undefined,
+  nameOf: ({ name }) => name,
   hostIP: "10.0.0.1",
   homeServer: new URL("https://[fd00::1]"),
 };
@@ -60,9 +61,9 @@ test("every kind of reference is found, and nothing else that has a name", () =>
   ];
   const env = [{ name: "no", valueFrom: { secretKeyRef: { name: "key", key: "k" } } }];
   const found = sourcesOf(podOf({ volumes, imagePullSecrets: [{ name: "pull" }] }, { env }).spec);
-  expect(found.map((pair) => pair.join(" ")).sort()).toEqual([
+  expect(found.map(({ kind, name, isOptional }) => `${kind} ${name}${isOptional ? "?" : ""}`).sort()).toEqual([
     "ConfigMap map",
-    ...["azure", "csi", "key", "projected", "pull"].map((name) => `Secret ${name}`),
+    ...["azure", "csi", "key", "projected", "pull?"].map((name) => `Secret ${name}`),
   ]);
 });
 
@@ -119,6 +120,15 @@ describe("what the remote's controllers do to a pod", () => {
   test.for(["Never", "OnFailure", "Always"])("one whose node was deleted has not finished, under %s", (policy) => {
     const conditions = [{ type: "DisruptionTarget", status: "True", reason: "DeletionByPodGC" }];
     expect(isInterrupted(there(policy, { phase: "Failed", conditions }))).toBe(true);
+  });
+
+  test("one that has failed by a container's own policy needs no other reason", () => {
+    const containerStatuses = [{ ...running, state: { terminated: { exitCode: 3 } } }];
+    const remote = {
+      ...podOf({ restartPolicy: "Always" }, { restartPolicy: "Never" }),
+      status: { phase: "Failed", containerStatuses },
+    };
+    expect(factsOf(remote).failure).toBeUndefined();
   });
 
   test.for([

@@ -1,10 +1,9 @@
 import { ignoreConflict } from "../../../kube/errors.ts";
-import { ObjectCache, type Subscriber } from "../../../kube/object-cache.ts";
+import type { ObjectCache, Subscriber } from "../../../kube/object-cache.ts";
 import * as resources from "../../../kube/resources.ts";
 import type { PersistentVolume, Pod, Volume } from "../../../kube/types.ts";
 import { PodRefusedError, WaitingError, type ProviderContext } from "../../../provider.ts";
-import { originLabel } from "../keys.ts";
-import type { ClusterOptions } from "../options.ts";
+import { hasClasses, type ClusterOptions } from "../options.ts";
 import type { Remote } from "../remote/remote.ts";
 import { madeAnnotation, provisionerOf, remoteClaimOf } from "./volume-objects.ts";
 
@@ -14,24 +13,21 @@ export class Claims {
   readonly #remote: Remote;
   readonly #cache: ObjectCache;
 
-  constructor(context: ProviderContext<ClusterOptions>, remote: Remote) {
-    [this.#context, this.#remote] = [context, remote];
-    this.#cache = new ObjectCache(context.client, context.log);
-    context.signal.addEventListener("abort", () => this.#cache.close());
+  constructor(context: ProviderContext<ClusterOptions>, remote: Remote, cache: ObjectCache) {
+    [this.#context, this.#remote, this.#cache] = [context, remote, cache];
   }
 
-  /** `wanted`, with claims that exist there. */
-  async attach(home: Pod, wanted: Pod): Promise<Pod> {
+  /** The pod's volumes, with claims that exist in the remote namespace. */
+  async volumesFor(home: Pod, namespace: string): Promise<Volume[]> {
     const reader: Subscriber = { sourceChanged: () => {} };
     const attached = async (volume: Volume): Promise<Volume> => {
       const { name, persistentVolumeClaim, ephemeral } = volume;
       if (!persistentVolumeClaim && !ephemeral) return volume;
-      const claimName = await this.#provide(await this.#volumeOf(home, volume, reader), wanted.metadata.namespace);
+      const claimName = await this.#provide(await this.#volumeOf(home, volume, reader), namespace);
       return { name, persistentVolumeClaim: { ...persistentVolumeClaim, claimName } };
     };
     try {
-      const volumes = await Promise.all((wanted.spec.volumes ?? []).map(attached));
-      return { ...wanted, spec: { ...wanted.spec, volumes } };
+      return await Promise.all((home.spec.volumes ?? []).map(attached));
     } finally {
       this.#cache.release(reader);
     }
@@ -46,9 +42,13 @@ export class Claims {
     const isOwn = !volume.ephemeral || claim?.metadata?.ownerReferences?.some(({ uid }) => uid === metadata.uid);
     const volumeName = isOwn ? claim?.spec?.volumeName : undefined;
     const [bound] = volumeName ? await this.#cache.read(reader, resources.persistentVolumes, { name: volumeName }) : [];
-    if (!bound || bound.spec?.claimRef?.uid !== claim?.metadata?.uid)
-      throw new WaitingError(`The claim ${name} is not bound.`, "FailedMount");
-    if (bound.spec?.csi?.driver === provisionerOf(this.#remote.origin)) return bound;
+    const isBound = bound !== undefined && bound.spec?.claimRef?.uid === claim?.metadata?.uid;
+    if (isBound && bound.spec?.csi?.driver === provisionerOf(this.#remote.origin)) return bound;
+    if (!hasClasses(this.#context.options)) {
+      const message = `The claim ${name} has no volume of this node's, and this node has no storageClasses.`;
+      throw new PodRefusedError(message, "UnsupportedFeature");
+    }
+    if (!isBound) throw new WaitingError(`The claim ${name} is not bound.`, "FailedMount");
     throw new PodRefusedError(
       `The claim ${name} has a volume at home. Use one of this node's storageClasses.`,
       "UnsupportedFeature",
@@ -58,7 +58,7 @@ export class Claims {
   /** Gives the remote claim's name. One that was made once is never made again: it would be empty. */
   async #provide(volume: PersistentVolume, namespace: string): Promise<string> {
     const { client, origin, signal } = this.#remote;
-    const claim = remoteClaimOf(volume, namespace, { [originLabel]: origin });
+    const claim = remoteClaimOf(volume, namespace, origin);
     const { name = "", annotations, uid } = volume.metadata ?? {};
     const madeIn = annotations?.[madeAnnotation];
     if (!madeIn) {

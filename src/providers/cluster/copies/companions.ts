@@ -1,20 +1,36 @@
-import type { ObjectRef } from "../../../kube/resources.ts";
-import type { Pod } from "../../../kube/types.ts";
-import type { PodContext, ProviderContext } from "../../../provider.ts";
+import { EventRecorder } from "../../../kube/event-recorder.ts";
+import { selects } from "../../../kube/label-selector.ts";
+import { messageOf } from "../../../kube/log.ts";
+import { ObjectCache } from "../../../kube/object-cache.ts";
+import * as resources from "../../../kube/resources.ts";
+import type { NetworkPolicy, Pod, PodDisruptionBudget } from "../../../kube/types.ts";
+import { WaitingError, type PodContext, type ProviderContext } from "../../../provider.ts";
+import type { Addresses } from "../node/addresses.ts";
 import type { ClusterOptions } from "../options.ts";
 import { relayEvents } from "../pod/events.ts";
 import type { OffloadedPod } from "../pod/offloaded-pod.ts";
-import type { Remap } from "../remap.ts";
 import type { Remote } from "../remote/remote.ts";
+import { budgetCopy } from "./budget-copy.ts";
 import { Claims } from "./claims.ts";
 import type { Copies } from "./copies.ts";
+import { LeftBehind } from "./left-behind.ts";
+import { policyCopy } from "./policy-copy.ts";
+import { Reflector } from "./reflector.ts";
 import { Services } from "./services.ts";
 import { Sources } from "./sources.ts";
 
 export interface Surroundings {
-  toRemote: Remap;
+  addresses: Addresses;
+  remoteNameOf(this: void, namespace: string): string | undefined;
   mayRemove(this: void): boolean;
-  podAt(there: ObjectRef): OffloadedPod | undefined;
+  podAt(there: resources.ObjectRef): OffloadedPod | undefined;
+}
+
+/** What is kept for a namespace at home while it has pods here. */
+interface Follower {
+  open(namespace: string, there: string): void;
+  close(namespace: string): void;
+  networkChanged(): void;
 }
 
 interface Occupancy {
@@ -29,29 +45,58 @@ const lingerMs = 10_000;
 /** All that follows pods into the remote cluster, for as long as they run. */
 export class Companions {
   readonly claims: Claims;
+  readonly sources: Sources;
   readonly #context: ProviderContext<ClusterOptions>;
   readonly #remote: Remote;
   readonly #around: Surroundings;
-  readonly #sources: Sources;
   readonly #services: Services | undefined;
+  readonly #policies: Reflector<NetworkPolicy>;
+  readonly #budgets: Reflector<PodDisruptionBudget>;
+  readonly #followers: Follower[];
   /** By the namespace at home. */
   readonly #occupied = new Map<string, Occupancy>();
   readonly #namespaceOf = new Map<string, string>();
 
   constructor(context: ProviderContext<ClusterOptions>, remote: Remote, around: Surroundings) {
-    const { client: home, node, options } = context;
+    const { client: home, log, node, options, resync, signal } = context;
+    const { addresses, mayRemove, remoteNameOf } = around;
     [this.#context, this.#remote, this.#around] = [context, remote, around];
-    this.claims = new Claims(context, remote);
-    this.#sources = new Sources(home, remote, around.mayRemove);
-    this.#services = options.services ? new Services({ ...around, home, remote, node }) : undefined;
+    const [cache, events] = [new ObjectCache(home, log), new EventRecorder(home, { component: "farlet", log })];
+    signal.addEventListener("abort", () => cache.close());
+    void events.run(signal);
+    const { origin } = remote;
+    const toRemote = (address: string): string | undefined => addresses.toRemote(address);
+    const settings = { home, cache, events, remote, node, mayRemove, resync, toRemote };
+    this.claims = new Claims(context, remote, cache);
+    this.sources = new Sources(settings);
+    this.#services = options.services ? new Services(settings) : undefined;
+    this.#policies = new Reflector(settings, resources.networkPolicies, (policy, read) =>
+      policyCopy(policy, {
+        origin,
+        node,
+        toRemote,
+        remoteNameOf,
+        namespaces: () => read(resources.namespaces),
+        podsIn: async (namespace) => (addresses.arePublished ? read(resources.pods, namespace) : []),
+      }),
+    );
+    this.#budgets = new Reflector(settings, resources.podDisruptionBudgets, async (budget, read) =>
+      budgetCopy(budget, await read(resources.pods, budget.metadata?.namespace), { node, origin }),
+    );
+    const leftBehind = new LeftBehind({
+      ...settings,
+      copiesServices: options.services,
+      withheld: () => addresses.problem,
+    });
+    this.#followers = [this.#policies, this.#budgets, leftBehind, ...(this.#services ? [this.#services] : [])];
   }
 
   get synced(): Promise<unknown> {
-    return Promise.all([this.#sources.configMaps.synced, this.#sources.secrets.synced]);
+    return Promise.all([this.sources.configMaps.synced, this.sources.secrets.synced]);
   }
 
-  /** The remote namespace must exist. */
-  hold(pod: Pod, there: string): void {
+  /** The remote namespace must exist. `sent` is the remote pod, if there is one. */
+  hold(pod: Pod, there: string, sent?: Pod): void {
     const { uid, namespace } = pod.metadata;
     const occupancy: Occupancy = this.#occupied.get(namespace) ?? {
       pods: new Set(),
@@ -66,24 +111,36 @@ export class Companions {
     occupancy.pods.add(uid);
     this.#occupied.set(namespace, occupancy);
     this.#namespaceOf.set(uid, namespace);
-    this.#services?.open(namespace, there);
-    this.#sources.hold(pod, there);
+    for (const follower of this.#followers) follower.open(namespace, there);
+    this.sources.hold(pod, there, sent);
   }
 
+  /** Resolves once a held pod may be made. It never starts without a NetworkPolicy that selects it. */
   async bring(pod: Pod, resolvers: PodContext): Promise<void> {
-    await Promise.all([this.#sources.bring(pod, resolvers), this.#services?.bring(pod.metadata.namespace)]);
+    const { namespace, labels } = pod.metadata;
+    const [failures] = await Promise.all([
+      this.#policies.bring(namespace),
+      this.#budgets.bring(namespace),
+      this.#services?.bring(namespace),
+      this.sources.bring(pod, true, resolvers),
+    ]);
+    const { object, error } = failures.find(({ object: { spec } }) => selects(spec?.podSelector, labels)) ?? {};
+    if (!object) return;
+    const message = `The NetworkPolicy ${object.metadata?.name} cannot be copied: ${messageOf(error)}`;
+    throw new WaitingError(message, error instanceof WaitingError ? error.reason : "RemoteRefused");
   }
 
   release(uid: string): void {
     const namespace = this.#namespaceOf.get(uid) ?? "";
     const occupancy = this.#occupied.get(namespace);
     this.#namespaceOf.delete(uid);
-    this.#sources.release(uid);
+    this.sources.release(uid);
     if (occupancy?.pods.delete(uid) && occupancy.pods.size === 0)
       occupancy.idle = setTimeout(() => this.#vacate(namespace), lingerMs).unref();
   }
 
   sweep(): void {
+    this.sources.sweep();
     for (const copies of this.#kinds()) copies.sweep();
   }
 
@@ -94,13 +151,15 @@ export class Companions {
   }
 
   networkChanged(): void {
-    this.#services?.networkChanged();
+    for (const follower of this.#followers) follower.networkChanged();
   }
 
   #kinds(): Pick<Copies<object>, "sweep" | "isEmpty">[] {
     return [
-      this.#sources.configMaps,
-      this.#sources.secrets,
+      this.sources.configMaps,
+      this.sources.secrets,
+      this.#policies.copies,
+      this.#budgets.copies,
       ...(this.#services ? [this.#services.services, this.#services.slices] : []),
     ];
   }
@@ -110,6 +169,6 @@ export class Companions {
     clearTimeout(occupancy?.idle);
     occupancy?.endEvents();
     this.#occupied.delete(namespace);
-    this.#services?.close(namespace);
+    for (const follower of this.#followers) follower.close(namespace);
   }
 }

@@ -2,11 +2,13 @@ import { sameJson } from "../../../kube/equality.ts";
 import { ApiError, ignoreNotFound, isConflict, isNotFound } from "../../../kube/errors.ts";
 import { messageOf } from "../../../kube/log.ts";
 import type { ObjectRef, Resource } from "../../../kube/resources.ts";
+import { withDeadline } from "../../../kube/time.ts";
 import type { KubeObject } from "../../../kube/types.ts";
 import { logRetry, WorkQueue } from "../../../kube/work-queue.ts";
 import { WaitingError } from "../../../provider.ts";
-import { homeUid, originLabel } from "../keys.ts";
+import { homeUid } from "../keys.ts";
 import { newer, Owned } from "../remote/owned.ts";
+import { marked } from "../remote/ownership.ts";
 import type { Remote } from "../remote/remote.ts";
 
 type Copy = KubeObject & { spec?: object };
@@ -29,6 +31,17 @@ export interface CopiesOptions<T> {
   fallback?(this: void, wanted: T): T;
   /** `wanted` as it can be laid over what is stored. */
   forUpdate?(this: void, wanted: T): T;
+}
+
+const listDeadlineMs = 10_000;
+
+export class NameTakenError extends WaitingError {
+  readonly taken: { kind: string; name: string };
+
+  constructor(message: string, kind: string, name: string) {
+    super(message, "RemoteConflict");
+    this.taken = { kind, name };
+  }
 }
 
 function keyOf({ namespace, name }: Partial<ObjectRef> = {}): string {
@@ -75,6 +88,20 @@ export class Copies<T extends Copy> {
     return this.#owned.hasSynced && this.#owned.values().length === 0;
   }
 
+  /** Resolves once `get` knows, or has had its time to. After a failed list there is nothing to wait for. */
+  async listed(): Promise<void> {
+    if (this.#owned.hasSynced || this.#failure) return;
+    await withDeadline(listDeadlineMs, this.#remote.signal, () => this.synced).catch(() => {});
+  }
+
+  /** Asks the remote cluster, and throws if somebody else has the name. */
+  async findOwn(ref: ObjectRef): Promise<T | undefined> {
+    const found = await this.#remote.client.find(this.#resource, ref, { signal: this.#remote.signal });
+    if (!found || this.#remote.owns(found)) return found;
+    const message = `The remote cluster has a ${this.#resource.kind} ${keyOf(ref)} that is not this node's.`;
+    throw new NameTakenError(message, this.#resource.kind, ref.name);
+  }
+
   /** Throws if it is not known. */
   get(ref: ObjectRef): T | undefined {
     if (!this.#owned.hasSynced) {
@@ -93,9 +120,9 @@ export class Copies<T extends Copy> {
   /** Resolves once the copy is as wanted, and keeps it so. After a rejection it is tried again in the background. */
   async put(ref: ObjectRef, wanted: T | null): Promise<void> {
     const entry = this.#entry(ref);
-    const labels = { ...wanted?.metadata?.labels, [originLabel]: this.#remote.origin };
-    const marked = wanted && { ...wanted, metadata: { ...wanted.metadata, ...ref, labels } };
-    if (JSON.stringify(marked) !== JSON.stringify(entry.wanted)) entry.wanted = marked;
+    const metadata = marked(this.#remote.origin, this.#resource.kind, { ...wanted?.metadata, ...ref });
+    const ours = wanted && { ...wanted, metadata };
+    if (JSON.stringify(ours) !== JSON.stringify(entry.wanted)) entry.wanted = ours;
     await this.#sync(entry).catch((error: unknown) => {
       this.#queue.addAfter(keyOf(ref), 1000);
       throw error;
@@ -139,13 +166,12 @@ export class Copies<T extends Copy> {
   }
 
   async #write(entry: Entry<T>): Promise<void> {
-    const { client, signal } = this.#remote;
     const { ref, wanted, written } = entry;
     if (wanted === undefined || this.#entries.get(keyOf(ref)) !== entry) return;
     let stored = this.get(ref);
     if (wanted === null) {
       // A pod that names a Secret which it does not have at home must not get a stranger's.
-      stored ??= this.#own(await client.find(this.#resource, ref, { signal }));
+      stored ??= await this.findOwn(ref);
       entry.written = undefined;
       return stored && this.#delete(stored);
     }
@@ -157,7 +183,7 @@ export class Copies<T extends Copy> {
       return;
     const object = await this.#bring(stored, wanted).catch(async (error: unknown) => {
       if (!isConflict(error) && !isNotFound(error)) throw error;
-      return this.#bring(this.#own(await client.find(this.#resource, ref, { signal })), wanted);
+      return this.#bring(await this.findOwn(ref), wanted);
     });
     entry.written = { object, from: wanted };
   }
@@ -191,12 +217,6 @@ export class Copies<T extends Copy> {
       if (!fallback || !isInvalid(error)) throw error;
       return client.create(this.#resource, fallback(wanted), { signal });
     });
-  }
-
-  #own(found: T | undefined): T | undefined {
-    if (!found || this.#remote.owns(found)) return found;
-    const message = `The remote cluster has a ${this.#resource.kind} ${keyOf(found.metadata)} that is not this node's.`;
-    throw new WaitingError(message, "RemoteConflict");
   }
 
   async #delete({ metadata: { namespace, name = "", uid } = {} }: T): Promise<void> {

@@ -3,6 +3,7 @@ import { EventRecorder } from "../../../kube/event-recorder.ts";
 import { Informer } from "../../../kube/informer.ts";
 import { KeptObject } from "../../../kube/kept-object.ts";
 import { asLabelValue } from "../../../kube/names.ts";
+import { objectReference } from "../../../kube/owners.ts";
 import { awaitsVolume } from "../../../kube/provisioning.ts";
 import * as resources from "../../../kube/resources.ts";
 import type { PersistentVolume, PersistentVolumeClaim } from "../../../kube/types.ts";
@@ -13,26 +14,34 @@ import type { Namespaces } from "../remote/namespaces.ts";
 import type { Remote } from "../remote/remote.ts";
 import { classFor, madeAnnotation, provisionerOf, volumeFinalizer, volumeFor } from "./volume-objects.ts";
 
-/** Keeps the node's StorageClasses at home, gives their claims volumes, and deletes the remote claims of released ones. */
+/**
+ * Keeps the node's StorageClasses at home, gives their claims volumes, and deletes the remote claims of released ones.
+ * A volume is reclaimed also after its class has been taken out of the configuration.
+ */
 export function runProvisioner(context: ProviderContext<ClusterOptions>, remote: Remote, namespaces: Namespaces): void {
   const { client, log, node, options, signal } = context;
   const classes = classesOf(options, node);
-  if (classes.size === 0) return;
   const [provisioner, entry] = [provisionerOf(remote.origin), asLabelValue(node)];
   const events = new EventRecorder(client, { component: "farlet", log });
 
   async function provision(claim: PersistentVolumeClaim | undefined): Promise<void> {
     if (!claim || !awaitsVolume(claim, provisioner)) return;
-    const { metadata: { namespace, name, uid } = {}, spec = {} } = claim;
-    if (spec.dataSource ?? spec.dataSourceRef ?? spec.selector) {
-      const message =
-        "a data source or a selector is not supported: a volume of this class starts empty, in another cluster";
-      const object = { apiVersion: "v1", kind: "PersistentVolumeClaim", namespace, name, uid };
-      return events.record(object, { type: "Warning", reason: "ProvisioningFailed", message });
-    }
-    const className = spec.storageClassName ?? "";
+    const { dataSource, dataSourceRef, selector, storageClassName: className = "" } = claim.spec ?? {};
+    const refuse = (message: string): void =>
+      events.record(objectReference(resources.persistentVolumeClaims, claim), {
+        type: "Warning",
+        reason: "ProvisioningFailed",
+        message,
+      });
+    if (dataSource ?? dataSourceRef ?? selector)
+      return refuse(
+        "a data source or a selector is not supported: a volume of this class starts empty, in another cluster",
+      );
+    const remoteClass = classes.get(className);
+    if (remoteClass === undefined)
+      return refuse(`the class ${className} is not among the storageClasses of the node ${node}`);
     const storageClass = await client.get(resources.storageClasses, { name: className }, { signal });
-    const volume = volumeFor(claim, storageClass, { entry, remoteClass: classes.get(className) ?? "" });
+    const volume = volumeFor(claim, storageClass, { entry, remoteClass });
     await client.create(resources.persistentVolumes, volume, { signal }).catch(ignoreConflict);
   }
 

@@ -1,8 +1,8 @@
 import { childController } from "../../../kube/abort.ts";
 import type { KubeClient } from "../../../kube/client.ts";
-import { EventRecorder } from "../../../kube/event-recorder.ts";
+import type { EventRecorder } from "../../../kube/event-recorder.ts";
 import { Informer } from "../../../kube/informer.ts";
-import { messageOf } from "../../../kube/log.ts";
+import { objectReference } from "../../../kube/owners.ts";
 import * as resources from "../../../kube/resources.ts";
 import { withDeadline } from "../../../kube/time.ts";
 import type { EndpointSlice, Service } from "../../../kube/types.ts";
@@ -11,6 +11,7 @@ import { optsOut } from "../keys.ts";
 import type { Remap } from "../remap.ts";
 import type { Remote } from "../remote/remote.ts";
 import { Copies } from "./copies.ts";
+import { notCopied } from "./reflector.ts";
 import { serviceCopy, serviceNameLabel, sliceCopy, withAnyAddress } from "./service-copy.ts";
 
 /** A namespace at home whose Services are copied. */
@@ -30,6 +31,7 @@ interface Reflection {
 
 export interface ServiceSettings {
   home: KubeClient;
+  events: EventRecorder;
   remote: Remote;
   node: string;
   toRemote: Remap;
@@ -44,12 +46,11 @@ export class Services {
   readonly services: Copies<Service>;
   readonly slices: Copies<EndpointSlice>;
   readonly #settings: ServiceSettings;
-  readonly #events: EventRecorder;
   readonly #reflections = new Map<string, Reflection>();
   readonly #queue: WorkQueue<Reflection>;
 
   constructor(settings: ServiceSettings) {
-    const { home, remote } = settings;
+    const { remote } = settings;
     const mayRemove = ({ namespace }: resources.ObjectRef): boolean =>
       settings.mayRemove() &&
       ![...this.#reflections.values()].some(({ there, isListed }) => there === namespace && !isListed);
@@ -62,14 +63,13 @@ export class Services {
       forUpdate: withAnyAddress,
     });
     this.slices = new Copies(remote, resources.endpointSlices, { mayRemove });
-    this.#events = new EventRecorder(home, { component: "farlet", log: remote.log });
     this.#queue = new WorkQueue({
       name: "cluster_services",
       concurrency: 8,
       backoff: { initialMs: 250, maxMs: retryMs },
       work: (one) => this.#catchUp(one),
     });
-    for (const part of [this.#events, this.#queue]) void part.run(remote.signal);
+    void this.#queue.run(remote.signal);
   }
 
   open(namespace: string, there: string): void {
@@ -144,7 +144,7 @@ export class Services {
   }
 
   async #copy(reflection: Reflection, name: string): Promise<void> {
-    const { node, remote, toRemote } = this.#settings;
+    const { events, node, remote, toRemote } = this.#settings;
     const { there: namespace, copied, stop } = reflection;
     const service = reflection.services.get({ name });
     const isApi = name === "kubernetes" && service?.metadata?.namespace === "default";
@@ -167,12 +167,7 @@ export class Services {
         await Promise.all(Array.from(slices, ([slice, copy]) => this.slices.put({ namespace, name: slice }, copy)));
     } catch (error) {
       if ((error as Error).name === "WaitingError") this.#drop(reflection, name);
-      const { namespace: at, uid } = service.metadata ?? {};
-      const message = `Not copied for the node ${node}: ${messageOf(error)}`;
-      this.#events.record(
-        { apiVersion: "v1", kind: "Service", namespace: at, name, uid },
-        { type: "Warning", reason: "FailedReflection", message },
-      );
+      events.record(objectReference(resources.services, service), notCopied(node, error));
       setTimeout(() => this.#changed(reflection, name), retryMs).unref();
     }
   }

@@ -1,88 +1,177 @@
-import type { KubeClient } from "../../../kube/client.ts";
-import { ObjectCache, type Subscriber } from "../../../kube/object-cache.ts";
-import { parseJson } from "../../../kube/parse-json.ts";
+import type { ObjectCache, Subscriber } from "../../../kube/object-cache.ts";
 import * as resources from "../../../kube/resources.ts";
 import type { ConfigMap, KubeObject, Pod, Secret } from "../../../kube/types.ts";
-import { WaitingError, type PodContext, type TokenGrant } from "../../../provider.ts";
-import { optsOut, prefix } from "../keys.ts";
-import { sourcesOf, type SourceKind } from "../pod/references.ts";
-import { copyName, tokenKey, tokenSecretName, tokensOf } from "../pod/remote-pod.ts";
+import { WaitingError, type PodContext } from "../../../provider.ts";
+import { optsOut } from "../keys.ts";
+import { sourcesOf, type SourceKind, type SourceUse } from "../pod/references.ts";
+import { copyName, reservedName, tokenSecretName, tokensOf } from "../pod/remote-pod.ts";
 import type { Remote } from "../remote/remote.ts";
-import { Copies } from "./copies.ts";
+import { Copies, type CopiesOptions } from "./copies.ts";
+import { tokenSecret } from "./tokens.ts";
 
+type Content = KubeObject & Pick<ConfigMap, "data" | "binaryData"> & Pick<Secret, "type">;
+
+/** One name in the remote cluster. */
 interface Source extends Subscriber {
   kind: SourceKind;
   home: resources.ObjectRef;
   there: resources.ObjectRef;
-  users: Set<string>;
+  /** By a pod's UID: whether it runs without this. */
+  users: Map<string, boolean>;
+  isMissing: boolean;
   /** The last copying, unless that failed. */
   copied?: Promise<void>;
 }
 
-const grantsAnnotation = `${prefix}grants`;
+interface Uses {
+  namespace: string;
+  /** By kind and name at home. */
+  sources: Map<string, Source>;
+  tokens: resources.ObjectRef | undefined;
+}
 
-/** The ConfigMaps and Secrets that our pods refer to, and their tokens. */
+export interface SourceSettings {
+  cache: ObjectCache;
+  remote: Remote;
+  mayRemove(this: void): boolean;
+  resync(this: void, uid: string): void;
+}
+
+const keyOf = ({ kind, name }: SourceUse): string => `${kind}/${name}`;
+const placeOf = (kind: SourceKind, { namespace, name }: resources.ObjectRef): string => `${kind}/${namespace}/${name}`;
+
+/**
+ * The ConfigMaps and Secrets that our pods refer to, and their tokens. A remote kubelet gives a pod whatever has the
+ * name, so no pod is left referring to a free name that somebody might choose. Where a source is missing at home, an
+ * optional one gets an empty copy, and a required one a reserved name. A required one that goes later keeps its copy.
+ */
 export class Sources {
-  readonly configMaps: Copies<ConfigMap>;
-  readonly secrets: Copies<Secret>;
-  readonly #origin: string;
-  readonly #cache: ObjectCache;
+  readonly configMaps: Copies<Content>;
+  readonly secrets: Copies<Content>;
+  readonly #settings: SourceSettings;
   readonly #sources = new Map<string, Source>();
-  readonly #byPod = new Map<string, { sources: Set<Source>; tokens: resources.ObjectRef | undefined }>();
+  readonly #byPod = new Map<string, Uses>();
 
-  constructor(home: KubeClient, remote: Remote, mayRemove: () => boolean) {
-    this.#origin = remote.origin;
-    this.#cache = new ObjectCache(home, remote.log);
-    this.configMaps = new Copies(remote, resources.configMaps, { mayRemove });
-    this.secrets = new Copies(remote, resources.secrets, { mayRemove });
-    remote.signal.addEventListener("abort", () => this.#cache.close());
+  constructor(settings: SourceSettings) {
+    const { remote, mayRemove, resync } = settings;
+    const optionsFor = (kind: SourceKind): CopiesOptions<Content> => ({
+      mayRemove,
+      onTaken: (ref): void => {
+        const source = this.#sources.get(placeOf(kind, ref));
+        if (source) source.copied = undefined;
+        for (const uid of source?.users.keys() ?? []) resync(uid);
+      },
+    });
+    this.#settings = settings;
+    this.configMaps = new Copies<Content>(remote, resources.configMaps, optionsFor("ConfigMap"));
+    this.secrets = new Copies<Content>(remote, resources.secrets, optionsFor("Secret"));
   }
 
-  /** Keeps what the pod has there from being removed, until `release`. */
-  hold({ metadata: { uid, namespace }, spec }: Pod, remoteNamespace: string): void {
-    const tokens = tokensOf(spec).length > 0 ? { namespace: remoteNamespace, name: tokenSecretName(uid) } : undefined;
-    const used = this.#byPod.get(uid) ?? { sources: new Set<Source>(), tokens };
-    this.#byPod.set(uid, used);
+  /** Keeps what the remote pod refers to from being removed, until `release`. */
+  hold(pod: Pod, namespace: string, there: Pod | undefined): void {
+    const { uid } = pod.metadata;
+    const tokens = tokensOf(pod.spec).length > 0 ? { namespace, name: tokenSecretName(uid) } : undefined;
+    const uses = this.#byPod.get(uid) ?? { namespace, sources: new Map<string, Source>(), tokens };
+    this.#byPod.set(uid, uses);
     if (tokens) this.secrets.hold(tokens);
-    for (const [kind, name] of sourcesOf(spec)) {
-      const there = { namespace: remoteNamespace, name: copyName(kind, name, this.#origin) };
-      const source: Source = this.#sources.get(`${kind}/${namespace}/${name}`) ?? {
-        kind,
-        home: { namespace, name },
-        there,
-        users: new Set(),
-        sourceChanged: () => void this.#copy(source).catch(() => {}),
-      };
-      this.#sources.set(`${kind}/${namespace}/${name}`, source);
-      this.#copiesOf(kind).hold(there);
-      source.users.add(uid);
-      used.sources.add(source);
+    const sent = new Set(there && sourcesOf(there.spec).map(keyOf));
+    for (const use of there ? sourcesOf(pod.spec) : []) {
+      const names = [copyName(use, this.#settings.remote.origin), reservedName(use.name, namespace)];
+      const name = names.find((one) => sent.has(keyOf({ ...use, name: one })));
+      if (name) this.#use(pod, uses, use, name);
     }
   }
 
-  /** Resolves once all that a held pod needs is there. What is missing at home is missing there, and its kubelet says so. */
-  async bring(pod: Pod, resolvers: PodContext): Promise<void> {
-    const { sources = [], tokens } = this.#byPod.get(pod.metadata.uid) ?? {};
+  /** Resolves once all that a held pod needs is there. With `isNew`, no remote pod refers to any name yet. */
+  async bring(pod: Pod, isNew: boolean, resolvers: PodContext): Promise<void> {
+    const uses = this.#byPod.get(pod.metadata.uid);
+    if (!uses) return;
+    const bringOne = async (use: SourceUse): Promise<void> => {
+      const source = isNew ? undefined : uses.sources.get(keyOf(use));
+      await (source ? (source.copied ?? this.#copy(source)) : this.#choose(pod, uses, use));
+    };
     await Promise.all([
-      ...Array.from(sources, (source) => source.copied ?? this.#copy(source)),
-      tokens && this.#copyTokens(pod, tokens, resolvers),
+      ...sourcesOf(pod.spec).map(bringOne),
+      uses.tokens && this.#copyTokens(pod, uses.tokens, resolvers),
     ]);
   }
 
+  /** The name under which a pod that was brought finds this source. */
+  nameFor(uid: string, use: SourceUse): string {
+    return this.#byPod.get(uid)?.sources.get(keyOf(use))?.there.name ?? copyName(use, this.#settings.remote.origin);
+  }
+
   release(uid: string): void {
-    const { sources = [], tokens } = this.#byPod.get(uid) ?? {};
+    const { sources, tokens } = this.#byPod.get(uid) ?? {};
     this.#byPod.delete(uid);
     if (tokens) this.secrets.drop(tokens);
-    for (const source of sources) {
-      if (!source.users.delete(uid) || source.users.size > 0) continue;
-      this.#sources.delete(`${source.kind}/${source.home.namespace}/${source.home.name}`);
-      this.#cache.release(source);
-      this.#copiesOf(source.kind).drop(source.there);
+    for (const source of sources?.values() ?? []) this.#leave(source, uid);
+  }
+
+  /** `mayRemove` has changed its mind. */
+  sweep(): void {
+    for (const source of this.#sources.values()) if (source.isMissing) source.sourceChanged();
+  }
+
+  async #choose(pod: Pod, uses: Uses, use: SourceUse): Promise<void> {
+    const { cache, remote } = this.#settings;
+    const { uid, namespace } = pod.metadata;
+    const reader: Subscriber = { sourceChanged: () => {} };
+    const home = { namespace, name: use.name };
+    const isReserved =
+      !use.isOptional && !(await this.#find(reader, use.kind, home).finally(() => cache.release(reader)));
+    const name = copyName(use, remote.origin);
+    if (isReserved) await this.#copiesOf(use.kind).findOwn({ namespace: uses.namespace, name });
+    if (this.#byPod.get(uid) !== uses) return;
+    const source = this.#use(pod, uses, use, isReserved ? reservedName(use.name, uses.namespace) : name);
+    try {
+      await (source.copied ?? this.#copy(source));
+      if (source.isMissing && !use.isOptional && !isReserved)
+        throw new WaitingError(`The ${use.kind} ${use.name} has just been removed.`, "ContainerCreating");
+    } catch (error) {
+      // No remote pod refers to it, so it is chosen again.
+      uses.sources.delete(keyOf(use));
+      this.#leave(source, uid);
+      throw error;
     }
   }
 
-  #copiesOf(kind: SourceKind): Copies<ConfigMap> | Copies<Secret> {
+  #use({ metadata: { uid, namespace } }: Pod, uses: Uses, use: SourceUse, name: string): Source {
+    const { kind } = use;
+    const there = { namespace: uses.namespace, name };
+    const source: Source = this.#sources.get(placeOf(kind, there)) ?? {
+      kind,
+      home: { namespace, name: use.name },
+      there,
+      users: new Map(),
+      isMissing: false,
+      sourceChanged: () => void this.#copy(source).catch(() => {}),
+    };
+    const before = uses.sources.get(keyOf(use));
+    if (before && before !== source) this.#leave(before, uid);
+    this.#sources.set(placeOf(kind, there), source);
+    this.#copiesOf(kind).hold(there);
+    source.users.set(uid, use.isOptional);
+    uses.sources.set(keyOf(use), source);
+    return source;
+  }
+
+  #leave(source: Source, uid: string): void {
+    if (!source.users.delete(uid)) return;
+    if (source.users.size > 0) return source.isMissing ? source.sourceChanged() : undefined;
+    this.#sources.delete(placeOf(source.kind, source.there));
+    this.#settings.cache.release(source);
+    this.#copiesOf(source.kind).drop(source.there);
+  }
+
+  #copiesOf(kind: SourceKind): Copies<Content> {
     return kind === "ConfigMap" ? this.configMaps : this.secrets;
+  }
+
+  async #find(reader: Subscriber, kind: SourceKind, home: resources.ObjectRef): Promise<Content | undefined> {
+    const resource = kind === "Secret" ? resources.secrets : resources.configMaps;
+    const [found] = await this.#settings.cache.read<Content>(reader, resource, home);
+    return optsOut(found?.metadata) ? undefined : found;
   }
 
   #copy(source: Source): Promise<void> {
@@ -91,53 +180,34 @@ export class Sources {
     return copied;
   }
 
-  /** Labels and annotations stay at home, where one of them may well repeat a Secret's values. */
   async #read(source: Source): Promise<void> {
     const { kind, home, there, users } = source;
-    const [found] = await this.#cache.read<KubeObject & Pick<ConfigMap, "data" | "binaryData"> & Pick<Secret, "type">>(
-      source,
-      kind === "Secret" ? resources.secrets : resources.configMaps,
-      home,
-    );
+    const found = await this.#find(source, kind, home);
     if (users.size === 0) return;
-    if (!found || optsOut(found.metadata)) {
-      // The name is looked at again for each pod.
-      source.copied = undefined;
-      return this.#copiesOf(kind).put(there, null);
-    }
-    const { data, binaryData, type } = found;
-    if (kind === "ConfigMap") return this.configMaps.put(there, { data, binaryData });
-    // The remote's token controller would delete a Secret of that type, whose account it does not know.
-    return this.secrets.put(there, { data, type: type === "kubernetes.io/service-account-token" ? "Opaque" : type });
+    source.isMissing = !found;
+    const content = found ?? this.#inPlaceOf(source);
+    // A free name is looked at again for each pod.
+    if (!content) source.copied = undefined;
+    await this.#copiesOf(kind).put(there, content ? copyOf(kind, content) : null);
   }
 
-  async #copyTokens(pod: Pod, there: resources.ObjectRef, { resolveVolume }: PodContext): Promise<void> {
-    const stored = this.secrets.get(there);
-    const before = readGrants(stored);
-    const wishes = tokensOf(pod.spec).map((token) => ({ ...token, path: tokenKey(token) }));
-    const previous = wishes.map(({ path }) => ({
-      path,
-      mode: 0,
-      content: Buffer.from(stored?.data?.[path] ?? "", "base64"),
-      grant: before[path],
-    }));
-    const projected = { sources: wishes.map((serviceAccountToken) => ({ serviceAccountToken })) };
-    const volume = await resolveVolume({ name: "tokens", projected }, { previous });
-    if (volume.type !== "files") throw new WaitingError("The pod's tokens could not be had.", "FailedMount");
-    if (!this.#byPod.has(pod.metadata.uid)) return;
-    const grants = Object.fromEntries(volume.files.map(({ path, grant }) => [path, grant]));
-    await this.secrets.put(there, {
-      metadata: { annotations: { [grantsAnnotation]: JSON.stringify({ version: 1, grants }) } },
-      data: Object.fromEntries(volume.files.map(({ path, content }) => [path, content.toString("base64")])),
-    });
+  #inPlaceOf({ kind, home, there, users }: Source): Content | undefined {
+    if (there.name === reservedName(home.name, there.namespace ?? "")) return undefined;
+    const stored = this.#copiesOf(kind).get(there);
+    if ([...users.values()].includes(false)) return stored;
+    // At the start, a pod that requires it may not have been asked about yet.
+    return (this.#settings.mayRemove() ? undefined : stored) ?? {};
+  }
+
+  async #copyTokens(pod: Pod, there: resources.ObjectRef, resolvers: PodContext): Promise<void> {
+    const secret = await tokenSecret(pod, this.secrets.get(there), resolvers);
+    if (this.#byPod.has(pod.metadata.uid)) await this.secrets.put(there, secret);
   }
 }
 
-/** Tokens whose grants cannot be read are asked for anew. */
-function readGrants(secret: Secret | undefined): Record<string, TokenGrant | undefined> {
-  const record = parseJson(secret?.metadata?.annotations?.[grantsAnnotation]) as
-    | { version?: number; grants?: Record<string, TokenGrant> }
-    | null
-    | undefined;
-  return (record?.version === 1 && record.grants) || {};
+/** Labels and annotations stay at home, where one of them may well repeat a Secret's values. */
+function copyOf(kind: SourceKind, { data, binaryData, type = "Opaque" }: Content): Content {
+  if (kind === "ConfigMap") return { data, binaryData };
+  // The remote's token controller would delete a Secret of that type, whose account it does not know.
+  return { data, type: type === "kubernetes.io/service-account-token" ? "Opaque" : type };
 }

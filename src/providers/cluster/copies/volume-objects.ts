@@ -4,6 +4,7 @@ import { managedByFarlet } from "../../../kube/owners.ts";
 import { provisionedVolume, volumeNameOf } from "../../../kube/provisioning.ts";
 import type { PersistentVolume, PersistentVolumeClaim, StorageClass } from "../../../kube/types.ts";
 import { prefix } from "../keys.ts";
+import { marked } from "../remote/ownership.ts";
 
 /** On a volume: the remote namespace, once its claim has been made there. */
 export const madeAnnotation = `${prefix}made-in`;
@@ -45,12 +46,12 @@ export function volumeFor(
 export function remoteClaimOf(
   { metadata, spec = {} }: PersistentVolume,
   namespace: string,
-  labels: Record<string, string>,
+  origin: string,
 ): PersistentVolumeClaim {
   const { accessModes, volumeMode, capacity, csi } = spec;
   const storageClassName = csi?.volumeAttributes?.["remoteClass"] || undefined;
   return {
-    metadata: { namespace, name: metadata?.name, labels },
+    metadata: marked(origin, "PersistentVolumeClaim", { namespace, name: metadata?.name }),
     spec: { accessModes, volumeMode, storageClassName, resources: { requests: capacity } },
   };
 }

@@ -1,20 +1,27 @@
 import { sameJson } from "../../../kube/equality.ts";
-import { isConflict } from "../../../kube/errors.ts";
+import { ignoreConflict, ignoreNotFound, isConflict } from "../../../kube/errors.ts";
 import { FailureLog } from "../../../kube/failure-log.ts";
-import { Informer } from "../../../kube/informer.ts";
+import { Informer, type InformerOptions } from "../../../kube/informer.ts";
+import { entryLabel, podCIDRsOf } from "../../../kube/nodes.ts";
+import { asLabelValue } from "../../../kube/names.ts";
+import * as resources from "../../../kube/resources.ts";
 import { withDeadline } from "../../../kube/time.ts";
+import type { Lease, Node, Pod } from "../../../kube/types.ts";
 import { WorkQueue } from "../../../kube/work-queue.ts";
 import type { Cause, InstanceState, ProviderContext } from "../../../provider.ts";
-import type { ClusterOptions } from "../options.ts";
-import { remapBy, type Remap } from "../remap.ts";
+import { defaultClassOf, type ClusterOptions } from "../options.ts";
 import type { Remote } from "../remote/remote.ts";
+import { rangesAtHome } from "./address-plan.ts";
+import { Addresses } from "./addresses.ts";
 import { offerFinalizer, writeAdvertisement } from "./advertiser.ts";
 import { describeNode, offerProblem, type NodeFacts, type Peering } from "./describe.ts";
+import { endedOffer, endRecord, endRecordOf, howToResume } from "./ended-peering.ts";
 import { FreeCapacity } from "./free-capacity.ts";
 import { advertisements, tunnelEndpoints, type Advertisement, type TunnelEndpoint } from "./kinds.ts";
+import { isUnschedulable, tenancyOf, type Tenancy } from "./offer.ts";
 
 export interface NodeEffects {
-  /** `toHome` and `toRemote` give other addresses now. */
+  /** `addresses` gives others now. */
   networkChanged(): void;
   /** Takes a step in removing our pods and copies, and says whether none is left. */
   withdraw(): Promise<boolean>;
@@ -22,33 +29,30 @@ export interface NodeEffects {
 
 /** A busy remote changes all the time, and each new offer costs three writes. */
 const offerGapMs = 2000;
-const withheld: Remap = () => undefined;
 
 /** Keeps the node as its Advertisement, its TunnelEndpoint and the remote's health say. */
 export class ClusterNode {
-  /** Remote pods' addresses as they are shown at home, and the other way. */
-  toHome: Remap = withheld;
-  toRemote: Remap = withheld;
+  readonly addresses = new Addresses(() => this.#queue.add("node"));
   readonly #context: ProviderContext<ClusterOptions>;
   readonly #remote: Remote;
   readonly #effects: NodeEffects;
   readonly #offers: Informer<Advertisement>;
   readonly #tunnels: Informer<TunnelEndpoint>;
+  readonly #endRecords: Informer<Lease>;
+  readonly #homeNodes: Informer<Node>;
   readonly #capacity: FreeCapacity | undefined;
   readonly #queue: WorkQueue<"node">;
+  /** Our pods for which the remote has no node, by their UID there. */
+  readonly #unplaced = new Map<string, Tenancy>();
   #hadTunnel: boolean;
-  #network: unknown;
-  /** After a deletion farlet makes no new offer until it is restarted, or somebody else has made one. */
-  #withdrawnUid: string | undefined;
+  /** The record that we have just written, until the watch has it. */
+  #written: Lease | undefined;
+  #told: string | undefined;
 
   constructor(context: ProviderContext<ClusterOptions>, remote: Remote, peering: Peering, effects: NodeEffects) {
     const { client, log, node, options } = context;
-    [this.#context, this.#remote, this.#effects, this.#hadTunnel] = [
-      context,
-      remote,
-      effects,
-      peering.hadTunnel ?? false,
-    ];
+    [this.#context, this.#remote, this.#effects] = [context, remote, effects];
+    this.#hadTunnel = peering.hadTunnel ?? false;
     const failures = new FailureLog(client, log, `keep the Advertisement ${node}`);
     this.#queue = new WorkQueue({
       name: "cluster_node",
@@ -61,10 +65,26 @@ export class ClusterNode {
       },
       onError: (_, error) => isConflict(error) || failures.failed(error),
     });
-    const changed = (): void => this.#changed();
-    const watch = { fieldSelector: `metadata.name=${node}`, log, onChange: changed, onDelete: changed };
-    this.#offers = new Informer(client, advertisements, watch);
-    this.#tunnels = new Informer(client, tunnelEndpoints, watch);
+    const watch = <T>(name: string, changed = (): void => this.#changed()): InformerOptions<T> => ({
+      fieldSelector: `metadata.name=${name}`,
+      log,
+      onChange: changed,
+      onDelete: changed,
+    });
+    this.#offers = new Informer(client, advertisements, watch(node));
+    this.#tunnels = new Informer(client, tunnelEndpoints, watch(node));
+    const { namespace, name } = endRecordOf(node);
+    const recordChanged = (): void => ((this.#written = undefined), this.#changed());
+    this.#endRecords = new Informer(client, resources.leases, { ...watch<Lease>(name, recordChanged), namespace });
+    this.#homeNodes = new Informer(client, resources.nodes, {
+      log,
+      transform: ({ metadata: { labels, annotations } = {}, spec: { podCIDR, podCIDRs } = {} }) => ({
+        metadata: { labels, annotations },
+        spec: { podCIDR, podCIDRs },
+      }),
+      onChange: (now, before) => sameJson(now, before, "resourceVersion") || this.#queue.add("node"),
+      onDelete: () => this.#queue.add("node"),
+    });
     const reoffer = (): void => this.#queue.addAfter("node", this.#advertisement ? offerGapMs : 0);
     this.#capacity = options.offer.manual ? undefined : new FreeCapacity(remote, options, reoffer);
   }
@@ -75,22 +95,58 @@ export class ClusterNode {
   }
 
   get instance(): InstanceState {
-    if (this.#withdrawnUid) return "gone";
+    if (this.#hasEnded) return "gone";
     return this.#remote.outage ? "unknown" : "exists";
+  }
+
+  /** None with a manual offer, whose rights do not show them. */
+  get remoteNodes(): Node[] {
+    return this.#capacity?.nodes ?? [];
   }
 
   /** Resolves once the node is announced. */
   async start(): Promise<void> {
     const { signal } = this.#context;
-    for (const informer of [this.#offers, this.#tunnels]) void informer.run(signal);
-    await withDeadline(Infinity, signal, () => Promise.all([this.#offers.synced, this.#tunnels.synced]));
+    for (const informer of this.#informers) void informer.run(signal);
+    await withDeadline(Infinity, signal, () => Promise.all(this.#informers.map(({ synced }) => synced)));
     await this.#remote.follow(() => this.#changed());
     void this.#queue.run(signal);
     this.#changed();
   }
 
+  /** Resolves once `addresses` has been checked against the remote's ranges, as far as those can be known. */
+  async checkRanges(): Promise<void> {
+    await this.#capacity?.nodesAnswered;
+    this.#announce();
+  }
+
+  /** Takes each change of a remote pod of ours. */
+  observe(there: Pod, isGone = false): void {
+    const { uid } = there.metadata;
+    const waits = !isGone && isUnschedulable(there);
+    if (waits === this.#unplaced.has(uid)) return;
+    if (waits) this.#unplaced.set(uid, tenancyOf(there.spec));
+    else this.#unplaced.delete(uid);
+    // Room that is no longer there is taken back at once.
+    this.#queue.addAfter("node", waits ? offerGapMs : 0);
+  }
+
+  get #informers(): Pick<Informer<object>, "run" | "synced" | "hasSynced">[] {
+    return [this.#offers, this.#tunnels, this.#endRecords, this.#homeNodes];
+  }
+
   get #advertisement(): Advertisement | undefined {
     return this.#offers.get({ name: this.#context.node });
+  }
+
+  get #endRecord(): Lease | undefined {
+    return this.#written ?? this.#endRecords.get(endRecordOf(this.#context.node));
+  }
+
+  /** It lasts until the record is deleted, or somebody makes another offer. */
+  get #hasEnded(): boolean {
+    const ended = endedOffer(this.#endRecord);
+    return ended !== undefined && (this.#advertisement?.metadata?.uid ?? ended) === ended;
   }
 
   #changed(): void {
@@ -106,52 +162,79 @@ export class ClusterNode {
       name,
       advertisement: this.#advertisement,
       offerFailure: this.#capacity?.failure,
+      unplaced: [...this.#unplaced.values()],
       needsTunnel: options.network === "tunnel" || this.#hadTunnel,
       tunnel,
+      withheld: this.addresses.problem,
       outage: this.#remote.outage,
+      defaultClass: defaultClassOf(options, name),
       peering: {
         version: 1,
         remoteId: this.#remote.id,
         remoteNamespaces: options.remoteNamespaces,
         hadTunnel: this.#hadTunnel || undefined,
+        podRanges: this.addresses.shownRanges,
       },
       nowMs: Date.now(),
     };
   }
 
   #announce(): void {
-    if (!this.#offers.hasSynced || !this.#tunnels.hasSynced) return;
-    const { options, node, setNode, removeNode } = this.#context;
-    const facts = this.#facts();
-    const { advertisement, needsTunnel, tunnel } = facts;
-    if (advertisement && advertisement.metadata?.uid !== this.#withdrawnUid) this.#withdrawnUid = undefined;
-    if (this.#withdrawnUid) removeNode(node);
-    else setNode(describeNode(facts));
-
-    const isReached = needsTunnel ? tunnel !== undefined : options.network !== "none";
-    const network = { isReached, ...(needsTunnel && tunnel?.spec) };
-    if (sameJson(network, this.#network)) return;
-    this.toHome = isReached ? remapBy(network.remotePods) : withheld;
-    this.toRemote = isReached ? remapBy(network.homePods) : withheld;
-    this.#network = network;
-    this.#effects.networkChanged();
+    if (!this.#informers.every(({ hasSynced }) => hasSynced)) return;
+    const { log, options, node, setNode, removeNode } = this.#context;
+    const { needsTunnel, tunnel } = this.#facts();
+    const network = {
+      network: needsTunnel ? ("tunnel" as const) : options.network,
+      tunnel: tunnel && { ...tunnel.spec },
+      homeRanges: rangesAtHome(this.#homeNodes.values(), { node, remoteId: this.#remote.id }),
+      remoteRanges: this.remoteNodes.flatMap(podCIDRsOf).sort(),
+    };
+    const isReachable = needsTunnel ? tunnel?.status?.state === "Connected" : options.network === "direct";
+    if (this.addresses.follow(network, isReachable)) this.#effects.networkChanged();
+    if (this.#hasEnded) removeNode(node);
+    else setNode(describeNode(this.#facts()));
+    const warning = this.#hasEnded ? howToResume(node) : this.addresses.problem?.message;
+    if (warning && warning !== this.#told) log.warn({}, warning);
+    this.#told = warning;
   }
 
   async #reconcile(): Promise<{ againInMs: number }> {
     const { client, node: name, options, signal } = this.#context;
     const validForMs = options.offer.validFor;
-    const stored = this.#advertisement;
-    if (this.#withdrawnUid && !stored) return { againInMs: validForMs };
+    const [stored, record] = [this.#advertisement, this.#endRecord];
+    if (this.#hasEnded && !stored) return this.#removeLeftNode().then(() => ({ againInMs: validForMs }));
+    if (record && !this.#hasEnded)
+      await client
+        .delete(resources.leases, endRecordOf(name), { uid: record.metadata?.uid, signal })
+        .catch(ignoreNotFound);
     const offer = this.#remote.outage ? undefined : this.#capacity?.offer();
     await writeAdvertisement(stored, { client, name, offer, validForMs, signal });
-    const { deletionTimestamp, finalizers = [], uid } = stored?.metadata ?? {};
+    const { deletionTimestamp, finalizers = [], uid = "" } = stored?.metadata ?? {};
     if (stored && deletionTimestamp && finalizers.includes(offerFinalizer)) {
-      if (!(await this.#effects.withdraw())) return { againInMs: 1000 };
-      this.#withdrawnUid = uid;
+      if (!this.#hasEnded) {
+        if (!(await this.#effects.withdraw())) return { againInMs: 1000 };
+        await this.#recordEnd(uid);
+      }
       const metadata = { ...stored.metadata, finalizers: finalizers.filter((one) => one !== offerFinalizer) };
       await client.update(advertisements, { ...stored, metadata }, { signal });
     }
     const leftMs = Date.parse(stored?.spec.expires ?? "") - Date.now();
     return { againInMs: Math.min(validForMs / 6, leftMs > 0 ? leftMs + 1 : Infinity) };
+  }
+
+  /** Before the Advertisement is let go, so that no crash finds neither. */
+  async #recordEnd(offerUid: string): Promise<void> {
+    const { client, node, signal } = this.#context;
+    const record = endRecord(node, offerUid);
+    await client.create(resources.leases, record, { signal }).catch(ignoreConflict);
+    if (!this.#endRecord) this.#written = record;
+  }
+
+  /** A crash may have come between the record and the Node's deletion. */
+  async #removeLeftNode(): Promise<void> {
+    const { client, node: name, signal } = this.#context;
+    const { labels, uid } = this.#homeNodes.get({ name })?.metadata ?? {};
+    if (labels?.[entryLabel] === asLabelValue(name))
+      await client.delete(resources.nodes, { name }, { uid, signal }).catch(ignoreNotFound);
   }
 }

@@ -1,10 +1,13 @@
 /** What the node shows, given its offer, its tunnel and the remote. */
 import { isLabelKey } from "../../../kube/names.ts";
+import { defaultClassAnnotation } from "../../../kube/nodes.ts";
+import { parseJson } from "../../../kube/parse-json.ts";
 import type { Node } from "../../../kube/types.ts";
 import type { Cause, NodeDescription } from "../../../provider.ts";
 import { prefix } from "../keys.ts";
 import type { ClusterOptions } from "../options.ts";
 import type { Advertisement, TunnelEndpoint } from "./kinds.ts";
+import { capacityWith, type Tenancy } from "./offer.ts";
 
 /** What must outlive a restart, and pass to another replica. It is kept on the Node. */
 export interface Peering {
@@ -14,6 +17,8 @@ export interface Peering {
   remoteNamespaces?: ClusterOptions["remoteNamespaces"];
   /** Once a tunnel has joined the clusters, its disappearance is an outage. */
   hadTunnel?: boolean;
+  /** Where its pods are seen at home, so that the node of another cluster shows none of its own there. */
+  podRanges?: string[];
 }
 
 export interface NodeFacts {
@@ -21,8 +26,13 @@ export interface NodeFacts {
   advertisement: Advertisement | undefined;
   /** Why farlet cannot make the offer. */
   offerFailure: string | undefined;
+  /** Our pods for which the remote has no node. */
+  unplaced: Tenancy[];
   needsTunnel: boolean;
   tunnel: TunnelEndpoint | undefined;
+  /** Why its pods have no addresses at home. */
+  withheld: Cause | undefined;
+  defaultClass: string | undefined;
   outage: Cause | undefined;
   peering: Peering;
   nowMs: number;
@@ -35,6 +45,12 @@ export function recordedPeering(node: Node | undefined): Peering {
   if (peering.version !== 1)
     throw new Error(`the Node's annotation ${peeringAnnotation} is of a later version of farlet`);
   return peering;
+}
+
+/** Where the pods of another `cluster` node are seen, unless it stands for the same cluster. */
+export function publishedRanges({ metadata }: Node, remoteId: string | undefined): string[] {
+  const peering = parseJson(metadata?.annotations?.[peeringAnnotation]) as Peering | undefined;
+  return peering?.remoteId === remoteId ? [] : (peering?.podRanges ?? []);
 }
 
 export function offerState({ metadata, spec }: Advertisement, nowMs: number): { state: string; message?: string } {
@@ -65,31 +81,33 @@ function tunnelProblem({ name, needsTunnel, tunnel }: NodeFacts): Cause | undefi
 }
 
 export function describeNode(facts: NodeFacts): NodeDescription {
-  const { name, advertisement, outage, peering, nowMs } = facts;
+  const { name, advertisement, outage, peering, withheld, defaultClass, nowMs } = facts;
   const isSound = advertisement && offerState(advertisement, nowMs).state !== "Invalid";
   const { resources = { pods: 0 }, labels = {}, images = [] } = isSound ? advertisement.spec : {};
   const [os, architecture] = [labels["kubernetes.io/os"], labels["kubernetes.io/arch"]];
   const network = tunnelProblem(facts);
   return {
     name,
-    capacity: {
-      cpu: "0",
-      memory: "0",
-      ...Object.fromEntries(Object.entries(resources).map(([key, amount]) => [key, `${amount}`])),
-    },
+    capacity: { cpu: "0", memory: "0", ...capacityWith(resources, facts.unplaced) },
     labels,
     images,
-    annotations: { [peeringAnnotation]: JSON.stringify(peering) },
+    annotations: {
+      [peeringAnnotation]: JSON.stringify(peering),
+      ...(defaultClass && { [defaultClassAnnotation]: defaultClass }),
+    },
     nodeInfo: { ...(os && { operatingSystem: os }), ...(architecture && { architecture }) },
-    conditions: facts.needsTunnel
-      ? [
-          {
-            type: "NetworkUnavailable",
-            status: network ? "True" : "False",
-            ...(network ?? { reason: "TunnelConnected" }),
-          },
-        ]
-      : [],
+    conditions: [
+      ...(facts.needsTunnel
+        ? [
+            {
+              type: "NetworkUnavailable",
+              status: network ? "True" : "False",
+              ...(network ?? { reason: "TunnelConnected" }),
+            },
+          ]
+        : []),
+      ...(withheld ? [{ type: "AddressesWithheld", status: "True", ...withheld }] : []),
+    ],
     notReady: outage ?? network ?? offerProblem(facts),
     podsMeanwhile: (outage ?? network) ? "notReady" : "unaffected",
   };

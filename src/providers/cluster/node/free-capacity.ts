@@ -1,3 +1,4 @@
+import { isForbidden } from "../../../kube/errors.ts";
 import { Informer } from "../../../kube/informer.ts";
 import { messageOf } from "../../../kube/log.ts";
 import * as resources from "../../../kube/resources.ts";
@@ -12,6 +13,8 @@ import { offerOf, tenancyOf, type Tenancy } from "./offer.ts";
 export class FreeCapacity {
   /** Why it is not known yet. */
   failure: string | undefined;
+  /** Resolves once the first list of nodes has come, or was refused. */
+  readonly nodesAnswered: Promise<unknown>;
   readonly #options: ClusterOptions;
   readonly #nodes: Informer<Node>;
   readonly #pods: Informer<Pod & { tenancy?: Tenancy }>;
@@ -23,7 +26,12 @@ export class FreeCapacity {
     };
     const handlers = { log, onChange: changed, onDelete: changed, onError };
     this.#options = options;
-    this.#nodes = new Informer(client, resources.nodes, handlers);
+    let refused: (error: unknown) => void;
+    this.#nodes = new Informer(client, resources.nodes, {
+      ...handlers,
+      onError: (error) => (onError(error), isForbidden(error) && refused(error)),
+    });
+    this.nodesAnswered = Promise.race([this.#nodes.synced, new Promise((resolve) => (refused = resolve))]);
     this.#pods = new Informer<Pod & { tenancy?: Tenancy }>(client, resources.pods, {
       ...handlers,
       labelSelector: `${originLabel}!=${origin}`,
@@ -38,6 +46,10 @@ export class FreeCapacity {
       void informer.run(signal);
       void informer.synced.then(changed);
     }
+  }
+
+  get nodes(): Node[] {
+    return this.#nodes.values();
   }
 
   offer(): Offer | undefined {

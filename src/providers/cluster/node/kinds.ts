@@ -96,6 +96,7 @@ function aliases(description: string): Schema {
   const rules = {
     "cidr must be a range, such as 10.244.0.0/16": "isCIDR(self.cidr)",
     "seenAs must be None, or a range of the same family as cidr": `!(${hasAlias}) || (isCIDR(self.seenAs) && self.seenAs.contains(':') == self.cidr.contains(':'))`,
+    "seenAs must not be smaller than cidr, or two pods could get one address": `!(${hasAlias}) || !isCIDR(self.seenAs) || !isCIDR(self.cidr) || cidr(self.seenAs).prefixLength() <= cidr(self.cidr).prefixLength()`,
   };
   return {
     type: "array",

@@ -1,14 +1,14 @@
 /** What the remote cluster has free for us. */
 import { podRequest } from "../../../kube/pod-requests.ts";
-import { allContainers } from "../../../kube/pods.ts";
+import { allContainers, podCondition } from "../../../kube/pods.ts";
 import { formatQuantity, parseQuantity } from "../../../kube/quantity.ts";
 import { tolerates } from "../../../kube/taints.ts";
-import type { ContainerImage, Node, PodSpec } from "../../../kube/types.ts";
+import type { ContainerImage, Node, Pod, PodSpec } from "../../../kube/types.ts";
 import type { ClusterOptions } from "../options.ts";
-import { leadsOnward } from "../pod/placement.ts";
+import { isSelected } from "../pod/placement.ts";
 import type { Offer } from "./kinds.ts";
 
-/** What a pod of somebody else takes of a remote node, in billionths. */
+/** What a pod takes of a remote node, in billionths. */
 export interface Tenancy {
   node: string | undefined;
   requests: [resource: string, amount: bigint][];
@@ -33,13 +33,34 @@ export function tenancyOf(spec: PodSpec): Tenancy {
   };
 }
 
+export function isUnschedulable(pod: Pod): boolean {
+  return !pod.spec.nodeName && podCondition(pod, "PodScheduled")?.reason === "Unschedulable";
+}
+
+/**
+ * The scheduler at home counts each pod of the node against its capacity, also one that takes nothing of the remote
+ * because no node there fits it. So the capacity grows by what those ask for.
+ */
+export function capacityWith(offered: Offer["resources"], unplaced: readonly Tenancy[]): Record<string, string> {
+  const waiting = unplaced.flatMap(({ requests }) => requests);
+  const entries = Object.entries(offered).map(([name, amount]) => {
+    const extra = waiting.reduce((sum, [resource, request]) => (resource === name ? sum + request : sum), 0n);
+    return [
+      name,
+      extra === 0n
+        ? `${amount}`
+        : formatQuantity(parseQuantity(`${amount}`) + extra, name === "cpu" ? "decimal" : "binary"),
+    ];
+  });
+  return Object.fromEntries(entries) as Record<string, string>;
+}
+
 export function takesOurPods({ metadata: { labels = {} } = {}, spec, status }: Node, terms: Terms): boolean {
   const barring = spec?.taints?.filter(({ effect }) => effect !== "PreferNoSchedule") ?? [];
   return (
     !spec?.unschedulable &&
-    !leadsOnward(labels) &&
+    isSelected(labels, terms) &&
     (status?.conditions ?? []).some(({ type, status: value }) => type === "Ready" && value === "True") &&
-    Object.entries(terms.remoteNodeSelector).every(([key, value]) => labels[key] === value) &&
     barring.every((taint) => terms.remoteTolerations.some((toleration) => tolerates(toleration, taint)))
   );
 }

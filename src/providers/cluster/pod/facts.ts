@@ -6,10 +6,13 @@ import {
   isAboutResize,
   isTerminal,
   podCondition,
+  restartsAfterExit,
 } from "../../../kube/pods.ts";
-import type { ContainerState, Pod } from "../../../kube/types.ts";
+import type { ContainerState, Pod, PodSpec } from "../../../kube/types.ts";
 import type { Cause, ContainerFacts, PodFacts } from "../../../provider.ts";
 import type { Remap } from "../remap.ts";
+import { sourcesOf } from "./references.ts";
+import { reservedName } from "./remote-pod.ts";
 import { sentRecordOf } from "./updates.ts";
 
 const lostEnd: ContainerState = {
@@ -26,18 +29,32 @@ export function inHomeTerms(text: string, home: Pod, remote: Pod["metadata"]): s
   const { namespace, uid } = home.metadata;
   // A namespace that was made in advance may be named by a common word.
   const qualified = new RegExp(`(?<![\\w.-])${remote.namespace}(?=/)|(?<=_)${remote.namespace}(?=\\()`, "g");
-  return text.replaceAll(remote.uid, uid).replaceAll(qualified, namespace);
+  const sources = text.includes("farlet-") ? sourcesOf(home.spec) : [];
+  return sources
+    .reduce((told, { name }) => told.replaceAll(reservedName(name, remote.namespace), name), text)
+    .replaceAll(remote.uid, uid)
+    .replaceAll(qualified, namespace);
 }
 
-function hasFailedForGood({ restartPolicy }: Pod["spec"]): (container: { state?: ContainerState }) => boolean {
-  return ({ state }) => restartPolicy === "Never" && Boolean(state?.terminated?.exitCode);
+function canFinish(spec: PodSpec): boolean {
+  return spec.containers.every((container) => !restartsAfterExit(container, spec, 0));
+}
+
+/** The exit codes of those containers of `spec` that have ended in the remote pod, and are not started again. */
+function endsForGood(remote: Pod, spec = remote.spec): number[] {
+  return allContainerStatuses(remote).flatMap(({ name, state }) => {
+    const container = [...(spec.initContainers ?? []), ...spec.containers].find((one) => one.name === name);
+    const exitCode = state?.terminated?.exitCode;
+    return container && exitCode !== undefined && !restartsAfterExit(container, spec, exitCode) ? exitCode : [];
+  });
 }
 
 /** An end of the remote pod that does not follow from the ends of the containers that are known at home. */
-function isUnexplainedEnd({ metadata, spec, status = {} }: Pod, containers: ContainerFacts[]): boolean {
+function isUnexplainedEnd(remote: Pod, home: PodSpec): boolean {
+  const { metadata, status = {} } = remote;
   if (!isTerminal(status.phase) || status.reason !== undefined) return status.phase === "Failed";
   if (metadata.deletionTimestamp) return false;
-  return spec.restartPolicy === "Always" || (status.phase === "Failed" && !containers.some(hasFailedForGood(spec)));
+  return status.phase === "Failed" ? !endsForGood(remote, home).some(Boolean) : !canFinish(home);
 }
 
 /**
@@ -49,12 +66,10 @@ export function isInterrupted(remote: Pod): boolean {
   // The collector of pods fails one whose node has gone, just before it deletes it.
   const isCollected =
     status?.phase === "Failed" && podCondition(remote, "DisruptionTarget")?.reason === "DeletionByPodGC";
-  if (isCollected && !allContainerStatuses(remote).some(hasFailedForGood(spec))) return true;
+  if (isCollected && !endsForGood(remote).some(Boolean)) return true;
   if (!metadata.deletionTimestamp) return false;
   // A pod that had finished gets no grace period.
-  return (
-    spec.restartPolicy === "Always" || !isTerminal(status?.phase) || (metadata.deletionGracePeriodSeconds ?? 0) > 0
-  );
+  return !canFinish(spec) || !isTerminal(status?.phase) || (metadata.deletionGracePeriodSeconds ?? 0) > 0;
 }
 
 /** The facts of a pod whose remote pod has gone, or is going. What had ended for good stays so. */
@@ -106,10 +121,7 @@ export function remoteFacts(home: Pod, remote: Pod, before: PodFacts, toHome: Re
     return [[name, { ...facts, lastState: ended, restartCount: (offset ?? 0) + now.restartCount }]];
   });
   const unplaced = status.conditions?.find(({ type, reason }) => type === "PodScheduled" && reason === "Unschedulable");
-  const hasFailed = isUnexplainedEnd(
-    remote,
-    containers.map(([, facts]) => facts),
-  );
+  const hasFailed = isUnexplainedEnd(remote, home.spec);
   return {
     containers: Object.fromEntries(containers),
     podIPs: (status.podIPs ?? []).flatMap(({ ip }) => (ip && toHome(ip)) ?? []),

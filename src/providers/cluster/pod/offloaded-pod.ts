@@ -14,7 +14,7 @@ import {
 } from "../../../provider.ts";
 import { homeUid, prefix } from "../keys.ts";
 import type { Remap } from "../remap.ts";
-import { newer } from "../remote/owned.ts";
+import { newer, wholePods } from "../remote/owned.ts";
 import type { Remote } from "../remote/remote.ts";
 import { isInterrupted, lostCause, lostFacts, remoteFacts, restartsAfter } from "./facts.ts";
 import { debugPatch, firstVersion, gatesPatch, mainPatch, resizePatch, type Patch } from "./updates.ts";
@@ -194,7 +194,7 @@ export class OffloadedPod {
   /** The name is taken: by an earlier try of ours, by the pod that had this name before, or by a stranger. */
   async #findOwn({ metadata }: Pod, signal: AbortSignal): Promise<void> {
     const { remote } = this.#services;
-    const other = await remote.client.find(resources.pods, metadata, { signal });
+    const other = await remote.client.find(wholePods, metadata, { signal });
     if (other && remote.owns(other) && other.metadata.annotations?.[homeUid] === this.uid) return this.observe(other);
     if (!other || remote.owns(other))
       throw new WaitingError("An earlier remote pod of this name is still stopping.", "ContainerCreating");

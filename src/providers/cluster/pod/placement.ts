@@ -1,5 +1,43 @@
-import type { PodSpec } from "../../../kube/types.ts";
+/** Where a pod runs in the remote cluster: by the operator's keys, and by those of its own rules that mean the same there. */
+import type {
+  NodeSelectorRequirement,
+  NodeSelectorTerm,
+  PodAffinity,
+  PodAffinityTerm,
+  TopologySpreadConstraint,
+} from "kubernetes-types/core/v1.d.ts";
+import { sameJson } from "../../../kube/equality.ts";
+import { meetsRequirement } from "../../../kube/node-selector.ts";
+import { tolerates } from "../../../kube/taints.ts";
+import type { Node, Pod, PodSpec } from "../../../kube/types.ts";
+import { amongOurs } from "../keys.ts";
 import type { ClusterOptions } from "../options.ts";
+
+export interface PlacementView {
+  origin: string;
+  options: Pick<ClusterOptions, "remoteNodeSelector" | "remoteTolerations">;
+  /** None where farlet may not list them. */
+  nodes: readonly Node[];
+  remoteNameOf(this: void, namespace: string): string | undefined;
+}
+
+export interface Placement {
+  /** Replaces these fields of the pod's own. */
+  spec: Partial<PodSpec>;
+  /** For each rule that does not hold there, its field and the reason. */
+  leftBehind: string[];
+}
+
+interface Draft extends PlacementView {
+  pod: Pod;
+  /** The labels of the remote nodes that `remoteNodeSelector` admits. */
+  labels(): Record<string, string>[];
+  /** Gives the empty list, for `flatMap`. */
+  leave(this: void, field: string, why: string): [];
+}
+
+const hostname = "kubernetes.io/hostname";
+const everywhere = ["kubernetes.io/os", "kubernetes.io/arch"];
 
 /** The labels of nodes that stand for yet another cluster. */
 const onward = { "farlet.io/provider": "cluster", "liqo.io/type": "virtual-node" };
@@ -8,17 +46,127 @@ export function leadsOnward(labels: Record<string, string>): boolean {
   return Object.entries(onward).some(([key, value]) => labels[key] === value);
 }
 
-/** Replaces all that a pod says about where it runs, which was meant for the nodes and classes at home. */
-export function placement(options: Pick<ClusterOptions, "remoteNodeSelector" | "remoteTolerations">): Partial<PodSpec> {
-  const matchExpressions = Object.entries(onward).map(([key, value]) => ({ key, operator: "NotIn", values: [value] }));
+export function isSelected(
+  labels: Record<string, string>,
+  { remoteNodeSelector = {} }: PlacementView["options"],
+): boolean {
+  return !leadsOnward(labels) && Object.entries(remoteNodeSelector).every(([key, value]) => labels[key] === value);
+}
+
+/** Such a rule chose this node at home, and has done its work. */
+function namesTheNode(key: string): boolean {
+  return key === hostname || key === "type" || key.startsWith("farlet.io/");
+}
+
+function holdsThere(rule: NodeSelectorRequirement, draft: Draft): boolean {
+  if (everywhere.includes(rule.key) || meetsRequirement(rule, undefined)) return true;
+  return draft.labels().some((labels) => meetsRequirement(rule, labels[rule.key]));
+}
+
+function nodeAffinity(draft: Draft): NonNullable<PodSpec["affinity"]>["nodeAffinity"] {
+  const own = draft.pod.spec.affinity?.nodeAffinity;
+  const aboutLabels = ({ matchExpressions = [] }: NodeSelectorTerm): NodeSelectorRequirement[] =>
+    matchExpressions.filter(({ key }) => !namesTheNode(key));
+  const notOnward = Object.entries(onward).map(([key, value]) => ({ key, operator: "NotIn", values: [value] }));
+  const required = (own?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms ?? [{}]).map((term) => {
+    const carried = aboutLabels(term).flatMap((rule) =>
+      holdsThere(rule, draft)
+        ? rule
+        : draft.leave(`nodeAffinity for ${rule.key}`, "no remote node is known to meet it"),
+    );
+    return { matchExpressions: [...carried, ...notOnward] };
+  });
+  const preferred = own?.preferredDuringSchedulingIgnoredDuringExecution?.flatMap(({ weight, preference }) => {
+    const matchExpressions = aboutLabels(preference);
+    return matchExpressions.length > 0 ? { weight, preference: { matchExpressions } } : [];
+  });
   return {
+    requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms: required },
+    preferredDuringSchedulingIgnoredDuringExecution: preferred,
+  };
+}
+
+function podTerm(term: PodAffinityTerm, field: string, draft: Draft): PodAffinityTerm[] {
+  const { labelSelector, namespaces, namespaceSelector, topologyKey } = term;
+  if (!sameJson(namespaceSelector, {})) return draft.leave(field, "namespaces have other labels there");
+  const there = namespaces?.flatMap((name) => draft.remoteNameOf(name) ?? []);
+  if (namespaces?.length && !there?.length && !namespaceSelector)
+    return draft.leave(field, "its namespaces are not among remoteNamespaces");
+  // The API server at home has merged `matchLabelKeys` and `mismatchLabelKeys` into the selector.
+  const ours = labelSelector && amongOurs(labelSelector, draft.origin);
+  return [{ labelSelector: ours, namespaces: there, namespaceSelector, topologyKey }];
+}
+
+function podAffinity(field: "podAffinity" | "podAntiAffinity", draft: Draft): PodAffinity | undefined {
+  const own = draft.pod.spec.affinity?.[field];
+  if (!own) return undefined;
+  const required = own.requiredDuringSchedulingIgnoredDuringExecution?.flatMap((term) =>
+    field === "podAffinity" && term.topologyKey !== hostname
+      ? draft.leave(`${field} by ${term.topologyKey}`, "the pods that it asks for may run at home")
+      : podTerm(term, field, draft),
+  );
+  const preferred = own.preferredDuringSchedulingIgnoredDuringExecution?.flatMap(({ weight, podAffinityTerm: term }) =>
+    podTerm(term, field, draft).map((podAffinityTerm) => ({ weight, podAffinityTerm })),
+  );
+  return {
+    requiredDuringSchedulingIgnoredDuringExecution: required,
+    preferredDuringSchedulingIgnoredDuringExecution: preferred,
+  };
+}
+
+function spread(constraint: TopologySpreadConstraint, draft: Draft): TopologySpreadConstraint[] {
+  const { labelSelector, matchLabelKeys = [], minDomains = 1, ...rest } = constraint;
+  const { topologyKey, whenUnsatisfiable } = rest;
+  const field = `topologySpreadConstraints by ${topologyKey}`;
+  const hasKey = (): boolean => topologyKey === hostname || draft.labels().some((labels) => topologyKey in labels);
+  if (whenUnsatisfiable === "DoNotSchedule" && !hasKey())
+    return draft.leave(field, "no remote node is known to have that label");
+  if (minDomains > 1) draft.leave(`minDomains of ${field}`, "it counts the domains at home");
+  const own = Object.entries(draft.pod.metadata.labels ?? {}).filter(([key]) => matchLabelKeys.includes(key));
+  const matchLabels = { ...labelSelector?.matchLabels, ...Object.fromEntries(own) };
+  const ours = labelSelector && amongOurs({ ...labelSelector, matchLabels }, draft.origin);
+  // A node that our pods may not use would count as an empty domain for ever.
+  return [{ ...rest, labelSelector: ours, nodeTaintsPolicy: "Honor", nodeAffinityPolicy: "Honor" }];
+}
+
+/** The operator alone says which of the remote's taints our pods pass, and whom they go before. */
+function leavePrivileges({ pod: { spec }, nodes, options, leave }: Draft): void {
+  if (spec.priorityClassName) leave("priorityClassName", "the remote has its own classes");
+  if ((spec.schedulerName ?? "default-scheduler") !== "default-scheduler")
+    leave("schedulerName", "the remote's own scheduler places the pod");
+  for (const taint of nodes.flatMap((node) => node.spec?.taints ?? [])) {
+    const [wished, granted] = [spec.tolerations ?? [], options.remoteTolerations].map((list) =>
+      list.some((toleration) => tolerates(toleration, taint)),
+    );
+    if (wished && !granted && !taint.key.startsWith("node.kubernetes.io/"))
+      leave(`tolerations for ${taint.key}`, "remoteTolerations does not list it");
+  }
+}
+
+export function placement(pod: Pod, view: PlacementView): Placement {
+  const { options, nodes } = view;
+  const leftBehind = new Set<string>();
+  const draft: Draft = {
+    ...view,
+    pod,
+    labels: () => nodes.map(({ metadata }) => metadata?.labels ?? {}).filter((labels) => isSelected(labels, options)),
+    leave: (field, why) => (leftBehind.add(`${field} is left behind in the remote cluster: ${why}.`), []),
+  };
+  leavePrivileges(draft);
+  // A label that only this node has was meant to choose it.
+  const selected = Object.entries(pod.spec.nodeSelector ?? {}).filter(
+    ([key, value]) => !namesTheNode(key) && holdsThere({ key, operator: "In", values: [value] }, draft),
+  );
+  const spec = {
     nodeName: undefined,
-    nodeSelector: options.remoteNodeSelector,
+    nodeSelector: { ...Object.fromEntries(selected), ...options.remoteNodeSelector },
     tolerations: options.remoteTolerations,
     affinity: {
-      nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms: [{ matchExpressions }] } },
+      nodeAffinity: nodeAffinity(draft),
+      podAffinity: podAffinity("podAffinity", draft),
+      podAntiAffinity: podAffinity("podAntiAffinity", draft),
     },
-    topologySpreadConstraints: undefined,
+    topologySpreadConstraints: pod.spec.topologySpreadConstraints?.flatMap((one) => spread(one, draft)),
     schedulerName: undefined,
     schedulingGates: undefined,
     priority: undefined,
@@ -26,4 +174,5 @@ export function placement(options: Pick<ClusterOptions, "remoteNodeSelector" | "
     preemptionPolicy: undefined,
     overhead: undefined,
   };
+  return { spec, leftBehind: [...leftBehind] };
 }

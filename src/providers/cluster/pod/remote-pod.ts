@@ -1,17 +1,21 @@
-/** The pod that is sent out. Every field is kept, known or not, but for those about placement and identity. */
+/** The pod that is sent out. Every field is kept, known or not, but for those about its identity. */
 import { hostOf } from "../../../kube/dial.ts";
 import { shortHash } from "../../../kube/names.ts";
-import type { Container, Pod, PodSpec, Volume } from "../../../kube/types.ts";
-import { homeNamespace, homeUid, originLabel, prefix, rootCaName } from "../keys.ts";
-import type { ClusterOptions } from "../options.ts";
+import { referenceTo } from "../../../kube/owners.ts";
+import { namespaces } from "../../../kube/resources.ts";
+import type { Container, Namespace, Pod, PodSpec, Volume } from "../../../kube/types.ts";
+import { homeNamespace, homeUid, prefix, rootCaName } from "../keys.ts";
+import { marked } from "../remote/ownership.ts";
 import { homeFiles, homeVariable } from "./downward.ts";
-import { placement } from "./placement.ts";
-import { withSources, type SourceKind } from "./references.ts";
+import { withSources, type SourceUse } from "./references.ts";
 
 export interface Destination {
   namespace: string;
+  /** That namespace, for a pod that has no controller there yet. */
+  owner: Namespace | undefined;
   origin: string;
-  options: Pick<ClusterOptions, "remoteNodeSelector" | "remoteTolerations">;
+  /** The remote name of a ConfigMap or a Secret. */
+  nameOf(this: void, use: SourceUse): string;
   hostIP: string;
   /** Where the pod's tokens are good. */
   homeServer: URL;
@@ -20,8 +24,13 @@ export interface Destination {
 type Projection = NonNullable<NonNullable<Volume["projected"]>["sources"]>[number];
 export type TokenProjection = NonNullable<Projection["serviceAccountToken"]>;
 
-export function copyName(kind: SourceKind, name: string, origin: string): string {
+export function copyName({ kind, name }: SourceUse, origin: string): string {
   return kind === "ConfigMap" && name === rootCaName ? `kube-root-ca.${origin}.crt` : name;
+}
+
+/** For the copy of a source that does not exist yet: a name that nobody else has a reason to take. */
+export function reservedName(name: string, remoteNamespace: string): string {
+  return `farlet-${shortHash(`${remoteNamespace}/${name}`, 20)}`;
 }
 
 export function tokenSecretName(uid: string): string {
@@ -59,29 +68,30 @@ function withoutOurKeys(map: Record<string, string> = {}): Record<string, string
   return Object.fromEntries(Object.entries(map).filter(([key]) => !key.startsWith(prefix)));
 }
 
-/** It has no UID yet, and its claims still have their names from home. */
+/** It has no UID yet, and its claims and its placement are still those from home. */
 export function remotePod(pod: Pod, destination: Destination): Pod {
-  const { namespace, origin, options } = destination;
+  const { namespace, owner, origin, nameOf } = destination;
   const { name, uid, labels, annotations } = pod.metadata;
-  const spec = withSources(pod.spec, (kind, source) => copyName(kind, source, origin));
+  const spec = withSources(pod.spec, nameOf);
   const [volumes, carried] = homeFiles(spec.volumes, pod);
   const translate = (container: Container): Container => remoteContainer(container, pod, destination);
   return {
-    metadata: {
+    metadata: marked(origin, "Pod", {
       name,
       namespace,
       uid: "",
-      labels: { ...withoutOurKeys(labels), [originLabel]: origin },
+      // `kubectl drain` asks for a controller. No other owner is sure to last as long as the pod does.
+      ownerReferences: owner && [{ ...referenceTo(namespaces, owner), controller: true }],
+      labels: withoutOurKeys(labels),
       annotations: {
         ...withoutOurKeys(annotations),
         ...carried,
         [homeUid]: uid,
         [homeNamespace]: pod.metadata.namespace,
       },
-    },
+    }),
     spec: {
       ...spec,
-      ...placement(options),
       serviceAccount: undefined,
       serviceAccountName: undefined,
       automountServiceAccountToken: false,

@@ -1,6 +1,7 @@
 /** What a remote pod needs in order to follow its pod at home. */
 import { z } from "zod";
 import { shortHash } from "../../../kube/names.ts";
+import { controllerOf } from "../../../kube/owners.ts";
 import { parseJson } from "../../../kube/parse-json.ts";
 import { gateConditions } from "../../../kube/pods.ts";
 import type { Container, Pod, PodSpec } from "../../../kube/types.ts";
@@ -69,8 +70,10 @@ export function mainPatch(wanted: Pod, remote: Pod, isResized: boolean): Patch |
   if (!isResized) record.hashes.resize = sent?.hashes.resize ?? "";
   const isGated = remote.spec.schedulingGates?.some(({ name }) => name === recordGate);
   const isChanged = record.hashes.main !== sent?.hashes.main;
-  if (!isGated && !isChanged && record.hashes.resize === sent?.hashes.resize) return undefined;
+  const ownerReferences = controllerOf(remote) ? undefined : wanted.metadata.ownerReferences;
+  if (!isGated && !isChanged && !ownerReferences && record.hashes.resize === sent?.hashes.resize) return undefined;
   const metadata = {
+    ownerReferences,
     labels: replacing(sent?.labels, wanted.metadata.labels),
     annotations: {
       ...replacing(sent?.annotations, wanted.metadata.annotations),

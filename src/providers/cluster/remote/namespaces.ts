@@ -1,13 +1,16 @@
+import { kindsInNamespaces } from "../../../kube/discovery.ts";
 import { ignoreNotFound, isConflict } from "../../../kube/errors.ts";
 import { messageOf } from "../../../kube/log.ts";
 import * as resources from "../../../kube/resources.ts";
 import { sleep } from "../../../kube/time.ts";
 import type { KubeObject, Namespace } from "../../../kube/types.ts";
 import { WaitingError, type ProviderContext } from "../../../provider.ts";
-import { homeNamespace, originLabel, rootCaName } from "../keys.ts";
+import { homeNamespace } from "../keys.ts";
 import type { ClusterOptions } from "../options.ts";
+import { lastingObject } from "./namespace-content.ts";
 import { remoteNamespaceOf } from "./namespace-names.ts";
 import { Owned } from "./owned.ts";
+import { marked } from "./ownership.ts";
 import type { Remote } from "./remote.ts";
 
 const sweepEveryMs = 60_000;
@@ -18,7 +21,9 @@ export class Namespaces {
   readonly #remote: Remote;
   /** Undefined if they are made in advance. */
   readonly #owned: Owned<Namespace> | undefined;
-  readonly #making = new Map<string, Promise<void>>();
+  readonly #asked = new Map<string, Promise<Namespace>>();
+  /** By UID: why a namespace was kept. That kind is looked at first, so one that stays costs one request a sweep. */
+  readonly #kept = new Map<string, { why: string; kind?: resources.Resource<KubeObject> }>();
 
   constructor(context: ProviderContext<ClusterOptions>, remote: Remote) {
     this.#context = context;
@@ -37,47 +42,60 @@ export class Namespaces {
     throw new WaitingError(`The namespace ${home} is not among this node's remoteNamespaces.`, "NamespaceNotServed");
   }
 
-  /** Resolves once the remote namespace is there, and ours to use. */
-  async ensure(home: string): Promise<void> {
+  /**
+   * Gives the remote namespace, once it is there and ours to use. One that was made in advance is read anew each time:
+   * it may have been made again, and the remote would collect a pod that named the old one as its owner.
+   */
+  async ensure(home: string): Promise<Namespace> {
     const name = this.nameOf(home);
-    if (!this.#owned || this.#owned.get({ name })) return;
-    const making = this.#making.get(name) ?? this.#make(name, home).finally(() => this.#making.delete(name));
-    this.#making.set(name, making);
-    return making;
+    const { client, signal } = this.#remote;
+    const ask = (): Promise<Namespace> =>
+      this.#owned ? this.#make(name, home) : client.get(resources.namespaces, { name }, { signal });
+    const known = this.#owned?.get({ name }) ?? this.#asked.get(name);
+    if (known) return known;
+    const asked = ask().finally(() => this.#asked.delete(name));
+    this.#asked.set(name, asked);
+    return asked;
   }
 
   /** Deletes those of ours that `isDone` picks by their name at home, unless they hold claims or something of others. */
   async sweep(isDone: (home: string) => Promise<boolean>): Promise<void> {
     const { client, signal } = this.#remote;
-    for (const { metadata: { name = "", uid, annotations, deletionTimestamp } = {} } of this.#owned?.values() ?? []) {
+    for (const { metadata: { name = "", uid = "", annotations, deletionTimestamp } = {} } of this.#owned?.values() ??
+      []) {
       const home = annotations?.[homeNamespace];
-      if (deletionTimestamp || !home || !(await isDone(home)) || !(await this.#isDisposable(name))) continue;
+      if (deletionTimestamp || !home || !(await isDone(home)) || (await this.#mustStay(name, uid))) continue;
       await client.delete(resources.namespaces, { name }, { uid, signal }).catch(ignoreNotFound);
+      this.#kept.delete(uid);
     }
   }
 
-  async #make(name: string, home: string): Promise<void> {
+  async #make(name: string, home: string): Promise<Namespace> {
     const { client, origin, signal } = this.#remote;
-    const metadata = { name, labels: { [originLabel]: origin }, annotations: { [homeNamespace]: home } };
+    const metadata = marked(origin, "Namespace", { name, annotations: { [homeNamespace]: home } });
     const namespace = await client.create(resources.namespaces, { metadata }, { signal }).catch((error: unknown) => {
       if (!isConflict(error)) throw error;
       return client.get(resources.namespaces, { name }, { signal });
     });
-    if (this.#remote.owns(namespace)) return;
+    if (this.#remote.owns(namespace)) return namespace;
     const message = `The remote cluster has a namespace ${name} that is not this node's. To use it, name it in remoteNamespaces.`;
     throw new WaitingError(message, "RemoteConflict");
   }
 
-  async #isDisposable(namespace: string): Promise<boolean> {
-    const { client, signal } = this.#remote;
-    const list = async (resource: resources.Resource<KubeObject>): Promise<KubeObject[]> =>
-      (await client.list(resource, { namespace, signal })).items;
-    const lasting = await Promise.all([resources.pods, resources.persistentVolumeClaims].map(list));
-    const others = await Promise.all([resources.configMaps, resources.secrets, resources.services].map(list));
-    return (
-      lasting.flat().length === 0 &&
-      others.flat().every((one) => this.#remote.owns(one) || one.metadata?.name === rootCaName)
-    );
+  async #mustStay(namespace: string, uid: string): Promise<boolean> {
+    const { client, log, signal } = this.#remote;
+    const before = this.#kept.get(uid);
+    const look = async (): Promise<typeof before> => {
+      const found =
+        (before?.kind && (await lastingObject(this.#remote, namespace, [before.kind]))) ??
+        (await lastingObject(this.#remote, namespace, await kindsInNamespaces(client, signal)));
+      return found && { why: `it holds the ${found.kind.kind} ${found.name}`, kind: found.kind };
+    };
+    const now = await look().catch((error: unknown) => ({ why: `it cannot be searched: ${messageOf(error)}` }));
+    if (!now) return false;
+    if (now.why !== before?.why) log.info({ namespace, reason: now.why }, "keeping a remote namespace");
+    this.#kept.set(uid, now);
+    return true;
   }
 
   async #keepSweeping(): Promise<void> {

@@ -1,9 +1,12 @@
 import { isOlderVersion } from "../../../kube/equality.ts";
 import { Informer, type InformerOptions } from "../../../kube/informer.ts";
-import type { ObjectRef, Resource } from "../../../kube/resources.ts";
-import type { KubeObject } from "../../../kube/types.ts";
+import { pods, type ObjectRef, type Resource } from "../../../kube/resources.ts";
+import type { KubeObject, Pod } from "../../../kube/types.ts";
 import { originLabel } from "../keys.ts";
 import type { Remote } from "./remote.ts";
+
+/** With their `managedFields`, which `Remote.owns` may need. */
+export const wholePods: Resource<Pod> = { ...pods, trim: undefined };
 
 /** A live copy of our objects of one kind in the remote cluster. */
 export class Owned<T extends KubeObject> {
@@ -17,7 +20,8 @@ export class Owned<T extends KubeObject> {
   ) {
     const { client, log, origin, signal } = remote;
     const scopes = (resource.namespaced ? remote.scope : undefined) ?? [undefined];
-    const options = { ...handlers, labelSelector: `${originLabel}=${origin}`, log };
+    const filter = (object: KubeObject): boolean => remote.owns(object);
+    const options = { ...handlers, labelSelector: `${originLabel}=${origin}`, filter, log };
     this.#informers = new Map(
       scopes.map((namespace) => [namespace, new Informer(client, resource, { ...options, namespace })]),
     );

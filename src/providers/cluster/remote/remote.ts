@@ -5,7 +5,7 @@ import { messageOf, type Logger } from "../../../kube/log.ts";
 import { sleep } from "../../../kube/time.ts";
 import type { KubeObject } from "../../../kube/types.ts";
 import type { Cause } from "../../../provider.ts";
-import { originLabel } from "../keys.ts";
+import { isOurs } from "./ownership.ts";
 
 export interface RemoteSettings {
   client: KubeClient;
@@ -47,7 +47,7 @@ export class Remote {
   }
 
   owns(object: KubeObject | undefined): boolean {
-    return object?.metadata?.labels?.[originLabel] === this.origin;
+    return isOurs(this.origin, object);
   }
 
   /** Throws unless it answers now, as the cluster that it was. Another would look like one that has lost every pod. */

@@ -1,0 +1,85 @@
+import { objectReference } from "../../../kube/owners.ts";
+import * as resources from "../../../kube/resources.ts";
+import type { Subscriber } from "../../../kube/object-cache.ts";
+import type { KubeObject, Service } from "../../../kube/types.ts";
+import type { Cause } from "../../../provider.ts";
+import { optsOut } from "../keys.ts";
+import type { ReflectorSettings } from "./reflector.ts";
+
+export interface LeftBehindSettings extends Pick<ReflectorSettings, "cache" | "events" | "node"> {
+  copiesServices: boolean;
+  /** Why our pods have no addresses at home, unless the operator wants it so. */
+  withheld(this: void): Cause | undefined;
+}
+
+function serviceParts({ spec = {} }: Service): string[] {
+  const { type, externalIPs, internalTrafficPolicy, trafficDistribution } = spec;
+  return [
+    (type === "NodePort" || type === "LoadBalancer") && `the type ${type}`,
+    externalIPs?.length && "externalIPs",
+    internalTrafficPolicy === "Local" && "internalTrafficPolicy",
+    trafficDistribution && "trafficDistribution",
+  ].flatMap((part) => part || []);
+}
+
+/** Tells each object of a namespace with pods here, once, what of it does not hold for them. */
+export class LeftBehind {
+  readonly #settings: LeftBehindSettings;
+  readonly #open = new Map<string, Subscriber>();
+
+  constructor(settings: LeftBehindSettings) {
+    this.#settings = settings;
+  }
+
+  open(namespace: string): void {
+    if (this.#open.has(namespace)) return;
+    const { cache, events, node, copiesServices, withheld } = this.#settings;
+    const told = new Map<string, Set<string>>();
+    const tell = async <T extends KubeObject>(
+      kind: resources.Resource<T>,
+      causesOf: (object: T) => Cause[],
+    ): Promise<void> => {
+      // The watch logs its own failure, and calls again once it has a list.
+      const objects = await cache.read(reader, kind, { namespace }).catch(() => []);
+      const [before, now] = [told.get(kind.kind), new Set<string>()];
+      for (const object of objects.filter(({ metadata }) => !optsOut(metadata))) {
+        for (const cause of causesOf(object)) {
+          const key = `${object.metadata?.uid} ${cause.message}`;
+          now.add(key);
+          if (!before?.has(key)) events.record(objectReference(kind, object), { type: "Warning", ...cause });
+        }
+      }
+      told.set(kind.kind, now);
+    };
+    const stays = (message: string): Cause => ({ reason: "NotReflected", message });
+    const ofService = (service: Service): Cause[] => {
+      const [parts, why] = [serviceParts(service), service.spec?.selector && withheld()];
+      return [
+        ...(parts.length > 0 ? [stays(`Its copy behind the node ${node} lacks ${parts.join(" and ")}.`)] : []),
+        ...(why
+          ? [{ ...why, message: `It does not lead between this cluster and the node ${node}. ${why.message}` }]
+          : []),
+      ];
+    };
+    const reader: Subscriber = {
+      sourceChanged(): void {
+        void tell(resources.ingresses, () => [
+          stays(`An Ingress is not copied to the cluster behind the node ${node}.`),
+        ]);
+        if (copiesServices) void tell(resources.services, ofService);
+      },
+    };
+    this.#open.set(namespace, reader);
+    reader.sourceChanged();
+  }
+
+  close(namespace: string): void {
+    const reader = this.#open.get(namespace);
+    if (reader) this.#settings.cache.release(reader);
+    this.#open.delete(namespace);
+  }
+
+  networkChanged(): void {
+    for (const reader of this.#open.values()) reader.sourceChanged();
+  }
+}

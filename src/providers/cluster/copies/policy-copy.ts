@@ -1,0 +1,73 @@
+/** A NetworkPolicy as it holds for our pods in the remote cluster. It selects and admits no pod of anybody else's. */
+import { parseAddress } from "../../../kube/ip.ts";
+import { selects } from "../../../kube/label-selector.ts";
+import { isTerminal } from "../../../kube/pods.ts";
+import type { Namespace, NetworkPolicy, NetworkPolicyPeer, Pod } from "../../../kube/types.ts";
+import { amongOurs } from "../keys.ts";
+import type { Remap } from "../remap.ts";
+
+export interface PolicyView {
+  origin: string;
+  node: string;
+  namespaces(): Promise<Namespace[]>;
+  /** Those at home. It may give none where no address is published. */
+  podsIn(namespace: string): Promise<Pod[]>;
+  remoteNameOf(namespace: string): string | undefined;
+  toRemote: Remap;
+}
+
+const nameLabel = "kubernetes.io/metadata.name";
+
+/** Our pods ask the remote's DNS, so a rule that lets them ask the one at home means that one. */
+const clusterDns = { namespace: "kube-system", labels: { "k8s-app": "kube-dns" } };
+
+async function peersFor(
+  peer: NetworkPolicyPeer,
+  own: string,
+  isEgress: boolean,
+  view: PolicyView,
+): Promise<NetworkPolicyPeer[]> {
+  if (peer.ipBlock) return [peer];
+  const { namespaceSelector, podSelector = {} } = peer;
+  const selected =
+    namespaceSelector &&
+    (await view.namespaces()).filter(({ metadata }) => selects(namespaceSelector, metadata?.labels));
+  const namespaces = selected?.map(({ metadata }) => metadata?.name ?? "") ?? [own];
+  const named = (values: string[]): object => ({ matchExpressions: [{ key: nameLabel, operator: "In", values }] });
+  const peers: NetworkPolicyPeer[] = [];
+
+  const there = namespaces.flatMap((name) => view.remoteNameOf(name) ?? []).sort();
+  if (there.length > 0)
+    peers.push({ namespaceSelector: selected && named(there), podSelector: amongOurs(podSelector, view.origin) });
+  if (isEgress && namespaces.includes(clusterDns.namespace) && selects(podSelector, clusterDns.labels))
+    peers.push({ namespaceSelector: named([clusterDns.namespace]), podSelector: { matchLabels: clusterDns.labels } });
+
+  // No selector there finds a pod that runs elsewhere. One on its host's network shares its address with strangers.
+  const pods = (await Promise.all(namespaces.map((name) => view.podsIn(name)))).flat();
+  const addresses = pods
+    .filter(({ spec, status }) => spec.nodeName !== view.node && !spec.hostNetwork && !isTerminal(status?.phase))
+    .filter(({ metadata }) => selects(podSelector, metadata.labels))
+    .flatMap(({ status }) => status?.podIPs ?? [])
+    .flatMap(({ ip = "" }) => view.toRemote(ip) ?? []);
+  for (const address of [...new Set(addresses)].sort())
+    peers.push({ ipBlock: { cidr: `${address}/${parseAddress(address)?.bits}` } });
+  return peers;
+}
+
+export async function policyCopy({ metadata, spec }: NetworkPolicy, view: PolicyView): Promise<NetworkPolicy> {
+  async function rulesFor<Key extends "from" | "to", Rule extends Partial<Record<Key, NetworkPolicyPeer[]>>>(
+    rules: Rule[] = [],
+    key: Key,
+  ): Promise<Rule[]> {
+    const copies = rules.map(async (rule): Promise<Rule[]> => {
+      if (!rule[key]?.length) return [rule];
+      const translated = rule[key].map((peer) => peersFor(peer, metadata?.namespace ?? "", key === "to", view));
+      const peers = (await Promise.all(translated)).flat();
+      // A rule without peers would admit everybody.
+      return peers.length > 0 ? [{ ...rule, [key]: peers }] : [];
+    });
+    return (await Promise.all(copies)).flat();
+  }
+  const [ingress, egress] = await Promise.all([rulesFor(spec?.ingress, "from"), rulesFor(spec?.egress, "to")]);
+  return { spec: { ...spec, podSelector: amongOurs(spec?.podSelector ?? {}, view.origin), ingress, egress } };
+}

@@ -1,0 +1,34 @@
+import type { KubeClient } from "../../../kube/client.ts";
+import { isServed } from "../../../kube/custom-resources.ts";
+import { ignoreForbidden } from "../../../kube/errors.ts";
+import { podCIDRsOf } from "../../../kube/nodes.ts";
+import { nodes } from "../../../kube/resources.ts";
+import type { Finding } from "../../../provider.ts";
+import { addressPlan, rangesAtHome } from "./address-plan.ts";
+import { recordedPeering } from "./describe.ts";
+import { tunnelEndpoints } from "./kinds.ts";
+import type { Home } from "./resumed-peering.ts";
+
+/** For doctor: whether the node would show its pods' addresses. */
+export async function examineNetwork({ client, node, options, signal }: Home, remote: KubeClient): Promise<Finding> {
+  if (options.network === "none") return "are withheld, as network is none";
+  const [{ items: homeNodes }, remoteNodes, tunnels] = await Promise.all([
+    client.list(nodes, { signal }),
+    remote.list(nodes, { signal }).catch(ignoreForbidden),
+    (await isServed(client, tunnelEndpoints, signal)) ? client.list(tunnelEndpoints, { signal }) : undefined,
+  ]);
+  const tunnel = tunnels?.items.find(({ metadata }) => metadata?.name === node);
+  const { remoteId, hadTunnel } = recordedPeering(homeNodes.find(({ metadata }) => metadata?.name === node));
+  const network = options.network ?? (tunnel || hadTunnel ? "tunnel" : undefined);
+  if (network === "tunnel" && !tunnel) return { warning: `are withheld until there is a TunnelEndpoint ${node}` };
+  const [homeRanges, remoteRanges] = [
+    rangesAtHome(homeNodes, { node, remoteId }),
+    remoteNodes?.items.flatMap(podCIDRsOf) ?? [],
+  ];
+  const { problem } = addressPlan({ network, tunnel: { ...tunnel?.spec }, homeRanges, remoteRanges });
+  if (problem && network) throw new Error(problem.message);
+  if (problem) return { warning: problem.message };
+  return homeRanges.length > 0 && remoteRanges.length > 0
+    ? "are shown, and the two clusters' pod ranges do not overlap"
+    : "are shown; the nodes of one side name no pod range, so doctor cannot compare them";
+}

@@ -1,0 +1,37 @@
+/**
+ * Which objects in the remote cluster are ours. The origin label only finds them: other controllers copy labels and
+ * annotations to what they make, as from a Service to its EndpointSlices. Our mark names the object that bears it, so
+ * a copy of the mark proves nothing.
+ */
+import type { KubeObject, ObjectMeta } from "../../../kube/types.ts";
+import { originLabel, prefix } from "../keys.ts";
+
+const markAnnotation = `${prefix}mark`;
+
+function markOf(origin: string, kind: string | undefined, { namespace, name }: ObjectMeta): string {
+  return [origin, kind, namespace, name].filter(Boolean).join("/");
+}
+
+export function marked<M extends ObjectMeta>(origin: string, kind: string, metadata: M): M {
+  return {
+    ...metadata,
+    labels: { ...metadata.labels, [originLabel]: origin },
+    annotations: { ...metadata.annotations, [markAnnotation]: markOf(origin, kind, metadata) },
+  };
+}
+
+type Fields = Record<string, Record<string, Record<string, unknown> | undefined> | undefined>;
+
+/** What version 0.1 made has no mark, and the API server's record of who wrote the label stands for it. */
+function wasLabelledByFarlet({ managedFields = [] }: ObjectMeta): boolean {
+  return managedFields.some(
+    ({ manager, fieldsV1 }) =>
+      manager === "farlet" && (fieldsV1 as Fields | undefined)?.["f:metadata"]?.["f:labels"]?.[`f:${originLabel}`],
+  );
+}
+
+/** `object` must be as the API server gave it, with its kind and its `managedFields`. */
+export function isOurs(origin: string, { kind, metadata = {} }: KubeObject = {}): boolean {
+  if (metadata.annotations?.[markAnnotation] === markOf(origin, kind, metadata)) return true;
+  return metadata.labels?.[originLabel] === origin && wasLabelledByFarlet(metadata);
+}
