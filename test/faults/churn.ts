@@ -78,9 +78,20 @@ export class Churn {
     for (const name of this.#lasting) await this.#stillServes(name);
   }
 
-  async end() {
+  /** Leaves the pods that last, and the set. */
+  async settle() {
     this.#isEnding = true;
     await Promise.all(this.#lanes);
+  }
+
+  async end() {
+    const { client, namespace } = this.#world;
+    for (const { metadata } of this.#setPods()) this.#deleted.add(metadata.name);
+    await this.#persist(() => client.delete(collaSets, { namespace, name: setName }).catch(ignoreNotFound));
+    await this.#until(
+      () => "the set's pods do not go",
+      () => this.#setPods().length === 0,
+    );
     await Promise.all(this.#lasting.map((name) => this.#delete(name)));
     if (existsSync(join(this.#world.shared, "pwned"))) this.violations.push("a shell has read a pod's text");
     const runs = this.#runs();
@@ -117,7 +128,7 @@ export class Churn {
       metadata: ref,
       spec: { replicas: 2, selector: { matchLabels: labels }, updateStrategy, template: template("v0") },
     };
-    const own = () => this.#informer.values().filter(({ metadata }) => metadata.labels?.app === setName);
+    const own = this.#setPods;
     await this.#persist(() => client.create(collaSets, set as never).catch(ignoreConflict));
     for (; !this.#isEnding && this.violations.length === 0; await sleep(1000)) {
       const [began, image] = [performance.now(), `v${this.rollouts}`];
@@ -135,12 +146,6 @@ export class Churn {
       this.#provenSince.set(setName, began);
       this.#changes.notify();
     }
-    for (const { metadata } of own()) this.#deleted.add(metadata.name);
-    await this.#persist(() => client.delete(collaSets, ref).catch(ignoreNotFound));
-    await this.#until(
-      () => "the set's pods do not go",
-      () => own().length === 0,
-    );
   }
 
   async #runJob(node: string, ms: number, exitCode: number) {
@@ -256,6 +261,7 @@ export class Churn {
   }
 
   #runsCommands = (node: string) => node !== "sim" && node !== this.#world.base.node;
+  #setPods = () => this.#informer.values().filter(({ metadata }) => metadata.labels?.app === setName);
   #get = (name: string) => this.#informer.get({ name });
   #runs = () => readFileSync(this.#ledger, "utf8").split("\n").filter(Boolean);
   #timesRun = (name: string) => this.#runs().filter((one) => one === name).length;

@@ -6,6 +6,7 @@ import { mebibytes, median } from "../../bench/support/figures.ts";
 import { shortHash } from "../../src/kube/names.ts";
 import * as resources from "../../src/kube/resources.ts";
 import { lackingRights } from "../support/account.ts";
+import { comesToRest } from "../support/at-rest.ts";
 import { eventually } from "../support/eventually.ts";
 import { runFarlet } from "../support/farlet.ts";
 import { missingRoot, needs } from "../support/interop.ts";
@@ -27,9 +28,13 @@ function randomFor(stream: string) {
 async function leftovers({ stateDir, workDir, far, slurm, base, remoteClient, shared }: World) {
   const within = (folder: string) => (existsSync(folder) ? readdirSync(folder).map((name) => join(folder, name)) : []);
   const entries = [stateDir, far.stateDir].flatMap((folder) => within(join(folder, "providers")));
-  const copies = [resources.pods, resources.secrets].map((kind) =>
-    remoteClient.list(kind, { labelSelector: "cluster.farlet.io/origin" }),
-  );
+  const copies = [
+    resources.pods,
+    resources.secrets,
+    resources.services,
+    resources.networkPolicies,
+    resources.podDisruptionBudgets,
+  ].map((kind) => remoteClient.list(kind, { labelSelector: "cluster.farlet.io/origin" }));
   return [
     ...entries.flatMap((entry) => within(join(entry, "pods"))),
     ...within(workDir).flatMap((own) => [
@@ -102,6 +107,8 @@ test("no pod runs twice or is lost, no terminal phase changes, nothing leaks, an
       );
     }
   }
+  await churn.settle();
+  if (churn.violations.length === 0) await comesToRest({ home: world.home, remote: world.remote });
   await churn.end();
   readLog();
   console.log(

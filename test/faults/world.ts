@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { onTestFinished } from "vitest";
 import { builtIn } from "../../src/built-in.ts";
 import { loadConfigFile } from "../../src/config/file.ts";
+import { networkPolicies } from "../../src/kube/resources.ts";
 import { rightsOf } from "../../src/kubelet/rights.ts";
 import type { ClusterOptions } from "../../src/providers/cluster/options.ts";
 import { remoteRights } from "../../src/providers/cluster/rights.ts";
@@ -123,6 +124,10 @@ export async function makeWorld() {
 
   const namespace = await home.createNamespace("churn");
   await home.kubectl(["-n", namespace, "create", "secret", "generic", "s", `--from-literal=SECRET=${secretValue}`]);
+  // These follow the pods of `west` into the remote cluster, whose own controllers then act on the copies.
+  await home.kubectl(["-n", namespace, "create", "service", "clusterip", "none", "--tcp=80"]);
+  await home.kubectl(["-n", namespace, "create", "pdb", "none", "--selector=app=none", "--min-available=1"]);
+  await client.create(networkPolicies, { metadata: { namespace, name: "closed" }, spec: { podSelector: {} } });
   const [{ reference: image }, revokeToken] = await Promise.all([registry.push("busybox:1"), renewToken()]);
   await farlet.start();
   const base = await kept(new JavaBase({ identity: "base", env: "faults", url: broker.url }).start(), stop);
