@@ -1,13 +1,14 @@
 import { childController } from "../../kube/abort.ts";
 import type { PodEvent } from "../../provider.ts";
 import type { LogStream, LogWriter } from "../logs/log-writer.ts";
-import { runAction, type ActionTarget } from "../probes/actions.ts";
-import { watchProbe } from "../probes/prober.ts";
-import type { ContainerSpec, Launch, ProbeKind } from "../protocol/pod-folder.ts";
+import { runAction, type ActionTarget } from "../../host/probes/actions.ts";
+import { restartMessage, watchProbes } from "../../host/probes/prober.ts";
+import type { ContainerSpec, Launch } from "../protocol/pod-folder.ts";
 import { drainOutput } from "../runtimes/output.ts";
 import type { RunningContainer } from "../runtimes/runtime.ts";
 import { UsageMeter } from "../stats/usage-meter.ts";
 import { inSeconds } from "../../kube/changes.ts";
+import { execAction } from "./exec-action.ts";
 import type { PodState } from "./pod-state.ts";
 
 /** What a container has between SIGTERM and SIGKILL even when its hook has used up the grace period. */
@@ -52,7 +53,11 @@ export class ContainerRun {
     this.process = process;
     this.container = container;
     this.usage.include(process);
-    this.#target = { process, podIP: pod.spec.podIP, ports: container.ports ?? [] };
+    this.#target = {
+      exec: (argv, signal) => execAction(process, argv, signal),
+      podIP: pod.spec.podIP,
+      ports: container.ports ?? [],
+    };
     for (const stream of ["stdout", "stderr"] as const) {
       process[stream]?.on("data", (chunk: Buffer) => {
         log.write(stream, chunk);
@@ -102,43 +107,21 @@ export class ContainerRun {
     }
   }
 
-  async #probe(): Promise<void> {
+  #probe(): Promise<void> {
     const { probes, name } = this.container;
-    const { report } = this.#options;
-    const startedAt = performance.now();
-    const watch = (kind: ProbeKind, signal: AbortSignal, onVerdict: (healthy: boolean) => void): Promise<void> =>
-      watchProbe({
-        kind,
-        probe: probes[kind],
-        target: this.#target,
-        startedAt,
-        signal,
-        onVerdict,
-        warn: (reason, message) => this.#event("Warning", reason, message),
-      });
-    const fail = (kind: ProbeKind): void => {
-      this.#event("Normal", "Killing", `Container ${name} failed ${kind} probe, will be restarted`);
-      this.unhealthy = true;
-      this.#stopWithin(probes[kind]?.terminationGracePeriodSeconds);
-    };
-
-    if (probes.startup) {
-      report({ started: false, ready: false });
-      const starting = childController(this.#wanted.signal);
-      let passed = false;
-      await watch("startup", starting.signal, (healthy) => {
-        passed = healthy;
-        starting.abort();
-        if (!healthy) fail("startup");
-      });
-      if (!passed) return;
-    }
-    if (this.hasExited) return;
-    report({ started: true, ready: !probes.readiness });
-    await Promise.all([
-      watch("liveness", this.#wanted.signal, (healthy) => healthy || fail("liveness")),
-      watch("readiness", this.#alive.signal, (ready) => report({ started: true, ready })),
-    ]);
+    return watchProbes({
+      probes,
+      run: (probe, options) => runAction(probe, this.#target, options),
+      alive: this.#alive.signal,
+      wanted: this.#wanted.signal,
+      report: this.#options.report,
+      fail: (kind) => {
+        this.#event("Normal", "Killing", restartMessage(name, kind));
+        this.unhealthy = true;
+        this.#stopWithin(probes[kind]?.terminationGracePeriodSeconds);
+      },
+      warn: (reason, message) => this.#event("Warning", reason, message),
+    });
   }
 
   async #stopWhenDue(): Promise<void> {

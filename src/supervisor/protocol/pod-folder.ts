@@ -2,8 +2,9 @@
  * What farlet and a supervisor tell each other through the pod's folder. A supervisor outlives upgrades of farlet:
  * fields may be added, and any other change needs a new version that is read beside this one.
  */
+import type { Probes } from "../../host/probes/prober.ts";
 import { join } from "node:path";
-import type { Container, Probe, VolumeMount } from "../../kube/types.ts";
+import type { Container, VolumeMount } from "../../kube/types.ts";
 import type { Cause, ContainerFacts, PodEvent, ResolvedContainer, Workload } from "../../provider.ts";
 import type { CgroupParents, Limits } from "../cgroups/cgroup.ts";
 import type { VolumeSpec } from "../volumes/volume-spec.ts";
@@ -91,12 +92,10 @@ export interface ContainerSpec extends Pick<
   image: string;
   /** What to run, or why it cannot start now. A running container is not disturbed by either. */
   launch: Launch | { blocked: Cause };
-  probes: Partial<Record<ProbeKind, Probe>>;
+  probes: Probes;
   /** The container whose processes this one is to see. */
   target?: string;
 }
-
-export type ProbeKind = "startup" | "liveness" | "readiness";
 
 export interface Launch {
   argv: string[];

@@ -1,15 +1,13 @@
 import { dial, hostAndPort } from "../../kube/dial.ts";
-import { messageOf } from "../../kube/log.ts";
 import { DeadlineError, sleep, withDeadline } from "../../kube/time.ts";
 import type { Container, Probe } from "../../kube/types.ts";
-import { drainOutput } from "../runtimes/output.ts";
-import type { RunningContainer } from "../runtimes/runtime.ts";
 
 /** What a probe or a hook does. */
 export type Action = Pick<Probe, "exec" | "httpGet" | "tcpSocket" | "grpc"> & { sleep?: { seconds: number } };
 
 export interface ActionTarget {
-  process: RunningContainer;
+  /** Throws if the command fails. */
+  exec?(argv: string[], signal: AbortSignal): Promise<void>;
   podIP: string;
   ports: NonNullable<Container["ports"]>;
 }
@@ -23,37 +21,13 @@ export interface ActionOptions {
 /** The action could not be tried, which says nothing of the container's health. */
 export class NotRunError extends Error {}
 
-const maxOutputBytes = 10 * 1024;
-
-function addressOf(
+export function addressOf(
   { host, port }: { host?: string; port: number | string },
   { ports, podIP }: ActionTarget,
 ): { host: string; port: number } {
   const number = ports.find(({ name }) => name === port)?.containerPort ?? Number(port);
   if (!Number.isInteger(number)) throw new NotRunError(`the container has no port named ${port}`);
   return { host: host || podIP, port: number };
-}
-
-async function execute(argv: string[], { process }: ActionTarget, signal: AbortSignal): Promise<void> {
-  const child = await process.exec(argv, { stdin: false, tty: false }).catch((error: unknown) => {
-    throw new NotRunError(messageOf(error));
-  });
-  let output = "";
-  for (const stream of [child.stdout, child.stderr]) {
-    stream?.on(
-      "data",
-      (chunk: Buffer) => (output += chunk.toString("utf8", 0, Math.max(0, maxOutputBytes - output.length))),
-    );
-  }
-  const kill = (): void => child.kill();
-  if (signal.aborted) kill();
-  signal.addEventListener("abort", kill);
-  const code = await child.exited;
-  signal.removeEventListener("abort", kill);
-  const ended = drainOutput(child);
-  if (code === 0) return;
-  await ended;
-  throw new Error(output);
 }
 
 /** Resolves if the action succeeds, perhaps with a warning, and otherwise throws. Both are in the kubelet's words. */
@@ -68,7 +42,10 @@ export async function runAction(action: Action, target: ActionTarget, options: A
   if (exec) {
     const { command = [] } = exec;
     const tooLate = `command timed out: ${JSON.stringify(command.join(" "))} timed out after ${timeoutSeconds}s`;
-    await inTime(tooLate, (signal) => execute(command, target, signal));
+    await inTime(
+      tooLate,
+      (signal) => target.exec?.(command, signal) ?? Promise.reject(new NotRunError("it can run no command")),
+    );
   } else if (httpGet) {
     const { httpCheck, urlOf } = await import("./http.ts");
     const get = { ...httpGet, ...addressOf(httpGet, target) };
