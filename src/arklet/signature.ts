@@ -1,4 +1,4 @@
-/** Commands are signed and the token is never sent, since anyone can announce a base and so receive them. */
+/** A signature ties a command to one start of one base, since many share a token. The token itself is never sent. */
 import { createHmac, randomBytes, timingSafeEqual } from "node:crypto";
 
 export const signatureHeader = "x-farlet-signature";

@@ -1,4 +1,5 @@
 /** What a base and its controller send each other, in the format of Koupleless's arklet. Unknown fields are ignored. */
+import type { Probes } from "../host/probes/prober.ts";
 
 export interface BaseMetadata {
   identity: string;
@@ -19,6 +20,8 @@ export interface Heartbeat {
   runtime?: "nodejs";
   /** Ours, and new at each start. Signatures cover it, so none outlives the base that remembers its nonce. */
   startId?: string;
+  /** Ours. Its commands go through TLS, as those of every Node.js base after release 0.1.0. */
+  tls?: true;
 }
 
 export interface BizRef {
@@ -38,6 +41,29 @@ export interface InstallRequest extends BizRef {
   memoryLimitBytes?: number;
   /** Ours. Default: `/` and the name. */
   webContextPath?: string;
+  /** Ours. Each has its own logs, and the paths of two do not overlap. */
+  namespace?: string;
+  /** Ours. The base runs them, and restarts a module that fails them. */
+  probes?: Probes;
+  /** Ours. The ports that the probes may name. */
+  ports?: { name?: string; containerPort: number }[];
+}
+
+/** Ours: how a run of a module ended. The times are in milliseconds, by the base's clock. */
+export interface RunEnd {
+  exitCode: number;
+  reason: "Error" | "OOMKilled";
+  message: string;
+  startedAt?: number;
+  finishedAt?: number;
+}
+
+/** Ours: an event for the module's pods. Its time is later than that of the one before. */
+export interface BizEvent {
+  time: number;
+  type: "Normal" | "Warning";
+  reason: string;
+  message: string;
 }
 
 export interface BizStateRecord {
@@ -54,6 +80,12 @@ export interface BizInfo extends BizRef {
   bizStateRecords?: BizStateRecord[];
   /** Ours: how often the base has restarted it after a crash. */
   restartCount?: number;
+  /** Ours: what its probes say. Default: true. */
+  started?: boolean;
+  ready?: boolean;
+  lastEnd?: RunEnd;
+  /** Ours: the last few. */
+  events?: BizEvent[];
 }
 
 /** Over HTTP, always with status 200. */
@@ -69,6 +101,8 @@ export interface OperationData {
   code: "SUCCESS" | "FAILED" | "REPEAT_BIZ" | "NOT_FOUND_BIZ";
   message?: string;
   bizInfos?: BizInfo[];
+  /** Ours, if an install failed after the module's code had begun to run. */
+  end?: RunEnd;
 }
 
 export interface HealthData {
@@ -83,7 +117,10 @@ export interface HealthData {
 /** Ours. It is answered with a line of JSON for each `LogEntry`. */
 export interface LogsRequest {
   bizName: string;
+  namespace?: string;
   follow: boolean;
+  /** Only the last run that has ended. */
+  previous?: boolean;
   tailLines?: number;
   sinceMs?: number;
 }

@@ -47,7 +47,8 @@ export async function startBase(options: BaseOptions): Promise<Base> {
   const life = new AbortController();
   let heartbeats: Heartbeats | undefined;
   const onChange = (): void => heartbeats?.beat();
-  const modules = new Modules({ folder, deadlines: settings, log, signal: life.signal, onChange });
+  const shared = { address, port: settings.port };
+  const modules = new Modules({ folder, deadlines: settings, shared, log, signal: life.signal, onChange });
   const baseMetadata = { identity: settings.identity ?? "", name, version, clusterName };
   const startId = randomUUID();
   const commands = createCommandServer(settings.token, startId, baseMetadata, modules);
@@ -68,7 +69,7 @@ export async function startBase(options: BaseOptions): Promise<Base> {
   }
 
   try {
-    const port = await listen(web, address, settings.port).catch(adviseOn("port", "--port"));
+    shared.port = await listen(web, address, settings.port).catch(adviseOn("port", "--port"));
     const commandPort = await listen(commands, address, settings.commandPort).catch(
       adviseOn("commandPort", "--command-port"),
     );
@@ -77,12 +78,20 @@ export async function startBase(options: BaseOptions): Promise<Base> {
     baseMetadata.identity ||= defaultIdentity(commandPort);
     heartbeats = startHeartbeats(
       new URL(`${settings.farlet.replace(/\/+$/, "")}/heartbeat`),
-      { baseMetadata, localIP: address, localHostName: hostname(), port: commandPort, runtime: "nodejs", startId },
+      {
+        baseMetadata,
+        localIP: address,
+        localHostName: hostname(),
+        port: commandPort,
+        runtime: "nodejs",
+        startId,
+        tls: true,
+      },
       settings.heartbeatMs,
       log,
     );
     let stopped: Promise<void> | undefined;
-    const url = `http://${hostAndPort(address, port)}`;
+    const url = `http://${hostAndPort(address, shared.port)}`;
     return { identity: baseMetadata.identity, url, commandPort, stop: () => (stopped ??= stop()) };
   } catch (error) {
     await stop();

@@ -1,7 +1,9 @@
 import { once } from "node:events";
-import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
+import type { IncomingMessage, ServerResponse } from "node:http";
+import { createServer, type Server } from "node:https";
 import { availableParallelism, totalmem } from "node:os";
 import { signatureHeader, signatureLastsMs, verify } from "../arklet/signature.ts";
+import { commandSecurity, keyFrom } from "../arklet/tls.ts";
 import type { BaseMetadata, HealthData, LogsRequest, Reply } from "../arklet/wire.ts";
 import { messageOf } from "../kube/log.ts";
 import { readBounded, TooLargeError } from "../kube/read-bounded.ts";
@@ -58,7 +60,7 @@ export function createCommandServer(token: string, startId: string, metadata: Ba
     const { signal } = left;
     response.once("close", () => left.abort());
     response.writeHead(200, { "content-type": "application/x-ndjson" }).flushHeaders();
-    for await (const entry of modules.logOf(query.bizName).read(query, signal)) {
+    for await (const entry of modules.logOf(query).read(query, signal)) {
       if (!response.write(`${JSON.stringify(entry)}\n`)) await once(response, "drain", { signal });
     }
     response.end();
@@ -92,13 +94,17 @@ export function createCommandServer(token: string, startId: string, metadata: Ba
     }
   }
 
-  const limits = {
+  const key = keyFrom(token);
+  const settings = {
+    ...commandSecurity,
+    pskCallback: () => key,
+    handshakeTimeout: 10_000,
     headersTimeout: 10_000,
     requestTimeout: 30_000,
     keepAliveTimeout: 65_000,
     connectionsCheckingInterval: 2000,
   };
-  const server = createServer(limits, (request, response) => void answer(request, response));
+  const server = createServer(settings, (request, response) => void answer(request, response));
   server.maxConnections = mostConnections;
   return server;
 }

@@ -18,6 +18,11 @@ export function isUnder(prefix: string, url: string): boolean {
   return prefix === "/" ? url.startsWith("/") : url.startsWith(prefix) && /^([/?]|$)/.test(url.slice(prefix.length));
 }
 
+/** What the module sees of a target that lies under its path. */
+export function pathWithin(prefix: string, url: string): string {
+  return url.slice(prefix === "/" ? 0 : prefix.length).replace(/^\/?/, "/");
+}
+
 function without(headers: IncomingHttpHeaders, more: string): IncomingHttpHeaders {
   const names = ["connection", "keep-alive", "upgrade", more];
   return Object.fromEntries(Object.entries(headers).filter(([name]) => !names.includes(name)));
@@ -25,7 +30,6 @@ function without(headers: IncomingHttpHeaders, more: string): IncomingHttpHeader
 
 /** Streams a request to a module's thread, and its answer back. */
 export function forward(request: IncomingMessage, response: ServerResponse, { agent, port, prefix }: Target): void {
-  const rest = (request.url ?? "").slice(prefix === "/" ? 0 : prefix.length);
   const fail = (): void => {
     if (response.headersSent) response.destroy();
     else response.writeHead(502, { connection: "close" }).end("the module gave no answer\n");
@@ -36,7 +40,7 @@ export function forward(request: IncomingMessage, response: ServerResponse, { ag
       host: "127.0.0.1",
       port,
       method: request.method,
-      path: rest.startsWith("/") ? rest : `/${rest}`,
+      path: pathWithin(prefix, request.url ?? ""),
       headers: { ...without(request.headers, "expect"), "x-forwarded-for": request.socket.remoteAddress ?? "" },
     });
     inner.on("error", fail);

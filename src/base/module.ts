@@ -1,17 +1,20 @@
 import { mkdtemp } from "node:fs/promises";
 import { join } from "node:path";
-import type { BizInfo, BizStateRecord, InstallRequest } from "../arklet/wire.ts";
+import type { BizEvent, BizInfo, BizStateRecord, InstallRequest, RunEnd } from "../arklet/wire.ts";
+import { restartMessage, watchProbes, type Health, type ProbeKind } from "../host/probes/prober.ts";
 import { removeTree } from "../host/remove-tree.ts";
 import { childController } from "../kube/abort.ts";
 import { messageOf, type Logger } from "../kube/log.ts";
 import { backoffMs, sleep } from "../kube/time.ts";
 import { load } from "./load.ts";
 import type { ModuleLog } from "./module-log.ts";
-import { Thread, type Deadlines } from "./thread.ts";
+import { probeModule, type SharedPort } from "./module-probes.ts";
+import { StartError, Thread, type Deadlines } from "./thread.ts";
 
 export interface ModuleHost {
   folder: string;
   deadlines: Deadlines;
+  shared: SharedPort;
   log: Logger;
   signal: AbortSignal;
   /** A module's state has changed without a command. */
@@ -35,9 +38,14 @@ export class Module {
   readonly #output: ModuleLog;
   readonly #life: AbortController;
   #records: BizStateRecord[] = [];
+  #events: BizEvent[] = [];
+  #health: Health = { started: false, ready: false };
+  #lastEnd: RunEnd | undefined;
+  #wasReady = false;
   #restartCount = 0;
   #folder: string | undefined;
   #thread: Thread | undefined;
+  /** The end of an unhealthy run, or the start of the next. */
   #restarting: Promise<unknown> | undefined;
 
   constructor(request: InstallRequest, output: ModuleLog, host: ModuleHost) {
@@ -54,6 +62,10 @@ export class Module {
     return this.#thread;
   }
 
+  get isReady(): boolean {
+    return this.#thread !== undefined && this.#health.ready;
+  }
+
   get info(): BizInfo {
     return {
       bizName: this.request.bizName,
@@ -61,6 +73,9 @@ export class Module {
       bizState: this.#records.at(-1)?.state ?? "RESOLVED",
       bizStateRecords: this.#records,
       restartCount: this.#restartCount,
+      ...this.#health,
+      lastEnd: this.#lastEnd,
+      events: this.#events,
     };
   }
 
@@ -87,8 +102,10 @@ export class Module {
 
   async #start(entry: string): Promise<Thread> {
     this.#life.signal.throwIfAborted();
-    const thread = new Thread(this.request, this.path, entry, this.#output);
+    const thread = new Thread(this.request, this.path, entry, this.#output.newRun());
     await thread.started(this.#host.deadlines, this.#life.signal);
+    const { startup, readiness } = this.request.probes ?? {};
+    this.#health = { started: !startup, ready: !startup && !readiness };
     this.#thread = thread;
     this.#record("ACTIVATED", "STARTED");
     return thread;
@@ -96,24 +113,64 @@ export class Module {
 
   async #keepRunning(entry: string, first: Thread): Promise<void> {
     const { signal } = this.#life;
-    let run: Thread | string = first;
+    let run: Thread | RunEnd = first;
     for (let failures = 1; ; failures++) {
       const since = performance.now();
-      const cause = typeof run === "string" ? run : await run.ended;
+      const end: RunEnd = run instanceof Thread ? await this.#supervise(run) : run;
       if (signal.aborted) return;
       if (performance.now() - since > steadyMs) failures = 1;
       this.#thread = undefined;
-      this.#record("BROKEN", "CRASHED", cause);
-      this.#host.log.warn({ module: this.request.bizName, cause }, "a module crashed");
+      this.#lastEnd = end;
+      // Meanwhile its pod may show the version before it, and so nothing of this.
+      if (!this.#wasReady) this.#event("Warning", "Failed", `The module ended before it was ready: ${end.message}`);
+      this.#record("BROKEN", "CRASHED", end.message);
+      this.#host.log.warn({ module: this.request.bizName, cause: end.message }, "a module crashed");
       this.#host.onChange();
       await sleep(backoffMs(backoff, failures), signal);
       if (signal.aborted) return;
       this.#restartCount++;
-      const restart = this.#start(entry).catch(messageOf);
+      const restart = this.#start(entry).catch((error: unknown): RunEnd =>
+        error instanceof StartError ? error.end : { exitCode: 1, reason: "Error", message: messageOf(error) },
+      );
       this.#restarting = restart;
       run = await restart;
-      if (typeof run !== "string") this.#host.onChange();
+      if (run instanceof Thread) this.#host.onChange();
     }
+  }
+
+  /** Probes a run until it ends, and ends one that is unhealthy. */
+  async #supervise(thread: Thread): Promise<RunEnd> {
+    const { bizName, probes = {} } = this.request;
+    const { deadlines, shared } = this.#host;
+    const alive = childController(this.#life.signal);
+    const unhealthy = new Promise<ProbeKind>((fail) => {
+      void watchProbes({
+        probes,
+        run: (probe, options) => probeModule(probe, this.request, thread, shared, options),
+        alive: alive.signal,
+        report: (health) => {
+          this.#wasReady ||= health.ready;
+          if (health.started === this.#health.started && health.ready === this.#health.ready) return;
+          this.#health = health;
+          this.#host.onChange();
+        },
+        fail,
+        warn: (reason, message) => this.#event("Warning", reason, message),
+      });
+    });
+    const outcome = await Promise.race([thread.ended, unhealthy]);
+    alive.abort();
+    if (typeof outcome !== "string") return outcome;
+    this.#thread = undefined;
+    this.#health = { ...this.#health, ready: false };
+    this.#event("Normal", "Killing", restartMessage(bizName, outcome));
+    return (this.#restarting = thread.kill(deadlines, `the module failed its ${outcome} probe`));
+  }
+
+  #event(type: BizEvent["type"], reason: string, message: string): void {
+    const time = Math.max(Date.now(), (this.#events.at(-1)?.time ?? 0) + 1);
+    this.#events = [...this.#events, { time, type, reason, message: message.slice(0, 1024) }].slice(-mostRecords);
+    this.#host.onChange();
   }
 
   /** Times only grow, so that the newest record is plain also within a millisecond. */

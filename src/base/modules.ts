@@ -1,9 +1,10 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
-import type { BizInfo, BizRef, InstallRequest, OperationData, Reply } from "../arklet/wire.ts";
+import type { BizInfo, BizRef, InstallRequest, OperationData, Reply, RunEnd } from "../arklet/wire.ts";
 import { messageOf } from "../kube/log.ts";
 import { isUnder } from "./forward.ts";
 import { ModuleLog } from "./module-log.ts";
 import { Module, pathOf, type ModuleHost } from "./module.ts";
+import { StartError } from "./thread.ts";
 
 type Outcome = Reply<OperationData>;
 
@@ -16,8 +17,24 @@ const mostModules = 256;
 /** Of names that have no module now. */
 const mostIdleLogs = 32;
 
-function failure(code: OperationData["code"], message: string): Outcome {
-  return { code: "FAILED", message, data: { code, message } };
+function failure(code: OperationData["code"], message: string, end?: RunEnd): Outcome {
+  return { code: "FAILED", message, data: { code, message, end } };
+}
+
+type LogName = Pick<InstallRequest, "namespace" | "bizName">;
+
+function logKey({ namespace, bizName }: LogName): string {
+  return JSON.stringify([namespace, bizName]);
+}
+
+/** Why a module cannot have its path beside another. The longest path wins, so one within another's takes its requests. */
+function pathConflict(request: InstallRequest, { request: other, path: taken }: Module): string | undefined {
+  const path = pathOf(request);
+  if (other.bizName === request.bizName) return undefined;
+  if (other.namespace === request.namespace)
+    return taken === path ? `the path ${path} belongs to the module ${other.bizName}` : undefined;
+  const overlaps = isUnder(taken, path) || isUnder(path, taken);
+  return overlaps ? `the path ${path} overlaps ${taken}, which belongs to a module of another namespace` : undefined;
 }
 
 /** The modules of a base: their commands, their logs and their paths. */
@@ -36,11 +53,13 @@ export class Modules {
     return this.#modules.map((module) => module.info).toReversed();
   }
 
-  logOf(name: string): ModuleLog {
-    const log = this.#logs.get(name) ?? new ModuleLog();
-    this.#logs.delete(name);
-    this.#logs.set(name, log);
-    const idle = [...this.#logs.keys()].filter((other) => this.#named(other).length === 0);
+  logOf(name: LogName): ModuleLog {
+    const key = logKey(name);
+    const log = this.#logs.get(key) ?? new ModuleLog();
+    this.#logs.delete(key);
+    this.#logs.set(key, log);
+    const used = new Set(this.#modules.map(({ request }) => logKey(request)));
+    const idle = [...this.#logs.keys()].filter((other) => !used.has(other));
     for (const other of idle.slice(0, -mostIdleLogs)) this.#logs.delete(other);
     return log;
   }
@@ -51,22 +70,22 @@ export class Modules {
     return this.#exclusively({ bizName, bizVersion, isSwap }, async () => {
       if (this.#find(request)) return failure("REPEAT_BIZ", `${bizName}:${bizVersion} is already installed`);
       if (this.#modules.length >= mostModules) return failure("FAILED", `the base is full: ${mostModules} modules`);
-      const path = pathOf(request);
-      const owner = this.#modules.find((other) => other.path === path && other.request.bizName !== bizName);
-      if (owner) return failure("FAILED", `the path ${path} belongs to the module ${owner.request.bizName}`);
+      const [conflict] = this.#modules.flatMap((other) => pathConflict(request, other) ?? []);
+      if (conflict) return failure("FAILED", conflict);
 
       const replaced = isSwap ? this.#named(bizName) : [];
-      const module = new Module(request, this.logOf(bizName), this.#host);
+      const module = new Module(request, this.logOf(request), this.#host);
       this.#modules.unshift(module);
       try {
         await module.install();
       } catch (error) {
         await this.#remove(module);
         this.#host.log.warn({ module: bizName, version: bizVersion, error }, "cannot install a module");
-        return failure("FAILED", messageOf(error));
+        return failure("FAILED", messageOf(error), error instanceof StartError ? error.end : undefined);
       }
-      this.#host.log.info({ module: bizName, version: bizVersion, path }, "installed a module");
-      await Promise.all(replaced.map((old) => this.#remove(old)));
+      this.#host.log.info({ module: bizName, version: bizVersion, path: module.path }, "installed a module");
+      // One that has yet to pass its probes leaves the others serving, and farlet removes them when it has.
+      if (module.isReady) await Promise.all(replaced.map((old) => this.#remove(old)));
       return { code: "SUCCESS", data: { code: "SUCCESS", bizInfos: [module.info] } };
     });
   }
@@ -81,11 +100,12 @@ export class Modules {
     });
   }
 
-  /** The longest path wins, and there the newest version that runs. */
+  /** The longest path wins, and there the newest version that is ready, or else the newest that runs. */
   serve(request: IncomingMessage, response: ServerResponse): void {
     const matches = this.#modules.filter(({ path }) => isUnder(path, request.url ?? ""));
     const longest = Math.max(...matches.map(({ path }) => path.length));
-    const thread = matches.find((module) => module.path.length === longest && module.thread)?.thread;
+    const running = matches.filter((module) => module.path.length === longest && module.thread);
+    const thread = (running.find(({ isReady }) => isReady) ?? running[0])?.thread;
     if (thread) thread.serve(request, response);
     else if (matches.length > 0) response.writeHead(503).end("the module is not running\n");
     else response.writeHead(404).end("no module has this path\n");

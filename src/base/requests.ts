@@ -3,6 +3,23 @@ import { z } from "zod";
 const word = z.string().min(1).max(253);
 const text = z.string().regex(/^[^\0]*$/, "must hold no NUL");
 
+const port = z.union([z.int(), z.string()]);
+const count = z.int().nonnegative().optional();
+const httpHeaders = z.array(z.object({ name: text, value: text })).optional();
+const probe = z
+  .object({
+    httpGet: z.object({ port, path: text.optional(), scheme: text.optional(), httpHeaders }).optional(),
+    tcpSocket: z.object({ port }).optional(),
+    grpc: z.object({ port: z.int(), service: text.optional() }).optional(),
+    initialDelaySeconds: count,
+    periodSeconds: z.int().positive().optional(),
+    timeoutSeconds: count,
+    successThreshold: count,
+    failureThreshold: count,
+  })
+  .refine(({ httpGet, tcpSocket, grpc }) => httpGet ?? tcpSocket ?? grpc, "needs httpGet, tcpSocket or grpc")
+  .optional();
+
 export const bizRef = z.object({ bizName: word, bizVersion: word });
 
 export const installRequest = bizRef.extend({
@@ -17,11 +34,16 @@ export const installRequest = bizRef.extend({
     .max(1024)
     .regex(/^\/[\w.~%@:+/-]*$/, "must be a URL's path, such as /shop")
     .optional(),
+  namespace: word.optional(),
+  probes: z.object({ startup: probe, liveness: probe, readiness: probe }).optional(),
+  ports: z.array(z.object({ name: word.optional(), containerPort: z.int() })).optional(),
 });
 
 export const logsRequest = z.object({
   bizName: word,
+  namespace: word.optional(),
   follow: z.boolean().default(false),
+  previous: z.boolean().optional(),
   tailLines: z.int().nonnegative().optional(),
   sinceMs: z.number().optional(),
 });

@@ -4,12 +4,14 @@ import { StringDecoder } from "node:string_decoder";
 import { inspect } from "node:util";
 import { workerData } from "node:worker_threads";
 import { listen } from "../host/listen.ts";
+import { watchBuffers } from "./buffer-limit.ts";
 import type { ModuleExports } from "./module-api.ts";
+import { placeOfSyntaxError } from "./syntax-error.ts";
 import type { ThreadData, ThreadMessage } from "./thread.ts";
 
 const mostUnreadWrites = 64;
 const largestWrite = 16 * 1024;
-const { entry, context, channel, unread } = workerData as ThreadData;
+const { entry, context, channel, unread, memoryLimitBytes } = workerData as ThreadData;
 
 function send(message: ThreadMessage): void {
   channel.postMessage(message);
@@ -48,8 +50,21 @@ async function stop(): Promise<void> {
 }
 
 // It also keeps the thread alive, so that a start that never ends meets its deadline.
-channel.on("message", () => void stop());
-const hooks = (await import(entry)) as ModuleExports;
+channel.on("message", (message: "stop" | "ping") => (message === "stop" ? void stop() : send({ notice: "pong" })));
+if (memoryLimitBytes) {
+  watchBuffers(memoryLimitBytes, () => {
+    send({ notice: "outOfMemory" });
+    process.exit(137);
+  });
+}
+const hooks = (await import(entry).catch((error: unknown) => {
+  const place = error instanceof SyntaxError && !error.stack?.includes("file:") && placeOfSyntaxError(entry);
+  if (!place) throw error;
+  process.stderr.write(`${place}\n`);
+  const { message, stack } = error;
+  error.message = `${message} (${/[^/]*$/.exec(place.split("\n")[0] ?? "")?.[0]})`;
+  throw Object.assign(error, { stack });
+})) as ModuleExports;
 for (const name of ["start", "handle", "stop"] as const) {
   if (!["function", "undefined"].includes(typeof hooks[name])) throw new Error(`the export ${name} is no function`);
 }

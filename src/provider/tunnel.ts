@@ -1,5 +1,14 @@
 /** How the provider `modules` talks to bases. docs/modules.md walks through it. */
-import type { BaseMetadata, BizRef, Heartbeat, InstallRequest, LogEntry, LogsRequest } from "../arklet/wire.ts";
+import type {
+  BaseMetadata,
+  BizInfo,
+  BizRef,
+  Heartbeat,
+  InstallRequest,
+  LogEntry,
+  LogsRequest,
+  RunEnd,
+} from "../arklet/wire.ts";
 import type { Logger } from "../kube/log.ts";
 
 export type { BaseMetadata, BizRef, Heartbeat, InstallRequest, LogEntry, LogsRequest };
@@ -59,10 +68,12 @@ export interface OperationReport {
   message: string;
   /** What an install made, as its manifest names it. */
   installed?: ModuleState;
+  /** How the run ended that a failed install began. */
+  end?: RunEnd;
   time?: number;
 }
 
-export interface ModuleState extends BizRef {
+export interface ModuleState extends BizRef, Pick<BizInfo, "started" | "ready" | "lastEnd" | "events"> {
   /** In upper case, such as `ACTIVATED`. */
   state: string;
   changeTime?: number;

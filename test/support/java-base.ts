@@ -21,13 +21,13 @@ const trace = [wrapper, "Caused by: java.lang.IllegalStateException: no database
   .map((heading) => `${heading}\n${"\tat some.framework.Layer.call(Layer.java:1)\n".repeat(100)}`)
   .join("");
 
-/** A URL's last part is the jar's manifest, as in `NAME-VERSION.jar`. A URL that holds `broken` fails to start. */
+/** A URL's last part is the jar's manifest, as in `NAME-VERSION.jar`. A URL that holds `broken` or `huge` fails to start. */
 export class JavaBase {
   readonly modules = new Map<string, { bizName: string; bizVersion: string; bizState: string; changeTime: number }>();
   /** Installs and uninstalls as they arrived. */
   readonly commands: { name: string; body: Record<string, string> }[] = [];
   /** What happens to the next commands, in place of the usual. */
-  readonly faults: ("lose command" | "lose reply" | "conflict")[] = [];
+  readonly faults: ("lose command" | "lose reply" | "conflict" | "fail")[] = [];
   lists = 0;
   silent = false;
   baseline: unknown;
@@ -105,6 +105,7 @@ export class JavaBase {
       if (this.#client) return { code: "FAILED", message: wrapper, data: { code: "FAILED", message: trace } };
       return { code: "CMD_PROCESS_INTERNAL_ERROR", message: `Internal Error: ${wrapper}`, errorStackTrace: trace };
     }
+    if (body.bizUrl.includes("huge")) return failed("java.lang.OutOfMemoryError: Metaspace\n\tat a.B.c(B.java:1)");
     const [, bizName, bizVersion] = /(\w+)-([\d.]+)\.jar$/.exec(body.bizUrl)!;
     if (this.modules.has(`${bizName}:${bizVersion}`)) return failed("REPEAT_BIZ");
     const isSecond = [...this.modules.values()].some((other) => other.bizName === bizName);
@@ -134,6 +135,7 @@ export class JavaBase {
     const fault = this.faults.shift();
     if (fault === "lose command") return undefined;
     if (fault === "conflict") return { code: "FAILED", message: `FAILED:${body.bizName} ${name} conflict` };
+    if (fault === "fail") return { code: "FAILED", data: { code: "FAILED", message: "a thread will not end" } };
     const result = this.#operate(name, body);
     return fault ? undefined : result;
   }

@@ -2,23 +2,31 @@ import { isIP } from "node:net";
 import { childController } from "../../kube/abort.ts";
 import { messageOf } from "../../kube/log.ts";
 import { sleep } from "../../kube/time.ts";
-import type { BaseCommand, BaseReport, BizRef, ProviderContext, TunnelSender } from "../../provider.ts";
+import type { BaseCommand, BaseReport, BizRef, PodEvent, ProviderContext, TunnelSender } from "../../provider.ts";
 import { BaseModules } from "./base-modules.ts";
 import { describeBase, nodeNameOf, type BaseRecord } from "./base-node.ts";
 import { TokenRefusedError } from "./http-tunnel.ts";
+import type { LedgerStore } from "./ledger-store.ts";
+import { installLastsMs, type LedgerEntry } from "./ledger.ts";
 import { keyOf } from "./module-table.ts";
 import type { ModulesOptions } from "./options.ts";
+import { Owners } from "./owners.ts";
 
 /** What a base was lately told to start with, and until when it is left to install that in its own order. */
 export interface Baseline {
   keys: string[];
   busyUntil: number;
+  /** What has yet to enter its ledger, and when the base asked. */
+  unrecorded: LedgerEntry[];
+  askedAt: number;
 }
 
 export interface BaseServices {
   context: ProviderContext<ModulesOptions>;
   senders: ReadonlyMap<string, TunnelSender>;
   baselineOf(identity: string): Baseline;
+  ledgers: LedgerStore;
+  nodeEvent(node: string, event: PodEvent): void;
   died(base: Base): void;
 }
 
@@ -121,16 +129,29 @@ export class Base {
   /** Polls the base and keeps its modules until the signal aborts. */
   async serve(term: AbortSignal, podsKnown: Promise<void>): Promise<void> {
     const { context } = this.#services;
-    const { pollInterval, orphanGrace, unreachableAfter } = context.options;
+    const { pollInterval, orphanGrace, unreachableAfter, ownsBases } = context.options;
     const { identity } = this.record.baseMetadata;
     const baselineWith = (module: BizRef): Baseline | undefined =>
       [this.#services.baselineOf(identity)].find(({ keys }) => keys.includes(keyOf(module)));
+    const owners = new Owners({
+      ownsBase: ownsBases,
+      isNodeBase: () => this.record.runtime !== undefined,
+      takeBaseline: () => {
+        const { unrecorded, askedAt } = this.#services.baselineOf(identity);
+        return performance.now() - askedAt < installLastsMs ? unrecorded.splice(0) : [];
+      },
+      leftAlone: (module) =>
+        context.log.info({ node: this.node, module: keyOf(module) }, "leaving a module that farlet did not install"),
+    });
     const modules = (this.modules = new BaseModules({
       send: (command) =>
         command.name === "queryAllBiz" ? Promise.resolve(this.ask(command.name)) : this.#send(command, term),
       isReachable: () => this.isReachable,
+      address: () => this.record.source ?? (isIP(this.record.localIP) ? this.record.localIP : undefined),
+      owners,
       report: (uid, containers) => context.report(uid, { containers, podIPs: [this.#address()] }),
       event: context.event,
+      record: (module, uids, event) => this.#record(module, uids, event),
       orphanDueAt: (module, since) => since + orphanGrace * (baselineWith(module) ? baselinePatience : 1),
       installDueAt: (module) => baselineWith(module)?.busyUntil ?? 0,
       replyMs,
@@ -139,6 +160,7 @@ export class Base {
     // It has the whole of its time to be heard by us.
     this.#heardAt = performance.now() - (this.#silent ? unreachableAfter : 0);
     this.#watchSilence();
+    owners.kept = await this.#services.ledgers.open(this.node, term);
     // Until then, every module would look like one that no pod wants.
     await podsKnown;
     if (!term.aborted) this.#term = term;
@@ -172,6 +194,15 @@ export class Base {
       });
   }
 
+  #record(module: BizRef, uids: string[], event: PodEvent): void {
+    const { context } = this.#services;
+    const fields = { node: this.node, module: keyOf(module), detail: event.message };
+    if (event.type === "Normal") context.log.info(fields, "uninstalling a module");
+    else context.log.warn(fields, "cannot uninstall a module");
+    for (const uid of uids) context.event(uid, event);
+    if (uids.length === 0) this.#services.nodeEvent(this.node, event);
+  }
+
   /** Gives the error's message. */
   #countRefusal(error: unknown): string | undefined {
     const wasRefusing = this.#refusalsLeft <= 0;
@@ -183,6 +214,8 @@ export class Base {
 
   async #send(command: BaseCommand, term: AbortSignal): Promise<void> {
     if (!this.isOurs) throw new Error("the node has passed to another replica");
+    // A heartbeat may have changed the base since the request was made.
+    if ("envs" in command.body && !this.record.runtime) throw new Error("the base is no Node.js base any more");
     const askedAt = performance.now();
     const report = await this.sender.send(this.record, command, term);
     if (report && !term.aborted) this.take(report, askedAt);

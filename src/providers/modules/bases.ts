@@ -1,15 +1,13 @@
+import { EventRecorder } from "../../kube/event-recorder.ts";
+import { nodeReference } from "../../kube/nodes.ts";
 import { RecentMap } from "../../kube/recent-map.ts";
 import type { Node } from "../../kube/types.ts";
-import type {
-  BaseMetadata,
-  InstallRequest,
-  InstanceState,
-  ProviderContext,
-  Tunnel,
-  TunnelSender,
-} from "../../provider.ts";
+import type { BaseMetadata, InstanceState, ProviderContext, Tunnel, TunnelSender } from "../../provider.ts";
 import { nodeNameOf, readRecord, recordedBase, writeRecord, type BaseRecord } from "./base-node.ts";
 import { Base, type Baseline } from "./base.ts";
+import type { BaselineModule } from "./deployments.ts";
+import { LedgerStore } from "./ledger-store.ts";
+import type { LedgerEntry } from "./ledger.ts";
 import { keyOf } from "./module-table.ts";
 import type { ModulesOptions } from "./options.ts";
 
@@ -23,7 +21,7 @@ const afterimageMs = 5000;
 const baselineMs = 30_000;
 
 export interface ClusterFacts {
-  baselineFor(base: BaseMetadata): Promise<InstallRequest[]>;
+  baselineFor(base: BaseMetadata, held: LedgerEntry[]): Promise<BaselineModule[]>;
   node(name: string): Node | undefined;
 }
 
@@ -39,11 +37,16 @@ export class Bases {
   readonly #farewells: RecentMap<{ isLast: boolean }>;
   /** By identity. */
   readonly #baselines: RecentMap<Baseline>;
+  readonly #ledgers: LedgerStore;
+  readonly #events: EventRecorder;
   #second = { start: 0, all: 0, byBase: new Map<string, number>(), warned: false };
 
   constructor(context: ProviderContext<ModulesOptions>, cluster: ClusterFacts) {
     this.#context = context;
     this.#cluster = cluster;
+    this.#ledgers = new LedgerStore(context);
+    this.#events = new EventRecorder(context.client, { component: "farlet", log: context.log });
+    void this.#events.run(context.signal);
     this.#farewells = new RecentMap(2 * context.options.maxBases);
     this.#baselines = new RecentMap(2 * context.options.maxBases);
   }
@@ -66,6 +69,7 @@ export class Bases {
   /** Follows a Node that an earlier run or another replica has written, or its removal. */
   follow(name: string): void {
     const [base, node] = [this.get(name), this.#cluster.node(name)];
+    this.#ledgers.seen(name, node);
     if (base?.isOurs || this.#removed.has(name)) return;
     if (!node) return base?.end("its Node was removed");
     const recorded = recordedBase(node);
@@ -105,12 +109,17 @@ export class Bases {
       },
       baseline: async (metadata) => {
         this.#count(metadata.identity);
-        const modules = await this.#cluster.baselineFor(metadata);
+        const held = this.#ledgers.entriesOf(nodeNameOf(metadata.identity, options.env));
+        const modules = await this.#cluster.baselineFor(metadata, held);
+        const [requests, askedAt] = [modules.map(({ request }) => request), performance.now()];
         Object.assign(this.#baseline(metadata.identity), {
-          keys: modules.map(keyOf),
-          busyUntil: performance.now() + baselineMs,
-        });
-        return modules;
+          keys: requests.map(keyOf),
+          busyUntil: askedAt + baselineMs,
+          unrecorded: modules.map(({ entry }) => entry),
+          askedAt,
+        } satisfies Baseline);
+        this.#find(metadata)?.modules?.reconcile();
+        return requests;
       },
     });
     this.#senders.set(name, sender);
@@ -121,7 +130,7 @@ export class Bases {
   }
 
   #baseline(identity: string): Baseline {
-    return this.#baselines.obtain(identity, () => ({ keys: [], busyUntil: 0 }));
+    return this.#baselines.obtain(identity, () => ({ keys: [], busyUntil: 0, unrecorded: [], askedAt: 0 }));
   }
 
   #find({ identity }: Pick<BaseMetadata, "identity">): Base | undefined {
@@ -159,6 +168,12 @@ export class Bases {
       context: this.#context,
       senders: this.#senders,
       baselineOf: (identity) => this.#baseline(identity),
+      ledgers: this.#ledgers,
+      nodeEvent: (name, event) =>
+        this.#events.record(nodeReference(this.#cluster.node(name) ?? { metadata: { name } }), {
+          ...event,
+          host: name,
+        }),
       died: ({ node }) => this.#died(node),
     });
     this.#farewell(base.node).isLast = false;

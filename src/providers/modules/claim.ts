@@ -1,18 +1,23 @@
+import type { RunEnd } from "../../arklet/wire.ts";
+import type { Health } from "../../host/probes/prober.ts";
 import { shortHash } from "../../kube/names.ts";
 import { inUnits } from "../../kube/pod-requests.ts";
 import { parseQuantity } from "../../kube/quantity.ts";
 import type { Container, Pod } from "../../kube/types.ts";
 import {
   PodRefusedError,
+  type BizRef,
   type Cause,
   type ContainerFacts,
   type InstallRequest,
   type ResolvedContainer,
 } from "../../provider.ts";
+import { probesOf } from "./probes.ts";
 
 /** One container's wish for its module. */
 export interface Claim {
   uid: string;
+  namespace: string;
   /** Of its pod, and then in the order of arrival. */
   rank: [createdAt: string, arrival: number];
   request: InstallRequest;
@@ -27,6 +32,13 @@ export interface Claim {
   /** No install is sent before this, by `performance.now`. */
   dueAt: number;
   failure: Cause | undefined;
+  /** Of the run that its last failed install began. */
+  lastEnd?: RunEnd;
+  /** The probes that farlet runs for it, and what they say. */
+  probing: ReturnType<typeof probesOf>;
+  health?: Health;
+  /** The time of its module's last event that was passed on. */
+  eventsUpTo?: number;
   /** Its variables are not known yet. It keeps a module that runs, and none is installed for it. */
   isUnresolved?: boolean;
   isReported?: boolean;
@@ -39,6 +51,21 @@ let arrivals = 0;
 
 export function containerId({ request, version }: Claim): string {
   return `${idPrefix}${request.bizName}:${version}`;
+}
+
+/** The version that its container has run, if it has. Koupleless's controller names none in the container's ID. */
+export function versionThatRan({ request, facts, version }: Claim): string | undefined {
+  return versionInId(request.bizName, facts) ?? (facts?.state.running && version);
+}
+
+function versionInId(name: string, facts: ContainerFacts | undefined): string | undefined {
+  const prefix = `${idPrefix}${name}:`;
+  return facts?.containerID?.startsWith(prefix) ? facts.containerID.slice(prefix.length) : undefined;
+}
+
+/** Whether a module on a Node.js base has a version that farlet made. */
+export function hasOurVersion({ bizVersion }: BizRef): boolean {
+  return /\+[0-9a-f]{12}$/.test(bizVersion);
 }
 
 export function versionInEnv({ env = [] }: Pick<Container, "env">): string | undefined {
@@ -60,6 +87,7 @@ function nodeRequest(
     integrity: annotation(pod, "integrity", container),
     webContextPath: annotation(pod, "path", container),
     memoryLimitBytes: inUnits(parseQuantity(container.resources?.limits?.memory ?? "0"), 10n ** 9n) || undefined,
+    ...probesOf(container),
   };
   const { env, envFrom, args } = container;
   // A new pod must get the present values of what it refers to, and never another namespace's.
@@ -70,6 +98,7 @@ function nodeRequest(
     ...request,
     ...settings,
     bizVersion: `${request.bizVersion}+${shortHash(identity, 12)}`,
+    namespace: pod.metadata.namespace,
     args: resolved.args,
     envs: Object.fromEntries(resolved.env.map(({ name, value }) => [name, value])),
     installStrategy: "swap",
@@ -105,12 +134,13 @@ export function newClaim(
   const isExact = request.installStrategy === "swap";
   const swapped = facts?.image !== undefined && facts.image !== request.bizUrl;
   const annotated = annotation(pod, "version", container);
-  const ran = facts?.containerID?.slice(`${idPrefix}${container.name}:`.length);
+  const ran = versionInId(container.name, facts);
   // A pod's env cannot change, so it names the version of the first image alone.
   const declared = swapped ? annotated : (ran ?? annotated ?? versionInEnv(container));
   const version = isExact ? request.bizVersion : declared;
   return {
     uid: pod.metadata.uid,
+    namespace: pod.metadata.namespace,
     rank: [pod.metadata.creationTimestamp ?? "", ++arrivals],
     wish: wishOf(request),
     request: { ...request, bizVersion: version ?? request.bizVersion },
@@ -119,6 +149,7 @@ export function newClaim(
     attempts: 0,
     dueAt: 0,
     failure: undefined,
+    probing: isExact ? {} : probesOf(container),
     facts,
   };
 }

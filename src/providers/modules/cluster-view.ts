@@ -4,9 +4,10 @@ import { allFinished } from "../../kube/settled.ts";
 import { withDeadline } from "../../kube/time.ts";
 import type { Deployment, Node } from "../../kube/types.ts";
 import { logRetry, WorkQueue } from "../../kube/work-queue.ts";
-import type { BaseMetadata, InstallRequest, ProviderContext } from "../../provider.ts";
+import type { BaseMetadata, ProviderContext } from "../../provider.ts";
 import { labelKeys } from "./base-node.ts";
-import { baselineOf, peerReplicas } from "./deployments.ts";
+import { baselineOf, peerReplicas, type BaselineModule } from "./deployments.ts";
+import type { LedgerEntry } from "./ledger.ts";
 import type { ModulesOptions } from "./options.ts";
 
 const syncDeadlineMs = 10_000;
@@ -55,9 +56,9 @@ export class ClusterView {
     return this.#nodes.values();
   }
 
-  async baselineFor(base: BaseMetadata): Promise<InstallRequest[]> {
+  async baselineFor(base: BaseMetadata, held: LedgerEntry[]): Promise<BaselineModule[]> {
     await withDeadline(syncDeadlineMs, this.#context.signal, () => this.#deployments.synced);
-    return baselineOf(this.#served(), base);
+    return baselineOf(this.#served(), base, held);
   }
 
   /** A baseline runs code on a base, so it must not come from a namespace whose pods may not. */

@@ -4,6 +4,7 @@ import type { Deployment, Node } from "../../kube/types.ts";
 import type { BaseMetadata, InstallRequest } from "../../provider.ts";
 import { labelKeys, labelValue, recordedBase } from "./base-node.ts";
 import { versionInEnv } from "./claim.ts";
+import type { LedgerEntry } from "./ledger.ts";
 
 const prefix = "virtual-kubelet.koupleless.io/";
 
@@ -31,24 +32,37 @@ function isPeer({ metadata: { labels = {} } = {} }: Deployment): boolean {
   return labels[labelKeys.component] === "module-deployment" && labels[`${prefix}strategy`] === "peer" && !optedOut;
 }
 
-/** The modules of the Deployments that fit the base, oldest first. Of two with one name, the newer counts. */
-export function baselineOf(deployments: Deployment[], { name, version, clusterName }: BaseMetadata): InstallRequest[] {
+export interface BaselineModule {
+  request: InstallRequest;
+  entry: LedgerEntry;
+}
+
+/**
+ * The modules of the Deployments that fit the base, oldest first. Of two with one name, the newer counts. A name that
+ * two namespaces ask for, or that another has `held` on the base, is left to the pods, among which its holder is known.
+ */
+export function baselineOf(deployments: Deployment[], base: BaseMetadata, held: LedgerEntry[]): BaselineModule[] {
+  const { name, version, clusterName } = base;
   const labels = {
     [labelKeys.name]: labelValue(name),
     [labelKeys.version]: labelValue(version),
     [labelKeys.clusterName]: labelValue(clusterName),
   };
   const createdAt = ({ metadata }: Deployment): string => metadata?.creationTimestamp ?? "";
-  const containers = deployments
+  const modules = deployments
     .filter((one) => fits(one, labels) && !one.metadata?.deletionTimestamp && (one.spec?.replicas !== 0 || isPeer(one)))
     .toSorted((a, b) => createdAt(a).localeCompare(createdAt(b)))
-    .flatMap(({ spec }) => spec?.template.spec?.containers ?? []);
-  const modules = containers.map((one) => ({
-    bizName: one.name,
-    bizVersion: versionInEnv(one) ?? "0",
-    bizUrl: one.image ?? "",
-  }));
-  return [...new Map(modules.map((module) => [module.bizName, module])).values()];
+    .flatMap(({ metadata, spec }) =>
+      (spec?.template.spec?.containers ?? []).map((one) => ({
+        request: { bizName: one.name, bizVersion: versionInEnv(one) ?? "0", bizUrl: one.image ?? "" },
+        entry: { name: one.name, version: versionInEnv(one), namespace: metadata?.namespace ?? "" },
+      })),
+    );
+  const rivals = [...held, ...modules.map(({ entry }) => entry)];
+  const undisputed = modules.filter(({ entry }) =>
+    rivals.every((other) => other.name !== entry.name || other.namespace === entry.namespace),
+  );
+  return [...new Map(undisputed.map((module) => [module.entry.name, module])).values()];
 }
 
 /** A replica for each Ready base that fits, or undefined for a Deployment that keeps its own count. */

@@ -1,7 +1,9 @@
 import { once } from "node:events";
 import { createServer, request, type IncomingMessage } from "node:http";
+import { request as requestSecurely } from "node:https";
 import { BlockList, isIPv4 } from "node:net";
 import { sign, signatureHeader } from "../../arklet/signature.ts";
+import { clientSecurity } from "../../arklet/tls.ts";
 import { onAbort } from "../../kube/abort.ts";
 import { messageOf } from "../../kube/log.ts";
 import { parseJson } from "../../kube/parse-json.ts";
@@ -65,12 +67,23 @@ function sender(token: string | undefined): TunnelSender {
     content: unknown,
     signal: AbortSignal,
   ): Promise<IncomingMessage> {
+    if (base.tls && !token) throw new TokenRefusedError();
+    // Anybody can announce a base, and only TLS shows that it has the token.
+    if (base.runtime && !base.tls && (name === "installBiz" || name === "logs")) {
+      throw new Error(
+        "this Node.js base speaks no TLS, so it gets no module and shows no log: start it with this release of farlet",
+      );
+    }
     const body = JSON.stringify(content);
     const signature = token && sign(token, { identity: base.baseMetadata.identity, startId: base.startId, name, body });
     const headers = { "content-type": "application/json", ...(signature && { [signatureHeader]: signature }) };
     const target = { host: base.source, port: base.port || 1238, path: `/${name}`, method: "POST", agent: false };
-    const call = request({ ...target, headers, signal }).on("error", () => {});
-    const [reply] = (await once(call.end(body), "response")) as [IncomingMessage];
+    const options = { ...target, headers, signal };
+    const call = token && base.tls ? requestSecurely({ ...options, ...clientSecurity(token) }) : request(options);
+    const [reply] = (await once(call.on("error", () => {}).end(body), "response").catch((error: unknown) => {
+      // The alert depends on the base's OpenSSL.
+      throw /alert (decrypt error|illegal parameter)/.test(messageOf(error)) ? new TokenRefusedError() : error;
+    })) as [IncomingMessage];
     if (reply.statusCode === 200) return reply;
     reply.destroy();
     throw reply.statusCode === 401 ? new TokenRefusedError() : new Error(`the base answered ${reply.statusCode}`);

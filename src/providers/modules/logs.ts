@@ -14,9 +14,10 @@ export async function* moduleLog(
   bizName: string,
   options: LogOptions,
 ): AsyncGenerator<Uint8Array | string> {
-  const { follow, tailLines, since, signal } = options;
+  const { follow, previous, tailLines, since, signal } = options;
   if (record.runtime && sender.logs) {
-    const entries = sender.logs(record, { bizName, follow, tailLines, sinceMs: since?.getTime() }, signal);
+    const query = { bizName, namespace, follow, previous, tailLines, sinceMs: since?.getTime() };
+    const entries = sender.logs(record, query, signal);
     async function* lines(): AsyncGenerator<LogLine> {
       for await (const { time, text } of entries) yield { time: new Date(time), text };
     }

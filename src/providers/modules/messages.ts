@@ -1,4 +1,5 @@
 /** Reads what bases say, of any release and over either tunnel. What cannot be read gives undefined. */
+import type { BizEvent, RunEnd } from "../../arklet/wire.ts";
 import { isQuantity } from "../../kube/quantity.ts";
 import type { BaseMetadata, BaseReport, BizRef, Heartbeat, ModuleState, OperationReport } from "../../provider.ts";
 
@@ -6,6 +7,7 @@ type Fields = Record<string, unknown>;
 
 const maxTextLength = 2000;
 const maxModules = 1000;
+const maxEvents = 10;
 
 export function fields(value: unknown): Fields {
   return typeof value === "object" && value !== null ? (value as Fields) : {};
@@ -57,6 +59,29 @@ export function readHeartbeat(value: unknown, identity = ""): Heartbeat | undefi
     state: text(beat.state).toLowerCase(),
     runtime: beat.runtime === "nodejs" ? "nodejs" : undefined,
     startId: text(beat.startId) || undefined,
+    tls: beat.tls === true || undefined,
+  };
+}
+
+function readEnd(value: unknown): RunEnd | undefined {
+  const { exitCode, reason, message, startedAt, finishedAt } = fields(value);
+  if (typeof exitCode !== "number") return undefined;
+  return {
+    exitCode: exitCode & 255,
+    reason: reason === "OOMKilled" ? reason : "Error",
+    message: text(message),
+    startedAt: count(startedAt),
+    finishedAt: count(finishedAt),
+  };
+}
+
+function readEvent(value: unknown): BizEvent {
+  const { time, type, reason, message } = fields(value);
+  return {
+    time: count(time) ?? 0,
+    type: type === "Normal" ? type : "Warning",
+    reason: text(reason).slice(0, 128),
+    message: text(message),
   };
 }
 
@@ -75,6 +100,10 @@ function readModule(value: unknown): ModuleState | undefined {
     reason: text(record.reason),
     message: cause(record.message),
     restartCount: count(entry.restartCount),
+    started: entry.started !== false,
+    ready: entry.ready !== false,
+    lastEnd: readEnd(entry.lastEnd),
+    events: list(entry.events).slice(-maxEvents).map(readEvent),
   };
 }
 
@@ -109,7 +138,7 @@ export function readOperation(
   time?: number,
 ): OperationReport {
   const { code, message, errorStackTrace, data } = fields(result);
-  const { code: detail, message: explanation, bizInfos } = fields(data);
+  const { code: detail, message: explanation, bizInfos, end } = fields(data);
   // Beside a trace, the message only repeats its outermost exception.
   const trace = [errorStackTrace, explanation].find((one) => typeof one === "string" && one.includes("\n\tat "));
   const parts = trace ? [trace] : [message, explanation, errorStackTrace];
@@ -118,7 +147,10 @@ export function readOperation(
   if (detail === (kind === "installBiz" ? "REPEAT_BIZ" : "NOT_FOUND_BIZ")) return { ...report, outcome: "already" };
   if (code === "SUCCESS" && (detail ?? code) === code)
     return { ...report, outcome: "done", installed: readModule(list(bizInfos)[0]) };
-  return { ...report, outcome: !data && /conflict/i.test(text(message)) ? "conflict" : "failed" };
+  if (!data && /conflict/i.test(text(message))) return { ...report, outcome: "conflict" };
+  const isOut = words.startsWith("java.lang.OutOfMemoryError");
+  const ran = isOut ? { exitCode: 137, reason: "OOMKilled", message: words } : end;
+  return { ...report, outcome: "failed", end: readEnd(ran) };
 }
 
 /** The message on `base/bizOperation`. */

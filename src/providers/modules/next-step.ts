@@ -1,12 +1,18 @@
 /** What to do about one module's name on one base, and what its containers show. */
+import type { RunEnd } from "../../arklet/wire.ts";
 import type { ContainerState } from "../../kube/types.ts";
 import type { Cause, ContainerFacts, ModuleState } from "../../provider.ts";
 import { containerId, newestFirst, type Claim } from "./claim.ts";
 
 export interface Situation {
+  /** Those that may have the name. */
   claims: Claim[];
+  /** The others, with the reason. */
+  barred: ReadonlyMap<Claim, Cause>;
   /** The versions that the base has. */
   present: ModuleState[];
+  /** Only such a module is ever uninstalled. */
+  isOurs(module: ModuleState): boolean;
   /** When a version that no pod wants may go. */
   removableAt(module: ModuleState): number;
   now: number;
@@ -22,9 +28,13 @@ function swaps({ request }: Claim): boolean {
   return request.installStrategy === "swap";
 }
 
+function serves(module: ModuleState | undefined): boolean {
+  return module?.state === "ACTIVATED" && module.ready !== false;
+}
+
 /** The version from before a swap, which serves until the new one does. */
 export function predecessorOf(claim: Claim, present: ModuleState[]): ModuleState | undefined {
-  if (!swaps(claim) || moduleOf(claim, present)?.state === "ACTIVATED") return undefined;
+  if (!swaps(claim) || serves(moduleOf(claim, present))) return undefined;
   const { containerID } = claim.facts ?? {};
   return present.find(({ bizVersion }) => bizVersion !== claim.version && containerID?.endsWith(`:${bizVersion}`));
 }
@@ -51,7 +61,8 @@ export function leader({ claims, present, now }: Situation): Claim | undefined {
 export function nextStep(situation: Situation): Step {
   const { claims, present, now } = situation;
   const claim = leader(situation);
-  const unwanted = present.filter(
+  const ours = present.filter((module) => situation.isOurs(module));
+  const unwanted = ours.filter(
     (module) => !claims.some((other) => moduleOf(other, [module]) ?? predecessorOf(other, present) === module),
   );
   const retries = claims.map(({ dueAt }) => dueAt).filter((dueAt) => dueAt > now);
@@ -59,20 +70,26 @@ export function nextStep(situation: Situation): Step {
   const shared = claims.filter(
     (other) => other.version === claim?.version && other.request.bizUrl === claim?.request.bizUrl && !other.isStale,
   );
-  if (!claim || shared.some(({ failure, dueAt }) => failure && dueAt > now)) {
+  const tidy = (): Step => {
     const due = unwanted.find((module) => situation.removableAt(module) <= now);
     return due ? { uninstall: due } : wait(...unwanted.map((module) => situation.removableAt(module)));
-  }
+  };
+  if (!claim || shared.some(({ failure, dueAt }) => failure && dueAt > now)) return tidy();
   const own = moduleOf(claim, present);
-  const other = present.find((module) => module !== own);
-  if (other && (swaps(claim) ? own?.state === "ACTIVATED" : own || claim.dueAt <= now)) return { uninstall: other };
+  const other = ours.find((module) => module !== own);
+  if (other && (swaps(claim) ? serves(own) : own || claim.dueAt <= now)) return { uninstall: other };
+  if (own && swaps(claim)) return tidy();
   if (claim.dueAt > now) return wait();
   if (!own) return { install: claim };
-  return needsReinstall(claim, own) ? { uninstall: own } : wait();
+  return needsReinstall(claim, own) && ours.includes(own) ? { uninstall: own } : wait();
 }
 
 function time(ms: number | undefined): string | undefined {
   return ms === undefined ? undefined : new Date(ms).toISOString();
+}
+
+function terminated(end: RunEnd | undefined): ContainerState | undefined {
+  return end && { terminated: { ...end, startedAt: time(end.startedAt), finishedAt: time(end.finishedAt) } };
 }
 
 /** Reasons come as names or as display text: `INSTALL_FAILED` or `Install Failed`. */
@@ -112,9 +129,13 @@ function stateOf(claim: Claim, situation: Situation): ContainerState {
 /** The facts that follow those last reported. Each return of the module counts as a restart. */
 export function containerFacts(claim: Claim, situation: Situation): ContainerFacts {
   const before = claim.facts;
-  const state = stateOf(claim, situation);
-  const own = moduleOf(claim, situation.present);
-  if (before?.state.running && predecessorOf(claim, situation.present)?.state === "ACTIVATED") return before;
+  const barrier = situation.barred.get(claim);
+  const present = barrier ? [] : situation.present;
+  const state = barrier ? { waiting: barrier } : stateOf(claim, situation);
+  const own = moduleOf(claim, present);
+  if (before?.state.running && predecessorOf(claim, present)?.state === "ACTIVATED") return before;
+  // A Node.js base tells of a run's end, which may lie between two lists.
+  const told = terminated(own?.lastEnd);
   const ended = before?.state.running && {
     terminated: {
       exitCode: own ? 1 : 0,
@@ -124,18 +145,26 @@ export function containerFacts(claim: Claim, situation: Situation): ContainerFac
       ...before.state.running,
     },
   };
-  if (!state.running) return { ...before, state, lastState: ended ?? before?.lastState, ready: false };
+  if (!state.running) {
+    const lastState = told ?? ended ?? terminated(claim.failure && claim.lastEnd) ?? before?.lastState;
+    return { ...before, state, lastState, ready: false };
+  }
 
   const image = claim.request.bizUrl;
   const containerID = containerId(claim);
-  const goesOn = before?.state.running && before.containerID === containerID && before.image === image;
-  const restartCount = (before?.restartCount ?? 0) + (before?.containerID && !goesOn ? 1 : 0);
+  // The API keeps whole seconds.
+  const beganAnew = told && before?.state.running?.startedAt?.slice(0, 19) !== state.running.startedAt?.slice(0, 19);
+  const goesOn = before?.state.running && before.containerID === containerID && before.image === image && !beganAnew;
+  const hasRun = before?.containerID ?? before?.lastState?.terminated;
+  const restartCount = (before?.restartCount ?? 0) + (hasRun && !goesOn ? 1 : 0);
+  const replaced = !goesOn && ended && { terminated: { ...ended.terminated, exitCode: 0, reason: "Replaced" } };
+  const { started, ready } = claim.health ?? own ?? {};
   return {
     state,
-    lastState: goesOn
-      ? before.lastState
-      : ((ended && { terminated: { ...ended.terminated, exitCode: 0, reason: "Replaced" } }) ?? before?.lastState),
+    lastState: told ?? (replaced || before?.lastState),
     restartCount: Math.max(restartCount, own?.restartCount ?? 0),
+    started,
+    ready,
     image,
     imageID: `${image}#${claim.version}`,
     containerID,

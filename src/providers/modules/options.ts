@@ -1,12 +1,32 @@
-import { isIP } from "node:net";
+import { BlockList, isIP } from "node:net";
 import { z } from "zod";
+import { hostOf } from "../../kube/dial.ts";
+import { formatCidr, parseAddress, parseCidr } from "../../kube/ip.ts";
 import { duration, listenAddress, parsedBy } from "../../provider/options.ts";
 
 function parseNetwork(text: string): { address: string; prefix: number; family: "ipv4" | "ipv6" } {
   const [, address = "", length] = /^([^/]+)(?:\/(\d{1,3}))?$/.exec(text.trim()) ?? [];
   const bits = isIP(address) === 4 ? 32 : 128;
   if (!isIP(address) || Number(length) > bits) throw new Error("must be a network, such as 10.0.0.0/8");
-  return { address, prefix: Number(length ?? bits), family: bits === 32 ? "ipv4" : "ipv6" };
+  const prefix = Number(length ?? bits);
+  const network = parseCidr(`${address}/${prefix}`);
+  // A digit lost from the prefix would otherwise let in far more than was meant.
+  if (network.value !== parseAddress(address)?.value)
+    throw new Error(`is not where its network begins: write ${formatCidr(network)} if you mean all of that`);
+  return { address, prefix, family: bits === 32 ? "ipv4" : "ipv6" };
+}
+
+const loopback = new BlockList();
+loopback.addSubnet("127.0.0.0", 8);
+loopback.addAddress("::1", "ipv6");
+
+function isLoopback(host: string): boolean {
+  return host === "localhost" || loopback.check(host, isIP(host) === 6 ? "ipv6" : "ipv4");
+}
+
+function sendsPasswordInClear(text = "", passwordFile: string | undefined): boolean {
+  const url = URL.canParse(text) ? new URL(text) : undefined;
+  return url?.protocol === "mqtt:" && Boolean(passwordFile ?? url.password) && !isLoopback(hostOf(url));
 }
 
 const file = z.string().min(1).optional();
@@ -22,13 +42,26 @@ const mqtt = z
       .describe("Of the embedded broker, which speaks MQTT 3 without TLS. Default: `127.0.0.1:1883`"),
     username: z
       .string()
+      .min(1)
       .optional()
       .describe("The login for the broker, and the only one that the embedded broker takes"),
     passwordFile: file.describe("Holds that login's password"),
     caFile: file.describe("For `mqtts://`. Default: the system's CAs"),
     certFile: file.describe("A client certificate for `mqtts://`"),
     keyFile: file.describe("Its key"),
+    trustNetwork: z
+      .boolean()
+      .default(false)
+      .describe("Allows a password over `mqtt://`, or the embedded broker, beyond loopback"),
   })
+  .refine(
+    ({ url, passwordFile, trustNetwork }) => trustNetwork || !sendsPasswordInClear(url, passwordFile),
+    "would send its password over the network in clear: use an mqtts:// url, or set trustNetwork: true",
+  )
+  .refine(
+    ({ listen, trustNetwork }) => trustNetwork || !listen || isLoopback(listen.host),
+    "would take logins from the network in clear: use a broker with an mqtts:// url, or set trustNetwork: true",
+  )
   .refine(({ url, listen }) => !(url && listen), "names a broker with url, so it has none of its own to listen")
   .refine(
     ({ url, caFile, certFile }) => !(caFile ?? certFile) || url?.startsWith("mqtts:"),
@@ -42,7 +75,7 @@ const http = z.strictObject({
     .array(z.string().transform(parsedBy(parseNetwork)))
     .prefault(["127.0.0.0/8", "::1"])
     .describe("The networks that they may come from"),
-  tokenFile: file.describe("Signs commands for Node.js bases, which take no others"),
+  tokenFile: file.describe("Holds the token of Node.js bases, which encrypts and signs their commands"),
 });
 
 export const modulesOptions = z
@@ -64,7 +97,11 @@ export const modulesOptions = z
     deadAfter: duration.prefault("60s").describe("The silence after which its node is deleted"),
     orphanGrace: duration
       .prefault("30s")
-      .describe("How long a module may have no pod. One from a baseline has four times that"),
+      .describe("How long a module of farlet's may have no pod. One from a baseline has four times that"),
+    ownsBases: z
+      .boolean()
+      .default(false)
+      .describe("Whether farlet also uninstalls and replaces modules that it did not install"),
     peerReplicas: z.boolean().default(true).describe("Whether farlet scales peer Deployments"),
   })
   .refine(

@@ -4,6 +4,7 @@ import type { Pod } from "../../kube/types.ts";
 import {
   defineProvider,
   environmentRights,
+  PodRefusedError,
   recordedFacts,
   type Backend,
   type Feature,
@@ -23,8 +24,9 @@ import { ignoredFields } from "./ignored-fields.ts";
 import { moduleLog } from "./logs.ts";
 import { mqttTunnel } from "./mqtt-tunnel.ts";
 import { modulesOptions, type ModulesOptions } from "./options.ts";
+import { flawedProbes } from "./probes.ts";
 
-export const modulesFeatures: readonly Feature[] = ["restarts"];
+export const modulesFeatures: readonly Feature[] = ["restarts", "probes"];
 
 function builtInTunnels({ options, baseDir }: ProviderContext<ModulesOptions>): Tunnel[] {
   const { mqtt, http, maxBases } = options;
@@ -69,6 +71,12 @@ function modulesBackend(bases: Bases, { client, event }: ProviderContext<Modules
     told: (node, message) => bases.told(node, message),
     async ensure(pod, resolvers): Promise<void> {
       for (const container of pod.spec.containers) checkImage(container);
+      const flaws = flawedProbes(pod.spec.containers);
+      // A module that runs is not taken away: release 0.1.0 started it whatever its probes were.
+      if (flaws.length > 0 && Object.keys(recordedFacts(pod).containers).length === 0) {
+        const message = flaws.map(([field, why]) => `${field} cannot be honoured: ${why}.`).join(" ");
+        throw new PodRefusedError(message, "UnsupportedFeature");
+      }
       const base = baseOf(pod);
       // At once, so that every pod has spoken before the base's first list comes.
       const claims = claimsOf(pod, base);
@@ -84,7 +92,7 @@ function modulesBackend(bases: Bases, { client, event }: ProviderContext<Modules
     async stop({ uid }, { pod, signal }): Promise<void> {
       const base = pod ? baseOf(pod) : bases.all().find(({ modules }) => modules?.claimsOf(uid));
       const claims = base?.modules?.claimsOf(uid)?.values() ?? (pod && base ? claimsOf(pod, base) : []);
-      await base?.modules?.release(uid, [...claims], signal);
+      await base?.modules?.release(uid, [...claims], pod !== undefined, signal);
     },
     logs: (pod, container, options) => moduleLog(client, baseOf(pod), pod, container, options),
   };

@@ -6,23 +6,17 @@ import { timestamp } from "../../../src/kube/time.ts";
 import { uniqueName } from "../../support/cluster.ts";
 import { eventually } from "../../support/eventually.ts";
 import type { JavaBase } from "../../support/java-base.ts";
-import { jar, tolerations, useModules } from "../../support/modules-fixture.ts";
+import { jar, polls, tolerations, useModules, waitingFor } from "../../support/modules-fixture.ts";
 import { condition, firstContainer } from "../../support/pods.ts";
 
 const modules = useModules({ orphanGrace: "1s", unreachableAfter: "2m", deadAfter: "3m" });
 const prefix = "virtual-kubelet.koupleless.io/";
 
 const ready = (name: string, status?: string) => modules.pods.ready(name, status);
-const waiting = async (name: string, reason: string) =>
-  firstContainer(await modules.pods.until(name, (pod) => firstContainer(pod)?.state?.waiting?.reason === reason))!
-    .state!.waiting!;
+const waiting = (name: string, reason: string) => waitingFor(modules.pods, name, reason);
 async function remove(name: string) {
   await modules.pods.client.delete(resources.pods, { namespace: modules.pods.namespace, name });
   await modules.pods.gone(name);
-}
-async function polls(base: JavaBase, count: number) {
-  const before = base.lists;
-  await eventually(() => base.lists).toBeGreaterThan(before + count);
 }
 
 /** Changes the base as its next command arrives, too late for any list to tell. */
@@ -172,14 +166,19 @@ describe.concurrent.each(["mqtt", "http"] as const)("over %s", (tunnel) => {
     },
   );
 
-  test("10: REPEAT_BIZ and NOT_FOUND_BIZ count as done", async () => {
+  test("10: REPEAT_BIZ and NOT_FOUND_BIZ count as done, and a module that somebody else put there first stays", async () => {
     const base = await modules.base(tunnel);
-    beforeNextCommand(base, () => base.set("a", "1", "ACTIVATED"));
+    beforeNextCommand(base, () => base.set("theirs", "1", "ACTIVATED"));
+    const user = await modules.run(base, jar("theirs", "1"));
+    await ready(user);
+    await remove(user);
+    expect(base.states()).toEqual(["theirs:1 ACTIVATED"]);
     const name = await modules.run(base, jar("a", "1"));
     await ready(name);
     beforeNextCommand(base, () => base.modules.clear());
     await remove(name);
-    expect(base.commands.map((command) => command.name)).toEqual(["installBiz", "uninstallBiz"]);
+    expect(base.commands.map((command) => command.name)).toEqual(["installBiz", "installBiz", "uninstallBiz"]);
+    expect((await modules.pods.events(user)).filter(({ type }) => type === "Warning")).toEqual([]);
     expect((await modules.pods.events(name)).filter(({ type }) => type === "Warning")).toEqual([]);
   });
 
@@ -189,6 +188,7 @@ describe.concurrent.each(["mqtt", "http"] as const)("over %s", (tunnel) => {
     const name = await modules.run(base, jar("a", "1"));
     await waiting(name, "ModuleDeactivated");
     await ready(name, "False");
+    base.modules.delete("a:0");
     base.faults.length = 0;
     // Had it ever been shown running, this would be a restart.
     expect(firstContainer(await ready(name))?.restartCount).toBe(0);
@@ -263,14 +263,6 @@ describe.concurrent.each(["mqtt", "http"] as const)("over %s", (tunnel) => {
     await modules.pods.kubectl(["patch", "deployment", name, "-p", JSON.stringify(patch)]);
     await modules.pods.kubectl(["rollout", "status", `deployment/${name}`]);
     expect(base.states()).toEqual(["a:2 ACTIVATED"]);
-  });
-
-  test("19: a module with no pod is uninstalled once", async () => {
-    const base = await modules.base(tunnel);
-    base.set("stray", "1", "ACTIVATED");
-    await eventually(base.states).toEqual([]);
-    await polls(base, 4);
-    expect(base.sent("uninstallBiz")).toHaveLength(1);
   });
 
   test("18: a module from a baseline has four times the grace for its pod to arrive", async () => {

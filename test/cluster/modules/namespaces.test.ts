@@ -6,10 +6,11 @@ import { jar } from "../../support/modules-fixture.ts";
 import { clientOf } from "../../support/pods.ts";
 import { freePort } from "../../support/ports.ts";
 
-test("a baseline has no module from a namespace that is not served", async () => {
+test("a baseline has no module from a namespace that is not served, and none that two namespaces ask for", async () => {
   const env = uniqueName("env");
-  const [served, other, client, port] = await Promise.all([
+  const [served, neighbour, other, client, port] = await Promise.all([
     cluster.createNamespace("served"),
+    cluster.createNamespace("neighbour"),
     cluster.createNamespace("other"),
     clientOf(cluster),
     freePort(),
@@ -18,6 +19,8 @@ test("a baseline has no module from a namespace that is not served", async () =>
   for (const [namespace, name] of [
     [served, "wanted"],
     [other, "foreign"],
+    [served, "disputed"],
+    [neighbour, "disputed"],
   ]) {
     const template = { metadata: { labels }, spec: { schedulerName: "none", containers: [jar(name, "1")] } };
     await client.create(resources.deployments, {
@@ -26,7 +29,7 @@ test("a baseline has no module from a namespace that is not served", async () =>
     });
   }
   const farlet = new FarletProcess(cluster, {
-    providers: [{ type: "modules", node: env, env, namespaces: [served], http: { listen: port } }],
+    providers: [{ type: "modules", node: env, env, namespaces: [served, neighbour], http: { listen: port } }],
   });
   onTestFinished(() => farlet.dispose().then(() => client.close()));
   await farlet.start();

@@ -119,4 +119,7 @@ test("17: the nodes of a replica that is killed move, and those of one that stop
   await eventually(() => group.bases.every((base, i) => base.lists > lists[i] + 1)).toBe(true);
   for (const { metadata } of group.bases) await group.pods.ready(metadata.identity);
   expect(installs()).toEqual([3, 1, 1, 1, 1, 1]);
+  // The last replica knows what the others have installed.
+  await group.pods.kubectl(["delete", "pod", ...group.bases.map(({ metadata }) => metadata.identity)]);
+  expect(group.bases.flatMap((base) => base.states())).toEqual([]);
 });

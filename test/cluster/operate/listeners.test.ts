@@ -6,6 +6,7 @@ import { join } from "node:path";
 import { connect as connectTls } from "node:tls";
 import { connectAsync } from "mqtt";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { clientSecurity } from "../../../src/arklet/tls.ts";
 import { spawnGuarded, type GuardedProcess } from "../../../src/dev/guarded-process.ts";
 import { cluster, uniqueName } from "../../support/cluster.ts";
 import { eventually } from "../../support/eventually.ts";
@@ -14,6 +15,7 @@ import { freePort } from "../../support/ports.ts";
 
 const smallHeap = { NODE_OPTIONS: "--max-old-space-size=96" };
 const mostMebibytes = 400;
+const secret = "a token that is long enough";
 const node = uniqueName("guarded");
 const ports = { kubelet: 0, admission: 0, monitoring: 0, tunnel: 0, broker: 0, commands: 0, modules: 0 };
 let farlet: FarletProcess;
@@ -21,8 +23,9 @@ let base: GuardedProcess;
 
 async function open(name: keyof typeof ports) {
   const address = { host: "127.0.0.1", port: ports[name] };
-  const isTls = name === "kubelet" || name === "admission";
-  const socket = isTls ? connectTls({ ...address, rejectUnauthorized: false }) : connect(address);
+  const isTls = name === "kubelet" || name === "admission" || name === "commands";
+  const security = name === "commands" ? clientSecurity(secret) : { rejectUnauthorized: false };
+  const socket = isTls ? connectTls({ ...address, ...security }) : connect(address);
   await once(
     socket.on("error", () => {}),
     isTls ? "secureConnect" : "connect",
@@ -70,7 +73,7 @@ beforeAll(async () => {
     ],
   });
   const token = join(farlet.dir, "token");
-  writeFileSync(token, "a token that is long enough");
+  writeFileSync(token, secret);
   const flags =
     `--farlet=http://127.0.0.1:${await freePort()} --port=${ports.modules} --command-port=${ports.commands}`.split(" ");
   const env = { ...process.env, ...smallHeap };

@@ -1,11 +1,15 @@
 import { mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { once } from "node:events";
 import { createServer, type RequestListener } from "node:http";
+import { request as requestSecurely } from "node:https";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { Readable } from "node:stream";
 import { json } from "node:stream/consumers";
 import { pathToFileURL } from "node:url";
 import { onTestFinished, vi } from "vitest";
 import { sign, signatureHeader } from "../../../src/arklet/signature.ts";
+import { clientSecurity } from "../../../src/arklet/tls.ts";
 import type { BizInfo, Heartbeat, LogEntry, OperationData, Reply } from "../../../src/arklet/wire.ts";
 import { startBase, type BaseOptions } from "../../../src/base/base.ts";
 import { close, listen } from "../../../src/host/listen.ts";
@@ -41,12 +45,17 @@ export async function testBase(options: Partial<BaseOptions> = {}) {
 
   await vi.waitUntil(() => beats[0], { timeout: 30_000, interval: 5 });
   const to = { identity: base.identity, startId: beats[0].startId };
-  const post = (name: string, body: string, signature = sign(token, { ...to, name, body })) =>
-    fetch(`http://127.0.0.1:${base.commandPort}/${name}`, {
+  async function post(name: string, body: string, signature = sign(token, { ...to, name, body })) {
+    const options = {
+      ...clientSecurity(token),
       method: "POST",
-      body,
       headers: { [signatureHeader]: signature },
-    });
+      agent: false,
+    };
+    const call = requestSecurely(`https://127.0.0.1:${base.commandPort}/${name}`, options).on("error", () => {});
+    const [reply] = await once(call.end(body), "response");
+    return new Response(Readable.toWeb(reply) as ReadableStream, { status: reply.statusCode });
+  }
   const command = async <Data = OperationData>(name: string, body: object = {}) =>
     (await (await post(name, JSON.stringify(body))).json()) as Reply<Data>;
   let files = 0;

@@ -86,7 +86,10 @@ test("a failed install gives its cause, and leaves only its log", async () => {
     [tarball({ path: "package/link", type: "SymbolicLink", linkpath: folder }), {}, "no file or folder"],
   ];
   for (const [content, more, cause] of cases) {
-    expect((await install(content, more)).data).toEqual({ code: "FAILED", message: expect.stringContaining(cause) });
+    expect((await install(content, more)).data).toMatchObject({
+      code: "FAILED",
+      message: expect.stringContaining(cause),
+    });
   }
   expect(await list()).toEqual([]);
   expect(leftovers()).toHaveLength(1);

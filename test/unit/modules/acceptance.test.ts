@@ -38,7 +38,16 @@ test.for(tunnels)("7: a broken module's container has the reason and message of 
   const container = { name: "a", env: [{ name: "BIZ_VERSION", value: "1" }] };
   const claim = newClaim({ metadata: { uid: "u" } } as Pod, container, { ...ref, bizUrl: "file:///a.jar" }, undefined);
   const present = report?.kind === "list" ? report.modules : [];
-  expect(containerFacts(claim, { claims: [claim], present, removableAt: () => 0, now: 0 }).state).toEqual({
+  expect(
+    containerFacts(claim, {
+      claims: [claim],
+      barred: new Map(),
+      isOurs: () => true,
+      present,
+      removableAt: () => 0,
+      now: 0,
+    }).state,
+  ).toEqual({
     waiting: { reason: "InstallFailed", message: "no database" },
   });
 });

@@ -3,6 +3,7 @@ import type { Pod } from "../../../src/kube/types.ts";
 import type { ContainerFacts } from "../../../src/provider.ts";
 import { BaseModules } from "../../../src/providers/modules/base-modules.ts";
 import { newClaim } from "../../../src/providers/modules/claim.ts";
+import { Owners } from "../../../src/providers/modules/owners.ts";
 
 test("a swap back, before any list has come, does not find the version that the base has dropped", () => {
   const life = new AbortController();
@@ -16,6 +17,9 @@ test("a swap back, before any list has come, does not find the version that the 
     isReachable: () => true,
     report: (_uid, containers) => (facts = containers?.a),
     event: () => {},
+    record: () => {},
+    address: () => undefined,
+    owners: new Owners({ ownsBase: true, isNodeBase: () => true, takeBaseline: () => [], leftAlone: () => {} }),
     installDueAt: () => 0,
     orphanDueAt: () => Infinity,
     replyMs: 10_000,

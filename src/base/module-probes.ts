@@ -1,0 +1,40 @@
+import type { InstallRequest } from "../arklet/wire.ts";
+import { addressOf, runAction, type ActionOptions } from "../host/probes/actions.ts";
+import { messageOf } from "../kube/log.ts";
+import type { Probe } from "../kube/types.ts";
+import { isUnder, pathWithin } from "./forward.ts";
+import type { Thread } from "./thread.ts";
+
+/** Where the base serves its modules. */
+export interface SharedPort {
+  address: string;
+  port: number;
+}
+
+/**
+ * One try of a probe. The shared port stands for this very thread, since another version may have the path there, and
+ * the base takes connections for a module that hangs. Any other port is one that the module has opened itself.
+ */
+export async function probeModule(
+  probe: Probe,
+  { ports = [] }: InstallRequest,
+  thread: Thread,
+  shared: SharedPort,
+  options: ActionOptions,
+): Promise<string | void> {
+  const target = { podIP: shared.address, ports: [...ports, { name: "base", containerPort: shared.port }] };
+  const { httpGet, tcpSocket } = probe;
+  const action = httpGet ?? tcpSocket;
+  if (!action || addressOf(action, target).port !== shared.port) {
+    return runAction(probe, target, options).catch((error: unknown) => {
+      if (!messageOf(error).endsWith("connection refused")) throw error;
+      throw new Error(
+        `${messageOf(error)}; this base serves modules on port ${shared.port}, which a probe can name "base"`,
+      );
+    });
+  }
+  if (!httpGet) return thread.ping(1000 * (options.timeoutSeconds ?? 1), options.signal);
+  const asked = (httpGet.path ?? "").replace(/^\/?/, "/");
+  const path = isUnder(thread.path, asked) ? pathWithin(thread.path, asked) : asked;
+  return runAction({ httpGet: { ...httpGet, path, port: thread.port } }, { podIP: "127.0.0.1", ports: [] }, options);
+}

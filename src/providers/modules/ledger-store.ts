@@ -1,0 +1,96 @@
+import { isConflict } from "../../kube/errors.ts";
+import { RecentMap } from "../../kube/recent-map.ts";
+import * as resources from "../../kube/resources.ts";
+import { backoffMs, sleep } from "../../kube/time.ts";
+import type { Node } from "../../kube/types.ts";
+import { logRetry } from "../../kube/work-queue.ts";
+import type { ProviderContext } from "../../provider.ts";
+import { Ledger, ledgerAnnotation, readLedger, type LedgerEntry } from "./ledger.ts";
+import type { ModulesOptions } from "./options.ts";
+
+/** One base's ledger, for as long as its node is ours. */
+export interface KeptLedger {
+  ledger: Ledger;
+  /** Whether the Node has the ledger as it is now. If not, it is written, and `onStored` follows. */
+  store(onStored: () => void): boolean;
+}
+
+/** Keeps each base's ledger on its Node, where it outlives farlet and reaches the other replicas. */
+export class LedgerStore {
+  readonly #context: ProviderContext<ModulesOptions>;
+  /** By node. A Node is deleted while its base is cut off, and the base may come back with all its modules. */
+  readonly #last: RecentMap<{ text?: string; isOnNode: boolean }>;
+
+  constructor(context: ProviderContext<ModulesOptions>) {
+    this.#context = context;
+    this.#last = new RecentMap(8 * context.options.maxBases);
+  }
+
+  /** Takes a Node from the watch, or with undefined its deletion. */
+  seen(name: string, node: Node | undefined): void {
+    const [last, text] = [this.#lastOf(name), node?.metadata?.annotations?.[ledgerAnnotation]];
+    last.text = text ?? last.text;
+    last.isOnNode = text !== undefined;
+  }
+
+  /** As last seen. */
+  entriesOf(name: string): LedgerEntry[] {
+    return readLedger(this.#lastOf(name).text ?? "") ?? [];
+  }
+
+  /** Gives undefined once the term has ended. The watch will not do: it may lack what the last holder wrote. */
+  open(name: string, term: AbortSignal): Promise<KeptLedger | undefined> {
+    return this.#persevere(name, "cannot read which modules farlet has installed", term, async () => {
+      const node = await this.#context.client.find(resources.nodes, { name }, { signal: term });
+      const onNode = node?.metadata?.annotations?.[ledgerAnnotation];
+      if (onNode !== undefined && !readLedger(onNode)) {
+        throw new Error(`the annotation ${ledgerAnnotation} is damaged or of a newer farlet: mend it or take it off`);
+      }
+      const entries = readLedger(onNode ?? this.#lastOf(name).text ?? "");
+      return this.#keep(name, new Ledger(entries, performance.now()), onNode, term);
+    });
+  }
+
+  #keep(name: string, ledger: Ledger, written: string | undefined, term: AbortSignal): KeptLedger {
+    const { client, holds } = this.#context;
+    let isWriting = false;
+    const write = async (): Promise<void> => {
+      const node = await client.get(resources.nodes, { name }, { signal: term });
+      if (!holds(name)) throw new Error("the node has passed to another replica");
+      const { text } = ledger;
+      const metadata = { ...node.metadata, annotations: { ...node.metadata?.annotations, [ledgerAnnotation]: text } };
+      await client.update(resources.nodes, { ...node, metadata }, { signal: term });
+      written = text;
+      Object.assign(this.#lastOf(name), { text, isOnNode: true });
+    };
+    const store = (onStored: () => void): boolean => {
+      if (isWriting) return false;
+      if (written === ledger.text && this.#lastOf(name).isOnNode) return true;
+      isWriting = true;
+      void this.#persevere(name, "cannot record which modules farlet installs", term, write).then(() => {
+        isWriting = false;
+        if (!term.aborted) onStored();
+      });
+      return false;
+    };
+    return { ledger, store };
+  }
+
+  async #persevere<T>(node: string, what: string, term: AbortSignal, work: () => Promise<T>): Promise<T | undefined> {
+    for (let failures = 1; !term.aborted; failures++) {
+      try {
+        return await work();
+      } catch (error) {
+        // At first the Node may not be there yet, and its status is being written.
+        if (failures > 4 && !isConflict(error) && !term.aborted)
+          logRetry(this.#context.log, { node }, what, error, failures - 4);
+        await sleep(backoffMs({ initialMs: 50, maxMs: 10_000 }, failures), term);
+      }
+    }
+    return undefined;
+  }
+
+  #lastOf(name: string): { text?: string; isOnNode: boolean } {
+    return this.#last.obtain(name, () => ({ isOnNode: false }));
+  }
+}

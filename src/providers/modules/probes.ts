@@ -1,0 +1,92 @@
+/** Which probes can mean something for a module, and how farlet runs those of a Java base. A Node.js base runs its own. */
+import { NotRunError, runAction } from "../../host/probes/actions.ts";
+import { watchProbes, type ProbeKind, type Probes } from "../../host/probes/prober.ts";
+import { childController } from "../../kube/abort.ts";
+import type { Container, Probe } from "../../kube/types.ts";
+import type { PodEvent } from "../../provider.ts";
+import type { Claim } from "./claim.ts";
+
+const kinds = ["startup", "liveness", "readiness"] as const;
+
+function flawOf({ exec, httpGet, tcpSocket }: Probe): [field: string, why: string] | undefined {
+  if (exec) return ["exec", "a module has no container to run a command in. Use httpGet, tcpSocket or grpc"];
+  if (!(httpGet ?? tcpSocket)?.host) return undefined;
+  return [`${httpGet ? "httpGet" : "tcpSocket"}.host`, "a module is probed at its base's address"];
+}
+
+/** Each probe that no base can run, by its field. */
+export function flawedProbes(containers: Container[]): [field: string, why: string][] {
+  return containers.flatMap((container, index) =>
+    kinds.flatMap((kind): [string, string][] => {
+      const [field, why] = flawOf(container[`${kind}Probe`] ?? {}) ?? [];
+      return why ? [[`spec.containers[${index}].${kind}Probe.${field}`, why]] : [];
+    }),
+  );
+}
+
+/** Those that a base can run, and the ports that they may name. Nothing if there are none. */
+export function probesOf(container: Container): { probes?: Probes; ports?: Container["ports"] } {
+  const probes = kinds.flatMap((kind) => {
+    const probe = container[`${kind}Probe`];
+    return probe && !flawOf(probe) ? [[kind, probe] as const] : [];
+  });
+  return probes.length > 0 ? { probes: Object.fromEntries(probes), ports: container.ports } : {};
+}
+
+export interface ProbeServices {
+  /** Where the base's ports are, if that is known. */
+  address(): string | undefined;
+  changed(): void;
+  failed(claim: Claim, kind: ProbeKind): void;
+  event(uid: string, event: PodEvent): void;
+  signal: AbortSignal;
+}
+
+/** Keeps `health` in the claims on one Java base. */
+export class JavaProbes {
+  readonly #services: ProbeServices;
+  readonly #runs = new Map<Claim, AbortController>();
+
+  constructor(services: ProbeServices) {
+    this.#services = services;
+  }
+
+  /** Takes all the claims whose modules run now. */
+  follow(running: Claim[]): void {
+    for (const claim of this.#runs.keys()) if (!running.includes(claim)) this.#end(claim);
+    for (const claim of running) if (claim.probing.probes && !this.#runs.has(claim)) this.#begin(claim);
+  }
+
+  #end(claim: Claim): void {
+    this.#runs.get(claim)?.abort();
+    this.#runs.delete(claim);
+  }
+
+  #begin(claim: Claim): void {
+    const services = this.#services;
+    const { uid, request, facts } = claim;
+    const { probes = {}, ports = [] } = claim.probing;
+    const run = childController(services.signal);
+    this.#runs.set(claim, run);
+    const goesOn = facts?.state.running && facts.image === request.bizUrl;
+    void watchProbes({
+      probes,
+      known: goesOn ? { started: facts.started !== false, ready: facts.ready !== false } : undefined,
+      alive: run.signal,
+      async run(probe, options) {
+        const podIP = services.address();
+        if (!podIP) throw new NotRunError("the base has named no address");
+        return runAction(probe, { podIP, ports }, options);
+      },
+      report(health) {
+        claim.health = health;
+        setImmediate(() => services.changed());
+      },
+      fail: (kind) => {
+        this.#end(claim);
+        services.failed(claim, kind);
+      },
+      warn: (reason, message) => services.event(uid, { type: "Warning", reason, message, container: request.bizName }),
+    });
+  }
+}
