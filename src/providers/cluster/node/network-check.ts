@@ -15,7 +15,7 @@ export async function examineNetwork({ client, node, options, signal }: Home, re
   const [{ items: homeNodes }, remoteNodes, tunnels] = await Promise.all([
     client.list(nodes, { signal }),
     remote.list(nodes, { signal }).catch(ignoreForbidden),
-    (await isServed(client, tunnelEndpoints, signal)) ? client.list(tunnelEndpoints, { signal }) : undefined,
+    isServed(client, tunnelEndpoints, signal).then((is) => (is ? client.list(tunnelEndpoints, { signal }) : undefined)),
   ]);
   const tunnel = tunnels?.items.find(({ metadata }) => metadata?.name === node);
   const { remoteId, hadTunnel } = recordedPeering(homeNodes.find(({ metadata }) => metadata?.name === node));
