@@ -5,9 +5,11 @@ import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { expect, onTestFinished, test } from "vitest";
 import { ownCluster } from "../support/cluster.ts";
+import { claimTemplate, collaSetSpace, retention, uids as uidsOf } from "../support/collaset.ts";
 import { eventually } from "../support/eventually.ts";
 import { applyManifests, FarletProcess, runFarlet } from "../support/farlet.ts";
 import { apptainerPath, startRegistry } from "../support/images.ts";
+import { clientOf } from "../support/pods.ts";
 import { processesNaming } from "../support/processes.ts";
 import { ownSlurm } from "../support/slurm.ts";
 
@@ -149,5 +151,75 @@ test.for(readdirSync(fixtures).filter((name) => /^\d/.test(name)))(
     await json('patch collaset web --type=merge -p {"spec":{"historyLimit":7}}');
     await rolledOut();
     expect([await ports(), await made()]).toEqual(before);
+    // Its user wrote no retention policy.
+    const claims = () => plane.kubectl(["get", "pvc", "-o", "jsonpath={.items[*].metadata.uid} {..deletionTimestamp}"]);
+    const kept = await claims();
+    await plane.kubectl(["scale", "collaset/web", "--replicas=0"]);
+    await rolledOut();
+    expect(await claims()).toBe(kept);
   },
 );
+
+test("a Delete that an earlier definition of CollaSet filled in deletes no claim, and one that was applied does", async () => {
+  const plane = await ownCluster({ components: [] });
+  const farlet = new FarletProcess(plane, {
+    providers: [{ type: "simulated", node: "sim" }],
+    controllers: { collaSet: {} },
+  });
+  const client = await clientOf(plane);
+  onTestFinished(() => farlet.dispose().then(() => (client.close(), plane.stop())));
+  await applyManifests(plane, "--crds");
+  const spec = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties";
+  const policy = `${spec}/scaleStrategy/properties/persistentVolumeClaimRetentionPolicy/properties`;
+  const earlier = [
+    { op: "remove", path: `${spec}/updateStrategy/properties/claimUpgradePolicy` },
+    ...["whenScaled", "whenDeleted"].map((when) => ({ op: "add", path: `${policy}/${when}/default`, value: "Delete" })),
+  ];
+  await plane.kubectl(["patch", "crd/collasets.apps.kusionstack.io", "--type=json", "-p", JSON.stringify(earlier)]);
+  await plane.kubectl(["wait", "crd", "--all", "--for=condition=Established"]);
+  const space = await collaSetSpace(
+    client,
+    { template: { spec: { nodeName: "sim", automountServiceAccountToken: false } } },
+    AbortSignal.abort(),
+  );
+  const store = (verb: string, name: string, written: object) => {
+    const metadata = { name, namespace: space.namespace };
+    const set = { apiVersion: "apps.kusionstack.io/v1alpha1", kind: "CollaSet", metadata };
+    const input = JSON.stringify({
+      ...set,
+      spec: space.specOf(name, { replicas: 3 }, claimTemplate(), retention(written)),
+    });
+    return plane
+      .kubectl([verb, "-f", "-", "-o", "jsonpath={.spec..whenScaled}", "--dry-run=server"], { input })
+      .then(async (stored) => (stored === "Delete" ? plane.kubectl([verb, "-f", "-"], { input }) : undefined));
+  };
+  // The API server takes a moment to serve a definition that has changed.
+  await eventually(() => store("apply", "applied", { whenDeleted: "Retain" })).toBeDefined();
+  await store("create", "created", { whenDeleted: "Retain" });
+  await store("apply", "asked", { whenScaled: "Delete" });
+  await farlet.start();
+  const sets = ["applied", "created", "asked"].map(space.handle);
+  const pods = await Promise.all(sets.map((set) => set.settled()));
+  const claimsAt = (replicas: number) =>
+    Promise.all(
+      sets.map(async (set) => {
+        await set.edit({ replicas });
+        await set.settled({ replicas });
+        return (await set.claims()).filter(({ metadata }) => !metadata.deletionTimestamp).length;
+      }),
+    );
+  expect(await claimsAt(2)).toEqual([3, 3, 3]);
+  await eventually(space.events).toContain("DefinitionOutdated");
+
+  await plane.kubectl(["apply", "--server-side", "--force-conflicts", "-f", "-"], {
+    input: (await runFarlet("manifests", "--crds")).stdout,
+  });
+  await eventually(sets[0].get).toHaveProperty("spec.updateStrategy.claimUpgradePolicy");
+  await farlet.kill();
+  await farlet.start();
+  expect(await claimsAt(1)).toEqual([3, 3, 2]);
+  await eventually(space.events).toContain("RetentionPolicyReset");
+  for (const [index, set] of sets.entries()) expect(uidsOf(pods[index])).toContain((await set.pods())[0].metadata.uid);
+  await sets[1].edit(retention({ whenScaled: "Delete" }));
+  expect(await claimsAt(0)).toEqual([3, 2, 1]);
+});

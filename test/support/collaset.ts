@@ -44,6 +44,12 @@ export const partition = (count: number | string) => ({
 /** Its pods are not Ready until the test lets them. */
 export const held = { template: { spec: { readinessGates: [{ conditionType: "test/go" }] } } };
 
+export const retention = (persistentVolumeClaimRetentionPolicy: object) => ({
+  scaleStrategy: { persistentVolumeClaimRetentionPolicy },
+});
+export const emptyClaims = { updateStrategy: { claimUpgradePolicy: "Recreate" } };
+export const mounted = (pod) => pod.spec.volumes.map((volume) => volume.persistentVolumeClaim.claimName);
+
 export function claimTemplate(storage = "1Gi", name = "data", storageClassName = "none") {
   const spec = { accessModes: ["ReadWriteOnce"], storageClassName, resources: { requests: { storage } } };
   return { volumeClaimTemplates: [{ metadata: { name }, spec }] };
@@ -157,6 +163,18 @@ export async function collaSetSpace(client: KubeClient, base: object, signal: Ab
       await create(collaSets, name, specOf(name, ...parts));
       return handle(name);
     },
+    /** Makes volumes for claims to bind to. Their class is named as the namespace is. */
+    async volumes(count: number, storage = "1Gi") {
+      for (let made = 0; made < count; made++) {
+        const name = uniqueName(namespace);
+        const csi = { driver: "test", volumeHandle: name };
+        const spec = { storageClassName: namespace, accessModes: ["ReadWriteOnce"], capacity: { storage }, csi };
+        await client.create(resources.persistentVolumes, { metadata: { name }, spec });
+      }
+    },
+    /** The names of all that are not being deleted. */
+    claims: async () =>
+      names((await list(resources.persistentVolumeClaims)).filter(({ metadata }: Pod) => !metadata.deletionTimestamp)),
     /** Opens the gate of `held`. */
     letGo: ({ metadata }: Pod) =>
       client.patch(

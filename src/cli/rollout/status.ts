@@ -26,7 +26,7 @@ export function progressOf({ metadata, spec, status }: CollaSet): Progress {
   const [progressing, blocked, update, scale] = ["Progressing", "Blocked", "Update", "Scale"].map(
     (type): Condition | undefined => status.conditions?.find((condition) => condition.type === type),
   );
-  const { replicas = 0 } = spec;
+  const { replicas = 1 } = spec;
   const {
     updatedAvailableReplicas: done = 0,
     availableReplicas: available = 0,

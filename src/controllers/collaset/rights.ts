@@ -10,9 +10,13 @@ const followed = [collaSets, podDecorations, podTransitionRules];
 export const collaSetRights: readonly Right[] = [
   ...made.map((kind) => right(kind, "get list watch create update delete")),
   ...followed.map((kind) => right(kind, "get list watch update")),
-  ...[...followed, resources.pods].map((kind) => right(kind, "update", { subresource: "status" })),
+  ...[...followed, resources.pods, resources.podDisruptionBudgets].map((kind) =>
+    right(kind, "update", { subresource: "status" }),
+  ),
   // Some clusters ask for this of whoever makes an object that blocks its owner's deletion.
   ...[collaSets, podDecorations].map((kind) => right(kind, "update", { subresource: "finalizers" })),
   right(resources.pods, "update", { subresource: "resize" }),
-  ...[resources.namespaces, resources.services, resources.storageClasses].map((kind) => right(kind, "list watch")),
+  ...[resources.namespaces, resources.services, resources.storageClasses, resources.podDisruptionBudgets].map((kind) =>
+    right(kind, "list watch"),
+  ),
 ];

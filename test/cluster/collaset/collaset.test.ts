@@ -6,6 +6,7 @@ import { cluster, uniqueName } from "../../support/cluster.ts";
 import { collaSetSpace } from "../../support/collaset.ts";
 import { FarletProcess, runFarlet } from "../../support/farlet.ts";
 import { clientOf } from "../../support/pods.ts";
+import { budgetCases } from "./budget.cases.ts";
 import { claimCases } from "./claims.cases.ts";
 import { decorationCases } from "./decoration.cases.ts";
 import { lifecycleCases } from "./lifecycle.cases.ts";
@@ -49,6 +50,7 @@ describe.concurrent("CollaSet", () => {
   scaleCases(fresh);
   claimCases(fresh);
   updateCases(fresh, () => fresh(`${node}-host`));
+  budgetCases(fresh);
   lifecycleCases(fresh);
   replaceCases(fresh);
   decorationCases(fresh);

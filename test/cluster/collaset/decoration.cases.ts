@@ -8,7 +8,7 @@ const status = (space: Space, name: string) => async () =>
   (await space.client.find(podDecorations, { namespace: space.namespace, name }))?.status;
 
 export function decorationCases(fresh: () => Promise<Space>) {
-  test("24: a set's partition and a decoration's advance independently, in place", async () => {
+  test("24: a set's partition and a decoration's advance independently, in place, and a decoration's canary returns", async () => {
     const space = await fresh();
     await space.decorate("side", sidecar("side:1"));
     const [set, pods] = await space.running({ replicas: 3 });
@@ -33,6 +33,13 @@ export function decorationCases(fresh: () => Promise<Space>) {
         injectedPods: 3,
         updatedAvailablePods: 3 - ofDecoration,
       });
+    }
+    for (const [image, kept] of [
+      ["side:3", 2],
+      ["side:2", 3],
+    ] as const) {
+      await space.patch(podDecorations, "side", { spec: { ...sidecar(image), ...heldBack(2) } });
+      await set.until((all) => all.filter(({ spec }) => spec.containers[0].image === "side:2").length === kept);
     }
     expect(uids(await set.pods())).toEqual(uids(pods));
   });

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import * as resources from "../../../src/kube/resources.ts";
 import { podTransitionRules } from "../../../src/controllers/collaset/api/rule-kind.ts";
-import { images, isServing, key, labelsOf, partition, withImage, type Space } from "../../support/collaset.ts";
+import { images, isServing, key, labelsOf, partition, uids, withImage, type Space } from "../../support/collaset.ts";
 import { eventually } from "../../support/eventually.ts";
 import { condition, firstContainer } from "../../support/pods.ts";
 
@@ -9,6 +9,7 @@ const timeOf = (pod, label: string) => Number(BigInt(labelsOf(pod)[label]) / 1_0
 const expecting = (expectedFinalizers: object) => ({
   "pod.kusionstack.io/available-conditions": JSON.stringify({ expectedFinalizers }),
 });
+const allAtOnce = { updateStrategy: { rollingUpdate: { maxUnavailable: "100%" } } };
 const isIn = (step: string, id?: string) => (pod) => key.step(step, id) in labelsOf(pod);
 
 export function lifecycleCases(fresh: () => Promise<Space>) {
@@ -37,7 +38,7 @@ export function lifecycleCases(fresh: () => Promise<Space>) {
 
   test("17: of two pods that finalizers hold, a partition returns one untouched, and the other updates when let go", async () => {
     const space = await fresh();
-    const [set, pods] = await space.running({ replicas: 2 });
+    const [set, pods] = await space.running({ replicas: 2 }, allAtOnce);
     await Promise.all(pods.map((pod) => space.patchPod(pod, { finalizers: [key.traffic] })));
     await set.edit(withImage("app:2"));
     await set.until((all) => all.every(isIn("preparing")));
@@ -82,7 +83,7 @@ export function lifecycleCases(fresh: () => Promise<Space>) {
       updateStrategy: { podUpgradePolicy: "Recreate" },
       namingStrategy: { podNamingSuffixPolicy: "PersistentSequence" },
     };
-    const [set] = await space.running(spec);
+    const [set] = await space.running(spec, allAtOnce);
     await eventually(() => space.list(podTransitionRules)).toMatchObject([{ status: { targets: ["web-0", "web-1"] } }]);
     const seen = await space.record();
     await set.edit(withImage("app:2"));
@@ -93,7 +94,7 @@ export function lifecycleCases(fresh: () => Promise<Space>) {
   test("a rule's minAvailable holds across the sets that it selects", async () => {
     const space = await fresh();
     await space.rule("most", { name: "most", availablePolicy: { minAvailableValue: "90%" } });
-    const sets = await Promise.all(["a", "b"].map((name) => space.apply(name, { replicas: 3 })));
+    const sets = await Promise.all(["a", "b"].map((name) => space.apply(name, { replicas: 3 }, allAtOnce)));
     await Promise.all(sets.map((set) => set.settled()));
     const seen = await space.record();
     await Promise.all(sets.map((set) => set.edit(withImage("app:2"))));
@@ -129,6 +130,34 @@ export function lifecycleCases(fresh: () => Promise<Space>) {
     expect([images([updated]), condition(updated, key.gate)!.status]).toEqual([["app:2"], "False"]);
     await space.label(pod, { after: "yes" });
     await set.settled();
+  });
+
+  test.for(["Recreate", "Replace"])(
+    "a PostCheck holds a pod that %s has made, and with it the rollout",
+    async (podUpgradePolicy) => {
+      const space = await fresh();
+      await space.rule("smoke", {
+        name: "smoke",
+        stage: "PostCheck",
+        labelCheck: { requires: { matchLabels: { ok: "" } } },
+      });
+      const [set, before] = await space.running({ updateStrategy: { podUpgradePolicy } });
+      await set.edit(withImage("app:2"));
+      await set.blocked("TransitionRule", "the rule smoke");
+      const pods = await set.pods();
+      expect(uids(pods.filter(isServing))).toEqual(podUpgradePolicy === "Replace" ? uids(before) : []);
+      await space.label(pods.at(-1)!, { ok: "" });
+      await set.settled({ replicas: 1, updatedAvailableReplicas: 1 });
+    },
+  );
+
+  test("a pod that is deleted by hand is no longer available, and its traffic's controller is told", async () => {
+    const space = await fresh();
+    const [, [pod]] = await space.running();
+    await space.patchPod(pod, { finalizers: [key.traffic] });
+    await space.client.delete(resources.pods, pod.metadata);
+    await eventually(async () => labelsOf(await space.pod(pod))).not.toHaveProperty([key.available]);
+    expect(isIn("preparing", "pod-delete")(await space.pod(pod))).toBe(true);
   });
 
   test("another controller's operation goes through the lifecycle, and can be undone", async () => {

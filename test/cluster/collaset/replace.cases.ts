@@ -10,6 +10,7 @@ import {
   labelsOf,
   names,
   partition,
+  retention,
   uids,
   withImage,
   type Space,
@@ -23,8 +24,11 @@ export function replaceCases(fresh: () => Promise<Space>) {
   /** A replace whose new pod is not available until the test lets it go. */
   async function stuck(...parts: object[]) {
     const space = await fresh();
-    const [set, [origin, ...others]] = await space.running(held, claimTemplate(), ...parts);
+    await space.volumes(3);
+    const claims = { ...claimTemplate("1Gi", "data", space.namespace), ...retention({ whenScaled: "Delete" }) };
+    const [set, [origin, ...others]] = await space.running(held, claims, ...parts);
     const half = await set.replace(origin);
+    await eventually(async () => (await set.claims()).every(({ status }) => status!.phase === "Bound")).toBe(true);
     const leaves = async (...pods) => {
       await set.until((all) => uids(all).join() === uids(pods).join());
       await eventually(set.ids).toEqual(pods.length > 0 ? pods.map(idOf) : undefined);
@@ -67,9 +71,7 @@ export function replaceCases(fresh: () => Promise<Space>) {
   });
 
   test("21: to-replace gives a paired pod, and then removes the origin with its claim and ID", async () => {
-    const { space, set, origin, half, leaves } = await stuck({
-      scaleStrategy: { persistentVolumeClaimRetentionPolicy: { whenScaled: "Retain" } },
-    });
+    const { space, set, origin, half, leaves } = await stuck();
     expect(await set.entries()).toMatchObject([
       { id: 0, data: { ReplaceNewPodID: "1" } },
       { id: 1, data: { ReplaceOriginPodID: "0" } },
@@ -89,13 +91,14 @@ export function replaceCases(fresh: () => Promise<Space>) {
     await set.until(([pod]) => isServing(pod) && !(key.newId in labelsOf(pod)));
   });
 
-  test("a deleted new pod is made again on its ID, and takes over when the origin is deleted", async () => {
-    const { space, set, origin, half, leaves } = await stuck();
+  test("a deleted new pod is made again on its ID, and takes over from a lost origin, whose claim stays", async () => {
+    const { space, set, origin, half } = await stuck();
     await space.client.delete(resources.pods, half.metadata);
     const [, second] = await set.until(([, pod]) => pod && isHalf(pod) && pod.metadata.uid !== half.metadata.uid);
     expect([idOf(second), second.spec.volumes]).toEqual([idOf(half), half.spec.volumes]);
     await space.client.delete(resources.pods, origin.metadata);
-    await leaves(second);
+    await eventually(set.ids).toEqual([idOf(second)]);
+    expect([uids(await set.pods()), (await space.claims()).length]).toEqual([uids([second]), 2]);
   });
 
   test.for(["Recreate", "Replace", "InPlaceIfPossible"])(

@@ -5,7 +5,17 @@ import type { FarletProcess } from "../../support/farlet.ts";
 import * as resources from "../../../src/kube/resources.ts";
 import { collaSets, resourceContexts } from "../../../src/controllers/collaset/api/collaset-kind.ts";
 import { cluster, temporaryDir } from "../../support/cluster.ts";
-import { claimTemplate, idOf, key, labelsOf, uids, withImage, type Space } from "../../support/collaset.ts";
+import {
+  claimTemplate,
+  emptyClaims,
+  idOf,
+  key,
+  labelsOf,
+  retention,
+  uids,
+  withImage,
+  type Space,
+} from "../../support/collaset.ts";
 import { eventually } from "../../support/eventually.ts";
 import { condition } from "../../support/pods.ts";
 
@@ -21,6 +31,8 @@ export function restartCases(fresh: () => Promise<Space>, controller: () => Farl
           podUpgradePolicy.toLowerCase(),
           { replicas: 4, updateStrategy: { podUpgradePolicy, rollingUpdate } },
           claimTemplate(),
+          emptyClaims,
+          retention({ whenScaled: "Delete" }),
         );
       }),
     );
@@ -38,7 +50,11 @@ export function restartCases(fresh: () => Promise<Space>, controller: () => Farl
     for (const set of sets) {
       const pods = await set.settled({ replicas: 3, updatedReplicas: 3 });
       await eventually(set.ids).toEqual(pods.map(idOf));
-      await eventually(async () => (await set.claims()).map(idOf)).toEqual(pods.map(idOf));
+      // These claims are never bound, so those that a replace left behind stay.
+      const isKept = (claim) => labelsOf(claim).app === "replace" && !pods.map(idOf).includes(idOf(claim));
+      await eventually(async () => (await set.claims()).filter((claim) => !isKept(claim)).map(idOf)).toEqual(
+        pods.map(idOf),
+      );
       await set.until(
         (all) =>
           !all.some((pod) => Object.keys(labelsOf(pod)).some((name) => /\.podopslifecycle|replace|delete/.test(name))),
@@ -47,7 +63,13 @@ export function restartCases(fresh: () => Promise<Space>, controller: () => Farl
     for (const pods of seen.states)
       expect(new Set(pods.map((pod) => `${labelsOf(pod).app} ${idOf(pod)}`)).size).toBe(pods.length);
 
-    const kinds = [collaSets, resourceContexts, resources.pods, resources.controllerRevisions];
+    const kinds = [
+      collaSets,
+      resourceContexts,
+      resources.pods,
+      resources.controllerRevisions,
+      resources.persistentVolumeClaims,
+    ];
     const versions = async () =>
       (await Promise.all(kinds.map((kind) => space.list(kind)))).flat().map(({ metadata }) => metadata.resourceVersion);
     const settled = await versions();

@@ -1,6 +1,8 @@
 import { expect, test } from "vitest";
 import { collaSets } from "../../../src/controllers/collaset/api/collaset-kind.ts";
-import { held, images, uids, withImage, type Space } from "../../support/collaset.ts";
+import { ignoreNotFound } from "../../../src/kube/errors.ts";
+import * as resources from "../../../src/kube/resources.ts";
+import { held, images, partition, uids, withImage, type Space } from "../../support/collaset.ts";
 
 export function rolloutCases(fresh: () => Promise<Space>) {
   test("farlet rollout pauses, resumes, follows, lists and undoes", async () => {
@@ -34,6 +36,32 @@ export function rolloutCases(fresh: () => Promise<Space>) {
       code: 1,
       stderr: "farlet: there is no revision 9; there are: 2, 3\n",
     });
+  });
+
+  test("undo returns a canary, as does the old template, and the next template takes the same canary", async () => {
+    const space = await fresh();
+    const [set] = await space.running({ replicas: 3 }, partition(2));
+    async function rolledOut(...tags: number[]) {
+      expect(await space.rollout("status", "web")).toMatchObject({ code: 0 });
+      expect(images(await set.pods())).toEqual(tags.map((tag) => `app:${tag}`));
+    }
+    await set.edit(withImage("app:2"));
+    await rolledOut(1, 1, 2);
+    await space.rollout("undo", "web");
+    await rolledOut(1, 1, 1);
+    await set.edit(withImage("app:2"), partition(1));
+    await rolledOut(1, 2, 2);
+    await set.edit(withImage("app:3"), partition(2));
+    await rolledOut(1, 2, 3);
+    await space.rollout("undo", "web");
+    await rolledOut(1, 2, 2);
+
+    await set.edit(withImage("app:4"), held);
+    const isBroken = (pod) => images([pod])[0] === "app:4";
+    const broken = (await set.until((pods) => pods.some(isBroken))).find(isBroken)!;
+    await set.edit(withImage("app:1"), { template: { spec: { readinessGates: null } } });
+    await space.client.delete(resources.pods, broken.metadata).catch(ignoreNotFound);
+    await rolledOut(1, 1, 1);
   });
 
   test("a rollout that makes no progress passes its deadline, and farlet rollout status fails", async () => {

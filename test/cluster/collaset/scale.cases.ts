@@ -228,7 +228,7 @@ export function scaleCases(fresh: () => Promise<Space>) {
       await expect(space.apply("web", spec), JSON.stringify(spec)).rejects.toThrow(message);
     const set = await space.apply("web", { replicas: null }, expression("NotIn", ["other"]));
     expect((await set.get()).spec).toMatchObject({
-      replicas: 0,
+      replicas: 1,
       historyLimit: 20,
       updateStrategy: { podUpgradePolicy: "InPlaceIfPossible", rollingUpdate: { byPartition: {} } },
       namingStrategy: { podNamingSuffixPolicy: "Random" },

@@ -59,7 +59,7 @@ export function updateCases(fresh: () => Promise<Space>, freshOnHost: () => Prom
 
   test("30: updates go on while creates fail, and room in the quota lets them succeed", async () => {
     const space = await fresh();
-    const [set, pods] = await space.running({ replicas: 2 });
+    const [set, pods] = await space.running({ replicas: 2 }, rolling({ maxUnavailable: "100%" }));
     const quotas = { apiVersion: "v1", kind: "ResourceQuota", plural: "resourcequotas", namespaced: true };
     await space.create(quotas, "few", { hard: { pods: "2" } });
     await eventually(() => space.list(quotas)).toMatchObject([{ status: { used: { pods: "2" } } }]);

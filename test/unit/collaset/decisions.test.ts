@@ -123,21 +123,38 @@ test.for([
   [{}, { ofTomorrow: true }, "spec.ofTomorrow"],
 ])("in place or not: %j %j", ([container, spec, path]) => {
   const before = { name: "c", image: "a:1", resources: { limits: { cpu: "1", memory: "1Gi" } } };
-  const from = { spec: { initContainers: [{ name: "i", image: "1" }], containers: [before] } };
-  const to = { spec: { ...from.spec, containers: [{ ...before, ...container }], ...spec } };
+  const from = { metadata: {}, spec: { initContainers: [{ name: "i", image: "1" }], containers: [before] } };
+  const to = { metadata: {}, spec: { ...from.spec, containers: [{ ...before, ...container }], ...spec } };
   expect(standardInPlace.obstacle({ from, to })).toBe(path && `${path as string} cannot change in a running pod`);
 });
 
 test.for([
-  [{}, Infinity, 0],
+  [{}, 2, 0],
   [{ maxUnavailable: "1%" }, 1, 0],
   [{ maxSurge: "1%" }, 0, 1],
   [{ maxUnavailable: "25%", maxSurge: "25%" }, 2, 3],
 ])("the budget of %j for ten replicas", ([rollingUpdate, maxUnavailable, maxSurge]) => {
-  expect(settingsOf({ spec: { replicas: 10, updateStrategy: { rollingUpdate } } })).toMatchObject({
+  expect(settingsOf({ metadata: {}, spec: { replicas: 10, updateStrategy: { rollingUpdate } } })).toMatchObject({
     maxUnavailable,
     maxSurge,
   });
+});
+
+test("by default a set has one replica, and a rollout takes at most a quarter out of service, or one pod", () => {
+  expect(settingsOf({ metadata: {}, spec: {} }).replicas).toBe(1);
+  const budgets = [1, 3, 7, 8, 1000].map((replicas) => settingsOf({ metadata: {}, spec: { replicas } }).maxUnavailable);
+  expect(budgets).toEqual([1, 1, 1, 2, 250]);
+});
+
+test("an option of a Slurm job needs a new pod, and another annotation does not", () => {
+  const obstacle = (annotations: object) =>
+    standardInPlace.obstacle({
+      from: { metadata: { annotations: { "slurm.farlet.io/time": "1" } }, spec: { containers: [] } },
+      to: { metadata: { annotations: { "slurm.farlet.io/time": "1", ...annotations } }, spec: { containers: [] } },
+    });
+  for (const key of ["slurm.farlet.io/time", "slurm.hpk.io/flags", "slurm-job.vk.io/flags"])
+    expect(obstacle({ [key]: "2" })).toContain(key);
+  expect(obstacle({ note: "2" })).toBeUndefined();
 });
 
 test("Go's encoding keeps every value, and any JSON has a canonical form that a round trip keeps", () => {

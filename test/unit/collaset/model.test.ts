@@ -1,19 +1,22 @@
 // Random edits, pod losses, stale caches and crashes. RUNS sets how many histories are played.
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { claimOf, idOf, isServing, labelOf, Model, ownerOf, setNames } from "./model.ts";
-import { allKinds, runPod } from "./world.ts";
+import { idOf, isServing, labelOf, Model, ownerOf, setNames } from "./model.ts";
+import { allKinds, claimsOf, runPod } from "./world.ts";
 
 const { constantFrom: oneOf, nat, record, constant } = fc;
 
 const strategy = record({
   podUpgradePolicy: oneOf("InPlaceIfPossible", "Recreate", "Replace", "InPlaceOnly"),
+  claimUpgradePolicy: oneOf("Keep", "Recreate"),
   operationDelaySeconds: oneOf(0, 0, 2),
   rollingUpdate: fc
     .tuple(
       oneOf(
         {},
         { maxUnavailable: 1 },
+        { maxSurge: 1 },
+        { byLabel: {} },
         { maxUnavailable: "50%" },
         { maxUnavailable: 0, maxSurge: 1 },
         { maxUnavailable: 1, maxSurge: 2 },
@@ -28,21 +31,40 @@ const container = record({
   env: oneOf([], [], [], [{ name: "A", value: "1" }]),
   resources: oneOf("1", "1", "2").map((cpu) => ({ limits: { cpu } })),
 });
+const claimTemplate = (name: string, storageClassName = "fixed", storage = "1Gi") => ({
+  metadata: { name },
+  spec: { storageClassName, resources: { requests: { storage } } },
+});
+const claimTemplates = fc
+  .tuple(
+    oneOf(["data"], ["data"], ["data"], ["other"], ["data", "other"], []),
+    oneOf("fixed", "fixed", "growing", "typo"),
+    oneOf("1Gi", "2Gi"),
+  )
+  .map(([names, storageClass, storage]) => names.map((name) => claimTemplate(name, storageClass, storage)));
+const policy = oneOf(undefined, "Retain", "Delete");
+const retention = record({ whenScaled: policy, whenDeleted: policy });
 const set = oneOf(...setNames);
-const label = oneOf("to-delete", "to-replace", "to-replace", "to-exclude");
+const label = oneOf("to-delete", "to-replace", "to-replace", "to-exclude", "update-included");
+
+const naming = oneOf("Random", "Random", "PersistentSequence");
 
 const step = fc.oneof(
   { weight: 16, arbitrary: record({ sync: oneOf("", ...setNames, ...setNames) }) },
   {
     weight: 8,
-    arbitrary: record({ deliver: oneOf(...allKinds.slice(0, 7), "pods", "pods", "sets"), count: oneOf(1, 3, 100) }),
+    arbitrary: record({ deliver: oneOf(...allKinds.slice(0, 8), "pods", "pods", "sets"), count: oneOf(1, 3, 100) }),
   },
   { weight: 6, arbitrary: record({ run: nat() }) },
   { weight: 6, arbitrary: record({ rounds: nat(3) }) },
   { weight: 2, arbitrary: record({ wait: oneOf(300, 6000) }) },
   { weight: 3, arbitrary: record({ crash: nat(4) }) },
   { weight: 3, arbitrary: record({ set, container }) },
-  { weight: 2, arbitrary: record({ set, replicas: nat(5) }) },
+  { weight: 2, arbitrary: record({ set, replicas: oneOf(undefined, 0, 1, 2, 3, 4, 5, 8) }) },
+  { weight: 3, arbitrary: record({ set, claimTemplates }) },
+  { weight: 1, arbitrary: record({ set, retention }) },
+  { weight: 1, arbitrary: record({ set, minReadySeconds: nat(1), historyLimit: nat(2), delay: nat(1), naming }) },
+  { weight: 1, arbitrary: record({ minAvailable: nat(7) }) },
   { weight: 1, arbitrary: record({ set, strategy }) },
   { weight: 1, arbitrary: record({ set, paused: fc.boolean() }) },
   { weight: 2, arbitrary: record({ pod: nat(), lose: oneOf("delete", "vanish", "fail") }) },
@@ -56,11 +78,20 @@ const step = fc.oneof(
 const start = record({
   strategy,
   replicas: nat(4),
-  whenScaled: oneOf("Retain", "Delete"),
-  naming: oneOf("Random", "Random", "PersistentSequence"),
+  retention,
+  naming,
+  hasBudget: fc.boolean(),
 });
 
-function manifest(name: string, { strategy: updateStrategy, replicas, whenScaled, naming }) {
+function manifest(
+  name: string,
+  {
+    strategy: updateStrategy,
+    replicas,
+    retention: persistentVolumeClaimRetentionPolicy,
+    naming: podNamingSuffixPolicy,
+  },
+) {
   const spec = {
     replicas,
     historyLimit: 1,
@@ -69,15 +100,17 @@ function manifest(name: string, { strategy: updateStrategy, replicas, whenScaled
       metadata: { labels: { app: name } },
       spec: { nodeName: name, containers: [{ name: "c", image: "1", resources: { limits: { cpu: "1" } } }] },
     },
-    volumeClaimTemplates: [{ metadata: { name: "data" }, spec: { resources: { requests: { storage: "1Gi" } } } }],
+    volumeClaimTemplates: [claimTemplate("data")],
     updateStrategy,
-    scaleStrategy: { context: "pool", persistentVolumeClaimRetentionPolicy: { whenScaled, whenDeleted: "Retain" } },
-    namingStrategy: { podNamingSuffixPolicy: naming },
+    scaleStrategy: { context: "pool", persistentVolumeClaimRetentionPolicy },
+    namingStrategy: { podNamingSuffixPolicy },
   };
   return { metadata: { name }, spec };
 }
 
-function disturbPod({ world }: Model, act, naming: string) {
+const isSequence = (one) => one?.spec.namingStrategy.podNamingSuffixPolicy === "PersistentSequence";
+
+function disturbPod({ world }: Model, act) {
   const pods = world.all("pods");
   const pod = pods[act.pod % pods.length];
   if (!pod) return;
@@ -86,7 +119,7 @@ function disturbPod({ world }: Model, act, naming: string) {
   if (act.lose === "delete") world.delete("pods", name);
   else if (act.lose === "vanish") world.remove("pods", name);
   else if (act.lose) edit((one) => (one.status = { conditions: [], phase: "Failed" }));
-  else if (naming !== "Random" && act.list === "podToInclude") return;
+  else if (act.list === "podToInclude" && isSequence(world.objects.sets.get(pod.metadata.labels.app))) return;
   else if (act.label)
     edit(({ metadata }) => (metadata.labels[`collaset.kusionstack.io/${act.label}`] = act.isOn ? "true" : undefined));
   else if (act.list)
@@ -124,11 +157,20 @@ async function play(model: Model, act, settings) {
     }
   } else if (act.wait) world.now += act.wait;
   else if ("crash" in act) model.fuse = act.crash;
-  else if ("pod" in act) disturbPod(model, act, settings.naming);
+  else if ("pod" in act) disturbPod(model, act);
   else if ("sidecar" in act) decorate(model, act);
   else if (act.container) edit((spec) => (spec.template.spec.containers = [act.container]));
   else if ("replicas" in act) edit((spec) => (spec.replicas = act.replicas));
-  else if (act.strategy) edit((spec) => (spec.updateStrategy = act.strategy));
+  else if (act.claimTemplates) edit((spec) => (spec.volumeClaimTemplates = act.claimTemplates));
+  else if (act.retention) edit((spec) => (spec.scaleStrategy.persistentVolumeClaimRetentionPolicy = act.retention));
+  else if ("minAvailable" in act) world.change("budgets", "all", ({ spec }) => (spec.minAvailable = act.minAvailable));
+  else if (act.naming) {
+    edit((spec) => {
+      Object.assign(spec, { minReadySeconds: act.minReadySeconds, historyLimit: act.historyLimit });
+      Object.assign(spec.scaleStrategy, { operationDelaySeconds: act.delay, podToInclude: [] });
+      spec.namingStrategy.podNamingSuffixPolicy = act.naming;
+    });
+  } else if (act.strategy) edit((spec) => (spec.updateStrategy = act.strategy));
   else if ("paused" in act) edit((spec) => (spec.paused = act.paused));
   else if (!world.objects.sets.has(act.set)) world.create("sets", manifest(act.set, settings));
   else if (act.remake) world.delete("sets", act.set);
@@ -140,17 +182,26 @@ async function heal(model: Model, settings) {
   for (const { metadata } of world.all("pods"))
     world.change("pods", metadata.name, (pod) => (pod.metadata.finalizers = []));
   world.change("decorations", "side", ({ spec }) => delete spec.updateStrategy);
+  world.change("budgets", "all", ({ spec }) => (spec.minAvailable = 0));
   for (const name of setNames) {
     world.change("sets", name, ({ spec }) => {
       spec.paused = false;
       spec.template.spec.containers[0].image = "last";
       delete spec.updateStrategy.rollingUpdate.byPartition;
+      delete spec.updateStrategy.rollingUpdate.byLabel;
+      spec.volumeClaimTemplates = [claimTemplate("data")];
+      spec.updateStrategy.claimUpgradePolicy = "Recreate";
       if (spec.updateStrategy.podUpgradePolicy === "InPlaceOnly")
         spec.updateStrategy.podUpgradePolicy = "InPlaceIfPossible";
     });
   }
   await model.settle();
-  for (const name of setNames) if (!world.objects.sets.has(name)) world.create("sets", manifest(name, settings));
+  const allowing = {
+    ...settings,
+    naming: "Random",
+    strategy: { ...settings.strategy, claimUpgradePolicy: "Recreate" },
+  };
+  for (const name of setNames) if (!world.objects.sets.has(name)) world.create("sets", manifest(name, allowing));
   await model.settle();
 }
 
@@ -166,8 +217,8 @@ function expectConverged({ world }: Model) {
       "Complete",
     );
     expect(status).toMatchObject({
-      replicas: spec.replicas,
-      updatedAvailableReplicas: spec.replicas,
+      replicas: spec.replicas ?? 1,
+      updatedAvailableReplicas: spec.replicas ?? 1,
       operatingReplicas: 0,
     });
     expect(pods.map(idOf)).toEqual(entries.filter(({ data }) => data.Owner === metadata.name).map(({ id }) => id));
@@ -178,16 +229,16 @@ function expectConverged({ world }: Model) {
       expect(Object.keys(pod.metadata.labels).filter((key) => /\.podopslifecycle|replace|delete/.test(key))).toEqual(
         [],
       );
-      const claim = world.objects.claims.get(claimOf(pod));
+      const claim = world.objects.claims.get(claimsOf(pod)[0]);
       expect([ownerOf(claim), idOf(claim), labelOf(claim, "/orphaned")]).toEqual([metadata.name, idOf(pod), undefined]);
     }
   }
-  expect(world.all("claims").length).toBeGreaterThanOrEqual(new Set(world.all("pods").map(claimOf)).size);
-  expect(new Set(world.all("pods").map(claimOf)).size).toBe(world.all("pods").length);
+  const mounted = world.all("pods").flatMap(claimsOf);
+  expect(new Set(mounted).size).toBe(mounted.length);
 }
 
 test(
-  "no ID is used twice, budgets hold, retained claims stay, and the sets converge and then write nothing",
+  "no ID or claim is used twice, budgets hold, no claim is deleted or emptied unasked, and the sets converge and then write nothing",
   { timeout: 3_600_000 },
   async () => {
     await fc.assert(
@@ -197,6 +248,9 @@ test(
         async (settings, steps) => {
           const model = new Model();
           model.world.create("namespaces", { metadata: { name: "test" } });
+          model.world.create("storageClasses", { metadata: { name: "growing" }, allowVolumeExpansion: true });
+          const spec = { selector: {}, minAvailable: Math.max(0, 2 * settings.replicas - 1) };
+          if (settings.hasBudget) model.world.create("budgets", { metadata: { name: "all" }, spec });
           for (const name of setNames) model.world.create("sets", manifest(name, settings));
           await model.settle();
           for (const act of steps) await play(model, act, settings);

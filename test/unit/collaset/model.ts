@@ -1,12 +1,11 @@
 // The real plans and reconcilers on a `World`. Every write is checked against the promises before it is applied.
 import { expect } from "vitest";
-import { settingsOf } from "../../../src/controllers/collaset/api/settings.ts";
 import type { Write } from "../../../src/controllers/collaset/plan/plan.ts";
 import { Reconciler, type Cluster } from "../../../src/controllers/collaset/sync/reconciler.ts";
 import { Written } from "../../../src/controllers/collaset/sync/written.ts";
 import { ApiError } from "../../../src/kube/errors.ts";
 import { silentLogger } from "../../../src/kube/log.ts";
-import { allKinds, runPod, watchesOf, World } from "./world.ts";
+import { allKinds, claimsOf, countBudgets, isReady, runPod, watchesOf, World } from "./world.ts";
 
 export const setNames = ["a", "b"];
 export const labelOf = ({ metadata }, suffix: string) =>
@@ -18,7 +17,20 @@ export const isServing = (pod) =>
   isLive(pod) &&
   labelOf(pod, "/service-available") !== undefined &&
   pod.status.conditions.some(({ type, status }) => type === "Ready" && status === "True");
-export const claimOf = (pod) => pod.spec.volumes?.[0]?.persistentVolumeClaim.claimName;
+const operationOf = (pod) => labelOf(pod, "operation-type.podopslifecycle.kusionstack.io/collaset");
+const hasLeft = ({ metadata }) => Object.keys(metadata.labels).some((key) => key.startsWith("pre-checked."));
+const saysDelete = ({ spec }, when: string) =>
+  spec.scaleStrategy.persistentVolumeClaimRetentionPolicy?.[when] === "Delete";
+
+/** As the manual gives it, so that a slip in the product's own reading shows. */
+function budgetOf({ spec: { replicas = 1, updateStrategy } }) {
+  const { maxUnavailable, maxSurge } = updateStrategy.rollingUpdate;
+  const byDefault = maxSurge && updateStrategy.podUpgradePolicy !== "Replace" ? 0 : Math.max(1, replicas >> 2);
+  return {
+    replicas,
+    maxUnavailable: maxUnavailable === "50%" ? Math.ceil(replicas / 2) : (maxUnavailable ?? byDefault),
+  };
+}
 
 export class Model {
   readonly world = new World();
@@ -28,7 +40,14 @@ export class Model {
   fuse = Infinity;
   process = this.#boot();
   /** The set that is being synced, as it was seen, and its pods that serve as far as the controller can know. */
-  #pass = { set: undefined, serving: new Map() };
+  #pass = { set: undefined, serving: new Map(), claims: [] };
+  /** The claims that were bound under an available pod. */
+  readonly #proven = new Set<string>();
+
+  constructor() {
+    this.world.onCollected = (claim, set) =>
+      saysDelete(set, "whenDeleted") || this.violations.push(`${claim} went with its set`);
+  }
 
   restart() {
     this.fuse = Infinity;
@@ -39,6 +58,7 @@ export class Model {
   async sync(name: string) {
     const { watches, written, lastWrites, reconcilers } = this.process;
     const known = (kind: string) => written[kind].over(watches.seen[kind]);
+    countBudgets(this.world);
     // The controller's own writes count whether or not a watch has brought them.
     const pods = [...watches.seen.pods.objects.values(), ...known("pods")].map((pod) => {
       const last = lastWrites.get(pod.metadata.uid);
@@ -46,7 +66,11 @@ export class Model {
     });
     const serving = new Map(pods.filter((pod) => ownerOf(pod) === name).map((pod) => [pod.metadata.uid, pod]));
     for (const [uid, pod] of serving) if (!isServing(pod)) serving.delete(uid);
-    this.#pass = { set: known("sets").find(({ metadata }) => metadata.name === name), serving };
+    this.#pass = {
+      set: known("sets").find(({ metadata }) => metadata.name === name),
+      serving,
+      claims: known("claims"),
+    };
     await reconcilers.get(name)!.sync();
     if (this.fuse <= 0) this.restart();
     expect(this.violations).toEqual([]);
@@ -109,7 +133,8 @@ export class Model {
     if (JSON.stringify(object.spec ?? {}).includes('"refused"') && kind === "pods")
       this.violations.push(`${name} is known to be refused`);
     this.writes.push(`${verb} ${kind}/${name} ${subresource ?? ""}`);
-    if (verb === "delete" && kind === "claims") this.#checkClaim(before);
+    if (verb === "delete" && kind === "claims") this.#checkDeletedClaim(before);
+    if (verb === "create" && kind === "claims") this.#checkNewClaim(object);
     if (verb === "delete") world.delete(kind, name);
     const after =
       verb === "create"
@@ -127,19 +152,41 @@ export class Model {
                   annotations: object.metadata.annotations,
                 });
             });
-    if (kind === "pods") this.#checkPod(before, after, verb);
+    if (kind === "pods" && verb === "create") this.#checkNewPod(after);
+    else if (kind === "pods") {
+      if (isServing(after)) for (const claim of claimsOf(after)) this.#proven.add(claim);
+      this.#checkDisruption(before, after);
+      this.#checkBudget(before, after);
+    }
     return after;
   }
 
-  #checkPod(before, after, verb: string) {
+  #checkNewPod(made) {
+    const { name } = made.metadata;
+    for (const pod of this.world.all("pods").filter((one) => one !== made)) {
+      if (claimsOf(pod).some((claim) => claimsOf(made).includes(claim)))
+        this.violations.push(`${name} has a claim of ${pod.metadata.name}`);
+      const mayRun = !(Date.parse(pod.metadata.deletionTimestamp) < this.world.now);
+      if (ownerOf(pod) && idOf(pod) === idOf(made) && mayRun) this.violations.push(`${name} has the ID of another pod`);
+    }
+  }
+
+  #checkDisruption(before, after) {
+    const [budget] = this.process.watches.seen.budgets.objects.values();
+    if (!budget || !isReady(before) || hasLeft(before) || !(hasLeft(after) || after.metadata.deletionTimestamp)) return;
+    if (this.#pass.set?.metadata.deletionTimestamp || operationOf(after) === "scale-in") return;
+    const left = this.world.all("pods").filter((pod) => isReady(pod) && !hasLeft(pod)).length;
+    if (left < budget.spec.minAvailable)
+      this.violations.push(`${after.metadata.name} left ${left} Ready, with minAvailable ${budget.spec.minAvailable}`);
+  }
+
+  #checkBudget(before, after) {
     const { name, uid } = after.metadata;
-    const twins = this.world.all("pods").filter((pod) => ownerOf(pod) && idOf(pod) === idOf(after));
-    if (verb === "create" && twins.length > 1) this.violations.push(`${name} has the ID of another pod`);
     const { set, serving } = this.#pass;
     if (!set || !serving.has(uid) || isServing(after)) return;
     serving.delete(uid);
-    const { replicas, maxUnavailable, policy } = settingsOf(set);
-    const isScaledIn = labelOf(after, "type.podopslifecycle.kusionstack.io/collaset") === "scale-in";
+    const { replicas, maxUnavailable } = budgetOf(set);
+    const isScaledIn = operationOf(after) === "scale-in";
     // The new pod of a replace that was given up never stood for a replica.
     const isHalf =
       labelOf(before, "/replace-pair-origin-name") !== undefined ||
@@ -149,9 +196,9 @@ export class Model {
         `${name} left ${serving.size} of ${replicas} in service, with maxUnavailable ${maxUnavailable}`,
       );
     }
-    const isUpdated = labelOf(after, "type.podopslifecycle.kusionstack.io/collaset") === "update";
+    const isUpdated = operationOf(after) === "update";
     if (
-      policy === "InPlaceOnly" &&
+      set.spec.updateStrategy.podUpgradePolicy === "InPlaceOnly" &&
       isUpdated &&
       labelOf(after, "/preparing-to-delete") &&
       !labelOf(after, "/to-delete")
@@ -160,17 +207,34 @@ export class Model {
     }
   }
 
-  #checkClaim(claim) {
+  #entryOf(id: number) {
+    return this.world.all("contexts")[0]?.spec.contexts.find((entry) => entry.id === id)?.data ?? {};
+  }
+
+  #checkNewClaim(claim) {
+    const { set, claims } = this.#pass;
+    if (set.spec.updateStrategy.claimUpgradePolicy === "Recreate" || this.#entryOf(idOf(claim)).ReplaceOriginPodID)
+      return;
+    const place = (one) => `${ownerOf(one)} ${idOf(one)} ${labelOf(one, "/pvc-template-name")}`;
+    const full = claims.find((one) => place(one) === place(claim) && one.spec.volumeName && isLive(one));
+    if (full) this.violations.push(`an empty claim takes the place of ${full.metadata.name}`);
+  }
+
+  #checkDeletedClaim(claim) {
     const { name } = claim.metadata;
-    if (this.world.all("pods").some((pod) => isLive(pod) && claimOf(pod) === name))
+    if (this.world.all("pods").some((pod) => isLive(pod) && claimsOf(pod).includes(name)))
       this.violations.push(`${name} is in use`);
     const set = this.world.objects.sets.get(ownerOf(claim));
-    const { data = {} } = this.world.all("contexts")[0]?.spec.contexts.find(({ id }) => id === idOf(claim)) ?? {};
-    const isTemporary = data.ReplaceNewPodID ?? data.ReplaceOriginPodID ?? data.FarletSurge;
-    const { retainsScaled, retainsDeleted } = settingsOf(set);
-    const isAllowed = set.metadata.deletionTimestamp
-      ? !retainsDeleted
-      : isTemporary || (!retainsScaled && data.ScaleIn);
-    if (!isAllowed) this.violations.push(`${name} was to be retained`);
+    const { ScaleIn, ReplaceNewPodID } = this.#entryOf(idOf(claim));
+    const hasHeir = (id: number) =>
+      this.#pass.claims.some(
+        (one) => idOf(one) === id && one.metadata.name !== name && this.#proven.has(one.metadata.name),
+      ) || [...this.#pass.serving.values()].some((pod) => idOf(pod) === id && claimsOf(pod).length === 0);
+    const isOutlived = set.spec.updateStrategy.claimUpgradePolicy === "Recreate" && hasHeir(idOf(claim));
+    const isAsked = set.metadata.deletionTimestamp
+      ? saysDelete(set, "whenDeleted")
+      : saysDelete(set, "whenScaled") &&
+        (ScaleIn || isOutlived || (ReplaceNewPodID && hasHeir(Number(ReplaceNewPodID))));
+    if (!isAsked) this.violations.push(`${name} was deleted unasked`);
   }
 }

@@ -16,6 +16,9 @@ export class World {
   readonly objects = byKind(() => new Map());
   readonly changes = byKind(() => [] as { name: string; object: unknown; version: number }[]);
 
+  /** The garbage collector deletes a claim along with this set. */
+  onCollected = (_claim: string, _set) => {};
+
   all(kind: Kind) {
     return [...this.objects[kind].values()];
   }
@@ -48,19 +51,20 @@ export class World {
   delete(kind: Kind, name: string) {
     this.change(kind, name, ({ metadata }) => {
       if (metadata.deletionTimestamp) return;
-      metadata.deletionTimestamp = timestamp(this.now + 1e9);
+      metadata.deletionTimestamp = timestamp(this.now + 1000);
       metadata.generation++;
     });
   }
 
   remove(kind: Kind, name: string) {
-    const uid = this.objects[kind].get(name)?.metadata.uid;
+    const owner = this.objects[kind].get(name);
     if (!this.objects[kind].delete(name)) return;
     this.changes[kind].push({ name, object: undefined, version: ++this.version });
     for (const other of ["claims", "revisions", "pods"] as const) {
       for (const { metadata } of this.all(other)) {
-        if (metadata.ownerReferences?.length === 1 && metadata.ownerReferences[0].uid === uid)
-          this.delete(other, metadata.name);
+        if (metadata.ownerReferences?.length !== 1 || metadata.ownerReferences[0].uid !== owner.metadata.uid) continue;
+        if (other === "claims") this.onCollected(metadata.name, owner);
+        this.delete(other, metadata.name);
       }
     }
   }
@@ -92,10 +96,36 @@ export function watchesOf(world: World) {
   return { seen, deliver };
 }
 
-/** One step of a node for one pod. A container whose image is `broken` never gets ready. */
+export const isReady = ({ metadata, status }) =>
+  !metadata.deletionTimestamp && status?.conditions?.some(({ type, status: is }) => type === "Ready" && is === "True");
+export const claimsOf = (pod): string[] => (pod.spec.volumes ?? []).map((one) => one.persistentVolumeClaim.claimName);
+
+/** What the disruption controller does for budgets that select every pod. */
+export function countBudgets(world: World) {
+  for (const { metadata } of world.all("budgets")) {
+    world.change("budgets", metadata.name, (budget) => {
+      const pods = world.all("pods").filter((pod) => !pod.metadata.deletionTimestamp);
+      const booked = Object.entries<string>(budget.status?.disruptedPods ?? {}).filter(
+        ([name, time]) => pods.some((pod) => pod.metadata.name === name) && world.now < Date.parse(time) + 120_000,
+      );
+      const disruptedPods = Object.fromEntries(booked);
+      const currentHealthy = pods.filter((pod) => isReady(pod) && !disruptedPods[pod.metadata.name]).length;
+      const desiredHealthy = budget.spec.minAvailable;
+      const disruptionsAllowed = Math.max(0, currentHealthy - desiredHealthy);
+      const observedGeneration = budget.metadata.generation;
+      budget.status = { observedGeneration, currentHealthy, desiredHealthy, disruptionsAllowed, disruptedPods };
+    });
+  }
+}
+
+/** One step of a node for one pod. A claim of the class `typo` is never bound, and the image `broken` never ready. */
 export function runPod(world: World, name: string) {
-  const { metadata } = world.objects.pods.get(name);
+  const { metadata, spec } = world.objects.pods.get(name);
   if (metadata.deletionTimestamp) return metadata.finalizers?.length || world.remove("pods", name);
+  for (const claim of claimsOf({ spec })) {
+    if (world.objects.claims.get(claim)?.spec.storageClassName === "typo") return;
+    world.change("claims", claim, (one) => ([one.spec.volumeName, one.status] = [claim, { phase: "Bound" }]));
+  }
   world.change("pods", name, (pod) => {
     const status = (pod.status ??= {});
     if (status.phase === "Failed") return;

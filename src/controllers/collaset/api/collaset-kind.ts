@@ -41,12 +41,19 @@ const isZero = (field: string): string => `(has(${field}) && string(${field}) in
 const updateStrategy = object(
   {
     podUpgradePolicy: is.choice("InPlaceIfPossible", "InPlaceOnly", "Recreate", "Replace"),
+    claimUpgradePolicy: described(
+      "Keep refuses an update that would give a pod an empty claim in place of its own. Recreate allows it.",
+      is.choice("Keep", "Recreate"),
+    ),
     operationDelaySeconds: described("Between taking a pod out of service and changing it.", is.count),
     rollingUpdate: object(
       {
         byPartition: object({ partition: described("How many pods stay on older revisions.", is.amount) }),
         byLabel: described("Updates only pods labelled collaset.kusionstack.io/update-included.", { type: "object" }),
-        maxUnavailable: described("How many of the replicas may be out of service. Default: all.", is.amount),
+        maxUnavailable: described(
+          "How many of the replicas may be out of service. Default: 25%, and at least one.",
+          is.amount,
+        ),
         maxSurge: described("How many pods there may be beyond the replicas.", is.amount),
       },
       {
@@ -70,6 +77,9 @@ const apart = (a: string, b: string): [string, string] => [
   `!has(self.${a}) || !has(self.${b}) || !self.${a}.exists(name, name in self.${b})`,
 ];
 
+// It has no default, so that what is stored is what the user wrote.
+const retention = described("A claim is deleted only if this says Delete.", { ...is.text, enum: ["Retain", "Delete"] });
+
 const scaleStrategy = object(
   {
     context: described("The ResourceContext that holds the IDs. Default: the set's name.", {
@@ -79,10 +89,7 @@ const scaleStrategy = object(
     podToDelete: described("Pods that go first in a scale-in, and are otherwise made anew.", podNames),
     podToExclude: described("Pods that leave the set and keep running.", podNames),
     podToInclude: described("Running pods that join the set.", podNames),
-    persistentVolumeClaimRetentionPolicy: object({
-      whenDeleted: is.choice("Delete", "Retain"),
-      whenScaled: is.choice("Delete", "Retain"),
-    }),
+    persistentVolumeClaimRetentionPolicy: object({ whenDeleted: retention, whenScaled: retention }),
     operationDelaySeconds: described("Between taking a pod out of service and scaling it in.", is.count),
   },
   checked(
@@ -100,7 +107,7 @@ const isEmpty = (list: string): string => `size(self.?scaleStrategy.?${list}.orV
 
 const spec = object(
   {
-    replicas: described("How many pods there should be.", { ...is.count, default: 0 }),
+    replicas: described("How many pods there should be.", { ...is.count, default: 1 }),
     selector: described("Must match the template's labels. A pod that it stops matching is released.", is.selector),
     template: described("The pod, as in a Deployment.", template),
     volumeClaimTemplates: described("Each gives every ID a claim, and its pod a volume of that name.", {

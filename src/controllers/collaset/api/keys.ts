@@ -37,6 +37,13 @@ export const annotation = {
   changeCause: "kubernetes.io/change-cause",
   resize: "farlet.io/resize",
   claimTemplate: "farlet.io/claim-template",
+  /** On a claim that is not the one with its ID's data: `trial` or `retired`. */
+  claimState: "farlet.io/claim-state",
+  /** On a set whose retention policy holds only what its user wrote. */
+  retentionChecked: "farlet.io/retention-checked",
+  /** On a revision that was put back: the number that it had before. */
+  formerRevision: "farlet.io/former-revision",
+  lastApplied: "kubectl.kubernetes.io/last-applied-configuration",
 } as const;
 
 export const finalizer = {

@@ -9,6 +9,7 @@ export interface Stored extends api.KubeObject {
 }
 
 export type Claim = api.PersistentVolumeClaim & Stored;
+export type DisruptionBudget = api.PodDisruptionBudget & Stored;
 export type Revision = api.ControllerRevision & Stored;
 
 export interface PodTemplate {
@@ -45,6 +46,7 @@ export interface CollaSetSpec extends SetContent {
   progressDeadlineSeconds?: number;
   updateStrategy?: {
     podUpgradePolicy?: UpdatePolicy;
+    claimUpgradePolicy?: "Keep" | "Recreate";
     operationDelaySeconds?: number;
     rollingUpdate?: {
       byPartition?: { partition?: Amount };

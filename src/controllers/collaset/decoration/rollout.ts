@@ -7,7 +7,7 @@ import { idOf, isAvailable, isLive, isTerminating } from "../api/marks.ts";
 import type { CollaSet, DecorationContent, PodDecoration, Revision, SetContent } from "../api/types.ts";
 import { dearness, first, sortedBy } from "../plan/order.ts";
 import { contextOf, podsOf, type View } from "../plan/view.ts";
-import { contentOf, historyOf, type History } from "../template/history.ts";
+import { contentOf, historyOf, isAbandoned, type History } from "../template/history.ts";
 import { recipeOfEntry, recipeOfPod, undecorated, type DecorationRevisions, type Recipe } from "../template/recipe.ts";
 
 /** A pod of a set, or an ID that is going to have one. */
@@ -139,7 +139,8 @@ export class Decorations {
       const assignment = this.#assignments.get(keyOf(instance.set, instance.id));
       if (!assignment) continue;
       const kept = [instance.own.decorations.get(name), decoration.status?.currentRevision];
-      const wanted = chosen.has(instance) ? updated : kept.find((revision) => history.revisions.has(revision ?? ""));
+      const isDue = chosen.has(instance) || isAbandoned(history, kept[1], kept[0]);
+      const wanted = isDue ? updated : kept.find((revision) => history.revisions.has(revision ?? ""));
       if (wanted) assignment.wanted.set(name, wanted);
       assignment.newest.set(name, updated);
       assignment.isPending ||= history.write === "create" || !finalizers?.includes(finalizer.protected);

@@ -51,8 +51,12 @@ function awaitedTraffic({ metadata }: Pod, services: readonly Service[]): Blocke
   return { reason: "ExpectedFinalizer", message: `waits for the finalizer ${missing.join(", ")} to be added` };
 }
 
+function trafficFinalizers({ value }: PodDraft): string[] {
+  return (value.metadata.finalizers ?? []).filter((name) => name.startsWith(finalizer.trafficPrefix));
+}
+
 function isDrained(pod: PodDraft, since: number, around: Surroundings): boolean {
-  const holding = (pod.value.metadata.finalizers ?? []).filter((name) => name.startsWith(finalizer.trafficPrefix));
+  const holding = trafficFinalizers(pod);
   if (holding.length > 0) {
     const message = `waits for the finalizer ${holding.join(", ")} to be removed`;
     around.block(pod.name, { reason: "TrafficFinalizer", message });
@@ -133,6 +137,18 @@ export function advance(pod: PodDraft, around: Surroundings): void {
     around.block(pod.name, { reason: "StayOffline", message: `has the label ${label.stayOffline}` });
   if (isOut || !isReady(pod.expected)) pod.setLabel(label.available, undefined);
   else if (!isMarked && !awaited && !staysOffline) markAvailable(pod, around);
+}
+
+/** For a pod that has ended or is being deleted. The controllers that send it traffic are told to let it go. */
+export function withdraw(pod: PodDraft, now: number): void {
+  pod.setLabel(label.available, undefined);
+  if (trafficFinalizers(pod).length === 0) return;
+  const operation = new Operation(pod, deleteOperation);
+  operation.begin("delete", true, now);
+  operation.drop("pre-check");
+  operation.reach("pre-checked", now);
+  if (!operation.has("operate")) operation.reach("preparing", now);
+  syncPermissions(pod, now);
 }
 
 /** Deletes a pod that has the label `to-delete`, with no delay, and undoes that if the label goes. */

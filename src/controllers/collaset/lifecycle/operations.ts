@@ -31,6 +31,13 @@ export function timeOfStep(pod: Pod, id: string, step: Step): number | undefined
   return value === undefined ? undefined : Number(value.slice(0, -6)) || 0;
 }
 
+/** The labels of a pod that an update has just made, and that may not serve yet. */
+export function awaitingPostCheck(now: number): Record<string, string> {
+  const key = (step: Step): string => step + domain + setOperation;
+  const time = labelTime(now);
+  return { [key("operated")]: time, [key("done-operation-type")]: "update", [key("post-check")]: time };
+}
+
 export function operationIds({ metadata }: Pod): string[] {
   const ids = new Set<string>();
   for (const key in metadata.labels) {

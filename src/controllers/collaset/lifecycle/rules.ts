@@ -5,7 +5,7 @@ import { parseJson } from "../../../kube/parse-json.ts";
 import type { Pod } from "../../../kube/types.ts";
 import { annotation } from "../api/keys.ts";
 import { isAvailable, isLive, isTerminating } from "../api/marks.ts";
-import { amountOf } from "../api/settings.ts";
+import { amountOf, settingsOf } from "../api/settings.ts";
 import type { PodTransitionRule, Rule, Stage } from "../api/types.ts";
 import { podsOf, type View } from "../plan/view.ts";
 
@@ -47,7 +47,7 @@ function roomOf({ availablePolicy }: Rule, covers: Check["covers"], view: View):
   for (const set of view.sets.filter((one) => !isTerminating(one))) {
     const pods = podsOf(view, set);
     const isCovered = [set.spec.template, ...pods].some(({ metadata }) => covers(metadata?.labels));
-    if (isCovered) total += Math.max(0, (set.spec.replicas ?? 0) - pods.filter(isLive).length);
+    if (isCovered) total += Math.max(0, settingsOf(set).replicas - pods.filter(isLive).length);
   }
   const { maxUnavailableValue = total, minAvailableValue = 0 } = availablePolicy;
   const needed = Math.max(

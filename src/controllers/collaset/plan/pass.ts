@@ -1,5 +1,8 @@
 import type { Service } from "../../../kube/types.ts";
+import { label } from "../api/keys.ts";
+import { hasLabel } from "../api/marks.ts";
 import type { Surroundings } from "../lifecycle/advance.ts";
+import { Disruptions } from "../lifecycle/disruptions.ts";
 import { Rules, type Blocker } from "../lifecycle/rules.ts";
 import type { PodDraft } from "./draft.ts";
 import { emptyPlan } from "./plan.ts";
@@ -12,18 +15,37 @@ export class Pass implements Surroundings {
   readonly now: number;
   readonly services: readonly Service[];
   readonly rules: Rules;
+  readonly disruptions: Disruptions;
   /** By pod. The first stands. */
   readonly blockers = new Map<string, Blocker>();
   minReadyMs = 0;
 
   constructor(view: View, now: number) {
     [this.view, this.now, this.services, this.rules] = [view, now, view.services, new Rules(view)];
+    this.disruptions = new Disruptions(view.budgets);
   }
 
-  leave({ stored }: PodDraft): Blocker | undefined {
-    const blocker = this.rules.blockerOf(stored, "PreCheck");
-    if (!blocker) this.rules.letGo(stored);
-    return blocker;
+  leave(pod: PodDraft): Blocker | undefined {
+    const { stored } = pod;
+    const blocker =
+      this.rules.blockerOf(stored, "PreCheck") ?? (this.isExempt(pod) ? undefined : this.disruptions.blockerOf(stored));
+    if (blocker) return blocker;
+    this.rules.letGo(stored);
+    this.disruptions.book(stored, this.now);
+    return undefined;
+  }
+
+  /** Whether the pod leaves whatever its PodDisruptionBudgets say. */
+  protected isExempt(_pod: PodDraft): boolean {
+    return false;
+  }
+
+  /** Adds to the intent which of these pods leave their PodDisruptionBudgets, and which are back. */
+  recordDisruptions(pods: readonly PodDraft[]): void {
+    for (const { name, stored, value } of pods)
+      if (hasLabel(value, label.available) && !hasLabel(stored, label.available)) this.disruptions.release(name);
+    const writes = this.disruptions.writes();
+    if (writes.length > 0) (this.plan.intent ??= { key: "intent", phase: "Update", writes: [] }).writes.push(...writes);
   }
 
   mayReturn({ value }: PodDraft): Blocker | undefined {

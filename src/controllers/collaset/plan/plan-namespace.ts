@@ -8,7 +8,7 @@ import type { Condition, PodTransitionRule } from "../api/types.ts";
 import { disownDecorations } from "../decoration/owners.ts";
 import { planDecoration } from "../decoration/plan-decoration.ts";
 import { Decorations } from "../decoration/rollout.ts";
-import { serveDeletion } from "../lifecycle/advance.ts";
+import { serveDeletion, withdraw } from "../lifecycle/advance.ts";
 import { activeRules, unsupportedIn } from "../lifecycle/rules.ts";
 import { timed } from "./conditions.ts";
 import { Draft, PodDraft } from "./draft.ts";
@@ -51,11 +51,14 @@ export function planNamespace(view: View, now: number): Plan {
   for (const rollout of rollouts) tasks.push(...planDecoration(rollout, instances));
   for (const rule of view.rules) tasks.push(...planRule(pass, rule));
   const sets = new Set(view.sets.map(({ metadata }) => metadata.uid));
-  for (const stored of view.pods.filter((pod) => isLive(pod) && !sets.has(controllerOf(pod)?.uid ?? ""))) {
-    const pod = new PodDraft(stored);
-    disownDecorations(pod);
-    serveDeletion(pod, pass);
+  const pods = view.pods.filter((pod) => !sets.has(controllerOf(pod)?.uid ?? "")).map((pod) => new PodDraft(pod));
+  for (const pod of pods) {
+    if (isLive(pod.stored)) {
+      disownDecorations(pod);
+      serveDeletion(pod, pass);
+    } else withdraw(pod, now);
     tasks.push(...pod.tasks());
   }
+  pass.recordDisruptions(pods);
   return pass.plan;
 }

@@ -9,6 +9,8 @@ export interface Write {
   kind: Kind;
   object: Stored;
   subresource?: "status" | "resize";
+  /** Of a new pod: the claims that an earlier pod of its ID has had. */
+  inherited?: string[];
   /** Its `act` comes first. */
   inPlace?: { updater: InPlaceUpdater; change: PodChange };
 }

@@ -19,6 +19,7 @@ interface Objects {
   /** Only those with the control label, like the claims. */
   pods: Pod;
   claims: api.Claim;
+  budgets: api.DisruptionBudget;
   services: Service & api.Stored;
   storageClasses: StorageClass & api.Stored;
   /** The one that is looked at. */
@@ -41,6 +42,7 @@ export const kinds: Record<Kind, Resource<unknown>> = {
   revisions: resources.controllerRevisions,
   pods: resources.pods,
   claims: resources.persistentVolumeClaims,
+  budgets: resources.podDisruptionBudgets,
   services: resources.services,
   storageClasses: resources.storageClasses,
   namespaces: resources.namespaces,

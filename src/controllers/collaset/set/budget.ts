@@ -18,7 +18,6 @@ export class Budget {
   }
 
   open(slots: Iterable<Slot>, { replicas, maxUnavailable }: Settings): void {
-    if (maxUnavailable === Infinity) return;
     this.#room = maxUnavailable - replicas;
     for (const slot of slots) {
       if (slot.origin || slot.isVictim) continue;

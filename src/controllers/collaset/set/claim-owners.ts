@@ -8,7 +8,7 @@ import { label } from "../api/keys.ts";
 import { hasLabel, idOf, isTerminating } from "../api/marks.ts";
 import { claimNamesOf, nameOf, templateNameOf } from "../template/claim-template.ts";
 import { recipeOfPod } from "../template/recipe.ts";
-import { canServe } from "./claims.ts";
+import { byPrecedence, canServe } from "./claims.ts";
 import type { SetPass } from "./set-pass.ts";
 import type { ClaimDraft } from "./slot.ts";
 
@@ -46,7 +46,7 @@ function belongsTo(pass: SetPass, pod: Pod, claim: ClaimDraft): boolean {
   return typeof rendering === "string" || !claimNamesOf(rendering).includes(claim.name);
 }
 
-/** One that would not be mounted is left alone: adopted, it would be deleted as outdated. */
+/** One that its template does not fit is adopted too, so that the set refuses to start without its data. */
 function isInheritance(pass: SetPass, { stored }: ClaimDraft, id: number): boolean {
   const { set } = pass;
   const { matchLabels = {} } = set.spec.selector;
@@ -61,7 +61,7 @@ function isInheritance(pass: SetPass, { stored }: ClaimDraft, id: number): boole
   const served = pass.once("served", () => new Set<string>());
   const hasOne =
     served.has(`${id} ${name}`) || pass.claimsOf(id).some((claim) => templateNameOf(claim.stored, set) === name);
-  if (hasOne || !canServe(pass, stored, template)) return false;
+  if (hasOne || (pass.settings.recreatesClaims && !canServe(pass, stored, template))) return false;
   served.add(`${id} ${name}`);
   return true;
 }
@@ -69,7 +69,8 @@ function isInheritance(pass: SetPass, { stored }: ClaimDraft, id: number): boole
 /** Gives the IDs whose claims are being adopted. */
 export function syncClaimOwners(pass: SetPass): Set<number> {
   const adopted = new Set<number>();
-  for (const claim of pass.claims) {
+  const isFree = ({ stored }: ClaimDraft): boolean => !controllerOf(stored);
+  for (const claim of [...pass.claims.filter((one) => !isFree(one)), ...byPrecedence(pass.claims.filter(isFree))]) {
     const id = idOf(claim.stored);
     const controller = controllerOf(claim.stored);
     if (id === undefined || (controller && controller.uid !== pass.set.metadata.uid)) continue;

@@ -2,17 +2,17 @@
 import { sameJson } from "../../../kube/equality.ts";
 import { isLabelValue, shortHash } from "../../../kube/names.ts";
 import type { Pod } from "../../../kube/types.ts";
-import { label } from "../api/keys.ts";
-import { labelTime } from "../lifecycle/operations.ts";
+import { annotation, label } from "../api/keys.ts";
+import { awaitingPostCheck, labelTime } from "../lifecycle/operations.ts";
 import { Draft } from "../plan/draft.ts";
 import type { Phase, Verdict, Write } from "../plan/plan.ts";
-import { claimOf, nameOf } from "../template/claim-template.ts";
+import { claimNamesOf, claimOf, nameOf } from "../template/claim-template.ts";
 import type { Recipe } from "../template/recipe.ts";
 import { isSelected, podOf, stamp, type Identity, type Rendering } from "../template/render.ts";
 import { anchor } from "./claim-owners.ts";
-import { usableClaim } from "./claims.ts";
+import { stateOf, usableClaim } from "./claims.ts";
 import type { SetPass } from "./set-pass.ts";
-import { isDoomed, type Slot } from "./slot.ts";
+import { isDoomed, isSurge, type Slot } from "./slot.ts";
 
 /** Those of Kubernetes's own generated names, which spell no words. */
 const letters = "bcdfghjklmnpqrstvwxz2456789";
@@ -45,10 +45,13 @@ function creation(
 ): Write[] {
   const writes: Write[] = [];
   const claims = new Map<string, string>();
-  for (const template of rendering.volumeClaimTemplates) {
-    let claim = slot && usableClaim(pass, slot, template);
+  const usable = rendering.volumeClaimTemplates.map((template) => slot && usableClaim(pass, slot, template));
+  const leavesOne = slot && pass.claimsOf(id).some((one) => stateOf(one) === undefined && !usable.includes(one));
+  for (const [index, template] of rendering.volumeClaimTemplates.entries()) {
+    let claim = usable[index];
     if (!claim) {
       anchor(pass, (claim = new Draft("claims", claimOf(pass.set, template, id, suffix))));
+      if (leavesOne) claim.setAnnotation(annotation.claimState, "trial");
       writes.push({ verb: "create", kind: "claims", object: claim.value });
     }
     claims.set(nameOf(template), claim.name);
@@ -67,7 +70,14 @@ function creation(
     claims,
   });
   stamp(pod.metadata, recipe);
-  return [...writes, { verb: "create", kind: "pods", object: pod }];
+  const isUpdate =
+    slot && (slot.data.PodRecreateUpdate ?? slot.origin ?? (isSurge(slot) || recipe.revision !== pass.current));
+  if (isUpdate && pass.rules.blockerOf(pod, "PostCheck"))
+    pod.metadata.labels = { ...pod.metadata.labels, ...awaitingPostCheck(pass.now) };
+  return [
+    ...writes,
+    { verb: "create", kind: "pods", object: pod, inherited: usable.flatMap((one) => one?.name ?? []) },
+  ];
 }
 
 /** Whether the API server would take such a pod and its claims. Undefined until it has been asked. */
@@ -98,13 +108,31 @@ function newSuffix(pass: SetPass, { id }: Slot): string {
   }
 }
 
+function isNameTaken(pass: SetPass, name: string): boolean {
+  return pass.once("names", () => new Set(pass.view.pods.map(({ metadata }) => metadata.name))).has(name);
+}
+
+/** A pod that is still stored may still run, however long ago it was deleted: its node may only be out of reach. */
+function isClaimHeld(pass: SetPass, { id }: Slot, pod: Pod): boolean {
+  const names = claimNamesOf(pod);
+  const claim = pass.claimsOf(id).find((one) => names.includes(one.name) && pass.holdersOf(one).length > 0);
+  if (!claim) return false;
+  for (const { metadata } of pass.holdersOf(claim))
+    pass.block(metadata.name, {
+      reason: "ClaimInUse",
+      message: `must be gone before another pod mounts ${claim.name}`,
+    });
+  return true;
+}
+
 /** `adopting` are the IDs that are about to get claims. */
 export function createPods(pass: SetPass, adopting: ReadonlySet<number>): void {
   for (const slot of pass.slots.values()) {
     const { id, data, pod, target, leaving } = slot;
     if (slot.isChangingHands) continue;
     const name = podName(pass, id, data.FarletSuffix ?? "");
-    const wasMade = pod ?? (!pass.settings.isSequence && leaving.some(({ metadata }) => metadata.name === name));
+    // It may have ended, or have left the set, before any plan saw it.
+    const wasMade = pod ?? (!pass.settings.isSequence && isNameTaken(pass, name));
     if (wasMade) delete data.FarletSuffix;
     if (pod) {
       delete data.PodJustCreate;
@@ -115,17 +143,16 @@ export function createPods(pass: SetPass, adopting: ReadonlySet<number>): void {
     data.FarletSuffix ??= newSuffix(pass, slot);
     if (leaving.some((one) => pass.lingers(one)) || !target || adopting.has(id) || !sameJson(data, slot.storedData))
       continue;
-    if (
-      pass.settings.isSequence &&
-      pass.once("names", () => new Set(pass.view.pods.map(({ metadata }) => metadata.name))).has(name)
-    ) {
+    if (pass.settings.isSequence && isNameTaken(pass, name)) {
       pass.report("ScaleOut", `a pod that is not the set's has the name ${name}`);
       continue;
     }
     const rendering = pass.render(target);
     if (typeof rendering === "string") continue;
     const writes = creation(pass, target, rendering, id, data.FarletSuffix, slot);
-    const message = `Created pod ${writes.at(-1)?.object.metadata.name}`;
+    const made = writes.at(-1)?.object as Pod;
+    if (isClaimHeld(pass, slot, made)) continue;
+    const message = `Created pod ${made.metadata.name}`;
     pass.plan.creations.push({
       key: `ids/${id}`,
       phase: "ScaleOut",

@@ -1,19 +1,30 @@
-import { isTerminal } from "../../../kube/pods.ts";
-import { taskOf } from "../plan/plan.ts";
+import { isLive, isTerminating } from "../api/marks.ts";
+import { withdraw } from "../lifecycle/advance.ts";
+import { PodDraft } from "../plan/draft.ts";
 import type { SetPass } from "./set-pass.ts";
 
 /** A Failed pod is kept this long from its creation, so that one which its node refuses is not made in a tight loop. */
 const shortestLifeMs = 5000;
 
-export function deleteEndedPods(pass: SetPass): void {
-  for (const pod of pass.ownPods) {
-    const { name, deletionTimestamp, creationTimestamp = "" } = pod.metadata;
-    const phase = pod.status?.phase;
-    if (deletionTimestamp || !isTerminal(phase)) continue;
-    const dueAt = (Date.parse(creationTimestamp) || 0) + shortestLifeMs;
-    const cause = [phase, pod.status?.reason, pod.status?.message].filter(Boolean).join(": ");
-    const event = { type: "Warning", reason: "PodEnded", message: `Deleted pod ${name}, which was ${cause}` } as const;
-    if (pass.now < dueAt) pass.wakeAt(dueAt);
-    else pass.plan.tasks.push(taskOf({ verb: "delete", kind: "pods", object: pod }, "ScaleIn", event));
+function deleteWhenDue(pass: SetPass, pod: PodDraft): void {
+  const { metadata, status } = pod.stored;
+  const dueAt = (Date.parse(metadata.creationTimestamp ?? "") || 0) + shortestLifeMs;
+  if (pass.now < dueAt) return pass.wakeAt(dueAt);
+  const cause = [status?.phase, status?.reason, status?.message].filter(Boolean).join(": ");
+  pod.delete("ScaleIn", {
+    type: "Warning",
+    reason: "PodEnded",
+    message: `Deleted pod ${pod.name}, which was ${cause}`,
+  });
+}
+
+/** Takes the pods that have ended or are being deleted out of service, and deletes the former. */
+export function tendEndedPods(pass: SetPass): void {
+  for (const stored of pass.ownPods.filter((pod) => !isLive(pod))) {
+    const pod = new PodDraft(stored);
+    pod.phase = "ScaleIn";
+    withdraw(pod, pass.now);
+    if (!isTerminating(stored)) deleteWhenDue(pass, pod);
+    pass.plan.tasks.push(...pod.tasks());
   }
 }

@@ -18,16 +18,17 @@ function addSlot(pass: SetPass, id: number, data: EntryData, storedData?: EntryD
 }
 
 /**
- * Takes the lowest free IDs. `clean` passes over those that have claims, for a slot whose claims may be deleted or
- * that brings its own.
+ * Takes the lowest free IDs. One that has claims is passed over unless `inherits` says otherwise: the slot may bring
+ * its own, or have them deleted.
  */
-export function takeIds(pass: SetPass, count: number, data: EntryData, clean: boolean): Slot[] {
+export function takeIds(pass: SetPass, count: number, data: EntryData, inherits?: (id: number) => boolean): Slot[] {
   const withClaims = new Set(
-    clean ? pass.claims.filter((one) => isControlledBy(one.value, pass.set)).map((one) => idOf(one.value)) : [],
+    count > 0 ? pass.claims.filter((one) => isControlledBy(one.value, pass.set)).map((one) => idOf(one.value)) : [],
   );
   const taken: Slot[] = [];
   for (let id = 0; taken.length < count; id++) {
-    if (!pass.slots.has(id) && !pass.foreignIds.has(id) && !withClaims.has(id)) taken.push(addSlot(pass, id, data));
+    if (pass.slots.has(id) || pass.foreignIds.has(id)) continue;
+    if (!withClaims.has(id) || inherits?.(id)) taken.push(addSlot(pass, id, data));
   }
   return taken;
 }
@@ -36,7 +37,7 @@ export function takeIds(pass: SetPass, count: number, data: EntryData, clean: bo
 export function house(pass: SetPass, pod: PodDraft): void {
   const isUnused = ({ id, data, pod: tenant, leaving }: Slot): boolean =>
     !tenant && leaving.length === 0 && Object.keys(data).length === 1 && pass.claimsOf(id).length === 0;
-  const slot = [...pass.slots.values()].find(isUnused) ?? takeIds(pass, 1, {}, true)[0];
+  const slot = [...pass.slots.values()].find(isUnused) ?? takeIds(pass, 1, {})[0];
   if (!slot) return;
   [slot.pod, slot.isChangingHands] = [pod, true];
   pod.setLabel(label.instanceId, `${slot.id}`);

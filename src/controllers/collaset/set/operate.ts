@@ -95,8 +95,8 @@ export function operate(pass: SetPass, slot: Slot, pod: PodDraft): void {
     else operation.clear();
   }
   if (isWanted) {
-    // One that must wait for the budget is not written to.
-    const blocker = operation.type ? undefined : pass.budget.blockerOf(pod);
+    // One that must wait for a budget is not written to.
+    const blocker = operation.type ? undefined : (pass.budget.blockerOf(pod) ?? pass.disruptions.blockerOf(pod.stored));
     if (blocker) pass.block(pod.name, blocker);
     else operation.begin("update", method === "Recreate", pass.now);
   } else if (operation.type === "update" && method !== "Wait" && !operation.has("operate")) operation.clear();

@@ -1,17 +1,16 @@
 /** From what is seen of a namespace to the next writes for one of its sets. It does no I/O, and has no clock. */
-import { finalizer } from "../api/keys.ts";
 import { isTerminating } from "../api/marks.ts";
 import type { CollaSet } from "../api/types.ts";
 import { Decorations } from "../decoration/rollout.ts";
-import { Draft } from "../plan/draft.ts";
 import { emptyPlan, taskOf, type Inputs, type Plan, type Write } from "../plan/plan.ts";
 import { contextOf, type View } from "../plan/view.ts";
 import { surplusRevisions } from "../template/history.ts";
 import { recipeOfPod } from "../template/recipe.ts";
+import { admission } from "./admit.ts";
 import { syncClaimOwners } from "./claim-owners.ts";
 import { tendClaims } from "./claims.ts";
 import { createPods } from "./create.ts";
-import { deleteEndedPods } from "./ended-pods.ts";
+import { tendEndedPods } from "./ended-pods.ts";
 import { assembleSlots, contextWrite } from "./ids.ts";
 import { includePods, releasePods } from "./membership.ts";
 import { operate } from "./operate.ts";
@@ -29,7 +28,7 @@ function sync(pass: SetPass): number {
   releasePods(pass);
   includePods(pass);
   const adopting = syncClaimOwners(pass);
-  deleteEndedPods(pass);
+  tendEndedPods(pass);
   scale(pass);
   reclaim(pass);
   const { order, selected } = chooseTargets(pass, new Decorations(pass.view));
@@ -39,7 +38,9 @@ function sync(pass: SetPass): number {
   recordTargets(pass);
   tendPairs(pass);
   pass.budget.open(pass.slots.values(), pass.settings);
-  for (const slot of new Set([...order, ...pass.slots.values()])) {
+  const all = [...pass.slots.values()];
+  // A scale-in waits for no PodDisruptionBudget, so it takes its share before the updates do.
+  for (const slot of new Set([...all.filter(({ isVictim }) => isVictim), ...order, ...all])) {
     if (!slot.pod || slot.isChangingHands || adopting.has(slot.id)) continue;
     operate(pass, slot, slot.pod);
     tendClaims(pass, slot, slot.pod);
@@ -57,6 +58,7 @@ function collectWrites(pass: SetPass): void {
   };
   const writes = [revision, contextWrite(pass)].filter((write) => write !== undefined);
   if (writes.length > 0) plan.intent = { key: "intent", phase: revision ? "Update" : "ScaleOut", writes };
+  pass.recordDisruptions(pass.pods);
   for (const draft of [...pass.claims, ...pass.pods]) plan.tasks.push(...draft.tasks());
   const used = [
     ...pass.view.pods.map((pod) => recipeOfPod(pod).revision),
@@ -73,11 +75,8 @@ export function planSet(view: View, set: CollaSet, inputs: Inputs): Plan {
   if (context && isTerminating(context)) return emptyPlan();
   const pass = new SetPass(view, set, inputs);
   const { plan } = pass;
-  if (!set.metadata.finalizers?.includes(finalizer.set)) {
-    const draft = new Draft("sets", set);
-    draft.setFinalizer(finalizer.set, !isTerminating(set));
-    return { ...plan, tasks: draft.tasks() };
-  }
+  const tasks = admission(pass);
+  if (tasks) return { ...plan, tasks };
   assembleSlots(pass);
   if (isTerminating(set)) {
     const [counts, condition] = [countsOf(pass, 0), tearDown(pass)];

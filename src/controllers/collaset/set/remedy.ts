@@ -7,7 +7,7 @@ import { canonicalText } from "../template/canonical.ts";
 import { recipeOfPod, type Recipe } from "../template/recipe.ts";
 import type { PodChange } from "../update/in-place-updater.ts";
 import { reportsSize, resizedIn, resizedPod, resizeRecordOf } from "../update/resize.ts";
-import { claimObstacle } from "./claims.ts";
+import { claimObstacle, claimRefusal, replaceRefusal } from "./claims.ts";
 import { creationVerdict, sourcesOf, usableRendering } from "./create.ts";
 import type { SetPass } from "./set-pass.ts";
 import { isSurge, type Remedy, type Slot } from "./slot.ts";
@@ -50,7 +50,7 @@ export function remedyFor(pass: SetPass, slot: Slot, pod: PodDraft, target: Reci
   const [from, to] = [pass.render(own), usableRendering(pass, target)];
   if (typeof to === "string") return to;
   const change = typeof from === "string" ? undefined : { from, to };
-  let obstacle = change ? claimObstacle(pass, slot, pod, change) : (from as string);
+  let obstacle = change ? claimObstacle(pass, slot, change) : (from as string);
   if (change && !obstacle) {
     const podText = (side: keyof PodChange): string => canonicalText({ ...change[side], volumeClaimTemplates: [] });
     if (pass.once(`same ${pair}`, () => podText("from") === podText("to"))) return { method: "Relabel" };
@@ -62,9 +62,16 @@ export function remedyFor(pass: SetPass, slot: Slot, pod: PodDraft, target: Reci
       obstacle = found;
     }
   }
-  let method = triggerOf(pod.stored, "toReplace") ? ("Replace" as const) : pass.updater.methodFor(!obstacle);
+  const isAsked = Boolean(triggerOf(pod.stored, "toReplace"));
+  let method = isAsked ? ("Replace" as const) : pass.updater.methodFor(!obstacle);
   if (method === "Replace" && isSurge(slot)) method = "Recreate";
-  if (!method) return `InPlaceOnly cannot update it: ${obstacle}. To replace it, add the label ${trigger.toReplace[0]}`;
+  if (method !== "InPlace" && !isAsked) {
+    const refusal =
+      method === "Replace" ? replaceRefusal(pass, slot) : claimRefusal(pass, slot, to.volumeClaimTemplates);
+    if (refusal) return refusal;
+  }
+  if (!method)
+    return `InPlaceOnly cannot update it: ${obstacle}. To make it anew, add the label ${trigger.toDelete[0]}`;
   if (method === "InPlace" && change) {
     const verdict = pass.verdictOn(`edit ${pair}`, "Update", () => trialEdit(pass, pod, change));
     if (!verdict) return { method: "Wait" };

@@ -58,7 +58,7 @@ export function pairOrigins(pass: SetPass, order: readonly Slot[]): void {
     if (successor) {
       if (!wasAsked) successor.data.ScaleIn = "true";
     } else if (isAsked && wasAsked && room > 0 && setOperationOf(pod.stored) !== "scale-in") {
-      const [half] = takeIds(pass, 1, { PodJustCreate: "true", ReplaceOriginPodID: `${slot.id}` }, true);
+      const [half] = takeIds(pass, 1, { PodJustCreate: "true", ReplaceOriginPodID: `${slot.id}` });
       if (half) [slot.successor, half.origin, slot.data.ReplaceNewPodID] = [half, slot, `${half.id}`];
       room--;
     } else if (isAsked ? wasAsked : slot.remedy?.method === "Replace") {

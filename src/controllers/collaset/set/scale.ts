@@ -67,7 +67,7 @@ export function scale(pass: SetPass): void {
     slot.data.PodJustCreate = "true";
     missing--;
   }
-  takeIds(pass, missing, { PodJustCreate: "true" }, false);
+  takeIds(pass, missing, { PodJustCreate: "true" }, () => true);
   markNamed(pass);
   for (const { pod, isNamed, isVictim, origin } of all) {
     if (!pod || !isNamed || isVictim || origin || triggerOf(pod.value, "toDelete") !== undefined) continue;

@@ -4,6 +4,7 @@ import type { Pod } from "../../../kube/types.ts";
 import { idOf, isLive, isTerminating } from "../api/marks.ts";
 import { settingsOf, type Settings } from "../api/settings.ts";
 import type { CollaSet, Entry, Revision } from "../api/types.ts";
+import { setOperationOf } from "../lifecycle/operations.ts";
 import type { Blocker } from "../lifecycle/rules.ts";
 import { Draft, PodDraft } from "../plan/draft.ts";
 import { Pass } from "../plan/pass.ts";
@@ -88,9 +89,14 @@ export class SetPass extends Pass {
     return (this.#claimsById.get(id) ?? []).filter(({ value }) => isControlledBy(value, this.set));
   }
 
-  /** The live pods of any owner that mount a claim. */
-  usersOf({ name }: ClaimDraft): Pod[] {
-    return this.once("mounts", () => grouped(this.view.pods.filter(isLive), claimNamesOf)).get(name) ?? [];
+  /** The pods of any owner that mount a claim, in any state. */
+  holdersOf({ name }: ClaimDraft): Pod[] {
+    return this.once("mounts", () => grouped(this.view.pods, claimNamesOf)).get(name) ?? [];
+  }
+
+  /** The live ones. */
+  usersOf(claim: ClaimDraft): Pod[] {
+    return this.holdersOf(claim).filter(isLive);
   }
 
   /** Whether a pod that is going may still run, or holds a name that its successor needs. */
@@ -125,6 +131,11 @@ export class SetPass extends Pass {
 
   warn(reason: string, message: string): void {
     this.plan.warnings.push({ type: "Warning", reason, message });
+  }
+
+  /** Whoever asks for fewer pods has decided on that disruption. */
+  protected override isExempt({ value }: PodDraft): boolean {
+    return isTerminating(this.set) || setOperationOf(value) === "scale-in";
   }
 
   override leave(pod: PodDraft): Blocker | undefined {

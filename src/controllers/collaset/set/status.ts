@@ -152,7 +152,10 @@ export function statusWrite(
   const status: CollaSet["status"] = {
     ...counts,
     observedGeneration: set.metadata.generation,
-    currentRevision: counts.updatedReadyReplicas >= pass.settings.replicas ? updated : pass.current,
+    currentRevision:
+      counts.updatedReadyReplicas >= pass.settings.replicas && counts.updatedReplicas === counts.replicas
+        ? updated
+        : pass.current,
     updatedRevision: updated,
     collisionCount: history.collisionCount,
     labelSelector: formatSelector(set.spec.selector),

@@ -1,5 +1,6 @@
 import { isAvailable, triggerOf } from "../api/marks.ts";
 import { operationIds, setOperation, stepOf } from "../lifecycle/operations.ts";
+import { claimRefusal } from "./claims.ts";
 import { takeIds } from "./ids.ts";
 import { chooseVictims } from "./scale.ts";
 import type { SetPass } from "./set-pass.ts";
@@ -23,5 +24,9 @@ export function surge(pass: SetPass): void {
   const wanted = Math.min(limit, Math.max(due.length, Math.min(extra.length, out)));
   chooseVictims(pass, extra, extra.length - wanted);
   const room = Math.min(wanted - extra.length, limit - all.filter(isSurge).length);
-  takeIds(pass, room, { PodJustCreate: "true", FarletSurge: "true" }, true);
+  // Retained claims serve again, or each rollout would leave more of them.
+  const { retainsScaled } = pass.settings;
+  const templates = pass.set.spec.volumeClaimTemplates ?? [];
+  const inherits = (id: number): boolean => retainsScaled && !claimRefusal(pass, { id, data: {} }, templates);
+  takeIds(pass, room, { PodJustCreate: "true", FarletSurge: "true" }, inherits);
 }

@@ -1,12 +1,14 @@
 /** Chooses the recipe that each ID should have, and records it before any pod changes. */
 import { messageOf } from "../../../kube/log.ts";
 import { label } from "../api/keys.ts";
-import { hasLabel, isReady, triggerOf } from "../api/marks.ts";
+import { hasLabel, isAvailable, isReady, triggerOf } from "../api/marks.ts";
 import type { Decorations } from "../decoration/rollout.ts";
 import { setOperation, setOperationOf, timeOfStep } from "../lifecycle/operations.ts";
 import type { PodDraft } from "../plan/draft.ts";
 import { dearness, first, sortedBy } from "../plan/order.ts";
+import { isAbandoned } from "../template/history.ts";
 import { recipe, recipeOfEntry, recipeOfPod, recordRecipe, undecorated, type Recipe } from "../template/recipe.ts";
+import { claimRefusal } from "./claims.ts";
 import { creationVerdict, usableRendering } from "./create.ts";
 import { remedyFor } from "./remedy.ts";
 import type { SetPass } from "./set-pass.ts";
@@ -33,10 +35,13 @@ function inUpdateOrder(pass: SetPass, slots: Slot[], decorations: Decorations): 
     const wanted = decorations.revisionsFor(pass.set, slot.id) ?? own.decorations;
     return [
       first(own.revision === pass.updated),
+      first(isAbandoned(pass.history, pass.current, own.revision)),
       first(pod ? isUnderway(slot) : slot.data.PodRecreateUpdate),
       first(pod && setOperationOf(pod) === "update"),
       first(pod && triggerOf(pod, "replaceRevision")),
       first(!pod && isFresh(slot)),
+      // The canary of the last template is that of the next.
+      first(own.revision !== pass.current),
       first(pod),
       first(pod && !isReady(pod)),
       first(recipe(own.revision, wanted).key !== own.key),
@@ -70,11 +75,19 @@ function aimPod(pass: SetPass, slot: Slot, pod: PodDraft, wanted: Recipe | undef
   if (slot.remedy?.method !== "Wait") slot.target = slot.remedy ? wanted : own;
 }
 
-/** The first recipe that the API server accepts. A lost pod is not kept away by a bad template. */
+/** Why a placeholder's pod of this revision would lose its ID's data. The new pod of a replace has none yet. */
+function dataRefusal(pass: SetPass, slot: Slot, revision: string): string | undefined {
+  const rendering = pass.render(recipe(revision, undecorated));
+  if (typeof rendering === "string" || slot.origin) return undefined;
+  return claimRefusal(pass, slot, rendering.volumeClaimTemplates);
+}
+
+/** The first recipe that keeps the ID's data, and that the API server accepts. A lost pod is not kept away by a bad template. */
 function aimPlaceholder(pass: SetPass, slot: Slot, choices: Recipe[]): void {
   let refusal: string | undefined;
   for (const choice of choices) {
-    const verdict = creationVerdict(pass, choice, "ScaleOut");
+    const loss = dataRefusal(pass, slot, choice.revision);
+    const verdict = loss ? { refusal: loss } : creationVerdict(pass, choice, "ScaleOut");
     if (!verdict) return;
     if (!verdict.refusal) return void (slot.target = choice);
     refusal ??= verdict.refusal;
@@ -87,7 +100,8 @@ function aim(pass: SetPass, slot: Slot, decorations: Decorations, isSelected: bo
   const { pod } = slot;
   const own = ownRecipe(slot);
   const isKnown = pass.hasRevision(own.revision);
-  const revision = isSelected ? pass.updated : isKnown || pod ? own.revision : pass.current;
+  const movesOn = isSelected && (pod ?? !dataRefusal(pass, slot, pass.updated));
+  const revision = movesOn ? pass.updated : isKnown || pod ? own.revision : pass.current;
   const keepsOwn = isKnown ? isPaused && !isFresh(slot) : pod && !isSelected;
   const assigned = keepsOwn ? own.decorations : decorations.revisionsFor(pass.set, slot.id);
   const wanted = assigned && recipe(revision, assigned);
@@ -99,7 +113,31 @@ function aim(pass: SetPass, slot: Slot, decorations: Decorations, isSelected: bo
   if (!wanted) return;
   const newest = recipe(pass.updated, decorations.newestFor(pass.set, slot.id));
   const isUsable = typeof usableRendering(pass, own) !== "string";
-  aimPlaceholder(pass, slot, [wanted, isFresh(slot) || !isUsable ? newest : own]);
+  const choices = [wanted, isFresh(slot) || !isUsable ? newest : own];
+  if (dataRefusal(pass, slot, revision)) choices.push(recipe(pass.current, wanted.decorations), newest);
+  aimPlaceholder(pass, slot, choices);
+}
+
+/** No pod has yet shown that the new template can start. */
+function isUnproven(pass: SetPass): boolean {
+  const isProof = ({ stored }: PodDraft): boolean =>
+    recipeOfPod(stored).revision === pass.updated && isAvailable(stored);
+  return pass.once("unproven", () => pass.updated !== pass.current && !pass.pods.some(isProof));
+}
+
+/**
+ * A pod that is lost or unavailable costs no budget, so a template that cannot start would get each in turn, and keep
+ * it. Gives those that stay on their revision, because as many as the budget allows are trying the new one.
+ */
+function sparedOf(pass: SetPass, order: readonly Slot[], selected: ReadonlySet<Slot>): Set<Slot> {
+  if (!isUnproven(pass)) return new Set();
+  const isTrying = (slot: Slot): boolean =>
+    ownRecipe(slot).revision === pass.updated || (slot.pod ? isUnderway(slot) : isFresh(slot));
+  const room = Math.max(1, pass.settings.maxUnavailable) - order.filter(isTrying).length;
+  const out = order.filter(
+    (slot) => selected.has(slot) && !isTrying(slot) && !(slot.pod && isAvailable(slot.pod.stored)),
+  );
+  return new Set(out.slice(Math.max(0, room)));
 }
 
 /** Gives the slots in the order in which they are updated, and those that the rollout has chosen. */
@@ -115,9 +153,12 @@ export function chooseTargets(pass: SetPass, decorations: Decorations): { order:
       ? order.filter(({ pod }) => pod && hasLabel(pod.stored, label.updateIncluded))
       : order.slice(0, Math.max(0, replicas - partition)),
   );
+  for (const slot of order) if (isAbandoned(pass.history, pass.current, ownRecipe(slot).revision)) selected.add(slot);
+  const spared = sparedOf(pass, order, selected);
   for (const slot of order) {
     const isPaused = pass.set.spec.paused === true && !isUnderway(slot);
-    if (!slot.isChangingHands) aim(pass, slot, decorations, selected.has(slot) && !isPaused, isPaused);
+    const isDue = selected.has(slot) && !isPaused && !spared.has(slot);
+    if (!slot.isChangingHands) aim(pass, slot, decorations, isDue, isPaused);
   }
   return { order, selected };
 }
@@ -144,6 +185,12 @@ export function chooseFollowers(pass: SetPass, order: Slot[]): void {
   }
 }
 
-export function recordTargets({ slots }: SetPass): void {
-  for (const { data, target } of slots.values()) if (target?.revision) recordRecipe(data, target);
+/** A pod that waits for its turn at an unproven template keeps its revision on record, to come back on if it is lost. */
+export function recordTargets(pass: SetPass): void {
+  for (const slot of pass.slots.values()) {
+    const { data, pod, target } = slot;
+    if (!target?.revision) continue;
+    const isWaiting = pod && isReplica(slot) && isUnproven(pass) && !isUnderway(slot);
+    recordRecipe(data, isWaiting ? recipe(ownRecipe(slot).revision || target.revision, target.decorations) : target);
+  }
 }

@@ -10,7 +10,7 @@ import { disown, syncClaimOwners } from "./claim-owners.ts";
 import { deleteClaim } from "./claims.ts";
 import { contextWrite } from "./ids.ts";
 import { releasePods } from "./membership.ts";
-import { deleteEndedPods } from "./ended-pods.ts";
+import { tendEndedPods } from "./ended-pods.ts";
 import type { SetPass } from "./set-pass.ts";
 
 /** Gives the condition `Terminating`. */
@@ -35,8 +35,10 @@ export function tearDown(pass: SetPass): Condition {
     if (triggerOf(pod.stored, "toDelete") === undefined) pod.setLabel(trigger.toDelete[0], labelTime(pass.now));
     serveDeletion(pod, pass);
   }
-  deleteEndedPods(pass);
+  tendEndedPods(pass);
+  pass.recordDisruptions(pass.pods);
   plan.tasks.push(...[...pass.claims, ...pass.pods].flatMap((draft) => draft.tasks()));
+  plan.needsCurrentSet ||= pass.claims.some(({ isDeleted }) => isDeleted);
   const left = pass.ownPods.filter((pod) => pass.lingers(pod)).length;
   if (left > 0 || plan.tasks.length > 0) return condition("ReclaimingTargetsDeletion", `pods left: ${left}`);
 

@@ -4,7 +4,7 @@ import type { RequestOptions } from "../../../kube/client.ts";
 import { ApiError, ignoreNotFound, isNotFound } from "../../../kube/errors.ts";
 import type { EventInput, EventRecorder } from "../../../kube/event-recorder.ts";
 import { referenceTo } from "../../../kube/owners.ts";
-import type { Resource } from "../../../kube/resources.ts";
+import { pods, type Resource } from "../../../kube/resources.ts";
 import { withDeadline } from "../../../kube/time.ts";
 import type { Pod } from "../../../kube/types.ts";
 import { collaSets } from "../api/collaset-kind.ts";
@@ -13,6 +13,7 @@ import { labelOf } from "../api/marks.ts";
 import type { CollaSet, Stored } from "../api/types.ts";
 import type { Answer, Write } from "../plan/plan.ts";
 import { kinds, type View } from "../plan/view.ts";
+import { claimNamesOf } from "../template/claim-template.ts";
 import type { Cache } from "./cache.ts";
 import type { Cluster } from "./reconciler.ts";
 
@@ -67,6 +68,7 @@ export class ApiCluster implements Cluster {
         inPlace.updater.act?.(object as Pod, inPlace.change, limited),
       );
     }
+    if (write.inherited?.length) await this.#requireUnmounted(object, write.inherited);
     if (!holds()) signal.throwIfAborted();
     try {
       if (write.verb === "delete") {
@@ -103,6 +105,18 @@ export class ApiCluster implements Cluster {
 
   tell(set: CollaSet, event: EventInput): void {
     this.#events.record({ ...referenceTo(collaSets, set), namespace: set.metadata.namespace }, event);
+  }
+
+  /** A pod that loses the control label leaves the watch as if it were deleted, and runs on. */
+  async #requireUnmounted(pod: Stored, claims: readonly string[]): Promise<void> {
+    const { client, signal } = this.#context;
+    const labelSelector = `${label.instanceId}=${labelOf(pod, label.instanceId)},${label.control}!=true`;
+    const { items } = await client.list(pods, { namespace: pod.metadata.namespace, labelSelector, signal });
+    const holder = items.find((one) => claimNamesOf(one).some((name) => claims.includes(name)));
+    if (!holder) return;
+    throw new Error(
+      `pod ${holder.metadata.name} still mounts its ID's claim; delete it, or give it the label ${label.control}=true again`,
+    );
   }
 
   async #send(write: Write, more: RequestOptions = {}): Promise<Stored> {

@@ -73,7 +73,11 @@ export function historyOf(
     metadata: {
       ...base.metadata,
       ownerReferences: [controllerReference(resource, owner)],
-      ...(cause !== undefined && { annotations: { ...found?.metadata.annotations, [annotation.changeCause]: cause } }),
+      annotations: {
+        ...found?.metadata.annotations,
+        ...(cause !== undefined && { [annotation.changeCause]: cause }),
+        ...(found && newest && { [annotation.formerRevision]: `${found.revision}` }),
+      },
     },
     revision: (newest?.revision ?? 0) + 1,
   };
@@ -85,6 +89,17 @@ export function historyOfSet(set: CollaSet, all: readonly Revision[]): History {
   const { template, volumeClaimTemplates } = set.spec;
   const content: SetContent = { template, volumeClaimTemplates };
   return historyOf(collaSets, set, content, all);
+}
+
+/**
+ * Whether putting an earlier template back gave up this revision before it had reached all pods. No partition holds
+ * a pod on such a one.
+ */
+export function isAbandoned({ revisions, updated }: History, current: string | undefined, name = ""): boolean {
+  const former = updated.metadata.annotations?.[annotation.formerRevision];
+  const revision = revisions.get(name);
+  if (former === undefined || !revision || revision === updated || name === current) return false;
+  return updated.metadata.name === current || revision.revision > Number(former);
 }
 
 /** The oldest of those that nothing uses, beyond the owner's limit. */

@@ -21,7 +21,13 @@ function firstDifference(a: unknown, b: unknown, path: string): string | undefin
   return path;
 }
 
+/** A Slurm job takes its options from these once, when it is submitted. */
+const readOnce = /^(slurm\.farlet\.io\/|slurm\.hpk\.io\/flags$|slurm-job\.vk\.io\/flags$)/;
+
 function obstacle({ from, to }: PodChange): string | undefined {
+  const [had = {}, has = {}] = [from.metadata.annotations, to.metadata.annotations];
+  const option = Object.keys({ ...had, ...has }).find((key) => readOnce.test(key) && had[key] !== has[key]);
+  if (option) return `the annotation ${option} cannot change in a running pod`;
   const containers = from.spec.containers.map((before, index): Container => {
     const after = to.spec.containers[index] ?? before;
     return { ...before, image: after.image, resources: (isResizable(before, after) ? after : before).resources };
