@@ -11,7 +11,7 @@ import { PodDraft } from "../plan/draft.ts";
 import { claimNamesOf } from "../template/claim-template.ts";
 import { house } from "./ids.ts";
 import type { SetPass } from "./set-pass.ts";
-import type { Slot } from "./slot.ts";
+import { isSurge, type Slot } from "./slot.ts";
 
 export function isToExclude({ set, settings }: SetPass, { stored, name }: PodDraft): boolean {
   if (settings.isSequence) return false;
@@ -28,7 +28,7 @@ function release({ set }: SetPass, slot: Slot, pod: PodDraft, reason: string, me
   [slot.pod, slot.isChangingHands] = [undefined, true];
 }
 
-/** A deletion or a replace goes before an exclusion. */
+/** A deletion or a replace goes before an exclusion. An extra pod is never replaced. */
 export function releasePods(pass: SetPass): void {
   for (const slot of pass.slots.values()) {
     const { pod } = slot;
@@ -45,7 +45,7 @@ export function releasePods(pass: SetPass): void {
         slot.origin ??
         slot.successor ??
         triggerOf(pod.stored, "toDelete") ??
-        (triggerOf(pod.stored, "toReplace") || undefined);
+        ((!isSurge(slot) && triggerOf(pod.stored, "toReplace")) || undefined);
       if (isBusy !== undefined) {
         pass.warn("ExcludeNotAllowed", `Pod ${pod.name} cannot be excluded while it is being replaced or deleted`);
         continue;

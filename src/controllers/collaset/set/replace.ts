@@ -80,7 +80,9 @@ export function tendPairs(pass: SetPass): void {
       pod.setLabel(label.pairOriginName, undefined);
       continue;
     }
-    const isWanted = !origin.pod || triggerOf(origin.pod.value, "toDelete") !== undefined;
+    // An origin that is to go may still serve, and wait for a new pod that has failed since.
+    const isAwaited = origin.pod && isAvailable(origin.pod.stored) && !isAvailable(pod.stored);
+    const isWanted = !origin.pod || (triggerOf(origin.pod.value, "toDelete") !== undefined && !isAwaited);
     const isOutdated = !isWanted && target && target.key !== recipeOfPod(pod.stored).key;
     if (isDoomed(slot) || isOutdated) markForDeletion(pass, pod);
   }
