@@ -87,7 +87,7 @@ async function watchProbe({ kind, startedAt, signal, ...watch }: ProbeWatch, pro
   let run = { healthy: false, length: 0 };
 
   for (let earlyMs = 100; ; earlyMs *= 2) {
-    await sleep(due - performance.now(), signal);
+    await sleep(Math.max(0, due - performance.now()), signal);
     const began = Math.max(due, performance.now());
     const early = began < countsFrom;
     const { warning, failure } = await probing.run(probe, { purpose: "probe", signal, timeoutSeconds }).then(
