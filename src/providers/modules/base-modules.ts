@@ -145,7 +145,9 @@ export class BaseModules {
     const isAnswer = pending?.name === kind && keyOf(pending.body) === keyOf(module);
     if (isAnswer) this.#pending.delete(module.bizName);
     const url = isAnswer && pending.name === "installBiz" ? pending.body.bizUrl : undefined;
-    const claims = this.#situation(module.bizName).claims.filter(
+    const { claims: admitted, barred } = this.#situation(module.bizName);
+    // What a list has shown of this very install may have barred its sender.
+    const claims = [...admitted, ...[...barred.keys()].filter(({ attempts }) => attempts > 0)].filter(
       ({ request, isStale }) =>
         !isStale && keyOf(request) === keyOf(module) && (url ?? request.bizUrl) === request.bizUrl,
     );
@@ -208,7 +210,9 @@ export class BaseModules {
       const message = this.#removals.whyUnhealthy(module);
       return message ? { ...module, state: "BROKEN", reason: "CrashLoopBackOff", message } : module;
     });
-    const barred = barredClaims(claims, present, (module) => owners.of(module));
+    // A module that shows during our install may be its jar's, under another version. The answer tells.
+    const sender = this.#pending.get(name)?.claim;
+    const barred = barredClaims(claims, present, (module) => owners.of(module) ?? (sender && {}));
     return {
       claims: claims.filter((claim) => !barred.has(claim)),
       barred,
