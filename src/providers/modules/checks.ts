@@ -1,23 +1,35 @@
 import { requireFreePort } from "../../host/free-port.ts";
 import { messageOf } from "../../kube/log.ts";
-import type { Check, CheckContext, Finding } from "../../provider.ts";
+import type { Check, CheckContext, Finding, ProbeContext } from "../../provider.ts";
 import { embeddedBroker, loginOf } from "./mqtt-tunnel.ts";
 import type { ModulesOptions } from "./options.ts";
 import { readSecret } from "./secret-file.ts";
 
+type Mqtt = NonNullable<ModulesOptions["mqtt"]>;
+
+async function logIn(url: string, mqtt: Mqtt, baseDir: string): Promise<void> {
+  const { connectAsync } = (await import("mqtt")).default;
+  const settings = { ...loginOf(mqtt, baseDir), reconnectPeriod: 0, connectTimeout: 10_000 };
+  const client = await connectAsync(url, settings, false).catch((error: unknown) => {
+    throw new Error(`${messageOf(error)}: see mqtt.url, and the login and certificates beside it`, { cause: error });
+  });
+  await client.endAsync(true);
+}
+
+/** With an embedded broker no replica can stand in for another, so each node stays with the one that heard its base. */
+export async function probeBroker({ options: { mqtt }, baseDir }: ProbeContext<ModulesOptions>): Promise<void> {
+  if (mqtt?.url) await logIn(mqtt.url, mqtt, baseDir);
+  else if (mqtt) throw new Error("its embedded broker does not reach the bases of other replicas: set mqtt.url");
+}
+
 export function modulesChecks({ options: { mqtt, http }, baseDir, isRunning }: CheckContext<ModulesOptions>): Check[] {
-  async function broker({ url, listen = embeddedBroker, ...rest }: NonNullable<typeof mqtt>): Promise<Finding> {
-    const login = loginOf(rest, baseDir);
-    if (!url) return requireFreePort(listen, "mqtt.listen", isRunning);
-    const { connectAsync } = (await import("mqtt")).default;
-    const client = await connectAsync(url, { ...login, reconnectPeriod: 0, connectTimeout: 10_000 }, false).catch(
-      (error: unknown) => {
-        throw new Error(`${messageOf(error)}: see mqtt.url, and the login and certificates beside it`, {
-          cause: error,
-        });
-      },
-    );
-    await client.endAsync(true);
+  async function broker(options: Mqtt): Promise<Finding> {
+    const { url, listen = embeddedBroker } = options;
+    if (!url) {
+      loginOf(options, baseDir);
+      return requireFreePort(listen, "mqtt.listen", isRunning);
+    }
+    await logIn(url, options, baseDir);
     return `${new URL(url).host} takes farlet's login`;
   }
   function tunnel({ listen, tokenFile }: NonNullable<typeof http>): Promise<Finding> {

@@ -19,5 +19,7 @@ export function ignoredFields({ metadata, spec }: Pod, runtime: "nodejs" | undef
       .filter((key) => given[key] !== undefined)
       .map((key) => `spec.containers[${index}].${key} is ignored: a module on a ${kind} base does not get it.`);
   });
-  return [...fields, ...strays];
+  const policy =
+    spec.restartPolicy === "Never" ? ["spec.restartPolicy is ignored: a module that fails is started again."] : [];
+  return [...fields, ...policy, ...strays];
 }

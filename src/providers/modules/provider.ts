@@ -16,7 +16,7 @@ import {
 } from "../../provider.ts";
 import type { Base } from "./base.ts";
 import { Bases } from "./bases.ts";
-import { modulesChecks } from "./checks.ts";
+import { modulesChecks, probeBroker } from "./checks.ts";
 import { checkImage, installRequest, newClaim, wishOf, type Claim } from "./claim.ts";
 import { ClusterView } from "./cluster-view.ts";
 import { httpTunnel } from "./http-tunnel.ts";
@@ -104,6 +104,7 @@ export function modulesWith(tunnels: readonly Tunnel[]): Provider<ModulesOptions
     type: "modules",
     replicas: "spread",
     replicaScope: ({ env }) => env,
+    probe: probeBroker,
     options: modulesOptions,
     rights: [
       ...environmentRights,
