@@ -1,5 +1,6 @@
 import { ApiError, ignoreNotFound, isConflict } from "../../kube/errors.ts";
 import { messageOf } from "../../kube/log.ts";
+import { asLabelValue } from "../../kube/names.ts";
 import { controllerOf } from "../../kube/owners.ts";
 import { isDaemonSetPod, isTerminal } from "../../kube/pods.ts";
 import * as resources from "../../kube/resources.ts";
@@ -181,7 +182,7 @@ export class Offloading {
   }
 
   async #create(pod: OffloadedPod, home: Pod, resolvers: PodContext): Promise<void> {
-    const { options, event } = this.#context;
+    const { node, options, event } = this.#context;
     const owner = await this.namespaces.ensure(home.metadata.namespace);
     const [namespace, { name }] = [this.namespaces.nameOf(home.metadata.namespace), home.metadata];
     const volumes = await this.#companions.claims.volumesFor(home, namespace);
@@ -190,6 +191,7 @@ export class Offloading {
     await this.#companions.bring(home, resolvers);
     const { spec, leftBehind } = placement(home, {
       origin: this.#remote.origin,
+      node: asLabelValue(node),
       options,
       nodes: this.node.remoteNodes,
       remoteNameOf: (one) => this.namespaces.find(one),

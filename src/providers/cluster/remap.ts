@@ -63,8 +63,7 @@ export function remapBy(aliases?: readonly RangeAlias[]): Remap {
 /** The aliases' own ranges and `ranges`, as the other side sees them. Throws if two pods could be seen at one address. */
 export function rangesAsSeen(ranges: readonly Cidr[], aliases?: readonly RangeAlias[]): Cidr[] {
   const mappings = mappingsOf(aliases);
-  const holding = (range: Cidr): Mapping | undefined =>
-    mappings.find(({ from }) => from.prefix <= range.prefix && contains(from, range));
+  const holding = (range: Cidr): Mapping | undefined => mappings.find(({ from }) => holds(from, range));
   const all = [...mappings, ...ranges.map((from) => ({ from, to: moved(from, holding(from)) }))];
   for (const one of mappings) {
     const other = all.find((each) => shiftOf(each) !== shiftOf(one) && overlap(each.to, one.to));
@@ -74,4 +73,37 @@ export function rangesAsSeen(ranges: readonly Cidr[], aliases?: readonly RangeAl
       );
   }
   return all.map(({ to }) => to);
+}
+
+/** The addresses of `cidr` that are in no range of `except`. */
+export interface Block {
+  cidr: Cidr;
+  except: Cidr[];
+}
+
+function holds(outer: Cidr, inner: Cidr): boolean {
+  return outer.prefix <= inner.prefix && contains(outer, inner);
+}
+
+/** As the API server takes it: each exception is strictly within the block, and an empty block is none. */
+function tidied({ cidr, except }: Block): Block[] {
+  return except.some((one) => holds(one, cidr)) ? [] : [{ cidr, except: except.filter((one) => holds(cidr, one)) }];
+}
+
+/** The addresses in the remote cluster that mean what this block does at home. Its exceptions also hold as they are. */
+export function blocksThere(block: Block, aliases: { homePods?: RangeAlias[]; remotePods?: RangeAlias[] }): Block[] {
+  const back = mappingsOf(aliases.remotePods).map(({ from, to }) => ({ from: to, to: from }));
+  const mappings = [...mappingsOf(aliases.homePods), ...back];
+  const parts = mappings.flatMap((mapping) => {
+    if (!overlap(mapping.from, block.cidr)) return [];
+    const narrower = mappings.filter(({ to }) => to.prefix > mapping.to.prefix).map(({ to }) => to);
+    const cidr = holds(mapping.from, block.cidr) ? block.cidr : mapping.from;
+    return tidied({ cidr, except: block.except }).flatMap(({ except }) =>
+      tidied({
+        cidr: moved(cidr, mapping),
+        except: [...except.map((one) => moved(one, mapping)), ...narrower, ...block.except],
+      }),
+    );
+  });
+  return [...tidied({ ...block, except: [...block.except, ...mappings.map(({ to }) => to)] }), ...parts];
 }

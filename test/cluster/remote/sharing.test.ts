@@ -108,6 +108,8 @@ describe.concurrent("what is somebody else's", () => {
     await send(host, "after", reading("gone", false));
     await pods.until("after", (pod) => firstContainer(pod)?.state?.waiting?.message === 'secret "gone" not found');
     expect((await strangers("gone")).stderr).toContain("already exists");
+    await running(host, "modest", reading("gone", true));
+    await eventually(() => pods.logs("modest")).toBe("[]\n");
   });
 
   test("a pod is removed from under a Secret that a stranger has replaced", async (context) => {
@@ -179,6 +181,11 @@ describe.concurrent("an application's rules", () => {
     await eventually(admitted).toBe(`${(await pods.ready("at-home")).status!.podIP}/32`);
     await eventually(evict).toMatchObject({ code: 0 });
     await pods.until("p", (pod) => firstContainer(pod)?.restartCount === 1);
+    const ingress = [{ from: [{ podSelector: { matchLabels: { ...labels, trusted: "" } } }] }];
+    await pods.kubectl(["delete", "pod", "at-home"]);
+    await eventually(admitted).toBe("");
+    await apply(west, "networking.k8s.io/v1", "NetworkPolicy", "web", { podSelector: {}, ingress });
+    await eventually(() => west.kubectl(words("get networkpolicy web -o jsonpath={..from}"))).toContain('"trusted":""');
     for (const told of [
       /ingress\/door .*not copied/,
       /service\/web .*the type NodePort/,

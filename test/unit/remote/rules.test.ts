@@ -4,6 +4,7 @@ import { describe, expect, test } from "vitest";
 import { selects } from "../../../src/kube/label-selector.ts";
 import { budgetCopy } from "../../../src/providers/cluster/copies/budget-copy.ts";
 import { policyCopy } from "../../../src/providers/cluster/copies/policy-copy.ts";
+import { capacityWith, tenancyOf } from "../../../src/providers/cluster/node/offer.ts";
 import { placement } from "../../../src/providers/cluster/pod/placement.ts";
 import { isOurs, marked } from "../../../src/providers/cluster/remote/ownership.ts";
 
@@ -32,6 +33,7 @@ describe("a NetworkPolicy's copy", () => {
     origin,
     node: "west",
     remoteNameOf,
+    aliases: {},
     namespaces: async () => all.map((name) => ({ metadata: { name, labels: labelsOf(name) } })),
     podsIn: async (namespace) => pods.filter(({ metadata }) => metadata.namespace === namespace),
     toRemote: (address) => address.replace("10.1.", "10.70."),
@@ -91,6 +93,21 @@ describe("a NetworkPolicy's copy", () => {
     );
   });
 
+  test("has its address blocks moved as the tunnel moves addresses", async () => {
+    const [homePods, remotePods] = ["10.70.0.0/16", "10.71.0.0/16"].map((seenAs) => [{ cidr: "10.88.0.0/16", seenAs }]);
+    const blocksFor = async (ipBlock, aliases = { homePods, remotePods }) => {
+      const { spec } = await policyCopy({ spec: { ingress: [{ from: [{ ipBlock }] }] } }, { ...view([]), aliases });
+      return spec.ingress[0].from.map(({ ipBlock: { cidr, except } }) => [cidr, ...except].join(" - "));
+    };
+    expect(await blocksFor({ cidr: "10.88.0.0/16", except: ["10.88.3.0/24"] })).toEqual([
+      "10.70.0.0/16 - 10.70.3.0/24",
+    ]);
+    expect(await blocksFor({ cidr: "10.71.5.0/24" })).toEqual(["10.71.5.0/24", "10.88.5.0/24"]);
+    const outside = { cidr: "0.0.0.0/0", except: ["10.88.0.0/16"] };
+    expect(await blocksFor(outside)).toEqual(["0.0.0.0/0 - 10.88.0.0/16 - 10.70.0.0/16"]);
+    expect(await blocksFor(outside, {})).toEqual(["0.0.0.0/0 - 10.88.0.0/16"]);
+  });
+
   test("lets pods ask the remote's DNS where they may ask the one at home", async () => {
     const dns = { matchLabels: { "k8s-app": "kube-dns" } };
     const egressTo = async (podSelector) => {
@@ -136,6 +153,16 @@ describe("a budget's copy", () => {
     );
   });
 
+  test("lets an unready pod go where the pods at home meet it", () => {
+    const policyWith = (pods) =>
+      budgetCopy({ spec: { selector, minAvailable: 1 } }, pods, { node: "west", origin }).spec
+        .unhealthyPodEvictionPolicy;
+    expect([policyWith([podOn("home", "True")]), policyWith([podOn("home", "False")])]).toEqual([
+      "AlwaysAllow",
+      undefined,
+    ]);
+  });
+
   test("allows none while the budget at home is not worked out", () => {
     const budget = {
       metadata: { generation: 2 },
@@ -150,10 +177,10 @@ describe("a pod's placement", () => {
   const nodes = [
     { metadata: { labels: { disk: "ssd", zone: "a" } }, spec: { taints: [{ key: "gpu", effect: "NoSchedule" }] } },
   ];
-  const place = (spec) =>
+  const place = (spec, known = nodes) =>
     placement(
       { metadata: { labels: { hash: "1" } }, spec },
-      { origin, nodes, remoteNameOf, options: { remoteNodeSelector: {}, remoteTolerations: [] } },
+      { origin, node: "west", nodes: known, remoteNameOf, options: { remoteNodeSelector: {}, remoteTolerations: [] } },
     );
   const required = (terms) => ({ requiredDuringSchedulingIgnoredDuringExecution: terms });
   const term = (topologyKey, more = {}) => ({ topologyKey, labelSelector: { matchLabels: { app: "a" } }, ...more });
@@ -197,6 +224,27 @@ describe("a pod's placement", () => {
     expect([JSON.stringify(spec).includes(key), leftBehind]).toEqual([isCarried, []]);
   });
 
+  test("a term that cannot be met does not loosen one that can", () => {
+    const rules = [
+      ["disk", "ssd"],
+      ["disk", "nvme"],
+      [hostname, "other"],
+    ];
+    const nodeSelectorTerms = rules.map(([key, value]) => ({
+      matchExpressions: [{ key, operator: "In", values: [value] }],
+    }));
+    const { nodeAffinity } = place({ affinity: { nodeAffinity: required({ nodeSelectorTerms }) } }).spec.affinity;
+    expect(nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms).toEqual([
+      { matchExpressions: expect.arrayContaining(nodeSelectorTerms[0].matchExpressions) },
+    ]);
+  });
+
+  test("a selector is said to be left behind where no remote node is known", () => {
+    expect(place({ nodeSelector: { disk: "ssd" } }, []).leftBehind).toEqual([
+      expect.stringContaining("nodeSelector for disk"),
+    ]);
+  });
+
   test.for([
     ["nodeAffinity for rack", { affinity: nodeTerm("rack", "In", ["7"]) }],
     ["podAffinity by zone", { affinity: { podAffinity: required([term("zone")]) } }],
@@ -217,4 +265,18 @@ describe("a pod's placement", () => {
     expect(leftBehind).toEqual([expect.stringContaining(`${field as string} is left behind`)]);
     expect(JSON.stringify(spec)).not.toMatch(/rack|zone|gpu/);
   });
+});
+
+test.for([
+  ["larger than every node", "6", 100, 1, "72"],
+  ["larger than every node, under a share", "6", 50, 1, "72"],
+  ["that may yet run", "3", 100, 1, "24"],
+  ["that may yet run, under a share", "3", 50, 1, "12"],
+  ["where no node is known", "6", 100, 0, "12"],
+] as const)("ten unplaced pods %s, beside an offer of 12 CPUs", ([, cpu, share, count, expected]) => {
+  const node = { status: { allocatable: { cpu: "4", pods: "10" }, conditions: [{ type: "Ready", status: "True" }] } };
+  const pods = Array(10).fill(tenancyOf({ containers: [{ resources: { requests: { cpu } } }] }));
+  expect(capacityWith({ cpu: 12 }, pods, Array(count).fill(node), { remoteTolerations: [], offer: { share } })).toEqual(
+    { cpu: expected },
+  );
 });

@@ -36,7 +36,8 @@ export function budgetCopy(
       selector: selector && amongOurs(selector, origin),
       minAvailable,
       maxUnavailable: undefined,
-      unhealthyPodEvictionPolicy,
+      // An unready pod may go while its budget is met, but Kubernetes does not count a budget of 0 as met.
+      unhealthyPodEvictionPolicy: desired && minAvailable === 0 ? "AlwaysAllow" : unhealthyPodEvictionPolicy,
     },
   };
 }

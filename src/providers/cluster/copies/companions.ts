@@ -75,6 +75,7 @@ export class Companions {
         origin,
         node,
         toRemote,
+        aliases: addresses.aliases,
         remoteNameOf,
         namespaces: () => read(resources.namespaces),
         podsIn: async (namespace) => (addresses.arePublished ? read(resources.pods, namespace) : []),

@@ -1,5 +1,6 @@
 import { sameJson } from "../../../kube/equality.ts";
 import { ApiError, ignoreNotFound, isConflict, isNotFound } from "../../../kube/errors.ts";
+import { isMap } from "../../../kube/is-map.ts";
 import { messageOf } from "../../../kube/log.ts";
 import type { ObjectRef, Resource } from "../../../kube/resources.ts";
 import { withDeadline } from "../../../kube/time.ts";
@@ -227,11 +228,14 @@ export class Copies<T extends Copy> {
   }
 }
 
-/** To `sameJson`, a key with an empty value is no key. In a ConfigMap it is an empty file. */
-function isAlike(a: Copy & { data?: object; binaryData?: object }, b: typeof a): boolean {
-  const keys = ({ data, binaryData }: typeof a): string =>
-    Object.keys({ ...data, ...binaryData })
-      .sort()
-      .join("/");
-  return sameJson(a, b) && keys(a) === keys(b);
+const mapsOfUsers = new Set(["data", "binaryData", "selector", "matchLabels"]);
+
+/** To `sameJson`, a key with an empty value is no key. In a ConfigMap it is an empty file, and in a selector a condition. */
+function isAlike(a: Copy, b: Copy): boolean {
+  const boxed = (key: string, value: unknown): unknown =>
+    mapsOfUsers.has(key) && isMap(value)
+      ? Object.fromEntries(Object.entries(value).map(([name, one]) => [name, one === "" ? [one] : one]))
+      : value;
+  const [first, second] = [a, b].map((copy): unknown => JSON.parse(JSON.stringify(copy, boxed)));
+  return sameJson(first, second);
 }

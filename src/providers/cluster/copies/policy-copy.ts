@@ -1,10 +1,10 @@
 /** A NetworkPolicy as it holds for our pods in the remote cluster. It selects and admits no pod of anybody else's. */
-import { parseAddress } from "../../../kube/ip.ts";
+import { formatCidr, parseAddress, parseCidr } from "../../../kube/ip.ts";
 import { selects } from "../../../kube/label-selector.ts";
 import { isTerminal } from "../../../kube/pods.ts";
 import type { Namespace, NetworkPolicy, NetworkPolicyPeer, Pod } from "../../../kube/types.ts";
 import { amongOurs } from "../keys.ts";
-import type { Remap } from "../remap.ts";
+import { blocksThere, type Remap } from "../remap.ts";
 
 export interface PolicyView {
   origin: string;
@@ -14,6 +14,7 @@ export interface PolicyView {
   podsIn(namespace: string): Promise<Pod[]>;
   remoteNameOf(namespace: string): string | undefined;
   toRemote: Remap;
+  aliases: Parameters<typeof blocksThere>[1];
 }
 
 const nameLabel = "kubernetes.io/metadata.name";
@@ -27,7 +28,12 @@ async function peersFor(
   isEgress: boolean,
   view: PolicyView,
 ): Promise<NetworkPolicyPeer[]> {
-  if (peer.ipBlock) return [peer];
+  if (peer.ipBlock) {
+    const block = { cidr: parseCidr(peer.ipBlock.cidr), except: (peer.ipBlock.except ?? []).map(parseCidr) };
+    return blocksThere(block, view.aliases).map(({ cidr, except }) => ({
+      ipBlock: { cidr: formatCidr(cidr), except: [...new Set(except.map(formatCidr))] },
+    }));
+  }
   const { namespaceSelector, podSelector = {} } = peer;
   const selected =
     namespaceSelector &&

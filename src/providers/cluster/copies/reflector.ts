@@ -31,7 +31,10 @@ interface Reflection<T> extends Subscriber {
   there: string;
   names: Set<string>;
   failures: Failure<T>[];
+  /** The objects themselves have changed, so a new pod waits for their copies. */
   isStale: boolean;
+  /** Follows what else the copies depend on, for which no pod waits. */
+  context: Subscriber;
   isListed: boolean;
   turn: Promise<unknown>;
 }
@@ -62,7 +65,7 @@ export class Reflector<T extends KubeObject & { spec?: object }> {
       name: `cluster_${resource.plural}`,
       concurrency: 8,
       backoff: { initialMs: 250, maxMs: retryMs },
-      work: async (one) => ((await this.#catchUp(one)).length > 0 ? { againInMs: retryMs } : undefined),
+      work: async (one) => ((await this.#catchUp(one, true)).length > 0 ? { againInMs: retryMs } : undefined),
       onError: ({ home }, error, failures) =>
         logRetry(remote.log, { namespace: home }, `cannot copy ${resource.plural}`, error, failures),
     });
@@ -77,6 +80,7 @@ export class Reflector<T extends KubeObject & { spec?: object }> {
       names: new Set(),
       failures: [],
       isStale: true,
+      context: { sourceChanged: () => this.#queue.addAfter(reflection, gapMs) },
       isListed: false,
       turn: Promise.resolve(),
       sourceChanged: () => {
@@ -91,14 +95,14 @@ export class Reflector<T extends KubeObject & { spec?: object }> {
   /** Resolves once the namespace's copies are current, with those that could not be made. */
   async bring(home: string): Promise<Failure<T>[]> {
     const reflection = this.#reflections.get(home);
-    return reflection ? this.#catchUp(reflection) : [];
+    return reflection ? this.#catchUp(reflection, false) : [];
   }
 
   close(home: string): void {
     const reflection = this.#reflections.get(home);
     if (!reflection) return;
     this.#reflections.delete(home);
-    this.#settings.cache.release(reflection);
+    this.#unfollow(reflection);
     for (const name of reflection.names) this.copies.drop({ namespace: reflection.there, name });
   }
 
@@ -110,9 +114,13 @@ export class Reflector<T extends KubeObject & { spec?: object }> {
     return this.#reflections.get(reflection.home) === reflection;
   }
 
-  #catchUp(reflection: Reflection<T>): Promise<Failure<T>[]> {
+  #unfollow(reflection: Reflection<T>): void {
+    for (const subscriber of [reflection, reflection.context]) this.#settings.cache.release(subscriber);
+  }
+
+  #catchUp(reflection: Reflection<T>, always: boolean): Promise<Failure<T>[]> {
     const done = reflection.turn.then(async () => {
-      if (this.#isOpen(reflection) && (reflection.isStale || reflection.failures.length > 0)) {
+      if (this.#isOpen(reflection) && (always || reflection.isStale || reflection.failures.length > 0)) {
         reflection.isStale = false;
         await this.#copyAll(reflection).catch((error: unknown) => {
           reflection.isStale = true;
@@ -129,16 +137,17 @@ export class Reflector<T extends KubeObject & { spec?: object }> {
     const { cache, events, node } = this.#settings;
     const { home, there: namespace } = reflection;
     // What is not read again is no longer followed.
-    cache.release(reflection);
-    const read: Read = (resource, within) => cache.read(reflection, resource, { namespace: within });
-    const objects = (await read(this.#resource, home)).filter(({ metadata }) => !optsOut(metadata));
+    cache.release(reflection.context);
+    const read: Read = (resource, within) => cache.read(reflection.context, resource, { namespace: within });
+    const all = await cache.read(reflection, this.#resource, { namespace: home });
+    const objects = all.filter(({ metadata }) => !optsOut(metadata));
     const copies = await Promise.all(objects.map((object) => this.#copyOf(object, read)));
     if (objects.length > 0) await this.copies.listed();
-    if (!this.#isOpen(reflection)) return cache.release(reflection);
+    if (!this.#isOpen(reflection)) return this.#unfollow(reflection);
 
     const nameOf = ({ metadata }: T): string => metadata?.name ?? "";
     const names = new Set(objects.map(nameOf));
-    for (const name of reflection.names) if (!names.has(name)) this.copies.drop({ namespace, name });
+    const gone = [...reflection.names].filter((name) => !names.has(name));
     reflection.names = names;
     const failures: Failure<T>[] = [];
     await Promise.all(
@@ -149,6 +158,8 @@ export class Reflector<T extends KubeObject & { spec?: object }> {
         }),
       ),
     );
+    // Only now, so that a policy which was renamed leaves no gap.
+    for (const name of gone) this.copies.drop({ namespace, name });
     reflection.failures = failures;
     if (reflection.isListed) return;
     reflection.isListed = true;

@@ -118,10 +118,11 @@ export class Sources {
     const { uid, namespace } = pod.metadata;
     const reader: Subscriber = { sourceChanged: () => {} };
     const home = { namespace, name: use.name };
-    const isReserved =
-      !use.isOptional && !(await this.#find(reader, use.kind, home).finally(() => cache.release(reader)));
     const name = copyName(use, remote.origin);
-    if (isReserved) await this.#copiesOf(use.kind).findOwn({ namespace: uses.namespace, name });
+    const isMissing = !(await this.#find(reader, use.kind, home).finally(() => cache.release(reader)));
+    const left = isMissing ? await this.#copiesOf(use.kind).findOwn({ namespace: uses.namespace, name }) : undefined;
+    // A copy that is kept for earlier pods is not for this one.
+    const isReserved = isMissing && (!use.isOptional || (left?.data ?? left?.binaryData) !== undefined);
     if (this.#byPod.get(uid) !== uses) return;
     const source = this.#use(pod, uses, use, isReserved ? reservedName(use.name, uses.namespace) : name);
     try {

@@ -9,6 +9,8 @@ const withheld: Remap = () => undefined;
 /** Pods' addresses as the other cluster is shown them. */
 export class Addresses {
   toRemote: Remap = withheld;
+  /** Those of a sound TunnelEndpoint, whether or not it is connected. */
+  aliases: NonNullable<NetworkFacts["tunnel"]> = {};
   readonly #onClash: () => void;
   #toHome: Remap = withheld;
   #plan: AddressPlan = { shown: [], taken: [] };
@@ -48,7 +50,8 @@ export class Addresses {
     this.#inputs = [inputs, isReachable];
     this.#plan = addressPlan(inputs);
     const passes = isReachable && !this.#plan.problem;
-    const { remotePods, homePods } = (facts.network === "tunnel" && facts.tunnel) || {};
+    const isSound = facts.network === "tunnel" && this.#plan.problem?.reason !== "TunnelInvalid";
+    const { remotePods, homePods } = (this.aliases = (isSound && facts.tunnel) || {});
     this.#toHome = passes ? remapBy(remotePods) : withheld;
     this.toRemote = passes ? remapBy(homePods) : withheld;
     return true;

@@ -18,7 +18,7 @@ import { describeNode, offerProblem, type NodeFacts, type Peering } from "./desc
 import { endedOffer, endRecord, endRecordOf, howToResume } from "./ended-peering.ts";
 import { FreeCapacity } from "./free-capacity.ts";
 import { advertisements, tunnelEndpoints, type Advertisement, type TunnelEndpoint } from "./kinds.ts";
-import { isUnschedulable, tenancyOf, type Tenancy } from "./offer.ts";
+import { capacityWith, isUnschedulable, tenancyOf, type Tenancy } from "./offer.ts";
 
 export interface NodeEffects {
   /** `addresses` gives others now. */
@@ -162,7 +162,7 @@ export class ClusterNode {
       name,
       advertisement: this.#advertisement,
       offerFailure: this.#capacity?.failure,
-      unplaced: [...this.#unplaced.values()],
+      capacityFor: (offered) => capacityWith(offered, [...this.#unplaced.values()], this.remoteNodes, options),
       needsTunnel: options.network === "tunnel" || this.#hadTunnel,
       tunnel,
       withheld: this.addresses.problem,

@@ -3,11 +3,10 @@ import { isLabelKey } from "../../../kube/names.ts";
 import { defaultClassAnnotation } from "../../../kube/nodes.ts";
 import { parseJson } from "../../../kube/parse-json.ts";
 import type { Node } from "../../../kube/types.ts";
-import type { Cause, NodeDescription } from "../../../provider.ts";
+import type { Cause, NodeDescription, ResourceList } from "../../../provider.ts";
 import { prefix } from "../keys.ts";
 import type { ClusterOptions } from "../options.ts";
-import type { Advertisement, TunnelEndpoint } from "./kinds.ts";
-import { capacityWith, type Tenancy } from "./offer.ts";
+import type { Advertisement, Offer, TunnelEndpoint } from "./kinds.ts";
 
 /** What must outlive a restart, and pass to another replica. It is kept on the Node. */
 export interface Peering {
@@ -26,8 +25,8 @@ export interface NodeFacts {
   advertisement: Advertisement | undefined;
   /** Why farlet cannot make the offer. */
   offerFailure: string | undefined;
-  /** Our pods for which the remote has no node. */
-  unplaced: Tenancy[];
+  /** Of a node that is offered these resources. */
+  capacityFor(offered: Offer["resources"]): ResourceList;
   needsTunnel: boolean;
   tunnel: TunnelEndpoint | undefined;
   /** Why its pods have no addresses at home. */
@@ -88,7 +87,7 @@ export function describeNode(facts: NodeFacts): NodeDescription {
   const network = tunnelProblem(facts);
   return {
     name,
-    capacity: { cpu: "0", memory: "0", ...capacityWith(resources, facts.unplaced) },
+    capacity: { cpu: "0", memory: "0", ...facts.capacityFor(resources) },
     labels,
     images,
     annotations: {

@@ -37,22 +37,37 @@ export function isUnschedulable(pod: Pod): boolean {
   return !pod.spec.nodeName && podCondition(pod, "PodScheduled")?.reason === "Unschedulable";
 }
 
+function sumOf(pods: readonly Tenancy[], resource: string): bigint {
+  return pods
+    .flatMap(({ requests }) => requests)
+    .reduce((sum, [name, amount]) => (name === resource ? sum + amount : sum), 0n);
+}
+
 /**
- * The scheduler at home counts each pod of the node against its capacity, also one that takes nothing of the remote
- * because no node there fits it. So the capacity grows by what those ask for.
+ * The node's capacity. The scheduler at home counts each pod against it, also one that takes nothing of the remote
+ * because no node there fits it. So it grows by what those ask for, which lets more of them in. That is harmless for
+ * pods that are larger than every node. Others may yet run, so they count only where the offer is no limit of the
+ * operator's, and only up to one more offer, so that the remote does not draw every waiting pod.
  */
-export function capacityWith(offered: Offer["resources"], unplaced: readonly Tenancy[]): Record<string, string> {
-  const waiting = unplaced.flatMap(({ requests }) => requests);
-  const entries = Object.entries(offered).map(([name, amount]) => {
-    const extra = waiting.reduce((sum, [resource, request]) => (resource === name ? sum + request : sum), 0n);
-    return [
-      name,
-      extra === 0n
-        ? `${amount}`
-        : formatQuantity(parseQuantity(`${amount}`) + extra, name === "cpu" ? "decimal" : "binary"),
-    ];
+export function capacityWith(
+  offered: Offer["resources"],
+  unplaced: readonly Tenancy[],
+  allNodes: readonly Node[],
+  terms: Terms,
+): Record<string, string> {
+  const nodes = unplaced.length > 0 ? allNodes.filter((node) => takesOurPods(node, terms)) : [];
+  const isOversized = ({ requests }: Tenancy): boolean =>
+    nodes.every(({ status }) =>
+      requests.some(([name, amount]) => amount > parseQuantity(status?.allocatable?.[name] ?? "0")),
+    );
+  const oversized = nodes.length > 0 ? unplaced.filter(isOversized) : [];
+  const others = nodes.length > 0 && terms.offer.share >= 100 ? unplaced.filter((pod) => !isOversized(pod)) : [];
+  const entries = Object.entries(offered).map(([name, text]): [string, string] => {
+    const [amount, waiting] = [parseQuantity(`${text}`), sumOf(others, name)];
+    const extra = sumOf(oversized, name) + (waiting < amount ? waiting : amount);
+    return [name, extra === 0n ? `${text}` : quantityOf(name, amount + extra)];
   });
-  return Object.fromEntries(entries) as Record<string, string>;
+  return Object.fromEntries(entries);
 }
 
 export function takesOurPods({ metadata: { labels = {} } = {}, spec, status }: Node, terms: Terms): boolean {

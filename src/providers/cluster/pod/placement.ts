@@ -15,6 +15,8 @@ import type { ClusterOptions } from "../options.ts";
 
 export interface PlacementView {
   origin: string;
+  /** The host name of the node at home. */
+  node: string;
   options: Pick<ClusterOptions, "remoteNodeSelector" | "remoteTolerations">;
   /** None where farlet may not list them. */
   nodes: readonly Node[];
@@ -37,6 +39,7 @@ interface Draft extends PlacementView {
 }
 
 const hostname = "kubernetes.io/hostname";
+const unmet = "no remote node is known to meet it";
 const everywhere = ["kubernetes.io/os", "kubernetes.io/arch"];
 
 /** The labels of nodes that stand for yet another cluster. */
@@ -68,11 +71,15 @@ function nodeAffinity(draft: Draft): NonNullable<PodSpec["affinity"]>["nodeAffin
   const aboutLabels = ({ matchExpressions = [] }: NodeSelectorTerm): NodeSelectorRequirement[] =>
     matchExpressions.filter(({ key }) => !namesTheNode(key));
   const notOnward = Object.entries(onward).map(([key, value]) => ({ key, operator: "NotIn", values: [value] }));
-  const required = (own?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms ?? [{}]).map((term) => {
+  const terms = (own?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms ?? []).filter(
+    ({ matchExpressions = [] }) =>
+      matchExpressions.every((rule) => rule.key !== hostname || meetsRequirement(rule, draft.node)),
+  );
+  // One term is enough, so one that was loosened would let the pod past those that can be met.
+  const whole = terms.filter((term) => aboutLabels(term).every((rule) => holdsThere(rule, draft)));
+  const required = ([whole, terms].find(({ length }) => length > 0) ?? [{}]).map((term) => {
     const carried = aboutLabels(term).flatMap((rule) =>
-      holdsThere(rule, draft)
-        ? rule
-        : draft.leave(`nodeAffinity for ${rule.key}`, "no remote node is known to meet it"),
+      holdsThere(rule, draft) ? rule : draft.leave(`nodeAffinity for ${rule.key}`, unmet),
     );
     return { matchExpressions: [...carried, ...notOnward] };
   });
@@ -153,10 +160,13 @@ export function placement(pod: Pod, view: PlacementView): Placement {
     leave: (field, why) => (leftBehind.add(`${field} is left behind in the remote cluster: ${why}.`), []),
   };
   leavePrivileges(draft);
-  // A label that only this node has was meant to choose it.
-  const selected = Object.entries(pod.spec.nodeSelector ?? {}).filter(
-    ([key, value]) => !namesTheNode(key) && holdsThere({ key, operator: "In", values: [value] }, draft),
-  );
+  const selected = Object.entries(pod.spec.nodeSelector ?? {}).filter(([key, value]) => {
+    if (namesTheNode(key) || options.remoteNodeSelector?.[key] === value) return false;
+    if (holdsThere({ key, operator: "In", values: [value] }, draft)) return true;
+    // A label that only this node is known to have was meant to choose it.
+    if (nodes.length === 0) draft.leave(`nodeSelector for ${key}`, unmet);
+    return false;
+  });
   const spec = {
     nodeName: undefined,
     nodeSelector: { ...Object.fromEntries(selected), ...options.remoteNodeSelector },
