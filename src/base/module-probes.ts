@@ -34,7 +34,11 @@ export async function probeModule(
     });
   }
   if (!httpGet) return thread.ping(1000 * (options.timeoutSeconds ?? 1), options.signal);
-  const asked = (httpGet.path ?? "").replace(/^\/?/, "/");
-  const path = isUnder(thread.path, asked) ? pathWithin(thread.path, asked) : asked;
-  return runAction({ httpGet: { ...httpGet, path, port: thread.port } }, { podIP: "127.0.0.1", ports: [] }, options);
+  // A redirect names the module's path, as its clients need it.
+  function route({ protocol, port, pathname, search, href }: URL): URL {
+    if (protocol !== "http:" || ![shared.port, thread.port].includes(Number(port || 80))) return new URL(href);
+    const path = isUnder(thread.path, pathname) ? pathWithin(thread.path, pathname) : pathname;
+    return new URL(`http://127.0.0.1:${thread.port}${path}${search}`);
+  }
+  return runAction(probe, target, { ...options, route });
 }

@@ -70,6 +70,8 @@ export interface OperationReport {
   installed?: ModuleState;
   /** How the run ended that a failed install began. */
   end?: RunEnd;
+  /** All that the base said of a failure, with its stack. */
+  answer?: string;
   time?: number;
 }
 

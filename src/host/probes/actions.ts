@@ -16,6 +16,8 @@ export interface ActionOptions {
   purpose: "probe" | "hook";
   signal: AbortSignal;
   timeoutSeconds?: number;
+  /** Where a GET is really sent, also after a redirect. */
+  route?(this: void, url: URL): URL;
 }
 
 /** The action could not be tried, which says nothing of the container's health. */
@@ -50,7 +52,7 @@ export async function runAction(action: Action, target: ActionTarget, options: A
     const { httpCheck, urlOf } = await import("./http.ts");
     const get = { ...httpGet, ...addressOf(httpGet, target) };
     const tooLate = `Get "${urlOf(get).href}": context deadline exceeded (Client.Timeout exceeded while awaiting headers)`;
-    const status = await inTime(tooLate, (signal) => httpCheck(get, { purpose, signal }));
+    const status = await inTime(tooLate, (signal) => httpCheck(get, { ...options, signal }));
     // A hook has done its work once the container has answered at all.
     if (purpose === "hook") return;
     if (status < 200 || status >= 400) throw new Error(`HTTP probe failed with statuscode: ${status}`);

@@ -29,14 +29,14 @@ function headersOf(
 }
 
 /** The status of a GET, after redirects within the host. As on a kubelet, certificates are not checked. */
-export async function httpCheck(get: HttpGet, { purpose, signal }: ActionOptions): Promise<number> {
+export async function httpCheck(get: HttpGet, { purpose, signal, route }: ActionOptions): Promise<number> {
   const headers = headersOf(get, purpose);
   // Go's parser, unlike the strict one here, takes lines that end in a bare line feed.
   const options = { headers, signal, agent: false, rejectUnauthorized: false, insecureHTTPParser: true };
   let url = urlOf(get);
   for (let redirects = 0; redirects < maxRedirects; redirects++) {
     const client = url.protocol === "https:" ? await import("node:https") : await import("node:http");
-    const request = client.get(url, options).on("error", () => {});
+    const request = client.get(route?.(url) ?? url, options).on("error", () => {});
     const [response] = (await once(request, "response").catch((error: unknown) => {
       throw new Error(`Get "${url.href}": ${dialFailure(error)}`);
     })) as [IncomingMessage];

@@ -16,9 +16,10 @@ import {
   type PodFacts,
 } from "../../provider.ts";
 import type { Claim } from "./claim.ts";
+import { noteFailedInstall } from "./failed-install.ts";
 import { keyOf, ModuleTable, type Moment } from "./module-table.ts";
 import { containerFacts, hasTwin, moduleOf, needsReinstall, nextStep, type Situation } from "./next-step.ts";
-import { barredClaims } from "./ownership.ts";
+import { barredClaims, NameHolders } from "./ownership.ts";
 import { JavaProbes } from "./probes.ts";
 import { Removals, type Removal, type RemovalServices } from "./removals.ts";
 
@@ -34,6 +35,8 @@ export interface ModuleServices extends Omit<RemovalServices, "situation"> {
   orphanDueAt(module: BizRef, since: number): number;
   /** Until when the base may be installing this by itself. */
   installDueAt(module: BizRef): number;
+  /** How long a name stays its namespace's after its last pod and its module. */
+  nameKeptMs: number;
   /** How long to wait for an answer that comes apart from its command. */
   replyMs: number;
   /** Aborts when the base is no longer ours. */
@@ -55,11 +58,13 @@ export class BaseModules {
   readonly #pending = new Map<string, { command: BaseCommand & { body: BizRef }; claim?: Claim; until: number }>();
   readonly #removals: Removals;
   readonly #probes: JavaProbes;
+  readonly #holders: NameHolders;
   #timer: NodeJS.Timeout | undefined;
 
   constructor(services: ModuleServices) {
     this.#services = services;
     this.#removals = new Removals({ ...services, situation: (name) => this.#situation(name) });
+    this.#holders = new NameHolders(services.nameKeptMs);
     this.#probes = new JavaProbes({
       ...services,
       changed: () => this.reconcile(),
@@ -174,7 +179,7 @@ export class BaseModules {
     } else if (kind === "installBiz" && outcome === "failed") {
       this.#services.owners.failed(module.bizName);
       for (const claim of claims) {
-        claim.lastEnd = report.end ?? claim.lastEnd;
+        noteFailedInstall(claim, report);
         this.#fail(claim, { reason: "InstallFailed", message: report.message });
       }
     }
@@ -188,9 +193,14 @@ export class BaseModules {
     clearTimeout(this.#timer);
     if (this.#services.signal.aborted || !this.#table.isListed) return;
     this.#services.owners.settle(this.#table, () => this.reconcile());
-    const names = new Set([...this.#table.all().map(({ bizName }) => bizName), ...this.#pending.keys()]);
+    const names = new Set([
+      ...this.#table.all().map(({ bizName }) => bizName),
+      ...this.#pending.keys(),
+      ...this.#holders.names,
+    ]);
     for (const claims of this.#claims.values()) for (const name of claims.keys()) names.add(name);
-    const againAt = Math.min(...Array.from(names, (name) => this.#advance(name)));
+    const freeAt = Array.from(names, (name) => this.#holders.follow(name, this.#situation(name)));
+    const againAt = Math.min(...freeAt, ...Array.from(names, (name) => this.#advance(name)));
     if (againAt < Infinity)
       this.#timer = setTimeout(() => this.reconcile(), Math.min(againAt - performance.now() + 1, stableMs));
     this.#probes.follow(this.#allClaims().filter((claim) => claim.probing.probes && this.#runningFor(claim)));
@@ -212,7 +222,9 @@ export class BaseModules {
     });
     // A module that shows during our install may be its jar's, under another version. The answer tells.
     const sender = this.#pending.get(name)?.claim;
-    const barred = barredClaims(claims, present, (module) => owners.of(module) ?? (sender && {}));
+    const now = performance.now();
+    const keptFor = this.#holders.of(name, now);
+    const barred = barredClaims(claims, present, (module) => owners.of(module) ?? (sender && {}), keptFor);
     return {
       claims: claims.filter((claim) => !barred.has(claim)),
       barred,
@@ -222,7 +234,7 @@ export class BaseModules {
         const { released, since } = this.#removals.of(module);
         return released ? 0 : this.#services.orphanDueAt(module, since);
       },
-      now: performance.now(),
+      now,
     };
   }
 
@@ -240,7 +252,7 @@ export class BaseModules {
       if (claim.attempts === 0 && hasTwin(claim, claims)) claim.isStale = true;
       const own = moduleOf(claim, present);
       claim.version ??= own?.bizVersion;
-      if (own?.state === "ACTIVATED") claim.failure = undefined;
+      if (own?.state === "ACTIVATED") claim.failure = claim.lastEnd = undefined;
       if (own?.state === "ACTIVATED" && now - claim.dueAt > stableMs) claim.attempts = 0;
       // It is shown broken for a while before it is mended, and its cause stays once it has left the list.
       if (own && needsReinstall(claim, own) && !claim.failure) {

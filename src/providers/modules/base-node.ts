@@ -70,9 +70,9 @@ export function describeBase(base: BaseRecord, env: string, silence: string | un
   };
 }
 
-/** As it is kept on the Node and passed between replicas. */
-export function writeRecord(record: BaseRecord): string {
-  return JSON.stringify({ version: 1, ...record, capacity: undefined, allocatable: undefined });
+/** As it is kept on the Node and passed between replicas, which may add more. */
+export function writeRecord(record: BaseRecord, more?: object): string {
+  return JSON.stringify({ version: 1, ...record, ...more, capacity: undefined, allocatable: undefined });
 }
 
 export function readRecord(text: string): BaseRecord | undefined {

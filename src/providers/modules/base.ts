@@ -5,21 +5,12 @@ import { sleep } from "../../kube/time.ts";
 import type { BaseCommand, BaseReport, BizRef, PodEvent, ProviderContext, TunnelSender } from "../../provider.ts";
 import { BaseModules } from "./base-modules.ts";
 import { describeBase, nodeNameOf, type BaseRecord } from "./base-node.ts";
+import type { Baseline } from "./baseline.ts";
 import { TokenRefusedError } from "./http-tunnel.ts";
 import type { LedgerStore } from "./ledger-store.ts";
-import { installLastsMs, type LedgerEntry } from "./ledger.ts";
 import { keyOf } from "./module-table.ts";
 import type { ModulesOptions } from "./options.ts";
 import { Owners } from "./owners.ts";
-
-/** What a base was lately told to start with, and until when it is left to install that in its own order. */
-export interface Baseline {
-  keys: string[];
-  busyUntil: number;
-  /** What has yet to enter its ledger, and when the base asked. */
-  unrecorded: LedgerEntry[];
-  askedAt: number;
-}
 
 export interface BaseServices {
   context: ProviderContext<ModulesOptions>;
@@ -132,14 +123,11 @@ export class Base {
     const { pollInterval, orphanGrace, unreachableAfter, ownsBases } = context.options;
     const { identity } = this.record.baseMetadata;
     const baselineWith = (module: BizRef): Baseline | undefined =>
-      [this.#services.baselineOf(identity)].find(({ keys }) => keys.includes(keyOf(module)));
+      [this.#services.baselineOf(identity)].find((baseline) => baseline.has(keyOf(module)));
     const owners = new Owners({
       ownsBase: ownsBases,
       isNodeBase: () => this.record.runtime !== undefined,
-      takeBaseline: () => {
-        const { unrecorded, askedAt } = this.#services.baselineOf(identity);
-        return performance.now() - askedAt < installLastsMs ? unrecorded.splice(0) : [];
-      },
+      takeBaseline: () => this.#services.baselineOf(identity).take(),
       leftAlone: (module) =>
         context.log.info({ node: this.node, module: keyOf(module) }, "leaving a module that farlet did not install"),
     });
@@ -153,6 +141,7 @@ export class Base {
       event: context.event,
       record: (module, uids, event) => this.#record(module, uids, event),
       orphanDueAt: (module, since) => since + orphanGrace * (baselineWith(module) ? baselinePatience : 1),
+      nameKeptMs: orphanGrace,
       installDueAt: (module) => baselineWith(module)?.busyUntil ?? 0,
       replyMs,
       signal: term,

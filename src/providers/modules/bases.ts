@@ -1,14 +1,15 @@
+import { randomUUID } from "node:crypto";
 import { EventRecorder } from "../../kube/event-recorder.ts";
 import { nodeReference } from "../../kube/nodes.ts";
 import { RecentMap } from "../../kube/recent-map.ts";
 import type { Node } from "../../kube/types.ts";
 import type { BaseMetadata, InstanceState, ProviderContext, Tunnel, TunnelSender } from "../../provider.ts";
 import { nodeNameOf, readRecord, recordedBase, writeRecord, type BaseRecord } from "./base-node.ts";
-import { Base, type Baseline } from "./base.ts";
+import { Base } from "./base.ts";
+import { Baseline, readBaseline } from "./baseline.ts";
 import type { BaselineModule } from "./deployments.ts";
 import { LedgerStore } from "./ledger-store.ts";
 import type { LedgerEntry } from "./ledger.ts";
-import { keyOf } from "./module-table.ts";
 import type { ModulesOptions } from "./options.ts";
 
 /** In each second. A base sends a few in ten seconds, and three for each command. */
@@ -16,9 +17,6 @@ const maxMessages = { ofBase: 1000, inAll: 20_000 };
 
 /** After we have removed a Node, the watch may still show it for a moment. */
 const afterimageMs = 5000;
-
-/** Older bases never say that they have been through their baseline. */
-const baselineMs = 30_000;
 
 export interface ClusterFacts {
   baselineFor(base: BaseMetadata, held: LedgerEntry[]): Promise<BaselineModule[]>;
@@ -75,7 +73,7 @@ export class Bases {
     const recorded = recordedBase(node);
     if (!recorded || nodeNameOf(recorded.record.baseMetadata.identity, this.#context.options.env) !== name) return;
     if (base) base.follow(recorded.record, recorded.isSilent);
-    else this.#add(recorded.record, { isSilent: recorded.isSilent, isFresh: false });
+    else this.#tellBaseline(this.#add(recorded.record, { isSilent: recorded.isSilent, isFresh: false }));
   }
 
   serve(node: string, term: AbortSignal, podsKnown: Promise<void>): void {
@@ -87,9 +85,13 @@ export class Bases {
     if (record && performance.now() - at < this.#context.options.unreachableAfter) this.#takeIfOwn(base, record);
   }
 
-  /** A heartbeat has reached another replica. */
+  /** A heartbeat, or a request for the baseline, has reached another replica. */
   told(node: string, message: string): void {
-    const [base, record] = [this.get(node), readRecord(message)];
+    const [base, record, baseline] = [this.get(node), readRecord(message), readBaseline(message)];
+    if (base && baseline) {
+      this.#baseline(base.record.baseMetadata.identity).set(baseline);
+      base.modules?.reconcile();
+    }
     if (base && record && base === this.#find(record.baseMetadata)) this.#takeIfOwn(base, record);
   }
 
@@ -111,15 +113,11 @@ export class Bases {
         this.#count(metadata.identity);
         const held = this.#ledgers.entriesOf(nodeNameOf(metadata.identity, options.env));
         const modules = await this.#cluster.baselineFor(metadata, held);
-        const [requests, askedAt] = [modules.map(({ request }) => request), performance.now()];
-        Object.assign(this.#baseline(metadata.identity), {
-          keys: requests.map(keyOf),
-          busyUntil: askedAt + baselineMs,
-          unrecorded: modules.map(({ entry }) => entry),
-          askedAt,
-        } satisfies Baseline);
+        const entries = modules.map(({ entry }) => entry);
+        this.#baseline(metadata.identity).set({ id: randomUUID(), ageMs: 0, entries });
+        if (!tunnel.broadcasts) this.#tellBaseline(this.#find(metadata));
         this.#find(metadata)?.modules?.reconcile();
-        return requests;
+        return modules.map(({ request }) => request);
       },
     });
     this.#senders.set(name, sender);
@@ -130,7 +128,13 @@ export class Bases {
   }
 
   #baseline(identity: string): Baseline {
-    return this.#baselines.obtain(identity, () => ({ keys: [], busyUntil: 0, unrecorded: [], askedAt: 0 }));
+    return this.#baselines.obtain(identity, () => new Baseline());
+  }
+
+  /** Only the node's holder keeps the ledger, without which the baseline's modules would be nobody's. */
+  #tellBaseline(base: Base | undefined): void {
+    const baseline = base && !base.isOurs && this.#baseline(base.record.baseMetadata.identity).toTell;
+    if (baseline) this.#context.tellHolder(base.node, JSON.stringify({ baseline }));
   }
 
   #find({ identity }: Pick<BaseMetadata, "identity">): Base | undefined {
@@ -149,7 +153,10 @@ export class Bases {
     if (base) {
       this.#farewell(base.node).isLast = record.state !== "activated" && !base.isRivalledBy(record);
       base.overheard = { record, at: performance.now() };
-      return broadcasts && base.isReachable ? undefined : this.#context.tellHolder(base.node, writeRecord(record));
+      if (broadcasts && base.isReachable) return;
+      // This message may overtake the one with the baseline.
+      const baseline = this.#baseline(identity).toTell;
+      return this.#context.tellHolder(base.node, writeRecord(record, { baseline }));
     }
     if (record.state !== "activated") return;
     const { maxBases } = this.#context.options;
@@ -163,7 +170,7 @@ export class Bases {
     base.heartbeat(record);
   }
 
-  #add(record: BaseRecord, state: { isSilent: boolean; isFresh: boolean }): void {
+  #add(record: BaseRecord, state: { isSilent: boolean; isFresh: boolean }): Base {
     const base = new Base(record, state, {
       context: this.#context,
       senders: this.#senders,
@@ -178,6 +185,7 @@ export class Bases {
     });
     this.#farewell(base.node).isLast = false;
     this.#bases.set(base.node, base);
+    return base;
   }
 
   #died(node: string): void {

@@ -32,8 +32,10 @@ export interface Claim {
   /** No install is sent before this, by `performance.now`. */
   dueAt: number;
   failure: Cause | undefined;
-  /** Of the run that its last failed install began. */
+  /** Of the run that its last failed install began, until the module runs. */
   lastEnd?: RunEnd;
+  /** What a Java base said of that install, which is that run's log. */
+  answer?: { time: Date; text: string };
   /** The probes that farlet runs for it, and what they say. */
   probing: ReturnType<typeof probesOf>;
   health?: Health;

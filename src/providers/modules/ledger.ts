@@ -6,10 +6,10 @@ import { keyOf } from "./module-table.ts";
 export const ledgerAnnotation = "farlet.io/modules";
 
 /** Without a version while the base has yet to say which one the jar holds. */
-const entry = z.object({ name: z.string(), version: z.string().optional(), namespace: z.string() });
-const stored = z.object({ version: z.literal(1), modules: z.array(entry) });
+export const ledgerEntry = z.object({ name: z.string(), version: z.string().optional(), namespace: z.string() });
+const stored = z.object({ version: z.literal(1), modules: z.array(ledgerEntry) });
 
-export type LedgerEntry = z.output<typeof entry>;
+export type LedgerEntry = z.output<typeof ledgerEntry>;
 
 /** For this long after it was sent, an install may still bring its module. */
 export const installLastsMs = 300_000;

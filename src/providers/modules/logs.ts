@@ -5,12 +5,13 @@ import * as resources from "../../kube/resources.ts";
 import type { Pod } from "../../kube/types.ts";
 import { selectLogLines, type LogLine, type LogOptions } from "../../provider.ts";
 import type { Base } from "./base.ts";
+import { failedInstallLog } from "./failed-install.ts";
 
 /** A Node.js base keeps a log for each module. A Java base has one for all, which is that of its own pod. */
 export async function* moduleLog(
   client: KubeClient,
-  { sender, record }: Base,
-  { metadata: { namespace } }: Pod,
+  { sender, record, modules }: Base,
+  { metadata: { namespace, uid } }: Pod,
   bizName: string,
   options: LogOptions,
 ): AsyncGenerator<Uint8Array | string> {
@@ -22,6 +23,11 @@ export async function* moduleLog(
       for await (const { time, text } of entries) yield { time: new Date(time), text };
     }
     yield* selectLogLines([], { ...options, follow: true }, lines());
+    return;
+  }
+  const answer = failedInstallLog(modules?.claimsOf(uid)?.get(bizName), previous);
+  if (answer) {
+    yield* selectLogLines(answer, options);
     return;
   }
   // Only in the module's namespace: the caller may read logs there, and a heartbeat can name any pod.

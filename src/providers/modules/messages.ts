@@ -6,6 +6,7 @@ import type { BaseMetadata, BaseReport, BizRef, Heartbeat, ModuleState, Operatio
 type Fields = Record<string, unknown>;
 
 const maxTextLength = 2000;
+const maxAnswerLength = 128 * 1024;
 const maxModules = 1000;
 const maxEvents = 10;
 
@@ -150,7 +151,8 @@ export function readOperation(
   if (!data && /conflict/i.test(text(message))) return { ...report, outcome: "conflict" };
   const isOut = words.startsWith("java.lang.OutOfMemoryError");
   const ran = isOut ? { exitCode: 137, reason: "OOMKilled", message: words } : end;
-  return { ...report, outcome: "failed", end: readEnd(ran) };
+  const whole = [...new Set(parts.filter((part) => typeof part === "string" && part))].join("\n");
+  return { ...report, outcome: "failed", end: readEnd(ran), answer: whole.slice(-maxAnswerLength) };
 }
 
 /** The message on `base/bizOperation`. */

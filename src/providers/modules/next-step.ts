@@ -12,7 +12,7 @@ export interface Situation {
   /** The versions that the base has. */
   present: ModuleState[];
   /** Only such a module is ever uninstalled. */
-  isOurs(module: ModuleState): boolean;
+  isOurs(this: void, module: ModuleState): boolean;
   /** When a version that no pod wants may go. */
   removableAt(module: ModuleState): number;
   now: number;

@@ -2,7 +2,7 @@
 import type { BizRef, Cause, ModuleState } from "../../provider.ts";
 import { newestFirst, type Claim } from "./claim.ts";
 import { keyOf } from "./module-table.ts";
-import { moduleOf } from "./next-step.ts";
+import { moduleOf, type Situation } from "./next-step.ts";
 
 /** Undefined for a module that farlet must leave alone. The namespace is known for those that are in a ledger. */
 export type OwnerOf = (module: BizRef) => { namespace?: string } | undefined;
@@ -14,9 +14,45 @@ export function seniorFirst(a: Claim, b: Claim): number {
   return standing(b) - standing(a) || newestFirst(b, a);
 }
 
+/** Keeps a name for its namespace over a gap between two of its pods, as in a rollout with no surge. */
+export class NameHolders {
+  readonly #keptMs: number;
+  /** By name. `until` is infinite while the namespace has a pod for it. */
+  readonly #holders = new Map<string, { namespace: string; until: number }>();
+
+  constructor(keptMs: number) {
+    this.#keptMs = keptMs;
+  }
+
+  get names(): Iterable<string> {
+    return this.#holders.keys();
+  }
+
+  of(name: string, now: number): string | undefined {
+    const holder = this.#holders.get(name);
+    return holder && holder.until > now ? holder.namespace : undefined;
+  }
+
+  /** Takes who has the name now. Gives the time at which it comes free. */
+  follow(name: string, { claims: [claim], present, isOurs, now }: Situation): number {
+    if (claim) this.#holders.set(name, { namespace: claim.namespace, until: Infinity });
+    const holder = this.#holders.get(name);
+    if (claim || !holder || present.some(isOurs)) return Infinity;
+    holder.until = Math.min(holder.until, now + this.#keptMs);
+    if (holder.until <= now) this.#holders.delete(name);
+    return holder.until;
+  }
+}
+
 /** Those among the claims on one name that may not have it, with the reason. The others are all of one namespace. */
-export function barredClaims(claims: Claim[], present: ModuleState[], ownerOf: OwnerOf): Map<Claim, Cause> {
-  const owners = present.flatMap((module) => ownerOf(module)?.namespace ?? []);
+export function barredClaims(
+  claims: Claim[],
+  present: ModuleState[],
+  ownerOf: OwnerOf,
+  keptFor?: string,
+): Map<Claim, Cause> {
+  const recorded = present.flatMap((module) => ownerOf(module)?.namespace ?? []);
+  const owners = keptFor === undefined ? recorded : [keptFor];
   const holder = claims
     .toSorted(seniorFirst)
     .find(({ namespace }) => owners.length === 0 || owners.includes(namespace))?.namespace;

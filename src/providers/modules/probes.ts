@@ -1,7 +1,10 @@
 /** Which probes can mean something for a module, and how farlet runs those of a Java base. A Node.js base runs its own. */
-import { NotRunError, runAction } from "../../host/probes/actions.ts";
+import { addressOf, NotRunError, runAction, type ActionOptions, type ActionTarget } from "../../host/probes/actions.ts";
 import { watchProbes, type ProbeKind, type Probes } from "../../host/probes/prober.ts";
 import { childController } from "../../kube/abort.ts";
+import { dial, hostAndPort } from "../../kube/dial.ts";
+import { messageOf } from "../../kube/log.ts";
+import { withDeadline } from "../../kube/time.ts";
 import type { Container, Probe } from "../../kube/types.ts";
 import type { PodEvent } from "../../provider.ts";
 import type { Claim } from "./claim.ts";
@@ -31,6 +34,30 @@ export function probesOf(container: Container): { probes?: Probes; ports?: Conta
     return probe && !flawOf(probe) ? [[kind, probe] as const] : [];
   });
   return probes.length > 0 ? { probes: Object.fromEntries(probes), ports: container.ports } : {};
+}
+
+/**
+ * Unlike a kubelet, farlet has a network between itself and what it probes. A host takes or refuses a connection
+ * whatever its module does, so where it does neither, the failure says nothing of the module.
+ */
+export async function probeFromAfar(
+  probe: Probe,
+  target: ActionTarget,
+  options: ActionOptions,
+): Promise<string | void> {
+  try {
+    return await runAction(probe, target, options);
+  } catch (failure) {
+    const action = probe.httpGet ?? probe.tcpSocket ?? probe.grpc;
+    if (!action) throw failure;
+    const { host, port } = addressOf(action, target);
+    const connect = async (signal: AbortSignal): Promise<void> => void (await dial({ host, port, signal })).destroy();
+    await withDeadline(1000 * (options.timeoutSeconds ?? 1), options.signal, connect).catch((error: unknown) => {
+      if (messageOf(error).endsWith("connection refused")) return;
+      throw new NotRunError(`farlet cannot reach ${hostAndPort(host, port)}: ${messageOf(error)}`);
+    });
+    throw failure;
+  }
 }
 
 export interface ProbeServices {
@@ -76,7 +103,7 @@ export class JavaProbes {
       async run(probe, options) {
         const podIP = services.address();
         if (!podIP) throw new NotRunError("the base has named no address");
-        return runAction(probe, { podIP, ports }, options);
+        return probeFromAfar(probe, { podIP, ports }, options);
       },
       report(health) {
         claim.health = health;

@@ -11,7 +11,7 @@ import { temporaryDir, uniqueName } from "../../support/cluster.ts";
 import { eventually } from "../../support/eventually.ts";
 import { eventsOf, useModules, waitingFor } from "../../support/modules-fixture.ts";
 import { condition, firstContainer } from "../../support/pods.ts";
-import { listenOnAnyPort } from "../../support/ports.ts";
+import { freePort, listenOnAnyPort } from "../../support/ports.ts";
 
 const dir = temporaryDir();
 const [token, tokenFile] = [uniqueName("a-token-of-some-length"), join(dir, "token")];
@@ -228,6 +228,30 @@ describe.concurrent("on a Node.js base", () => {
     await waitingFor(pods, old, "Superseded");
     rmSync(join(gates, "ready"));
     expect(firstContainer(await pods.ready(name, "False"))?.restartCount).toBe(0);
+  });
+
+  test("a probe follows a redirect within its module", async (context) => {
+    const image = moduleThat(`export const handle = ({ url }, response) =>
+      response.writeHead({ "/": 302, "/home": 200 }[url] ?? 404, { location: "/a/home" }).end();`);
+    const readinessProbe = { httpGet: { port: "base", path: "/" }, ...often };
+    await modules.pods.ready(await modules.run(await nodeBase(context), { name: "a", image, readinessProbe }));
+  });
+
+  test("a module is Ready while its gRPC health service says so", async (context) => {
+    const { pods } = modules;
+    const [base, port] = [await nodeBase(context), await freePort()];
+    const image = moduleThat(`import { createServer } from "node:http2";
+      let status = 1;
+      createServer((request, response) => {
+        response.writeHead(200, { "content-type": "application/grpc" }).addTrailers({ "grpc-status": "0" });
+        response.end(Buffer.of(0, 0, 0, 0, 2, 8, status));
+      }).listen(${port}, "127.0.0.1");
+      export const handle = (request, response) => response.end(String((status = 2)));`);
+    const name = await modules.run(base, { name: "a", image, readinessProbe: { grpc: { port }, ...often } });
+    await pods.ready(name);
+    await base.ask("/a");
+    await pods.ready(name, "False");
+    await eventually(() => eventsOf(pods, name)).toContain('service unhealthy (responded with "NOT_SERVING")');
   });
 
   test("a probe that runs a command is refused", async (context) => {

@@ -106,6 +106,16 @@ describe.concurrent("on a Java base", () => {
     expect(firstContainer(await modules.pods.get(name))?.lastState?.terminated?.reason).toBe("OOMKilled");
   });
 
+  test.for(["mqtt", "http"] as const)("a first install that fails over %s shows in kubectl logs", async (tunnel) => {
+    const { pods } = modules;
+    const name = await modules.run(await modules.base(tunnel), jar("a", "1", "https://example.test/broken/a-1.jar"));
+    await waitingFor(pods, name, "InstallFailed");
+    const log = /^java.lang.reflect.*\n(\tat .*\n){100}Caused by: .*no database\n(\tat .*\n){100}$/;
+    expect(await pods.logs(name)).toMatch(log);
+    expect(await pods.logs(name, "--previous")).toMatch(log);
+    expect(await pods.logs(name, "--tail=1")).toBe("\tat some.framework.Layer.call(Layer.java:1)\n");
+  });
+
   test("a base that was gone and comes back with farlet's module has it uninstalled", async () => {
     const base = await modules.base("http");
     const name = await modules.run(base, jar("a", "1"));

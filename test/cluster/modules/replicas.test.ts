@@ -9,6 +9,7 @@ import { condition, shell } from "../../support/pods.ts";
 import { cluster, uniqueName } from "../../support/cluster.ts";
 import { FarletProcess } from "../../support/farlet.ts";
 import type { JavaBase } from "../../support/java-base.ts";
+import { jar } from "../../support/modules-fixture.ts";
 
 let group: Awaited<ReturnType<typeof moduleReplicas>>;
 const host = uniqueName("host");
@@ -91,6 +92,23 @@ test("a heartbeat counts at a replica that does not hold the node, and so does a
   await eventually(() => beatElsewhere("deactivated").then(() => getNode(base))).toBeUndefined();
   await group.bases.pop()!.stop();
   await eventually(group.loads).toEqual([2, 2, 2]);
+});
+
+test("the holder records a baseline that another replica has given", async () => {
+  const { pods, replicas, env } = group;
+  const base = group.bases[1];
+  const labels = { "virtual-kubelet.koupleless.io/env": env, "base.koupleless.io/cluster-name": "default" };
+  const template = { metadata: { labels }, spec: { schedulerName: "none", containers: [jar("b", "1")] } };
+  const metadata = { namespace: pods.namespace, name: "b", labels };
+  await pods.client.create(resources.deployments, { metadata, spec: { selector: { matchLabels: labels }, template } });
+  const holder = await holderOf(base);
+  const { url } = replicas.find((replica) => replica !== holder)!;
+  const ask = { method: "POST", body: JSON.stringify(base.metadata) };
+  await eventually(async () => (await fetch(`${url}/queryBaseline`, ask)).json()).toHaveLength(1);
+  await eventually(async () => (await getNode(base))?.metadata?.annotations?.["farlet.io/modules"]).toContain(
+    JSON.stringify({ name: "b", version: "1", namespace: pods.namespace }),
+  );
+  await pods.kubectl(["delete", "deployment", "b"]);
 });
 
 test("17: a replica that wakes after its Leases have run out does nothing with what it knew", async () => {

@@ -1,12 +1,12 @@
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import type { Pod } from "../../../src/kube/types.ts";
-import type { ContainerFacts } from "../../../src/provider.ts";
+import type { ContainerFacts, OperationReport } from "../../../src/provider.ts";
 import { BaseModules } from "../../../src/providers/modules/base-modules.ts";
 import { newClaim } from "../../../src/providers/modules/claim.ts";
 import { Ledger } from "../../../src/providers/modules/ledger.ts";
 import { Owners } from "../../../src/providers/modules/owners.ts";
 
-function emptyBase(isNodeBase: boolean) {
+function emptyBase(isNodeBase: boolean, nameKeptMs = 0) {
   const life = new AbortController();
   onTestFinished(() => life.abort());
   const sent: string[] = [];
@@ -23,6 +23,7 @@ function emptyBase(isNodeBase: boolean) {
     record: () => {},
     address: () => undefined,
     owners,
+    nameKeptMs,
     installDueAt: () => 0,
     orphanDueAt: () => Infinity,
     replyMs: 10_000,
@@ -67,4 +68,65 @@ test("a jar with another version is a mismatch and is uninstalled, also when a l
   );
   expect(seen.facts?.state.waiting?.reason).toBe("ManifestMismatch");
   expect(seen.sent).toEqual(["installBiz", "uninstallBiz"]);
+});
+
+function javaClaim(uid: string, namespace: string) {
+  const request = { bizName: "a", bizVersion: "1", bizUrl: `file:///${namespace}.jar` };
+  const container = { name: "a", env: [{ name: "BIZ_VERSION", value: "1" }] };
+  return newClaim({ metadata: { uid, namespace } } as Pod, container, request, undefined);
+}
+const javaModule = { bizName: "a", bizVersion: "1", state: "ACTIVATED" };
+const answer = (modules: BaseModules, report: Partial<OperationReport>) =>
+  modules.takeOperation(
+    { kind: "installBiz", module: javaModule, outcome: "done", message: "", ...report },
+    { now: performance.now() },
+  );
+
+test("a name stays its namespace's between two pods of a rollout, and comes free after that", async () => {
+  vi.useFakeTimers();
+  onTestFinished(() => void vi.useRealTimers());
+  const { modules } = emptyBase(false, 30_000);
+  const rival = javaClaim("rival", "t2");
+  for (const uid of ["old", "new"]) {
+    const claim = javaClaim(uid, "t1");
+    modules.claim(uid, [claim]);
+    modules.claim("rival", [rival]);
+    answer(modules, { installed: javaModule });
+    expect(claim.facts?.state.running).toBeDefined();
+    const released = modules.release(uid, [claim], true, new AbortController().signal);
+    await vi.advanceTimersByTimeAsync(1);
+    answer(modules, { kind: "uninstallBiz" });
+    await released;
+    await vi.advanceTimersByTimeAsync(29_000);
+    expect([rival.facts?.state.waiting?.reason, rival.attempts]).toEqual(["NameTaken", 0]);
+  }
+  await vi.advanceTimersByTimeAsync(2000);
+  expect(rival.attempts).toBe(1);
+});
+
+test("an install that once ran out of memory makes no later end an OOMKilled", () => {
+  const { modules, seen } = emptyBase(false);
+  modules.claim("u", [javaClaim("u", "t1")]);
+  answer(modules, { outcome: "failed", end: { exitCode: 137, reason: "OOMKilled", message: "Metaspace" } });
+  expect(seen.facts?.lastState?.terminated?.reason).toBe("OOMKilled");
+  answer(modules, { installed: javaModule });
+  modules.takeList([{ ...javaModule, state: "BROKEN" }], { now: performance.now() });
+  modules.reconcile();
+  expect(seen.facts?.lastState?.terminated?.reason).toBe("Error");
+});
+
+test("a module that ran before its probes entered its version serves on while its base takes no install", () => {
+  const { modules, seen } = emptyBase(true);
+  const old = { bizName: "a", bizVersion: `0+${"1".repeat(12)}`, state: "ACTIVATED" };
+  const module = {
+    bizName: "a",
+    bizVersion: `0+${"2".repeat(12)}`,
+    bizUrl: "file:///a.js",
+    installStrategy: "swap",
+  } as const;
+  const facts = { state: { running: {} }, image: module.bizUrl, containerID: `module://a:${old.bizVersion}` };
+  modules.takeList([old], { now: performance.now() });
+  modules.claim("u", [newClaim({ metadata: { uid: "u" } } as Pod, { name: "a" }, module, facts)]);
+  answer(modules, { module, outcome: "failed" });
+  expect([seen.facts, seen.sent]).toEqual([facts, ["installBiz"]]);
 });
