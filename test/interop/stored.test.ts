@@ -189,37 +189,50 @@ test("a Delete that an earlier definition of CollaSet filled in deletes no claim
       ...set,
       spec: space.specOf(name, { replicas: 3 }, claimTemplate(), retention(written)),
     });
+    const line = [...verb.split(" "), "-f", "-"];
     return plane
-      .kubectl([verb, "-f", "-", "-o", "jsonpath={.spec..whenScaled}", "--dry-run=server"], { input })
-      .then(async (stored) => (stored === "Delete" ? plane.kubectl([verb, "-f", "-"], { input }) : undefined));
+      .kubectl([...line, "-o", "jsonpath={.spec..whenScaled}", "--dry-run=server"], { input })
+      .then(async (stored) => (stored === "Delete" ? plane.kubectl(line, { input }) : undefined));
   };
   // The API server takes a moment to serve a definition that has changed.
   await eventually(() => store("apply", "applied", { whenDeleted: "Retain" })).toBeDefined();
   await store("create", "created", { whenDeleted: "Retain" });
   await store("apply", "asked", { whenScaled: "Delete" });
+  await store("apply --server-side", "served", { whenDeleted: "Retain" });
+  await store("apply --server-side", "served-asked", { whenScaled: "Delete" });
   await farlet.start();
-  const sets = ["applied", "created", "asked"].map(space.handle);
+  const sets = ["applied", "created", "asked", "served", "served-asked"].map(space.handle);
   const pods = await Promise.all(sets.map((set) => set.settled()));
-  const claimsAt = (replicas: number) =>
+  const claimsAt = (replicas: number, these = sets) =>
     Promise.all(
-      sets.map(async (set) => {
+      these.map(async (set) => {
         await set.edit({ replicas });
         await set.settled({ replicas });
         return (await set.claims()).filter(({ metadata }) => !metadata.deletionTimestamp).length;
       }),
     );
-  expect(await claimsAt(2)).toEqual([3, 3, 3]);
+  expect(await claimsAt(2)).toEqual([3, 3, 3, 3, 3]);
   await eventually(space.events).toContain("DefinitionOutdated");
 
+  await farlet.kill();
+  await store("create", "unseen", { whenDeleted: "Retain" });
+  await store("apply --server-side", "unseen-served", { whenDeleted: "Retain" });
   await plane.kubectl(["apply", "--server-side", "--force-conflicts", "-f", "-"], {
     input: (await runFarlet("manifests", "--crds")).stdout,
   });
   await eventually(sets[0].get).toHaveProperty("spec.updateStrategy.claimUpgradePolicy");
-  await farlet.kill();
+  await store("create", "new", { whenScaled: "Delete" });
+  await store("apply --server-side", "new-served", { whenScaled: "Delete" });
   await farlet.start();
-  expect(await claimsAt(1)).toEqual([3, 3, 2]);
+  const later = ["unseen", "unseen-served", "new", "new-served"].map(space.handle);
+  await Promise.all(later.map((set) => set.settled()));
+  expect(await claimsAt(1, later)).toEqual([3, 3, 1, 1]);
+  expect(await claimsAt(1)).toEqual([3, 3, 2, 3, 2]);
   await eventually(space.events).toContain("RetentionPolicyReset");
   for (const [index, set] of sets.entries()) expect(uidsOf(pods[index])).toContain((await set.pods())[0].metadata.uid);
   await sets[1].edit(retention({ whenScaled: "Delete" }));
-  expect(await claimsAt(0)).toEqual([3, 2, 1]);
+  expect(await claimsAt(0)).toEqual([3, 2, 1, 3, 1]);
+  await store("replace", "applied", { whenScaled: "Delete" });
+  await sets[0].settled({ replicas: 3 });
+  expect(await claimsAt(1, [sets[0]])).toEqual([1]);
 });

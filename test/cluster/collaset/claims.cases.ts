@@ -236,14 +236,23 @@ export function claimCases(fresh: () => Promise<Space>) {
     expect(mounted(substitute)).not.toEqual(mounted(pod));
   });
 
-  test("an orphaning deletion leaves pods and claims running", async () => {
+  test("an orphaning deletion leaves pods and claims running, and the next set starts on no empty claim", async () => {
     const space = await fresh();
-    const [set, pods] = await space.running(claimTemplate());
+    const [set, pods] = await space.running({ replicas: 2 }, claimTemplate());
+    const claims = sorted(pods.flatMap(mounted));
     await space.kubectl("delete", "cls/web", "--cascade=orphan");
     const left = [...(await space.list(resources.pods)), ...(await space.list(resources.persistentVolumeClaims))];
     expect(left.map(({ metadata }) => [metadata.name, metadata.deletionTimestamp])).toEqual(
-      [...names(pods), ...mounted(pods[0])].map((name) => [name, undefined]),
+      [...sorted(names(pods)), ...claims].map((name) => [name, undefined]),
     );
     expect(await set.entries()).toBeUndefined();
+    await space.apply("web", { replicas: 2 }, claimTemplate());
+    await set.blocked("ClaimInUse", "podToInclude");
+    await set.edit({ scaleStrategy: { podToInclude: [pods[0].metadata.name] } });
+    await set.status({ replicas: 1 });
+    await space.client.delete(resources.pods, pods[1].metadata);
+    const after = await set.settled({ replicas: 2 });
+    expect(uids(after)).toContain(pods[0].metadata.uid);
+    expect([sorted(after.flatMap(mounted)), await space.claims()]).toEqual([claims, claims]);
   });
 }

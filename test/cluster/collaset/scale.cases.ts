@@ -235,6 +235,8 @@ export function scaleCases(fresh: () => Promise<Space>) {
     });
     await expect(set.edit({ scaleStrategy: { context: "pool" } })).rejects.toThrow("context cannot change");
     await set.edit({ scaleStrategy: { context: "web" } });
+    await set.edit(expression("Exists"), claimTemplate());
+    await expect(set.edit(expression("In", ["web"]))).rejects.toThrow("selector cannot change");
   });
 
   test("36: PersistentSequence keeps names and host names, the older labels work, and a name is deleted once", async () => {

@@ -1,6 +1,8 @@
 // Random edits, pod losses, stale caches and crashes. RUNS sets how many histories are played.
+import { isDeepStrictEqual } from "node:util";
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { collaSets } from "../../../src/controllers/collaset/api/collaset-kind.ts";
 import { idOf, isServing, labelOf, Model, ownerOf, setNames } from "./model.ts";
 import { allKinds, claimsOf, runPod } from "./world.ts";
 
@@ -63,15 +65,26 @@ const step = fc.oneof(
   { weight: 2, arbitrary: record({ set, replicas: oneOf(undefined, 0, 1, 2, 3, 4, 5, 8) }) },
   { weight: 3, arbitrary: record({ set, claimTemplates }) },
   { weight: 1, arbitrary: record({ set, retention }) },
-  { weight: 1, arbitrary: record({ set, minReadySeconds: nat(1), historyLimit: nat(2), delay: nat(1), naming }) },
+  {
+    weight: 1,
+    arbitrary: record({
+      set,
+      minReadySeconds: nat(1),
+      historyLimit: nat(2),
+      delay: nat(1),
+      deadline: oneOf(undefined, 1, 60),
+      naming,
+    }),
+  },
+  { weight: 1, arbitrary: record({ set, tier: oneOf(undefined, "x", "y"), isSelected: fc.boolean() }) },
   { weight: 1, arbitrary: record({ minAvailable: nat(7) }) },
   { weight: 1, arbitrary: record({ set, strategy }) },
   { weight: 1, arbitrary: record({ set, paused: fc.boolean() }) },
   { weight: 2, arbitrary: record({ pod: nat(), lose: oneOf("delete", "vanish", "fail") }) },
   { weight: 2, arbitrary: record({ pod: nat(), label, isOn: fc.boolean() }) },
   { weight: 1, arbitrary: record({ pod: nat(), isHeld: fc.boolean() }) },
-  { weight: 1, arbitrary: record({ pod: nat(), list: oneOf("podToDelete", "podToInclude") }) },
-  { weight: 1, arbitrary: record({ sidecar: oneOf("s1", "s2", undefined), partition: nat(2) }) },
+  { weight: 1, arbitrary: record({ pod: nat(), list: oneOf("podToDelete", "podToInclude", "podToExclude") }) },
+  { weight: 1, arbitrary: record({ sidecar: oneOf("s1", "s2", "broken", undefined), partition: nat(2) }) },
   { weight: 1, arbitrary: record({ set, remake: oneOf(true, false, false, false) }) },
 );
 
@@ -119,12 +132,13 @@ function disturbPod({ world }: Model, act) {
   if (act.lose === "delete") world.delete("pods", name);
   else if (act.lose === "vanish") world.remove("pods", name);
   else if (act.lose) edit((one) => (one.status = { conditions: [], phase: "Failed" }));
-  else if (act.list === "podToInclude" && isSequence(world.objects.sets.get(pod.metadata.labels.app))) return;
+  else if (act.list && act.list !== "podToDelete" && isSequence(world.objects.sets.get(pod.metadata.labels.app)))
+    return;
   else if (act.label)
     edit(({ metadata }) => (metadata.labels[`collaset.kusionstack.io/${act.label}`] = act.isOn ? "true" : undefined));
   else if (act.list)
     world.change("sets", pod.metadata.labels.app, ({ spec }) =>
-      Object.assign(spec.scaleStrategy, { podToDelete: [], podToInclude: [], [act.list]: [name] }),
+      Object.assign(spec.scaleStrategy, { podToDelete: [], podToInclude: [], podToExclude: [], [act.list]: [name] }),
     );
   else edit(({ metadata }) => (metadata.finalizers = act.isHeld ? ["prot.podopslifecycle.kusionstack.io/lb"] : []));
 }
@@ -138,6 +152,18 @@ function decorate({ world }: Model, { sidecar, partition }) {
   if (!sidecar) world.delete("decorations", "side");
   else if (!world.change("decorations", "side", (one) => (one.spec = spec)))
     world.create("decorations", { metadata: { name: "side" }, spec });
+}
+
+/** The API server lets a selector change only once the set has no claim templates. */
+function relabel({ world }: Model, { set: name, tier, isSelected }) {
+  const labels = { app: name, ...(tier && { tier }) };
+  const selector = { matchLabels: isSelected ? labels : { app: name } };
+  world.change(
+    "sets",
+    name,
+    ({ spec }) => isDeepStrictEqual(spec.selector, selector) || delete spec.volumeClaimTemplates,
+  );
+  world.change("sets", name, ({ spec }) => ([spec.selector, spec.template.metadata.labels] = [selector, labels]));
 }
 
 async function play(model: Model, act, settings) {
@@ -159,6 +185,7 @@ async function play(model: Model, act, settings) {
   else if ("crash" in act) model.fuse = act.crash;
   else if ("pod" in act) disturbPod(model, act);
   else if ("sidecar" in act) decorate(model, act);
+  else if ("tier" in act) relabel(model, act);
   else if (act.container) edit((spec) => (spec.template.spec.containers = [act.container]));
   else if ("replicas" in act) edit((spec) => (spec.replicas = act.replicas));
   else if (act.claimTemplates) edit((spec) => (spec.volumeClaimTemplates = act.claimTemplates));
@@ -166,8 +193,12 @@ async function play(model: Model, act, settings) {
   else if ("minAvailable" in act) world.change("budgets", "all", ({ spec }) => (spec.minAvailable = act.minAvailable));
   else if (act.naming) {
     edit((spec) => {
-      Object.assign(spec, { minReadySeconds: act.minReadySeconds, historyLimit: act.historyLimit });
-      Object.assign(spec.scaleStrategy, { operationDelaySeconds: act.delay, podToInclude: [] });
+      Object.assign(spec, {
+        minReadySeconds: act.minReadySeconds,
+        historyLimit: act.historyLimit,
+        progressDeadlineSeconds: act.deadline,
+      });
+      Object.assign(spec.scaleStrategy, { operationDelaySeconds: act.delay, podToInclude: [], podToExclude: [] });
       spec.namingStrategy.podNamingSuffixPolicy = act.naming;
     });
   } else if (act.strategy) edit((spec) => (spec.updateStrategy = act.strategy));
@@ -181,7 +212,10 @@ async function heal(model: Model, settings) {
   const { world } = model;
   for (const { metadata } of world.all("pods"))
     world.change("pods", metadata.name, (pod) => (pod.metadata.finalizers = []));
-  world.change("decorations", "side", ({ spec }) => delete spec.updateStrategy);
+  world.change("decorations", "side", ({ spec }) => {
+    delete spec.updateStrategy;
+    if (spec.template.containers[0].image === "broken") spec.template.containers[0].image = "mended";
+  });
   world.change("budgets", "all", ({ spec }) => (spec.minAvailable = 0));
   for (const name of setNames) {
     world.change("sets", name, ({ spec }) => {
@@ -237,23 +271,68 @@ function expectConverged({ world }: Model) {
   expect(new Set(mounted).size).toBe(mounted.length);
 }
 
+async function settled(settings) {
+  const model = new Model();
+  model.world.create("namespaces", { metadata: { name: "test" } });
+  model.world.create("storageClasses", { metadata: { name: "growing" }, allowVolumeExpansion: true });
+  const spec = { selector: {}, minAvailable: Math.max(0, 2 * settings.replicas - 1) };
+  if (settings.hasBudget) model.world.create("budgets", { metadata: { name: "all" }, spec });
+  for (const name of setNames) model.world.create("sets", manifest(name, settings));
+  await model.settle();
+  return model;
+}
+
+/** The paths of the spec's fields. A selector and a pod's spec each count as one. */
+function fieldsOf({ properties }, path: string[] = []): string[][] {
+  if (!properties || ["selector", "template.metadata", "template.spec"].includes(path.join("."))) return [path];
+  return Object.entries<never>(properties).flatMap(([name, schema]) => fieldsOf(schema, [...path, name]));
+}
+
+const plain = { strategy: { rollingUpdate: {} }, replicas: 1, retention: {}, naming: "Random", hasBudget: true };
+const surging = { ...plain, strategy: { rollingUpdate: { maxSurge: 1 } } };
+const withImage = (image: string) => ({ set: "a", container: { name: "c", image } });
+const labelled = (pod: number, name: string) => ({ pod, label: name, isOn: true });
+const rest = [{ rounds: 3 }, { rounds: 3 }, { rounds: 3 }];
+/** Histories that end in a stall easily, and that chance seldom finds. The third pod is the first new one. */
+const examples = [
+  // An extra pod is both to be replaced and to be excluded.
+  [surging, [{ minAvailable: 7 }, withImage("2"), ...rest, labelled(2, "to-replace"), labelled(2, "to-exclude")]],
+  // The new pod of a replace comes back broken, after the first was marked for deletion.
+  [
+    surging,
+    [
+      { minAvailable: 7 },
+      labelled(0, "to-replace"),
+      ...rest,
+      withImage("broken"),
+      ...rest,
+      { pod: 2, lose: "vanish" },
+      ...rest,
+    ],
+  ],
+] as never[];
+
 test(
   "no ID or claim is used twice, budgets hold, no claim is deleted or emptied unasked, and the sets converge and then write nothing",
   { timeout: 3_600_000 },
   async () => {
+    let unedited = fieldsOf(collaSets.definition.spec.versions[0].schema.openAPIV3Schema.properties.spec);
     await fc.assert(
       fc.asyncProperty(
         start,
         fc.array(step, { minLength: 1, maxLength: 150, size: "max" }),
         async (settings, steps) => {
-          const model = new Model();
-          model.world.create("namespaces", { metadata: { name: "test" } });
-          model.world.create("storageClasses", { metadata: { name: "growing" }, allowVolumeExpansion: true });
-          const spec = { selector: {}, minAvailable: Math.max(0, 2 * settings.replicas - 1) };
-          if (settings.hasBudget) model.world.create("budgets", { metadata: { name: "all" }, spec });
-          for (const name of setNames) model.world.create("sets", manifest(name, settings));
-          await model.settle();
-          for (const act of steps) await play(model, act, settings);
+          const model = await settled(settings);
+          const valueAt = (path: string[]) =>
+            JSON.stringify(
+              setNames.map((name) => path.reduce((part, key) => part?.[key], model.world.objects.sets.get(name)?.spec)),
+            );
+          for (const act of steps) {
+            const [before, count] = [unedited.map(valueAt), model.world.objects.sets.size];
+            await play(model, act, settings);
+            if (model.world.objects.sets.size === count)
+              unedited = unedited.filter((path, index) => valueAt(path) === before[index]);
+          }
           await heal(model, settings);
           expectConverged(model);
           model.writes = [];
@@ -262,7 +341,25 @@ test(
           expect(model.writes).toEqual([]);
         },
       ),
-      { numRuns: Number(process.env.RUNS ?? 60) },
+      { numRuns: Number(process.env.RUNS ?? 60), examples },
     );
+    expect(unedited, "only what cannot change is never edited").toEqual([["scaleStrategy", "context"]]);
+  },
+);
+
+test.for([undefined, "s1"])(
+  "a decoration that cannot start costs no more than the budget when pods are lost, after %s",
+  async (first) => {
+    const model = await settled({ ...plain, replicas: 4, hasBudget: false });
+    const serving = () => model.world.all("pods").filter((pod) => ownerOf(pod) === "a" && isServing(pod));
+    for (const sidecar of [first, "broken"]) {
+      decorate(model, { sidecar, partition: 0 });
+      await model.settle();
+    }
+    for (const { metadata } of serving()) model.world.remove("pods", metadata.name);
+    await model.settle();
+    expect(serving().map(({ spec }) => spec.containers.length)).toEqual(Array(3).fill(first ? 2 : 1));
+    await heal(model, plain);
+    expectConverged(model);
   },
 );

@@ -163,6 +163,10 @@ export const collaSets = defineKind<CollaSet>(
     },
     validations: [
       { rule: `${contextOf("self")} == ${contextOf("oldSelf")}`, message: "spec.scaleStrategy.context cannot change" },
+      {
+        rule: "self.spec.selector == oldSelf.spec.selector || size(oldSelf.spec.?volumeClaimTemplates.orValue([])) == 0",
+        message: "spec.selector cannot change in a set with volumeClaimTemplates: its pods would leave with their data",
+      },
     ],
     subresources: {
       status: {},

@@ -91,6 +91,8 @@ function chosenOf({ decoration, history, matched }: Rollout): Set<Instance> {
 interface Assignment {
   wanted: Map<string, string>;
   newest: Map<string, string>;
+  /** What it has instead of the newest, if it is held back. */
+  earlier: Map<string, string | undefined>;
   /** A decoration that matches it has no stored revision yet. */
   isPending: boolean;
 }
@@ -109,7 +111,12 @@ export class Decorations {
       return { decoration, history: historyOf(podDecorations, decoration, content, view.revisions), matched };
     });
     for (const { set, id } of this.instances) {
-      this.#assignments.set(keyOf(set, id), { wanted: new Map(), newest: new Map(), isPending: false });
+      this.#assignments.set(keyOf(set, id), {
+        wanted: new Map(),
+        newest: new Map(),
+        earlier: new Map(),
+        isPending: false,
+      });
     }
     for (const rollout of this.rollouts) this.#assign(rollout);
   }
@@ -130,6 +137,14 @@ export class Decorations {
     return this.#assignments.get(keyOf(set, id))?.newest ?? undecorated;
   }
 
+  /** Keeps an instance from the newest revision of a decoration. */
+  holdBack(set: CollaSet, id: number, name: string): void {
+    const assignment = this.#assignments.get(keyOf(set, id));
+    const earlier = assignment?.earlier.get(name);
+    if (earlier) assignment?.wanted.set(name, earlier);
+    else assignment?.wanted.delete(name);
+  }
+
   #assign(rollout: Rollout): void {
     const { decoration, history } = rollout;
     const { name, finalizers } = decoration.metadata;
@@ -143,6 +158,10 @@ export class Decorations {
       const wanted = isDue ? updated : kept.find((revision) => history.revisions.has(revision ?? ""));
       if (wanted) assignment.wanted.set(name, wanted);
       assignment.newest.set(name, updated);
+      assignment.earlier.set(
+        name,
+        kept.find((revision) => revision !== updated && history.revisions.has(revision ?? "")),
+      );
       assignment.isPending ||= history.write === "create" || !finalizers?.includes(finalizer.protected);
     }
   }

@@ -66,9 +66,19 @@ function isInheritance(pass: SetPass, { stored }: ClaimDraft, id: number): boole
   return true;
 }
 
-/** Gives the IDs whose claims are being adopted. */
+/** After an orphaning deletion the earlier set's pod still runs on the claim, and the ID gets no empty one meanwhile. */
+function awaitRelease(pass: SetPass, claim: ClaimDraft): void {
+  for (const { metadata } of pass.usersOf(claim))
+    pass.block(metadata.name, {
+      reason: "ClaimInUse",
+      message: `mounts ${claim.name}, which the set inherits; name it in podToInclude, or delete it`,
+    });
+}
+
+/** Gives the IDs whose claims are being adopted, or will be once they are free. */
 export function syncClaimOwners(pass: SetPass): Set<number> {
   const adopted = new Set<number>();
+  const isOwnerless = (pod: Pod): boolean => !controllerOf(pod);
   const isFree = ({ stored }: ClaimDraft): boolean => !controllerOf(stored);
   for (const claim of [...pass.claims.filter((one) => !isFree(one)), ...byPrecedence(pass.claims.filter(isFree))]) {
     const id = idOf(claim.stored);
@@ -77,10 +87,11 @@ export function syncClaimOwners(pass: SetPass): Set<number> {
     const users = pass.usersOf(claim);
     const own = users.find((pod) => isControlledBy(pod, pass.set));
     if (!controller) {
-      const isWanted = own ? belongsTo(pass, own, claim) : users.length === 0 && isInheritance(pass, claim, id);
+      const isWanted = own ? belongsTo(pass, own, claim) : users.every(isOwnerless) && isInheritance(pass, claim, id);
       if (!isWanted || isTerminating(pass.set)) continue;
       const newId = (own && idOf(own)) ?? id;
-      adopt(pass, claim, newId);
+      if (own || users.length === 0) adopt(pass, claim, newId);
+      else if (pass.slots.has(id)) awaitRelease(pass, claim);
       adopted.add(newId);
     } else if (!own && users.some((pod) => hasLabel(pod, label.orphaned) && belongsTo(pass, pod, claim))) {
       disown(pass, claim);

@@ -9,7 +9,7 @@ import type { PodDraft } from "../plan/draft.ts";
 import type { Write } from "../plan/plan.ts";
 import { contextOf, podsOf } from "../plan/view.ts";
 import type { SetPass } from "./set-pass.ts";
-import type { Slot } from "./slot.ts";
+import { isReplica, type Slot } from "./slot.ts";
 
 function addSlot(pass: SetPass, id: number, data: EntryData, storedData?: EntryData): Slot {
   const slot = { id, data: { ...data, Owner: pass.set.metadata.name }, storedData, leaving: pass.leavingOf(id) };
@@ -33,11 +33,20 @@ export function takeIds(pass: SetPass, count: number, data: EntryData, inherits?
   return taken;
 }
 
+/** The ID that a pod already shows, unless another pod or its claims have it. The other IDs' claims then stay theirs. */
+function formerSlot(pass: SetPass, pod: PodDraft): Slot | undefined {
+  const id = idOf(pod.stored);
+  if (id === undefined || pass.foreignIds.has(id) || pass.claimsOf(id).length > 0 || pass.leavingOf(id).length > 0)
+    return undefined;
+  const slot = pass.slots.get(id) ?? addSlot(pass, id, {});
+  return !slot.pod && isReplica(slot) && !slot.successor && !slot.isChangingHands ? slot : undefined;
+}
+
 /** Gives a running pod an ID. One that is stored and unused may be from an attempt that was cut short. */
 export function house(pass: SetPass, pod: PodDraft): void {
   const isUnused = ({ id, data, pod: tenant, leaving }: Slot): boolean =>
     !tenant && leaving.length === 0 && Object.keys(data).length === 1 && pass.claimsOf(id).length === 0;
-  const slot = [...pass.slots.values()].find(isUnused) ?? takeIds(pass, 1, {})[0];
+  const slot = formerSlot(pass, pod) ?? [...pass.slots.values()].find(isUnused) ?? takeIds(pass, 1, {})[0];
   if (!slot) return;
   [slot.pod, slot.isChangingHands] = [pod, true];
   pod.setLabel(label.instanceId, `${slot.id}`);

@@ -126,18 +126,36 @@ function isUnproven(pass: SetPass): boolean {
 }
 
 /**
- * A pod that is lost or unavailable costs no budget, so a template that cannot start would get each in turn, and keep
- * it. Gives those that stay on their revision, because as many as the budget allows are trying the new one.
+ * A pod that is lost or unavailable costs no budget, so a revision that cannot start would get each in turn, and keep
+ * it. Gives those that are due and stay as they are, because as many as the budget allows are trying the revision.
  */
-function sparedOf(pass: SetPass, order: readonly Slot[], selected: ReadonlySet<Slot>): Set<Slot> {
-  if (!isUnproven(pass)) return new Set();
-  const isTrying = (slot: Slot): boolean =>
-    ownRecipe(slot).revision === pass.updated || (slot.pod ? isUnderway(slot) : isFresh(slot));
+function sparedOf(
+  pass: SetPass,
+  order: readonly Slot[],
+  isDue: (slot: Slot) => boolean,
+  hasIt: (slot: Slot) => boolean,
+): Slot[] {
+  const isTrying = (slot: Slot): boolean => hasIt(slot) || (slot.pod ? isUnderway(slot) : isFresh(slot));
   const room = Math.max(1, pass.settings.maxUnavailable) - order.filter(isTrying).length;
-  const out = order.filter(
-    (slot) => selected.has(slot) && !isTrying(slot) && !(slot.pod && isAvailable(slot.pod.stored)),
-  );
-  return new Set(out.slice(Math.max(0, room)));
+  const out = order.filter((slot) => isDue(slot) && !isTrying(slot) && !(slot.pod && isAvailable(slot.pod.stored)));
+  return out.slice(Math.max(0, room));
+}
+
+/** An entry names a decoration's revision before its pod has that, so only pods count as having it. */
+function spareFromDecorations(pass: SetPass, order: readonly Slot[], decorations: Decorations): void {
+  for (const { decoration, history } of decorations.rollouts) {
+    const [name, updated] = [decoration.metadata.name, history.updated.metadata.name];
+    const hasIt = (pod?: PodDraft): boolean =>
+      pod !== undefined && recipeOfPod(pod.stored).decorations.get(name) === updated;
+    if (
+      updated === decoration.status?.currentRevision ||
+      pass.pods.some((pod) => hasIt(pod) && isAvailable(pod.stored))
+    )
+      continue;
+    const isDue = ({ id }: Slot): boolean => decorations.revisionsFor(pass.set, id)?.get(name) === updated;
+    for (const { id } of sparedOf(pass, order, isDue, ({ pod }) => hasIt(pod)))
+      decorations.holdBack(pass.set, id, name);
+  }
 }
 
 /** Gives the slots in the order in which they are updated, and those that the rollout has chosen. */
@@ -154,7 +172,9 @@ export function chooseTargets(pass: SetPass, decorations: Decorations): { order:
       : order.slice(0, Math.max(0, replicas - partition)),
   );
   for (const slot of order) if (isAbandoned(pass.history, pass.current, ownRecipe(slot).revision)) selected.add(slot);
-  const spared = sparedOf(pass, order, selected);
+  const isUpdated = (slot: Slot): boolean => ownRecipe(slot).revision === pass.updated;
+  const spared = new Set(isUnproven(pass) ? sparedOf(pass, order, (slot) => selected.has(slot), isUpdated) : []);
+  spareFromDecorations(pass, order, decorations);
   for (const slot of order) {
     const isPaused = pass.set.spec.paused === true && !isUnderway(slot);
     const isDue = selected.has(slot) && !isPaused && !spared.has(slot);

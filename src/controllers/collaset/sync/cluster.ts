@@ -13,6 +13,7 @@ import { labelOf } from "../api/marks.ts";
 import type { CollaSet, Stored } from "../api/types.ts";
 import type { Answer, Write } from "../plan/plan.ts";
 import { kinds, type View } from "../plan/view.ts";
+import { needsManagedFields } from "../set/admit.ts";
 import { claimNamesOf } from "../template/claim-template.ts";
 import type { Cache } from "./cache.ts";
 import type { Cluster } from "./reconciler.ts";
@@ -51,7 +52,8 @@ export class ApiCluster implements Cluster {
       else if (!found && verb !== "create") this.#cache.stores[kind].written(namespace).deleted(object);
       this.#doubts.delete(write);
     }
-    return this.#cache.view(namespace);
+    const view = this.#cache.view(namespace);
+    return { ...view, sets: await Promise.all(view.sets.map((set) => this.#withManagedFields(set))) };
   }
 
   async isCurrent({ metadata }: CollaSet): Promise<boolean> {
@@ -105,6 +107,13 @@ export class ApiCluster implements Cluster {
 
   tell(set: CollaSet, event: EventInput): void {
     this.#events.record({ ...referenceTo(collaSets, set), namespace: set.metadata.namespace }, event);
+  }
+
+  /** If those are of a later version, a write that rests on them has a conflict. */
+  async #withManagedFields(set: CollaSet): Promise<CollaSet> {
+    if (!needsManagedFields(set)) return set;
+    const found = await this.#context.client.find(collaSets, set.metadata, this.#context);
+    return { ...set, metadata: { ...set.metadata, managedFields: found?.metadata.managedFields } };
   }
 
   /** A pod that loses the control label leaves the watch as if it were deleted, and runs on. */
