@@ -230,6 +230,9 @@ async function heal(model: Model, settings) {
     });
   }
   await model.settle();
+  // A pod that a selector has released keeps its name in the sequence.
+  for (const pod of world.all("pods"))
+    if (!ownerOf(pod) && /-\d{1,2}$/.test(pod.metadata.name)) world.delete("pods", pod.metadata.name);
   const allowing = {
     ...settings,
     naming: "Random",
@@ -293,7 +296,7 @@ const surging = { ...plain, strategy: { rollingUpdate: { maxSurge: 1 } } };
 const withImage = (image: string) => ({ set: "a", container: { name: "c", image } });
 const labelled = (pod: number, name: string) => ({ pod, label: name, isOn: true });
 const rest = [{ rounds: 3 }, { rounds: 3 }, { rounds: 3 }];
-/** Histories that end in a stall easily, and that chance seldom finds. The third pod is the first new one. */
+/** Histories that easily end in a stall or a loop, and that chance seldom finds. The third pod is the first new one. */
 const examples = [
   // An extra pod is both to be replaced and to be excluded.
   [surging, [{ minAvailable: 7 }, withImage("2"), ...rest, labelled(2, "to-replace"), labelled(2, "to-exclude")]],
@@ -308,6 +311,25 @@ const examples = [
       ...rest,
       { pod: 2, lose: "vanish" },
       ...rest,
+    ],
+  ],
+  // A pod is made and then released with its claim, before any plan has seen it.
+  [
+    { ...plain, naming: "PersistentSequence" },
+    [
+      { set: "a", replicas: 2 },
+      { deliver: "sets" },
+      { sync: "a" },
+      { sync: "a" },
+      { set: "a", tier: "x", isSelected: true },
+    ],
+  ],
+  // IDs that can get no pod vie for the one turn at a new decoration.
+  [
+    { ...plain, replicas: 3, naming: "PersistentSequence" },
+    [
+      { set: "a", tier: "x", isSelected: true },
+      { sidecar: "s1", partition: 0 },
     ],
   ],
 ] as never[];

@@ -78,7 +78,8 @@ function awaitRelease(pass: SetPass, claim: ClaimDraft): void {
 /** Gives the IDs whose claims are being adopted, or will be once they are free. */
 export function syncClaimOwners(pass: SetPass): Set<number> {
   const adopted = new Set<number>();
-  const isOwnerless = (pod: Pod): boolean => !controllerOf(pod);
+  // A pod that was released or excluded has taken its claims along.
+  const isLeftBehind = (pod: Pod): boolean => !controllerOf(pod) && !hasLabel(pod, label.orphaned);
   const isFree = ({ stored }: ClaimDraft): boolean => !controllerOf(stored);
   for (const claim of [...pass.claims.filter((one) => !isFree(one)), ...byPrecedence(pass.claims.filter(isFree))]) {
     const id = idOf(claim.stored);
@@ -87,7 +88,7 @@ export function syncClaimOwners(pass: SetPass): Set<number> {
     const users = pass.usersOf(claim);
     const own = users.find((pod) => isControlledBy(pod, pass.set));
     if (!controller) {
-      const isWanted = own ? belongsTo(pass, own, claim) : users.every(isOwnerless) && isInheritance(pass, claim, id);
+      const isWanted = own ? belongsTo(pass, own, claim) : users.every(isLeftBehind) && isInheritance(pass, claim, id);
       if (!isWanted || isTerminating(pass.set)) continue;
       const newId = (own && idOf(own)) ?? id;
       if (own || users.length === 0) adopt(pass, claim, newId);

@@ -150,6 +150,12 @@ export function createPods(pass: SetPass, adopting: ReadonlySet<number>): void {
     const rendering = pass.render(target);
     if (typeof rendering === "string") continue;
     const writes = creation(pass, target, rendering, id, data.FarletSuffix, slot);
+    // Its last pod may have left the set with its claims before any plan saw it.
+    const claimNames = pass.once("claim names", () => new Set(pass.view.claims.map(({ metadata }) => metadata.name)));
+    if (writes.some(({ kind, object }) => kind === "claims" && claimNames.has(object.metadata.name))) {
+      delete data.FarletSuffix;
+      continue;
+    }
     const made = writes.at(-1)?.object as Pod;
     if (isClaimHeld(pass, slot, made)) continue;
     const message = `Created pod ${made.metadata.name}`;

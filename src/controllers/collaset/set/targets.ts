@@ -153,7 +153,9 @@ function spareFromDecorations(pass: SetPass, order: readonly Slot[], decorations
     )
       continue;
     const isDue = ({ id }: Slot): boolean => decorations.revisionsFor(pass.set, id)?.get(name) === updated;
-    for (const { id } of sparedOf(pass, order, isDue, ({ pod }) => hasIt(pod)))
+    // One whose entry has it keeps its turn.
+    const turns = sortedBy(order, (slot) => [first(ownRecipe(slot).decorations.get(name) === updated)]);
+    for (const { id } of sparedOf(pass, turns, isDue, ({ pod }) => hasIt(pod)))
       decorations.holdBack(pass.set, id, name);
   }
 }
