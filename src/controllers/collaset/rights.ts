@@ -16,7 +16,7 @@ export const collaSetRights: readonly Right[] = [
   // Some clusters ask for this of whoever makes an object that blocks its owner's deletion.
   ...[collaSets, podDecorations].map((kind) => right(kind, "update", { subresource: "finalizers" })),
   right(resources.pods, "update", { subresource: "resize" }),
-  ...[resources.namespaces, resources.services, resources.storageClasses, resources.podDisruptionBudgets].map((kind) =>
-    right(kind, "list watch"),
-  ),
+  // Whatever is written is read back after a conflict.
+  right(resources.podDisruptionBudgets, "get list watch"),
+  ...[resources.namespaces, resources.services, resources.storageClasses].map((kind) => right(kind, "list watch")),
 ];
