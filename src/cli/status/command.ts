@@ -55,13 +55,14 @@ export async function runStatus({ watch, output, ...options }: StatusOptions, pa
     pods: new Informer(client, resources.pods, { ...shared, transform: lean }),
   };
   const roles = config?.controllers.map(({ controller }) => controllerJob(controller));
+  const entries = config?.providers.map(({ node }) => asLabelValue(node));
   try {
     for (const informer of Object.values(informers)) void informer.run(signal);
     await withDeadline(Infinity, signal, () => Promise.all(Object.values(informers).map(({ synced }) => synced)));
     do {
       const { nodes, leases, pods } = informers;
       const report = reportOf(
-        { nodes: nodes.values(), leases: leases.values(), pods: pods.values(), roles },
+        { nodes: nodes.values(), leases: leases.values(), pods: pods.values(), roles, entries },
         Date.now(),
       );
       // In a copy that has gone stale, every Lease would seem to run out.

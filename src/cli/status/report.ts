@@ -34,6 +34,8 @@ export interface ClusterView {
   pods: readonly Pod[];
   /** The roles that the configuration has, if one was named. No others are shown then. */
   roles?: readonly string[];
+  /** Its entries. A pod may wait for one that has no node. */
+  entries?: readonly string[];
 }
 
 /** Why the pod is not Ready, or undefined if it is, or has finished. */
@@ -68,7 +70,7 @@ function asksFor({ spec }: Pod, nodes: readonly Node[]): boolean {
   });
 }
 
-export function reportOf({ nodes, leases, pods, roles }: ClusterView, nowMs: number): Report {
+export function reportOf({ nodes, leases, pods, roles, entries = [] }: ClusterView, nowMs: number): Report {
   const holders = new Map(
     leases.map((lease) => [lease.metadata?.name ?? "", (isLive(lease, nowMs) && lease.spec?.holderIdentity) || null]),
   );
@@ -98,7 +100,8 @@ export function reportOf({ nodes, leases, pods, roles }: ClusterView, nowMs: num
   const names = new Set(rows.map(({ name }) => name));
   const waiting = pods.flatMap((pod) => {
     const [{ namespace, name }, { nodeName }] = [pod.metadata, pod.spec];
-    const cause = (nodeName ? names.has(nodeName) : asksFor(pod, nodes)) && whyWaiting(pod);
+    const isPinned = entries.includes(pod.spec.nodeSelector?.[entryLabel] ?? "");
+    const cause = (nodeName ? names.has(nodeName) : isPinned || asksFor(pod, nodes)) && whyWaiting(pod);
     return cause ? { namespace, name, node: nodeName ?? null, ...cause } : [];
   });
   const leaderOf = new Map(

@@ -7,6 +7,7 @@ import type { Node } from "../../kube/types.ts";
 import { providerLabel } from "../../kube/nodes.ts";
 import { logRetry, WorkQueue } from "../../kube/work-queue.ts";
 import type { NodeDescription } from "../../provider.ts";
+import { takePodsOutOfService } from "../pod/out-of-service.ts";
 import { VirtualNode, type NodeOwner, type NodeServices } from "./virtual-node.ts";
 
 interface Entry {
@@ -141,6 +142,8 @@ export class NodeRegistry {
     // A removal that an outage has held up may find the node with another replica.
     const holder = entry.node.wasOurs && (await client.find(resources.leases, ref, options))?.spec?.holderIdentity;
     if (entry.node.wasOurs && (!holder || holder === identity)) {
+      await takePodsOutOfService(client, name, this.#signal);
+      if (this.#leaving.get(name) !== entry) return;
       await client.delete(resources.nodes, { name }, options).catch(ignoreNotFound);
       await client.delete(resources.leases, ref, options).catch(ignoreNotFound);
     }

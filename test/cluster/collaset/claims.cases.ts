@@ -57,7 +57,7 @@ export function claimCases(fresh: () => Promise<Space>) {
 
   test.for([
     ["more storage", claimTemplate("2Gi"), "asks for more storage"],
-    ["another class", claimTemplate("1Gi", "data", "standrad"), "differs from its claim"],
+    ["another class", claimTemplate("1Gi", "data", "standrad"), "differs from its claim in storageClassName"],
     ["another name", claimTemplate("1Gi", "state"), "would leave the data of data behind"],
     ["an image under Replace", { ...withImage("app:2"), ...replacing }, "Replace would leave"],
   ] as const)(

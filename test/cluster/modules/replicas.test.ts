@@ -90,6 +90,8 @@ test("a heartbeat counts at a replica that does not hold the node, and so does a
   }
   await eventually(() => beatElsewhere().then(readiness)).toBe("True");
   await eventually(() => beatElsewhere("deactivated").then(() => getNode(base))).toBeUndefined();
+  const left = await group.pods.get(base.metadata.identity);
+  expect([condition(left, "Ready")?.status, left?.status?.containerStatuses?.[0].ready]).toEqual(["False", false]);
   await group.bases.pop()!.stop();
   await eventually(group.loads).toEqual([2, 2, 2]);
 });

@@ -95,3 +95,11 @@ test("a Ready node whose backend takes no jobs says so", () => {
   const report = reportOf({ nodes: [closed, node("hpc-2")], leases: [lease("hpc-1"), lease("hpc-2")], pods: [] }, now);
   expect(report.nodes.map(({ problem }) => problem)).toEqual([{ reason: "PartitionClosed", message: "down" }, null]);
 });
+
+test("a pod that waits for an entry with no node is listed", () => {
+  const pods = ["west", "other"].map((name) => ({
+    metadata: { name },
+    spec: { nodeSelector: { "farlet.io/entry": name } },
+  }));
+  expect(reportOf({ nodes: [], leases: [], pods, entries: ["west"] }, 0).waiting).toMatchObject([{ name: "west" }]);
+});

@@ -28,6 +28,16 @@ function derive(pod: Pod, containers: Record<string, ContainerFacts>, more: Part
 
 const conditionOf = (status: Pod["status"], type: string) => status?.conditions?.find((c) => c.type === type);
 
+test("each end that comes without a time gets its own", () => {
+  const ends = [{ ...running, lastState: exited(137).state, restartCount: 1 }, backingOff(137), backingOff(137)];
+  let pod = podOf({});
+  const times = ends.map((a, minute) => {
+    pod = { ...pod, status: derive(pod, { a }, { nowMs: minute * 60_000 }) };
+    return pod.status?.containerStatuses?.[0].lastState?.terminated?.finishedAt?.slice(14, 16);
+  });
+  expect(times).toEqual(["00", "01", "01"]);
+});
+
 describe("the phase", () => {
   test.for([
     ["Always", { a: running }, "Pending"],

@@ -109,6 +109,16 @@ describe("what the remote's controllers do to a pod", () => {
     ({ ...podOf({ restartPolicy }), status: { containerStatuses: [running], ...status } }) as Pod;
   const factsOf = (remote: Pod) => remoteFacts(remote, remote, { containers: {} }, (address) => address);
 
+  test("one that is made again and finds no node says so", () => {
+    const conditions = [{ type: "PodScheduled", status: "False", reason: "Unschedulable", message: "0/1 nodes" }];
+    const remote = { ...firstVersion(podOf(), { c: 1 }, false), status: { conditions } };
+    const before = { containers: { c: { state: { waiting: { reason: "ContainerCreating" } } } } };
+    expect(remoteFacts(podOf(), remote, before, String).containers.c.state.waiting).toEqual({
+      reason: "Unschedulable",
+      message: "In the remote cluster: 0/1 nodes",
+    });
+  });
+
   test("one on a dead node is not ready", () => {
     const conditions = [
       { type: "Ready", status: "False" },

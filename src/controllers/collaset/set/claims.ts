@@ -6,6 +6,7 @@ import type { PodDraft } from "../plan/draft.ts";
 import {
   claimNamesOf,
   hashOf,
+  differingFields,
   isMadeFrom,
   nameOf,
   storageOf,
@@ -84,7 +85,8 @@ function mayHoldData({ pod, data }: Tenancy, { stored }: ClaimDraft): boolean {
   return Boolean(stored.spec?.volumeName || (pod ? pod.stored.spec.nodeName : !data.PodRecreateUpdate));
 }
 
-const optIn = "To start on empty claims, set updateStrategy.claimUpgradePolicy to Recreate";
+const optIn =
+  "To keep the data, undo the change. To start on empty claims, set updateStrategy.claimUpgradePolicy to Recreate";
 
 /** Why the ID's next pod would find an empty claim in place of its data, if the user has not allowed that. */
 export function claimRefusal(pass: SetPass, slot: Tenancy, templates: readonly ClaimTemplate[]): string | undefined {
@@ -101,8 +103,8 @@ export function claimRefusal(pass: SetPass, slot: Tenancy, templates: readonly C
       return `the claim template ${nameOf(template)} would leave the data of ${dropped} behind. ${optIn}`;
     if (!claim || !mayHoldData(slot, claim) || canServe(pass, claim.stored, template)) continue;
     const cause = isMadeFrom(claim.stored, template)
-      ? "asks for more storage, and its claim is not Bound or its class allows no expansion"
-      : "differs from its claim in more than size";
+      ? `asks for more storage, and ${claim.stored.status?.phase === "Bound" ? "its class allows no expansion" : "its claim is not Bound"}`
+      : `differs from its claim in ${differingFields(claim.stored, template).join(" and ")}`;
     return `the claim template ${nameOf(template)} ${cause}. ${optIn}`;
   }
   return undefined;

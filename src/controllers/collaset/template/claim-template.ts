@@ -53,6 +53,14 @@ export function isMadeFrom(claim: Claim, template: ClaimTemplate): boolean {
   return recorded.includes(hashOf(template)) || isWithin(canonical(withoutSize(template)), canonical(claim.spec));
 }
 
+/** Those that keep the claim from being of the template's kind. */
+export function differingFields(claim: Claim, template: ClaimTemplate): string[] {
+  const own = canonical(claim.spec) as Record<string, unknown> | undefined;
+  return Object.entries(canonical(withoutSize(template)) as object).flatMap(([key, value]) =>
+    isWithin(value, own?.[key]) ? [] : key,
+  );
+}
+
 export function claimOf(set: CollaSet, template: ClaimTemplate, id: number, suffix: string): Claim {
   const stem = `${set.metadata.name.slice(0, 180).replace(/\.$/, "")}-${nameOf(template)}-`;
   return {

@@ -78,11 +78,15 @@ export function containerStatus(container: Container, inputs: ContainerInputs): 
   const reported: ContainerFacts = inputs.facts ?? { state: { waiting: inputs.waiting } };
   const facts = inputs.stopped ? settle(reported, inputs) : reported;
   const state = normalize(facts.state, stored?.state, now);
+  // Then its last state is a new one, which must not get the times of the one before.
+  const hasEnded = stored?.state?.running && (state.waiting ?? (facts.restartCount ?? 0) > stored.restartCount);
   const started = state.running !== undefined && facts.started !== false;
   return {
     name: container.name,
     state,
-    lastState: facts.lastState?.terminated ? normalize(facts.lastState, stored?.lastState, now) : {},
+    lastState: facts.lastState?.terminated
+      ? normalize(facts.lastState, hasEnded ? stored.state : stored?.lastState, now)
+      : {},
     ready: inputs.runsToCompletion ? state.terminated?.exitCode === 0 : started && facts.ready !== false,
     started,
     restartCount: Math.max(facts.restartCount ?? 0, stored?.restartCount ?? 0),

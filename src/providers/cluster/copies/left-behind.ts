@@ -57,7 +57,12 @@ export class LeftBehind {
       return [
         ...(parts.length > 0 ? [stays(`Its copy behind the node ${node} lacks ${parts.join(" and ")}.`)] : []),
         ...(why
-          ? [{ ...why, message: `It does not lead between this cluster and the node ${node}. ${why.message}` }]
+          ? [
+              {
+                ...why,
+                message: `Here it has no endpoints for pods on the node ${node}, and there none for pods elsewhere. ${why.message}`,
+              },
+            ]
           : []),
       ];
     };

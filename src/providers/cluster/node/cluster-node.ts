@@ -1,5 +1,5 @@
 import { sameJson } from "../../../kube/equality.ts";
-import { ignoreConflict, ignoreNotFound, isConflict } from "../../../kube/errors.ts";
+import { ignoreConflict, ignoreNotFound, isConflict, isNotFound } from "../../../kube/errors.ts";
 import { FailureLog } from "../../../kube/failure-log.ts";
 import { Informer, type InformerOptions } from "../../../kube/informer.ts";
 import { entryLabel, podCIDRsOf } from "../../../kube/nodes.ts";
@@ -63,7 +63,7 @@ export class ClusterNode {
         failures.recovered();
         return next;
       },
-      onError: (_, error) => isConflict(error) || failures.failed(error),
+      onError: (_, error) => isConflict(error) || isNotFound(error) || failures.failed(error),
     });
     const watch = <T>(name: string, changed = (): void => this.#changed()): InformerOptions<T> => ({
       fieldSelector: `metadata.name=${name}`,

@@ -4,7 +4,7 @@ import * as resources from "../../../kube/resources.ts";
 import type { Event } from "../../../kube/types.ts";
 import type { ProviderContext } from "../../../provider.ts";
 import type { Remote } from "../remote/remote.ts";
-import { inHomeTerms } from "./facts.ts";
+import { inHomeTerms, inRemote } from "./facts.ts";
 import type { OffloadedPod } from "./offloaded-pod.ts";
 
 /** Repeats the events of a remote namespace's pods at home. Gives the function that ends this. */
@@ -40,7 +40,7 @@ export function relayEvents(
       record(uid, {
         type: type === "Warning" ? type : "Normal",
         reason,
-        message: inHomeTerms(message, home, there.metadata),
+        message: (reason === "FailedScheduling" ? inRemote : "") + inHomeTerms(message, home, there.metadata),
         container,
       });
     },

@@ -19,6 +19,9 @@ const lostEnd: ContainerState = {
   terminated: { exitCode: 137, reason: "ContainerStatusUnknown", message: "The remote pod was removed" },
 };
 
+/** Goes before the remote scheduler's words, whose nodes are not those at home. */
+export const inRemote = "In the remote cluster: ";
+
 export const lostCause: Cause = {
   reason: "WorkloadLost",
   message: "The remote pod was removed, and this pod may run only once.",
@@ -102,10 +105,15 @@ export function remoteFacts(home: Pod, remote: Pod, before: PodFacts, toHome: Re
     readiness?.status === "False" &&
     readiness.reason !== "ReadinessGatesNotReady" &&
     podCondition(remote, "ContainersReady")?.status === "True";
+  const unplaced = status.conditions?.find(({ type, reason }) => type === "PodScheduled" && reason === "Unschedulable");
+  const unscheduled = unplaced && { reason: "Unschedulable", message: inRemote + told(unplaced.message) };
   // Containers that a webhook there has added are not shown.
   const containers = allContainers(home.spec).flatMap(({ name }): [string, ContainerFacts][] => {
     const [now, last, offset] = [statuses.get(name), earlier.get(name), restarts.get(name)];
-    if (!now?.state || Object.keys(now.state).length === 0) return last && offset ? [[name, last]] : [];
+    if (!now?.state || Object.keys(now.state).length === 0) {
+      const state = last?.state.waiting && { waiting: unscheduled ?? { reason: "ContainerCreating" } };
+      return last && offset ? [[name, { ...last, state: state ?? last.state }]] : [];
+    }
     const { state, lastState, ready, started, image, imageID, containerID, resources } = now;
     const waiting = state.waiting?.message && { waiting: { ...state.waiting, message: told(state.waiting.message) } };
     const facts = {
@@ -120,12 +128,11 @@ export function remoteFacts(home: Pod, remote: Pod, before: PodFacts, toHome: Re
     const ended = lastState?.terminated || !offset ? lastState : (last?.lastState ?? lostEnd);
     return [[name, { ...facts, lastState: ended, restartCount: (offset ?? 0) + now.restartCount }]];
   });
-  const unplaced = status.conditions?.find(({ type, reason }) => type === "PodScheduled" && reason === "Unschedulable");
   const hasFailed = isUnexplainedEnd(remote, home.spec);
   return {
     containers: Object.fromEntries(containers),
     podIPs: (status.podIPs ?? []).flatMap(({ ip }) => (ip && toHome(ip)) ?? []),
-    waiting: unplaced && { reason: "Unschedulable", message: `In the remote cluster: ${told(unplaced.message)}` },
+    waiting: unscheduled,
     failure: hasFailed
       ? {
           reason: status.reason ?? "RemotePodFailed",
