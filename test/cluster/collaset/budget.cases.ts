@@ -47,10 +47,11 @@ export function budgetCases(fresh: () => Promise<Space>) {
       await space.create(budgets, "web", { selector: { matchLabels: { app: "web" } }, maxUnavailable: 1 });
       const allows = (disruptionsAllowed: number) =>
         eventually(() => space.list(budgets)).toMatchObject([{ status: { disruptionsAllowed } }]);
-      await allows(1);
       const seen = await space.record();
       await Promise.all(pods.map((pod) => space.patchPod(pod, { finalizers: [key.traffic] })));
       await set.edit(withImage("app:2"));
+      // While the kind is new to Kubernetes, it fails to work the budget out, and farlet has it try again.
+      await set.until((all) => all.filter(isServing).length === 2);
       await set.status({ Blocked: { message: expect.stringContaining("PodDisruptionBudget web") } });
       const {
         metadata: { name, namespace },

@@ -1,5 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
+import { Disruptions } from "../../../src/controllers/collaset/lifecycle/disruptions.ts";
 import { settingsOf } from "../../../src/controllers/collaset/api/settings.ts";
 import { dearness, sortedBy } from "../../../src/controllers/collaset/plan/order.ts";
 import { canonical, canonicalText } from "../../../src/controllers/collaset/template/canonical.ts";
@@ -182,4 +183,19 @@ test("a label selector matches and prints as Kubernetes's does", () => {
     false,
   ]);
   expect([selects({}, {}), selects(undefined, {})]).toEqual([true, false]);
+});
+
+test("a budget that Kubernetes has failed to work out is touched every 10 s, while a pod waits for it", () => {
+  const conditions = [{ reason: "SyncFailed", message: "no scale", lastTransitionTime: "1970-01-01T00:00:00Z" }];
+  const budget = { metadata: { name: "b" }, spec: { selector: {} }, status: { disruptionsAllowed: 0, conditions } };
+  const disruptions = new Disruptions([budget]);
+  const retry = (now) => [
+    disruptions.retryFailed(now),
+    disruptions.writes()[0]?.object.status.conditions[0].lastTransitionTime,
+  ];
+  expect(retry(20_000)).toEqual([Infinity, undefined]);
+  const pod = { metadata: { name: "p" }, spec: {}, status: { conditions: [{ type: "Ready", status: "True" }] } };
+  expect(disruptions.blockerOf(pod)?.message).toContain("no scale");
+  expect(retry(5000)).toEqual([10_000, undefined]);
+  expect(retry(20_000)).toEqual([30_000, "1970-01-01T00:00:20Z"]);
 });

@@ -2,6 +2,7 @@
  * The PodDisruptionBudgets of a namespace. An update in place evicts nothing, so a pod's place is booked in the
  * budget's status, as the API server does for an eviction. A drain and a rollout thus never take the same place.
  */
+import type { Condition } from "kubernetes-types/meta/v1.d.ts";
 import { selects } from "../../../kube/label-selector.ts";
 import { timestamp } from "../../../kube/time.ts";
 import type { Pod } from "../../../kube/types.ts";
@@ -15,7 +16,16 @@ interface Account {
   allowed: number;
   /** By pod. The budget's controller counts these as unhealthy until they are deleted, or for two minutes. */
   booked: Map<string, string>;
+  conditions: Condition[] | undefined;
+  /** A pod waits for its room. */
+  isAwaited: boolean;
   isChanged: boolean;
+}
+
+const retryMs = 10_000;
+
+function failureOf({ status }: DisruptionBudget): Condition | undefined {
+  return status?.conditions?.find(({ reason }) => reason === "SyncFailed");
 }
 
 function hasRoom({ budget: { metadata, status }, allowed, booked }: Account, pod: string): boolean {
@@ -32,18 +42,41 @@ export class Disruptions {
       budget,
       allowed: budget.status?.disruptionsAllowed ?? 0,
       booked: new Map(Object.entries(budget.status?.disruptedPods ?? {})),
+      conditions: budget.status?.conditions,
+      isAwaited: false,
       isChanged: false,
     }));
   }
 
   blockerOf(pod: Pod): Blocker | undefined {
     const full = this.#charged(pod).find((account) => !hasRoom(account, pod.metadata.name));
-    return (
-      full && {
-        reason: "DisruptionBudget",
-        message: `waits until PodDisruptionBudget ${full.budget.metadata.name} has room`,
-      }
-    );
+    if (!full) return undefined;
+    full.isAwaited = true;
+    const failure = failureOf(full.budget);
+    const cause = failure ? `, and Kubernetes cannot work that out: ${failure.message}` : "";
+    return {
+      reason: "DisruptionBudget",
+      message: `waits until PodDisruptionBudget ${full.budget.metadata.name} has room${cause}`,
+    };
+  }
+
+  /**
+   * Kubernetes works out a budget that has failed only when it or its pods change, and a waiting rollout changes
+   * neither. It fails for up to 30 s after the CollaSet's kind is installed. Gives the time of the next retry.
+   */
+  retryFailed(now: number): number {
+    const times = this.#accounts.map((account) => {
+      const failure = account.isAwaited ? failureOf(account.budget) : undefined;
+      if (!failure) return Infinity;
+      const dueAt = Date.parse(failure.lastTransitionTime) + retryMs;
+      if (dueAt > now) return dueAt;
+      account.conditions = account.conditions?.map((one) =>
+        one === failure ? { ...one, lastTransitionTime: timestamp(now) } : one,
+      );
+      account.isChanged = true;
+      return now + retryMs;
+    });
+    return Math.min(...times);
   }
 
   book(pod: Pod, now: number): void {
@@ -63,8 +96,13 @@ export class Disruptions {
   writes(): Write[] {
     return this.#accounts
       .filter(({ isChanged }) => isChanged)
-      .map(({ budget, allowed, booked }) => {
-        const status = { ...budget.status, disruptionsAllowed: allowed, disruptedPods: Object.fromEntries(booked) };
+      .map(({ budget, allowed, booked, conditions }) => {
+        const status = {
+          ...budget.status,
+          conditions,
+          disruptionsAllowed: allowed,
+          disruptedPods: Object.fromEntries(booked),
+        };
         return { verb: "update", kind: "budgets", object: { ...budget, status }, subresource: "status" };
       });
   }

@@ -44,6 +44,7 @@ export class Pass implements Surroundings {
   recordDisruptions(pods: readonly PodDraft[]): void {
     for (const { name, stored, value } of pods)
       if (hasLabel(value, label.available) && !hasLabel(stored, label.available)) this.disruptions.release(name);
+    this.wakeAt(this.disruptions.retryFailed(this.now));
     const writes = this.disruptions.writes();
     if (writes.length > 0) (this.plan.intent ??= { key: "intent", phase: "Update", writes: [] }).writes.push(...writes);
   }

@@ -96,6 +96,7 @@ function blockedOf(pass: SetPass): Condition {
       first(reason.startsWith("Cannot")),
       first(!queuing.includes(reason)),
       first(reason !== "NotReady"),
+      first(reason !== "Replacing"),
     ],
   );
   const lines = [...grouped(sorted, ([, { message }]) => [message])].slice(0, 10).map(([message, pods]) => {
