@@ -53,10 +53,11 @@ export class Admission {
     this.#state = state;
     this.#name = registrationName(providers);
     this.#destinations = new DestinationWatch(client, log, providers, () => this.#registration?.refresh());
-    this.#webhooks = [
-      this.#webhook("pods", mutatePod),
-      this.#webhook("persistentvolumeclaims", (claim, to) => mutateClaim(claim, to, storage)),
-    ];
+    this.#webhooks = [this.#webhook("pods", mutatePod)];
+    // Only where it has a class to give: while farlet is down, the webhook holds up every new claim.
+    if (storage ?? providers.some(({ provider }) => provider.type === "cluster")) {
+      this.#webhooks.push(this.#webhook("persistentvolumeclaims", (claim, to) => mutateClaim(claim, to, storage)));
+    }
     this.#server = new WebhookServer(this.#webhooks, state.serving, log);
   }
 
