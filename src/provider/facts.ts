@@ -10,6 +10,8 @@ export interface PodFacts {
   waiting?: Cause;
   /** The pod as a whole has ended and failed, whatever its restart policy. Nothing of it runs any more. */
   failure?: Cause;
+  /** The pod is being ended, or was, through no fault of its own. Becomes its condition `DisruptionTarget`. */
+  disruption?: Cause;
   /** Added to the pod's own, with its next status: what the backend calls the workload, for example. */
   annotations?: Record<string, string>;
   /** The conditions `PodResizePending` and `PodResizeInProgress`, from a backend that resizes running containers. */

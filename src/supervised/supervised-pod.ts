@@ -131,7 +131,7 @@ export class SupervisedPod {
     this.#status = status;
     const containers = containerFacts(status);
     const podIPs = this.#awaitsVolumes ? undefined : [this.#context.hostIP];
-    const facts: PodFacts = { containers, podIPs, failure: status.failure };
+    const facts: PodFacts = { containers, podIPs, failure: status.failure, disruption: status.disruption };
     this.#context.report(this.workload.uid, facts);
     for (const resolve of this.#waiting.splice(0)) resolve();
   }

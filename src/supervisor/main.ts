@@ -3,16 +3,16 @@
  * It needs no cluster, and exits once the pod has finished.
  */
 import { once } from "node:events";
-import { rmSync, statSync } from "node:fs";
+import { rmSync } from "node:fs";
 import { createServer, Socket, type Server } from "node:net";
 import { join } from "node:path";
 import { tryLock } from "../host/lock.ts";
-import { errorCode } from "../kube/errors.ts";
 import { messageOf } from "../kube/log.ts";
 import { sleep } from "../kube/time.ts";
 import { ChannelServer } from "./channel/channel-server.ts";
 import { joinAsJob, scratchFolder } from "./job/join.ts";
 import { heedScheduler } from "./job/signals.ts";
+import { exitWhenAbandoned } from "./pod/abandonment.ts";
 import { PodRunner } from "./pod/pod-runner.ts";
 import { PodState, readSpec } from "./pod/pod-state.ts";
 import type { JobSpec } from "./protocol/job.ts";
@@ -21,7 +21,6 @@ import { ApptainerRuntime } from "./runtimes/apptainer/runtime.ts";
 import { processRuntime } from "./runtimes/process.ts";
 import { PodVolumes } from "./volumes/pod-volumes.ts";
 
-const abandonedCheckMs = 5000;
 /** Where the channel cannot connect, or a file shows later than the word of it, a job still follows its folder. */
 const reloadMs = 2000;
 /** How long the last output of an exec may take to be read once the pod has finished. */
@@ -41,18 +40,6 @@ function assemble(pod: PodState, rootsFolder: string): { runner: PodRunner; chan
     volumes,
   );
   return { runner, channels: new ChannelServer(pod, runner) };
-}
-
-/** Without its folder nobody could find this pod again. The guard ends its containers. */
-function exitWhenAbandoned(path: string): void {
-  const { ino } = statSync(".");
-  setInterval(() => {
-    try {
-      if (statSync(path).ino !== ino) process.exit(1);
-    } catch (error) {
-      if (errorCode(error) === "ENOENT") process.exit(1);
-    }
-  }, abandonedCheckMs);
 }
 
 async function close(listener: Server, channels: ChannelServer): Promise<void> {

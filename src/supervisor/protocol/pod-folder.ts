@@ -135,6 +135,8 @@ export interface SupervisorStatus {
   startedAt: number;
   containers: Record<string, ContainerRecord>;
   failure?: Cause;
+  /** The host ended the pod, through no fault of the pod's own. */
+  disruption?: Cause;
   /** Nothing of the pod runs or will run again, and the supervisor exits. */
   finished: boolean;
   /** Rises with each write, so that a file that shows late is known for old. */

@@ -1,5 +1,6 @@
 import { closedGates, hasStarted, isAboutResize, isSidecar, isTerminal, podCondition } from "../../../kube/pods.ts";
 import type { ContainerStatus, Pod, PodCondition, PodSpec } from "../../../kube/types.ts";
+import type { Cause } from "../../../provider.ts";
 import { type Phase, type Statuses } from "./phase.ts";
 
 type Verdict = Pick<PodCondition, "status" | "reason" | "message">;
@@ -15,6 +16,7 @@ export interface ConditionInputs {
   readiness: PodReadiness;
   /** Replaces the pod's conditions about a resize, if it is given. */
   resize?: readonly PodCondition[];
+  disruption?: Cause;
   now: string;
 }
 
@@ -54,7 +56,7 @@ function ready(pod: Pod, readiness: PodReadiness): Verdict {
   return isOut ? { status: "False", reason: "NodeNotReady" } : met;
 }
 
-/** Other writers' conditions as they are, then the kubelet's five. A transition time changes only with its status. */
+/** Other writers' conditions as they are, then the kubelet's. A transition time changes only with its status. */
 export function podConditions(pod: Pod, inputs: ConditionInputs): PodCondition[] {
   const containers = containersReady(pod, inputs);
   const verdicts: Record<string, Verdict> = {
@@ -63,6 +65,9 @@ export function podConditions(pod: Pod, inputs: ConditionInputs): PodCondition[]
     Ready: containers === met ? ready(pod, inputs.readiness) : containers,
     ContainersReady: containers,
     PodScheduled: met,
+    ...(inputs.disruption && {
+      DisruptionTarget: { ...met, reason: inputs.disruption.reason, message: inputs.disruption.message },
+    }),
   };
   const stored = pod.status?.conditions ?? [];
   const ours = Object.entries(verdicts).map(([type, verdict]): PodCondition => {

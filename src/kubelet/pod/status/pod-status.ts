@@ -100,6 +100,7 @@ export function podStatus(pod: Pod, inputs: StatusInputs): PodStatus {
       placed,
       readiness: inputs.readiness,
       resize: facts.resize ?? refusedResize(pod, regular, now),
+      disruption: ended ? undefined : facts.disruption,
       now,
     }),
     hostIP: inputs.hostIP,
