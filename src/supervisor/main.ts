@@ -10,12 +10,16 @@ import { tryLock } from "../host/lock.ts";
 import { messageOf } from "../kube/log.ts";
 import { sleep } from "../kube/time.ts";
 import { ChannelServer } from "./channel/channel-server.ts";
+import { jobExitCode } from "./job/exit-code.ts";
+import { Fuses } from "./job/fuses.ts";
 import { joinAsJob, scratchFolder } from "./job/join.ts";
+import { heedNotices } from "./job/notices.ts";
 import { heedScheduler } from "./job/signals.ts";
+import { SlurmClients } from "./job/slurm-clients.ts";
 import { exitWhenAbandoned } from "./pod/abandonment.ts";
 import { PodRunner } from "./pod/pod-runner.ts";
 import { PodState, readSpec } from "./pod/pod-state.ts";
-import type { JobSpec } from "./protocol/job.ts";
+import { jobWords, type JobSpec } from "./protocol/job.ts";
 import { channelSocket, podFolder, supervisorLock, type PodFolder } from "./protocol/pod-folder.ts";
 import { ApptainerRuntime } from "./runtimes/apptainer/runtime.ts";
 import { processRuntime } from "./runtimes/process.ts";
@@ -25,10 +29,12 @@ import { PodVolumes } from "./volumes/pod-volumes.ts";
 const reloadMs = 2000;
 /** How long the last output of an exec may take to be read once the pod has finished. */
 const lingerMs = 30_000;
+/** How long a job waits for its idle step to end, which Slurm would otherwise record as cancelled. */
+const stepMs = 2000;
 /** The grace period when the supervisor itself is told to go, as by a host that shuts down. */
 const suspendGraceSeconds = 5;
 
-function assemble(pod: PodState, rootsFolder: string): { runner: PodRunner; channels: ChannelServer } {
+function assemble(pod: PodState, rootsFolder: string, fuses?: Fuses): { runner: PodRunner; channels: ChannelServer } {
   const { folder } = pod;
   const { runtime, hostname, workload } = pod.spec;
   const volumes = new PodVolumes(folder.path, workload.uid);
@@ -36,7 +42,7 @@ function assemble(pod: PodState, rootsFolder: string): { runner: PodRunner; chan
     pod,
     runtime.type === "process"
       ? processRuntime(folder, runtime, hostname)
-      : new ApptainerRuntime(pod, runtime, volumes, rootsFolder),
+      : new ApptainerRuntime(pod, runtime, volumes, rootsFolder, fuses),
     volumes,
   );
   return { runner, channels: new ChannelServer(pod, runner) };
@@ -68,13 +74,16 @@ async function superviseAsJob(folder: PodFolder, job: JobSpec): Promise<void> {
   const joined = await joinAsJob(job);
   if (!joined) return;
   const pod = new PodState(folder, (text) => text.replaceAll(job.podIPMark, joined.address));
-  heedScheduler(pod, joined.site.killWaitSeconds);
+  const { site } = joined;
+  heedScheduler(pod, site.killWaitSeconds);
+  const noticed = heedNotices(pod, new SlurmClients(job.binDir), site);
   const scratch = scratchFolder(job, folder, pod.spec.workload.uid);
-  const { runner, channels } = assemble(pod, scratch.path);
+  const { runner, channels } = assemble(pod, scratch.path, site.signalsAll === false ? undefined : new Fuses());
   joined.listener.on("secureConnection", (socket: Socket) => channels.accept(socket));
   setInterval(() => pod.reload(), reloadMs);
   await runner.run(scratch.remove);
-  await close(joined.listener, channels);
+  process.exitCode = jobExitCode(pod.spec, pod.status);
+  await Promise.all([close(joined.listener, channels), Promise.race([noticed, sleep(stepMs)])]);
 }
 
 async function main(path: string, connection: string | undefined): Promise<void> {
@@ -89,9 +98,9 @@ async function main(path: string, connection: string | undefined): Promise<void>
 }
 
 main(process.argv[2] ?? "", process.argv[3]).then(
-  () => process.exit(0),
+  () => process.exit(),
   (error: unknown) => {
-    process.stderr.write(`${messageOf(error)}\n`);
+    process.stderr.write(`${jobWords.supervisor}: ${messageOf(error)}\n`);
     process.exit(1);
   },
 );

@@ -27,13 +27,14 @@ interface Settings {
   unwatched?: boolean;
 }
 
-/** Slurm's real programs behind scripts that log each call. While `before-NAME` or `after-NAME` exists, a call waits there. */
+/** Slurm's real programs behind scripts that log each call of farlet's. While `before-NAME` or `after-NAME` exists, a call waits there. */
 function watchedPrograms(dir: string, binDir: string) {
   mkdirSync(dir);
-  for (const name of ["sbatch", "squeue", "sinfo", "scancel", "scontrol"]) {
+  for (const name of ["sbatch", "squeue", "sinfo", "scancel", "scontrol", "srun"]) {
     const hold = (at: string) => `while [ -e "${dir}/${at}-${name}" ]; do echo $$ >"${dir}/held"; sleep 0.05; done`;
     const call = `${hold("before")}\n"${binDir}/${name}" "$@" >"${dir}/$$"; code=$?\n${hold("after")}`;
-    const script = `#!/bin/sh\necho "${name} $*" >>"${dir}/calls"\n${call}\ncat "${dir}/$$"; rm "${dir}/$$"; exit $code\n`;
+    const inJob = `[ -z "$SLURM_JOB_ID" ] || exec "${binDir}/${name}" "$@"`;
+    const script = `#!/bin/sh\n${inJob}\necho "${name} $*" >>"${dir}/calls"\n${call}\ncat "${dir}/$$"; rm "${dir}/$$"; exit $code\n`;
     writeFileSync(join(dir, name), script, { mode: 0o755 });
   }
 }

@@ -44,7 +44,13 @@ export class Controller {
     });
   }
 
-  async #inTurn(signal: AbortSignal, work: () => Promise<void>): Promise<void> {
+  /** Any user may lower the limit of a job. */
+  lowerTimeLimit(id: string, minutes: number, signal: AbortSignal): Promise<void> {
+    const args = ["update", `JobId=${id}`, `TimeLimit=${minutes}`];
+    return this.#inTurn(signal, () => this.commands.run("scontrol", args));
+  }
+
+  async #inTurn(signal: AbortSignal, work: () => Promise<unknown>): Promise<void> {
     signal.throwIfAborted();
     if (this.#submitting < parallelSubmissions) this.#submitting++;
     else {

@@ -9,6 +9,7 @@ import { gpusOf, jobOptions } from "./job-request.ts";
 import { vendorOf } from "./partition-node.ts";
 import type { KnownPartition } from "./partition-nodes.ts";
 import { toArguments, type SbatchOptions } from "./sbatch-options.ts";
+import { withTimes } from "./time-limit.ts";
 
 export interface Placement {
   partition: KnownPartition;
@@ -108,6 +109,6 @@ export async function ensureJob(
   await controller.submit(queue, resolvers.signal, () => {
     const outage = services.outage();
     if (outage) throw new WaitingError(`The job waits to be submitted: ${outage}`, "SlurmUnreachable");
-    return job.submit(toArguments(options));
+    return job.submit(toArguments(withTimes(options, spec)));
   });
 }

@@ -1,6 +1,6 @@
 /** What a job's state and its supervisor's record say of the pod. The record has the exit codes, and Slurm the reasons. */
 import type { Cause, PodFacts } from "../../provider.ts";
-import type { SupervisorStatus } from "../../supervised/remote/remote-supervisor.ts";
+import { jobWords, preempted, type SupervisorStatus } from "../../supervised/remote/remote-supervisor.ts";
 import { containerFacts } from "../../supervised/status-facts.ts";
 import type { Job } from "./queue.ts";
 
@@ -11,8 +11,10 @@ export interface JobInputs {
   /** The supervisor was known to have started before Slurm was last asked. */
   hadStarted: boolean;
   status: SupervisorStatus | undefined;
-  /** The containers as they last were while no signal of Slurm's cast doubt on them. */
+  /** The containers as they last were while neither a signal of Slurm's nor a failure cast doubt on them. */
   undisturbed: PodFacts["containers"];
+  /** Asked only of a pod that has failed. */
+  isRegular(this: void, container: string): boolean;
   /** The end of the job's own output. Asked for only once the job has ended. */
   output(): string;
   /** The job has been over for so long that all its files must show. */
@@ -21,7 +23,7 @@ export interface JobInputs {
   stopping: boolean;
 }
 
-export interface JobVerdict extends Pick<PodFacts, "containers" | "waiting" | "failure"> {
+export interface JobVerdict extends Pick<PodFacts, "containers" | "waiting" | "failure" | "disruption"> {
   /** Nothing of the pod runs or will run again. */
   over: boolean;
 }
@@ -33,15 +35,25 @@ const ends = new Map<string, [reason: string, what: string]>([
   ["OUT_OF_MEMORY", ["OOMKilled", "ran out of memory"]],
   ["NODE_FAIL", ["SlurmNodeFail", "lost its host"]],
   ["BOOT_FAIL", ["SlurmBootFail", "got a host that did not boot"]],
-  ["PREEMPTED", ["SlurmJobPreempted", "was preempted"]],
+  ["PREEMPTED", [preempted, "was preempted"]],
   ["REVOKED", ["SlurmJobRevoked", "was moved to another cluster"]],
   ["FAILED", ["SlurmJobFailed", "failed"]],
   ["COMPLETED", ["SlurmJobFailed", "ended before its pod did"]],
+]);
+/** Ends that are no fault of the pod's, nor anyone's wish for it. */
+const disruptions = new Set([
+  preempted,
+  "SlurmNodeFail",
+  "SlurmBootFail",
+  "SlurmJobRequeued",
+  "SlurmJobRevoked",
+  "SlurmJobLost",
 ]);
 const queued = /^(PENDING|REQUEUE\w*|RESV_DEL_HOLD|SPECIAL_EXIT|EXPEDITING)$/;
 
 /** What Slurm writes into the output of a job that it ends, which outlasts its own record. The first that fits counts. */
 const lastWords: [RegExp, string][] = [
+  [new RegExp(`DUE TO JOB REQUEUE|${jobWords.requeued}`), "REQUEUED"],
   [/DUE TO TIME LIMIT/, "TIMEOUT"],
   [/DUE TO PREEMPTION/, "PREEMPTED"],
   [/DUE TO NODE FAILURE/, "NODE_FAIL"],
@@ -49,23 +61,33 @@ const lastWords: [RegExp, string][] = [
   [/\*\*\* JOB \d+ ON \S+ CANCELLED AT/, "CANCELLED"],
 ];
 
+/** The supervisor is ending a pod that will have failed, however its containers end. */
+export function isFailing({ failure, disruption }: SupervisorStatus): boolean {
+  return (failure ?? disruption) !== undefined;
+}
+
 export function hasEnded(job: JobInputs["job"]): boolean {
   return job === "purged" || ends.has(job?.state ?? "");
 }
 
-/** A state that only the output tells: the job was purged, or Slurm's own limit on memory killed it, which is FAILED. */
+/** A state that only the output tells: the job was purged, or it is FAILED since it ran again or was killed for memory. */
 function stateOf({ job }: JobInputs, output: string): string | undefined {
   const told = lastWords.find(([pattern]) => pattern.test(output))?.[1];
   if (typeof job !== "object") return told;
-  return job.state === "FAILED" && told === "OUT_OF_MEMORY" ? told : job.state;
+  return job.state === "FAILED" && (told === "OUT_OF_MEMORY" || told === "REQUEUED") ? told : job.state;
+}
+
+function requeued(id: string, state: string): Cause {
+  return { reason: "SlurmJobRequeued", message: `Slurm put job ${id} back in the queue (${state}).` };
 }
 
 function failureOf(inputs: JobInputs, state: string | undefined, output: string): Cause {
   const { id, job, status } = inputs;
+  if (state === "REQUEUED") return requeued(id, state);
   const end = ends.get(state ?? "");
   if (!end)
     return { reason: "SlurmJobLost", message: `Slurm no longer knows job ${id}, which left no record of its end.` };
-  if (state === "COMPLETED" && status?.signalled) {
+  if ((state === "COMPLETED" || state === "FAILED") && status?.signalled === "terminated") {
     return { reason: "SlurmJobSignalled", message: `Slurm job ${id} was sent a signal to end.` };
   }
   const slurmReason = typeof job === "object" && job.reason ? `, ${job.reason}` : "";
@@ -75,9 +97,9 @@ function failureOf(inputs: JobInputs, state: string | undefined, output: string)
 
 function mapContainers(
   containers: PodFacts["containers"],
-  change: (facts: PodFacts["containers"][string]) => PodFacts["containers"][string],
+  change: (facts: PodFacts["containers"][string], name: string) => PodFacts["containers"][string],
 ): PodFacts["containers"] {
-  return Object.fromEntries(Object.entries(containers).map(([name, facts]) => [name, change(facts)]));
+  return Object.fromEntries(Object.entries(containers).map(([name, facts]) => [name, change(facts, name)]));
 }
 
 function killedForMemory(containers: PodFacts["containers"]): PodFacts["containers"] {
@@ -88,42 +110,62 @@ function killedForMemory(containers: PodFacts["containers"]): PodFacts["containe
   });
 }
 
+/** kubectl shows a container's reason before the pod's, so none of a failed pod may be `Completed`. */
+function ended(
+  { status, isRegular }: JobInputs,
+  recorded: PodFacts["containers"],
+  failure = status?.failure,
+): JobVerdict {
+  if (!failure) return { containers: recorded, over: true };
+  const containers = mapContainers(recorded, (facts, name) => {
+    const { terminated } = facts.state;
+    if (terminated?.exitCode !== 0 || !isRegular(name)) return facts;
+    return { ...facts, state: { terminated: { ...terminated, reason: failure.reason } } };
+  });
+  const disruption = status?.disruption ?? (disruptions.has(failure.reason) ? failure : undefined);
+  return { containers, failure, waiting: failure, disruption, over: true };
+}
+
+/** Whether the job's end may be that of a supervisor which had recorded the pod's. Earlier ones always exit with 0 then. */
+function mayHaveRecord({ job }: JobInputs, state: string | undefined, output: string): boolean {
+  if (state !== "FAILED") return state === "COMPLETED" || state === undefined;
+  const exited = typeof job === "object" && job.reason === "NonZeroExitCode";
+  return exited && !Object.values(jobWords).some((words) => output.includes(words));
+}
+
 function afterEnd(inputs: JobInputs, containers: PodFacts["containers"]): JobVerdict | undefined {
   const { status, settled, stopping } = inputs;
   const output = inputs.output();
   const state = stateOf(inputs, output);
-  // A supervisor exits with 0 only after it has recorded the pod's end, so the record is on its way.
-  const endedByItself = state === "COMPLETED" || state === undefined;
-  if (endedByItself && !status?.finished && !settled) return undefined;
-  if (stopping || (endedByItself && status?.finished && status.signalled !== "terminated")) {
-    return { containers, failure: status?.failure, over: true };
-  }
-  const failure = failureOf(inputs, state, output);
-  const ended = state === "OUT_OF_MEMORY" ? killedForMemory(containers) : containers;
-  return { containers: ended, failure, waiting: failure, over: true };
+  if (!status?.finished && !settled && mayHaveRecord(inputs, state, output)) return undefined;
+  if (stopping) return ended(inputs, containers);
+  const endedByItself = mayHaveRecord(inputs, state, output) && status?.finished && status.signalled !== "terminated";
+  if (endedByItself) return ended(inputs, containers);
+  if (state === "OUT_OF_MEMORY") return ended(inputs, killedForMemory(containers), failureOf(inputs, state, output));
+  return ended(inputs, containers, status?.failure ?? failureOf(inputs, state, output));
 }
 
 export function judgeJob(inputs: JobInputs): JobVerdict {
   const { id, job, hadStarted, status, undisturbed, stopping } = inputs;
   const recorded = status ? containerFacts(status) : undisturbed;
   const believed = !status?.signalled || stopping;
-  if (status?.finished && believed) return { containers: recorded, failure: status.failure, over: true };
-  const ended = hasEnded(job) && afterEnd(inputs, recorded);
-  if (ended) return ended;
+  if (status?.finished && (believed || status.failure)) return ended(inputs, recorded);
+  const verdict = hasEnded(job) && afterEnd(inputs, recorded);
+  if (verdict) return verdict;
 
   const { state = "", reason = "" } = typeof job === "object" ? job : {};
-  if (queued.test(state) && hadStarted) {
-    const failure = { reason: "SlurmJobRequeued", message: `Slurm put job ${id} back in the queue (${state}).` };
-    return { containers: recorded, failure, over: true };
-  }
-  const halted = state === "SUSPENDED" || state === "STOPPED" || status?.signalled === "terminated";
-  const containers = believed ? recorded : undisturbed;
+  if (queued.test(state) && hadStarted) return ended(inputs, recorded, status?.failure ?? requeued(id, state));
+  const failing = status !== undefined && isFailing(status);
+  const halted = state === "SUSPENDED" || state === "STOPPED" || status?.signalled === "terminated" || failing;
+  // An exit with 0 that came before the word of the failure would make the pod Succeeded.
+  const containers = believed && !failing ? recorded : undisturbed;
   const waits = !status && (state === "CONFIGURING" || (queued.test(state) && (reason !== "" || state !== "PENDING")));
   return {
     containers: halted ? mapContainers(containers, (facts) => ({ ...facts, ready: false })) : containers,
     waiting: waits
       ? { reason: "SlurmPending", message: `Slurm job ${id} is ${state}${reason && `: ${reason}`}.` }
       : undefined,
+    disruption: status?.disruption,
     over: false,
   };
 }

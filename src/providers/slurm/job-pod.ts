@@ -1,3 +1,4 @@
+import { dirname } from "node:path";
 import { readTail } from "../../host/files.ts";
 import { Changes, inSeconds } from "../../kube/changes.ts";
 import { errorCode } from "../../kube/errors.ts";
@@ -20,11 +21,12 @@ import {
 import type { RuntimePlanner } from "../../supervised/runtimes/planner.ts";
 import { backingOff, containerFacts } from "../../supervised/status-facts.ts";
 import type { Controller } from "./controller.ts";
-import { hasEnded, judgeJob, type JobInputs } from "./job-facts.ts";
+import { hasEnded, isFailing, judgeJob, type JobInputs } from "./job-facts.ts";
 import { hostKey, jobIdKey } from "./keys.ts";
 import type { SlurmOptions } from "./options.ts";
 import { jobName, type Job } from "./queue.ts";
 import { Submission } from "./submission.ts";
+import { exceeds, longestUsefulLimit } from "./time-limit.ts";
 import type { WorkFolder } from "./work-folder.ts";
 
 export interface JobServices {
@@ -66,11 +68,15 @@ export class JobPod {
   #ensured = false;
   #failed = false;
   #restartsAlways = false;
+  #toldOfDisruption = false;
+  #usefulMinutes = Infinity;
+  /** The job and the limit that Slurm was last asked to give it. */
+  #lowered = "";
   #relaunch: { cause: Cause; failures: number; dueAt: number } | undefined;
   #deadline: { at: number; timer: NodeJS.Timeout | undefined } = { at: Infinity, timer: undefined };
 
   constructor(node: string, uid: string, services: JobServices) {
-    const { context, work } = services;
+    const { context, controller, work } = services;
     const { networkInterface, scratchDir } = context.options;
     const folder = work.podFolder(node, uid);
     this.node = node;
@@ -82,6 +88,7 @@ export class JobPod {
       site: work.site,
       networkInterface,
       scratchDir,
+      binDir: dirname(controller.commands.paths.squeue),
       signal: context.signal,
       changed: (before) => this.#supervisorChanged(before),
       event: (event) => context.event(uid, event),
@@ -108,9 +115,11 @@ export class JobPod {
   }
 
   /** Takes what bears on a pod that has no supervisor yet. */
-  follow({ restartPolicy, startedAt = Infinity, activeDeadlineSeconds = Infinity }: SupervisorSpec): void {
+  follow(spec: SupervisorSpec): void {
+    const { restartPolicy, startedAt = Infinity, activeDeadlineSeconds = Infinity } = spec;
     const { resync } = this.#services.context;
     this.#restartsAlways = restartPolicy === "Always";
+    this.#usefulMinutes = longestUsefulLimit(spec);
     clearTimeout(this.#deadline.timer);
     const at = startedAt + activeDeadlineSeconds * 1000;
     const leftMs = Math.min(at - Date.now() + 1, longestTimerMs);
@@ -167,7 +176,9 @@ export class JobPod {
       if (!waits && (!this.supervisor.desk.isWatching || live.length === 0)) this.look();
       if (!this.id && !this.#findJob(live[0] ?? jobs[0])) return [];
       this.#hadStarted = hadStarted;
-      this.#job = jobs.find(({ id }) => id === this.id) ?? "purged";
+      const job = jobs.find(({ id }) => id === this.id);
+      this.#job = job ?? "purged";
+      if (job && !hasEnded(job)) this.#boundTime(job);
       if (hasEnded(this.#job)) this.#endedAt = Math.min(this.#endedAt, performance.now());
       this.#judge();
       // One that runs may be claiming the pod at this moment, and otherwise ends by itself.
@@ -215,6 +226,17 @@ export class JobPod {
     if (this.id && isOurs) await this.#services.controller.cancel(this.id);
   }
 
+  /** For a limit that the site gave, and a deadline that was brought forward. The deadline holds without this too. */
+  #boundTime({ id, timeLimit }: Job): void {
+    const { context, controller } = this.#services;
+    const minutes = this.#usefulMinutes;
+    if (!exceeds(timeLimit, minutes) || this.#lowered === `${id} ${minutes}`) return;
+    this.#lowered = `${id} ${minutes}`;
+    controller.lowerTimeLimit(id, minutes, context.signal).catch((error: unknown) => {
+      context.log.info({ job: id, error: messageOf(error) }, "cannot lower the time limit of a job");
+    });
+  }
+
   #findJob(job: Job | undefined): boolean {
     if (job) this.submission.adopt(job.id).catch(() => {});
     else if (++this.#absences >= absencesToBeSure) this.submission.withdraw();
@@ -227,7 +249,7 @@ export class JobPod {
     const { status } = this.supervisor;
     const { uid } = this.workload;
     if (status) for (const name of backingOff(before, status)) this.#services.runtime.backsOff?.(uid, name);
-    if (status && !status.signalled) this.#undisturbed = containerFacts(status);
+    if (status && !status.signalled && !isFailing(status)) this.#undisturbed = containerFacts(status);
     this.#judge();
   }
 
@@ -248,6 +270,7 @@ export class JobPod {
       hadStarted: this.#hadStarted,
       status,
       undisturbed: this.#undisturbed,
+      isRegular: (name) => supervisor.desk.spec?.containers.find((one) => one.name === name)?.kind === "regular",
       output: () => readTail(supervisor.desk.folder.errors, outputBytes),
       settled: performance.now() - this.#endedAt >= context.options.fileDelay,
       stopping: this.#stopping,
@@ -255,6 +278,11 @@ export class JobPod {
     const neverLaunched = !announcement && facts.failure?.reason === "SlurmJobFailed";
     if (facts.failure && neverLaunched && this.#restartsAlways) return this.#launchAgain(facts.failure);
     if (over && this.#ensured) for (const event of status?.untoldEvents ?? []) context.event(workload.uid, event);
+    // The supervisor tells of an eviction itself.
+    if (facts.disruption?.reason.startsWith("Slurm") && this.#ensured && !this.#toldOfDisruption) {
+      this.#toldOfDisruption = true;
+      context.event(workload.uid, { type: "Warning", ...facts.disruption });
+    }
     this.#report(facts);
     this.#failed = facts.failure !== undefined;
     if (over) this.#end();

@@ -7,7 +7,14 @@ import type { SiteFacts } from "../../supervised/remote/remote-supervisor.ts";
 import type { Commands } from "./commands.ts";
 import type { SlurmOptions } from "./options.ts";
 import { describePartition, nodeName } from "./partition-node.ts";
-import { parseSinfo, parseSystems, sinfoArguments, type HostSystem, type Partition } from "./partitions.ts";
+import {
+  parseConfig,
+  parseSinfo,
+  parseSystems,
+  sinfoArguments,
+  type HostSystem,
+  type Partition,
+} from "./partitions.ts";
 
 export type KnownPartition = Partition & HostSystem;
 
@@ -42,7 +49,7 @@ export class PartitionNodes {
   readonly #partitions = new Map<string, KnownPartition>();
   readonly #written = new Map<string, string>();
   #mistake: string | undefined;
-  #killWaitSeconds: number | undefined;
+  #config: ReturnType<typeof parseConfig> = {};
   #systems = { hosts: "", askedAt: 0, byHost: new Map<string, HostSystem>() };
 
   constructor(options: PartitionNodesOptions) {
@@ -119,7 +126,7 @@ export class PartitionNodes {
       this.#set({ ...before, ...partition, ...systems.get(partition.sample ?? "") });
     }
     this.outage = undefined;
-    this.#write(this.#options.site, { version: 1, hosts: addresses, killWaitSeconds: this.#killWaitSeconds });
+    this.#write(this.#options.site, { version: 1, hosts: addresses, ...this.#config });
     this.#write(this.#file, { version: 1, partitions: [...this.#partitions.values()] });
     this.#announce();
   }
@@ -143,7 +150,7 @@ export class PartitionNodes {
         .catch(() => "");
       this.#systems = { hosts, askedAt: performance.now(), byHost: parseSystems(output) };
       const config = await this.#options.commands.run("scontrol", ["show", "config"]).catch(() => "");
-      this.#killWaitSeconds = Number(/^KillWait += (\d+)/m.exec(config)?.[1]) || this.#killWaitSeconds;
+      this.#config = { ...this.#config, ...parseConfig(config) };
     }
     return this.#systems.byHost;
   }

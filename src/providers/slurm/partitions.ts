@@ -1,4 +1,5 @@
 /** Reads sinfo and scontrol. Only format letters and field names are used that every Slurm since 22.05 documents. */
+import type { SiteFacts } from "../../supervised/remote/remote-supervisor.ts";
 
 export interface Partition {
   name: string;
@@ -92,4 +93,16 @@ export function parseSystems(output: string): Map<string, HostSystem> {
     });
   }
   return systems;
+}
+
+/** From `scontrol show config`, what a job must know of the way that Slurm ends it. Nothing, from other output. */
+export function parseConfig(output: string): Pick<SiteFacts, "killWaitSeconds" | "signalsAll" | "preempts"> {
+  const setting = (name: string): string => new RegExp(`^${name} += (\\S+)`, "m").exec(output)?.[1] ?? "";
+  if (setting("KillWait") === "") return {};
+  return {
+    killWaitSeconds: Number(setting("KillWait")) || undefined,
+    signalsAll:
+      setting("ProctrackType").endsWith("linuxproc") || /^(yes|true)$/i.test(setting("SignalChildrenProcesses")),
+    preempts: /^(preempt\/)?(partition_prio|qos)/.test(setting("PreemptType")),
+  };
 }

@@ -9,9 +9,11 @@ export interface Job {
   /** Slurm's reason, or "". */
   reason: string;
   hosts: string;
+  /** As squeue shows it. */
+  timeLimit: string;
 }
 
-export const squeueArguments = ["--noheader", "--me", "--all", "--states=all", "--format=%i|%T|%N|%r|%Z|%j"];
+export const squeueArguments = ["--noheader", "--me", "--all", "--states=all", "--format=%i|%T|%N|%l|%r|%Z|%j"];
 
 /** The pod's name comes first, for people. The rest finds the job again, also where its id was never learnt. */
 export function jobName(owner: string, { name, uid }: Workload): string {
@@ -25,10 +27,10 @@ export type KnownJobs = ReadonlyMap<string, { uid: string; folder: string }>;
 export function parseSqueue(output: string, owner: string, known?: KnownJobs): Job[] {
   const marked = new RegExp(String.raw`\|[a-z0-9.-]+\.${owner}\.([\w-]+)\s*$`);
   return output.split("\n").flatMap((line) => {
-    const [, id = "", state = "", hosts = "", reason = ""] =
-      /^ *(\d+)\|([A-Z_]+)[^|]*\|([^|]*)\|([^|]*)/.exec(line) ?? [];
+    const [, id = "", state = "", hosts = "", timeLimit = "", reason = ""] =
+      /^ *(\d+)\|([A-Z_]+)[^|]*\|([^|]*)\|([^|]*)\|([^|]*)/.exec(line) ?? [];
     const pod = known?.get(id);
     const uid = pod && line.includes(`|${pod.folder}|`) ? pod.uid : id && marked.exec(line)?.[1];
-    return uid ? { id, uid, state, hosts, reason: reason.trim().replace(/^None$/, "") } : [];
+    return uid ? { id, uid, state, hosts, timeLimit, reason: reason.trim().replace(/^None$/, "") } : [];
   });
 }

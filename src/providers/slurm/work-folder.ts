@@ -8,7 +8,7 @@ import { shellQuote } from "../../host/shell-quote.ts";
 import type { ProviderContext } from "../../provider.ts";
 import { installBundle, nodeFlags } from "../../supervised/bundle.ts";
 import { programAt } from "../../supervised/options.ts";
-import { jobVariables } from "../../supervised/remote/remote-supervisor.ts";
+import { jobVariables, jobWords } from "../../supervised/remote/remote-supervisor.ts";
 import type { SlurmOptions } from "./options.ts";
 
 /** `owner.json`. */
@@ -24,12 +24,12 @@ function jobScript(nodejs: string, bundle: string, prologue: string): string {
   // `module` is a function that only a login shell has.
   return `#!/bin/bash${prologue.trim() ? " -l" : ""}
 farlet_pod=$1
-trap 'echo "the prologue failed at: $BASH_COMMAND" >&2' ERR
+trap 'echo "${jobWords.prologue}: $BASH_COMMAND" >&2' ERR
 set -e
 ${prologue.replaceAll("\r\n", "\n")}
 set +e
 trap - ERR
-command -v ${shellQuote(nodejs)} >/dev/null || { echo "this host has no Node.js at" ${shellQuote(nodejs)} "- set the key nodejs" >&2; exit 127; }
+command -v ${shellQuote(nodejs)} >/dev/null || { echo "${jobWords.nodejs}" ${shellQuote(nodejs)} "- set the key nodejs" >&2; exit 127; }
 export ${jobVariables.id}="$SLURM_JOB_ID" ${jobVariables.host}="$SLURMD_NODENAME" ${jobVariables.submitHost}="$SLURM_SUBMIT_HOST"
 unset NODE_OPTIONS
 # A network file system may show new files late.
@@ -131,6 +131,7 @@ export class WorkFolder {
   /** What follows a job's options on sbatch's command line. Nothing of farlet's own environment reaches the job. */
   sbatchArguments(name: string, { path, errors }: { path: string; errors: string }): string[] {
     const own = [`--job-name=${name}`, `--chdir=${path}`, `--output=${errors}`, `--export-file=${this.#environment}`];
-    return ["--parsable", "--no-requeue", ...own, this.#script, path];
+    // With a file, sbatch first clears its own variables, so ALL is the file's. Without ALL, Slurm 26.05 drops those.
+    return ["--parsable", "--no-requeue", "--export=ALL", ...own, this.#script, path];
   }
 }

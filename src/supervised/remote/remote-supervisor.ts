@@ -16,7 +16,15 @@ import { containerLogs, logInstance } from "../supervised-streams.ts";
 import { connectToJob } from "./connect.ts";
 import { openStream } from "./remote-streams.ts";
 
-export { jobVariables, type Announcement, type SiteFacts } from "../../supervisor/protocol/job.ts";
+export {
+  jobVariables,
+  jobWords,
+  preempted,
+  warningSignal,
+  type Announcement,
+  type SiteFacts,
+} from "../../supervisor/protocol/job.ts";
+export { parseSlurmTime } from "../../supervisor/protocol/slurm-time.ts";
 export type { GpuVendor, SupervisorSpec, SupervisorStatus } from "../../supervisor/protocol/pod-folder.ts";
 
 export interface RemoteOptions extends Omit<JobSpec, "key" | "podIPMark"> {
@@ -37,13 +45,13 @@ export class RemoteSupervisor {
   readonly #following: AbortController;
 
   constructor(options: RemoteOptions) {
-    const { announcement, site, networkInterface, scratchDir } = options;
+    const { announcement, site, networkInterface, scratchDir, binDir } = options;
     this.#options = options;
     this.#following = childController(options.signal);
     this.desk = new PodDesk(podFolder(options.folder));
     const { key = randomBytes(32).toString("hex"), podIPMark = `pod-ip-${randomBytes(12).toString("hex")}` } =
       this.desk.spec?.job ?? {};
-    this.job = { key, podIPMark, announcement, site, networkInterface, scratchDir };
+    this.job = { key, podIPMark, announcement, site, networkInterface, scratchDir, binDir };
   }
 
   /** Reads what the files say now, and from the announcement on follows the supervisor over its channel. */

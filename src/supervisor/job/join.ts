@@ -5,7 +5,14 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createExclusive, readVersioned } from "../../host/files.ts";
 import { limitPerCaller } from "../../kube/rate-limit.ts";
-import { channelSecurity, jobVariables, type Announcement, type JobSpec, type SiteFacts } from "../protocol/job.ts";
+import {
+  channelSecurity,
+  jobVariables,
+  jobWords,
+  type Announcement,
+  type JobSpec,
+  type SiteFacts,
+} from "../protocol/job.ts";
 import type { PodFolder } from "../protocol/pod-folder.ts";
 import { MemoryFolder } from "../volumes/memory-folder.ts";
 import { hostAddress } from "./host-address.ts";
@@ -16,7 +23,7 @@ const maxConnections = 1024;
 const mostHandshakesPerSecond = 1000;
 
 /**
- * Listens on this host's address and claims the pod. Gives undefined if another job has, or an earlier run of this one.
+ * Listens on this host's address and claims the pod. Gives undefined if another job has, and throws if this one has.
  * The listener emits `secureConnection`, at the soonest in the next turn of the event loop.
  */
 export async function joinAsJob(
@@ -47,6 +54,7 @@ export async function joinAsJob(
   };
   if (createExclusive(job.announcement, JSON.stringify(announcement))) return { listener, address, site };
   listener.close();
+  if (readVersioned<Announcement>(job.announcement, 1)?.jobId === jobId) throw new Error(jobWords.requeued);
   return undefined;
 }
 

@@ -35,6 +35,19 @@ export class SystemCallError extends Error {
   }
 }
 
+/** A program that runs `launcherPath` further down, and has a pipe to us as its descriptor 6. */
+export interface Carrier {
+  argv: [string, ...string[]];
+  launcherOf(pid: number): number;
+  exitOf(carrier: ChildProcess): Promise<number>;
+}
+
+export function firstChild(pid: number): number {
+  const [child] = readFileSync(`/proc/${pid}/task/${pid}/children`, "latin1").split(" ");
+  if (!child) throw new Error(`process ${pid} started no other`);
+  return Number(child);
+}
+
 interface Reply {
   result: number;
   data: Buffer;
@@ -56,8 +69,10 @@ function openProgram(folder: string): number {
  * another program. It ends by itself if the supervisor does.
  */
 export class Launcher {
-  /** The process that was spawned. It leads a process group, and its exit is that of whatever the launcher became. */
-  readonly outerPid: number;
+  /** The launcher, or its carrier. */
+  readonly spawned: ChildProcess;
+  /** The process that answered first. It leads a session, and its exit is that of whatever the launcher became. */
+  outerPid: number;
   /** Death by signal N is 128 + N. */
   readonly exited: Promise<number>;
   /** The process that answers now. */
@@ -68,7 +83,8 @@ export class Launcher {
   #diagnostics = "";
   #ended = false;
 
-  private constructor(child: ChildProcess) {
+  private constructor(child: ChildProcess, carrier: Carrier | undefined) {
+    this.spawned = child;
     this.pid = this.outerPid = child.pid as number;
     this.#socket = (child.stdio[3] as Duplex).on("error", () => {});
     this.#socket.on("data", (chunk: Buffer) => {
@@ -78,9 +94,11 @@ export class Launcher {
     child.stderr?.on("data", (chunk: Buffer) => {
       this.#diagnostics = (this.#diagnostics + chunk.toString()).slice(-maxDiagnosticsLength);
     });
-    this.exited = new Promise((resolve) => {
-      child.once("exit", (code, signal) => resolve(code ?? 128 + constants.signals[signal ?? "SIGKILL"]));
-    });
+    this.exited =
+      carrier?.exitOf(child) ??
+      new Promise((resolve) => {
+        child.once("exit", (code, signal) => resolve(code ?? 128 + constants.signals[signal ?? "SIGKILL"]));
+      });
     child.once("close", () => {
       this.#ended = true;
       this.#waiting?.();
@@ -88,12 +106,14 @@ export class Launcher {
   }
 
   /** `folder` must allow programs to run. `fd` becomes the launcher's `givenFd`. */
-  static async start(folder: string, fd?: number): Promise<Launcher> {
+  static async start(folder: string, fd?: number, carrier?: Carrier): Promise<Launcher> {
     const program = openProgram(folder);
     let child: ChildProcess;
     try {
       const stdio = ["ignore", "ignore", "pipe", "pipe", program, fd ?? program] as const;
-      child = spawn(launcherPath, { argv0: "farlet-launcher", cwd: "/", env: {}, detached: true, stdio: [...stdio] });
+      const [path, ...args] = carrier?.argv ?? [launcherPath];
+      const options = { argv0: "farlet-launcher", cwd: "/", env: {}, detached: true };
+      child = spawn(path, args, { ...options, stdio: carrier ? [...stdio, "pipe"] : [...stdio] });
     } finally {
       closeSync(program);
     }
@@ -102,8 +122,12 @@ export class Launcher {
         ? new Error(`${folder} is on a file system that runs no programs (noexec)`)
         : error;
     });
-    const launcher = new Launcher(child);
+    const launcher = new Launcher(child, carrier);
     await launcher.#reply();
+    if (carrier) {
+      launcher.pid = launcher.outerPid = carrier.launcherOf(launcher.pid);
+      await launcher.call("setsid");
+    }
     return launcher;
   }
 
@@ -146,10 +170,7 @@ export class Launcher {
   /** Becomes a host program that runs `launcherPath` in a child, such as Apptainer or nsenter, and goes on in that. */
   async passThrough(argv: readonly string[], env: readonly string[]): Promise<void> {
     await this.call("execve", argv[0] ?? "", argv, env);
-    const { outerPid } = this;
-    const [child] = readFileSync(`/proc/${outerPid}/task/${outerPid}/children`, "latin1").split(" ");
-    if (!child) throw new Error(`${argv[0]} started no process`);
-    this.pid = Number(child);
+    this.pid = firstChild(this.outerPid);
   }
 
   /** Tries each path in turn, and resolves once the launcher has become one of them. Otherwise gives their errors. */

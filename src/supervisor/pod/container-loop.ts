@@ -27,6 +27,8 @@ export interface LoopServices {
 }
 
 const retrySeconds = 2;
+/** How long a job's host may fail to start a container: of a pod that has done nothing yet, and of any other. */
+const patienceSeconds = { fresh: 20, other: 300 };
 
 function now(): string {
   return new Date().toISOString();
@@ -39,6 +41,8 @@ export class ContainerLoop {
   readonly #services: LoopServices;
   readonly #record: ContainerRecord;
   #spec: ContainerSpec;
+  /** By `performance.now`, while no start has worked since. */
+  #failingSince: number | undefined;
 
   constructor(spec: ContainerSpec, services: LoopServices) {
     this.#spec = spec;
@@ -146,8 +150,11 @@ export class ContainerLoop {
 
   /** A pod begins only with all its volumes. Later, one that is missing holds back only the containers that mount it. */
   #awaits({ sandbox }: Launch, missing: string[]): boolean {
-    const begun = Object.values(this.#services.pod.status.containers).some(({ facts }) => facts.containerID);
-    return missing.some((volume) => !begun || sandbox?.mounts.some(({ name }) => name === volume));
+    return missing.some((volume) => !this.#podHasBegun || sandbox?.mounts.some(({ name }) => name === volume));
+  }
+
+  get #podHasBegun(): boolean {
+    return Object.values(this.#services.pod.status.containers).some(({ facts }) => facts.containerID);
   }
 
   async #runOnce(launch: Launch): Promise<void> {
@@ -191,6 +198,7 @@ export class ContainerLoop {
     }
 
     const startedAt = now();
+    this.#failingSince = undefined;
     guard.cover(process);
     pod.event({
       type: "Normal",
@@ -226,11 +234,28 @@ export class ContainerLoop {
     const { pod } = this.#services;
     this.#record.live = undefined;
     this.#update({ state: { waiting } });
+    if (this.#wastesJob(waiting)) {
+      const message = `The job's host could not start the container ${this.spec.name}: ${waiting.message}`;
+      pod.fail({ reason: waiting.reason, message });
+    }
     const due = inSeconds(retrySeconds);
     await pod.changes.until(
       () => pod.isEnding,
       () => due,
     );
+  }
+
+  /** A kubelet tries for ever, and so do we, but not in a job that holds its allocation while nothing of the pod works. */
+  #wastesJob({ reason }: Cause): boolean {
+    const { spec, status, isEnding } = this.#services.pod;
+    const works = spec.containers.some(
+      ({ name, kind }) => kind === "regular" && status.containers[name]?.facts.state.running,
+    );
+    if (works || this.#failingSince === undefined) this.#failingSince = performance.now();
+    if (!spec.job || isEnding || this.spec.kind === "ephemeral") return false;
+    // Under Always a controller would replace the pod at once, and without end.
+    const isFresh = !this.#podHasBegun && spec.restartPolicy !== "Always" && reason === "CreateContainerError";
+    return performance.now() - this.#failingSince >= patienceSeconds[isFresh ? "fresh" : "other"] * 1000;
   }
 
   /** A container that will run again shows as waiting, so that its end is never taken for the pod's. */

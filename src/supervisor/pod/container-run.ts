@@ -8,6 +8,7 @@ import { drainOutput } from "../runtimes/output.ts";
 import type { RunningContainer } from "../runtimes/runtime.ts";
 import { UsageMeter } from "../stats/usage-meter.ts";
 import { inSeconds } from "../../kube/changes.ts";
+import { handles } from "../job/signals.ts";
 import { execAction } from "./exec-action.ts";
 import type { PodState } from "./pod-state.ts";
 
@@ -132,6 +133,7 @@ export class ContainerRun {
     await changes.until(() => this.hasExited || pod.isEnding || this.#killAt < Infinity || outdated());
     if (this.hasExited) return;
     this.#wanted.abort();
+    const hadSigterm = await this.process.shield?.();
     if (!pod.isEnding && this.#killAt === Infinity) {
       this.#event("Normal", "Killing", `Container ${name} definition changed, will be restarted`);
       this.#stopWithin();
@@ -150,7 +152,10 @@ export class ContainerRun {
     if (pod.isEnding) await withinGrace(this.#options.mayStop());
     if (this.hasExited) return;
 
-    this.process.signal(this.#options.launch.stopSignal ?? "SIGTERM");
+    const { stopSignal = "SIGTERM" } = this.#options.launch;
+    // A first process gets only the signals that it handles.
+    const isTold = hadSigterm && (stopSignal === "SIGTERM" || handles(this.process.pid, "SIGTERM"));
+    if (!isTold) this.process.signal(stopSignal);
     const earliest = inSeconds(shortestGraceSeconds);
     await changes.until(
       () => this.hasExited,

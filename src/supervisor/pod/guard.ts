@@ -2,22 +2,23 @@ import { spawn } from "node:child_process";
 import type { Writable } from "node:stream";
 
 /** Each line names the process groups that are running. The input ends when the supervisor does, however it dies. */
-const script = `while read -r line; do groups=$line; done; for group in $groups; do kill -s KILL -- "-$group"; done`;
+const script = `trap "" TERM; while read -r line <&3; do groups=$line; done; for group in $groups; do kill -s KILL -- "-$group"; done`;
 
 /** Kills the containers of a supervisor that was itself killed, also while farlet is down. */
 export class Guard {
   readonly #groups = new Set<number>();
   readonly #input: Writable | undefined;
 
-  constructor() {
-    const shell = spawn("/bin/sh", ["-c", script, "farlet-guard"], {
+  /** One that is `orphaned` is no descendant of ours. */
+  constructor({ orphaned = false } = {}) {
+    const shell = spawn("/bin/sh", ["-c", orphaned ? `(${script}) &` : script, "farlet-guard"], {
       detached: true,
-      stdio: ["pipe", "ignore", "ignore"],
+      stdio: ["ignore", "ignore", "ignore", "pipe"],
       env: {},
     });
     // Without it, the next supervisor still clears what is left.
     shell.on("error", () => {}).unref();
-    this.#input = shell.stdin?.on("error", () => {});
+    this.#input = (shell.stdio[3] as Writable | undefined)?.on("error", () => {});
   }
 
   /** Covers a process group until its leader has exited. */

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { readVersioned, refreshFolder, writeFileDurable } from "../../host/files.ts";
 import { messageOf } from "../../kube/log.ts";
 import { sleep } from "../../kube/time.ts";
-import type { PodEvent } from "../../provider.ts";
+import type { Cause, PodEvent } from "../../provider.ts";
 import type { PodFolder, StopRequest, SupervisorSpec, SupervisorStatus } from "../protocol/pod-folder.ts";
 import { Changes, inSeconds } from "../../kube/changes.ts";
 
@@ -98,6 +98,13 @@ export class PodState {
   stop(gracePeriodSeconds: number): void {
     this.suspended = false;
     this.#endWithin(gracePeriodSeconds);
+  }
+
+  /** Stops the pod, which has failed however its containers end. */
+  fail(cause: Cause): void {
+    this.status.failure ??= cause;
+    void this.save();
+    this.stop(this.spec.terminationGracePeriodSeconds);
   }
 
   suspend(gracePeriodSeconds: number): void {

@@ -13,6 +13,8 @@ export interface JobSpec {
   networkInterface?: string;
   /** On the job's host, for containers' roots. Default: its `TMPDIR`. */
   scratchDir?: string;
+  /** Of Slurm's programs, on the login node. */
+  binDir?: string;
 }
 
 export interface Announcement {
@@ -29,7 +31,24 @@ export interface SiteFacts {
   hosts: Record<string, string>;
   /** Between the scheduler's SIGTERM and its SIGKILL. */
   killWaitSeconds?: number;
+  /** The scheduler's SIGTERM goes to every process of a job, and not to its script alone. Default: true. */
+  signalsAll?: boolean;
+  /** The scheduler may preempt jobs. */
+  preempts?: boolean;
 }
+
+/** Slurm's warning of the time limit. It does nothing to a prologue or a supervisor that does not yet listen. */
+export const warningSignal = "SIGURG";
+
+export const preempted = "SlurmJobPreempted";
+
+/** What a job's output says when no record of its pod's end will follow. */
+export const jobWords = {
+  prologue: "the prologue failed at",
+  nodejs: "this host has no Node.js at",
+  supervisor: "the supervisor failed",
+  requeued: "Slurm has requeued this job, which runs its pod only once",
+} as const;
 
 /** What the job's script tells the supervisor. */
 export const jobVariables = { id: "FARLET_JOB_ID", host: "FARLET_JOB_HOST", submitHost: "FARLET_SUBMIT_HOST" } as const;

@@ -33,6 +33,8 @@ export interface Child {
 export interface RunningContainer extends Child {
   /** Reaches the main process alone. */
   signal(signal: NodeJS.Signals): void;
+  /** Keeps a scheduler's signals from it from now on, and tells whether its SIGTERM has come already. */
+  shield?(): Promise<boolean>;
   exec(argv: string[], options: StreamOptions): Promise<Child>;
   /** Asked after its exit, before the instance is cleared. */
   lastWords?(): LastWords;

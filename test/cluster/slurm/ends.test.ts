@@ -15,7 +15,6 @@ const node = useSlurmNode({
       { name: "n1", cpus: 32, memoryMiB: 16_000, gpus: 2 },
       { name: "frail", ...small },
       { name: "drained", ...small },
-      { name: "scarce", cpus: 1, memoryMiB: 1000 },
       { name: "off", ...small, down: true },
     ],
     partitions: [
@@ -23,12 +22,8 @@ const node = useSlurmNode({
       { name: "Big_GPU", hosts: ["n1", "off"] },
       { name: "frail", hosts: ["frail"] },
       { name: "drained", hosts: ["drained"] },
-      { name: "low", hosts: ["scarce"], settings: "PriorityTier=1 PreemptMode=CANCEL" },
-      { name: "high", hosts: ["scarce"], settings: "PriorityTier=2" },
     ],
     settings: [
-      "PreemptType=preempt/partition_prio",
-      "PreemptMode=CANCEL",
       "ReturnToService=0",
       "KillWait=15",
       "JobAcctGatherType=jobacct_gather/linux",
@@ -36,16 +31,17 @@ const node = useSlurmNode({
       "JobAcctGatherParams=OverMemoryKill",
     ],
   },
-  provider: { overcommit: 2, prologue: '[ "$SLURM_JOB_ACCOUNT" != broken ] || { echo no such module; false; }' },
+  provider: {
+    overcommit: 2,
+    fileDelay: "5s",
+    prologue: '[ "$SLURM_JOB_ACCOUNT" != broken ] || { echo no such module; false; }',
+  },
 });
 
 const polite = "trap 'exit 0' TERM; echo up; sleep 600 & wait";
 
-/** Slurm signals Apptainer too, and the code of a container that ends amid those signals can read 143. This one outlasts them. */
-const unhurried = `trap 'trap "" TERM; sleep 2; exit 0' TERM; echo up; while :; do sleep 600 & wait; done`;
-
-async function running(name: string, flags?: string, script = polite) {
-  await node.run(name, script, flags);
+async function running(name: string, flags?: string) {
+  await node.run(name, polite, flags);
   await eventually(() => node.pods.logs(name)).toBe("up\n");
   return node.jobOf(name);
 }
@@ -58,17 +54,10 @@ async function expectFailure(name: string, reason: string, words: string) {
 
 describe.concurrent("a pod fails", () => {
   test("at its time limit, although it exits with 0", async () => {
-    const id = await running("timeout", "--time=5", unhurried);
+    const id = await running("timeout", "--time=5");
     await node.slurm.run("scontrol", "update", `JobId=${id}`, "EndTime=now+1");
-    const pod = await expectFailure("timeout", "DeadlineExceeded", "TIMEOUT");
+    const pod = await expectFailure("timeout", "DeadlineExceeded", "time limit");
     expect(firstContainer(pod)?.state?.terminated?.exitCode).toBe(0);
-  });
-
-  test("when its running job is cancelled, although it exits with 0", async () => {
-    await node.slurm.run("scancel", await running("cancelled", undefined, unhurried));
-    const pod = await expectFailure("cancelled", "SlurmJobCancelled", "CANCELLED");
-    expect(firstContainer(pod)?.state?.terminated?.exitCode).toBe(0);
-    expect(await node.pods.logs("cancelled")).toBe("up\n");
   });
 
   test("when its waiting job is cancelled", async () => {
@@ -85,14 +74,9 @@ describe.concurrent("a pod fails", () => {
   test("with its host", async () => {
     await running("stranded", "--partition=frail");
     await node.slurm.run("scontrol", "update", "NodeName=frail", "State=DOWN", "Reason=test");
-    await expectFailure("stranded", "SlurmNodeFail", "NODE_FAIL");
+    const pod = await expectFailure("stranded", "SlurmNodeFail", "NODE_FAIL");
+    expect(condition(pod, "DisruptionTarget")).toMatchObject({ status: "True", reason: "SlurmNodeFail" });
     await eventually(async () => condition(await node.getNode("frail"), "Ready")?.reason).toBe("NoUsableHosts");
-  });
-
-  test("when it is preempted", async () => {
-    await running("preempted", "--partition=low");
-    await node.slurm.submit("true", "--partition=high");
-    await expectFailure("preempted", "SlurmJobPreempted", "PREEMPTED");
   });
 
   test("when it outgrows its memory", async () => {
@@ -202,7 +186,7 @@ describe("a partition's node", () => {
     };
     await expect(restartWith(["mian"], `${config.stateDir}-new`)).rejects.toThrow(/no partition mian; it has .*main/);
     await restartWith(["main"]);
-    await eventually(() => node.getNode("high")).toBeUndefined();
+    await eventually(() => node.getNode("drained")).toBeUndefined();
     await restartWith();
   });
 

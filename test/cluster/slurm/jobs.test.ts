@@ -36,7 +36,9 @@ describe.concurrent("a pod", () => {
     const pod = await ended(`exit-${exitCode}`);
     expect(pod.status).toMatchObject({ phase, containerStatuses: [{ state: { terminated: { exitCode } } }] });
     expect(pod.metadata.annotations).toMatchObject({ "slurm.farlet.io/host": "n1" });
-    await eventually(() => node.jobsFor(pod)).toEqual([`${await node.jobOf(pod.metadata.name)} COMPLETED`]);
+    const id = await node.jobOf(pod.metadata.name);
+    await eventually(() => node.jobsFor(pod)).toEqual([`${id} ${exitCode === 0 ? "COMPLETED" : "FAILED"}`]);
+    expect(await node.slurm.run("scontrol", "show", "job", id)).toContain(` ExitCode=${exitCode}:0`);
   });
 
   test("runs init containers in order, and nothing after one that fails", async () => {

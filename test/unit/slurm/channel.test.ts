@@ -52,8 +52,11 @@ test("a server without the key is told nothing", async () => {
   await expect(connectToJob({ address: "127.0.0.1", port }, key, signal)).rejects.toThrow();
 });
 
-test("a second job cannot claim the pod", async () => {
+test("neither a second job nor a second run of the first can claim the pod", async () => {
   const { job, announcement } = await startJob();
+  await expect(joinAsJob(job)).rejects.toThrow("requeued");
+  vi.stubEnv("FARLET_JOB_ID", "2");
+  onTestFinished(() => void vi.unstubAllEnvs());
   expect(await joinAsJob(job)).toBeUndefined();
   expect(JSON.parse(readFileSync(job.announcement, "utf8"))).toEqual(announcement);
 });

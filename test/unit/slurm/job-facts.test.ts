@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { judgeJob } from "../../../src/providers/slurm/job-facts.ts";
+import { jobWords } from "../../../src/supervisor/protocol/job.ts";
 
 const running = { c: { state: { running: {} }, ready: true } };
 const exited = (exitCode: number) => ({ c: { state: { terminated: { exitCode } } } });
@@ -8,10 +9,14 @@ const record = (containers, more = {}) => ({ containers: { c: { facts: container
 const judge = (state: string | undefined, more = {}) =>
   judgeJob({
     id: "7",
-    job: state === "purged" || state === undefined ? state : { state, reason: "", hosts: "" },
+    job:
+      state === "purged" || state === undefined
+        ? state
+        : { state, reason: state === "FAILED" ? "NonZeroExitCode" : "", hosts: "" },
     hadStarted: true,
     status: record(running),
     undisturbed: running,
+    isRegular: () => true,
     output: () => "",
     settled: false,
     stopping: false,
@@ -35,9 +40,12 @@ const requeued = ["REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", "RESV_DEL_HOLD", "S
 test.for(Object.entries(ends))("%s fails the pod with %s, started or not", ([state, reason]) => {
   const interrupted = { status: record(exited(0), { finished: true, signalled: "terminated" }) };
   for (const inputs of [{}, unstarted, interrupted]) {
-    expect(judge(state, inputs)).toMatchObject({
+    expect(judge(state, { ...inputs, settled: state === "FAILED" })).toMatchObject({
       over: true,
-      failure: { reason, message: expect.stringContaining(state) },
+      failure:
+        state === "FAILED" && inputs === interrupted
+          ? { reason: "SlurmJobSignalled" }
+          : { reason, message: expect.stringContaining(state) },
     });
   }
 });
@@ -62,7 +70,7 @@ test("an answer from before the start does not read as a requeue", () => {
 });
 
 test("a record that shows late is waited for, but not for ever", () => {
-  for (const state of ["COMPLETED", "purged"]) {
+  for (const state of ["COMPLETED", "FAILED", "purged"]) {
     expect(judge(state)).toEqual({ containers: running, over: false });
     expect(judge(state, { status: record(exited(3), { finished: true }) })).toEqual({
       containers: exited(3),
@@ -90,4 +98,32 @@ test("no end that Slurm's signal may have caused is shown as a success", () => {
     }),
     { numRuns: 300 },
   );
+});
+
+test("only an end that is nobody's wish and no fault of the pod's is a disruption", () => {
+  const disrupted = Object.keys(ends).filter((state) => judge(state, { settled: true }).disruption);
+  expect(disrupted).toEqual(["NODE_FAIL", "BOOT_FAIL", "PREEMPTED"]);
+  const words = { "CANCELLED AT 0 DUE TO PREEMPTION": "SlurmJobPreempted", "DUE TO JOB REQUEUE": "SlurmJobRequeued" };
+  for (const [output, reason] of Object.entries(words))
+    expect(judge("purged", { output: () => output }).disruption?.reason).toBe(reason);
+  const ranAgain = { output: () => `the supervisor failed: ${jobWords.requeued}` };
+  expect(judge("FAILED", ranAgain).disruption?.reason).toBe("SlurmJobRequeued");
+});
+
+test("a supervisor's own failure and disruption reach the pod, and no exit with 0 comes before them", () => {
+  const causes = {
+    failure: { reason: "Evicted", message: "m" },
+    disruption: { reason: "TerminationByKubelet", message: "m" },
+  };
+  for (const [name, cause] of Object.entries(causes)) {
+    const stopping = judge("RUNNING", { status: record(exited(0), { [name]: cause }) });
+    expect(stopping).toMatchObject({ over: false, containers: { c: { state: { running: {} } } } });
+    expect(stopping.failure).toBeUndefined();
+  }
+  for (const state of ["RUNNING", "FAILED", "CANCELLED", "purged"]) {
+    expect(judge(state, { status: record(exited(0), { ...causes, finished: true }) })).toMatchObject({
+      ...causes,
+      containers: { c: { state: { terminated: { exitCode: 0, reason: "Evicted" } } } },
+    });
+  }
 });

@@ -75,15 +75,22 @@ test("scontrol gives each host's system", () => {
 
 test("squeue gives our jobs and no others, whatever those are called", () => {
   const name = jobName("0a1b2c3d", { namespace: "n", name: "web.x".repeat(50), uid: "1-2" });
-  const ours = `7|PENDING||ReqNodeNotAvail, UnavailableNodes:n[1-3]|/w|${name}\n8|RUNNING|n[1,2]|None|/w|renamed\n`;
+  const ours = `7|PENDING||5:00|ReqNodeNotAvail, UnavailableNodes:n[1-3]|/w|${name}\n8|RUNNING|n[1,2]|1-00:00:00|None|/w|renamed\n`;
   fc.assert(
     fc.property(fc.array(fc.string()), (others) => {
       const lines = [...others, name.replace("0a1b", "ffff")].map(
-        (other, id) => `${id}_1|RUNNING|n1|None|/w|${name}\n${id}|RUNNING|n1|None|/home|${other}\n`,
+        (other, id) => `${id}_1|RUNNING|n1|5:00|None|/w|${name}\n${id}|RUNNING|n1|5:00|None|/home|${other}\n`,
       );
       expect(parseSqueue(lines.join("") + ours, "0a1b2c3d", new Map([["8", { uid: "1-2", folder: "/w" }]]))).toEqual([
-        { id: "7", uid: "1-2", state: "PENDING", hosts: "", reason: "ReqNodeNotAvail, UnavailableNodes:n[1-3]" },
-        { id: "8", uid: "1-2", state: "RUNNING", hosts: "n[1,2]", reason: "" },
+        {
+          id: "7",
+          uid: "1-2",
+          state: "PENDING",
+          hosts: "",
+          timeLimit: "5:00",
+          reason: "ReqNodeNotAvail, UnavailableNodes:n[1-3]",
+        },
+        { id: "8", uid: "1-2", state: "RUNNING", hosts: "n[1,2]", timeLimit: "1-00:00:00", reason: "" },
       ]);
     }),
   );

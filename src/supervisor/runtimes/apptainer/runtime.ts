@@ -6,7 +6,9 @@ import { isExecutable, requireProgram } from "../../../host/programs.ts";
 import { removeTree } from "../../../host/remove-tree.ts";
 import { sleep } from "../../../kube/time.ts";
 import { Cgroup } from "../../cgroups/cgroup.ts";
+import { JobKills } from "../../cgroups/job-kills.ts";
 import { ownOomKills } from "../../cgroups/parents.ts";
+import type { Fused, Fuses } from "../../job/fuses.ts";
 import { Launcher, launcherPath } from "../../launcher/launcher.ts";
 import { AT_FDCWD, CLONE_NEWNS } from "../../launcher/linux.ts";
 import { runCommand } from "../../launcher/run-command.ts";
@@ -23,6 +25,7 @@ import {
 } from "../runtime.ts";
 import { limitPrivileges } from "./confinement.ts";
 import { containerUser } from "./container-user.ts";
+import { enterForeground } from "./foreground.ts";
 import { furnish, readInside } from "./furnish.ts";
 import { addGpuVariables, driverLibraries, gpuFlags, gpuPrograms } from "./gpus.ts";
 import { Namespaces } from "./namespaces.ts";
@@ -46,10 +49,14 @@ export class ApptainerRuntime implements Runtime {
   readonly #programs: ApptainerRuntimeSpec;
   readonly #volumes: PodVolumes;
   readonly #rootsFolder: string;
+  readonly #fuses: Fuses | undefined;
+  /** A job has a cgroup of the scheduler's, if any, and all that runs in it is the pod's. */
+  readonly #jobKills = new JobKills(() => (this.#pod.spec.job ? ownOomKills() : 0));
   /** Of the containers that run, by name. */
   readonly #namespaces = new Map<string, Namespaces>();
 
-  constructor(pod: PodState, programs: ApptainerRuntimeSpec, volumes: PodVolumes, rootsFolder: string) {
+  constructor(pod: PodState, programs: ApptainerRuntimeSpec, volumes: PodVolumes, rootsFolder: string, fuses?: Fuses) {
+    this.#fuses = fuses;
     this.#rootsFolder = rootsFolder;
     this.#pod = pod;
     this.#programs = programs;
@@ -59,11 +66,14 @@ export class ApptainerRuntime implements Runtime {
   async start(instance: Instance, launch: Launch): Promise<RunningContainer> {
     const folder = this.#folderOf(instance);
     mkdirSync(folder, { recursive: true });
-    const launcher = await Launcher.start(folder);
+    const { launcher, shield }: Fused = (await this.#fuses?.start(folder)) ?? {
+      launcher: await Launcher.start(folder),
+    };
     const namespaces = new Namespaces();
     void launcher.exited.then(() => namespaces.close());
     try {
-      return await this.#start(instance, launch, launcher, namespaces);
+      if (shield) await enterForeground(launcher);
+      return { ...(await this.#start(instance, launch, launcher, namespaces)), shield };
     } catch (error) {
       launcher.close();
       await launcher.exited;
@@ -138,9 +148,6 @@ export class ApptainerRuntime implements Runtime {
     const env = new Map(launch.env.map(({ name, value }) => [name, value]));
     if (!env.get("HOME")) env.set("HOME", user.home);
     if (gpus) addGpuVariables(gpus, env);
-    // A job has a cgroup of the scheduler's, if any, and all that runs in it is the pod's.
-    const killsInJob = (): number => (spec.job ? ownOomKills() : 0);
-    const killsBefore = killsInJob();
     const run = async (inside: Launcher, argv: string[], streams: StreamOptions): Promise<Child> => {
       try {
         await cgroup.add(inside.pid);
@@ -154,15 +161,26 @@ export class ApptainerRuntime implements Runtime {
     // Beside a target, the first launcher only waits, until the instance is cleared.
     const first = target ? await namespaces.enter(nsenter, folder) : launcher;
     const main = await run(first, launch.argv, { stdin: container.stdin ?? false, tty: container.tty ?? false });
+    const suspect = this.#jobKills.follow();
+    let [stopped, killedInJob] = [false, false];
+    const exited = main.exited.then((code) => {
+      killedInJob = suspect.wasKilled(code, stopped);
+      return code;
+    });
     this.#namespaces.set(container.name, namespaces);
     void main.exited.then(() => this.#namespaces.delete(container.name));
     return {
       ...main,
+      exited,
+      kill(): void {
+        stopped = true;
+        main.kill();
+      },
       signal: (signal) => signalProcess(main.pid, signal),
       exec: async (argv, streams) => run(await namespaces.enter(nsenter, folder), argv, streams),
       lastWords: () => ({
         message: terminationMessage(folder),
-        outOfMemory: cgroup.ranOutOfMemory() || killsInJob() > killsBefore,
+        outOfMemory: cgroup.ranOutOfMemory() || killedInJob,
       }),
     };
   }

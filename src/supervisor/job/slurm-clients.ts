@@ -1,0 +1,62 @@
+/** What a job learns from Slurm about itself, with Slurm's own programs, so that it needs no farlet. */
+import { execFile, spawn } from "node:child_process";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { isExecutable } from "../../host/programs.ts";
+import { jobVariables } from "../protocol/job.ts";
+import { parseSlurmTime } from "../protocol/slurm-time.ts";
+
+/** In seconds. Both are Infinity without a limit. */
+export interface Standing {
+  limit: number;
+  left: number;
+  /** Slurm has chosen the job for preemption. */
+  preempted: boolean;
+}
+
+const deadlineMs = 60_000;
+
+export function parseStanding(output: string): Standing | undefined {
+  const [limitText = "", leftText = "", preemptTime = ""] = output.trim().split(/\s+/);
+  // Time that is overdrawn shows as INVALID.
+  const [limit, left] = [parseSlurmTime(limitText), leftText === "INVALID" ? 0 : parseSlurmTime(leftText)];
+  return limit === undefined || left === undefined ? undefined : { limit, left, preempted: /\d/.test(preemptTime) };
+}
+
+export class SlurmClients {
+  readonly jobId = process.env[jobVariables.id] ?? "";
+  readonly #binDir: string;
+  /** A login shell may have set variables that change what these programs do. */
+  readonly #env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^(SQUEUE|SRUN)_/.test(name)));
+
+  /** A host that has no such program in `binDir` looks on its PATH. */
+  constructor(binDir = "/usr/bin") {
+    this.#binDir = binDir;
+  }
+
+  /** Undefined if Slurm cannot be asked. */
+  standing(): Promise<Standing | undefined> {
+    const args = ["--noheader", `--jobs=${this.jobId}`, "--Format=TimeLimit:30,TimeLeft:30,PreemptTime:30"];
+    return promisify(execFile)(this.#path("squeue"), args, { env: this.#env, cwd: "/", timeout: deadlineMs }).then(
+      ({ stdout }) => parseStanding(stdout),
+      () => undefined,
+    );
+  }
+
+  /** Runs a step that does nothing. Resolves when Slurm has signalled it, or `signal` has aborted, or it cannot run. */
+  idleStep(signal: AbortSignal): Promise<void> {
+    const options = "--overlap --nodes=1 --ntasks=1 --mpi=none --gres=none --job-name=notice --chdir=/ --quiet";
+    const args = [...options.split(" "), "/bin/sh", "-c", "trap 'exit 0' TERM; trap '' USR1 USR2; read -r _; exit 0"];
+    const srun = spawn(this.#path("srun"), args, { env: this.#env, cwd: "/", stdio: ["pipe", "ignore", "ignore"] });
+    const release = (): void => void srun.stdin.end();
+    srun.stdin.on("error", () => {});
+    signal.addEventListener("abort", release);
+    return new Promise<void>((resolve) => {
+      srun.once("exit", () => resolve()).once("error", () => resolve());
+    }).finally(() => signal.removeEventListener("abort", release));
+  }
+
+  #path(name: string): string {
+    return [join(this.#binDir, name)].find(isExecutable) ?? name;
+  }
+}
