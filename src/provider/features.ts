@@ -152,16 +152,20 @@ export const features = {
     ),
   ),
   volumeOptions: warn(
-    "volume size limits and mount propagation",
+    "mount propagation",
+    inContainer(({ volumeMounts = [] }) => {
+      const index = volumeMounts.findIndex(({ mountPropagation = "None" }) => mountPropagation !== "None");
+      return index >= 0 && `volumeMounts[${index}].mountPropagation`;
+    }),
+  ),
+  storageLimits: warn(
+    "enforcing limits of ephemeral storage and of emptyDir volumes",
     either(
       ({ spec }) => {
         const index = spec.volumes?.findIndex(({ emptyDir }) => emptyDir?.sizeLimit) ?? -1;
         return index >= 0 ? `spec.volumes[${index}].emptyDir.sizeLimit` : undefined;
       },
-      inContainer(({ volumeMounts = [] }) => {
-        const index = volumeMounts.findIndex(({ mountPropagation = "None" }) => mountPropagation !== "None");
-        return index >= 0 && `volumeMounts[${index}].mountPropagation`;
-      }),
+      inLimits((name) => name === "ephemeral-storage"),
     ),
   ),
   cpuLimits: warn(
@@ -174,9 +178,9 @@ export const features = {
   ),
   gpus: warn("giving containers GPUs", inLimits(isGpu)),
   otherLimits: warn(
-    "enforcing other limits, such as of storage or of the whole pod",
+    "enforcing other limits, such as of huge pages or of the whole pod",
     either(
-      inLimits((name) => name !== "cpu" && name !== "memory" && !isGpu(name)),
+      inLimits((name) => !["cpu", "memory", "ephemeral-storage"].includes(name) && !isGpu(name)),
       ({ spec }) => (isSet(spec.resources?.limits) ? "spec.resources.limits" : undefined),
     ),
   ),

@@ -3,6 +3,10 @@ import { dialPod } from "../kube/dial.ts";
 import { withDeadline } from "../kube/time.ts";
 import type { Pod } from "../kube/types.ts";
 import { recordedFacts, type Backend, type ProviderContext } from "../provider.ts";
+import { diskUsage } from "../supervisor/stats/disk-usage.ts";
+import { memoryPath, sharedMemory } from "../supervisor/volumes/memory-folder.ts";
+import { EvictionManager, type EvictionHost } from "./eviction/eviction-manager.ts";
+import type { EvictionOptions } from "./eviction/thresholds.ts";
 import type { SupervisorLink } from "./local-link.ts";
 import { PodStore } from "./pod-store.ts";
 import type { RuntimePlanner } from "./runtimes/planner.ts";
@@ -15,15 +19,20 @@ export interface SupervisedOptions {
   link: SupervisorLink;
   runtime: RuntimePlanner;
   settings: SupervisorSettings;
+  pressure: Pick<EvictionHost, "observe" | "announce">;
 }
 
 /** A backend whose pods run under supervisors. */
 export async function supervisedBackend(
-  context: ProviderContext,
+  context: ProviderContext<EvictionOptions>,
   options: SupervisedOptions,
 ): Promise<Backend & Required<Pick<Backend, "stats">>> {
   const { link, runtime, settings } = options;
-  const store = new PodStore(options.folder, link, { ...context, backsOff: runtime.backsOff });
+  const store = new PodStore(options.folder, link, {
+    ...context,
+    backsOff: runtime.backsOff,
+    report: (uid, facts): void => context.report(uid, evictions.amend(uid, facts)),
+  });
   await runtime.retain?.(store.list().map(({ uid }) => uid));
 
   async function supervisorOf(pod: Pod): Promise<Duplex> {
@@ -34,12 +43,37 @@ export async function supervisedBackend(
     }
   }
 
+  const streams = channelStreams(supervisorOf);
+
+  async function memoryOf(pods: Pod[]): Promise<Map<string, number>> {
+    const held = new Map<string, number>();
+    for (const [uid, containers] of Object.entries((await streams.stats(context.node, pods, context.signal)).pods)) {
+      const inFiles = (await diskUsage(memoryPath(sharedMemory, uid))).bytes;
+      held.set(
+        uid,
+        Object.values(containers).reduce((sum, { workingSetBytes }) => sum + workingSetBytes, inFiles),
+      );
+    }
+    return held;
+  }
+
+  const evictions: EvictionManager = new EvictionManager(context, {
+    ...options.pressure,
+    folderOf: ({ metadata }) => store.folderOf(metadata.uid),
+    connect: supervisorOf,
+    memoryOf,
+    removeUnusedImages: () => runtime.removeUnusedImages?.(),
+  });
+  await evictions.start();
+
   return {
     supports: runtime.supports,
     async ensure(pod, resolvers): Promise<void> {
       const supervised = store.get(pod.metadata);
+      if (!evictions.admit(pod, supervised.exists)) return;
       // A running pod is followed even while what it refers to cannot be read.
       const attended = supervised.exists ? supervised.attend() : undefined;
+      for (const event of supervised.takeUntoldEvents()) context.event(pod.metadata.uid, event);
       const previous = store.spec(pod.metadata.uid);
       // A pod keeps the runtime that it began with, whatever the configuration says now.
       if (previous && previous.runtime.type !== runtime.spec.type) return attended;
@@ -50,16 +84,19 @@ export async function supervisedBackend(
       await withDeadline(Infinity, resolvers.signal, () => attended);
     },
     async stop(workload, stopOptions): Promise<void> {
+      if (stopOptions.pod) evictions.follow(stopOptions.pod);
       await store.get(workload).stop(stopOptions);
+      evictions.stopped(workload.uid);
       await runtime.release?.(workload.uid);
     },
     async remove(workload): Promise<void> {
       await runtime.release?.(workload.uid);
       await store.remove(workload);
+      evictions.forget(workload.uid);
     },
     list: () => store.list(),
     logs: (pod, container, logOptions) => containerLogs(store.get(pod.metadata).folder, pod, container, logOptions),
     portForward: (_pod, port, signal) => dialPod(port, signal),
-    ...channelStreams(supervisorOf),
+    ...streams,
   };
 }

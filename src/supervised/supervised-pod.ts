@@ -63,6 +63,11 @@ export class SupervisedPod {
     return Promise.resolve();
   }
 
+  /** The events of a pod that finished while farlet was down, once. */
+  takeUntoldEvents(): PodEvent[] {
+    return this.#status?.untoldEvents?.splice(0) ?? [];
+  }
+
   async stop({ gracePeriodSeconds, signal }: StopOptions): Promise<void> {
     if (!this.exists) return;
     // No new supervisor could start, and one that is there takes its containers along.

@@ -3,6 +3,7 @@ import { isSidecar } from "../kube/pods.ts";
 import type { Container, Pod, Probe } from "../kube/types.ts";
 import { PodRefusedError, WaitingError } from "../provider.ts";
 import type { ContainerSpec, SupervisorSpec } from "../supervisor/protocol/pod-folder.ts";
+import { storageLimits } from "./eviction/limits.ts";
 import { hostnameOf } from "./runtimes/network-files.ts";
 import type { PodPlan } from "./runtimes/planner.ts";
 
@@ -73,6 +74,7 @@ export async function supervisorSpec(
     restartPolicy: spec.restartPolicy ?? "Always",
     terminationGracePeriodSeconds: spec.terminationGracePeriodSeconds ?? 30,
     activeDeadlineSeconds: spec.activeDeadlineSeconds,
+    storageLimits: storageLimits(spec),
     volumes: plan.volumes,
     awaitsVolumes: plan.awaitsVolumes,
     etc: plan.etc,

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { resources } from "../../provider/options.ts";
+import { hostThresholdKeys, transitionPeriodOption } from "../../supervised/eviction/thresholds.ts";
 import { supervisedOptions } from "../../supervised/options.ts";
 import { usualPath } from "../../supervised/runtimes/image-launch.ts";
 
@@ -11,6 +12,8 @@ export const localOptions = supervisedOptions.extend({
   capacity: resources
     .optional()
     .describe("Quantities that replace or add to the host's CPUs, memory and disk, and 110 pods"),
+  evictionHard: z.strictObject(hostThresholdKeys).prefault({}),
+  evictionPressureTransitionPeriod: transitionPeriodOption,
   path: z.string().min(1).default(usualPath).describe("Under `process`, the `PATH` of a process whose pod sets none"),
 });
 

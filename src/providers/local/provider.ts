@@ -2,6 +2,7 @@ import { accessSync, constants } from "node:fs";
 import { join } from "node:path";
 import { defineProvider, environmentRights, volumeRights, type Backend, type ProviderContext } from "../../provider.ts";
 import { installBundle } from "../../supervised/bundle.ts";
+import { diskGauge } from "../../supervised/eviction/disk-gauge.ts";
 import { localLink } from "../../supervised/local-link.ts";
 import { apptainerOptions, supervisorSettings } from "../../supervised/options.ts";
 import { apptainerPlanner } from "../../supervised/runtimes/apptainer.ts";
@@ -9,6 +10,7 @@ import type { RuntimePlanner } from "../../supervised/runtimes/planner.ts";
 import { processPlanner } from "../../supervised/runtimes/process.ts";
 import { supervisedBackend } from "../../supervised/supervised-backend.ts";
 import { localChecks } from "./checks.ts";
+import { observeHost } from "./host-gauge.ts";
 import { describeHost } from "./host-node.ts";
 import { hostUsage } from "./host-usage.ts";
 import { localOptions, type LocalOptions } from "./options.ts";
@@ -31,13 +33,19 @@ export const local = defineProvider({
     const { capacity } = context.options;
     const runtime = runtimeOf(context);
     const host = describeHost(context.node, stateDir);
-    context.setNode({ ...host, capacity: { ...host.capacity, ...capacity } });
+    const node = { ...host, capacity: { ...host.capacity, ...capacity } };
+    context.setNode(node);
+    const observeDisk = diskGauge(stateDir);
 
     const backend = await supervisedBackend(context, {
       folder: join(stateDir, "pods"),
       link: localLink(installBundle(stateDir)),
       runtime,
       settings: supervisorSettings(context.options, context.hostIP),
+      pressure: {
+        observe: async () => ({ ...(await observeDisk()), ...observeHost() }),
+        announce: (conditions) => context.setNode({ ...node, conditions }),
+      },
     });
     return {
       ...backend,

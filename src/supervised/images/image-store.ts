@@ -127,6 +127,11 @@ export class ImageStore {
     await this.#shrink();
   }
 
+  /** For a disk that is short of space. */
+  removeUnused(): Promise<void> {
+    return this.#shrink(0);
+  }
+
   /** Releases every other pod. */
   retain(uids: readonly string[]): void {
     const kept = new Set(uids);
@@ -262,9 +267,9 @@ export class ImageStore {
     for (const id of this.#pins.remove(uid)) this.#cache.touch(id);
   }
 
-  async #shrink(): Promise<void> {
+  async #shrink(maxBytes = this.#options.maxBytes): Promise<void> {
     if (this.#options.signal.aborted || !this.#pins.areAllKnown) return;
-    await this.#cache.shrink(this.#options.maxBytes, () => new Set(this.#pins.ids()));
+    await this.#cache.shrink(maxBytes, () => new Set(this.#pins.ids()));
   }
 }
 

@@ -98,6 +98,7 @@ export function apptainerPlanner(context: ProviderContext, options: ApptainerOpt
     },
     backsOff: (uid, container) => void images.refresh(uid, container),
     release: (uid) => images.release(uid),
+    removeUnusedImages: () => images.removeUnused(),
     retain: (uids) => images.retain(uids),
     async check(): Promise<void> {
       requireProgram(apptainer, "install Apptainer again");

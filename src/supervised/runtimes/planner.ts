@@ -12,6 +12,7 @@ export interface RuntimePlanner {
   backsOff?(this: void, uid: string, container: string): void;
   /** The pod has stopped. */
   release?(uid: string): Promise<void>;
+  removeUnusedImages?(): Promise<void>;
   /** Called at start with all the pods that there are. */
   retain?(uids: string[]): unknown;
   /** Throws if containers cannot run on this host. */
@@ -31,6 +32,7 @@ export const supervisorFeatures: readonly Feature[] = [
   "probes",
   "hooks",
   "activeDeadline",
+  "storageLimits",
   "stdin",
   "hostNetwork",
 ];

@@ -73,10 +73,11 @@ export class ChannelServer {
   }
 
   async #watch(channel: Channel): Promise<void> {
-    const pod = this.#pod;
+    const [pod, runner] = [this.#pod, this.#runner];
     channel.receiver = {
       message(message): void {
         if (message.type === "reload") pod.reload();
+        if (message.type === "evict") runner.evict(message.eviction);
         if (message.type === "stop") pod.stop(message.gracePeriodSeconds);
       },
     };

@@ -1,5 +1,17 @@
+import { removeTree } from "../../host/remove-tree.ts";
 import { deadlineExceeded } from "../../kube/pods.ts";
 import type { Usage } from "../../provider.ts";
+import { storageMeter } from "../eviction/pod-storage.ts";
+import { watchLimits } from "../eviction/storage-limits.ts";
+import {
+  disruptionOf,
+  evictionGraceSeconds,
+  failureOf,
+  markedEviction,
+  markEvicted,
+  reserveEvictionMark,
+  type Eviction,
+} from "../protocol/eviction.ts";
 import type { ContainerSpec } from "../protocol/pod-folder.ts";
 import type { Runtime } from "../runtimes/runtime.ts";
 import type { PodVolumes } from "../volumes/pod-volumes.ts";
@@ -17,6 +29,7 @@ export class PodRunner {
   readonly #guard = new Guard();
   readonly #loops = new Map<string, ContainerLoop>();
   readonly #running: Promise<void>[] = [];
+  #freeing: Promise<void> | undefined;
 
   constructor(pod: PodState, runtime: Runtime, volumes: PodVolumes) {
     this.#volumes = volumes;
@@ -39,10 +52,25 @@ export class PodRunner {
     return usage;
   }
 
+  /** Ends the pod for good, and frees what it holds. A pod that is ending anyway is only hurried. */
+  evict(eviction: Eviction): void {
+    const pod = this.#pod;
+    if (!pod.isEnding || pod.suspended) this.#record(eviction);
+    pod.stop(evictionGraceSeconds);
+    this.#freeing ??= this.#free();
+  }
+
   /** Resolves once nothing runs and that is recorded. */
   async run(cleanUp?: () => Promise<void>): Promise<void> {
     const pod = this.#pod;
+    const earlier = pod.status.eviction ?? markedEviction(pod.folder.path);
+    if (earlier) {
+      this.#record(earlier);
+      pod.status.failure = failureOf(earlier);
+    } else reserveEvictionMark(pod.folder.path);
     await Promise.all(Array.from(this.#loops.values(), (loop) => loop.recover()));
+    if (earlier) this.evict(earlier);
+    void this.#enforceLimits();
     if (pod.status.failure) pod.stop(0);
     const ended = new AbortController();
     void keepVolumes(pod, this.#volumes, ended.signal);
@@ -54,7 +82,9 @@ export class PodRunner {
     await debugging;
     await Promise.all(this.#running);
     if (await overdue) pod.status.failure = deadlineExceeded;
+    if (pod.status.eviction) pod.status.failure = failureOf(pod.status.eviction);
     ended.abort();
+    await this.#freeing;
     // What cannot be cleared now goes with the pod's folder.
     if (!pod.suspended) await this.#volumes.clear().catch(() => {});
     await cleanUp?.();
@@ -120,6 +150,30 @@ export class PodRunner {
     pod.event({ type: "Normal", ...deadlineExceeded });
     pod.stop(pod.spec.terminationGracePeriodSeconds);
     return true;
+  }
+
+  async #enforceLimits(): Promise<void> {
+    const pod = this.#pod;
+    const message = await watchLimits(pod, () => storageMeter(pod.folder, this.#volumes, this.#loops));
+    if (message === undefined) return;
+    pod.event({ type: "Warning", reason: "Evicted", message });
+    this.evict({ cause: "limit", message });
+  }
+
+  #record(eviction: Eviction): void {
+    const pod = this.#pod;
+    markEvicted(pod.folder.path, eviction);
+    pod.status.eviction = eviction;
+    pod.status.disruption ??= disruptionOf(eviction);
+    pod.stop(evictionGraceSeconds);
+    void pod.save();
+  }
+
+  /** Waits for processes alone: on a full disk, a container that was about to start again waits for this very space. */
+  async #free(): Promise<void> {
+    const pod = this.#pod;
+    await pod.changes.until(() => [...this.#loops.values()].every(({ current }) => current?.hasExited ?? true));
+    await Promise.allSettled([this.#volumes.clear(), removeTree(pod.folder.work)]);
   }
 
   #turnToStop(loop: ContainerLoop): Promise<void> {

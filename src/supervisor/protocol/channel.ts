@@ -2,6 +2,7 @@
 import type { Duplex, Readable, Writable } from "node:stream";
 import { onAbort } from "../../kube/abort.ts";
 import type { LogOptions, PodEvent, TerminalSize, Usage } from "../../provider.ts";
+import type { Eviction } from "./eviction.ts";
 import type { SupervisorStatus } from "./pod-folder.ts";
 
 export interface StreamRequest {
@@ -30,6 +31,7 @@ export type Message =
   | (Request & { version: number })
   | { type: "reload" }
   | { type: "stop"; gracePeriodSeconds: number }
+  | { type: "evict"; eviction: Eviction }
   | { type: "opened" }
   | { type: "stdinEnd" }
   | { type: "resize"; size: TerminalSize }

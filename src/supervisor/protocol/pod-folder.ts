@@ -8,6 +8,7 @@ import type { Container, VolumeMount } from "../../kube/types.ts";
 import type { Cause, ContainerFacts, PodEvent, ResolvedContainer, Workload } from "../../provider.ts";
 import type { CgroupParents, Limits } from "../cgroups/cgroup.ts";
 import type { VolumeSpec } from "../volumes/volume-spec.ts";
+import type { Eviction, StorageLimits } from "./eviction.ts";
 import type { JobSpec } from "./job.ts";
 
 export const formatVersion = 1;
@@ -21,6 +22,8 @@ export interface PodFolder {
   status: string;
   /** The supervisor's own standard error. */
   errors: string;
+  /** Where host processes run. */
+  work: string;
   logs(container: string): string;
 }
 
@@ -34,6 +37,7 @@ export function podFolder(path: string): PodFolder {
     stop: join(path, "stop.json"),
     status: join(path, "status.json"),
     errors: join(path, "supervisor.log"),
+    work: join(path, "work"),
     logs: (container) => join(path, "logs", container),
   };
 }
@@ -52,6 +56,8 @@ export interface SupervisorSpec {
   startedAt?: number;
   restartBackoff: { initialMs: number; maxMs: number };
   logs: LogLimits;
+  /** Beyond which the supervisor evicts the pod. */
+  storageLimits?: StorageLimits;
   volumes?: VolumeSpec[];
   /** A volume is missing without which no container starts. */
   awaitsVolumes?: boolean;
@@ -135,6 +141,8 @@ export interface SupervisorStatus {
   startedAt: number;
   containers: Record<string, ContainerRecord>;
   failure?: Cause;
+  /** Set before the containers are stopped. It becomes the `failure` once they have. */
+  eviction?: Eviction;
   /** The host ended the pod, through no fault of the pod's own. */
   disruption?: Cause;
   /** Nothing of the pod runs or will run again, and the supervisor exits. */

@@ -1,5 +1,5 @@
 import { mkdirSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { resolve } from "node:path";
 import { signalProcess } from "../../host/process-identity.ts";
 import { Launcher } from "../launcher/launcher.ts";
 import { runCommand } from "../launcher/run-command.ts";
@@ -9,7 +9,7 @@ import type { Child, Instance, RunningContainer, Runtime, StreamOptions } from "
 
 /** Runs each container's command as a host process, with no isolation. The containers share the pod's `work` folder. */
 export function processRuntime(folder: PodFolder, { path }: ProcessRuntimeSpec, hostname: string): Runtime {
-  const home = join(folder.path, "work");
+  const home = folder.work;
   return {
     async start({ id, container }: Instance, launch: Launch): Promise<RunningContainer> {
       mkdirSync(home, { recursive: true });

@@ -36,6 +36,8 @@ export interface RunningContainer extends Child {
   /** Keeps a scheduler's signals from it from now on, and tells whether its SIGTERM has come already. */
   shield?(): Promise<boolean>;
   exec(argv: string[], options: StreamOptions): Promise<Child>;
+  /** What it has written to its root, in a runtime that gives it one. Never rejects. */
+  writtenBytes?(): Promise<number>;
   /** Asked after its exit, before the instance is cleared. */
   lastWords?(): LastWords;
 }

@@ -19,6 +19,13 @@ function prefix(): string {
   return `farlet-${process.geteuid?.()}-`;
 }
 
+export const sharedMemory = "/dev/shm";
+
+/** Where a pod's folder in memory is, if it has one. */
+export function memoryPath(shared: string, uid: string): string {
+  return join(shared, prefix() + encodeURIComponent(uid));
+}
+
 /** Another user may have taken the name first. Once it is ours, the sticky bit keeps others from replacing it. */
 function isOurs(path: string): boolean {
   try {
@@ -57,9 +64,14 @@ export class MemoryFolder {
 
   /** `shared` is a tmpfs that all users of the host may write to. */
   constructor(shared: string, uid: string, podFolder: string, onDisk: string) {
-    this.#inMemory = join(shared, prefix() + encodeURIComponent(uid));
+    this.#inMemory = memoryPath(shared, uid);
     this.#podFolder = resolve(podFolder);
     this.#onDisk = onDisk;
+  }
+
+  /** Where the folder is, or would be. */
+  get path(): string {
+    return existsSync(this.#onDisk) ? this.#onDisk : this.#inMemory;
   }
 
   /** Makes the folder. A pod that once had to use the disk stays there, since its data does. */

@@ -111,6 +111,15 @@ export class PodVolumes {
     return this.#ready.has(name);
   }
 
+  /** Those that are set up. */
+  emptyDirs(): { name: string; path: string; inMemory: boolean }[] {
+    return [...this.#ready.values()].flatMap(({ name, ...volume }) => {
+      if (volume.type !== "emptyDir") return [];
+      const inMemory = volume.medium === "Memory";
+      return { name, inMemory, path: join(inMemory ? this.#memory.path : join(this.#folder, "disk"), name) };
+    });
+  }
+
   /**
    * What to mount for a container that is about to start, parents before children, with the children's mount points
    * made. It drops the copies that were made for the subPaths of its last instance.

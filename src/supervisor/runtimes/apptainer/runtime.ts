@@ -31,6 +31,7 @@ import { addGpuVariables, driverLibraries, gpuFlags, gpuPrograms } from "./gpus.
 import { Namespaces } from "./namespaces.ts";
 import { terminationMessage, withPodFiles } from "./pod-files.ts";
 import { enterPrivateMounts, prepareStage, stagePath } from "./stage.ts";
+import { writtenBytes } from "./written.ts";
 
 /** Nothing of the pod is on this command line or in Apptainer's environment: the launcher gets it all afterwards. */
 const apptainerArguments = `--userns --writable --containall --uts --no-init --no-eval --no-umask
@@ -178,6 +179,7 @@ export class ApptainerRuntime implements Runtime {
       },
       signal: (signal) => signalProcess(main.pid, signal),
       exec: async (argv, streams) => run(await namespaces.enter(nsenter, folder), argv, streams),
+      writtenBytes: () => writtenBytes(folder),
       lastWords: () => ({
         message: terminationMessage(folder),
         outOfMemory: cgroup.ranOutOfMemory() || killedInJob,
