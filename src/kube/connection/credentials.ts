@@ -4,6 +4,7 @@ import { KubeconfigError } from "../errors.ts";
 import { messageOf } from "../log.ts";
 import type { ExecPlugin } from "./exec-plugin.ts";
 import { readText } from "./files.ts";
+import { systemAuthorities } from "./system-authorities.ts";
 import type { Credentials, CredentialSource } from "./types.ts";
 
 export type Material = { file: string } | { text: string };
@@ -25,18 +26,21 @@ type Texts = Partial<Record<"ca" | "cert" | "key" | "token", string>>;
 /** Credentials that follow their files and their exec plugin. However many callers ask, one load runs at a time. */
 export class RotatingCredentials implements CredentialSource {
   readonly #spec: CredentialSpec;
+  /** Stand in for an authority that is not named. */
+  readonly #system: string[] | undefined;
   #files: Texts = {};
   #current: { texts: Texts; credentials: Credentials } | undefined;
   #freshUntil = 0;
   #loading: Promise<Credentials> | undefined;
 
-  private constructor(spec: CredentialSpec) {
+  private constructor(spec: CredentialSpec, system: string[] | undefined) {
     this.#spec = spec;
+    this.#system = system;
   }
 
   /** Throws if a file is unusable now. Later, the last good content stands in for a file that is being replaced. */
   static async load(spec: CredentialSpec): Promise<CredentialSource> {
-    const source = new RotatingCredentials(spec);
+    const source = new RotatingCredentials(spec, spec.ca ? undefined : await systemAuthorities());
     await source.#readFiles().catch((error: unknown) => source.#fail(error));
     return source;
   }
@@ -88,7 +92,7 @@ export class RotatingCredentials implements CredentialSource {
     const sameTls =
       last && last.texts.ca === texts.ca && last.texts.cert === texts.cert && last.texts.key === texts.key;
     if (sameTls && last.texts.token === texts.token) return last.credentials;
-    const tls = sameTls ? last.credentials.tls : secureContext(texts);
+    const tls = sameTls ? last.credentials.tls : secureContext(texts, this.#system);
     this.#current = { texts, credentials: { authorization: authorization(texts.token, this.#spec.basic), tls } };
     return this.#current.credentials;
   }
@@ -109,7 +113,7 @@ function authorization(token: string | undefined, basic: CredentialSpec["basic"]
   return `Bearer ${token}`;
 }
 
-function secureContext({ ca, cert, key }: Texts): SecureContext {
+function secureContext({ ca, cert, key }: Texts, system?: string[]): SecureContext {
   try {
     // OpenSSL would take anything here, and trust nobody.
     if (ca !== undefined) new X509Certificate(ca);
@@ -117,7 +121,7 @@ function secureContext({ ca, cert, key }: Texts): SecureContext {
     throw new Error("the certificate authority is not a PEM certificate");
   }
   try {
-    return createSecureContext({ ca, cert, key });
+    return createSecureContext({ ca: ca ?? system, cert, key });
   } catch (error) {
     throw new Error(`the client certificate and key are not a matching, unencrypted PEM pair (${messageOf(error)})`);
   }

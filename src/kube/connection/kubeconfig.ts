@@ -63,8 +63,10 @@ function parse(file: string, text: string): KubeconfigFile {
 
 /** The library's messages quote the text, which may be a secret, so only their place and code are passed on. */
 function parseYaml(file: string, text: string): unknown {
+  // YAML takes a bare CR for a line end, and the library does not.
+  const lines = text.replace(/\r(?!\n)/g, "\n");
   // As for kubectl, `<<` merges and a key may repeat. The library's YAML 1.1 would turn names into dates and numbers.
-  const document = parseDocument(text, { schema: "core", merge: true, uniqueKeys: false, logLevel: "silent" });
+  const document = parseDocument(lines, { schema: "core", merge: true, uniqueKeys: false, logLevel: "silent" });
   const [error] = document.errors;
   if (error) {
     const cause = error.code.toLowerCase().replaceAll("_", " ");

@@ -249,6 +249,18 @@ test("an HTTPS proxy, which the host's authorities must vouch for", async () => 
   expect(targets).toHaveLength(2);
 });
 
+test.for(["SSL_CERT_FILE", "SSL_CERT_DIR"])(
+  "with no authority named, the system's are trusted: %s",
+  async (variable) => {
+    const dir = temporaryDir();
+    writeFileSync(join(dir, "ca.crt"), cluster.authority.cert);
+    vi.stubEnv(variable, variable === "SSL_CERT_DIR" ? `${join(dir, "absent")}:${dir}` : join(dir, "ca.crt"));
+    const connecting = clientWith({ cluster: { "certificate-authority-data": null } });
+    const client = await connecting.finally(() => vi.unstubAllEnvs());
+    expect((await client.version()).gitVersion).toMatch(/^v1/);
+  },
+);
+
 test("a SOCKS5 proxy", async () => {
   const heard: string[] = [];
   const { address } = await listen(

@@ -34,6 +34,10 @@ function load(content: object | string, files = {}, options: ConnectionOptions =
   return loadConnection({ kubeconfig: join(folder({ config: text, ...files }), "config"), env: {}, ...options });
 }
 
+test.for(["\r", "\r\n"])("lines may end with %j", async (end) => {
+  expect((await load(stringify(config()).replaceAll("\n", end))).server.host).toBe("127.0.0.1:1");
+});
+
 test("the order is the argument, KUBECONFIG, the service account, the home folder", async () => {
   const at = (port: number) => stringify(config({}, { server: `https://127.0.0.1:${port}` }));
   const dir = folder({ a: at(1), b: at(2), "sa/token": "t", "sa/ca.crt": authority.cert, ".kube/config": at(4) });
