@@ -36,17 +36,20 @@ interface Series extends EventInput {
   lastAt: number;
   count: number;
   created: boolean;
+  /** How often the server has answered it with an internal error. */
+  errors: number;
   /** It waits in the queue or is being written. */
   busy: boolean;
   /** A repeat came that no write has covered. */
   dirty: boolean;
 }
 
-const maxQueued = 1000;
+const maxQueued = 20_000;
 const maxRemembered = 4096;
 const maxMessageBytes = 1024;
-const maxWriters = 2;
-const maxAttempts = 3;
+/** Few, so that a burst of pods has the API server to itself. More once the queue is half full. */
+const writers = { usual: 2, behind: 8 };
+const maxErrors = 5;
 const flushMs = 1000;
 /** As in client-go: for each object and type, 25 writes at once and then one every five minutes. */
 const burst = 25;
@@ -56,14 +59,14 @@ const refillMs = 300_000;
 const processMark = randomBytes(2).toString("hex");
 let sequence = 0;
 
-/** Writes core/v1 Events, on a best-effort basis: under load or in an outage it drops them rather than grow or block. */
+/** Writes core/v1 Events, Warnings first. They wait out load and outages, and are dropped only when the queue is full. */
 export class EventRecorder {
   readonly #client: KubeClient;
   readonly #options: EventRecorderOptions;
   readonly #failureLog: FailureLog;
   readonly #series = new RecentMap<Series>(maxRemembered);
   readonly #mayWrite = limitPerCaller(1000 / refillMs, burst);
-  readonly #queue = new Fifo<Series>();
+  readonly #queues = { Warning: new Fifo<Series>(), Normal: new Fifo<Series>() };
   readonly #stop = new AbortController();
   #started = false;
   #writers = 0;
@@ -80,22 +83,22 @@ export class EventRecorder {
   record(object: ObjectReference, input: EventInput): void {
     if (this.#stop.signal.aborted) return;
     const now = (this.#options.now ?? Date.now)();
-    const { type, reason, host } = input;
+    const { reason, host } = input;
+    const type = input.type === "Warning" ? "Warning" : "Normal";
     const message = cut(String(input.message));
     const subject = [host, object.kind, object.namespace, object.name, object.uid, type].join("\0");
     const series = this.#series.obtain([subject, object.fieldPath, reason, message].join("\0"), () => {
-      const state = { firstAt: now, lastAt: now, count: 0, created: false, busy: false, dirty: false };
+      const state = { firstAt: now, lastAt: now, count: 0, errors: 0, created: false, busy: false, dirty: false };
       return { type, reason, message, host, object: { ...object }, name: eventName(object, now), ...state };
     });
     series.count++;
     series.lastAt = now;
     if (series.dirty) return;
-    if (this.#queue.size >= maxQueued) return this.#shed();
-    if (!this.#mayWrite(subject, now)) return;
+    if (!this.#mayWrite(subject, now) || !(series.busy || this.#makeRoom(type))) return;
     series.dirty = true;
     if (series.busy) return;
     series.busy = true;
-    this.#queue.push(series);
+    this.#queues[type].push(series);
     this.#startWriters();
   }
 
@@ -116,36 +119,65 @@ export class EventRecorder {
     if (this.#dropped++ === 0) this.#options.log.warn({}, "events come faster than they can be written; dropping some");
   }
 
+  get #queued(): number {
+    return this.#queues.Warning.size + this.#queues.Normal.size;
+  }
+
+  /** A Warning takes the place of the oldest Normal event. */
+  #makeRoom(type: EventInput["type"]): boolean {
+    if (this.#queued < maxQueued) return true;
+    this.#shed();
+    const displaced = type === "Warning" ? this.#queues.Normal.shift() : undefined;
+    if (displaced) displaced.busy = displaced.dirty = false;
+    return displaced !== undefined;
+  }
+
+  get #wantedWriters(): number {
+    return this.#queued > maxQueued / 2 ? writers.behind : writers.usual;
+  }
+
   #startWriters(): void {
-    while (this.#started && this.#writers < maxWriters && this.#queue.size > 0) void this.#drain();
+    while (this.#started && !this.#stop.signal.aborted && this.#writers < this.#wantedWriters && this.#queued > 0)
+      void this.#drain();
   }
 
   async #drain(): Promise<void> {
+    const { signal } = this.#stop;
+    const { Warning, Normal } = this.#queues;
     this.#writers++;
-    for (let series; (series = this.#queue.shift());) {
-      if (!this.#stop.signal.aborted) await this.#deliver(series);
-      if (series.dirty && !this.#stop.signal.aborted) this.#queue.push(series);
+    for (let failures = 0; !signal.aborted && this.#writers <= this.#wantedWriters;) {
+      const series = Warning.shift() ?? Normal.shift();
+      if (!series) break;
+      failures = (await this.#deliver(series)) ? 0 : failures + 1;
+      if (failures > 0) await sleep(backoffMs({ initialMs: 500, maxMs: 5000 }, failures), signal);
+      if (series.dirty) this.#queues[series.type].push(series);
       else series.busy = false;
     }
-    this.#dropped = 0;
+    if (this.#queued === 0) this.#dropped = 0;
     if (--this.#writers === 0) this.#onIdle?.();
   }
 
-  async #deliver(series: Series): Promise<void> {
-    const { signal } = this.#stop;
-    for (let attempt = 1; attempt <= maxAttempts; attempt++) {
-      series.dirty = false;
-      try {
-        await this.#write(series);
-        return this.#failureLog.recovered();
-      } catch (error) {
-        if (signal.aborted) return;
-        if (isNamespaceGone(error)) return this.#options.log.debug({ error: messageOf(error) }, "dropped an event");
-        this.#failureLog.failed(error);
-        if (error instanceof ApiError && error.code < 500) return;
+  /** False if the server could not take it just now. */
+  async #deliver(series: Series): Promise<boolean> {
+    series.dirty = false;
+    try {
+      await this.#write(series);
+      this.#failureLog.recovered();
+    } catch (error) {
+      if (this.#stop.signal.aborted) return true;
+      if (isNamespaceGone(error)) {
+        this.#options.log.debug({ error: messageOf(error) }, "dropped an event");
+        return true;
       }
-      if (attempt < maxAttempts) await sleep(backoffMs({ initialMs: 500, maxMs: 2000 }, attempt), signal);
+      this.#failureLog.failed(error);
+      if (error instanceof ApiError && error.code < 500 && error.code !== 429) return true;
+      // An error that only this event meets must not hold up the others for long.
+      const isHopeless = error instanceof ApiError && error.code === 500 && ++series.errors >= maxErrors;
+      if (isHopeless) measured("eventDropped", {});
+      else series.dirty = true;
+      return false;
     }
+    return true;
   }
 
   async #write(series: Series): Promise<Event> {

@@ -80,7 +80,7 @@ export class Transport {
     this.reachability = new Reachability(connection, log);
     this.#connection = connection;
     this.#dialer = new Dialer(connection);
-    this.#limiter = new Limiter({ heartbeat: 64, normal: 32, event: 4, ...limits });
+    this.#limiter = new Limiter({ heartbeat: 64, normal: 32, event: 8, ...limits });
     this.#prefix = server.pathname.replace(/\/+$/, "");
     this.#headers = { host: server.host, accept: "application/json", "user-agent": userAgent, ...headers };
     this.#maxBodyBytes = maxBodyBytes;

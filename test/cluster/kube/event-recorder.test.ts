@@ -50,9 +50,24 @@ test("long messages and names are cut", async () => {
   await expect.poll(written).toMatchObject([{ message: `${"é".repeat(510)}...` }]);
 });
 
-test("a passing error is retried", async () => {
+test("a backlog is written whole", async () => {
+  const { start, say, written } = await setUp();
+  for (let index = 0; index < 1200; index++) say("hello", `pod-${index}`);
+  start();
+  await expect.poll(async () => (await written()).length, { interval: 500 }).toBe(1200);
+});
+
+test("a Warning gets into a queue that is full of Normal events, and goes first", async () => {
+  const { start, say, written } = await setUp();
+  for (let index = 0; index < 25_000; index++) say("hello", `pod-${index}`);
+  say("trouble", "pod", "Warning");
+  await start().stop();
+  expect((await written()).map(({ message }) => message)).toContain("trouble");
+});
+
+test("an event outlasts a passing error", async () => {
   const relay = await httpRelay();
-  relay.intercept = (_, response) => relay.seen.length === 1 && Boolean(response.writeHead(502).end());
+  relay.intercept = (_, response) => relay.seen.length <= 3 && Boolean(response.writeHead(502).end());
   const { start, say, written } = await setUp(await clientWith(relay));
   start();
   say("hello");
@@ -75,8 +90,8 @@ test("a flood is shed with one warning, and a hung server does not hold up the s
   const { log, lines } = recordingLogger();
   const { start, say } = await setUp(await clientWith(relay), { log });
   const { stop } = start();
-  for (let index = 0; index < 20_000; index++) say("hello", `pod-${index}`);
-  await expect.poll(() => relay.seen).toHaveLength(2);
+  for (let index = 0; index < 30_000; index++) say("hello", `pod-${index}`);
+  await expect.poll(() => relay.seen).toHaveLength(8);
   await stop();
   expect(lines).toEqual(["warn: events come faster than they can be written; dropping some"]);
 });
