@@ -131,7 +131,9 @@ export interface Workload {
 export interface Backend extends PodStreams {
   /** What pods may use beyond plain containers. A pod that asks for more is refused or warned. */
   readonly supports?: readonly Feature[] | "everything" | ((node: string) => readonly Feature[]);
-  /** The backend has a queue of its own, and so judges a pod that asks for more than its node has. */
+  /** A node is no single host with fixed room, so a pod is not held against the requests, number and ports of the others. */
+  readonly overcommits?: boolean;
+  /** The backend has a queue of its own. It overcommits, and also judges a pod that asks for more than its node has. */
   readonly queues?: boolean;
   /** The backend records `Started`, `Killing` and `BackOff` itself. */
   readonly ownEvents?: boolean;

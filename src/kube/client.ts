@@ -44,7 +44,8 @@ export interface WatchOptions<T> extends Selection {
   signal?: AbortSignal;
   /** When the server is to end the watch. By default it is drawn at random, so that watches do not all end together. */
   timeoutSeconds?: number;
-  onOpen?: () => void;
+  /** Is told after how long the server is to end the watch. */
+  onOpen?: (timeoutSeconds: number) => void;
   onEvent: (type: "ADDED" | "MODIFIED" | "DELETED" | "BOOKMARK", object: T) => void;
 }
 
@@ -131,9 +132,10 @@ export class KubeClient {
     const { namespace, labelSelector, fieldSelector, resourceVersion, signal, onOpen, onEvent } = options;
     const collection = collectionPath(resource, namespace);
     const parameters = { watch: "true", allowWatchBookmarks: "true", resourceVersion, labelSelector, fieldSelector };
+    let timeoutSeconds = 0;
     const plan = (pinged: boolean): { path: string; limitMs: number } => {
       // Without PINGs, only a watch that overruns shows a dead link, so watches are short.
-      const timeoutSeconds = options.timeoutSeconds ?? Math.round((pinged ? 240 : 45) * (1 + Math.random() / 2));
+      timeoutSeconds = options.timeoutSeconds ?? Math.round((pinged ? 240 : 45) * (1 + Math.random() / 2));
       const limitMs = (timeoutSeconds + Math.min(timeoutSeconds, 10)) * 1000;
       return { path: collection + query({ ...parameters, timeoutSeconds }), limitMs };
     };
@@ -143,7 +145,10 @@ export class KubeClient {
       if (!known || !object?.metadata) throw new BadAnswerError(`the watch of ${resource.plural} sent no valid event`);
       onEvent(type, object);
     };
-    return this.#transport.stream({ plan, onOpen, onObject, trim: resource.trim }, { signal });
+    return this.#transport.stream(
+      { plan, onOpen: () => onOpen?.(timeoutSeconds), onObject, trim: resource.trim },
+      { signal },
+    );
   }
 
   /** @internal A subresource that is no object, such as a log. The deadline is for its opening, and the signal also ends it. */

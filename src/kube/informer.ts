@@ -1,16 +1,18 @@
 import type { KubeClient, Selection } from "./client.ts";
+import { isOlderVersion, sameJson } from "./equality.ts";
 import { ApiError, isGone, isVersionTooLarge } from "./errors.ts";
 import { FailureLog } from "./failure-log.ts";
 import { sharing } from "./json-sharing.ts";
 import { type Logger, messageOf } from "./log.ts";
 import type { ObjectRef, Resource } from "./resources.ts";
+import { noteRestore, restoreSince } from "./restores.ts";
 import { backoffMs, sleep } from "./time.ts";
 import type { KubeObject } from "./types.ts";
 
 export interface InformerOptions<T> extends Selection {
   /**
    * Lists from the server's watch cache, as the kubelet does: otherwise a field selector may scan all of etcd.
-   * The first list may then be a little stale. Later ones never go back in time.
+   * The first list may then be a little stale. Later ones go back in time only with etcd itself.
    */
   fromWatchCache?: boolean;
   /** Narrows the selection by what no selector can say. It sees an object whole, with its `managedFields`. */
@@ -22,6 +24,13 @@ export interface InformerOptions<T> extends Selection {
   log: Logger;
   onChange?: (object: T, previous: T | undefined) => void;
   onDelete?: (object: T) => void;
+  /**
+   * Called for each list but the first, once it is stored and before the other handlers hear of it. etcd may have been
+   * restored, so versions that are remembered from before `beganAt`, by `performance.now`, can no longer be compared.
+   */
+  onRelist?: (beganAt: number) => void;
+  /** The order in which handlers hear of the objects of a list. */
+  order?: (a: T, b: T) => number;
   /** Called for each list or watch that fails. The informer retries by itself. */
   onError?: (error: unknown) => void;
   pageSize?: number;
@@ -32,10 +41,12 @@ const backoff = { initialMs: 250, maxMs: 10_000 };
 const longestRetryAfterMs = 60_000;
 /** A watch that lasts this long works, even if it has nothing to report. */
 const provenAfterMs = 1000;
+const earlyByMs = 5000;
 
 /**
  * A live copy of a set of objects. The store is updated before a handler hears of it, and a handler's throw stops
  * nothing. Changes may be merged, but an object that is replaced under its name is always deleted first.
+ * A watch that breaks is followed by a list: a server whose etcd was restored would resume it, in another history.
  * Cached objects are shared: do not change them.
  */
 export class Informer<T extends KubeObject> {
@@ -48,6 +59,8 @@ export class Informer<T extends KubeObject> {
   #store = new Map<string, T>();
   #latest: T | undefined;
   #version = "0";
+  #listedAt = Infinity;
+  #mustList = true;
   #failures = 0;
   #failure: unknown;
   #onSynced: (() => void) | undefined;
@@ -84,16 +97,15 @@ export class Informer<T extends KubeObject> {
 
   /** Never rejects. Resolves once the signal aborts. */
   async run(signal: AbortSignal): Promise<void> {
-    let mustList = true;
     while (!signal.aborted) {
       try {
-        if (mustList) await this.#list(signal);
-        mustList = false;
+        if (this.#mustList) await this.#list(signal);
+        this.#mustList = false;
         if (!(await this.#watch(signal))) await sleep(backoffMs(backoff, ++this.#failures), signal);
       } catch (error) {
         if (signal.aborted) break;
-        if (isGone(error) || isVersionTooLarge(error)) mustList = true;
-        else this.#failureLog.failed((this.#failure = error));
+        this.#mustList = true;
+        if (!isGone(error) && !isVersionTooLarge(error)) this.#failureLog.failed((this.#failure = error));
         this.#notify(() => this.#options.onError?.(error));
         const askedMs = Math.min(longestRetryAfterMs, (error instanceof ApiError && error.retryAfterMs) || 0);
         await sleep(askedMs + backoffMs(backoff, ++this.#failures), signal);
@@ -103,16 +115,23 @@ export class Informer<T extends KubeObject> {
   }
 
   async #list(signal: AbortSignal): Promise<void> {
-    const { namespace, labelSelector, fieldSelector, fromWatchCache, pageSize, filter } = this.#options;
+    const { namespace, labelSelector, fieldSelector, fromWatchCache, pageSize, filter, order } = this.#options;
+    const beganAt = performance.now();
+    let wentBack = false;
     const unwanted = new Set<T>();
     const map = (item: T): T => {
       if (filter?.(item) === false) return (unwanted.add(item), item);
       const cached = this.#store.get(this.#keyOf(item.metadata));
-      const unchanged = isSame(cached, item) && cached?.metadata?.resourceVersion === item.metadata?.resourceVersion;
-      return cached && unchanged ? cached : this.#prepare(item);
+      const [known, version] = [cached?.metadata?.resourceVersion, item.metadata?.resourceVersion];
+      wentBack ||= isOlderVersion(version, known);
+      const object = this.#prepare(item);
+      // Two histories may give one version to different states.
+      return cached && known === version && sameJson(cached, object) ? cached : object;
     };
     const options = { namespace, labelSelector, fieldSelector, pageSize, map, signal, timeoutMs: 60_000 };
-    const notOlderThan = fromWatchCache ? this.#version : undefined;
+    // A cache that is asked for a version from before a restore waits seconds for it.
+    const floor = restoreSince(this.#client, this.#listedAt)?.version ?? this.#version;
+    const notOlderThan = fromWatchCache ? floor : undefined;
     const list = await this.#client.list(this.#resource, { ...options, notOlderThan }).catch((error: unknown) => {
       // The cache lags behind what we have seen, and only etcd has something newer.
       if (notOlderThan && (isVersionTooLarge(error) || isGone(error)))
@@ -120,11 +139,18 @@ export class Informer<T extends KubeObject> {
       throw error;
     });
     signal.throwIfAborted();
+    wentBack ||= isOlderVersion(list.resourceVersion, this.#version);
+    if (wentBack && !restoreSince(this.#client, this.#listedAt)) {
+      noteRestore(this.#client, list.resourceVersion, this.#options.log);
+    }
+    this.#listedAt = performance.now();
+    if (order) list.items.sort(order);
     const before = this.#store;
     this.#store = new Map(
       list.items.filter((item) => !unwanted.has(item)).map((item) => [this.#keyOf(item.metadata), item]),
     );
     this.#version = list.resourceVersion;
+    if (this.hasSynced) this.#notify(() => this.#options.onRelist?.(beganAt));
     for (const [key, previous] of before) {
       if (!this.#store.has(key)) this.#notify(() => this.#options.onDelete?.(previous));
     }
@@ -138,6 +164,7 @@ export class Informer<T extends KubeObject> {
     const { namespace, labelSelector, fieldSelector, watchTimeoutSeconds, filter } = this.#options;
     let timer: NodeJS.Timeout | undefined;
     let proven = false;
+    let dueAt = Infinity;
     const prove = (): void => {
       proven = true;
       this.#failures = 0;
@@ -152,7 +179,10 @@ export class Informer<T extends KubeObject> {
         signal,
         resourceVersion: this.#version,
         timeoutSeconds: watchTimeoutSeconds,
-        onOpen: () => (timer = setTimeout(prove, provenAfterMs)),
+        onOpen: (timeoutSeconds) => {
+          timer = setTimeout(prove, provenAfterMs);
+          dueAt = performance.now() + timeoutSeconds * 1000;
+        },
         onEvent: (type, object) => {
           if (!proven) prove();
           this.#version = object.metadata?.resourceVersion || this.#version;
@@ -161,6 +191,8 @@ export class Informer<T extends KubeObject> {
           this.#apply(this.#prepare(object), isGoneForUs);
         },
       });
+      // A server that shuts down in good order ends its watches early.
+      this.#mustList = performance.now() < dueAt - earlyByMs;
       return proven;
     } finally {
       clearTimeout(timer);

@@ -34,6 +34,7 @@ export class LeaseWatch {
     this.#options = options;
     this.#informer = new Informer(client, leases, {
       ...options,
+      onRelist: () => this.#startOver(),
       onChange: (lease) => this.#observe(lease.metadata?.name ?? "", lease),
       onDelete: ({ metadata: { name = "" } = {} }) =>
         this.#waiting.has(name) ? this.#observe(name, undefined) : this.forget(name),
@@ -66,7 +67,16 @@ export class LeaseWatch {
       const heldMs = seen.holder ? (seen.lease?.spec?.leaseDurationSeconds ?? 40) * 1000 * takeoverShare : 0;
       return seen.at + heldMs + patienceMs(seen);
     };
+    let overtaking: Lease | undefined;
     return async (found, signal) => {
+      const known = this.#seen.get(name)?.lease;
+      if (found && isOlderVersion(found.metadata?.resourceVersion, known?.metadata?.resourceVersion)) {
+        // The watch may have overtaken one read. If the next is older too, etcd has been restored.
+        const isRestored = overtaking === known;
+        overtaking = known;
+        if (!isRestored) return false;
+        this.forget(name);
+      }
       this.#observe(name, found);
       if (dueAt() <= performance.now()) return true;
       this.start();
@@ -80,6 +90,12 @@ export class LeaseWatch {
       this.#waiting.delete(name);
       return false;
     };
+  }
+
+  #startOver(): void {
+    for (const seen of this.#seen.values()) {
+      seen.lease &&= { ...seen.lease, metadata: { ...seen.lease.metadata, resourceVersion: undefined } };
+    }
   }
 
   #observe(name: string, lease: Lease | undefined): void {

@@ -1,5 +1,5 @@
 // What claims of farlet's StorageClass must do on any node that runs real containers.
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import * as resources from "../../src/kube/resources.ts";
 import type { Container, PersistentVolumeClaim, Volume } from "../../src/kube/types.ts";
@@ -37,8 +37,9 @@ export function testClaims(node: Fixture, storage: ReturnType<typeof newStorage>
       metadata: { namespace: node.pods.namespace, name },
       spec: claimSpec(storage.className, more),
     });
-  const mounting = (name: string, script: string, volume: Omit<Volume, "name">) =>
+  const mounting = (name: string, script: string, volume: Omit<Volume, "name">, nodeName?: string) =>
     node.pods.apply(name, {
+      nodeName,
       restartPolicy: "Never",
       volumes: [{ name: "data", ...volume }],
       containers: [node.shell(script, { volumeMounts: [{ name: "data", mountPath: "/data" }] })],
@@ -79,6 +80,24 @@ export function testClaims(node: Fixture, storage: ReturnType<typeof newStorage>
       await eventually(async () => (await volume.find())?.status?.phase).toBe("Released");
       await node.pods.kubectl(["delete", "pv", volume.name]);
       expect(readFileSync(`${volume.folder}/f`, "utf8")).toBe("kept\n");
+    });
+
+    test("that is ReadOnlyMany cannot be written", async () => {
+      await claim("only-read", { accessModes: ["ReadOnlyMany"] });
+      expect(await runOn("only-read", "claim-scribbler", "touch /data/f 2>&1; true")).toContain("Read-only");
+    });
+
+    test("that is ReadWriteOncePod goes to a second pod only when the first has stopped", async () => {
+      await claim("alone", { accessModes: ["ReadWriteOncePod"] });
+      const volume = { persistentVolumeClaim: { claimName: "alone" } };
+      await mounting("claim-first", "until [ -e /data/end ]; do sleep 0.1; done; echo first > /data/f", volume);
+      const { spec } = await node.pods.phase("claim-first", "Running");
+      await mounting("claim-second", "cat /data/f", volume, spec.nodeName);
+      const messages = async () => (await node.pods.events("claim-second")).map(({ message }) => message).join();
+      await eventually(messages, 30_000).toContain("ReadWriteOncePod access mode and is already in use by another pod");
+      writeFileSync(`${(await boundVolume(node.pods, "alone")).folder}/end`, "");
+      await node.pods.phase("claim-second", "Succeeded");
+      expect(await node.pods.logs("claim-second")).toBe("first\n");
     });
 
     test("of a generic ephemeral volume lasts as long as its pod, and no hostPath leads to it", async () => {

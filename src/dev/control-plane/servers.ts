@@ -73,6 +73,17 @@ export class Servers {
     await this.#running.get(name)?.stop();
   }
 
+  /** Stops those of the servers that run, and starts them again after `act`. */
+  async whileStopped(names: ComponentName[], act: () => void): Promise<void> {
+    const running = stages.map((stage) => stage.filter((name) => names.includes(name) && this.pidOf(name)));
+    for (const stage of running.toReversed()) await Promise.all(stage.map((name) => this.stop(name)));
+    try {
+      act();
+    } finally {
+      for (const stage of running) await Promise.all(stage.map((name) => this.start(name)));
+    }
+  }
+
   async stopAll(): Promise<void> {
     this.#stopped.abort(new Error("the control plane has been stopped"));
     for (const stage of stages.toReversed()) await Promise.all(stage.map((name) => this.stop(name)));

@@ -1,4 +1,4 @@
-import { mkdtempSync, rmSync } from "node:fs";
+import { cpSync, mkdtempSync, renameSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import type { KeyPair } from "../../pki/certificates.ts";
@@ -48,6 +48,10 @@ export interface ControlPlane {
   stopComponent(name: ComponentName): Promise<void>;
   /** Starts a component on the port that it had, and waits until it is ready. */
   startComponent(name: ComponentName): Promise<void>;
+  /** Copies etcd's data, and gives the copy's path. etcd is down for that moment, and the other servers run on. */
+  snapshot(): Promise<string>;
+  /** Stops every server, puts a snapshot back with no bump of its revision, and starts those that ran. */
+  restore(snapshot: string): Promise<void>;
   /** Resolves once no process is left. Safe to repeat. */
   stop(): Promise<void>;
 }
@@ -74,6 +78,19 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
       pidOf: (name) => servers.pidOf(name),
       stopComponent: (name) => servers.stop(name),
       startComponent: (name) => servers.start(name),
+      async snapshot(): Promise<string> {
+        const copy = mkdtempSync(folder.path("snapshot-"));
+        await servers.whileStopped(["etcd"], () => cpSync(folder.path("etcd"), copy, { recursive: true }));
+        return copy;
+      },
+      restore: (snapshot) =>
+        servers.whileStopped(["etcd", "apiServer", "scheduler", "controllerManager"], () => {
+          // First beside it, so that a path which is no snapshot costs no data.
+          const copy = mkdtempSync(folder.path("restore-"));
+          cpSync(join(snapshot, "member"), join(copy, "member"), { recursive: true });
+          rmSync(folder.path("etcd"), { recursive: true });
+          renameSync(copy, folder.path("etcd"));
+        }),
       stop: () => (stopped ??= servers.stopAll().finally(release)),
     };
   } catch (error) {

@@ -20,6 +20,22 @@ export function belongsToKubelet({ metadata: { labels = {} } = {}, status }: Nod
   return !virtual && kubeletVersion !== "" && !kubeletVersion.includes("farlet");
 }
 
+/** Taints by which controllers tell of a Node's state or of its removal. They set them again where they still hold. */
+const passingTaint = /^(node\.(cloudprovider\.)?kubernetes\.io\/|karpenter\.sh\/disrupt)|ClusterAutoscaler$/;
+
+/** What a deleted Node comes back with: its cordon, and the labels, annotations, taints and resources that it was given. */
+export function remainsOf({ metadata, spec, status }: Node): Node {
+  // Those of farlet's controllers are about the object that has gone.
+  const annotations = Object.entries(metadata?.annotations ?? {}).filter(
+    ([key]) => key === managedAnnotation || !key.startsWith("farlet.io/"),
+  );
+  return {
+    metadata: { labels: metadata?.labels, annotations: Object.fromEntries(annotations) },
+    spec: { unschedulable: spec?.unschedulable, taints: spec?.taints?.filter(({ key }) => !passingTaint.test(key)) },
+    status: { capacity: status?.capacity },
+  };
+}
+
 /** `stored` with the labels, annotations and taints that it should have. Those of others survive. */
 export function nodeObject(
   stored: Node | undefined,

@@ -40,6 +40,7 @@ export class NodeRegistry {
     this.#informer = new Informer(client, resources.nodes, {
       labelSelector: providerLabel,
       log,
+      onRelist: () => this.#entries.forEach(({ node }, name) => node.rewind(this.#informer.get({ name }))),
       onChange: (node) => this.#entries.get(node.metadata?.name ?? "")?.node.observe(node),
       onDelete: (node) => this.#entries.get(node.metadata?.name ?? "")?.node.observe(undefined),
     });

@@ -4,13 +4,15 @@ import { sameJson, sameMap } from "../../kube/equality.ts";
 import { nodeCondition } from "../../kube/nodes.ts";
 import * as resources from "../../kube/resources.ts";
 import type { Node } from "../../kube/types.ts";
-import { nodeObject } from "./node-object.ts";
+import { nodeObject, remainsOf } from "./node-object.ts";
 import { nodeStatus, type NodeInputs } from "./node-status.ts";
 
 export interface NodeWrite {
   client: KubeClient;
   inputs: NodeInputs;
   config: ProviderConfig;
+  /** The Node that was deleted, if there is none now. */
+  former?: Node;
   reportEveryMs: number;
   signal: AbortSignal;
 }
@@ -24,8 +26,9 @@ export function untilReportDue(node: Node, reportEveryMs: number, nowMs: number)
 /** Creates the Node, or writes what differs from `stored` on the condition that it is current. Returns the result. */
 export async function writeNode(stored: Node | undefined, write: NodeWrite): Promise<Node> {
   const { client, inputs, config, signal } = write;
-  const status = nodeStatus(stored, inputs);
-  if (!stored) return client.create(resources.nodes, { ...nodeObject(stored, inputs, config), status }, { signal });
+  const base = stored ?? (write.former && remainsOf(write.former));
+  const status = nodeStatus(base, inputs);
+  if (!stored) return client.create(resources.nodes, { ...nodeObject(base, inputs, config), status }, { signal });
 
   let node = stored;
   // The status goes first: it needs the annotation to still say which conditions and resources were ours.

@@ -77,6 +77,8 @@ export class VirtualNode implements PodHome, SharedNode {
   readonly #lease: LeaseHolder;
   #isOffered = false;
   #stored: Node | undefined;
+  /** The Node as it was when it was deleted. */
+  #former: Node | undefined;
   #term: Term | undefined;
   /** Undefined until the backend has been asked for its workloads. */
   #listing: { failure: string | undefined } | undefined;
@@ -129,6 +131,10 @@ export class VirtualNode implements PodHome, SharedNode {
     return cidrs.length === 0 && this.#services.getsPodCIDRs ? undefined : cidrs;
   }
 
+  get isFarletStarting(): boolean {
+    return this.#services.isStarting();
+  }
+
   get isInApi(): boolean {
     return this.#stored !== undefined;
   }
@@ -155,8 +161,14 @@ export class VirtualNode implements PodHome, SharedNode {
   observe(node: Node | undefined): void {
     const known = this.#stored?.metadata?.resourceVersion;
     if (node && isOlderVersion(node.metadata?.resourceVersion, known)) return;
-    this.#stored = node;
+    this.#store(node);
     if (!node || node.metadata?.resourceVersion !== known) this.#services.changed(this);
+  }
+
+  /** Takes the Node from a list, which counts even where it is older: etcd may have been restored. */
+  rewind(node: Node | undefined): void {
+    this.#store(node);
+    this.#services.changed(this);
   }
 
   /** Resolves once the signal has aborted and the Lease is released. Rejects only if a new node finds no port at the start. */
@@ -210,12 +222,12 @@ export class VirtualNode implements PodHome, SharedNode {
     let node: Node;
     try {
       if (!this.#stored && this.#wasRegistered) await this.#services.confirmCluster();
-      node = await writeNode(this.#stored, { client, inputs, config, reportEveryMs, signal });
+      node = await writeNode(this.#stored, { client, inputs, config, former: this.#former, reportEveryMs, signal });
     } catch (error) {
       if (signal.aborted) return;
       if (!isConflict(error) && !isNotFound(error)) throw error;
       // The watch cannot be relied on here: it does not show a Node that has lost our label.
-      this.#stored = await client.find(resources.nodes, { name: this.name }, { signal });
+      this.#store(await client.find(resources.nodes, { name: this.name }, { signal }));
       return { againInMs: 100 };
     }
     if (node.metadata) delete node.metadata.managedFields;
@@ -230,6 +242,11 @@ export class VirtualNode implements PodHome, SharedNode {
     this.#wasRegistered = true;
     this.#onRegistered();
     return { againInMs: Math.max(1000, untilReportDue(node, reportEveryMs, Date.now())) };
+  }
+
+  #store(node: Node | undefined): void {
+    this.#former = node ? undefined : (this.#stored ?? this.#former);
+    this.#stored = node;
   }
 
   #notReady(): Cause | undefined {

@@ -1,11 +1,11 @@
 import type { ProviderConfig } from "../../config/config.ts";
 import { selectsNode } from "../../kube/node-selector.ts";
-import { inUnits, podRequest } from "../../kube/pod-requests.ts";
 import { isDaemonSetPod } from "../../kube/pods.ts";
-import { parseQuantity } from "../../kube/quantity.ts";
 import type { Node, Pod } from "../../kube/types.ts";
 import type { Cause, ResourceList } from "../../provider.ts";
 import { features, type Feature, type FeatureRule } from "../../provider/features.ts";
+import { shortage } from "./node-room.ts";
+import { shareOf, ShareSum } from "./share.ts";
 
 export interface MissingFeature {
   feature: string;
@@ -42,22 +42,12 @@ function selects({ nodeSelector = {}, affinity }: Pod["spec"], node: Node): bool
 }
 
 /** Why a pod that went round the scheduler could never have been placed here, in the kubelet's words. */
-export function whyRejected(
-  { spec, status }: Pod,
-  node: Node | undefined,
-  allocatable: ResourceList,
-): Cause | undefined {
-  if (status?.conditions?.some(({ type }) => type === "PodScheduled")) return undefined;
-  for (const [resource, quantity] of Object.entries(allocatable)) {
-    const requested = podRequest(spec, resource);
-    const capacity = requested === 0n ? 0n : parseQuantity(quantity);
-    if (requested <= capacity) continue;
-    const unit = resource === "cpu" ? 10n ** 6n : 10n ** 9n;
-    const figures = `requested: ${inUnits(requested, unit)}, capacity: ${inUnits(capacity, unit)}`;
-    return { reason: `OutOf${resource}`, message: `Node didn't have enough resource: ${resource}, ${figures}` };
-  }
+export function whyRejected(pod: Pod, node: Node | undefined, allocatable: ResourceList): Cause | undefined {
+  if (pod.status?.conditions?.some(({ type }) => type === "PodScheduled")) return undefined;
+  const tooLarge = shortage(shareOf(pod), new ShareSum(), allocatable);
+  if (tooLarge) return tooLarge;
   const message = "Predicate NodeAffinity failed: node(s) didn't match Pod's node affinity/selector";
-  return node && !selects(spec, node) ? { reason: "NodeAffinity", message } : undefined;
+  return node && !selects(pod.spec, node) ? { reason: "NodeAffinity", message } : undefined;
 }
 
 /** What the pod asks for and the backend lacks. */

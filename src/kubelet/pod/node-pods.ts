@@ -1,10 +1,12 @@
 import type { KubeClient } from "../../kube/client.ts";
+import { isOlderVersion } from "../../kube/equality.ts";
 import { Informer } from "../../kube/informer.ts";
 import { messageOf } from "../../kube/log.ts";
 import * as resources from "../../kube/resources.ts";
 import { backoffMs, sleep, withDeadline } from "../../kube/time.ts";
 import type { Pod } from "../../kube/types.ts";
 import type { Workload } from "../../provider.ts";
+import { NodeRoom } from "./node-room.ts";
 import type { PodManager } from "./pod-manager.ts";
 import type { PodHome, PodRecord, PodSet } from "./pod-record.ts";
 
@@ -20,12 +22,19 @@ export interface NodePodsOptions {
 const relistEveryMs = 60_000;
 const listDeadlineMs = 60_000;
 
+/** Times have whole seconds. Within one, the version tells the order of pods that nobody has changed since. */
+function byCreation({ metadata: a }: Pod, { metadata: b }: Pod): number {
+  const [first = "", second = ""] = [a.creationTimestamp, b.creationTimestamp];
+  return (first === second ? isOlderVersion(a.resourceVersion, b.resourceVersion) : first < second) ? -1 : 1;
+}
+
 /** Follows the pods that are bound to one node, and compares them with the workloads that its backend has. */
 export class NodePods implements PodSet {
   readonly home: PodHome;
   readonly signal: AbortSignal;
   readonly records = new Map<string, PodRecord>();
-  listed: ReadonlySet<string> | undefined;
+  readonly room: NodeRoom;
+  listed: Set<string> | undefined;
   readonly #options: NodePodsOptions;
   readonly #informer: Informer<Pod>;
 
@@ -35,11 +44,21 @@ export class NodePods implements PodSet {
     this.home = home;
     this.signal = signal;
     this.listed = home.backend.list ? undefined : new Set();
+    this.room = new NodeRoom(
+      // Others may add resources to a Node.
+      () => ({ ...home.node?.status?.allocatable, ...home.allocatable }),
+      (uid) => {
+        const record = this.records.get(uid);
+        if (record) manager.sync(record);
+      },
+    );
     this.#informer = new Informer(client, resources.pods, {
       fieldSelector: `spec.nodeName=${home.name}`,
       fromWatchCache: true,
       shares: true,
       log: home.log,
+      order: byCreation,
+      onRelist: () => this.#informer.values().forEach((pod) => manager.rewind(this, pod)),
       onChange: (pod) => manager.observe(this, pod),
       onDelete: ({ metadata }) => {
         const record = this.records.get(metadata.uid);
@@ -64,6 +83,11 @@ export class NodePods implements PodSet {
 
   sync(record: PodRecord): void {
     this.#options.manager.sync(record);
+  }
+
+  watched(workload: Workload): Pod | undefined {
+    const pod = this.#informer.get(workload);
+    return pod?.metadata.uid === workload.uid ? pod : undefined;
   }
 
   /** The node's readiness bears on its pods'. */
@@ -120,13 +144,18 @@ export class NodePods implements PodSet {
     this.listed = listed;
     for (const uid of listed) {
       const record = this.records.get(uid);
-      if (record) record.exists = true;
+      if (!record || record.exists) continue;
+      record.exists = true;
+      manager.adopt(record);
     }
+    const strays = workloads.filter(({ uid }) => !this.records.has(uid));
+    if (first) for (const { uid } of strays) this.room.holdStray(uid);
+    else this.room.keepStrays(listed);
     for (const record of started) {
       if (!listed.has(record.workload.uid) && record.killAt === undefined && !record.stopped) manager.lost(record);
     }
     if (first) for (const record of this.records.values()) manager.sync(record);
-    return workloads.filter(({ uid }) => !this.records.has(uid));
+    return strays;
   }
 
   /** The watch may lag, so only the API server's own word makes a workload an orphan. */
@@ -139,7 +168,11 @@ export class NodePods implements PodSet {
       } catch (error) {
         return this.home.log.debug({ error: messageOf(error) }, "cannot look for orphans now");
       }
-      if (live?.metadata.uid === workload.uid || this.records.has(workload.uid)) continue;
+      if (this.records.has(workload.uid)) continue;
+      if (live?.metadata.uid === workload.uid) {
+        this.room.release(workload.uid);
+        continue;
+      }
       this.home.log.info({ pod: `${workload.namespace}/${workload.name}` }, "removing a workload whose pod is gone");
       const record = manager.add(this, workload);
       record.exists = true;

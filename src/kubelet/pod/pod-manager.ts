@@ -8,9 +8,12 @@ import type { Pod } from "../../kube/types.ts";
 import { logRetry, WorkQueue } from "../../kube/work-queue.ts";
 import type { Backend, PodEvent, PodFacts, Workload } from "../../provider.ts";
 import { mistakeIn } from "./check-facts.ts";
+import { ClaimUsers } from "./claim-users.ts";
 import { containerEvents } from "./container-events.ts";
+import { EndedPods } from "./ended-pods.ts";
 import { PodRecord, type PodSet } from "./pod-record.ts";
 import { PodSources } from "./resolve/pod-sources.ts";
+import { shareOf } from "./share.ts";
 import { afterLoss } from "./status/container-status.ts";
 import { writePod } from "./status-writer.ts";
 import { gracePeriodSeconds, syncWorkload, type SyncEffects } from "./workload-sync.ts";
@@ -21,6 +24,8 @@ export interface PodManagerOptions {
   log: Logger;
   startingStatusDelayMs: number;
   confirmCluster: () => Promise<void>;
+  /** Keeps how removed pods ended. */
+  stateDir?: string;
 }
 
 /** Whether a backend would see a difference. */
@@ -38,14 +43,20 @@ function sameWish(a: Pod, b: Pod): boolean {
 export class PodManager {
   readonly #events: EventRecorder;
   readonly #sources: PodSources;
+  readonly #claims = new ClaimUsers();
+  readonly #ended: EndedPods;
   readonly #records = new Map<string, PodRecord>();
   readonly #syncs: WorkQueue<PodRecord>;
   readonly #writes: WorkQueue<PodRecord>;
 
-  constructor({ client, events, log, startingStatusDelayMs, confirmCluster }: PodManagerOptions) {
+  constructor({ client, events, log, startingStatusDelayMs, confirmCluster, stateDir }: PodManagerOptions) {
     this.#events = events;
     this.#sources = new PodSources(client, log);
+    this.#ended = new EndedPods(stateDir, log);
     const effects: SyncEffects = {
+      claims: this.#claims,
+      ended: this.#ended,
+      lost: (record) => this.lost(record),
       sources: this.#sources,
       event: (record, event) => this.#record(record, event),
       statusChanged: (record) => this.write(record),
@@ -83,6 +94,12 @@ export class PodManager {
 
   /** Takes a pod from the watch. */
   observe(set: PodSet, pod: Pod): void {
+    const earlier = this.#records.get(pod.metadata.uid);
+    // A restore of etcd has undone its deletion or its binding. What ran for it goes first.
+    if (earlier && (!earlier.pod || earlier.set !== set) && !earlier.set.signal.aborted) {
+      earlier.returnedTo = set;
+      return;
+    }
     const record = set.records.get(pod.metadata.uid) ?? this.add(set, pod.metadata);
     const known = record.pod?.metadata.resourceVersion;
     if (isOlderVersion(pod.metadata.resourceVersion, known)) return;
@@ -91,8 +108,29 @@ export class PodManager {
     if (pod.metadata.resourceVersion !== known) this.write(record);
   }
 
+  /** Takes a known pod from a list, which counts even where it is older: etcd may have been restored. */
+  rewind(set: PodSet, pod: Pod): void {
+    const record = set.records.get(pod.metadata.uid);
+    if (!record?.pod || record.pod === pod) return;
+    record.released = false;
+    if (record.stopped) record.facts = record.knownFacts;
+    this.#take(record, pod);
+    this.write(record);
+  }
+
+  /** Counts what a pod that already runs takes of its node. */
+  adopt(record: PodRecord): void {
+    const { pod, set, workload } = record;
+    if (!pod || record.stopped) return;
+    set.room.hold(workload.uid, shareOf(pod));
+    if (record.killAt !== undefined) set.room.leave(workload.uid);
+    if (record.hasStarted) this.#claims.adopt(record, pod);
+  }
+
   add(set: PodSet, workload: Workload): PodRecord {
     const record = new PodRecord(set, workload);
+    record.facts = this.#ended.find(workload.uid);
+    record.stopped = record.facts !== undefined;
     set.records.set(workload.uid, record);
     this.#records.set(workload.uid, record);
     return record;
@@ -100,6 +138,7 @@ export class PodManager {
 
   /** The pod has left the API. */
   gone(record: PodRecord): void {
+    record.facts = record.knownFacts;
     record.pod = undefined;
     this.#shortenGrace(record);
     this.sync(record);
@@ -127,6 +166,11 @@ export class PodManager {
     this.#sources.release(record);
     this.#syncs.forget(record);
     this.#writes.forget(record);
+    this.#claims.release(record);
+    record.set.listed?.delete(uid);
+    const { returnedTo } = record;
+    const pod = returnedTo?.watched(record.workload);
+    if (returnedTo && pod && !returnedTo.signal.aborted) this.observe(returnedTo, pod);
   }
 
   sync(record: PodRecord): void {
@@ -179,6 +223,11 @@ export class PodManager {
     if (!before && record.killAt !== undefined) return;
     record.pod = pod;
     record.deleting = pod.metadata.deletionTimestamp !== undefined;
+    record.completes = pod.spec.restartPolicy !== "Always";
+    const { room } = record.set;
+    if (!before && (record.exists || record.hasStarted)) this.adopt(record);
+    // Only a pod whose spec has changed can have been resized.
+    else if (pod.metadata.generation !== 1 && room.has(pod.metadata.uid)) room.hold(pod.metadata.uid, shareOf(pod));
     const ending = gracePeriodSeconds(pod) !== gracePeriodSeconds(before ?? pod) || !before;
     if (ending) this.#shortenGrace(record);
     if (ending || !sameWish(before, pod)) this.sync(record);
@@ -190,6 +239,7 @@ export class PodManager {
     const killAt = performance.now() + seconds * 1000;
     if (killAt >= (record.killAt ?? Infinity)) return;
     record.killAt = killAt;
+    record.set.room.leave(record.workload.uid);
     if (!record.stopped) record.call?.abort();
   }
 }

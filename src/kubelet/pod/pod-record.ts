@@ -4,6 +4,7 @@ import { hasStarted } from "../../kube/pods.ts";
 import type { Node, Pod, PodStatus } from "../../kube/types.ts";
 import { recordedFacts, type Backend, type PodFacts, type ResourceList, type Workload } from "../../provider.ts";
 import type { Subscriber } from "../../kube/object-cache.ts";
+import type { NodeRoom } from "./node-room.ts";
 import type { PodReadiness } from "./status/conditions.ts";
 import { podStatus, type Problem } from "./status/pod-status.ts";
 
@@ -20,6 +21,8 @@ export interface PodHome {
   readonly allocatable: ResourceList;
   readonly podReadiness: PodReadiness;
   readonly log: Logger;
+  /** The pods of other nodes may not be known yet. */
+  readonly isFarletStarting: boolean;
   /** Whether the node is ours at this instant. */
   holds(): boolean;
 }
@@ -31,7 +34,10 @@ export interface PodSet {
   /** Aborts when the node is no longer ours. */
   readonly signal: AbortSignal;
   /** The UIDs in the backend's last list. Nothing is started or stopped before its first. */
-  readonly listed: ReadonlySet<string> | undefined;
+  readonly listed: Set<string> | undefined;
+  readonly room: NodeRoom;
+  /** As the watch has it. */
+  watched(workload: Workload): Pod | undefined;
   sync(record: PodRecord): void;
 }
 
@@ -53,6 +59,10 @@ export class PodRecord implements Subscriber {
   released = false;
   /** The watch showed that the pod is being deleted, so it has not merely vanished from a list. */
   deleting = false;
+  /** Its restart policy lets it finish. */
+  completes = false;
+  /** Where the pod has turned up again, after a restore of etcd, before this record was dropped. */
+  returnedTo: PodSet | undefined;
   /** When to try again to lengthen its tolerations, after the API server has refused that. */
   tolerationsDueAt: number | undefined;
   readonly seenAt = performance.now();

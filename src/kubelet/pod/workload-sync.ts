@@ -3,16 +3,22 @@ import { measured, secondsSince } from "../../kube/measurements.ts";
 import { isTerminal } from "../../kube/pods.ts";
 import { DeadlineError, withDeadline } from "../../kube/time.ts";
 import type { Pod } from "../../kube/types.ts";
-import type { PodEvent } from "../../provider.ts";
+import type { Cause, PodEvent } from "../../provider.ts";
 import { missingFeatures, whyNotServed, whyRejected } from "./admission.ts";
+import type { ClaimUsers } from "./claim-users.ts";
 import { stoppingEvents } from "./container-events.ts";
+import type { EndedPods } from "./ended-pods.ts";
 import type { PodRecord } from "./pod-record.ts";
 import { podContext } from "./resolve/pod-context.ts";
 import type { PodSources } from "./resolve/pod-sources.ts";
+import { shareOf } from "./share.ts";
 import type { Problem } from "./status/pod-status.ts";
 
 export interface SyncEffects {
   sources: PodSources;
+  claims: ClaimUsers;
+  ended: EndedPods;
+  lost(record: PodRecord): void;
   event(record: PodRecord, event: PodEvent): void;
   statusChanged(record: PodRecord): void;
   forget(record: PodRecord): void;
@@ -23,6 +29,12 @@ export interface SyncEffects {
 const callDeadlineMs = 120_000;
 /** What the kubelet leaves a container whose pod was deleted by force. */
 const shortestGraceSeconds = 2;
+
+const waitingForRoom: Problem = {
+  kind: "passing",
+  reason: "WaitingForRoom",
+  message: "A pod that is stopping still has resources or a host port that this one needs.",
+};
 
 /** How long the workload may take to end, or undefined while it should run. */
 export function gracePeriodSeconds(pod: Pod | undefined): number | undefined {
@@ -50,22 +62,32 @@ export async function syncWorkload(record: PodRecord, effects: SyncEffects): Pro
   } finally {
     record.call = undefined;
     record.settled = true;
+    if (record.stopped) {
+      set.room.release(record.workload.uid);
+      effects.claims.release(record);
+    }
     effects.statusChanged(record);
   }
 }
 
 async function ensure(record: PodRecord, pod: Pod, call: AbortController, effects: SyncEffects): Promise<void> {
   if (record.stopped) return;
-  const { home, signal } = record.set;
-  const rejection = !record.exists && whyRejected(pod, home.node, home.backend.queues ? {} : home.allocatable);
-  if (rejection) {
-    effects.event(record, { type: "Warning", ...rejection });
-    record.facts = { containers: {}, failure: { ...rejection, message: `Pod was rejected: ${rejection.message}` } };
-    record.stopped = true;
-    return;
-  }
+  const { home, room, signal } = record.set;
+  const { queues, overcommits = queues } = home.backend;
+  const isNew = !record.exists && !record.hasStarted;
+  const rejection = isNew && whyRejected(pod, home.node, overcommits && !queues ? home.allocatable : {});
+  if (rejection) return reject(record, rejection, effects);
   const refusal = admit(record, pod, effects);
   if (refusal) return show(record, refusal, effects);
+  // It has run and was removed, and a restore of etcd has brought it back. `lost` syncs it again.
+  if (home.backend.list && !record.exists && !record.facts && record.hasStarted) return effects.lost(record);
+  const verdict = isNew && !overcommits ? room.admit(pod.metadata.uid, shareOf(pod)) : "admitted";
+  if (typeof verdict === "object") return reject(record, verdict, effects);
+  if (verdict === "waiting") {
+    record.problem = waitingForRoom;
+    return;
+  }
+  if (record.problem === waitingForRoom) record.problem = undefined;
   const placement = {
     hostIP: home.hostIP,
     podIPs: record.facts?.podIPs ?? [home.hostIP],
@@ -75,6 +97,7 @@ async function ensure(record: PodRecord, pod: Pod, call: AbortController, effect
     reader: effects.sources.readerFor(record),
     placement,
     podCIDRs: home.podCIDRs,
+    takeAlone: (claim) => effects.claims.takeAlone(record, claim),
     signal: call.signal,
   });
   record.exists = true;
@@ -83,6 +106,12 @@ async function ensure(record: PodRecord, pod: Pod, call: AbortController, effect
     withDeadline(callDeadlineMs, signal, () => home.backend.ensure(pod, context), call),
   );
   record.problem = undefined;
+}
+
+function reject(record: PodRecord, rejection: Cause, effects: SyncEffects): void {
+  effects.event(record, { type: "Warning", ...rejection });
+  record.facts = { containers: {}, failure: { ...rejection, message: `Pod was rejected: ${rejection.message}` } };
+  record.stopped = true;
 }
 
 /** A pod that has a workload is never refused: the configuration may have changed since it started. */
@@ -124,6 +153,9 @@ async function stop(record: PodRecord, interrupt: AbortSignal, effects: SyncEffe
 
 async function remove(record: PodRecord, effects: SyncEffects): Promise<void> {
   const { home, signal } = record.set;
+  if (record.exists && record.completes && record.hasStarted && home.backend.list) {
+    await effects.ended.add(record.workload.uid, record.knownFacts);
+  }
   if (home.backend.remove && (record.exists || !home.backend.list)) {
     await timed(record, "remove", () =>
       withDeadline(callDeadlineMs, signal, (deadline) => home.backend.remove?.(record.workload, deadline)),

@@ -61,6 +61,7 @@ export class Offloading {
     this.#there = new Owned(remote, wholePods, {
       onChange: (there, previous) => this.#observe(there, previous),
       onDelete: (there) => this.#vanished(there),
+      onRelist: () => this.#there.values().forEach((there) => this.#pods.get(workloadOf(there).uid)?.rewind(there)),
       onError: (error) => (this.#listFailure = error),
     });
     this.#companions = new Companions(context, remote, {

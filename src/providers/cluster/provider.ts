@@ -55,6 +55,7 @@ export const cluster = defineProvider({
     return {
       supports: clusterFeatures,
       ownEvents: true,
+      overcommits: true,
       ensure: (pod, resolvers) => offloading.ensure(pod, resolvers),
       stop: (workload, stopOptions) => offloading.stop(workload, stopOptions),
       remove: (workload, call) => offloading.remove(workload, call),

@@ -66,6 +66,7 @@ function modulesBackend(bases: Bases, { client, event }: ProviderContext<Modules
   }
   return {
     supports: (node) => (bases.get(node)?.record.runtime ? [...modulesFeatures, "memoryLimits"] : modulesFeatures),
+    overcommits: true,
     serve: (node, signal, podsKnown) => bases.serve(node, signal, podsKnown),
     instance: (node) => bases.instance(node),
     told: (node, message) => bases.told(node, message),

@@ -68,14 +68,14 @@ test("after a real 410 it relists, no older than before, and tells only what dif
   const make = (name: string) => admin.create(things, { metadata: { name } });
   for (const name of ["changed", "replaced", "same", "vanished"]) await make(name);
   const relay = await httpRelay();
-  const { told, errors } = observe(await clientWith(relay), things, { fromWatchCache: true });
+  const { told, errors } = observe(await clientWith(relay), things, { fromWatchCache: true, watchTimeoutSeconds: 1 });
   await expect.poll(() => told).toHaveLength(4);
   const { resourceVersion } = await admin.list(things);
   told.length = 0;
   let resume!: () => void;
   const resumed = new Promise<void>((resolve) => (resume = resolve));
-  relay.intercept = () => resumed;
-  relay.cut();
+  // A watch that is cut is followed by a list anyway, so this one runs its time, and the next is held.
+  await new Promise<void>((held) => (relay.intercept = () => (held(), resumed)));
 
   await admin.patch(things, { name: "changed" }, ...touch);
   for (const name of ["replaced", "vanished"]) await admin.delete(things, { name });

@@ -93,10 +93,18 @@ test("what others set survives, while what the provider withdraws goes", async (
   expect(node?.status?.allocatable).toEqual({ cpu: "4", memory: "1Gi", pods: "110", "example.com/theirs": "2" });
 });
 
-test("a deleted Node comes back, and so do its own label and its readiness", async () => {
+test("a deleted Node comes back with its cordon, and so do its own label and its readiness", async () => {
   const uid = (await getNode())?.metadata?.uid;
+  await cluster.kubectl(["cordon", name]);
+  await cluster.kubectl(["label", "node", name, "pool=a"]);
+  await cluster.kubectl(["taint", "node", name, "kept:NoSchedule", "ToBeDeletedByClusterAutoscaler:NoSchedule"]);
   await cluster.kubectl(["delete", "node", name, "--wait=false"]);
   await eventually(async () => (await getNode())?.metadata?.uid ?? uid).not.toBe(uid);
+  expect(await getNode()).toMatchObject({ metadata: { labels: { pool: "a" } }, spec: { unschedulable: true } });
+  expect(await taints()).toContain("kept");
+  expect(await taints()).not.toContain("ToBeDeletedByClusterAutoscaler");
+  await cluster.kubectl(["taint", "node", name, "kept-"]);
+  await cluster.kubectl(["uncordon", name]);
   await cluster.kubectl(["label", "node", name, "farlet.io/provider-"]);
   await eventually(async () => (await getNode())?.metadata?.labels?.["farlet.io/provider"]).toBe("scripted");
   const status = { conditions: [{ type: "Ready", status: "Unknown" }] };

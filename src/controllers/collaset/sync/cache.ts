@@ -36,6 +36,9 @@ class Store {
     this.informer = new Informer(client, kinds[kind] as Resource<Stored>, {
       ...watches[kind],
       log,
+      onRelist: (beganAt) => {
+        for (const written of this.#written.values()) written.dropBefore(beganAt).forEach(onChange);
+      },
       onChange: (object, previous) => {
         const { namespace = "", name } = object.metadata;
         this.#seen.set(namespace, (this.#seen.get(namespace) ?? new Map<string, Stored>()).set(name, object));

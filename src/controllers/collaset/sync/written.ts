@@ -13,7 +13,7 @@ const unknownEnd = "9999-01-01T00:00:00Z";
 
 /** The controller's own writes, laid over a watch until that has caught up with them. */
 export class Written {
-  readonly #objects = new Map<string, { object: Stored; isDeleted: boolean }>();
+  readonly #objects = new Map<string, { object: Stored; isDeleted: boolean; at: number }>();
 
   get isEmpty(): boolean {
     return this.#objects.size === 0;
@@ -24,12 +24,19 @@ export class Written {
     const known = this.#objects.get(name)?.object.metadata.resourceVersion;
     // The answers to two requests may arrive in either order.
     if (known === undefined || isOlderVersion(known, resourceVersion))
-      this.#objects.set(name, { object, isDeleted: false });
+      this.#objects.set(name, { object, isDeleted: false, at: performance.now() });
   }
 
   deleted(object: Stored): void {
     const metadata = { ...object.metadata, deletionTimestamp: unknownEnd };
-    this.#objects.set(metadata.name, { object: { ...object, metadata }, isDeleted: true });
+    this.#objects.set(metadata.name, { object: { ...object, metadata }, isDeleted: true, at: performance.now() });
+  }
+
+  /** A list that began later has these writes, unless a restore of etcd has undone them. Gives what was dropped. */
+  dropBefore(time: number): Stored[] {
+    const dropped = [...this.#objects.values()].filter(({ at }) => at < time).map(({ object }) => object);
+    for (const { metadata } of dropped) this.#objects.delete(metadata.name);
+    return dropped;
   }
 
   over({ objects, version }: Seen): Stored[] {

@@ -1,13 +1,17 @@
 import { messageOf } from "../../../kube/log.ts";
 import * as resources from "../../../kube/resources.ts";
-import type { PersistentVolume, PersistentVolumeClaim, Volume } from "../../../kube/types.ts";
+import type { PersistentVolume, PersistentVolumeClaim, Pod, Volume } from "../../../kube/types.ts";
 import { PodRefusedError, WaitingError, type ResolvedVolume } from "../../../provider.ts";
 import { selectsNode } from "../../../kube/node-selector.ts";
 import type { VolumeInputs } from "./projection.ts";
 
+export function claimNameOf(volume: Volume, pod: Pod): string {
+  return volume.persistentVolumeClaim?.claimName ?? `${pod.metadata.name}-${volume.name}`;
+}
+
 async function boundClaim(volume: Volume, { pod, reader }: VolumeInputs): Promise<PersistentVolumeClaim> {
   const { namespace, name: podName, uid } = pod.metadata;
-  const name = volume.persistentVolumeClaim?.claimName ?? `${podName}-${volume.name}`;
+  const name = claimNameOf(volume, pod);
   try {
     const [claim] = await reader.read(resources.persistentVolumeClaims, { namespace, name });
     if (!claim) throw new Error(`failed to fetch PVC from API server: persistentvolumeclaims "${name}" not found`);
@@ -48,11 +52,18 @@ async function volumeOf(claim: PersistentVolumeClaim, { pod, reader }: VolumeInp
 
 /** The host's path behind a `persistentVolumeClaim` or `ephemeral` volume. */
 export async function resolveClaim(volume: Volume, inputs: VolumeInputs): Promise<ResolvedVolume> {
-  const { metadata, spec = {} } = await volumeOf(await boundClaim(volume, inputs), inputs);
+  const claim = await boundClaim(volume, inputs);
+  const { metadata, spec = {} } = await volumeOf(claim, inputs);
   const { local, hostPath, volumeMode, mountOptions = [] } = spec;
   const bound = `its claim is bound to the PersistentVolume ${metadata?.name}`;
   if (volumeMode === "Block") throw new PodRefusedError(`${bound}, which is a block device`);
-  const readOnly = volume.persistentVolumeClaim?.readOnly === true || mountOptions.includes("ro");
+  const modes = claim.spec?.accessModes ?? [];
+  if (modes.includes("ReadWriteOncePod") && inputs.takeAlone?.(claimNameOf(volume, inputs.pod)) === false) {
+    const cause = "volume uses the ReadWriteOncePod access mode and is already in use by another pod";
+    throw new WaitingError(`MountVolume.SetUp failed for volume "${metadata?.name}" : ${cause}`, "FailedMount");
+  }
+  const onlyReads = modes.length > 0 && modes.every((mode) => mode === "ReadOnlyMany");
+  const readOnly = onlyReads || volume.persistentVolumeClaim?.readOnly === true || mountOptions.includes("ro");
   const common = { type: "hostPath", readOnly, persistentVolume: metadata?.name } as const;
   if (local) return { ...common, path: local.path, pathType: "Directory" };
   if (hostPath) return { ...common, path: hostPath.path, pathType: hostPath.type ?? "" };

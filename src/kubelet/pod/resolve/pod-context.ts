@@ -4,6 +4,7 @@ import { WaitingError, type PodContext } from "../../../provider.ts";
 import type { Placement } from "./downward.ts";
 import { resolveContainer, type EnvironmentSources, type SourceKind } from "./environment.ts";
 import type { SourceReader } from "./pod-sources.ts";
+import type { VolumeInputs } from "./projection.ts";
 import { resolveVolume } from "./volume.ts";
 
 export interface ContextInputs {
@@ -11,6 +12,7 @@ export interface ContextInputs {
   placement: Placement;
   /** Undefined while the node waits for them. */
   podCIDRs?: readonly string[];
+  takeAlone?: VolumeInputs["takeAlone"];
   signal: AbortSignal;
 }
 
@@ -41,12 +43,13 @@ async function pullSecrets({ metadata: { namespace }, spec }: Pod, reader: Sourc
 }
 
 /** The resolvers that a backend gets with a pod. */
-export function podContext(pod: Pod, { reader, placement, podCIDRs, signal }: ContextInputs): PodContext {
+export function podContext(pod: Pod, { reader, placement, podCIDRs, takeAlone, signal }: ContextInputs): PodContext {
   return {
     signal,
     resolveContainer: (container, { podIPs = placement.podIPs, apiServer } = {}) =>
       resolveContainer(pod, container, environmentSources(pod, reader), { ...placement, podIPs }, apiServer),
-    resolveVolume: (volume, { previous } = {}) => resolveVolume(volume, { pod, reader, placement, previous }),
+    resolveVolume: (volume, { previous } = {}) =>
+      resolveVolume(volume, { pod, reader, placement, takeAlone, previous }),
     resolvePodCIDRs(): readonly string[] {
       if (!podCIDRs) throw new WaitingError("The node has no podCIDR yet.", "NetworkNotReady");
       return podCIDRs;

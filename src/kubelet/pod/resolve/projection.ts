@@ -10,6 +10,8 @@ export interface VolumeInputs {
   pod: Pod;
   reader: SourceReader;
   placement: Placement;
+  /** Whether the pod has, or now gets, a claim that no other pod may use with it. */
+  takeAlone?: (claim: string) => boolean;
   /** The volume's files as the backend last stored them. */
   previous?: readonly VolumeFile[];
 }

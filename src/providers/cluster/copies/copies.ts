@@ -76,6 +76,14 @@ export class Copies<T extends Copy> {
         if (entry && entry.written?.object.metadata?.uid === metadata?.uid) entry.written = undefined;
         if (entry) this.#queue.add(keyOf(metadata));
       },
+      onRelist: () => {
+        for (const [key, entry] of this.#entries) {
+          const version = entry.written?.object.metadata?.resourceVersion;
+          if (!entry.written || version === this.#owned.get(entry.ref)?.metadata?.resourceVersion) continue;
+          entry.written = undefined;
+          this.#queue.add(key);
+        }
+      },
       onError: (error) => (this.#failure = error),
     });
     void this.#owned.synced.then(() => this.#queue.run(remote.signal));

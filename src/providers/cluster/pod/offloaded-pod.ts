@@ -1,4 +1,5 @@
 import { Changes } from "../../../kube/changes.ts";
+import { isOlderVersion } from "../../../kube/equality.ts";
 import { isConflict, isNotFound } from "../../../kube/errors.ts";
 import { messageOf } from "../../../kube/log.ts";
 import { hasStarted, isTerminal } from "../../../kube/pods.ts";
@@ -62,6 +63,17 @@ export class OffloadedPod {
     if (!this.#isStopping && this.there && isInterrupted(this.there)) this.#interruptedUid = this.there.metadata.uid;
     this.report();
     this.#changes.notify();
+  }
+
+  /** Takes the remote pod from a list, which counts even where it is older: the remote's etcd may have been restored. */
+  rewind(listed: Pod): void {
+    const { uid, resourceVersion } = listed.metadata;
+    const known = this.there ?? this.#gone;
+    if (uid !== known?.metadata.uid || !isOlderVersion(resourceVersion, known.metadata.resourceVersion)) return;
+    if (!this.there) this.#gone = undefined;
+    this.there = listed;
+    this.observe(listed);
+    this.#services.context.resync(this.uid);
   }
 
   vanished(last: Pod): void {

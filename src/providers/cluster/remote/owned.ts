@@ -16,7 +16,7 @@ export class Owned<T extends KubeObject> {
   constructor(
     remote: Remote,
     resource: Resource<T>,
-    handlers: Pick<InformerOptions<T>, "onChange" | "onDelete" | "onError">,
+    handlers: Pick<InformerOptions<T>, "onChange" | "onDelete" | "onRelist" | "onError">,
   ) {
     const { client, log, origin, signal } = remote;
     const scopes = (resource.namespaced ? remote.scope : undefined) ?? [undefined];
