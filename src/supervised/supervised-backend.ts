@@ -1,13 +1,16 @@
+import { basename } from "node:path";
 import type { Duplex } from "node:stream";
 import { dialPod } from "../kube/dial.ts";
 import { withDeadline } from "../kube/time.ts";
 import type { Pod } from "../kube/types.ts";
 import { recordedFacts, type Backend, type ProviderContext } from "../provider.ts";
+import { readFromMemory, withSecrets } from "../supervisor/protocol/secret-spec.ts";
 import { diskUsage } from "../supervisor/stats/disk-usage.ts";
-import { memoryPath, sharedMemory } from "../supervisor/volumes/memory-folder.ts";
+import { memoryPath, sharedMemory, sweepMemory } from "../supervisor/volumes/memory-folder.ts";
 import { EvictionManager, type EvictionHost } from "./eviction/eviction-manager.ts";
 import type { EvictionOptions } from "./eviction/thresholds.ts";
 import type { SupervisorLink } from "./local-link.ts";
+import { applyPrivately, memoryOf } from "./pod-memory.ts";
 import { PodStore } from "./pod-store.ts";
 import type { RuntimePlanner } from "./runtimes/planner.ts";
 import { channelStreams, containerLogs } from "./supervised-streams.ts";
@@ -28,12 +31,23 @@ export async function supervisedBackend(
   options: SupervisedOptions,
 ): Promise<Backend & Required<Pick<Backend, "stats">>> {
   const { link, runtime, settings } = options;
-  const store = new PodStore(options.folder, link, {
-    ...context,
-    backsOff: runtime.backsOff,
-    report: (uid, facts): void => context.report(uid, evictions.amend(uid, facts)),
-  });
+  const open: SupervisorLink["open"] = (folder) => {
+    const uid = basename(folder.path);
+    // A supervisor that was told to go has freed the pod's memory, and the next waits for its Secrets.
+    if (!readFromMemory(uid) && store.spec(uid)?.inMemory) context.resync(uid);
+    return link.open(folder);
+  };
+  const store: PodStore = new PodStore(
+    options.folder,
+    { ...link, open },
+    {
+      ...context,
+      backsOff: runtime.backsOff,
+      report: (uid, facts): void => context.report(uid, evictions.amend(uid, facts)),
+    },
+  );
   await runtime.retain?.(store.list().map(({ uid }) => uid));
+  await sweepMemory(sharedMemory, options.folder);
 
   async function supervisorOf(pod: Pod): Promise<Duplex> {
     try {
@@ -45,7 +59,7 @@ export async function supervisedBackend(
 
   const streams = channelStreams(supervisorOf);
 
-  async function memoryOf(pods: Pod[]): Promise<Map<string, number>> {
+  async function memoryInUse(pods: Pod[]): Promise<Map<string, number>> {
     const held = new Map<string, number>();
     for (const [uid, containers] of Object.entries((await streams.stats(context.node, pods, context.signal)).pods)) {
       const inFiles = (await diskUsage(memoryPath(sharedMemory, uid))).bytes;
@@ -61,7 +75,7 @@ export async function supervisedBackend(
     ...options.pressure,
     folderOf: ({ metadata }) => store.folderOf(metadata.uid),
     connect: supervisorOf,
-    memoryOf,
+    memoryOf: memoryInUse,
     removeUnusedImages: () => runtime.removeUnusedImages?.(),
   });
   await evictions.start();
@@ -74,18 +88,21 @@ export async function supervisedBackend(
       // A running pod is followed even while what it refers to cannot be read.
       const attended = supervised.exists ? supervised.attend() : undefined;
       for (const event of supervised.takeUntoldEvents()) context.event(pod.metadata.uid, event);
-      const previous = store.spec(pod.metadata.uid);
+      const stored = store.spec(pod.metadata.uid);
+      const previous = stored && withSecrets(stored);
       // A pod keeps the runtime that it began with, whatever the configuration says now.
       if (previous && previous.runtime.type !== runtime.spec.type) return attended;
       const plan = await runtime.plan(pod, resolvers, previous);
       const spec = await supervisorSpec(pod, { ...settings, runtime: runtime.spec }, plan, attended !== undefined);
       resolvers.signal.throwIfAborted();
-      await supervised.apply({ ...spec, resume: previous?.resume ?? supervised.lost ?? recordedFacts(pod).containers });
+      const resume = previous?.resume ?? supervised.lost ?? recordedFacts(pod).containers;
+      await applyPrivately(supervised, { ...spec, resume }, previous);
       await withDeadline(Infinity, resolvers.signal, () => attended);
     },
     async stop(workload, stopOptions): Promise<void> {
       if (stopOptions.pod) evictions.follow(stopOptions.pod);
       await store.get(workload).stop(stopOptions);
+      await memoryOf(store.get(workload)).remove();
       evictions.stopped(workload.uid);
       await runtime.release?.(workload.uid);
     },

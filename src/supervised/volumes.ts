@@ -49,11 +49,15 @@ function provisionedEntry(path: string, hostPaths: readonly AllowedPath[]): Allo
   return isProvisioned ? { path, readOnly: false } : undefined;
 }
 
-function specOf(name: string, volume: ResolvedVolume, hostPaths: readonly AllowedPath[]): VolumeSpec {
+function specOf(
+  { name, secret, projected }: Volume,
+  volume: ResolvedVolume,
+  hostPaths: readonly AllowedPath[],
+): VolumeSpec {
   if (volume.type === "emptyDir") return { name, ...volume };
   if (volume.type === "files") {
     const files = volume.files.map(({ content, ...file }) => ({ ...file, base64: content.toString("base64") }));
-    return { name, type: "files", files };
+    return { name, type: "files", files, ...((secret ?? projected) && { secret: true }) };
   }
   const path = posix.normalize(volume.path).replace(/(.)\/$/, "$1");
   const { persistentVolume, ...source } = volume;
@@ -100,7 +104,7 @@ export async function volumeSpecs(
     try {
       return {
         name,
-        volume: specOf(name, await context.resolveVolume(source, { previous: filesOf(kept) }), hostPaths),
+        volume: specOf(source, await context.resolveVolume(source, { previous: filesOf(kept) }), hostPaths),
       };
     } catch (error) {
       const podGoesOn = kept !== undefined || !essential.has(name);

@@ -1,5 +1,6 @@
 import type { Check, CheckContext, Finding } from "../../provider.ts";
 import { apptainerChecks } from "../../supervised/checks.ts";
+import { secretsCheck } from "../../supervised/pod-memory.ts";
 import { unenforcedLimits } from "../../supervised/runtimes/apptainer.ts";
 import type { LocalOptions } from "./options.ts";
 
@@ -13,8 +14,8 @@ function limits(): Finding {
 
 export function localChecks(context: CheckContext<LocalOptions>): Check[] {
   if (context.options.runtime === "apptainer")
-    return [...apptainerChecks(context), { subject: "cgroups", run: limits }];
+    return [...apptainerChecks(context), { subject: "cgroups", run: limits }, secretsCheck];
   const warning =
     "pods run as farlet's user, with no isolation: set namespaces to those whose authors you trust as much";
-  return [{ subject: "runtime process", run: () => ({ warning }) }];
+  return [{ subject: "runtime process", run: () => ({ warning }) }, secretsCheck];
 }

@@ -4,6 +4,7 @@ import { messageOf } from "../../kube/log.ts";
 import { sleep } from "../../kube/time.ts";
 import type { Cause, PodEvent } from "../../provider.ts";
 import type { PodFolder, StopRequest, SupervisorSpec, SupervisorStatus } from "../protocol/pod-folder.ts";
+import { withSecrets } from "../protocol/secret-spec.ts";
 import { Changes, inSeconds } from "../../kube/changes.ts";
 
 export interface Observer {
@@ -16,7 +17,7 @@ const maxWaitingEvents = 32;
 export function readSpec(folder: PodFolder): SupervisorSpec {
   const spec = readVersioned<SupervisorSpec>(folder.spec, 1);
   if (!spec) throw new Error(`${folder.spec} does not exist`);
-  return spec;
+  return withSecrets(spec);
 }
 
 function readStatus(folder: PodFolder, spec: SupervisorSpec): SupervisorStatus {

@@ -47,6 +47,8 @@ export interface SupervisorSpec {
   workload: Workload;
   runtime: RuntimeSpec;
   job?: JobSpec;
+  /** Set if `spec.json` lacks the Secrets, and the whole spec is in memory. It changes whenever that does. */
+  inMemory?: string;
   podIP: string;
   hostname: string;
   restartPolicy: string;

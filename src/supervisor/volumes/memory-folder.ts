@@ -27,7 +27,7 @@ export function memoryPath(shared: string, uid: string): string {
 }
 
 /** Another user may have taken the name first. Once it is ours, the sticky bit keeps others from replacing it. */
-function isOurs(path: string): boolean {
+export function isOurs(path: string): boolean {
   try {
     const { mode } = statSync(dirname(path));
     const stats = lstatSync(path);
@@ -38,17 +38,22 @@ function isOurs(path: string): boolean {
   }
 }
 
-async function isAbandoned(path: string): Promise<boolean> {
+async function isAbandoned(path: string, knownParent: string | undefined): Promise<boolean> {
   const owner = isOurs(path) && readVersioned<Owner>(join(path, ownerFile), 1);
   if (!owner || (await lstat(owner.podFolder).catch(errorCode)) !== "ENOENT") return false;
+  if (dirname(owner.podFolder) === knownParent) return true;
   return `${(await stat(dirname(owner.podFolder), { bigint: true })).ino}` === owner.parentInode;
 }
 
-/** Frees the memory of pods that were removed with no supervisor on this host to do it. Never rejects. */
-export async function sweepMemory(shared: string): Promise<void> {
+/**
+ * Frees the memory of pods that were removed with no supervisor on this host to do it. Never rejects. `knownParent` is
+ * a folder of pods that the caller knows to be the right one, though it may have been made anew.
+ */
+export async function sweepMemory(shared: string, knownParent?: string): Promise<void> {
   for (const name of await readdir(shared).catch(() => [])) {
     try {
-      if (name.startsWith(prefix()) && (await isAbandoned(join(shared, name)))) await removeTree(join(shared, name));
+      if (name.startsWith(prefix()) && (await isAbandoned(join(shared, name), knownParent)))
+        await removeTree(join(shared, name));
     } catch {
       // A look-up that fails does not say that the pod is gone.
     }
@@ -76,16 +81,19 @@ export class MemoryFolder {
 
   /** Makes the folder. A pod that once had to use the disk stays there, since its data does. */
   make(): string {
-    if (!existsSync(this.#onDisk)) {
-      try {
-        mkdirSync(this.#inMemory, 0o700);
-      } catch {
-        // It is there already, or cannot be: the check tells which.
-      }
-      if (isOurs(this.#inMemory)) return this.#claim();
-    }
+    if (!existsSync(this.#onDisk) && this.reserve()) return this.claim();
     mkdirSync(this.#onDisk, { recursive: true, mode: 0o700 });
     return this.#onDisk;
+  }
+
+  /** Makes the folder in memory, if that can be done safely. */
+  reserve(): string | undefined {
+    try {
+      mkdirSync(this.#inMemory, 0o700);
+    } catch {
+      // It is there already, or cannot be: the check tells which.
+    }
+    return isOurs(this.#inMemory) ? this.#inMemory : undefined;
   }
 
   /** Frees the memory at once, as far as it can. */
@@ -102,7 +110,8 @@ export class MemoryFolder {
     await removeTree(this.#onDisk);
   }
 
-  #claim(): string {
+  /** Says whose it is, so that it is freed once the pod's folder has gone. */
+  claim(): string {
     if (this.#claimed) return this.#inMemory;
     this.#claimed = true;
     void sweepMemory(dirname(this.#inMemory));

@@ -6,7 +6,8 @@ import type { VolumeMount } from "../../kube/types.ts";
 import { ContainerConfigError } from "../runtimes/runtime.ts";
 import { causeOf, Handle } from "./handle.ts";
 import { openHostPath } from "./host-path.ts";
-import { MemoryFolder } from "./memory-folder.ts";
+import { whyNotForSecrets } from "./lasting-memory.ts";
+import { MemoryFolder, sharedMemory } from "./memory-folder.ts";
 import { below, isWithin, segments } from "./paths.ts";
 import { publish } from "./publish.ts";
 import { Snapshots } from "./snapshots.ts";
@@ -52,7 +53,10 @@ function setUpFailed(name: string): string {
   return `MountVolume.SetUp failed for volume "${name}" `;
 }
 
-function isInMemory(volume: VolumeSpec): boolean {
+/** No volume can have this name. */
+const secretCopies = "sub.paths";
+
+function holdsDataInMemory(volume: VolumeSpec): boolean {
   return volume.type === "emptyDir" && volume.medium === "Memory";
 }
 
@@ -80,11 +84,13 @@ export class PodVolumes {
   readonly #snapshots: Snapshots;
   /** What each volume was last set up as. */
   readonly #ready = new Map<string, VolumeSpec>();
+  readonly #keepsSecrets: boolean;
   #cleared = false;
 
-  constructor(podFolderPath: string, uid: string, sharedMemory = "/dev/shm") {
+  constructor(podFolderPath: string, uid: string, shared = sharedMemory) {
+    this.#keepsSecrets = whyNotForSecrets(shared) === undefined;
     this.#folder = join(podFolderPath, "volumes");
-    this.#memory = new MemoryFolder(sharedMemory, uid, podFolderPath, join(this.#folder, "memory"));
+    this.#memory = new MemoryFolder(shared, uid, podFolderPath, join(this.#folder, "memory"));
     this.#snapshots = new Snapshots(join(this.#folder, "subpaths"));
   }
 
@@ -126,6 +132,7 @@ export class PodVolumes {
    */
   sources(mounts: readonly VolumeMount[], container: string): MountSource[] {
     this.#snapshots.release(container);
+    new Snapshots(join(this.#memory.path, secretCopies)).release(container);
     const byTarget = new Map(mounts.map((mount) => [posix.resolve("/", mount.mountPath), mount]));
     const ordered = [...byTarget].sort(([a], [b]) => segments(a).length - segments(b).length);
     const opened: OpenMount[] = [];
@@ -155,7 +162,7 @@ export class PodVolumes {
 
   /** For a pod that is left to a later supervisor, perhaps on another host: only its volumes' data keeps its memory. */
   leave(): void {
-    if (![...this.#ready.values()].some(isInMemory)) this.#memory.drop();
+    if (![...this.#ready.values()].some(holdsDataInMemory)) this.#memory.drop();
   }
 
   /** Removes all that the pod's volumes hold, but for host paths. No container may be running. */
@@ -165,9 +172,13 @@ export class PodVolumes {
     await this.#memory.remove().finally(() => removeTree(this.#folder));
   }
 
+  #isSecretInMemory(volume: VolumeSpec): boolean {
+    return volume.type === "files" && volume.secret === true && this.#keepsSecrets;
+  }
+
   #open(volume: VolumeSpec): Handle {
     if (volume.type === "hostPath") return openHostPath(volume);
-    const inMemory = isInMemory(volume);
+    const inMemory = holdsDataInMemory(volume) || this.#isSecretInMemory(volume);
     const home = inMemory ? this.#memory.make() : join(this.#folder, "disk");
     mkdirSync(home, { recursive: true, mode: 0o700 });
     return Handle.trusted(home).use((folder) => folder.folder(volume.name, inMemory ? 0o1777 : 0o777));
@@ -175,9 +186,13 @@ export class PodVolumes {
 
   #openMount(volume: VolumeSpec, subPath: string, container: string): Handle {
     const open = (): Handle => explained(setUpFailed(volume.name), () => this.#open(volume));
+    const isSecret = volume.type === "files" && this.#isSecretInMemory(volume);
+    // A clean-up of the host's may have taken the files.
+    if (isSecret) open().use((root) => publish(root, volume.files));
     if (segments(subPath).length === 0) return open();
     const prepared = (work: () => Handle): Handle => subPathOf(volume.name, container, work);
-    if (volume.type === "files") return prepared(() => this.#snapshots.take(container, volume.files, subPath));
+    const snapshots = isSecret ? new Snapshots(join(this.#memory.make(), secretCopies)) : this.#snapshots;
+    if (volume.type === "files") return prepared(() => snapshots.take(container, volume.files, subPath));
     return open().use((root) => {
       // The kubelet gives a new folder the mode of its volume.
       const mode = Number(root.stats.mode & 0o7777n);

@@ -14,6 +14,8 @@ export interface FilesSpec {
   name: string;
   type: "files";
   files: FileSpec[];
+  /** It may hold Secrets or tokens. */
+  secret?: boolean;
 }
 
 export interface FileSpec {

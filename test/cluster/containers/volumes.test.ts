@@ -1,6 +1,6 @@
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, symlinkSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, symlinkSync } from "node:fs";
 import { createServer } from "node:net";
 import { dirname, join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
@@ -232,6 +232,44 @@ function placesOf({ metadata: { uid } }: Pod) {
     memory: `/dev/shm/farlet-${process.geteuid!()}-${uid}`,
   };
 }
+
+test("no Secret or token is under the state folder, and a pod gets them again once the host's memory is lost", async () => {
+  const text = uniqueName("secret");
+  await apply(object("Secret", "hidden", { stringData: { key: text } }));
+  const volumeMounts = [
+    { name: "v", mountPath: "/v" },
+    { name: "v", mountPath: "/key", subPath: "key" },
+  ];
+  const pod = await node.pods.apply("hidden", {
+    containers: [node.shell(`: $(key); ${idle}`, { volumeMounts, envFrom: [{ secretRef: { name: "hidden" } }] })],
+    volumes: [{ name: "v", secret: { secretName: "hidden" } }],
+  });
+  const { folder, memory } = placesOf(pod);
+  async function expectOnlyInMemory(restartCount: number) {
+    await node.pods.until("hidden", ({ status }) =>
+      status?.containerStatuses?.some((one) => one.ready && one.restartCount === restartCount),
+    );
+    expect(await run("hidden", "echo $key; cat /key /v/key")).toBe(`${text}\n${text}${text}`);
+    const token = await run("hidden", `cat ${tokenFolder}/token`);
+    const patterns = [text, token].flatMap((one) => ["-e", one, "-e", btoa(one)]);
+    const holders = (path: string) => spawnSync("grep", ["-rlF", "-D", "skip", ...patterns, path]).stdout.toString();
+    expect(holders(node.farlet.stateDir)).toBe("");
+    expect(holders(memory)).toContain("spec.json");
+  }
+  await expectOnlyInMemory(0);
+
+  process.kill(lockHolder(folder, supervisorLock)!.pid, "SIGTERM");
+  await expectOnlyInMemory(1);
+
+  // What a reboot does to it.
+  await node.farlet.kill();
+  const supervisor = lockHolder(folder, supervisorLock)!;
+  process.kill(supervisor.pid, "SIGKILL");
+  await eventually(() => isAlive(supervisor)).toBe(false);
+  rmSync(memory, { recursive: true });
+  await node.farlet.start();
+  await expectOnlyInMemory(2);
+});
 
 test("while farlet is down one pod keeps its token, and another is killed and deleted and leaves nothing", async () => {
   const text = uniqueName("secret");

@@ -163,5 +163,7 @@ describe("a pod's memory", () => {
     mkdirSync(join(top, "pods"));
     await sweepMemory(shared);
     expect(existsSync(memory)).toBe(true);
+    await sweepMemory(shared, join(top, "pods"));
+    expect(existsSync(memory)).toBe(false);
   });
 });
