@@ -62,8 +62,8 @@ const lastWords: [RegExp, string][] = [
 ];
 
 /** The supervisor is ending a pod that will have failed, however its containers end. */
-export function isFailing({ failure, disruption }: SupervisorStatus): boolean {
-  return (failure ?? disruption) !== undefined;
+export function isFailing({ failure, disruption, eviction }: SupervisorStatus): boolean {
+  return (failure ?? disruption ?? eviction) !== undefined;
 }
 
 export function hasEnded(job: JobInputs["job"]): boolean {

@@ -1,6 +1,7 @@
 import { homedir } from "node:os";
 import { z } from "zod";
 import { duration, parsedBy, quantity, resources } from "../../provider/options.ts";
+import { diskThresholdKeys, transitionPeriodOption } from "../../supervised/eviction/thresholds.ts";
 import { supervisedOptions } from "../../supervised/options.ts";
 import { checkName, parseFlags, usuallyAllowed } from "./sbatch-options.ts";
 
@@ -76,6 +77,8 @@ export const slurmOptions = supervisedOptions.extend({
     .array(z.string().transform(parsedBy(optionName)))
     .prefault(usuallyAllowed)
     .describe("Those that annotations may set. `[]` allows none"),
+  evictionHard: z.strictObject(diskThresholdKeys).prefault({}),
+  evictionPressureTransitionPeriod: transitionPeriodOption,
   pollInterval: duration
     .refine((ms) => ms >= 100, "must be at least 100ms")
     .prefault("5s")

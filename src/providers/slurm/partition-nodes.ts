@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { readReplaceable, writeFileAtomic } from "../../host/files.ts";
 import { messageOf } from "../../kube/log.ts";
 import { sleep } from "../../kube/time.ts";
-import type { ProviderContext } from "../../provider.ts";
+import type { NodeDescription, ProviderContext } from "../../provider.ts";
 import type { SiteFacts } from "../../supervised/remote/remote-supervisor.ts";
 import type { Commands } from "./commands.ts";
 import type { SlurmOptions } from "./options.ts";
@@ -48,6 +48,7 @@ export class PartitionNodes {
   /** By node. */
   readonly #partitions = new Map<string, KnownPartition>();
   readonly #written = new Map<string, string>();
+  #pressure: NonNullable<NodeDescription["conditions"]> = [];
   #mistake: string | undefined;
   #config: ReturnType<typeof parseConfig> = {};
   #systems = { hosts: "", askedAt: 0, byHost: new Map<string, HostSystem>() };
@@ -87,6 +88,11 @@ export class PartitionNodes {
     this.#announce();
   }
 
+  setPressure(conditions: NonNullable<NodeDescription["conditions"]>): void {
+    this.#pressure = conditions;
+    this.#announce();
+  }
+
   #set(partition: KnownPartition): void {
     this.#partitions.set(nodeName(this.#options.context.node, partition.name), partition);
   }
@@ -96,7 +102,8 @@ export class PartitionNodes {
     const capacity = { "ephemeral-storage": `${Math.floor(storageBytes / 1024)}Ki`, ...context.options.capacity };
     const settings = { ...context.options, capacity };
     for (const [name, partition] of this.#partitions) {
-      context.setNode(describePartition(name, partition, this.outage, settings));
+      const node = describePartition(name, partition, this.outage, settings);
+      context.setNode({ ...node, conditions: [...(node.conditions ?? []), ...this.#pressure] });
     }
   }
 

@@ -9,8 +9,10 @@ import {
   type Feature,
   type InstanceState,
   type NodeUsage,
+  type PodFacts,
   type Workload,
 } from "../../provider.ts";
+import type { EvictionManager } from "../../supervised/eviction/eviction-manager.ts";
 import { apptainerOptions } from "../../supervised/options.ts";
 import type { RemoteSupervisor } from "../../supervised/remote/remote-supervisor.ts";
 import { apptainerFeatures, apptainerPlanner } from "../../supervised/runtimes/apptainer.ts";
@@ -25,6 +27,7 @@ import { JobPods } from "./job-pods.ts";
 import { slurmOptions } from "./options.ts";
 import { PartitionNodes } from "./partition-nodes.ts";
 import { WorkFolder, type Owner } from "./work-folder.ts";
+import { workPressure } from "./work-pressure.ts";
 
 export const slurmFeatures: readonly Feature[] = [...apptainerFeatures, "gpus"];
 
@@ -43,7 +46,12 @@ async function requireSameFolder(stateDir: string, { owner }: WorkFolder, contro
   writeFileAtomic(file, JSON.stringify(owner));
 }
 
-function slurmBackend(services: JobServices, pods: JobPods, nodes: PartitionNodes): Backend {
+function slurmBackend(
+  services: JobServices,
+  pods: JobPods,
+  nodes: PartitionNodes,
+  evictions: EvictionManager,
+): Backend {
   const { runtime, work } = services;
   const totals = new Map<string, PodTotals>();
   function supervisorOf({ metadata }: Pod): RemoteSupervisor {
@@ -60,16 +68,21 @@ function slurmBackend(services: JobServices, pods: JobPods, nodes: PartitionNode
       const { nodeName: node = "" } = pod.spec;
       const partition = nodes.partitionOf(node);
       if (!partition) throw new Error(`the node ${node} has no partition`);
+      if (!evictions.admit(pod, pods.get(pod.metadata.uid) !== undefined)) return;
       const placed = { ...services, partition, outage: () => nodes.outage };
       await ensureJob(pod, pods.obtain(node, pod.metadata), resolvers, placed).finally(() => pods.submitted());
     },
     async stop({ uid }, options): Promise<void> {
+      if (options.pod) evictions.follow(options.pod);
       await pods.get(uid)?.stop(options, !nodes.outage);
+      evictions.stopped(uid);
+      await pods.get(uid)?.supervisor.dropSecrets();
       await runtime.release?.(uid);
     },
     async remove({ uid }): Promise<void> {
       await runtime.release?.(uid);
       await pods.remove(uid);
+      evictions.forget(uid);
     },
     list: (node): Workload[] => pods.all().flatMap((pod) => (pod.node === node ? pod.workload : [])),
     instance(node): InstanceState {
@@ -114,7 +127,8 @@ export const slurm = defineProvider({
     const work = new WorkFolder(context);
     await requireSameFolder(stateDir, work, controller);
     const runtime = apptainerPlanner(context, { ...apptainerOptions(context, work.images), elsewhere: true });
-    const services = { context, controller, work, runtime };
+    const report = (uid: string, facts: PodFacts): void => context.report(uid, evictions.amend(uid, facts));
+    const services = { context: { ...context, report }, controller, work, runtime };
     const pods = new JobPods(services);
     await runtime.retain?.(pods.all().map(({ workload }) => workload.uid));
 
@@ -126,8 +140,10 @@ export const slurm = defineProvider({
       site: work.site,
       hasPods,
     });
+    const evictions: EvictionManager = workPressure(context, services, pods, nodes);
     await nodes.start();
+    await evictions.start();
     pods.follow((failure) => nodes.heard(failure));
-    return slurmBackend(services, pods, nodes);
+    return slurmBackend(services, pods, nodes, evictions);
   },
 });

@@ -35,6 +35,7 @@ import type { EvictionOptions, Signal } from "./thresholds.ts";
 /** Where a provider's pods are. */
 export interface EvictionHost {
   observe(): Promise<Observations>;
+  observeEveryMs?: number;
   /** The pressure conditions that are True have changed. */
   announce(conditions: NonNullable<NodeDescription["conditions"]>): void;
   folderOf(pod: Pod): PodFolder;
@@ -159,8 +160,8 @@ export class EvictionManager {
 
   async #keepObserving(): Promise<void> {
     const { signal } = this.#context;
-    for (await sleep(observeEveryMs, signal); !signal.aborted; await sleep(observeEveryMs, signal))
-      await this.#observe();
+    const { observeEveryMs: everyMs = observeEveryMs } = this.#host;
+    for (await sleep(everyMs, signal); !signal.aborted; await sleep(everyMs, signal)) await this.#observe();
   }
 
   async #keepRelieving(): Promise<void> {

@@ -11,6 +11,7 @@ import type { Pod } from "../../kube/types.ts";
 import type { LogOptions, PodEvent } from "../../provider.ts";
 import type { Announcement, JobSpec } from "../../supervisor/protocol/job.ts";
 import { podFolder, type SupervisorStatus } from "../../supervisor/protocol/pod-folder.ts";
+import { withoutSecrets } from "../../supervisor/protocol/secret-spec.ts";
 import { PodDesk } from "../pod-desk.ts";
 import { containerLogs, logInstance } from "../supervised-streams.ts";
 import { connectToJob } from "./connect.ts";
@@ -25,6 +26,8 @@ export {
   type SiteFacts,
 } from "../../supervisor/protocol/job.ts";
 export { parseSlurmTime } from "../../supervisor/protocol/slurm-time.ts";
+export { evictionGraceSeconds } from "../../supervisor/protocol/eviction.ts";
+export { podFolder };
 export type { GpuVendor, SupervisorSpec, SupervisorStatus } from "../../supervisor/protocol/pod-folder.ts";
 
 export interface RemoteOptions extends Omit<JobSpec, "key" | "podIPMark"> {
@@ -105,6 +108,12 @@ export class RemoteSupervisor {
     refreshFolder(this.desk.folder.path);
     // A job that was killed has not marked the end of its logs.
     yield* containerLogs(this.desk.folder, pod, container, options, this.#following.signal);
+  }
+
+  /** For a pod that will not run again. What cannot be rewritten now goes with its folder. */
+  async dropSecrets(): Promise<void> {
+    const { spec } = this.desk;
+    if (spec) await this.desk.apply(withoutSecrets(spec)).catch(() => {});
   }
 
   async remove(): Promise<void> {

@@ -1,0 +1,34 @@
+import type { Duplex } from "node:stream";
+import type { ProviderContext } from "../../provider.ts";
+import { diskGauge } from "../../supervised/eviction/disk-gauge.ts";
+import { EvictionManager } from "../../supervised/eviction/eviction-manager.ts";
+import { evictionGraceSeconds, podFolder } from "../../supervised/remote/remote-supervisor.ts";
+import type { JobServices } from "./job-pod.ts";
+import type { JobPods } from "./job-pods.ts";
+import type { SlurmOptions } from "./options.ts";
+import type { PartitionNodes } from "./partition-nodes.ts";
+
+/** All partitions share the work folder, and so its pressure. Memory is Slurm's to manage. */
+export function workPressure(
+  context: ProviderContext<SlurmOptions>,
+  { work, runtime }: JobServices,
+  pods: JobPods,
+  nodes: PartitionNodes,
+): EvictionManager {
+  return new EvictionManager(context, {
+    observe: diskGauge(work.path),
+    observeEveryMs: context.options.pollInterval,
+    announce: (conditions) => nodes.setPressure(conditions),
+    folderOf: ({ metadata, spec }) => podFolder(work.podFolder(spec.nodeName ?? "", metadata.uid)),
+    async connect({ metadata }, signal): Promise<Duplex> {
+      const supervisor = pods.get(metadata.uid)?.supervisor;
+      if (!supervisor) throw new Error("the pod has no job");
+      return supervisor.connect(signal).catch(async (error: unknown) => {
+        // A job behind a firewall still follows its folder.
+        await supervisor.desk.requestStop(evictionGraceSeconds);
+        throw error;
+      });
+    },
+    removeUnusedImages: () => runtime.removeUnusedImages?.(),
+  });
+}
