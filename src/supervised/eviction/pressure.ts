@@ -17,6 +17,8 @@ export type Observations = Partial<Record<Signal, Observation>>;
 
 export interface Reading extends Observation {
   threshold: number;
+  /** Less than this makes no difference to the node. */
+  notable: number;
   /** The most that was available of late, or before the shortage began. */
   peak: { available: number; atMs: number };
   /** When less than the threshold was last available. */
@@ -69,6 +71,7 @@ export function nextReadings(
     readings[signal] = {
       ...seen,
       threshold,
+      notable: Math.min(threshold, defaultThresholds[signal].amount ?? Infinity) / 10,
       peak: keepsPeak ? peak : { available, atMs: nowMs },
       shortAtMs: short ? nowMs : shortAtMs,
     };

@@ -29,9 +29,7 @@ function evictionOrder(a: Holder, b: Holder): number {
 /** The finished pod to clear or the running pod to evict, or none if that would not help. */
 export function chooseVictim(reading: Reading, holders: readonly Holder[]): Holder | undefined {
   if (!isShort(reading)) return undefined;
-  const { available, threshold, peak, overQuota } = reading;
-  // Less than this makes no difference to the node.
-  const notable = threshold / 10;
+  const { available, threshold, notable, peak, overQuota } = reading;
   const finished = holders.filter((one) => one.finished && one.usage > 0).sort((a, b) => b.usage - a.usage);
   const running = holders.filter((one) => !one.finished && !one.critical && one.usage >= notable).sort(evictionOrder);
 

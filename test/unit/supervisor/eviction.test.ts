@@ -75,6 +75,7 @@ describe("the pod that has to go", () => {
     available,
     capacity: 1e9,
     threshold: 1000,
+    notable: 100,
     peak: { available: peak, atMs: 0 },
     shortAtMs: 0,
   });
@@ -138,6 +139,12 @@ describe("the pod that has to go", () => {
   test("is none when someone else has taken far more, unless it then uses up the rest", () => {
     expect(chooseVictim(reading(0, 1e6), [holder("job", 2000)])).toBeUndefined();
     expect(chooseVictim(reading(0, 1e6), [holder("job", 2000), holder("hog", 500, { growth: 400 })])?.uid).toBe("hog");
+  });
+
+  test("need not be huge where the threshold is", () => {
+    const generous = { ...options, evictionHard: { "nodefs.available": { share: 0.5 } } };
+    const readings = nextReadings({}, disk(Ti / 2 - Gi), generous, 0);
+    expect(chooseVictim(readings["nodefs.available"]!, [holder("hog", 2 * Gi)])?.uid).toBe("hog");
   });
 
   test("is any that holds much of a quota, however empty the disk", () => {
