@@ -1,9 +1,11 @@
 import { basename } from "node:path";
 import type { Duplex } from "node:stream";
+import { lockHolder } from "../host/lock.ts";
 import { dialPod } from "../kube/dial.ts";
 import { withDeadline } from "../kube/time.ts";
 import type { Pod } from "../kube/types.ts";
 import { recordedFacts, type Backend, type ProviderContext } from "../provider.ts";
+import { supervisorLock } from "../supervisor/protocol/pod-folder.ts";
 import { readFromMemory, withSecrets } from "../supervisor/protocol/secret-spec.ts";
 import { diskUsage } from "../supervisor/stats/disk-usage.ts";
 import { memoryPath, sharedMemory, sweepMemory } from "../supervisor/volumes/memory-folder.ts";
@@ -75,6 +77,13 @@ export async function supervisedBackend(
     ...options.pressure,
     folderOf: ({ metadata }) => store.folderOf(metadata.uid),
     connect: supervisorOf,
+    lacksSupervisor({ metadata }): boolean {
+      try {
+        return !lockHolder(store.folderOf(metadata.uid).path, supervisorLock);
+      } catch {
+        return false;
+      }
+    },
     memoryOf: memoryInUse,
     removeUnusedImages: () => runtime.removeUnusedImages?.(),
   });

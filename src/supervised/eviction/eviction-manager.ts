@@ -40,6 +40,8 @@ export interface EvictionHost {
   announce(conditions: NonNullable<NodeDescription["conditions"]>): void;
   folderOf(pod: Pod): PodFolder;
   connect(pod: Pod, signal: AbortSignal): Promise<Duplex>;
+  /** Where that can be known. Nothing of such a pod runs, whatever its last facts say. */
+  lacksSupervisor?(pod: Pod): boolean;
   /** In bytes by UID, for a host whose memory is observed. */
   memoryOf?(pods: Pod[]): Promise<Map<string, number>>;
   removeUnusedImages(): Promise<void> | undefined;
@@ -213,11 +215,15 @@ export class EvictionManager {
     return ["volumes", "containers", "work", "logs"].map((name) => join(path, name));
   }
 
+  /** On a full disk no supervisor may be able to start, and so to free what an evicted pod holds. */
+  #isFinished({ pod, stopped, eviction, runs }: Tenant): boolean {
+    return stopped || (eviction !== undefined && (!runs || this.#host.lacksSupervisor?.(pod) === true));
+  }
+
   async #measure(signal: Signal): Promise<Holder[]> {
-    const isFinished = ({ stopped, eviction, runs }: Tenant): boolean => stopped || (eviction !== undefined && !runs);
     const isMemory = signal === "memory.available";
     // One that was evicted and still runs has had its turn.
-    const tenants = [...this.#tenants.values()].filter((one) => (isFinished(one) ? !isMemory : !one.eviction));
+    const tenants = [...this.#tenants.values()].filter((one) => (this.#isFinished(one) ? !isMemory : !one.eviction));
     const memory = isMemory ? await this.#host.memoryOf?.(tenants.map(({ pod }) => pod)) : undefined;
     const holders: Holder[] = [];
     for (const tenant of tenants) {
@@ -228,7 +234,7 @@ export class EvictionManager {
       }
       holders.push({
         uid: metadata.uid,
-        finished: isFinished(tenant),
+        finished: this.#isFinished(tenant),
         critical: isCritical(spec),
         priority: spec.priority ?? 0,
         request: inUnits(podRequest(spec, resourceOf(signal)), 10n ** 9n),
@@ -257,7 +263,7 @@ export class EvictionManager {
       await channel.closed;
     }).catch(() =>
       this.#changes.until(
-        () => tenant.stopped,
+        () => this.#isFinished(tenant),
         () => due,
         signal,
       ),

@@ -121,6 +121,19 @@ describe.skipIf(!disk)("on a small disk", () => {
     await expectBystander();
   });
 
+  test("so is one that has no supervisor, where none could start", async () => {
+    const folder = folderOf(await node.pods.apply("orphan", withVolume(idle)));
+    await node.pods.ready("orphan");
+    node.farlet.child!.kill("SIGSTOP");
+    process.kill(lockHolder(folder, supervisorLock)!.pid, "SIGKILL");
+    await eventually(() => lockHolder(folder, supervisorLock)).toBeUndefined();
+    expect(() => writeFileSync(join(folder, "volumes/disk/v/f"), Buffer.alloc(2 ** 26))).toThrow("ENOSPC");
+    node.farlet.child!.kill("SIGCONT");
+    expect((await ended("orphan")).status).toMatchObject({ phase: "Failed", reason: "Evicted" });
+    await pressure("DiskPressure", "False");
+    await expectBystander();
+  });
+
   test("what someone else fills is reported, and new pods are rejected, but none is evicted", async () => {
     const images = join(stateDir(), "providers", node.node, "images/images");
     const { reference } = await node.registry.push("unused:1", { config: { Env: ["OTHER=1"] } });
