@@ -23,14 +23,14 @@ function removesIpc(root: string): boolean {
     .map((path) => readFileSync(path, "utf8"))
     .join("\n");
   // A distribution that changes the default shows it in a comment.
-  const setting =
-    [...text.matchAll(/^\s*RemoveIPC\s*=\s*(\w+)/gm)].at(-1) ?? /^#RemoveIPC=(\w+)/m.exec(text) ?? undefined;
+  const setting = [...text.matchAll(/^\s*RemoveIPC\s*=\s*(\w+)/gm)].at(-1) ?? /^#RemoveIPC=(\w+)/m.exec(text);
   return !/^(no?|f(alse)?|off|0)$/i.test(setting?.[1] ?? "yes");
 }
 
 /** Whether systemd empties this user's part of /dev/shm at their last logout, under whatever still runs. */
 export function isWipedAtLogout(user: { uid: number; username: string }, root = "/"): boolean {
-  const hasLogind = existsSync(join(root, "run/systemd/seats"));
+  // Installing systemd makes the second, and only booting with it the first.
+  const hasLogind = ["system", "seats"].every((name) => existsSync(join(root, "run/systemd", name)));
   const lingers = existsSync(join(root, "var/lib/systemd/linger", user.username));
   return hasLogind && user.uid > lastSystemUser && !lingers && removesIpc(root);
 }

@@ -11,6 +11,7 @@ import { supervisorLock } from "../../../src/supervisor/protocol/pod-folder.ts";
 import { cluster, temporaryDir, uniqueName } from "../../support/cluster.ts";
 import { useContainerNode } from "../../support/container-fixture.ts";
 import { eventually } from "../../support/eventually.ts";
+import { secretsStayOnDisk } from "../../support/memory.ts";
 import { firstContainer } from "../../support/pods.ts";
 
 const [writable, readOnly, outside] = [temporaryDir(), temporaryDir(), temporaryDir()];
@@ -233,7 +234,10 @@ function placesOf({ metadata: { uid } }: Pod) {
   };
 }
 
-test("no Secret or token is under the state folder, and a pod gets them again once the host's memory is lost", async () => {
+test("no Secret or token is under the state folder, and a pod gets them again once the host's memory is lost", async ({
+  skip,
+}) => {
+  skip(secretsStayOnDisk);
   const text = uniqueName("secret");
   await apply(object("Secret", "hidden", { stringData: { key: text } }));
   const volumeMounts = [

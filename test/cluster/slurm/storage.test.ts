@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { afterAll, expect, test } from "vitest";
 import { temporaryDir } from "../../support/cluster.ts";
 import { eventually } from "../../support/eventually.ts";
+import { secretsStayOnDisk } from "../../support/memory.ts";
 import { condition } from "../../support/pods.ts";
 import { useSlurmNode } from "../../support/slurm-node.ts";
 import { canMount, smallDisk } from "../../support/small-disk.ts";
@@ -28,7 +29,8 @@ test.concurrent("a pod beyond its sizeLimit is evicted, though it then exits wit
   expect(condition(pod, "DisruptionTarget")).toBeUndefined();
 });
 
-test.concurrent("a Secret is there in spec.json alone, and only until its pod has finished", async () => {
+test.concurrent("a Secret is there in spec.json alone, and only until its pod has finished", async ({ skip }) => {
+  skip(secretsStayOnDisk);
   const secret = `secret-${node.prefix}`;
   await node.pods.kubectl(["create", "secret", "generic", "s", `--from-literal=K=${secret}`]);
   const more = { envFrom: [{ secretRef: { name: "s" } }], volumeMounts: [{ name: "v", mountPath: "/v" }] };

@@ -5,11 +5,12 @@ import { isWipedAtLogout } from "../../../src/supervisor/volumes/lasting-memory.
 import { useFolders } from "./fixtures.ts";
 
 const newFolder = useFolders();
-const logind = { "run/systemd/seats/seat0": "" };
+const logind = { "run/systemd/system/unit": "", "run/systemd/seats/seat0": "" };
 const main = "etc/systemd/logind.conf";
 
 test.for<[string, number, Record<string, string>, boolean]>([
   ["without systemd", 1000, {}, false],
+  ["where systemd is only installed", 1000, { "run/systemd/seats/seat0": "" }, false],
   ["by default", 1000, { ...logind, [main]: "[Login]\n#RemoveIPC=yes\n" }, true],
   ["for a system user", 998, logind, false],
   ["for a user who lingers", 1000, { ...logind, "var/lib/systemd/linger/ann": "" }, false],
