@@ -25,12 +25,14 @@ export async function heedNotices(pod: PodState, slurm: SlurmClients, { preempts
   const { changes, ending } = pod;
   let lookAt = inSeconds(settlingSeconds);
   let stopAt: number | undefined;
+  let warned = false;
   const prompt = (): void => {
     lookAt = 0;
     changes.notify();
   };
   const began = performance.now();
   process.on(warningSignal, () => {
+    warned = true;
     // Where Slurm has never answered, its warning is all that there is to go by.
     stopAt ??= began + pod.spec.terminationGracePeriodSeconds * 1000;
     prompt();
@@ -60,6 +62,8 @@ export async function heedNotices(pod: PodState, slurm: SlurmClients, { preempts
       lookAt = Infinity;
       const standing = await slurm.standing();
       if (standing) stopAt = inSeconds(secondsUntilStop(standing, pod.spec.terminationGracePeriodSeconds));
+      // The limit may have been extended since the last answer.
+      else if (!warned) stopAt = undefined;
       // After Slurm's SIGTERM, its own record tells why.
       if (pod.isEnding) return;
       if (standing?.preempted) {

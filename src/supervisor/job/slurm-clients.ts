@@ -10,17 +10,26 @@ import { parseSlurmTime } from "../protocol/slurm-time.ts";
 export interface Standing {
   limit: number;
   left: number;
-  /** Slurm has chosen the job for preemption. */
+  /** Slurm has chosen the job for preemption, and its GraceTime runs. */
   preempted: boolean;
 }
 
 const deadlineMs = 60_000;
+/** Slurm's times are whole seconds, and squeue took a while. */
+const slackSeconds = 3;
+const fields = ["TimeLimit", "TimeLeft", "TimeUsed", "StartTime", "EndTime", "PreemptTime"];
 
-export function parseStanding(output: string): Standing | undefined {
-  const [limitText = "", leftText = "", preemptTime = ""] = output.trim().split(/\s+/);
+/** `now` and the output's dates are seconds since the epoch. */
+export function parseStanding(output: string, now: number): Standing | undefined {
+  const [limitText = "", leftText = "", usedText = "", startTime, endTime, preemptTime] = output.trim().split(/\s+/);
   // Time that is overdrawn shows as INVALID.
   const [limit, left] = [parseSlurmTime(limitText), leftText === "INVALID" ? 0 : parseSlurmTime(leftText)];
-  return limit === undefined || left === undefined ? undefined : { limit, left, preempted: /\d/.test(preemptTime) };
+  if (limit === undefined || left === undefined) return undefined;
+  // A job that was suspended for another keeps its PreemptTime and runs on. Only GraceTime brings the end forward.
+  const isCutShort = Number(endTime) - now < left - slackSeconds;
+  // Slurm shows no end for a job without a limit.
+  const wasSuspended = now - Number(startTime) > (parseSlurmTime(usedText) ?? 0) + slackSeconds;
+  return { limit, left, preempted: Number(preemptTime) > 0 && (limit === Infinity ? !wasSuspended : isCutShort) };
 }
 
 export class SlurmClients {
@@ -36,9 +45,13 @@ export class SlurmClients {
 
   /** Undefined if Slurm cannot be asked. */
   standing(): Promise<Standing | undefined> {
-    const args = ["--noheader", `--jobs=${this.jobId}`, "--Format=TimeLimit:30,TimeLeft:30,PreemptTime:30"];
-    return promisify(execFile)(this.#path("squeue"), args, { env: this.#env, cwd: "/", timeout: deadlineMs }).then(
-      ({ stdout }) => parseStanding(stdout),
+    const args = ["--noheader", `--jobs=${this.jobId}`, `--Format=${fields.map((name) => `${name}:30`).join(",")}`];
+    return promisify(execFile)(this.#path("squeue"), args, {
+      env: { ...this.#env, SLURM_TIME_FORMAT: "%s" },
+      cwd: "/",
+      timeout: deadlineMs,
+    }).then(
+      ({ stdout }) => parseStanding(stdout, Date.now() / 1000),
       () => undefined,
     );
   }

@@ -1,5 +1,6 @@
 // Pods as jobs, while nothing fails.
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { homedir } from "node:os";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { isAlive } from "../../../src/host/process-identity.ts";
@@ -99,6 +100,14 @@ describe.concurrent("a pod", () => {
     expect(await node.pods.logs("private")).not.toMatch(/FARLET_|SLURM|PROLOGUE/);
     const jobEnvironment = readFileSync(`/proc/${supervisorOf(pod)}/environ`, "utf8");
     expect(jobEnvironment).toContain("FROM_PROLOGUE=1");
+    const variables = jobEnvironment.split("\0");
+    expect(variables).toEqual(
+      expect.arrayContaining([
+        `HOME=${homedir()}`,
+        expect.stringMatching(/^USER=./),
+        expect.stringMatching(/^PATH=.*\/usr\/bin/),
+      ]),
+    );
     expect(jobEnvironment).not.toMatch(/FARLET_OWN|SBATCH_|KUBECONFIG|VITEST/);
     const script = await node.slurm.run("scontrol", "write", "batch_script", await node.jobOf("private"), "-");
     expect(script).toContain("supervisor-");

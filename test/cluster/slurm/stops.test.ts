@@ -119,7 +119,9 @@ describe("where Slurm signals every process", () => {
     });
 
     test("gets one signal when its job is cancelled", async () => {
-      await node.slurm.run("scancel", await running("cancelled"));
+      const id = await running("cancelled");
+      expect(await node.pods.kubectl(["exec", "cancelled", "--", "ls", "/dev"])).not.toContain("console");
+      await node.slurm.run("scancel", id);
       await expectEnd("cancelled", "SlurmJobCancelled", false);
     });
 
@@ -165,11 +167,14 @@ describe("where Slurm signals every process", () => {
   });
 
   test("a pod hears of GraceTime while farlet is down", async () => {
-    const id = await running("unwatched", "--partition=graced --nodelist=unwatched");
+    const id = await running("unwatched", "--partition=graced --nodelist=unwatched --time=30");
     await node.farlet.kill();
-    await node.slurm.preempt(id);
-    await eventually(() => node.slurm.stateOf(id)).toMatch(/FAILED|PREEMPTED/);
-    await node.start();
+    try {
+      await node.slurm.preempt(id);
+      await eventually(() => node.slurm.stateOf(id)).toMatch(/FAILED|PREEMPTED/);
+    } finally {
+      await node.start();
+    }
     await expectEnd("unwatched", "SlurmJobPreempted", true);
   });
 });

@@ -32,10 +32,14 @@ test("a time is read in each of Slurm's forms, and nothing else is", () => {
 });
 
 test("a job's standing is read from squeue", () => {
-  expect(parseStanding("2:00   1:10   N/A  \n")).toEqual({ limit: 120, left: 70, preempted: false });
-  expect(parseStanding("1:00 INVALID 2026-01-01T00:00:00\n")).toEqual({ limit: 60, left: 0, preempted: true });
-  expect(secondsUntilStop(parseStanding("UNLIMITED UNLIMITED None")!, 30)).toBe(Infinity);
-  expect(parseStanding("")).toBeUndefined();
+  const read = (output: string) => parseStanding(output, 1000);
+  expect(read("2:00   1:10   0:50  950  1070  N/A \n")).toEqual({ limit: 120, left: 70, preempted: false });
+  expect(read("1:00 INVALID 1:10 930 990 N/A\n")?.left).toBe(0);
+  expect(secondsUntilStop(read("UNLIMITED UNLIMITED 0:50 950 NONE N/A")!, 30)).toBe(Infinity);
+  expect(read("")).toBeUndefined();
+  const graced = ["10:00 5:00 5:00 700 1059 999", "UNLIMITED UNLIMITED 5:00 700 NONE 999"];
+  const resumed = ["10:00 5:00 5:00 600 1299 800", "UNLIMITED UNLIMITED 5:00 600 NONE 800"];
+  expect([...graced, ...resumed].filter((output) => read(output)?.preempted)).toEqual(graced);
 });
 
 test("a deadline never raises a limit, and a limit that it lowered stops no pod before the deadline", () => {

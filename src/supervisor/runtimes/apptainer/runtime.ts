@@ -25,7 +25,7 @@ import {
 } from "../runtime.ts";
 import { limitPrivileges } from "./confinement.ts";
 import { containerUser } from "./container-user.ts";
-import { enterForeground } from "./foreground.ts";
+import { enterForeground, removeConsole } from "./foreground.ts";
 import { furnish, readInside } from "./furnish.ts";
 import { addGpuVariables, driverLibraries, gpuFlags, gpuPrograms } from "./gpus.ts";
 import { Namespaces } from "./namespaces.ts";
@@ -135,6 +135,7 @@ export class ApptainerRuntime implements Runtime {
     ];
     await launcher.passThrough([apptainer, "--quiet", "exec", ...gpuFlags(gpus), ...apptainerArguments], hostEnv);
     writeFileSync(join(folder, "init.json"), JSON.stringify(identify(launcher.pid) ?? null));
+    if (this.#fuses) await removeConsole(launcher);
     await furnish(launcher, { mounts, hostname: spec.hostname, workingDir: cwd, readOnlyRoot });
     const user = containerUser(
       sandbox,
