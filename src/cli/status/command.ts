@@ -25,8 +25,8 @@ const redrawMs = 1000;
 
 /** The cluster's pods may be many, and most of each is of no use here. */
 function lean({ metadata: { deletionTimestamp, finalizers, name, namespace, uid }, spec, status }: Pod): Pod {
-  const { nodeName, nodeSelector, tolerations } = spec;
-  const placement = nodeName ? { nodeName } : { nodeSelector, tolerations };
+  const { nodeName, nodeSelector, affinity, tolerations } = spec;
+  const placement = nodeName ? { nodeName } : { nodeSelector, affinity, tolerations };
   return {
     metadata: { name, namespace, uid, deletionTimestamp, finalizers },
     spec: { containers: [], ...placement },

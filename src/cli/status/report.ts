@@ -1,4 +1,5 @@
 import { isLive } from "../../kube/lease.ts";
+import { selectsNode } from "../../kube/node-selector.ts";
 import { entryLabel, nodeCondition, podCIDRsOf, providerLabel, takesJobsCondition } from "../../kube/nodes.ts";
 import { allContainerStatuses, isTerminal, podCondition } from "../../kube/pods.ts";
 import { grouped } from "../../kube/grouped.ts";
@@ -57,16 +58,24 @@ export function whyWaiting(pod: Pod): Cause | undefined {
   return cause(waiting?.state?.waiting ?? (initialized?.status === "False" ? initialized : ready) ?? {});
 }
 
-/** Whether a pod with no node asks for one of these: by its selector, or by tolerating a taint by name. */
+/** Whether a pod with no node may have one of these: it is open to all, or the pod names its labels or its taint. */
 function asksFor({ spec }: Pod, nodes: readonly Node[]): boolean {
   const selector = Object.entries(spec.nodeSelector ?? {});
-  return nodes.some(({ metadata, spec: { taints = [] } = {} }) => {
-    if (!selector.every(([key, value]) => metadata?.labels?.[key] === value)) return false;
-    const own = taints.filter(({ key }) => !key.startsWith("node.kubernetes.io/"));
+  const required = spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution;
+  return nodes.some((node) => {
+    if (!selector.every(([key, value]) => node.metadata?.labels?.[key] === value)) return false;
+    if (required && !selectsNode(required, node)) return false;
+    const own = (node.spec?.taints ?? []).filter(
+      ({ key, effect }) => !key.startsWith("node.kubernetes.io/") && effect !== "PreferNoSchedule",
+    );
     const tolerates = own.some((taint) =>
       spec.tolerations?.some(({ key, value }) => key === taint.key && (!value || value === taint.value)),
     );
-    return tolerates || selector.some(([key]) => key !== "kubernetes.io/os" && key !== "kubernetes.io/arch");
+    return (
+      own.length === 0 ||
+      tolerates ||
+      selector.some(([key]) => key !== "kubernetes.io/os" && key !== "kubernetes.io/arch")
+    );
   });
 }
 

@@ -75,6 +75,15 @@ test("of pods with no node, only those that ask for one of ours are shown", () =
   ]);
 });
 
+test("a node without taints is open to every pod that cannot be scheduled, unless it is meant for another", () => {
+  const unschedulable = { conditions: [{ type: "PodScheduled", status: "False", reason: "Unschedulable" }] };
+  const terms = [{ matchFields: [{ key: "metadata.name", operator: "In", values: ["real"] }] }];
+  const affinity = { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms: terms } } };
+  const pods = [pod("plain", {}, unschedulable), pod("daemon", { affinity }, unschedulable)];
+  const { waiting } = reportOf({ nodes: [{ ...node("hpc-1"), spec: {} }], leases: [], pods }, now);
+  expect(waiting).toMatchObject([{ name: "plain", reason: "Unschedulable" }]);
+});
+
 test("a pod's message cannot forge a line or drive the terminal", () => {
   const pods = [pod("p", { nodeName: "hpc-1" }, { reason: "R", message: "a\nhpc-9 Ready\u001b[2J" })];
   expect(tablesOf(reportOf({ nodes: [node("hpc-1")], leases: [], pods }, now))).toContain(
