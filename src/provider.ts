@@ -68,6 +68,8 @@ export interface ProviderContext<Options = unknown> {
   readonly namespaces: readonly string[] | undefined;
   /** A private folder that outlives restarts, and belongs to this entry and this cluster. */
   readonly stateDir: string;
+  /** Throws while `stateDir` is away, as under an absent mount. Ask before you make a folder, or trust a missing file. */
+  requireStateDir(this: void): void;
   /** What relative paths in `options` are relative to. */
   readonly baseDir: string;
   /** The UID of the cluster's `kube-system` namespace. Mark workloads with it in a backend that clusters share. */

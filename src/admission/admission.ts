@@ -3,6 +3,7 @@ import type { AdmissionConfig, Config } from "../config/config.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { hostAndPort, hostOf } from "../kube/dial.ts";
 import { errorCode, isForbidden } from "../kube/errors.ts";
+import { sameJson } from "../kube/equality.ts";
 import { FailureLog } from "../kube/failure-log.ts";
 import { KeptObject } from "../kube/kept-object.ts";
 import { messageOf, type Logger } from "../kube/log.ts";
@@ -100,7 +101,8 @@ export class Admission {
 
   #save(change: Partial<AdmissionState>): void {
     const state = { ...this.#state, ...change };
-    writeState(this.#around.stateDir, state);
+    // An ordinary start writes nothing, and so works on a full disk.
+    if (!sameJson(state, readState(this.#around.stateDir))) writeState(this.#around.stateDir, state);
     this.#state = state;
   }
 

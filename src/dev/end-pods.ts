@@ -7,7 +7,7 @@ export async function endPods(stateDir: string, cluster?: { id: string; server: 
   if (!existsSync(stateDir)) return;
   let folder: StateFolder | undefined;
   try {
-    folder = new StateFolder(stateDir);
+    folder = await StateFolder.open(stateDir, () => {});
     if (cluster) folder.bind(cluster.id, cluster.server);
   } catch {
     // Starting the nodes is refused for the same reason, and tells it.

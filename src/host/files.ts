@@ -12,13 +12,56 @@ import {
   writeFileSync,
 } from "node:fs";
 import { open, rename, rm, writeFile } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { constants } from "node:os";
+import { dirname, join, relative, sep } from "node:path";
+import { getSystemErrorMap } from "node:util";
 import { errorCode } from "../kube/errors.ts";
+import { messageOf } from "../kube/log.ts";
 import { shortHash } from "../kube/names.ts";
 
 /** A name beside `path` that no other writer picks. */
 export function temporaryPath(path: string): string {
   return `${path}.${process.pid}-${Math.random().toString(36).slice(2)}.tmp`;
+}
+
+/** The disk, its inodes or the user's quota are used up. */
+export function isOutOfRoom(error: unknown): boolean {
+  const { errno } = (error ?? {}) as NodeJS.ErrnoException;
+  return errno === -constants.errno.ENOSPC || errno === -constants.errno.EDQUOT;
+}
+
+/** What a system error means, without the call and the path that its message has. */
+export function meaningOf(error: unknown): string {
+  const { errno = 0 } = (error ?? {}) as NodeJS.ErrnoException;
+  if (errno === -constants.errno.EDQUOT) return "disk quota exceeded";
+  if (errno === -constants.errno.ESTALE) return "stale file handle";
+  return getSystemErrorMap().get(errno)?.[1] ?? messageOf(error);
+}
+
+/** Names the file and not its temporary twin, so that a repeated failure reads the same. */
+function writeError(path: string, error: unknown): Error {
+  const { code, errno } = error as NodeJS.ErrnoException;
+  return Object.assign(new Error(`cannot write ${path}: ${meaningOf(error)}`), { code, errno });
+}
+
+function discard(path: string): void {
+  try {
+    rmSync(path, { force: true });
+  } catch {
+    // The failure that led here says more.
+  }
+}
+
+/** Makes `path` and the folders above it, but never `base`: if that is missing, its file system may not be mounted. */
+export function makeFolder(base: string, path: string, mode?: number): void {
+  let made = base;
+  for (const name of relative(base, path).split(sep)) {
+    try {
+      mkdirSync((made = join(made, name)), mode);
+    } catch (error) {
+      if (errorCode(error) !== "EEXIST") throw error;
+    }
+  }
 }
 
 /** Replaces a file so that a reader, or a crash, finds the old content or the new and never a part. */
@@ -28,8 +71,8 @@ export function writeFileAtomic(path: string, content: string | Uint8Array, mode
     writeFileSync(temporary, content, { flag: "wx", mode, flush: true });
     renameSync(temporary, path);
   } catch (error) {
-    rmSync(temporary, { force: true });
-    throw error;
+    discard(temporary);
+    throw writeError(path, error);
   }
 }
 
@@ -40,8 +83,8 @@ export async function writeFileDurable(path: string, content: string): Promise<v
     await writeFile(temporary, content, { flag: "wx", mode: 0o600, flush: true });
     await rename(temporary, path);
   } catch (error) {
-    await rm(temporary, { force: true });
-    throw error;
+    await rm(temporary, { force: true }).catch(() => {});
+    throw writeError(path, error);
   }
   const folder = await open(dirname(path));
   await folder.sync().finally(() => folder.close());
@@ -50,7 +93,6 @@ export async function writeFileDurable(path: string, content: string): Promise<v
 /** Writes a file that is named by its content, so that a new version changes nothing under a reader of the old. */
 export function installByHash(folder: string, stem: string, extension: string, content: string | Uint8Array): string {
   const path = join(folder, `${stem}-${shortHash(content, 16)}.${extension}`);
-  mkdirSync(folder, { recursive: true });
   if (!existsSync(path)) writeFileAtomic(path, content);
   return path;
 }
@@ -63,10 +105,10 @@ export function createExclusive(path: string, content: string): boolean {
     linkSync(temporary, path);
     return true;
   } catch (error) {
-    if (errorCode(error) === "EEXIST") return false;
-    throw error;
+    if (errorCode(error) === "EEXIST" || existsSync(path)) return false;
+    throw writeError(path, error);
   } finally {
-    rmSync(temporary, { force: true });
+    discard(temporary);
   }
 }
 

@@ -1,7 +1,6 @@
 import { existsSync, readdirSync, readlinkSync, rmSync, statSync, truncateSync, utimes } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
-import { errorCode } from "../kube/errors.ts";
 import { createExclusive, readIfExists } from "./files.ts";
 import { bootId, identify, isAlive, type ProcessIdentity } from "./process-identity.ts";
 
@@ -64,8 +63,8 @@ function hold(path: string): LockAttempt {
       clearInterval(touch);
       try {
         truncateSync(path);
-      } catch (error) {
-        if (errorCode(error) !== "ENOENT") throw error;
+      } catch {
+        // The folder is away or read-only, and the end of this process frees the lock too.
       }
     },
   };

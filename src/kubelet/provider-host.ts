@@ -14,7 +14,7 @@ import type { Replica } from "./replicas/replica.ts";
 
 export type HostServices = Pick<
   ProviderContext,
-  "stateDir" | "baseDir" | "clusterId" | "hostIP" | "apiServer" | "client" | "signal"
+  "stateDir" | "requireStateDir" | "baseDir" | "clusterId" | "hostIP" | "apiServer" | "client" | "signal"
 > & {
   nodes: NodeRegistry;
   pods: PodManager;
@@ -22,6 +22,10 @@ export type HostServices = Pick<
   replica: Replica;
   /** The backends that run in this process, by their entry's label. */
   backends: Map<string, NodeOwner>;
+  /** Throws unless the nodes that an entry announces as it starts fit beside those of the others. */
+  requireRoom(this: void, entry: string, nodes: number): void;
+  /** Where the state folder lies, for the nodes whose pods are kept in it. */
+  stateAnnotations: Record<string, string>;
   /** The folder of provisioned volumes, and the labels of the nodes that can mount them. */
   storage: { folder: string; nodeLabels: Record<string, string> } | undefined;
 };
@@ -64,7 +68,7 @@ function probeOf({ provider, options, node }: ProviderConfig, services: HostServ
 
 /** Starts one entry of the configuration, and keeps checking its backend. */
 async function startProvider(config: ProviderConfig, services: HostServices): Promise<NodeOwner> {
-  const { nodes, pods, log, storage, replica, backends, ...facts } = services;
+  const { nodes, pods, log, storage, replica, backends, stateAnnotations, requireRoom, ...facts } = services;
   const { provider, options, node } = config;
   const { signal } = facts;
   let owner: NodeOwner | undefined = undefined;
@@ -86,8 +90,10 @@ async function startProvider(config: ProviderConfig, services: HostServices): Pr
     setNode(description): void {
       checkDescription(description);
       if (signal.aborted) return;
-      if (owner) nodes.set(owner, structuredClone(description));
-      else early.set(description.name, structuredClone(description));
+      const copy = structuredClone(description);
+      if (provider.onHost) copy.annotations = { ...copy.annotations, ...stateAnnotations };
+      if (owner) nodes.set(owner, copy);
+      else early.set(copy.name, copy);
     },
     removeNode(name): void {
       if (owner) nodes.remove(owner, name);
@@ -111,6 +117,7 @@ async function startProvider(config: ProviderConfig, services: HostServices): Pr
     throw new Error(`provider ${provider.type} (${node}) did not start: ${messageOf(error)}`, { cause: error });
   }
 
+  requireRoom(node, early.size);
   const failure = await check(backend, signal);
   const told = (name: string, message: string): void =>
     context.holds(name) ? backend.told?.(name, message) : undefined;

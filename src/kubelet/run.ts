@@ -16,8 +16,10 @@ import { observe, type StartedParts } from "./observe.ts";
 import { PodManager } from "./pod/pod-manager.ts";
 import { backendLookup, hostProvider, type HostServices } from "./provider-host.ts";
 import { Replica } from "./replicas/replica.ts";
+import { requireRoomForNodes } from "./room-for-nodes.ts";
 import { KubeletServer } from "./server/kubelet-server.ts";
-import { StateFolder } from "./state-folder.ts";
+import { hasIdentity, StateFolder } from "./state-folder.ts";
+import { awaitStateMount, placeAnnotations } from "./state-place.ts";
 import { waitForCluster } from "./wait-for-cluster.ts";
 
 export interface Running {
@@ -85,8 +87,12 @@ async function startParts(
   };
 
   const connection = await loadConnection({ kubeconfig: config.kubeconfig, context: config.context });
-  const state = new StateFolder(config.stateDir);
-  lifetime.defer(() => state.release());
+  const openState = async (): Promise<StateFolder> => {
+    const opened = await StateFolder.open(config.stateDir, (error) => lifetime.fail(error));
+    lifetime.defer(() => opened.release());
+    return opened;
+  };
+  const known = hasIdentity(config.stateDir) ? await openState() : undefined;
   const client = new KubeClient(connection, { log, userAgent: `farlet/${version}` });
   lifetime.defer(() => client.close());
   const backends: HostServices["backends"] = new Map();
@@ -104,6 +110,8 @@ async function startParts(
     );
   }
   const clusterId = await waitForCluster(client, log, signal);
+  if (!known) await awaitStateMount(config, { client, log, signal });
+  const state = known ?? (await openState());
   const identity = state.bind(clusterId, client.server.origin);
 
   // A cluster that is made anew at the same address looks like one in which every pod was deleted.
@@ -133,6 +141,7 @@ async function startParts(
     client,
     events,
     log,
+    stateDir: state.path,
     startingStatusDelayMs: kubelet.startingStatusDelayMs,
     confirmCluster,
   });
@@ -147,7 +156,8 @@ async function startParts(
 
   const replica = new Replica({ client, identity, durationMs: kubelet.nodeLeaseDurationMs, log, signal, background });
   Object.assign(started, { nodes, pods, replica });
-  const storage = config.storage && (await Storage.open(config.storage, { client, log, clusterId, signal }));
+  const storage =
+    config.storage && (await Storage.open(config.storage, { client, log, clusterId, stateDir: state.path, signal }));
   if (storage) {
     background(storage.run());
     void replica.takeTurns(`storage-${storage.id}`, (term) => storage.provision(term.signal));
@@ -166,13 +176,21 @@ async function startParts(
   const heartbeatMs = heartbeatMsOf(config);
   const controllerServices = { replica, client, log, heartbeatMs, lookups: [...lookups, backendLookup(backends)] };
   const controlling = config.controllers.map((entry) => hostController(entry, controllerServices));
+  const announced = new Map<string, number>();
+  const requireRoom = (entry: string, count: number): void => {
+    const total = [...announced.set(entry, count).values()].reduce((sum, one) => sum + one);
+    requireRoomForNodes(total, kubelet.ports);
+  };
   const services = {
+    requireRoom,
     backends,
     replica,
     nodes,
     pods,
     log,
     storage,
+    requireStateDir: () => state.require(),
+    stateAnnotations: placeAnnotations(state.path),
     baseDir,
     clusterId,
     hostIP,

@@ -2,8 +2,8 @@ import { randomBytes } from "node:crypto";
 import { existsSync, mkdirSync, readdirSync } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
-import { DamagedFileError, readVersioned, writeFileAtomic } from "../host/files.ts";
-import { lockFolder } from "../host/lock.ts";
+import { DamagedFileError, makeFolder, readTail, readVersioned, writeFileAtomic } from "../host/files.ts";
+import { lockState } from "./state-lock.ts";
 
 /** `state.json`. */
 interface Identity {
@@ -14,6 +14,13 @@ interface Identity {
   clusterId: string;
   /** Only for messages: a cluster's address may change. */
   server: string;
+}
+
+const maxIdentityBytes = 4096;
+
+/** Whether a farlet has used the folder. One that is not mounted looks new. */
+export function hasIdentity(folder: string): boolean {
+  return existsSync(join(folder, "state.json"));
 }
 
 export function readIdentity(folder: string): Identity | undefined {
@@ -41,11 +48,16 @@ export class StateFolder {
   readonly #lock: { release(): void };
   #identity: Identity | undefined;
 
-  constructor(path: string) {
+  private constructor(path: string, identity: Identity | undefined, lock: { release(): void }) {
     this.path = path;
+    this.#identity = identity;
+    this.#lock = lock;
+  }
+
+  /** Makes the folder unless it exists. `lost` is called if another farlet turns out to have it after all. */
+  static async open(path: string, lost: (error: unknown) => void): Promise<StateFolder> {
     mkdirSync(path, { recursive: true, mode: 0o700 });
-    this.#identity = readIdentity(path);
-    this.#lock = lockFolder(path, (holder) => `the state folder ${path} is in use by another farlet (${holder})`);
+    return new StateFolder(path, readIdentity(path), await lockState(path, lost));
   }
 
   /** Ties a new folder to the cluster, refuses any other cluster, and returns the replica's identity. */
@@ -61,10 +73,18 @@ export class StateFolder {
     return this.#identity.replica;
   }
 
+  /** Throws while the folder is away. What lies beneath its mount point does not have this replica's identity. */
+  require(): void {
+    if (this.#identity && readTail(join(this.path, "state.json"), maxIdentityBytes).includes(this.#identity.replica))
+      return;
+    throw new Error(`the state folder ${this.path} is not there: mount it again, or if it was deleted, restart farlet`);
+  }
+
   /** A private folder for one provider entry. */
   providerDir(node: string): string {
     const path = join(this.path, "providers", node);
-    mkdirSync(path, { recursive: true, mode: 0o700 });
+    this.require();
+    makeFolder(this.path, path, 0o700);
     return path;
   }
 

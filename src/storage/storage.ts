@@ -7,8 +7,9 @@ import { storageClasses } from "../kube/resources.ts";
 import { withDeadline } from "../kube/time.ts";
 import type { StorageClass } from "../kube/types.ts";
 import { provisionerName, storageLabel } from "./decisions.ts";
+import { findFolders } from "./find-folders.ts";
 import { Provisioner } from "./provisioner.ts";
-import { VolumeFolders } from "./volume-folders.ts";
+import type { VolumeFolders } from "./volume-folders.ts";
 
 export interface StorageConfig {
   path: string;
@@ -21,8 +22,12 @@ interface Services {
   client: KubeClient;
   log: Logger;
   clusterId: string;
+  stateDir: string;
   signal: AbortSignal;
 }
+
+export const takenClassAdvice =
+  "if its volumes belong in storage.path, mount their disk there and restart farlet, or else set storage.className";
 
 const isDefaultClass = "storageclass.kubernetes.io/is-default-class";
 
@@ -57,10 +62,7 @@ export class Storage {
 
   static async open(config: StorageConfig, services: Services): Promise<Storage> {
     try {
-      return await withDeadline(60_000, services.signal, async () => {
-        const folders = await VolumeFolders.open(config.path, services.clusterId);
-        return new Storage(config, services, folders);
-      });
+      return new Storage(config, services, await findFolders({ ...config, ...services }, services.log));
     } catch (error) {
       throw new Error(`cannot keep volumes in ${config.path}: ${messageOf(error)}`, { cause: error });
     }
@@ -83,7 +85,8 @@ export class Storage {
   /** Makes and removes volumes until the signal aborts. One process at a time may. */
   async provision(signal: AbortSignal): Promise<void> {
     const { client, log } = this.#services;
-    const pending = await withDeadline(60_000, signal, () => this.#folders.pending());
+    // What a crash has left pending in a folder that is away now is seen to at the next start.
+    const pending = await withDeadline(60_000, signal, () => this.#folders.pending()).catch(() => []);
     await new Provisioner(client, log, this.#folders, pending).run(signal);
   }
 
@@ -93,8 +96,10 @@ export class Storage {
     const provisioner = provisionerName(this.id);
     this.#nameIsTaken = stored !== undefined && stored.provisioner !== provisioner;
     if (this.#nameIsTaken) {
-      const message = "the StorageClass has another provisioner; delete it, or set storage.className";
-      return log.error({ className: name, provisioner: stored?.provisioner }, message);
+      return log.error(
+        { className: name, provisioner: stored?.provisioner },
+        `the StorageClass has another provisioner; ${takenClassAdvice}`,
+      );
     }
     const annotations = { ...stored?.metadata?.annotations, [isDefaultClass]: `${this.#config.default}` };
     const fixed = { provisioner, reclaimPolicy, volumeBindingMode: "WaitForFirstConsumer", parameters: undefined };

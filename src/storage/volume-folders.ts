@@ -1,4 +1,5 @@
 import { randomBytes } from "node:crypto";
+import { existsSync } from "node:fs";
 import { chmod, link, mkdir, readdir, readFile, rm, rmdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { readVersioned, temporaryPath } from "../host/files.ts";
@@ -34,9 +35,13 @@ export class VolumeFolders {
   readonly root: string;
   readonly id: string;
 
-  private constructor(root: string, id: string) {
+  constructor(root: string, id: string) {
     this.root = root;
     this.id = id;
+  }
+
+  static existsAt(path: string, clusterId: string): boolean {
+    return existsSync(join(path, clusterId, idFile));
   }
 
   /** Undefined if no farlet has opened the folder for that cluster. Makes nothing. */
@@ -97,8 +102,9 @@ export class VolumeFolders {
 
   /** While the file system is not mounted, every folder would seem to be gone already. */
   async #reach(name: string): Promise<string> {
-    const file = join(this.root, "storage.json");
-    if (!(await readFile(file, "utf8")).includes(`"${this.id}"`)) throw new Error(`${file} has been replaced`);
+    const text = await readFile(join(this.root, idFile), "utf8").catch(() => "");
+    if (!text.includes(`"${this.id}"`))
+      throw new Error(`the volumes' folder ${this.root} is not there: is it mounted?`);
     return this.pathOf(name);
   }
 }

@@ -14,8 +14,14 @@ export interface SupervisorLink {
   open(folder: PodFolder): Promise<Duplex>;
   /** Connects to one that is running. */
   connect(folder: PodFolder): Promise<Duplex>;
+  /** Whether one is alive. Where none is, no container runs either. */
+  isSupervised(this: void, folder: PodFolder): boolean;
   /** Ends one that does not answer. */
   kill(folder: PodFolder): void;
+}
+
+function isSupervised(folder: PodFolder): boolean {
+  return lockHolder(folder.path, supervisorLock) !== undefined;
 }
 
 async function connectLocally(folder: PodFolder): Promise<Duplex> {
@@ -48,9 +54,10 @@ async function launch(bundle: string, folder: PodFolder): Promise<Duplex> {
 }
 
 /** Supervisors as processes of this host, each behind a Unix socket in its pod's private folder. */
-export function localLink(bundle: string): SupervisorLink {
+export function localLink(bundle: () => string): SupervisorLink {
   return {
-    open: (folder) => (lockHolder(folder.path, supervisorLock) ? connectLocally(folder) : launch(bundle, folder)),
+    open: async (folder) => (isSupervised(folder) ? connectLocally(folder) : launch(bundle(), folder)),
+    isSupervised,
     connect: connectLocally,
     kill(folder): void {
       const holder = lockHolder(folder.path, supervisorLock);

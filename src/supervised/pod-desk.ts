@@ -1,6 +1,6 @@
-import { mkdirSync } from "node:fs";
+import { dirname } from "node:path";
 import type { Duplex } from "node:stream";
-import { readIfExists, readVersioned, writeFileDurable } from "../host/files.ts";
+import { makeFolder, readIfExists, readVersioned, writeFileDurable } from "../host/files.ts";
 import type { Observer } from "../supervisor/pod/pod-state.ts";
 import { Channel } from "../supervisor/protocol/channel.ts";
 import {
@@ -15,6 +15,7 @@ export class PodDesk {
   readonly folder: PodFolder;
   #specText: string | undefined;
   #channel: Channel | undefined;
+  #gracePeriodSeconds: number | undefined;
 
   constructor(folder: PodFolder) {
     this.folder = folder;
@@ -37,18 +38,21 @@ export class PodDesk {
   async apply(spec: SupervisorSpec): Promise<void> {
     const text = JSON.stringify(spec);
     if (text === (this.#specText ??= readIfExists(this.folder.spec))) return;
-    mkdirSync(this.folder.path, { recursive: true, mode: 0o700 });
+    makeFolder(dirname(this.folder.path), this.folder.path, 0o700);
     await writeFileDurable(this.folder.spec, text);
     this.#specText = text;
     this.#channel?.send({ type: "reload" });
   }
 
-  async requestStop(gracePeriodSeconds: number): Promise<void> {
-    // The channel comes first, since it works on a full disk too, and again for one that was made meanwhile.
-    const tell = (): void => this.#channel?.send({ type: "stop", gracePeriodSeconds });
-    tell();
-    await writeFileDurable(this.folder.stop, JSON.stringify({ version: 1, gracePeriodSeconds } satisfies StopRequest));
-    tell();
+  /** Gives false if the disk is full or away. A supervisor that is reached, now or later, hears of it all the same. */
+  async requestStop(gracePeriodSeconds: number): Promise<boolean> {
+    this.#gracePeriodSeconds = gracePeriodSeconds;
+    this.#tellStop();
+    const request: StopRequest = { version: 1, gracePeriodSeconds };
+    return writeFileDurable(this.folder.stop, JSON.stringify(request)).then(
+      () => true,
+      () => false,
+    );
   }
 
   /** Passes on what the supervisor says, until the connection ends. */
@@ -62,8 +66,14 @@ export class PodDesk {
     channel.endWith(signal);
     channel.send({ type: "watch", version: formatVersion });
     this.#channel = channel;
+    this.#tellStop();
     await channel.closed;
     this.#channel = undefined;
+  }
+
+  #tellStop(): void {
+    const gracePeriodSeconds = this.#gracePeriodSeconds;
+    if (gracePeriodSeconds !== undefined) this.#channel?.send({ type: "stop", gracePeriodSeconds });
   }
 
   /** The folder has vanished. */

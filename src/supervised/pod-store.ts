@@ -18,7 +18,12 @@ export class PodStore {
     this.#path = path;
     this.#link = link;
     this.#context = context;
-    mkdirSync(path, { recursive: true, mode: 0o700 });
+  }
+
+  /** Throws while the state folder is away. Otherwise sees that the folder of all pods is there. */
+  require(): void {
+    this.#context.requireStateDir();
+    mkdirSync(this.#path, { recursive: true, mode: 0o700 });
   }
 
   folderOf(uid: string): PodFolder {
@@ -37,8 +42,9 @@ export class PodStore {
 
   /** A folder whose spec is missing or damaged is listed too, under a name that no pod has, so that it is cleared away. */
   list(): Workload[] {
-    mkdirSync(this.#path, { recursive: true, mode: 0o700 });
+    this.require();
     const folders = readdirSync(this.#path, { withFileTypes: true }).filter((entry) => entry.isDirectory());
+    this.#context.requireStateDir();
     return folders.map(({ name: uid }) => {
       const known = this.#pods.get(uid)?.workload ?? this.spec(uid)?.workload;
       return known ?? { uid, namespace: "default", name: uid };
@@ -51,7 +57,10 @@ export class PodStore {
   }
 
   async remove(workload: Workload): Promise<void> {
+    this.get(workload).leave();
     await removeTree(this.get(workload).folder.path);
+    // Under an absent mount there seemed to be nothing to remove.
+    this.#context.requireStateDir();
     this.#pods.delete(workload.uid);
   }
 }

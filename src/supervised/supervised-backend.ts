@@ -55,6 +55,7 @@ export async function supervisedBackend(
     try {
       return await link.connect(store.get(pod.metadata).folder);
     } catch (error) {
+      context.requireStateDir();
       throw new Error("the pod is not running", { cause: error });
     }
   }
@@ -92,6 +93,7 @@ export async function supervisedBackend(
   return {
     supports: runtime.supports,
     async ensure(pod, resolvers): Promise<void> {
+      store.require();
       const supervised = store.get(pod.metadata);
       if (!evictions.admit(pod, supervised.exists)) return;
       // A running pod is followed even while what it refers to cannot be read.
@@ -116,6 +118,7 @@ export async function supervisedBackend(
       await runtime.release?.(workload.uid);
     },
     async remove(workload): Promise<void> {
+      context.requireStateDir();
       await runtime.release?.(workload.uid);
       await store.remove(workload);
       evictions.forget(workload.uid);

@@ -3,6 +3,7 @@ import { readFile } from "node:fs/promises";
 import { readIfExists, readVersioned } from "../host/files.ts";
 import { messageOf } from "../kube/log.ts";
 import { childController } from "../kube/abort.ts";
+import { Changes, inSeconds } from "../kube/changes.ts";
 import { parseJson } from "../kube/parse-json.ts";
 import { backoffMs, sleep } from "../kube/time.ts";
 import type { PodEvent, PodFacts, ProviderContext, StopOptions, Workload } from "../provider.ts";
@@ -12,11 +13,12 @@ import { PodDesk } from "./pod-desk.ts";
 import type { RuntimePlanner } from "./runtimes/planner.ts";
 import { backingOff, containerFacts } from "./status-facts.ts";
 
-export type PodHooks = Pick<ProviderContext, "report" | "resync" | "event" | "signal" | "hostIP"> &
+export type PodHooks = Pick<ProviderContext, "report" | "resync" | "event" | "signal" | "hostIP" | "requireStateDir"> &
   Pick<RuntimePlanner, "backsOff">;
 
 /** How long after the grace period a supervisor that has not finished is replaced. */
-const patienceMs = 30_000;
+const patienceSeconds = 30;
+const awayCheckMs = 500;
 
 /** farlet's side of one supervisor: it writes what the pod should be, keeps a supervisor alive, and passes on its facts. */
 export class SupervisedPod {
@@ -27,6 +29,10 @@ export class SupervisedPod {
   readonly #link: SupervisorLink;
   readonly #context: PodHooks;
   readonly #desk: PodDesk;
+  readonly #following: AbortController;
+  readonly #changes = new Changes();
+  #hasLeft = false;
+  #stopIsUnwritten = false;
   #awaitsVolumes = false;
   #status: SupervisorStatus | undefined;
   #attending: Promise<void> | undefined;
@@ -38,12 +44,17 @@ export class SupervisedPod {
     this.#desk = new PodDesk(folder);
     this.#link = link;
     this.#context = context;
+    this.#following = childController(context.signal);
   }
 
-  /** Whether a supervisor may ever have been started. A look-up that fails does not say no. */
+  /** Whether a supervisor may ever have been started. Neither a failed look-up nor an absent mount says no. */
   get exists(): boolean {
+    const isThere = (): boolean => statSync(this.folder.spec, { throwIfNoEntry: false }) !== undefined;
     try {
-      return statSync(this.folder.spec, { throwIfNoEntry: false }) !== undefined;
+      if (isThere()) return true;
+      this.#context.requireStateDir();
+      // The mount may have come back in between.
+      return isThere();
     } catch {
       return true;
     }
@@ -72,21 +83,40 @@ export class SupervisedPod {
     if (!this.exists) return;
     // No new supervisor could start, and one that is there takes its containers along.
     if (!this.#desk.isWatching && this.#isDamaged()) return this.#link.kill(this.folder);
-    if (!this.#status?.finished) await this.#desk.requestStop(gracePeriodSeconds);
+    if (!this.#status?.finished) this.#stopIsUnwritten = !(await this.#desk.requestStop(gracePeriodSeconds));
     void this.attend();
-    const waiting = childController(signal);
-    void this.#attending?.then(() => waiting.abort());
-    await sleep(gracePeriodSeconds * 1000 + patienceMs, waiting.signal);
-    const overdue = !waiting.signal.aborted;
-    waiting.abort();
-    if (this.#status?.finished || !this.exists) return;
-    if (overdue) this.#link.kill(this.folder);
+    // A supervisor that cannot write down the end stays, and has told of it all the same.
+    const isOver = (): unknown => this.#status?.finished || this.#hasLeft || !this.#attending;
+    const killAt = inSeconds(gracePeriodSeconds + patienceSeconds);
+    await this.#changes.until(isOver, () => killAt, signal);
+    if (this.#status?.finished || this.#hasLeft || !this.exists) return;
+    if (performance.now() >= killAt) this.#link.kill(this.folder);
     throw new Error("the pod's supervisor has not stopped");
   }
 
+  /** No supervisor is followed or started any more. */
+  leave(): void {
+    this.#hasLeft = true;
+    this.#following.abort();
+    this.#changes.notify();
+  }
+
+  #isAway(): boolean {
+    try {
+      this.#context.requireStateDir();
+      return false;
+    } catch {
+      return true;
+    }
+  }
+
   async #keepAttending(): Promise<void> {
-    const { signal } = this.#context;
+    const { signal } = this.#following;
     for (let failures = 0; !signal.aborted && !this.#hasFinished();) {
+      if (this.#isAway()) {
+        await sleep(awayCheckMs, signal);
+        continue;
+      }
       const began = performance.now();
       const failure = await this.#follow().then(() => undefined, messageOf);
       if (signal.aborted || this.#hasFinished()) return;
@@ -105,6 +135,7 @@ export class SupervisedPod {
     this.lost = this.#status && containerFacts(this.#status);
     this.#attending = this.#status = undefined;
     this.#desk.forget();
+    this.#changes.notify();
     for (const resolve of this.#waiting.splice(0)) resolve();
     this.#context.resync(this.workload.uid);
   }
@@ -124,11 +155,13 @@ export class SupervisedPod {
   }
 
   async #follow(): Promise<void> {
+    // On a full disk no supervisor could start, and without one nothing runs.
+    if (this.#stopIsUnwritten && !this.#link.isSupervised(this.folder)) return this.leave();
     const observer = {
       status: (status: SupervisorStatus) => this.#report(status),
       event: (event: PodEvent) => this.#context.event(this.workload.uid, event),
     };
-    await this.#desk.watch(await this.#link.open(this.folder), observer, this.#context.signal);
+    await this.#desk.watch(await this.#link.open(this.folder), observer, this.#following.signal);
   }
 
   #report(status: SupervisorStatus): void {
@@ -138,6 +171,7 @@ export class SupervisedPod {
     const podIPs = this.#awaitsVolumes ? undefined : [this.#context.hostIP];
     const facts: PodFacts = { containers, podIPs, failure: status.failure, disruption: status.disruption };
     this.#context.report(this.workload.uid, facts);
+    this.#changes.notify();
     for (const resolve of this.#waiting.splice(0)) resolve();
   }
 }

@@ -16,7 +16,8 @@ import { joinAsJob, scratchFolder } from "./job/join.ts";
 import { heedNotices } from "./job/notices.ts";
 import { heedScheduler } from "./job/signals.ts";
 import { SlurmClients } from "./job/slurm-clients.ts";
-import { exitWhenAbandoned } from "./pod/abandonment.ts";
+import { logsWritten } from "./logs/log-writer.ts";
+import { followFolder } from "./pod/abandonment.ts";
 import { PodRunner } from "./pod/pod-runner.ts";
 import { PodState, readSpec } from "./pod/pod-state.ts";
 import { jobWords, type JobSpec } from "./protocol/job.ts";
@@ -27,7 +28,7 @@ import { PodVolumes } from "./volumes/pod-volumes.ts";
 
 /** Where the channel cannot connect, or a file shows later than the word of it, a job still follows its folder. */
 const reloadMs = 2000;
-/** How long the last output of an exec may take to be read once the pod has finished. */
+/** How long the last output of an exec may take to be read, or that of a container to be written, once the pod has finished. */
 const lingerMs = 30_000;
 /** How long a job waits for its idle step to end, which Slurm would otherwise record as cancelled. */
 const stepMs = 2000;
@@ -50,7 +51,7 @@ function assemble(pod: PodState, rootsFolder: string, fuses?: Fuses): { runner: 
 
 async function close(listener: Server, channels: ChannelServer): Promise<void> {
   listener.close();
-  await Promise.race([channels.close(), sleep(lingerMs)]);
+  await Promise.race([Promise.all([channels.close(), logsWritten()]), sleep(lingerMs)]);
 }
 
 async function superviseHere(folder: PodFolder, connection: string | undefined): Promise<void> {
@@ -59,9 +60,15 @@ async function superviseHere(folder: PodFolder, connection: string | undefined):
   if (pod.status.finished) return;
   const { runner, channels } = assemble(pod, join(folder.path, "containers"));
 
-  rmSync(channelSocket, { force: true });
-  const listener = createServer((socket) => channels.accept(socket)).listen(channelSocket);
-  await once(listener, "listening");
+  const listener = createServer((socket) => channels.accept(socket));
+  const listen = async (): Promise<void> => {
+    listener.close();
+    rmSync(channelSocket, { force: true });
+    await once(listener.listen(channelSocket), "listening");
+  };
+  await listen();
+  // A socket is reached only through the mount on which it was made.
+  followFolder(folder.path, listen);
   if (connection) channels.accept(new Socket({ fd: Number(connection) }));
   for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) {
     process.on(signal, () => pod.suspend(Math.min(suspendGraceSeconds, pod.spec.terminationGracePeriodSeconds)));
@@ -71,6 +78,7 @@ async function superviseHere(folder: PodFolder, connection: string | undefined):
 }
 
 async function superviseAsJob(folder: PodFolder, job: JobSpec): Promise<void> {
+  followFolder(folder.path);
   const joined = await joinAsJob(job);
   if (!joined) return;
   const pod = new PodState(folder, (text) => text.replaceAll(job.podIPMark, joined.address));
@@ -91,7 +99,6 @@ async function main(path: string, connection: string | undefined): Promise<void>
   process.on("SIGUSR1", () => {});
   // The socket's whole path may be longer than an address can be.
   process.chdir(path);
-  exitWhenAbandoned(path);
   const folder = podFolder(path);
   const { job } = readSpec(folder);
   await (job ? superviseAsJob(folder, job) : superviseHere(folder, connection));

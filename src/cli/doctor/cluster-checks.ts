@@ -11,7 +11,7 @@ import { flagForReplaced, heartbeatMsOf } from "../../kubelet/controller-host.ts
 import { rightsOf } from "../../kubelet/rights.ts";
 import type { Check, Finding } from "../../provider.ts";
 import { provisionerName } from "../../storage/decisions.ts";
-import type { StorageConfig } from "../../storage/storage.ts";
+import { takenClassAdvice, type StorageConfig } from "../../storage/storage.ts";
 import { VolumeFolders } from "../../storage/volume-folders.ts";
 import { definitionsFor } from "../manifests/installation.ts";
 import { KubeletDial } from "./kubelet-dial.ts";
@@ -139,9 +139,7 @@ export class ClusterChecks {
     if (!stored) return `farlet will make ${name}`;
     const id = VolumeFolders.idAt(path, this.identity.id);
     if (id && stored.provisioner === provisionerName(id)) return `${name} has its volumes in ${path}`;
-    throw new Error(
-      `${name} belongs to ${stored.provisioner}, and not to ${path}: set storage.className or storage.path, or delete the class`,
-    );
+    throw new Error(`${name} belongs to ${stored.provisioner}, and not to ${path}: ${takenClassAdvice}`);
   }
 
   async #kinds(client: KubeClient, signal: AbortSignal): Promise<Finding> {

@@ -1,10 +1,15 @@
 import type { Config, ProviderConfig } from "../../config/config.ts";
 import { isPortFree, requireFreePort } from "../../host/free-port.ts";
 import { requireWritable } from "../../host/writable-folder.ts";
+import { ignoreForbidden } from "../../kube/errors.ts";
 import { messageOf } from "../../kube/log.ts";
+import { requireDescriptors } from "../../kubelet/room-for-nodes.ts";
 import { readIdentity, requireSameCluster } from "../../kubelet/state-folder.ts";
+import { whyStateIsAway } from "../../kubelet/state-place.ts";
 import type { Check, Finding } from "../../provider.ts";
 import { simulated } from "../../providers/simulated/provider.ts";
+import { whyStorageIsAway } from "../../storage/find-folders.ts";
+import type { StorageConfig } from "../../storage/storage.ts";
 import type { ClusterChecks } from "./cluster-checks.ts";
 
 const needsAddress = { skipped: "this host's address is found by way of the API server" };
@@ -17,13 +22,17 @@ function leastNodes({ provider, options }: ProviderConfig): number {
 /** The folders and ports that farlet itself needs here. */
 export function hostChecks(
   config: Config,
-  cluster: Pick<ClusterChecks, "address" | "identity">,
+  cluster: Pick<ClusterChecks, "address" | "identity" | "client">,
   isRunning: boolean,
 ): Check[] {
   const { stateDir, kubelet, storage, monitoring, admission } = config;
   const kubeletHost = (): string | undefined => kubelet.listenAddress ?? cluster.address;
 
-  function state(): Finding {
+  const nodes = config.providers.reduce((sum, entry) => sum + leastNodes(entry), 0);
+
+  async function state(signal: AbortSignal): Promise<Finding> {
+    const away = await whyStateIsAway(config, cluster.client, signal).catch(ignoreForbidden);
+    if (away) throw new Error(away);
     const found = requireWritable(stateDir, "stateDir");
     const identity = readIdentity(stateDir);
     if (identity && cluster.identity)
@@ -43,9 +52,16 @@ export function hostChecks(
       throw new Error(`${messageOf(error)}: see kubelet.listenAddress and kubelet.ports`, { cause: error });
     }
     const found = `${free} of ${first}-${last} on ${host} are free, and each node takes one`;
-    const nodes = config.providers.reduce((sum, entry) => sum + leastNodes(entry), 0);
     if (free < nodes) throw new Error(`${found}: widen kubelet.ports to at least ${nodes}`);
     return found;
+  }
+
+  async function volumes({ path, className }: StorageConfig, signal: AbortSignal): Promise<Finding> {
+    const { client, identity } = cluster;
+    const where = client && identity && { path, className, stateDir, clusterId: identity.id, client, signal };
+    const away = where && (await whyStorageIsAway(where).catch(ignoreForbidden));
+    if (away) throw new Error(away);
+    return requireWritable(path, "storage.path");
   }
 
   function webhooks(port: number): Promise<Finding> | Finding {
@@ -56,7 +72,8 @@ export function hostChecks(
   return [
     { subject: "state folder", run: state },
     { subject: "kubelet ports", run: ports },
-    storage && { subject: "storage", run: () => requireWritable(storage.path, "storage.path") },
+    { subject: "open files", run: () => requireDescriptors(nodes) },
+    storage && { subject: "storage", run: (signal: AbortSignal) => volumes(storage, signal) },
     admission && {
       subject: "webhook port",
       run: () => (admission.port ? webhooks(admission.port) : "any free one is taken"),

@@ -1,5 +1,4 @@
 import { setMaxListeners } from "node:events";
-import { mkdirSync } from "node:fs";
 import { childController } from "../../kube/abort.ts";
 import { Authenticator } from "./access/authenticator.ts";
 import { Authorizer } from "./access/authorizer.ts";
@@ -32,7 +31,6 @@ export class KubeletServer {
   /** Throws if a configured file cannot be used. A client CA that the cluster does not give yet is no reason to. */
   static async create(options: KubeletServerOptions): Promise<KubeletServer> {
     options.signal.throwIfAborted();
-    mkdirSync(options.stateDir, { recursive: true, mode: 0o700 });
     const server = new KubeletServer(options);
     options.signal.addEventListener("abort", () => void server.close(), { signal: server.#closing.signal });
     try {

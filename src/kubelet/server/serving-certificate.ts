@@ -1,7 +1,7 @@
 import { createPrivateKey, X509Certificate } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { readReplaceable, writeFileAtomic } from "../../host/files.ts";
+import { isOutOfRoom, readReplaceable, writeFileAtomic } from "../../host/files.ts";
 import { messageOf } from "../../kube/log.ts";
 import type { KeyPair } from "../../pki/certificates.ts";
 import { namesHost } from "../../pki/certificates.ts";
@@ -47,7 +47,12 @@ export function selfSignedCertificate(stateDir: string, address: string, now = D
       usage: "server",
       days: lifetimeDays,
     });
-    writeFileAtomic(path, `${JSON.stringify({ version: 1, ...made } satisfies CertificateFile)}\n`);
+    try {
+      writeFileAtomic(path, `${JSON.stringify({ version: 1, ...made } satisfies CertificateFile)}\n`);
+    } catch (error) {
+      // The next start then makes another.
+      if (!isOutOfRoom(error)) throw error;
+    }
     kept = made;
     return made;
   };

@@ -1,7 +1,7 @@
 import { accessSync, constants } from "node:fs";
 import { join } from "node:path";
 import { defineProvider, environmentRights, volumeRights, type Backend, type ProviderContext } from "../../provider.ts";
-import { installBundle } from "../../supervised/bundle.ts";
+import { bundleInstaller } from "../../supervised/bundle.ts";
 import { diskGauge } from "../../supervised/eviction/disk-gauge.ts";
 import { localLink } from "../../supervised/local-link.ts";
 import { apptainerOptions, supervisorSettings } from "../../supervised/options.ts";
@@ -39,7 +39,7 @@ export const local = defineProvider({
 
     const backend = await supervisedBackend(context, {
       folder: join(stateDir, "pods"),
-      link: localLink(installBundle(stateDir)),
+      link: localLink(bundleInstaller(stateDir)),
       runtime,
       settings: supervisorSettings(context.options, context.hostIP),
       pressure: {
@@ -52,6 +52,7 @@ export const local = defineProvider({
       stats: async (...request) => ({ ...(await backend.stats(...request)), node: hostUsage() }),
       instance: () => "exists",
       async check(signal): Promise<void> {
+        context.requireStateDir();
         accessSync(stateDir, constants.W_OK);
         await runtime.check?.(signal);
       },

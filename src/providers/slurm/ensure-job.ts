@@ -83,7 +83,7 @@ export async function ensureJob(
 ): Promise<void> {
   const { context, controller, work, partition } = services;
   const { uid } = pod.metadata;
-  work.check();
+  work.prepare(job.node);
   job.attend(recordedFacts(pod).containers);
   if (job.over) return;
   const options = optionsOf(pod, job, partition, services);

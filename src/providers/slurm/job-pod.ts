@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { dirname } from "node:path";
 import { readTail } from "../../host/files.ts";
 import { Changes, inSeconds } from "../../kube/changes.ts";
@@ -42,6 +43,8 @@ const patienceSeconds = 10;
 const absencesToBeSure = 2;
 
 const relaunchBackoff = { initialMs: 10_000, maxMs: 300_000 };
+/** For a pod that runs to completion, whose host may never have the work folder. */
+const mostRelaunches = 5;
 const outputBytes = 4096;
 
 /** One pod and its one job. */
@@ -194,10 +197,7 @@ export class JobPod {
     this.#judge();
     this.#stopping = true;
     if (!this.wasTried || this.over) return;
-    const isRequested = await supervisor.desk.requestStop(gracePeriodSeconds).then(
-      () => true,
-      () => false,
-    );
+    const isRequested = await supervisor.desk.requestStop(gracePeriodSeconds);
     this.look();
     if (!supervisor.announcement) {
       // A job that starts all the same finds the request and runs nothing, and the poll cancels one that still waits.
@@ -276,7 +276,8 @@ export class JobPod {
       stopping: this.#stopping,
     });
     const neverLaunched = !announcement && facts.failure?.reason === "SlurmJobFailed";
-    if (facts.failure && neverLaunched && this.#restartsAlways) return this.#launchAgain(facts.failure);
+    if (facts.failure && neverLaunched && (this.#restartsAlways || this.#foundNoFolder()))
+      return this.#launchAgain(facts.failure);
     if (over && this.#ensured) for (const event of status?.untoldEvents ?? []) context.event(workload.uid, event);
     // The supervisor tells of an eviction itself.
     if (facts.disruption?.reason.startsWith("Slurm") && this.#ensured && !this.#toldOfDisruption) {
@@ -286,6 +287,12 @@ export class JobPod {
     this.#report(facts);
     this.#failed = facts.failure !== undefined;
     if (over) this.#end();
+  }
+
+  /** The work folder was away here since the submission, or on the job's host, where Slurm could not make its output. */
+  #foundNoFolder(): boolean {
+    if ((this.#relaunch?.failures ?? 0) >= mostRelaunches) return false;
+    return this.#services.work.lastAbsentAt > this.submittedAt || !existsSync(this.supervisor.desk.folder.errors);
   }
 
   /** A controller would replace a failed pod at once and without end, so one that never ran waits and tries again. */

@@ -48,6 +48,8 @@ export class JobPods {
 
   async remove(uid: string): Promise<void> {
     await this.#pods.get(uid)?.supervisor.remove();
+    // Under an absent mount there seemed to be nothing to remove.
+    this.#services.work.check();
     this.#pods.delete(uid);
     this.#maySweep = true;
     this.#changes.notify();
@@ -90,6 +92,9 @@ export class JobPods {
     );
     known.delete("");
     const byPod = grouped(await controller.jobsOf(work.owner.mark, known), ({ uid }) => [uid]);
+
+    // Slurm's word alone would lose the exit code that the job has written down.
+    if (!work.isPresent()) return;
 
     const unwanted = this.all().flatMap((pod) => {
       const { uid } = pod.workload;

@@ -1,5 +1,3 @@
-import { join } from "node:path";
-import { readVersioned, writeFileAtomic } from "../../host/files.ts";
 import { resolvePath } from "../../host/resolve-path.ts";
 import type { Pod } from "../../kube/types.ts";
 import {
@@ -21,30 +19,14 @@ import { slurmChecks } from "./checks.ts";
 import { Commands } from "./commands.ts";
 import { Controller } from "./controller.ts";
 import { ensureJob } from "./ensure-job.ts";
-import { hasEnded } from "./job-facts.ts";
+import { findWorkFolder } from "./find-work-folder.ts";
 import type { JobServices } from "./job-pod.ts";
 import { JobPods } from "./job-pods.ts";
 import { slurmOptions } from "./options.ts";
 import { PartitionNodes } from "./partition-nodes.ts";
-import { WorkFolder, type Owner } from "./work-folder.ts";
 import { workPressure } from "./work-pressure.ts";
 
 export const slurmFeatures: readonly Feature[] = [...apptainerFeatures, "gpus"];
-
-/** A work folder that was moved, or is not mounted, would make every pod look lost while its job runs on. */
-async function requireSameFolder(stateDir: string, { owner }: WorkFolder, controller: Controller): Promise<void> {
-  const file = join(stateDir, "work-folder.json");
-  const before = readVersioned<Owner>(file, 1);
-  if (before?.mark === owner.mark && before.path === owner.path) return;
-  const live = before ? (await controller.jobsOf(before.mark)).filter((job) => !hasEnded(job)) : [];
-  if (before && live.length > 0) {
-    const ids = live.slice(0, 10).map(({ id }) => id);
-    throw new Error(
-      `the jobs ${ids.join(", ")} belong to the work folder that was at ${before.path}: bring it back, or cancel them`,
-    );
-  }
-  writeFileAtomic(file, JSON.stringify(owner));
-}
 
 function slurmBackend(
   services: JobServices,
@@ -80,6 +62,7 @@ function slurmBackend(
       await runtime.release?.(uid);
     },
     async remove({ uid }): Promise<void> {
+      work.check();
       await runtime.release?.(uid);
       await pods.remove(uid);
       evictions.forget(uid);
@@ -121,11 +104,10 @@ export const slurm = defineProvider({
     await new Commands(options.binDir && resolvePath(baseDir, options.binDir), signal).run("sinfo", ["--summarize"]);
   },
   async start(context): Promise<Backend> {
-    const { options, baseDir, stateDir, signal } = context;
+    const { options, baseDir, signal } = context;
     const commands = new Commands(options.binDir && resolvePath(baseDir, options.binDir), signal);
     const controller = new Controller(commands, options.pollInterval);
-    const work = new WorkFolder(context);
-    await requireSameFolder(stateDir, work, controller);
+    const work = await findWorkFolder(context, controller);
     const runtime = apptainerPlanner(context, { ...apptainerOptions(context, work.images), elsewhere: true });
     const report = (uid: string, facts: PodFacts): void => context.report(uid, evictions.amend(uid, facts));
     const services = { context: { ...context, report }, controller, work, runtime };

@@ -2,11 +2,11 @@ import { randomBytes } from "node:crypto";
 import { mkdirSync, readdirSync, rmSync, statfsSync, statSync } from "node:fs";
 import { homedir, userInfo } from "node:os";
 import { join } from "node:path";
-import { createExclusive, installByHash, readTail, readVersioned } from "../../host/files.ts";
+import { createExclusive, installByHash, makeFolder, readTail, readVersioned } from "../../host/files.ts";
 import { resolvePath } from "../../host/resolve-path.ts";
 import { shellQuote } from "../../host/shell-quote.ts";
 import type { ProviderContext } from "../../provider.ts";
-import { installBundle, nodeFlags } from "../../supervised/bundle.ts";
+import { bundleInstaller, nodeFlags } from "../../supervised/bundle.ts";
 import { programAt } from "../../supervised/options.ts";
 import { jobVariables, jobWords } from "../../supervised/remote/remote-supervisor.ts";
 import type { SlurmOptions } from "./options.ts";
@@ -57,6 +57,16 @@ function nameOfUser(): string {
   }
 }
 
+export function workFolderPath({ options, baseDir, node, clusterId }: ProviderContext<SlurmOptions>): string {
+  const path = join(resolvePath(baseDir, options.workDir), `${node}-${clusterId.slice(0, 8)}`);
+  if (/[%\\]/.test(path)) throw new Error(`workDir may not hold % or \\, which Slurm reads as patterns: ${path}`);
+  return path;
+}
+
+export function ownerFileOf(workFolder: string): string {
+  return join(workFolder, "owner.json");
+}
+
 /** One entry's private part of `workDir`, which the login node and the compute nodes see at the same path. */
 export class WorkFolder {
   readonly path: string;
@@ -64,12 +74,13 @@ export class WorkFolder {
   readonly announcements: string;
   readonly site: string;
   readonly images: string;
-  readonly #script: string;
-  readonly #environment: string;
+  /** By `performance.now`. */
+  lastAbsentAt = -Infinity;
+  readonly #script: () => string;
 
-  constructor({ options, baseDir, node, clusterId }: ProviderContext<SlurmOptions>) {
-    const path = (this.path = join(resolvePath(baseDir, options.workDir), `${node}-${clusterId.slice(0, 8)}`));
-    if (/[%\\]/.test(path)) throw new Error(`workDir may not hold % or \\, which Slurm reads as patterns: ${path}`);
+  constructor(context: ProviderContext<SlurmOptions>) {
+    const { options, baseDir } = context;
+    const path = (this.path = workFolderPath(context));
     this.announcements = join(path, "started");
     this.site = join(path, "site.json");
     this.images = join(path, "images");
@@ -78,13 +89,13 @@ export class WorkFolder {
     if (uid !== process.geteuid?.() || (mode & 0o022) !== 0) {
       throw new Error(`${path} must be yours, and closed to other users: jobs run what is in it`);
     }
-    const ownerFile = join(path, "owner.json");
+    const ownerFile = ownerFileOf(path);
     createExclusive(ownerFile, JSON.stringify({ version: 1, mark: randomBytes(4).toString("hex") }));
     this.owner = { ...(readVersioned<Owner>(ownerFile, 1) as Owner), path };
 
     const nodejs = options.nodejs === undefined ? process.execPath : programAt(baseDir, options.nodejs);
-    this.#script = installByHash(path, "job", "sh", jobScript(nodejs, installBundle(path), options.prologue));
-    this.#environment = installByHash(path, "job", "env", jobEnvironment());
+    const bundle = bundleInstaller(path);
+    this.#script = (): string => installByHash(path, "job", "sh", jobScript(nodejs, bundle(), options.prologue));
   }
 
   podFolder(node: string, uid: string): string {
@@ -100,7 +111,7 @@ export class WorkFolder {
     const folders = (path: string): string[] =>
       readdirSync(path, { withFileTypes: true }).flatMap((entry) => (entry.isDirectory() ? entry.name : []));
     const root = join(this.path, "pods");
-    mkdirSync(root, { recursive: true, mode: 0o700 });
+    makeFolder(this.path, root, 0o700);
     return folders(root).flatMap((node) => folders(join(root, node)).map((uid) => ({ node, uid })));
   }
 
@@ -118,20 +129,31 @@ export class WorkFolder {
   }
 
   isPresent(): boolean {
-    return readTail(join(this.path, "owner.json"), 1024).includes(this.owner.mark);
+    const isPresent = readTail(ownerFileOf(this.path), 1024).includes(this.owner.mark);
+    if (!isPresent) this.lastAbsentAt = performance.now();
+    return isPresent;
   }
 
   /** Throws if the folder has gone, as when its file system is not mounted. */
   check(): void {
     if (!this.isPresent()) {
-      throw new Error(`the work folder ${this.path} has gone; mount it again, or restart farlet to make it anew`);
+      throw new Error(
+        `the work folder ${this.path} is not there: mount it again, or if it was deleted, restart farlet`,
+      );
     }
+  }
+
+  /** Throws unless pods of that node can be given their folders now. */
+  prepare(node: string): void {
+    this.check();
+    makeFolder(this.path, join(this.path, "pods", node), 0o700);
   }
 
   /** What follows a job's options on sbatch's command line. Nothing of farlet's own environment reaches the job. */
   sbatchArguments(name: string, { path, errors }: { path: string; errors: string }): string[] {
-    const own = [`--job-name=${name}`, `--chdir=${path}`, `--output=${errors}`, `--export-file=${this.#environment}`];
+    const environment = installByHash(this.path, "job", "env", jobEnvironment());
+    const own = [`--job-name=${name}`, `--chdir=${path}`, `--output=${errors}`, `--export-file=${environment}`];
     // With a file, sbatch first clears its own variables, so ALL is the file's. Without ALL, Slurm 26.05 drops those.
-    return ["--parsable", "--no-requeue", "--export=ALL", ...own, this.#script, path];
+    return ["--parsable", "--no-requeue", "--export=ALL", ...own, this.#script(), path];
   }
 }

@@ -1,14 +1,13 @@
 import { spawn, type ChildProcess } from "node:child_process";
 import { once } from "node:events";
-import { closeSync, openSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { accessSync, closeSync, constants as fileAccess, openSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { Socket } from "node:net";
-import { constants } from "node:os";
+import { constants, tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Duplex } from "node:stream";
 import { getSystemErrorMap } from "node:util";
 import { temporaryPath } from "../../host/files.ts";
 import { signalProcess } from "../../host/process-identity.ts";
-import { errorCode } from "../../kube/errors.ts";
 import { O_CLOEXEC } from "./linux.ts";
 import { hostArchitecture, launcherProgram, replyBytes, systemCallNumber, type SystemCall } from "./program.ts";
 import { encodeRequest, type Argument } from "./request.ts";
@@ -54,14 +53,31 @@ interface Reply {
 }
 
 /** A file of its own each time, already unlinked: a container that gets hold of one can change no later one. */
-function openProgram(folder: string): number {
-  const path = temporaryPath(join(folder, "launcher"));
+function programIn(folder: string): number {
+  const path = temporaryPath(join(folder, "farlet-launcher"));
   try {
     writeFileSync(path, launcherProgram(hostArchitecture()), { mode: 0o500, flag: "wx" });
+    accessSync(path, fileAccess.X_OK);
     return openSync(path, "r");
   } finally {
     rmSync(path, { force: true });
   }
+}
+
+/** Probes, hooks and exec go on while the pod's own disk is full or away. */
+function openProgram(folder: string): number {
+  let first: unknown;
+  for (const place of [folder, "/dev/shm", tmpdir()]) {
+    try {
+      return programIn(place);
+    } catch (error) {
+      if (place === folder && (error as NodeJS.ErrnoException).syscall === "access") {
+        throw new Error(`${folder} is on a file system that runs no programs (noexec)`, { cause: error });
+      }
+      first ??= error;
+    }
+  }
+  throw first;
 }
 
 /**
@@ -117,11 +133,7 @@ export class Launcher {
     } finally {
       closeSync(program);
     }
-    await once(child, "spawn").catch((error: unknown) => {
-      throw errorCode(error) === "EACCES"
-        ? new Error(`${folder} is on a file system that runs no programs (noexec)`)
-        : error;
-    });
+    await once(child, "spawn");
     const launcher = new Launcher(child, carrier);
     await launcher.#reply();
     if (carrier) {

@@ -1,9 +1,9 @@
-import { watch, type FSWatcher } from "node:fs";
+import { existsSync, watch, type FSWatcher } from "node:fs";
 import { open, type FileHandle } from "node:fs/promises";
 import { errorCode } from "../../kube/errors.ts";
 import { logTime } from "../../kube/time.ts";
 import type { LogOptions } from "../../provider.ts";
-import { listLog, segmentPath, tagOffset, textOffset, timeLength } from "./log-files.ts";
+import { listLog, podFolderOf, segmentPath, tagOffset, textOffset, timeLength } from "./log-files.ts";
 
 interface Position {
   segment: number;
@@ -16,6 +16,7 @@ type ReadOptions = Omit<LogOptions, "previous"> & { over?: AbortSignal };
 const blockBytes = 256 * 1024;
 /** Where the file system gives no notice of changes, a follower looks this often. */
 const pollMs = 250;
+const missingEnd = "[farlet: the disk did not take the lines that follow here]\n";
 
 /** Undefined for a segment that was rotated away. */
 async function openSegment(folder: string, instance: number, segment: number): Promise<FileHandle | undefined> {
@@ -105,6 +106,9 @@ function folderChanges(folder: string, signal: AbortSignal): { next(): Promise<v
 export async function* readLog(folder: string, instance: number, options: ReadOptions): AsyncGenerator<Buffer> {
   const { follow, tailLines, signal } = options;
   const { segments } = listLog(folder, instance);
+  if (segments.length === 0 && !existsSync(podFolderOf(folder))) {
+    throw new Error(`the pod's folder ${podFolderOf(folder)} is not there: is its file system mounted?`);
+  }
   const lastAtStart = segments.at(-1) ?? 0;
   let position: Position | undefined =
     tailLines === undefined
@@ -133,8 +137,15 @@ export async function* readLog(folder: string, instance: number, options: ReadOp
         await file?.close();
         file = undefined;
         position = { segment: next, offset: 0 };
-      } else if (!changes || listing.ended || isOver) position = undefined;
-      else await changes.next();
+        continue;
+      }
+      // A file that is open and no longer listed has either been removed, or lies on a mount that is away.
+      const isAway = listing.segments.length === 0 && file !== undefined && (await file.stat()).nlink > 0;
+      if (changes && (isAway || !listing.ended) && !isOver) await changes.next();
+      else {
+        if (listing.behind) yield Buffer.from(missingEnd);
+        position = undefined;
+      }
     }
   } finally {
     changes?.close();

@@ -1,3 +1,5 @@
+import { existsSync } from "node:fs";
+import { untilAborted } from "../../kube/abort.ts";
 import { formatDuration } from "../../kube/duration.ts";
 import { messageOf } from "../../kube/log.ts";
 import type { ContainerStateTerminated } from "../../kube/types.ts";
@@ -169,7 +171,12 @@ export class ContainerLoop {
       containerID: `${pod.spec.runtime.type}://${instance.id}`,
     };
     this.#record.live = number;
-    await pod.save();
+    // A disk that is full or away holds up the start, and not the pod's end.
+    await Promise.race([pod.save(), untilAborted(pod.ending)]);
+    if (pod.isEnding) {
+      this.#record.live = undefined;
+      return void pod.save();
+    }
 
     let log: LogWriter | undefined;
     let process: RunningContainer;
@@ -178,7 +185,10 @@ export class ContainerLoop {
         const message = `Port ${port} is in use on the host, whose network pods share. Probes of it reach the other listener.`;
         pod.event({ type: "Warning", reason: "PortInUse", message, container: container.name });
       }
-      log = new LogWriter(pod.folder.logs(container.name), number, pod.spec.logs);
+      log = new LogWriter(pod.folder.logs(container.name), number, pod.spec.logs, (cause) => {
+        const message = `The log of ${container.name} cannot be written, and lines are being lost: ${cause}`;
+        pod.event({ type: "Warning", reason: "LogLinesLost", message, container: container.name });
+      });
       process = await runtime.start(instance, launch);
     } catch (error) {
       log?.close();
@@ -187,7 +197,8 @@ export class ContainerLoop {
       const misconfigured = error instanceof ContainerConfigError;
       this.#warn(misconfigured ? `${message}: ${messageOf(error.cause)}` : message);
       const reason = misconfigured ? "CreateContainerConfigError" : "CreateContainerError";
-      if (!(error instanceof StartError)) return this.#retryLater({ reason, message });
+      // Whatever failed may have failed only because the pod's folder went away meanwhile.
+      if (!(error instanceof StartError) || !existsSync(pod.folder.spec)) return this.#retryLater({ reason, message });
       this.#update(identity);
       return this.#ended(number, {
         exitCode: 128,

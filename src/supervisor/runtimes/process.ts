@@ -1,5 +1,5 @@
-import { mkdirSync } from "node:fs";
 import { resolve } from "node:path";
+import { makeFolder } from "../../host/files.ts";
 import { signalProcess } from "../../host/process-identity.ts";
 import { Launcher } from "../launcher/launcher.ts";
 import { runCommand } from "../launcher/run-command.ts";
@@ -12,7 +12,7 @@ export function processRuntime(folder: PodFolder, { path }: ProcessRuntimeSpec, 
   const home = folder.work;
   return {
     async start({ id, container }: Instance, launch: Launch): Promise<RunningContainer> {
-      mkdirSync(home, { recursive: true });
+      makeFolder(folder.path, home);
       const env = new Map(Object.entries({ PATH: path, HOSTNAME: hostname, HOME: home }));
       for (const { name, value } of launch.env) env.set(name, value);
       env.set(markerVariable, id);

@@ -1,7 +1,7 @@
 import { existsSync, lstatSync, mkdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { lstat, readdir, stat } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
-import { readVersioned } from "../../host/files.ts";
+import { makeFolder, readVersioned } from "../../host/files.ts";
 import { removeTree } from "../../host/remove-tree.ts";
 import { errorCode } from "../../kube/errors.ts";
 
@@ -82,7 +82,7 @@ export class MemoryFolder {
   /** Makes the folder. A pod that once had to use the disk stays there, since its data does. */
   make(): string {
     if (!existsSync(this.#onDisk) && this.reserve()) return this.claim();
-    mkdirSync(this.#onDisk, { recursive: true, mode: 0o700 });
+    makeFolder(this.#podFolder, resolve(this.#onDisk), 0o700);
     return this.#onDisk;
   }
 

@@ -1,6 +1,6 @@
-import { mkdirSync } from "node:fs";
-import { join, posix } from "node:path";
+import { dirname, join, posix } from "node:path";
 import { isDeepStrictEqual } from "node:util";
+import { makeFolder } from "../../host/files.ts";
 import { removeTree } from "../../host/remove-tree.ts";
 import type { VolumeMount } from "../../kube/types.ts";
 import { ContainerConfigError } from "../runtimes/runtime.ts";
@@ -91,7 +91,7 @@ export class PodVolumes {
     this.#keepsSecrets = whyNotForSecrets(shared) === undefined;
     this.#folder = join(podFolderPath, "volumes");
     this.#memory = new MemoryFolder(shared, uid, podFolderPath, join(this.#folder, "memory"));
-    this.#snapshots = new Snapshots(join(this.#folder, "subpaths"));
+    this.#snapshots = new Snapshots(podFolderPath, "volumes/subpaths");
   }
 
   /** Sets up what is new or has changed. One volume's failure is thrown after the others have had their turn. */
@@ -132,7 +132,7 @@ export class PodVolumes {
    */
   sources(mounts: readonly VolumeMount[], container: string): MountSource[] {
     this.#snapshots.release(container);
-    new Snapshots(join(this.#memory.path, secretCopies)).release(container);
+    new Snapshots(this.#memory.path, secretCopies).release(container);
     const byTarget = new Map(mounts.map((mount) => [posix.resolve("/", mount.mountPath), mount]));
     const ordered = [...byTarget].sort(([a], [b]) => segments(a).length - segments(b).length);
     const opened: OpenMount[] = [];
@@ -180,7 +180,7 @@ export class PodVolumes {
     if (volume.type === "hostPath") return openHostPath(volume);
     const inMemory = holdsDataInMemory(volume) || this.#isSecretInMemory(volume);
     const home = inMemory ? this.#memory.make() : join(this.#folder, "disk");
-    mkdirSync(home, { recursive: true, mode: 0o700 });
+    if (!inMemory) makeFolder(dirname(this.#folder), home, 0o700);
     return Handle.trusted(home).use((folder) => folder.folder(volume.name, inMemory ? 0o1777 : 0o777));
   }
 
@@ -191,7 +191,7 @@ export class PodVolumes {
     if (isSecret) open().use((root) => publish(root, volume.files));
     if (segments(subPath).length === 0) return open();
     const prepared = (work: () => Handle): Handle => subPathOf(volume.name, container, work);
-    const snapshots = isSecret ? new Snapshots(join(this.#memory.make(), secretCopies)) : this.#snapshots;
+    const snapshots = isSecret ? new Snapshots(this.#memory.make(), secretCopies) : this.#snapshots;
     if (volume.type === "files") return prepared(() => snapshots.take(container, volume.files, subPath));
     return open().use((root) => {
       // The kubelet gives a new folder the mode of its volume.

@@ -1,5 +1,6 @@
-import { mkdirSync, mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, rmSync } from "node:fs";
 import { join } from "node:path";
+import { makeFolder } from "../../host/files.ts";
 import { Handle } from "./handle.ts";
 import { below, segments } from "./paths.ts";
 import { dataLink, writeFiles } from "./publish.ts";
@@ -8,10 +9,13 @@ import { openWithin } from "./walk.ts";
 
 /** Copies for the subPaths of published volumes. A copy is one version, which no later update changes or removes. */
 export class Snapshots {
+  readonly #base: string;
   readonly #folder: string;
 
-  constructor(folder: string) {
-    this.#folder = folder;
+  /** The copies are kept at `path` within `base`, which must exist. */
+  constructor(base: string, path: string) {
+    this.#base = base;
+    this.#folder = join(base, path);
   }
 
   /** Drops the copies of a container that no longer runs. */
@@ -23,7 +27,7 @@ export class Snapshots {
   take(container: string, files: readonly FileSpec[], subPath: string): Handle {
     const path = (below(dataLink, subPath) ?? segments(subPath)).join("/");
     const chosen = files.filter((file) => below(path, file.path) ?? below(file.path, path));
-    mkdirSync(this.#folderOf(container), { recursive: true, mode: 0o700 });
+    makeFolder(this.#base, this.#folderOf(container), 0o700);
     return Handle.trusted(mkdtempSync(join(this.#folderOf(container), "v"))).use((parent) =>
       parent.folder("data", 0o755).use((copy) => {
         writeFiles(copy, chosen);

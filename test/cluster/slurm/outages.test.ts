@@ -125,9 +125,11 @@ test("a work folder that has gone while jobs run is not taken for an empty one",
   await node.farlet.kill();
   const ownerFile = join(node.workDir, readdirSync(node.workDir)[0], "owner.json");
   renameSync(ownerFile, `${ownerFile}.away`);
-  await expect(node.start()).rejects.toThrow("bring it back, or cancel them");
+  const started = node.start();
+  await eventually(() => node.farlet.log).toContain("bring it back");
+  expect(existsSync(ownerFile)).toBe(false);
   renameSync(`${ownerFile}.away`, ownerFile);
-  await node.start();
+  await started;
   await isUp("kept");
 });
 

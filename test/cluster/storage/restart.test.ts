@@ -108,7 +108,7 @@ test("while the file system is away, a volume waits for its folder", async () =>
   const volume = await filled("unmounted");
   renameSync(root, `${root}.away`);
   await space.kubectl(["delete", "pvc", "unmounted"]);
-  await eventually(() => warnings(volume.name)).toContain("storage.json");
+  await eventually(() => warnings(volume.name)).toContain("is it mounted?");
   renameSync(`${root}.away`, root);
   await eventually(volume.find).toBeUndefined();
   expect(existsSync(volume.folder)).toBe(false);

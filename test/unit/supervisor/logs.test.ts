@@ -24,7 +24,7 @@ function newLog(limits = { maxFileBytes: 200, maxFiles: 1000 }) {
     });
   const text = async (options?: Partial<LogOptions>, instance?: number) =>
     (await buffer(read(options, instance))).toString("latin1");
-  return { folder, writer: new LogWriter(folder, 0, limits), read, text };
+  return { folder, writer: new LogWriter(folder, 0, limits, () => {}), read, text };
 }
 
 test("any bytes, in any pieces, come back as they were, but for the CR of a CR LF", async () => {
@@ -85,7 +85,7 @@ test("only the previous instance is kept", async () => {
   const { folder, writer, text } = newLog();
   writer.close();
   for (const instance of [1, 2]) {
-    const next = new LogWriter(folder, instance, { maxFileBytes: 100, maxFiles: 2 });
+    const next = new LogWriter(folder, instance, { maxFileBytes: 100, maxFiles: 2 }, () => {});
     next.write("stdout", Buffer.from(`run ${instance}`));
     next.close();
   }

@@ -1,4 +1,5 @@
-import { readFileSync, readlinkSync } from "node:fs";
+import { readlinkSync } from "node:fs";
+import { mountsOf } from "../../../host/mounts.ts";
 import { givenFd, type Launcher } from "../../launcher/launcher.ts";
 import {
   AT_FDCWD,
@@ -25,12 +26,10 @@ export async function bind(launcher: Launcher, source: string, target: string): 
 /** The writable mounts that the launcher sees, by mount point. Of two at one point, the upper counts. */
 function writableMounts(launcher: Launcher): Map<string, number> {
   const mounts = new Map<string, number>();
-  for (const line of readFileSync(`/proc/${launcher.pid}/mountinfo`, "utf8").trimEnd().split("\n")) {
-    const [, , , , escaped = "", options = ""] = line.split(" ");
-    const path = escaped.replace(/\\(\d{3})/g, (_, octal: string) => String.fromCharCode(Number.parseInt(octal, 8)));
-    const flags = options.split(",").reduce((all, option) => all | (keptFlags[option] ?? 0), 0);
-    if (options.startsWith("rw")) mounts.set(path, flags);
-    else mounts.delete(path);
+  for (const { point, options } of mountsOf(launcher.pid)) {
+    const flags = options.reduce((all, option) => all | (keptFlags[option] ?? 0), 0);
+    if (options[0] === "rw") mounts.set(point, flags);
+    else mounts.delete(point);
   }
   return mounts;
 }

@@ -1,0 +1,49 @@
+/** Finds the work folder at a start. One that is not mounted, or was moved, would make every pod look lost. */
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
+import { isOutOfRoom, readVersioned, writeFileAtomic } from "../../host/files.ts";
+import { awaitFolder, mountOf, whyUnmounted } from "../../host/mounts.ts";
+import { messageOf } from "../../kube/log.ts";
+import type { ProviderContext } from "../../provider.ts";
+import type { Controller } from "./controller.ts";
+import { hasEnded } from "./job-facts.ts";
+import type { SlurmOptions } from "./options.ts";
+import { ownerFileOf, WorkFolder, workFolderPath, type Owner } from "./work-folder.ts";
+
+/** `work-folder.json` of the state folder. */
+type LastSeen = Owner & { mount?: string };
+
+async function whyInUse({ mark, path }: Owner, controller: Controller): Promise<string | undefined> {
+  const live = (await controller.jobsOf(mark)).filter((job) => !hasEnded(job));
+  const ids = live.slice(0, 10).map(({ id }) => id);
+  if (ids.length === 0) return undefined;
+  return `the jobs ${ids.join(", ")} belong to the work folder that was at ${path}: bring it back, or if it is gone for good, cancel them`;
+}
+
+export async function findWorkFolder(
+  context: ProviderContext<SlurmOptions>,
+  controller: Controller,
+): Promise<WorkFolder> {
+  const [file, path] = [join(context.stateDir, "work-folder.json"), workFolderPath(context)];
+  const before = readVersioned<LastSeen>(file, 1);
+  const here = before?.path === path ? before : undefined;
+  const whyAway = async (): Promise<string | undefined> =>
+    existsSync(ownerFileOf(path))
+      ? undefined
+      : (whyUnmounted(path, "workDir", here?.mount) ?? (here && (await whyInUse(here, controller))));
+  await awaitFolder(() => whyAway().catch(messageOf), context.log, context.signal);
+
+  const work = new WorkFolder(context);
+  const isSame = here?.mark === work.owner.mark;
+  const inUse = before && !isSame && (await whyInUse(before, controller));
+  if (inUse) throw new Error(inUse);
+  const mount = mountOf(path);
+  const seen: LastSeen = { ...work.owner, ...(mount && { mount }) };
+  try {
+    if (!isDeepStrictEqual(seen, before)) writeFileAtomic(file, JSON.stringify(seen));
+  } catch (error) {
+    if (!isSame || !isOutOfRoom(error)) throw error;
+  }
+  return work;
+}

@@ -1,0 +1,81 @@
+/** Finds the volumes' folder at a start, and never takes one that is not mounted for one that is new. */
+import { dirname, join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
+import { readReplaceable, writeFileAtomic } from "../host/files.ts";
+import { awaitFolder, mountOf, whyUnmounted } from "../host/mounts.ts";
+import type { KubeClient } from "../kube/client.ts";
+import { messageOf, type Logger } from "../kube/log.ts";
+import { provisionedBy } from "../kube/provisioning.ts";
+import { persistentVolumes, storageClasses } from "../kube/resources.ts";
+import { withDeadline } from "../kube/time.ts";
+import { hostPathOf, provisionerName } from "./decisions.ts";
+import { VolumeFolders } from "./volume-folders.ts";
+
+/** `storage-folder.json` of the state folder. */
+interface LastSeen {
+  version: 1;
+  root: string;
+  id: string;
+  mount?: string;
+}
+
+export interface Whereabouts {
+  path: string;
+  className: string;
+  stateDir: string;
+  clusterId: string;
+  client: KubeClient;
+  signal: AbortSignal;
+}
+
+function recordPath({ stateDir }: Whereabouts): string {
+  return join(stateDir, "storage-folder.json");
+}
+
+function lastSeen(where: Whereabouts): LastSeen | undefined {
+  const record = readReplaceable<LastSeen>(recordPath(where), 1);
+  return record?.root === join(where.path, where.clusterId) ? record : undefined;
+}
+
+/** Why the folder must not be made, if it is not there. */
+export async function whyStorageIsAway(where: Whereabouts): Promise<string | undefined> {
+  const { path, className: name, clusterId, client, signal } = where;
+  if (VolumeFolders.existsAt(path, clusterId)) return undefined;
+  const seen = lastSeen(where);
+  const unmounted = whyUnmounted(path, "storage.path", seen?.mount);
+  if (unmounted) return unmounted;
+  const provisioner = seen
+    ? provisionerName(seen.id)
+    : (await client.find(storageClasses, { name }, { signal }))?.provisioner;
+  if (!provisioner) return undefined;
+  const root = join(path, clusterId);
+  const { length } = (await client.list(persistentVolumes, { signal })).items.filter(
+    (volume) =>
+      volume.metadata?.annotations?.[provisionedBy] === provisioner && dirname(hostPathOf(volume) ?? "") === root,
+  );
+  if (length === 0) return undefined;
+  const remedy = "If they are on another host or gone for good, change storage.path and storage.className";
+  return `${root} had ${length === 1 ? "a volume" : `${length} volumes`} and is empty now: is it mounted? ${remedy}`;
+}
+
+/** A folder that was seen before is not waited for: only its volumes are, while other pods run. */
+export async function findFolders(where: Whereabouts, log: Logger): Promise<VolumeFolders> {
+  const { path, clusterId, signal } = where;
+  const why = (): Promise<string | undefined> => whyStorageIsAway(where).catch(messageOf);
+  const seen = lastSeen(where);
+  const away = seen && (await why());
+  if (seen && away) {
+    log.error({ error: away }, "volumes wait for their folder");
+    return new VolumeFolders(seen.root, seen.id);
+  }
+  await awaitFolder(why, log, signal);
+  const folders = await withDeadline(60_000, signal, () => VolumeFolders.open(path, clusterId));
+  const mount = mountOf(folders.root);
+  const record: LastSeen = { version: 1, root: folders.root, id: folders.id, ...(mount && { mount }) };
+  try {
+    if (!isDeepStrictEqual(record, seen)) writeFileAtomic(recordPath(where), JSON.stringify(record));
+  } catch (error) {
+    log.warn({ error: messageOf(error) }, "cannot note where the volumes lie");
+  }
+  return folders;
+}
