@@ -11,6 +11,7 @@ import { configOf, type ConfigOptions } from "../config-options.ts";
 import { escapeControls } from "../log-text.ts";
 import { ClusterChecks } from "./cluster-checks.ts";
 import { hostChecks } from "./host-checks.ts";
+import { stateDirInUse } from "./state-in-use.ts";
 
 export interface DoctorOptions extends ConfigOptions {
   adminKubeconfig?: string;
@@ -56,6 +57,7 @@ function providerChecks(
 /** Runs every check, whatever fails, and tells whether none did. */
 export async function runDoctor(options: DoctorOptions, signal: AbortSignal): Promise<boolean> {
   const config = await configOf(options, signal);
+  config.stateDir = stateDirInUse(config);
   let isRunning = false;
   try {
     isRunning = isFolderLocked(config.stateDir);

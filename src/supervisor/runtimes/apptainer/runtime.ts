@@ -1,6 +1,6 @@
-import { mkdirSync, writeFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import { readIfExists } from "../../../host/files.ts";
+import { makeFolder, readTail } from "../../../host/files.ts";
 import { identify, isAlive, signalProcess, type ProcessIdentity } from "../../../host/process-identity.ts";
 import { isExecutable, requireProgram } from "../../../host/programs.ts";
 import { removeTree } from "../../../host/remove-tree.ts";
@@ -9,7 +9,7 @@ import { Cgroup } from "../../cgroups/cgroup.ts";
 import { JobKills } from "../../cgroups/job-kills.ts";
 import { ownOomKills } from "../../cgroups/parents.ts";
 import type { Fused, Fuses } from "../../job/fuses.ts";
-import { Launcher, launcherPath } from "../../launcher/launcher.ts";
+import { Launcher } from "../../launcher/launcher.ts";
 import { AT_FDCWD, CLONE_NEWNS } from "../../launcher/linux.ts";
 import { runCommand } from "../../launcher/run-command.ts";
 import type { PodState } from "../../pod/pod-state.ts";
@@ -26,16 +26,13 @@ import {
 import { limitPrivileges } from "./confinement.ts";
 import { containerUser } from "./container-user.ts";
 import { enterForeground, removeConsole } from "./foreground.ts";
+import { enterContainer } from "./enter.ts";
 import { furnish, readInside } from "./furnish.ts";
 import { addGpuVariables, driverLibraries, gpuFlags, gpuPrograms } from "./gpus.ts";
 import { Namespaces } from "./namespaces.ts";
 import { terminationMessage, withPodFiles } from "./pod-files.ts";
-import { enterPrivateMounts, prepareStage, stagePath } from "./stage.ts";
+import { enterPrivateMounts, prepareStage } from "./stage.ts";
 import { writtenBytes } from "./written.ts";
-
-/** Nothing of the pod is on this command line or in Apptainer's environment: the launcher gets it all afterwards. */
-const apptainerArguments = `--userns --writable --containall --uts --no-init --no-eval --no-umask
-  --no-mount tmp,home,cwd,hostfs,bind-paths --pwd / --bind stage:${stagePath} ./rootfs ${launcherPath}`.split(/\s+/);
 
 function onThisHost(program: string): string {
   return isExecutable(program) ? program : requireProgram(basename(program), `this host has no ${program} either`);
@@ -66,7 +63,7 @@ export class ApptainerRuntime implements Runtime {
 
   async start(instance: Instance, launch: Launch): Promise<RunningContainer> {
     const folder = this.#folderOf(instance);
-    mkdirSync(folder, { recursive: true });
+    makeFolder(dirname(this.#rootsFolder), folder);
     const { launcher, shield }: Fused = (await this.#fuses?.start(folder)) ?? {
       launcher: await Launcher.start(folder),
     };
@@ -86,8 +83,9 @@ export class ApptainerRuntime implements Runtime {
   /** When the first process of a PID namespace is gone, so are all the others. */
   async clear(instance: Instance): Promise<void> {
     const folder = this.#folderOf(instance);
-    const recorded = readIfExists(join(folder, "init.json"));
-    const init = recorded?.endsWith("}") ? (JSON.parse(recorded) as ProcessIdentity) : undefined;
+    // This must not throw on a stale mount, or the container's exit code would go with the supervisor.
+    const recorded = readTail(join(folder, "init.json"), 1024);
+    const init = recorded.endsWith("}") ? (JSON.parse(recorded) as ProcessIdentity) : undefined;
     for (; init && isAlive(init); await sleep(10)) signalProcess(init.pid, "SIGKILL");
     await new Cgroup(this.#programs.cgroups, instance.id).remove();
     // What cannot be removed now goes with the pod.
@@ -124,16 +122,15 @@ export class ApptainerRuntime implements Runtime {
     if (container.target && !target) throw new Error(`the target container ${container.target} is not running`);
     if (target) await target.admit(launcher).then(() => launcher.call("unshare", CLONE_NEWNS));
     else await enterPrivateMounts(launcher);
-    await prepareStage(launcher, folder, sandbox.rootfs, mounts, this.#pod.ending);
+    const copying = (reason: string): void => {
+      const message = `The container gets a copy of its whole image, which takes time and room: ${reason}`;
+      this.#pod.event({ type: "Warning", reason: "CopyingImage", message, container: container.name });
+    };
+    await prepareStage(launcher, folder, { image: sandbox.rootfs, sources: mounts, signal: this.#pod.ending, copying });
     if (gpus)
       for (const root of ["rootfs" + driverLibraries, "stage/libs"])
         await launcher.attempt("mkdirat", AT_FDCWD, root, 0o755);
-    const hostEnv = [
-      `PATH=${dirname(apptainer)}:/usr/sbin:/usr/bin:/sbin:/bin`,
-      `HOME=${folder}`,
-      `APPTAINER_CONFIGDIR=${folder}`,
-    ];
-    await launcher.passThrough([apptainer, "--quiet", "exec", ...gpuFlags(gpus), ...apptainerArguments], hostEnv);
+    await enterContainer(launcher, apptainer, folder, gpuFlags(gpus));
     writeFileSync(join(folder, "init.json"), JSON.stringify(identify(launcher.pid) ?? null));
     if (this.#fuses) await removeConsole(launcher);
     await furnish(launcher, { mounts, hostname: spec.hostname, workingDir: cwd, readOnlyRoot });

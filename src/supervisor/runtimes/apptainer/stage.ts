@@ -1,8 +1,10 @@
 import { chmodSync, mkdirSync, realpathSync, statSync, symlinkSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { text } from "node:stream/consumers";
+import { makeFolder } from "../../../host/files.ts";
 import { onAbort } from "../../../kube/abort.ts";
-import { Launcher } from "../../launcher/launcher.ts";
+import { messageOf } from "../../../kube/log.ts";
+import { Launcher, SystemCallError } from "../../launcher/launcher.ts";
 import { AT_FDCWD, CLONE_NEWNS, MS_PRIVATE, MS_REC } from "../../launcher/linux.ts";
 import { runCommand } from "../../launcher/run-command.ts";
 import type { MountSource } from "../../volumes/pod-volumes.ts";
@@ -14,6 +16,18 @@ import { bind, makeReadOnly } from "./mounts.ts";
  * capability, so this must hide whatever the image has of that name.
  */
 export const stagePath = "/.singularity.d";
+
+export interface Stage {
+  /** The unpacked image. */
+  image: string;
+  sources: MountSource[];
+  signal: AbortSignal;
+  /** Called with the reason before the root is made by copying the image. */
+  copying(this: void, reason: string): void;
+}
+
+/** How a kernel or a file system says that it has no overlay for us. Any other failure would befall a copy too. */
+const noOverlay = ["EINVAL", "ENODEV", "EPERM", "EACCES", "ENOTSUP"];
 
 /** Gives the launcher a user and a mount namespace of its own, in which it may mount. */
 export async function enterPrivateMounts(launcher: Launcher): Promise<void> {
@@ -37,17 +51,27 @@ async function copyImage(folder: string, signal: AbortSignal): Promise<void> {
  * Apptainer's own overlay cannot remove a folder of the image without root; one with `userxattr` can. Where the kernel
  * or the file system has none, as before Linux 5.11 or on NFS, the container gets a copy of the image.
  */
-async function mountRoot(launcher: Launcher, folder: string, image: string, signal: AbortSignal): Promise<void> {
+async function mountRoot(launcher: Launcher, folder: string, { image, signal, copying }: Stage): Promise<void> {
   for (const name of ["rootfs", "upper", "work"]) mkdirSync(join(folder, name));
   chmodSync(join(folder, "upper"), 0o755);
   // Relative names, because these options cannot hold a comma or a colon.
   symlinkSync(image, join(folder, "image"));
   const options = "lowerdir=image,upperdir=upper,workdir=work,userxattr";
   // Unmounting would otherwise flush the whole file system, for a root that is thrown away.
-  if (await launcher.attempt("mount", "overlay", "rootfs", "overlay", 0, `${options},volatile`)) {
+  const refusal = await launcher.call("mount", "overlay", "rootfs", "overlay", 0, `${options},volatile`).then(
+    () => undefined,
+    (error: unknown) => {
+      if (error instanceof SystemCallError && noOverlay.includes(error.code)) return error;
+      throw new Error(`cannot mount the image ${image}: ${messageOf(error)}`, { cause: error });
+    },
+  );
+  if (!refusal) {
     // The kernel closes these to their owner too, whose `rm -r` of what a crash has left would fail.
     for (const path of ["", "incompat", "incompat/volatile"]) chmodSync(join(folder, "work/work", path), 0o700);
-  } else await copyImage(folder, signal);
+  } else {
+    copying(`the kernel, or the file system of ${dirname(folder)}, gives no overlay (${refusal.message})`);
+    await copyImage(folder, signal);
+  }
   for (const name of ["proc", "sys", "dev", stagePath]) {
     // A link here would move what is mounted on it to where a volume can cover it.
     await launcher.attempt("unlinkat", AT_FDCWD, join("rootfs", name));
@@ -56,18 +80,12 @@ async function mountRoot(launcher: Launcher, folder: string, image: string, sign
 }
 
 /** Mounts a container's root at `rootfs` and its volumes at `stage/N`, in `folder`, among the launcher's private mounts. */
-export async function prepareStage(
-  launcher: Launcher,
-  folder: string,
-  image: string,
-  sources: MountSource[],
-  signal: AbortSignal,
-): Promise<void> {
+export async function prepareStage(launcher: Launcher, folder: string, stage: Stage): Promise<void> {
   await launcher.call("umask", 0o022);
   await launcher.call("chdir", folder);
-  await mountRoot(launcher, folder, image, signal);
-  mkdirSync(join(folder, "stage", "env"), { recursive: true });
-  for (const [index, source] of sources.entries()) {
+  await mountRoot(launcher, folder, stage);
+  makeFolder(folder, join(folder, "stage", "env"));
+  for (const [index, source] of stage.sources.entries()) {
     const point = join(realpathSync(folder), "stage", `${index}`);
     if (source.isDirectory) mkdirSync(point);
     else writeFileSync(point, "");

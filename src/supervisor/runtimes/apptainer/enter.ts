@@ -1,0 +1,30 @@
+import { closeSync, openSync } from "node:fs";
+import { dirname } from "node:path";
+import { launcherPath, type Launcher } from "../../launcher/launcher.ts";
+import { stagePath } from "./stage.ts";
+
+/** Nothing of the pod is on this command line or in Apptainer's environment: the launcher gets it all afterwards. */
+const apptainerArguments = `--userns --writable --containall --uts --no-init --no-eval --no-umask
+  --no-mount tmp,home,cwd,hostfs,bind-paths --pwd / --bind stage:${stagePath} ./rootfs ${launcherPath}`.split(/\s+/);
+
+/** Has a launcher whose stage is prepared in `folder` become Apptainer, and go on inside the container. */
+export async function enterContainer(
+  launcher: Launcher,
+  apptainer: string,
+  folder: string,
+  flags: readonly string[] = [],
+): Promise<void> {
+  const env = [
+    `PATH=${dirname(apptainer)}:/usr/sbin:/usr/bin:/sbin:/bin`,
+    `HOME=${folder}`,
+    `APPTAINER_CONFIGDIR=${folder}`,
+  ];
+  // Apptainer finds its files by the path of its program. Once it has left this mount namespace, and nothing else keeps
+  // that alive, the path loses the mount point that it lies under.
+  const mounts = openSync(`/proc/${launcher.pid}/ns/mnt`, "r");
+  try {
+    await launcher.passThrough([apptainer, "--quiet", "exec", ...flags, ...apptainerArguments], env);
+  } finally {
+    closeSync(mounts);
+  }
+}
