@@ -1,7 +1,7 @@
 import { createHash, randomUUID } from "node:crypto";
 import { existsSync, mkdirSync, readdirSync, renameSync, statSync, utimes } from "node:fs";
-import { join } from "node:path";
-import { readReplaceable, writeFileAtomic } from "../../host/files.ts";
+import { dirname, join } from "node:path";
+import { makeFolder, readReplaceable, writeFileAtomic } from "../../host/files.ts";
 import { removeTree } from "../../host/remove-tree.ts";
 import { type Logger, messageOf } from "../../kube/log.ts";
 import type { Login } from "./credentials.ts";
@@ -59,7 +59,7 @@ export class ImageCache {
   constructor(folder: string, log: Logger) {
     this.#folder = folder;
     this.#log = log;
-    for (const name of ["images", "work"]) mkdirSync(join(folder, name), { recursive: true, mode: 0o700 });
+    for (const name of ["images", "work"]) makeFolder(dirname(folder), join(folder, name), 0o700);
     // A shared file system may show entries of its own, such as `.snapshot`.
     const names = readdirSync(join(folder, "images")).filter((name) => /^[a-f0-9]{32}$/.test(name));
     const found = names.flatMap((name) => {
@@ -90,7 +90,7 @@ export class ImageCache {
 
   get(id: string): CachedImage | undefined {
     const image = this.#images.get(id);
-    if (!image || existsSync(image.rootfs)) return image;
+    if (!image || existsSync(image.rootfs) || this.#isAway()) return image;
     // The operator has removed it.
     void this.#remove(id);
     return undefined;
@@ -146,7 +146,7 @@ export class ImageCache {
   /** Removes the least recently used images that are not in use, until the rest fit. Chooses before it first waits. */
   async shrink(maxBytes: number, inUse: () => ReadonlySet<string>): Promise<void> {
     let excess = [...this.#images.values()].reduce((sum, { bytes }) => sum + bytes, 0) - maxBytes;
-    if (excess <= 0) return;
+    if (excess <= 0 || this.#isAway()) return;
     const kept = inUse();
     const removals: Promise<void>[] = [];
     for (const { id, bytes } of this.#images.values()) {
@@ -168,6 +168,11 @@ export class ImageCache {
       this.#log.warn({ image: id, error: messageOf(error) }, "Cannot remove an image");
     }
     await this.discard(doomed);
+  }
+
+  /** As when its file system is not mounted. No image has gone then. */
+  #isAway(): boolean {
+    return !existsSync(join(this.#folder, "images"));
   }
 
   #remember(record: ImageRecord): CachedImage {

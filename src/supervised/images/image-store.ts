@@ -1,3 +1,4 @@
+import { mkdir } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { childController } from "../../kube/abort.ts";
 import { type Logger, messageOf } from "../../kube/log.ts";
@@ -248,6 +249,8 @@ export class ImageStore {
   async #pull(source: Source, signal: AbortSignal): Promise<CachedImage> {
     const folder = this.#cache.workFolder();
     try {
+      // Not its parents: they may be on a file system that is away.
+      await mkdir(folder, 0o700);
       return await pullImage({ apptainer: resolve(this.#options.apptainer), folder, signal }, source, this.#cache);
     } finally {
       // By then the claims that waited have pinned the image.

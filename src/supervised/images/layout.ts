@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
-import { mkdir, readdir, readFile, rm, stat, writeFile } from "node:fs/promises";
+import { readdir, readFile, rm, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { makeFolder } from "../../host/files.ts";
 import { z } from "zod";
 import { parseJson } from "../../kube/parse-json.ts";
 import { layoutPath } from "./run-apptainer.ts";
@@ -45,9 +46,11 @@ const configSchema = z.object({
 /** The OCI image layout that Apptainer keeps as its cache during one pull. */
 export class Layout {
   readonly index: string;
+  readonly #workplace: string;
   readonly #blobs: string;
 
   constructor(workplace: string) {
+    this.#workplace = workplace;
     this.index = join(workplace, layoutPath, "index.json");
     this.#blobs = join(workplace, layoutPath, "blobs/sha256");
   }
@@ -58,7 +61,7 @@ export class Layout {
    */
   async reset(): Promise<void> {
     await rm(this.#blobs, { recursive: true, force: true });
-    await mkdir(this.#blobs, { recursive: true, mode: 0o700 });
+    makeFolder(this.#workplace, this.#blobs, 0o700);
     await writeFile(this.index, "stop here");
   }
 

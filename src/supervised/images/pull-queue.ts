@@ -23,6 +23,9 @@ interface Pull {
   waiters: Set<{ resolve(result: PullResult): void; reject(error: unknown): void }>;
 }
 
+/** A registry that has no pull under way need not wait for those of others, which may have stalled. */
+const mostExtraPulls = 8;
+
 /** Runs a few pulls at a time. Those who want the same reference with the same logins share one. */
 export class PullQueue {
   readonly #options: PullQueueOptions;
@@ -61,9 +64,12 @@ export class PullQueue {
   }
 
   #advance(): void {
+    const { parallel } = this.#options;
     for (const pull of this.#wanted.values()) {
-      if (this.#running.size >= this.#options.parallel) return;
-      if (!this.#running.has(pull)) void this.#run(pull);
+      if (this.#running.size >= parallel + mostExtraPulls) return;
+      const { registry } = pull.source.reference;
+      const isFirst = ![...this.#running].some(({ source }) => source.reference.registry === registry);
+      if (!this.#running.has(pull) && (this.#running.size < parallel || isFirst)) void this.#run(pull);
     }
   }
 

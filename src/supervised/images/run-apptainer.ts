@@ -1,7 +1,7 @@
-import { mkdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { spawnGuarded } from "../../dev/guarded-process.ts";
 import { onAbort } from "../../kube/abort.ts";
+import { makeFolder } from "../../host/files.ts";
 import type { Login } from "./credentials.ts";
 
 /** Where one pull runs. */
@@ -36,7 +36,7 @@ export async function runApptainer(
   login?: Login,
 ): Promise<Outcome> {
   const [home, tmp] = [join(folder, "home"), join(folder, "tmp")];
-  await Promise.all([home, tmp].map((path) => mkdir(path, { recursive: true })));
+  for (const path of [home, tmp]) makeFolder(folder, path);
   const env = {
     ...Object.fromEntries(Object.entries(process.env).filter(([name]) => passedOn.test(name))),
     PATH: `${dirname(apptainer)}:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin`,

@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync, renameSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { eventually } from "../../support/eventually.ts";
@@ -124,6 +124,30 @@ describe.concurrent("pulls", () => {
     onTestFinished(relay.stop);
     expect((await blocked("pod", relay.reference)).message).toContain("the registry sent nothing for 0.5 s");
     await eventually(() => list("work")).toEqual([]);
+  });
+
+  test("a registry that stalls holds up no other", async ({ onTestFinished }) => {
+    const { store, ask, image } = stores.open({ parallelPulls: 1, silenceMs: 3_600_000 });
+    const { reference } = await stores.registry.push("healthy:1", tiny("a"));
+    const relay = await stallingRelay(stores.registry, "healthy:1");
+    onTestFinished(() => store.release("stalled").then(relay.stop));
+    ask("stalled", relay.reference);
+    await relay.stalled;
+    expect(textOf(await image("healthy", reference))).toBe("a");
+  });
+
+  test("a cache that is away is neither made anew nor forgotten", async () => {
+    const { image, blocked, ask, folder } = stores.open();
+    const [first, second] = await Promise.all(
+      ["a", "b"].map((text) => stores.registry.push(`away:${text}`, tiny(text))),
+    );
+    const pulled = await image("before", first.reference);
+    renameSync(folder, `${folder}.away`);
+    expect(await blocked("meanwhile", second.reference)).toMatchObject({ reason: "ErrImagePull" });
+    expect(() => ask("cached", first.reference)).toThrow("pins");
+    expect(existsSync(folder)).toBe(false);
+    renameSync(`${folder}.away`, folder);
+    expect(await image("after", first.reference, { policy: "Never" })).toEqual(pulled);
   });
 
   test("a pull outlives one of its pods, and ends with the last", async ({ onTestFinished }) => {
