@@ -18,6 +18,13 @@ const blockBytes = 256 * 1024;
 const pollMs = 250;
 const missingEnd = "[farlet: the disk did not take the lines that follow here]\n";
 
+/** An empty log would say that the container wrote nothing. */
+function whyMissing(folder: string): string {
+  return existsSync(podFolderOf(folder))
+    ? "the container has no log: it never ran, or its log was removed to free the disk"
+    : `the pod's folder ${podFolderOf(folder)} is not there: is its file system mounted?`;
+}
+
 /** Undefined for a segment that was rotated away. */
 async function openSegment(folder: string, instance: number, segment: number): Promise<FileHandle | undefined> {
   try {
@@ -106,9 +113,7 @@ function folderChanges(folder: string, signal: AbortSignal): { next(): Promise<v
 export async function* readLog(folder: string, instance: number, options: ReadOptions): AsyncGenerator<Buffer> {
   const { follow, tailLines, signal } = options;
   const { segments } = listLog(folder, instance);
-  if (segments.length === 0 && !existsSync(podFolderOf(folder))) {
-    throw new Error(`the pod's folder ${podFolderOf(folder)} is not there: is its file system mounted?`);
-  }
+  if (segments.length === 0 && !existsSync(folder)) throw new Error(whyMissing(folder));
   const lastAtStart = segments.at(-1) ?? 0;
   let position: Position | undefined =
     tailLines === undefined

@@ -13,8 +13,8 @@ import { FarletProcess, runFarlet } from "../../support/farlet.ts";
 import { condition, firstContainer } from "../../support/pods.ts";
 import { canMount, smallDisk } from "../../support/small-disk.ts";
 
-describe.runIf(canMount)("on disks of their own", () => {
-  if (!canMount) return void test.skip("mounting needs root");
+describe("on disks of their own", () => {
+  if (!canMount) return test.skip("mounting needs root");
   const [disk, volumes, shared] = [smallDisk(), smallDisk(), temporaryDir()];
   const [stateDir, storage] = [join(disk.path, "state"), { ...newStorage(), path: join(volumes.path, "volumes") }];
   afterAll(async () => {

@@ -9,8 +9,8 @@ import { condition, firstContainer } from "../../support/pods.ts";
 import { useSlurmNode } from "../../support/slurm-node.ts";
 import { canMount, smallDisk } from "../../support/small-disk.ts";
 
-describe.runIf(canMount)("with a work folder on a disk of its own", () => {
-  if (!canMount) return void test.skip("mounting needs root");
+describe("with a work folder on a disk of its own", () => {
+  if (!canMount) return test.skip("mounting needs root");
   const [disk, shared] = [smallDisk(), temporaryDir()];
   afterAll(disk.unmount);
   const node = useSlurmNode({ provider: { workDir: join(disk.path, "work"), hostPaths: [shared], fileDelay: "1s" } });
