@@ -1,6 +1,8 @@
+import { isOlderVersion } from "../../kube/equality.ts";
 import { isConflict } from "../../kube/errors.ts";
 import { RecentMap } from "../../kube/recent-map.ts";
 import * as resources from "../../kube/resources.ts";
+import { restoreSince } from "../../kube/restores.ts";
 import { backoffMs, sleep } from "../../kube/time.ts";
 import type { Node } from "../../kube/types.ts";
 import { logRetry } from "../../kube/work-queue.ts";
@@ -15,11 +17,18 @@ export interface KeptLedger {
   store(onStored: () => void): boolean;
 }
 
+interface LastKnown {
+  text?: string;
+  isOnNode: boolean;
+  /** What this process last wrote, which a restore of etcd takes back. `at` is by `performance.now`. */
+  wrote?: { text: string; version: string | undefined; at: number };
+}
+
 /** Keeps each base's ledger on its Node, where it outlives farlet and reaches the other replicas. */
 export class LedgerStore {
   readonly #context: ProviderContext<ModulesOptions>;
   /** By node. A Node is deleted while its base is cut off, and the base may come back with all its modules. */
-  readonly #last: RecentMap<{ text?: string; isOnNode: boolean }>;
+  readonly #last: RecentMap<LastKnown>;
 
   constructor(context: ProviderContext<ModulesOptions>) {
     this.#context = context;
@@ -46,7 +55,9 @@ export class LedgerStore {
       if (onNode !== undefined && !readLedger(onNode)) {
         throw new Error(`the annotation ${ledgerAnnotation} is damaged or of a newer farlet: mend it or take it off`);
       }
-      const entries = readLedger(onNode ?? this.#lastOf(name).text ?? "");
+      const stored = readLedger(onNode ?? this.#lastOf(name).text ?? "");
+      const undone = readLedger(this.#undoneWrite(name, node) ?? "");
+      const entries = undone ? [...(stored ?? []), ...undone] : stored;
       return this.#keep(name, new Ledger(entries, performance.now()), onNode, term);
     });
   }
@@ -59,13 +70,18 @@ export class LedgerStore {
       if (!holds(name)) throw new Error("the node has passed to another replica");
       const { text } = ledger;
       const metadata = { ...node.metadata, annotations: { ...node.metadata?.annotations, [ledgerAnnotation]: text } };
-      await client.update(resources.nodes, { ...node, metadata }, { signal: term });
+      const at = performance.now();
+      const updated = await client.update(resources.nodes, { ...node, metadata }, { signal: term });
       written = text;
-      Object.assign(this.#lastOf(name), { text, isOnNode: true });
+      Object.assign(this.#lastOf(name), {
+        text,
+        isOnNode: true,
+        wrote: { text, version: updated.metadata?.resourceVersion, at },
+      });
     };
     const store = (onStored: () => void): boolean => {
       if (isWriting) return false;
-      if (written === ledger.text && this.#lastOf(name).isOnNode) return true;
+      if (written === ledger.text && this.#lastOf(name).isOnNode && !this.#undoneWrite(name)) return true;
       isWriting = true;
       void this.#persevere(name, "cannot record which modules farlet installs", term, write).then(() => {
         isWriting = false;
@@ -74,6 +90,14 @@ export class LedgerStore {
       return false;
     };
     return { ledger, store };
+  }
+
+  /** The ledger that we last wrote, if the cluster has since gone back to before that. */
+  #undoneWrite(name: string, node?: Node): string | undefined {
+    const { wrote } = this.#lastOf(name);
+    if (!wrote) return undefined;
+    const isOlder = isOlderVersion(node?.metadata?.resourceVersion, wrote.version);
+    return isOlder || restoreSince(this.#context.client, wrote.at) ? wrote.text : undefined;
   }
 
   async #persevere<T>(node: string, what: string, term: AbortSignal, work: () => Promise<T>): Promise<T | undefined> {
@@ -90,7 +114,7 @@ export class LedgerStore {
     return undefined;
   }
 
-  #lastOf(name: string): { text?: string; isOnNode: boolean } {
+  #lastOf(name: string): LastKnown {
     return this.#last.obtain(name, () => ({ isOnNode: false }));
   }
 }
