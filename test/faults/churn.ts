@@ -23,6 +23,9 @@ const hostileTo = (file: string) =>
 const patienceSeconds = 240;
 const setName = "the-set";
 
+/** Ends what a lane was waiting for. */
+class Interruption extends Error {}
+
 export class Churn {
   readonly violations: string[] = [];
   pods = 0;
@@ -36,6 +39,13 @@ export class Churn {
   readonly #lasting: string[] = [];
   readonly #ledger: string;
   readonly #lanes: Promise<void>[] = [];
+  /** Servers that a restore brought back, which rightly start again. */
+  readonly #revived = new Set<string>();
+  /** The pods that the present fault may end, and how it may. */
+  readonly #excuses = new Map<string, (pod: Pod) => boolean>();
+  #excuse: ((pod: Pod) => boolean) | undefined;
+  /** Set while the cluster's data goes back, and with it all that the lanes know. */
+  #rewind: { paused: number; isOver: boolean } | undefined;
   #isEnding = false;
 
   constructor(world: World, signal: AbortSignal) {
@@ -46,12 +56,12 @@ export class Churn {
       namespace: world.namespace,
       log,
       onChange: ({ metadata: { name }, status }, before) => {
-        if (isTerminal(before?.status?.phase) && before?.status?.phase !== status?.phase)
+        if (!this.#rewind && isTerminal(before?.status?.phase) && before?.status?.phase !== status?.phase)
           this.violations.push(`${name} went from ${before?.status?.phase} to ${status?.phase}`);
         this.#changes.notify();
       },
       onDelete: ({ metadata: { name } }) => {
-        if (!this.#deleted.delete(name)) this.violations.push(`${name} was lost`);
+        if (!this.#deleted.delete(name) && !this.#mayVanish(name)) this.violations.push(`${name} was lost`);
         this.#changes.notify();
       },
     });
@@ -75,7 +85,102 @@ export class Churn {
       () => `no new pod got through on ${behind().join(", ")}`,
       () => behind().length === 0,
     );
-    for (const name of this.#lasting) await this.#stillServes(name);
+    for (const name of this.#lasting) {
+      await this.#stillServes(name);
+      if (this.#isExcused(name)) this.#violated(`${name} has ended`, name);
+    }
+  }
+
+  /** The pods that exist at some time during the fault may fail in that way, and in no other. */
+  async excusing(excuse: (pod: Pod) => boolean, fault: () => Promise<unknown>) {
+    for (const { metadata } of this.#informer.values()) this.#excuses.set(metadata.name, excuse);
+    this.#excuse = excuse;
+    await fault();
+    this.#excuse = undefined;
+  }
+
+  lastingOn(node: string) {
+    return this.#get(this.#lasting[this.#world.nodes.indexOf(node)]);
+  }
+
+  /** For a pod that the fault must have ended. */
+  async replaceLasting(node: string) {
+    const index = this.#world.nodes.indexOf(node);
+    const name = this.#lasting[index];
+    await this.#until(
+      () => `${name} was not ended as it should be`,
+      () => this.#isExcused(name),
+      name,
+    );
+    await this.#delete(name);
+    this.#lasting[index] = await this.#serve(node);
+  }
+
+  /** Runs a pod that writes without end, and gives it as it was once it had been stopped. */
+  async fillDisk(node: string) {
+    const name = await this.#create(node, "Always", "while :; do cat /dev/zero >>/scratch/fill; sleep 0.05; done");
+    await this.#until(
+      () => `${name} was left to fill the disk`,
+      () => isTerminal(this.#get(name)?.status?.phase),
+      name,
+    );
+    const pod = this.#get(name);
+    await this.#delete(name);
+    return pod;
+  }
+
+  /** Leaves the lanes' pods as they are for `restore`. Those that the cluster has afterwards must come to a true state. */
+  async rewind(restore: () => Promise<unknown>) {
+    const { client, namespace } = this.#world;
+    const rewind = (this.#rewind = { paused: 0, isOver: false });
+    this.#changes.notify();
+    await eventually(() => rewind.paused === this.#lanes.length || this.violations.length > 0).toBe(true);
+    await restore();
+    const [name, at] = [this.#lasting[0], `${Date.now()}`];
+    const mark = { metadata: { annotations: { at } } };
+    await this.#persist(() => client.patch(resources.pods, { namespace, name }, mark, { type: "merge" }));
+    await this.#until(
+      () => "the restored pods do not show",
+      () => this.#get(name)?.metadata.annotations?.at === at,
+    );
+    const restored = this.#informer.values().filter(({ metadata }) => this.#mayVanish(metadata.name));
+    await Promise.all(restored.map((pod) => this.#outlive(pod)));
+    rewind.isOver = true;
+    this.#rewind = undefined;
+    this.#changes.notify();
+  }
+
+  async #outlive({ metadata: { name, deletionTimestamp }, spec }: Pod) {
+    const isServer = spec.restartPolicy === "Always";
+    if (isServer) this.#revived.add(name);
+    await this.#until(
+      () => `${name} did not recover from the restore`,
+      () =>
+        deletionTimestamp ??
+        (isTerminal(this.#get(name)?.status?.phase) ||
+          (isServer && condition(this.#get(name), "Ready")?.status === "True")),
+      name,
+    );
+    await this.#delete(name);
+  }
+
+  /** Repeats a step until the end. Gives `true` to the first after a restore. */
+  async #repeat(step: (wasRewound: boolean) => Promise<unknown>) {
+    for (let wasRewound = false; !this.#isEnding && this.violations.length === 0;) {
+      const rewind = this.#rewind;
+      if (rewind) {
+        rewind.paused++;
+        await this.#changes.until(() => rewind.isOver || this.violations.length > 0);
+        wasRewound = true;
+        continue;
+      }
+      try {
+        await step(wasRewound);
+        wasRewound = false;
+      } catch (error) {
+        if (!(error instanceof Interruption)) throw error;
+      }
+    }
   }
 
   /** Leaves the pods that last, and the set. */
@@ -96,11 +201,11 @@ export class Churn {
     if (existsSync(join(this.#world.shared, "pwned"))) this.violations.push("a shell has read a pod's text");
     const runs = this.#runs();
     for (const name of new Set(runs.filter((one, index) => runs.indexOf(one) !== index)))
-      this.violations.push(`${name} ran twice`);
+      if (!this.#revived.has(name)) this.violations.push(`${name} ran twice`);
   }
 
-  async #lane(node: string, random: () => number) {
-    while (!this.#isEnding && this.violations.length === 0) {
+  #lane(node: string, random: () => number) {
+    return this.#repeat(async () => {
       const began = performance.now();
       const [isJob, ms, exitCode] = [
         random() < 0.6 && this.#runsCommands(node),
@@ -109,10 +214,13 @@ export class Churn {
       ];
       const name = isJob ? await this.#runJob(node, ms, exitCode) : await this.#serve(node);
       if (!isJob) await sleep(ms).then(() => this.#stillServes(name));
+      const wasExcused = this.#isExcused(name);
       await this.#delete(name);
-      this.#provenSince.set(node, began);
+      // A node that rejects pods would otherwise get them as fast as they can be made.
+      if (wasExcused) await sleep(500);
+      else this.#provenSince.set(node, began);
       this.#changes.notify();
-    }
+    });
   }
 
   /** A CollaSet of two pods is updated in place again and again. If either were made anew, it would count as lost. */
@@ -130,8 +238,9 @@ export class Churn {
     };
     const own = this.#setPods;
     await this.#persist(() => client.create(collaSets, set as never).catch(ignoreConflict));
-    for (; !this.#isEnding && this.violations.length === 0; await sleep(1000)) {
-      const [began, image] = [performance.now(), `v${this.rollouts}`];
+    let [revision, expected] = [0, [0, 0]];
+    await this.#repeat(async (wasRewound) => {
+      const [began, image] = [performance.now(), `v${revision++}`];
       await this.#persist(() =>
         client.patch(collaSets, ref, { spec: { template: template(image) } }, { type: "merge" }),
       );
@@ -139,13 +248,16 @@ export class Churn {
         () => `the set did not reach ${image}: ${JSON.stringify(own())}`,
         () => own().filter((pod) => isAvailable(pod) && firstContainer(pod)?.image === image).length === 2,
       );
-      const restarts = own().map((pod) => firstContainer(pod)?.restartCount);
-      if (restarts.join() !== `${this.rollouts},${this.rollouts}`)
+      const restarts = own().map((pod) => firstContainer(pod)?.restartCount ?? 0);
+      // A restore takes the pods back to an older image, which is a rollout of its own.
+      if (!wasRewound && restarts.join() !== expected.join())
         this.#violated(`at ${image} the set's pods have restarted ${restarts.join()} times`);
+      expected = restarts.map((count) => count + 1);
       this.rollouts++;
       this.#provenSince.set(setName, began);
       this.#changes.notify();
-    }
+      await sleep(1000);
+    });
   }
 
   async #runJob(node: string, ms: number, exitCode: number) {
@@ -157,7 +269,7 @@ export class Churn {
     );
     const pod = this.#get(name);
     const found = [pod?.status?.phase, firstContainer(pod)?.state?.terminated?.exitCode, this.#timesRun(name)].join();
-    if (found !== [exitCode ? "Failed" : "Succeeded", exitCode, 1].join())
+    if (!this.#isExcused(name) && found !== [exitCode ? "Failed" : "Succeeded", exitCode, 1].join())
       this.#violated(`${name} has the phase, code and runs ${found}`, name);
     return name;
   }
@@ -171,11 +283,12 @@ export class Churn {
   async #stillServes(name: string) {
     await this.#until(
       () => `${name} is not Ready`,
-      () => condition(this.#get(name), "Ready")?.status === "True",
+      () => condition(this.#get(name), "Ready")?.status === "True" || this.#isExcused(name),
       name,
     );
     const node = this.#get(name)?.spec.nodeName ?? "";
     const isAlive = () => {
+      if (this.#isExcused(name)) return true;
       if (node === this.#world.base.node)
         return this.#world.base.modules.has(`${this.#get(name)?.spec.containers[0].name}:1`);
       return (
@@ -209,15 +322,26 @@ export class Churn {
       command,
       env: [{ name: "TEXT", valueFrom: { fieldRef: { fieldPath: "metadata.annotations['text']" } } }],
       envFrom: [{ secretRef: { name: "s" } }],
-      volumeMounts: mounts ? [{ name: "shared", mountPath: shared }] : [],
+      volumeMounts: mounts
+        ? [
+            { name: "shared", mountPath: shared },
+            { name: "scratch", mountPath: "/scratch" },
+          ]
+        : [],
     };
     const spec = {
       nodeName: node,
       restartPolicy,
       tolerations: [{ operator: "Exists" }],
       containers: [node === base.node ? jar(`m${this.pods}`, "1") : container],
-      volumes: mounts ? [{ name: "shared", hostPath: { path: shared } }] : [],
+      volumes: mounts
+        ? [
+            { name: "shared", hostPath: { path: shared } },
+            { name: "scratch", emptyDir: {} },
+          ]
+        : [],
     };
+    if (this.#excuse) this.#excuses.set(name, this.#excuse);
     const pod = { metadata: { namespace, name, annotations: { text: hostile } }, spec };
     await this.#persist(() => client.create(resources.pods, pod).catch(ignoreConflict));
     return name;
@@ -248,10 +372,12 @@ export class Churn {
 
   async #until(what: () => string, holds: () => unknown, name?: string) {
     const deadline = inSeconds(patienceSeconds);
+    const isInterrupted = () => this.#rewind !== undefined && this.#rewind.paused < this.#lanes.length;
     await this.#changes.until(
-      () => holds() || this.violations.length > 0,
+      () => holds() || this.violations.length > 0 || isInterrupted(),
       () => deadline,
     );
+    if (isInterrupted() && this.violations.length === 0) throw new Interruption();
     if (!holds() && this.violations.length === 0) this.#violated(what(), name);
   }
 
@@ -260,6 +386,12 @@ export class Churn {
     this.#changes.notify();
   }
 
+  #isExcused(name: string) {
+    const pod = this.#get(name);
+    return pod?.status?.phase === "Failed" && this.#excuses.get(name)?.(pod) === true;
+  }
+
+  #mayVanish = (name: string) => !!this.#rewind && !this.#lasting.includes(name) && !name.startsWith(setName);
   #runsCommands = (node: string) => node !== "sim" && node !== this.#world.base.node;
   #setPods = () => this.#informer.values().filter(({ metadata }) => metadata.labels?.app === setName);
   #get = (name: string) => this.#informer.get({ name });

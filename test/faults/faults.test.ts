@@ -91,7 +91,7 @@ test("no pod runs twice or is lost, no terminal phase changes, nothing leaks, an
         continue;
       const [random, faultAt] = [randomFor(`fault ${count++}`), performance.now()];
       readLog();
-      await faults[name](world, 1000 + 4000 * random(), random);
+      await faults[name](world, 1000 + 4000 * random(), random, churn);
       const healedAt = performance.now();
       await churn.converge();
       const { pid } = farlet.child!;

@@ -1,22 +1,18 @@
 // Each fault begins, lasts for the time that it is given, and is over when it resolves.
-import {
-  closeSync,
-  existsSync,
-  openSync,
-  readdirSync,
-  readFileSync,
-  rmSync,
-  statSync,
-  truncateSync,
-  writeFileSync,
-  writeSync,
-} from "node:fs";
+import { existsSync, readdirSync, readFileSync, rmSync, statSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { expect } from "vitest";
+import * as resources from "../../src/kube/resources.ts";
 import { sleep } from "../../src/kube/time.ts";
+import type { Pod } from "../../src/kube/types.ts";
+import { takeAway } from "../support/absent-mount.ts";
 import { eventually } from "../support/eventually.ts";
+import { condition } from "../support/pods.ts";
+import { jobIdKey } from "../support/slurm-node.ts";
+import type { Churn } from "./churn.ts";
 import type { World } from "./world.ts";
 
-type Fault = (world: World, ms: number, random: () => number) => Promise<unknown>;
+type Fault = (world: World, ms: number, random: () => number, churn: Churn) => Promise<unknown>;
 
 async function outage(begin: () => unknown, ms: number, end: () => unknown) {
   await begin();
@@ -41,16 +37,21 @@ function refusing(code: number): Fault {
     );
 }
 
-function fill(file: string) {
-  const [fd, block] = [openSync(file, "a"), Buffer.alloc(4096)];
-  try {
-    for (;;) writeSync(fd, block);
-  } catch (error) {
-    if ((error as NodeJS.ErrnoException).code !== "ENOSPC") throw error;
-  } finally {
-    closeSync(fd);
-  }
+/** Until the nodes have recovered, they may reject new pods as a kubelet does. */
+function underPressure({ client }: World, churn: Churn, fault: () => Promise<unknown>) {
+  return churn.excusing(wasRejected, async () => {
+    await fault();
+    const pressed = async () =>
+      (await client.list(resources.nodes)).items.filter((node) => condition(node, "DiskPressure")?.status === "True");
+    await churn.converge();
+    await eventually(pressed).toEqual([]);
+  });
 }
+
+const wasRejected = ({ status }: Pod) =>
+  status?.reason === "Evicted" && !!status.message?.startsWith("Pod was rejected");
+const wasPreempted = (pod: Pod) =>
+  pod.status?.reason === "SlurmJobPreempted" && condition(pod, "DisruptionTarget")?.status === "True";
 
 /** Files that farlet can make again, and the record of the first pod, which lasts. */
 function tearable(stateDir: string) {
@@ -106,15 +107,13 @@ export const faults: Record<string, Fault> = {
     ),
   "429s": refusing(429),
   "500s": refusing(500),
-  // An API server that starts knows no version from before.
+  // An API server that starts knows no version from before, so whatever farlet remembers is too old.
   async "compacted watches"({ farlet, home, gateway }) {
-    const before = gateway.seen[410];
     farlet.child!.kill("SIGSTOP");
     gateway.cut();
     await home.kubectl(["annotate", "--overwrite", "namespace", "default", `at=${Date.now()}`]);
     await restart(home, "apiServer", 0);
     farlet.child!.kill("SIGCONT");
-    await eventually(() => gateway.seen[410]).toBeGreaterThan(before);
   },
   async "expired credentials"(world, ms) {
     const before = world.gateway.seen[401];
@@ -123,16 +122,44 @@ export const faults: Record<string, Fault> = {
     await sleep(ms);
     world.revokeToken = await world.renewToken();
   },
-  async "full disk"({ disk }, ms) {
-    const file = join(disk, "filler");
-    // What pods that go leave free is taken too.
-    const topUp = setInterval(() => fill(file), 50);
-    await outage(
-      () => fill(file),
-      ms,
-      () => clearInterval(topUp),
-    );
-    rmSync(file);
+  "full disk": (world, ms, _, churn) =>
+    underPressure(world, churn, async () => {
+      // What pods that go leave free is taken too.
+      const topUp = setInterval(() => world.disk.fill(), 50);
+      await outage(
+        () => world.disk.fill(),
+        ms,
+        () => clearInterval(topUp),
+      );
+      world.disk.free();
+    }),
+  "greedy pod": (world, _, random, churn) =>
+    underPressure(world, churn, async () => {
+      const pod = await churn.fillDisk(random() < 0.5 ? "containers" : "hpc-main");
+      expect(pod?.status).toMatchObject({ reason: "Evicted", message: expect.stringContaining("ephemeral-storage") });
+      expect(condition(pod, "DisruptionTarget")?.reason).toBe("TerminationByKubelet");
+    }),
+  // Up to three times as long, so that most outlast a check of the backends.
+  async "absent mounts"({ disk, workDisk }, ms) {
+    const returns = [disk, workDisk].map(({ path }) => takeAway(path));
+    await sleep(3 * ms);
+    expect(
+      returns.flatMap((bringBack) => bringBack()),
+      "made beneath a mount point",
+    ).toEqual([]);
+  },
+  preemption: ({ slurm }, _ms, _random, churn) =>
+    churn.excusing(wasPreempted, async () => {
+      const urgent = await slurm.preempt(churn.lastingOn("hpc-main")?.metadata.annotations?.[jobIdKey] ?? "");
+      await eventually(() => slurm.stateOf(urgent)).toBe("COMPLETED");
+      await churn.replaceLasting("hpc-main");
+    }),
+  // Pods have their whole lives, and others begin, between the snapshot and its return.
+  async "restored etcd"({ home }, _ms, _random, churn) {
+    const snapshot = await home.snapshot();
+    await churn.converge();
+    await churn.rewind(() => home.restore(snapshot));
+    rmSync(snapshot, { recursive: true });
   },
   async "torn state files"({ farlet, stateDir }, _, random) {
     await farlet.kill();

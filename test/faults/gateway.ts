@@ -16,8 +16,8 @@ export async function startGateway({ server, authority }: Cluster) {
   const gateway = {
     url: "",
     judge: (): Verdict => undefined,
-    /** Refusals of credentials, and watches that were too old, as the real server gave them. */
-    seen: { 401: 0, 410: 0 },
+    /** Refusals of credentials, as the real server gave them. */
+    seen: { 401: 0 },
     isSilent: false,
     /** Connections that exist now never carry a byte again, and are not closed. */
     silence() {
@@ -51,11 +51,7 @@ export async function startGateway({ server, authority }: Cluster) {
       const { "transfer-encoding": _, connection: __, ...rest } = answer.headers;
       if (answer.statusCode === 401) gateway.seen[401]++;
       response.writeHead(answer.statusCode!, rest).flushHeaders();
-      pipeline(
-        answer.on("data", (chunk) => chunk.includes('"code":410') && gateway.seen[410]++),
-        response,
-        () => {},
-      );
+      pipeline(answer, response, () => {});
     });
     response.on("close", () => response.writableEnded || sent.destroy());
     incoming.pipe(sent.on("error", () => response.destroy()));

@@ -1,6 +1,5 @@
 // One farlet with every provider and controller, and the real parts behind them.
-import { execFileSync } from "node:child_process";
-import { mkdirSync, renameSync, writeFileSync } from "node:fs";
+import { renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
 import { builtIn } from "../../src/built-in.ts";
@@ -17,7 +16,8 @@ import { apptainerPath, startRegistry } from "../support/images.ts";
 import { JavaBase } from "../support/java-base.ts";
 import { startMosquitto } from "../support/mosquitto.ts";
 import { clientOf } from "../support/pods.ts";
-import { ownSlurm } from "../support/slurm.ts";
+import { ownSlurm, withPreemption } from "../support/slurm.ts";
+import { smallDisk } from "../support/small-disk.ts";
 import { startGateway } from "./gateway.ts";
 
 export type World = Awaited<ReturnType<typeof makeWorld>>;
@@ -38,7 +38,7 @@ export async function makeWorld() {
   const [home, remote, slurm, registry, broker, apptainer] = await Promise.all([
     kept(ownCluster(), stop),
     kept(ownCluster(), stop),
-    kept(ownSlurm(), stop),
+    kept(ownSlurm(withPreemption()), stop),
     kept(startRegistry(), stop),
     kept(startMosquitto(), stop),
     apptainerPath(),
@@ -54,20 +54,20 @@ export async function makeWorld() {
   });
   await kept(far.start(), () => far.dispose());
 
-  const [disk, workDir, tokenFile, kubeconfig] = ["disk", "work", "token", "kubeconfig"].map((name) => join(dir, name));
-  mkdirSync(disk);
-  await kept(execFileSync("mount", ["-t", "tmpfs", "-o", "size=96m", "tmpfs", disk]), () =>
-    execFileSync("umount", ["-l", disk]),
+  const [tokenFile, kubeconfig] = ["token", "kubeconfig"].map((name) => join(dir, name));
+  const [disk, workDisk] = await Promise.all(
+    ["disk", "work"].map((name) => kept(smallDisk({ mebibytes: 96, path: join(dir, name) }), (made) => made.unmount())),
   );
-  const stateDir = join(disk, "state");
+  const [stateDir, workDir] = [join(disk.path, "state"), join(workDisk.path, "work")];
+  const brief = { evictionPressureTransitionPeriod: "2s" };
   const west = { type: "cluster", node: "west", kubeconfig: "unset" };
   const config = {
     stateDir,
     kubeconfig,
     kubelet: { nodeLeaseDuration: "12s" },
     providers: [
-      { type: "local", node: "host", runtime: "process", ...roomy },
-      { type: "local", node: "containers", apptainer, hostPaths: [shared], ...roomy },
+      { type: "local", node: "host", runtime: "process", ...roomy, ...brief },
+      { type: "local", node: "containers", apptainer, hostPaths: [shared], ...roomy, ...brief },
       {
         type: "slurm",
         node: "hpc",
@@ -76,7 +76,9 @@ export async function makeWorld() {
         apptainer,
         hostPaths: [shared],
         scratchDir: dir,
+        partitions: ["main"],
         pollInterval: "1s",
+        ...brief,
       },
       west,
       { type: "modules", env: "faults", mqtt: { url: broker.url }, pollInterval: "1s" },
@@ -139,6 +141,7 @@ export async function makeWorld() {
   return {
     ...parts,
     disk,
+    workDisk,
     stateDir,
     workDir,
     shared,
