@@ -50,6 +50,8 @@ const maxMessageBytes = 1024;
 /** Few, so that a burst of pods has the API server to itself. More once the queue is half full. */
 const writers = { usual: 2, behind: 8 };
 const maxErrors = 5;
+/** A server that has just started refuses everybody until it has read its tokens and roles. */
+const warmUpMs = 30_000;
 const flushMs = 1000;
 /** As in client-go: for each object and type, 25 writes at once and then one every five minutes. */
 const burst = 25;
@@ -70,6 +72,7 @@ export class EventRecorder {
   readonly #stop = new AbortController();
   #started = false;
   #writers = 0;
+  #outageAt = -Infinity;
   #dropped = 0;
   #onIdle: (() => void) | undefined;
 
@@ -170,9 +173,12 @@ export class EventRecorder {
         return true;
       }
       this.#failureLog.failed(error);
-      if (error instanceof ApiError && error.code < 500 && error.code !== 429) return true;
+      const code = error instanceof ApiError ? error.code : 503;
+      if (code > 500) this.#outageAt = performance.now();
+      const isWarmingUp = (code === 401 || code === 403) && performance.now() - this.#outageAt < warmUpMs;
+      if (code < 500 && code !== 429 && !isWarmingUp) return true;
       // An error that only this event meets must not hold up the others for long.
-      const isHopeless = error instanceof ApiError && error.code === 500 && ++series.errors >= maxErrors;
+      const isHopeless = code === 500 && ++series.errors >= maxErrors;
       if (isHopeless) measured("eventDropped", {});
       else series.dirty = true;
       return false;

@@ -104,7 +104,8 @@ export class Informer<T extends KubeObject> {
         if (!(await this.#watch(signal))) await sleep(backoffMs(backoff, ++this.#failures), signal);
       } catch (error) {
         if (signal.aborted) break;
-        this.#mustList = true;
+        // A server that is too busy for a watch has not been away, and a list would only add to its load.
+        if (!(error instanceof ApiError && error.code === 429)) this.#mustList = true;
         if (!isGone(error) && !isVersionTooLarge(error)) this.#failureLog.failed((this.#failure = error));
         this.#notify(() => this.#options.onError?.(error));
         const askedMs = Math.min(longestRetryAfterMs, (error instanceof ApiError && error.retryAfterMs) || 0);

@@ -65,9 +65,10 @@ test("a Warning gets into a queue that is full of Normal events, and goes first"
   expect((await written()).map(({ message }) => message)).toContain("trouble");
 });
 
-test("an event outlasts a passing error", async () => {
+test("an event outlasts an outage, and the refusals of a server that has just started", async () => {
   const relay = await httpRelay();
-  relay.intercept = (_, response) => relay.seen.length <= 3 && Boolean(response.writeHead(502).end());
+  const codes = [502, 502, 403];
+  relay.intercept = (_, response) => codes.length > 0 && Boolean(response.writeHead(codes.shift()!).end());
   const { start, say, written } = await setUp(await clientWith(relay));
   start();
   say("hello");

@@ -126,6 +126,19 @@ test("a watch that the server ends goes on from its bookmark, without a list", a
   expect(errors).toEqual([]);
 });
 
+test("a watch that a busy server turns away is tried again without a list", async () => {
+  const namespace = await newNamespace();
+  const relay = await httpRelay();
+  relay.intercept = ({ url }, response) =>
+    url.includes("watch=") && Boolean(response.writeHead(429, { "retry-after": "0" }).end());
+  const { errors, told } = observe(await clientWith(relay), secrets, { namespace });
+  await expect.poll(() => errors.length).toBeGreaterThanOrEqual(1);
+  relay.intercept = undefined;
+  await add(namespace, "a");
+  await expect.poll(() => told).toEqual(["added a"]);
+  expect(relay.seen.filter((line) => !line.includes("watch="))).toHaveLength(1);
+});
+
 test("a silent link is noticed by PING", async () => {
   const namespace = await newNamespace();
   const relay = await tcpRelay();
