@@ -10,17 +10,24 @@ function isOverQuota(error: unknown): boolean {
   return (error as NodeJS.ErrnoException).errno === -constants.errno.EDQUOT;
 }
 
+interface Probe {
+  /** It was given an inode. */
+  made: boolean;
+  /** What the user's quota has run out of. */
+  exhausted?: "nodefs.available" | "nodefs.inodesFree";
+}
+
 /** A user's quota shows in no figure that all file systems give, but it does in a write. */
-async function exhaustedQuota(folder: string): Promise<"nodefs.available" | "nodefs.inodesFree" | undefined> {
+async function probe(folder: string): Promise<Probe> {
   const path = join(folder, "quota-probe");
-  let signal: "nodefs.available" | "nodefs.inodesFree" = "nodefs.inodesFree";
+  let made = false;
   try {
     const file = await open(path, "w", 0o600);
-    signal = "nodefs.available";
+    made = true;
     await file.writeFile(Buffer.alloc(4096, 1)).finally(() => file.close());
-    return undefined;
+    return { made };
   } catch (error) {
-    return isOverQuota(error) ? signal : undefined;
+    return isOverQuota(error) ? { made, exhausted: made ? "nodefs.available" : "nodefs.inodesFree" } : { made };
   } finally {
     await rm(path, { force: true }).catch(() => {});
   }
@@ -28,22 +35,23 @@ async function exhaustedQuota(folder: string): Promise<"nodefs.available" | "nod
 
 /** Reads what this user may still put on a folder's file system. Gives nothing while the folder is out of reach. */
 export function diskGauge(folder: string): () => Promise<Observations> {
-  let exhausted: Awaited<ReturnType<typeof exhaustedQuota>>;
+  let last: Probe = { made: true };
   let probeAt = 0;
   return async () => {
     const stats = await statfs(folder).catch(() => undefined);
     if (!stats) return {};
     const { bavail, blocks, bsize, ffree, files } = stats;
-    if (exhausted !== undefined || performance.now() >= probeAt) {
+    if ((ffree === 0 && files > 0) || last.exhausted !== undefined || performance.now() >= probeAt) {
       probeAt = performance.now() + quotaProbeEveryMs;
-      exhausted = await exhaustedQuota(folder);
+      last = await probe(folder);
     }
-    // A file system that has no such limit, as btrfs has none on inodes, gives zeros.
+    // A file system that has no such limit gives zeros, as btrfs does for inodes. CephFS may count only those in use.
+    const hasInodeLimit = files > 0 && (ffree > 0 || !last.made);
     const seen: Observations = {
       ...(blocks > 0 && { "nodefs.available": { available: bavail * bsize, capacity: blocks * bsize } }),
-      ...(files > 0 && { "nodefs.inodesFree": { available: ffree, capacity: files } }),
+      ...(hasInodeLimit && { "nodefs.inodesFree": { available: ffree, capacity: files } }),
     };
-    const limited = exhausted && seen[exhausted];
+    const limited = last.exhausted && seen[last.exhausted];
     if (limited) Object.assign(limited, { available: 0, overQuota: true });
     return seen;
   };

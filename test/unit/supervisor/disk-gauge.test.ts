@@ -1,0 +1,20 @@
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { diskGauge } from "../../../src/supervised/eviction/disk-gauge.ts";
+
+// The figures of a CephFS mount, which makes inodes on demand.
+vi.mock("node:fs/promises", async (original) => ({
+  ...(await original<object>()),
+  statfs: async () => ({ bsize: 4096, blocks: 1000, bavail: 500, files: 28_552, ffree: 0 }),
+}));
+
+test("no free inodes are a shortage only where no file can be made", async () => {
+  const folder = mkdtempSync(join(tmpdir(), "farlet-gauge-"));
+  onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
+  const observe = diskGauge(folder);
+  expect(Object.keys(await observe())).toEqual(["nodefs.available"]);
+  rmSync(folder, { recursive: true });
+  expect((await observe())["nodefs.inodesFree"]).toEqual({ available: 0, capacity: 28_552 });
+});
