@@ -81,7 +81,10 @@ export class MemoryFolder {
 
   /** Makes the folder. A pod that once had to use the disk stays there, since its data does. */
   make(): string {
-    if (!existsSync(this.#onDisk) && this.reserve()) return this.claim();
+    if (!existsSync(this.#onDisk) && this.reserve()) {
+      if (!this.#claimed) void sweepMemory(dirname(this.#inMemory));
+      return this.claim();
+    }
     makeFolder(this.#podFolder, resolve(this.#onDisk), 0o700);
     return this.#onDisk;
   }
@@ -114,7 +117,6 @@ export class MemoryFolder {
   claim(): string {
     if (this.#claimed) return this.#inMemory;
     this.#claimed = true;
-    void sweepMemory(dirname(this.#inMemory));
     try {
       const parentInode = `${statSync(dirname(this.#podFolder), { bigint: true }).ino}`;
       const owner: Owner = { version: 1, podFolder: this.#podFolder, parentInode };
