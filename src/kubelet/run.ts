@@ -11,6 +11,7 @@ import type { InstanceLookup } from "../provider.ts";
 import { Storage } from "../storage/storage.ts";
 import { version } from "../version.ts";
 import { heartbeatMsOf, hostController } from "./controller-host.ts";
+import { Cordons } from "./node/cordons.ts";
 import { NodeRegistry } from "./node/node-registry.ts";
 import { observe, type StartedParts } from "./observe.ts";
 import { PodManager } from "./pod/pod-manager.ts";
@@ -141,14 +142,25 @@ async function startParts(
     client,
     events,
     log,
-    stateDir: state.path,
+    state,
     startingStatusDelayMs: kubelet.startingStatusDelayMs,
     confirmCluster,
   });
   background(pods.run(signal));
   const getsPodCIDRs = config.controllers.some(({ controller }) => controller.name === "podCIDR");
   const nodes = new NodeRegistry(
-    { getsPodCIDRs, client, server, pods, kubelet, hostIP, identity, log, confirmCluster },
+    {
+      getsPodCIDRs,
+      client,
+      server,
+      pods,
+      kubelet,
+      hostIP,
+      identity,
+      log,
+      confirmCluster,
+      cordons: new Cordons(state, log),
+    },
     signal,
     (error) => lifetime.fail(error),
   );

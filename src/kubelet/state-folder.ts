@@ -42,6 +42,9 @@ export function requireSameCluster(folder: string, identity: Identity, clusterId
   );
 }
 
+/** What it takes to keep a file in the state folder, and none beneath its mount point. */
+export type StatePlace = Pick<StateFolder, "path" | "require">;
+
 /** The folder in which one farlet keeps what must outlive it. It belongs to one process and one cluster. */
 export class StateFolder {
   readonly path: string;

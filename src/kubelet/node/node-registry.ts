@@ -148,6 +148,8 @@ export class NodeRegistry {
       await client.delete(resources.nodes, { name }, options).catch(ignoreNotFound);
       await client.delete(resources.leases, ref, options).catch(ignoreNotFound);
     }
-    if (this.#leaving.get(name) === entry) this.#leaving.delete(name);
+    if (this.#leaving.get(name) !== entry) return;
+    this.#leaving.delete(name);
+    this.#services.cordons.note(name, false);
   }
 }

@@ -18,6 +18,7 @@ import type { KubeletServer } from "../server/kubelet-server.ts";
 import { entryLabel, podCIDRsOf } from "../../kube/nodes.ts";
 import { asLabelValue } from "../../kube/names.ts";
 import { managedByFarlet } from "../../kube/owners.ts";
+import type { Cordons } from "./cordons.ts";
 import { belongsToKubelet } from "./node-object.ts";
 import { allocatableOf } from "./node-status.ts";
 import { untilReportDue, writeNode } from "./node-writer.ts";
@@ -27,6 +28,7 @@ export interface NodeServices {
   client: KubeClient;
   server: KubeletServer;
   pods: PodManager;
+  cordons: Cordons;
   kubelet: KubeletConfig;
   hostIP: string;
   identity: string;
@@ -77,7 +79,7 @@ export class VirtualNode implements PodHome, SharedNode {
   readonly #lease: LeaseHolder;
   #isOffered = false;
   #stored: Node | undefined;
-  /** The Node as it was when it was deleted. */
+  /** The Node as it was when it was deleted, as far as that is known. */
   #former: Node | undefined;
   #term: Term | undefined;
   /** Undefined until the backend has been asked for its workloads. */
@@ -92,7 +94,8 @@ export class VirtualNode implements PodHome, SharedNode {
     this.owner = owner;
     this.log = services.log.child({ node: this.name });
     this.#services = services;
-    this.#stored = stored;
+    if (services.cordons.has(this.name)) this.#former = { spec: { unschedulable: true } };
+    this.#store(stored);
     const { provider, node } = owner.config;
     const entry = asLabelValue(node);
     this.#lease = new LeaseHolder(services.client, {
@@ -231,7 +234,7 @@ export class VirtualNode implements PodHome, SharedNode {
       return { againInMs: 100 };
     }
     if (node.metadata) delete node.metadata.managedFields;
-    if (!isOlderVersion(node.metadata?.resourceVersion, this.#stored?.metadata?.resourceVersion)) this.#stored = node;
+    if (!isOlderVersion(node.metadata?.resourceVersion, this.#stored?.metadata?.resourceVersion)) this.#store(node);
     if (this.#postedReady !== !notReady) {
       this.#postedReady = !notReady;
       if (notReady) this.log.warn({ reason: notReady.reason, error: notReady.message }, "node is not ready");
@@ -247,6 +250,7 @@ export class VirtualNode implements PodHome, SharedNode {
   #store(node: Node | undefined): void {
     this.#former = node ? undefined : (this.#stored ?? this.#former);
     this.#stored = node;
+    if (node) this.#services.cordons.note(this.name, node.spec?.unschedulable === true);
   }
 
   #notReady(): Cause | undefined {

@@ -1,5 +1,5 @@
 import type { Pod } from "../../kube/types.ts";
-import type { PodRecord } from "./pod-record.ts";
+import type { PodRecord, PodSet } from "./pod-record.ts";
 import { claimNameOf } from "./resolve/claim.ts";
 
 const recheckMs = 500;
@@ -11,6 +11,11 @@ export class ClaimUsers {
   /** The claims that each pod uses or waits for. */
   readonly #claims = new Map<PodRecord, Set<string>>();
   readonly #rechecks = new WeakSet<PodRecord>();
+  readonly #sets: Iterable<PodSet>;
+
+  constructor(sets: Iterable<PodSet>) {
+    this.#sets = sets;
+  }
 
   /** A pod that has started keeps its claims, whoever else has them. */
   adopt(record: PodRecord, pod: Pod): void {
@@ -24,8 +29,8 @@ export class ClaimUsers {
     const users = this.#users.get(keyOf(record, claim));
     if (users?.has(record)) return true;
     if (record.stopped) return false;
-    const { set } = record;
-    if (set.home.isFarletStarting || set.room.hasStrays) {
+    const { set, workload } = record;
+    if (set.home.isFarletStarting || [...this.#sets].some(({ room }) => room.hasStrayIn(workload.namespace))) {
       // Not every workload that may have the claim is known yet.
       if (!this.#rechecks.has(record)) {
         setTimeout(() => this.#rechecks.delete(record) && !record.stopped && set.sync(record), recheckMs).unref();

@@ -4,6 +4,7 @@ import { readIfExists } from "../../host/files.ts";
 import { messageOf, type Logger } from "../../kube/log.ts";
 import { parseJson } from "../../kube/parse-json.ts";
 import type { PodFacts } from "../../provider.ts";
+import type { StatePlace } from "../state-folder.ts";
 
 interface Line {
   version: 1;
@@ -16,20 +17,22 @@ interface Line {
  * has never run, and then this is all that says otherwise. It keeps between `generation` and twice as many.
  */
 export class EndedPods {
-  readonly #file: string | undefined;
+  readonly #state: StatePlace;
+  readonly #file: string;
   readonly #log: Logger;
   readonly #generation: number;
   #young: Map<string, string>;
   #old: Map<string, string>;
+  #unwritten: string[] = [];
   #writing = Promise.resolve();
 
-  /** Without a folder, it lasts as long as the process. */
-  constructor(folder: string | undefined, log: Logger, generation = 10_000) {
-    this.#file = folder && join(folder, "ended-pods.jsonl");
+  constructor(state: StatePlace, log: Logger, generation = 10_000) {
+    this.#state = state;
+    this.#file = join(state.path, "ended-pods.jsonl");
     this.#log = log;
     this.#generation = generation;
     this.#young = read(this.#file);
-    this.#old = read(this.#file && `${this.#file}.1`);
+    this.#old = read(`${this.#file}.1`);
   }
 
   find(uid: string): PodFacts | undefined {
@@ -37,25 +40,43 @@ export class EndedPods {
     return text === undefined ? undefined : (JSON.parse(text) as Line).facts;
   }
 
-  /** Never rejects: a full disk must not keep a pod from being removed. */
+  /** Never rejects: a full disk must not keep a pod from being removed. What is not written goes with the next call. */
   add(uid: string, { containers, failure }: PodFacts): Promise<void> {
-    if (this.#young.has(uid)) return this.#writing;
-    const ends = Object.entries(containers).map(([name, { state, lastState, restartCount }]) => {
-      const end = state.running ? undefined : (state.terminated ?? lastState?.terminated);
-      const last = end ? { terminated: { ...end, message: end.message?.slice(0, 200) } } : state;
-      return [name, { state: last, restartCount }] as const;
-    });
-    const facts = { containers: Object.fromEntries(ends), failure };
-    const text = JSON.stringify({ version: 1, uid, facts } satisfies Line);
-    const file = this.#file;
+    if (!this.#young.has(uid)) {
+      const ends = Object.entries(containers).map(([name, { state, lastState, restartCount }]) => {
+        const end = state.running ? undefined : (state.terminated ?? lastState?.terminated);
+        // A container's message is the pod's own output, and must not outlast the pod.
+        return [name, { state: end ? { terminated: { ...end, message: undefined } } : state, restartCount }] as const;
+      });
+      const facts = { containers: Object.fromEntries(ends), failure };
+      this.#note(uid, JSON.stringify({ version: 1, uid, facts } satisfies Line));
+    }
+    this.#queue(() => this.#flush());
+    return this.#writing;
+  }
+
+  #note(uid: string, text: string): void {
     if (this.#young.size >= this.#generation) {
       [this.#old, this.#young] = [this.#young, new Map<string, string>()];
-      if (file) this.#queue(() => rename(file, `${file}.1`));
+      this.#unwritten = this.#unwritten.slice(-this.#generation);
+      this.#queue(() => rename(this.#file, `${this.#file}.1`));
     }
     this.#young.set(uid, text);
-    // The line end comes first, so that a torn line takes no other with it.
-    if (file) this.#queue(() => appendFile(file, `\n${text}`, { mode: 0o600 }));
-    return this.#writing;
+    this.#unwritten.push(text);
+  }
+
+  /** One write serves all the pods that were removed during the last. */
+  async #flush(): Promise<void> {
+    if (this.#unwritten.length === 0) return;
+    this.#state.require();
+    const lines = this.#unwritten.splice(0);
+    try {
+      // The line end comes first, so that a torn line takes no other with it.
+      await appendFile(this.#file, `\n${lines.join("\n")}`, { mode: 0o600 });
+    } catch (error) {
+      this.#unwritten = [...lines, ...this.#unwritten];
+      throw error;
+    }
   }
 
   #queue(write: () => Promise<void>): void {
@@ -65,9 +86,9 @@ export class EndedPods {
   }
 }
 
-function read(file: string | undefined): Map<string, string> {
+function read(file: string): Map<string, string> {
   const lines = new Map<string, string>();
-  for (const text of (file && readIfExists(file)?.split("\n")) || []) {
+  for (const text of readIfExists(file)?.split("\n") ?? []) {
     const line = parseJson(text) as Line | null | undefined;
     if (line?.version === 1) lines.set(line.uid, text);
   }

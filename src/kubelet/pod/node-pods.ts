@@ -73,12 +73,15 @@ export class NodePods implements PodSet {
 
   /** Resolves once the signal has aborted, with every workload left as it is. */
   async run(): Promise<void> {
+    const { manager } = this.#options;
+    manager.sets.add(this);
     const watching = this.#informer.run(this.signal);
     await Promise.race([this.#informer.synced, watching]);
     if (this.home.backend.list) await this.#keepListing();
     else this.#options.onListed(undefined);
     await watching;
-    for (const record of this.records.values()) this.#options.manager.forget(record);
+    manager.sets.delete(this);
+    for (const record of this.records.values()) manager.forget(record);
   }
 
   sync(record: PodRecord): void {
@@ -149,7 +152,7 @@ export class NodePods implements PodSet {
       manager.adopt(record);
     }
     const strays = workloads.filter(({ uid }) => !this.records.has(uid));
-    if (first) for (const { uid } of strays) this.room.holdStray(uid);
+    if (first) for (const { uid, namespace } of strays) this.room.holdStray(uid, namespace);
     else this.room.keepStrays(listed);
     for (const record of started) {
       if (!listed.has(record.workload.uid) && record.killAt === undefined && !record.stopped) manager.lost(record);

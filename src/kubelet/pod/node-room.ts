@@ -42,8 +42,8 @@ export class NodeRoom {
   /** Of those that are in, leaving or not. */
   readonly #taken = new ShareSum();
   readonly #waiting = new Map<string, Place>();
-  /** Workloads whose pods went while nobody watched, so that their ports are not known. */
-  readonly #strays = new Set<string>();
+  /** The namespaces of workloads whose pods went while nobody watched, so that their ports and claims are not known. */
+  readonly #strays = new Map<string, string>();
   #leaving = 0;
 
   /** `wake` hears of a pod whose wait is over. */
@@ -52,8 +52,8 @@ export class NodeRoom {
     this.#wake = wake;
   }
 
-  get hasStrays(): boolean {
-    return this.#strays.size > 0;
+  hasStrayIn(namespace: string): boolean {
+    return this.#strays.size > 0 && [...this.#strays.values()].includes(namespace);
   }
 
   has(uid: string): boolean {
@@ -84,13 +84,13 @@ export class NodeRoom {
     if (this.#strays.delete(uid)) this.#letIn();
   }
 
-  holdStray(uid: string): void {
-    this.#strays.add(uid);
+  holdStray(uid: string, namespace: string): void {
+    this.#strays.set(uid, namespace);
   }
 
   /** Forgets the strays that the backend no longer has. */
   keepStrays(listed: ReadonlySet<string>): void {
-    for (const uid of this.#strays) if (!listed.has(uid)) this.release(uid);
+    for (const uid of this.#strays.keys()) if (!listed.has(uid)) this.release(uid);
   }
 
   /** The pod is being stopped. */
@@ -126,7 +126,7 @@ export class NodeRoom {
   }
 
   #enter(place: Place): boolean {
-    if (place.share.ports.length > 0 && this.hasStrays) return false;
+    if (place.share.ports.length > 0 && this.#strays.size > 0) return false;
     // With nobody leaving, only a node that has shrunk is in the way, and the place was promised before that.
     if (this.#leaving > 0 && this.#obstacle(place.share, this.#taken)) return false;
     place.isIn = true;

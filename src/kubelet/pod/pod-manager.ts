@@ -7,6 +7,7 @@ import { gateConditions, podReference } from "../../kube/pods.ts";
 import type { Pod } from "../../kube/types.ts";
 import { logRetry, WorkQueue } from "../../kube/work-queue.ts";
 import type { Backend, PodEvent, PodFacts, Workload } from "../../provider.ts";
+import type { StatePlace } from "../state-folder.ts";
 import { mistakeIn } from "./check-facts.ts";
 import { ClaimUsers } from "./claim-users.ts";
 import { containerEvents } from "./container-events.ts";
@@ -25,7 +26,7 @@ export interface PodManagerOptions {
   startingStatusDelayMs: number;
   confirmCluster: () => Promise<void>;
   /** Keeps how removed pods ended. */
-  stateDir?: string;
+  state: StatePlace;
 }
 
 /** Whether a backend would see a difference. */
@@ -41,18 +42,20 @@ function sameWish(a: Pod, b: Pod): boolean {
 
 /** The pods of all nodes, and the two queues that they flow through: to their backends, and back to the API. */
 export class PodManager {
+  /** Of the nodes that are ours now. */
+  readonly sets = new Set<PodSet>();
   readonly #events: EventRecorder;
   readonly #sources: PodSources;
-  readonly #claims = new ClaimUsers();
+  readonly #claims = new ClaimUsers(this.sets);
   readonly #ended: EndedPods;
   readonly #records = new Map<string, PodRecord>();
   readonly #syncs: WorkQueue<PodRecord>;
   readonly #writes: WorkQueue<PodRecord>;
 
-  constructor({ client, events, log, startingStatusDelayMs, confirmCluster, stateDir }: PodManagerOptions) {
+  constructor({ client, events, log, startingStatusDelayMs, confirmCluster, state }: PodManagerOptions) {
     this.#events = events;
     this.#sources = new PodSources(client, log);
-    this.#ended = new EndedPods(stateDir, log);
+    this.#ended = new EndedPods(state, log);
     const effects: SyncEffects = {
       claims: this.#claims,
       ended: this.#ended,
@@ -193,8 +196,11 @@ export class PodManager {
     }
     const events = backend?.ownEvents ? [] : containerEvents(record.workload, record.knownFacts, facts);
     for (const event of events) this.#record(record, event);
+    const hadStarted = record.hasStarted;
     // The copy lets a backend change and report one object again.
     record.facts = copyJson(facts);
+    // It may have started while farlet was down.
+    if (!hadStarted && record.hasStarted) this.#claims.adopt(record, record.pod);
     this.write(record);
   }
 

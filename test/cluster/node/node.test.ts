@@ -1,4 +1,6 @@
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { join } from "node:path";
+import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { readIfExists } from "../../../src/host/files.ts";
 import { defineProvider, type NodeDescription, type ProviderContext, type Running } from "../../../src/index.ts";
 import * as resources from "../../../src/kube/resources.ts";
 import { cluster, uniqueName } from "../../support/cluster.ts";
@@ -161,4 +163,22 @@ test("a node that another farlet holds is left to it, and handed over when that 
   await secondReady;
   await eventually(async () => [undefined, firstIdentity].includes(await holder())).toBe(false);
   await second.dispose();
+});
+
+test("a Node that is deleted while farlet is down comes back with its cordon, unless that was lifted", async () => {
+  const node = uniqueName("cordoned");
+  const [kept, lifted] = [`${node}-0`, `${node}-1`];
+  const other = new FarletProcess(cluster, { providers: [{ type: "simulated", node, count: 2 }] });
+  onTestFinished(() => other.dispose());
+  const noted = () => readIfExists(join(other.stateDir, "cordoned-nodes"));
+  await other.start();
+  await cluster.kubectl(["cordon", lifted, kept]);
+  await eventually(noted).toContain(kept);
+  await cluster.kubectl(["uncordon", lifted]);
+  await eventually(noted).toBe(kept);
+  await other.kill();
+  await cluster.kubectl(["delete", "node", kept, lifted]);
+  await other.start();
+  expect((await getNode(kept))?.spec?.unschedulable).toBe(true);
+  expect((await getNode(lifted))?.spec?.unschedulable).toBeUndefined();
 });

@@ -1,0 +1,39 @@
+import { join } from "node:path";
+import { readIfExists, writeFileAtomic } from "../../host/files.ts";
+import { messageOf, type Logger } from "../../kube/log.ts";
+import type { StatePlace } from "../state-folder.ts";
+
+/** The nodes that were cordoned when last seen, so that one that is deleted while farlet is down comes back so. */
+export class Cordons {
+  readonly #state: StatePlace;
+  readonly #file: string;
+  readonly #log: Logger;
+  readonly #names: Set<string>;
+  #isSaved = true;
+
+  constructor(state: StatePlace, log: Logger) {
+    this.#state = state;
+    this.#file = join(state.path, "cordoned-nodes");
+    this.#log = log;
+    this.#names = new Set(readIfExists(this.#file)?.split("\n").filter(Boolean));
+  }
+
+  has(name: string): boolean {
+    return this.#names.has(name);
+  }
+
+  /** Never throws. What cannot be written now is written at the next call. */
+  note(name: string, isCordoned: boolean): void {
+    if (isCordoned !== this.has(name)) this.#isSaved = false;
+    if (this.#isSaved) return;
+    if (isCordoned) this.#names.add(name);
+    else this.#names.delete(name);
+    try {
+      this.#state.require();
+      writeFileAtomic(this.#file, [...this.#names].join("\n"));
+      this.#isSaved = true;
+    } catch (error) {
+      this.#log.debug({ error: messageOf(error) }, "cannot note which nodes are cordoned");
+    }
+  }
+}
