@@ -18,6 +18,8 @@ const deadlineMs = 60_000;
 /** Slurm's times are whole seconds, and squeue took a while. */
 const slackSeconds = 3;
 const fields = ["TimeLimit", "TimeLeft", "TimeUsed", "StartTime", "EndTime", "PreemptTime"];
+/** A step would ask again for what the job did, such as GPUs, and be refused. Only the way to Slurm and the job stays. */
+const actsAsOption = /^(SQUEUE_|SRUN_|SLURM_(?!CONF|JWT$|SACK_|JOB_ID$))/;
 
 /** `now` and the output's dates are seconds since the epoch. */
 export function parseStanding(output: string, now: number): Standing | undefined {
@@ -35,8 +37,7 @@ export function parseStanding(output: string, now: number): Standing | undefined
 export class SlurmClients {
   readonly jobId = process.env[jobVariables.id] ?? "";
   readonly #binDir: string;
-  /** A login shell may have set variables that change what these programs do. */
-  readonly #env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^(SQUEUE|SRUN)_/.test(name)));
+  readonly #env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !actsAsOption.test(name)));
 
   /** A host that has no such program in `binDir` looks on its PATH. */
   constructor(binDir = "/usr/bin") {

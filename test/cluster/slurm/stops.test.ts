@@ -23,7 +23,7 @@ const fixtures = {
   linuxproc: {
     provider: { apptainer },
     slurm: withPreemption({
-      hosts: ["n1", "sudden", "graced", "unwatched"].map((name) => ({ name, cpus: 32, memoryMiB: 16_000 })),
+      hosts: ["n1", "sudden", "graced", "unwatched"].map((name) => ({ name, cpus: 32, memoryMiB: 16_000, gpus: 1 })),
       partitions: [
         { name: "main", hosts: ["n1"] },
         { name: "brief", hosts: ["n1"], settings: "DefaultTime=1" },
@@ -166,8 +166,9 @@ describe("where Slurm signals every process", () => {
     });
   });
 
-  test("a pod hears of GraceTime while farlet is down", async () => {
-    const id = await running("unwatched", "--partition=graced --nodelist=unwatched --time=30");
+  test("a pod hears of GraceTime while farlet is down, whatever its job asked for", async () => {
+    const id = await running("unwatched", "--partition=graced --nodelist=unwatched --time=30 --gpus-per-node=1");
+    await eventually(() => node.slurm.run("squeue", "-hs", "-j", id, "-o", "%j")).toContain("notice");
     await node.farlet.kill();
     try {
       await node.slurm.preempt(id);
