@@ -19,7 +19,7 @@ import type { Guard } from "./guard.ts";
 import type { PodState } from "./pod-state.ts";
 import { portsInUse } from "./ports-in-use.ts";
 import { restartDelayMs, shouldRestart } from "./restart.ts";
-import { explainEnd } from "./termination.ts";
+import { explainEnd, OutputTail } from "./termination.ts";
 
 export interface LoopServices {
   pod: PodState;
@@ -227,6 +227,8 @@ export class ContainerLoop {
       report: (health) =>
         this.#update({ ...identity, ...health, restartCount: number, state: { running: { startedAt } } }),
     });
+    const tail = new OutputTail();
+    if (container.terminationMessagePolicy === "FallbackToLogsOnError") run.attachments.add(tail);
     this.current = run;
     const exitCode = await run.supervise();
     const finishedAt = now();
@@ -236,7 +238,7 @@ export class ContainerLoop {
     await runtime.clear(instance);
     await run.outputEnded;
     log.close();
-    const explanation = await explainEnd(pod, { container, number, exitCode }, lastWords);
+    const explanation = explainEnd(pod, { exitCode, tail }, lastWords);
     this.#update(identity);
     this.#ended(number, { exitCode, startedAt, finishedAt, ...explanation }, run.unhealthy);
   }

@@ -47,22 +47,27 @@ describe("on disks of their own", () => {
     return bringBack;
   }
 
-  test("pods run on while the state folder is unmounted, lose no exit code or line, and nothing is made beneath", async () => {
+  test("pods run on while the state folder is unmounted, lose no exit code, message or line, and nothing is made beneath", async () => {
     const { pods } = node;
     const livenessProbe = { exec: { command: ["touch", "/shared/probed"] }, periodSeconds: 1, failureThreshold: 1 };
     const [, , , dropped] = await Promise.all([
       run("lasts", `${until("away")}; echo meanwhile; sleep 600`, "Always", { livenessProbe }),
-      run("ends", `${until("away")}; sleep 6; echo last; exit 7`),
+      run("ends", `${until("away")}; sleep 6; echo last; echo why >/dev/termination-log; exit 7`),
       run("restarts", `[ -e /shared/away ] && sleep 600; ${until("away")}; exit 1`, "Always"),
       run("dropped", "sleep 600"),
+      run("logged", `${until("away")}; seq 100; exit 1`, "Never", {
+        terminationMessagePolicy: "FallbackToLogsOnError",
+      }),
     ]);
-    for (const name of ["lasts", "ends", "restarts", "dropped"]) await pods.ready(name);
+    for (const name of ["lasts", "ends", "restarts", "dropped", "logged"]) await pods.ready(name);
 
     const bringBack = away(disk.path);
     tell("away");
     await run("late", "true");
     await pods.kubectl(["delete", "pod", "dropped"]);
-    expect(firstContainer(await pods.phase("ends", "Failed"))?.state?.terminated?.exitCode).toBe(7);
+    const endOf = async (name: string) => firstContainer(await pods.phase(name, "Failed"))?.state?.terminated;
+    expect(await endOf("ends")).toMatchObject({ exitCode: 7, message: "why\n" });
+    expect((await endOf("logged"))?.message).toMatch(/^21\n(\d+\n){78}100\n$/);
     await eventually(nodeReady).toMatchObject({ status: "False", message: expect.stringContaining("mount it again") });
     expect((await pods.tryKubectl(["logs", "ends"])).stderr).toContain("is its file system mounted?");
     expect(bringBack()).toEqual([]);

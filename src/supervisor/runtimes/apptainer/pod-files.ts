@@ -1,4 +1,4 @@
-import { chmodSync, existsSync, realpathSync, renameSync, statSync, writeFileSync } from "node:fs";
+import { chmodSync, close, existsSync, openSync, realpathSync, renameSync, statSync, writeFileSync } from "node:fs";
 import { join, posix } from "node:path";
 import { readTail } from "../../../host/files.ts";
 import type { ContainerSpec, PodFolder, SupervisorSpec } from "../../protocol/pod-folder.ts";
@@ -55,7 +55,15 @@ export function withPodFiles(
   );
 }
 
-/** The end of what the container wrote to its termination log. */
-export function terminationMessage(runFolder: string): string {
-  return readTail(join(runFolder, "termination-log"), maxMessageBytes);
+/** Holds the termination log open, since its folder may be away when the container ends. `take` closes it. */
+export function holdTerminationLog(runFolder: string): { take(): string } {
+  const fd = openSync(join(runFolder, "termination-log"), "r");
+  return {
+    take(): string {
+      const message = readTail(`/proc/self/fd/${fd}`, maxMessageBytes);
+      // On a stale mount this fails, and closes it all the same.
+      close(fd, () => {});
+      return message;
+    },
+  };
 }

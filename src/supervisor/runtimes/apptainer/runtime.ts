@@ -30,7 +30,7 @@ import { enterContainer } from "./enter.ts";
 import { furnish, readInside } from "./furnish.ts";
 import { addGpuVariables, driverLibraries, gpuFlags, gpuPrograms } from "./gpus.ts";
 import { Namespaces } from "./namespaces.ts";
-import { terminationMessage, withPodFiles } from "./pod-files.ts";
+import { holdTerminationLog, withPodFiles } from "./pod-files.ts";
 import { enterPrivateMounts, prepareStage } from "./stage.ts";
 import { writtenBytes } from "./written.ts";
 
@@ -159,10 +159,16 @@ export class ApptainerRuntime implements Runtime {
     };
     // Beside a target, the first launcher only waits, until the instance is cleared.
     const first = target ? await namespaces.enter(nsenter, folder) : launcher;
-    const main = await run(first, launch.argv, { stdin: container.stdin ?? false, tty: container.tty ?? false });
+    const terminationLog = holdTerminationLog(folder);
+    const streams = { stdin: container.stdin ?? false, tty: container.tty ?? false };
+    const main = await run(first, launch.argv, streams).catch((error: unknown) => {
+      terminationLog.take();
+      throw error;
+    });
     const suspect = this.#jobKills.follow();
-    let [stopped, killedInJob] = [false, false];
+    let [stopped, killedInJob, message] = [false, false, ""];
     const exited = main.exited.then((code) => {
+      message = terminationLog.take();
       killedInJob = suspect.wasKilled(code, stopped);
       return code;
     });
@@ -178,10 +184,7 @@ export class ApptainerRuntime implements Runtime {
       signal: (signal) => signalProcess(main.pid, signal),
       exec: async (argv, streams) => run(await namespaces.enter(nsenter, folder), argv, streams),
       writtenBytes: () => writtenBytes(folder),
-      lastWords: () => ({
-        message: terminationMessage(folder),
-        outOfMemory: cgroup.ranOutOfMemory() || killedInJob,
-      }),
+      lastWords: () => ({ message, outOfMemory: cgroup.ranOutOfMemory() || killedInJob }),
     };
   }
 }
