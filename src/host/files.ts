@@ -30,12 +30,18 @@ export function isOutOfRoom(error: unknown): boolean {
   return errno === -constants.errno.ENOSPC || errno === -constants.errno.EDQUOT;
 }
 
+/** Node.js has no words for the first three, and speaks of a socket where a FUSE mount has lost its daemon. */
+const meanings = new Map([
+  [-constants.errno.ENOEXEC, "exec format error"],
+  [-constants.errno.EDQUOT, "disk quota exceeded"],
+  [-constants.errno.ESTALE, "stale file handle"],
+  [-constants.errno.ENOTCONN, "the mount is not connected"],
+]);
+
 /** What a system error means, without the call and the path that its message has. */
 export function meaningOf(error: unknown): string {
   const { errno = 0 } = (error ?? {}) as NodeJS.ErrnoException;
-  if (errno === -constants.errno.EDQUOT) return "disk quota exceeded";
-  if (errno === -constants.errno.ESTALE) return "stale file handle";
-  return getSystemErrorMap().get(errno)?.[1] ?? messageOf(error);
+  return meanings.get(errno) ?? getSystemErrorMap().get(errno)?.[1] ?? messageOf(error);
 }
 
 /** Names the file and not its temporary twin, so that a repeated failure reads the same. */

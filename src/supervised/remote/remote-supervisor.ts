@@ -105,7 +105,11 @@ export class RemoteSupervisor {
     const socket = this.desk.isWatching ? await this.connect(signal).catch(() => undefined) : undefined;
     const stream = socket && (await openStream(socket, request, signal).catch(() => undefined));
     if (stream) return yield* stream as AsyncIterable<Buffer, void>;
-    refreshFolder(this.desk.folder.path);
+    try {
+      refreshFolder(this.desk.folder.path);
+    } catch {
+      // The reader says why the folder cannot be read.
+    }
     // A job that was killed has not marked the end of its logs.
     yield* containerLogs(this.desk.folder, pod, container, options, this.#following.signal);
   }

@@ -1,6 +1,6 @@
 import { pipeline } from "node:stream/promises";
 import { dialPod } from "../../kube/dial.ts";
-import { readLog } from "../logs/log-reader.ts";
+import { readLog, requireLog } from "../logs/log-reader.ts";
 import type { Attachment, ContainerRun } from "../pod/container-run.ts";
 import type { Channel, LogRequest, Receiver, StreamRequest } from "../protocol/channel.ts";
 import type { PodFolder } from "../protocol/pod-folder.ts";
@@ -96,6 +96,8 @@ export async function serveLog(channel: Channel, request: LogRequest, folder: Po
     since: sinceMs === undefined ? undefined : new Date(sinceMs),
     signal: whileOpen(channel),
   };
+  // Once it is refused, farlet reads the log through its own mount, or says why it cannot.
+  requireLog(folder.logs(container));
   channel.send({ type: "opened" });
   for await (const chunk of readLog(folder.logs(container), instance, options)) {
     if (!channel.write("stdout", chunk)) await new Promise<void>((resolve) => channel.drained(resolve));

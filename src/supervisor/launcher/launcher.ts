@@ -6,7 +6,7 @@ import { constants, tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Duplex } from "node:stream";
 import { getSystemErrorMap } from "node:util";
-import { temporaryPath } from "../../host/files.ts";
+import { meaningOf, temporaryPath } from "../../host/files.ts";
 import { signalProcess } from "../../host/process-identity.ts";
 import { O_CLOEXEC } from "./linux.ts";
 import { hostArchitecture, launcherProgram, replyBytes, systemCallNumber, type SystemCall } from "./program.ts";
@@ -25,12 +25,8 @@ export class SystemCallError extends Error {
   readonly code: string;
 
   constructor(errno: number) {
-    const [code, description] = getSystemErrorMap().get(-errno) ?? [
-      `E${errno}`,
-      errno === constants.errno.ENOEXEC ? "exec format error" : `error ${errno}`,
-    ];
-    super(description);
-    this.code = code;
+    super(meaningOf(Object.assign(new Error(`error ${errno}`), { errno: -errno })));
+    this.code = getSystemErrorMap().get(-errno)?.[0] ?? `E${errno}`;
   }
 }
 

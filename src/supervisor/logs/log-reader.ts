@@ -18,11 +18,14 @@ const blockBytes = 256 * 1024;
 const pollMs = 250;
 const missingEnd = "[farlet: the disk did not take the lines that follow here]\n";
 
-/** An empty log would say that the container wrote nothing. */
-function whyMissing(folder: string): string {
-  return existsSync(podFolderOf(folder))
-    ? "the container has no log: it never ran, or its log was removed to free the disk"
-    : `the pod's folder ${podFolderOf(folder)} is not there: is its file system mounted?`;
+/** Throws if the folder is missing, away or stale. An empty log would say that the container wrote nothing. */
+export function requireLog(folder: string): void {
+  if (existsSync(folder)) return;
+  throw new Error(
+    existsSync(podFolderOf(folder))
+      ? "the container has no log: it never ran, or its log was removed to free the disk"
+      : `the pod's folder ${podFolderOf(folder)} is not there: is its file system mounted?`,
+  );
 }
 
 /** Undefined for a segment that was rotated away. */
@@ -112,8 +115,8 @@ function folderChanges(folder: string, signal: AbortSignal): { next(): Promise<v
 /** The output of one instance of a container, over all the files that rotation has left of it. */
 export async function* readLog(folder: string, instance: number, options: ReadOptions): AsyncGenerator<Buffer> {
   const { follow, tailLines, signal } = options;
+  requireLog(folder);
   const { segments } = listLog(folder, instance);
-  if (segments.length === 0 && !existsSync(folder)) throw new Error(whyMissing(folder));
   const lastAtStart = segments.at(-1) ?? 0;
   let position: Position | undefined =
     tailLines === undefined

@@ -38,6 +38,7 @@ describe("with a work folder on a disk of its own", () => {
     await slurm.run("scontrol", "update", `JobId=${queued}`, "StartTime=now");
     await eventually(() => slurm.stateOf(queued)).toBe("FAILED");
     await eventually(async () => condition(await node.getNode(), "Ready")?.message).toContain("mount it again");
+    expect((await pods.tryKubectl(["logs", "lasts"])).stderr).toContain("is its file system mounted?");
     await farlet.kill();
     const started = node.start();
     await eventually(() => farlet.log).toContain(`lies on ${disk.path}, which is not mounted`);
