@@ -1,7 +1,12 @@
 import { join } from "node:path";
-import { readIfExists, writeFileAtomic } from "../../host/files.ts";
+import { readReplaceable, writeFileAtomic } from "../../host/files.ts";
 import { messageOf, type Logger } from "../../kube/log.ts";
 import type { StatePlace } from "../state-folder.ts";
+
+interface CordonsFile {
+  version: 1;
+  nodes: string[];
+}
 
 /** The nodes that were cordoned when last seen, so that one that is deleted while farlet is down comes back so. */
 export class Cordons {
@@ -13,9 +18,9 @@ export class Cordons {
 
   constructor(state: StatePlace, log: Logger) {
     this.#state = state;
-    this.#file = join(state.path, "cordoned-nodes");
+    this.#file = join(state.path, "cordons.json");
     this.#log = log;
-    this.#names = new Set(readIfExists(this.#file)?.split("\n").filter(Boolean));
+    this.#names = new Set(readReplaceable<CordonsFile>(this.#file, 1)?.nodes);
   }
 
   has(name: string): boolean {
@@ -30,7 +35,7 @@ export class Cordons {
     else this.#names.delete(name);
     try {
       this.#state.require();
-      writeFileAtomic(this.#file, [...this.#names].join("\n"));
+      writeFileAtomic(this.#file, JSON.stringify({ version: 1, nodes: [...this.#names] } satisfies CordonsFile));
       this.#isSaved = true;
     } catch (error) {
       this.#log.debug({ error: messageOf(error) }, "cannot note which nodes are cordoned");

@@ -170,7 +170,7 @@ test("a Node that is deleted while farlet is down comes back with its cordon, un
   const [kept, lifted] = [`${node}-0`, `${node}-1`];
   const other = new FarletProcess(cluster, { providers: [{ type: "simulated", node, count: 2 }] });
   onTestFinished(() => other.dispose());
-  const noted = () => readIfExists(join(other.stateDir, "cordoned-nodes"));
+  const noted = () => JSON.parse(readIfExists(join(other.stateDir, "cordons.json")) ?? "{}").nodes?.join();
   await other.start();
   await cluster.kubectl(["cordon", lifted, kept]);
   await eventually(noted).toContain(kept);
