@@ -49,8 +49,13 @@ export async function startRegistry({ users, host = "127.0.0.1" }: RegistryOptio
   });
   const [login] = Object.entries(users ?? {});
   const headers = login ? { authorization: `Basic ${Buffer.from(login.join(":")).toString("base64")}` } : {};
-  const upload = (name: string, image: { manifest: object; blobs: Buffer[] }) =>
-    pushImage(registry.host, name, image, headers) as Promise<{ reference: string; digest: string }>;
+  // While the registry takes a blob a second time, it refuses a manifest that names it.
+  let turn: Promise<unknown> = Promise.resolve();
+  function upload(name: string, image: { manifest: object; blobs: Buffer[] }) {
+    const pushed = turn.then(() => pushImage(registry.host, name, image, headers));
+    turn = pushed.catch(() => {});
+    return pushed as Promise<{ reference: string; digest: string }>;
+  }
   const build = ({ busybox = true, files, ...rest }: TestImage, architecture?: string) =>
     stack({ ...rest, files: { ...(busybox && busyboxFiles(busyboxProgram)), ...files } }, architecture);
   return {
