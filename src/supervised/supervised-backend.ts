@@ -76,6 +76,7 @@ export async function supervisedBackend(
 
   const evictions: EvictionManager = new EvictionManager(context, {
     ...options.pressure,
+    folder: options.folder,
     folderOf: ({ metadata }) => store.folderOf(metadata.uid),
     connect: supervisorOf,
     lacksSupervisor({ metadata }): boolean {

@@ -16,6 +16,7 @@ export function workPressure(
   nodes: PartitionNodes,
 ): EvictionManager {
   return new EvictionManager(context, {
+    folder: work.path,
     observe: diskGauge(work.path),
     observeEveryMs: context.options.pollInterval,
     announce: (conditions) => nodes.setPressure(conditions),

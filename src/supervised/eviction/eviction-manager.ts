@@ -1,6 +1,9 @@
+import type { Stats } from "node:fs";
+import { stat } from "node:fs/promises";
 import { join } from "node:path";
 import type { Duplex } from "node:stream";
 import { removeTree } from "../../host/remove-tree.ts";
+import { onAbort } from "../../kube/abort.ts";
 import { Changes, inSeconds } from "../../kube/changes.ts";
 import { messageOf } from "../../kube/log.ts";
 import { inUnits, podRequest } from "../../kube/pod-requests.ts";
@@ -34,6 +37,8 @@ import type { EvictionOptions, Signal } from "./thresholds.ts";
 
 /** Where a provider's pods are. */
 export interface EvictionHost {
+  /** Has all of its pods' folders. */
+  folder: string;
   observe(): Promise<Observations>;
   observeEveryMs?: number;
   /** The pressure conditions that are True have changed. */
@@ -64,6 +69,11 @@ const cleanUpSeconds = 30;
 /** No pod's processes are counted, so want of PIDs is only reported. */
 const relievable = ["memory.available", "nodefs.available", "nodefs.inodesFree"] as const;
 
+/** The managers of this process. Those whose pods share a disk, or the host's memory, choose among all of them. */
+const managers = new Set<EvictionManager>();
+/** By what is shared: the relief that is under way. */
+const reliefs = new Map<string, Promise<unknown>>();
+
 /** Reports a node's pressure and relieves it, one pod at a time. docs/eviction.md has the rules. */
 export class EvictionManager {
   readonly #context: ProviderContext<EvictionOptions>;
@@ -74,6 +84,7 @@ export class EvictionManager {
   #readings: Readings = {};
   #pressures: PressureType[] = [];
   #observing: Promise<void> | undefined;
+  #device: number | undefined;
 
   constructor(context: ProviderContext<EvictionOptions>, host: EvictionHost) {
     this.#context = context;
@@ -83,6 +94,8 @@ export class EvictionManager {
   /** Resolves after the first look, so that no pod is admitted before it. */
   async start(): Promise<void> {
     await this.#observe();
+    managers.add(this);
+    onAbort(this.#context.signal, () => managers.delete(this));
     void this.#keepObserving();
     void this.#keepRelieving();
   }
@@ -138,8 +151,11 @@ export class EvictionManager {
   }
 
   #observe(): Promise<void> {
-    return (this.#observing ??= this.#host.observe().then((seen) => {
+    const looks = (): Promise<[Observations, Stats | undefined]> =>
+      Promise.all([this.#host.observe(), stat(this.#host.folder).catch(() => undefined)]);
+    return (this.#observing ??= looks().then(([seen, folder]) => {
       this.#observing = undefined;
+      this.#device = folder?.dev;
       this.#take(seen);
     }));
   }
@@ -177,7 +193,7 @@ export class EvictionManager {
       const known = shortages();
       let acted = false;
       try {
-        for (const signal of known) acted ||= await this.#relieve(signal);
+        for (const signal of known) acted ||= await this.#relieveInTurn(signal);
       } catch (error) {
         log.warn({ error: messageOf(error) }, "cannot relieve the node's pressure; retrying");
       }
@@ -188,23 +204,44 @@ export class EvictionManager {
     }
   }
 
+  /** Names what the signal measures, where this manager's pods can hold any of it. */
+  #poolOf(signal: Signal): string | undefined {
+    if (signal === "memory.available") return this.#host.memoryOf && "memory";
+    return this.#device === undefined ? undefined : `disk ${this.#device}`;
+  }
+
+  /** Two that acted at once would evict two pods for one shortage. */
+  async #relieveInTurn(signal: Signal): Promise<boolean> {
+    const pool = this.#poolOf(signal);
+    if (pool === undefined) return false;
+    const relief = Promise.resolve(reliefs.get(pool)).then(() => this.#relieve(signal, pool));
+    reliefs.set(pool, Promise.allSettled([relief]));
+    return relief;
+  }
+
   /** Gives whether it has freed something. */
-  async #relieve(signal: Signal): Promise<boolean> {
+  async #relieve(signal: Signal, pool: string): Promise<boolean> {
     const { log, signal: ended } = this.#context;
-    if (signal !== "memory.available") await this.#host.removeUnusedImages();
+    await Promise.all([...managers].flatMap((manager) => (manager.#poolOf(signal) === pool ? manager.#observe() : [])));
+    // One that sees no shortage has been told to bear more.
+    const sharers = [...managers].filter((one) => one.#poolOf(signal) === pool && isShort(one.#readings[signal]));
+    for (const manager of signal === "memory.available" ? [] : sharers) await manager.#host.removeUnusedImages();
     await this.#observe();
     const reading = this.#readings[signal];
     if (!reading || !isShort(reading) || ended.aborted) return false;
-    const victim = chooseVictim(reading, await this.#measure(signal));
+    const holders: Holder[] = [];
+    for (const manager of sharers) holders.push(...(await manager.#measure(signal)));
+    const victim = chooseVictim(reading, holders);
     // Measuring takes time, in which the shortage may have ended.
     await this.#observe();
-    const tenant = victim && this.#tenants.get(victim.uid);
+    const owner = victim && sharers.find((manager) => manager.#tenants.has(victim.uid));
+    const tenant = owner && owner.#tenants.get(victim.uid);
     if (!tenant || !isShort(this.#readings[signal]) || ended.aborted) return false;
     const { namespace, name } = tenant.pod.metadata;
     const about = { pod: `${namespace}/${name}`, resource: resourceOf(signal), usage: victim.usage };
     log.warn(about, victim.finished ? "removing the files of a finished pod" : "evicting a pod");
-    if (victim.finished) await Promise.all(this.#holdings(tenant).map(removeTree));
-    else await this.#evict(tenant, { cause: "pressure", message: evictionMessage(signal, reading, name, victim) });
+    if (victim.finished) await Promise.all(owner.#holdings(tenant).map(removeTree));
+    else await owner.#evict(tenant, { cause: "pressure", message: evictionMessage(signal, reading, name, victim) });
     await this.#observe();
     return true;
   }

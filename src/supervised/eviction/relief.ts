@@ -33,8 +33,8 @@ export function chooseVictim(reading: Reading, holders: readonly Holder[]): Hold
   const finished = holders.filter((one) => one.finished && one.usage > 0).sort((a, b) => b.usage - a.usage);
   const running = holders.filter((one) => !one.finished && !one.critical && one.usage >= notable).sort(evictionOrder);
 
-  // Pods that could not give back a tenth of what there lately was did not take it. A quota shows neither figure.
-  const needed = overQuota ? notable : Math.max(threshold, peak.available / 10) - available;
+  // Pods that could not give back half of what was lately free did not take it. A quota shows neither figure.
+  const needed = overQuota ? notable : Math.max(threshold, peak.available / 2) - available;
   if (total(finished) + total(running) >= needed) {
     return total(finished) >= Math.min(threshold - available, notable) ? finished[0] : running[0];
   }

@@ -24,7 +24,15 @@ const node = useContainerNode(
   { evictionPressureTransitionPeriod: "1s" },
   {
     ...(disk && { stateDir: stateDir() }),
-    providers: [{ type: "local", node: starved, runtime: "process", evictionHard: { "memory.available": "99.99%" } }],
+    providers: [
+      {
+        type: "local",
+        node: starved,
+        runtime: "process",
+        evictionHard: { "memory.available": "99.99%" },
+        evictionPressureTransitionPeriod: "1s",
+      },
+    ],
   },
 );
 
@@ -132,6 +140,24 @@ describe.skipIf(!disk)("on a small disk", () => {
     expect((await ended("orphan")).status).toMatchObject({ phase: "Failed", reason: "Evicted" });
     await pressure("DiskPressure", "False");
     await expectBystander();
+  });
+
+  test("of two entries on it, only the one with the greedy pod evicts", async () => {
+    await pressure("DiskPressure", "False", starved);
+    const small = { requests: { memory: "1Mi" } };
+    const readinessProbe = { exec: { command: ["test", "-e", "written"] }, periodSeconds: 1 };
+    const container = shell(`${write("f", 24)}; touch written; ${idle}`, { resources: small, readinessProbe });
+    await node.pods.apply("neighbour", { nodeName: starved, nodeSelector: {}, containers: [container] });
+    await node.pods.ready("neighbour");
+    // A new farlet has not seen the disk emptier, so the neighbour alone holds more than half of what is then used up.
+    await node.farlet.kill();
+    await node.farlet.start();
+    await node.pods.apply("greedy", withVolume(`${write("/v/f", 100)}; ${idle}`));
+    expect((await ended("greedy")).status?.reason).toBe("Evicted");
+    await pressure("DiskPressure", "False");
+    expect(await reasons("neighbour")).not.toContain("Evicted");
+    await node.pods.ready("neighbour");
+    await node.pods.kubectl(["delete", "pod", "neighbour"]);
   });
 
   test("what someone else fills is reported, and new pods are rejected, but none is evicted", async () => {

@@ -141,6 +141,10 @@ describe("the pod that has to go", () => {
     expect(chooseVictim(reading(0, 1e6), [holder("job", 2000), holder("hog", 500, { growth: 400 })])?.uid).toBe("hog");
   });
 
+  test("is no bystander when a claim has filled the disk, though evicting it would end the shortage", () => {
+    expect(chooseVictim(reading(0, 8000), [holder("idle", 700), holder("idle too", 1400)])).toBeUndefined();
+  });
+
   test("need not be huge where the threshold is", () => {
     const generous = { ...options, evictionHard: { "nodefs.available": { share: 0.5 } } };
     const readings = nextReadings({}, disk(Ti / 2 - Gi), generous, 0);
