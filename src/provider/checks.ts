@@ -21,6 +21,8 @@ export interface CheckContext<Options = unknown> {
   readonly baseDir: string;
   /** The UID of the cluster's `kube-system` namespace, unless doctor could not read it. */
   readonly clusterId: string | undefined;
+  /** The entry's own, which does not exist before its first start, or while it is not mounted. */
+  readonly stateDir: string;
   /** An empty private folder, which is removed afterwards. */
   readonly scratchDir: string;
   /** A farlet holds the configuration's state folder, and so its ports. */

@@ -13,6 +13,7 @@ export class PodStore {
   readonly #link: SupervisorLink;
   readonly #context: PodHooks;
   readonly #pods = new Map<string, SupervisedPod>();
+  #hasListed = false;
 
   constructor(path: string, link: SupervisorLink, context: PodHooks) {
     this.#path = path;
@@ -42,13 +43,24 @@ export class PodStore {
 
   /** A folder whose spec is missing or damaged is listed too, under a name that no pod has, so that it is cleared away. */
   list(): Workload[] {
-    this.require();
-    const folders = readdirSync(this.#path, { withFileTypes: true }).filter((entry) => entry.isDirectory());
-    this.#context.requireStateDir();
-    return folders.map(({ name: uid }) => {
+    return this.#uids().map((uid) => {
       const known = this.#pods.get(uid)?.workload ?? this.spec(uid)?.workload;
       return known ?? { uid, namespace: "default", name: uid };
     });
+  }
+
+  /** While the state folder is away, it has the pods that have been asked about. */
+  #uids(): string[] {
+    try {
+      this.require();
+      const folders = readdirSync(this.#path, { withFileTypes: true }).filter((entry) => entry.isDirectory());
+      this.#context.requireStateDir();
+      this.#hasListed = true;
+      return folders.map(({ name }) => name);
+    } catch (error) {
+      if (!this.#hasListed) throw error;
+      return [...this.#pods.keys()];
+    }
   }
 
   /** What the pod's supervisor was last told, if that can be read. */

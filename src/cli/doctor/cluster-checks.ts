@@ -139,7 +139,7 @@ export class ClusterChecks {
     if (!stored) return `farlet will make ${name}`;
     const id = VolumeFolders.idAt(path, this.identity.id);
     if (id && stored.provisioner === provisionerName(id)) return `${name} has its volumes in ${path}`;
-    throw new Error(`${name} belongs to ${stored.provisioner}, and not to ${path}: ${takenClassAdvice}`);
+    throw new Error(`the class ${name} belongs to ${stored.provisioner}, and not to ${path}: ${takenClassAdvice}`);
   }
 
   async #kinds(client: KubeClient, signal: AbortSignal): Promise<Finding> {

@@ -40,12 +40,19 @@ async function attempt(check: Check, signal: AbortSignal): Promise<Result> {
 }
 
 function providerChecks(
-  { providers, baseDir }: Config,
+  { providers, baseDir, stateDir }: Config,
   known: Pick<CheckContext, "client" | "clusterId" | "isRunning">,
   scratch: string,
 ): Check[] {
   return providers.flatMap(({ provider, options, node }) => {
-    const checks = provider.checks?.({ ...known, options, node, baseDir, scratchDir: mkdtempSync(join(scratch, "p")) });
+    const checks = provider.checks?.({
+      ...known,
+      options,
+      node,
+      baseDir,
+      stateDir: join(stateDir, "providers", node),
+      scratchDir: mkdtempSync(join(scratch, "p")),
+    });
     const none = { subject: provider.type, run: () => "it has no backend to check" };
     return (checks ?? [none]).map((check): Check => ({
       subject: `${node}: ${check.subject}`,

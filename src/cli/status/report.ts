@@ -91,7 +91,10 @@ export function reportOf({ nodes, leases, pods, roles, entries = [] }: ClusterVi
     const { name = "", labels = {} } = node.metadata ?? {};
     const [owner, ready, own] = [holders.get(name) ?? null, nodeCondition(node, "Ready"), podsByNode.get(name) ?? []];
     const takesJobs = nodeCondition(node, takesJobsCondition);
-    const trouble = ready?.status === "True" ? takesJobs?.status === "False" && takesJobs : { ...ready };
+    const pressure = node.status?.conditions?.find(
+      ({ type, status }) => type.endsWith("Pressure") && status === "True",
+    );
+    const trouble = ready?.status === "True" ? (takesJobs?.status === "False" ? takesJobs : pressure) : { ...ready };
     const waiting = own.filter(whyWaiting).length;
     const finished = own.filter((pod) => isTerminal(pod.status?.phase) && !whyWaiting(pod)).length;
     return {

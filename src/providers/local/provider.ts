@@ -1,6 +1,14 @@
 import { accessSync, constants } from "node:fs";
 import { join } from "node:path";
-import { defineProvider, environmentRights, volumeRights, type Backend, type ProviderContext } from "../../provider.ts";
+import { messageOf } from "../../kube/log.ts";
+import {
+  defineProvider,
+  environmentRights,
+  volumeRights,
+  type Backend,
+  type NodeDescription,
+  type ProviderContext,
+} from "../../provider.ts";
 import { bundleInstaller } from "../../supervised/bundle.ts";
 import { diskGauge } from "../../supervised/eviction/disk-gauge.ts";
 import { localLink } from "../../supervised/local-link.ts";
@@ -21,6 +29,18 @@ function runtimeOf(context: ProviderContext<LocalOptions>): RuntimePlanner {
   return apptainerPlanner(context, apptainerOptions(context, join(context.stateDir, "images")));
 }
 
+type Conditions = NonNullable<NodeDescription["conditions"]>;
+
+/** This keeps new pods away. A node that was not Ready would also lose those that run, and that serve as before. */
+function absenceOf({ requireStateDir }: ProviderContext<LocalOptions>): Conditions {
+  try {
+    requireStateDir();
+    return [];
+  } catch (error) {
+    return [{ type: "DiskPressure", status: "True", reason: "StateFolderAway", message: messageOf(error) }];
+  }
+}
+
 /** Runs pods on this host, each under a supervisor of its own. */
 export const local = defineProvider({
   type: "local",
@@ -34,7 +54,14 @@ export const local = defineProvider({
     const runtime = runtimeOf(context);
     const host = describeHost(context.node, stateDir);
     const node = { ...host, capacity: { ...host.capacity, ...capacity } };
-    context.setNode(node);
+    let pressures: Conditions = [];
+    let absence: Conditions = [];
+    const announce = (): void =>
+      context.setNode({
+        ...node,
+        conditions: [...pressures.filter(({ type }) => type !== absence[0]?.type), ...absence],
+      });
+    announce();
     const observeDisk = diskGauge(stateDir);
 
     const backend = await supervisedBackend(context, {
@@ -44,7 +71,10 @@ export const local = defineProvider({
       settings: supervisorSettings(context.options, context.hostIP),
       pressure: {
         observe: async () => ({ ...(await observeDisk()), ...observeHost() }),
-        announce: (conditions) => context.setNode({ ...node, conditions }),
+        announce: (conditions) => {
+          pressures = conditions;
+          announce();
+        },
       },
     });
     return {
@@ -52,7 +82,12 @@ export const local = defineProvider({
       stats: async (...request) => ({ ...(await backend.stats(...request)), node: hostUsage() }),
       instance: () => "exists",
       async check(signal): Promise<void> {
-        context.requireStateDir();
+        const before = absence.length;
+        absence = absenceOf(context);
+        if (absence.length !== before) announce();
+        if (absence.length > before)
+          context.log.warn({ error: absence[0]?.message }, "new pods wait for the state folder");
+        if (absence.length > 0) return;
         accessSync(stateDir, constants.W_OK);
         await runtime.check?.(signal);
       },

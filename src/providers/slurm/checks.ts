@@ -1,8 +1,12 @@
+import { existsSync } from "node:fs";
+import { dirname } from "node:path";
+import { whyUnmounted } from "../../host/mounts.ts";
 import { resolvePath } from "../../host/resolve-path.ts";
 import { requireWritable } from "../../host/writable-folder.ts";
 import type { Check, CheckContext, Finding } from "../../provider.ts";
 import { apptainerChecks } from "../../supervised/checks.ts";
 import { Commands } from "./commands.ts";
+import { lastSeen } from "./find-work-folder.ts";
 import type { SlurmOptions } from "./options.ts";
 import { parseSinfo, sinfoArguments } from "./partitions.ts";
 import { toArguments } from "./sbatch-options.ts";
@@ -43,10 +47,19 @@ export function slurmChecks(context: CheckContext<SlurmOptions>): Check[] {
     return refusals.length > 0 ? { warning: advice } : "Slurm would take a job with these flags";
   }
 
+  function workFolder(): Finding {
+    const path = resolvePath(baseDir, options.workDir);
+    const seen = lastSeen(context.stateDir);
+    const isMissing = seen && dirname(seen.path) === path && !existsSync(seen.path);
+    const unmounted = isMissing && whyUnmounted(path, "workDir", seen.mount);
+    if (unmounted) throw new Error(unmounted);
+    return requireWritable(path, "workDir");
+  }
+
   return [
     { subject: "partitions", run: partitions },
     { subject: "sbatch", run: submission },
-    { subject: "work folder", run: () => requireWritable(resolvePath(baseDir, options.workDir), "workDir") },
+    { subject: "work folder", run: workFolder },
     ...apptainerChecks(context),
   ];
 }

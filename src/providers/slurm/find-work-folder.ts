@@ -14,6 +14,14 @@ import { ownerFileOf, WorkFolder, workFolderPath, type Owner } from "./work-fold
 /** `work-folder.json` of the state folder. */
 type LastSeen = Owner & { mount?: string };
 
+function recordIn(stateDir: string): string {
+  return join(stateDir, "work-folder.json");
+}
+
+export function lastSeen(stateDir: string): LastSeen | undefined {
+  return readVersioned<LastSeen>(recordIn(stateDir), 1);
+}
+
 async function whyInUse({ mark, path }: Owner, controller: Controller): Promise<string | undefined> {
   const live = (await controller.jobsOf(mark)).filter((job) => !hasEnded(job));
   const ids = live.slice(0, 10).map(({ id }) => id);
@@ -25,8 +33,7 @@ export async function findWorkFolder(
   context: ProviderContext<SlurmOptions>,
   controller: Controller,
 ): Promise<WorkFolder> {
-  const [file, path] = [join(context.stateDir, "work-folder.json"), workFolderPath(context)];
-  const before = readVersioned<LastSeen>(file, 1);
+  const [path, before] = [workFolderPath(context), lastSeen(context.stateDir)];
   const here = before?.path === path ? before : undefined;
   const whyAway = async (): Promise<string | undefined> =>
     existsSync(ownerFileOf(path))
@@ -41,7 +48,7 @@ export async function findWorkFolder(
   const mount = mountOf(path);
   const seen: LastSeen = { ...work.owner, ...(mount && { mount }) };
   try {
-    if (!isDeepStrictEqual(seen, before)) writeFileAtomic(file, JSON.stringify(seen));
+    if (!isDeepStrictEqual(seen, before)) writeFileAtomic(recordIn(context.stateDir), JSON.stringify(seen));
   } catch (error) {
     if (!isSame || !isOutOfRoom(error)) throw error;
   }

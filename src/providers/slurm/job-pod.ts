@@ -1,4 +1,3 @@
-import { existsSync } from "node:fs";
 import { dirname } from "node:path";
 import { readTail } from "../../host/files.ts";
 import { Changes, inSeconds } from "../../kube/changes.ts";
@@ -289,10 +288,11 @@ export class JobPod {
     if (over) this.#end();
   }
 
-  /** The work folder was away here since the submission, or on the job's host, where Slurm could not make its output. */
+  /** The work folder was away or full. A job that fails for any other cause leaves its words there. */
   #foundNoFolder(): boolean {
     if ((this.#relaunch?.failures ?? 0) >= mostRelaunches) return false;
-    return this.#services.work.lastAbsentAt > this.submittedAt || !existsSync(this.supervisor.desk.folder.errors);
+    const output = readTail(this.supervisor.desk.folder.errors, outputBytes);
+    return this.#services.work.lastAbsentAt > this.submittedAt || /^$|no space left|quota exceeded/i.test(output);
   }
 
   /** A controller would replace a failed pod at once and without end, so one that never ran waits and tries again. */

@@ -27,7 +27,8 @@ describe("on disks of their own", () => {
   const until = (word: string) => `until [ -e /shared/${word} ]; do sleep 0.1; done`;
   const runs = (name: string) => readFileSync(join(shared, `${name}.runs`), "utf8").length;
   const podFolder = (uid: string) => join(stateDir, "providers", node.node, "pods", uid);
-  const nodeReady = async () => condition(await node.pods.client.find(resources.nodes, { name: node.node }), "Ready");
+  const nodeSays = async (type: string) =>
+    condition(await node.pods.client.find(resources.nodes, { name: node.node }), type);
   const doctor = async () => (await runFarlet("doctor", "-c", node.farlet.file)).stdout;
 
   function run(name: string, script: string, restartPolicy = "Never", more = {}) {
@@ -68,11 +69,14 @@ describe("on disks of their own", () => {
     const endOf = async (name: string) => firstContainer(await pods.phase(name, "Failed"))?.state?.terminated;
     expect(await endOf("ends")).toMatchObject({ exitCode: 7, message: "why\n" });
     expect((await endOf("logged"))?.message).toMatch(/^21\n(\d+\n){78}100\n$/);
-    await eventually(nodeReady).toMatchObject({ status: "False", message: expect.stringContaining("mount it again") });
+    await eventually(() => nodeSays("DiskPressure")).toMatchObject({ status: "True", reason: "StateFolderAway" });
+    // Otherwise Kubernetes would take its pods out of their Services, and in time evict them.
+    expect(await nodeSays("Ready")).toMatchObject({ status: "True" });
+    expect((await runFarlet("status", "-c", node.farlet.file)).stdout).toContain("mount it again");
     expect((await pods.tryKubectl(["logs", "ends"])).stderr).toContain("is its file system mounted?");
     expect(bringBack()).toEqual([]);
 
-    await eventually(nodeReady).toMatchObject({ status: "True" });
+    await eventually(() => nodeSays("DiskPressure")).toMatchObject({ status: "False" });
     await pods.phase("late", "Succeeded");
     await pods.until("restarts", (pod) => firstContainer(pod)?.state?.running && firstContainer(pod)?.restartCount);
     await eventually(() => existsSync(podFolder(dropped.metadata.uid))).toBe(false);

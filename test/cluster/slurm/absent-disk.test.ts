@@ -5,6 +5,7 @@ import { afterAll, describe, expect, onTestFinished, test } from "vitest";
 import { takeAway } from "../../support/absent-mount.ts";
 import { temporaryDir } from "../../support/cluster.ts";
 import { eventually } from "../../support/eventually.ts";
+import { runFarlet } from "../../support/farlet.ts";
 import { condition, firstContainer } from "../../support/pods.ts";
 import { useSlurmNode } from "../../support/slurm-node.ts";
 import { canMount, smallDisk } from "../../support/small-disk.ts";
@@ -40,6 +41,7 @@ describe("with a work folder on a disk of its own", () => {
     await eventually(async () => condition(await node.getNode(), "Ready")?.message).toContain("mount it again");
     expect((await pods.tryKubectl(["logs", "lasts"])).stderr).toContain("is its file system mounted?");
     await farlet.kill();
+    expect((await runFarlet("doctor", "-c", farlet.file)).stdout).toMatch(/^failed .*work folder .* not mounted/m);
     const started = node.start();
     await eventually(() => farlet.log).toContain(`lies on ${disk.path}, which is not mounted`);
     await eventually(() => readdirSync(shared)).toContain("ended");
@@ -55,13 +57,19 @@ describe("with a work folder on a disk of its own", () => {
     expect([await node.jobOf("lasts"), await slurm.stateOf(lasting)]).toEqual([lasting, "RUNNING"]);
   });
 
-  test("farlet starts while it is full, and deletes a pod", async () => {
-    const id = await node.jobOf("lasts");
+  test("farlet starts while it is full and deletes a pod, and a job that starts then is submitted again", async () => {
+    await run("cramped", "true", "--begin=now+1hour");
+    const [id, cramped] = await Promise.all(["lasts", "cramped"].map(node.jobOf));
     await node.farlet.kill();
     disk.fill();
     onTestFinished(disk.free);
+    await node.slurm.run("scontrol", "update", `JobId=${cramped}`, "StartTime=now");
+    await eventually(() => node.slurm.stateOf(cramped)).toBe("FAILED");
     await node.start();
     await node.pods.kubectl(["delete", "pod", "lasts"]);
     await eventually(() => node.slurm.stateOf(id)).not.toBe("RUNNING");
+    disk.free();
+    await eventually(() => node.jobOf("cramped")).not.toBe(cramped);
+    expect((await node.pods.get("cramped"))?.status?.phase).toBe("Pending");
   });
 });
