@@ -1,4 +1,4 @@
-// `npm run bench -- [NAME...] [--tiny] [--rounds N] [--only CONTENDER,...] [--record]`. See docs/performance.md.
+// `npm run bench -- [NAME...] [--tiny] [--rounds N] [--only CONTENDER,...] [--record]`. See docs/design/performance.md.
 import { spawnSync } from "node:child_process";
 import { readdirSync } from "node:fs";
 import { fileURLToPath } from "node:url";
@@ -14,7 +14,7 @@ const command = new Command("npm run bench --")
   .option("--tiny", "a few pods, one round and no Go peers: shows only that the benchmarks work")
   .option("--rounds <count>", "for each contender (default: 3)")
   .option("--only <contenders>", `some of ${contenders.join(",")}`)
-  .option("--record", "keep the figures in bench/results.json, and draw docs/performance.svg")
+  .option("--record", "keep the figures in bench/results.json, and draw docs/design/performance.svg")
   .addHelpText("after", "\nPODS and NODES in the environment change a size.")
   .parse();
 const [asked] = command.processedArgs;

@@ -1,4 +1,4 @@
-/** The one interface that a backend implements. docs/writing-a-provider.md walks through it. */
+/** The one interface that a backend implements. docs/guides/writing-a-provider.md walks through it. */
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { KubeClient } from "./kube/client.ts";
 import type { Logger } from "./kube/log.ts";
@@ -33,7 +33,7 @@ export interface Provider<Options = unknown> {
   readonly outageToleranceMs?: number;
   /**
    * For a backend that all replicas of farlet can reach. With `spread` each of them starts the provider, and each node
-   * is served by one. With `standby` one starts it, and another when that one has gone. docs/replicas.md has the rules.
+   * is served by one. With `standby` one starts it, and another when that one has gone. docs/guides/replicas.md has the rules.
    */
   readonly replicas?: "spread" | "standby";
   /** Under `spread`, entries of one name are replicas of each other only where this agrees. */

@@ -14,7 +14,7 @@ function record(title: string, figures: object) {
   const file = join(import.meta.dirname, "../results.json");
   const results = { ...(existsSync(file) && JSON.parse(readFileSync(file, "utf8"))), [title]: figures };
   writeFileSync(file, `${JSON.stringify(results, null, 2)}\n`);
-  writeFileSync(join(import.meta.dirname, "../../docs/performance.svg"), drawChart(results));
+  writeFileSync(join(import.meta.dirname, "../../docs/design/performance.svg"), drawChart(results));
 }
 
 export async function race(

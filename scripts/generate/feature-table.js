@@ -41,6 +41,6 @@ ${notice}
 
 ${table([header, ...rows])}
 
-A provider of your own lists these names in [\`supports\`](writing-a-provider.md).
+A provider of your own lists these names in [\`supports\`](../guides/writing-a-provider.md).
 `;
 }

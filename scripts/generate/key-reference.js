@@ -7,11 +7,11 @@ const pages = {
   local: "providers.md#local",
   simulated: "providers.md#simulated",
   slurm: "slurm.md",
-  cluster: "cluster.md",
-  modules: "modules.md",
-  nodeLifecycle: "node-controller.md",
-  podCIDR: "node-controller.md",
-  collaSet: "collaset.md",
+  cluster: "../guides/cluster.md",
+  modules: "../guides/modules.md",
+  nodeLifecycle: "../guides/node-controller.md",
+  podCIDR: "../guides/node-controller.md",
+  collaSet: "../guides/collaset.md",
 };
 
 const code = (value) => `\`${typeof value === "string" ? value : JSON.stringify(value).replaceAll(",", ", ")}\``;

@@ -12,8 +12,8 @@ const line = (value) => `${JSON.stringify(value)}\n`;
 
 /** By their path in the repository. */
 export const generated = {
-  "docs/pod-features.md": featureTable,
-  "docs/keys.md": keyReference,
+  "docs/reference/pod-features.md": featureTable,
+  "docs/reference/keys.md": keyReference,
   "deploy/farlet.schema.json": () => json(configJsonSchema(builtIn)),
   "deploy/helm/farlet/Chart.yaml": chartFile,
   "deploy/helm/farlet/generated.json": () => line(chartData()),

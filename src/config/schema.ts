@@ -8,7 +8,7 @@ import { quote } from "./key-path.ts";
 import { labels, taints } from "./node-marks.ts";
 import { parsePorts } from "./ports.ts";
 
-/** The shape of the configuration file. docs/configuration.md describes each key. */
+/** The shape of the configuration file. docs/reference/configuration.md describes each key. */
 export interface ConfigInput {
   stateDir?: string;
   kubeconfig?: string;

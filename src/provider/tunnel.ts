@@ -1,4 +1,4 @@
-/** How the provider `modules` talks to bases. docs/modules.md walks through it. */
+/** How the provider `modules` talks to bases. docs/guides/modules.md walks through it. */
 import type {
   BaseMetadata,
   BizInfo,

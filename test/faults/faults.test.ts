@@ -1,4 +1,4 @@
-// Every fault once, in an order drawn from SEED. With MINUTES, again and again for that long. See docs/faults.md.
+// Every fault once, in an order drawn from SEED. With MINUTES, again and again for that long. See docs/design/faults.md.
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";

@@ -1,4 +1,4 @@
-// Two clusters with a real kubelet each and the same pod range, joined by the recipe of docs/cluster-network.md.
+// Two clusters with a real kubelet each and the same pod range, joined by the recipe of docs/guides/cluster-network.md.
 import { execFile, execFileSync } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";

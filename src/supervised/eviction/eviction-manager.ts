@@ -74,7 +74,7 @@ const managers = new Set<EvictionManager>();
 /** By what is shared: the relief that is under way. */
 const reliefs = new Map<string, Promise<unknown>>();
 
-/** Reports a node's pressure and relieves it, one pod at a time. docs/eviction.md has the rules. */
+/** Reports a node's pressure and relieves it, one pod at a time. docs/reference/eviction.md has the rules. */
 export class EvictionManager {
   readonly #context: ProviderContext<EvictionOptions>;
   readonly #host: EvictionHost;

@@ -65,7 +65,7 @@ interface Claim {
 
 const secretsDeadlineMs = 60_000;
 
-/** Gives containers their images, with the kubelet's policies, back-off and events. docs/images.md has the rules. */
+/** Gives containers their images, with the kubelet's policies, back-off and events. docs/reference/images.md has the rules. */
 export class ImageStore {
   readonly #options: ImageStoreOptions;
   readonly #cache: ImageCache;

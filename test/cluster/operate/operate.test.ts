@@ -194,7 +194,7 @@ test("the metrics count what happened, and have every name that the alerts, the 
   const namesIn = (source: string) =>
     new Set(source.match(/\bfarlet_\w+/g)!.map((name) => name.replace(/_bucket$/, "")));
   const served = namesIn(text.match(/^# TYPE .*/gm)!.join());
-  expect(namesIn(fromRoot("docs/operating.md"))).toEqual(served);
+  expect(namesIn(fromRoot("docs/guides/operating.md"))).toEqual(served);
   const used = namesIn(fromRoot("deploy/monitoring/alerts.yaml") + fromRoot("deploy/monitoring/dashboard.json"));
   expect([...used].filter((name) => !served.has(name))).toEqual([]);
 });
@@ -237,7 +237,7 @@ test("SIGTERM gives the nodes up at once, and leaves pods running", async () => 
 });
 
 test("the manual's steps drain the nodes and remove all that farlet made", async () => {
-  const section = fromRoot("docs/operating.md").split("## Removing farlet")[1];
+  const section = fromRoot("docs/guides/operating.md").split("## Removing farlet")[1];
   const [drain, remove] = Array.from(section.matchAll(/```sh\n(.*?)```/gs), ([, lines]) => lines);
   writeFileSync(join(farlet.dir, "farlet.yaml"), readFileSync(farlet.file));
   const env = {

@@ -9,7 +9,7 @@ import { firstContainer, workspace } from "../../support/pods.ts";
 const example = fileURLToPath(new URL("../../../examples/timer-provider.js", import.meta.url));
 
 test("the guide shows the example as it is", () => {
-  const guide = readFileSync(new URL("../../../docs/writing-a-provider.md", import.meta.url), "utf8");
+  const guide = readFileSync(new URL("../../../docs/guides/writing-a-provider.md", import.meta.url), "utf8");
   expect(guide).toContain(readFileSync(example, "utf8"));
 });
 

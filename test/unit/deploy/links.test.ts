@@ -5,7 +5,8 @@ const root = new URL("../../../", import.meta.url);
 const pages = [
   "README.md",
   "CONTRIBUTING.md",
-  ...readdirSync(new URL("docs", root)).flatMap((name) => (name.endsWith(".md") ? `docs/${name}` : [])),
+  "CHANGELOG.md",
+  ...readdirSync(new URL("docs", root), { recursive: true }).flatMap((name) => (name.endsWith(".md") ? `docs/${name}` : [])),
 ];
 const prose = (url: URL) => readFileSync(url, "utf8").replace(/```.*?```/gs, "");
 const anchorOf = (heading: string) =>
