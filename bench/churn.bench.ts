@@ -1,4 +1,5 @@
 // One node's pods to Ready, and then deleted. A contender that is slow is timed for a while, and not to the end.
+
 import { test } from "vitest";
 import { podRequests, workOf } from "./support/api-work.ts";
 import { available } from "./support/contenders.ts";

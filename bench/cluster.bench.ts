@@ -1,12 +1,13 @@
 // What offloading costs, between two real control planes with `simulated` nodes behind the remote one.
+
 import { loadavg } from "node:os";
 import { afterAll, beforeAll, test } from "vitest";
-import { childController } from "../src/kube/abort.ts";
-import { Informer } from "../src/kube/informer.ts";
-import { silentLogger as log } from "../src/kube/log.ts";
-import * as resources from "../src/kube/resources.ts";
-import { sleep } from "../src/kube/time.ts";
-import type { Pod, PodSpec } from "../src/kube/types.ts";
+import { childController } from "../src/async/abort.ts";
+import { sleep } from "../src/async/time.ts";
+import * as resources from "../src/kube/api/resources.ts";
+import type { Pod, PodSpec } from "../src/kube/api/types.ts";
+import { Informer } from "../src/kube/runtime/informer.ts";
+import { silentLogger as log } from "../src/telemetry/log.ts";
 import { cluster as home, uniqueName } from "../test/support/cluster.ts";
 import { eventually } from "../test/support/eventually.ts";
 import { peer, type Peering } from "../test/support/peering.ts";

@@ -1,12 +1,13 @@
 // An image rolled through a CollaSet in place, and through a Deployment with the same budget, on `simulated` nodes.
+
 import { loadavg } from "node:os";
 import { test } from "vitest";
+import { childController } from "../src/async/abort.ts";
+import { Changes } from "../src/async/changes.ts";
 import { collaSets } from "../src/controllers/collaset/api/collaset-kind.ts";
-import { childController } from "../src/kube/abort.ts";
-import { Changes } from "../src/kube/changes.ts";
-import { Informer } from "../src/kube/informer.ts";
-import { silentLogger as log } from "../src/kube/log.ts";
-import * as resources from "../src/kube/resources.ts";
+import * as resources from "../src/kube/api/resources.ts";
+import { Informer } from "../src/kube/runtime/informer.ts";
+import { silentLogger as log } from "../src/telemetry/log.ts";
 import { cluster } from "../test/support/cluster.ts";
 import { FarletProcess } from "../test/support/farlet.ts";
 import { workspace } from "../test/support/pods.ts";

@@ -1,9 +1,10 @@
 // One pod at a time on `local` and on a real kubelet, in turns, and what a pod's supervisor costs. Needs root.
+
 import { join } from "node:path";
 import { test } from "vitest";
+import { childController } from "../src/async/abort.ts";
 import { lockHolder } from "../src/host/lock.ts";
-import { childController } from "../src/kube/abort.ts";
-import * as resources from "../src/kube/resources.ts";
+import * as resources from "../src/kube/api/resources.ts";
 import { condition, shell } from "../test/support/pods.ts";
 import { withDescendants } from "../test/support/processes.ts";
 import { besideKubelet } from "./support/beside-kubelet.ts";

@@ -1,4 +1,5 @@
 // Ten times the pods, and ten times the nodes: by how much farlet's time and memory grow.
+
 import { test } from "vitest";
 import { cpuSeconds, mebibytes, median } from "./support/figures.ts";
 import { race } from "./support/race.ts";

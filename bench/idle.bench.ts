@@ -1,6 +1,7 @@
 // One node with no pods: how soon it is Ready at a first start, and what it then holds.
+
 import { test, vi } from "vitest";
-import { sleep } from "../src/kube/time.ts";
+import { sleep } from "../src/async/time.ts";
 import { available } from "./support/contenders.ts";
 import { mebibytes } from "./support/figures.ts";
 import { race } from "./support/race.ts";

@@ -1,6 +1,7 @@
 // One pod at a time on an idle cluster, from the request that creates it bound to the watch that shows it Ready.
+
 import { test } from "vitest";
-import { sleep } from "../src/kube/time.ts";
+import { sleep } from "../src/async/time.ts";
 import { available } from "./support/contenders.ts";
 import { race } from "./support/race.ts";
 import { size } from "./support/size.ts";

@@ -1,13 +1,14 @@
 // A Node.js module beside a real kubelet's container, which needs root, and memory over many swaps in place.
+
 import { writeFileSync } from "node:fs";
 import { loadavg } from "node:os";
 import { join } from "node:path";
 import { expect, test, type TestContext } from "vitest";
+import { childController } from "../src/async/abort.ts";
 import { exampleImages } from "../src/dev/example-module.ts";
-import { spawnGuarded } from "../src/dev/guarded-process.ts";
-import { childController } from "../src/kube/abort.ts";
-import * as resources from "../src/kube/resources.ts";
-import type { PodSpec } from "../src/kube/types.ts";
+import { spawnGuarded } from "../src/host/guarded-process.ts";
+import * as resources from "../src/kube/api/resources.ts";
+import type { PodSpec } from "../src/kube/api/types.ts";
 import { ownCluster, temporaryDir, uniqueName } from "../test/support/cluster.ts";
 import { FarletProcess, farletCommand } from "../test/support/farlet.ts";
 import { startRegistry } from "../test/support/images.ts";

@@ -1,9 +1,10 @@
 // The node controller with 5,000 nodes, whose Leases are renewed and of which some fail: a pass's time, and its reads.
+
 import { expect, test } from "vitest";
+import { sleep } from "../src/async/time.ts";
 import { start } from "../src/index.ts";
-import { silentLogger } from "../src/kube/log.ts";
-import * as resources from "../src/kube/resources.ts";
-import { sleep } from "../src/kube/time.ts";
+import * as resources from "../src/kube/api/resources.ts";
+import { silentLogger } from "../src/telemetry/log.ts";
 import { ownCluster, temporaryDir } from "../test/support/cluster.ts";
 import { eventually } from "../test/support/eventually.ts";
 import { handNodes } from "../test/support/hand-nodes.ts";

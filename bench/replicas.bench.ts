@@ -1,4 +1,5 @@
 // Three replicas share 300 bases, with the default Lease, while one is paused, one is killed and one stops.
+
 import { expect, test } from "vitest";
 import { eventually } from "../test/support/eventually.ts";
 import { moduleReplicas } from "../test/support/module-replicas.ts";

@@ -1,4 +1,5 @@
 // `npm run bench -- [NAME...] [--tiny] [--rounds N] [--only CONTENDER,...] [--record]`. See docs/design/performance.md.
+
 import { spawnSync } from "node:child_process";
 import { readdirSync } from "node:fs";
 import { fileURLToPath } from "node:url";

@@ -1,10 +1,11 @@
 // Many nodes and pods in one process: what it holds and costs at rest, and how soon it is back after `kill -9`.
+
 import { expect, test } from "vitest";
-import { childController } from "../src/kube/abort.ts";
-import { Informer } from "../src/kube/informer.ts";
-import { silentLogger as log } from "../src/kube/log.ts";
-import * as resources from "../src/kube/resources.ts";
-import { sleep } from "../src/kube/time.ts";
+import { childController } from "../src/async/abort.ts";
+import { sleep } from "../src/async/time.ts";
+import * as resources from "../src/kube/api/resources.ts";
+import { Informer } from "../src/kube/runtime/informer.ts";
+import { silentLogger as log } from "../src/telemetry/log.ts";
 import { podRequests, workOf } from "./support/api-work.ts";
 import type { Arena } from "./support/arena.ts";
 import { available } from "./support/contenders.ts";

@@ -1,10 +1,11 @@
 // What farlet adds to a Slurm job: beside bare sbatch of an Apptainer command, one at a time and 500 at once.
+
 import { cpSync, mkdirSync, readdirSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
-import { childController } from "../src/kube/abort.ts";
-import * as resources from "../src/kube/resources.ts";
-import { sleep } from "../src/kube/time.ts";
+import { childController } from "../src/async/abort.ts";
+import { sleep } from "../src/async/time.ts";
+import * as resources from "../src/kube/api/resources.ts";
 import { temporaryDir } from "../test/support/cluster.ts";
 import { eventually } from "../test/support/eventually.ts";
 import { apptainerPath } from "../test/support/images.ts";

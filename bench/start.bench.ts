@@ -1,4 +1,5 @@
 // Many pods are bound before the contender starts. Its rate is counted from its first Ready pod to its last.
+
 import { expect, test } from "vitest";
 import { podRequests, workOf } from "./support/api-work.ts";
 import { available } from "./support/contenders.ts";

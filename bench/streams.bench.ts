@@ -1,4 +1,5 @@
 // Bulk data through kubectl, to a container on `local` and to one on a real kubelet, in turns. Needs root.
+
 import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
 import { connect } from "node:net";

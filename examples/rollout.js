@@ -1,4 +1,5 @@
 // Rolls a module from version 1 to 2 in place, while requests go on. `farlet dev` prints the line that runs it.
+
 import { execFile } from "node:child_process";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";

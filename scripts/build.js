@@ -1,4 +1,5 @@
 // Compiles src/ into dist/, and bundles the command, and the supervisor that runs beside each pod.
+
 import { spawnSync } from "node:child_process";
 import { chmodSync, readdirSync, rmSync } from "node:fs";
 import { fileURLToPath } from "node:url";
@@ -8,7 +9,7 @@ process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 
 const compiled = spawnSync("node_modules/.bin/tsc", { stdio: "inherit" });
 await build({
-  input: "src/supervisor/main.ts",
+  input: "src/pods/supervisor/main.ts",
   platform: "node",
   output: { file: "dist/supervisor.bundle.cjs", format: "cjs", codeSplitting: false },
 });

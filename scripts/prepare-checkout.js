@@ -1,5 +1,6 @@
 // Makes a checkout ready to run: installs the dependencies and builds, each only when it is out of date.
 // It runs before anything is installed, so it imports nothing but Node.js itself.
+
 import { spawn } from "node:child_process";
 import { createHash } from "node:crypto";
 import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";

@@ -1,14 +1,14 @@
-import { builtInControllers, builtInProviders } from "./built-in.ts";
-import { createLogger } from "./cli/logger.ts";
+import { builtInControllers, builtInProviders } from "./app/built-in.ts";
+import { run, type Running } from "./app/run.ts";
 import { resolveConfig } from "./config/resolve.ts";
 import type { ConfigInput } from "./config/schema.ts";
 import { collaSetWith } from "./controllers/collaset/controller.ts";
 import type { Updaters } from "./controllers/collaset/update/in-place-updater.ts";
-import type { Logger } from "./kube/log.ts";
-import { messageOf } from "./kube/log.ts";
-import { run, type Running } from "./kubelet/run.ts";
-import type { InstanceLookup, Provider, Tunnel } from "./provider.ts";
+import { messageOf } from "./data/errors.ts";
 import { modulesWith } from "./providers/modules/provider.ts";
+import type { InstanceLookup, Provider, Tunnel } from "./sdk/provider.ts";
+import type { Logger } from "./telemetry/log.ts";
+import { createLogger } from "./telemetry/logger.ts";
 
 // Each name here is a promise, so none comes by `export *`.
 export { ConfigError } from "./config/error.ts";
@@ -17,11 +17,11 @@ export type { Rendering } from "./controllers/collaset/template/render.ts";
 export type { InPlaceUpdater, PodChange, Updaters } from "./controllers/collaset/update/in-place-updater.ts";
 export { standardInPlace } from "./controllers/collaset/update/standard.ts";
 export { CidrAllocator, type CidrAllocatorOptions } from "./controllers/pod-cidr/allocator.ts";
-export type { KubeClient } from "./kube/client.ts";
-export { ApiError, isConflict, isNotFound, NetworkError } from "./kube/errors.ts";
-export type { Resource } from "./kube/resources.ts";
-export { RateLimitedTimedQueue, type TimedQueueOptions, type TryOutcome } from "./kube/timed-queue.ts";
-export type { Container, Node, Pod, Secret, Volume, VolumeMount } from "./kube/types.ts";
+export type { KubeClient } from "./kube/client/client.ts";
+export { ApiError, isConflict, isNotFound, NetworkError } from "./kube/api/errors.ts";
+export type { Resource } from "./kube/api/resources.ts";
+export { RateLimitedTimedQueue, type TimedQueueOptions, type TryOutcome } from "./kube/runtime/timed-queue.ts";
+export type { Container, Node, Pod, Secret, Volume, VolumeMount } from "./kube/api/types.ts";
 export {
   defineProvider,
   environmentRights,
@@ -32,7 +32,7 @@ export {
   selectLogLines,
   volumeRights,
   WaitingError,
-} from "./provider.ts";
+} from "./sdk/provider.ts";
 export type {
   Backend,
   BaseAddress,
@@ -79,7 +79,7 @@ export type {
   Usage,
   VolumeFile,
   Workload,
-} from "./provider.ts";
+} from "./sdk/provider.ts";
 export type { ConfigInput, Logger, Running };
 
 export interface Extensions {

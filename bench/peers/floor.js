@@ -1,9 +1,10 @@
 // The least that any kubelet must do: one status write for each pod. It has no nodes, and watches only once it is idle.
-import { KubeClient } from "../../dist/kube/client.js";
-import { loadConnection } from "../../dist/kube/connection.js";
-import { silentLogger as log } from "../../dist/kube/log.js";
-import { pods } from "../../dist/kube/resources.js";
-import { timestamp } from "../../dist/kube/time.js";
+
+import { pods } from "../../dist/kube/api/resources.js";
+import { timestamp } from "../../dist/kube/api/time.js";
+import { KubeClient } from "../../dist/kube/client/client.js";
+import { loadConnection } from "../../dist/kube/client/connection/load.js";
+import { silentLogger as log } from "../../dist/telemetry/log.js";
 
 const client = new KubeClient(await loadConnection(), { log });
 

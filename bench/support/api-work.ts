@@ -1,4 +1,4 @@
-import { sleep } from "../../src/kube/time.ts";
+import { sleep } from "../../src/async/time.ts";
 import type { Cluster } from "../../test/support/cluster.ts";
 
 type Work = { writes: Map<string, number>; podReads: number; cpuSeconds: number };

@@ -1,11 +1,12 @@
 // A fresh etcd and API server for one contender's round, with the means to load and to observe it.
+
 import { rmSync } from "node:fs";
-import { childController } from "../../src/kube/abort.ts";
-import { Changes, inSeconds } from "../../src/kube/changes.ts";
-import { KubeClient } from "../../src/kube/client.ts";
-import { loadConnection } from "../../src/kube/connection.ts";
-import { silentLogger as log } from "../../src/kube/log.ts";
-import * as resources from "../../src/kube/resources.ts";
+import { childController } from "../../src/async/abort.ts";
+import { Changes, inSeconds } from "../../src/async/changes.ts";
+import * as resources from "../../src/kube/api/resources.ts";
+import { KubeClient } from "../../src/kube/client/client.ts";
+import { loadConnection } from "../../src/kube/client/connection/load.ts";
+import { silentLogger as log } from "../../src/telemetry/log.ts";
 import { ownCluster, temporaryDir } from "../../test/support/cluster.ts";
 import { clientOf, condition } from "../../test/support/pods.ts";
 import { contenders, launch, type ContenderName } from "./contenders.ts";

@@ -1,13 +1,14 @@
 // Each is a process of its own, which serves the nodes sim-0 and up.
+
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { closeSync, openSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { cacheDir } from "../../src/dev/programs/cache.ts";
-import * as resources from "../../src/kube/resources.ts";
+import * as resources from "../../src/kube/api/resources.ts";
+import type { KubeClient } from "../../src/kube/client/client.ts";
 import { farletCommand } from "../../test/support/farlet.ts";
 import { missingProgram } from "../../test/support/interop.ts";
-import type { Arena } from "./arena.ts";
 import { isTiny } from "./size.ts";
 
 const peers = join(import.meta.dirname, "../peers");
@@ -27,10 +28,17 @@ function program(module: string, main = ".") {
   return path;
 }
 
+/** The control plane that a contender runs against. */
+interface Plane {
+  dir: string;
+  kubeconfig: string;
+  client: KubeClient;
+}
+
 interface Contender {
   needsGo?: boolean;
   /** Gives its command. What it does meanwhile is not timed. */
-  prepare(arena: Arena, nodes: number): string[] | Promise<string[]>;
+  prepare(plane: Plane, nodes: number): string[] | Promise<string[]>;
 }
 
 export const contenders = {
@@ -101,7 +109,7 @@ export function available(...names: ContenderName[]) {
   );
 }
 
-export function launch([path, ...args]: string[], { dir, kubeconfig }: Arena) {
+export function launch([path, ...args]: string[], { dir, kubeconfig }: Plane) {
   const logFile = join(dir, "contender.log");
   const log = openSync(logFile, "a");
   const child = spawn(path, args, {

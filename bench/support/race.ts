@@ -1,4 +1,5 @@
 // Runs the contenders in turns, and prints and records their figures.
+
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { inArena, type Arena } from "./arena.ts";

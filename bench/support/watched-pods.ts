@@ -1,8 +1,8 @@
 import { EventEmitter, once } from "node:events";
-import { Informer } from "../../src/kube/informer.ts";
-import { silentLogger as log } from "../../src/kube/log.ts";
-import * as resources from "../../src/kube/resources.ts";
-import type { Pod } from "../../src/kube/types.ts";
+import * as resources from "../../src/kube/api/resources.ts";
+import type { Pod } from "../../src/kube/api/types.ts";
+import { Informer } from "../../src/kube/runtime/informer.ts";
+import { silentLogger as log } from "../../src/telemetry/log.ts";
 import type { Workspace } from "../../test/support/pods.ts";
 
 /** Waits on a watch of the namespace, so that no polling is in a figure. */

@@ -1,7 +1,7 @@
-import { builtIn } from "../../dist/built-in.js";
+import { builtIn } from "../../dist/app/built-in.js";
+import { coreRights } from "../../dist/app/rights.js";
 import { podTemplate } from "../../dist/cli/manifests/deployment.js";
 import { configJsonSchema } from "../../dist/config/json-schema.js";
-import { coreRights } from "../../dist/kubelet/rights.js";
 import { version } from "../../dist/version.js";
 
 export function chartFile() {

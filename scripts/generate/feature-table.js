@@ -1,10 +1,10 @@
-import { features } from "../../dist/provider/features.js";
+import { apptainerFeatures, cgroupFeatures } from "../../dist/pods/client/runtimes/apptainer.js";
+import { processFeatures } from "../../dist/pods/client/runtimes/process.js";
 import { clusterFeatures } from "../../dist/providers/cluster/provider.js";
 import { modulesFeatures } from "../../dist/providers/modules/provider.js";
 import { simulatedFeatures } from "../../dist/providers/simulated/provider.js";
 import { slurmFeatures } from "../../dist/providers/slurm/provider.js";
-import { apptainerFeatures, cgroupFeatures } from "../../dist/supervised/runtimes/apptainer.js";
-import { processFeatures } from "../../dist/supervised/runtimes/process.js";
+import { features } from "../../dist/sdk/provider/features.js";
 import { notice, table } from "./markdown.js";
 
 const providers = {

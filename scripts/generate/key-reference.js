@@ -1,4 +1,4 @@
-import { builtIn } from "../../dist/built-in.js";
+import { builtIn } from "../../dist/app/built-in.js";
 import { inputSchemaOf } from "../../dist/config/json-schema.js";
 import { commonSchema, topLevelSchema } from "../../dist/config/schema.js";
 import { notice, table } from "./markdown.js";

@@ -1,7 +1,8 @@
 // `npm run generate` writes the files that follow from the source. A test fails while one is out of date.
+
 import { writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
-import { builtIn } from "../../dist/built-in.js";
+import { builtIn } from "../../dist/app/built-in.js";
 import { configJsonSchema } from "../../dist/config/json-schema.js";
 import { chartData, chartFile, valuesSchema } from "./chart.js";
 import { featureTable } from "./feature-table.js";

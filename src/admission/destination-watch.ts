@@ -1,12 +1,12 @@
 import type { ProviderConfig } from "../config/config.ts";
-import type { KubeClient } from "../kube/client.ts";
-import { Informer } from "../kube/informer.ts";
-import type { Logger } from "../kube/log.ts";
-import * as resources from "../kube/resources.ts";
-import type { Namespace, Node } from "../kube/types.ts";
-import { entryLabel } from "../kube/nodes.ts";
-import { asLabelValue } from "../kube/names.ts";
+import { asLabelValue } from "../kube/api/names.ts";
+import { entryLabel } from "../kube/api/nodes.ts";
+import * as resources from "../kube/api/resources.ts";
+import type { Namespace, Node } from "../kube/api/types.ts";
+import type { KubeClient } from "../kube/client/client.ts";
+import { Informer } from "../kube/runtime/informer.ts";
 import { usualTaint } from "../kubelet/node/node-object.ts";
+import type { Logger } from "../telemetry/log.ts";
 import {
   candidateOf,
   destinationNames,

@@ -1,7 +1,7 @@
-import type { Node, Taint } from "../kube/types.ts";
+import { asLabelValue } from "../kube/api/names.ts";
+import { defaultClassAnnotation, entryLabel } from "../kube/api/nodes.ts";
+import type { Node, Taint } from "../kube/api/types.ts";
 import { readManagedKeys } from "../kubelet/node/managed-keys.ts";
-import { defaultClassAnnotation, entryLabel } from "../kube/nodes.ts";
-import { asLabelValue } from "../kube/names.ts";
 import { taintKey } from "../kubelet/node/node-object.ts";
 
 /** On a namespace, it names an entry of `providers` by its `node`, or one node of an entry. */

@@ -1,4 +1,4 @@
-import type { PersistentVolumeClaim } from "../kube/types.ts";
+import type { PersistentVolumeClaim } from "../kube/api/types.ts";
 import { classOf } from "../storage/decisions.ts";
 import { isDefaultPartition, type Candidate, type Destination } from "./destination.ts";
 import { additions, type Addition } from "./json-patch.ts";

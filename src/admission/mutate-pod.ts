@@ -1,8 +1,8 @@
-import { sameJson } from "../kube/equality.ts";
-import { entryLabel, nodeNameLabel } from "../kube/nodes.ts";
-import { isDaemonSetPod } from "../kube/pods.ts";
-import { tolerates } from "../kube/taints.ts";
-import type { ObjectMeta, PodSpec, Taint, Toleration } from "../kube/types.ts";
+import { sameJson } from "../kube/api/equality.ts";
+import { entryLabel, nodeNameLabel } from "../kube/api/nodes.ts";
+import { isDaemonSetPod } from "../kube/api/pods.ts";
+import { tolerates } from "../kube/api/taints.ts";
+import type { ObjectMeta, PodSpec, Taint, Toleration } from "../kube/api/types.ts";
 import { defaultPartitionLabel, isDefaultPartition, type Destination } from "./destination.ts";
 import { additions, type Addition } from "./json-patch.ts";
 

@@ -1,10 +1,10 @@
-import type { KubeClient } from "../kube/client.ts";
-import { sameJson } from "../kube/equality.ts";
-import { ignoreNotFound } from "../kube/errors.ts";
-import { asLabelValue } from "../kube/names.ts";
-import { managedByFarlet } from "../kube/owners.ts";
-import { mutatingWebhookConfigurations } from "../kube/resources.ts";
-import type { MutatingWebhookConfiguration } from "../kube/types.ts";
+import { sameJson } from "../kube/api/equality.ts";
+import { ignoreNotFound } from "../kube/api/errors.ts";
+import { asLabelValue } from "../kube/api/names.ts";
+import { managedByFarlet } from "../kube/api/owners.ts";
+import { mutatingWebhookConfigurations } from "../kube/api/resources.ts";
+import type { MutatingWebhookConfiguration } from "../kube/api/types.ts";
+import type { KubeClient } from "../kube/client/client.ts";
 import { namespaceLabel } from "./destination.ts";
 import { timeoutSeconds } from "./webhook-server.ts";
 

@@ -1,12 +1,13 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { createServer, type Server } from "node:https";
 import { z } from "zod";
+import { limitPerCaller } from "../async/rate-limit.ts";
+import { withDeadline } from "../async/time.ts";
+import { messageOf } from "../data/errors.ts";
 import { close, listen } from "../host/listen.ts";
-import { messageOf, type Logger } from "../kube/log.ts";
-import { isDnsLabel } from "../kube/names.ts";
-import { limitPerCaller } from "../kube/rate-limit.ts";
-import { withDeadline } from "../kube/time.ts";
+import { isDnsLabel } from "../kube/api/names.ts";
 import type { KeyPair } from "../pki/certificates.ts";
+import type { Logger } from "../telemetry/log.ts";
 import type { Addition } from "./json-patch.ts";
 
 export interface Webhook {

@@ -1,9 +1,10 @@
 import { readFile } from "node:fs/promises";
-import { startBase, type BaseOptions } from "../base/base.ts";
-import { baseOptions } from "../base/options.ts";
+import { untilAborted } from "../async/abort.ts";
 import { ConfigError } from "../config/error.ts";
-import { untilAborted } from "../kube/abort.ts";
-import { messageOf, type Logger } from "../kube/log.ts";
+import { messageOf } from "../data/errors.ts";
+import { startBase, type BaseOptions } from "../modules/base/base.ts";
+import { baseOptions } from "../modules/base/options.ts";
+import type { Logger } from "../telemetry/log.ts";
 
 export type BaseCommandOptions = Omit<BaseOptions, "token" | "log"> & { tokenFile?: string };
 

@@ -1,8 +1,8 @@
-import { builtIn } from "../built-in.ts";
+import { builtIn } from "../app/built-in.ts";
+import { withDeadline } from "../async/time.ts";
 import type { Config } from "../config/config.ts";
 import { loadConfigFile } from "../config/file.ts";
 import { resolvePath } from "../host/resolve-path.ts";
-import { withDeadline } from "../kube/time.ts";
 
 export interface ConfigOptions {
   config: string;

@@ -1,8 +1,12 @@
 import { join, resolve } from "node:path";
-import { builtIn } from "../built-in.ts";
+import { builtIn } from "../app/built-in.ts";
+import { flagForReplaced } from "../app/controller-host.ts";
+import { allFinished } from "../async/settled.ts";
+import { longestTimerMs, withDeadline } from "../async/time.ts";
 import type { Config } from "../config/config.ts";
 import { loadConfigFile } from "../config/file.ts";
 import { resolveConfig } from "../config/resolve.ts";
+import { messageOf } from "../data/errors.ts";
 import { withApptainer } from "../dev/apptainer.ts";
 import { prepareBase } from "../dev/base.ts";
 import { startControlPlane, type ControlPlane } from "../dev/control-plane/start.ts";
@@ -14,13 +18,9 @@ import { ProgressDisplay } from "../dev/progress-display.ts";
 import { runSession } from "../dev/session.ts";
 import { withCluster } from "../dev/with-cluster.ts";
 import { usesRealSlurm, withSlurm } from "../dev/with-slurm.ts";
-import { messageOf } from "../kube/log.ts";
-import { allFinished } from "../kube/settled.ts";
-import { longestTimerMs, withDeadline } from "../kube/time.ts";
-import { flagForReplaced } from "../kubelet/controller-host.ts";
+import { escapeControls } from "../telemetry/log-text.ts";
+import { createLogger } from "../telemetry/logger.ts";
 import type { ExtraName } from "./dev-extras.ts";
-import { escapeControls } from "./log-text.ts";
-import { createLogger } from "./logger.ts";
 
 export interface DevOptions {
   dir?: string;

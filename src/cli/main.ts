@@ -1,9 +1,9 @@
 #!/usr/bin/env node
 import { CommanderError } from "commander";
+import { sleep } from "../async/time.ts";
 import { ConfigError } from "../config/error.ts";
-import { messageOf } from "../kube/log.ts";
-import { sleep } from "../kube/time.ts";
-import { escapeControls } from "./log-text.ts";
+import { messageOf } from "../data/errors.ts";
+import { escapeControls } from "../telemetry/log-text.ts";
 import { createProgram } from "./program.ts";
 import { watchSignals } from "./signals.ts";
 
@@ -56,7 +56,7 @@ stop.signal.addEventListener("abort", () => {
 // Each command is loaded when it is called, so that --help is instant.
 await createProgram({
   async run({ logLevel, logFormat, ...options }) {
-    const { createLogger } = await import("./logger.ts");
+    const { createLogger } = await import("../telemetry/logger.ts");
     const log = createLogger({ level: logLevel, format: logFormat });
     reportFatal = (error) => {
       log.error({}, messageOf(error));
@@ -80,7 +80,7 @@ await createProgram({
     await runStatus(options, stop.signal);
   },
   async base(options) {
-    const { createLogger } = await import("./logger.ts");
+    const { createLogger } = await import("../telemetry/logger.ts");
     const { runBase } = await import("./base-command.ts");
     await runBase(options, createLogger(), stop.signal);
   },

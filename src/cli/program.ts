@@ -1,4 +1,5 @@
 import { Command, Option } from "commander";
+import { logFormats, logLevels, type LogFormat, type LogLevel } from "../telemetry/log-options.ts";
 import { version } from "../version.ts";
 import type { BaseCommandOptions } from "./base-command.ts";
 import type { ConfigOptions } from "./config-options.ts";
@@ -6,7 +7,6 @@ import type { DevOptions } from "./dev-command.ts";
 import { extras, parseExtras } from "./dev-extras.ts";
 import type { DoctorOptions } from "./doctor/command.ts";
 import { examples } from "./help-examples.ts";
-import { logFormats, logLevels, type LogFormat, type LogLevel } from "./log-options.ts";
 import { addManifestsCommand, type ManifestsOptions } from "./manifests/grammar.ts";
 import { addRolloutCommands, type RolloutAction } from "./rollout/grammar.ts";
 import type { StatusOptions } from "./status/command.ts";

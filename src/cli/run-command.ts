@@ -1,7 +1,7 @@
 import { setFlagsFromString } from "node:v8";
-import { untilAborted } from "../kube/abort.ts";
-import type { Logger } from "../kube/log.ts";
-import { run } from "../kubelet/run.ts";
+import { run } from "../app/run.ts";
+import { untilAborted } from "../async/abort.ts";
+import type { Logger } from "../telemetry/log.ts";
 import { version } from "../version.ts";
 import { configOf, type ConfigOptions } from "./config-options.ts";
 

@@ -1,4 +1,4 @@
-import { escapeControls } from "./log-text.ts";
+import { escapeControls } from "../telemetry/log-text.ts";
 
 /** Columns as kubectl prints them. The first row is the heading. */
 export function table(rows: readonly (readonly (string | number)[])[]): string {

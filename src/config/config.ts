@@ -1,7 +1,6 @@
-import type { Controller } from "../controller.ts";
-import type { Taint } from "../kube/types.ts";
-import type { Provider } from "../provider.ts";
-import type { StorageConfig } from "../storage/storage.ts";
+import type { Taint } from "../kube/api/types.ts";
+import type { Controller } from "../sdk/controller.ts";
+import type { Provider } from "../sdk/provider.ts";
 
 /** A configuration that has been checked: defaults are filled in, paths are absolute and providers are loaded. */
 export interface Config {
@@ -34,6 +33,13 @@ export interface AdmissionConfig {
   /** What the API server dials instead of `address` and `port`. */
   url?: string;
   failurePolicy: "Fail" | "Ignore";
+}
+
+export interface StorageConfig {
+  path: string;
+  className: string;
+  default: boolean;
+  reclaimPolicy: "Delete" | "Retain";
 }
 
 export interface KubeletConfig {

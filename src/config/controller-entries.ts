@@ -1,8 +1,8 @@
-import type { Controller } from "../controller.ts";
+import { z } from "zod";
+import { isMap } from "../data/is-map.ts";
+import type { Controller } from "../sdk/controller.ts";
 import type { Checker } from "./checker.ts";
 import type { ControllerConfig } from "./config.ts";
-import { isMap } from "../kube/is-map.ts";
-import { z } from "zod";
 
 /** Checks the keys under `controllers`. Naming one with no keys gives it its defaults. */
 export async function resolveControllers(

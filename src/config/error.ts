@@ -1,4 +1,4 @@
-import { shareAcrossCopies } from "../kube/across-copies.ts";
+import { shareAcrossCopies } from "../data/across-copies.ts";
 import { formatPath, type KeyPath } from "./key-path.ts";
 
 export interface Position {

@@ -1,6 +1,5 @@
 import { access, constants, stat } from "node:fs/promises";
-import { errorCode } from "../kube/errors.ts";
-import { messageOf } from "../kube/log.ts";
+import { errorCode, messageOf } from "../data/errors.ts";
 
 /** What a failure to open a file means, worded to follow the file's name. */
 export function describeFileError(error: unknown): string {

@@ -1,7 +1,8 @@
 /** Words a schema's issues for the person who wrote the file. zod's stock messages are replaced; all others stand. */
+
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { z } from "zod";
-import { isMap } from "../kube/is-map.ts";
+import { isMap } from "../data/is-map.ts";
 import { quote, valueAt, type KeyPath } from "./key-path.ts";
 import { listOf, suggest } from "./suggest.ts";
 

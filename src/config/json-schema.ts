@@ -1,6 +1,6 @@
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec";
-import type { Controller } from "../controller.ts";
-import type { Provider } from "../provider.ts";
+import type { Controller } from "../sdk/controller.ts";
+import type { Provider } from "../sdk/provider.ts";
 import { commonSchema, topLevelSchema } from "./schema.ts";
 
 export interface JsonSchema {

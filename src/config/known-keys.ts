@@ -1,6 +1,7 @@
 /** Which keys a schema takes, and where, for suggestions. Read from its JSON Schema, so any library's will do. */
+
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import { isMap } from "../kube/is-map.ts";
+import { isMap } from "../data/is-map.ts";
 import { inputSchemaOf } from "./json-schema.ts";
 import { valueAt, type KeyPath } from "./key-path.ts";
 import { listOf, nearMiss, suggest } from "./suggest.ts";

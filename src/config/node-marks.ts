@@ -1,8 +1,9 @@
 /** The labels and taints that the configuration puts on nodes. */
+
 import { z } from "zod";
-import { isLabelKey, isLabelValue } from "../kube/names.ts";
-import type { Taint } from "../kube/types.ts";
-import { parsedBy } from "../provider/options.ts";
+import { isLabelKey, isLabelValue } from "../kube/api/names.ts";
+import type { Taint } from "../kube/api/types.ts";
+import { parsedBy } from "../sdk/options.ts";
 import { quote } from "./key-path.ts";
 import { listOf, suggest } from "./suggest.ts";
 

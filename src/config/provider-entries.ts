@@ -1,10 +1,10 @@
-import { messageOf } from "../kube/log.ts";
-import { isDnsSubdomain } from "../kube/names.ts";
-import type { Provider } from "../provider.ts";
+import { messageOf } from "../data/errors.ts";
+import { isMap } from "../data/is-map.ts";
+import { isDnsSubdomain } from "../kube/api/names.ts";
+import type { Provider } from "../sdk/provider.ts";
 import type { Checker } from "./checker.ts";
 import type { ProviderConfig } from "./config.ts";
 import { describeValue } from "./issues.ts";
-import { isMap } from "../kube/is-map.ts";
 import { quote, valueAt, type KeyPath } from "./key-path.ts";
 import { knownKeys } from "./known-keys.ts";
 import { commonSchema } from "./schema.ts";

@@ -1,4 +1,4 @@
-import { readTextFile, TooLargeError } from "../kube/read-bounded.ts";
+import { readTextFile, TooLargeError } from "../async/read-bounded.ts";
 import { ConfigError } from "./error.ts";
 import { describeFileError } from "./file-errors.ts";
 

@@ -1,18 +1,18 @@
 import { stat } from "node:fs/promises";
 import { resolve } from "node:path";
-import type { Controller } from "../controller.ts";
+import { isMap } from "../data/is-map.ts";
 import { resolvePath } from "../host/resolve-path.ts";
-import type { Provider } from "../provider.ts";
+import type { Controller } from "../sdk/controller.ts";
+import type { Provider } from "../sdk/provider.ts";
 import { Checker, type Written } from "./checker.ts";
 import type { Config } from "./config.ts";
 import { resolveControllers } from "./controller-entries.ts";
 import { ConfigError } from "./error.ts";
+import { whyUnreadable } from "./file-errors.ts";
 import { describeValue } from "./issues.ts";
-import { isMap } from "../kube/is-map.ts";
 import { valueAt, withValue } from "./key-path.ts";
 import { knownKeys, type KnownKey } from "./known-keys.ts";
 import { loadProvider } from "./load-provider.ts";
-import { whyUnreadable } from "./file-errors.ts";
 import { resolveProviders } from "./provider-entries.ts";
 import { commonSchema, topLevelSchema } from "./schema.ts";
 

@@ -1,9 +1,9 @@
 import { isIP } from "node:net";
 import { z } from "zod";
-import { parseDuration } from "../kube/duration.ts";
-import { isDnsLabel, isDnsSubdomain } from "../kube/names.ts";
-import type { Taint } from "../kube/types.ts";
-import { duration, listenAddress, parsedBy } from "../provider/options.ts";
+import { parseDuration } from "../data/duration.ts";
+import { isDnsLabel, isDnsSubdomain } from "../kube/api/names.ts";
+import type { Taint } from "../kube/api/types.ts";
+import { duration, listenAddress, parsedBy } from "../sdk/options.ts";
 import { quote } from "./key-path.ts";
 import { labels, taints } from "./node-marks.ts";
 import { parsePorts } from "./ports.ts";

@@ -1,4 +1,5 @@
 /** Turns YAML's syntax tree into plain values that remember where they were written, through aliases and merges. */
+
 import { isAlias, isScalar, isSeq, type ParsedNode, type YAMLMap, type YAMLSeq } from "yaml";
 import { quote } from "./key-path.ts";
 

@@ -1,6 +1,6 @@
 import type { Config, ProviderConfig } from "../config/config.ts";
 import { requireProgram } from "../host/programs.ts";
-import { requireUserNamespaces } from "../supervised/runtimes/user-namespaces.ts";
+import { requireUserNamespaces } from "../pods/client/runtimes/user-namespaces.ts";
 import { findPrograms } from "./programs/find.ts";
 import { apptainer } from "./programs/pins.ts";
 import type { Progress } from "./progress.ts";

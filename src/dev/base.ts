@@ -1,8 +1,8 @@
 import { randomBytes } from "node:crypto";
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
-import { startBase, type Base } from "../base/base.ts";
 import { readIfExists, readVersioned, writeFileAtomic } from "../host/files.ts";
+import { startBase, type Base } from "../modules/base/base.ts";
 import { keepPorts } from "./control-plane/ports.ts";
 import type { Progress } from "./progress.ts";
 

@@ -1,8 +1,8 @@
+import { sleep } from "../async/time.ts";
+import { messageOf } from "../data/errors.ts";
+import { spawnGuarded, type GuardedProcess } from "../host/guarded-process.ts";
 import { signalProcess } from "../host/process-identity.ts";
-import { messageOf } from "../kube/log.ts";
-import { sleep } from "../kube/time.ts";
 import { LogFile } from "./log-file.ts";
-import { spawnGuarded, type GuardedProcess } from "./guarded-process.ts";
 import { waitFor, type Verdict } from "./wait.ts";
 
 const readyWithinMs = 150_000;

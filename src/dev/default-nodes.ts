@@ -1,5 +1,5 @@
 import type { Config } from "../config/config.ts";
-import { messageOf } from "../kube/log.ts";
+import { messageOf } from "../data/errors.ts";
 import { requireContainerHost, withApptainer, type ApptainerSearch } from "./apptainer.ts";
 
 const containersNode = "containers";

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
-import { StateFolder } from "../kubelet/state-folder.ts";
-import { stopSupervisors } from "../supervised/shutdown.ts";
+import { StateFolder } from "../kubelet/state/state-folder.ts";
+import { stopSupervisors } from "../pods/client/shutdown.ts";
 
 /** Ends every pod under a state folder, unless the folder is another process's or another cluster's. */
 export async function endPods(stateDir: string, cluster?: { id: string; server: string }): Promise<void> {

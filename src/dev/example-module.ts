@@ -1,6 +1,6 @@
-import type { KubeClient } from "../kube/client.ts";
-import * as resources from "../kube/resources.ts";
-import { withDeadline } from "../kube/time.ts";
+import { withDeadline } from "../async/time.ts";
+import * as resources from "../kube/api/resources.ts";
+import type { KubeClient } from "../kube/client/client.ts";
 import { devBaseEnv, devBaseName } from "./base.ts";
 import { exampleLabel, judgeExample, replaceExample, stepMs } from "./example.ts";
 import { waitFor } from "./wait.ts";

@@ -1,5 +1,5 @@
 import type { Config } from "../config/config.ts";
-import type { Logger } from "../kube/log.ts";
+import type { Logger } from "../telemetry/log.ts";
 import type { ApptainerSearch } from "./apptainer.ts";
 import type { Example } from "./example.ts";
 

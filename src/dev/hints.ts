@@ -1,9 +1,9 @@
 import { dirname } from "node:path";
 import { fileURLToPath } from "node:url";
-import { exampleImages, exampleModule } from "./example-module.ts";
-import { hello } from "./example.ts";
 import { candidatesOnPath } from "../host/programs.ts";
 import { shellQuote } from "../host/shell-quote.ts";
+import { exampleImages, exampleModule } from "./example-module.ts";
+import { hello } from "./example.ts";
 
 /** Shell lines that work as they are, one after the other. */
 export function kubectlLines(

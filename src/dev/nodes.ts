@@ -1,8 +1,8 @@
-import type { KubeClient } from "../kube/client.ts";
-import { nodeLeaseNamespace } from "../kube/lease.ts";
-import { nodeCondition } from "../kube/nodes.ts";
-import * as resources from "../kube/resources.ts";
-import type { Node } from "../kube/types.ts";
+import { nodeCondition } from "../kube/api/nodes.ts";
+import * as resources from "../kube/api/resources.ts";
+import type { Node } from "../kube/api/types.ts";
+import type { KubeClient } from "../kube/client/client.ts";
+import { nodeLeaseNamespace } from "../kube/runtime/lease.ts";
 import type { Verdict } from "./wait.ts";
 
 /** The nodes whose Lease was renewed since a time. The folder may also keep nodes of an earlier configuration. */

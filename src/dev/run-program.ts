@@ -1,6 +1,6 @@
 import { basename } from "node:path";
-import { DeadlineError, withDeadline } from "../kube/time.ts";
-import { spawnGuarded } from "./guarded-process.ts";
+import { DeadlineError, withDeadline } from "../async/time.ts";
+import { spawnGuarded } from "../host/guarded-process.ts";
 
 interface RunOptions {
   env: NodeJS.ProcessEnv;

@@ -1,9 +1,9 @@
+import { run } from "../app/run.ts";
 import type { Config } from "../config/config.ts";
-import { KubeClient } from "../kube/client.ts";
-import { readClusterId } from "../kube/cluster-id.ts";
-import { loadConnection } from "../kube/connection.ts";
-import { silentLogger, type Logger } from "../kube/log.ts";
-import { run } from "../kubelet/run.ts";
+import { KubeClient } from "../kube/client/client.ts";
+import { readClusterId } from "../kube/client/cluster-id.ts";
+import { loadConnection } from "../kube/client/connection/load.ts";
+import { silentLogger, type Logger } from "../telemetry/log.ts";
 import type { ControlPlane } from "./control-plane/start.ts";
 import { endPods } from "./end-pods.ts";
 import { judgeNodes, liveNodes } from "./nodes.ts";

@@ -1,7 +1,8 @@
+import { childController } from "../async/abort.ts";
+import { longestTimerMs, sleep } from "../async/time.ts";
 import type { Config } from "../config/config.ts";
-import { childController } from "../kube/abort.ts";
-import { messageOf, type Logger } from "../kube/log.ts";
-import { longestTimerMs, sleep } from "../kube/time.ts";
+import { messageOf } from "../data/errors.ts";
+import type { Logger } from "../telemetry/log.ts";
 import { devBaseNode, type DevBase } from "./base.ts";
 import type { ControlPlane } from "./control-plane/start.ts";
 import { runExampleModule } from "./example-module.ts";

@@ -1,5 +1,5 @@
-import { messageOf } from "../kube/log.ts";
-import { sleep } from "../kube/time.ts";
+import { sleep } from "../async/time.ts";
+import { messageOf } from "../data/errors.ts";
 
 /** What one look found. */
 export type Verdict<T> = { done: T } | { waiting: string } | { failed: string };

@@ -1,6 +1,6 @@
 import { join } from "node:path";
+import { messageOf } from "../data/errors.ts";
 import { shellQuote } from "../host/shell-quote.ts";
-import { messageOf } from "../kube/log.ts";
 import { startControlPlane, type ControlPlane } from "./control-plane/start.ts";
 import { defaultProviders, usableDefaults } from "./default-nodes.ts";
 import { endPods } from "./end-pods.ts";

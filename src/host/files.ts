@@ -15,9 +15,8 @@ import { open, rename, rm, writeFile } from "node:fs/promises";
 import { constants } from "node:os";
 import { dirname, join, relative, sep } from "node:path";
 import { getSystemErrorMap } from "node:util";
-import { errorCode } from "../kube/errors.ts";
-import { messageOf } from "../kube/log.ts";
-import { shortHash } from "../kube/names.ts";
+import { errorCode, messageOf } from "../data/errors.ts";
+import { shortHash } from "../data/hash.ts";
 
 /** A name beside `path` that no other writer picks. */
 export function temporaryPath(path: string): string {

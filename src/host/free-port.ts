@@ -1,5 +1,5 @@
 import { createServer } from "node:net";
-import { errorCode } from "../kube/errors.ts";
+import { errorCode } from "../data/errors.ts";
 import { listen } from "./listen.ts";
 
 /** Binds the port for a moment. False means that another program has it, and any other failure throws. */

@@ -1,8 +1,9 @@
 /** Tells a folder whose file system is not mounted from one that was never made. */
+
 import { existsSync, readFileSync, realpathSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
-import type { Logger } from "../kube/log.ts";
-import { sleep } from "../kube/time.ts";
+import { sleep } from "../async/time.ts";
+import type { Logger } from "../telemetry/log.ts";
 import { readTail } from "./files.ts";
 
 export interface Mount {

@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { errorCode } from "../kube/errors.ts";
+import { errorCode } from "../data/errors.ts";
 
 /** Names one process for ever: a process id alone is given out again. */
 export interface ProcessIdentity {

@@ -1,6 +1,6 @@
 import { chmod, readdir, rm } from "node:fs/promises";
 import { join } from "node:path";
-import { errorCode } from "../kube/errors.ts";
+import { errorCode } from "../data/errors.ts";
 
 async function openUp(folder: string): Promise<void> {
   await chmod(folder, 0o700);

@@ -1,6 +1,7 @@
 /** What a claim and a volume call for. */
-import { provisionedBy, provisionedVolume } from "../kube/provisioning.ts";
-import type { PersistentVolume, PersistentVolumeClaim, StorageClass } from "../kube/types.ts";
+
+import { provisionedBy, provisionedVolume } from "../kube/api/provisioning.ts";
+import type { PersistentVolume, PersistentVolumeClaim, StorageClass } from "../kube/api/types.ts";
 
 /** The nodes that can mount a folder's volumes have this label, with its id. A volume's affinity can never change. */
 export const storageLabel = "farlet.io/storage";

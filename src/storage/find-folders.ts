@@ -1,13 +1,15 @@
 /** Finds the volumes' folder at a start, and never takes one that is not mounted for one that is new. */
+
 import { dirname, join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
+import { withDeadline } from "../async/time.ts";
+import { messageOf } from "../data/errors.ts";
 import { readReplaceable, writeFileAtomic } from "../host/files.ts";
 import { awaitFolder, mountOf, whyUnmounted } from "../host/mounts.ts";
-import type { KubeClient } from "../kube/client.ts";
-import { messageOf, type Logger } from "../kube/log.ts";
-import { provisionedBy } from "../kube/provisioning.ts";
-import { persistentVolumes, storageClasses } from "../kube/resources.ts";
-import { withDeadline } from "../kube/time.ts";
+import { provisionedBy } from "../kube/api/provisioning.ts";
+import { persistentVolumes, storageClasses } from "../kube/api/resources.ts";
+import type { KubeClient } from "../kube/client/client.ts";
+import type { Logger } from "../telemetry/log.ts";
 import { hostPathOf, provisionerName } from "./decisions.ts";
 import { VolumeFolders } from "./volume-folders.ts";
 

@@ -1,13 +1,14 @@
-import type { KubeClient } from "../kube/client.ts";
-import { isConflict, isNotFound } from "../kube/errors.ts";
-import { EventRecorder } from "../kube/event-recorder.ts";
-import { Informer } from "../kube/informer.ts";
-import { messageOf, type Logger } from "../kube/log.ts";
-import { awaitsVolume, volumeNameOf } from "../kube/provisioning.ts";
-import { persistentVolumeClaims, persistentVolumes, storageClasses, type Resource } from "../kube/resources.ts";
-import { withDeadline } from "../kube/time.ts";
-import type { KubeObject, PersistentVolume, PersistentVolumeClaim } from "../kube/types.ts";
-import { logRetry, WorkQueue } from "../kube/work-queue.ts";
+import { withDeadline } from "../async/time.ts";
+import { messageOf } from "../data/errors.ts";
+import { isConflict, isNotFound } from "../kube/api/errors.ts";
+import { awaitsVolume, volumeNameOf } from "../kube/api/provisioning.ts";
+import { persistentVolumeClaims, persistentVolumes, storageClasses, type Resource } from "../kube/api/resources.ts";
+import type { KubeObject, PersistentVolume, PersistentVolumeClaim } from "../kube/api/types.ts";
+import type { KubeClient } from "../kube/client/client.ts";
+import { EventRecorder } from "../kube/runtime/event-recorder.ts";
+import { Informer } from "../kube/runtime/informer.ts";
+import { logRetry, WorkQueue } from "../kube/runtime/work-queue.ts";
+import type { Logger } from "../telemetry/log.ts";
 import {
   classOf,
   folderFinalizer,

@@ -1,22 +1,17 @@
-import type { KubeClient } from "../kube/client.ts";
-import { sameJson } from "../kube/equality.ts";
-import { KeptObject } from "../kube/kept-object.ts";
-import { messageOf, type Logger } from "../kube/log.ts";
-import { managedByFarlet } from "../kube/owners.ts";
-import { storageClasses } from "../kube/resources.ts";
-import { withDeadline } from "../kube/time.ts";
-import type { StorageClass } from "../kube/types.ts";
+import { withDeadline } from "../async/time.ts";
+import type { StorageConfig } from "../config/config.ts";
+import { messageOf } from "../data/errors.ts";
+import { sameJson } from "../kube/api/equality.ts";
+import { managedByFarlet } from "../kube/api/owners.ts";
+import { storageClasses } from "../kube/api/resources.ts";
+import type { StorageClass } from "../kube/api/types.ts";
+import type { KubeClient } from "../kube/client/client.ts";
+import { KeptObject } from "../kube/runtime/kept-object.ts";
+import type { Logger } from "../telemetry/log.ts";
 import { provisionerName, storageLabel } from "./decisions.ts";
 import { findFolders } from "./find-folders.ts";
 import { Provisioner } from "./provisioner.ts";
 import type { VolumeFolders } from "./volume-folders.ts";
-
-export interface StorageConfig {
-  path: string;
-  className: string;
-  default: boolean;
-  reclaimPolicy: "Delete" | "Retain";
-}
 
 interface Services {
   client: KubeClient;

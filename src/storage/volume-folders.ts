@@ -2,9 +2,9 @@ import { randomBytes } from "node:crypto";
 import { existsSync } from "node:fs";
 import { chmod, link, mkdir, readdir, readFile, rm, rmdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { errorCode } from "../data/errors.ts";
 import { readVersioned, temporaryPath } from "../host/files.ts";
 import { removeTree } from "../host/remove-tree.ts";
-import { errorCode } from "../kube/errors.ts";
 
 /** `storage.json`. */
 interface StorageFile {

@@ -1,16 +1,17 @@
 // Pods that come and go on every node, and what must hold for each.
+
 import { appendFileSync, existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { Changes, inSeconds } from "../../src/async/changes.ts";
+import { sleep } from "../../src/async/time.ts";
 import { collaSets } from "../../src/controllers/collaset/api/collaset-kind.ts";
 import { isAvailable } from "../../src/controllers/collaset/api/marks.ts";
-import { Changes, inSeconds } from "../../src/kube/changes.ts";
-import { ignoreConflict, ignoreNotFound } from "../../src/kube/errors.ts";
-import { Informer } from "../../src/kube/informer.ts";
-import { silentLogger as log } from "../../src/kube/log.ts";
-import { isTerminal } from "../../src/kube/pods.ts";
-import * as resources from "../../src/kube/resources.ts";
-import { sleep } from "../../src/kube/time.ts";
-import type { Pod } from "../../src/kube/types.ts";
+import { ignoreConflict, ignoreNotFound } from "../../src/kube/api/errors.ts";
+import { isTerminal } from "../../src/kube/api/pods.ts";
+import * as resources from "../../src/kube/api/resources.ts";
+import type { Pod } from "../../src/kube/api/types.ts";
+import { Informer } from "../../src/kube/runtime/informer.ts";
+import { silentLogger as log } from "../../src/telemetry/log.ts";
 import { eventually } from "../support/eventually.ts";
 import { jar } from "../support/modules-fixture.ts";
 import { condition, firstContainer } from "../support/pods.ts";

@@ -1,10 +1,11 @@
 // Every fault once, in an order drawn from SEED. With MINUTES, again and again for that long. See docs/design/faults.md.
+
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { mebibytes, median } from "../../bench/support/figures.ts";
-import { shortHash } from "../../src/kube/names.ts";
-import * as resources from "../../src/kube/resources.ts";
+import { shortHash } from "../../src/data/hash.ts";
+import * as resources from "../../src/kube/api/resources.ts";
 import { lackingRights } from "../support/account.ts";
 import { comesToRest } from "../support/at-rest.ts";
 import { eventually } from "../support/eventually.ts";

@@ -1,10 +1,11 @@
 // Each fault begins, lasts for the time that it is given, and is over when it resolves.
+
 import { existsSync, readdirSync, readFileSync, rmSync, statSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
-import * as resources from "../../src/kube/resources.ts";
-import { sleep } from "../../src/kube/time.ts";
-import type { Pod } from "../../src/kube/types.ts";
+import { sleep } from "../../src/async/time.ts";
+import * as resources from "../../src/kube/api/resources.ts";
+import type { Pod } from "../../src/kube/api/types.ts";
 import { takeAway } from "../support/absent-mount.ts";
 import { eventually } from "../support/eventually.ts";
 import { condition } from "../support/pods.ts";

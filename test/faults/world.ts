@@ -1,15 +1,16 @@
 // One farlet with every provider and controller, and the real parts behind them.
+
 import { renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
-import { builtIn } from "../../src/built-in.ts";
+import { builtIn } from "../../src/app/built-in.ts";
+import { rightsOf } from "../../src/app/rights.ts";
 import { loadConfigFile } from "../../src/config/file.ts";
-import { networkPolicies } from "../../src/kube/resources.ts";
-import { rightsOf } from "../../src/kubelet/rights.ts";
+import { networkPolicies } from "../../src/kube/api/resources.ts";
 import type { ClusterOptions } from "../../src/providers/cluster/options.ts";
 import { remoteRights } from "../../src/providers/cluster/rights.ts";
-import { ownCluster, temporaryDir, uniqueName } from "../support/cluster.ts";
 import { kubeconfigFor } from "../support/account.ts";
+import { ownCluster, temporaryDir, uniqueName } from "../support/cluster.ts";
 import { eventually } from "../support/eventually.ts";
 import { applyManifests, FarletProcess } from "../support/farlet.ts";
 import { apptainerPath, startRegistry } from "../support/images.ts";

@@ -1,4 +1,5 @@
 // A whole application goes through a `cluster` node with default settings, onto real kubelets with kube-proxy and CoreDNS.
+
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";

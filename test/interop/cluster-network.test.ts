@@ -1,4 +1,5 @@
 // Two clusters with a real kubelet each and the same pod range, joined by the recipe of docs/guides/cluster-network.md.
+
 import { execFile, execFileSync } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
@@ -6,15 +7,15 @@ import { promisify } from "node:util";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { cacheDir } from "../../src/dev/programs/cache.ts";
 import { debianProgram } from "../../src/dev/programs/debian.ts";
-import * as resources from "../../src/kube/resources.ts";
+import * as resources from "../../src/kube/api/resources.ts";
 import { between } from "../support/between.ts";
 import { cluster, ownCluster, temporaryDir, uniqueName, type Cluster } from "../support/cluster.ts";
 import { eventually } from "../support/eventually.ts";
 import { startFarlet } from "../support/farlet.ts";
 import { startRegistry } from "../support/images.ts";
 import { needs } from "../support/interop.ts";
-import { missingForKubelet, startKubelet } from "../support/kubelet.ts";
 import { findNft } from "../support/kubelet-parts.ts";
+import { missingForKubelet, startKubelet } from "../support/kubelet.ts";
 import { measuredPods } from "../support/node-stats.ts";
 import { peer, type Peering } from "../support/peering.ts";
 import { shell } from "../support/pods.ts";

@@ -1,6 +1,7 @@
 // One in-place rollout on each kind of node. That on a Node.js base is `examples/rollout.js`, which a test of `farlet dev` runs.
+
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { childController } from "../../src/kube/abort.ts";
+import { childController } from "../../src/async/abort.ts";
 import { cluster, ownCluster } from "../support/cluster.ts";
 import { collaSetSpace, uids, withImage } from "../support/collaset.ts";
 import { useContainerNode } from "../support/container-fixture.ts";

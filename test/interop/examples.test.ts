@@ -1,4 +1,5 @@
 // The manual's own lines, for the examples that `farlet dev` does not run by itself.
+
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";

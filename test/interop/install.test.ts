@@ -1,4 +1,5 @@
 // Installs outside the checkout, by the manual's lines, from a repository that holds the working tree.
+
 import { execFile } from "node:child_process";
 import { cpSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";

@@ -1,13 +1,14 @@
 // Modules on a real Koupleless base, built from Maven packages. KOUPLELESS_VERSION names its runtime, 2.1.6 by default.
 // That one has no heartbeats and no MQTT package, so the test announces it, over HTTP. From 2.1.8 on a base announces
 // itself, and both tunnels are tried.
+
 import { cpSync, createReadStream } from "node:fs";
 import { createServer } from "node:http";
 import { basename, join } from "node:path";
 import { afterAll, beforeAll, expect, test, type TestContext } from "vitest";
-import { spawnGuarded } from "../../src/dev/guarded-process.ts";
 import { runProgram } from "../../src/dev/run-program.ts";
-import * as resources from "../../src/kube/resources.ts";
+import { spawnGuarded } from "../../src/host/guarded-process.ts";
+import * as resources from "../../src/kube/api/resources.ts";
 import { temporaryDir, uniqueName } from "../support/cluster.ts";
 import { eventually } from "../support/eventually.ts";
 import { missingProgram, needs } from "../support/interop.ts";

@@ -1,5 +1,6 @@
 // A real kubelet must still give the answers of the conformance suite, and give them through a `cluster` node too.
 // RECORD=CASE[,CASE...] first records those cases, and then checks them alone. CASES chooses without recording.
+
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { cluster, ownCluster } from "../support/cluster.ts";
 import { chooseCases, runConformance, type ConformanceTarget } from "../support/conformance.ts";

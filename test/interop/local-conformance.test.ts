@@ -1,4 +1,5 @@
 // The whole suite takes too long for `npm test`, which runs a sample.
+
 import { testConformance } from "../support/conformance-test.ts";
 import { useContainerNode } from "../support/container-fixture.ts";
 

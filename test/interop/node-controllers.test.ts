@@ -1,7 +1,8 @@
 // The same failures are played to kube-controller-manager and to farlet, each on a control plane of its own.
+
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
-import * as resources from "../../src/kube/resources.ts";
-import { sleep } from "../../src/kube/time.ts";
+import { sleep } from "../../src/async/time.ts";
+import * as resources from "../../src/kube/api/resources.ts";
 import { ownCluster } from "../support/cluster.ts";
 import { eventually } from "../support/eventually.ts";
 import { FarletProcess } from "../support/farlet.ts";

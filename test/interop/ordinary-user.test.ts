@@ -1,4 +1,5 @@
 // Root runs the tests of real containers again as `nobody`, in a copy of the checkout and the cache.
+
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { chmodSync, mkdirSync, mkdtempSync, rmSync } from "node:fs";

@@ -1,4 +1,5 @@
 // The job is on another host than farlet, which shares only its files.
+
 import { once } from "node:events";
 import { connect } from "node:net";
 import { text } from "node:stream/consumers";

@@ -1,4 +1,5 @@
 // What each released version stored must open whole. `RECORD=VERSION` makes a new folder of test/fixtures/ from this one.
+
 import { existsSync, lstatSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { hostname, release } from "node:os";
 import { dirname, join } from "node:path";

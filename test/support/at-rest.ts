@@ -1,5 +1,5 @@
-import { eventually } from "./eventually.ts";
 import type { Cluster } from "./cluster.ts";
+import { eventually } from "./eventually.ts";
 
 /** Longer than any of farlet's pauses between two tries, so that a loop shows. */
 const quietMs = 12_000;

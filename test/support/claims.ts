@@ -1,8 +1,9 @@
 // What claims of farlet's StorageClass must do on any node that runs real containers.
+
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
-import * as resources from "../../src/kube/resources.ts";
-import type { Container, PersistentVolumeClaim, Volume } from "../../src/kube/types.ts";
+import * as resources from "../../src/kube/api/resources.ts";
+import type { Container, PersistentVolumeClaim, Volume } from "../../src/kube/api/types.ts";
 import { temporaryDir, uniqueName } from "./cluster.ts";
 import { eventually } from "./eventually.ts";
 import type { Workspace } from "./pods.ts";

@@ -3,7 +3,7 @@ import { randomBytes } from "node:crypto";
 import { mkdtempSync } from "node:fs";
 import { join } from "node:path";
 import { inject } from "vitest";
-import { sleep } from "../../src/kube/time.ts";
+import { sleep } from "../../src/async/time.ts";
 import { startControlPlane, type ControlPlaneOptions } from "../../src/testing.ts";
 import type { ClusterAccess } from "./shared-cluster.ts";
 

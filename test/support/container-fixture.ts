@@ -1,6 +1,6 @@
 import { afterAll, beforeAll } from "vitest";
 import type { ConfigInput } from "../../src/index.ts";
-import type { Container } from "../../src/kube/types.ts";
+import type { Container } from "../../src/kube/api/types.ts";
 import { cluster, uniqueName } from "./cluster.ts";
 import { FarletProcess } from "./farlet.ts";
 import { apptainerPath, startRegistry } from "./images.ts";

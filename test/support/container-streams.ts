@@ -1,10 +1,11 @@
 // What exec, attach and port-forward must do on any node that runs real containers.
+
 import { createHash, randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { connect } from "node:net";
 import { text } from "node:stream/consumers";
 import { beforeAll, describe, expect, test } from "vitest";
-import type { Container } from "../../src/kube/types.ts";
+import type { Container } from "../../src/kube/api/types.ts";
 import { cluster } from "./cluster.ts";
 import { eventually } from "./eventually.ts";
 import { webSocketExec } from "./kubelet-port.ts";

@@ -1,11 +1,12 @@
 // Runs the built `farlet dev`, as a user does.
+
 import { execFile, spawn } from "node:child_process";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { expect, onTestFinished } from "vitest";
-import { stopSupervisors } from "../../src/supervised/shutdown.ts";
+import { stopSupervisors } from "../../src/pods/client/shutdown.ts";
 
 const main = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
 

@@ -1,4 +1,5 @@
 // Root only: a Slurm host with its own network, host name, processes and /dev/shm, and this machine's files.
+
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { createInterface } from "node:readline";

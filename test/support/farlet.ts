@@ -4,8 +4,8 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { start, type ConfigInput, type Provider } from "../../src/index.ts";
-import { silentLogger } from "../../src/kube/log.ts";
-import { stopSupervisors } from "../../src/supervised/shutdown.ts";
+import { stopSupervisors } from "../../src/pods/client/shutdown.ts";
+import { silentLogger } from "../../src/telemetry/log.ts";
 import { Account } from "./account.ts";
 import { temporaryDir, type Cluster } from "./cluster.ts";
 

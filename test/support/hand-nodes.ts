@@ -1,6 +1,6 @@
-import { microTimestamp, timestamp } from "../../src/kube/time.ts";
-import * as resources from "../../src/kube/resources.ts";
-import type { Node, Pod, Taint, Toleration } from "../../src/kube/types.ts";
+import * as resources from "../../src/kube/api/resources.ts";
+import { microTimestamp, timestamp } from "../../src/kube/api/time.ts";
+import type { Node, Pod, Taint, Toleration } from "../../src/kube/api/types.ts";
 import { uniqueName } from "./cluster.ts";
 import { eventually } from "./eventually.ts";
 import { clientOf, condition } from "./pods.ts";

@@ -1,12 +1,13 @@
 // A real registry on loopback, and images that are made here from Debian's static busybox.
+
 import { once } from "node:events";
 import { createServer, type IncomingMessage, request, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { buffer } from "node:stream/consumers";
-import { debianProgram } from "../../src/dev/programs/debian.ts";
 import { busyboxConfig, busyboxFiles, digestOf, makeImage, suiteImages } from "../../conformance/images/image.js";
 import { pushImage, serveRegistry } from "../../conformance/images/registry.js";
 import { cacheDir } from "../../src/dev/programs/cache.ts";
+import { debianProgram } from "../../src/dev/programs/debian.ts";
 
 export interface TestImage {
   /** Laid over `{ Cmd: ["sh"], Env: ["PATH=/bin"] }`. A key set to undefined removes that default. */

@@ -2,6 +2,7 @@
 //
 //   test("...", async (context) => {
 //     needs(context, missingRoot() ?? missingProgram("go"));
+
 import type { TestContext } from "vitest";
 import { candidatesOnPath } from "../../src/host/programs.ts";
 

@@ -1,4 +1,5 @@
 // A stand-in for a Koupleless base. It follows the arklet's source, and shows faults that a real one cannot be made to.
+
 import { once } from "node:events";
 import { createServer, type AddressInfo, type Server } from "node:net";
 import { connectAsync, type IClientOptions, type MqttClient } from "mqtt";

@@ -1,5 +1,6 @@
 // A cluster as an application expects one: real kubelets whose pods reach each other, Services, DNS and claims.
 // Nothing enforces NetworkPolicies. For root only.
+
 import { execFile } from "node:child_process";
 import { rmSync } from "node:fs";
 import { promisify } from "node:util";

@@ -1,4 +1,5 @@
 // The programs of a real node. Debian's are unpacked into the cache: installing containerd would start a service.
+
 import { existsSync } from "node:fs";
 import { machine } from "node:os";
 import { dirname, join } from "node:path";

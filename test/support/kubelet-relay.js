@@ -1,5 +1,6 @@
 // Loopback ends at the edge of a network namespace, and a socket file does not. As a program this takes the pairs
 // [from, to] as JSON. It is JavaScript because plain Node.js runs it inside the namespace.
+
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
 import { fileURLToPath } from "node:url";

@@ -1,4 +1,5 @@
 // A real kubelet with containerd, for root only, that changes nothing of the host and leaves nothing behind.
+
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";

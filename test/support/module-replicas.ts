@@ -1,4 +1,6 @@
-import * as resources from "../../src/kube/resources.ts";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import * as resources from "../../src/kube/api/resources.ts";
 import { cluster, uniqueName } from "./cluster.ts";
 import { FarletProcess } from "./farlet.ts";
 import { JavaBase } from "./java-base.ts";
@@ -6,8 +8,6 @@ import { jar, tolerations } from "./modules-fixture.ts";
 import { startMosquitto } from "./mosquitto.ts";
 import { workspace } from "./pods.ts";
 import { freePort } from "./ports.ts";
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
 
 /** Three replicas that are not started yet, with one broker, and an address and an HTTP tunnel each. */
 export async function moduleReplicas(nodeLeaseDuration: string, options: object = {}) {

@@ -1,6 +1,6 @@
 import { afterAll, beforeAll } from "vitest";
-import * as resources from "../../src/kube/resources.ts";
-import type { Container } from "../../src/kube/types.ts";
+import * as resources from "../../src/kube/api/resources.ts";
+import type { Container } from "../../src/kube/api/types.ts";
 import { cluster, uniqueName } from "./cluster.ts";
 import { eventually } from "./eventually.ts";
 import { FarletProcess } from "./farlet.ts";

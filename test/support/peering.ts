@@ -1,7 +1,7 @@
-import * as resources from "../../src/kube/resources.ts";
-import type { KubeObject } from "../../src/kube/types.ts";
-import { cluster, uniqueName, type Cluster } from "./cluster.ts";
+import * as resources from "../../src/kube/api/resources.ts";
+import type { KubeObject } from "../../src/kube/api/types.ts";
 import { kubeconfigFor } from "./account.ts";
+import { cluster, uniqueName, type Cluster } from "./cluster.ts";
 import { eventually } from "./eventually.ts";
 import { applyManifests, FarletProcess } from "./farlet.ts";
 import { clientOf, condition, workspace } from "./pods.ts";

@@ -1,8 +1,8 @@
-import { KubeClient } from "../../src/kube/client.ts";
-import { loadConnection } from "../../src/kube/connection.ts";
-import { silentLogger } from "../../src/kube/log.ts";
-import * as resources from "../../src/kube/resources.ts";
-import type { Container, Pod, PodSpec } from "../../src/kube/types.ts";
+import * as resources from "../../src/kube/api/resources.ts";
+import type { Container, Pod, PodSpec } from "../../src/kube/api/types.ts";
+import { KubeClient } from "../../src/kube/client/client.ts";
+import { loadConnection } from "../../src/kube/client/connection/load.ts";
+import { silentLogger } from "../../src/telemetry/log.ts";
 import type { Cluster, KubectlOptions } from "./cluster.ts";
 import { eventually } from "./eventually.ts";
 

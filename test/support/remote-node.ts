@@ -1,5 +1,5 @@
-import * as resources from "../../src/kube/resources.ts";
-import type { Pod, PodSpec } from "../../src/kube/types.ts";
+import * as resources from "../../src/kube/api/resources.ts";
+import type { Pod, PodSpec } from "../../src/kube/api/types.ts";
 import { advertisements, tunnelEndpoints } from "../../src/providers/cluster/node/kinds.ts";
 import { eventually } from "./eventually.ts";
 import type { Peering } from "./peering.ts";

@@ -1,4 +1,5 @@
 // The global setup of the project `cluster`: one control plane for all its files, and one folder for what they write.
+
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";

@@ -1,8 +1,8 @@
 import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll } from "vitest";
-import * as resources from "../../src/kube/resources.ts";
-import type { Container, Pod, PodSpec } from "../../src/kube/types.ts";
+import * as resources from "../../src/kube/api/resources.ts";
+import type { Container, Pod, PodSpec } from "../../src/kube/api/types.ts";
 import type { SlurmOptions } from "../../src/testing.ts";
 import { cluster, temporaryDir, uniqueName } from "./cluster.ts";
 import { eventually } from "./eventually.ts";

@@ -1,4 +1,5 @@
 // A file system of its own, small enough to fill. Mounting needs root.
+
 import { execFileSync } from "node:child_process";
 import { appendFileSync, mkdirSync, rmSync, statfsSync } from "node:fs";
 import { join } from "node:path";

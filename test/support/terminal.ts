@@ -1,5 +1,5 @@
-import { Launcher } from "../../src/supervisor/launcher/launcher.ts";
-import { runCommand } from "../../src/supervisor/launcher/run-command.ts";
+import { Launcher } from "../../src/pods/supervisor/launcher/launcher.ts";
+import { runCommand } from "../../src/pods/supervisor/launcher/run-command.ts";
 import { temporaryDir, type Cluster } from "./cluster.ts";
 
 /** kubectl on a terminal that the test types on and resizes. */

@@ -1,4 +1,5 @@
 // Root only: a link from this machine to a network namespace, which goes with that namespace.
+
 import { execFileSync } from "node:child_process";
 import { randomBytes, randomInt } from "node:crypto";
 import { existsSync } from "node:fs";

@@ -1,14 +1,14 @@
 import { mkdtempSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { withDeadline } from "../../async/time.ts";
 import type { Config } from "../../config/config.ts";
+import { messageOf } from "../../data/errors.ts";
 import { isFolderLocked } from "../../host/lock.ts";
 import { removeTree } from "../../host/remove-tree.ts";
-import { messageOf } from "../../kube/log.ts";
-import { withDeadline } from "../../kube/time.ts";
-import type { Check, CheckContext } from "../../provider.ts";
+import type { Check, CheckContext } from "../../sdk/provider.ts";
+import { escapeControls } from "../../telemetry/log-text.ts";
 import { configOf, type ConfigOptions } from "../config-options.ts";
-import { escapeControls } from "../log-text.ts";
 import { ClusterChecks } from "./cluster-checks.ts";
 import { hostChecks } from "./host-checks.ts";
 import { stateDirInUse } from "./state-in-use.ts";

@@ -1,15 +1,14 @@
-import type { Config, ProviderConfig } from "../../config/config.ts";
+import { requireDescriptors } from "../../app/room-for-nodes.ts";
+import { whyStateIsAway } from "../../app/state-place.ts";
+import type { Config, ProviderConfig, StorageConfig } from "../../config/config.ts";
+import { messageOf } from "../../data/errors.ts";
 import { isPortFree, requireFreePort } from "../../host/free-port.ts";
 import { requireWritable } from "../../host/writable-folder.ts";
-import { ignoreForbidden } from "../../kube/errors.ts";
-import { messageOf } from "../../kube/log.ts";
-import { requireDescriptors } from "../../kubelet/room-for-nodes.ts";
-import { readIdentity, requireSameCluster } from "../../kubelet/state-folder.ts";
-import { whyStateIsAway } from "../../kubelet/state-place.ts";
-import type { Check, Finding } from "../../provider.ts";
+import { ignoreForbidden } from "../../kube/api/errors.ts";
+import { readIdentity, requireSameCluster } from "../../kubelet/state/state-folder.ts";
 import { simulated } from "../../providers/simulated/provider.ts";
+import type { Check, Finding } from "../../sdk/provider.ts";
 import { whyStorageIsAway } from "../../storage/find-folders.ts";
-import type { StorageConfig } from "../../storage/storage.ts";
 import type { ClusterChecks } from "./cluster-checks.ts";
 
 const needsAddress = { skipped: "this host's address is found by way of the API server" };

@@ -1,20 +1,21 @@
 import { randomBytes } from "node:crypto";
+import { allFinished } from "../../async/settled.ts";
 import type { Config } from "../../config/config.ts";
-import type { KubeClient } from "../../kube/client.ts";
-import { hostAndPort } from "../../kube/dial.ts";
-import { ApiError, ignoreNotFound } from "../../kube/errors.ts";
-import { isLive, nodeLeaseNamespace } from "../../kube/lease.ts";
-import { messageOf, silentLogger as log } from "../../kube/log.ts";
-import { asLabelValue } from "../../kube/names.ts";
-import { entryLabel, noLoadBalancersLabel } from "../../kube/nodes.ts";
-import { managedByFarlet } from "../../kube/owners.ts";
-import { leases, nodes, pods } from "../../kube/resources.ts";
-import { missingRights, right } from "../../kube/rights.ts";
-import { allFinished } from "../../kube/settled.ts";
-import type { Pod } from "../../kube/types.ts";
+import { messageOf } from "../../data/errors.ts";
+import { hostAndPort } from "../../host/dial.ts";
+import { ApiError, ignoreNotFound } from "../../kube/api/errors.ts";
+import { asLabelValue } from "../../kube/api/names.ts";
+import { entryLabel, noLoadBalancersLabel } from "../../kube/api/nodes.ts";
+import { managedByFarlet } from "../../kube/api/owners.ts";
+import { leases, nodes, pods } from "../../kube/api/resources.ts";
+import type { Pod } from "../../kube/api/types.ts";
+import type { KubeClient } from "../../kube/client/client.ts";
+import { missingRights, right } from "../../kube/client/rights.ts";
+import { isLive, nodeLeaseNamespace } from "../../kube/runtime/lease.ts";
 import { KubeletServer } from "../../kubelet/server/kubelet-server.ts";
-import { readIdentity } from "../../kubelet/state-folder.ts";
-import type { Finding } from "../../provider.ts";
+import { readIdentity } from "../../kubelet/state/state-folder.ts";
+import type { Finding } from "../../sdk/provider.ts";
+import { silentLogger as log } from "../../telemetry/log.ts";
 
 interface Parties {
   /** farlet's. */

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { delimiter, dirname, join, resolve } from "node:path";
 import type { Config } from "../../config/config.ts";
-import { hasIdentity } from "../../kubelet/state-folder.ts";
+import { hasIdentity } from "../../kubelet/state/state-folder.ts";
 
 /** A file that names no `stateDir` has its state beside the kubeconfig of the `farlet dev` that runs it. */
 export function stateDirInUse({ stateDir, baseDir, kubeconfig, providers }: Config): string {

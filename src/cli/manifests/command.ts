@@ -1,9 +1,9 @@
 import { stringify } from "yaml";
-import { builtIn } from "../../built-in.ts";
+import { builtIn } from "../../app/built-in.ts";
 import type { Config } from "../../config/config.ts";
 import { ConfigError, loadConfigFile } from "../../config/file.ts";
 import { configJsonSchema } from "../../config/json-schema.ts";
-import { rolesFor } from "../../kube/rights.ts";
+import { rolesFor } from "../../kube/client/rights.ts";
 import type { ClusterOptions } from "../../providers/cluster/options.ts";
 import { cluster } from "../../providers/cluster/provider.ts";
 import { remoteRights } from "../../providers/cluster/rights.ts";

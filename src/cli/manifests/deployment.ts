@@ -1,8 +1,8 @@
 import type { Config } from "../../config/config.ts";
-import { goJson } from "../../kube/go-json.ts";
-import { shortHash } from "../../kube/names.ts";
-import { providerLabel } from "../../kube/nodes.ts";
-import type { KubeObject } from "../../kube/types.ts";
+import { shortHash } from "../../data/hash.ts";
+import { goJson } from "../../kube/api/go-json.ts";
+import { providerLabel } from "../../kube/api/nodes.ts";
+import type { KubeObject } from "../../kube/api/types.ts";
 import type { ManifestsOptions } from "./grammar.ts";
 
 const [configDir, stateDir, monitoringPort] = ["/etc/farlet", "/var/lib/farlet", 9464];

@@ -1,5 +1,5 @@
 import { InvalidArgumentError, Option, type Command } from "commander";
-import { isDnsLabel } from "../../kube/names.ts";
+import { isDnsLabel } from "../../kube/api/names.ts";
 import { version } from "../../version.ts";
 import { examples } from "../help-examples.ts";
 

@@ -1,8 +1,8 @@
 import { registrationName } from "../../admission/registration.ts";
+import { rightsOf } from "../../app/rights.ts";
 import type { Config } from "../../config/config.ts";
-import { rolesFor } from "../../kube/rights.ts";
-import type { KubeObject } from "../../kube/types.ts";
-import { rightsOf } from "../../kubelet/rights.ts";
+import type { KubeObject } from "../../kube/api/types.ts";
+import { rolesFor } from "../../kube/client/rights.ts";
 import { deploymentObjects } from "./deployment.ts";
 import type { ManifestsOptions } from "./grammar.ts";
 

@@ -1,9 +1,9 @@
 import { collaSets } from "../../controllers/collaset/api/collaset-kind.ts";
 import type { CollaSet } from "../../controllers/collaset/api/types.ts";
-import { KubeClient } from "../../kube/client.ts";
-import { loadConnection } from "../../kube/connection.ts";
-import { ApiError } from "../../kube/errors.ts";
-import { silentLogger } from "../../kube/log.ts";
+import { ApiError } from "../../kube/api/errors.ts";
+import { KubeClient } from "../../kube/client/client.ts";
+import { loadConnection } from "../../kube/client/connection/load.ts";
+import { silentLogger } from "../../telemetry/log.ts";
 import { version } from "../../version.ts";
 import type { RolloutOptions, RolloutVerb } from "./grammar.ts";
 import { history, undo } from "./revisions.ts";

@@ -1,7 +1,7 @@
 import { InvalidArgumentError, type Command } from "commander";
-import { parseDuration } from "../../kube/duration.ts";
-import { messageOf } from "../../kube/log.ts";
-import { isDnsLabel, isDnsSubdomain } from "../../kube/names.ts";
+import { parseDuration } from "../../data/duration.ts";
+import { messageOf } from "../../data/errors.ts";
+import { isDnsLabel, isDnsSubdomain } from "../../kube/api/names.ts";
 import { examples } from "../help-examples.ts";
 
 export type RolloutVerb = "status" | "history" | "undo" | "pause" | "resume";

@@ -1,13 +1,14 @@
 /** `farlet rollout history` and `undo`. */
+
 import { stringify } from "yaml";
 import { collaSets } from "../../controllers/collaset/api/collaset-kind.ts";
 import { annotation, label } from "../../controllers/collaset/api/keys.ts";
 import { isLive, labelOf } from "../../controllers/collaset/api/marks.ts";
 import type { CollaSet, Revision, SetContent } from "../../controllers/collaset/api/types.ts";
 import { contentOf, historyOfSet, revisionsOf } from "../../controllers/collaset/template/history.ts";
-import type { KubeClient } from "../../kube/client.ts";
-import { isControlledBy } from "../../kube/owners.ts";
-import { controllerRevisions, pods } from "../../kube/resources.ts";
+import { isControlledBy } from "../../kube/api/owners.ts";
+import { controllerRevisions, pods } from "../../kube/api/resources.ts";
+import type { KubeClient } from "../../kube/client/client.ts";
 import { table } from "../table.ts";
 
 /** Oldest first. `present` is the name for the set's spec, which the controller may not have stored yet. */

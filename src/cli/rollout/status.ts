@@ -1,13 +1,14 @@
 /** `farlet rollout status`. */
+
+import { childController, untilAborted } from "../../async/abort.ts";
+import { sleep } from "../../async/time.ts";
 import { collaSets } from "../../controllers/collaset/api/collaset-kind.ts";
 import type { CollaSet, Condition } from "../../controllers/collaset/api/types.ts";
-import { childController, untilAborted } from "../../kube/abort.ts";
-import type { KubeClient } from "../../kube/client.ts";
-import { isForbidden } from "../../kube/errors.ts";
-import { Informer } from "../../kube/informer.ts";
-import { silentLogger } from "../../kube/log.ts";
-import { sleep } from "../../kube/time.ts";
-import { escapeControls } from "../log-text.ts";
+import { isForbidden } from "../../kube/api/errors.ts";
+import type { KubeClient } from "../../kube/client/client.ts";
+import { Informer } from "../../kube/runtime/informer.ts";
+import { escapeControls } from "../../telemetry/log-text.ts";
+import { silentLogger } from "../../telemetry/log.ts";
 import type { RolloutOptions } from "./grammar.ts";
 
 export interface Progress {

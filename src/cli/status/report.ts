@@ -1,11 +1,11 @@
-import { isLive } from "../../kube/lease.ts";
-import { selectsNode } from "../../kube/node-selector.ts";
-import { entryLabel, nodeCondition, podCIDRsOf, providerLabel, takesJobsCondition } from "../../kube/nodes.ts";
-import { allContainerStatuses, isTerminal, podCondition } from "../../kube/pods.ts";
-import { grouped } from "../../kube/grouped.ts";
-import type { Lease, Node, Pod } from "../../kube/types.ts";
+import { grouped } from "../../data/grouped.ts";
+import { selectsNode } from "../../kube/api/node-selector.ts";
+import { entryLabel, nodeCondition, podCIDRsOf, providerLabel, takesJobsCondition } from "../../kube/api/nodes.ts";
+import { allContainerStatuses, isTerminal, podCondition } from "../../kube/api/pods.ts";
+import type { Lease, Node, Pod } from "../../kube/api/types.ts";
+import { isLive } from "../../kube/runtime/lease.ts";
 import { roleLabel } from "../../kubelet/replicas/replica.ts";
-import type { Cause } from "../../provider.ts";
+import type { Cause } from "../../sdk/provider.ts";
 
 /** What `-o json` prints. Keys are only ever added. */
 export interface Report {

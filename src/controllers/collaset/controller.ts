@@ -1,8 +1,8 @@
 import { z } from "zod";
-import type { Controller, ControllerContext } from "../../controller.ts";
-import { requireKind } from "../../kube/custom-resources.ts";
-import { ApiError, NetworkError } from "../../kube/errors.ts";
-import { sleep } from "../../kube/time.ts";
+import { sleep } from "../../async/time.ts";
+import { ApiError, NetworkError } from "../../kube/api/errors.ts";
+import { requireKind } from "../../kube/client/custom-resources.ts";
+import type { Controller, ControllerContext } from "../../sdk/controller.ts";
 import { collaSets, resourceContexts } from "./api/collaset-kind.ts";
 import { podDecorations } from "./api/decoration-kind.ts";
 import { podTransitionRules } from "./api/rule-kind.ts";

@@ -1,5 +1,5 @@
-import * as resources from "../../kube/resources.ts";
-import { right, type Right } from "../../kube/rights.ts";
+import * as resources from "../../kube/api/resources.ts";
+import { right, type Right } from "../../kube/client/rights.ts";
 import { collaSets, resourceContexts } from "./api/collaset-kind.ts";
 import { podDecorations } from "./api/decoration-kind.ts";
 import { podTransitionRules } from "./api/rule-kind.ts";

@@ -1,12 +1,12 @@
-import type { ControllerContext } from "../../controller.ts";
-import { ApiError, isConflict, isNotFound } from "../../kube/errors.ts";
-import { EventRecorder } from "../../kube/event-recorder.ts";
-import { nodeCondition, nodeReference } from "../../kube/nodes.ts";
-import { isTerminal, podReference } from "../../kube/pods.ts";
-import { RecentMap } from "../../kube/recent-map.ts";
-import * as resources from "../../kube/resources.ts";
-import { timestamp } from "../../kube/time.ts";
-import type { Node, ObjectReference, Pod, Taint } from "../../kube/types.ts";
+import { RecentMap } from "../../data/recent-map.ts";
+import { ApiError, isConflict, isNotFound } from "../../kube/api/errors.ts";
+import { nodeCondition, nodeReference } from "../../kube/api/nodes.ts";
+import { isTerminal, podReference } from "../../kube/api/pods.ts";
+import * as resources from "../../kube/api/resources.ts";
+import { timestamp } from "../../kube/api/time.ts";
+import type { Node, ObjectReference, Pod, Taint } from "../../kube/api/types.ts";
+import { EventRecorder } from "../../kube/runtime/event-recorder.ts";
+import type { ControllerContext } from "../../sdk/controller.ts";
 import type { LifecycleOptions } from "./options.ts";
 
 export const heldAnnotation = "farlet.io/eviction-held";

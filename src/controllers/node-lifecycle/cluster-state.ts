@@ -1,9 +1,9 @@
-import type { ControllerContext } from "../../controller.ts";
-import { Informer } from "../../kube/informer.ts";
-import { nodeLeaseNamespace } from "../../kube/lease.ts";
-import { providerLabel } from "../../kube/nodes.ts";
-import * as resources from "../../kube/resources.ts";
-import type { Lease, Node, Pod } from "../../kube/types.ts";
+import { providerLabel } from "../../kube/api/nodes.ts";
+import * as resources from "../../kube/api/resources.ts";
+import type { Lease, Node, Pod } from "../../kube/api/types.ts";
+import { Informer } from "../../kube/runtime/informer.ts";
+import { nodeLeaseNamespace } from "../../kube/runtime/lease.ts";
+import type { ControllerContext } from "../../sdk/controller.ts";
 import type { Monitor } from "./monitor.ts";
 import type { LifecycleOptions } from "./options.ts";
 

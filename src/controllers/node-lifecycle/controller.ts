@@ -1,8 +1,8 @@
-import type { Controller, ControllerContext } from "../../controller.ts";
-import * as resources from "../../kube/resources.ts";
-import { right } from "../../kube/rights.ts";
-import { sleep } from "../../kube/time.ts";
-import { logRetry, WorkQueue } from "../../kube/work-queue.ts";
+import { sleep } from "../../async/time.ts";
+import * as resources from "../../kube/api/resources.ts";
+import { right } from "../../kube/client/rights.ts";
+import { logRetry, WorkQueue } from "../../kube/runtime/work-queue.ts";
+import type { Controller, ControllerContext } from "../../sdk/controller.ts";
 import { Actions } from "./actions.ts";
 import { ClusterState } from "./cluster-state.ts";
 import { Evictor } from "./evictor.ts";

@@ -1,8 +1,9 @@
 /** When pods must leave a node. Times are those of the API, in milliseconds since the epoch. */
-import { nodeCondition, podsServingCondition } from "../../kube/nodes.ts";
-import { isDaemonSetPod, isTerminal, podCondition } from "../../kube/pods.ts";
-import { tolerates } from "../../kube/taints.ts";
-import type { Node, Pod } from "../../kube/types.ts";
+
+import { nodeCondition, podsServingCondition } from "../../kube/api/nodes.ts";
+import { isDaemonSetPod, isTerminal, podCondition } from "../../kube/api/pods.ts";
+import { tolerates } from "../../kube/api/taints.ts";
+import type { Node, Pod } from "../../kube/api/types.ts";
 import { isOutageTaint } from "./taints.ts";
 
 /** The API cuts times to whole seconds, and no pod may go early. */

@@ -1,9 +1,9 @@
-import { messageOf } from "../../kube/log.ts";
-import { nodeCondition } from "../../kube/nodes.ts";
-import { RateLimitedTimedQueue, type TryOutcome } from "../../kube/timed-queue.ts";
-import type { Node, Pod } from "../../kube/types.ts";
+import { allFinished } from "../../async/settled.ts";
+import { messageOf } from "../../data/errors.ts";
+import { nodeCondition } from "../../kube/api/nodes.ts";
+import type { Node, Pod } from "../../kube/api/types.ts";
+import { RateLimitedTimedQueue, type TryOutcome } from "../../kube/runtime/timed-queue.ts";
 import { evictionTime, forceTime } from "./deadlines.ts";
-import { allFinished } from "../../kube/settled.ts";
 import { liveNode, type Parts } from "./parts.ts";
 import { isOutOfService } from "./taints.ts";
 

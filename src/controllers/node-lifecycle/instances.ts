@@ -1,11 +1,11 @@
-import type { InstanceState } from "../../controller.ts";
-import { messageOf } from "../../kube/log.ts";
-import { nodeCondition } from "../../kube/nodes.ts";
-import { withDeadline } from "../../kube/time.ts";
-import type { Node } from "../../kube/types.ts";
-import { WorkQueue } from "../../kube/work-queue.ts";
+import { allFinished } from "../../async/settled.ts";
+import { withDeadline } from "../../async/time.ts";
+import { messageOf } from "../../data/errors.ts";
+import { nodeCondition } from "../../kube/api/nodes.ts";
+import type { Node } from "../../kube/api/types.ts";
+import { WorkQueue } from "../../kube/runtime/work-queue.ts";
+import type { InstanceState } from "../../sdk/controller.ts";
 import { awaitsOnlyFinalizers } from "./deadlines.ts";
-import { allFinished } from "../../kube/settled.ts";
 import { liveNode, type Parts } from "./parts.ts";
 
 const lookupDeadlineMs = 30_000;

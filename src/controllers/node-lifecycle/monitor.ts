@@ -1,7 +1,8 @@
 /** Judges the nodes' health, and which of them may be tainted. It does no I/O, and knows only the clock that it is given. */
-import { nodeCondition } from "../../kube/nodes.ts";
-import { RateLimitedTimedQueue } from "../../kube/timed-queue.ts";
-import type { Node } from "../../kube/types.ts";
+
+import { nodeCondition } from "../../kube/api/nodes.ts";
+import type { Node } from "../../kube/api/types.ts";
+import { RateLimitedTimedQueue } from "../../kube/runtime/timed-queue.ts";
 import type { LifecycleOptions } from "./options.ts";
 import { hasOutageTaint } from "./taints.ts";
 import { isPartlyDisrupted, isUncounted, taintRate, zoneOf, type ZoneCount } from "./zones.ts";

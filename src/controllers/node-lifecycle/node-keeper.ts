@@ -1,14 +1,14 @@
-import { sameJson } from "../../kube/equality.ts";
-import { isConflict, isNotFound } from "../../kube/errors.ts";
-import { nodeLeaseNamespace } from "../../kube/lease.ts";
-import { nodeCondition, podsServingCondition } from "../../kube/nodes.ts";
-import { podCondition } from "../../kube/pods.ts";
-import * as resources from "../../kube/resources.ts";
-import { timestamp } from "../../kube/time.ts";
+import { allFinished } from "../../async/settled.ts";
+import { sameJson } from "../../kube/api/equality.ts";
+import { isConflict, isNotFound } from "../../kube/api/errors.ts";
+import { nodeCondition, podsServingCondition } from "../../kube/api/nodes.ts";
+import { podCondition } from "../../kube/api/pods.ts";
+import * as resources from "../../kube/api/resources.ts";
+import { timestamp } from "../../kube/api/time.ts";
+import { nodeLeaseNamespace } from "../../kube/runtime/lease.ts";
 import { heldAnnotation } from "./actions.ts";
 import { evictionTime } from "./deadlines.ts";
 import { holds, type Watched } from "./monitor.ts";
-import { allFinished } from "../../kube/settled.ts";
 import { type Parts } from "./parts.ts";
 import { wantedTaints } from "./taints.ts";
 

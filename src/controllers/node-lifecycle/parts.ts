@@ -1,6 +1,6 @@
-import type { ControllerContext } from "../../controller.ts";
-import * as resources from "../../kube/resources.ts";
-import type { Node } from "../../kube/types.ts";
+import * as resources from "../../kube/api/resources.ts";
+import type { Node } from "../../kube/api/types.ts";
+import type { ControllerContext } from "../../sdk/controller.ts";
 import type { Actions } from "./actions.ts";
 import type { ClusterState } from "./cluster-state.ts";
 import type { Monitor } from "./monitor.ts";

@@ -1,5 +1,5 @@
-import { nodeCondition } from "../../kube/nodes.ts";
-import type { Node, Taint } from "../../kube/types.ts";
+import { nodeCondition } from "../../kube/api/nodes.ts";
+import type { Node, Taint } from "../../kube/api/types.ts";
 
 const prefix = "node.kubernetes.io/";
 const notReady = `${prefix}not-ready`;

@@ -1,4 +1,4 @@
-import { contains, formatCidr, parseCidr, type Cidr } from "../../kube/ip.ts";
+import { contains, formatCidr, parseCidr, type Cidr } from "../../data/ip.ts";
 import { BlockSet } from "./block-set.ts";
 
 export interface CidrAllocatorOptions {

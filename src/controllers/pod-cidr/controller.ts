@@ -1,8 +1,8 @@
 import { z } from "zod";
-import type { Controller } from "../../controller.ts";
-import { messageOf } from "../../kube/log.ts";
-import * as resources from "../../kube/resources.ts";
-import { right } from "../../kube/rights.ts";
+import { messageOf } from "../../data/errors.ts";
+import * as resources from "../../kube/api/resources.ts";
+import { right } from "../../kube/client/rights.ts";
+import type { Controller } from "../../sdk/controller.ts";
 import { CidrAllocator, type CidrAllocatorOptions } from "./allocator.ts";
 import { NodeBlocks } from "./node-blocks.ts";
 import { checkServiceRanges } from "./service-ranges.ts";

@@ -1,15 +1,15 @@
 import { randomUUID } from "node:crypto";
-import type { ControllerContext } from "../../controller.ts";
-import { ignoreNotFound, isConflict, isNotFound } from "../../kube/errors.ts";
-import { EventRecorder } from "../../kube/event-recorder.ts";
-import { FailureLog } from "../../kube/failure-log.ts";
-import { Informer } from "../../kube/informer.ts";
-import { messageOf } from "../../kube/log.ts";
-import { nodeReference, podCIDRsOf } from "../../kube/nodes.ts";
-import { nodes } from "../../kube/resources.ts";
-import { backoffMs, sleep } from "../../kube/time.ts";
-import type { Node } from "../../kube/types.ts";
-import { logRetry, WorkQueue } from "../../kube/work-queue.ts";
+import { backoffMs, sleep } from "../../async/time.ts";
+import { messageOf } from "../../data/errors.ts";
+import { ignoreNotFound, isConflict, isNotFound } from "../../kube/api/errors.ts";
+import { nodeReference, podCIDRsOf } from "../../kube/api/nodes.ts";
+import { nodes } from "../../kube/api/resources.ts";
+import type { Node } from "../../kube/api/types.ts";
+import { EventRecorder } from "../../kube/runtime/event-recorder.ts";
+import { FailureLog } from "../../kube/runtime/failure-log.ts";
+import { Informer } from "../../kube/runtime/informer.ts";
+import { logRetry, WorkQueue } from "../../kube/runtime/work-queue.ts";
+import type { ControllerContext } from "../../sdk/controller.ts";
 import { CidrAllocator, type CidrAllocatorOptions } from "./allocator.ts";
 
 /** Is written only for the new version that it gives a node, and goes when the node gets its blocks. */

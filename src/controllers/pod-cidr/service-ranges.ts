@@ -1,7 +1,7 @@
-import type { KubeClient } from "../../kube/client.ts";
-import { contains, parseCidr, type Cidr } from "../../kube/ip.ts";
-import type { Resource } from "../../kube/resources.ts";
-import type { KubeObject } from "../../kube/types.ts";
+import { contains, parseCidr, type Cidr } from "../../data/ip.ts";
+import type { Resource } from "../../kube/api/resources.ts";
+import type { KubeObject } from "../../kube/api/types.ts";
+import type { KubeClient } from "../../kube/client/client.ts";
 import type { CidrAllocatorOptions } from "./allocator.ts";
 
 const serviceRanges: Resource<KubeObject & { spec?: { cidrs?: string[] } }> = {

@@ -1,8 +1,8 @@
 import { chmodSync, mkdirSync, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
+import { messageOf } from "../../data/errors.ts";
 import { readVersioned, writeFileAtomic } from "../../host/files.ts";
 import { lockFolder } from "../../host/lock.ts";
-import { messageOf } from "../../kube/log.ts";
 import type { Ports } from "./ports.ts";
 
 export interface ClusterRecord {

@@ -1,6 +1,6 @@
 import { get } from "node:https";
-import { messageOf } from "../../kube/log.ts";
-import { withDeadline } from "../../kube/time.ts";
+import { withDeadline } from "../../async/time.ts";
+import { messageOf } from "../../data/errors.ts";
 
 export interface HealthCheck {
   url: string;

@@ -2,6 +2,7 @@ import { cpSync, mkdtempSync, renameSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import type { KeyPair } from "../../pki/certificates.ts";
+import { PortTakenError } from "../daemon.ts";
 import { requireLinux } from "../platform.ts";
 import { findPrograms } from "../programs/find.ts";
 import { versionOf } from "../programs/on-host.ts";
@@ -14,7 +15,6 @@ import { ensureCredentials } from "./credentials.ts";
 import { etcdVersionProblem } from "./etcd-version.ts";
 import { ClusterFolder } from "./folder.ts";
 import { choosePorts } from "./ports.ts";
-import { PortTakenError } from "../daemon.ts";
 import { Servers } from "./servers.ts";
 
 export interface ControlPlaneOptions {

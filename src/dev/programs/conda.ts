@@ -1,7 +1,7 @@
 import { accessSync, constants } from "node:fs";
 import { join } from "node:path";
-import { runProgram } from "../run-program.ts";
 import { candidatesOnPath } from "../../host/programs.ts";
+import { runProgram } from "../run-program.ts";
 import type { Search } from "./search.ts";
 import type { Software } from "./software.ts";
 

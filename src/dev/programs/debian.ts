@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, mkdtempSync, readdirSync, renameSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { messageOf } from "../../data/errors.ts";
 import { candidatesOnPath, isExecutable, requireProgram } from "../../host/programs.ts";
-import { messageOf } from "../../kube/log.ts";
 import type { Progress } from "../progress.ts";
 import { runProgram } from "../run-program.ts";
 import { remove } from "./cache.ts";

@@ -1,5 +1,5 @@
-import { messageOf } from "../../kube/log.ts";
-import { withDeadline } from "../../kube/time.ts";
+import { withDeadline } from "../../async/time.ts";
+import { messageOf } from "../../data/errors.ts";
 
 const silenceMs = 60_000;
 

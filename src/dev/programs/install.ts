@@ -1,6 +1,6 @@
 import { closeSync, fsyncSync, openSync } from "node:fs";
 import { basename, join } from "node:path";
-import { messageOf } from "../../kube/log.ts";
+import { messageOf } from "../../data/errors.ts";
 import { prefixOf, remove, writeReceipt } from "./cache.ts";
 import { findConda, installFromConda } from "./conda.ts";
 import { pathsIn, versionOf } from "./on-host.ts";

@@ -1,7 +1,7 @@
 import { statSync } from "node:fs";
 import { join } from "node:path";
+import { messageOf } from "../../data/errors.ts";
 import { candidatesOnPath, isExecutable } from "../../host/programs.ts";
-import { messageOf } from "../../kube/log.ts";
 import { runProgram } from "../run-program.ts";
 import type { Paths, Search } from "./search.ts";
 import { formatVersion, parseVersion, type Software, type Version } from "./software.ts";

@@ -1,12 +1,12 @@
+import { once } from "node:events";
 import { existsSync, rmSync } from "node:fs";
 import { connect } from "node:net";
-import { once } from "node:events";
-import { childController, onAbort } from "../../kube/abort.ts";
-import { withDeadline } from "../../kube/time.ts";
+import { childController, onAbort } from "../../async/abort.ts";
+import { withDeadline } from "../../async/time.ts";
+import { Daemon, type DaemonSpec } from "../daemon.ts";
 import { runProgram } from "../run-program.ts";
 import { waitFor } from "../wait.ts";
 import type { Endpoint, Plan } from "./config-files.ts";
-import { Daemon, type DaemonSpec } from "../daemon.ts";
 import type { Family } from "./family.ts";
 import type { SlurmFolder } from "./folder.ts";
 import type { SlurmPrograms } from "./programs.ts";

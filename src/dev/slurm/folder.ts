@@ -1,9 +1,9 @@
 import { randomBytes } from "node:crypto";
 import { chmodSync, existsSync, mkdirSync, statSync } from "node:fs";
 import { join } from "node:path";
+import { messageOf } from "../../data/errors.ts";
 import { readVersioned, writeFileAtomic } from "../../host/files.ts";
 import { lockFolder } from "../../host/lock.ts";
-import { messageOf } from "../../kube/log.ts";
 import type { SlurmHost } from "./layout.ts";
 
 const longestSocketPath = 107;

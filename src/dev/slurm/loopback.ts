@@ -1,7 +1,7 @@
 import { lookup } from "node:dns/promises";
 import { hostname } from "node:os";
-import { messageOf } from "../../kube/log.ts";
-import { withDeadline } from "../../kube/time.ts";
+import { withDeadline } from "../../async/time.ts";
+import { messageOf } from "../../data/errors.ts";
 import { runProgram } from "../run-program.ts";
 import type { Place } from "./layout.ts";
 

@@ -1,8 +1,7 @@
 import { existsSync, readdirSync, symlinkSync } from "node:fs";
 import { basename, delimiter, dirname, join, resolve } from "node:path";
+import { errorCode, messageOf } from "../../data/errors.ts";
 import { candidatesOnPath, isExecutable } from "../../host/programs.ts";
-import { errorCode } from "../../kube/errors.ts";
-import { messageOf } from "../../kube/log.ts";
 import { cacheDir } from "../programs/cache.ts";
 import { debianPackage, programIn } from "../programs/debian.ts";
 import type { Paths, Search } from "../programs/search.ts";

@@ -1,7 +1,8 @@
 import { join } from "node:path";
+import { messageOf } from "../../data/errors.ts";
 import { readReplaceable, writeFileAtomic } from "../../host/files.ts";
-import { messageOf, type Logger } from "../../kube/log.ts";
-import type { StatePlace } from "../state-folder.ts";
+import type { Logger } from "../../telemetry/log.ts";
+import type { StatePlace } from "../state/state-folder.ts";
 
 interface CordonsFile {
   version: 1;

@@ -1,6 +1,6 @@
-import { isDnsSubdomain, isLabelKey, isLabelValue } from "../../kube/names.ts";
-import { isQuantity } from "../../kube/quantity.ts";
-import type { NodeDescription } from "../../provider.ts";
+import { isDnsSubdomain, isLabelKey, isLabelValue } from "../../kube/api/names.ts";
+import { isQuantity } from "../../kube/api/quantity.ts";
+import type { NodeDescription } from "../../sdk/provider.ts";
 
 /** Throws in the provider's own call, where the mistake is, rather than in a write that is retried for ever. */
 export function checkDescription({ name, capacity, allocatable, labels = {} }: NodeDescription): void {

@@ -1,5 +1,5 @@
-import { parseJson } from "../../kube/parse-json.ts";
-import type { Node } from "../../kube/types.ts";
+import { parseJson } from "../../data/parse-json.ts";
+import type { Node } from "../../kube/api/types.ts";
 
 export const managedAnnotation = "farlet.io/managed";
 

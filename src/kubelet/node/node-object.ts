@@ -1,7 +1,7 @@
 import type { ProviderConfig } from "../../config/config.ts";
-import { asLabelValue } from "../../kube/names.ts";
-import { entryLabel, providerLabel, noLoadBalancersLabel } from "../../kube/nodes.ts";
-import type { Node, Taint } from "../../kube/types.ts";
+import { asLabelValue } from "../../kube/api/names.ts";
+import { entryLabel, providerLabel, noLoadBalancersLabel } from "../../kube/api/nodes.ts";
+import type { Node, Taint } from "../../kube/api/types.ts";
 import { managedAnnotation, mergeList, mergeMap, readManagedKeys, type ManagedKeys } from "./managed-keys.ts";
 import { capacityOf, ourConditions, systemInfo, type NodeInputs } from "./node-status.ts";
 

@@ -1,12 +1,12 @@
-import { ignoreNotFound } from "../../kube/errors.ts";
-import { Informer } from "../../kube/informer.ts";
-import { nodeLeaseNamespace } from "../../kube/lease.ts";
-import * as resources from "../../kube/resources.ts";
-import { childController } from "../../kube/abort.ts";
-import type { Node } from "../../kube/types.ts";
-import { providerLabel } from "../../kube/nodes.ts";
-import { logRetry, WorkQueue } from "../../kube/work-queue.ts";
-import type { NodeDescription } from "../../provider.ts";
+import { childController } from "../../async/abort.ts";
+import { ignoreNotFound } from "../../kube/api/errors.ts";
+import { providerLabel } from "../../kube/api/nodes.ts";
+import * as resources from "../../kube/api/resources.ts";
+import type { Node } from "../../kube/api/types.ts";
+import { Informer } from "../../kube/runtime/informer.ts";
+import { nodeLeaseNamespace } from "../../kube/runtime/lease.ts";
+import { logRetry, WorkQueue } from "../../kube/runtime/work-queue.ts";
+import type { NodeDescription } from "../../sdk/provider.ts";
 import { takePodsOutOfService } from "../pod/out-of-service.ts";
 import { VirtualNode, type NodeOwner, type NodeServices } from "./virtual-node.ts";
 

@@ -1,7 +1,7 @@
-import { podsServingCondition } from "../../kube/nodes.ts";
-import { parseQuantity } from "../../kube/quantity.ts";
-import type { Node, NodeCondition, NodeStatus, NodeSystemInfo } from "../../kube/types.ts";
-import type { Cause, NodeDescription, ResourceList } from "../../provider.ts";
+import { podsServingCondition } from "../../kube/api/nodes.ts";
+import { parseQuantity } from "../../kube/api/quantity.ts";
+import type { Node, NodeCondition, NodeStatus, NodeSystemInfo } from "../../kube/api/types.ts";
+import type { Cause, NodeDescription, ResourceList } from "../../sdk/provider.ts";
 import { version } from "../../version.ts";
 import { mergeList, mergeMap, readManagedKeys } from "./managed-keys.ts";
 

@@ -1,9 +1,9 @@
 import type { ProviderConfig } from "../../config/config.ts";
-import type { KubeClient } from "../../kube/client.ts";
-import { sameJson, sameMap } from "../../kube/equality.ts";
-import { nodeCondition } from "../../kube/nodes.ts";
-import * as resources from "../../kube/resources.ts";
-import type { Node } from "../../kube/types.ts";
+import { sameJson, sameMap } from "../../kube/api/equality.ts";
+import { nodeCondition } from "../../kube/api/nodes.ts";
+import * as resources from "../../kube/api/resources.ts";
+import type { Node } from "../../kube/api/types.ts";
+import type { KubeClient } from "../../kube/client/client.ts";
 import { nodeObject, remainsOf } from "./node-object.ts";
 import { nodeStatus, type NodeInputs } from "./node-status.ts";
 

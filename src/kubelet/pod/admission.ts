@@ -1,9 +1,9 @@
 import type { ProviderConfig } from "../../config/config.ts";
-import { selectsNode } from "../../kube/node-selector.ts";
-import { isDaemonSetPod } from "../../kube/pods.ts";
-import type { Node, Pod } from "../../kube/types.ts";
-import type { Cause, ResourceList } from "../../provider.ts";
-import { features, type Feature, type FeatureRule } from "../../provider/features.ts";
+import { selectsNode } from "../../kube/api/node-selector.ts";
+import { isDaemonSetPod } from "../../kube/api/pods.ts";
+import type { Node, Pod } from "../../kube/api/types.ts";
+import type { Cause, ResourceList } from "../../sdk/provider.ts";
+import { features, type Feature, type FeatureRule } from "../../sdk/provider/features.ts";
 import { shortage } from "./node-room.ts";
 import { shareOf, ShareSum } from "./share.ts";
 

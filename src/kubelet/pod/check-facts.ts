@@ -1,7 +1,7 @@
-import { isLabelKey } from "../../kube/names.ts";
-import { allContainers } from "../../kube/pods.ts";
-import type { ContainerState, PodSpec } from "../../kube/types.ts";
-import type { PodFacts } from "../../provider.ts";
+import { isLabelKey } from "../../kube/api/names.ts";
+import { allContainers } from "../../kube/api/pods.ts";
+import type { ContainerState, PodSpec } from "../../kube/api/types.ts";
+import type { PodFacts } from "../../sdk/provider.ts";
 
 function stateMistake(state: ContainerState | undefined): string | undefined {
   if (!(state?.waiting ?? state?.running ?? state?.terminated)) return " must have waiting, running or terminated";

@@ -1,4 +1,4 @@
-import type { Pod } from "../../kube/types.ts";
+import type { Pod } from "../../kube/api/types.ts";
 import type { PodRecord, PodSet } from "./pod-record.ts";
 import { claimNameOf } from "./resolve/claim.ts";
 

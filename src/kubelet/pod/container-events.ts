@@ -1,4 +1,4 @@
-import type { ContainerFacts, PodEvent, PodFacts, Workload } from "../../provider.ts";
+import type { ContainerFacts, PodEvent, PodFacts, Workload } from "../../sdk/provider.ts";
 
 /** How many times the container has been started. */
 function starts(facts: ContainerFacts | undefined): number {

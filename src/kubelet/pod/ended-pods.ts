@@ -1,10 +1,11 @@
 import { appendFile, rename } from "node:fs/promises";
 import { join } from "node:path";
+import { messageOf } from "../../data/errors.ts";
+import { parseJson } from "../../data/parse-json.ts";
 import { readIfExists } from "../../host/files.ts";
-import { messageOf, type Logger } from "../../kube/log.ts";
-import { parseJson } from "../../kube/parse-json.ts";
-import type { PodFacts } from "../../provider.ts";
-import type { StatePlace } from "../state-folder.ts";
+import type { PodFacts } from "../../sdk/provider.ts";
+import type { Logger } from "../../telemetry/log.ts";
+import type { StatePlace } from "../state/state-folder.ts";
 
 interface Line {
   version: 1;

@@ -1,6 +1,6 @@
-import { inUnits } from "../../kube/pod-requests.ts";
-import { parseQuantity } from "../../kube/quantity.ts";
-import type { Cause, ResourceList } from "../../provider.ts";
+import { inUnits } from "../../kube/api/pod-requests.ts";
+import { parseQuantity } from "../../kube/api/quantity.ts";
+import type { Cause, ResourceList } from "../../sdk/provider.ts";
 import { ShareSum, type Share } from "./share.ts";
 
 interface Place {

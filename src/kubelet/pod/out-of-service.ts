@@ -1,7 +1,7 @@
-import type { KubeClient } from "../../kube/client.ts";
-import { ignoreNotFound } from "../../kube/errors.ts";
-import * as resources from "../../kube/resources.ts";
-import { timestamp } from "../../kube/time.ts";
+import { ignoreNotFound } from "../../kube/api/errors.ts";
+import * as resources from "../../kube/api/resources.ts";
+import { timestamp } from "../../kube/api/time.ts";
+import type { KubeClient } from "../../kube/client/client.ts";
 
 /**
  * For a node that is about to be deleted. Kubernetes collects its pods only a minute later, unless the node is back by

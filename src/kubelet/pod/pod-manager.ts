@@ -1,13 +1,13 @@
-import type { KubeClient } from "../../kube/client.ts";
-import { isOlderVersion, sameJson, sameMap } from "../../kube/equality.ts";
-import type { EventRecorder } from "../../kube/event-recorder.ts";
-import { copyJson } from "../../kube/json-sharing.ts";
-import { type Logger } from "../../kube/log.ts";
-import { gateConditions, podReference } from "../../kube/pods.ts";
-import type { Pod } from "../../kube/types.ts";
-import { logRetry, WorkQueue } from "../../kube/work-queue.ts";
-import type { Backend, PodEvent, PodFacts, Workload } from "../../provider.ts";
-import type { StatePlace } from "../state-folder.ts";
+import { copyJson } from "../../data/json-sharing.ts";
+import { isOlderVersion, sameJson, sameMap } from "../../kube/api/equality.ts";
+import { gateConditions, podReference } from "../../kube/api/pods.ts";
+import type { Pod } from "../../kube/api/types.ts";
+import type { KubeClient } from "../../kube/client/client.ts";
+import type { EventRecorder } from "../../kube/runtime/event-recorder.ts";
+import { logRetry, WorkQueue } from "../../kube/runtime/work-queue.ts";
+import type { Backend, PodEvent, PodFacts, Workload } from "../../sdk/provider.ts";
+import { type Logger } from "../../telemetry/log.ts";
+import type { StatePlace } from "../state/state-folder.ts";
 import { mistakeIn } from "./check-facts.ts";
 import { ClaimUsers } from "./claim-users.ts";
 import { containerEvents } from "./container-events.ts";
@@ -15,8 +15,8 @@ import { EndedPods } from "./ended-pods.ts";
 import { PodRecord, type PodSet } from "./pod-record.ts";
 import { PodSources } from "./resolve/pod-sources.ts";
 import { shareOf } from "./share.ts";
-import { afterLoss } from "./status/container-status.ts";
 import { writePod } from "./status-writer.ts";
+import { afterLoss } from "./status/container-status.ts";
 import { gracePeriodSeconds, syncWorkload, type SyncEffects } from "./workload-sync.ts";
 
 export interface PodManagerOptions {

@@ -1,9 +1,9 @@
 import type { ProviderConfig } from "../../config/config.ts";
-import type { Logger } from "../../kube/log.ts";
-import { hasStarted } from "../../kube/pods.ts";
-import type { Node, Pod, PodStatus } from "../../kube/types.ts";
-import { recordedFacts, type Backend, type PodFacts, type ResourceList, type Workload } from "../../provider.ts";
-import type { Subscriber } from "../../kube/object-cache.ts";
+import { hasStarted } from "../../kube/api/pods.ts";
+import type { Node, Pod, PodStatus } from "../../kube/api/types.ts";
+import type { Subscriber } from "../../kube/runtime/object-cache.ts";
+import { recordedFacts, type Backend, type PodFacts, type ResourceList, type Workload } from "../../sdk/provider.ts";
+import type { Logger } from "../../telemetry/log.ts";
 import type { NodeRoom } from "./node-room.ts";
 import type { PodReadiness } from "./status/conditions.ts";
 import { podStatus, type Problem } from "./status/pod-status.ts";

@@ -1,6 +1,6 @@
-import { podRequest } from "../../kube/pod-requests.ts";
-import { allContainerStatuses, isSidecar } from "../../kube/pods.ts";
-import type { Container, Pod } from "../../kube/types.ts";
+import { podRequest } from "../../kube/api/pod-requests.ts";
+import { allContainerStatuses, isSidecar } from "../../kube/api/pods.ts";
+import type { Container, Pod } from "../../kube/api/types.ts";
 
 /** What a pod takes of its node. */
 export interface Share {

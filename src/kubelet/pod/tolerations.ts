@@ -1,5 +1,5 @@
-import { tolerates as toleratesTaint } from "../../kube/taints.ts";
-import type { Toleration } from "../../kube/types.ts";
+import { tolerates as toleratesTaint } from "../../kube/api/taints.ts";
+import type { Toleration } from "../../kube/api/types.ts";
 
 const outageTaints = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
 

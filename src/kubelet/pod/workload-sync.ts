@@ -1,9 +1,9 @@
-import { messageOf } from "../../kube/log.ts";
-import { measured, secondsSince } from "../../kube/measurements.ts";
-import { isTerminal } from "../../kube/pods.ts";
-import { DeadlineError, withDeadline } from "../../kube/time.ts";
-import type { Pod } from "../../kube/types.ts";
-import type { Cause, PodEvent } from "../../provider.ts";
+import { DeadlineError, withDeadline } from "../../async/time.ts";
+import { messageOf } from "../../data/errors.ts";
+import { isTerminal } from "../../kube/api/pods.ts";
+import type { Pod } from "../../kube/api/types.ts";
+import type { Cause, PodEvent } from "../../sdk/provider.ts";
+import { measured, secondsSince } from "../../telemetry/measurements.ts";
 import { missingFeatures, whyNotServed, whyRejected } from "./admission.ts";
 import type { ClaimUsers } from "./claim-users.ts";
 import { stoppingEvents } from "./container-events.ts";

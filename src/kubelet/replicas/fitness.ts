@@ -1,7 +1,8 @@
-import { untilAborted } from "../../kube/abort.ts";
-import { Changes } from "../../kube/changes.ts";
-import { messageOf, type Logger } from "../../kube/log.ts";
-import { backoffMs, withDeadline } from "../../kube/time.ts";
+import { untilAborted } from "../../async/abort.ts";
+import { Changes } from "../../async/changes.ts";
+import { backoffMs, withDeadline } from "../../async/time.ts";
+import { messageOf } from "../../data/errors.ts";
+import type { Logger } from "../../telemetry/log.ts";
 import type { Members } from "./members.ts";
 
 /** How a replica learns that it cannot serve an entry's nodes. */

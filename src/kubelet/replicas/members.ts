@@ -1,15 +1,17 @@
-import { Changes } from "../../kube/changes.ts";
-import type { KubeClient } from "../../kube/client.ts";
-import { ignoreNotFound, isNotFound } from "../../kube/errors.ts";
-import { FailureLog } from "../../kube/failure-log.ts";
-import { Informer } from "../../kube/informer.ts";
-import { nodeLeaseNamespace } from "../../kube/lease.ts";
-import type { Logger } from "../../kube/log.ts";
-import { asLabelValue, shortHash } from "../../kube/names.ts";
-import { managedByFarlet } from "../../kube/owners.ts";
-import { leases, type ObjectRef } from "../../kube/resources.ts";
-import { microTimestamp, sleep } from "../../kube/time.ts";
-import type { Lease } from "../../kube/types.ts";
+import { Changes } from "../../async/changes.ts";
+import { sleep } from "../../async/time.ts";
+import { shortHash } from "../../data/hash.ts";
+import { ignoreNotFound, isNotFound } from "../../kube/api/errors.ts";
+import { asLabelValue } from "../../kube/api/names.ts";
+import { managedByFarlet } from "../../kube/api/owners.ts";
+import { leases, type ObjectRef } from "../../kube/api/resources.ts";
+import { microTimestamp } from "../../kube/api/time.ts";
+import type { Lease } from "../../kube/api/types.ts";
+import type { KubeClient } from "../../kube/client/client.ts";
+import { FailureLog } from "../../kube/runtime/failure-log.ts";
+import { Informer } from "../../kube/runtime/informer.ts";
+import { nodeLeaseNamespace } from "../../kube/runtime/lease.ts";
+import type { Logger } from "../../telemetry/log.ts";
 import { messagesAnnotation, Outbox, readMessages } from "./messages.ts";
 
 export interface MembersOptions {

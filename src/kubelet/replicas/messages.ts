@@ -1,6 +1,7 @@
 /** What replicas tell the holders of nodes, in an annotation. Delivery is at most once. */
+
 import { z } from "zod";
-import { parseJson } from "../../kube/parse-json.ts";
+import { parseJson } from "../../data/parse-json.ts";
 
 export const messagesAnnotation = "farlet.io/messages";
 

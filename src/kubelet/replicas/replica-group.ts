@@ -1,7 +1,7 @@
-import { LeaseWatch, type SeenLease } from "../../kube/lease-watch.ts";
-import { nodeLeaseNamespace, takeoverShare, type Turn } from "../../kube/lease.ts";
-import { entryLabel } from "../../kube/nodes.ts";
-import { backoffMs, sleep } from "../../kube/time.ts";
+import { backoffMs, sleep } from "../../async/time.ts";
+import { entryLabel } from "../../kube/api/nodes.ts";
+import { LeaseWatch, type SeenLease } from "../../kube/runtime/lease-watch.ts";
+import { nodeLeaseNamespace, takeoverShare, type Turn } from "../../kube/runtime/lease.ts";
 import { surplus, wantsMore } from "./balance.ts";
 import { Fitness, type Symptoms } from "./fitness.ts";
 import { Members, type MembersOptions } from "./members.ts";

@@ -1,10 +1,10 @@
-import { onAbort } from "../../kube/abort.ts";
-import type { KubeClient } from "../../kube/client.ts";
-import { runElection, type Election, type Term } from "../../kube/leader.ts";
-import { nodeLeaseNamespace } from "../../kube/lease.ts";
-import type { Logger } from "../../kube/log.ts";
-import { asLabelValue } from "../../kube/names.ts";
-import { managedByFarlet } from "../../kube/owners.ts";
+import { onAbort } from "../../async/abort.ts";
+import { asLabelValue } from "../../kube/api/names.ts";
+import { managedByFarlet } from "../../kube/api/owners.ts";
+import type { KubeClient } from "../../kube/client/client.ts";
+import { runElection, type Election, type Term } from "../../kube/runtime/leader.ts";
+import { nodeLeaseNamespace } from "../../kube/runtime/lease.ts";
+import type { Logger } from "../../telemetry/log.ts";
 import { Fitness, type Symptoms } from "./fitness.ts";
 import { Members } from "./members.ts";
 import { ReplicaGroup } from "./replica-group.ts";

@@ -1,6 +1,6 @@
-import type { Logger } from "../../kube/log.ts";
-import { allContainers, allContainerStatuses } from "../../kube/pods.ts";
-import type { ContainerStatus, Pod } from "../../kube/types.ts";
+import { allContainers, allContainerStatuses } from "../../kube/api/pods.ts";
+import type { ContainerStatus, Pod } from "../../kube/api/types.ts";
+import type { Logger } from "../../telemetry/log.ts";
 import { HttpError } from "./http-error.ts";
 import type { ServedNode } from "./served-node.ts";
 import type { StatsCollector } from "./stats/stats-collector.ts";

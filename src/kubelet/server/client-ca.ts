@@ -1,9 +1,10 @@
 import { X509Certificate } from "node:crypto";
-import type { KubeClient } from "../../kube/client.ts";
-import { Informer } from "../../kube/informer.ts";
-import { messageOf, silentLogger, type Logger } from "../../kube/log.ts";
-import * as resources from "../../kube/resources.ts";
-import { withDeadline } from "../../kube/time.ts";
+import { withDeadline } from "../../async/time.ts";
+import { messageOf } from "../../data/errors.ts";
+import * as resources from "../../kube/api/resources.ts";
+import type { KubeClient } from "../../kube/client/client.ts";
+import { Informer } from "../../kube/runtime/informer.ts";
+import { silentLogger, type Logger } from "../../telemetry/log.ts";
 import { readPem } from "./serving-certificate.ts";
 
 export const clientCAConfigMap = { namespace: "kube-system", name: "extension-apiserver-authentication" };

@@ -2,7 +2,7 @@ import { constants } from "node:crypto";
 import type { IncomingMessage } from "node:http";
 import { createServer, type Server } from "node:https";
 import type { Socket } from "node:net";
-import type { Logger } from "../../kube/log.ts";
+import type { Logger } from "../../telemetry/log.ts";
 import { Connection, type Endpoint } from "./connection.ts";
 import type { Dispatcher } from "./dispatcher.ts";
 import type { ServedNode } from "./served-node.ts";

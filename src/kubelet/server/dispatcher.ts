@@ -1,5 +1,6 @@
 import { STATUS_CODES, type IncomingMessage, type ServerResponse } from "node:http";
-import { messageOf, type Logger } from "../../kube/log.ts";
+import { messageOf } from "../../data/errors.ts";
+import type { Logger } from "../../telemetry/log.ts";
 import type { Authenticator } from "./access/authenticator.ts";
 import { verbOf, type Authorizer } from "./access/authorizer.ts";
 import type { Call } from "./call.ts";

@@ -1,5 +1,5 @@
 import { setMaxListeners } from "node:events";
-import { childController } from "../../kube/abort.ts";
+import { childController } from "../../async/abort.ts";
 import { Authenticator } from "./access/authenticator.ts";
 import { Authorizer } from "./access/authorizer.ts";
 import { Connections, defaultLimits, type ConnectionLimits } from "./connections.ts";

@@ -1,9 +1,9 @@
 import { once } from "node:events";
 import { createServer, type Server, type Socket } from "node:net";
 import { join } from "node:path";
+import { errorCode, messageOf } from "../../data/errors.ts";
 import { readReplaceable, writeFileAtomic } from "../../host/files.ts";
-import { errorCode } from "../../kube/errors.ts";
-import { messageOf, type Logger } from "../../kube/log.ts";
+import type { Logger } from "../../telemetry/log.ts";
 
 interface PortsFile {
   version: 1;

@@ -1,5 +1,5 @@
-import type { Pod } from "../../kube/types.ts";
-import type { PodStreams } from "../../provider.ts";
+import type { Pod } from "../../kube/api/types.ts";
+import type { PodStreams } from "../../sdk/provider.ts";
 
 /** What a kubelet port needs to know of the node that it serves. */
 export interface ServedNode {

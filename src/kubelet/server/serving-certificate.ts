@@ -1,10 +1,9 @@
 import { createPrivateKey, X509Certificate } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
+import { messageOf } from "../../data/errors.ts";
 import { isOutOfRoom, readReplaceable, writeFileAtomic } from "../../host/files.ts";
-import { messageOf } from "../../kube/log.ts";
-import type { KeyPair } from "../../pki/certificates.ts";
-import { namesHost } from "../../pki/certificates.ts";
+import { type KeyPair, namesHost } from "../../pki/certificates.ts";
 import { issueApart } from "../../pki/issue-apart.ts";
 
 /** Gives the pair to serve now. It is asked at start and then every few seconds; after a throw the last pair stays. */

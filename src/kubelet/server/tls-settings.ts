@@ -1,9 +1,10 @@
 import { isDeepStrictEqual } from "node:util";
+import { sleep } from "../../async/time.ts";
 import type { KubeletConfig } from "../../config/config.ts";
-import type { KubeClient } from "../../kube/client.ts";
-import { messageOf, type Logger } from "../../kube/log.ts";
-import { sleep } from "../../kube/time.ts";
+import { messageOf } from "../../data/errors.ts";
+import type { KubeClient } from "../../kube/client/client.ts";
 import type { KeyPair } from "../../pki/certificates.ts";
+import type { Logger } from "../../telemetry/log.ts";
 import { CertificateBootstrap } from "./bootstrap/certificate-bootstrap.ts";
 import { followClusterAuthorities, readAuthorities } from "./client-ca.ts";
 import { certificateFromFiles, selfSignedCertificate, type CertificateSource } from "./serving-certificate.ts";

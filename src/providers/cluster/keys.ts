@@ -1,7 +1,8 @@
 /** What marks an object in the remote cluster as ours, and says where it came from. */
-import type { LabelSelector } from "../../kube/label-selector.ts";
-import { shortHash } from "../../kube/names.ts";
-import type { ObjectMeta } from "../../kube/types.ts";
+
+import { shortHash } from "../../data/hash.ts";
+import type { LabelSelector } from "../../kube/api/label-selector.ts";
+import type { ObjectMeta } from "../../kube/api/types.ts";
 
 export const prefix = "cluster.farlet.io/";
 

@@ -1,11 +1,11 @@
-import { ApiError, ignoreNotFound, isConflict } from "../../kube/errors.ts";
-import { messageOf } from "../../kube/log.ts";
-import { asLabelValue } from "../../kube/names.ts";
-import { controllerOf } from "../../kube/owners.ts";
-import { isDaemonSetPod, isTerminal } from "../../kube/pods.ts";
-import * as resources from "../../kube/resources.ts";
-import { withDeadline } from "../../kube/time.ts";
-import type { Container, Namespace, Pod } from "../../kube/types.ts";
+import { withDeadline } from "../../async/time.ts";
+import { messageOf } from "../../data/errors.ts";
+import { ApiError, ignoreNotFound, isConflict } from "../../kube/api/errors.ts";
+import { asLabelValue } from "../../kube/api/names.ts";
+import { controllerOf } from "../../kube/api/owners.ts";
+import { isDaemonSetPod, isTerminal } from "../../kube/api/pods.ts";
+import * as resources from "../../kube/api/resources.ts";
+import type { Container, Namespace, Pod } from "../../kube/api/types.ts";
 import {
   PodRefusedError,
   WaitingError,
@@ -13,7 +13,7 @@ import {
   type ProviderContext,
   type StopOptions,
   type Workload,
-} from "../../provider.ts";
+} from "../../sdk/provider.ts";
 import { Companions } from "./copies/companions.ts";
 import { NameTakenError } from "./copies/copies.ts";
 import { homeNamespace, homeUid, originLabel } from "./keys.ts";

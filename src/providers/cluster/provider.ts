@@ -1,6 +1,6 @@
-import { requireKind } from "../../kube/custom-resources.ts";
-import type { Pod } from "../../kube/types.ts";
-import { defineProvider, featuresBut, type Backend } from "../../provider.ts";
+import type { Pod } from "../../kube/api/types.ts";
+import { requireKind } from "../../kube/client/custom-resources.ts";
+import { defineProvider, featuresBut, type Backend } from "../../sdk/provider.ts";
 import { clusterChecks, probeRemote } from "./checks.ts";
 import { runProvisioner } from "./copies/provisioner.ts";
 import { originOf } from "./keys.ts";

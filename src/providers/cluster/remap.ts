@@ -8,7 +8,7 @@ import {
   sizeOf,
   type Address,
   type Cidr,
-} from "../../kube/ip.ts";
+} from "../../data/ip.ts";
 
 /** The pods of `cidr` are reached, from the other cluster, under `seenAs`. */
 export interface RangeAlias {

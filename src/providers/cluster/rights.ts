@@ -1,5 +1,5 @@
-import * as resources from "../../kube/resources.ts";
-import { right, type Right } from "../../kube/rights.ts";
+import * as resources from "../../kube/api/resources.ts";
+import { right, type Right } from "../../kube/client/rights.ts";
 import { advertisements, tunnelEndpoints } from "./node/kinds.ts";
 import { premadeNamespaces, type ClusterOptions } from "./options.ts";
 

@@ -1,12 +1,12 @@
 import { text } from "node:stream/consumers";
 import { z } from "zod";
-import { grouped } from "../../kube/grouped.ts";
-import { messageOf } from "../../kube/log.ts";
-import { parseQuantity } from "../../kube/quantity.ts";
-import * as resources from "../../kube/resources.ts";
-import { withDeadline } from "../../kube/time.ts";
-import type { KubeObject, Pod } from "../../kube/types.ts";
-import { PodTotals, type NodeUsage, type Usage } from "../../provider.ts";
+import { withDeadline } from "../../async/time.ts";
+import { messageOf } from "../../data/errors.ts";
+import { grouped } from "../../data/grouped.ts";
+import { parseQuantity } from "../../kube/api/quantity.ts";
+import * as resources from "../../kube/api/resources.ts";
+import type { KubeObject, Pod } from "../../kube/api/types.ts";
+import { PodTotals, type NodeUsage, type Usage } from "../../sdk/provider.ts";
 import { originLabel } from "./keys.ts";
 import type { Remote } from "./remote/remote.ts";
 

@@ -1,8 +1,8 @@
-import { podLog } from "../../kube/pod-log.ts";
-import { forwardPort, runCommand } from "../../kube/streams/pod-streams.ts";
-import type { KubeClient } from "../../kube/client.ts";
-import type { Pod } from "../../kube/types.ts";
-import type { PodStreams } from "../../provider.ts";
+import type { Pod } from "../../kube/api/types.ts";
+import type { KubeClient } from "../../kube/client/client.ts";
+import { podLog } from "../../kube/client/pod-log.ts";
+import { forwardPort, runCommand } from "../../kube/client/streams/pod-streams.ts";
+import type { PodStreams } from "../../sdk/provider.ts";
 
 /** Passes kubectl's streams through the remote API server, so they need no network between the clusters. */
 export function relayedStreams(client: KubeClient, remoteOf: (home: Pod) => Pod | undefined): PodStreams {

@@ -1,7 +1,7 @@
-import type { Check, CheckContext, Finding } from "../../provider.ts";
-import { apptainerChecks } from "../../supervised/checks.ts";
-import { secretsCheck } from "../../supervised/pod-memory.ts";
-import { unenforcedLimits } from "../../supervised/runtimes/apptainer.ts";
+import { apptainerChecks } from "../../pods/client/checks.ts";
+import { secretsCheck } from "../../pods/client/pod-memory.ts";
+import { unenforcedLimits } from "../../pods/client/runtimes/apptainer.ts";
+import type { Check, CheckContext, Finding } from "../../sdk/provider.ts";
 import type { LocalOptions } from "./options.ts";
 
 function limits(): Finding {

@@ -1,8 +1,8 @@
 import { z } from "zod";
-import { resources } from "../../provider/options.ts";
-import { hostThresholdKeys, transitionPeriodOption } from "../../supervised/eviction/thresholds.ts";
-import { supervisedOptions } from "../../supervised/options.ts";
-import { usualPath } from "../../supervised/runtimes/image-launch.ts";
+import { hostThresholdKeys, transitionPeriodOption } from "../../pods/client/eviction/thresholds.ts";
+import { supervisedOptions } from "../../pods/client/options.ts";
+import { usualPath } from "../../pods/client/runtimes/image-launch.ts";
+import { resources } from "../../sdk/options.ts";
 
 export const localOptions = supervisedOptions.extend({
   runtime: z

@@ -1,6 +1,14 @@
 import { accessSync, constants } from "node:fs";
 import { join } from "node:path";
-import { messageOf } from "../../kube/log.ts";
+import { messageOf } from "../../data/errors.ts";
+import { bundleInstaller } from "../../pods/client/bundle.ts";
+import { diskGauge } from "../../pods/client/eviction/disk-gauge.ts";
+import { localLink } from "../../pods/client/local-link.ts";
+import { apptainerOptions, supervisorSettings } from "../../pods/client/options.ts";
+import { apptainerPlanner } from "../../pods/client/runtimes/apptainer.ts";
+import type { RuntimePlanner } from "../../pods/client/runtimes/planner.ts";
+import { processPlanner } from "../../pods/client/runtimes/process.ts";
+import { supervisedBackend } from "../../pods/client/supervised-backend.ts";
 import {
   defineProvider,
   environmentRights,
@@ -8,15 +16,7 @@ import {
   type Backend,
   type NodeDescription,
   type ProviderContext,
-} from "../../provider.ts";
-import { bundleInstaller } from "../../supervised/bundle.ts";
-import { diskGauge } from "../../supervised/eviction/disk-gauge.ts";
-import { localLink } from "../../supervised/local-link.ts";
-import { apptainerOptions, supervisorSettings } from "../../supervised/options.ts";
-import { apptainerPlanner } from "../../supervised/runtimes/apptainer.ts";
-import type { RuntimePlanner } from "../../supervised/runtimes/planner.ts";
-import { processPlanner } from "../../supervised/runtimes/process.ts";
-import { supervisedBackend } from "../../supervised/supervised-backend.ts";
+} from "../../sdk/provider.ts";
 import { localChecks } from "./checks.ts";
 import { observeHost } from "./host-gauge.ts";
 import { describeHost } from "./host-node.ts";

@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from "node:util";
-import { restartMessage, type ProbeKind } from "../../host/probes/prober.ts";
-import { onAbort } from "../../kube/abort.ts";
-import { Changes } from "../../kube/changes.ts";
-import { messageOf } from "../../kube/log.ts";
-import { backoffMs } from "../../kube/time.ts";
+import { onAbort } from "../../async/abort.ts";
+import { Changes } from "../../async/changes.ts";
+import { backoffMs } from "../../async/time.ts";
+import { messageOf } from "../../data/errors.ts";
+import { restartMessage, type ProbeKind } from "../../probes/prober.ts";
 import {
   WaitingError,
   type BaseCommand,
@@ -14,7 +14,7 @@ import {
   type OperationReport,
   type PodEvent,
   type PodFacts,
-} from "../../provider.ts";
+} from "../../sdk/provider.ts";
 import type { Claim } from "./claim.ts";
 import { noteFailedInstall } from "./failed-install.ts";
 import { keyOf, ModuleTable, type Moment } from "./module-table.ts";

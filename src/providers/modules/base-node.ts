@@ -1,8 +1,9 @@
-import { asLabelValue, isDnsSubdomain, isLabelValue, shortHash, simplified } from "../../kube/names.ts";
-import { nodeNameLabel } from "../../kube/nodes.ts";
-import { parseJson } from "../../kube/parse-json.ts";
-import type { Node } from "../../kube/types.ts";
-import type { BaseAddress, NodeDescription, ResourceList } from "../../provider.ts";
+import { shortHash } from "../../data/hash.ts";
+import { parseJson } from "../../data/parse-json.ts";
+import { asLabelValue, isDnsSubdomain, isLabelValue, simplified } from "../../kube/api/names.ts";
+import { nodeNameLabel } from "../../kube/api/nodes.ts";
+import type { Node } from "../../kube/api/types.ts";
+import type { BaseAddress, NodeDescription, ResourceList } from "../../sdk/provider.ts";
 import { fields, readHeartbeat } from "./messages.ts";
 
 export const labelKeys = {

@@ -1,8 +1,8 @@
 import { isIP } from "node:net";
-import { childController } from "../../kube/abort.ts";
-import { messageOf } from "../../kube/log.ts";
-import { sleep } from "../../kube/time.ts";
-import type { BaseCommand, BaseReport, BizRef, PodEvent, ProviderContext, TunnelSender } from "../../provider.ts";
+import { childController } from "../../async/abort.ts";
+import { sleep } from "../../async/time.ts";
+import { messageOf } from "../../data/errors.ts";
+import type { BaseCommand, BaseReport, BizRef, PodEvent, ProviderContext, TunnelSender } from "../../sdk/provider.ts";
 import { BaseModules } from "./base-modules.ts";
 import { describeBase, nodeNameOf, type BaseRecord } from "./base-node.ts";
 import type { Baseline } from "./baseline.ts";

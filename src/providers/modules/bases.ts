@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
-import { EventRecorder } from "../../kube/event-recorder.ts";
-import { nodeReference } from "../../kube/nodes.ts";
-import { RecentMap } from "../../kube/recent-map.ts";
-import type { Node } from "../../kube/types.ts";
-import type { BaseMetadata, InstanceState, ProviderContext, Tunnel, TunnelSender } from "../../provider.ts";
+import { RecentMap } from "../../data/recent-map.ts";
+import { nodeReference } from "../../kube/api/nodes.ts";
+import type { Node } from "../../kube/api/types.ts";
+import { EventRecorder } from "../../kube/runtime/event-recorder.ts";
+import type { BaseMetadata, InstanceState, ProviderContext, Tunnel, TunnelSender } from "../../sdk/provider.ts";
 import { nodeNameOf, readRecord, recordedBase, writeRecord, type BaseRecord } from "./base-node.ts";
 import { Base } from "./base.ts";
 import { Baseline, readBaseline } from "./baseline.ts";

@@ -1,6 +1,6 @@
+import { messageOf } from "../../data/errors.ts";
 import { requireFreePort } from "../../host/free-port.ts";
-import { messageOf } from "../../kube/log.ts";
-import type { Check, CheckContext, Finding, ProbeContext } from "../../provider.ts";
+import type { Check, CheckContext, Finding, ProbeContext } from "../../sdk/provider.ts";
 import { embeddedBroker, loginOf } from "./mqtt-tunnel.ts";
 import type { ModulesOptions } from "./options.ts";
 import { readSecret } from "./secret-file.ts";

@@ -1,9 +1,9 @@
-import type { RunEnd } from "../../arklet/wire.ts";
-import type { Health } from "../../host/probes/prober.ts";
-import { shortHash } from "../../kube/names.ts";
-import { inUnits } from "../../kube/pod-requests.ts";
-import { parseQuantity } from "../../kube/quantity.ts";
-import type { Container, Pod } from "../../kube/types.ts";
+import { shortHash } from "../../data/hash.ts";
+import { inUnits } from "../../kube/api/pod-requests.ts";
+import { parseQuantity } from "../../kube/api/quantity.ts";
+import type { Container, Pod } from "../../kube/api/types.ts";
+import type { RunEnd } from "../../modules/protocol/wire.ts";
+import type { Health } from "../../probes/prober.ts";
 import {
   PodRefusedError,
   type BizRef,
@@ -11,8 +11,8 @@ import {
   type ContainerFacts,
   type InstallRequest,
   type ResolvedContainer,
-} from "../../provider.ts";
-import { probesOf } from "./probes.ts";
+} from "../../sdk/provider.ts";
+import { probesOf } from "./runnable-probes.ts";
 
 /** One container's wish for its module. */
 export interface Claim {

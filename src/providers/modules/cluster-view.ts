@@ -1,10 +1,10 @@
-import { Informer } from "../../kube/informer.ts";
-import * as resources from "../../kube/resources.ts";
-import { allFinished } from "../../kube/settled.ts";
-import { withDeadline } from "../../kube/time.ts";
-import type { Deployment, Node } from "../../kube/types.ts";
-import { logRetry, WorkQueue } from "../../kube/work-queue.ts";
-import type { BaseMetadata, ProviderContext } from "../../provider.ts";
+import { allFinished } from "../../async/settled.ts";
+import { withDeadline } from "../../async/time.ts";
+import * as resources from "../../kube/api/resources.ts";
+import type { Deployment, Node } from "../../kube/api/types.ts";
+import { Informer } from "../../kube/runtime/informer.ts";
+import { logRetry, WorkQueue } from "../../kube/runtime/work-queue.ts";
+import type { BaseMetadata, ProviderContext } from "../../sdk/provider.ts";
 import { labelKeys } from "./base-node.ts";
 import { baselineOf, peerReplicas, type BaselineModule } from "./deployments.ts";
 import type { LedgerEntry } from "./ledger.ts";

@@ -1,7 +1,8 @@
 /** What module Deployments mean for a base that starts, and for their own replicas. */
-import { nodeCondition } from "../../kube/nodes.ts";
-import type { Deployment, Node } from "../../kube/types.ts";
-import type { BaseMetadata, InstallRequest } from "../../provider.ts";
+
+import { nodeCondition } from "../../kube/api/nodes.ts";
+import type { Deployment, Node } from "../../kube/api/types.ts";
+import type { BaseMetadata, InstallRequest } from "../../sdk/provider.ts";
 import { labelKeys, labelValue, recordedBase } from "./base-node.ts";
 import { versionInEnv } from "./claim.ts";
 import type { LedgerEntry } from "./ledger.ts";

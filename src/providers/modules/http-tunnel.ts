@@ -2,14 +2,14 @@ import { once } from "node:events";
 import { createServer, request, type IncomingMessage } from "node:http";
 import { request as requestSecurely } from "node:https";
 import { BlockList, isIPv4 } from "node:net";
-import { sign, signatureHeader } from "../../arklet/signature.ts";
-import { clientSecurity } from "../../arklet/tls.ts";
-import { onAbort } from "../../kube/abort.ts";
-import { messageOf } from "../../kube/log.ts";
-import { parseJson } from "../../kube/parse-json.ts";
-import { readBounded, TooLargeError } from "../../kube/read-bounded.ts";
-import { withDeadline } from "../../kube/time.ts";
-import { LineSplitter } from "../../kube/transport/line-splitter.ts";
+import { onAbort } from "../../async/abort.ts";
+import { readBounded, TooLargeError } from "../../async/read-bounded.ts";
+import { withDeadline } from "../../async/time.ts";
+import { messageOf } from "../../data/errors.ts";
+import { parseJson } from "../../data/parse-json.ts";
+import { LineSplitter } from "../../kube/client/transport/line-splitter.ts";
+import { sign, signatureHeader } from "../../modules/protocol/signature.ts";
+import { clientSecurity } from "../../modules/protocol/tls.ts";
 import type {
   BaseAddress,
   BaseCommand,
@@ -18,7 +18,7 @@ import type {
   Tunnel,
   TunnelHost,
   TunnelSender,
-} from "../../provider.ts";
+} from "../../sdk/provider.ts";
 import { count, fields, readHealth, readHeartbeat, readList, readMetadata, readOperation } from "./messages.ts";
 import type { ModulesOptions } from "./options.ts";
 import { readSecret } from "./secret-file.ts";

@@ -1,12 +1,12 @@
-import { isOlderVersion } from "../../kube/equality.ts";
-import { isConflict } from "../../kube/errors.ts";
-import { RecentMap } from "../../kube/recent-map.ts";
-import * as resources from "../../kube/resources.ts";
-import { restoreSince } from "../../kube/restores.ts";
-import { backoffMs, sleep } from "../../kube/time.ts";
-import type { Node } from "../../kube/types.ts";
-import { logRetry } from "../../kube/work-queue.ts";
-import type { ProviderContext } from "../../provider.ts";
+import { backoffMs, sleep } from "../../async/time.ts";
+import { RecentMap } from "../../data/recent-map.ts";
+import { isOlderVersion } from "../../kube/api/equality.ts";
+import { isConflict } from "../../kube/api/errors.ts";
+import * as resources from "../../kube/api/resources.ts";
+import type { Node } from "../../kube/api/types.ts";
+import { restoreSince } from "../../kube/runtime/restores.ts";
+import { logRetry } from "../../kube/runtime/work-queue.ts";
+import type { ProviderContext } from "../../sdk/provider.ts";
 import { Ledger, ledgerAnnotation, readLedger, type LedgerEntry } from "./ledger.ts";
 import type { ModulesOptions } from "./options.ts";
 

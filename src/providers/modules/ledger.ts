@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { parseJson } from "../../kube/parse-json.ts";
-import type { BizRef } from "../../provider.ts";
+import { parseJson } from "../../data/parse-json.ts";
+import type { BizRef } from "../../sdk/provider.ts";
 import { keyOf } from "./module-table.ts";
 
 export const ledgerAnnotation = "farlet.io/modules";

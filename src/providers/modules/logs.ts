@@ -1,9 +1,9 @@
-import type { KubeClient } from "../../kube/client.ts";
-import { isDnsSubdomain } from "../../kube/names.ts";
-import { podLog } from "../../kube/pod-log.ts";
-import * as resources from "../../kube/resources.ts";
-import type { Pod } from "../../kube/types.ts";
-import { selectLogLines, type LogLine, type LogOptions } from "../../provider.ts";
+import { isDnsSubdomain } from "../../kube/api/names.ts";
+import * as resources from "../../kube/api/resources.ts";
+import type { Pod } from "../../kube/api/types.ts";
+import type { KubeClient } from "../../kube/client/client.ts";
+import { podLog } from "../../kube/client/pod-log.ts";
+import { selectLogLines, type LogLine, type LogOptions } from "../../sdk/provider.ts";
 import type { Base } from "./base.ts";
 import { failedInstallLog } from "./failed-install.ts";
 

@@ -1,7 +1,8 @@
 /** Reads what bases say, of any release and over either tunnel. What cannot be read gives undefined. */
-import type { BizEvent, RunEnd } from "../../arklet/wire.ts";
-import { isQuantity } from "../../kube/quantity.ts";
-import type { BaseMetadata, BaseReport, BizRef, Heartbeat, ModuleState, OperationReport } from "../../provider.ts";
+
+import { isQuantity } from "../../kube/api/quantity.ts";
+import type { BizEvent, RunEnd } from "../../modules/protocol/wire.ts";
+import type { BaseMetadata, BaseReport, BizRef, Heartbeat, ModuleState, OperationReport } from "../../sdk/provider.ts";
 
 type Fields = Record<string, unknown>;
 

@@ -1,5 +1,5 @@
-import { grouped } from "../../kube/grouped.ts";
-import type { BizRef, ModuleState } from "../../provider.ts";
+import { grouped } from "../../data/grouped.ts";
+import type { BizRef, ModuleState } from "../../sdk/provider.ts";
 
 /** When a report was true: by the base's clock, and when we asked for it by ours. Each is compared with its own kind. */
 export interface Moment {

@@ -1,9 +1,9 @@
 import { randomBytes } from "node:crypto";
 import type { IClientOptions } from "mqtt";
-import { hostAndPort } from "../../kube/dial.ts";
-import { messageOf } from "../../kube/log.ts";
-import { parseJson } from "../../kube/parse-json.ts";
-import type { BaseReport, Tunnel, TunnelHost, TunnelSender } from "../../provider.ts";
+import { messageOf } from "../../data/errors.ts";
+import { parseJson } from "../../data/parse-json.ts";
+import { hostAndPort } from "../../host/dial.ts";
+import type { BaseReport, Tunnel, TunnelHost, TunnelSender } from "../../sdk/provider.ts";
 import { startBroker } from "./embedded-broker.ts";
 import { count, fields, readHealth, readHeartbeat, readList, readMetadata, readOperationReply } from "./messages.ts";
 import type { ModulesOptions } from "./options.ts";

@@ -1,7 +1,8 @@
 /** What to do about one module's name on one base, and what its containers show. */
-import type { RunEnd } from "../../arklet/wire.ts";
-import type { ContainerState } from "../../kube/types.ts";
-import type { Cause, ContainerFacts, ModuleState } from "../../provider.ts";
+
+import type { ContainerState } from "../../kube/api/types.ts";
+import type { RunEnd } from "../../modules/protocol/wire.ts";
+import type { Cause, ContainerFacts, ModuleState } from "../../sdk/provider.ts";
 import { containerId, newestFirst, type Claim } from "./claim.ts";
 
 export interface Situation {

@@ -1,8 +1,8 @@
 import { BlockList, isIP } from "node:net";
 import { z } from "zod";
-import { hostOf } from "../../kube/dial.ts";
-import { formatCidr, parseAddress, parseCidr } from "../../kube/ip.ts";
-import { duration, listenAddress, parsedBy } from "../../provider/options.ts";
+import { formatCidr, parseAddress, parseCidr } from "../../data/ip.ts";
+import { hostOf } from "../../host/dial.ts";
+import { duration, listenAddress, parsedBy } from "../../sdk/options.ts";
 
 function parseNetwork(text: string): { address: string; prefix: number; family: "ipv4" | "ipv6" } {
   const [, address = "", length] = /^([^/]+)(?:\/(\d{1,3}))?$/.exec(text.trim()) ?? [];

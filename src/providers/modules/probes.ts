@@ -1,40 +1,15 @@
-/** Which probes can mean something for a module, and how farlet runs those of a Java base. A Node.js base runs its own. */
-import { addressOf, NotRunError, runAction, type ActionOptions, type ActionTarget } from "../../host/probes/actions.ts";
-import { watchProbes, type ProbeKind, type Probes } from "../../host/probes/prober.ts";
-import { childController } from "../../kube/abort.ts";
-import { dial, hostAndPort } from "../../kube/dial.ts";
-import { messageOf } from "../../kube/log.ts";
-import { withDeadline } from "../../kube/time.ts";
-import type { Container, Probe } from "../../kube/types.ts";
-import type { PodEvent } from "../../provider.ts";
+/** How farlet runs the probes of a Java base's modules. A Node.js base runs its own. */
+
+import { childController } from "../../async/abort.ts";
+import { withDeadline } from "../../async/time.ts";
+import { messageOf } from "../../data/errors.ts";
+import { dial, hostAndPort } from "../../host/dial.ts";
+import type { Probe } from "../../kube/api/types.ts";
+import type { ActionOptions } from "../../probes/action-options.ts";
+import { addressOf, NotRunError, runAction, type ActionTarget } from "../../probes/actions.ts";
+import { watchProbes, type ProbeKind } from "../../probes/prober.ts";
+import type { PodEvent } from "../../sdk/provider.ts";
 import type { Claim } from "./claim.ts";
-
-const kinds = ["startup", "liveness", "readiness"] as const;
-
-function flawOf({ exec, httpGet, tcpSocket }: Probe): [field: string, why: string] | undefined {
-  if (exec) return ["exec", "a module has no container to run a command in. Use httpGet, tcpSocket or grpc"];
-  if (!(httpGet ?? tcpSocket)?.host) return undefined;
-  return [`${httpGet ? "httpGet" : "tcpSocket"}.host`, "a module is probed at its base's address"];
-}
-
-/** Each probe that no base can run, by its field. */
-export function flawedProbes(containers: Container[]): [field: string, why: string][] {
-  return containers.flatMap((container, index) =>
-    kinds.flatMap((kind): [string, string][] => {
-      const [field, why] = flawOf(container[`${kind}Probe`] ?? {}) ?? [];
-      return why ? [[`spec.containers[${index}].${kind}Probe.${field}`, why]] : [];
-    }),
-  );
-}
-
-/** Those that a base can run, and the ports that they may name. Nothing if there are none. */
-export function probesOf(container: Container): { probes?: Probes; ports?: Container["ports"] } {
-  const probes = kinds.flatMap((kind) => {
-    const probe = container[`${kind}Probe`];
-    return probe && !flawOf(probe) ? [[kind, probe] as const] : [];
-  });
-  return probes.length > 0 ? { probes: Object.fromEntries(probes), ports: container.ports } : {};
-}
 
 /**
  * Unlike a kubelet, farlet has a network between itself and what it probes. A host takes or refuses a connection

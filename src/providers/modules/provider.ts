@@ -1,6 +1,6 @@
-import * as resources from "../../kube/resources.ts";
-import { right } from "../../kube/rights.ts";
-import type { Pod } from "../../kube/types.ts";
+import * as resources from "../../kube/api/resources.ts";
+import type { Pod } from "../../kube/api/types.ts";
+import { right } from "../../kube/client/rights.ts";
 import {
   defineProvider,
   environmentRights,
@@ -13,7 +13,7 @@ import {
   type ProviderContext,
   type ResolvedContainer,
   type Tunnel,
-} from "../../provider.ts";
+} from "../../sdk/provider.ts";
 import type { Base } from "./base.ts";
 import { Bases } from "./bases.ts";
 import { modulesChecks, probeBroker } from "./checks.ts";
@@ -24,7 +24,7 @@ import { ignoredFields } from "./ignored-fields.ts";
 import { moduleLog } from "./logs.ts";
 import { mqttTunnel } from "./mqtt-tunnel.ts";
 import { modulesOptions, type ModulesOptions } from "./options.ts";
-import { flawedProbes } from "./probes.ts";
+import { flawedProbes } from "./runnable-probes.ts";
 
 export const modulesFeatures: readonly Feature[] = ["restarts", "probes"];
 

@@ -1,6 +1,6 @@
-import { allContainers, isSidecar } from "../../kube/pods.ts";
-import type { Pod } from "../../kube/types.ts";
-import type { ContainerFacts } from "../../provider.ts";
+import { allContainers, isSidecar } from "../../kube/api/pods.ts";
+import type { Pod } from "../../kube/api/types.ts";
+import type { ContainerFacts } from "../../sdk/provider.ts";
 
 type Containers = Record<string, ContainerFacts>;
 

@@ -1,9 +1,9 @@
 import { setImmediate } from "node:timers/promises";
 import { z } from "zod";
-import { onAbort } from "../../kube/abort.ts";
-import { timestamp } from "../../kube/time.ts";
-import { defineProvider, recordedFacts, WaitingError, type Backend, type PodFacts } from "../../provider.ts";
-import { resources } from "../../provider/options.ts";
+import { onAbort } from "../../async/abort.ts";
+import { timestamp } from "../../kube/api/time.ts";
+import { resources } from "../../sdk/options.ts";
+import { defineProvider, recordedFacts, WaitingError, type Backend, type PodFacts } from "../../sdk/provider.ts";
 import { AddressPool } from "./addresses.ts";
 import { runningContainers, stoppedContainers } from "./facts.ts";
 

@@ -1,6 +1,6 @@
-import { messageOf } from "../../kube/log.ts";
-import { onAbort } from "../../kube/abort.ts";
-import { WaitingError } from "../../provider.ts";
+import { onAbort } from "../../async/abort.ts";
+import { messageOf } from "../../data/errors.ts";
+import { WaitingError } from "../../sdk/provider.ts";
 import type { Commands } from "./commands.ts";
 import { parseSqueue, squeueArguments, type Job, type KnownJobs } from "./queue.ts";
 

@@ -1,9 +1,9 @@
-import type { Container, Pod } from "../../kube/types.ts";
-import { PodRefusedError, recordedFacts, WaitingError, type PodContext, type PodFacts } from "../../provider.ts";
-import { supervisorSettings } from "../../supervised/options.ts";
-import type { SupervisorSpec } from "../../supervised/remote/remote-supervisor.ts";
-import type { PodPlan } from "../../supervised/runtimes/planner.ts";
-import { supervisorSpec } from "../../supervised/supervisor-spec.ts";
+import type { Container, Pod } from "../../kube/api/types.ts";
+import { supervisorSettings } from "../../pods/client/options.ts";
+import type { SupervisorSpec } from "../../pods/client/remote/remote-supervisor.ts";
+import type { PodPlan } from "../../pods/client/runtimes/planner.ts";
+import { supervisorSpec } from "../../pods/client/supervisor-spec.ts";
+import { PodRefusedError, recordedFacts, WaitingError, type PodContext, type PodFacts } from "../../sdk/provider.ts";
 import type { JobPod, JobServices } from "./job-pod.ts";
 import { gpusOf, jobOptions } from "./job-request.ts";
 import { vendorOf } from "./partition-node.ts";

@@ -1,11 +1,12 @@
 /** Finds the work folder at a start. One that is not mounted, or was moved, would make every pod look lost. */
+
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
+import { messageOf } from "../../data/errors.ts";
 import { isOutOfRoom, readVersioned, writeFileAtomic } from "../../host/files.ts";
 import { awaitFolder, mountOf, whyUnmounted } from "../../host/mounts.ts";
-import { messageOf } from "../../kube/log.ts";
-import type { ProviderContext } from "../../provider.ts";
+import type { ProviderContext } from "../../sdk/provider.ts";
 import type { Controller } from "./controller.ts";
 import { hasEnded } from "./job-facts.ts";
 import type { SlurmOptions } from "./options.ts";

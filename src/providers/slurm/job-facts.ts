@@ -1,7 +1,8 @@
 /** What a job's state and its supervisor's record say of the pod. The record has the exit codes, and Slurm the reasons. */
-import type { Cause, PodFacts } from "../../provider.ts";
-import { jobWords, preempted, type SupervisorStatus } from "../../supervised/remote/remote-supervisor.ts";
-import { containerFacts } from "../../supervised/status-facts.ts";
+
+import { jobWords, preempted, type SupervisorStatus } from "../../pods/client/remote/remote-supervisor.ts";
+import { containerFacts } from "../../pods/client/status-facts.ts";
+import type { Cause, PodFacts } from "../../sdk/provider.ts";
 import type { Job } from "./queue.ts";
 
 export interface JobInputs {

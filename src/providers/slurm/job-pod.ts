@@ -1,10 +1,16 @@
 import { dirname } from "node:path";
+import { Changes, inSeconds } from "../../async/changes.ts";
+import { backoffMs, longestTimerMs } from "../../async/time.ts";
+import { errorCode, messageOf } from "../../data/errors.ts";
 import { readTail } from "../../host/files.ts";
-import { Changes, inSeconds } from "../../kube/changes.ts";
-import { errorCode } from "../../kube/errors.ts";
-import { messageOf } from "../../kube/log.ts";
-import { deadlineExceeded } from "../../kube/pods.ts";
-import { backoffMs, longestTimerMs } from "../../kube/time.ts";
+import { deadlineExceeded } from "../../kube/api/pods.ts";
+import {
+  RemoteSupervisor,
+  type SupervisorSpec,
+  type SupervisorStatus,
+} from "../../pods/client/remote/remote-supervisor.ts";
+import type { RuntimePlanner } from "../../pods/client/runtimes/planner.ts";
+import { backingOff, containerFacts } from "../../pods/client/status-facts.ts";
 import {
   WaitingError,
   type Cause,
@@ -12,14 +18,7 @@ import {
   type ProviderContext,
   type StopOptions,
   type Workload,
-} from "../../provider.ts";
-import {
-  RemoteSupervisor,
-  type SupervisorSpec,
-  type SupervisorStatus,
-} from "../../supervised/remote/remote-supervisor.ts";
-import type { RuntimePlanner } from "../../supervised/runtimes/planner.ts";
-import { backingOff, containerFacts } from "../../supervised/status-facts.ts";
+} from "../../sdk/provider.ts";
 import type { Controller } from "./controller.ts";
 import { hasEnded, isFailing, judgeJob, type JobInputs } from "./job-facts.ts";
 import { hostKey, jobIdKey } from "./keys.ts";

@@ -1,9 +1,9 @@
 import { readdir } from "node:fs/promises";
-import { Changes } from "../../kube/changes.ts";
-import { grouped } from "../../kube/grouped.ts";
-import { messageOf } from "../../kube/log.ts";
-import { sleep } from "../../kube/time.ts";
-import type { Workload } from "../../provider.ts";
+import { Changes } from "../../async/changes.ts";
+import { sleep } from "../../async/time.ts";
+import { messageOf } from "../../data/errors.ts";
+import { grouped } from "../../data/grouped.ts";
+import type { Workload } from "../../sdk/provider.ts";
 import { hasEnded } from "./job-facts.ts";
 import { JobPod, type JobServices } from "./job-pod.ts";
 

@@ -1,9 +1,9 @@
-import { messageOf } from "../../kube/log.ts";
-import { inUnits, podRequest } from "../../kube/pod-requests.ts";
-import { parseQuantity } from "../../kube/quantity.ts";
-import type { Container, Pod } from "../../kube/types.ts";
-import { PodRefusedError } from "../../provider.ts";
-import type { GpuVendor } from "../../supervised/remote/remote-supervisor.ts";
+import { messageOf } from "../../data/errors.ts";
+import { inUnits, podRequest } from "../../kube/api/pod-requests.ts";
+import { parseQuantity } from "../../kube/api/quantity.ts";
+import type { Container, Pod } from "../../kube/api/types.ts";
+import type { GpuVendor } from "../../pods/client/remote/remote-supervisor.ts";
+import { PodRefusedError } from "../../sdk/provider.ts";
 import { jobIdKey, hostKey, keyPrefix } from "./keys.ts";
 import type { SlurmOptions } from "./options.ts";
 import { isBare, optionOf, parseFlags, setOption, type SbatchOptions } from "./sbatch-options.ts";

@@ -1,8 +1,8 @@
 import { homedir } from "node:os";
 import { z } from "zod";
-import { duration, parsedBy, quantity, resources } from "../../provider/options.ts";
-import { diskThresholdKeys, transitionPeriodOption } from "../../supervised/eviction/thresholds.ts";
-import { supervisedOptions } from "../../supervised/options.ts";
+import { diskThresholdKeys, transitionPeriodOption } from "../../pods/client/eviction/thresholds.ts";
+import { supervisedOptions } from "../../pods/client/options.ts";
+import { duration, parsedBy, quantity, resources } from "../../sdk/options.ts";
 import { checkName, parseFlags, usuallyAllowed } from "./sbatch-options.ts";
 
 const path = z

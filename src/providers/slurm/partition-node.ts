@@ -1,7 +1,8 @@
-import { isLabelValue, shortHash, simplified } from "../../kube/names.ts";
-import { takesJobsCondition } from "../../kube/nodes.ts";
-import type { Cause, NodeDescription, ResourceList } from "../../provider.ts";
-import type { GpuVendor } from "../../supervised/remote/remote-supervisor.ts";
+import { shortHash } from "../../data/hash.ts";
+import { isLabelValue, simplified } from "../../kube/api/names.ts";
+import { takesJobsCondition } from "../../kube/api/nodes.ts";
+import type { GpuVendor } from "../../pods/client/remote/remote-supervisor.ts";
+import type { Cause, NodeDescription, ResourceList } from "../../sdk/provider.ts";
 import { gpuResources } from "./job-request.ts";
 import { defaultPartitionKey, partitionKey } from "./keys.ts";
 import type { SlurmOptions } from "./options.ts";

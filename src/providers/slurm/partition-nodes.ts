@@ -1,9 +1,9 @@
 import { join } from "node:path";
+import { sleep } from "../../async/time.ts";
+import { messageOf } from "../../data/errors.ts";
 import { readReplaceable, writeFileAtomic } from "../../host/files.ts";
-import { messageOf } from "../../kube/log.ts";
-import { sleep } from "../../kube/time.ts";
-import type { NodeDescription, ProviderContext } from "../../provider.ts";
-import type { SiteFacts } from "../../supervised/remote/remote-supervisor.ts";
+import type { SiteFacts } from "../../pods/client/remote/remote-supervisor.ts";
+import type { NodeDescription, ProviderContext } from "../../sdk/provider.ts";
 import type { Commands } from "./commands.ts";
 import type { SlurmOptions } from "./options.ts";
 import { describePartition, nodeName } from "./partition-node.ts";

@@ -1,5 +1,6 @@
 /** Reads sinfo and scontrol. Only format letters and field names are used that every Slurm since 22.05 documents. */
-import type { SiteFacts } from "../../supervised/remote/remote-supervisor.ts";
+
+import type { SiteFacts } from "../../pods/client/remote/remote-supervisor.ts";
 
 export interface Partition {
   name: string;

@@ -1,5 +1,10 @@
 import { resolvePath } from "../../host/resolve-path.ts";
-import type { Pod } from "../../kube/types.ts";
+import type { Pod } from "../../kube/api/types.ts";
+import type { EvictionManager } from "../../pods/client/eviction/eviction-manager.ts";
+import { apptainerOptions } from "../../pods/client/options.ts";
+import type { RemoteSupervisor } from "../../pods/client/remote/remote-supervisor.ts";
+import { apptainerFeatures, apptainerPlanner } from "../../pods/client/runtimes/apptainer.ts";
+import { channelStreams } from "../../pods/client/supervised-streams.ts";
 import {
   defineProvider,
   PodTotals,
@@ -9,12 +14,7 @@ import {
   type NodeUsage,
   type PodFacts,
   type Workload,
-} from "../../provider.ts";
-import type { EvictionManager } from "../../supervised/eviction/eviction-manager.ts";
-import { apptainerOptions } from "../../supervised/options.ts";
-import type { RemoteSupervisor } from "../../supervised/remote/remote-supervisor.ts";
-import { apptainerFeatures, apptainerPlanner } from "../../supervised/runtimes/apptainer.ts";
-import { channelStreams } from "../../supervised/supervised-streams.ts";
+} from "../../sdk/provider.ts";
 import { slurmChecks } from "./checks.ts";
 import { Commands } from "./commands.ts";
 import { Controller } from "./controller.ts";

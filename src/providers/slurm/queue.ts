@@ -1,5 +1,6 @@
 /** Names jobs, and reads squeue. */
-import type { Workload } from "../../provider.ts";
+
+import type { Workload } from "../../sdk/provider.ts";
 
 export interface Job {
   id: string;

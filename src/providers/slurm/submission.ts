@@ -4,7 +4,7 @@ import { closeSync, openSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { readIfExists, readVersioned, writeFileDurable } from "../../host/files.ts";
 import { identify, isAlive, signalProcess, type ProcessIdentity } from "../../host/process-identity.ts";
-import { PodRefusedError, WaitingError } from "../../provider.ts";
+import { PodRefusedError, WaitingError } from "../../sdk/provider.ts";
 import { wordsOf, type Commands } from "./commands.ts";
 
 /** `submission.json`: sbatch was started, or was about to be. */

@@ -5,10 +5,10 @@ import { join } from "node:path";
 import { createExclusive, installByHash, makeFolder, readTail, readVersioned } from "../../host/files.ts";
 import { resolvePath } from "../../host/resolve-path.ts";
 import { shellQuote } from "../../host/shell-quote.ts";
-import type { ProviderContext } from "../../provider.ts";
-import { bundleInstaller, nodeFlags } from "../../supervised/bundle.ts";
-import { programAt } from "../../supervised/options.ts";
-import { jobVariables, jobWords } from "../../supervised/remote/remote-supervisor.ts";
+import { bundleInstaller, nodeFlags } from "../../pods/client/bundle.ts";
+import { programAt } from "../../pods/client/options.ts";
+import { jobVariables, jobWords } from "../../pods/client/remote/remote-supervisor.ts";
+import type { ProviderContext } from "../../sdk/provider.ts";
 import type { SlurmOptions } from "./options.ts";
 
 /** `owner.json`. */

@@ -1,8 +1,8 @@
 import type { Duplex } from "node:stream";
-import type { ProviderContext } from "../../provider.ts";
-import { diskGauge } from "../../supervised/eviction/disk-gauge.ts";
-import { EvictionManager } from "../../supervised/eviction/eviction-manager.ts";
-import { evictionGraceSeconds, podFolder } from "../../supervised/remote/remote-supervisor.ts";
+import { diskGauge } from "../../pods/client/eviction/disk-gauge.ts";
+import { EvictionManager } from "../../pods/client/eviction/eviction-manager.ts";
+import { evictionGraceSeconds, podFolder } from "../../pods/client/remote/remote-supervisor.ts";
+import type { ProviderContext } from "../../sdk/provider.ts";
 import type { JobServices } from "./job-pod.ts";
 import type { JobPods } from "./job-pods.ts";
 import type { SlurmOptions } from "./options.ts";

@@ -1,4 +1,5 @@
 // A cluster of its own, since it has a default StorageClass.
+
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
 import { writeFileSync } from "node:fs";

@@ -1,8 +1,9 @@
 // One farlet. The last tests stop it, so they run in order.
+
 import { afterAll, beforeAll, expect, test } from "vitest";
 import type { ConfigInput } from "../../../src/index.ts";
-import * as resources from "../../../src/kube/resources.ts";
-import type { Pod } from "../../../src/kube/types.ts";
+import * as resources from "../../../src/kube/api/resources.ts";
+import type { Pod } from "../../../src/kube/api/types.ts";
 import { boundVolume, claimSpec, newStorage } from "../../support/claims.ts";
 import { cluster, uniqueName } from "../../support/cluster.ts";
 import { eventually } from "../../support/eventually.ts";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import * as resources from "../../../src/kube/resources.ts";
+import * as resources from "../../../src/kube/api/resources.ts";
 import { cluster } from "../../support/cluster.ts";
 import { images, isServing, key, uids, withImage, type Space } from "../../support/collaset.ts";
 import { eventually } from "../../support/eventually.ts";

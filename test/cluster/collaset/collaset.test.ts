@@ -1,7 +1,8 @@
 // One controller leads a cluster, so all cases share one farlet.
+
 import { afterAll, beforeAll, describe } from "vitest";
-import { childController } from "../../../src/kube/abort.ts";
-import type { KubeClient } from "../../../src/kube/client.ts";
+import { childController } from "../../../src/async/abort.ts";
+import type { KubeClient } from "../../../src/kube/client/client.ts";
 import { cluster, uniqueName } from "../../support/cluster.ts";
 import { collaSetSpace } from "../../support/collaset.ts";
 import { FarletProcess, runFarlet } from "../../support/farlet.ts";

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import * as resources from "../../../src/kube/resources.ts";
 import { podTransitionRules } from "../../../src/controllers/collaset/api/rule-kind.ts";
+import * as resources from "../../../src/kube/api/resources.ts";
 import { images, isServing, key, labelsOf, partition, uids, withImage, type Space } from "../../support/collaset.ts";
 import { eventually } from "../../support/eventually.ts";
 import { condition, firstContainer } from "../../support/pods.ts";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import * as resources from "../../../src/kube/resources.ts";
+import * as resources from "../../../src/kube/api/resources.ts";
 import {
   claimTemplate,
   held,

@@ -1,9 +1,8 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import { start, type InPlaceUpdater } from "../../../src/index.ts";
-import { silentLogger } from "../../../src/kube/log.ts";
-import type { FarletProcess } from "../../support/farlet.ts";
-import * as resources from "../../../src/kube/resources.ts";
 import { collaSets, resourceContexts } from "../../../src/controllers/collaset/api/collaset-kind.ts";
+import { start, type InPlaceUpdater } from "../../../src/index.ts";
+import * as resources from "../../../src/kube/api/resources.ts";
+import { silentLogger } from "../../../src/telemetry/log.ts";
 import { cluster, temporaryDir } from "../../support/cluster.ts";
 import {
   claimTemplate,
@@ -17,6 +16,7 @@ import {
   type Space,
 } from "../../support/collaset.ts";
 import { eventually } from "../../support/eventually.ts";
+import type { FarletProcess } from "../../support/farlet.ts";
 import { condition } from "../../support/pods.ts";
 
 export function restartCases(fresh: () => Promise<Space>, controller: () => FarletProcess) {

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { collaSets } from "../../../src/controllers/collaset/api/collaset-kind.ts";
-import { ignoreNotFound } from "../../../src/kube/errors.ts";
-import * as resources from "../../../src/kube/resources.ts";
+import { ignoreNotFound } from "../../../src/kube/api/errors.ts";
+import * as resources from "../../../src/kube/api/resources.ts";
 import { held, images, partition, uids, withImage, type Space } from "../../support/collaset.ts";
 
 export function rolloutCases(fresh: () => Promise<Space>) {

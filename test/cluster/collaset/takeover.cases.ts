@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import * as resources from "../../../src/kube/resources.ts";
 import { collaSets, resourceContexts } from "../../../src/controllers/collaset/api/collaset-kind.ts";
+import * as resources from "../../../src/kube/api/resources.ts";
 import { claimTemplate, isServing, key, uids, withImage, type Space } from "../../support/collaset.ts";
 import { firstContainer } from "../../support/pods.ts";
 

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import * as resources from "../../../src/kube/resources.ts";
 import { podDecorations } from "../../../src/controllers/collaset/api/decoration-kind.ts";
+import * as resources from "../../../src/kube/api/resources.ts";
 import {
   claimTemplate,
   held,

@@ -1,9 +1,10 @@
 // The disk of the state folder, and that of the volumes, are unmounted or full.
+
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, describe, expect, onTestFinished, test } from "vitest";
-import * as resources from "../../../src/kube/resources.ts";
-import { stopSupervisors } from "../../../src/supervised/shutdown.ts";
+import * as resources from "../../../src/kube/api/resources.ts";
+import { stopSupervisors } from "../../../src/pods/client/shutdown.ts";
 import { takeAway } from "../../support/absent-mount.ts";
 import { boundVolume, claimSpec, newStorage } from "../../support/claims.ts";
 import { cluster, temporaryDir } from "../../support/cluster.ts";

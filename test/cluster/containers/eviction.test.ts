@@ -1,12 +1,13 @@
 // Pods that take more storage than they may, or than the node has.
+
 import { existsSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, describe, expect, test } from "vitest";
 import { lockHolder } from "../../../src/host/lock.ts";
-import * as resources from "../../../src/kube/resources.ts";
-import type { Container, Pod, PodSpec } from "../../../src/kube/types.ts";
-import { stopSupervisors } from "../../../src/supervised/shutdown.ts";
-import { supervisorLock } from "../../../src/supervisor/protocol/pod-folder.ts";
+import * as resources from "../../../src/kube/api/resources.ts";
+import type { Container, Pod, PodSpec } from "../../../src/kube/api/types.ts";
+import { stopSupervisors } from "../../../src/pods/client/shutdown.ts";
+import { supervisorLock } from "../../../src/pods/protocol/pod-folder.ts";
 import { uniqueName } from "../../support/cluster.ts";
 import { useContainerNode } from "../../support/container-fixture.ts";
 import { eventually } from "../../support/eventually.ts";

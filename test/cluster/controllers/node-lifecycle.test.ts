@@ -1,12 +1,13 @@
 // `replace` mode, on a control plane without kube-controller-manager. A number in a name is an item of the acceptance list.
 // A node falls silent only if a label gives it a short timer, so a slow machine fails no healthy one.
+
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { sleep } from "../../../src/async/time.ts";
 import { start, type InstanceState, type Running } from "../../../src/index.ts";
-import { silentLogger } from "../../../src/kube/log.ts";
-import * as resources from "../../../src/kube/resources.ts";
-import { sleep } from "../../../src/kube/time.ts";
-import type { Pod } from "../../../src/kube/types.ts";
+import * as resources from "../../../src/kube/api/resources.ts";
+import type { Pod } from "../../../src/kube/api/types.ts";
+import { silentLogger } from "../../../src/telemetry/log.ts";
 import { ownCluster, temporaryDir, uniqueName } from "../../support/cluster.ts";
 import { eventually } from "../../support/eventually.ts";
 import { handNodes, notReady, tolerating, unreachable, type HandNodes } from "../../support/hand-nodes.ts";

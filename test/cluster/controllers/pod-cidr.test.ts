@@ -1,10 +1,11 @@
 // On a control plane without kube-controller-manager. A number in a name is an item of the acceptance list.
+
 import type { ServerResponse } from "node:http";
 import { createServer } from "node:https";
 import { json } from "node:stream/consumers";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
-import * as resources from "../../../src/kube/resources.ts";
-import type { Pod } from "../../../src/kube/types.ts";
+import * as resources from "../../../src/kube/api/resources.ts";
+import type { Pod } from "../../../src/kube/api/types.ts";
 import { issueCertificate } from "../../../src/testing.ts";
 import { ownCluster } from "../../support/cluster.ts";
 import { eventually } from "../../support/eventually.ts";

@@ -1,9 +1,9 @@
 import { getEventListeners } from "node:events";
 import { createServer } from "node:net";
 import { expect, test } from "vitest";
-import { isConflict, isNotFound, NetworkError } from "../../../src/kube/errors.ts";
-import { formatQuantity, parseQuantity } from "../../../src/kube/quantity.ts";
-import { configMaps, namespaces, pods, type Resource, secrets } from "../../../src/kube/resources.ts";
+import { isConflict, isNotFound, NetworkError } from "../../../src/kube/api/errors.ts";
+import { formatQuantity, parseQuantity } from "../../../src/kube/api/quantity.ts";
+import { configMaps, namespaces, pods, type Resource, secrets } from "../../../src/kube/api/resources.ts";
 import {
   admin,
   clientWith,

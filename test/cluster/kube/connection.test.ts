@@ -6,12 +6,12 @@ import { createServer, type Socket } from "node:net";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { KubeClient } from "../../../src/kube/client.ts";
-import { loadConnection } from "../../../src/kube/connection.ts";
-import { Informer } from "../../../src/kube/informer.ts";
-import { silentLogger as log } from "../../../src/kube/log.ts";
-import * as resources from "../../../src/kube/resources.ts";
+import * as resources from "../../../src/kube/api/resources.ts";
+import { KubeClient } from "../../../src/kube/client/client.ts";
+import { loadConnection } from "../../../src/kube/client/connection/load.ts";
+import { Informer } from "../../../src/kube/runtime/informer.ts";
 import { createAuthority } from "../../../src/pki/certificates.ts";
+import { silentLogger as log } from "../../../src/telemetry/log.ts";
 import { cluster, temporaryDir } from "../../support/cluster.ts";
 import {
   admin,
@@ -228,7 +228,11 @@ test("an HTTPS proxy, which the host's authorities must vouch for", async () => 
   // Node.js reads its extra authorities only at start, so this part needs a process of its own.
   const dir = temporaryDir();
   const { build } = await import("rolldown");
-  const input = { client: "src/kube/client.ts", connection: "src/kube/connection.ts", log: "src/kube/log.ts" };
+  const input = {
+    client: "src/kube/client/client.ts",
+    connection: "src/kube/client/connection/load.ts",
+    log: "src/telemetry/log.ts",
+  };
   await build({ input, platform: "node", output: { dir, format: "cjs" } });
   writeFileSync(join(dir, "ca.crt"), cluster.authority.cert);
   const config = JSON.parse(await cluster.kubectl(["config", "view", "--minify", "--flatten", "-ojson"]));

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { EventRecorder } from "../../../src/kube/event-recorder.ts";
-import { silentLogger } from "../../../src/kube/log.ts";
-import { events } from "../../../src/kube/resources.ts";
+import { events } from "../../../src/kube/api/resources.ts";
+import { EventRecorder } from "../../../src/kube/runtime/event-recorder.ts";
+import { silentLogger } from "../../../src/telemetry/log.ts";
 import { cluster } from "../../support/cluster.ts";
 import { admin, background, clientWith, httpRelay, newNamespace, recordingLogger } from "./support.ts";
 

@@ -1,10 +1,10 @@
 import { expect, onTestFinished, test } from "vitest";
-import { KubeClient } from "../../../src/kube/client.ts";
-import { loadConnection } from "../../../src/kube/connection.ts";
-import { isGone } from "../../../src/kube/errors.ts";
-import { Informer, type InformerOptions } from "../../../src/kube/informer.ts";
-import { silentLogger } from "../../../src/kube/log.ts";
-import { type Resource, secrets } from "../../../src/kube/resources.ts";
+import { isGone } from "../../../src/kube/api/errors.ts";
+import { type Resource, secrets } from "../../../src/kube/api/resources.ts";
+import { KubeClient } from "../../../src/kube/client/client.ts";
+import { loadConnection } from "../../../src/kube/client/connection/load.ts";
+import { Informer, type InformerOptions } from "../../../src/kube/runtime/informer.ts";
+import { silentLogger } from "../../../src/telemetry/log.ts";
 import { ownCluster, uniqueName } from "../../support/cluster.ts";
 import {
   admin,

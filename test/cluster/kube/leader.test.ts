@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { untilAborted } from "../../../src/kube/abort.ts";
-import { runElection, type Term } from "../../../src/kube/leader.ts";
-import { silentLogger } from "../../../src/kube/log.ts";
+import { untilAborted } from "../../../src/async/abort.ts";
+import { runElection, type Term } from "../../../src/kube/runtime/leader.ts";
+import { silentLogger } from "../../../src/telemetry/log.ts";
 import { admin, clientWith, newNamespace, tcpRelay } from "./support.ts";
 
 const namespace = await newNamespace();

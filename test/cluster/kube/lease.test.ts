@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { LeaseHolder, LeaseLostError } from "../../../src/kube/lease.ts";
-import { silentLogger } from "../../../src/kube/log.ts";
-import { leases, namespaces } from "../../../src/kube/resources.ts";
+import { leases, namespaces } from "../../../src/kube/api/resources.ts";
+import { LeaseHolder, LeaseLostError } from "../../../src/kube/runtime/lease.ts";
+import { silentLogger } from "../../../src/telemetry/log.ts";
 import { admin, background, clientWith, httpRelay, newNamespace, recordingLogger, tcpRelay } from "./support.ts";
 
 const namespace = await newNamespace();

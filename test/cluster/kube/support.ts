@@ -6,11 +6,11 @@ import { type AddressInfo, connect, createServer, type Server, type Socket } fro
 import { join } from "node:path";
 import { pipeline } from "node:stream";
 import { expect, onTestFinished } from "vitest";
-import { type ClientOptions, KubeClient } from "../../../src/kube/client.ts";
-import { type ConnectionOptions, loadConnection } from "../../../src/kube/connection.ts";
-import { type Logger, silentLogger } from "../../../src/kube/log.ts";
-import * as resources from "../../../src/kube/resources.ts";
+import * as resources from "../../../src/kube/api/resources.ts";
+import { type ClientOptions, KubeClient } from "../../../src/kube/client/client.ts";
+import { type ConnectionOptions, loadConnection } from "../../../src/kube/client/connection/load.ts";
 import { issueCertificate, type KeyPair } from "../../../src/pki/certificates.ts";
+import { type Logger, silentLogger } from "../../../src/telemetry/log.ts";
 import { cluster, temporaryDir, uniqueName } from "../../support/cluster.ts";
 
 /** JSON of a kind that the client has no type for. */

@@ -1,4 +1,5 @@
 // Replicas that do not all reach the broker of a base.
+
 import { expect, test, type TestContext } from "vitest";
 import { cluster } from "../../support/cluster.ts";
 import { eventually } from "../../support/eventually.ts";

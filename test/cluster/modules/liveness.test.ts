@@ -1,10 +1,11 @@
 // Bases that fall silent, and what the tunnels refuse.
+
 import { writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { connectAsync } from "mqtt";
 import { describe, expect, test, vi } from "vitest";
-import * as resources from "../../../src/kube/resources.ts";
+import * as resources from "../../../src/kube/api/resources.ts";
 import { createAuthority, issueCertificate } from "../../../src/pki/certificates.ts";
 import { cluster, temporaryDir, uniqueName } from "../../support/cluster.ts";
 import { eventually } from "../../support/eventually.ts";

@@ -1,8 +1,9 @@
 // Modules on a Java base, over each tunnel.
+
 import { connectAsync } from "mqtt";
 import { describe, expect, test, vi } from "vitest";
-import * as resources from "../../../src/kube/resources.ts";
-import { timestamp } from "../../../src/kube/time.ts";
+import * as resources from "../../../src/kube/api/resources.ts";
+import { timestamp } from "../../../src/kube/api/time.ts";
 import { uniqueName } from "../../support/cluster.ts";
 import { eventually } from "../../support/eventually.ts";
 import type { JavaBase } from "../../support/java-base.ts";

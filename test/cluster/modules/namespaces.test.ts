@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from "vitest";
-import * as resources from "../../../src/kube/resources.ts";
+import * as resources from "../../../src/kube/api/resources.ts";
 import { cluster, uniqueName } from "../../support/cluster.ts";
 import { FarletProcess } from "../../support/farlet.ts";
 import { jar } from "../../support/modules-fixture.ts";

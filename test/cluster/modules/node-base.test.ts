@@ -1,4 +1,5 @@
 // Pods on the real Node.js base.
+
 import { rmSync, writeFileSync } from "node:fs";
 import { createServer as createHttpServer } from "node:http";
 import { connect, createServer } from "node:net";
@@ -6,7 +7,7 @@ import { join } from "node:path";
 import { json } from "node:stream/consumers";
 import { pathToFileURL } from "node:url";
 import { describe, expect, onTestFinished, test, type TestContext } from "vitest";
-import { startBase } from "../../../src/base/base.ts";
+import { startBase } from "../../../src/modules/base/base.ts";
 import { temporaryDir, uniqueName } from "../../support/cluster.ts";
 import { eventually } from "../../support/eventually.ts";
 import { eventsOf, useModules, waitingFor } from "../../support/modules-fixture.ts";

@@ -1,7 +1,8 @@
 // Whose a module on a Java base is, what farlet does when it will not go, and its probes.
+
 import { createServer } from "node:http";
 import { describe, expect, test } from "vitest";
-import * as resources from "../../../src/kube/resources.ts";
+import * as resources from "../../../src/kube/api/resources.ts";
 import { cluster, uniqueName } from "../../support/cluster.ts";
 import { eventually } from "../../support/eventually.ts";
 import { FarletProcess } from "../../support/farlet.ts";

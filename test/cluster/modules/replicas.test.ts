@@ -1,15 +1,16 @@
 // One story, since each step needs the last: replicas join, pause, die and stop, and no module is installed twice.
+
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { silentLogger } from "../../../src/kube/log.ts";
-import * as resources from "../../../src/kube/resources.ts";
+import * as resources from "../../../src/kube/api/resources.ts";
 import { Members } from "../../../src/kubelet/replicas/members.ts";
-import { eventually } from "../../support/eventually.ts";
-import { moduleReplicas } from "../../support/module-replicas.ts";
-import { condition, shell } from "../../support/pods.ts";
+import { silentLogger } from "../../../src/telemetry/log.ts";
 import { cluster, uniqueName } from "../../support/cluster.ts";
+import { eventually } from "../../support/eventually.ts";
 import { FarletProcess } from "../../support/farlet.ts";
 import type { JavaBase } from "../../support/java-base.ts";
+import { moduleReplicas } from "../../support/module-replicas.ts";
 import { jar } from "../../support/modules-fixture.ts";
+import { condition, shell } from "../../support/pods.ts";
 
 let group: Awaited<ReturnType<typeof moduleReplicas>>;
 const host = uniqueName("host");

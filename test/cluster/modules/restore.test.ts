@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from "vitest";
-import * as resources from "../../../src/kube/resources.ts";
+import * as resources from "../../../src/kube/api/resources.ts";
 import { ownCluster } from "../../support/cluster.ts";
 import { eventually } from "../../support/eventually.ts";
 import { FarletProcess } from "../../support/farlet.ts";

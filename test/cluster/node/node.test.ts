@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { readIfExists } from "../../../src/host/files.ts";
 import { defineProvider, type NodeDescription, type ProviderContext, type Running } from "../../../src/index.ts";
-import * as resources from "../../../src/kube/resources.ts";
+import * as resources from "../../../src/kube/api/resources.ts";
 import { cluster, uniqueName } from "../../support/cluster.ts";
 import { eventually } from "../../support/eventually.ts";
 import { FarletProcess, startFarlet } from "../../support/farlet.ts";

@@ -1,8 +1,9 @@
 // Two real farlets, of which one cannot reach the backend.
+
 import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, type TestContext } from "vitest";
-import * as resources from "../../../src/kube/resources.ts";
+import * as resources from "../../../src/kube/api/resources.ts";
 import { kubeconfigFor } from "../../support/account.ts";
 import { cluster, temporaryDir, uniqueName } from "../../support/cluster.ts";
 import { eventually } from "../../support/eventually.ts";
@@ -82,7 +83,6 @@ test.concurrent("a replica without rights in the remote has the node only while 
 
 /** Its backend is down for a replica while the file that its options name exists. It has no `probe`. */
 const provider = (replicas: string) => `
-import { existsSync } from "node:fs";
 export default { type: "flaky", replicas: "${replicas}", start({ node, options, setNode }) {
   for (const name of [node + "-0", node + "-1"]) setNode({ name, capacity: {} });
   return { ensure() {}, stop() {}, check() { if (existsSync(options.broken)) throw new Error("the cable is cut"); } };

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { identify } from "../../../src/host/process-identity.ts";
-import * as resources from "../../../src/kube/resources.ts";
+import * as resources from "../../../src/kube/api/resources.ts";
 import { ownCluster } from "../../support/cluster.ts";
 import { eventually } from "../../support/eventually.ts";
 import { FarletProcess } from "../../support/farlet.ts";

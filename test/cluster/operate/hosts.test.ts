@@ -1,4 +1,5 @@
 // What doctor and a start make of the host that they find.
+
 import { execFile, execFileSync } from "node:child_process";
 import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";

@@ -1,4 +1,5 @@
 // Every port that farlet opens gets truncated, oversized and slow input, in a process with little memory.
+
 import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
 import { connect, type Socket } from "node:net";
@@ -6,8 +7,8 @@ import { join } from "node:path";
 import { connect as connectTls } from "node:tls";
 import { connectAsync } from "mqtt";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { clientSecurity } from "../../../src/arklet/tls.ts";
-import { spawnGuarded, type GuardedProcess } from "../../../src/dev/guarded-process.ts";
+import { spawnGuarded, type GuardedProcess } from "../../../src/host/guarded-process.ts";
+import { clientSecurity } from "../../../src/modules/protocol/tls.ts";
 import { cluster, uniqueName } from "../../support/cluster.ts";
 import { eventually } from "../../support/eventually.ts";
 import { farletCommand, FarletProcess } from "../../support/farlet.ts";

@@ -1,4 +1,5 @@
 // One installation's life, in order, on a cluster of its own: doctor, manifests, run, status, metrics, drain and removal.
+
 import { execFile, spawn } from "node:child_process";
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";

@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from "vitest";
-import * as resources from "../../../src/kube/resources.ts";
-import type { PodSpec } from "../../../src/kube/types.ts";
+import * as resources from "../../../src/kube/api/resources.ts";
+import type { PodSpec } from "../../../src/kube/api/types.ts";
 import { cluster, uniqueName } from "../../support/cluster.ts";
 import { eventually } from "../../support/eventually.ts";
 import { FarletProcess } from "../../support/farlet.ts";

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import type { Container } from "../../../src/kube/types.ts";
+import type { Container } from "../../../src/kube/api/types.ts";
 import { eventually } from "../../support/eventually.ts";
 import { useHostNode } from "../../support/host-fixture.ts";
 import { firstContainer, shell } from "../../support/pods.ts";

@@ -1,7 +1,8 @@
 // The API server's work for each write decides farlet's speed, so their number is held here.
+
 import { onTestFinished, test } from "vitest";
 import { podRequests, workOf } from "../../../bench/support/api-work.ts";
-import * as resources from "../../../src/kube/resources.ts";
+import * as resources from "../../../src/kube/api/resources.ts";
 import { ownCluster } from "../../support/cluster.ts";
 import { eventually } from "../../support/eventually.ts";
 import { FarletProcess } from "../../support/farlet.ts";

@@ -8,8 +8,8 @@ import { identify } from "../../../src/host/process-identity.ts";
 import { cluster } from "../../support/cluster.ts";
 import { eventually } from "../../support/eventually.ts";
 import { useHostNode } from "../../support/host-fixture.ts";
-import { mailbox, untilRead } from "../../support/mailbox.ts";
 import { webSocketExec } from "../../support/kubelet-port.ts";
+import { mailbox, untilRead } from "../../support/mailbox.ts";
 import { firstContainer, shell } from "../../support/pods.ts";
 
 const host = useHostNode();

@@ -1,7 +1,8 @@
 // Between two real control planes. A number in a name is an item of the provider's acceptance list.
+
 import { afterAll, beforeAll, describe, expect, test, type TestContext } from "vitest";
-import * as resources from "../../../src/kube/resources.ts";
-import type { Pod } from "../../../src/kube/types.ts";
+import * as resources from "../../../src/kube/api/resources.ts";
+import type { Pod } from "../../../src/kube/api/types.ts";
 import { advertisements, tunnelEndpoints } from "../../../src/providers/cluster/node/kinds.ts";
 import { cluster, uniqueName } from "../../support/cluster.ts";
 import { eventually } from "../../support/eventually.ts";

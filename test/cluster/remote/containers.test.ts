@@ -1,7 +1,8 @@
 // Real containers behind a `cluster` node: farlet's own node runs them in a second cluster.
+
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import * as resources from "../../../src/kube/resources.ts";
-import type { Container } from "../../../src/kube/types.ts";
+import * as resources from "../../../src/kube/api/resources.ts";
+import type { Container } from "../../../src/kube/api/types.ts";
 import { testConformance } from "../../support/conformance-test.ts";
 import { testStreams } from "../../support/container-streams.ts";
 import { eventually } from "../../support/eventually.ts";

@@ -1,7 +1,8 @@
 // A remote cluster that has other controllers and other users, and a node with default settings.
+
 import { rmSync } from "node:fs";
 import { afterAll, beforeAll, describe, expect, test, type TestContext } from "vitest";
-import * as resources from "../../../src/kube/resources.ts";
+import * as resources from "../../../src/kube/api/resources.ts";
 import { tunnelEndpoints } from "../../../src/providers/cluster/node/kinds.ts";
 import { cluster, uniqueName } from "../../support/cluster.ts";
 import { eventually } from "../../support/eventually.ts";

@@ -1,6 +1,6 @@
 import { totalmem } from "node:os";
 import { expect, test } from "vitest";
-import { nodes } from "../../../src/kube/resources.ts";
+import { nodes } from "../../../src/kube/api/resources.ts";
 import { between } from "../../support/between.ts";
 import { cluster } from "../../support/cluster.ts";
 import { useContainerNode } from "../../support/container-fixture.ts";

@@ -4,7 +4,7 @@ import { connect, createServer } from "node:net";
 import type { Duplex } from "node:stream";
 import { text } from "node:stream/consumers";
 import { afterAll, beforeEach, describe, expect, onTestFinished, test } from "vitest";
-import type { TerminalSize } from "../../../src/provider.ts";
+import type { TerminalSize } from "../../../src/sdk/provider.ts";
 import { cluster } from "../../support/cluster.ts";
 import { webSocketExec } from "../../support/kubelet-port.ts";
 import { untilRead } from "../../support/mailbox.ts";

@@ -1,8 +1,8 @@
 import { EventEmitter, on, once } from "node:events";
 import { PassThrough } from "node:stream";
 import { afterAll, beforeEach, expect, onTestFinished, test } from "vitest";
-import type { LogOptions } from "../../../src/provider.ts";
-import { selectLogLines } from "../../../src/provider/log-lines.ts";
+import type { LogOptions } from "../../../src/sdk/provider.ts";
+import { selectLogLines } from "../../../src/sdk/provider/log-lines.ts";
 import { cluster } from "../../support/cluster.ts";
 import { callKubelet, openKubelet } from "../../support/kubelet-port.ts";
 import { addNode, admin, stalled, startServer } from "./fixture.ts";

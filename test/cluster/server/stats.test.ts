@@ -1,5 +1,5 @@
 import { afterAll, expect, test } from "vitest";
-import type { PodStreams } from "../../../src/provider.ts";
+import type { PodStreams } from "../../../src/sdk/provider.ts";
 import { cluster } from "../../support/cluster.ts";
 import { callKubelet } from "../../support/kubelet-port.ts";
 import { aborted, addNode, admin, listen, startServer } from "./fixture.ts";

@@ -1,4 +1,5 @@
 // The disk of the work folder is unmounted, or full.
+
 import { readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, describe, expect, onTestFinished, test } from "vitest";

@@ -1,4 +1,5 @@
 // Jobs that Slurm ends, and the nodes of partitions that change.
+
 import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { release } from "node:os";
 import { dirname, join } from "node:path";

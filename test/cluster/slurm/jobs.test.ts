@@ -1,10 +1,11 @@
 // Pods as jobs, while nothing fails.
+
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { isAlive } from "../../../src/host/process-identity.ts";
-import type { Container, Pod } from "../../../src/kube/types.ts";
+import type { Container, Pod } from "../../../src/kube/api/types.ts";
 import { temporaryDir } from "../../support/cluster.ts";
 import { eventually } from "../../support/eventually.ts";
 import { condition, firstContainer } from "../../support/pods.ts";

@@ -1,8 +1,9 @@
 // farlet is killed, and slurmctld stops.
+
 import { existsSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import type { Pod } from "../../../src/kube/types.ts";
+import type { Pod } from "../../../src/kube/api/types.ts";
 import { cluster, temporaryDir } from "../../support/cluster.ts";
 import { eventually } from "../../support/eventually.ts";
 import { FarletProcess } from "../../support/farlet.ts";

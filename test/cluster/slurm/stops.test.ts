@@ -1,8 +1,9 @@
 // How a pod is stopped when its job ends: once, in time for a checkpoint, and with the true reason.
+
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test, vi } from "vitest";
-import type { Container, PodSpec } from "../../../src/kube/types.ts";
+import type { Container, PodSpec } from "../../../src/kube/api/types.ts";
 import { temporaryDir } from "../../support/cluster.ts";
 import { eventually } from "../../support/eventually.ts";
 import { apptainerPath } from "../../support/images.ts";

@@ -1,4 +1,5 @@
 // What pods keep in the work folder.
+
 import { spawnSync } from "node:child_process";
 import { join } from "node:path";
 import { afterAll, expect, test } from "vitest";

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { selectsNode } from "../../../src/kube/node-selector.ts";
-import * as resources from "../../../src/kube/resources.ts";
+import { selectsNode } from "../../../src/kube/api/node-selector.ts";
+import * as resources from "../../../src/kube/api/resources.ts";
 import { boundVolume, claimSpec, newStorage, testClaims } from "../../support/claims.ts";
 import { uniqueName } from "../../support/cluster.ts";
 import { useContainerNode } from "../../support/container-fixture.ts";

@@ -3,7 +3,7 @@ import { text } from "node:stream/consumers";
 import { afterAll, expect, onTestFinished, test, vi } from "vitest";
 import { renewed } from "../../../src/admission/admission-state.ts";
 import { WebhookServer, type Webhook } from "../../../src/admission/webhook-server.ts";
-import { silentLogger } from "../../../src/kube/log.ts";
+import { silentLogger } from "../../../src/telemetry/log.ts";
 
 const host = "127.0.0.1";
 const dayMs = 86_400_000;

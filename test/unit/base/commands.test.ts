@@ -1,7 +1,7 @@
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { sign } from "../../../src/arklet/signature.ts";
+import { sign } from "../../../src/modules/protocol/signature.ts";
 import { eventually } from "../../support/eventually.ts";
 import { heartbeatSink, serve, testBase, token } from "./fixture.ts";
 

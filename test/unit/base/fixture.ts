@@ -1,5 +1,5 @@
-import { mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { once } from "node:events";
+import { mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { createServer, type RequestListener } from "node:http";
 import { request as requestSecurely } from "node:https";
 import { tmpdir } from "node:os";
@@ -8,11 +8,11 @@ import { Readable } from "node:stream";
 import { json } from "node:stream/consumers";
 import { pathToFileURL } from "node:url";
 import { onTestFinished, vi } from "vitest";
-import { sign, signatureHeader } from "../../../src/arklet/signature.ts";
-import { clientSecurity } from "../../../src/arklet/tls.ts";
-import type { BizInfo, Heartbeat, LogEntry, OperationData, Reply } from "../../../src/arklet/wire.ts";
-import { startBase, type BaseOptions } from "../../../src/base/base.ts";
 import { close, listen } from "../../../src/host/listen.ts";
+import { startBase, type BaseOptions } from "../../../src/modules/base/base.ts";
+import { sign, signatureHeader } from "../../../src/modules/protocol/signature.ts";
+import { clientSecurity } from "../../../src/modules/protocol/tls.ts";
+import type { BizInfo, Heartbeat, LogEntry, OperationData, Reply } from "../../../src/modules/protocol/wire.ts";
 
 export const token = "a token for tests";
 

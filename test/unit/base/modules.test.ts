@@ -4,7 +4,7 @@ import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { Header, type HeaderData } from "tar";
 import { expect, test } from "vitest";
-import { checkIntegrity } from "../../../src/base/integrity.ts";
+import { checkIntegrity } from "../../../src/modules/base/integrity.ts";
 import { eventually } from "../../support/eventually.ts";
 import { serve, testBase } from "./fixture.ts";
 

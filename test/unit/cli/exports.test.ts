@@ -1,4 +1,5 @@
 // A name that is here has been promised: add to these lists, and never take from them.
+
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 
@@ -13,7 +14,7 @@ const promised = {
       ResolvedVolume Resource ResourceList Right Running Secret StopOptions Streams TerminalSize TimedQueueOptions TokenGrant
       TryOutcome Tunnel TunnelHost TunnelSender Updaters Usage Volume VolumeFile VolumeMount Workload`,
   },
-  "base/base.ts": { values: "startBase", types: "Base BaseOptions ModuleContext ModuleExports" },
+  "modules/base/base.ts": { values: "startBase", types: "Base BaseOptions ModuleContext ModuleExports" },
   "testing.ts": {
     values: "issueCertificate startControlPlane startSlurm",
     types: `CertificateRequest ComponentName ControlPlane ControlPlaneOptions KeyPair PrivateSlurm Progress SlurmHost SlurmOptions

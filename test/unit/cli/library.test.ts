@@ -1,6 +1,6 @@
 import { expect, test, vi } from "vitest";
 import { start } from "../../../src/index.ts";
-import { silentLogger } from "../../../src/kube/log.ts";
+import { silentLogger } from "../../../src/telemetry/log.ts";
 
 test("a fatal error is logged, also for a caller that awaits nothing", async () => {
   const log = { ...silentLogger, error: vi.fn() };

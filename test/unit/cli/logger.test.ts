@@ -1,7 +1,7 @@
 import { PassThrough } from "node:stream";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { createLogger, type LoggerOptions } from "../../../src/cli/logger.ts";
+import { createLogger, type LoggerOptions } from "../../../src/telemetry/logger.ts";
 
 function logger(options: LoggerOptions & { isTTY?: boolean } = {}) {
   const stream = Object.assign(new PassThrough({ encoding: "utf8" }), { isTTY: options.isTTY });

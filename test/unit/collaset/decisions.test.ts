@@ -1,13 +1,13 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { Disruptions } from "../../../src/controllers/collaset/lifecycle/disruptions.ts";
 import { settingsOf } from "../../../src/controllers/collaset/api/settings.ts";
+import { Disruptions } from "../../../src/controllers/collaset/lifecycle/disruptions.ts";
 import { dearness, sortedBy } from "../../../src/controllers/collaset/plan/order.ts";
 import { canonical, canonicalText } from "../../../src/controllers/collaset/template/canonical.ts";
 import { changeImages, imageAwaited } from "../../../src/controllers/collaset/update/images.ts";
 import { standardInPlace } from "../../../src/controllers/collaset/update/standard.ts";
-import { goJson } from "../../../src/kube/go-json.ts";
-import { formatSelector, selects } from "../../../src/kube/label-selector.ts";
+import { goJson } from "../../../src/kube/api/go-json.ts";
+import { formatSelector, selects } from "../../../src/kube/api/label-selector.ts";
 
 test("each rule of the victims' order decides before all later ones", () => {
   const ready = (status: string, lastTransitionTime?: string) => ({

@@ -1,4 +1,5 @@
 // Random edits, pod losses, stale caches and crashes. RUNS sets how many histories are played.
+
 import { isDeepStrictEqual } from "node:util";
 import fc from "fast-check";
 import { expect, test } from "vitest";

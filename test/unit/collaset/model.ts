@@ -1,10 +1,11 @@
 // The real plans and reconcilers on a `World`. Every write is checked against the promises before it is applied.
+
 import { expect } from "vitest";
 import type { Write } from "../../../src/controllers/collaset/plan/plan.ts";
 import { Reconciler, type Cluster } from "../../../src/controllers/collaset/sync/reconciler.ts";
 import { Written } from "../../../src/controllers/collaset/sync/written.ts";
-import { ApiError } from "../../../src/kube/errors.ts";
-import { silentLogger } from "../../../src/kube/log.ts";
+import { ApiError } from "../../../src/kube/api/errors.ts";
+import { silentLogger } from "../../../src/telemetry/log.ts";
 import { allKinds, claimsOf, countBudgets, isReady, runPod, watchesOf, World } from "./world.ts";
 
 export const setNames = ["a", "b"];

@@ -1,8 +1,8 @@
 // The state that the model test plays with: objects with versions, a lagging copy of them, and what a node would do.
-import type { Kind } from "../../../src/controllers/collaset/plan/view.ts";
-import { kinds } from "../../../src/controllers/collaset/plan/view.ts";
-import { ApiError } from "../../../src/kube/errors.ts";
-import { timestamp } from "../../../src/kube/time.ts";
+
+import { type Kind, kinds } from "../../../src/controllers/collaset/plan/view.ts";
+import { ApiError } from "../../../src/kube/api/errors.ts";
+import { timestamp } from "../../../src/kube/api/time.ts";
 
 export const allKinds = Object.keys(kinds) as Kind[];
 

@@ -1,9 +1,10 @@
 // No empty or mistyped value may widen access.
+
 import { isDeepStrictEqual } from "node:util";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { builtIn } from "../../../src/built-in.ts";
+import { builtIn } from "../../../src/app/built-in.ts";
 import { configJsonSchema, type JsonSchema } from "../../../src/config/json-schema.ts";
 import { formatPath, valueAt, withValue, type KeyPath } from "../../../src/config/key-path.ts";
 import { ConfigError, resolveConfig } from "../../../src/config/resolve.ts";

@@ -3,9 +3,9 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { onTestFinished } from "vitest";
 import { z } from "zod";
-import { builtInControllers } from "../../../src/built-in.ts";
+import { builtInControllers } from "../../../src/app/built-in.ts";
 import { ConfigError, loadConfigFile } from "../../../src/config/file.ts";
-import { duration, resources } from "../../../src/provider/options.ts";
+import { duration, resources } from "../../../src/sdk/options.ts";
 
 const start = () => ({ ensure() {}, stop() {} });
 

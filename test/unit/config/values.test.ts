@@ -2,8 +2,8 @@ import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { parsePorts } from "../../../src/config/ports.ts";
 import { editDistance, nearMiss, suggest } from "../../../src/config/suggest.ts";
-import { parseDuration } from "../../../src/kube/duration.ts";
-import { resources } from "../../../src/provider/options.ts";
+import { parseDuration } from "../../../src/data/duration.ts";
+import { resources } from "../../../src/sdk/options.ts";
 
 describe("durations", () => {
   test.each([

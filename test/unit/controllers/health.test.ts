@@ -5,7 +5,7 @@ import { Monitor } from "../../../src/controllers/node-lifecycle/monitor.ts";
 import { lifecycleOptions } from "../../../src/controllers/node-lifecycle/options.ts";
 import { wantedTaints } from "../../../src/controllers/node-lifecycle/taints.ts";
 import { taintRate } from "../../../src/controllers/node-lifecycle/zones.ts";
-import type { Node, Pod } from "../../../src/kube/types.ts";
+import type { Node, Pod } from "../../../src/kube/api/types.ts";
 
 const options = lifecycleOptions.parse({ mode: "replace" });
 const [graceMs, names] = [50_000, ["a", "b", "c", "d", "e"]];

@@ -6,7 +6,9 @@ const pages = [
   "README.md",
   "CONTRIBUTING.md",
   "CHANGELOG.md",
-  ...readdirSync(new URL("docs", root), { recursive: true }).flatMap((name) => (name.endsWith(".md") ? `docs/${name}` : [])),
+  ...readdirSync(new URL("docs", root), { recursive: true }).flatMap((name) =>
+    name.endsWith(".md") ? `docs/${name}` : [],
+  ),
 ];
 const prose = (url: URL) => readFileSync(url, "utf8").replace(/```.*?```/gs, "");
 const anchorOf = (heading: string) =>

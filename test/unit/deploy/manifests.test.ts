@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, expect, test } from "vitest";
 import { parseAllDocuments } from "yaml";
-import { builtIn } from "../../../src/built-in.ts";
+import { builtIn } from "../../../src/app/built-in.ts";
 import { manifests } from "../../../src/cli/manifests/command.ts";
 import { resolveConfig } from "../../../src/config/resolve.ts";
 import { grantsIn } from "../../support/grants.ts";

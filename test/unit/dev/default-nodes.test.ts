@@ -2,7 +2,7 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { builtInProviders } from "../../../src/built-in.ts";
+import { builtInProviders } from "../../../src/app/built-in.ts";
 import { resolveConfig } from "../../../src/config/resolve.ts";
 import { withApptainer } from "../../../src/dev/apptainer.ts";
 import { defaultProviders, usableDefaults } from "../../../src/dev/default-nodes.ts";

@@ -6,8 +6,8 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { ensureCredentials } from "../../../src/dev/control-plane/credentials.ts";
 import { etcdVersionProblem } from "../../../src/dev/control-plane/etcd-version.ts";
 import { ClusterFolder } from "../../../src/dev/control-plane/folder.ts";
-import { LogFile } from "../../../src/dev/log-file.ts";
 import { choosePorts } from "../../../src/dev/control-plane/ports.ts";
+import { LogFile } from "../../../src/dev/log-file.ts";
 import { isUsable } from "../../../src/pki/certificates.ts";
 import { scratchDir } from "./fixtures.ts";
 

@@ -4,11 +4,11 @@ import fc from "fast-check";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { judgeExample } from "../../../src/dev/example.ts";
 import { kubectlLines } from "../../../src/dev/hints.ts";
-import { shellQuote } from "../../../src/host/shell-quote.ts";
 import { judgeNodes } from "../../../src/dev/nodes.ts";
 import { requireLinux } from "../../../src/dev/platform.ts";
 import { ProgressDisplay } from "../../../src/dev/progress-display.ts";
 import { waitFor } from "../../../src/dev/wait.ts";
+import { shellQuote } from "../../../src/host/shell-quote.ts";
 import { scratchDir, writeScript } from "./fixtures.ts";
 
 function longStep(isTTY: boolean) {

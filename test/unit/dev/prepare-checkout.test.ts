@@ -1,4 +1,5 @@
 // A tiny project stands in for the checkout, and a script for npm, so that no registry is needed.
+
 import { spawnSync } from "node:child_process";
 import { cpSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";

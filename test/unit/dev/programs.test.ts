@@ -1,4 +1,5 @@
 // Scripts stand in for the programs and for conda, and a local server for the release hosts.
+
 import { createHash } from "node:crypto";
 import { once } from "node:events";
 import { existsSync, mkdirSync, readdirSync, readFileSync, truncateSync, writeFileSync } from "node:fs";

@@ -5,7 +5,7 @@ import fc from "fast-check";
 import { afterAll, expect, test } from "vitest";
 import { makeFolder, writeFileAtomic, writeFileDurable } from "../../../src/host/files.ts";
 import { fstabPoints, mountOf, whyUnmounted } from "../../../src/host/mounts.ts";
-import { wasRemoved } from "../../../src/supervisor/pod/abandonment.ts";
+import { wasRemoved } from "../../../src/pods/supervisor/pod/abandonment.ts";
 
 const root = mkdtempSync(join(tmpdir(), "farlet-mounts-"));
 afterAll(() => rmSync(root, { recursive: true }));

@@ -1,9 +1,9 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import type { Secret } from "../../../src/kube/types.ts";
-import { loginsFor } from "../../../src/supervised/images/credentials.ts";
-import { parseReference } from "../../../src/supervised/images/reference.ts";
-import { causeOf } from "../../../src/supervised/images/run-apptainer.ts";
+import { loginsFor } from "../../../src/images/credentials.ts";
+import { parseReference } from "../../../src/images/reference.ts";
+import { causeOf } from "../../../src/images/run-apptainer.ts";
+import type { Secret } from "../../../src/kube/api/types.ts";
 
 const base64 = (text: string) => Buffer.from(text).toString("base64");
 const secretOf = (text: string, kind = "dockerconfigjson") =>

@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
-import type { Container, Pod } from "../../../src/kube/types.ts";
-import type { ResolvedContainer } from "../../../src/provider.ts";
-import type { ImageConfig } from "../../../src/supervised/images/image-store.ts";
-import { imageLaunch, usualPath } from "../../../src/supervised/runtimes/image-launch.ts";
+import type { ImageConfig } from "../../../src/images/image-store.ts";
+import type { Container, Pod } from "../../../src/kube/api/types.ts";
+import { imageLaunch, usualPath } from "../../../src/pods/client/runtimes/image-launch.ts";
+import type { ResolvedContainer } from "../../../src/sdk/provider.ts";
 
 function launch(config: ImageConfig, given: Partial<Container> = {}) {
   const container = { name: "c", ...given };

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { addressesOf } from "../../../src/supervised/images/pull-image.ts";
-import { allowsHttp, parseReference } from "../../../src/supervised/images/reference.ts";
+import { addressesOf } from "../../../src/images/pull-image.ts";
+import { allowsHttp, parseReference } from "../../../src/images/reference.ts";
 
 const digest = `sha256:${"a".repeat(64)}`;
 

@@ -3,9 +3,9 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, vi } from "vitest";
 import { removeTree } from "../../../src/host/remove-tree.ts";
-import { silentLogger } from "../../../src/kube/log.ts";
-import type { Secret } from "../../../src/kube/types.ts";
-import { ImageStore, type ImageStoreOptions } from "../../../src/supervised/images/image-store.ts";
+import { ImageStore, type ImageStoreOptions } from "../../../src/images/image-store.ts";
+import type { Secret } from "../../../src/kube/api/types.ts";
+import { silentLogger } from "../../../src/telemetry/log.ts";
 import {
   apptainerPath,
   type Registry,

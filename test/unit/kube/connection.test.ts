@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { afterAll, describe, expect, test, vi } from "vitest";
 import { stringify } from "yaml";
-import { type ConnectionOptions, loadConnection } from "../../../src/kube/connection.ts";
+import { type ConnectionOptions, loadConnection } from "../../../src/kube/client/connection/load.ts";
 import { createAuthority } from "../../../src/pki/certificates.ts";
 
 const root = mkdtempSync(join(tmpdir(), "farlet-kubeconfig-"));

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { copyJson, sharing } from "../../../src/kube/json-sharing.ts";
+import { copyJson, sharing } from "../../../src/data/json-sharing.ts";
 
 // Few keys and values, so that two trees often agree in part.
 const { tree } = fc.letrec((tie) => ({

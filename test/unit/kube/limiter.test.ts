@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { Call } from "../../../src/kube/transport/call.ts";
-import { Limiter, type Priority } from "../../../src/kube/transport/limiter.ts";
+import { Call } from "../../../src/kube/client/transport/call.ts";
+import { Limiter, type Priority } from "../../../src/kube/client/transport/limiter.ts";
 
 test("events go last and take few places, and a cancelled call takes none", async () => {
   const limiter = new Limiter({ heartbeat: 1, normal: 2, event: 1 });

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { LineSplitter } from "../../../src/kube/transport/line-splitter.ts";
+import { LineSplitter } from "../../../src/kube/client/transport/line-splitter.ts";
 
 function split(text: string, cuts: number[], maxBytes = Infinity) {
   const bytes = Buffer.from(text);

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { versionIn } from "../../../src/kube/metadata-answer.ts";
+import { versionIn } from "../../../src/kube/client/metadata-answer.ts";
 
 const varint = (value) => (value < 128 ? [value] : [128 + (value % 128), ...varint(value >> 7)]);
 const bytes = (number, content) => [...varint(number * 8 + 2), ...varint(content.length), ...content];

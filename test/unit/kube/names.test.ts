@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { isDnsLabel, isDnsSubdomain, isLabelKey, isLabelValue } from "../../../src/kube/names.ts";
+import { isDnsLabel, isDnsSubdomain, isLabelKey, isLabelValue } from "../../../src/kube/api/names.ts";
 
 const a = (length: number) => "a".repeat(length);
 

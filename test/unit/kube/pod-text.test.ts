@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { goJson } from "../../../src/kube/go-json.ts";
-import { withoutManagedFields } from "../../../src/kube/pod-text.ts";
+import { goJson } from "../../../src/kube/api/go-json.ts";
+import { withoutManagedFields } from "../../../src/kube/api/pod-text.ts";
 
 const text = fc.oneof(
   fc.string(),

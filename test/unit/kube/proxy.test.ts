@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { proxyFromEnvironment } from "../../../src/kube/connection/proxy.ts";
+import { proxyFromEnvironment } from "../../../src/kube/client/connection/proxy.ts";
 
 // Only the choice is under test: nothing is dialled.
 test.each([

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { formatQuantity, isQuantity, parseQuantity } from "../../../src/kube/quantity.ts";
+import { formatQuantity, isQuantity, parseQuantity } from "../../../src/kube/api/quantity.ts";
 
 const unit = 10n ** 9n;
 

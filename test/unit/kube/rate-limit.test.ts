@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { limitPerCaller } from "../../../src/kube/rate-limit.ts";
+import { limitPerCaller } from "../../../src/async/rate-limit.ts";
 
 test("a caller gets its burst, and no more than its rate after that, whatever others do", () => {
   const calls = fc.array(fc.record({ caller: fc.constantFrom("a", "b"), afterMs: fc.nat(300) }), { size: "large" });

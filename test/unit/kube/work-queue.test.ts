@@ -1,8 +1,8 @@
 import { getEventListeners } from "node:events";
 import fc from "fast-check";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
-import { sleep } from "../../../src/kube/time.ts";
-import { WorkQueue, type WorkQueueOptions } from "../../../src/kube/work-queue.ts";
+import { sleep } from "../../../src/async/time.ts";
+import { WorkQueue, type WorkQueueOptions } from "../../../src/kube/runtime/work-queue.ts";
 
 beforeEach(() => void vi.useFakeTimers());
 afterEach(() => void vi.useRealTimers());

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import type { Pod } from "../../../src/kube/types.ts";
+import type { Pod } from "../../../src/kube/api/types.ts";
 import { newClaim } from "../../../src/providers/modules/claim.ts";
 import { readHealth, readList, readOperation } from "../../../src/providers/modules/messages.ts";
 import { containerFacts } from "../../../src/providers/modules/next-step.ts";

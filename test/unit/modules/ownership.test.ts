@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import type { Pod } from "../../../src/kube/types.ts";
+import type { Pod } from "../../../src/kube/api/types.ts";
 import { newClaim, versionThatRan } from "../../../src/providers/modules/claim.ts";
 import { Ledger, readLedger } from "../../../src/providers/modules/ledger.ts";
 import { nextStep } from "../../../src/providers/modules/next-step.ts";

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createServer } from "node:net";
 import { Worker } from "node:worker_threads";
 import { expect, onTestFinished, test } from "vitest";
-import { NotRunError } from "../../../src/host/probes/actions.ts";
+import { NotRunError } from "../../../src/probes/actions.ts";
 import { probeFromAfar } from "../../../src/providers/modules/probes.ts";
 import { freePort, listenOnAnyPort } from "../../support/ports.ts";
 

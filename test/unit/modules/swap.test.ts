@@ -1,10 +1,10 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import type { Pod } from "../../../src/kube/types.ts";
-import type { ContainerFacts, OperationReport } from "../../../src/provider.ts";
+import type { Pod } from "../../../src/kube/api/types.ts";
 import { BaseModules } from "../../../src/providers/modules/base-modules.ts";
 import { newClaim } from "../../../src/providers/modules/claim.ts";
 import { Ledger } from "../../../src/providers/modules/ledger.ts";
 import { Owners } from "../../../src/providers/modules/owners.ts";
+import type { ContainerFacts, OperationReport } from "../../../src/sdk/provider.ts";
 
 function emptyBase(isNodeBase: boolean, nameKeptMs = 0) {
   const life = new AbortController();

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { resolveConfig } from "../../../src/config/resolve.ts";
-import { isLabelValue } from "../../../src/kube/names.ts";
+import { isLabelValue } from "../../../src/kube/api/names.ts";
 import { nodeObject } from "../../../src/kubelet/node/node-object.ts";
 import { nodeStatus } from "../../../src/kubelet/node/node-status.ts";
 import { untilReportDue } from "../../../src/kubelet/node/node-writer.ts";

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import type { PodSpec } from "../../../src/kube/types.ts";
+import type { PodSpec } from "../../../src/kube/api/types.ts";
 import { missingFeatures } from "../../../src/kubelet/pod/admission.ts";
 import { outageTolerations } from "../../../src/kubelet/pod/tolerations.ts";
 

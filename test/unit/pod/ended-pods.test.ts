@@ -2,8 +2,8 @@ import { appendFileSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { silentLogger } from "../../../src/kube/log.ts";
 import { EndedPods } from "../../../src/kubelet/pod/ended-pods.ts";
+import { silentLogger } from "../../../src/telemetry/log.ts";
 
 const facts = (exitCode: number) => ({ containers: { c: { state: { terminated: { exitCode } } } } });
 

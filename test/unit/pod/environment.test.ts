@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { expand } from "../../../src/kube/expansion.ts";
-import type { Container, Service } from "../../../src/kube/types.ts";
+import { expand } from "../../../src/kube/api/expansion.ts";
+import type { Container, Service } from "../../../src/kube/api/types.ts";
 import { resolveContainer } from "../../../src/kubelet/pod/resolve/environment.ts";
 import { serviceVariables } from "../../../src/kubelet/pod/resolve/service-variables.ts";
 

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import type { Pod } from "../../../src/kube/types.ts";
+import type { Pod } from "../../../src/kube/api/types.ts";
 import { NodeRoom } from "../../../src/kubelet/pod/node-room.ts";
 import { shareOf, ShareSum } from "../../../src/kubelet/pod/share.ts";
 

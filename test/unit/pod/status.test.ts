@@ -1,11 +1,11 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { sameJson } from "../../../src/kube/equality.ts";
-import { isTerminal } from "../../../src/kube/pods.ts";
-import type { Pod, PodSpec } from "../../../src/kube/types.ts";
+import { sameJson } from "../../../src/kube/api/equality.ts";
+import { isTerminal } from "../../../src/kube/api/pods.ts";
+import type { Pod, PodSpec } from "../../../src/kube/api/types.ts";
 import { mistakeIn } from "../../../src/kubelet/pod/check-facts.ts";
 import { isOnlyStarting, podStatus, type StatusInputs } from "../../../src/kubelet/pod/status/pod-status.ts";
-import type { ContainerFacts } from "../../../src/provider.ts";
+import type { ContainerFacts } from "../../../src/sdk/provider.ts";
 
 const running: ContainerFacts = { state: { running: { startedAt: "2026-01-01T00:00:00.500Z" } } };
 const exited = (exitCode: number): ContainerFacts => ({ state: { terminated: { exitCode } } });

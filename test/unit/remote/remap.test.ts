@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { contains, formatAddress, formatCidr, parseAddress, parseCidr, sizeOf } from "../../../src/kube/ip.ts";
+import { contains, formatAddress, formatCidr, parseAddress, parseCidr, sizeOf } from "../../../src/data/ip.ts";
 import { remapBy } from "../../../src/providers/cluster/remap.ts";
 
 /** Two ranges of one family and length, and two addresses of the first. */

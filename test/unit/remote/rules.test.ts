@@ -1,7 +1,8 @@
 // Policies, budgets and placement, as they are written for the remote cluster.
+
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { selects } from "../../../src/kube/label-selector.ts";
+import { selects } from "../../../src/kube/api/label-selector.ts";
 import { budgetCopy } from "../../../src/providers/cluster/copies/budget-copy.ts";
 import { policyCopy } from "../../../src/providers/cluster/copies/policy-copy.ts";
 import { capacityWith, tenancyOf } from "../../../src/providers/cluster/node/offer.ts";

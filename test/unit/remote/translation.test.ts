@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { isDnsLabel } from "../../../src/kube/names.ts";
-import type { Pod } from "../../../src/kube/types.ts";
+import { isDnsLabel } from "../../../src/kube/api/names.ts";
+import type { Pod } from "../../../src/kube/api/types.ts";
 import { isInterrupted, remoteFacts } from "../../../src/providers/cluster/pod/facts.ts";
 import { hostAccessRefusal } from "../../../src/providers/cluster/pod/host-access.ts";
 import { sourcesOf } from "../../../src/providers/cluster/pod/references.ts";

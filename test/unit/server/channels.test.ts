@@ -1,8 +1,8 @@
 import { PassThrough } from "node:stream";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
+import { ProtocolError } from "../../../src/kube/client/streams/protocol-error.ts";
 import { formatOutcome } from "../../../src/kubelet/server/streams/outcome.ts";
-import { ProtocolError } from "../../../src/kube/streams/protocol-error.ts";
 import { TerminalSizeParser, terminalSizes } from "../../../src/kubelet/server/streams/terminal-sizes.ts";
 import { decodeMessage, encodeMessage } from "../../../src/kubelet/server/websocket/messages.ts";
 

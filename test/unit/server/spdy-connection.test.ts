@@ -1,9 +1,9 @@
 import { Duplex } from "node:stream";
 import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
-import { silentLogger } from "../../../src/kube/log.ts";
+import type { Channel } from "../../../src/kube/client/streams/channel.ts";
 import { maxPendingReplies, maxStreams, SpdyConnection } from "../../../src/kubelet/server/spdy/connection.ts";
-import type { Channel } from "../../../src/kube/streams/channel.ts";
+import { silentLogger } from "../../../src/telemetry/log.ts";
 import { control, data, serverFrames, streamOpener, u32 } from "./spdy-frames.ts";
 
 function connect({ reads = true, head = Buffer.alloc(0) } = {}) {

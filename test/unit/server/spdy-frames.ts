@@ -1,5 +1,5 @@
 import { constants, createDeflate } from "node:zlib";
-import { dictionary } from "../../../src/kube/streams/spdy/dictionary.ts";
+import { dictionary } from "../../../src/kube/client/streams/spdy/dictionary.ts";
 
 export function u32(value: number) {
   const bytes = Buffer.alloc(4);

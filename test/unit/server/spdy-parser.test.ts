@@ -2,10 +2,10 @@ import { createHash } from "node:crypto";
 import { constants, deflateSync } from "node:zlib";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { dictionary } from "../../../src/kube/streams/spdy/dictionary.ts";
-import { FrameParser, maxControlBytes } from "../../../src/kube/streams/spdy/frame-parser.ts";
-import { maxInflatedBytes } from "../../../src/kube/streams/spdy/header-blocks.ts";
-import { ProtocolError } from "../../../src/kube/streams/protocol-error.ts";
+import { ProtocolError } from "../../../src/kube/client/streams/protocol-error.ts";
+import { dictionary } from "../../../src/kube/client/streams/spdy/dictionary.ts";
+import { FrameParser, maxControlBytes } from "../../../src/kube/client/streams/spdy/frame-parser.ts";
+import { maxInflatedBytes } from "../../../src/kube/client/streams/spdy/header-blocks.ts";
 import { control, data, streamOpener, u32 } from "./spdy-frames.ts";
 
 const id = fc.integer({ min: 1, max: 2 ** 31 - 1 });

@@ -5,9 +5,9 @@ import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { beforeEach, describe, expect, onTestFinished, test } from "vitest";
-import { silentLogger } from "../../../src/kube/log.ts";
 import { Ports } from "../../../src/kubelet/server/ports.ts";
 import { selfSignedCertificate } from "../../../src/kubelet/server/serving-certificate.ts";
+import { silentLogger } from "../../../src/telemetry/log.ts";
 
 let stateDir: string;
 beforeEach(() => {

@@ -1,11 +1,11 @@
 import fc from "fast-check";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import type { Pod } from "../../../src/kube/types.ts";
+import type { Pod } from "../../../src/kube/api/types.ts";
 import { formatResourceMetrics } from "../../../src/kubelet/server/stats/resource-metrics.ts";
 import { StatsCollector, statsDeadlineMs } from "../../../src/kubelet/server/stats/stats-collector.ts";
 import { formatSummary } from "../../../src/kubelet/server/stats/summary.ts";
 import { UsageHistory } from "../../../src/kubelet/server/stats/usage-history.ts";
-import type { NodeUsage, PodStreams, Usage } from "../../../src/provider.ts";
+import type { NodeUsage, PodStreams, Usage } from "../../../src/sdk/provider.ts";
 
 const start = "2030-01-01T00:00:00Z";
 const identity = { name: "n", startTime: start };

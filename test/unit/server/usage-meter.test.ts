@@ -3,8 +3,8 @@ import { once } from "node:events";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { signalProcess } from "../../../src/host/process-identity.ts";
-import { CpuLedger } from "../../../src/supervisor/stats/cpu-ledger.ts";
-import { UsageMeter } from "../../../src/supervisor/stats/usage-meter.ts";
+import { CpuLedger } from "../../../src/pods/supervisor/stats/cpu-ledger.ts";
+import { UsageMeter } from "../../../src/pods/supervisor/stats/usage-meter.ts";
 
 const step = fc.record({
   kind: fc.constantFrom("fork", "work", "work", "end", "sample"),

@@ -2,8 +2,8 @@ import { Duplex } from "node:stream";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { silentLogger } from "../../../src/kube/log.ts";
 import { maxMessageBytes, webSocketTransport } from "../../../src/kubelet/server/websocket/transport.ts";
+import { silentLogger } from "../../../src/telemetry/log.ts";
 
 const opcodes = { continuation: 0, binary: 2, ping: 9 };
 const mask = Buffer.of(1, 2, 4, 8);

@@ -8,10 +8,10 @@ import { text } from "node:stream/consumers";
 import { connect, createServer } from "node:tls";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { createAuthority, issueCertificate } from "../../../src/pki/certificates.ts";
-import { connectToJob } from "../../../src/supervised/remote/connect.ts";
-import { joinAsJob } from "../../../src/supervisor/job/join.ts";
-import { Channel } from "../../../src/supervisor/protocol/channel.ts";
-import { tunnel } from "../../../src/supervisor/protocol/tunnel.ts";
+import { connectToJob } from "../../../src/pods/client/remote/connect.ts";
+import { Channel } from "../../../src/pods/protocol/channel.ts";
+import { tunnel } from "../../../src/pods/protocol/tunnel.ts";
+import { joinAsJob } from "../../../src/pods/supervisor/job/join.ts";
 import { listenOnAnyPort } from "../../support/ports.ts";
 
 const { signal } = new AbortController();

@@ -1,12 +1,12 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { parseSlurmTime } from "../../../src/pods/protocol/slurm-time.ts";
+import { JobKills } from "../../../src/pods/supervisor/cgroups/job-kills.ts";
+import { jobExitCode } from "../../../src/pods/supervisor/job/exit-code.ts";
+import { secondsUntilStop } from "../../../src/pods/supervisor/job/notices.ts";
+import { parseStanding } from "../../../src/pods/supervisor/job/slurm-clients.ts";
 import { parseConfig } from "../../../src/providers/slurm/partitions.ts";
 import { withTimes } from "../../../src/providers/slurm/time-limit.ts";
-import { JobKills } from "../../../src/supervisor/cgroups/job-kills.ts";
-import { jobExitCode } from "../../../src/supervisor/job/exit-code.ts";
-import { secondsUntilStop } from "../../../src/supervisor/job/notices.ts";
-import { parseStanding } from "../../../src/supervisor/job/slurm-clients.ts";
-import { parseSlurmTime } from "../../../src/supervisor/protocol/slurm-time.ts";
 
 test("a time is read in each of Slurm's forms, and nothing else is", () => {
   fc.assert(

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { jobWords } from "../../../src/pods/protocol/job.ts";
 import { judgeJob } from "../../../src/providers/slurm/job-facts.ts";
-import { jobWords } from "../../../src/supervisor/protocol/job.ts";
 
 const running = { c: { state: { running: {} }, ready: true } };
 const exited = (exitCode: number) => ({ c: { state: { terminated: { exitCode } } } });

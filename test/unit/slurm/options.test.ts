@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { shellQuote } from "../../../src/host/shell-quote.ts";
-import { podRequest } from "../../../src/kube/pod-requests.ts";
+import { podRequest } from "../../../src/kube/api/pod-requests.ts";
 import { gpusOf, jobOptions } from "../../../src/providers/slurm/job-request.ts";
 import { slurmOptions } from "../../../src/providers/slurm/options.ts";
 import { parseFlags, splitWords, toArguments } from "../../../src/providers/slurm/sbatch-options.ts";

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { isDnsSubdomain } from "../../../src/kube/names.ts";
+import { isDnsSubdomain } from "../../../src/kube/api/names.ts";
 import { checkDescription } from "../../../src/kubelet/node/description.ts";
 import { describePartition, nodeName } from "../../../src/providers/slurm/partition-node.ts";
 import { parseSinfo, parseSystems } from "../../../src/providers/slurm/partitions.ts";

@@ -1,11 +1,12 @@
 // A stand-in for sbatch gives the refusals that need accounting or a broken network, in the words of Slurm's source.
+
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { WaitingError } from "../../../src/provider.ts";
 import { Controller } from "../../../src/providers/slurm/controller.ts";
 import { Submission } from "../../../src/providers/slurm/submission.ts";
+import { WaitingError } from "../../../src/sdk/provider.ts";
 
 const { signal } = new AbortController();
 const failed = "sbatch: error: Batch job submission failed:";

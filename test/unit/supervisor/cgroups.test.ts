@@ -1,10 +1,11 @@
 // Folders stand in for the cgroups of version 2, which a host that has version 1 cannot show.
+
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { limitFiles } from "../../../src/supervisor/cgroups/cgroup.ts";
-import { findCgroupParents } from "../../../src/supervisor/cgroups/parents.ts";
+import { limitFiles } from "../../../src/pods/supervisor/cgroups/cgroup.ts";
+import { findCgroupParents } from "../../../src/pods/supervisor/cgroups/parents.ts";
 
 test("under version 2, a controller is used only where the cgroup above hands it down", () => {
   const root = mkdtempSync(join(tmpdir(), "farlet-"));

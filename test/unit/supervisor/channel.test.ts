@@ -1,7 +1,7 @@
 import { Duplex, PassThrough } from "node:stream";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { Channel, type Message } from "../../../src/supervisor/protocol/channel.ts";
+import { Channel, type Message } from "../../../src/pods/protocol/channel.ts";
 
 function wire(sent: Buffer[] = []) {
   return new Duplex({ read() {}, write: (chunk, _, done) => done(void sent.push(chunk)) });

@@ -2,9 +2,9 @@ import { existsSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { silentLogger as log } from "../../../src/kube/log.ts";
-import { ImageCache } from "../../../src/supervised/images/image-cache.ts";
-import { ImageStore } from "../../../src/supervised/images/image-store.ts";
+import { ImageCache } from "../../../src/images/image-cache.ts";
+import { ImageStore } from "../../../src/images/image-store.ts";
+import { silentLogger as log } from "../../../src/telemetry/log.ts";
 
 const record = { id: "example.test/a@sha256:1", config: {}, bytes: 5000, downloadBytes: 1, pulledBy: [] };
 

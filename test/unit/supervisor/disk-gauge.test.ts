@@ -2,7 +2,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { diskGauge } from "../../../src/supervised/eviction/disk-gauge.ts";
+import { diskGauge } from "../../../src/pods/client/eviction/disk-gauge.ts";
 
 // The figures of a CephFS mount, which makes inodes on demand.
 vi.mock("node:fs/promises", async (original) => ({

@@ -2,11 +2,11 @@ import { linkSync, mkdirSync, statSync, symlinkSync, writeFileSync } from "node:
 import { join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { storageLimits } from "../../../src/supervised/eviction/limits.ts";
-import { nextReadings, pressuresOf, whyUnwelcome, type Reading } from "../../../src/supervised/eviction/pressure.ts";
-import { chooseVictim, type Holder } from "../../../src/supervised/eviction/relief.ts";
-import { parseThreshold } from "../../../src/supervised/eviction/thresholds.ts";
-import { diskUsage } from "../../../src/supervisor/stats/disk-usage.ts";
+import { storageLimits } from "../../../src/pods/client/eviction/limits.ts";
+import { nextReadings, pressuresOf, whyUnwelcome, type Reading } from "../../../src/pods/client/eviction/pressure.ts";
+import { chooseVictim, type Holder } from "../../../src/pods/client/eviction/relief.ts";
+import { parseThreshold } from "../../../src/pods/client/eviction/thresholds.ts";
+import { diskUsage } from "../../../src/pods/supervisor/stats/disk-usage.ts";
 import { useFolders } from "../volumes/fixtures.ts";
 
 const newFolder = useFolders();

@@ -4,9 +4,9 @@ import { connect, type AddressInfo } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { connectToJob } from "../../../src/supervised/remote/connect.ts";
-import { joinAsJob } from "../../../src/supervisor/job/join.ts";
-import { jobVariables } from "../../../src/supervisor/protocol/job.ts";
+import { connectToJob } from "../../../src/pods/client/remote/connect.ts";
+import { jobVariables } from "../../../src/pods/protocol/job.ts";
+import { joinAsJob } from "../../../src/pods/supervisor/job/join.ts";
 
 test("a job's port drops truncated, oversized and slow input, and goes on serving its key", async () => {
   const dir = mkdtempSync(join(tmpdir(), "job-"));

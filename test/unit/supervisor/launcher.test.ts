@@ -4,8 +4,8 @@ import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import fc from "fast-check";
 import { afterAll, expect, test } from "vitest";
-import { Launcher } from "../../../src/supervisor/launcher/launcher.ts";
-import { runCommand } from "../../../src/supervisor/launcher/run-command.ts";
+import { Launcher } from "../../../src/pods/supervisor/launcher/launcher.ts";
+import { runCommand } from "../../../src/pods/supervisor/launcher/run-command.ts";
 
 const folder = mkdtempSync(join(tmpdir(), "farlet-"));
 afterAll(() => rmSync(folder, { recursive: true }));

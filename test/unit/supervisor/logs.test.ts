@@ -4,9 +4,9 @@ import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import fc from "fast-check";
 import { afterAll, expect, test } from "vitest";
-import type { LogOptions } from "../../../src/provider.ts";
-import { readLog } from "../../../src/supervisor/logs/log-reader.ts";
-import { LogWriter } from "../../../src/supervisor/logs/log-writer.ts";
+import { readLog } from "../../../src/pods/supervisor/logs/log-reader.ts";
+import { LogWriter } from "../../../src/pods/supervisor/logs/log-writer.ts";
+import type { LogOptions } from "../../../src/sdk/provider.ts";
 
 const root = mkdtempSync(join(tmpdir(), "farlet-logs-"));
 afterAll(() => rmSync(root, { recursive: true }));

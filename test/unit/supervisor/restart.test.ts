@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { formatDuration } from "../../../src/kube/duration.ts";
-import { restartDelayMs, shouldRestart } from "../../../src/supervisor/pod/restart.ts";
+import { formatDuration } from "../../../src/data/duration.ts";
+import { restartDelayMs, shouldRestart } from "../../../src/pods/supervisor/pod/restart.ts";
 
 const limits = { initialMs: 10_000, maxMs: 300_000 };
 

@@ -3,8 +3,8 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll } from "vitest";
 import { removeTree } from "../../../src/host/remove-tree.ts";
-import { PodVolumes } from "../../../src/supervisor/volumes/pod-volumes.ts";
-import type { FilesSpec } from "../../../src/supervisor/volumes/volume-spec.ts";
+import type { FilesSpec } from "../../../src/pods/protocol/volume-spec.ts";
+import { PodVolumes } from "../../../src/pods/supervisor/volumes/pod-volumes.ts";
 
 /** Gives a maker of folders that are removed after the test file. */
 export function useFolders() {

@@ -1,7 +1,7 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
-import { isWipedAtLogout } from "../../../src/supervisor/volumes/lasting-memory.ts";
+import { isWipedAtLogout } from "../../../src/pods/protocol/lasting-memory.ts";
 import { useFolders } from "./fixtures.ts";
 
 const newFolder = useFolders();

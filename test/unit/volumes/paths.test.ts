@@ -1,13 +1,13 @@
-import { existsSync, mkdirSync, readdirSync, realpathSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { once } from "node:events";
+import { existsSync, mkdirSync, readdirSync, realpathSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { join, posix } from "node:path";
 import fc from "fast-check";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { Handle } from "../../../src/supervisor/volumes/handle.ts";
-import { openHostPath } from "../../../src/supervisor/volumes/host-path.ts";
-import { isWithin } from "../../../src/supervisor/volumes/paths.ts";
-import { openWithin, type WalkOptions } from "../../../src/supervisor/volumes/walk.ts";
+import { Handle } from "../../../src/pods/supervisor/volumes/handle.ts";
+import { openHostPath } from "../../../src/pods/supervisor/volumes/host-path.ts";
+import { isWithin } from "../../../src/pods/supervisor/volumes/paths.ts";
+import { openWithin, type WalkOptions } from "../../../src/pods/supervisor/volumes/walk.ts";
 import { useFolders } from "./fixtures.ts";
 
 const newFolder = useFolders();

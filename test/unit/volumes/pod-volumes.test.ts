@@ -1,10 +1,21 @@
-import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, readlinkSync, renameSync } from "node:fs";
-import { rmSync, statSync, symlinkSync, writeFileSync } from "node:fs";
+import {
+  chmodSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  readlinkSync,
+  renameSync,
+  rmSync,
+  statSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { dirname, join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { sweepMemory } from "../../../src/supervisor/volumes/memory-folder.ts";
-import type { PodVolumes } from "../../../src/supervisor/volumes/pod-volumes.ts";
+import { sweepMemory } from "../../../src/pods/protocol/memory-folder.ts";
+import type { PodVolumes } from "../../../src/pods/supervisor/volumes/pod-volumes.ts";
 import { filesVolume, podIn, useFolders, visible } from "./fixtures.ts";
 
 const newFolder = useFolders();

@@ -1,12 +1,12 @@
 import { posix } from "node:path";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import type { Pod, PodSpec, Volume } from "../../../src/kube/types.ts";
+import type { Pod, PodSpec, Volume } from "../../../src/kube/api/types.ts";
 import type { SourceReader } from "../../../src/kubelet/pod/resolve/pod-sources.ts";
 import { resolveMount } from "../../../src/kubelet/pod/resolve/sub-path.ts";
 import { resolveVolume } from "../../../src/kubelet/pod/resolve/volume.ts";
-import { hostPathsOption, volumeSpecs } from "../../../src/supervised/volumes.ts";
-import type { VolumeSpec } from "../../../src/supervisor/volumes/volume-spec.ts";
+import { hostPathsOption, volumeSpecs } from "../../../src/pods/client/volumes.ts";
+import type { VolumeSpec } from "../../../src/pods/protocol/volume-spec.ts";
 
 const metadata = { namespace: "n", name: "p", uid: "u", labels: { b: 'say "hi"\n', a: "1" } };
 const placement = { hostIP: "", podIPs: [], allocatable: {} };

@@ -1,8 +1,8 @@
 import { expect, onTestFinished, test } from "vitest";
-import type { KubeClient } from "../../../src/kube/client.ts";
-import { silentLogger } from "../../../src/kube/log.ts";
-import type { Pod, TokenRequest } from "../../../src/kube/types.ts";
+import type { Pod, TokenRequest } from "../../../src/kube/api/types.ts";
+import type { KubeClient } from "../../../src/kube/client/client.ts";
 import { BoundToken, type TokenWish } from "../../../src/kubelet/pod/resolve/bound-token.ts";
+import { silentLogger } from "../../../src/telemetry/log.ts";
 
 const pod = { metadata: { namespace: "n", name: "p", uid: "u" }, spec: { containers: [] } } as Pod;
 const settle = () => new Promise(setImmediate);

@@ -1,6 +1,7 @@
 /** Reads what labels and annotations say of a pod or a claim. Anyone may have written them. */
-import { isTerminal, podCondition } from "../../../kube/pods.ts";
-import type { KubeObject, Pod } from "../../../kube/types.ts";
+
+import { isTerminal, podCondition } from "../../../kube/api/pods.ts";
+import type { KubeObject, Pod } from "../../../kube/api/types.ts";
 import { label, trigger } from "./keys.ts";
 
 export function labelOf({ metadata }: KubeObject, key: string): string | undefined {

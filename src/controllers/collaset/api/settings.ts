@@ -1,4 +1,5 @@
 /** A set's spec with its defaults. Kuperator's definition of the kind has none, so they are not taken for granted. */
+
 import { annotation } from "./keys.ts";
 import type { Amount, CollaSet, UpdatePolicy } from "./types.ts";
 

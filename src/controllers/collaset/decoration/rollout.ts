@@ -1,6 +1,7 @@
 /** Which revision of each decoration every instance should have. A decoration's rollout spans the sets that it matches. */
-import { selects } from "../../../kube/label-selector.ts";
-import type { Pod } from "../../../kube/types.ts";
+
+import { selects } from "../../../kube/api/label-selector.ts";
+import type { Pod } from "../../../kube/api/types.ts";
 import { podDecorations } from "../api/decoration-kind.ts";
 import { finalizer, label, type EntryData } from "../api/keys.ts";
 import { idOf, isAvailable, isLive, isTerminating } from "../api/marks.ts";

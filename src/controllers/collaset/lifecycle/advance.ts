@@ -1,9 +1,10 @@
 /** Moves a pod out of service and back, for whichever controller operates on it. No webhook has a part. */
+
 import { z } from "zod";
-import { selects } from "../../../kube/label-selector.ts";
-import { parseJson } from "../../../kube/parse-json.ts";
-import { podCondition } from "../../../kube/pods.ts";
-import type { Pod, Service } from "../../../kube/types.ts";
+import { parseJson } from "../../../data/parse-json.ts";
+import { selects } from "../../../kube/api/label-selector.ts";
+import { podCondition } from "../../../kube/api/pods.ts";
+import type { Pod, Service } from "../../../kube/api/types.ts";
 import { annotation, finalizer, label, serviceGate } from "../api/keys.ts";
 import { hasLabel, isReady, triggerOf } from "../api/marks.ts";
 import type { PodDraft } from "../plan/draft.ts";

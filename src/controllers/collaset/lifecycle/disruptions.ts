@@ -2,10 +2,11 @@
  * The PodDisruptionBudgets of a namespace. An update in place evicts nothing, so a pod's place is booked in the
  * budget's status, as the API server does for an eviction. A drain and a rollout thus never take the same place.
  */
+
 import type { Condition } from "kubernetes-types/meta/v1.d.ts";
-import { selects } from "../../../kube/label-selector.ts";
-import { timestamp } from "../../../kube/time.ts";
-import type { Pod } from "../../../kube/types.ts";
+import { selects } from "../../../kube/api/label-selector.ts";
+import { timestamp } from "../../../kube/api/time.ts";
+import type { Pod } from "../../../kube/api/types.ts";
 import { isReady } from "../api/marks.ts";
 import type { DisruptionBudget } from "../api/types.ts";
 import type { Write } from "../plan/plan.ts";

@@ -1,8 +1,9 @@
 /** The PodTransitionRules of a namespace, with the room that their availability policies leave. */
+
 import { z } from "zod";
-import { formatSelector, selects } from "../../../kube/label-selector.ts";
-import { parseJson } from "../../../kube/parse-json.ts";
-import type { Pod } from "../../../kube/types.ts";
+import { parseJson } from "../../../data/parse-json.ts";
+import { formatSelector, selects } from "../../../kube/api/label-selector.ts";
+import type { Pod } from "../../../kube/api/types.ts";
 import { annotation } from "../api/keys.ts";
 import { isAvailable, isLive, isTerminating } from "../api/marks.ts";
 import { amountOf, settingsOf } from "../api/settings.ts";

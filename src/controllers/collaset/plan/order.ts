@@ -1,6 +1,7 @@
 /** Which pod is the cheaper to disturb. */
-import { podCondition } from "../../../kube/pods.ts";
-import type { Pod } from "../../../kube/types.ts";
+
+import { podCondition } from "../../../kube/api/pods.ts";
+import type { Pod } from "../../../kube/api/types.ts";
 import { isReady } from "../api/marks.ts";
 
 /** Compared from the left. The lower goes first. */

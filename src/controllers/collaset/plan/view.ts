@@ -1,9 +1,10 @@
 /** What the decisions see. */
-import { grouped } from "../../../kube/grouped.ts";
-import { controllerOf } from "../../../kube/owners.ts";
-import type { Resource } from "../../../kube/resources.ts";
-import * as resources from "../../../kube/resources.ts";
-import type { Pod, Service, StorageClass } from "../../../kube/types.ts";
+
+import { grouped } from "../../../data/grouped.ts";
+import { controllerOf } from "../../../kube/api/owners.ts";
+import type { Resource } from "../../../kube/api/resources.ts";
+import * as resources from "../../../kube/api/resources.ts";
+import type { Pod, Service, StorageClass } from "../../../kube/api/types.ts";
 import { collaSets, resourceContexts } from "../api/collaset-kind.ts";
 import { podDecorations } from "../api/decoration-kind.ts";
 import { podTransitionRules } from "../api/rule-kind.ts";

@@ -1,8 +1,9 @@
 /** Which claims a set controls. */
-import { selects } from "../../../kube/label-selector.ts";
-import { controllerOf, controllerReference, isControlledBy, referenceTo } from "../../../kube/owners.ts";
-import { namespaces } from "../../../kube/resources.ts";
-import type { Pod } from "../../../kube/types.ts";
+
+import { selects } from "../../../kube/api/label-selector.ts";
+import { controllerOf, controllerReference, isControlledBy, referenceTo } from "../../../kube/api/owners.ts";
+import { namespaces } from "../../../kube/api/resources.ts";
+import type { Pod } from "../../../kube/api/types.ts";
 import { collaSets } from "../api/collaset-kind.ts";
 import { label } from "../api/keys.ts";
 import { hasLabel, idOf, isTerminating } from "../api/marks.ts";

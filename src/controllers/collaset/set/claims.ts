@@ -1,4 +1,5 @@
 /** The claims of an ID: which of them has its data, which a pod can use, and which have been outlived. */
+
 import { annotation } from "../api/keys.ts";
 import { isAvailable } from "../api/marks.ts";
 import type { Claim } from "../api/types.ts";

@@ -1,7 +1,9 @@
 /** Makes the pods of placeholders, and their claims. Only what the stored entry says is made. */
-import { sameJson } from "../../../kube/equality.ts";
-import { isLabelValue, shortHash } from "../../../kube/names.ts";
-import type { Pod } from "../../../kube/types.ts";
+
+import { shortHash } from "../../../data/hash.ts";
+import { sameJson } from "../../../kube/api/equality.ts";
+import { isLabelValue } from "../../../kube/api/names.ts";
+import type { Pod } from "../../../kube/api/types.ts";
 import { annotation, label } from "../api/keys.ts";
 import { awaitingPostCheck, labelTime } from "../lifecycle/operations.ts";
 import { Draft } from "../plan/draft.ts";

@@ -1,6 +1,7 @@
 /** Instance IDs: reads them from the ResourceContext, repairs them from the pods, takes new ones, and writes them back. */
-import { sameJson } from "../../../kube/equality.ts";
-import { isControlledBy } from "../../../kube/owners.ts";
+
+import { sameJson } from "../../../kube/api/equality.ts";
+import { isControlledBy } from "../../../kube/api/owners.ts";
 import { label, type EntryData } from "../api/keys.ts";
 import { idOf, isAvailable, isLive, parseId } from "../api/marks.ts";
 import { contextNameOf } from "../api/settings.ts";

@@ -1,4 +1,5 @@
 /** The set's own operations on a pod: update and scale-in, each within the lifecycle. */
+
 import { annotation, label } from "../api/keys.ts";
 import { triggerOf } from "../api/marks.ts";
 import { disownDecorations } from "../decoration/owners.ts";

@@ -1,4 +1,5 @@
 /** From what is seen of a namespace to the next writes for one of its sets. It does no I/O, and has no clock. */
+
 import { isTerminating } from "../api/marks.ts";
 import type { CollaSet } from "../api/types.ts";
 import { Decorations } from "../decoration/rollout.ts";

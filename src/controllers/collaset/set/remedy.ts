@@ -1,4 +1,5 @@
 /** What it takes to bring a pod to another recipe. Nothing that the API server would refuse is begun. */
+
 import { trigger } from "../api/keys.ts";
 import { triggerOf } from "../api/marks.ts";
 import type { PodDraft } from "../plan/draft.ts";

@@ -1,4 +1,5 @@
 /** Replaces a pod by one with another ID, which is in service before the first leaves. */
+
 import { label, trigger } from "../api/keys.ts";
 import { isAvailable, triggerOf } from "../api/marks.ts";
 import { labelTime, setOperationOf } from "../lifecycle/operations.ts";

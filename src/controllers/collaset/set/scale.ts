@@ -1,4 +1,5 @@
 /** Brings the number of IDs to what the set asks for. */
+
 import { trigger } from "../api/keys.ts";
 import { isAvailable, triggerOf } from "../api/marks.ts";
 import { labelTime, setOperationOf } from "../lifecycle/operations.ts";

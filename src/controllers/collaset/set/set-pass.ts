@@ -1,6 +1,6 @@
-import { grouped } from "../../../kube/grouped.ts";
-import { isControlledBy } from "../../../kube/owners.ts";
-import type { Pod } from "../../../kube/types.ts";
+import { grouped } from "../../../data/grouped.ts";
+import { isControlledBy } from "../../../kube/api/owners.ts";
+import type { Pod } from "../../../kube/api/types.ts";
 import { idOf, isLive, isTerminating } from "../api/marks.ts";
 import { settingsOf, type Settings } from "../api/settings.ts";
 import type { CollaSet, Entry, Revision } from "../api/types.ts";

@@ -1,10 +1,11 @@
 /** A set's status: what was seen, what failed, and what each pod waits for. */
-import { sameJson } from "../../../kube/equality.ts";
-import { grouped } from "../../../kube/grouped.ts";
-import { formatSelector } from "../../../kube/label-selector.ts";
-import { allContainerStatuses, podCondition } from "../../../kube/pods.ts";
-import { timestamp } from "../../../kube/time.ts";
-import type { Pod } from "../../../kube/types.ts";
+
+import { grouped } from "../../../data/grouped.ts";
+import { sameJson } from "../../../kube/api/equality.ts";
+import { formatSelector } from "../../../kube/api/label-selector.ts";
+import { allContainerStatuses, podCondition } from "../../../kube/api/pods.ts";
+import { timestamp } from "../../../kube/api/time.ts";
+import type { Pod } from "../../../kube/api/types.ts";
 import { label } from "../api/keys.ts";
 import { hasLabel, isAvailable, isLive, isReady, isTerminating, labelOf } from "../api/marks.ts";
 import type { CollaSet, Condition, ReplicaCounts } from "../api/types.ts";

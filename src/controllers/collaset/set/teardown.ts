@@ -1,5 +1,6 @@
 /** The end of a set: its pods leave through the lifecycle, its claims by policy, and then its IDs are freed. */
-import { isControlledBy } from "../../../kube/owners.ts";
+
+import { isControlledBy } from "../../../kube/api/owners.ts";
 import { finalizer, trigger } from "../api/keys.ts";
 import { triggerOf } from "../api/marks.ts";
 import type { Condition } from "../api/types.ts";
@@ -8,9 +9,9 @@ import { labelTime } from "../lifecycle/operations.ts";
 import { Draft } from "../plan/draft.ts";
 import { disown, syncClaimOwners } from "./claim-owners.ts";
 import { deleteClaim } from "./claims.ts";
+import { tendEndedPods } from "./ended-pods.ts";
 import { contextWrite } from "./ids.ts";
 import { releasePods } from "./membership.ts";
-import { tendEndedPods } from "./ended-pods.ts";
 import type { SetPass } from "./set-pass.ts";
 
 /** Gives the condition `Terminating`. */

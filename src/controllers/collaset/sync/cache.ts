@@ -1,10 +1,10 @@
-import type { KubeClient } from "../../../kube/client.ts";
-import { Informer, type InformerOptions } from "../../../kube/informer.ts";
-import type { Logger } from "../../../kube/log.ts";
-import { controllerOf } from "../../../kube/owners.ts";
-import { nodeCondition, providerLabel } from "../../../kube/nodes.ts";
-import { nodes, type Resource } from "../../../kube/resources.ts";
-import type { Node, Service } from "../../../kube/types.ts";
+import { nodeCondition, providerLabel } from "../../../kube/api/nodes.ts";
+import { controllerOf } from "../../../kube/api/owners.ts";
+import { nodes, type Resource } from "../../../kube/api/resources.ts";
+import type { Node, Service } from "../../../kube/api/types.ts";
+import type { KubeClient } from "../../../kube/client/client.ts";
+import { Informer, type InformerOptions } from "../../../kube/runtime/informer.ts";
+import type { Logger } from "../../../telemetry/log.ts";
 import { label } from "../api/keys.ts";
 import { apiVersion } from "../api/schema.ts";
 import type { Stored } from "../api/types.ts";

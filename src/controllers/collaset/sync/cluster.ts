@@ -1,12 +1,13 @@
 /** The controller's I/O. */
-import type { ControllerContext } from "../../../controller.ts";
-import type { RequestOptions } from "../../../kube/client.ts";
-import { ApiError, ignoreNotFound, isNotFound } from "../../../kube/errors.ts";
-import type { EventInput, EventRecorder } from "../../../kube/event-recorder.ts";
-import { referenceTo } from "../../../kube/owners.ts";
-import { pods, type Resource } from "../../../kube/resources.ts";
-import { withDeadline } from "../../../kube/time.ts";
-import type { Pod } from "../../../kube/types.ts";
+
+import { withDeadline } from "../../../async/time.ts";
+import { ApiError, ignoreNotFound, isNotFound } from "../../../kube/api/errors.ts";
+import { referenceTo } from "../../../kube/api/owners.ts";
+import { pods, type Resource } from "../../../kube/api/resources.ts";
+import type { Pod } from "../../../kube/api/types.ts";
+import type { RequestOptions } from "../../../kube/client/client.ts";
+import type { EventInput, EventRecorder } from "../../../kube/runtime/event-recorder.ts";
+import type { ControllerContext } from "../../../sdk/controller.ts";
 import { collaSets } from "../api/collaset-kind.ts";
 import { label } from "../api/keys.ts";
 import { labelOf } from "../api/marks.ts";

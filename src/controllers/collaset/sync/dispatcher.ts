@@ -1,9 +1,9 @@
-import type { ControllerContext } from "../../../controller.ts";
-import { EventRecorder } from "../../../kube/event-recorder.ts";
-import { FailureLog } from "../../../kube/failure-log.ts";
-import { controllerOf } from "../../../kube/owners.ts";
-import { longestTimerMs, sleep, withDeadline } from "../../../kube/time.ts";
-import { WorkQueue } from "../../../kube/work-queue.ts";
+import { longestTimerMs, sleep, withDeadline } from "../../../async/time.ts";
+import { controllerOf } from "../../../kube/api/owners.ts";
+import { EventRecorder } from "../../../kube/runtime/event-recorder.ts";
+import { FailureLog } from "../../../kube/runtime/failure-log.ts";
+import { WorkQueue } from "../../../kube/runtime/work-queue.ts";
+import type { ControllerContext } from "../../../sdk/controller.ts";
 import { collaSets } from "../api/collaset-kind.ts";
 import { contextNameOf } from "../api/settings.ts";
 import type { CollaSet, Stored } from "../api/types.ts";

@@ -1,6 +1,6 @@
-import { ApiError, isConflict, isNotFound } from "../../../kube/errors.ts";
-import { messageOf } from "../../../kube/log.ts";
-import { backoffMs } from "../../../kube/time.ts";
+import { backoffMs } from "../../../async/time.ts";
+import { messageOf } from "../../../data/errors.ts";
+import { ApiError, isConflict, isNotFound } from "../../../kube/api/errors.ts";
 import type { Problem, Task } from "../plan/plan.ts";
 
 interface Failure extends Problem {

@@ -1,7 +1,8 @@
 /** Compares templates by what they mean. Kuperator stored them with Go's empty fields and the API's defaults filled in. */
-import { goJson } from "../../../kube/go-json.ts";
-import { isMap } from "../../../kube/is-map.ts";
-import { isQuantity, parseQuantity } from "../../../kube/quantity.ts";
+
+import { isMap } from "../../../data/is-map.ts";
+import { goJson } from "../../../kube/api/go-json.ts";
+import { isQuantity, parseQuantity } from "../../../kube/api/quantity.ts";
 
 const defaults = new Map<string, unknown>(
   Object.entries({

@@ -1,7 +1,8 @@
 /** How a claim relates to a claim template. Content decides, so a hash that another made costs no data. */
-import { shortHash } from "../../../kube/names.ts";
-import { controllerReference } from "../../../kube/owners.ts";
-import type { PersistentVolumeClaim, Pod } from "../../../kube/types.ts";
+
+import { shortHash } from "../../../data/hash.ts";
+import { controllerReference } from "../../../kube/api/owners.ts";
+import type { PersistentVolumeClaim, Pod } from "../../../kube/api/types.ts";
 import { collaSets } from "../api/collaset-kind.ts";
 import { annotation, label } from "../api/keys.ts";
 import { labelOf } from "../api/marks.ts";

@@ -1,6 +1,7 @@
 /** Applies one decoration to a pod template. */
-import { isMap } from "../../../kube/is-map.ts";
-import type { Container, ObjectMeta, PodSpec } from "../../../kube/types.ts";
+
+import { isMap } from "../../../data/is-map.ts";
+import type { Container, ObjectMeta, PodSpec } from "../../../kube/api/types.ts";
 import type { DecorationContent, MetadataPatch, PrimaryPatch } from "../api/types.ts";
 
 /** RFC 7386. */

@@ -1,7 +1,8 @@
 /** The ControllerRevisions of a set or a decoration. They are matched by content, whoever named them. */
-import { shortHash } from "../../../kube/names.ts";
-import { controllerOf, controllerReference, isControlledBy } from "../../../kube/owners.ts";
-import type { Resource } from "../../../kube/resources.ts";
+
+import { shortHash } from "../../../data/hash.ts";
+import { controllerOf, controllerReference, isControlledBy } from "../../../kube/api/owners.ts";
+import type { Resource } from "../../../kube/api/resources.ts";
 import { collaSets } from "../api/collaset-kind.ts";
 import { annotation } from "../api/keys.ts";
 import { isTerminating } from "../api/marks.ts";

@@ -1,7 +1,8 @@
 /** A recipe names all that a pod is built from. It is recorded on the pod, and in its ID's entry. */
+
 import { z } from "zod";
-import { parseJson } from "../../../kube/parse-json.ts";
-import type { Pod } from "../../../kube/types.ts";
+import { parseJson } from "../../../data/parse-json.ts";
+import type { Pod } from "../../../kube/api/types.ts";
 import { label, type EntryData } from "../api/keys.ts";
 import { labelOf } from "../api/marks.ts";
 

@@ -1,8 +1,9 @@
 /** From a recipe to a pod template, and from that to a pod. */
-import { selects } from "../../../kube/label-selector.ts";
-import { messageOf } from "../../../kube/log.ts";
-import { controllerReference } from "../../../kube/owners.ts";
-import type { ObjectMeta, PersistentVolumeClaim, Pod, PodSpec } from "../../../kube/types.ts";
+
+import { messageOf } from "../../../data/errors.ts";
+import { selects } from "../../../kube/api/label-selector.ts";
+import { controllerReference } from "../../../kube/api/owners.ts";
+import type { ObjectMeta, PersistentVolumeClaim, Pod, PodSpec } from "../../../kube/api/types.ts";
 import { collaSets } from "../api/collaset-kind.ts";
 import { annotation, label, serviceGate } from "../api/keys.ts";
 import type { CollaSet, DecorationContent, Revision, SetContent } from "../api/types.ts";

@@ -1,8 +1,9 @@
 /** Changes a running pod's CPU and memory. Whether its node can is found by asking. */
+
 import { z } from "zod";
-import { parseJson } from "../../../kube/parse-json.ts";
-import { podCondition } from "../../../kube/pods.ts";
-import type { Container, Pod } from "../../../kube/types.ts";
+import { parseJson } from "../../../data/parse-json.ts";
+import { podCondition } from "../../../kube/api/pods.ts";
+import type { Container, Pod } from "../../../kube/api/types.ts";
 import { annotation } from "../api/keys.ts";
 import { canonicalAmount, canonicalText } from "../template/canonical.ts";
 import type { Rendering } from "../template/render.ts";

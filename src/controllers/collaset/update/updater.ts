@@ -1,4 +1,5 @@
 /** The four update policies, behind one interface. */
+
 import type { UpdatePolicy } from "../api/types.ts";
 import type { InPlaceUpdater, Updaters } from "./in-place-updater.ts";
 import { standardInPlace } from "./standard.ts";

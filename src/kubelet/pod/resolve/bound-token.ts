@@ -1,9 +1,10 @@
-import type { KubeClient } from "../../../kube/client.ts";
-import { messageOf, type Logger } from "../../../kube/log.ts";
-import * as resources from "../../../kube/resources.ts";
-import { backoffMs, sleep } from "../../../kube/time.ts";
-import type { Pod, TokenRequest } from "../../../kube/types.ts";
-import type { TokenGrant } from "../../../provider/resolvers.ts";
+import { backoffMs, sleep } from "../../../async/time.ts";
+import { messageOf } from "../../../data/errors.ts";
+import * as resources from "../../../kube/api/resources.ts";
+import type { Pod, TokenRequest } from "../../../kube/api/types.ts";
+import type { KubeClient } from "../../../kube/client/client.ts";
+import type { TokenGrant } from "../../../sdk/provider/resolvers.ts";
+import type { Logger } from "../../../telemetry/log.ts";
 
 export interface Token {
   text: string;

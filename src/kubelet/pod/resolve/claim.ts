@@ -1,8 +1,8 @@
-import { messageOf } from "../../../kube/log.ts";
-import * as resources from "../../../kube/resources.ts";
-import type { PersistentVolume, PersistentVolumeClaim, Pod, Volume } from "../../../kube/types.ts";
-import { PodRefusedError, WaitingError, type ResolvedVolume } from "../../../provider.ts";
-import { selectsNode } from "../../../kube/node-selector.ts";
+import { messageOf } from "../../../data/errors.ts";
+import { selectsNode } from "../../../kube/api/node-selector.ts";
+import * as resources from "../../../kube/api/resources.ts";
+import type { PersistentVolume, PersistentVolumeClaim, Pod, Volume } from "../../../kube/api/types.ts";
+import { PodRefusedError, WaitingError, type ResolvedVolume } from "../../../sdk/provider.ts";
 import type { VolumeInputs } from "./projection.ts";
 
 export function claimNameOf(volume: Volume, pod: Pod): string {

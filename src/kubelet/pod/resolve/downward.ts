@@ -1,8 +1,8 @@
-import { podField } from "../../../kube/pod-field.ts";
-import { allContainers } from "../../../kube/pods.ts";
-import { parseQuantity } from "../../../kube/quantity.ts";
-import type { EnvVarSource, Pod } from "../../../kube/types.ts";
-import { PodRefusedError, WaitingError, type ResourceList } from "../../../provider.ts";
+import { podField } from "../../../kube/api/pod-field.ts";
+import { allContainers } from "../../../kube/api/pods.ts";
+import { parseQuantity } from "../../../kube/api/quantity.ts";
+import type { EnvVarSource, Pod } from "../../../kube/api/types.ts";
+import { PodRefusedError, WaitingError, type ResourceList } from "../../../sdk/provider.ts";
 
 /** What the downward API tells beyond the pod's own fields. */
 export interface Placement {

@@ -1,6 +1,6 @@
-import { expand, ExpansionError, maxExpandedLength } from "../../../kube/expansion.ts";
-import type { Container, EnvVar, Pod, Service } from "../../../kube/types.ts";
-import { PodRefusedError, WaitingError, type ResolvedContainer } from "../../../provider.ts";
+import { expand, ExpansionError, maxExpandedLength } from "../../../kube/api/expansion.ts";
+import type { Container, EnvVar, Pod, Service } from "../../../kube/api/types.ts";
+import { PodRefusedError, WaitingError, type ResolvedContainer } from "../../../sdk/provider.ts";
 import { fieldValue, resourceValue, type Placement } from "./downward.ts";
 import { serviceVariables, type Address } from "./service-variables.ts";
 import { resolveMount } from "./sub-path.ts";

@@ -1,6 +1,6 @@
-import * as resources from "../../../kube/resources.ts";
-import type { Pod, Secret, Service } from "../../../kube/types.ts";
-import { WaitingError, type PodContext } from "../../../provider.ts";
+import * as resources from "../../../kube/api/resources.ts";
+import type { Pod, Secret, Service } from "../../../kube/api/types.ts";
+import { WaitingError, type PodContext } from "../../../sdk/provider.ts";
 import type { Placement } from "./downward.ts";
 import { resolveContainer, type EnvironmentSources, type SourceKind } from "./environment.ts";
 import type { SourceReader } from "./pod-sources.ts";

@@ -1,10 +1,10 @@
-import { childController } from "../../../kube/abort.ts";
-import type { KubeClient } from "../../../kube/client.ts";
-import type { Logger } from "../../../kube/log.ts";
-import type { Resource } from "../../../kube/resources.ts";
-import type { KubeObject, Pod } from "../../../kube/types.ts";
+import { childController } from "../../../async/abort.ts";
+import type { Resource } from "../../../kube/api/resources.ts";
+import type { KubeObject, Pod } from "../../../kube/api/types.ts";
+import type { KubeClient } from "../../../kube/client/client.ts";
+import { ObjectCache, type Subscriber } from "../../../kube/runtime/object-cache.ts";
+import type { Logger } from "../../../telemetry/log.ts";
 import { BoundToken, systemClock, type Clock, type Token, type TokenWish } from "./bound-token.ts";
-import { ObjectCache, type Subscriber } from "../../../kube/object-cache.ts";
 
 /** One pod's view of the API. The pod hears of each change to what it has read. */
 export interface SourceReader {

@@ -1,4 +1,4 @@
-import type { Service } from "../../../kube/types.ts";
+import type { Service } from "../../../kube/api/types.ts";
 
 function variableName(name: string): string {
   return name.toUpperCase().replaceAll("-", "_");

@@ -1,6 +1,6 @@
-import { expand } from "../../../kube/expansion.ts";
-import type { VolumeMount } from "../../../kube/types.ts";
-import { WaitingError } from "../../../provider.ts";
+import { expand } from "../../../kube/api/expansion.ts";
+import type { VolumeMount } from "../../../kube/api/types.ts";
+import { WaitingError } from "../../../sdk/provider.ts";
 
 /** It waits rather than refuses, since a variable may come from a ConfigMap that is yet to be mended. */
 function configError(message: string): WaitingError {

@@ -1,6 +1,6 @@
-import { messageOf } from "../../../kube/log.ts";
-import type { Volume } from "../../../kube/types.ts";
-import { PodRefusedError, WaitingError, type ResolvedVolume } from "../../../provider.ts";
+import { messageOf } from "../../../data/errors.ts";
+import type { Volume } from "../../../kube/api/types.ts";
+import { PodRefusedError, WaitingError, type ResolvedVolume } from "../../../sdk/provider.ts";
 import { resolveClaim } from "./claim.ts";
 import { projectedFiles, projectionOf, type VolumeInputs } from "./projection.ts";
 

@@ -1,6 +1,6 @@
-import { closedGates, hasStarted, isAboutResize, isSidecar, isTerminal, podCondition } from "../../../kube/pods.ts";
-import type { ContainerStatus, Pod, PodCondition, PodSpec } from "../../../kube/types.ts";
-import type { Cause } from "../../../provider.ts";
+import { closedGates, hasStarted, isAboutResize, isSidecar, isTerminal, podCondition } from "../../../kube/api/pods.ts";
+import type { ContainerStatus, Pod, PodCondition, PodSpec } from "../../../kube/api/types.ts";
+import type { Cause } from "../../../sdk/provider.ts";
 import { type Phase, type Statuses } from "./phase.ts";
 
 type Verdict = Pick<PodCondition, "status" | "reason" | "message">;

@@ -1,6 +1,6 @@
-import { timestamp } from "../../../kube/time.ts";
-import type { Container, ContainerState, ContainerStatus } from "../../../kube/types.ts";
-import type { Cause, ContainerFacts, PodFacts } from "../../../provider.ts";
+import { timestamp } from "../../../kube/api/time.ts";
+import type { Container, ContainerState, ContainerStatus } from "../../../kube/api/types.ts";
+import type { Cause, ContainerFacts, PodFacts } from "../../../sdk/provider.ts";
 
 export interface ContainerInputs {
   facts: ContainerFacts | undefined;

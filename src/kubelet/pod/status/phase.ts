@@ -1,5 +1,5 @@
-import { hasStarted, restartsAfterExit } from "../../../kube/pods.ts";
-import type { Container, ContainerStateTerminated, ContainerStatus, PodSpec } from "../../../kube/types.ts";
+import { hasStarted, restartsAfterExit } from "../../../kube/api/pods.ts";
+import type { Container, ContainerStateTerminated, ContainerStatus, PodSpec } from "../../../kube/api/types.ts";
 
 export type Phase = "Pending" | "Running" | "Succeeded" | "Failed";
 

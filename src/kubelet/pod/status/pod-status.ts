@@ -1,7 +1,7 @@
-import { hasStarted, isSidecar, isTerminal, restartsAfterExit } from "../../../kube/pods.ts";
-import { timestamp } from "../../../kube/time.ts";
-import type { Container, ContainerStatus, Pod, PodStatus } from "../../../kube/types.ts";
-import { recordedFacts, type Cause, type ContainerFacts, type PodFacts } from "../../../provider.ts";
+import { hasStarted, isSidecar, isTerminal, restartsAfterExit } from "../../../kube/api/pods.ts";
+import { timestamp } from "../../../kube/api/time.ts";
+import type { Container, ContainerStatus, Pod, PodStatus } from "../../../kube/api/types.ts";
+import { recordedFacts, type Cause, type ContainerFacts, type PodFacts } from "../../../sdk/provider.ts";
 import { podConditions, type PodReadiness } from "./conditions.ts";
 import { containerStatus } from "./container-status.ts";
 import { podPhase, type Phase } from "./phase.ts";

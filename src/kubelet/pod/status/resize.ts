@@ -1,6 +1,6 @@
-import { sameJson } from "../../../kube/equality.ts";
-import { podCondition } from "../../../kube/pods.ts";
-import type { ContainerStatus, Pod, PodCondition } from "../../../kube/types.ts";
+import { sameJson } from "../../../kube/api/equality.ts";
+import { podCondition } from "../../../kube/api/pods.ts";
+import type { ContainerStatus, Pod, PodCondition } from "../../../kube/api/types.ts";
 
 /** The conditions about a resize, for a backend that reports none: it has not changed what a running container has. */
 export function refusedResize(pod: Pod, statuses: readonly ContainerStatus[], now: string): PodCondition[] {

@@ -1,10 +1,10 @@
 import { createHash } from "node:crypto";
 import type { IncomingMessage } from "node:http";
 import { TLSSocket } from "node:tls";
-import type { KubeClient } from "../../../kube/client.ts";
-import { messageOf } from "../../../kube/log.ts";
-import * as resources from "../../../kube/resources.ts";
-import { withDeadline } from "../../../kube/time.ts";
+import { withDeadline } from "../../../async/time.ts";
+import { messageOf } from "../../../data/errors.ts";
+import * as resources from "../../../kube/api/resources.ts";
+import type { KubeClient } from "../../../kube/client/client.ts";
 import { HttpError } from "../http-error.ts";
 import { ReviewCache } from "./review-cache.ts";
 

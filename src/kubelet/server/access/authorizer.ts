@@ -1,7 +1,7 @@
-import type { KubeClient } from "../../../kube/client.ts";
-import { messageOf } from "../../../kube/log.ts";
-import * as resources from "../../../kube/resources.ts";
-import { withDeadline } from "../../../kube/time.ts";
+import { withDeadline } from "../../../async/time.ts";
+import { messageOf } from "../../../data/errors.ts";
+import * as resources from "../../../kube/api/resources.ts";
+import type { KubeClient } from "../../../kube/client/client.ts";
 import { HttpError } from "../http-error.ts";
 import { reviewDeadlineMs, type User } from "./authenticator.ts";
 import { ReviewCache } from "./review-cache.ts";

@@ -1,11 +1,12 @@
 import { join } from "node:path";
+import { backoffMs, sleep } from "../../../async/time.ts";
+import { messageOf } from "../../../data/errors.ts";
 import { readReplaceable, writeFileAtomic } from "../../../host/files.ts";
-import type { KubeClient } from "../../../kube/client.ts";
-import { FailureLog } from "../../../kube/failure-log.ts";
-import { messageOf, type Logger } from "../../../kube/log.ts";
-import { certificateSigningRequests } from "../../../kube/resources.ts";
-import { backoffMs, sleep } from "../../../kube/time.ts";
+import { certificateSigningRequests } from "../../../kube/api/resources.ts";
+import type { KubeClient } from "../../../kube/client/client.ts";
+import { FailureLog } from "../../../kube/runtime/failure-log.ts";
 import type { KeyPair } from "../../../pki/certificates.ts";
+import type { Logger } from "../../../telemetry/log.ts";
 import { readIssued, type IssuedCertificate } from "./issued-certificate.ts";
 import { newSigningRequest, objectOf, signerName, verdictOn, type SigningRequest } from "./signing-request.ts";
 

@@ -1,6 +1,6 @@
-import { shortHash } from "../../../kube/names.ts";
-import { managedByFarlet } from "../../../kube/owners.ts";
-import type { CertificateSigningRequest } from "../../../kube/types.ts";
+import { shortHash } from "../../../data/hash.ts";
+import { managedByFarlet } from "../../../kube/api/owners.ts";
+import type { CertificateSigningRequest } from "../../../kube/api/types.ts";
 import { createSigningRequest } from "../../../pki/certificates.ts";
 
 /** A request for a serving certificate. It is stored before it is sent, so that a crash makes no second one. */

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import type { ServerResponse } from "node:http";
 import { Readable } from "node:stream";
-import { messageOf } from "../../../kube/log.ts";
+import { messageOf } from "../../../data/errors.ts";
 import { findContainer, findPod, unsupported, type Call } from "../call.ts";
 import { HttpError } from "../http-error.ts";
 import { logInstance } from "./log-instance.ts";

@@ -1,4 +1,4 @@
-import type { ContainerStatus } from "../../../kube/types.ts";
+import type { ContainerStatus } from "../../../kube/api/types.ts";
 import { HttpError } from "../http-error.ts";
 
 const waitingTexts = new Map([

@@ -1,4 +1,4 @@
-import type { LogOptions } from "../../../provider.ts";
+import type { LogOptions } from "../../../sdk/provider.ts";
 import { HttpError } from "../http-error.ts";
 
 export interface LogQuery extends Omit<LogOptions, "signal"> {

@@ -1,5 +1,5 @@
+import type { Channel } from "../../../kube/client/streams/channel.ts";
 import { HttpError } from "../http-error.ts";
-import type { Channel } from "../../../kube/streams/channel.ts";
 import { carriesStatus, formatOutcome, statusOpening } from "../streams/outcome.ts";
 import {
   headerValues,

@@ -1,4 +1,4 @@
-import type { Usage } from "../../../provider.ts";
+import type { Usage } from "../../../sdk/provider.ts";
 import type { Figures } from "./figures.ts";
 
 /** The kernel counts in ticks of 10 ms, so a rate over less than this is mostly noise. */

@@ -1,4 +1,4 @@
-import type { Usage } from "../../../provider.ts";
+import type { Usage } from "../../../sdk/provider.ts";
 
 export interface Figures extends Usage {
   /** CPU nanoseconds for each second between two samples, and so unknown at the first. */

@@ -1,5 +1,6 @@
-import { messageOf } from "../../../kube/log.ts";
-import { timestamp, withDeadline } from "../../../kube/time.ts";
+import { withDeadline } from "../../../async/time.ts";
+import { messageOf } from "../../../data/errors.ts";
+import { timestamp } from "../../../kube/api/time.ts";
 import { HttpError } from "../http-error.ts";
 import type { ServedNode } from "../served-node.ts";
 import type { NodeStats } from "./figures.ts";

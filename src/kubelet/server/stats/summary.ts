@@ -1,4 +1,4 @@
-import { timestamp } from "../../../kube/time.ts";
+import { timestamp } from "../../../kube/api/time.ts";
 import type { Figures, NodeStats } from "./figures.ts";
 
 /** The body of /stats/summary: the kubelet's `Summary`, with CPU and memory alone. */

@@ -1,6 +1,6 @@
-import { allContainerStatuses } from "../../../kube/pods.ts";
-import type { Pod } from "../../../kube/types.ts";
-import type { NodeUsage, Usage } from "../../../provider.ts";
+import { allContainerStatuses } from "../../../kube/api/pods.ts";
+import type { Pod } from "../../../kube/api/types.ts";
+import type { NodeUsage, Usage } from "../../../sdk/provider.ts";
 import { CpuCounter } from "./cpu-counter.ts";
 import { checkUsage, totalOf, type Figures, type NodeStats, type PodStats } from "./figures.ts";
 

@@ -1,7 +1,7 @@
 import type { Duplex } from "node:stream";
 import { finished } from "node:stream/promises";
-import { messageOf } from "../../../kube/log.ts";
-import { withDeadline } from "../../../kube/time.ts";
+import { withDeadline } from "../../../async/time.ts";
+import { messageOf } from "../../../data/errors.ts";
 import { findRunningPod, unsupported, type Call } from "../call.ts";
 import type { Forward, Upgrade } from "./session.ts";
 import { transportOf } from "./transport.ts";

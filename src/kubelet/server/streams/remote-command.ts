@@ -1,8 +1,8 @@
 import type { Writable } from "node:stream";
 import { finished } from "node:stream/promises";
-import { messageOf } from "../../../kube/log.ts";
-import type { Pod } from "../../../kube/types.ts";
-import type { Streams } from "../../../provider.ts";
+import { messageOf } from "../../../data/errors.ts";
+import type { Pod } from "../../../kube/api/types.ts";
+import type { Streams } from "../../../sdk/provider.ts";
 import { findContainer, findRunningPod, unsupported, type Call } from "../call.ts";
 import { HttpError } from "../http-error.ts";
 import type { Outcome } from "./outcome.ts";

@@ -1,7 +1,7 @@
 import type { IncomingMessage } from "node:http";
 import type { Duplex } from "node:stream";
-import type { Logger } from "../../../kube/log.ts";
-import type { Channel } from "../../../kube/streams/channel.ts";
+import type { Channel } from "../../../kube/client/streams/channel.ts";
+import type { Logger } from "../../../telemetry/log.ts";
 import type { Outcome } from "./outcome.ts";
 
 /** A request that asks to switch protocols, and the bytes that came after it. */

@@ -1,5 +1,5 @@
 import type { Readable } from "node:stream";
-import type { TerminalSize } from "../../../provider.ts";
+import type { TerminalSize } from "../../../sdk/provider.ts";
 
 const maxObjectLength = 256;
 

@@ -1,6 +1,6 @@
 import type { ServerOptions } from "ws";
+import type { Channel } from "../../../kube/client/streams/channel.ts";
 import { HttpError } from "../http-error.ts";
-import type { Channel } from "../../../kube/streams/channel.ts";
 import { formatOutcome } from "../streams/outcome.ts";
 import {
   headerValues,

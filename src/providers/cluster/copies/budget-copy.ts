@@ -1,6 +1,6 @@
-import { selects } from "../../../kube/label-selector.ts";
-import { podCondition } from "../../../kube/pods.ts";
-import type { Pod, PodDisruptionBudget } from "../../../kube/types.ts";
+import { selects } from "../../../kube/api/label-selector.ts";
+import { podCondition } from "../../../kube/api/pods.ts";
+import type { Pod, PodDisruptionBudget } from "../../../kube/api/types.ts";
 import { amongOurs } from "../keys.ts";
 
 /** Undefined while the controller at home has not worked it out. No eviction is allowed there either then. */

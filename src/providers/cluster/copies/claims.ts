@@ -1,8 +1,8 @@
-import { ignoreConflict } from "../../../kube/errors.ts";
-import type { ObjectCache, Subscriber } from "../../../kube/object-cache.ts";
-import * as resources from "../../../kube/resources.ts";
-import type { PersistentVolume, Pod, Volume } from "../../../kube/types.ts";
-import { PodRefusedError, WaitingError, type ProviderContext } from "../../../provider.ts";
+import { ignoreConflict } from "../../../kube/api/errors.ts";
+import * as resources from "../../../kube/api/resources.ts";
+import type { PersistentVolume, Pod, Volume } from "../../../kube/api/types.ts";
+import type { ObjectCache, Subscriber } from "../../../kube/runtime/object-cache.ts";
+import { PodRefusedError, WaitingError, type ProviderContext } from "../../../sdk/provider.ts";
 import { hasClasses, type ClusterOptions } from "../options.ts";
 import type { Remote } from "../remote/remote.ts";
 import { madeAnnotation, provisionerOf, remoteClaimOf } from "./volume-objects.ts";

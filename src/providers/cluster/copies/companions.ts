@@ -1,10 +1,10 @@
-import { EventRecorder } from "../../../kube/event-recorder.ts";
-import { selects } from "../../../kube/label-selector.ts";
-import { messageOf } from "../../../kube/log.ts";
-import { ObjectCache } from "../../../kube/object-cache.ts";
-import * as resources from "../../../kube/resources.ts";
-import type { NetworkPolicy, Pod, PodDisruptionBudget } from "../../../kube/types.ts";
-import { WaitingError, type PodContext, type ProviderContext } from "../../../provider.ts";
+import { messageOf } from "../../../data/errors.ts";
+import { selects } from "../../../kube/api/label-selector.ts";
+import * as resources from "../../../kube/api/resources.ts";
+import type { NetworkPolicy, Pod, PodDisruptionBudget } from "../../../kube/api/types.ts";
+import { EventRecorder } from "../../../kube/runtime/event-recorder.ts";
+import { ObjectCache } from "../../../kube/runtime/object-cache.ts";
+import { WaitingError, type PodContext, type ProviderContext } from "../../../sdk/provider.ts";
 import type { Addresses } from "../node/addresses.ts";
 import type { ClusterOptions } from "../options.ts";
 import { relayEvents } from "../pod/events.ts";

@@ -1,8 +1,8 @@
-import { objectReference } from "../../../kube/owners.ts";
-import * as resources from "../../../kube/resources.ts";
-import type { Subscriber } from "../../../kube/object-cache.ts";
-import type { KubeObject, Service } from "../../../kube/types.ts";
-import type { Cause } from "../../../provider.ts";
+import { objectReference } from "../../../kube/api/owners.ts";
+import * as resources from "../../../kube/api/resources.ts";
+import type { KubeObject, Service } from "../../../kube/api/types.ts";
+import type { Subscriber } from "../../../kube/runtime/object-cache.ts";
+import type { Cause } from "../../../sdk/provider.ts";
 import { optsOut } from "../keys.ts";
 import type { ReflectorSettings } from "./reflector.ts";
 

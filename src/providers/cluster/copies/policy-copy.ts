@@ -1,8 +1,9 @@
 /** A NetworkPolicy as it holds for our pods in the remote cluster. It selects and admits no pod of anybody else's. */
-import { formatCidr, parseAddress, parseCidr } from "../../../kube/ip.ts";
-import { selects } from "../../../kube/label-selector.ts";
-import { isTerminal } from "../../../kube/pods.ts";
-import type { Namespace, NetworkPolicy, NetworkPolicyPeer, Pod } from "../../../kube/types.ts";
+
+import { formatCidr, parseAddress, parseCidr } from "../../../data/ip.ts";
+import { selects } from "../../../kube/api/label-selector.ts";
+import { isTerminal } from "../../../kube/api/pods.ts";
+import type { Namespace, NetworkPolicy, NetworkPolicyPeer, Pod } from "../../../kube/api/types.ts";
 import { amongOurs } from "../keys.ts";
 import { blocksThere, type Remap } from "../remap.ts";
 

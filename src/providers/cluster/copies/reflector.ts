@@ -1,10 +1,10 @@
-import type { EventRecorder } from "../../../kube/event-recorder.ts";
-import { messageOf } from "../../../kube/log.ts";
-import type { ObjectCache, Subscriber } from "../../../kube/object-cache.ts";
-import { objectReference } from "../../../kube/owners.ts";
-import type { ObjectRef, Resource } from "../../../kube/resources.ts";
-import type { KubeObject } from "../../../kube/types.ts";
-import { logRetry, WorkQueue } from "../../../kube/work-queue.ts";
+import { messageOf } from "../../../data/errors.ts";
+import { objectReference } from "../../../kube/api/owners.ts";
+import type { ObjectRef, Resource } from "../../../kube/api/resources.ts";
+import type { KubeObject } from "../../../kube/api/types.ts";
+import type { EventRecorder } from "../../../kube/runtime/event-recorder.ts";
+import type { ObjectCache, Subscriber } from "../../../kube/runtime/object-cache.ts";
+import { logRetry, WorkQueue } from "../../../kube/runtime/work-queue.ts";
 import { optsOut } from "../keys.ts";
 import type { Remote } from "../remote/remote.ts";
 import { Copies } from "./copies.ts";

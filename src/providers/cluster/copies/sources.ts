@@ -1,7 +1,7 @@
-import type { ObjectCache, Subscriber } from "../../../kube/object-cache.ts";
-import * as resources from "../../../kube/resources.ts";
-import type { ConfigMap, KubeObject, Pod, Secret } from "../../../kube/types.ts";
-import { WaitingError, type PodContext } from "../../../provider.ts";
+import * as resources from "../../../kube/api/resources.ts";
+import type { ConfigMap, KubeObject, Pod, Secret } from "../../../kube/api/types.ts";
+import type { ObjectCache, Subscriber } from "../../../kube/runtime/object-cache.ts";
+import { WaitingError, type PodContext } from "../../../sdk/provider.ts";
 import { optsOut } from "../keys.ts";
 import { sourcesOf, type SourceKind, type SourceUse } from "../pod/references.ts";
 import { copyName, reservedName, tokenSecretName, tokensOf } from "../pod/remote-pod.ts";

@@ -1,6 +1,6 @@
-import { parseJson } from "../../../kube/parse-json.ts";
-import type { Pod, Secret } from "../../../kube/types.ts";
-import { WaitingError, type PodContext, type TokenGrant } from "../../../provider.ts";
+import { parseJson } from "../../../data/parse-json.ts";
+import type { Pod, Secret } from "../../../kube/api/types.ts";
+import { WaitingError, type PodContext, type TokenGrant } from "../../../sdk/provider.ts";
 import { prefix } from "../keys.ts";
 import { tokenKey, tokensOf } from "../pod/remote-pod.ts";
 

@@ -1,9 +1,10 @@
 /** Whether pods' addresses pass between the clusters. One does only if it can be reached, and means one pod. */
-import { formatCidr, overlap, parseCidr, type Cidr } from "../../../kube/ip.ts";
-import { messageOf } from "../../../kube/log.ts";
-import { podCIDRsOf, providerLabel } from "../../../kube/nodes.ts";
-import type { Node } from "../../../kube/types.ts";
-import type { Cause } from "../../../provider.ts";
+
+import { messageOf } from "../../../data/errors.ts";
+import { formatCidr, overlap, parseCidr, type Cidr } from "../../../data/ip.ts";
+import { podCIDRsOf, providerLabel } from "../../../kube/api/nodes.ts";
+import type { Node } from "../../../kube/api/types.ts";
+import type { Cause } from "../../../sdk/provider.ts";
 import type { ClusterOptions } from "../options.ts";
 import { rangesAsSeen } from "../remap.ts";
 import { publishedRanges } from "./describe.ts";

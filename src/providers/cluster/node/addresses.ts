@@ -1,6 +1,6 @@
-import { sameJson } from "../../../kube/equality.ts";
-import { contains, parseAddress } from "../../../kube/ip.ts";
-import type { Cause } from "../../../provider.ts";
+import { contains, parseAddress } from "../../../data/ip.ts";
+import { sameJson } from "../../../kube/api/equality.ts";
+import type { Cause } from "../../../sdk/provider.ts";
 import { remapBy, type Remap } from "../remap.ts";
 import { addressPlan, type AddressPlan, type NetworkFacts } from "./address-plan.ts";
 

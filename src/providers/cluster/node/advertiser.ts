@@ -1,6 +1,6 @@
-import type { KubeClient } from "../../../kube/client.ts";
-import { sameJson } from "../../../kube/equality.ts";
-import { timestamp } from "../../../kube/time.ts";
+import { sameJson } from "../../../kube/api/equality.ts";
+import { timestamp } from "../../../kube/api/time.ts";
+import type { KubeClient } from "../../../kube/client/client.ts";
 import { offerState } from "./describe.ts";
 import { advertisements, type Advertisement, type Offer } from "./kinds.ts";
 

@@ -1,9 +1,10 @@
 /** What the node shows, given its offer, its tunnel and the remote. */
-import { isLabelKey } from "../../../kube/names.ts";
-import { defaultClassAnnotation } from "../../../kube/nodes.ts";
-import { parseJson } from "../../../kube/parse-json.ts";
-import type { Node } from "../../../kube/types.ts";
-import type { Cause, NodeDescription, ResourceList } from "../../../provider.ts";
+
+import { parseJson } from "../../../data/parse-json.ts";
+import { isLabelKey } from "../../../kube/api/names.ts";
+import { defaultClassAnnotation } from "../../../kube/api/nodes.ts";
+import type { Node } from "../../../kube/api/types.ts";
+import type { Cause, NodeDescription, ResourceList } from "../../../sdk/provider.ts";
 import { prefix } from "../keys.ts";
 import type { ClusterOptions } from "../options.ts";
 import type { Advertisement, Offer, TunnelEndpoint } from "./kinds.ts";

@@ -2,11 +2,12 @@
  * The record that a peering was ended. It is in the cluster, where every replica finds it and no state folder is needed.
  * It is a Lease, which farlet has the rights for in any case.
  */
-import { nodeLeaseNamespace } from "../../../kube/lease.ts";
-import { asLabelValue } from "../../../kube/names.ts";
-import { managedByFarlet } from "../../../kube/owners.ts";
-import type { ObjectRef } from "../../../kube/resources.ts";
-import type { Lease } from "../../../kube/types.ts";
+
+import { asLabelValue } from "../../../kube/api/names.ts";
+import { managedByFarlet } from "../../../kube/api/owners.ts";
+import type { ObjectRef } from "../../../kube/api/resources.ts";
+import type { Lease } from "../../../kube/api/types.ts";
+import { nodeLeaseNamespace } from "../../../kube/runtime/lease.ts";
 import { prefix } from "../keys.ts";
 
 const recordAnnotation = `${prefix}ended-offer`;

@@ -1,8 +1,8 @@
-import { isForbidden } from "../../../kube/errors.ts";
-import { Informer } from "../../../kube/informer.ts";
-import { messageOf } from "../../../kube/log.ts";
-import * as resources from "../../../kube/resources.ts";
-import type { Node, Pod } from "../../../kube/types.ts";
+import { messageOf } from "../../../data/errors.ts";
+import { isForbidden } from "../../../kube/api/errors.ts";
+import * as resources from "../../../kube/api/resources.ts";
+import type { Node, Pod } from "../../../kube/api/types.ts";
+import { Informer } from "../../../kube/runtime/informer.ts";
 import { originLabel } from "../keys.ts";
 import type { ClusterOptions } from "../options.ts";
 import type { Remote } from "../remote/remote.ts";

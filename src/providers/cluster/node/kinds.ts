@@ -1,6 +1,7 @@
 /** The two custom resources that a node follows. Each has the node's name. */
-import { checked, defineKind, type Schema } from "../../../kube/custom-resources.ts";
-import type { ContainerImage, KubeObject } from "../../../kube/types.ts";
+
+import type { ContainerImage, KubeObject } from "../../../kube/api/types.ts";
+import { checked, defineKind, type Schema } from "../../../kube/client/custom-resources.ts";
 import type { RangeAlias } from "../remap.ts";
 
 export interface Offer {

@@ -1,9 +1,9 @@
-import type { KubeClient } from "../../../kube/client.ts";
-import { isServed } from "../../../kube/custom-resources.ts";
-import { ignoreForbidden } from "../../../kube/errors.ts";
-import { podCIDRsOf } from "../../../kube/nodes.ts";
-import { nodes } from "../../../kube/resources.ts";
-import type { Finding } from "../../../provider.ts";
+import { ignoreForbidden } from "../../../kube/api/errors.ts";
+import { podCIDRsOf } from "../../../kube/api/nodes.ts";
+import { nodes } from "../../../kube/api/resources.ts";
+import type { KubeClient } from "../../../kube/client/client.ts";
+import { isServed } from "../../../kube/client/custom-resources.ts";
+import type { Finding } from "../../../sdk/provider.ts";
 import { addressPlan, rangesAtHome } from "./address-plan.ts";
 import { recordedPeering } from "./describe.ts";
 import { tunnelEndpoints } from "./kinds.ts";

@@ -1,9 +1,10 @@
 /** What the remote cluster has free for us. */
-import { podRequest } from "../../../kube/pod-requests.ts";
-import { allContainers, podCondition } from "../../../kube/pods.ts";
-import { formatQuantity, parseQuantity } from "../../../kube/quantity.ts";
-import { tolerates } from "../../../kube/taints.ts";
-import type { ContainerImage, Node, Pod, PodSpec } from "../../../kube/types.ts";
+
+import { podRequest } from "../../../kube/api/pod-requests.ts";
+import { allContainers, podCondition } from "../../../kube/api/pods.ts";
+import { formatQuantity, parseQuantity } from "../../../kube/api/quantity.ts";
+import { tolerates } from "../../../kube/api/taints.ts";
+import type { ContainerImage, Node, Pod, PodSpec } from "../../../kube/api/types.ts";
 import type { ClusterOptions } from "../options.ts";
 import { isSelected } from "../pod/placement.ts";
 import type { Offer } from "./kinds.ts";

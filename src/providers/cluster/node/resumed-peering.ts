@@ -1,8 +1,8 @@
-import { sameJson } from "../../../kube/equality.ts";
-import { isDaemonSetPod } from "../../../kube/pods.ts";
-import * as resources from "../../../kube/resources.ts";
-import type { Pod } from "../../../kube/types.ts";
-import type { ProviderContext } from "../../../provider.ts";
+import { sameJson } from "../../../kube/api/equality.ts";
+import { isDaemonSetPod } from "../../../kube/api/pods.ts";
+import * as resources from "../../../kube/api/resources.ts";
+import type { Pod } from "../../../kube/api/types.ts";
+import type { ProviderContext } from "../../../sdk/provider.ts";
 import { originOf } from "../keys.ts";
 import type { ClusterOptions } from "../options.ts";
 import { remoteNamespaceOf } from "../remote/namespace-names.ts";

@@ -1,8 +1,8 @@
-import { childController } from "../../../kube/abort.ts";
-import { Informer } from "../../../kube/informer.ts";
-import * as resources from "../../../kube/resources.ts";
-import type { Event } from "../../../kube/types.ts";
-import type { ProviderContext } from "../../../provider.ts";
+import { childController } from "../../../async/abort.ts";
+import * as resources from "../../../kube/api/resources.ts";
+import type { Event } from "../../../kube/api/types.ts";
+import { Informer } from "../../../kube/runtime/informer.ts";
+import type { ProviderContext } from "../../../sdk/provider.ts";
 import type { Remote } from "../remote/remote.ts";
 import { inHomeTerms, inRemote } from "./facts.ts";
 import type { OffloadedPod } from "./offloaded-pod.ts";

@@ -1,4 +1,5 @@
 /** What a remote pod says of the pod at home. */
+
 import {
   allContainers,
   allContainerStatuses,
@@ -7,9 +8,9 @@ import {
   isTerminal,
   podCondition,
   restartsAfterExit,
-} from "../../../kube/pods.ts";
-import type { ContainerState, Pod, PodSpec } from "../../../kube/types.ts";
-import type { Cause, ContainerFacts, PodFacts } from "../../../provider.ts";
+} from "../../../kube/api/pods.ts";
+import type { ContainerState, Pod, PodSpec } from "../../../kube/api/types.ts";
+import type { Cause, ContainerFacts, PodFacts } from "../../../sdk/provider.ts";
 import type { Remap } from "../remap.ts";
 import { sourcesOf } from "./references.ts";
 import { reservedName } from "./remote-pod.ts";

@@ -1,18 +1,18 @@
-import { Changes } from "../../../kube/changes.ts";
-import { isOlderVersion } from "../../../kube/equality.ts";
-import { isConflict, isNotFound } from "../../../kube/errors.ts";
-import { messageOf } from "../../../kube/log.ts";
-import { hasStarted, isTerminal } from "../../../kube/pods.ts";
-import * as resources from "../../../kube/resources.ts";
-import { sleep } from "../../../kube/time.ts";
-import type { Pod } from "../../../kube/types.ts";
+import { Changes } from "../../../async/changes.ts";
+import { sleep } from "../../../async/time.ts";
+import { messageOf } from "../../../data/errors.ts";
+import { isOlderVersion } from "../../../kube/api/equality.ts";
+import { isConflict, isNotFound } from "../../../kube/api/errors.ts";
+import { hasStarted, isTerminal } from "../../../kube/api/pods.ts";
+import * as resources from "../../../kube/api/resources.ts";
+import type { Pod } from "../../../kube/api/types.ts";
 import {
   recordedFacts,
   WaitingError,
   type PodFacts,
   type ProviderContext,
   type StopOptions,
-} from "../../../provider.ts";
+} from "../../../sdk/provider.ts";
 import { homeUid, prefix } from "../keys.ts";
 import type { Remap } from "../remap.ts";
 import { newer, wholePods } from "../remote/owned.ts";

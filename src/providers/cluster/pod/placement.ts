@@ -1,4 +1,5 @@
 /** Where a pod runs in the remote cluster: by the operator's keys, and by those of its own rules that mean the same there. */
+
 import type {
   NodeSelectorRequirement,
   NodeSelectorTerm,
@@ -6,10 +7,10 @@ import type {
   PodAffinityTerm,
   TopologySpreadConstraint,
 } from "kubernetes-types/core/v1.d.ts";
-import { sameJson } from "../../../kube/equality.ts";
-import { meetsRequirement } from "../../../kube/node-selector.ts";
-import { tolerates } from "../../../kube/taints.ts";
-import type { Node, Pod, PodSpec } from "../../../kube/types.ts";
+import { sameJson } from "../../../kube/api/equality.ts";
+import { meetsRequirement } from "../../../kube/api/node-selector.ts";
+import { tolerates } from "../../../kube/api/taints.ts";
+import type { Node, Pod, PodSpec } from "../../../kube/api/types.ts";
 import { amongOurs } from "../keys.ts";
 import type { ClusterOptions } from "../options.ts";
 

@@ -1,4 +1,4 @@
-import type { PodSpec } from "../../../kube/types.ts";
+import type { PodSpec } from "../../../kube/api/types.ts";
 
 export type SourceKind = "ConfigMap" | "Secret";
 

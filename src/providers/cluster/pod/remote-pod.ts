@@ -1,9 +1,10 @@
 /** The pod that is sent out. Every field is kept, known or not, but for those about its identity. */
-import { hostOf } from "../../../kube/dial.ts";
-import { shortHash } from "../../../kube/names.ts";
-import { referenceTo } from "../../../kube/owners.ts";
-import { namespaces } from "../../../kube/resources.ts";
-import type { Container, Namespace, Pod, PodSpec, Volume } from "../../../kube/types.ts";
+
+import { shortHash } from "../../../data/hash.ts";
+import { hostOf } from "../../../host/dial.ts";
+import { referenceTo } from "../../../kube/api/owners.ts";
+import { namespaces } from "../../../kube/api/resources.ts";
+import type { Container, Namespace, Pod, PodSpec, Volume } from "../../../kube/api/types.ts";
 import { homeNamespace, homeUid, prefix, rootCaName } from "../keys.ts";
 import { marked } from "../remote/ownership.ts";
 import { homeFiles, homeVariable } from "./downward.ts";

@@ -1,10 +1,11 @@
 /** What a remote pod needs in order to follow its pod at home. */
+
 import { z } from "zod";
-import { shortHash } from "../../../kube/names.ts";
-import { controllerOf } from "../../../kube/owners.ts";
-import { parseJson } from "../../../kube/parse-json.ts";
-import { gateConditions } from "../../../kube/pods.ts";
-import type { Container, Pod, PodSpec } from "../../../kube/types.ts";
+import { shortHash } from "../../../data/hash.ts";
+import { parseJson } from "../../../data/parse-json.ts";
+import { controllerOf } from "../../../kube/api/owners.ts";
+import { gateConditions } from "../../../kube/api/pods.ts";
+import type { Container, Pod, PodSpec } from "../../../kube/api/types.ts";
 import { prefix } from "../keys.ts";
 
 /**

@@ -1,7 +1,7 @@
 import { resolvePath } from "../../../host/resolve-path.ts";
-import { KubeClient } from "../../../kube/client.ts";
-import { loadConnection } from "../../../kube/connection.ts";
-import type { Logger } from "../../../kube/log.ts";
+import { KubeClient } from "../../../kube/client/client.ts";
+import { loadConnection } from "../../../kube/client/connection/load.ts";
+import type { Logger } from "../../../telemetry/log.ts";
 import type { ClusterOptions } from "../options.ts";
 
 export async function connectRemote(

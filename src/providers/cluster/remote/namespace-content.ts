@@ -1,5 +1,5 @@
-import type { Resource } from "../../../kube/resources.ts";
-import type { KubeObject } from "../../../kube/types.ts";
+import type { Resource } from "../../../kube/api/resources.ts";
+import type { KubeObject } from "../../../kube/api/types.ts";
 import { rootCaName } from "../keys.ts";
 import type { Remote } from "./remote.ts";
 

@@ -1,4 +1,4 @@
-import { shortHash } from "../../../kube/names.ts";
+import { shortHash } from "../../../data/hash.ts";
 import type { ClusterOptions } from "../options.ts";
 
 /** Undefined for a namespace that a map leaves out. */

@@ -1,10 +1,10 @@
-import { kindsInNamespaces } from "../../../kube/discovery.ts";
-import { ignoreNotFound, isConflict } from "../../../kube/errors.ts";
-import { messageOf } from "../../../kube/log.ts";
-import * as resources from "../../../kube/resources.ts";
-import { sleep } from "../../../kube/time.ts";
-import type { KubeObject, Namespace } from "../../../kube/types.ts";
-import { WaitingError, type ProviderContext } from "../../../provider.ts";
+import { sleep } from "../../../async/time.ts";
+import { messageOf } from "../../../data/errors.ts";
+import { ignoreNotFound, isConflict } from "../../../kube/api/errors.ts";
+import * as resources from "../../../kube/api/resources.ts";
+import type { KubeObject, Namespace } from "../../../kube/api/types.ts";
+import { kindsInNamespaces } from "../../../kube/client/discovery.ts";
+import { WaitingError, type ProviderContext } from "../../../sdk/provider.ts";
 import { homeNamespace } from "../keys.ts";
 import type { ClusterOptions } from "../options.ts";
 import { lastingObject } from "./namespace-content.ts";

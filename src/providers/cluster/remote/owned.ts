@@ -1,7 +1,7 @@
-import { isOlderVersion } from "../../../kube/equality.ts";
-import { Informer, type InformerOptions } from "../../../kube/informer.ts";
-import { pods, type ObjectRef, type Resource } from "../../../kube/resources.ts";
-import type { KubeObject, Pod } from "../../../kube/types.ts";
+import { isOlderVersion } from "../../../kube/api/equality.ts";
+import { pods, type ObjectRef, type Resource } from "../../../kube/api/resources.ts";
+import type { KubeObject, Pod } from "../../../kube/api/types.ts";
+import { Informer, type InformerOptions } from "../../../kube/runtime/informer.ts";
 import { originLabel } from "../keys.ts";
 import type { Remote } from "./remote.ts";
 

@@ -3,7 +3,8 @@
  * annotations to what they make, as from a Service to its EndpointSlices. Our mark names the object that bears it, so
  * a copy of the mark proves nothing.
  */
-import type { KubeObject, ObjectMeta } from "../../../kube/types.ts";
+
+import type { KubeObject, ObjectMeta } from "../../../kube/api/types.ts";
 import { originLabel, prefix } from "../keys.ts";
 
 const markAnnotation = `${prefix}mark`;

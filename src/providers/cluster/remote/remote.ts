@@ -1,10 +1,11 @@
-import type { KubeClient } from "../../../kube/client.ts";
-import { readClusterId } from "../../../kube/cluster-id.ts";
-import { ApiError } from "../../../kube/errors.ts";
-import { messageOf, type Logger } from "../../../kube/log.ts";
-import { sleep } from "../../../kube/time.ts";
-import type { KubeObject } from "../../../kube/types.ts";
-import type { Cause } from "../../../provider.ts";
+import { sleep } from "../../../async/time.ts";
+import { messageOf } from "../../../data/errors.ts";
+import { ApiError } from "../../../kube/api/errors.ts";
+import type { KubeObject } from "../../../kube/api/types.ts";
+import type { KubeClient } from "../../../kube/client/client.ts";
+import { readClusterId } from "../../../kube/client/cluster-id.ts";
+import type { Cause } from "../../../sdk/provider.ts";
+import type { Logger } from "../../../telemetry/log.ts";
 import { isOurs } from "./ownership.ts";
 
 export interface RemoteSettings {

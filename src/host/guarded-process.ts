@@ -1,0 +1,70 @@
+import { spawn, type ChildProcess } from "node:child_process";
+import type { Readable } from "node:stream";
+import { signalProcess } from "./process-identity.ts";
+
+export interface GuardedProcess {
+  pid: number | undefined;
+  /** Null unless the output is piped. */
+  stdout: Readable | null;
+  stderr: Readable | null;
+  /** Never rejects. `code` is 0 only on success, and `how` completes "it ended with". */
+  ended: Promise<{ code: number | null; how: string }>;
+  /** Signals the process and its children, unless it has ended. */
+  kill(signal: NodeJS.Signals): void;
+}
+
+/** Holds the program back until its guard stands. If we die before that, it never starts. */
+const gate = 'read -r _ && exec "$@" </dev/null';
+/** Only our death ends the input without a line. */
+const guard = 'read -r _ || kill -s KILL -- "-$1"';
+
+/**
+ * Starts a program that cannot outlive this process, even when that is killed with SIGKILL.
+ * It has a session of its own, so Ctrl-C reaches only us and we decide the order of the stop.
+ */
+export function spawnGuarded(
+  program: string,
+  args: string[],
+  { env, output, cwd }: { env: NodeJS.ProcessEnv; output: number | "pipe"; cwd?: string },
+): GuardedProcess {
+  const child = spawn("/bin/sh", ["-c", gate, "sh", program, ...args], {
+    env,
+    cwd,
+    detached: true,
+    stdio: ["pipe", output, output],
+  });
+  const { pid } = child;
+  let running = pid !== undefined;
+  const watcher = running
+    ? spawn("/bin/sh", ["-c", guard, "farlet-guard", String(pid)], {
+        env: {},
+        cwd: "/",
+        detached: true,
+        stdio: ["pipe", "ignore", "ignore"],
+      })
+    : undefined;
+  const watcherEnded = watcher && endOf(watcher);
+  function kill(signal: NodeJS.Signals): void {
+    if (running && pid !== undefined) signalProcess(-pid, signal);
+  }
+  child.once("exit", () => {
+    kill("SIGKILL");
+    running = false;
+    watcher?.stdin?.end("\n");
+  });
+  const ended = endOf(child).then(async (end) => {
+    await watcherEnded;
+    return end;
+  });
+  child.stdin?.end(watcher?.pid === undefined ? "" : "\n");
+  return { pid, stdout: child.stdout, stderr: child.stderr, ended, kill };
+}
+
+function endOf(child: ChildProcess): GuardedProcess["ended"] {
+  // A child that has gone cannot be written to, and its end is reported below.
+  child.stdin?.on("error", () => {});
+  return new Promise((resolve) => {
+    child.once("error", (error) => resolve({ code: null, how: error.message }));
+    child.once("close", (code, signal) => resolve({ code, how: signal ? `signal ${signal}` : `exit code ${code}` }));
+  });
+}

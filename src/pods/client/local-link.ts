@@ -1,0 +1,67 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { closeSync, openSync } from "node:fs";
+import { connect } from "node:net";
+import type { Duplex } from "node:stream";
+import { lockHolder } from "../../host/lock.ts";
+import { isAlive, signalProcess } from "../../host/process-identity.ts";
+import { channelSocket, supervisorLock, type PodFolder } from "../protocol/pod-folder.ts";
+import { nodeFlags } from "./bundle.ts";
+
+/** How supervisors are started and reached. */
+export interface SupervisorLink {
+  /** Connects to the pod's supervisor, and starts one if none is alive. Two that are started at once settle it by a lock. */
+  open(folder: PodFolder): Promise<Duplex>;
+  /** Connects to one that is running. */
+  connect(folder: PodFolder): Promise<Duplex>;
+  /** Whether one is alive. Where none is, no container runs either. */
+  isSupervised(this: void, folder: PodFolder): boolean;
+  /** Ends one that does not answer. */
+  kill(folder: PodFolder): void;
+}
+
+function isSupervised(folder: PodFolder): boolean {
+  return lockHolder(folder.path, supervisorLock) !== undefined;
+}
+
+async function connectLocally(folder: PodFolder): Promise<Duplex> {
+  // The socket's own path may be longer than an address can be.
+  const fd = openSync(folder.path, "r");
+  try {
+    const socket = connect(`/proc/self/fd/${fd}/${channelSocket}`);
+    await once(socket, "connect");
+    return socket;
+  } finally {
+    closeSync(fd);
+  }
+}
+
+async function launch(bundle: string, folder: PodFolder): Promise<Duplex> {
+  const errors = openSync(folder.errors, "w", 0o600);
+  try {
+    const child = spawn(process.execPath, [...nodeFlags, bundle, folder.path, "3"], {
+      detached: true,
+      cwd: folder.path,
+      env: {},
+      stdio: ["ignore", "ignore", errors, "pipe"],
+    });
+    await once(child, "spawn");
+    child.unref();
+    return child.stdio[3] as Duplex;
+  } finally {
+    closeSync(errors);
+  }
+}
+
+/** Supervisors as processes of this host, each behind a Unix socket in its pod's private folder. */
+export function localLink(bundle: () => string): SupervisorLink {
+  return {
+    open: async (folder) => (isSupervised(folder) ? connectLocally(folder) : launch(bundle(), folder)),
+    isSupervised,
+    connect: connectLocally,
+    kill(folder): void {
+      const holder = lockHolder(folder.path, supervisorLock);
+      if (holder && isAlive(holder)) signalProcess(holder.pid, "SIGKILL");
+    },
+  };
+}

@@ -1,0 +1,78 @@
+import { dirname } from "node:path";
+import type { Duplex } from "node:stream";
+import { makeFolder, readIfExists, readVersioned, writeFileDurable } from "../../host/files.ts";
+import { Channel } from "../protocol/channel.ts";
+import { formatVersion, type PodFolder, type StopRequest, type SupervisorSpec } from "../protocol/pod-folder.ts";
+import type { Observer } from "../supervisor/pod/pod-state.ts";
+
+/** Tells a pod's supervisor what the pod should be: in its folder, and to be quick over the channel too. */
+export class PodDesk {
+  readonly folder: PodFolder;
+  #specText: string | undefined;
+  #channel: Channel | undefined;
+  #gracePeriodSeconds: number | undefined;
+
+  constructor(folder: PodFolder) {
+    this.folder = folder;
+  }
+
+  get isWatching(): boolean {
+    return this.#channel !== undefined;
+  }
+
+  /** What the supervisor was last told, if that can be read. */
+  get spec(): SupervisorSpec | undefined {
+    try {
+      return readVersioned<SupervisorSpec>(this.folder.spec, 1);
+    } catch {
+      return undefined;
+    }
+  }
+
+  /** The spec is on disk before any supervisor starts, so a crash at any point leaves something that can be listed. */
+  async apply(spec: SupervisorSpec): Promise<void> {
+    const text = JSON.stringify(spec);
+    if (text === (this.#specText ??= readIfExists(this.folder.spec))) return;
+    makeFolder(dirname(this.folder.path), this.folder.path, 0o700);
+    await writeFileDurable(this.folder.spec, text);
+    this.#specText = text;
+    this.#channel?.send({ type: "reload" });
+  }
+
+  /** Gives false if the disk is full or away. A supervisor that is reached, now or later, hears of it all the same. */
+  async requestStop(gracePeriodSeconds: number): Promise<boolean> {
+    this.#gracePeriodSeconds = gracePeriodSeconds;
+    this.#tellStop();
+    const request: StopRequest = { version: 1, gracePeriodSeconds };
+    return writeFileDurable(this.folder.stop, JSON.stringify(request)).then(
+      () => true,
+      () => false,
+    );
+  }
+
+  /** Passes on what the supervisor says, until the connection ends. */
+  async watch(socket: Duplex, observer: Observer, signal: AbortSignal): Promise<void> {
+    const channel = new Channel(socket, {
+      message(message): void {
+        if (message.type === "status") observer.status(message.status);
+        if (message.type === "event") observer.event(message.event);
+      },
+    });
+    channel.endWith(signal);
+    channel.send({ type: "watch", version: formatVersion });
+    this.#channel = channel;
+    this.#tellStop();
+    await channel.closed;
+    this.#channel = undefined;
+  }
+
+  #tellStop(): void {
+    const gracePeriodSeconds = this.#gracePeriodSeconds;
+    if (gracePeriodSeconds !== undefined) this.#channel?.send({ type: "stop", gracePeriodSeconds });
+  }
+
+  /** The folder has vanished. */
+  forget(): void {
+    this.#specText = undefined;
+  }
+}

@@ -1,0 +1,56 @@
+import { constants } from "node:os";
+import { posix } from "node:path";
+import type { PulledImage } from "../../../images/image-store.ts";
+import { inUnits } from "../../../kube/api/pod-requests.ts";
+import { parseQuantity } from "../../../kube/api/quantity.ts";
+import type { Container, Pod } from "../../../kube/api/types.ts";
+import { WaitingError, type ResolvedContainer } from "../../../sdk/provider.ts";
+import type { Launch, Limits } from "../../protocol/pod-folder.ts";
+import { hostnameOf } from "./network-files.ts";
+import { securityOf } from "./security.ts";
+
+export const usualPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+function limitsOf({ resources: { limits = {} } = {} }: Container): Limits {
+  const limit = (name: string, unit: bigint): number | undefined =>
+    inUnits(parseQuantity(limits[name] ?? "0"), unit) || undefined;
+  return { memoryBytes: limit("memory", 10n ** 9n), milliCpu: limit("cpu", 10n ** 6n) };
+}
+
+/** An image may give a number, or a name with or without SIG. One that Node.js cannot send leaves SIGTERM. */
+function signalNamed(text = ""): NodeJS.Signals | undefined {
+  const name = `SIG${text.toUpperCase().replace(/^SIG/, "")}`;
+  const found = Object.entries(constants.signals).find(([known, number]) => known === name || `${number}` === text);
+  return found?.[0] as NodeJS.Signals | undefined;
+}
+
+/** Combines a container with its image as Kubernetes does: `command` replaces ENTRYPOINT and drops CMD, `args` replace CMD. */
+export function imageLaunch(pod: Pod, container: Container, resolved: ResolvedContainer, image: PulledImage): Launch {
+  const { Entrypoint = [], Cmd = [], Env = [], WorkingDir, User, StopSignal } = image.config;
+  const { command = [], args = [] } = resolved;
+  // `ENTRYPOINT [""]` is how a Dockerfile clears that of its base.
+  const entrypoint = Entrypoint.length === 1 && Entrypoint[0] === "" ? [] : Entrypoint;
+  const argv = command.length > 0 ? [...command, ...args] : [...entrypoint, ...(args.length > 0 ? args : Cmd)];
+  if (argv.length === 0) throw new WaitingError("no command specified", "CreateContainerError");
+
+  const env = new Map(Object.entries({ PATH: usualPath, HOSTNAME: hostnameOf(pod) }));
+  for (const entry of Env) {
+    const equals = entry.indexOf("=");
+    if (equals > 0) env.set(entry.slice(0, equals), entry.slice(equals + 1));
+  }
+  for (const { name, value } of resolved.env) env.set(name, value);
+
+  return {
+    argv,
+    env: Array.from(env, ([name, value]) => ({ name, value })),
+    workingDir: posix.resolve("/", container.workingDir || WorkingDir || "/"),
+    imageID: image.imageID,
+    stopSignal: signalNamed(StopSignal),
+    sandbox: {
+      rootfs: image.rootfs,
+      mounts: resolved.volumeMounts,
+      limits: limitsOf(container),
+      ...securityOf(pod, container, User),
+    },
+  };
+}

@@ -1,0 +1,38 @@
+import type { Container, Pod } from "../../../kube/api/types.ts";
+import type { Feature, PodContext } from "../../../sdk/provider.ts";
+import type { ContainerSpec, RuntimeSpec, SupervisorSpec } from "../../protocol/pod-folder.ts";
+
+/** farlet's side of a runtime: it works out what a supervisor needs in order to run a pod's containers. */
+export interface RuntimePlanner {
+  readonly spec: RuntimeSpec;
+  readonly supports: readonly Feature[];
+  /** `previous` is what the pod's supervisor was last told. `podIP` defaults to the node's. */
+  plan(pod: Pod, resolvers: PodContext, previous: SupervisorSpec | undefined, podIP?: string): Promise<PodPlan>;
+  /** A container has begun to wait for its restart. */
+  backsOff?(this: void, uid: string, container: string): void;
+  /** The pod has stopped. */
+  release?(uid: string): Promise<void>;
+  removeUnusedImages?(): Promise<void>;
+  /** Called at start with all the pods that there are. */
+  retain?(uids: string[]): unknown;
+  /** Throws if containers cannot run on this host. */
+  check?(signal: AbortSignal): Promise<void>;
+}
+
+export interface PodPlan extends Pick<SupervisorSpec, "volumes" | "awaitsVolumes" | "etc"> {
+  /** May throw a `WaitingError` or a `PodRefusedError` that concerns this container alone. */
+  launch(container: Container): Promise<ContainerSpec["launch"]>;
+}
+
+/** What the supervisor does for any runtime. Its pods have the host's network whether they ask or not. */
+export const supervisorFeatures: readonly Feature[] = [
+  "restarts",
+  "initContainers",
+  "ephemeralContainers",
+  "probes",
+  "hooks",
+  "activeDeadline",
+  "storageLimits",
+  "stdin",
+  "hostNetwork",
+];

@@ -1,0 +1,32 @@
+import { mkdirSync } from "node:fs";
+import { join } from "node:path";
+import { messageOf } from "../../../data/errors.ts";
+import { Launcher } from "../../supervisor/launcher/launcher.ts";
+import { enterContainer } from "../../supervisor/runtimes/apptainer/enter.ts";
+import { enterPrivateMounts, prepareStage } from "../../supervisor/runtimes/apptainer/stage.ts";
+
+/**
+ * Starts a container of an empty image as a pod's is started, in the empty folder `scratch`, and throws Apptainer's
+ * words if that fails. Gives the reason if its root had to be a copy of the image.
+ */
+export async function tryContainer(
+  apptainer: string,
+  scratch: string,
+  signal: AbortSignal,
+): Promise<string | undefined> {
+  const [image, folder] = [join(scratch, "image"), join(scratch, "container")];
+  for (const path of [image, folder]) mkdirSync(path);
+  const launcher = await Launcher.start(folder);
+  let copied: string | undefined;
+  try {
+    await enterPrivateMounts(launcher);
+    await prepareStage(launcher, folder, { image, sources: [], signal, copying: (reason) => (copied = reason) });
+    await enterContainer(launcher, apptainer, folder);
+    return copied;
+  } catch (error) {
+    throw new Error(`no container starts: ${messageOf(error)}`, { cause: error });
+  } finally {
+    launcher.close();
+    await launcher.exited;
+  }
+}

@@ -1,0 +1,16 @@
+import { isDeepStrictEqual } from "node:util";
+import type { PodFacts } from "../../sdk/provider.ts";
+import type { SupervisorStatus } from "../protocol/pod-folder.ts";
+
+export function containerFacts({ containers }: SupervisorStatus): PodFacts["containers"] {
+  return Object.fromEntries(Object.entries(containers).map(([name, { facts }]) => [name, facts]));
+}
+
+/** The containers that have begun to wait for a restart between two statuses. */
+export function backingOff(before: SupervisorStatus | undefined, after: SupervisorStatus): string[] {
+  return Object.entries(after.containers).flatMap(([name, { facts }]) =>
+    facts.state.waiting?.reason === "CrashLoopBackOff" && !isDeepStrictEqual(facts, before?.containers[name]?.facts)
+      ? name
+      : [],
+  );
+}

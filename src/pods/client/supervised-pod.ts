@@ -1,0 +1,177 @@
+import { statSync } from "node:fs";
+import { readFile } from "node:fs/promises";
+import { childController } from "../../async/abort.ts";
+import { Changes, inSeconds } from "../../async/changes.ts";
+import { backoffMs, sleep } from "../../async/time.ts";
+import { messageOf } from "../../data/errors.ts";
+import { parseJson } from "../../data/parse-json.ts";
+import { readIfExists, readVersioned } from "../../host/files.ts";
+import type { PodEvent, PodFacts, ProviderContext, StopOptions, Workload } from "../../sdk/provider.ts";
+import type { PodFolder, SupervisorSpec, SupervisorStatus } from "../protocol/pod-folder.ts";
+import type { SupervisorLink } from "./local-link.ts";
+import { PodDesk } from "./pod-desk.ts";
+import type { RuntimePlanner } from "./runtimes/planner.ts";
+import { backingOff, containerFacts } from "./status-facts.ts";
+
+export type PodHooks = Pick<ProviderContext, "report" | "resync" | "event" | "signal" | "hostIP" | "requireStateDir"> &
+  Pick<RuntimePlanner, "backsOff">;
+
+/** How long after the grace period a supervisor that has not finished is replaced. */
+const patienceSeconds = 30;
+const awayCheckMs = 500;
+
+/** farlet's side of one supervisor: it writes what the pod should be, keeps a supervisor alive, and passes on its facts. */
+export class SupervisedPod {
+  readonly workload: Workload;
+  readonly folder: PodFolder;
+  /** The last facts of a workload whose folder has vanished. */
+  lost: PodFacts["containers"] | undefined;
+  readonly #link: SupervisorLink;
+  readonly #context: PodHooks;
+  readonly #desk: PodDesk;
+  readonly #following: AbortController;
+  readonly #changes = new Changes();
+  #hasLeft = false;
+  #stopIsUnwritten = false;
+  #awaitsVolumes = false;
+  #status: SupervisorStatus | undefined;
+  #attending: Promise<void> | undefined;
+  #waiting: (() => void)[] = [];
+
+  constructor(workload: Workload, folder: PodFolder, link: SupervisorLink, context: PodHooks) {
+    this.workload = workload;
+    this.folder = folder;
+    this.#desk = new PodDesk(folder);
+    this.#link = link;
+    this.#context = context;
+    this.#following = childController(context.signal);
+  }
+
+  /** Whether a supervisor may ever have been started. Neither a failed look-up nor an absent mount says no. */
+  get exists(): boolean {
+    const isThere = (): boolean => statSync(this.folder.spec, { throwIfNoEntry: false }) !== undefined;
+    try {
+      if (isThere()) return true;
+      this.#context.requireStateDir();
+      // The mount may have come back in between.
+      return isThere();
+    } catch {
+      return true;
+    }
+  }
+
+  async apply(spec: SupervisorSpec): Promise<void> {
+    this.#awaitsVolumes = spec.awaitsVolumes ?? false;
+    await this.#desk.apply(spec);
+    void this.attend();
+  }
+
+  /** Follows the supervisor from now on. Resolves with the first report that is known to be current. */
+  attend(): Promise<void> {
+    this.#attending ??= this.#keepAttending();
+    if (!this.#status) return new Promise((resolve) => this.#waiting.push(resolve));
+    this.#report(this.#status);
+    return Promise.resolve();
+  }
+
+  /** The events of a pod that finished while farlet was down, once. */
+  takeUntoldEvents(): PodEvent[] {
+    return this.#status?.untoldEvents?.splice(0) ?? [];
+  }
+
+  async stop({ gracePeriodSeconds, signal }: StopOptions): Promise<void> {
+    if (!this.exists) return;
+    // No new supervisor could start, and one that is there takes its containers along.
+    if (!this.#desk.isWatching && this.#isDamaged()) return this.#link.kill(this.folder);
+    if (!this.#status?.finished) this.#stopIsUnwritten = !(await this.#desk.requestStop(gracePeriodSeconds));
+    void this.attend();
+    // A supervisor that cannot write down the end stays, and has told of it all the same.
+    const isOver = (): unknown => this.#status?.finished || this.#hasLeft || !this.#attending;
+    const killAt = inSeconds(gracePeriodSeconds + patienceSeconds);
+    await this.#changes.until(isOver, () => killAt, signal);
+    if (this.#status?.finished || this.#hasLeft || !this.exists) return;
+    if (performance.now() >= killAt) this.#link.kill(this.folder);
+    throw new Error("the pod's supervisor has not stopped");
+  }
+
+  /** No supervisor is followed or started any more. */
+  leave(): void {
+    this.#hasLeft = true;
+    this.#following.abort();
+    this.#changes.notify();
+  }
+
+  #isAway(): boolean {
+    try {
+      this.#context.requireStateDir();
+      return false;
+    } catch {
+      return true;
+    }
+  }
+
+  async #keepAttending(): Promise<void> {
+    const { signal } = this.#following;
+    for (let failures = 0; !signal.aborted && !this.#hasFinished();) {
+      if (this.#isAway()) {
+        await sleep(awayCheckMs, signal);
+        continue;
+      }
+      const began = performance.now();
+      const failure = await this.#follow().then(() => undefined, messageOf);
+      if (signal.aborted || this.#hasFinished()) return;
+      if (!this.exists) return this.#lose();
+      failures = performance.now() - began > 60_000 ? 1 : failures + 1;
+      // One loss is mended without a word, unless the supervisor has left a reason.
+      const left = await readFile(this.folder.errors, "utf8").catch(() => "");
+      const message = left.trim().slice(0, 1000) || (failures > 3 && (failure ?? "it ended"));
+      if (message) this.#context.event(this.workload.uid, { type: "Warning", reason: "SupervisorFailed", message });
+      await sleep(backoffMs({ initialMs: 50, maxMs: 10_000 }, failures), signal);
+    }
+  }
+
+  /** The next `apply` makes the folder again, for a supervisor that restarts what its policy allows. */
+  #lose(): void {
+    this.lost = this.#status && containerFacts(this.#status);
+    this.#attending = this.#status = undefined;
+    this.#desk.forget();
+    this.#changes.notify();
+    for (const resolve of this.#waiting.splice(0)) resolve();
+    this.#context.resync(this.workload.uid);
+  }
+
+  #isDamaged(): boolean {
+    return typeof parseJson(readIfExists(this.folder.spec) ?? "{}") !== "object";
+  }
+
+  #hasFinished(): boolean {
+    try {
+      const status = readVersioned<SupervisorStatus>(this.folder.status, 1);
+      if (status?.finished) this.#report(status);
+    } catch {
+      // The supervisor deals with a file that it cannot read.
+    }
+    return this.#status?.finished ?? false;
+  }
+
+  async #follow(): Promise<void> {
+    // On a full disk no supervisor could start, and without one nothing runs.
+    if (this.#stopIsUnwritten && !this.#link.isSupervised(this.folder)) return this.leave();
+    const observer = {
+      status: (status: SupervisorStatus) => this.#report(status),
+      event: (event: PodEvent) => this.#context.event(this.workload.uid, event),
+    };
+    await this.#desk.watch(await this.#link.open(this.folder), observer, this.#following.signal);
+  }
+
+  #report(status: SupervisorStatus): void {
+    for (const name of backingOff(this.#status, status)) this.#context.backsOff?.(this.workload.uid, name);
+    this.#status = status;
+    const containers = containerFacts(status);
+    const podIPs = this.#awaitsVolumes ? undefined : [this.#context.hostIP];
+    const facts: PodFacts = { containers, podIPs, failure: status.failure, disruption: status.disruption };
+    this.#context.report(this.workload.uid, facts);
+    this.#changes.notify();
+    for (const resolve of this.#waiting.splice(0)) resolve();
+  }
+}

@@ -1,0 +1,177 @@
+/**
+ * What farlet and a supervisor tell each other through the pod's folder. A supervisor outlives upgrades of farlet:
+ * fields may be added, and any other change needs a new version that is read beside this one.
+ */
+
+import { join } from "node:path";
+import type { Container, VolumeMount } from "../../kube/api/types.ts";
+import type { Probes } from "../../probes/prober.ts";
+import type { Cause, ContainerFacts, PodEvent, ResolvedContainer, Workload } from "../../sdk/provider.ts";
+import type { Eviction, StorageLimits } from "./eviction.ts";
+import type { JobSpec } from "./job.ts";
+import type { VolumeSpec } from "./volume-spec.ts";
+
+export const formatVersion = 1;
+
+export interface PodFolder {
+  path: string;
+  /** Written by farlet. */
+  spec: string;
+  stop: string;
+  /** Written by the supervisor. */
+  status: string;
+  /** The supervisor's own standard error. */
+  errors: string;
+  /** Where host processes run. */
+  work: string;
+  logs(container: string): string;
+}
+
+export const channelSocket = "channel.sock";
+export const supervisorLock = "lock";
+
+export function podFolder(path: string): PodFolder {
+  return {
+    path,
+    spec: join(path, "spec.json"),
+    stop: join(path, "stop.json"),
+    status: join(path, "status.json"),
+    errors: join(path, "supervisor.log"),
+    work: join(path, "work"),
+    logs: (container) => join(path, "logs", container),
+  };
+}
+
+export interface SupervisorSpec {
+  version: 1;
+  workload: Workload;
+  runtime: RuntimeSpec;
+  job?: JobSpec;
+  /** Set if `spec.json` lacks the Secrets, and the whole spec is in memory. It changes whenever that does. */
+  inMemory?: string;
+  podIP: string;
+  hostname: string;
+  restartPolicy: string;
+  terminationGracePeriodSeconds: number;
+  activeDeadlineSeconds?: number;
+  /** What the deadline counts from, in milliseconds, if the pod may wait for its supervisor. */
+  startedAt?: number;
+  restartBackoff: { initialMs: number; maxMs: number };
+  logs: LogLimits;
+  /** Beyond which the supervisor evicts the pod. */
+  storageLimits?: StorageLimits;
+  volumes?: VolumeSpec[];
+  /** A volume is missing without which no container starts. */
+  awaitsVolumes?: boolean;
+  /** The files in /etc that the containers share, by name. */
+  etc?: Record<string, string>;
+  /** Init containers first, in their order. */
+  containers: ContainerSpec[];
+  /** What the API recorded of a workload that was lost, from which this one goes on counting. */
+  resume?: Record<string, ContainerFacts>;
+}
+
+export type RuntimeSpec = ProcessRuntimeSpec | ApptainerRuntimeSpec;
+
+export interface ProcessRuntimeSpec {
+  type: "process";
+  path: string;
+}
+
+export interface ApptainerRuntimeSpec {
+  type: "apptainer";
+  /** Paths of programs. A host that has none there looks on its PATH. */
+  apptainer: string;
+  nsenter: string;
+  cgroups: CgroupParents;
+}
+
+/** For each controller that we may use, the cgroup under which containers' are made. */
+export interface CgroupParents {
+  memory?: string;
+  cpu?: string;
+}
+
+export interface Limits {
+  memoryBytes?: number;
+  milliCpu?: number;
+}
+
+export interface LogLimits {
+  maxFileBytes: number;
+  maxFiles: number;
+}
+
+export interface ContainerSpec extends Pick<
+  Container,
+  "lifecycle" | "ports" | "stdin" | "stdinOnce" | "tty" | "terminationMessagePath" | "terminationMessagePolicy"
+> {
+  name: string;
+  kind: "init" | "sidecar" | "regular" | "ephemeral";
+  image: string;
+  /** What to run, or why it cannot start now. A running container is not disturbed by either. */
+  launch: Launch | { blocked: Cause };
+  probes: Probes;
+  /** The container whose processes this one is to see. */
+  target?: string;
+}
+
+export interface Launch {
+  argv: string[];
+  env: ResolvedContainer["env"];
+  workingDir?: string;
+  imageID: string;
+  stopSignal?: NodeJS.Signals;
+  /** For a runtime that has images. */
+  sandbox?: Sandbox;
+}
+
+export interface Sandbox {
+  /** The unpacked image, which is shared and never written to. */
+  rootfs: string;
+  mounts: VolumeMount[];
+  /** The image's `user[:group]`. */
+  user?: string;
+  runAsUser?: number;
+  runAsGroup?: number;
+  readOnlyRoot: boolean;
+  /** By number. */
+  capabilities: number[];
+  limits: Limits;
+  gpus?: GpuVendor;
+}
+
+export type GpuVendor = "nvidia" | "amd";
+
+export interface StopRequest {
+  version: 1;
+  gracePeriodSeconds: number;
+}
+
+export interface SupervisorStatus {
+  version: 1;
+  /** When the first supervisor of this pod began, in milliseconds. */
+  startedAt: number;
+  containers: Record<string, ContainerRecord>;
+  failure?: Cause;
+  /** Set before the containers are stopped. It becomes the `failure` once they have. */
+  eviction?: Eviction;
+  /** The host ended the pod, through no fault of the pod's own. */
+  disruption?: Cause;
+  /** Nothing of the pod runs or will run again, and the supervisor exits. */
+  finished: boolean;
+  /** Rises with each write, so that a file that shows late is known for old. */
+  revision?: number;
+  /** A job's scheduler is ending it, or may be about to: only the scheduler knows why containers end. */
+  signalled?: "continued" | "terminated";
+  /** Of a pod that finished while nobody watched. */
+  untoldEvents?: PodEvent[];
+}
+
+export interface ContainerRecord {
+  facts: ContainerFacts;
+  /** Set before an instance is started and until its end is recorded, so that none is ever started twice. */
+  live?: number;
+  /** The wait before the next restart. */
+  backoffMs?: number;
+}

@@ -1,0 +1,228 @@
+import { spawn, type ChildProcess } from "node:child_process";
+import { once } from "node:events";
+import { accessSync, closeSync, constants as fileAccess, openSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { Socket } from "node:net";
+import { constants, tmpdir } from "node:os";
+import { join } from "node:path";
+import type { Duplex } from "node:stream";
+import { getSystemErrorMap } from "node:util";
+import { meaningOf, temporaryPath } from "../../../host/files.ts";
+import { signalProcess } from "../../../host/process-identity.ts";
+import { O_CLOEXEC } from "./linux.ts";
+import { hostArchitecture, launcherProgram, replyBytes, systemCallNumber, type SystemCall } from "./program.ts";
+import { encodeRequest, type Argument } from "./request.ts";
+
+/** Every launcher finds its own program here, in whichever namespace it is. */
+export const launcherPath = "/proc/self/fd/4";
+/** Where a launcher finds the descriptor that it was given. */
+export const givenFd = 5;
+
+/** A program that is to start the next launcher, such as Apptainer, may take this long. */
+const answerDeadlineMs = 120_000;
+const maxDiagnosticsLength = 2000;
+
+export class SystemCallError extends Error {
+  readonly code: string;
+
+  constructor(errno: number) {
+    super(meaningOf(Object.assign(new Error(`error ${errno}`), { errno: -errno })));
+    this.code = getSystemErrorMap().get(-errno)?.[0] ?? `E${errno}`;
+  }
+}
+
+/** A program that runs `launcherPath` further down, and has a pipe to us as its descriptor 6. */
+export interface Carrier {
+  argv: [string, ...string[]];
+  launcherOf(pid: number): number;
+  exitOf(carrier: ChildProcess): Promise<number>;
+}
+
+export function firstChild(pid: number): number {
+  const [child] = readFileSync(`/proc/${pid}/task/${pid}/children`, "latin1").split(" ");
+  if (!child) throw new Error(`process ${pid} started no other`);
+  return Number(child);
+}
+
+interface Reply {
+  result: number;
+  data: Buffer;
+}
+
+/** A file of its own each time, already unlinked: a container that gets hold of one can change no later one. */
+function programIn(folder: string): number {
+  const path = temporaryPath(join(folder, "farlet-launcher"));
+  try {
+    writeFileSync(path, launcherProgram(hostArchitecture()), { mode: 0o500, flag: "wx" });
+    accessSync(path, fileAccess.X_OK);
+    return openSync(path, "r");
+  } finally {
+    rmSync(path, { force: true });
+  }
+}
+
+/** Probes, hooks and exec go on while the pod's own disk is full or away. */
+function openProgram(folder: string): number {
+  let first: unknown;
+  for (const place of [folder, "/dev/shm", tmpdir()]) {
+    try {
+      return programIn(place);
+    } catch (error) {
+      if (place === folder && (error as NodeJS.ErrnoException).syscall === "access") {
+        throw new Error(`${folder} is on a file system that runs no programs (noexec)`, { cause: error });
+      }
+      first ??= error;
+    }
+  }
+  throw first;
+}
+
+/**
+ * A process that does nothing but the system calls that it is asked for, one at a time, until one of them turns it into
+ * another program. It ends by itself if the supervisor does.
+ */
+export class Launcher {
+  /** The launcher, or its carrier. */
+  readonly spawned: ChildProcess;
+  /** The process that answered first. It leads a session, and its exit is that of whatever the launcher became. */
+  outerPid: number;
+  /** Death by signal N is 128 + N. */
+  readonly exited: Promise<number>;
+  /** The process that answers now. */
+  pid: number;
+  readonly #socket: Duplex;
+  #received: Buffer = Buffer.alloc(0);
+  #waiting: (() => void) | undefined;
+  #diagnostics = "";
+  #ended = false;
+
+  private constructor(child: ChildProcess, carrier: Carrier | undefined) {
+    this.spawned = child;
+    this.pid = this.outerPid = child.pid as number;
+    this.#socket = (child.stdio[3] as Duplex).on("error", () => {});
+    this.#socket.on("data", (chunk: Buffer) => {
+      this.#received = Buffer.concat([this.#received, chunk]);
+      this.#waiting?.();
+    });
+    child.stderr?.on("data", (chunk: Buffer) => {
+      this.#diagnostics = (this.#diagnostics + chunk.toString()).slice(-maxDiagnosticsLength);
+    });
+    this.exited =
+      carrier?.exitOf(child) ??
+      new Promise((resolve) => {
+        child.once("exit", (code, signal) => resolve(code ?? 128 + constants.signals[signal ?? "SIGKILL"]));
+      });
+    child.once("close", () => {
+      this.#ended = true;
+      this.#waiting?.();
+    });
+  }
+
+  /** `folder` must allow programs to run. `fd` becomes the launcher's `givenFd`. */
+  static async start(folder: string, fd?: number, carrier?: Carrier): Promise<Launcher> {
+    const program = openProgram(folder);
+    let child: ChildProcess;
+    try {
+      const stdio = ["ignore", "ignore", "pipe", "pipe", program, fd ?? program] as const;
+      const [path, ...args] = carrier?.argv ?? [launcherPath];
+      const options = { argv0: "farlet-launcher", cwd: "/", env: {}, detached: true };
+      child = spawn(path, args, { ...options, stdio: carrier ? [...stdio, "pipe"] : [...stdio] });
+    } finally {
+      closeSync(program);
+    }
+    await once(child, "spawn");
+    const launcher = new Launcher(child, carrier);
+    await launcher.#reply();
+    if (carrier) {
+      launcher.pid = launcher.outerPid = carrier.launcherOf(launcher.pid);
+      await launcher.call("setsid");
+    }
+    return launcher;
+  }
+
+  /** Gives the result, or throws a `SystemCallError`. */
+  async call(name: SystemCall, ...args: Argument[]): Promise<number> {
+    return (await this.callWithOutput(name, ...args)).result;
+  }
+
+  /** For a call whose failure is no matter, or is expected. */
+  async attempt(name: SystemCall, ...args: Argument[]): Promise<boolean> {
+    try {
+      await this.call(name, ...args);
+      return true;
+    } catch (error) {
+      if (error instanceof SystemCallError) return false;
+      throw error;
+    }
+  }
+
+  /** Also gives the first 8 bytes of the first argument that is no number, as the call left them. */
+  async callWithOutput(name: SystemCall, ...args: Argument[]): Promise<Reply> {
+    this.#socket.write(encodeRequest(systemCallNumber(name, hostArchitecture()), args));
+    const reply = await this.#reply();
+    if (reply.result < 0) throw new SystemCallError(-reply.result);
+    return reply;
+  }
+
+  /** Makes a pipe, and gives the launcher's descriptor of one end and a stream on the other. */
+  async pipe(ours: "read" | "write"): Promise<{ fd: number; stream: Socket }> {
+    const { data } = await this.callWithOutput("pipe2", new Uint8Array(8), O_CLOEXEC);
+    const [read, write] = [data.readInt32LE(0), data.readInt32LE(4)];
+    const reads = ours === "read";
+    const fd = openSync(`/proc/${this.pid}/fd/${read}`, reads ? "r" : "a");
+    return {
+      fd: reads ? write : read,
+      stream: new Socket({ fd, readable: reads, writable: !reads }).on("error", () => {}),
+    };
+  }
+
+  /** Becomes a host program that runs `launcherPath` in a child, such as Apptainer or nsenter, and goes on in that. */
+  async passThrough(argv: readonly string[], env: readonly string[]): Promise<void> {
+    await this.call("execve", argv[0] ?? "", argv, env);
+    this.pid = firstChild(this.outerPid);
+  }
+
+  /** Tries each path in turn, and resolves once the launcher has become one of them. Otherwise gives their errors. */
+  async become(
+    paths: readonly string[],
+    argv: readonly string[],
+    env: readonly string[],
+  ): Promise<SystemCallError[] | undefined> {
+    // A successful execve sends no reply, but closes this pipe.
+    const { stream } = await this.pipe("read");
+    const became = once(stream.resume(), "close").then(() => undefined);
+    const errors: SystemCallError[] = [];
+    try {
+      for (const path of paths) {
+        const failed = this.call("execve", path, argv, env).then(
+          () => undefined,
+          (error: unknown) => (error instanceof RangeError ? Promise.reject(error) : error),
+        );
+        const error = await Promise.race([became, failed]);
+        if (!(error instanceof SystemCallError)) return undefined;
+        errors.push(error);
+      }
+      return errors;
+    } finally {
+      stream.destroy();
+      this.close();
+    }
+  }
+
+  /** Hangs up. A launcher that has become nothing else exits. */
+  close(): void {
+    this.#socket.destroy();
+    this.#ended = true;
+    this.#waiting?.();
+  }
+
+  async #reply(): Promise<Reply> {
+    const deadline = setTimeout(() => signalProcess(-this.outerPid, "SIGKILL"), answerDeadlineMs);
+    while (this.#received.length < replyBytes && !this.#ended)
+      await new Promise<void>((wake) => (this.#waiting = wake));
+    clearTimeout(deadline);
+    if (this.#received.length < replyBytes) throw new Error(this.#diagnostics.trim() || "the launcher ended early");
+    const reply = this.#received;
+    this.#received = reply.subarray(replyBytes);
+    return { result: Number(reply.readBigInt64LE()), data: reply.subarray(8, replyBytes) };
+  }
+}

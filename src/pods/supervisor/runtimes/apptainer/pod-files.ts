@@ -1,0 +1,69 @@
+import { chmodSync, close, existsSync, openSync, realpathSync, renameSync, statSync, writeFileSync } from "node:fs";
+import { join, posix } from "node:path";
+import { readTail } from "../../../../host/files.ts";
+import type { ContainerSpec, PodFolder, SupervisorSpec } from "../../../protocol/pod-folder.ts";
+import type { Mount } from "./furnish.ts";
+
+const maxMessageBytes = 4096;
+const devicesThatApptainerOmits = ["/dev/full"];
+
+export function builtIn(path: string, target: string): Mount {
+  const stats = statSync(path, { bigint: true });
+  const { dev, ino } = stats;
+  return {
+    path: realpathSync(path),
+    target,
+    readOnly: false,
+    isDirectory: stats.isDirectory(),
+    dev,
+    ino,
+    builtIn: true,
+  };
+}
+
+function file(path: string, content: string, mode: number): string {
+  if (!existsSync(path)) {
+    // A supervisor that is killed here must not leave half a file for the next one to mount.
+    writeFileSync(`${path}.new`, content);
+    renameSync(`${path}.new`, path);
+  }
+  chmodSync(path, mode);
+  return path;
+}
+
+/** The pod's mounts together with those that every container has, parents before children. */
+export function withPodFiles(
+  volumes: Mount[],
+  pod: { folder: PodFolder; spec: SupervisorSpec; sharedMemory: string; readOnlyRoot: boolean },
+  { terminationMessagePath = "/dev/termination-log" }: ContainerSpec,
+  runFolder: string,
+): Mount[] {
+  const etc = Object.entries(pod.spec.etc ?? {}).map(([name, content]) => ({
+    ...builtIn(file(join(pod.folder.path, `etc-${name}`), content, 0o644), `/etc/${name}`),
+    // The kubelet itself mounts this one, and always writable.
+    readOnly: pod.readOnlyRoot && name !== "hosts",
+  }));
+  const message = builtIn(
+    file(join(runFolder, "termination-log"), "", 0o666),
+    posix.resolve("/", terminationMessagePath),
+  );
+  const devices = devicesThatApptainerOmits.filter((path) => existsSync(path)).map((path) => builtIn(path, path));
+  const ours = [...etc, ...devices, builtIn(pod.sharedMemory, "/dev/shm"), message];
+  const depth = ({ target }: Mount): number => target.split("/").length;
+  return [...volumes, ...ours.filter(({ target }) => !volumes.some((volume) => volume.target === target))].sort(
+    (a, b) => depth(a) - depth(b),
+  );
+}
+
+/** Holds the termination log open, since its folder may be away when the container ends. `take` closes it. */
+export function holdTerminationLog(runFolder: string): { take(): string } {
+  const fd = openSync(join(runFolder, "termination-log"), "r");
+  return {
+    take(): string {
+      const message = readTail(`/proc/self/fd/${fd}`, maxMessageBytes);
+      // On a stale mount this fails, and closes it all the same.
+      close(fd, () => {});
+      return message;
+    },
+  };
+}

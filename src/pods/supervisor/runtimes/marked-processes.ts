@@ -1,0 +1,28 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { sleep } from "../../../async/time.ts";
+import { signalProcess } from "../../../host/process-identity.ts";
+
+/** Every process of a container inherits this variable, so it is found after leaving its process group too. */
+export const markerVariable = "FARLET_CONTAINER_ID";
+
+function markedProcesses(id: string): number[] {
+  const marker = `${markerVariable}=${id}\0`;
+  return readdirSync("/proc")
+    .map(Number)
+    .filter((pid) => {
+      try {
+        return pid > 0 && readFileSync(`/proc/${pid}/environ`).includes(marker);
+      } catch {
+        // It has ended, or is another user's.
+        return false;
+      }
+    });
+}
+
+/** Resolves when none is left. One that leads a group takes the group along, for children that cleared their environment. */
+export async function killMarked(id: string): Promise<void> {
+  for (let waitMs = 1, pids: number[]; (pids = markedProcesses(id)).length > 0; waitMs = Math.min(waitMs * 2, 1000)) {
+    for (const pid of pids) for (const target of [-pid, pid]) signalProcess(target, "SIGKILL");
+    await sleep(waitMs);
+  }
+}

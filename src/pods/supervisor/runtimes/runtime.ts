@@ -1,0 +1,64 @@
+import type { Readable, Writable } from "node:stream";
+import type { TerminalSize } from "../../../sdk/provider.ts";
+import type { ContainerSpec, Launch } from "../../protocol/pod-folder.ts";
+
+/** Runs containers on this host. The supervisor decides when; a runtime knows how. */
+export interface Runtime {
+  /** Throws a `StartError` if the container itself is at fault. Any other throw means that nothing ran, and is retried. */
+  start(instance: Instance, launch: Launch): Promise<RunningContainer>;
+  /** Ends whatever is left of an instance, also of one that an earlier supervisor started. */
+  clear(instance: Instance): Promise<void>;
+}
+
+/** One run of a container. */
+export interface Instance {
+  /** Unique on this host, and the same for every supervisor of the pod. */
+  id: string;
+  container: ContainerSpec;
+}
+
+export interface Child {
+  readonly pid: number;
+  readonly stdin: Writable | undefined;
+  readonly stdout: Readable;
+  /** Undefined with a terminal. */
+  readonly stderr: Readable | undefined;
+  /** The exit code; death by signal N is 128 + N. */
+  readonly exited: Promise<number>;
+  /** Ends it and what it started. */
+  kill(): void;
+  resize?(size: TerminalSize): void;
+}
+
+export interface RunningContainer extends Child {
+  /** Reaches the main process alone. */
+  signal(signal: NodeJS.Signals): void;
+  /** Keeps a scheduler's signals from it from now on, and tells whether its SIGTERM has come already. */
+  shield?(): Promise<boolean>;
+  exec(argv: string[], options: StreamOptions): Promise<Child>;
+  /** What it has written to its root, in a runtime that gives it one. Never rejects. */
+  writtenBytes?(): Promise<number>;
+  /** Asked after its exit, before the instance is cleared. */
+  lastWords?(): LastWords;
+}
+
+export interface LastWords {
+  /** What it wrote to its termination log. */
+  message: string;
+  outOfMemory: boolean;
+}
+
+export interface StreamOptions {
+  stdin: boolean;
+  tty: boolean;
+}
+
+/** The command cannot be run, for example because there is no such program. It counts as an exit with code 128. */
+export class StartError extends Error {
+  override readonly name = "StartError";
+}
+
+/** The pod asks for something that cannot be had now. The message goes on its status, and the cause into an event. */
+export class ContainerConfigError extends Error {
+  override readonly name = "ContainerConfigError";
+}

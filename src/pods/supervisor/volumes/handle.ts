@@ -1,0 +1,110 @@
+import {
+  type BigIntStats,
+  chmodSync,
+  closeSync,
+  constants,
+  fstatSync,
+  mkdirSync,
+  openSync,
+  readlinkSync,
+} from "node:fs";
+import { errorCode, messageOf } from "../../../data/errors.ts";
+import { O_PATH } from "../launcher/linux.ts";
+
+/** What to make where nothing is. */
+export interface NewEntry {
+  kind: "directory" | "file";
+  mode: number;
+}
+
+/** A file or folder that is held open, so that it stays the same one whatever happens to its name. */
+export class Handle {
+  readonly stats: BigIntStats;
+  readonly #fd: number;
+
+  private constructor(path: string, flags: number) {
+    this.#fd = openSync(path, O_PATH | flags);
+    this.stats = fstatSync(this.#fd, { bigint: true });
+  }
+
+  /** Follows symlinks, so it is only for paths that no pod can change. */
+  static trusted(path: string): Handle {
+    return new Handle(path, 0);
+  }
+
+  /** A path that leads to this very file. */
+  get self(): string {
+    return `/proc/self/fd/${this.#fd}`;
+  }
+
+  /** Where it is now, without symlinks. */
+  get realPath(): string {
+    return readlinkSync(this.self);
+  }
+
+  /** The path of one entry of this folder, for calls that do not follow a symlink in the last place. */
+  entry(name: string): string {
+    if (/^\.{0,2}$|[/\0]/.test(name)) throw new Error(`${JSON.stringify(name)} is not the name of a file`);
+    return `${this.self}/${name}`;
+  }
+
+  /** Opens an entry. A symlink is opened itself, and not followed. */
+  child(name: string, missing?: NewEntry): Handle {
+    const path = this.entry(name);
+    try {
+      return new Handle(path, constants.O_NOFOLLOW);
+    } catch (error) {
+      if (!missing || errorCode(error) !== "ENOENT") throw error;
+    }
+    const made = make(path, missing);
+    const child = new Handle(path, constants.O_NOFOLLOW);
+    try {
+      // The umask has had its say in the mode so far.
+      if (made && !child.stats.isSymbolicLink()) chmodSync(child.self, missing.mode);
+      return child;
+    } catch (error) {
+      child.close();
+      throw error;
+    }
+  }
+
+  /** Opens a folder of ours, and makes it if need be. Anything else under that name is an error. */
+  folder(name: string, mode: number): Handle {
+    const child = this.child(name, { kind: "directory", mode });
+    if (child.stats.isDirectory()) return child;
+    child.close();
+    throw new Error(`${name} is not a directory`);
+  }
+
+  /** Closes the handle after `work`. */
+  use<T>(work: (handle: Handle) => T): T {
+    try {
+      return work(this);
+    } finally {
+      this.close();
+    }
+  }
+
+  close(): void {
+    closeSync(this.#fd);
+  }
+}
+
+/** False if someone else was quicker. */
+function make(path: string, { kind, mode }: NewEntry): boolean {
+  try {
+    if (kind === "directory") mkdirSync(path, mode);
+    else closeSync(openSync(path, "wx", mode));
+    return true;
+  } catch (error) {
+    if (errorCode(error) === "EEXIST") return false;
+    throw error;
+  }
+}
+
+/** The text of an error, without the descriptor's path, which tells a reader nothing. */
+export function causeOf(error: unknown): string {
+  return messageOf(error)
+    .replace(/^E[A-Z]+: /, "")
+    .replaceAll(/\/proc\/self\/fd\/\d+\/?/g, "");
+}
