@@ -19,8 +19,8 @@ export const layers = [
   ["images/", "pods/protocol/", "modules/base/", "config/"],
   ["pods/supervisor/"],
   ["pods/client/"],
-  ["providers/*/", "controllers/*/", "kubelet/", "storage/"],
-  ["admission/"],
+  ["exports/", "kubelet/", "storage/"],
+  ["providers/*/", "controllers/*/", "admission/"],
   ["app/"],
   ["dev/"],
   ["cli/", "index.ts", "testing.ts"],
@@ -39,8 +39,10 @@ function partOf(path) {
 export function whyForbidden(importer, imported) {
   const [from, to] = [importer, imported].map(partOf);
   if (!from || !to) return `${from ? imported : importer} is in no layer: give its folder one in scripts/layers.js`;
-  if (from.name !== to.name && to.row >= from.row)
-    return `${from.name} may not import ${to.name}, which is not below it`;
+  if (from.name === to.name) return;
+  if (/^(providers|controllers)\//.test(from.name) && to.name !== "exports/")
+    return `${from.name} imports only what an outside author can, from exports/`;
+  if (to.row >= from.row) return `${from.name} may not import ${to.name}, which is not below it`;
 }
 
 function create(context) {

@@ -1,8 +1,6 @@
 import { z } from "zod";
-import { sleep } from "../../async/time.ts";
-import { ApiError, NetworkError } from "../../kube/api/errors.ts";
-import { requireKind } from "../../kube/client/custom-resources.ts";
-import type { Controller, ControllerContext } from "../../sdk/controller.ts";
+import { ApiError, NetworkError, requireKind } from "../../exports/kube.ts";
+import { type Controller, type ControllerContext, sleep } from "../../exports/sdk.ts";
 import { collaSets, resourceContexts } from "./api/collaset-kind.ts";
 import { podDecorations } from "./api/decoration-kind.ts";
 import { podTransitionRules } from "./api/rule-kind.ts";

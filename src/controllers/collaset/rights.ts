@@ -1,5 +1,4 @@
-import * as resources from "../../kube/api/resources.ts";
-import { right, type Right } from "../../kube/client/rights.ts";
+import { resources, right, type Right } from "../../exports/kube.ts";
 import { collaSets, resourceContexts } from "./api/collaset-kind.ts";
 import { podDecorations } from "./api/decoration-kind.ts";
 import { podTransitionRules } from "./api/rule-kind.ts";

@@ -1,12 +1,20 @@
-import { RecentMap } from "../../data/recent-map.ts";
-import { ApiError, isConflict, isNotFound } from "../../kube/api/errors.ts";
-import { nodeCondition, nodeReference } from "../../kube/api/nodes.ts";
-import { isTerminal, podReference } from "../../kube/api/pods.ts";
-import * as resources from "../../kube/api/resources.ts";
-import { timestamp } from "../../kube/api/time.ts";
-import type { Node, ObjectReference, Pod, Taint } from "../../kube/api/types.ts";
-import { EventRecorder } from "../../kube/runtime/event-recorder.ts";
-import type { ControllerContext } from "../../sdk/controller.ts";
+import {
+  ApiError,
+  EventRecorder,
+  isConflict,
+  isNotFound,
+  isTerminal,
+  type Node,
+  nodeCondition,
+  nodeReference,
+  type ObjectReference,
+  type Pod,
+  podReference,
+  resources,
+  type Taint,
+  timestamp,
+} from "../../exports/kube.ts";
+import { type ControllerContext, RecentMap } from "../../exports/sdk.ts";
 import type { LifecycleOptions } from "./options.ts";
 
 export const heldAnnotation = "farlet.io/eviction-held";

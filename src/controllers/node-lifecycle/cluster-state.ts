@@ -1,9 +1,13 @@
-import { providerLabel } from "../../kube/api/nodes.ts";
-import * as resources from "../../kube/api/resources.ts";
-import type { Lease, Node, Pod } from "../../kube/api/types.ts";
-import { Informer } from "../../kube/runtime/informer.ts";
-import { nodeLeaseNamespace } from "../../kube/runtime/lease.ts";
-import type { ControllerContext } from "../../sdk/controller.ts";
+import {
+  Informer,
+  type Lease,
+  type Node,
+  nodeLeaseNamespace,
+  type Pod,
+  providerLabel,
+  resources,
+} from "../../exports/kube.ts";
+import type { ControllerContext } from "../../exports/sdk.ts";
 import type { Monitor } from "./monitor.ts";
 import type { LifecycleOptions } from "./options.ts";
 

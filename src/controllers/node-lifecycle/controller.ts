@@ -1,8 +1,5 @@
-import { sleep } from "../../async/time.ts";
-import * as resources from "../../kube/api/resources.ts";
-import { right } from "../../kube/client/rights.ts";
-import { logRetry, WorkQueue } from "../../kube/runtime/work-queue.ts";
-import type { Controller, ControllerContext } from "../../sdk/controller.ts";
+import { logRetry, resources, right, WorkQueue } from "../../exports/kube.ts";
+import { type Controller, type ControllerContext, sleep } from "../../exports/sdk.ts";
 import { Actions } from "./actions.ts";
 import { ClusterState } from "./cluster-state.ts";
 import { Evictor } from "./evictor.ts";

@@ -1,9 +1,15 @@
 /** When pods must leave a node. Times are those of the API, in milliseconds since the epoch. */
 
-import { nodeCondition, podsServingCondition } from "../../kube/api/nodes.ts";
-import { isDaemonSetPod, isTerminal, podCondition } from "../../kube/api/pods.ts";
-import { tolerates } from "../../kube/api/taints.ts";
-import type { Node, Pod } from "../../kube/api/types.ts";
+import {
+  isDaemonSetPod,
+  isTerminal,
+  type Node,
+  nodeCondition,
+  type Pod,
+  podCondition,
+  podsServingCondition,
+  tolerates,
+} from "../../exports/kube.ts";
 import { isOutageTaint } from "./taints.ts";
 
 /** The API cuts times to whole seconds, and no pod may go early. */

@@ -1,8 +1,5 @@
-import { allFinished } from "../../async/settled.ts";
-import { messageOf } from "../../data/errors.ts";
-import { nodeCondition } from "../../kube/api/nodes.ts";
-import type { Node, Pod } from "../../kube/api/types.ts";
-import { RateLimitedTimedQueue, type TryOutcome } from "../../kube/runtime/timed-queue.ts";
+import { type Node, nodeCondition, type Pod, RateLimitedTimedQueue, type TryOutcome } from "../../exports/kube.ts";
+import { allFinished, messageOf } from "../../exports/sdk.ts";
 import { evictionTime, forceTime } from "./deadlines.ts";
 import { liveNode, type Parts } from "./parts.ts";
 import { isOutOfService } from "./taints.ts";

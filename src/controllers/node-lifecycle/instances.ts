@@ -1,10 +1,5 @@
-import { allFinished } from "../../async/settled.ts";
-import { withDeadline } from "../../async/time.ts";
-import { messageOf } from "../../data/errors.ts";
-import { nodeCondition } from "../../kube/api/nodes.ts";
-import type { Node } from "../../kube/api/types.ts";
-import { WorkQueue } from "../../kube/runtime/work-queue.ts";
-import type { InstanceState } from "../../sdk/controller.ts";
+import { type Node, nodeCondition, WorkQueue } from "../../exports/kube.ts";
+import { allFinished, type InstanceState, messageOf, withDeadline } from "../../exports/sdk.ts";
 import { awaitsOnlyFinalizers } from "./deadlines.ts";
 import { liveNode, type Parts } from "./parts.ts";
 

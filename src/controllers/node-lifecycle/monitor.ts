@@ -1,8 +1,6 @@
 /** Judges the nodes' health, and which of them may be tainted. It does no I/O, and knows only the clock that it is given. */
 
-import { nodeCondition } from "../../kube/api/nodes.ts";
-import type { Node } from "../../kube/api/types.ts";
-import { RateLimitedTimedQueue } from "../../kube/runtime/timed-queue.ts";
+import { type Node, nodeCondition, RateLimitedTimedQueue } from "../../exports/kube.ts";
 import type { LifecycleOptions } from "./options.ts";
 import { hasOutageTaint } from "./taints.ts";
 import { isPartlyDisrupted, isUncounted, taintRate, zoneOf, type ZoneCount } from "./zones.ts";

@@ -1,11 +1,15 @@
-import { allFinished } from "../../async/settled.ts";
-import { sameJson } from "../../kube/api/equality.ts";
-import { isConflict, isNotFound } from "../../kube/api/errors.ts";
-import { nodeCondition, podsServingCondition } from "../../kube/api/nodes.ts";
-import { podCondition } from "../../kube/api/pods.ts";
-import * as resources from "../../kube/api/resources.ts";
-import { timestamp } from "../../kube/api/time.ts";
-import { nodeLeaseNamespace } from "../../kube/runtime/lease.ts";
+import {
+  isConflict,
+  isNotFound,
+  nodeCondition,
+  nodeLeaseNamespace,
+  podCondition,
+  podsServingCondition,
+  resources,
+  sameJson,
+  timestamp,
+} from "../../exports/kube.ts";
+import { allFinished } from "../../exports/sdk.ts";
 import { heldAnnotation } from "./actions.ts";
 import { evictionTime } from "./deadlines.ts";
 import { holds, type Watched } from "./monitor.ts";

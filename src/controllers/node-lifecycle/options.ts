@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { duration } from "../../sdk/options.ts";
+import { duration } from "../../exports/sdk.ts";
 
 const period = duration.refine((ms) => ms >= 100, "must be at least 100ms");
 const rate = z.number().min(0);

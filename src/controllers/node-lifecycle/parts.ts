@@ -1,6 +1,5 @@
-import * as resources from "../../kube/api/resources.ts";
-import type { Node } from "../../kube/api/types.ts";
-import type { ControllerContext } from "../../sdk/controller.ts";
+import { type Node, resources } from "../../exports/kube.ts";
+import type { ControllerContext } from "../../exports/sdk.ts";
 import type { Actions } from "./actions.ts";
 import type { ClusterState } from "./cluster-state.ts";
 import type { Monitor } from "./monitor.ts";

@@ -1,5 +1,4 @@
-import { nodeCondition } from "../../kube/api/nodes.ts";
-import type { Node, Taint } from "../../kube/api/types.ts";
+import { type Node, nodeCondition, type Taint } from "../../exports/kube.ts";
 
 const prefix = "node.kubernetes.io/";
 const notReady = `${prefix}not-ready`;

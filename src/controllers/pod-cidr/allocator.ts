@@ -1,4 +1,4 @@
-import { contains, formatCidr, parseCidr, type Cidr } from "../../data/ip.ts";
+import { contains, formatCidr, parseCidr, type Cidr } from "../../exports/sdk.ts";
 import { BlockSet } from "./block-set.ts";
 
 export interface CidrAllocatorOptions {

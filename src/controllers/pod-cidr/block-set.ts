@@ -1,4 +1,4 @@
-import { sizeOf, type Cidr } from "../../data/ip.ts";
+import { sizeOf, type Cidr } from "../../exports/sdk.ts";
 
 /** The first block, and the one after the last. */
 type Span = [from: bigint, to: bigint];

@@ -1,8 +1,6 @@
 import { z } from "zod";
-import { messageOf } from "../../data/errors.ts";
-import * as resources from "../../kube/api/resources.ts";
-import { right } from "../../kube/client/rights.ts";
-import type { Controller } from "../../sdk/controller.ts";
+import { resources, right } from "../../exports/kube.ts";
+import { type Controller, messageOf } from "../../exports/sdk.ts";
 import { CidrAllocator, type CidrAllocatorOptions } from "./allocator.ts";
 import { NodeBlocks } from "./node-blocks.ts";
 import { checkServiceRanges } from "./service-ranges.ts";

@@ -1,15 +1,19 @@
 import { randomUUID } from "node:crypto";
-import { backoffMs, sleep } from "../../async/time.ts";
-import { messageOf } from "../../data/errors.ts";
-import { ignoreNotFound, isConflict, isNotFound } from "../../kube/api/errors.ts";
-import { nodeReference, podCIDRsOf } from "../../kube/api/nodes.ts";
-import { nodes } from "../../kube/api/resources.ts";
-import type { Node } from "../../kube/api/types.ts";
-import { EventRecorder } from "../../kube/runtime/event-recorder.ts";
-import { FailureLog } from "../../kube/runtime/failure-log.ts";
-import { Informer } from "../../kube/runtime/informer.ts";
-import { logRetry, WorkQueue } from "../../kube/runtime/work-queue.ts";
-import type { ControllerContext } from "../../sdk/controller.ts";
+import {
+  EventRecorder,
+  FailureLog,
+  ignoreNotFound,
+  Informer,
+  isConflict,
+  isNotFound,
+  logRetry,
+  type Node,
+  nodeReference,
+  podCIDRsOf,
+  resources,
+  WorkQueue,
+} from "../../exports/kube.ts";
+import { backoffMs, type ControllerContext, messageOf, sleep } from "../../exports/sdk.ts";
 import { CidrAllocator, type CidrAllocatorOptions } from "./allocator.ts";
 
 /** Is written only for the new version that it gives a node, and goes when the node gets its blocks. */
@@ -41,7 +45,7 @@ export class NodeBlocks {
       work: (name) => this.#assign(name),
       onError: (node, error, failures) => logRetry(log, { node }, "cannot give a node its podCIDRs", error, failures),
     });
-    this.#nodes = new Informer(client, nodes, {
+    this.#nodes = new Informer(client, resources.nodes, {
       log,
       transform: (node) => ({ spec: { podCIDRs: podCIDRsOf(node) } }),
       onChange: (node) => this.#observe(node),
@@ -69,7 +73,9 @@ export class NodeBlocks {
     const fence = async ({ metadata: { name = "" } = {} }: Node): Promise<void> => {
       for (let attempt = 1; !signal.aborted; attempt++) {
         try {
-          const node = await client.patch(nodes, { name }, patch, { type: "merge", signal }).catch(ignoreNotFound);
+          const node = await client
+            .patch(resources.nodes, { name }, patch, { type: "merge", signal })
+            .catch(ignoreNotFound);
           return node && this.#nodes.get({ name })?.metadata?.uid === node.metadata?.uid
             ? this.#observe(node)
             : undefined;
@@ -153,7 +159,7 @@ export class NodeBlocks {
       spec: { podCIDR: podCIDRs[0], podCIDRs },
     };
     try {
-      await client.patch(nodes, { name }, patch, { type: "merge", signal });
+      await client.patch(resources.nodes, { name }, patch, { type: "merge", signal });
     } catch (error) {
       // The watch brings the newer node.
       if (isConflict(error) || isNotFound(error)) return { againInMs: 1000 };

@@ -1,7 +1,5 @@
-import { contains, parseCidr, type Cidr } from "../../data/ip.ts";
-import type { Resource } from "../../kube/api/resources.ts";
-import type { KubeObject } from "../../kube/api/types.ts";
-import type { KubeClient } from "../../kube/client/client.ts";
+import type { KubeClient, KubeObject, Resource } from "../../exports/kube.ts";
+import { contains, parseCidr, type Cidr } from "../../exports/sdk.ts";
 import type { CidrAllocatorOptions } from "./allocator.ts";
 
 const serviceRanges: Resource<KubeObject & { spec?: { cidrs?: string[] } }> = {

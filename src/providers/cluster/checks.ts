@@ -1,11 +1,15 @@
-import { ignoreForbidden } from "../../kube/api/errors.ts";
-import { leases, namespaces, nodes, storageClasses, type Resource } from "../../kube/api/resources.ts";
-import type { KubeObject } from "../../kube/api/types.ts";
-import type { KubeClient } from "../../kube/client/client.ts";
-import { readClusterId } from "../../kube/client/cluster-id.ts";
-import { missingRights, someOf, type Right } from "../../kube/client/rights.ts";
-import type { Check, CheckContext, Finding, ProbeContext } from "../../sdk/provider.ts";
-import { silentLogger } from "../../telemetry/log.ts";
+import {
+  ignoreForbidden,
+  type KubeClient,
+  type KubeObject,
+  missingRights,
+  readClusterId,
+  type Resource,
+  resources,
+  type Right,
+  someOf,
+} from "../../exports/kube.ts";
+import { type Check, type CheckContext, type Finding, type ProbeContext, silentLogger } from "../../exports/sdk.ts";
 import { provisionerOf } from "./copies/volume-objects.ts";
 import { originOf } from "./keys.ts";
 import { recordedPeering } from "./node/describe.ts";
@@ -21,8 +25,8 @@ import { remoteRights } from "./rights.ts";
 /** Gives what it could not look for: the least rights do not show these kinds. */
 async function requireNamed(client: KubeClient, options: ClusterOptions, signal: AbortSignal): Promise<string[]> {
   const wanted: [Resource<KubeObject>, readonly string[], string][] = [
-    [namespaces, premadeNamespaces(options) ?? [], "make it there, or change remoteNamespaces"],
-    [storageClasses, Object.values(options.storageClasses ?? {}).filter(Boolean), "change storageClasses"],
+    [resources.namespaces, premadeNamespaces(options) ?? [], "make it there, or change remoteNamespaces"],
+    [resources.storageClasses, Object.values(options.storageClasses ?? {}).filter(Boolean), "change storageClasses"],
   ];
   const unseen: string[] = [];
   for (const [kind, names, advice] of wanted) {
@@ -30,7 +34,7 @@ async function requireNamed(client: KubeClient, options: ClusterOptions, signal:
       const isThere = await client.find(kind, { name }, { signal }).then(Boolean, ignoreForbidden);
       if (isThere === false) throw new Error(`${client.server.origin} has no ${kind.kind} ${name}: ${advice}`);
       // Rights in a namespace are proof that it exists, unless they are granted everywhere.
-      if (!isThere && kind !== namespaces) unseen.push(`the ${kind.kind} ${name}`);
+      if (!isThere && kind !== resources.namespaces) unseen.push(`the ${kind.kind} ${name}`);
     }
   }
   return unseen;
@@ -39,9 +43,9 @@ async function requireNamed(client: KubeClient, options: ClusterOptions, signal:
 async function examineHome(home: Home): Promise<Finding> {
   const { client, clusterId, node, options, signal } = home;
   await resumedPeering(home);
-  if (await client.find(leases, endRecordOf(node), { signal })) return { warning: howToResume(node) };
+  if (await client.find(resources.leases, endRecordOf(node), { signal })) return { warning: howToResume(node) };
   const [classes, ours] = [classesOf(options, node), provisionerOf(originOf(clusterId, node))];
-  const listed = await client.list(storageClasses, { signal }).catch(ignoreForbidden);
+  const listed = await client.list(resources.storageClasses, { signal }).catch(ignoreForbidden);
   if (!listed) return "its remoteNamespaces fit its pods; this user may not list StorageClasses";
   const stored = listed.items.map(({ metadata, provisioner }) => ({ name: metadata?.name ?? "", provisioner }));
   const taken = stored.find(({ name, provisioner }) => classes.has(name) && provisioner !== ours);
@@ -63,7 +67,7 @@ async function requireSameRemote(
   const id = await readClusterId(client, { signal }).catch(ignoreForbidden);
   // If home does not answer, other checks say so.
   const { remoteId } = recordedPeering(
-    await home.client?.find(nodes, { name: home.node }, { signal }).catch(() => undefined),
+    await home.client?.find(resources.nodes, { name: home.node }, { signal }).catch(() => undefined),
   );
   if (id && remoteId && id !== remoteId) throw anotherCluster(client);
   return id;
@@ -109,7 +113,7 @@ export function clusterChecks(context: CheckContext<ClusterOptions>): Check[] {
     const caveat = unseen.length > 0 ? ` (these rights cannot look for ${unseen.join(", ")})` : "";
     const found = `${origin} answers, and grants all that is needed${caveat}`;
     if (options.offer.manual) return found;
-    const { items } = await client.list(nodes, { signal });
+    const { items } = await client.list(resources.nodes, { signal });
     return items.some((one) => takesOurPods(one, options))
       ? found
       : {

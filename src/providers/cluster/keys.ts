@@ -1,8 +1,7 @@
 /** What marks an object in the remote cluster as ours, and says where it came from. */
 
-import { shortHash } from "../../data/hash.ts";
-import type { LabelSelector } from "../../kube/api/label-selector.ts";
-import type { ObjectMeta } from "../../kube/api/types.ts";
+import type { LabelSelector, ObjectMeta } from "../../exports/kube.ts";
+import { shortHash } from "../../exports/sdk.ts";
 
 export const prefix = "cluster.farlet.io/";
 

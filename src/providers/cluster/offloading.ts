@@ -1,19 +1,26 @@
-import { withDeadline } from "../../async/time.ts";
-import { messageOf } from "../../data/errors.ts";
-import { ApiError, ignoreNotFound, isConflict } from "../../kube/api/errors.ts";
-import { asLabelValue } from "../../kube/api/names.ts";
-import { controllerOf } from "../../kube/api/owners.ts";
-import { isDaemonSetPod, isTerminal } from "../../kube/api/pods.ts";
-import * as resources from "../../kube/api/resources.ts";
-import type { Container, Namespace, Pod } from "../../kube/api/types.ts";
 import {
-  PodRefusedError,
-  WaitingError,
+  ApiError,
+  asLabelValue,
+  type Container,
+  controllerOf,
+  ignoreNotFound,
+  isConflict,
+  isDaemonSetPod,
+  isTerminal,
+  type Namespace,
+  type Pod,
+  resources,
+} from "../../exports/kube.ts";
+import {
+  messageOf,
   type PodContext,
+  PodRefusedError,
   type ProviderContext,
   type StopOptions,
+  WaitingError,
+  withDeadline,
   type Workload,
-} from "../../sdk/provider.ts";
+} from "../../exports/sdk.ts";
 import { Companions } from "./copies/companions.ts";
 import { NameTakenError } from "./copies/copies.ts";
 import { homeNamespace, homeUid, originLabel } from "./keys.ts";

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { isDnsLabel, isDnsSubdomain, isLabelKey, isLabelValue } from "../../kube/api/names.ts";
-import { duration } from "../../sdk/options.ts";
+import { isDnsLabel, isDnsSubdomain, isLabelKey, isLabelValue } from "../../exports/kube.ts";
+import { duration } from "../../exports/sdk.ts";
 
 const namespace = z.string().refine(isDnsLabel, "is not a valid namespace");
 const labelKey = z.string().refine(isLabelKey, "is not a valid key for a label");

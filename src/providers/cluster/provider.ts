@@ -1,6 +1,5 @@
-import type { Pod } from "../../kube/api/types.ts";
-import { requireKind } from "../../kube/client/custom-resources.ts";
-import { defineProvider, featuresBut, type Backend } from "../../sdk/provider.ts";
+import { type Pod, requireKind } from "../../exports/kube.ts";
+import { defineProvider, featuresBut, type Backend } from "../../exports/sdk.ts";
 import { clusterChecks, probeRemote } from "./checks.ts";
 import { runProvisioner } from "./copies/provisioner.ts";
 import { originOf } from "./keys.ts";

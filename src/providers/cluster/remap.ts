@@ -8,7 +8,7 @@ import {
   sizeOf,
   type Address,
   type Cidr,
-} from "../../data/ip.ts";
+} from "../../exports/sdk.ts";
 
 /** The pods of `cidr` are reached, from the other cluster, under `seenAs`. */
 export interface RangeAlias {

@@ -1,5 +1,4 @@
-import * as resources from "../../kube/api/resources.ts";
-import { right, type Right } from "../../kube/client/rights.ts";
+import { resources, right, type Right } from "../../exports/kube.ts";
 import { advertisements, tunnelEndpoints } from "./node/kinds.ts";
 import { premadeNamespaces, type ClusterOptions } from "./options.ts";
 

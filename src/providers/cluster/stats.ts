@@ -1,12 +1,7 @@
 import { text } from "node:stream/consumers";
 import { z } from "zod";
-import { withDeadline } from "../../async/time.ts";
-import { messageOf } from "../../data/errors.ts";
-import { grouped } from "../../data/grouped.ts";
-import { parseQuantity } from "../../kube/api/quantity.ts";
-import * as resources from "../../kube/api/resources.ts";
-import type { KubeObject, Pod } from "../../kube/api/types.ts";
-import { PodTotals, type NodeUsage, type Usage } from "../../sdk/provider.ts";
+import { type KubeObject, parseQuantity, type Pod, resources } from "../../exports/kube.ts";
+import { grouped, messageOf, type NodeUsage, PodTotals, type Usage, withDeadline } from "../../exports/sdk.ts";
 import { originLabel } from "./keys.ts";
 import type { Remote } from "./remote/remote.ts";
 

@@ -1,8 +1,5 @@
-import type { Pod } from "../../kube/api/types.ts";
-import type { KubeClient } from "../../kube/client/client.ts";
-import { podLog } from "../../kube/client/pod-log.ts";
-import { forwardPort, runCommand } from "../../kube/client/streams/pod-streams.ts";
-import type { PodStreams } from "../../sdk/provider.ts";
+import { forwardPort, type KubeClient, type Pod, podLog, runCommand } from "../../exports/kube.ts";
+import type { PodStreams } from "../../exports/sdk.ts";
 
 /** Passes kubectl's streams through the remote API server, so they need no network between the clusters. */
 export function relayedStreams(client: KubeClient, remoteOf: (home: Pod) => Pod | undefined): PodStreams {

@@ -1,7 +1,5 @@
-import { apptainerChecks } from "../../pods/client/checks.ts";
-import { secretsCheck } from "../../pods/client/pod-memory.ts";
-import { unenforcedLimits } from "../../pods/client/runtimes/apptainer.ts";
-import type { Check, CheckContext, Finding } from "../../sdk/provider.ts";
+import { apptainerChecks, secretsCheck, unenforcedLimits } from "../../exports/pods.ts";
+import type { Check, CheckContext, Finding } from "../../exports/sdk.ts";
 import type { LocalOptions } from "./options.ts";
 
 function limits(): Finding {

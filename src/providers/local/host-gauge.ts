@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { freemem, totalmem } from "node:os";
-import type { Observations } from "../../pods/client/eviction/pressure.ts";
+import type { Observations } from "../../exports/pods.ts";
 
 function read(name: string): string {
   return readFileSync(`/proc/${name}`, "latin1");

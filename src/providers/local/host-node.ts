@@ -1,8 +1,7 @@
 import { statfsSync } from "node:fs";
 import { availableParallelism, release, totalmem } from "node:os";
-import { readIfExists } from "../../host/files.ts";
-import { bootId } from "../../host/process-identity.ts";
-import type { NodeDescription } from "../../sdk/provider.ts";
+import { bootId, readIfExists } from "../../exports/host.ts";
+import type { NodeDescription } from "../../exports/sdk.ts";
 
 function kibibytes(bytes: number): string {
   return `${Math.floor(bytes / 1024)}Ki`;

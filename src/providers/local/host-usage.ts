@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import type { Usage } from "../../sdk/provider.ts";
+import type { Usage } from "../../exports/sdk.ts";
 
 const nanosecondsPerTick = 1e7;
 

@@ -1,8 +1,6 @@
 import { z } from "zod";
-import { hostThresholdKeys, transitionPeriodOption } from "../../pods/client/eviction/thresholds.ts";
-import { supervisedOptions } from "../../pods/client/options.ts";
-import { usualPath } from "../../pods/client/runtimes/image-launch.ts";
-import { resources } from "../../sdk/options.ts";
+import { hostThresholdKeys, supervisedOptions, transitionPeriodOption, usualPath } from "../../exports/pods.ts";
+import { resources } from "../../exports/sdk.ts";
 
 export const localOptions = supervisedOptions.extend({
   runtime: z

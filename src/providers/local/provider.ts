@@ -1,22 +1,25 @@
 import { accessSync, constants } from "node:fs";
 import { join } from "node:path";
-import { messageOf } from "../../data/errors.ts";
-import { bundleInstaller } from "../../pods/client/bundle.ts";
-import { diskGauge } from "../../pods/client/eviction/disk-gauge.ts";
-import { localLink } from "../../pods/client/local-link.ts";
-import { apptainerOptions, supervisorSettings } from "../../pods/client/options.ts";
-import { apptainerPlanner } from "../../pods/client/runtimes/apptainer.ts";
-import type { RuntimePlanner } from "../../pods/client/runtimes/planner.ts";
-import { processPlanner } from "../../pods/client/runtimes/process.ts";
-import { supervisedBackend } from "../../pods/client/supervised-backend.ts";
 import {
+  apptainerOptions,
+  apptainerPlanner,
+  bundleInstaller,
+  diskGauge,
+  localLink,
+  processPlanner,
+  type RuntimePlanner,
+  supervisedBackend,
+  supervisorSettings,
+} from "../../exports/pods.ts";
+import {
+  type Backend,
   defineProvider,
   environmentRights,
-  volumeRights,
-  type Backend,
+  messageOf,
   type NodeDescription,
   type ProviderContext,
-} from "../../sdk/provider.ts";
+  volumeRights,
+} from "../../exports/sdk.ts";
 import { localChecks } from "./checks.ts";
 import { observeHost } from "./host-gauge.ts";
 import { describeHost } from "./host-node.ts";

@@ -1,20 +1,20 @@
 import { isDeepStrictEqual } from "node:util";
-import { onAbort } from "../../async/abort.ts";
-import { Changes } from "../../async/changes.ts";
-import { backoffMs } from "../../async/time.ts";
-import { messageOf } from "../../data/errors.ts";
-import { restartMessage, type ProbeKind } from "../../probes/prober.ts";
+import { restartMessage, type ProbeKind } from "../../exports/host.ts";
 import {
-  WaitingError,
+  backoffMs,
   type BaseCommand,
   type BizRef,
   type Cause,
+  Changes,
   type ContainerFacts,
+  messageOf,
   type ModuleState,
+  onAbort,
   type OperationReport,
   type PodEvent,
   type PodFacts,
-} from "../../sdk/provider.ts";
+  WaitingError,
+} from "../../exports/sdk.ts";
 import type { Claim } from "./claim.ts";
 import { noteFailedInstall } from "./failed-install.ts";
 import { keyOf, ModuleTable, type Moment } from "./module-table.ts";

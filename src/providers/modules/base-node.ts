@@ -1,9 +1,12 @@
-import { shortHash } from "../../data/hash.ts";
-import { parseJson } from "../../data/parse-json.ts";
-import { asLabelValue, isDnsSubdomain, isLabelValue, simplified } from "../../kube/api/names.ts";
-import { nodeNameLabel } from "../../kube/api/nodes.ts";
-import type { Node } from "../../kube/api/types.ts";
-import type { BaseAddress, NodeDescription, ResourceList } from "../../sdk/provider.ts";
+import {
+  asLabelValue,
+  isDnsSubdomain,
+  isLabelValue,
+  type Node,
+  nodeNameLabel,
+  simplified,
+} from "../../exports/kube.ts";
+import { type BaseAddress, type NodeDescription, parseJson, type ResourceList, shortHash } from "../../exports/sdk.ts";
 import { fields, readHeartbeat } from "./messages.ts";
 
 export const labelKeys = {

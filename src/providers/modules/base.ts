@@ -1,8 +1,15 @@
 import { isIP } from "node:net";
-import { childController } from "../../async/abort.ts";
-import { sleep } from "../../async/time.ts";
-import { messageOf } from "../../data/errors.ts";
-import type { BaseCommand, BaseReport, BizRef, PodEvent, ProviderContext, TunnelSender } from "../../sdk/provider.ts";
+import {
+  type BaseCommand,
+  type BaseReport,
+  type BizRef,
+  childController,
+  messageOf,
+  type PodEvent,
+  type ProviderContext,
+  sleep,
+  type TunnelSender,
+} from "../../exports/sdk.ts";
 import { BaseModules } from "./base-modules.ts";
 import { describeBase, nodeNameOf, type BaseRecord } from "./base-node.ts";
 import type { Baseline } from "./baseline.ts";

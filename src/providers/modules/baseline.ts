@@ -1,7 +1,7 @@
 /** What a base was told to start with, on its way to the ledger. The replica that answered may not hold the node. */
 
 import { z } from "zod";
-import { parseJson } from "../../data/parse-json.ts";
+import { parseJson } from "../../exports/sdk.ts";
 import { installLastsMs, ledgerEntry, type LedgerEntry } from "./ledger.ts";
 import { keyOf } from "./module-table.ts";
 

@@ -1,9 +1,13 @@
 import { randomUUID } from "node:crypto";
-import { RecentMap } from "../../data/recent-map.ts";
-import { nodeReference } from "../../kube/api/nodes.ts";
-import type { Node } from "../../kube/api/types.ts";
-import { EventRecorder } from "../../kube/runtime/event-recorder.ts";
-import type { BaseMetadata, InstanceState, ProviderContext, Tunnel, TunnelSender } from "../../sdk/provider.ts";
+import { EventRecorder, type Node, nodeReference } from "../../exports/kube.ts";
+import {
+  type BaseMetadata,
+  type InstanceState,
+  type ProviderContext,
+  RecentMap,
+  type Tunnel,
+  type TunnelSender,
+} from "../../exports/sdk.ts";
 import { nodeNameOf, readRecord, recordedBase, writeRecord, type BaseRecord } from "./base-node.ts";
 import { Base } from "./base.ts";
 import { Baseline, readBaseline } from "./baseline.ts";

@@ -1,6 +1,5 @@
-import { messageOf } from "../../data/errors.ts";
-import { requireFreePort } from "../../host/free-port.ts";
-import type { Check, CheckContext, Finding, ProbeContext } from "../../sdk/provider.ts";
+import { requireFreePort } from "../../exports/host.ts";
+import { type Check, type CheckContext, type Finding, messageOf, type ProbeContext } from "../../exports/sdk.ts";
 import { embeddedBroker, loginOf } from "./mqtt-tunnel.ts";
 import type { ModulesOptions } from "./options.ts";
 import { readSecret } from "./secret-file.ts";

@@ -1,17 +1,15 @@
-import { shortHash } from "../../data/hash.ts";
-import { inUnits } from "../../kube/api/pod-requests.ts";
-import { parseQuantity } from "../../kube/api/quantity.ts";
-import type { Container, Pod } from "../../kube/api/types.ts";
-import type { RunEnd } from "../../modules/protocol/wire.ts";
-import type { Health } from "../../probes/prober.ts";
+import type { Health } from "../../exports/host.ts";
+import { type Container, inUnits, parseQuantity, type Pod } from "../../exports/kube.ts";
+import type { RunEnd } from "../../exports/modules.ts";
 import {
-  PodRefusedError,
   type BizRef,
   type Cause,
   type ContainerFacts,
   type InstallRequest,
+  PodRefusedError,
   type ResolvedContainer,
-} from "../../sdk/provider.ts";
+  shortHash,
+} from "../../exports/sdk.ts";
 import { probesOf } from "./runnable-probes.ts";
 
 /** One container's wish for its module. */

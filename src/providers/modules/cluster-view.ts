@@ -1,10 +1,5 @@
-import { allFinished } from "../../async/settled.ts";
-import { withDeadline } from "../../async/time.ts";
-import * as resources from "../../kube/api/resources.ts";
-import type { Deployment, Node } from "../../kube/api/types.ts";
-import { Informer } from "../../kube/runtime/informer.ts";
-import { logRetry, WorkQueue } from "../../kube/runtime/work-queue.ts";
-import type { BaseMetadata, ProviderContext } from "../../sdk/provider.ts";
+import { type Deployment, Informer, logRetry, type Node, resources, WorkQueue } from "../../exports/kube.ts";
+import { allFinished, type BaseMetadata, type ProviderContext, withDeadline } from "../../exports/sdk.ts";
 import { labelKeys } from "./base-node.ts";
 import { baselineOf, peerReplicas, type BaselineModule } from "./deployments.ts";
 import type { LedgerEntry } from "./ledger.ts";

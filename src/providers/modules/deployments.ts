@@ -1,8 +1,7 @@
 /** What module Deployments mean for a base that starts, and for their own replicas. */
 
-import { nodeCondition } from "../../kube/api/nodes.ts";
-import type { Deployment, Node } from "../../kube/api/types.ts";
-import type { BaseMetadata, InstallRequest } from "../../sdk/provider.ts";
+import { type Deployment, type Node, nodeCondition } from "../../exports/kube.ts";
+import type { BaseMetadata, InstallRequest } from "../../exports/sdk.ts";
 import { labelKeys, labelValue, recordedBase } from "./base-node.ts";
 import { versionInEnv } from "./claim.ts";
 import type { LedgerEntry } from "./ledger.ts";

@@ -1,6 +1,6 @@
 /** A failed install is a run that has ended. A Node.js base says how, and has its log. For a Java base its answer is both. */
 
-import type { LogLine, OperationReport } from "../../sdk/provider.ts";
+import type { LogLine, OperationReport } from "../../exports/sdk.ts";
 import type { Claim } from "./claim.ts";
 
 export function noteFailedInstall(claim: Claim, { end, message, answer }: OperationReport): void {

@@ -2,23 +2,23 @@ import { once } from "node:events";
 import { createServer, request, type IncomingMessage } from "node:http";
 import { request as requestSecurely } from "node:https";
 import { BlockList, isIPv4 } from "node:net";
-import { onAbort } from "../../async/abort.ts";
-import { readBounded, TooLargeError } from "../../async/read-bounded.ts";
-import { withDeadline } from "../../async/time.ts";
-import { messageOf } from "../../data/errors.ts";
-import { parseJson } from "../../data/parse-json.ts";
-import { LineSplitter } from "../../kube/client/transport/line-splitter.ts";
-import { sign, signatureHeader } from "../../modules/protocol/signature.ts";
-import { clientSecurity } from "../../modules/protocol/tls.ts";
-import type {
-  BaseAddress,
-  BaseCommand,
-  BaseReport,
-  LogEntry,
-  Tunnel,
-  TunnelHost,
-  TunnelSender,
-} from "../../sdk/provider.ts";
+import { LineSplitter } from "../../exports/kube.ts";
+import { clientSecurity, sign, signatureHeader } from "../../exports/modules.ts";
+import {
+  type BaseAddress,
+  type BaseCommand,
+  type BaseReport,
+  type LogEntry,
+  messageOf,
+  onAbort,
+  parseJson,
+  readBounded,
+  TooLargeError,
+  type Tunnel,
+  type TunnelHost,
+  type TunnelSender,
+  withDeadline,
+} from "../../exports/sdk.ts";
 import { count, fields, readHealth, readHeartbeat, readList, readMetadata, readOperation } from "./messages.ts";
 import type { ModulesOptions } from "./options.ts";
 import { readSecret } from "./secret-file.ts";

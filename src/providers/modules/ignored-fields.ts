@@ -1,4 +1,4 @@
-import type { Container, Pod } from "../../kube/api/types.ts";
+import type { Container, Pod } from "../../exports/kube.ts";
 
 /** A warning for each field that any other node would honour, and that a module on this kind of base does not get. */
 export function ignoredFields({ metadata, spec }: Pod, runtime: "nodejs" | undefined): string[] {

@@ -1,12 +1,5 @@
-import { backoffMs, sleep } from "../../async/time.ts";
-import { RecentMap } from "../../data/recent-map.ts";
-import { isOlderVersion } from "../../kube/api/equality.ts";
-import { isConflict } from "../../kube/api/errors.ts";
-import * as resources from "../../kube/api/resources.ts";
-import type { Node } from "../../kube/api/types.ts";
-import { restoreSince } from "../../kube/runtime/restores.ts";
-import { logRetry } from "../../kube/runtime/work-queue.ts";
-import type { ProviderContext } from "../../sdk/provider.ts";
+import { isConflict, isOlderVersion, logRetry, type Node, resources, restoreSince } from "../../exports/kube.ts";
+import { backoffMs, type ProviderContext, RecentMap, sleep } from "../../exports/sdk.ts";
 import { Ledger, ledgerAnnotation, readLedger, type LedgerEntry } from "./ledger.ts";
 import type { ModulesOptions } from "./options.ts";
 

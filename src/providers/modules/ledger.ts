@@ -1,6 +1,5 @@
 import { z } from "zod";
-import { parseJson } from "../../data/parse-json.ts";
-import type { BizRef } from "../../sdk/provider.ts";
+import { type BizRef, parseJson } from "../../exports/sdk.ts";
 import { keyOf } from "./module-table.ts";
 
 export const ledgerAnnotation = "farlet.io/modules";

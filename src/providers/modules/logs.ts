@@ -1,9 +1,5 @@
-import { isDnsSubdomain } from "../../kube/api/names.ts";
-import * as resources from "../../kube/api/resources.ts";
-import type { Pod } from "../../kube/api/types.ts";
-import type { KubeClient } from "../../kube/client/client.ts";
-import { podLog } from "../../kube/client/pod-log.ts";
-import { selectLogLines, type LogLine, type LogOptions } from "../../sdk/provider.ts";
+import { isDnsSubdomain, type KubeClient, type Pod, podLog, resources } from "../../exports/kube.ts";
+import { selectLogLines, type LogLine, type LogOptions } from "../../exports/sdk.ts";
 import type { Base } from "./base.ts";
 import { failedInstallLog } from "./failed-install.ts";
 

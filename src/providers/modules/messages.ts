@@ -1,8 +1,8 @@
 /** Reads what bases say, of any release and over either tunnel. What cannot be read gives undefined. */
 
-import { isQuantity } from "../../kube/api/quantity.ts";
-import type { BizEvent, RunEnd } from "../../modules/protocol/wire.ts";
-import type { BaseMetadata, BaseReport, BizRef, Heartbeat, ModuleState, OperationReport } from "../../sdk/provider.ts";
+import { isQuantity } from "../../exports/kube.ts";
+import type { BizEvent, RunEnd } from "../../exports/modules.ts";
+import type { BaseMetadata, BaseReport, BizRef, Heartbeat, ModuleState, OperationReport } from "../../exports/sdk.ts";
 
 type Fields = Record<string, unknown>;
 

@@ -1,5 +1,4 @@
-import { grouped } from "../../data/grouped.ts";
-import type { BizRef, ModuleState } from "../../sdk/provider.ts";
+import { type BizRef, grouped, type ModuleState } from "../../exports/sdk.ts";
 
 /** When a report was true: by the base's clock, and when we asked for it by ours. Each is compared with its own kind. */
 export interface Moment {

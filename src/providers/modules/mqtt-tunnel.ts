@@ -1,9 +1,14 @@
 import { randomBytes } from "node:crypto";
 import type { IClientOptions } from "mqtt";
-import { messageOf } from "../../data/errors.ts";
-import { parseJson } from "../../data/parse-json.ts";
-import { hostAndPort } from "../../host/dial.ts";
-import type { BaseReport, Tunnel, TunnelHost, TunnelSender } from "../../sdk/provider.ts";
+import { hostAndPort } from "../../exports/host.ts";
+import {
+  type BaseReport,
+  messageOf,
+  parseJson,
+  type Tunnel,
+  type TunnelHost,
+  type TunnelSender,
+} from "../../exports/sdk.ts";
 import { startBroker } from "./embedded-broker.ts";
 import { count, fields, readHealth, readHeartbeat, readList, readMetadata, readOperationReply } from "./messages.ts";
 import type { ModulesOptions } from "./options.ts";

@@ -1,8 +1,8 @@
 /** What to do about one module's name on one base, and what its containers show. */
 
-import type { ContainerState } from "../../kube/api/types.ts";
-import type { RunEnd } from "../../modules/protocol/wire.ts";
-import type { Cause, ContainerFacts, ModuleState } from "../../sdk/provider.ts";
+import type { ContainerState } from "../../exports/kube.ts";
+import type { RunEnd } from "../../exports/modules.ts";
+import type { Cause, ContainerFacts, ModuleState } from "../../exports/sdk.ts";
 import { containerId, newestFirst, type Claim } from "./claim.ts";
 
 export interface Situation {

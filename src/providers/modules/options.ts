@@ -1,8 +1,7 @@
 import { BlockList, isIP } from "node:net";
 import { z } from "zod";
-import { formatCidr, parseAddress, parseCidr } from "../../data/ip.ts";
-import { hostOf } from "../../host/dial.ts";
-import { duration, listenAddress, parsedBy } from "../../sdk/options.ts";
+import { hostOf } from "../../exports/host.ts";
+import { duration, formatCidr, listenAddress, parseAddress, parseCidr, parsedBy } from "../../exports/sdk.ts";
 
 function parseNetwork(text: string): { address: string; prefix: number; family: "ipv4" | "ipv6" } {
   const [, address = "", length] = /^([^/]+)(?:\/(\d{1,3}))?$/.exec(text.trim()) ?? [];

@@ -1,4 +1,4 @@
-import type { BizRef, ModuleState } from "../../sdk/provider.ts";
+import type { BizRef, ModuleState } from "../../exports/sdk.ts";
 import { hasOurVersion, versionThatRan, type Claim } from "./claim.ts";
 import type { KeptLedger } from "./ledger-store.ts";
 import type { LedgerEntry } from "./ledger.ts";

@@ -1,6 +1,6 @@
 /** Whose a module's name is on one base. */
 
-import type { BizRef, Cause, ModuleState } from "../../sdk/provider.ts";
+import type { BizRef, Cause, ModuleState } from "../../exports/sdk.ts";
 import { newestFirst, type Claim } from "./claim.ts";
 import { keyOf } from "./module-table.ts";
 import { moduleOf, type Situation } from "./next-step.ts";

@@ -1,14 +1,18 @@
 /** How farlet runs the probes of a Java base's modules. A Node.js base runs its own. */
 
-import { childController } from "../../async/abort.ts";
-import { withDeadline } from "../../async/time.ts";
-import { messageOf } from "../../data/errors.ts";
-import { dial, hostAndPort } from "../../host/dial.ts";
-import type { Probe } from "../../kube/api/types.ts";
-import type { ActionOptions } from "../../probes/action-options.ts";
-import { addressOf, NotRunError, runAction, type ActionTarget } from "../../probes/actions.ts";
-import { watchProbes, type ProbeKind } from "../../probes/prober.ts";
-import type { PodEvent } from "../../sdk/provider.ts";
+import {
+  type ActionOptions,
+  type ActionTarget,
+  addressOf,
+  dial,
+  hostAndPort,
+  NotRunError,
+  type ProbeKind,
+  runAction,
+  watchProbes,
+} from "../../exports/host.ts";
+import type { Probe } from "../../exports/kube.ts";
+import { childController, messageOf, type PodEvent, withDeadline } from "../../exports/sdk.ts";
 import type { Claim } from "./claim.ts";
 
 /**

@@ -1,6 +1,4 @@
-import * as resources from "../../kube/api/resources.ts";
-import type { Pod } from "../../kube/api/types.ts";
-import { right } from "../../kube/client/rights.ts";
+import { type Pod, resources, right } from "../../exports/kube.ts";
 import {
   defineProvider,
   environmentRights,
@@ -13,7 +11,7 @@ import {
   type ProviderContext,
   type ResolvedContainer,
   type Tunnel,
-} from "../../sdk/provider.ts";
+} from "../../exports/sdk.ts";
 import type { Base } from "./base.ts";
 import { Bases } from "./bases.ts";
 import { modulesChecks, probeBroker } from "./checks.ts";

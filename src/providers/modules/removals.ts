@@ -1,4 +1,4 @@
-import type { BizRef, Cause, ModuleState, PodEvent } from "../../sdk/provider.ts";
+import type { BizRef, Cause, ModuleState, PodEvent } from "../../exports/sdk.ts";
 import type { Claim } from "./claim.ts";
 import { keyOf } from "./module-table.ts";
 import { moduleOf, predecessorOf, type Situation } from "./next-step.ts";

@@ -1,5 +1,5 @@
-import type { Container, Probe } from "../../kube/api/types.ts";
-import type { Probes } from "../../probes/prober.ts";
+import type { Probes } from "../../exports/host.ts";
+import type { Container, Probe } from "../../exports/kube.ts";
 
 const kinds = ["startup", "liveness", "readiness"] as const;
 

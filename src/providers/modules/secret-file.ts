@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
-import { messageOf } from "../../data/errors.ts";
-import { resolvePath } from "../../host/resolve-path.ts";
+import { resolvePath } from "../../exports/host.ts";
+import { messageOf } from "../../exports/sdk.ts";
 
 /** The file that the configuration's `key` names, without what an editor adds around it. */
 export function readSecret(baseDir: string, path: string | undefined, key: string): string | undefined {

@@ -1,4 +1,4 @@
-import { formatAddress, parseCidr, sizeOf } from "../../data/ip.ts";
+import { formatAddress, parseCidr, sizeOf } from "../../exports/sdk.ts";
 
 /** Is set aside for benchmarks, so that no address names a real host. */
 const fallbackRange = "198.18.0.0/15";

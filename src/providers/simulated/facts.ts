@@ -1,6 +1,5 @@
-import { allContainers, isSidecar } from "../../kube/api/pods.ts";
-import type { Pod } from "../../kube/api/types.ts";
-import type { ContainerFacts } from "../../sdk/provider.ts";
+import { allContainers, isSidecar, type Pod } from "../../exports/kube.ts";
+import type { ContainerFacts } from "../../exports/sdk.ts";
 
 type Containers = Record<string, ContainerFacts>;
 

@@ -1,9 +1,15 @@
 import { setImmediate } from "node:timers/promises";
 import { z } from "zod";
-import { onAbort } from "../../async/abort.ts";
-import { timestamp } from "../../kube/api/time.ts";
-import { resources } from "../../sdk/options.ts";
-import { defineProvider, recordedFacts, WaitingError, type Backend, type PodFacts } from "../../sdk/provider.ts";
+import { timestamp } from "../../exports/kube.ts";
+import {
+  type Backend,
+  defineProvider,
+  onAbort,
+  type PodFacts,
+  recordedFacts,
+  resources,
+  WaitingError,
+} from "../../exports/sdk.ts";
 import { AddressPool } from "./addresses.ts";
 import { runningContainers, stoppedContainers } from "./facts.ts";
 

@@ -1,10 +1,8 @@
 import { existsSync } from "node:fs";
 import { dirname } from "node:path";
-import { whyUnmounted } from "../../host/mounts.ts";
-import { resolvePath } from "../../host/resolve-path.ts";
-import { requireWritable } from "../../host/writable-folder.ts";
-import { apptainerChecks } from "../../pods/client/checks.ts";
-import type { Check, CheckContext, Finding } from "../../sdk/provider.ts";
+import { requireWritable, resolvePath, whyUnmounted } from "../../exports/host.ts";
+import { apptainerChecks } from "../../exports/pods.ts";
+import type { Check, CheckContext, Finding } from "../../exports/sdk.ts";
 import { Commands } from "./commands.ts";
 import { lastSeen } from "./find-work-folder.ts";
 import type { SlurmOptions } from "./options.ts";

@@ -1,6 +1,6 @@
 import { execFile } from "node:child_process";
 import { join } from "node:path";
-import { requireProgram } from "../../host/programs.ts";
+import { requireProgram } from "../../exports/host.ts";
 
 const names = ["sbatch", "squeue", "sinfo", "scancel", "scontrol"] as const;
 export type CommandName = (typeof names)[number];

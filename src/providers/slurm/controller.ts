@@ -1,6 +1,4 @@
-import { onAbort } from "../../async/abort.ts";
-import { messageOf } from "../../data/errors.ts";
-import { WaitingError } from "../../sdk/provider.ts";
+import { messageOf, onAbort, WaitingError } from "../../exports/sdk.ts";
 import type { Commands } from "./commands.ts";
 import { parseSqueue, squeueArguments, type Job, type KnownJobs } from "./queue.ts";
 

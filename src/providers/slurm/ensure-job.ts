@@ -1,9 +1,6 @@
-import type { Container, Pod } from "../../kube/api/types.ts";
-import { supervisorSettings } from "../../pods/client/options.ts";
-import type { SupervisorSpec } from "../../pods/client/remote/remote-supervisor.ts";
-import type { PodPlan } from "../../pods/client/runtimes/planner.ts";
-import { supervisorSpec } from "../../pods/client/supervisor-spec.ts";
-import { PodRefusedError, recordedFacts, WaitingError, type PodContext, type PodFacts } from "../../sdk/provider.ts";
+import type { Container, Pod } from "../../exports/kube.ts";
+import { type PodPlan, supervisorSettings, supervisorSpec, type SupervisorSpec } from "../../exports/pods.ts";
+import { PodRefusedError, recordedFacts, WaitingError, type PodContext, type PodFacts } from "../../exports/sdk.ts";
 import type { JobPod, JobServices } from "./job-pod.ts";
 import { gpusOf, jobOptions } from "./job-request.ts";
 import { vendorOf } from "./partition-node.ts";

@@ -3,10 +3,8 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
-import { messageOf } from "../../data/errors.ts";
-import { isOutOfRoom, readVersioned, writeFileAtomic } from "../../host/files.ts";
-import { awaitFolder, mountOf, whyUnmounted } from "../../host/mounts.ts";
-import type { ProviderContext } from "../../sdk/provider.ts";
+import { awaitFolder, isOutOfRoom, mountOf, readVersioned, whyUnmounted, writeFileAtomic } from "../../exports/host.ts";
+import { messageOf, type ProviderContext } from "../../exports/sdk.ts";
 import type { Controller } from "./controller.ts";
 import { hasEnded } from "./job-facts.ts";
 import type { SlurmOptions } from "./options.ts";

@@ -1,8 +1,7 @@
 /** What a job's state and its supervisor's record say of the pod. The record has the exit codes, and Slurm the reasons. */
 
-import { jobWords, preempted, type SupervisorStatus } from "../../pods/client/remote/remote-supervisor.ts";
-import { containerFacts } from "../../pods/client/status-facts.ts";
-import type { Cause, PodFacts } from "../../sdk/provider.ts";
+import { containerFacts, jobWords, preempted, type SupervisorStatus } from "../../exports/pods.ts";
+import type { Cause, PodFacts } from "../../exports/sdk.ts";
 import type { Job } from "./queue.ts";
 
 export interface JobInputs {

@@ -1,24 +1,28 @@
 import { dirname } from "node:path";
-import { Changes, inSeconds } from "../../async/changes.ts";
-import { backoffMs, longestTimerMs } from "../../async/time.ts";
-import { errorCode, messageOf } from "../../data/errors.ts";
-import { readTail } from "../../host/files.ts";
-import { deadlineExceeded } from "../../kube/api/pods.ts";
+import { readTail } from "../../exports/host.ts";
+import { deadlineExceeded } from "../../exports/kube.ts";
 import {
+  backingOff,
+  containerFacts,
   RemoteSupervisor,
+  type RuntimePlanner,
   type SupervisorSpec,
   type SupervisorStatus,
-} from "../../pods/client/remote/remote-supervisor.ts";
-import type { RuntimePlanner } from "../../pods/client/runtimes/planner.ts";
-import { backingOff, containerFacts } from "../../pods/client/status-facts.ts";
+} from "../../exports/pods.ts";
 import {
-  WaitingError,
+  backoffMs,
   type Cause,
+  Changes,
+  errorCode,
+  inSeconds,
+  longestTimerMs,
+  messageOf,
   type PodFacts,
   type ProviderContext,
   type StopOptions,
+  WaitingError,
   type Workload,
-} from "../../sdk/provider.ts";
+} from "../../exports/sdk.ts";
 import type { Controller } from "./controller.ts";
 import { hasEnded, isFailing, judgeJob, type JobInputs } from "./job-facts.ts";
 import { hostKey, jobIdKey } from "./keys.ts";

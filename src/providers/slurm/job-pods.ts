@@ -1,9 +1,5 @@
 import { readdir } from "node:fs/promises";
-import { Changes } from "../../async/changes.ts";
-import { sleep } from "../../async/time.ts";
-import { messageOf } from "../../data/errors.ts";
-import { grouped } from "../../data/grouped.ts";
-import type { Workload } from "../../sdk/provider.ts";
+import { Changes, grouped, messageOf, sleep, type Workload } from "../../exports/sdk.ts";
 import { hasEnded } from "./job-facts.ts";
 import { JobPod, type JobServices } from "./job-pod.ts";
 

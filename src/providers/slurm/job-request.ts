@@ -1,9 +1,6 @@
-import { messageOf } from "../../data/errors.ts";
-import { inUnits, podRequest } from "../../kube/api/pod-requests.ts";
-import { parseQuantity } from "../../kube/api/quantity.ts";
-import type { Container, Pod } from "../../kube/api/types.ts";
-import type { GpuVendor } from "../../pods/client/remote/remote-supervisor.ts";
-import { PodRefusedError } from "../../sdk/provider.ts";
+import { type Container, inUnits, parseQuantity, type Pod, podRequest } from "../../exports/kube.ts";
+import type { GpuVendor } from "../../exports/pods.ts";
+import { messageOf, PodRefusedError } from "../../exports/sdk.ts";
 import { jobIdKey, hostKey, keyPrefix } from "./keys.ts";
 import type { SlurmOptions } from "./options.ts";
 import { isBare, optionOf, parseFlags, setOption, type SbatchOptions } from "./sbatch-options.ts";

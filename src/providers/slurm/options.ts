@@ -1,8 +1,7 @@
 import { homedir } from "node:os";
 import { z } from "zod";
-import { diskThresholdKeys, transitionPeriodOption } from "../../pods/client/eviction/thresholds.ts";
-import { supervisedOptions } from "../../pods/client/options.ts";
-import { duration, parsedBy, quantity, resources } from "../../sdk/options.ts";
+import { diskThresholdKeys, supervisedOptions, transitionPeriodOption } from "../../exports/pods.ts";
+import { duration, parsedBy, quantity, resources } from "../../exports/sdk.ts";
 import { checkName, parseFlags, usuallyAllowed } from "./sbatch-options.ts";
 
 const path = z

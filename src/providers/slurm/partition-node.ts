@@ -1,8 +1,6 @@
-import { shortHash } from "../../data/hash.ts";
-import { isLabelValue, simplified } from "../../kube/api/names.ts";
-import { takesJobsCondition } from "../../kube/api/nodes.ts";
-import type { GpuVendor } from "../../pods/client/remote/remote-supervisor.ts";
-import type { Cause, NodeDescription, ResourceList } from "../../sdk/provider.ts";
+import { isLabelValue, simplified, takesJobsCondition } from "../../exports/kube.ts";
+import type { GpuVendor } from "../../exports/pods.ts";
+import { type Cause, type NodeDescription, type ResourceList, shortHash } from "../../exports/sdk.ts";
 import { gpuResources } from "./job-request.ts";
 import { defaultPartitionKey, partitionKey } from "./keys.ts";
 import type { SlurmOptions } from "./options.ts";

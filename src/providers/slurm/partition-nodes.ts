@@ -1,9 +1,7 @@
 import { join } from "node:path";
-import { sleep } from "../../async/time.ts";
-import { messageOf } from "../../data/errors.ts";
-import { readReplaceable, writeFileAtomic } from "../../host/files.ts";
-import type { SiteFacts } from "../../pods/client/remote/remote-supervisor.ts";
-import type { NodeDescription, ProviderContext } from "../../sdk/provider.ts";
+import { readReplaceable, writeFileAtomic } from "../../exports/host.ts";
+import type { SiteFacts } from "../../exports/pods.ts";
+import { messageOf, type NodeDescription, type ProviderContext, sleep } from "../../exports/sdk.ts";
 import type { Commands } from "./commands.ts";
 import type { SlurmOptions } from "./options.ts";
 import { describePartition, nodeName } from "./partition-node.ts";

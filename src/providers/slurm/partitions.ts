@@ -1,6 +1,6 @@
 /** Reads sinfo and scontrol. Only format letters and field names are used that every Slurm since 22.05 documents. */
 
-import type { SiteFacts } from "../../pods/client/remote/remote-supervisor.ts";
+import type { SiteFacts } from "../../exports/pods.ts";
 
 export interface Partition {
   name: string;

@@ -1,10 +1,13 @@
-import { resolvePath } from "../../host/resolve-path.ts";
-import type { Pod } from "../../kube/api/types.ts";
-import type { EvictionManager } from "../../pods/client/eviction/eviction-manager.ts";
-import { apptainerOptions } from "../../pods/client/options.ts";
-import type { RemoteSupervisor } from "../../pods/client/remote/remote-supervisor.ts";
-import { apptainerFeatures, apptainerPlanner } from "../../pods/client/runtimes/apptainer.ts";
-import { channelStreams } from "../../pods/client/supervised-streams.ts";
+import { resolvePath } from "../../exports/host.ts";
+import type { Pod } from "../../exports/kube.ts";
+import {
+  apptainerFeatures,
+  apptainerOptions,
+  apptainerPlanner,
+  channelStreams,
+  type EvictionManager,
+  type RemoteSupervisor,
+} from "../../exports/pods.ts";
 import {
   defineProvider,
   PodTotals,
@@ -14,7 +17,7 @@ import {
   type NodeUsage,
   type PodFacts,
   type Workload,
-} from "../../sdk/provider.ts";
+} from "../../exports/sdk.ts";
 import { slurmChecks } from "./checks.ts";
 import { Commands } from "./commands.ts";
 import { Controller } from "./controller.ts";

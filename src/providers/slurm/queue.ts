@@ -1,6 +1,6 @@
 /** Names jobs, and reads squeue. */
 
-import type { Workload } from "../../sdk/provider.ts";
+import type { Workload } from "../../exports/sdk.ts";
 
 export interface Job {
   id: string;

@@ -2,9 +2,16 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { closeSync, openSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { readIfExists, readVersioned, writeFileDurable } from "../../host/files.ts";
-import { identify, isAlive, signalProcess, type ProcessIdentity } from "../../host/process-identity.ts";
-import { PodRefusedError, WaitingError } from "../../sdk/provider.ts";
+import {
+  identify,
+  isAlive,
+  type ProcessIdentity,
+  readIfExists,
+  readVersioned,
+  signalProcess,
+  writeFileDurable,
+} from "../../exports/host.ts";
+import { PodRefusedError, WaitingError } from "../../exports/sdk.ts";
 import { wordsOf, type Commands } from "./commands.ts";
 
 /** `submission.json`: sbatch was started, or was about to be. */

@@ -1,7 +1,7 @@
 /** What a pod's deadline and grace period mean for its job's time limit. */
 
 import { constants } from "node:os";
-import { parseSlurmTime, warningSignal, type SupervisorSpec } from "../../pods/client/remote/remote-supervisor.ts";
+import { parseSlurmTime, warningSignal, type SupervisorSpec } from "../../exports/pods.ts";
 import type { SbatchOptions } from "./sbatch-options.ts";
 
 type Times = Pick<SupervisorSpec, "activeDeadlineSeconds" | "terminationGracePeriodSeconds">;

@@ -2,13 +2,17 @@ import { randomBytes } from "node:crypto";
 import { mkdirSync, readdirSync, rmSync, statfsSync, statSync } from "node:fs";
 import { homedir, userInfo } from "node:os";
 import { join } from "node:path";
-import { createExclusive, installByHash, makeFolder, readTail, readVersioned } from "../../host/files.ts";
-import { resolvePath } from "../../host/resolve-path.ts";
-import { shellQuote } from "../../host/shell-quote.ts";
-import { bundleInstaller, nodeFlags } from "../../pods/client/bundle.ts";
-import { programAt } from "../../pods/client/options.ts";
-import { jobVariables, jobWords } from "../../pods/client/remote/remote-supervisor.ts";
-import type { ProviderContext } from "../../sdk/provider.ts";
+import {
+  createExclusive,
+  installByHash,
+  makeFolder,
+  readTail,
+  readVersioned,
+  resolvePath,
+  shellQuote,
+} from "../../exports/host.ts";
+import { bundleInstaller, jobVariables, jobWords, nodeFlags, programAt } from "../../exports/pods.ts";
+import type { ProviderContext } from "../../exports/sdk.ts";
 import type { SlurmOptions } from "./options.ts";
 
 /** `owner.json`. */

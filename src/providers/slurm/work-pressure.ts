@@ -1,8 +1,6 @@
 import type { Duplex } from "node:stream";
-import { diskGauge } from "../../pods/client/eviction/disk-gauge.ts";
-import { EvictionManager } from "../../pods/client/eviction/eviction-manager.ts";
-import { evictionGraceSeconds, podFolder } from "../../pods/client/remote/remote-supervisor.ts";
-import type { ProviderContext } from "../../sdk/provider.ts";
+import { diskGauge, evictionGraceSeconds, EvictionManager, podFolder } from "../../exports/pods.ts";
+import type { ProviderContext } from "../../exports/sdk.ts";
 import type { JobServices } from "./job-pod.ts";
 import type { JobPods } from "./job-pods.ts";
 import type { SlurmOptions } from "./options.ts";

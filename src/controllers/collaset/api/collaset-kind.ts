@@ -1,4 +1,4 @@
-import { checked, defineKind } from "../../../kube/client/custom-resources.ts";
+import { checked, defineKind } from "../../../exports/kube.ts";
 import * as is from "./schema.ts";
 import { replicaCounts, type CollaSet, type ResourceContext } from "./types.ts";
 

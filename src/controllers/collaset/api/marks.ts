@@ -1,7 +1,6 @@
 /** Reads what labels and annotations say of a pod or a claim. Anyone may have written them. */
 
-import { isTerminal, podCondition } from "../../../kube/api/pods.ts";
-import type { KubeObject, Pod } from "../../../kube/api/types.ts";
+import { isTerminal, type KubeObject, type Pod, podCondition } from "../../../exports/kube.ts";
 import { label, trigger } from "./keys.ts";
 
 export function labelOf({ metadata }: KubeObject, key: string): string | undefined {

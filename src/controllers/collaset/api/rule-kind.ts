@@ -1,4 +1,4 @@
-import { defineKind } from "../../../kube/client/custom-resources.ts";
+import { defineKind } from "../../../exports/kube.ts";
 import * as is from "./schema.ts";
 import type { PodTransitionRule } from "./types.ts";
 

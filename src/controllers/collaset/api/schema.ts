@@ -1,6 +1,6 @@
 /** Parts that the definitions of the kinds share. */
 
-import { checked, type Schema } from "../../../kube/client/custom-resources.ts";
+import { checked, type Schema } from "../../../exports/kube.ts";
 
 export const apiVersion = "apps.kusionstack.io/v1alpha1";
 

@@ -1,6 +1,6 @@
 import type { Affinity, NodeSelectorTerm } from "kubernetes-types/core/v1.d.ts";
-import type { LabelSelector } from "../../../kube/api/label-selector.ts";
-import type * as api from "../../../kube/api/types.ts";
+import type { LabelSelector } from "../../../exports/kube.ts";
+import type * as api from "../../../exports/kube.ts";
 import type { EntryData } from "./keys.ts";
 
 /** An object as the API server returns it. */

@@ -1,6 +1,6 @@
 /** A decoration's own object: its finalizer, its revisions and its status. The sets' plans inject it. */
 
-import { sameJson } from "../../../kube/api/equality.ts";
+import { sameJson } from "../../../exports/kube.ts";
 import { finalizer } from "../api/keys.ts";
 import { isAvailable, isReady, isTerminating } from "../api/marks.ts";
 import type { DecorationDetail, PodDecoration } from "../api/types.ts";

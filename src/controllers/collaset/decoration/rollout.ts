@@ -1,7 +1,6 @@
 /** Which revision of each decoration every instance should have. A decoration's rollout spans the sets that it matches. */
 
-import { selects } from "../../../kube/api/label-selector.ts";
-import type { Pod } from "../../../kube/api/types.ts";
+import { type Pod, selects } from "../../../exports/kube.ts";
 import { podDecorations } from "../api/decoration-kind.ts";
 import { finalizer, label, type EntryData } from "../api/keys.ts";
 import { idOf, isAvailable, isLive, isTerminating } from "../api/marks.ts";

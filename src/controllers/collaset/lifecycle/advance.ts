@@ -1,10 +1,8 @@
 /** Moves a pod out of service and back, for whichever controller operates on it. No webhook has a part. */
 
 import { z } from "zod";
-import { parseJson } from "../../../data/parse-json.ts";
-import { selects } from "../../../kube/api/label-selector.ts";
-import { podCondition } from "../../../kube/api/pods.ts";
-import type { Pod, Service } from "../../../kube/api/types.ts";
+import { type Pod, podCondition, selects, type Service } from "../../../exports/kube.ts";
+import { parseJson } from "../../../exports/sdk.ts";
 import { annotation, finalizer, label, serviceGate } from "../api/keys.ts";
 import { hasLabel, isReady, triggerOf } from "../api/marks.ts";
 import type { PodDraft } from "../plan/draft.ts";

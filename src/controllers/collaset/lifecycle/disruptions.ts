@@ -4,9 +4,7 @@
  */
 
 import type { Condition } from "kubernetes-types/meta/v1.d.ts";
-import { selects } from "../../../kube/api/label-selector.ts";
-import { timestamp } from "../../../kube/api/time.ts";
-import type { Pod } from "../../../kube/api/types.ts";
+import { type Pod, selects, timestamp } from "../../../exports/kube.ts";
 import { isReady } from "../api/marks.ts";
 import type { DisruptionBudget } from "../api/types.ts";
 import type { Write } from "../plan/plan.ts";

@@ -1,6 +1,6 @@
 /** The labels of the operations lifecycle, and the part that an operating controller plays. */
 
-import type { Pod } from "../../../kube/api/types.ts";
+import type { Pod } from "../../../exports/kube.ts";
 import { label } from "../api/keys.ts";
 import { labelOf } from "../api/marks.ts";
 import type { PodDraft } from "../plan/draft.ts";

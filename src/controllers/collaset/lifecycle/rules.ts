@@ -1,9 +1,8 @@
 /** The PodTransitionRules of a namespace, with the room that their availability policies leave. */
 
 import { z } from "zod";
-import { parseJson } from "../../../data/parse-json.ts";
-import { formatSelector, selects } from "../../../kube/api/label-selector.ts";
-import type { Pod } from "../../../kube/api/types.ts";
+import { formatSelector, type Pod, selects } from "../../../exports/kube.ts";
+import { parseJson } from "../../../exports/sdk.ts";
 import { annotation } from "../api/keys.ts";
 import { isAvailable, isLive, isTerminating } from "../api/marks.ts";
 import { amountOf, settingsOf } from "../api/settings.ts";

@@ -1,4 +1,4 @@
-import { timestamp } from "../../../kube/api/time.ts";
+import { timestamp } from "../../../exports/kube.ts";
 import type { Condition } from "../api/types.ts";
 
 const longestMessage = 2000;

@@ -1,10 +1,15 @@
 /** The steps of a plan change drafts, so that each object gets one write for all of them. */
 
-import { sameMap } from "../../../kube/api/equality.ts";
-import { closedGates, podCondition } from "../../../kube/api/pods.ts";
-import { timestamp } from "../../../kube/api/time.ts";
-import type { OwnerReference, Pod, PodCondition } from "../../../kube/api/types.ts";
-import type { EventInput } from "../../../kube/runtime/event-recorder.ts";
+import {
+  closedGates,
+  type EventInput,
+  type OwnerReference,
+  type Pod,
+  type PodCondition,
+  podCondition,
+  sameMap,
+  timestamp,
+} from "../../../exports/kube.ts";
 import { serviceGate } from "../api/keys.ts";
 import type { Stored } from "../api/types.ts";
 import { taskOf, type Phase, type Task, type Write } from "./plan.ts";

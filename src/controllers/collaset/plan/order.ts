@@ -1,7 +1,6 @@
 /** Which pod is the cheaper to disturb. */
 
-import { podCondition } from "../../../kube/api/pods.ts";
-import type { Pod } from "../../../kube/api/types.ts";
+import { type Pod, podCondition } from "../../../exports/kube.ts";
 import { isReady } from "../api/marks.ts";
 
 /** Compared from the left. The lower goes first. */

@@ -1,4 +1,4 @@
-import type { Service } from "../../../kube/api/types.ts";
+import type { Service } from "../../../exports/kube.ts";
 import { label } from "../api/keys.ts";
 import { hasLabel } from "../api/marks.ts";
 import type { Surroundings } from "../lifecycle/advance.ts";

@@ -1,8 +1,6 @@
 /** What belongs to no one set: decorations, rules, and controlled pods that no set owns, such as excluded ones. */
 
-import { sameJson } from "../../../kube/api/equality.ts";
-import { selects } from "../../../kube/api/label-selector.ts";
-import { controllerOf } from "../../../kube/api/owners.ts";
+import { controllerOf, sameJson, selects } from "../../../exports/kube.ts";
 import { finalizer } from "../api/keys.ts";
 import { isLive, isTerminating } from "../api/marks.ts";
 import type { Condition, PodTransitionRule } from "../api/types.ts";

@@ -1,6 +1,6 @@
 /** What the decisions give. Every update and delete names the version that was seen, so a stale view changes nothing. */
 
-import type { EventInput } from "../../../kube/runtime/event-recorder.ts";
+import type { EventInput } from "../../../exports/kube.ts";
 import type { Stored } from "../api/types.ts";
 import type { InPlaceUpdater, PodChange, Updaters } from "../update/in-place-updater.ts";
 import type { Kind } from "./view.ts";

@@ -1,10 +1,14 @@
 /** What the decisions see. */
 
-import { grouped } from "../../../data/grouped.ts";
-import { controllerOf } from "../../../kube/api/owners.ts";
-import type { Resource } from "../../../kube/api/resources.ts";
-import * as resources from "../../../kube/api/resources.ts";
-import type { Pod, Service, StorageClass } from "../../../kube/api/types.ts";
+import {
+  controllerOf,
+  type Pod,
+  type Resource,
+  resources,
+  type Service,
+  type StorageClass,
+} from "../../../exports/kube.ts";
+import { grouped } from "../../../exports/sdk.ts";
 import { collaSets, resourceContexts } from "../api/collaset-kind.ts";
 import { podDecorations } from "../api/decoration-kind.ts";
 import { podTransitionRules } from "../api/rule-kind.ts";

@@ -1,7 +1,7 @@
 /** The first write to a set: its finalizer, and a retention policy that holds only what its user wrote. */
 
 import { z } from "zod";
-import { parseJson } from "../../../data/parse-json.ts";
+import { parseJson } from "../../../exports/sdk.ts";
 import { annotation, finalizer } from "../api/keys.ts";
 import { isTerminating } from "../api/marks.ts";
 import { isRetentionChecked } from "../api/settings.ts";

@@ -1,9 +1,14 @@
 /** Which claims a set controls. */
 
-import { selects } from "../../../kube/api/label-selector.ts";
-import { controllerOf, controllerReference, isControlledBy, referenceTo } from "../../../kube/api/owners.ts";
-import { namespaces } from "../../../kube/api/resources.ts";
-import type { Pod } from "../../../kube/api/types.ts";
+import {
+  controllerOf,
+  controllerReference,
+  isControlledBy,
+  type Pod,
+  referenceTo,
+  resources,
+  selects,
+} from "../../../exports/kube.ts";
 import { collaSets } from "../api/collaset-kind.ts";
 import { label } from "../api/keys.ts";
 import { hasLabel, idOf, isTerminating } from "../api/marks.ts";
@@ -14,7 +19,7 @@ import type { SetPass } from "./set-pass.ts";
 import type { ClaimDraft } from "./slot.ts";
 
 export function disown({ set }: SetPass, claim: ClaimDraft): void {
-  claim.removeOwners(({ uid, kind }) => uid === set.metadata.uid || kind === namespaces.kind);
+  claim.removeOwners(({ uid, kind }) => uid === set.metadata.uid || kind === resources.namespaces.kind);
 }
 
 /**
@@ -23,8 +28,8 @@ export function disown({ set }: SetPass, claim: ClaimDraft): void {
  */
 export function anchor({ view, settings }: SetPass, claim: ClaimDraft): void {
   const [namespace] = view.namespaces;
-  if (!settings.retainsDeleted) claim.removeOwners(({ kind }) => kind === namespaces.kind);
-  else if (namespace) claim.addOwner(referenceTo(namespaces, namespace));
+  if (!settings.retainsDeleted) claim.removeOwners(({ kind }) => kind === resources.namespaces.kind);
+  else if (namespace) claim.addOwner(referenceTo(resources.namespaces, namespace));
 }
 
 function changeHands(pass: SetPass, id: number | undefined): void {

@@ -1,9 +1,7 @@
 /** Makes the pods of placeholders, and their claims. Only what the stored entry says is made. */
 
-import { shortHash } from "../../../data/hash.ts";
-import { sameJson } from "../../../kube/api/equality.ts";
-import { isLabelValue } from "../../../kube/api/names.ts";
-import type { Pod } from "../../../kube/api/types.ts";
+import { isLabelValue, type Pod, sameJson } from "../../../exports/kube.ts";
+import { shortHash } from "../../../exports/sdk.ts";
 import { annotation, label } from "../api/keys.ts";
 import { awaitingPostCheck, labelTime } from "../lifecycle/operations.ts";
 import { Draft } from "../plan/draft.ts";

@@ -1,7 +1,6 @@
 /** Instance IDs: reads them from the ResourceContext, repairs them from the pods, takes new ones, and writes them back. */
 
-import { sameJson } from "../../../kube/api/equality.ts";
-import { isControlledBy } from "../../../kube/api/owners.ts";
+import { isControlledBy, sameJson } from "../../../exports/kube.ts";
 import { label, type EntryData } from "../api/keys.ts";
 import { idOf, isAvailable, isLive, parseId } from "../api/marks.ts";
 import { contextNameOf } from "../api/settings.ts";

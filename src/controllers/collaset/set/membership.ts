@@ -1,8 +1,6 @@
 /** Running pods that join or leave a set. Their claims follow in a later plan. */
 
-import { selects } from "../../../kube/api/label-selector.ts";
-import { controllerOf, controllerReference, isControlledBy } from "../../../kube/api/owners.ts";
-import type { Pod } from "../../../kube/api/types.ts";
+import { controllerOf, controllerReference, isControlledBy, type Pod, selects } from "../../../exports/kube.ts";
 import { collaSets } from "../api/collaset-kind.ts";
 import { label } from "../api/keys.ts";
 import { hasLabel, isLive, triggerOf } from "../api/marks.ts";

@@ -1,6 +1,5 @@
-import { grouped } from "../../../data/grouped.ts";
-import { isControlledBy } from "../../../kube/api/owners.ts";
-import type { Pod } from "../../../kube/api/types.ts";
+import { isControlledBy, type Pod } from "../../../exports/kube.ts";
+import { grouped } from "../../../exports/sdk.ts";
 import { idOf, isLive, isTerminating } from "../api/marks.ts";
 import { settingsOf, type Settings } from "../api/settings.ts";
 import type { CollaSet, Entry, Revision } from "../api/types.ts";

@@ -1,4 +1,4 @@
-import type { Pod } from "../../../kube/api/types.ts";
+import type { Pod } from "../../../exports/kube.ts";
 import type { EntryData } from "../api/keys.ts";
 import type { Claim } from "../api/types.ts";
 import type { Draft, PodDraft } from "../plan/draft.ts";

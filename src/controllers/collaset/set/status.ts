@@ -1,11 +1,14 @@
 /** A set's status: what was seen, what failed, and what each pod waits for. */
 
-import { grouped } from "../../../data/grouped.ts";
-import { sameJson } from "../../../kube/api/equality.ts";
-import { formatSelector } from "../../../kube/api/label-selector.ts";
-import { allContainerStatuses, podCondition } from "../../../kube/api/pods.ts";
-import { timestamp } from "../../../kube/api/time.ts";
-import type { Pod } from "../../../kube/api/types.ts";
+import {
+  allContainerStatuses,
+  formatSelector,
+  type Pod,
+  podCondition,
+  sameJson,
+  timestamp,
+} from "../../../exports/kube.ts";
+import { grouped } from "../../../exports/sdk.ts";
 import { label } from "../api/keys.ts";
 import { hasLabel, isAvailable, isLive, isReady, isTerminating, labelOf } from "../api/marks.ts";
 import type { CollaSet, Condition, ReplicaCounts } from "../api/types.ts";

@@ -1,6 +1,6 @@
 /** Chooses the recipe that each ID should have, and records it before any pod changes. */
 
-import { messageOf } from "../../../data/errors.ts";
+import { messageOf } from "../../../exports/sdk.ts";
 import { label } from "../api/keys.ts";
 import { hasLabel, isAvailable, isReady, triggerOf } from "../api/marks.ts";
 import type { Decorations } from "../decoration/rollout.ts";

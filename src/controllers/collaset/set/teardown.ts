@@ -1,6 +1,6 @@
 /** The end of a set: its pods leave through the lifecycle, its claims by policy, and then its IDs are freed. */
 
-import { isControlledBy } from "../../../kube/api/owners.ts";
+import { isControlledBy } from "../../../exports/kube.ts";
 import { finalizer, trigger } from "../api/keys.ts";
 import { triggerOf } from "../api/marks.ts";
 import type { Condition } from "../api/types.ts";

@@ -1,10 +1,16 @@
-import { nodeCondition, providerLabel } from "../../../kube/api/nodes.ts";
-import { controllerOf } from "../../../kube/api/owners.ts";
-import { nodes, type Resource } from "../../../kube/api/resources.ts";
-import type { Node, Service } from "../../../kube/api/types.ts";
-import type { KubeClient } from "../../../kube/client/client.ts";
-import { Informer, type InformerOptions } from "../../../kube/runtime/informer.ts";
-import type { Logger } from "../../../telemetry/log.ts";
+import {
+  controllerOf,
+  Informer,
+  type InformerOptions,
+  type KubeClient,
+  type Node,
+  nodeCondition,
+  providerLabel,
+  type Resource,
+  resources,
+  type Service,
+} from "../../../exports/kube.ts";
+import type { Logger } from "../../../exports/sdk.ts";
 import { label } from "../api/keys.ts";
 import { apiVersion } from "../api/schema.ts";
 import type { Stored } from "../api/types.ts";
@@ -93,7 +99,7 @@ export class Cache {
     const transform = (node: Node): Node => ({
       status: { conditions: [{ type: "Ready", status: nodeCondition(node, "Ready")?.status ?? "" }] },
     });
-    this.#ownNodes = new Informer(client, nodes, { labelSelector: providerLabel, transform, log });
+    this.#ownNodes = new Informer(client, resources.nodes, { labelSelector: providerLabel, transform, log });
     this.stores = Object.fromEntries(entries) as Record<Kind, Store>;
   }
 

@@ -1,13 +1,18 @@
 /** The controller's I/O. */
 
-import { withDeadline } from "../../../async/time.ts";
-import { ApiError, ignoreNotFound, isNotFound } from "../../../kube/api/errors.ts";
-import { referenceTo } from "../../../kube/api/owners.ts";
-import { pods, type Resource } from "../../../kube/api/resources.ts";
-import type { Pod } from "../../../kube/api/types.ts";
-import type { RequestOptions } from "../../../kube/client/client.ts";
-import type { EventInput, EventRecorder } from "../../../kube/runtime/event-recorder.ts";
-import type { ControllerContext } from "../../../sdk/controller.ts";
+import {
+  ApiError,
+  type EventInput,
+  type EventRecorder,
+  ignoreNotFound,
+  isNotFound,
+  type Pod,
+  referenceTo,
+  type RequestOptions,
+  type Resource,
+  resources,
+} from "../../../exports/kube.ts";
+import { type ControllerContext, withDeadline } from "../../../exports/sdk.ts";
 import { collaSets } from "../api/collaset-kind.ts";
 import { label } from "../api/keys.ts";
 import { labelOf } from "../api/marks.ts";
@@ -121,7 +126,7 @@ export class ApiCluster implements Cluster {
   async #requireUnmounted(pod: Stored, claims: readonly string[]): Promise<void> {
     const { client, signal } = this.#context;
     const labelSelector = `${label.instanceId}=${labelOf(pod, label.instanceId)},${label.control}!=true`;
-    const { items } = await client.list(pods, { namespace: pod.metadata.namespace, labelSelector, signal });
+    const { items } = await client.list(resources.pods, { namespace: pod.metadata.namespace, labelSelector, signal });
     const holder = items.find((one) => claimNamesOf(one).some((name) => claims.includes(name)));
     if (!holder) return;
     throw new Error(

@@ -1,9 +1,5 @@
-import { longestTimerMs, sleep, withDeadline } from "../../../async/time.ts";
-import { controllerOf } from "../../../kube/api/owners.ts";
-import { EventRecorder } from "../../../kube/runtime/event-recorder.ts";
-import { FailureLog } from "../../../kube/runtime/failure-log.ts";
-import { WorkQueue } from "../../../kube/runtime/work-queue.ts";
-import type { ControllerContext } from "../../../sdk/controller.ts";
+import { controllerOf, EventRecorder, FailureLog, WorkQueue } from "../../../exports/kube.ts";
+import { type ControllerContext, longestTimerMs, sleep, withDeadline } from "../../../exports/sdk.ts";
 import { collaSets } from "../api/collaset-kind.ts";
 import { contextNameOf } from "../api/settings.ts";
 import type { CollaSet, Stored } from "../api/types.ts";

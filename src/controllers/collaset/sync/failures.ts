@@ -1,6 +1,5 @@
-import { backoffMs } from "../../../async/time.ts";
-import { messageOf } from "../../../data/errors.ts";
-import { ApiError, isConflict, isNotFound } from "../../../kube/api/errors.ts";
+import { ApiError, isConflict, isNotFound } from "../../../exports/kube.ts";
+import { backoffMs, messageOf } from "../../../exports/sdk.ts";
 import type { Problem, Task } from "../plan/plan.ts";
 
 interface Failure extends Problem {

@@ -1,8 +1,7 @@
 /** Carries plans out. What it remembers only saves requests, so a crash loses nothing. */
 
-import { messageOf } from "../../../data/errors.ts";
-import type { EventInput } from "../../../kube/runtime/event-recorder.ts";
-import type { Logger } from "../../../telemetry/log.ts";
+import type { EventInput } from "../../../exports/kube.ts";
+import { type Logger, messageOf } from "../../../exports/sdk.ts";
 import type { CollaSet } from "../api/types.ts";
 import { planNamespace } from "../plan/plan-namespace.ts";
 import { emptyPlan, taskOf, type Answer, type Plan, type Task, type Verdict, type Write } from "../plan/plan.ts";

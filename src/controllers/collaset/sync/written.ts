@@ -1,4 +1,4 @@
-import { isOlderVersion } from "../../../kube/api/equality.ts";
+import { isOlderVersion } from "../../../exports/kube.ts";
 import type { Stored } from "../api/types.ts";
 
 /** What a watch has brought of one kind in one namespace. */

@@ -1,8 +1,7 @@
 /** Compares templates by what they mean. Kuperator stored them with Go's empty fields and the API's defaults filled in. */
 
-import { isMap } from "../../../data/is-map.ts";
-import { goJson } from "../../../kube/api/go-json.ts";
-import { isQuantity, parseQuantity } from "../../../kube/api/quantity.ts";
+import { goJson, isQuantity, parseQuantity } from "../../../exports/kube.ts";
+import { isMap } from "../../../exports/sdk.ts";
 
 const defaults = new Map<string, unknown>(
   Object.entries({

@@ -1,8 +1,7 @@
 /** How a claim relates to a claim template. Content decides, so a hash that another made costs no data. */
 
-import { shortHash } from "../../../data/hash.ts";
-import { controllerReference } from "../../../kube/api/owners.ts";
-import type { PersistentVolumeClaim, Pod } from "../../../kube/api/types.ts";
+import { controllerReference, type PersistentVolumeClaim, type Pod } from "../../../exports/kube.ts";
+import { shortHash } from "../../../exports/sdk.ts";
 import { collaSets } from "../api/collaset-kind.ts";
 import { annotation, label } from "../api/keys.ts";
 import { labelOf } from "../api/marks.ts";

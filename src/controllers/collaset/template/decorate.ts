@@ -1,7 +1,7 @@
 /** Applies one decoration to a pod template. */
 
-import { isMap } from "../../../data/is-map.ts";
-import type { Container, ObjectMeta, PodSpec } from "../../../kube/api/types.ts";
+import type { Container, ObjectMeta, PodSpec } from "../../../exports/kube.ts";
+import { isMap } from "../../../exports/sdk.ts";
 import type { DecorationContent, MetadataPatch, PrimaryPatch } from "../api/types.ts";
 
 /** RFC 7386. */

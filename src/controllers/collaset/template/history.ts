@@ -1,8 +1,7 @@
 /** The ControllerRevisions of a set or a decoration. They are matched by content, whoever named them. */
 
-import { shortHash } from "../../../data/hash.ts";
-import { controllerOf, controllerReference, isControlledBy } from "../../../kube/api/owners.ts";
-import type { Resource } from "../../../kube/api/resources.ts";
+import { controllerOf, controllerReference, isControlledBy, type Resource } from "../../../exports/kube.ts";
+import { shortHash } from "../../../exports/sdk.ts";
 import { collaSets } from "../api/collaset-kind.ts";
 import { annotation } from "../api/keys.ts";
 import { isTerminating } from "../api/marks.ts";

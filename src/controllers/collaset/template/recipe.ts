@@ -1,8 +1,8 @@
 /** A recipe names all that a pod is built from. It is recorded on the pod, and in its ID's entry. */
 
 import { z } from "zod";
-import { parseJson } from "../../../data/parse-json.ts";
-import type { Pod } from "../../../kube/api/types.ts";
+import type { Pod } from "../../../exports/kube.ts";
+import { parseJson } from "../../../exports/sdk.ts";
 import { label, type EntryData } from "../api/keys.ts";
 import { labelOf } from "../api/marks.ts";
 

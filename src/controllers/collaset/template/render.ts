@@ -1,9 +1,14 @@
 /** From a recipe to a pod template, and from that to a pod. */
 
-import { messageOf } from "../../../data/errors.ts";
-import { selects } from "../../../kube/api/label-selector.ts";
-import { controllerReference } from "../../../kube/api/owners.ts";
-import type { ObjectMeta, PersistentVolumeClaim, Pod, PodSpec } from "../../../kube/api/types.ts";
+import {
+  controllerReference,
+  type ObjectMeta,
+  type PersistentVolumeClaim,
+  type Pod,
+  type PodSpec,
+  selects,
+} from "../../../exports/kube.ts";
+import { messageOf } from "../../../exports/sdk.ts";
 import { collaSets } from "../api/collaset-kind.ts";
 import { annotation, label, serviceGate } from "../api/keys.ts";
 import type { CollaSet, DecorationContent, Revision, SetContent } from "../api/types.ts";

@@ -1,8 +1,8 @@
 /** Changes a running pod's images, and finds when its node has followed. */
 
 import { z } from "zod";
-import { parseJson } from "../../../data/parse-json.ts";
-import type { Container, ContainerStatus, Pod } from "../../../kube/api/types.ts";
+import type { Container, ContainerStatus, Pod } from "../../../exports/kube.ts";
+import { parseJson } from "../../../exports/sdk.ts";
 import { annotation } from "../api/keys.ts";
 
 /** Kuperator's first two fields hang on a new tag of the same digest, so the container's run is recorded too. */

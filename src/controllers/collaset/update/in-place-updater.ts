@@ -1,6 +1,6 @@
 /** What a library user implements to update pods in place. */
 
-import type { Pod } from "../../../kube/api/types.ts";
+import type { Pod } from "../../../exports/kube.ts";
 import type { Rendering } from "../template/render.ts";
 
 /** A pod's template as it was and as it should be, each with its decorations. Treat both as read-only. */

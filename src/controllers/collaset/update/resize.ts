@@ -1,9 +1,8 @@
 /** Changes a running pod's CPU and memory. Whether its node can is found by asking. */
 
 import { z } from "zod";
-import { parseJson } from "../../../data/parse-json.ts";
-import { podCondition } from "../../../kube/api/pods.ts";
-import type { Container, Pod } from "../../../kube/api/types.ts";
+import { type Container, type Pod, podCondition } from "../../../exports/kube.ts";
+import { parseJson } from "../../../exports/sdk.ts";
 import { annotation } from "../api/keys.ts";
 import { canonicalAmount, canonicalText } from "../template/canonical.ts";
 import type { Rendering } from "../template/render.ts";

@@ -1,6 +1,6 @@
 /** What Kubernetes lets a running pod change: its metadata, its containers' images, and their CPU and memory. */
 
-import type { Container, Pod, PodSpec } from "../../../kube/api/types.ts";
+import type { Container, Pod, PodSpec } from "../../../exports/kube.ts";
 import { canonical, canonicalText } from "../template/canonical.ts";
 import { changeImages, imageAwaited } from "./images.ts";
 import type { InPlaceUpdater, PodChange } from "./in-place-updater.ts";

@@ -17,19 +17,6 @@ import { containerLogs, logInstance } from "../supervised-streams.ts";
 import { connectToJob } from "./connect.ts";
 import { openStream } from "./remote-streams.ts";
 
-export {
-  jobVariables,
-  jobWords,
-  preempted,
-  warningSignal,
-  type Announcement,
-  type SiteFacts,
-} from "../../protocol/job.ts";
-export { parseSlurmTime } from "../../protocol/slurm-time.ts";
-export { evictionGraceSeconds } from "../../protocol/eviction.ts";
-export { podFolder };
-export type { GpuVendor, SupervisorSpec, SupervisorStatus } from "../../protocol/pod-folder.ts";
-
 export interface RemoteOptions extends Omit<JobSpec, "key" | "podIPMark"> {
   folder: string;
   signal: AbortSignal;

@@ -1,6 +1,4 @@
-import { selects } from "../../../kube/api/label-selector.ts";
-import { podCondition } from "../../../kube/api/pods.ts";
-import type { Pod, PodDisruptionBudget } from "../../../kube/api/types.ts";
+import { type Pod, podCondition, type PodDisruptionBudget, selects } from "../../../exports/kube.ts";
 import { amongOurs } from "../keys.ts";
 
 /** Undefined while the controller at home has not worked it out. No eviction is allowed there either then. */

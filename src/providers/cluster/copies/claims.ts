@@ -1,8 +1,13 @@
-import { ignoreConflict } from "../../../kube/api/errors.ts";
-import * as resources from "../../../kube/api/resources.ts";
-import type { PersistentVolume, Pod, Volume } from "../../../kube/api/types.ts";
-import type { ObjectCache, Subscriber } from "../../../kube/runtime/object-cache.ts";
-import { PodRefusedError, WaitingError, type ProviderContext } from "../../../sdk/provider.ts";
+import {
+  ignoreConflict,
+  type ObjectCache,
+  type PersistentVolume,
+  type Pod,
+  resources,
+  type Subscriber,
+  type Volume,
+} from "../../../exports/kube.ts";
+import { PodRefusedError, WaitingError, type ProviderContext } from "../../../exports/sdk.ts";
 import { hasClasses, type ClusterOptions } from "../options.ts";
 import type { Remote } from "../remote/remote.ts";
 import { madeAnnotation, provisionerOf, remoteClaimOf } from "./volume-objects.ts";

@@ -1,10 +1,13 @@
-import { messageOf } from "../../../data/errors.ts";
-import { selects } from "../../../kube/api/label-selector.ts";
-import * as resources from "../../../kube/api/resources.ts";
-import type { NetworkPolicy, Pod, PodDisruptionBudget } from "../../../kube/api/types.ts";
-import { EventRecorder } from "../../../kube/runtime/event-recorder.ts";
-import { ObjectCache } from "../../../kube/runtime/object-cache.ts";
-import { WaitingError, type PodContext, type ProviderContext } from "../../../sdk/provider.ts";
+import {
+  EventRecorder,
+  type NetworkPolicy,
+  ObjectCache,
+  type Pod,
+  type PodDisruptionBudget,
+  resources,
+  selects,
+} from "../../../exports/kube.ts";
+import { messageOf, type PodContext, type ProviderContext, WaitingError } from "../../../exports/sdk.ts";
 import type { Addresses } from "../node/addresses.ts";
 import type { ClusterOptions } from "../options.ts";
 import { relayEvents } from "../pod/events.ts";

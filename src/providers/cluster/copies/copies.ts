@@ -1,12 +1,16 @@
-import { withDeadline } from "../../../async/time.ts";
-import { messageOf } from "../../../data/errors.ts";
-import { isMap } from "../../../data/is-map.ts";
-import { sameJson } from "../../../kube/api/equality.ts";
-import { ApiError, ignoreNotFound, isConflict, isNotFound } from "../../../kube/api/errors.ts";
-import type { ObjectRef, Resource } from "../../../kube/api/resources.ts";
-import type { KubeObject } from "../../../kube/api/types.ts";
-import { logRetry, WorkQueue } from "../../../kube/runtime/work-queue.ts";
-import { WaitingError } from "../../../sdk/provider.ts";
+import {
+  ApiError,
+  ignoreNotFound,
+  isConflict,
+  isNotFound,
+  type KubeObject,
+  logRetry,
+  type ObjectRef,
+  type Resource,
+  sameJson,
+  WorkQueue,
+} from "../../../exports/kube.ts";
+import { isMap, messageOf, WaitingError, withDeadline } from "../../../exports/sdk.ts";
 import { homeUid } from "../keys.ts";
 import { newer, Owned } from "../remote/owned.ts";
 import { marked } from "../remote/ownership.ts";

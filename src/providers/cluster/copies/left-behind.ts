@@ -1,8 +1,5 @@
-import { objectReference } from "../../../kube/api/owners.ts";
-import * as resources from "../../../kube/api/resources.ts";
-import type { KubeObject, Service } from "../../../kube/api/types.ts";
-import type { Subscriber } from "../../../kube/runtime/object-cache.ts";
-import type { Cause } from "../../../sdk/provider.ts";
+import { type KubeObject, objectReference, resources, type Service, type Subscriber } from "../../../exports/kube.ts";
+import type { Cause } from "../../../exports/sdk.ts";
 import { optsOut } from "../keys.ts";
 import type { ReflectorSettings } from "./reflector.ts";
 

@@ -1,9 +1,14 @@
 /** A NetworkPolicy as it holds for our pods in the remote cluster. It selects and admits no pod of anybody else's. */
 
-import { formatCidr, parseAddress, parseCidr } from "../../../data/ip.ts";
-import { selects } from "../../../kube/api/label-selector.ts";
-import { isTerminal } from "../../../kube/api/pods.ts";
-import type { Namespace, NetworkPolicy, NetworkPolicyPeer, Pod } from "../../../kube/api/types.ts";
+import {
+  isTerminal,
+  type Namespace,
+  type NetworkPolicy,
+  type NetworkPolicyPeer,
+  type Pod,
+  selects,
+} from "../../../exports/kube.ts";
+import { formatCidr, parseAddress, parseCidr } from "../../../exports/sdk.ts";
 import { amongOurs } from "../keys.ts";
 import { blocksThere, type Remap } from "../remap.ts";
 

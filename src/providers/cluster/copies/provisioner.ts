@@ -1,14 +1,19 @@
-import { ignoreConflict, ignoreNotFound } from "../../../kube/api/errors.ts";
-import { asLabelValue } from "../../../kube/api/names.ts";
-import { objectReference } from "../../../kube/api/owners.ts";
-import { awaitsVolume } from "../../../kube/api/provisioning.ts";
-import * as resources from "../../../kube/api/resources.ts";
-import type { PersistentVolume, PersistentVolumeClaim } from "../../../kube/api/types.ts";
-import { EventRecorder } from "../../../kube/runtime/event-recorder.ts";
-import { Informer } from "../../../kube/runtime/informer.ts";
-import { KeptObject } from "../../../kube/runtime/kept-object.ts";
-import { logRetry, WorkQueue } from "../../../kube/runtime/work-queue.ts";
-import type { ProviderContext } from "../../../sdk/provider.ts";
+import {
+  asLabelValue,
+  awaitsVolume,
+  EventRecorder,
+  ignoreConflict,
+  ignoreNotFound,
+  Informer,
+  KeptObject,
+  logRetry,
+  objectReference,
+  type PersistentVolume,
+  type PersistentVolumeClaim,
+  resources,
+  WorkQueue,
+} from "../../../exports/kube.ts";
+import type { ProviderContext } from "../../../exports/sdk.ts";
 import { classesOf, type ClusterOptions } from "../options.ts";
 import type { Namespaces } from "../remote/namespaces.ts";
 import type { Remote } from "../remote/remote.ts";

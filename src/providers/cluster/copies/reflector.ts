@@ -1,10 +1,15 @@
-import { messageOf } from "../../../data/errors.ts";
-import { objectReference } from "../../../kube/api/owners.ts";
-import type { ObjectRef, Resource } from "../../../kube/api/resources.ts";
-import type { KubeObject } from "../../../kube/api/types.ts";
-import type { EventRecorder } from "../../../kube/runtime/event-recorder.ts";
-import type { ObjectCache, Subscriber } from "../../../kube/runtime/object-cache.ts";
-import { logRetry, WorkQueue } from "../../../kube/runtime/work-queue.ts";
+import {
+  type EventRecorder,
+  type KubeObject,
+  logRetry,
+  type ObjectCache,
+  type ObjectRef,
+  objectReference,
+  type Resource,
+  type Subscriber,
+  WorkQueue,
+} from "../../../exports/kube.ts";
+import { messageOf } from "../../../exports/sdk.ts";
 import { optsOut } from "../keys.ts";
 import type { Remote } from "../remote/remote.ts";
 import { Copies } from "./copies.ts";

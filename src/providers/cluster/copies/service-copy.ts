@@ -1,6 +1,6 @@
 /** A Service as the remote pods see it. Its selector finds our pods there, and copied slices list all the others. */
 
-import type { EndpointSlice, Service } from "../../../kube/api/types.ts";
+import type { EndpointSlice, Service } from "../../../exports/kube.ts";
 import { homeUid, originLabel } from "../keys.ts";
 import type { Remap } from "../remap.ts";
 

@@ -1,12 +1,14 @@
-import { childController } from "../../../async/abort.ts";
-import { withDeadline } from "../../../async/time.ts";
-import { objectReference } from "../../../kube/api/owners.ts";
-import * as resources from "../../../kube/api/resources.ts";
-import type { EndpointSlice, Service } from "../../../kube/api/types.ts";
-import type { KubeClient } from "../../../kube/client/client.ts";
-import type { EventRecorder } from "../../../kube/runtime/event-recorder.ts";
-import { Informer } from "../../../kube/runtime/informer.ts";
-import { WorkQueue } from "../../../kube/runtime/work-queue.ts";
+import {
+  type EndpointSlice,
+  type EventRecorder,
+  Informer,
+  type KubeClient,
+  objectReference,
+  resources,
+  type Service,
+  WorkQueue,
+} from "../../../exports/kube.ts";
+import { childController, withDeadline } from "../../../exports/sdk.ts";
 import { optsOut } from "../keys.ts";
 import type { Remap } from "../remap.ts";
 import type { Remote } from "../remote/remote.ts";

@@ -1,7 +1,13 @@
-import * as resources from "../../../kube/api/resources.ts";
-import type { ConfigMap, KubeObject, Pod, Secret } from "../../../kube/api/types.ts";
-import type { ObjectCache, Subscriber } from "../../../kube/runtime/object-cache.ts";
-import { WaitingError, type PodContext } from "../../../sdk/provider.ts";
+import {
+  type ConfigMap,
+  type KubeObject,
+  type ObjectCache,
+  type Pod,
+  resources,
+  type Secret,
+  type Subscriber,
+} from "../../../exports/kube.ts";
+import { WaitingError, type PodContext } from "../../../exports/sdk.ts";
 import { optsOut } from "../keys.ts";
 import { sourcesOf, type SourceKind, type SourceUse } from "../pod/references.ts";
 import { copyName, reservedName, tokenSecretName, tokensOf } from "../pod/remote-pod.ts";

@@ -1,6 +1,5 @@
-import { parseJson } from "../../../data/parse-json.ts";
-import type { Pod, Secret } from "../../../kube/api/types.ts";
-import { WaitingError, type PodContext, type TokenGrant } from "../../../sdk/provider.ts";
+import type { Pod, Secret } from "../../../exports/kube.ts";
+import { parseJson, type PodContext, type TokenGrant, WaitingError } from "../../../exports/sdk.ts";
 import { prefix } from "../keys.ts";
 import { tokenKey, tokensOf } from "../pod/remote-pod.ts";
 

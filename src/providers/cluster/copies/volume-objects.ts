@@ -1,9 +1,14 @@
 /** A volume at home stands for a claim in the remote cluster, which has the volume's name. */
 
-import { entryLabel } from "../../../kube/api/nodes.ts";
-import { managedByFarlet } from "../../../kube/api/owners.ts";
-import { provisionedVolume, volumeNameOf } from "../../../kube/api/provisioning.ts";
-import type { PersistentVolume, PersistentVolumeClaim, StorageClass } from "../../../kube/api/types.ts";
+import {
+  entryLabel,
+  managedByFarlet,
+  type PersistentVolume,
+  type PersistentVolumeClaim,
+  provisionedVolume,
+  type StorageClass,
+  volumeNameOf,
+} from "../../../exports/kube.ts";
 import { prefix } from "../keys.ts";
 import { marked } from "../remote/ownership.ts";
 

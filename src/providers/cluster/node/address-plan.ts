@@ -1,10 +1,7 @@
 /** Whether pods' addresses pass between the clusters. One does only if it can be reached, and means one pod. */
 
-import { messageOf } from "../../../data/errors.ts";
-import { formatCidr, overlap, parseCidr, type Cidr } from "../../../data/ip.ts";
-import { podCIDRsOf, providerLabel } from "../../../kube/api/nodes.ts";
-import type { Node } from "../../../kube/api/types.ts";
-import type { Cause } from "../../../sdk/provider.ts";
+import { type Node, podCIDRsOf, providerLabel } from "../../../exports/kube.ts";
+import { type Cause, type Cidr, formatCidr, messageOf, overlap, parseCidr } from "../../../exports/sdk.ts";
 import type { ClusterOptions } from "../options.ts";
 import { rangesAsSeen } from "../remap.ts";
 import { publishedRanges } from "./describe.ts";

@@ -1,6 +1,5 @@
-import { contains, parseAddress } from "../../../data/ip.ts";
-import { sameJson } from "../../../kube/api/equality.ts";
-import type { Cause } from "../../../sdk/provider.ts";
+import { sameJson } from "../../../exports/kube.ts";
+import { type Cause, contains, parseAddress } from "../../../exports/sdk.ts";
 import { remapBy, type Remap } from "../remap.ts";
 import { addressPlan, type AddressPlan, type NetworkFacts } from "./address-plan.ts";
 

@@ -1,6 +1,4 @@
-import { sameJson } from "../../../kube/api/equality.ts";
-import { timestamp } from "../../../kube/api/time.ts";
-import type { KubeClient } from "../../../kube/client/client.ts";
+import { type KubeClient, sameJson, timestamp } from "../../../exports/kube.ts";
 import { offerState } from "./describe.ts";
 import { advertisements, type Advertisement, type Offer } from "./kinds.ts";
 

@@ -1,14 +1,22 @@
-import { withDeadline } from "../../../async/time.ts";
-import { sameJson } from "../../../kube/api/equality.ts";
-import { ignoreConflict, ignoreNotFound, isConflict, isNotFound } from "../../../kube/api/errors.ts";
-import { asLabelValue } from "../../../kube/api/names.ts";
-import { entryLabel, podCIDRsOf } from "../../../kube/api/nodes.ts";
-import * as resources from "../../../kube/api/resources.ts";
-import type { Lease, Node, Pod } from "../../../kube/api/types.ts";
-import { FailureLog } from "../../../kube/runtime/failure-log.ts";
-import { Informer, type InformerOptions } from "../../../kube/runtime/informer.ts";
-import { WorkQueue } from "../../../kube/runtime/work-queue.ts";
-import type { Cause, InstanceState, ProviderContext } from "../../../sdk/provider.ts";
+import {
+  asLabelValue,
+  entryLabel,
+  FailureLog,
+  ignoreConflict,
+  ignoreNotFound,
+  Informer,
+  type InformerOptions,
+  isConflict,
+  isNotFound,
+  type Lease,
+  type Node,
+  type Pod,
+  podCIDRsOf,
+  resources,
+  sameJson,
+  WorkQueue,
+} from "../../../exports/kube.ts";
+import { type Cause, type InstanceState, type ProviderContext, withDeadline } from "../../../exports/sdk.ts";
 import { defaultClassOf, type ClusterOptions } from "../options.ts";
 import type { Remote } from "../remote/remote.ts";
 import { rangesAtHome } from "./address-plan.ts";

@@ -1,10 +1,7 @@
 /** What the node shows, given its offer, its tunnel and the remote. */
 
-import { parseJson } from "../../../data/parse-json.ts";
-import { isLabelKey } from "../../../kube/api/names.ts";
-import { defaultClassAnnotation } from "../../../kube/api/nodes.ts";
-import type { Node } from "../../../kube/api/types.ts";
-import type { Cause, NodeDescription, ResourceList } from "../../../sdk/provider.ts";
+import { defaultClassAnnotation, isLabelKey, type Node } from "../../../exports/kube.ts";
+import { type Cause, type NodeDescription, parseJson, type ResourceList } from "../../../exports/sdk.ts";
 import { prefix } from "../keys.ts";
 import type { ClusterOptions } from "../options.ts";
 import type { Advertisement, Offer, TunnelEndpoint } from "./kinds.ts";

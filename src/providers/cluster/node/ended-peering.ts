@@ -3,11 +3,13 @@
  * It is a Lease, which farlet has the rights for in any case.
  */
 
-import { asLabelValue } from "../../../kube/api/names.ts";
-import { managedByFarlet } from "../../../kube/api/owners.ts";
-import type { ObjectRef } from "../../../kube/api/resources.ts";
-import type { Lease } from "../../../kube/api/types.ts";
-import { nodeLeaseNamespace } from "../../../kube/runtime/lease.ts";
+import {
+  asLabelValue,
+  type Lease,
+  managedByFarlet,
+  nodeLeaseNamespace,
+  type ObjectRef,
+} from "../../../exports/kube.ts";
 import { prefix } from "../keys.ts";
 
 const recordAnnotation = `${prefix}ended-offer`;

@@ -1,8 +1,5 @@
-import { messageOf } from "../../../data/errors.ts";
-import { isForbidden } from "../../../kube/api/errors.ts";
-import * as resources from "../../../kube/api/resources.ts";
-import type { Node, Pod } from "../../../kube/api/types.ts";
-import { Informer } from "../../../kube/runtime/informer.ts";
+import { Informer, isForbidden, type Node, type Pod, resources } from "../../../exports/kube.ts";
+import { messageOf } from "../../../exports/sdk.ts";
 import { originLabel } from "../keys.ts";
 import type { ClusterOptions } from "../options.ts";
 import type { Remote } from "../remote/remote.ts";

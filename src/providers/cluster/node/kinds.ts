@@ -1,7 +1,6 @@
 /** The two custom resources that a node follows. Each has the node's name. */
 
-import type { ContainerImage, KubeObject } from "../../../kube/api/types.ts";
-import { checked, defineKind, type Schema } from "../../../kube/client/custom-resources.ts";
+import { checked, type ContainerImage, defineKind, type KubeObject, type Schema } from "../../../exports/kube.ts";
 import type { RangeAlias } from "../remap.ts";
 
 export interface Offer {

@@ -1,9 +1,5 @@
-import { ignoreForbidden } from "../../../kube/api/errors.ts";
-import { podCIDRsOf } from "../../../kube/api/nodes.ts";
-import { nodes } from "../../../kube/api/resources.ts";
-import type { KubeClient } from "../../../kube/client/client.ts";
-import { isServed } from "../../../kube/client/custom-resources.ts";
-import type { Finding } from "../../../sdk/provider.ts";
+import { ignoreForbidden, isServed, type KubeClient, podCIDRsOf, resources } from "../../../exports/kube.ts";
+import type { Finding } from "../../../exports/sdk.ts";
 import { addressPlan, rangesAtHome } from "./address-plan.ts";
 import { recordedPeering } from "./describe.ts";
 import { tunnelEndpoints } from "./kinds.ts";
@@ -13,8 +9,8 @@ import type { Home } from "./resumed-peering.ts";
 export async function examineNetwork({ client, node, options, signal }: Home, remote: KubeClient): Promise<Finding> {
   if (options.network === "none") return "are withheld, as network is none";
   const [{ items: homeNodes }, remoteNodes, tunnels] = await Promise.all([
-    client.list(nodes, { signal }),
-    remote.list(nodes, { signal }).catch(ignoreForbidden),
+    client.list(resources.nodes, { signal }),
+    remote.list(resources.nodes, { signal }).catch(ignoreForbidden),
     isServed(client, tunnelEndpoints, signal).then((is) => (is ? client.list(tunnelEndpoints, { signal }) : undefined)),
   ]);
   const tunnel = tunnels?.items.find(({ metadata }) => metadata?.name === node);

@@ -1,10 +1,17 @@
 /** What the remote cluster has free for us. */
 
-import { podRequest } from "../../../kube/api/pod-requests.ts";
-import { allContainers, podCondition } from "../../../kube/api/pods.ts";
-import { formatQuantity, parseQuantity } from "../../../kube/api/quantity.ts";
-import { tolerates } from "../../../kube/api/taints.ts";
-import type { ContainerImage, Node, Pod, PodSpec } from "../../../kube/api/types.ts";
+import {
+  allContainers,
+  type ContainerImage,
+  formatQuantity,
+  type Node,
+  parseQuantity,
+  type Pod,
+  podCondition,
+  podRequest,
+  type PodSpec,
+  tolerates,
+} from "../../../exports/kube.ts";
 import type { ClusterOptions } from "../options.ts";
 import { isSelected } from "../pod/placement.ts";
 import type { Offer } from "./kinds.ts";

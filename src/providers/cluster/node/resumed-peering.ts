@@ -1,8 +1,5 @@
-import { sameJson } from "../../../kube/api/equality.ts";
-import { isDaemonSetPod } from "../../../kube/api/pods.ts";
-import * as resources from "../../../kube/api/resources.ts";
-import type { Pod } from "../../../kube/api/types.ts";
-import type { ProviderContext } from "../../../sdk/provider.ts";
+import { isDaemonSetPod, type Pod, resources, sameJson } from "../../../exports/kube.ts";
+import type { ProviderContext } from "../../../exports/sdk.ts";
 import { originOf } from "../keys.ts";
 import type { ClusterOptions } from "../options.ts";
 import { remoteNamespaceOf } from "../remote/namespace-names.ts";

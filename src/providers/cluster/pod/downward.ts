@@ -1,7 +1,6 @@
 /** Makes the remote kubelet's downward API tell of the pod at home. */
 
-import { podField } from "../../../kube/api/pod-field.ts";
-import type { EnvVar, Pod, PodSpec } from "../../../kube/api/types.ts";
+import { type EnvVar, type Pod, podField, type PodSpec } from "../../../exports/kube.ts";
 import { prefix } from "../keys.ts";
 
 /** The fields that differ in the remote pod, and that a variable takes once. Only the pod's own address is left to it. */

@@ -1,8 +1,5 @@
-import { childController } from "../../../async/abort.ts";
-import * as resources from "../../../kube/api/resources.ts";
-import type { Event } from "../../../kube/api/types.ts";
-import { Informer } from "../../../kube/runtime/informer.ts";
-import type { ProviderContext } from "../../../sdk/provider.ts";
+import { type Event, Informer, resources } from "../../../exports/kube.ts";
+import { childController, type ProviderContext } from "../../../exports/sdk.ts";
 import type { Remote } from "../remote/remote.ts";
 import { inHomeTerms, inRemote } from "./facts.ts";
 import type { OffloadedPod } from "./offloaded-pod.ts";

@@ -3,14 +3,16 @@
 import {
   allContainers,
   allContainerStatuses,
+  type ContainerState,
   hasStarted,
   isAboutResize,
   isTerminal,
+  type Pod,
   podCondition,
+  type PodSpec,
   restartsAfterExit,
-} from "../../../kube/api/pods.ts";
-import type { ContainerState, Pod, PodSpec } from "../../../kube/api/types.ts";
-import type { Cause, ContainerFacts, PodFacts } from "../../../sdk/provider.ts";
+} from "../../../exports/kube.ts";
+import type { Cause, ContainerFacts, PodFacts } from "../../../exports/sdk.ts";
 import type { Remap } from "../remap.ts";
 import { sourcesOf } from "./references.ts";
 import { reservedName } from "./remote-pod.ts";

@@ -1,4 +1,4 @@
-import type { Container, PodSpec } from "../../../kube/api/types.ts";
+import type { Container, PodSpec } from "../../../exports/kube.ts";
 import type { hostAccessKinds } from "../options.ts";
 
 type Kind = (typeof hostAccessKinds)[number];

@@ -1,18 +1,22 @@
-import { Changes } from "../../../async/changes.ts";
-import { sleep } from "../../../async/time.ts";
-import { messageOf } from "../../../data/errors.ts";
-import { isOlderVersion } from "../../../kube/api/equality.ts";
-import { isConflict, isNotFound } from "../../../kube/api/errors.ts";
-import { hasStarted, isTerminal } from "../../../kube/api/pods.ts";
-import * as resources from "../../../kube/api/resources.ts";
-import type { Pod } from "../../../kube/api/types.ts";
 import {
-  recordedFacts,
-  WaitingError,
+  hasStarted,
+  isConflict,
+  isNotFound,
+  isOlderVersion,
+  isTerminal,
+  type Pod,
+  resources,
+} from "../../../exports/kube.ts";
+import {
+  Changes,
+  messageOf,
   type PodFacts,
   type ProviderContext,
+  recordedFacts,
+  sleep,
   type StopOptions,
-} from "../../../sdk/provider.ts";
+  WaitingError,
+} from "../../../exports/sdk.ts";
 import { homeUid, prefix } from "../keys.ts";
 import type { Remap } from "../remap.ts";
 import { newer, wholePods } from "../remote/owned.ts";

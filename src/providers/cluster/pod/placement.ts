@@ -7,10 +7,7 @@ import type {
   PodAffinityTerm,
   TopologySpreadConstraint,
 } from "kubernetes-types/core/v1.d.ts";
-import { sameJson } from "../../../kube/api/equality.ts";
-import { meetsRequirement } from "../../../kube/api/node-selector.ts";
-import { tolerates } from "../../../kube/api/taints.ts";
-import type { Node, Pod, PodSpec } from "../../../kube/api/types.ts";
+import { meetsRequirement, type Node, type Pod, type PodSpec, sameJson, tolerates } from "../../../exports/kube.ts";
 import { amongOurs } from "../keys.ts";
 import type { ClusterOptions } from "../options.ts";
 

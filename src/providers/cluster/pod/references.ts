@@ -1,4 +1,4 @@
-import type { PodSpec } from "../../../kube/api/types.ts";
+import type { PodSpec } from "../../../exports/kube.ts";
 
 export type SourceKind = "ConfigMap" | "Secret";
 

@@ -1,10 +1,16 @@
 /** The pod that is sent out. Every field is kept, known or not, but for those about its identity. */
 
-import { shortHash } from "../../../data/hash.ts";
-import { hostOf } from "../../../host/dial.ts";
-import { referenceTo } from "../../../kube/api/owners.ts";
-import { namespaces } from "../../../kube/api/resources.ts";
-import type { Container, Namespace, Pod, PodSpec, Volume } from "../../../kube/api/types.ts";
+import { hostOf } from "../../../exports/host.ts";
+import {
+  type Container,
+  type Namespace,
+  type Pod,
+  type PodSpec,
+  referenceTo,
+  resources,
+  type Volume,
+} from "../../../exports/kube.ts";
+import { shortHash } from "../../../exports/sdk.ts";
 import { homeNamespace, homeUid, prefix, rootCaName } from "../keys.ts";
 import { marked } from "../remote/ownership.ts";
 import { homeFiles, homeVariable } from "./downward.ts";
@@ -82,7 +88,7 @@ export function remotePod(pod: Pod, destination: Destination): Pod {
       namespace,
       uid: "",
       // `kubectl drain` asks for a controller. No other owner is sure to last as long as the pod does.
-      ownerReferences: owner && [{ ...referenceTo(namespaces, owner), controller: true }],
+      ownerReferences: owner && [{ ...referenceTo(resources.namespaces, owner), controller: true }],
       labels: withoutOurKeys(labels),
       annotations: {
         ...withoutOurKeys(annotations),

@@ -1,11 +1,8 @@
 /** What a remote pod needs in order to follow its pod at home. */
 
 import { z } from "zod";
-import { shortHash } from "../../../data/hash.ts";
-import { parseJson } from "../../../data/parse-json.ts";
-import { controllerOf } from "../../../kube/api/owners.ts";
-import { gateConditions } from "../../../kube/api/pods.ts";
-import type { Container, Pod, PodSpec } from "../../../kube/api/types.ts";
+import { type Container, controllerOf, gateConditions, type Pod, type PodSpec } from "../../../exports/kube.ts";
+import { parseJson, shortHash } from "../../../exports/sdk.ts";
 import { prefix } from "../keys.ts";
 
 /**

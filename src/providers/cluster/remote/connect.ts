@@ -1,7 +1,6 @@
-import { resolvePath } from "../../../host/resolve-path.ts";
-import { KubeClient } from "../../../kube/client/client.ts";
-import { loadConnection } from "../../../kube/client/connection/load.ts";
-import type { Logger } from "../../../telemetry/log.ts";
+import { resolvePath } from "../../../exports/host.ts";
+import { KubeClient, loadConnection } from "../../../exports/kube.ts";
+import type { Logger } from "../../../exports/sdk.ts";
 import type { ClusterOptions } from "../options.ts";
 
 export async function connectRemote(

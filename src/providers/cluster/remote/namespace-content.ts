@@ -1,5 +1,4 @@
-import type { Resource } from "../../../kube/api/resources.ts";
-import type { KubeObject } from "../../../kube/api/types.ts";
+import type { KubeObject, Resource } from "../../../exports/kube.ts";
 import { rootCaName } from "../keys.ts";
 import type { Remote } from "./remote.ts";
 

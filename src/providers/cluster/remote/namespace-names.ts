@@ -1,4 +1,4 @@
-import { shortHash } from "../../../data/hash.ts";
+import { shortHash } from "../../../exports/sdk.ts";
 import type { ClusterOptions } from "../options.ts";
 
 /** Undefined for a namespace that a map leaves out. */

@@ -1,10 +1,12 @@
-import { sleep } from "../../../async/time.ts";
-import { messageOf } from "../../../data/errors.ts";
-import { ignoreNotFound, isConflict } from "../../../kube/api/errors.ts";
-import * as resources from "../../../kube/api/resources.ts";
-import type { KubeObject, Namespace } from "../../../kube/api/types.ts";
-import { kindsInNamespaces } from "../../../kube/client/discovery.ts";
-import { WaitingError, type ProviderContext } from "../../../sdk/provider.ts";
+import {
+  ignoreNotFound,
+  isConflict,
+  kindsInNamespaces,
+  type KubeObject,
+  type Namespace,
+  resources,
+} from "../../../exports/kube.ts";
+import { messageOf, type ProviderContext, sleep, WaitingError } from "../../../exports/sdk.ts";
 import { homeNamespace } from "../keys.ts";
 import type { ClusterOptions } from "../options.ts";
 import { lastingObject } from "./namespace-content.ts";

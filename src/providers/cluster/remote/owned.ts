@@ -1,12 +1,18 @@
-import { isOlderVersion } from "../../../kube/api/equality.ts";
-import { pods, type ObjectRef, type Resource } from "../../../kube/api/resources.ts";
-import type { KubeObject, Pod } from "../../../kube/api/types.ts";
-import { Informer, type InformerOptions } from "../../../kube/runtime/informer.ts";
+import {
+  Informer,
+  type InformerOptions,
+  isOlderVersion,
+  type KubeObject,
+  type ObjectRef,
+  type Pod,
+  type Resource,
+  resources,
+} from "../../../exports/kube.ts";
 import { originLabel } from "../keys.ts";
 import type { Remote } from "./remote.ts";
 
 /** With their `managedFields`, which `Remote.owns` may need. */
-export const wholePods: Resource<Pod> = { ...pods, trim: undefined };
+export const wholePods: Resource<Pod> = { ...resources.pods, trim: undefined };
 
 /** A live copy of our objects of one kind in the remote cluster. */
 export class Owned<T extends KubeObject> {

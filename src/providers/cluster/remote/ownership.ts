@@ -4,7 +4,7 @@
  * a copy of the mark proves nothing.
  */
 
-import type { KubeObject, ObjectMeta } from "../../../kube/api/types.ts";
+import type { KubeObject, ObjectMeta } from "../../../exports/kube.ts";
 import { originLabel, prefix } from "../keys.ts";
 
 const markAnnotation = `${prefix}mark`;

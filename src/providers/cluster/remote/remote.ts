@@ -1,11 +1,5 @@
-import { sleep } from "../../../async/time.ts";
-import { messageOf } from "../../../data/errors.ts";
-import { ApiError } from "../../../kube/api/errors.ts";
-import type { KubeObject } from "../../../kube/api/types.ts";
-import type { KubeClient } from "../../../kube/client/client.ts";
-import { readClusterId } from "../../../kube/client/cluster-id.ts";
-import type { Cause } from "../../../sdk/provider.ts";
-import type { Logger } from "../../../telemetry/log.ts";
+import { ApiError, type KubeClient, type KubeObject, readClusterId } from "../../../exports/kube.ts";
+import { type Cause, type Logger, messageOf, sleep } from "../../../exports/sdk.ts";
 import { isOurs } from "./ownership.ts";
 
 export interface RemoteSettings {

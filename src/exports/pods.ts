@@ -1,0 +1,24 @@
+// `farlet/pods`: runs pods under a supervisor, as `local` and `slurm` do.
+
+export { bundleInstaller, nodeFlags } from "../pods/client/bundle.ts";
+export { apptainerChecks } from "../pods/client/checks.ts";
+export { diskGauge } from "../pods/client/eviction/disk-gauge.ts";
+export { EvictionManager } from "../pods/client/eviction/eviction-manager.ts";
+export type { Observations } from "../pods/client/eviction/pressure.ts";
+export { diskThresholdKeys, hostThresholdKeys, transitionPeriodOption } from "../pods/client/eviction/thresholds.ts";
+export { localLink } from "../pods/client/local-link.ts";
+export { apptainerOptions, programAt, supervisedOptions, supervisorSettings } from "../pods/client/options.ts";
+export { secretsCheck } from "../pods/client/pod-memory.ts";
+export { RemoteSupervisor } from "../pods/client/remote/remote-supervisor.ts";
+export { apptainerFeatures, apptainerPlanner, unenforcedLimits } from "../pods/client/runtimes/apptainer.ts";
+export { usualPath } from "../pods/client/runtimes/image-launch.ts";
+export type { PodPlan, RuntimePlanner } from "../pods/client/runtimes/planner.ts";
+export { processPlanner } from "../pods/client/runtimes/process.ts";
+export { backingOff, containerFacts } from "../pods/client/status-facts.ts";
+export { supervisedBackend } from "../pods/client/supervised-backend.ts";
+export { channelStreams } from "../pods/client/supervised-streams.ts";
+export { supervisorSpec } from "../pods/client/supervisor-spec.ts";
+export { evictionGraceSeconds } from "../pods/protocol/eviction.ts";
+export { jobVariables, jobWords, preempted, type SiteFacts, warningSignal } from "../pods/protocol/job.ts";
+export { type GpuVendor, podFolder, type SupervisorSpec, type SupervisorStatus } from "../pods/protocol/pod-folder.ts";
+export { parseSlurmTime } from "../pods/protocol/slurm-time.ts";
