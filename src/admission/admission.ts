@@ -9,7 +9,7 @@ import { mutatingWebhookConfigurations } from "../kube/api/resources.ts";
 import type { MutatingWebhookConfiguration } from "../kube/api/types.ts";
 import type { KubeClient } from "../kube/client/client.ts";
 import { FailureLog } from "../kube/runtime/failure-log.ts";
-import { KeptObject } from "../kube/runtime/kept-object.ts";
+import { ObjectReconciler } from "../kube/runtime/object-reconciler.ts";
 import type { Logger } from "../telemetry/log.ts";
 import { readState, renewed, statePath, writeState, type AdmissionState } from "./admission-state.ts";
 import { DestinationWatch } from "./destination-watch.ts";
@@ -44,7 +44,7 @@ export class Admission {
   readonly #webhooks: Webhook[];
   readonly #server: WebhookServer;
   /** Set while the registration is ours to keep. */
-  #registration: KeptObject<MutatingWebhookConfiguration> | undefined;
+  #registration: ObjectReconciler<MutatingWebhookConfiguration> | undefined;
   #state: AdmissionState;
 
   private constructor(config: AdmissionConfig, around: Surroundings, state: AdmissionState) {
@@ -81,7 +81,7 @@ export class Admission {
   /** Points the API server at this process until the signal aborts, and leaves the registration then. */
   async register(signal: AbortSignal, onRegistered: () => void): Promise<void> {
     const { client, log } = this.#around;
-    this.#registration = new KeptObject(client, mutatingWebhookConfigurations, {
+    this.#registration = new ObjectReconciler(client, mutatingWebhookConfigurations, {
       name: this.#name,
       log,
       reconcile: (stored, call) => this.#keepRegistration(stored, call),

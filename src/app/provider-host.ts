@@ -8,7 +8,7 @@ import { checkDescription } from "../kubelet/node/description.ts";
 import type { NodeRegistry } from "../kubelet/node/node-registry.ts";
 import type { NodeOwner } from "../kubelet/node/virtual-node.ts";
 import type { PodManager } from "../kubelet/pod/pod-manager.ts";
-import type { Symptoms } from "../kubelet/replicas/fitness.ts";
+import type { Symptoms } from "../kubelet/replicas/backend-readiness.ts";
 import type { Replica } from "../kubelet/replicas/replica.ts";
 import type { Backend, InstanceLookup, NodeDescription, ProviderContext } from "../sdk/provider.ts";
 import type { Logger } from "../telemetry/log.ts";

@@ -56,7 +56,7 @@ export async function replaceExample(
   pod: { metadata: Ref & { labels?: Record<string, string> }; spec: PodSpec },
   signal: AbortSignal,
 ): Promise<void> {
-  await waitFor(stepMs, signal, () => clearTheWay(client, pod.metadata, signal));
+  await waitFor(stepMs, signal, () => deleteEarlierExample(client, pod.metadata, signal));
   await client.create(resources.pods, pod as Pod, { signal });
 }
 
@@ -81,7 +81,11 @@ export function judgeExample(pod: Pod | undefined): Verdict<true> {
   return { waiting: joined(`the pod is ${phase}`, why.reason, why.message) };
 }
 
-async function clearTheWay(client: KubeClient, { namespace, name }: Ref, signal: AbortSignal): Promise<Verdict<true>> {
+async function deleteEarlierExample(
+  client: KubeClient,
+  { namespace, name }: Ref,
+  signal: AbortSignal,
+): Promise<Verdict<true>> {
   const old = (await client.find(resources.pods, { namespace, name }, { signal }))?.metadata;
   if (old) {
     if (!old.labels?.[exampleLabel]) return { failed: `a pod of your own is named ${name}, and is left as it is` };

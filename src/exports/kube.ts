@@ -70,7 +70,7 @@ export { LineSplitter } from "../kube/client/transport/line-splitter.ts";
 export { type EventInput, EventRecorder } from "../kube/runtime/event-recorder.ts";
 export { FailureLog } from "../kube/runtime/failure-log.ts";
 export { Informer, type InformerOptions } from "../kube/runtime/informer.ts";
-export { KeptObject } from "../kube/runtime/kept-object.ts";
+export { ObjectReconciler } from "../kube/runtime/object-reconciler.ts";
 export { nodeLeaseNamespace } from "../kube/runtime/lease.ts";
 export { ObjectCache, type Subscriber } from "../kube/runtime/object-cache.ts";
 export { restoreSince } from "../kube/runtime/restores.ts";

@@ -2,10 +2,10 @@ import { chmod, readdir, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { errorCode } from "../data/errors.ts";
 
-async function openUp(folder: string): Promise<void> {
+async function makeRemovable(folder: string): Promise<void> {
   await chmod(folder, 0o700);
   for (const entry of await readdir(folder, { withFileTypes: true })) {
-    if (entry.isDirectory()) await openUp(join(folder, entry.name));
+    if (entry.isDirectory()) await makeRemovable(join(folder, entry.name));
   }
 }
 
@@ -17,7 +17,7 @@ export async function removeTree(path: string): Promise<void> {
   } catch (error) {
     if (errorCode(error) !== "EACCES" && errorCode(error) !== "ENOTEMPTY") throw error;
     // The failed removal may still be at work, so entries can vanish under us; the second one tells.
-    await openUp(path).catch(() => {});
+    await makeRemovable(path).catch(() => {});
     await remove();
   }
 }

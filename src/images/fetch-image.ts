@@ -2,7 +2,7 @@ import { childController } from "../async/abort.ts";
 import { sleep } from "../async/time.ts";
 import type { Login } from "./credentials.ts";
 import { Layout, type Manifest } from "./layout.ts";
-import { type Outcome, runApptainer, type Workplace } from "./run-apptainer.ts";
+import { type Outcome, runApptainer, type PullEnvironment } from "./run-apptainer.ts";
 
 /** One way to ask for an image. */
 export interface Remote {
@@ -18,7 +18,11 @@ export interface Remote {
  * Asks the registry for a reference's digest with one HEAD request, which rate limits do not count.
  * Gives undefined where only a download can tell, and throws where the registry has refused.
  */
-export async function resolveDigest(workplace: Workplace, remote: Remote, suffix: string): Promise<string | undefined> {
+export async function resolveDigest(
+  workplace: PullEnvironment,
+  remote: Remote,
+  suffix: string,
+): Promise<string | undefined> {
   // Apptainer has no command for this. `pull` logs the digest, and then gives up for want of its temporary folder.
   const command = ["--debug", "pull", "--tmpdir", "/dev/null/none"];
   const { stderr, cause } = await contact(workplace, remote, command, suffix);
@@ -30,14 +34,19 @@ export async function resolveDigest(workplace: Workplace, remote: Remote, suffix
 }
 
 /** Downloads an image's blobs into the workplace's layout, and unpacks nothing. */
-export async function fetchImage(workplace: Workplace, remote: Remote, suffix: string): Promise<Manifest> {
+export async function fetchImage(workplace: PullEnvironment, remote: Remote, suffix: string): Promise<Manifest> {
   const { cause } = await contact(workplace, remote, ["--silent", "build", "--sandbox", "--notest"], suffix);
   const manifest = await new Layout(workplace.folder).findManifest();
   if (!manifest) throw new Error(cause);
   return manifest;
 }
 
-async function contact(workplace: Workplace, remote: Remote, command: string[], suffix: string): Promise<Outcome> {
+async function contact(
+  workplace: PullEnvironment,
+  remote: Remote,
+  command: string[],
+  suffix: string,
+): Promise<Outcome> {
   const layout = new Layout(workplace.folder);
   await layout.reset();
   const controller = childController(workplace.signal);

@@ -56,7 +56,7 @@ export interface ImageStoreOptions {
   silenceMs?: number;
 }
 
-/** One container's wish for one reference. */
+/** What one container asks of one reference. */
 interface Claim {
   request: ImageRequest;
   answer: PulledImage | { blocked: Cause };

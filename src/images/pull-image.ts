@@ -5,7 +5,7 @@ import { fetchImage, type Remote, resolveDigest } from "./fetch-image.ts";
 import type { CachedImage, ImageCache } from "./image-cache.ts";
 import { Layout, type Manifest } from "./layout.ts";
 import type { Reference } from "./reference.ts";
-import type { Workplace } from "./run-apptainer.ts";
+import type { PullEnvironment } from "./run-apptainer.ts";
 import { unpackImage } from "./unpack-image.ts";
 
 export interface Source {
@@ -22,13 +22,13 @@ const mostCauses = 3;
 type Found = { login: Login | undefined } & ({ image: CachedImage } | { id: string; manifest: Manifest });
 
 /** Asks the registry what a reference stands for, and brings that image into the cache unless it is there. */
-export async function pullImage(workplace: Workplace, source: Source, cache: ImageCache): Promise<CachedImage> {
+export async function pullImage(workplace: PullEnvironment, source: Source, cache: ImageCache): Promise<CachedImage> {
   const found = await askInTurn(workplace, source, cache);
   const { id } = "image" in found ? found.image : await install(workplace, found.id, found.manifest, cache);
   return cache.confirm(id, source.reference, found.login);
 }
 
-async function askInTurn(workplace: Workplace, source: Source, cache: ImageCache): Promise<Found> {
+async function askInTurn(workplace: PullEnvironment, source: Source, cache: ImageCache): Promise<Found> {
   const { reference, allowsHttp, logins, silenceMs } = source;
   const causes = new Set<string>();
   for (const login of logins.length > 0 ? logins : [undefined]) {
@@ -45,7 +45,12 @@ async function askInTurn(workplace: Workplace, source: Source, cache: ImageCache
   throw new Error([...causes].slice(-mostCauses).join("; "));
 }
 
-async function ask(workplace: Workplace, remote: Remote, reference: Reference, cache: ImageCache): Promise<Found> {
+async function ask(
+  workplace: PullEnvironment,
+  remote: Remote,
+  reference: Reference,
+  cache: ImageCache,
+): Promise<Found> {
   const { login } = remote;
   const resolved = await resolveDigest(workplace, remote, reference.suffix);
   const digest = reference.digest ?? resolved;
@@ -59,7 +64,12 @@ async function ask(workplace: Workplace, remote: Remote, reference: Reference, c
   return image ? { login, image } : { login, id, manifest };
 }
 
-async function install(workplace: Workplace, id: string, manifest: Manifest, cache: ImageCache): Promise<CachedImage> {
+async function install(
+  workplace: PullEnvironment,
+  id: string,
+  manifest: Manifest,
+  cache: ImageCache,
+): Promise<CachedImage> {
   const config = await new Layout(workplace.folder).configOf(manifest);
   const rootfs = await unpackImage(workplace, manifest);
   const bytes = await adoptRootfs(rootfs, workplace.signal);

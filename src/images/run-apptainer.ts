@@ -5,7 +5,7 @@ import { spawnGuarded } from "../host/guarded-process.ts";
 import type { Login } from "./credentials.ts";
 
 /** Where one pull runs. */
-export interface Workplace {
+export interface PullEnvironment {
   apptainer: string;
   /** Private to the pull, and removed after it. */
   folder: string;
@@ -31,7 +31,7 @@ const longestCause = 600;
  * No process of it runs once this has settled, or once farlet has died.
  */
 export async function runApptainer(
-  { apptainer, folder, signal }: Workplace,
+  { apptainer, folder, signal }: PullEnvironment,
   args: string[],
   login?: Login,
 ): Promise<Outcome> {

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { lstat, readdir, readFile, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { Layout, type Manifest } from "./layout.ts";
-import { layoutPath, runApptainer, type Workplace } from "./run-apptainer.ts";
+import { layoutPath, runApptainer, type PullEnvironment } from "./run-apptainer.ts";
 
 const stopFile = ".singularity.d";
 
@@ -13,7 +13,7 @@ const stopFile = ".singularity.d";
  * as it does so: an image could have it overwrite any file of the host's user. So a layer of ours goes on top, with a
  * plain file where Apptainer makes its first folder. The build fails there, with the image unpacked and nothing added.
  */
-export async function unpackImage(workplace: Workplace, { config, layers }: Manifest): Promise<string> {
+export async function unpackImage(workplace: PullEnvironment, { config, layers }: Manifest): Promise<string> {
   const layout = new Layout(workplace.folder);
   const token = randomUUID();
   const stop = await layout.add("application/vnd.oci.image.layer.v1.tar", await archiveOf(stopFile, token));

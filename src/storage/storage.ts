@@ -6,7 +6,7 @@ import { managedByFarlet } from "../kube/api/owners.ts";
 import { storageClasses } from "../kube/api/resources.ts";
 import type { StorageClass } from "../kube/api/types.ts";
 import type { KubeClient } from "../kube/client/client.ts";
-import { KeptObject } from "../kube/runtime/kept-object.ts";
+import { ObjectReconciler } from "../kube/runtime/object-reconciler.ts";
 import type { Logger } from "../telemetry/log.ts";
 import { provisionerName, storageLabel } from "./decisions.ts";
 import { findFolders } from "./find-folders.ts";
@@ -36,7 +36,7 @@ export class Storage {
   readonly id: string;
   readonly #config: StorageConfig;
   readonly #services: Services;
-  readonly #class: KeptObject<StorageClass>;
+  readonly #class: ObjectReconciler<StorageClass>;
   readonly #folders: VolumeFolders;
   #nameIsTaken = false;
 
@@ -48,7 +48,7 @@ export class Storage {
     this.#services = services;
     this.id = folders.id;
     this.#folders = folders;
-    this.#class = new KeptObject(client, storageClasses, {
+    this.#class = new ObjectReconciler(client, storageClasses, {
       name: config.className,
       log,
       reconcile: (stored, signal) => this.#keepClass(stored, signal),

@@ -23,7 +23,7 @@ export function observe(parts: StartedParts, entries: readonly string[]): Observ
     whyNotReady(): string | undefined {
       if (signal.aborted) return "farlet is stopping";
       if (!client.reachable) return "the API server does not answer";
-      for (const [entry, { standsAside, failure }] of parts.replica?.fitness ?? []) {
+      for (const [entry, { standsAside, failure }] of parts.replica?.readiness ?? []) {
         if (standsAside) return `this replica cannot serve ${entry}: ${failure}`;
       }
       return parts.isReady ? undefined : "farlet is starting";

@@ -24,7 +24,7 @@ export function belongsToKubelet({ metadata: { labels = {} } = {}, status }: Nod
 const passingTaint = /^(node\.(cloudprovider\.)?kubernetes\.io\/|karpenter\.sh\/disrupt)|ClusterAutoscaler$/;
 
 /** What a deleted Node comes back with: its cordon, and the labels, annotations, taints and resources that it was given. */
-export function remainsOf({ metadata, spec, status }: Node): Node {
+export function nodeToRestore({ metadata, spec, status }: Node): Node {
   // Those of farlet's controllers are about the object that has gone.
   const annotations = Object.entries(metadata?.annotations ?? {}).filter(
     ([key]) => key === managedAnnotation || !key.startsWith("farlet.io/"),

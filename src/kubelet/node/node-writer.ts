@@ -4,7 +4,7 @@ import { nodeCondition } from "../../kube/api/nodes.ts";
 import * as resources from "../../kube/api/resources.ts";
 import type { Node } from "../../kube/api/types.ts";
 import type { KubeClient } from "../../kube/client/client.ts";
-import { nodeObject, remainsOf } from "./node-object.ts";
+import { nodeObject, nodeToRestore } from "./node-object.ts";
 import { nodeStatus, type NodeInputs } from "./node-status.ts";
 
 export interface NodeWrite {
@@ -26,7 +26,7 @@ export function untilReportDue(node: Node, reportEveryMs: number, nowMs: number)
 /** Creates the Node, or writes what differs from `stored` on the condition that it is current. Returns the result. */
 export async function writeNode(stored: Node | undefined, write: NodeWrite): Promise<Node> {
   const { client, inputs, config, signal } = write;
-  const base = stored ?? (write.former && remainsOf(write.former));
+  const base = stored ?? (write.former && nodeToRestore(write.former));
   const status = nodeStatus(base, inputs);
   if (!stored) return client.create(resources.nodes, { ...nodeObject(base, inputs, config), status }, { signal });
 

@@ -29,8 +29,8 @@ export interface PodManagerOptions {
   state: StatePlace;
 }
 
-/** Whether a backend would see a difference. */
-function sameWish(a: Pod, b: Pod): boolean {
+/** True if a backend would see no difference. */
+function sameDesiredState(a: Pod, b: Pod): boolean {
   const { generation } = a.metadata;
   return (
     (generation === undefined ? sameJson(a.spec, b.spec) : generation === b.metadata.generation) &&
@@ -236,7 +236,7 @@ export class PodManager {
     else if (pod.metadata.generation !== 1 && room.has(pod.metadata.uid)) room.hold(pod.metadata.uid, shareOf(pod));
     const ending = gracePeriodSeconds(pod) !== gracePeriodSeconds(before ?? pod) || !before;
     if (ending) this.#shortenGrace(record);
-    if (ending || !sameWish(before, pod)) this.sync(record);
+    if (ending || !sameDesiredState(before, pod)) this.sync(record);
   }
 
   #shortenGrace(record: PodRecord): void {

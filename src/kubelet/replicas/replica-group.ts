@@ -2,8 +2,8 @@ import { backoffMs, sleep } from "../../async/time.ts";
 import { entryLabel } from "../../kube/api/nodes.ts";
 import { LeaseWatch, type SeenLease } from "../../kube/runtime/lease-watch.ts";
 import { nodeLeaseNamespace, takeoverShare, type Turn } from "../../kube/runtime/lease.ts";
+import { BackendReadiness, type Symptoms } from "./backend-readiness.ts";
 import { surplus, wantsMore } from "./balance.ts";
-import { Fitness, type Symptoms } from "./fitness.ts";
 import { Members, type MembersOptions } from "./members.ts";
 
 export interface SharedNode {
@@ -19,7 +19,7 @@ const maxMovesAtOnce = 50;
 
 /** Spreads one entry's nodes over its replicas. A replica that has too many lets some go, and those with few take them. */
 export class ReplicaGroup {
-  readonly fitness: Fitness;
+  readonly readiness: BackendReadiness;
   readonly #options: Omit<MembersOptions, "onChange">;
   readonly #members: Members;
   readonly #leases: LeaseWatch;
@@ -47,10 +47,15 @@ export class ReplicaGroup {
         this.#named.clear();
         this.#leases.start();
         this.#recount();
-        this.fitness.reassess();
+        this.readiness.reassess();
       },
     });
-    this.fitness = new Fitness({ ...options, ...symptoms, members: this.#members, onOutdone: () => this.#yield() });
+    this.readiness = new BackendReadiness({
+      ...options,
+      ...symptoms,
+      members: this.#members,
+      onOutdone: () => this.#yield(),
+    });
   }
 
   tellHolder(node: string, message: string): void {
@@ -87,7 +92,7 @@ export class ReplicaGroup {
   /** Resolves once the signal has aborted, and the others know. */
   async run(): Promise<void> {
     const { durationMs, signal } = this.#options;
-    const showing = Promise.all([this.#members.run(), this.fitness.run()]);
+    const showing = Promise.all([this.#members.run(), this.readiness.run()]);
     while (!signal.aborted) {
       await sleep(Math.min(1000, durationMs / 8), signal);
       if (!signal.aborted) this.#rebalance();
@@ -99,7 +104,7 @@ export class ReplicaGroup {
     const { durationMs } = this.#options;
     // Somebody has deleted the Lease under its holder, who goes on until its next renewal.
     if (!lease && node.isInApi && this.#members.alive.length > 0) return durationMs * takeoverShare;
-    if (this.fitness.standsAside) return this.fitness.patienceMs(!lease?.spec?.holderIdentity);
+    if (this.readiness.standsAside) return this.readiness.patienceMs(!lease?.spec?.holderIdentity);
     // Otherwise it means that its holder has removed the node, which our provider is about to learn.
     if (deleted || this.#offered.has(node)) return durationMs / 4;
     return wantsMore(this.#mine.size, this.#loads, this.#nodes.size) ? 0 : Math.min(500, durationMs / 10);
@@ -125,7 +130,7 @@ export class ReplicaGroup {
     const isSettled = held === this.#nodes.size && this.#members.alive.every(({ isProven }) => isProven);
     if (!isSettled || performance.now() < this.#refusals.until) return;
     // One that cannot serve waits until it is known whether the others can.
-    if (this.fitness.failure === undefined)
+    if (this.readiness.failure === undefined)
       this.#handOver(Math.min(maxMovesAtOnce, surplus(this.#mine.size, this.#loads)));
   }
 

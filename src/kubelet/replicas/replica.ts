@@ -5,7 +5,7 @@ import type { KubeClient } from "../../kube/client/client.ts";
 import { runElection, type Election, type Term } from "../../kube/runtime/leader.ts";
 import { nodeLeaseNamespace } from "../../kube/runtime/lease.ts";
 import type { Logger } from "../../telemetry/log.ts";
-import { Fitness, type Symptoms } from "./fitness.ts";
+import { BackendReadiness, type Symptoms } from "./backend-readiness.ts";
 import { Members } from "./members.ts";
 import { ReplicaGroup } from "./replica-group.ts";
 
@@ -30,7 +30,7 @@ export class Replica {
   /** Those that it takes turns at, and whether it leads now. */
   readonly jobs = new Map<string, boolean>();
   /** Of each entry that replicas share. */
-  readonly fitness = new Map<string, Fitness>();
+  readonly readiness = new Map<string, BackendReadiness>();
   readonly #options: ReplicaOptions;
 
   constructor(options: ReplicaOptions) {
@@ -45,9 +45,9 @@ export class Replica {
     onMessage: (node: string, message: string) => void,
   ): Promise<ReplicaGroup> {
     const group = new ReplicaGroup({ ...this.#optionsFor(entry), scope, onMessage }, symptoms);
-    this.fitness.set(entry, group.fitness);
+    this.readiness.set(entry, group.readiness);
     this.#options.background(group.run());
-    await group.fitness.assessed;
+    await group.readiness.assessed;
     return group;
   }
 
@@ -57,32 +57,32 @@ export class Replica {
     let current: Term | undefined;
     /** Another is known to have had the job, so it may be back in a moment. */
     let isSuccessor = false;
-    const members = new Members({ ...options, onChange: () => fitness.reassess(), onMessage() {} });
-    const fitness = new Fitness({
+    const members = new Members({ ...options, onChange: () => readiness.reassess(), onMessage() {} });
+    const readiness = new BackendReadiness({
       ...options,
       ...symptoms,
       members,
       onOutdone(): void {
         if (!current?.holds()) return;
         options.log.warn({}, "handing the nodes over to a replica that can serve them");
-        fitness.yielded();
+        readiness.yielded();
         current.resign();
       },
     });
-    this.fitness.set(entry, fitness);
+    this.readiness.set(entry, readiness);
     options.background(members.run());
-    options.background(fitness.run());
-    await fitness.assessed;
+    options.background(readiness.run());
+    await readiness.assessed;
     const lead: Work = (term, begun) => {
       [current, isSuccessor] = [term, false];
-      fitness.resumed();
+      readiness.resumed();
       return work(term, begun);
     };
     const begun = this.takeTurns(`entry-${entry}`, lead, ({ holder }) => {
       isSuccessor ||= holder !== undefined;
-      return isSuccessor || fitness.standsAside ? fitness.patienceMs(!holder) : 0;
+      return isSuccessor || readiness.standsAside ? readiness.patienceMs(!holder) : 0;
     });
-    if (!fitness.standsAside) await begun;
+    if (!readiness.standsAside) await begun;
   }
 
   /** One replica at a time does the job. Resolves once it has called `begun`, another has the job, or farlet ends. */

@@ -4,8 +4,8 @@ import { removeTree } from "../../host/remove-tree.ts";
 import type { Workload } from "../../sdk/provider.ts";
 import { podFolder, type PodFolder, type SupervisorSpec } from "../protocol/pod-folder.ts";
 import type { SupervisorLink } from "./local-link.ts";
-import { PodDesk } from "./pod-desk.ts";
 import { SupervisedPod, type PodHooks } from "./supervised-pod.ts";
+import { SupervisorClient } from "./supervisor-client.ts";
 
 /** The pods that have a folder, each named by its UID. The folders are the truth; this only keeps one handle for each. */
 export class PodStore {
@@ -65,7 +65,7 @@ export class PodStore {
 
   /** What the pod's supervisor was last told, if that can be read. */
   spec(uid: string): SupervisorSpec | undefined {
-    return new PodDesk(this.folderOf(uid)).spec;
+    return new SupervisorClient(this.folderOf(uid)).spec;
   }
 
   async remove(workload: Workload): Promise<void> {

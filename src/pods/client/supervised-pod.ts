@@ -9,9 +9,9 @@ import { readIfExists, readVersioned } from "../../host/files.ts";
 import type { PodEvent, PodFacts, ProviderContext, StopOptions, Workload } from "../../sdk/provider.ts";
 import type { PodFolder, SupervisorSpec, SupervisorStatus } from "../protocol/pod-folder.ts";
 import type { SupervisorLink } from "./local-link.ts";
-import { PodDesk } from "./pod-desk.ts";
 import type { RuntimePlanner } from "./runtimes/planner.ts";
 import { backingOff, containerFacts } from "./status-facts.ts";
+import { SupervisorClient } from "./supervisor-client.ts";
 
 export type PodHooks = Pick<ProviderContext, "report" | "resync" | "event" | "signal" | "hostIP" | "requireStateDir"> &
   Pick<RuntimePlanner, "backsOff">;
@@ -28,7 +28,7 @@ export class SupervisedPod {
   lost: PodFacts["containers"] | undefined;
   readonly #link: SupervisorLink;
   readonly #context: PodHooks;
-  readonly #desk: PodDesk;
+  readonly #client: SupervisorClient;
   readonly #following: AbortController;
   readonly #changes = new Changes();
   #hasLeft = false;
@@ -41,7 +41,7 @@ export class SupervisedPod {
   constructor(workload: Workload, folder: PodFolder, link: SupervisorLink, context: PodHooks) {
     this.workload = workload;
     this.folder = folder;
-    this.#desk = new PodDesk(folder);
+    this.#client = new SupervisorClient(folder);
     this.#link = link;
     this.#context = context;
     this.#following = childController(context.signal);
@@ -62,7 +62,7 @@ export class SupervisedPod {
 
   async apply(spec: SupervisorSpec): Promise<void> {
     this.#awaitsVolumes = spec.awaitsVolumes ?? false;
-    await this.#desk.apply(spec);
+    await this.#client.apply(spec);
     void this.attend();
   }
 
@@ -82,8 +82,8 @@ export class SupervisedPod {
   async stop({ gracePeriodSeconds, signal }: StopOptions): Promise<void> {
     if (!this.exists) return;
     // No new supervisor could start, and one that is there takes its containers along.
-    if (!this.#desk.isWatching && this.#isDamaged()) return this.#link.kill(this.folder);
-    if (!this.#status?.finished) this.#stopIsUnwritten = !(await this.#desk.requestStop(gracePeriodSeconds));
+    if (!this.#client.isWatching && this.#isDamaged()) return this.#link.kill(this.folder);
+    if (!this.#status?.finished) this.#stopIsUnwritten = !(await this.#client.requestStop(gracePeriodSeconds));
     void this.attend();
     // A supervisor that cannot write down the end stays, and has told of it all the same.
     const isOver = (): unknown => this.#status?.finished || this.#hasLeft || !this.#attending;
@@ -134,7 +134,7 @@ export class SupervisedPod {
   #lose(): void {
     this.lost = this.#status && containerFacts(this.#status);
     this.#attending = this.#status = undefined;
-    this.#desk.forget();
+    this.#client.forget();
     this.#changes.notify();
     for (const resolve of this.#waiting.splice(0)) resolve();
     this.#context.resync(this.workload.uid);
@@ -161,7 +161,7 @@ export class SupervisedPod {
       status: (status: SupervisorStatus) => this.#report(status),
       event: (event: PodEvent) => this.#context.event(this.workload.uid, event),
     };
-    await this.#desk.watch(await this.#link.open(this.folder), observer, this.#following.signal);
+    await this.#client.watch(await this.#link.open(this.folder), observer, this.#following.signal);
   }
 
   #report(status: SupervisorStatus): void {

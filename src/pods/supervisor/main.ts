@@ -14,10 +14,10 @@ import { jobWords, type JobSpec } from "../protocol/job.ts";
 import { channelSocket, podFolder, supervisorLock, type PodFolder } from "../protocol/pod-folder.ts";
 import { ChannelServer } from "./channel/channel-server.ts";
 import { jobExitCode } from "./job/exit-code.ts";
-import { Fuses } from "./job/fuses.ts";
 import { joinAsJob, scratchFolder } from "./job/join.ts";
-import { heedNotices } from "./job/notices.ts";
-import { heedScheduler } from "./job/signals.ts";
+import { stopBeforeJobEnds } from "./job/notices.ts";
+import { SignalShields } from "./job/signal-shields.ts";
+import { handleSlurmSignals } from "./job/signals.ts";
 import { SlurmClients } from "./job/slurm-clients.ts";
 import { logsWritten } from "./logs/log-writer.ts";
 import { followFolder } from "./pod/abandonment.ts";
@@ -36,7 +36,11 @@ const stepMs = 2000;
 /** The grace period when the supervisor itself is told to go, as by a host that shuts down. */
 const suspendGraceSeconds = 5;
 
-function assemble(pod: PodState, rootsFolder: string, fuses?: Fuses): { runner: PodRunner; channels: ChannelServer } {
+function assemble(
+  pod: PodState,
+  rootsFolder: string,
+  shields?: SignalShields,
+): { runner: PodRunner; channels: ChannelServer } {
   const { folder } = pod;
   const { runtime, hostname, workload } = pod.spec;
   const volumes = new PodVolumes(folder.path, workload.uid);
@@ -44,7 +48,7 @@ function assemble(pod: PodState, rootsFolder: string, fuses?: Fuses): { runner: 
     pod,
     runtime.type === "process"
       ? processRuntime(folder, runtime, hostname)
-      : new ApptainerRuntime(pod, runtime, volumes, rootsFolder, fuses),
+      : new ApptainerRuntime(pod, runtime, volumes, rootsFolder, shields),
     volumes,
   );
   return { runner, channels: new ChannelServer(pod, runner) };
@@ -84,10 +88,10 @@ async function superviseAsJob(folder: PodFolder, job: JobSpec): Promise<void> {
   if (!joined) return;
   const pod = new PodState(folder, (text) => text.replaceAll(job.podIPMark, joined.address));
   const { site } = joined;
-  heedScheduler(pod, site.killWaitSeconds);
-  const noticed = heedNotices(pod, new SlurmClients(job.binDir), site);
+  handleSlurmSignals(pod, site.killWaitSeconds);
+  const noticed = stopBeforeJobEnds(pod, new SlurmClients(job.binDir), site);
   const scratch = scratchFolder(job, folder, pod.spec.workload.uid);
-  const { runner, channels } = assemble(pod, scratch.path, site.signalsAll === false ? undefined : new Fuses());
+  const { runner, channels } = assemble(pod, scratch.path, site.signalsAll === false ? undefined : new SignalShields());
   joined.listener.on("secureConnection", (socket: Socket) => channels.accept(socket));
   setInterval(() => pod.reload(), reloadMs);
   await runner.run(scratch.remove);

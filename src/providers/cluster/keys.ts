@@ -13,7 +13,7 @@ export function originOf(clusterId: string, node: string): string {
 }
 
 /** Narrows a selector from home to our pods there. */
-export function amongOurs(selector: LabelSelector, origin: string): LabelSelector {
+export function selectOurPods(selector: LabelSelector, origin: string): LabelSelector {
   return { ...selector, matchLabels: { ...selector.matchLabels, [originLabel]: origin } };
 }
 

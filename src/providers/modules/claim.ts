@@ -12,7 +12,7 @@ import {
 } from "../../exports/sdk.ts";
 import { probesOf } from "./runnable-probes.ts";
 
-/** One container's wish for its module. */
+/** What one container asks for: its module. */
 export interface Claim {
   uid: string;
   namespace: string;
@@ -20,7 +20,7 @@ export interface Claim {
   rank: [createdAt: string, arrival: number];
   request: InstallRequest;
   /** What the pod says of the module, by which a change is told. */
-  wish: string;
+  desiredVersion: string;
   /** Undefined until the base has said which version the image holds. */
   version: string | undefined;
   /** What the base has of this name came from another image, until we have sent an install. */
@@ -120,7 +120,7 @@ export function installRequest(pod: Pod, container: Container, resolved?: Resolv
   return resolved ? nodeRequest(pod, container, request, resolved) : request;
 }
 
-export function wishOf({ bizVersion, bizUrl }: InstallRequest): string {
+export function desiredVersionOf({ bizVersion, bizUrl }: InstallRequest): string {
   return `${bizVersion} ${bizUrl}`;
 }
 
@@ -142,7 +142,7 @@ export function newClaim(
     uid: pod.metadata.uid,
     namespace: pod.metadata.namespace,
     rank: [pod.metadata.creationTimestamp ?? "", ++arrivals],
-    wish: wishOf(request),
+    desiredVersion: desiredVersionOf(request),
     request: { ...request, bizVersion: version ?? request.bizVersion },
     version,
     isStale: !isExact && (swapped || version === undefined),

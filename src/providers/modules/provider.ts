@@ -15,7 +15,7 @@ import {
 import type { Base } from "./base.ts";
 import { Bases } from "./bases.ts";
 import { modulesChecks, probeBroker } from "./checks.ts";
-import { checkImage, installRequest, newClaim, wishOf, type Claim } from "./claim.ts";
+import { checkImage, installRequest, newClaim, desiredVersionOf, type Claim } from "./claim.ts";
 import { ClusterView } from "./cluster-view.ts";
 import { httpTunnel } from "./http-tunnel.ts";
 import { ignoredFields } from "./ignored-fields.ts";
@@ -41,7 +41,7 @@ function claimsOf(pod: Pod, base: Base): Claim[] {
     const { name } = container;
     const request = installRequest(pod, container, isNode ? unresolved : undefined);
     const known = base.modules?.claimsOf(pod.metadata.uid)?.get(name);
-    if (known?.wish === wishOf(request)) return known;
+    if (known?.desiredVersion === desiredVersionOf(request)) return known;
     const facts = known?.facts ?? (Object.hasOwn(recorded, name) ? recorded[name] : undefined);
     return { ...newClaim(pod, container, request, facts), isUnresolved: isNode };
   });

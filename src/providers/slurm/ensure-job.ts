@@ -19,7 +19,7 @@ const hpkMarker = ".status.podIP";
 const loginArchitecture = process.arch === "arm64" ? "aarch64" : "x86_64";
 
 /** Why no container could start if the job did. It is not submitted then, nor while an image is being pulled. */
-function holdUp({ containers }: SupervisorSpec): PodFacts["containers"] | undefined {
+function blockedContainers({ containers }: SupervisorSpec): PodFacts["containers"] | undefined {
   const blocked = containers.flatMap(({ name, launch }) => ("blocked" in launch ? { name, ...launch.blocked } : []));
   const isBlocked = ({ name }: { name: string }): boolean => blocked.some((other) => other.name === name);
   const first =
@@ -38,9 +38,9 @@ async function specOf(
   { context, runtime }: JobServices,
   gpus: (container: Container) => ReturnType<typeof gpusOf>,
 ): Promise<SupervisorSpec> {
-  const { job: jobSpec, desk } = job.supervisor;
+  const { job: jobSpec, client } = job.supervisor;
   const { podIPMark } = jobSpec;
-  const previous = desk.spec;
+  const previous = client.spec;
   const plan = await runtime.plan(pod, resolvers, previous, podIPMark);
   const launch: PodPlan["launch"] = async (container) => {
     const env = container.env?.map((entry) => (entry.value === hpkMarker ? { ...entry, value: podIPMark } : entry));
@@ -87,12 +87,12 @@ export async function ensureJob(
   const vendor = vendorOf(Object.keys(partition.gpus)[0] ?? "", context.options);
   const spec = await specOf(pod, job, resolvers, services, (container) => gpusOf(pod, container, options, vendor));
   resolvers.signal.throwIfAborted();
-  await job.supervisor.desk.apply(spec);
+  await job.supervisor.client.apply(spec);
   job.follow(spec);
   if (job.id || job.hasExpired) return;
   if (job.wasTried) throw new WaitingError("Slurm has not yet shown whether it took the job.", "SlurmUnreachable");
 
-  const containers = holdUp(spec);
+  const containers = blockedContainers(spec);
   context.report(uid, { containers: containers ?? {} });
   job.awaitRelaunch();
   for (const [name, { state }] of Object.entries(containers ?? {})) {

@@ -52,7 +52,7 @@ const disruptions = new Set([
 const queued = /^(PENDING|REQUEUE\w*|RESV_DEL_HOLD|SPECIAL_EXIT|EXPEDITING)$/;
 
 /** What Slurm writes into the output of a job that it ends, which outlasts its own record. The first that fits counts. */
-const lastWords: [RegExp, string][] = [
+const outputCauses: [RegExp, string][] = [
   [new RegExp(`DUE TO JOB REQUEUE|${jobWords.requeued}`), "REQUEUED"],
   [/DUE TO TIME LIMIT/, "TIMEOUT"],
   [/DUE TO PREEMPTION/, "PREEMPTED"],
@@ -72,7 +72,7 @@ export function hasEnded(job: JobInputs["job"]): boolean {
 
 /** A state that only the output tells: the job was purged, or it is FAILED since it ran again or was killed for memory. */
 function stateOf({ job }: JobInputs, output: string): string | undefined {
-  const told = lastWords.find(([pattern]) => pattern.test(output))?.[1];
+  const told = outputCauses.find(([pattern]) => pattern.test(output))?.[1];
   if (typeof job !== "object") return told;
   return job.state === "FAILED" && (told === "OUT_OF_MEMORY" || told === "REQUEUED") ? told : job.state;
 }

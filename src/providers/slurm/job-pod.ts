@@ -99,7 +99,7 @@ export class JobPod {
       event: (event) => context.event(uid, event),
     });
     // A folder whose spec is missing or damaged gets a name that no pod has, so that it is cleared away.
-    this.workload = this.supervisor.desk.spec?.workload ?? { uid, namespace: "default", name: uid };
+    this.workload = this.supervisor.client.spec?.workload ?? { uid, namespace: "default", name: uid };
   }
 
   /** Should two jobs have been made, the one that claimed the pod is its own. */
@@ -157,7 +157,7 @@ export class JobPod {
 
   async submit(options: readonly string[]): Promise<void> {
     const { context, controller, work } = this.#services;
-    const own = work.sbatchArguments(jobName(work.owner.mark, this.workload), this.supervisor.desk.folder);
+    const own = work.sbatchArguments(jobName(work.owner.mark, this.workload), this.supervisor.client.folder);
     this.#absences = 0;
     await this.submission.submit(controller.commands, [...options, ...own]);
     this.submittedAt = performance.now();
@@ -178,7 +178,7 @@ export class JobPod {
       if (this.over) return this.#failed || this.#stopping ? live.filter(({ id }) => !this.#lingers(id)) : [];
       if (!wasTried) return [];
       const waits = !hadStarted && live[0]?.state === "PENDING";
-      if (!waits && (!this.supervisor.desk.isWatching || live.length === 0)) this.look();
+      if (!waits && (!this.supervisor.client.isWatching || live.length === 0)) this.look();
       if (!this.id && !this.#findJob(live[0] ?? jobs[0])) return [];
       this.#hadStarted = hadStarted;
       const job = jobs.find(({ id }) => id === this.id);
@@ -199,7 +199,7 @@ export class JobPod {
     this.#judge();
     this.#stopping = true;
     if (!this.wasTried || this.over) return;
-    const isRequested = await supervisor.desk.requestStop(gracePeriodSeconds);
+    const isRequested = await supervisor.client.requestStop(gracePeriodSeconds);
     this.look();
     if (!supervisor.announcement) {
       // A job that starts all the same finds the request and runs nothing, and the poll cancels one that still waits.
@@ -272,8 +272,8 @@ export class JobPod {
       hadStarted: this.#hadStarted,
       status,
       undisturbed: this.#undisturbed,
-      isRegular: (name) => supervisor.desk.spec?.containers.find((one) => one.name === name)?.kind === "regular",
-      output: () => readTail(supervisor.desk.folder.errors, outputBytes),
+      isRegular: (name) => supervisor.client.spec?.containers.find((one) => one.name === name)?.kind === "regular",
+      output: () => readTail(supervisor.client.folder.errors, outputBytes),
       settled: performance.now() - this.#endedAt >= context.options.fileDelay,
       stopping: this.#stopping,
     });
@@ -294,7 +294,7 @@ export class JobPod {
   /** The work folder was away or full. A job that fails for any other cause leaves its words there. */
   #foundNoFolder(): boolean {
     if ((this.#relaunch?.failures ?? 0) >= mostRelaunches) return false;
-    const output = readTail(this.supervisor.desk.folder.errors, outputBytes);
+    const output = readTail(this.supervisor.client.folder.errors, outputBytes);
     return this.#services.work.lastAbsentAt > this.submittedAt || /^$|no space left|quota exceeded/i.test(output);
   }
 

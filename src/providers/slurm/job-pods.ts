@@ -83,7 +83,7 @@ export class JobPods {
     const known = new Map(
       this.all().map(({ id = "", workload: { uid }, supervisor }) => [
         id,
-        { uid, folder: supervisor.desk.folder.path },
+        { uid, folder: supervisor.client.folder.path },
       ]),
     );
     known.delete("");

@@ -24,7 +24,7 @@ export function workPressure(
       if (!supervisor) throw new Error("the pod has no job");
       return supervisor.connect(signal).catch(async (error: unknown) => {
         // A job behind a firewall still follows its folder.
-        await supervisor.desk.requestStop(evictionGraceSeconds);
+        await supervisor.client.requestStop(evictionGraceSeconds);
         throw error;
       });
     },

@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { settingsOf } from "../../../src/controllers/collaset/api/settings.ts";
 import { Disruptions } from "../../../src/controllers/collaset/lifecycle/disruptions.ts";
-import { dearness, sortedBy } from "../../../src/controllers/collaset/plan/order.ts";
+import { deletionRank, sortedBy } from "../../../src/controllers/collaset/plan/order.ts";
 import { canonical, canonicalText } from "../../../src/controllers/collaset/template/canonical.ts";
 import { changeImages, imageAwaited } from "../../../src/controllers/collaset/update/images.ts";
 import { standardInPlace } from "../../../src/controllers/collaset/update/standard.ts";
@@ -40,7 +40,7 @@ test("each rule of the victims' order decides before all later ones", () => {
     const [earlier, later] = [rules.slice(0, index).map(([, dear]) => dear), rules.slice(index + 1)];
     const victim = podOf([...earlier, ...later.map(([, dear]) => dear), goes]);
     const survivor = podOf([...earlier, ...later.map(([cheap]) => cheap), stays]);
-    expect(sortedBy([survivor, victim], dearness)[0], `rule ${index}`).toBe(victim);
+    expect(sortedBy([survivor, victim], deletionRank)[0], `rule ${index}`).toBe(victim);
   }
 });
 

@@ -3,7 +3,12 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { storageLimits } from "../../../src/pods/client/eviction/limits.ts";
-import { nextReadings, pressuresOf, whyUnwelcome, type Reading } from "../../../src/pods/client/eviction/pressure.ts";
+import {
+  nextReadings,
+  pressuresOf,
+  pressureRejection,
+  type Reading,
+} from "../../../src/pods/client/eviction/pressure.ts";
 import { chooseVictim, type Holder } from "../../../src/pods/client/eviction/relief.ts";
 import { parseThreshold } from "../../../src/pods/client/eviction/thresholds.ts";
 import { diskUsage } from "../../../src/pods/supervisor/stats/disk-usage.ts";
@@ -45,8 +50,8 @@ describe("pressure", () => {
   });
 
   test("keeps out the pods that a kubelet would reject", () => {
-    const welcome = (pressures: Parameters<typeof whyUnwelcome>[0], qosClass: string, spec = {}) =>
-      !whyUnwelcome(pressures, { spec: { containers: [], ...spec }, status: { qosClass } });
+    const welcome = (pressures: Parameters<typeof pressureRejection>[0], qosClass: string, spec = {}) =>
+      !pressureRejection(pressures, { spec: { containers: [], ...spec }, status: { qosClass } });
     expect([
       welcome(["MemoryPressure"], "BestEffort"),
       welcome(["MemoryPressure", "PIDPressure"], "Guaranteed"),

@@ -1,14 +1,14 @@
 import { expect, onTestFinished, test } from "vitest";
 import type { Pod, TokenRequest } from "../../../src/kube/api/types.ts";
 import type { KubeClient } from "../../../src/kube/client/client.ts";
-import { BoundToken, type TokenWish } from "../../../src/kubelet/pod/resolve/bound-token.ts";
+import { BoundToken, type TokenSpec } from "../../../src/kubelet/pod/resolve/bound-token.ts";
 import { silentLogger } from "../../../src/telemetry/log.ts";
 
 const pod = { metadata: { namespace: "n", name: "p", uid: "u" }, spec: { containers: [] } } as Pod;
 const settle = () => new Promise(setImmediate);
 
 /** Hours pass in no time, with an issuer that can fail or grant less. */
-function issue(wish: TokenWish, { startsAt = 0, mostSeconds = Infinity, down = false } = {}) {
+function issue(wanted: TokenSpec, { startsAt = 0, mostSeconds = Infinity, down = false } = {}) {
   const world = { down, changes: 0, askedAt: [] as number[] };
   let now = startsAt * 1000;
   let sleeper: { until: number; wake: () => void } | undefined;
@@ -20,7 +20,7 @@ function issue(wish: TokenWish, { startsAt = 0, mostSeconds = Infinity, down = f
   };
   const stop = new AbortController();
   onTestFinished(() => stop.abort());
-  const token = new BoundToken(pod, wish, {
+  const token = new BoundToken(pod, wanted, {
     client: { create } as unknown as KubeClient,
     log: silentLogger,
     clock: { now: () => now, sleep: (ms) => new Promise((wake) => (sleeper = { until: now + ms, wake })) },
@@ -78,6 +78,6 @@ test.for([
   ["is due and cannot be renewed", {}, { startsAt: 950, down: true }, "kept"],
   ["is from the future", {}, { startsAt: 50 }, "from 50"],
   ["has another audience", { audience: "vault" }, { startsAt: 500 }, "from 500"],
-] as const)("after a restart with a token that %s", async ([, wish, options, expected]) => {
-  expect(await issue({ ...wish, previous }, options).text()).toBe(expected);
+] as const)("after a restart with a token that %s", async ([, wanted, options, expected]) => {
+  expect(await issue({ ...wanted, previous }, options).text()).toBe(expected);
 });

@@ -5,7 +5,7 @@ import { podDecorations } from "../api/decoration-kind.ts";
 import { finalizer, label, type EntryData } from "../api/keys.ts";
 import { idOf, isAvailable, isLive, isTerminating } from "../api/marks.ts";
 import type { CollaSet, DecorationContent, PodDecoration, Revision, SetContent } from "../api/types.ts";
-import { dearness, first, sortedBy } from "../plan/order.ts";
+import { deletionRank, first, sortedBy } from "../plan/order.ts";
 import { contextOf, podsOf, type View } from "../plan/view.ts";
 import { contentOf, historyOf, isAbandoned, type History } from "../template/history.ts";
 import { recipeOfEntry, recipeOfPod, undecorated, type DecorationRevisions, type Recipe } from "../template/recipe.ts";
@@ -82,7 +82,7 @@ function chosenOf({ decoration, history, matched }: Rollout): Set<Instance> {
     first(own.revision === set.status?.updatedRevision),
     -(history.revisions.get(own.decorations.get(name) ?? "")?.revision ?? 0),
     first(!pod || !isAvailable(pod)),
-    ...dearness(pod),
+    ...deletionRank(pod),
     id,
   ]);
   return new Set(order.slice(0, Math.max(0, order.length - partition)));

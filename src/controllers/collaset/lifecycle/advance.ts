@@ -85,7 +85,7 @@ function leave(pod: PodDraft, operation: Operation, around: Surroundings): void 
   operation.reach("operate", now);
 }
 
-function comeBack(pod: PodDraft, operation: Operation, around: Surroundings): void {
+function returnToService(pod: PodDraft, operation: Operation, around: Surroundings): void {
   if (operation.has("operate")) operation.turn(around.now);
   if (operation.has("completing")) return;
   const blocker = around.mayReturn(pod);
@@ -118,7 +118,7 @@ export function advance(pod: PodDraft, around: Surroundings): void {
     else if (isOperating) leave(pod, operation, around);
   }
   let operations = present();
-  if (!operations.some((one) => one.has("operating"))) for (const one of operations) comeBack(pod, one, around);
+  if (!operations.some((one) => one.has("operating"))) for (const one of operations) returnToService(pod, one, around);
   syncPermissions(pod, around.now);
 
   const isOut = operations.some((one) => one.isPermitted || one.has("post-check"));

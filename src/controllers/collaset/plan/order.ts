@@ -28,7 +28,7 @@ const ranks = new WeakMap<Pod, Rank>();
 const ofPlaceholder: Rank = [0, 0, 0, 0, 0, 0, 0];
 
 /** Unscheduled, not Running, not Ready, the lower deletion cost, Ready for less long, more restarts, younger. */
-export function dearness(pod: Pod | undefined): Rank {
+export function deletionRank(pod: Pod | undefined): Rank {
   if (!pod) return ofPlaceholder;
   let rank = ranks.get(pod);
   if (rank) return rank;

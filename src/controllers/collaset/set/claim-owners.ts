@@ -26,13 +26,13 @@ export function disown({ set }: SetPass, claim: ClaimDraft): void {
  * In a foreground deletion the garbage collector does not wait for the set's finalizer. It spares what has another
  * owner, so a claim that is to be retained has its namespace as one.
  */
-export function anchor({ view, settings }: SetPass, claim: ClaimDraft): void {
+export function syncRetentionOwner({ view, settings }: SetPass, claim: ClaimDraft): void {
   const [namespace] = view.namespaces;
   if (!settings.retainsDeleted) claim.removeOwners(({ kind }) => kind === resources.namespaces.kind);
   else if (namespace) claim.addOwner(referenceTo(resources.namespaces, namespace));
 }
 
-function changeHands(pass: SetPass, id: number | undefined): void {
+function transferClaims(pass: SetPass, id: number | undefined): void {
   const slot = pass.slots.get(id ?? -1);
   if (slot) slot.isChangingHands = true;
 }
@@ -42,7 +42,7 @@ function adopt(pass: SetPass, claim: ClaimDraft, id: number): void {
   claim.setLabel(label.orphaned, undefined);
   claim.setLabel(label.instanceId, `${id}`);
   claim.phase = "ScaleOut";
-  anchor(pass, claim);
+  syncRetentionOwner(pass, claim);
   pass.plan.needsCurrentSet = true;
 }
 
@@ -53,7 +53,7 @@ function belongsTo(pass: SetPass, pod: Pod, claim: ClaimDraft): boolean {
 }
 
 /** One that its template does not fit is adopted too, so that the set refuses to start without its data. */
-function isInheritance(pass: SetPass, { stored }: ClaimDraft, id: number): boolean {
+function isAdoptable(pass: SetPass, { stored }: ClaimDraft, id: number): boolean {
   const { set } = pass;
   const { matchLabels = {} } = set.spec.selector;
   const isMatch =
@@ -94,7 +94,7 @@ export function syncClaimOwners(pass: SetPass): Set<number> {
     const users = pass.usersOf(claim);
     const own = users.find((pod) => isControlledBy(pod, pass.set));
     if (!controller) {
-      const isWanted = own ? belongsTo(pass, own, claim) : users.every(isLeftBehind) && isInheritance(pass, claim, id);
+      const isWanted = own ? belongsTo(pass, own, claim) : users.every(isLeftBehind) && isAdoptable(pass, claim, id);
       if (!isWanted || isTerminating(pass.set)) continue;
       const newId = (own && idOf(own)) ?? id;
       if (own || users.length === 0) adopt(pass, claim, newId);
@@ -104,8 +104,8 @@ export function syncClaimOwners(pass: SetPass): Set<number> {
       disown(pass, claim);
       claim.setLabel(label.orphaned, "true");
       claim.phase = "ScaleIn";
-      changeHands(pass, id);
-    } else anchor(pass, claim);
+      transferClaims(pass, id);
+    } else syncRetentionOwner(pass, claim);
   }
   return adopted;
 }

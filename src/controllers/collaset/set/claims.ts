@@ -138,7 +138,7 @@ function expand(pass: SetPass, claim: ClaimDraft, template: ClaimTemplate): void
 }
 
 /** Expands a running pod's claims, and retires those that they have taken the place of. */
-export function tendClaims(pass: SetPass, slot: Slot, pod: PodDraft): void {
+export function syncClaims(pass: SetPass, slot: Slot, pod: PodDraft): void {
   const claims = pass.claimsOf(slot.id);
   const own = recipeOfPod(pod.stored);
   const rendering = claims.length > 0 ? pass.render(own) : "";

@@ -9,10 +9,10 @@ import type { Phase, Verdict, Write } from "../plan/plan.ts";
 import { claimNamesOf, claimOf, nameOf } from "../template/claim-template.ts";
 import type { Recipe } from "../template/recipe.ts";
 import { isSelected, podOf, stamp, type Identity, type Rendering } from "../template/render.ts";
-import { anchor } from "./claim-owners.ts";
+import { syncRetentionOwner } from "./claim-owners.ts";
 import { stateOf, usableClaim } from "./claims.ts";
 import type { SetPass } from "./set-pass.ts";
-import { isDoomed, isSurge, type Slot } from "./slot.ts";
+import { isBeingRemoved, isSurge, type Slot } from "./slot.ts";
 
 /** Those of Kubernetes's own generated names, which spell no words. */
 const letters = "bcdfghjklmnpqrstvwxz2456789";
@@ -50,7 +50,7 @@ function creation(
   for (const [index, template] of rendering.volumeClaimTemplates.entries()) {
     let claim = usable[index];
     if (!claim) {
-      anchor(pass, (claim = new Draft("claims", claimOf(pass.set, template, id, suffix))));
+      syncRetentionOwner(pass, (claim = new Draft("claims", claimOf(pass.set, template, id, suffix))));
       if (leavesOne) claim.setAnnotation(annotation.claimState, "trial");
       writes.push({ verb: "create", kind: "claims", object: claim.value });
     }
@@ -139,7 +139,7 @@ export function createPods(pass: SetPass, adopting: ReadonlySet<number>): void {
       if (!pod.isDeleted) delete data.PodRecreateUpdate;
       continue;
     }
-    if (isDoomed(slot) || slot.successor) continue;
+    if (isBeingRemoved(slot) || slot.successor) continue;
     data.FarletSuffix ??= newSuffix(pass, slot);
     if (leaving.some((one) => pass.lingers(one)) || !target || adopting.has(id) || !sameJson(data, slot.storedData))
       continue;

@@ -19,7 +19,7 @@ function deleteWhenDue(pass: SetPass, pod: PodDraft): void {
 }
 
 /** Takes the pods that have ended or are being deleted out of service, and deletes the former. */
-export function tendEndedPods(pass: SetPass): void {
+export function syncEndedPods(pass: SetPass): void {
   for (const stored of pass.ownPods.filter((pod) => !isLive(pod))) {
     const pod = new PodDraft(stored);
     pod.phase = "ScaleIn";

@@ -43,7 +43,7 @@ function formerSlot(pass: SetPass, pod: PodDraft): Slot | undefined {
 }
 
 /** Gives a running pod an ID. One that is stored and unused may be from an attempt that was cut short. */
-export function house(pass: SetPass, pod: PodDraft): void {
+export function assignId(pass: SetPass, pod: PodDraft): void {
   const isUnused = ({ id, data, pod: tenant, leaving }: Slot): boolean =>
     !tenant && leaving.length === 0 && Object.keys(data).length === 1 && pass.claimsOf(id).length === 0;
   const slot = formerSlot(pass, pod) ?? [...pass.slots.values()].find(isUnused) ?? takeIds(pass, 1, {})[0];
@@ -110,7 +110,7 @@ export function assembleSlots(pass: SetPass): void {
     if (rival) homeless.push(slot.pod === pod ? rival : pod);
   }
   linkPairs(pass);
-  for (const pod of homeless) house(pass, pod);
+  for (const pod of homeless) assignId(pass, pod);
 }
 
 export function freeId(pass: SetPass, slot: Slot): void {

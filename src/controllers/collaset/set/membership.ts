@@ -8,7 +8,7 @@ import { disownDecorations } from "../decoration/owners.ts";
 import { Operation, setOperation } from "../lifecycle/operations.ts";
 import { PodDraft } from "../plan/draft.ts";
 import { claimNamesOf } from "../template/claim-template.ts";
-import { house } from "./ids.ts";
+import { assignId } from "./ids.ts";
 import type { SetPass } from "./set-pass.ts";
 import { isSurge, type Slot } from "./slot.ts";
 
@@ -83,7 +83,7 @@ export function includePods(pass: SetPass): void {
     pod.setLabel(label.orphaned, undefined);
     [pod.phase, pod.event] = ["ScaleOut", { type: "Normal", reason: "PodIncluded", message: `Included pod ${name}` }];
     pass.pods.push(pod);
-    house(pass, pod);
+    assignId(pass, pod);
     pass.plan.needsCurrentSet = true;
   }
 }

@@ -9,14 +9,14 @@ import { surplusRevisions } from "../template/history.ts";
 import { recipeOfPod } from "../template/recipe.ts";
 import { admission } from "./admit.ts";
 import { syncClaimOwners } from "./claim-owners.ts";
-import { tendClaims } from "./claims.ts";
+import { syncClaims } from "./claims.ts";
 import { createPods } from "./create.ts";
-import { tendEndedPods } from "./ended-pods.ts";
+import { syncEndedPods } from "./ended-pods.ts";
 import { assembleSlots, contextWrite } from "./ids.ts";
 import { includePods, releasePods } from "./membership.ts";
 import { operate } from "./operate.ts";
 import { reclaim } from "./reclaim.ts";
-import { pairOrigins, tendPairs } from "./replace.ts";
+import { pairOrigins, syncReplacementPairs } from "./replace.ts";
 import { scale } from "./scale.ts";
 import { SetPass } from "./set-pass.ts";
 import { countsOf, progressOf, statusWrite } from "./status.ts";
@@ -29,7 +29,7 @@ function sync(pass: SetPass): number {
   releasePods(pass);
   includePods(pass);
   const adopting = syncClaimOwners(pass);
-  tendEndedPods(pass);
+  syncEndedPods(pass);
   scale(pass);
   reclaim(pass);
   const { order, selected } = chooseTargets(pass, new Decorations(pass.view));
@@ -37,14 +37,14 @@ function sync(pass: SetPass): number {
   surge(pass);
   chooseFollowers(pass, order);
   recordTargets(pass);
-  tendPairs(pass);
+  syncReplacementPairs(pass);
   pass.budget.open(pass.slots.values(), pass.settings);
   const all = [...pass.slots.values()];
   // A scale-in waits for no PodDisruptionBudget, so it takes its share before the updates do.
   for (const slot of new Set([...all.filter(({ isVictim }) => isVictim), ...order, ...all])) {
     if (!slot.pod || slot.isChangingHands || adopting.has(slot.id)) continue;
     operate(pass, slot, slot.pod);
-    tendClaims(pass, slot, slot.pod);
+    syncClaims(pass, slot, slot.pod);
   }
   createPods(pass, adopting);
   return order.filter((slot) => selected.has(slot) || slot.data.Revision === pass.updated).length;

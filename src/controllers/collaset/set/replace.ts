@@ -7,7 +7,7 @@ import type { PodDraft } from "../plan/draft.ts";
 import { recipeOfPod } from "../template/recipe.ts";
 import { takeIds } from "./ids.ts";
 import type { SetPass } from "./set-pass.ts";
-import { isDoomed, type Slot } from "./slot.ts";
+import { isBeingRemoved, type Slot } from "./slot.ts";
 
 function setTrigger(pod: PodDraft, name: keyof typeof trigger, value: string | undefined): void {
   if (triggerOf(pod.value, name) === value) return;
@@ -46,7 +46,7 @@ export function pairOrigins(pass: SetPass, order: readonly Slot[]): void {
     const wasAsked = Boolean(triggerOf(pod.stored, "toReplace"));
     if (
       successor?.pod &&
-      !isDoomed(successor) &&
+      !isBeingRemoved(successor) &&
       isAvailable(successor.pod.stored) &&
       triggerOf(successor.pod.stored, "toDelete") === undefined
     ) {
@@ -69,12 +69,12 @@ export function pairOrigins(pass: SetPass, order: readonly Slot[]): void {
 }
 
 /** Keeps the pairs' labels, and deletes the new pods that are outdated or not wanted. */
-export function tendPairs(pass: SetPass): void {
+export function syncReplacementPairs(pass: SetPass): void {
   for (const slot of pass.slots.values()) {
     const { pod, origin, successor, target } = slot;
     if (!pod || slot.isChangingHands) continue;
     pod.setLabel(label.pairNewId, successor && `${successor.id}`);
-    if (successor && !isDoomed(successor) && triggerOf(pod.value, "toDelete") === undefined) {
+    if (successor && !isBeingRemoved(successor) && triggerOf(pod.value, "toDelete") === undefined) {
       pass.block(pod.name, { reason: "Replacing", message: "waits for its new pod to be available" });
     }
     if (!origin) {
@@ -85,6 +85,6 @@ export function tendPairs(pass: SetPass): void {
     const isAwaited = origin.pod && isAvailable(origin.pod.stored) && !isAvailable(pod.stored);
     const isWanted = !origin.pod || (triggerOf(origin.pod.value, "toDelete") !== undefined && !isAwaited);
     const isOutdated = !isWanted && target && target.key !== recipeOfPod(pod.stored).key;
-    if (isDoomed(slot) || isOutdated) markForDeletion(pass, pod);
+    if (isBeingRemoved(slot) || isOutdated) markForDeletion(pass, pod);
   }
 }

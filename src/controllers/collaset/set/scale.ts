@@ -3,11 +3,11 @@
 import { trigger } from "../api/keys.ts";
 import { isAvailable, triggerOf } from "../api/marks.ts";
 import { labelTime, setOperationOf } from "../lifecycle/operations.ts";
-import { dearness, first, sortedBy } from "../plan/order.ts";
+import { deletionRank, first, sortedBy } from "../plan/order.ts";
 import { takeIds } from "./ids.ts";
 import { isToExclude } from "./membership.ts";
 import type { SetPass } from "./set-pass.ts";
-import { isDoomed, isReplica, isSurge, liveSuccessor, type Slot } from "./slot.ts";
+import { isBeingRemoved, isReplica, isSurge, liveSuccessor, type Slot } from "./slot.ts";
 
 /** Each name in `podToDelete` is acted on once, though under `PersistentSequence` the name comes back. */
 function markNamed({ set, settings, slots }: SetPass): void {
@@ -41,7 +41,7 @@ export function chooseVictims(pass: SetPass, slots: Slot[], count: number): void
             first(isWaiting(pass, slot)),
             first(!pod),
             first(pod ? setOperationOf(pod) === "scale-in" : pass.claimsOf(slot.id).length === 0),
-            ...dearness(pod),
+            ...deletionRank(pod),
             -slot.id,
           ];
         }).slice(0, count);
@@ -63,7 +63,7 @@ export function scale(pass: SetPass): void {
   chooseVictims(pass, replicas, -missing);
   // An ID that a scale-in has not yet given up comes back, with the claims that were retained for it.
   for (const slot of all.sort((a, b) => a.id - b.id)) {
-    if (missing <= 0 || !isDoomed(slot) || slot.origin || slot.successor || isSurge(slot)) continue;
+    if (missing <= 0 || !isBeingRemoved(slot) || slot.origin || slot.successor || isSurge(slot)) continue;
     delete slot.data.ScaleIn;
     slot.data.PodJustCreate = "true";
     missing--;

@@ -38,7 +38,7 @@ export interface Slot {
 export type ClaimDraft = Draft<Claim>;
 
 /** It is going for good: a new half that is not wanted, or an ID whose pod a scale-in has deleted. */
-export function isDoomed({ data, pod, origin }: Slot): boolean {
+export function isBeingRemoved({ data, pod, origin }: Slot): boolean {
   return data.ScaleIn !== undefined && (!pod || origin !== undefined);
 }
 
@@ -48,11 +48,11 @@ export function isSurge({ data }: Slot): boolean {
 
 /** One of the set's replicas. The two halves of a replace are one. */
 export function isReplica(slot: Slot): boolean {
-  return !slot.origin && !isSurge(slot) && !isDoomed(slot);
+  return !slot.origin && !isSurge(slot) && !isBeingRemoved(slot);
 }
 
 export function liveSuccessor({ successor }: Slot): Slot | undefined {
-  return successor && !isDoomed(successor) ? successor : undefined;
+  return successor && !isBeingRemoved(successor) ? successor : undefined;
 }
 
 /** Its next pod is its first, or is part of an update. */

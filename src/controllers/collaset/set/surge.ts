@@ -4,12 +4,12 @@ import { claimRefusal } from "./claims.ts";
 import { takeIds } from "./ids.ts";
 import { chooseVictims } from "./scale.ts";
 import type { SetPass } from "./set-pass.ts";
-import { isDoomed, isReplica, isSurge, liveSuccessor } from "./slot.ts";
+import { isBeingRemoved, isReplica, isSurge, liveSuccessor } from "./slot.ts";
 
 /** Extra IDs last while there are pods to operate on, and until those are back in service. */
 export function surge(pass: SetPass): void {
   const all = [...pass.slots.values()];
-  const extra = all.filter((slot) => isSurge(slot) && !isDoomed(slot));
+  const extra = all.filter((slot) => isSurge(slot) && !isBeingRemoved(slot));
   const limit = pass.settings.maxSurge;
   if (limit === 0 && extra.length === 0) return;
   const replicas = all.filter((slot) => isReplica(slot) && !slot.isVictim);

@@ -6,14 +6,14 @@ import { hasLabel, isAvailable, isReady, triggerOf } from "../api/marks.ts";
 import type { Decorations } from "../decoration/rollout.ts";
 import { setOperation, setOperationOf, timeOfStep } from "../lifecycle/operations.ts";
 import type { PodDraft } from "../plan/draft.ts";
-import { dearness, first, sortedBy } from "../plan/order.ts";
+import { deletionRank, first, sortedBy } from "../plan/order.ts";
 import { isAbandoned } from "../template/history.ts";
 import { recipe, recipeOfEntry, recipeOfPod, recordRecipe, undecorated, type Recipe } from "../template/recipe.ts";
 import { claimRefusal } from "./claims.ts";
 import { creationVerdict, usableRendering } from "./create.ts";
 import { remedyFor } from "./remedy.ts";
 import type { SetPass } from "./set-pass.ts";
-import { isDoomed, isFresh, isReplica, isSurge, type Slot } from "./slot.ts";
+import { isBeingRemoved, isFresh, isReplica, isSurge, type Slot } from "./slot.ts";
 
 function ownRecipe({ pod, data }: Slot): Recipe {
   return pod ? recipeOfPod(pod.stored) : recipeOfEntry(data);
@@ -47,7 +47,7 @@ function inUpdateOrder(pass: SetPass, slots: Slot[], decorations: Decorations): 
       first(pod && !isReady(pod)),
       first(recipe(own.revision, wanted).key !== own.key),
       first(pod && !hasLabel(pod, label.available)),
-      ...dearness(pod),
+      ...deletionRank(pod),
       -slot.id,
     ];
   });
@@ -62,7 +62,7 @@ function safeRemedy(...args: Parameters<typeof remedyFor>): ReturnType<typeof re
   }
 }
 
-function aimPod(pass: SetPass, slot: Slot, pod: PodDraft, wanted: Recipe | undefined): void {
+function choosePodTarget(pass: SetPass, slot: Slot, pod: PodDraft, wanted: Recipe | undefined): void {
   const own = recipeOfPod(pod.stored);
   const remedy = !wanted
     ? { method: "Wait" as const }
@@ -84,7 +84,7 @@ function dataRefusal(pass: SetPass, slot: Slot, revision: string): string | unde
 }
 
 /** The first recipe that keeps the ID's data, and that the API server accepts. A lost pod is not kept away by a bad template. */
-function aimPlaceholder(pass: SetPass, slot: Slot, choices: Recipe[]): void {
+function choosePlaceholderTarget(pass: SetPass, slot: Slot, choices: Recipe[]): void {
   let refusal: string | undefined;
   for (const choice of choices) {
     const loss = dataRefusal(pass, slot, choice.revision);
@@ -97,7 +97,13 @@ function aimPlaceholder(pass: SetPass, slot: Slot, choices: Recipe[]): void {
   pass.block(`ID ${slot.id}`, { reason: "CannotCreate", message: `${refusal}` });
 }
 
-function aim(pass: SetPass, slot: Slot, decorations: Decorations, isSelected: boolean, isPaused: boolean): void {
+function chooseTarget(
+  pass: SetPass,
+  slot: Slot,
+  decorations: Decorations,
+  isSelected: boolean,
+  isPaused: boolean,
+): void {
   const { pod } = slot;
   const own = ownRecipe(slot);
   const isKnown = pass.hasRevision(own.revision);
@@ -106,7 +112,7 @@ function aim(pass: SetPass, slot: Slot, decorations: Decorations, isSelected: bo
   const keepsOwn = isKnown ? isPaused && !isFresh(slot) : pod && !isSelected;
   const assigned = keepsOwn ? own.decorations : decorations.revisionsFor(pass.set, slot.id);
   const wanted = assigned && recipe(revision, assigned);
-  if (pod) return aimPod(pass, slot, pod, wanted);
+  if (pod) return choosePodTarget(pass, slot, pod, wanted);
   if (slot.successor) return void (slot.target = isKnown ? own : undefined);
   // Decorations are chosen by the labels of the revision that is stored.
   if (!isKnown || (isFresh(slot) && revision !== own.revision))
@@ -116,11 +122,11 @@ function aim(pass: SetPass, slot: Slot, decorations: Decorations, isSelected: bo
   const isUsable = typeof usableRendering(pass, own) !== "string";
   const choices = [wanted, isFresh(slot) || !isUsable ? newest : own];
   if (dataRefusal(pass, slot, revision)) choices.push(recipe(pass.current, wanted.decorations), newest);
-  aimPlaceholder(pass, slot, choices);
+  choosePlaceholderTarget(pass, slot, choices);
 }
 
 /** No pod has yet shown that the new template can start. */
-function isUnproven(pass: SetPass): boolean {
+function isTemplateUntried(pass: SetPass): boolean {
   const isProof = ({ stored }: PodDraft): boolean =>
     recipeOfPod(stored).revision === pass.updated && isAvailable(stored);
   return pass.once("unproven", () => pass.updated !== pass.current && !pass.pods.some(isProof));
@@ -176,12 +182,12 @@ export function chooseTargets(pass: SetPass, decorations: Decorations): { order:
   );
   for (const slot of order) if (isAbandoned(pass.history, pass.current, ownRecipe(slot).revision)) selected.add(slot);
   const isUpdated = (slot: Slot): boolean => ownRecipe(slot).revision === pass.updated;
-  const spared = new Set(isUnproven(pass) ? sparedOf(pass, order, (slot) => selected.has(slot), isUpdated) : []);
+  const spared = new Set(isTemplateUntried(pass) ? sparedOf(pass, order, (slot) => selected.has(slot), isUpdated) : []);
   spareFromDecorations(pass, order, decorations);
   for (const slot of order) {
     const isPaused = pass.set.spec.paused === true && !isUnderway(slot);
     const isDue = selected.has(slot) && !isPaused && !spared.has(slot);
-    if (!slot.isChangingHands) aim(pass, slot, decorations, isDue, isPaused);
+    if (!slot.isChangingHands) chooseTarget(pass, slot, decorations, isDue, isPaused);
   }
   return { order, selected };
 }
@@ -190,16 +196,16 @@ export function chooseTargets(pass: SetPass, decorations: Decorations): { order:
 export function chooseFollowers(pass: SetPass, order: Slot[]): void {
   const model = order.find(({ remedy }) => remedy && remedy.method !== "Wait") ?? order.find(({ target }) => target);
   for (const slot of pass.slots.values()) {
-    if ((!slot.origin && !isSurge(slot)) || isDoomed(slot) || slot.isVictim || slot.isChangingHands) continue;
+    if ((!slot.origin && !isSurge(slot)) || isBeingRemoved(slot) || slot.isVictim || slot.isChangingHands) continue;
     const { pod, origin } = slot;
     let wanted = (origin ?? model)?.target;
     if (wanted && typeof pass.render(wanted) === "string") wanted = recipe(pass.current, undecorated);
     if (!pod) {
-      if (wanted) aimPlaceholder(pass, slot, [wanted]);
+      if (wanted) choosePlaceholderTarget(pass, slot, [wanted]);
     } else if (origin) slot.target = wanted;
     // One that serves has done its job, and one that does not may need the next template to do so.
     else
-      aimPod(
+      choosePodTarget(
         pass,
         slot,
         pod,
@@ -213,7 +219,7 @@ export function recordTargets(pass: SetPass): void {
   for (const slot of pass.slots.values()) {
     const { data, pod, target } = slot;
     if (!target?.revision) continue;
-    const isWaiting = pod && isReplica(slot) && isUnproven(pass) && !isUnderway(slot);
+    const isWaiting = pod && isReplica(slot) && isTemplateUntried(pass) && !isUnderway(slot);
     recordRecipe(data, isWaiting ? recipe(ownRecipe(slot).revision || target.revision, target.decorations) : target);
   }
 }

@@ -9,7 +9,7 @@ import { labelTime } from "../lifecycle/operations.ts";
 import { Draft } from "../plan/draft.ts";
 import { disown, syncClaimOwners } from "./claim-owners.ts";
 import { deleteClaim } from "./claims.ts";
-import { tendEndedPods } from "./ended-pods.ts";
+import { syncEndedPods } from "./ended-pods.ts";
 import { contextWrite } from "./ids.ts";
 import { releasePods } from "./membership.ts";
 import type { SetPass } from "./set-pass.ts";
@@ -36,7 +36,7 @@ export function tearDown(pass: SetPass): Condition {
     if (triggerOf(pod.stored, "toDelete") === undefined) pod.setLabel(trigger.toDelete[0], labelTime(pass.now));
     serveDeletion(pod, pass);
   }
-  tendEndedPods(pass);
+  syncEndedPods(pass);
   pass.recordDisruptions(pass.pods);
   plan.tasks.push(...[...pass.claims, ...pass.pods].flatMap((draft) => draft.tasks()));
   plan.needsCurrentSet ||= pass.claims.some(({ isDeleted }) => isDeleted);

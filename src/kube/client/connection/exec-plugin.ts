@@ -95,7 +95,7 @@ export class ExecPlugin {
         child.kill("SIGKILL");
         child.stdout.destroy();
         child.stderr.destroy();
-        reject(new Error(cause + this.#lastWords(stderr)));
+        reject(new Error(cause + this.#stderrTail(stderr)));
       };
       this.#failRun = fail;
       child.stdout.setEncoding("utf8").on("data", (text: string) => {
@@ -116,7 +116,7 @@ export class ExecPlugin {
   }
 
   /** The last line of stderr usually says what to do. What the kubeconfig gave the plugin may be secret. */
-  #lastWords(stderr: string): string {
+  #stderrTail(stderr: string): string {
     let line = stderr.trim().split("\n").at(-1) ?? "";
     const given = [
       ...(this.#exec.env ?? []).map(({ value }) => value ?? ""),

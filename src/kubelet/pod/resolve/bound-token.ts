@@ -11,7 +11,7 @@ export interface Token {
   grant: TokenGrant;
 }
 
-export interface TokenWish {
+export interface TokenSpec {
   audience?: string;
   expirationSeconds?: number;
   /** What the pod got before farlet was restarted. It serves until its renewal is due. */
@@ -55,8 +55,8 @@ export class BoundToken {
   #failure = "it has expired";
   #failures = 0;
 
-  constructor({ metadata, spec }: Pod, wish: TokenWish, options: TokenOptions) {
-    const { audience = "", expirationSeconds = 3600, previous } = wish;
+  constructor({ metadata, spec }: Pod, wanted: TokenSpec, options: TokenOptions) {
+    const { audience = "", expirationSeconds = 3600, previous } = wanted;
     const { namespace, name, uid } = metadata;
     this.#options = options;
     this.#pod = `${namespace}/${name}`;

@@ -4,16 +4,16 @@ import type { KubeObject, Pod } from "../../../kube/api/types.ts";
 import type { KubeClient } from "../../../kube/client/client.ts";
 import { ObjectCache, type Subscriber } from "../../../kube/runtime/object-cache.ts";
 import type { Logger } from "../../../telemetry/log.ts";
-import { BoundToken, systemClock, type Clock, type Token, type TokenWish } from "./bound-token.ts";
+import { BoundToken, systemClock, type Clock, type Token, type TokenSpec } from "./bound-token.ts";
 
 /** One pod's view of the API. The pod hears of each change to what it has read. */
 export interface SourceReader {
   read<T extends KubeObject>(resource: Resource<T>, selection: { namespace?: string; name?: string }): Promise<T[]>;
-  token(pod: Pod, wish: TokenWish): Promise<Token>;
+  token(pod: Pod, wanted: TokenSpec): Promise<Token>;
 }
 
 interface Tokens {
-  byWish: Map<string, BoundToken>;
+  bySpec: Map<string, BoundToken>;
   stop: AbortController;
 }
 
@@ -40,9 +40,9 @@ export class PodSources {
         check();
         return this.#objects.read(subscriber, resource, selection);
       },
-      token: async (pod, wish) => {
+      token: async (pod, wanted) => {
         check();
-        return this.#token(subscriber, pod, wish).value();
+        return this.#token(subscriber, pod, wanted).value();
       },
     };
   }
@@ -61,13 +61,13 @@ export class PodSources {
     this.#objects.close();
   }
 
-  #token(subscriber: Subscriber, pod: Pod, wish: TokenWish): BoundToken {
-    const tokens = this.#tokens.get(subscriber) ?? { byWish: new Map<string, BoundToken>(), stop: childController() };
+  #token(subscriber: Subscriber, pod: Pod, wanted: TokenSpec): BoundToken {
+    const tokens = this.#tokens.get(subscriber) ?? { bySpec: new Map<string, BoundToken>(), stop: childController() };
     this.#tokens.set(subscriber, tokens);
-    const key = JSON.stringify([wish.audience, wish.expirationSeconds]);
+    const key = JSON.stringify([wanted.audience, wanted.expirationSeconds]);
     const options = { ...this.#shared, signal: tokens.stop.signal, changed: () => subscriber.sourceChanged() };
-    const token = tokens.byWish.get(key) ?? new BoundToken(pod, wish, options);
-    tokens.byWish.set(key, token);
+    const token = tokens.bySpec.get(key) ?? new BoundToken(pod, wanted, options);
+    tokens.bySpec.set(key, token);
     return token;
   }
 }

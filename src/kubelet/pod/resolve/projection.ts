@@ -53,10 +53,10 @@ function downwardItem(item: core.DownwardAPIVolumeFile, { pod, placement }: Volu
   return { path, mode, content: Buffer.from(value) };
 }
 
-async function tokenItem({ path, ...wish }: core.ServiceAccountTokenProjection, inputs: VolumeInputs): Promise<Item> {
+async function tokenItem({ path, ...wanted }: core.ServiceAccountTokenProjection, inputs: VolumeInputs): Promise<Item> {
   const file = inputs.previous?.find((candidate) => candidate.path === cleanPath(path));
   const previous = file?.grant && { text: file.content.toString(), grant: file.grant };
-  const { text, grant } = await inputs.reader.token(inputs.pod, { ...wish, previous });
+  const { text, grant } = await inputs.reader.token(inputs.pod, { ...wanted, previous });
   return { path, content: Buffer.from(text), grant };
 }
 

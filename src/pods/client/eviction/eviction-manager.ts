@@ -27,7 +27,7 @@ import {
   isShort,
   nextReadings,
   pressuresOf,
-  whyUnwelcome,
+  pressureRejection,
   type Observations,
   type PressureType,
   type Readings,
@@ -104,7 +104,7 @@ export class EvictionManager {
   admit(pod: Pod, hasWorkload: boolean): boolean {
     const { uid } = pod.metadata;
     const isNew = !hasWorkload && !this.#tenants.has(uid) && Object.keys(recordedFacts(pod).containers).length === 0;
-    const message = this.#rejections.get(uid) ?? (isNew ? whyUnwelcome(this.#pressures, pod) : undefined);
+    const message = this.#rejections.get(uid) ?? (isNew ? pressureRejection(this.#pressures, pod) : undefined);
     if (message === undefined) {
       this.follow(pod);
       return true;

@@ -98,7 +98,7 @@ export function conditionsOf(pressures: readonly PressureType[]): NonNullable<No
 const memoryTaint = { key: "node.kubernetes.io/memory-pressure", effect: "NoSchedule" };
 
 /** The kubelet's message, if it would reject a new pod. Want of memory alone keeps out only BestEffort pods. */
-export function whyUnwelcome(
+export function pressureRejection(
   pressures: readonly PressureType[],
   { spec, status }: { spec: PodSpec; status?: { qosClass?: string } },
 ): string | undefined {

@@ -12,8 +12,8 @@ import type { LogOptions, PodEvent } from "../../../sdk/provider.ts";
 import type { Announcement, JobSpec } from "../../protocol/job.ts";
 import { podFolder, type SupervisorStatus } from "../../protocol/pod-folder.ts";
 import { withoutSecrets } from "../../protocol/secret-spec.ts";
-import { PodDesk } from "../pod-desk.ts";
 import { containerLogs, logInstance } from "../supervised-streams.ts";
+import { SupervisorClient } from "../supervisor-client.ts";
 import { connectToJob } from "./connect.ts";
 import { openStream } from "./remote-streams.ts";
 
@@ -27,7 +27,7 @@ export interface RemoteOptions extends Omit<JobSpec, "key" | "podIPMark"> {
 
 /** farlet's side of a supervisor that a scheduler starts on some host. Its files are the truth, but may show late. */
 export class RemoteSupervisor {
-  readonly desk: PodDesk;
+  readonly client: SupervisorClient;
   readonly job: JobSpec;
   announcement: Announcement | undefined;
   status: SupervisorStatus | undefined;
@@ -38,9 +38,9 @@ export class RemoteSupervisor {
     const { announcement, site, networkInterface, scratchDir, binDir } = options;
     this.#options = options;
     this.#following = childController(options.signal);
-    this.desk = new PodDesk(podFolder(options.folder));
+    this.client = new SupervisorClient(podFolder(options.folder));
     const { key = randomBytes(32).toString("hex"), podIPMark = `pod-ip-${randomBytes(12).toString("hex")}` } =
-      this.desk.spec?.job ?? {};
+      this.client.spec?.job ?? {};
     this.job = { key, podIPMark, announcement, site, networkInterface, scratchDir, binDir };
   }
 
@@ -54,8 +54,8 @@ export class RemoteSupervisor {
       void this.#follow();
     }
     if (this.status?.finished) return;
-    refreshFolder(this.desk.folder.path);
-    const status = readVersioned<SupervisorStatus>(this.desk.folder.status, 1);
+    refreshFolder(this.client.folder.path);
+    const status = readVersioned<SupervisorStatus>(this.client.folder.status, 1);
     if (status) this.#take(status);
   }
 
@@ -89,27 +89,27 @@ export class RemoteSupervisor {
       tailLines,
       sinceMs: since?.getTime(),
     } as const;
-    const socket = this.desk.isWatching ? await this.connect(signal).catch(() => undefined) : undefined;
+    const socket = this.client.isWatching ? await this.connect(signal).catch(() => undefined) : undefined;
     const stream = socket && (await openStream(socket, request, signal).catch(() => undefined));
     if (stream) return yield* stream as AsyncIterable<Buffer, void>;
     try {
-      refreshFolder(this.desk.folder.path);
+      refreshFolder(this.client.folder.path);
     } catch {
       // The reader says why the folder cannot be read.
     }
     // A job that was killed has not marked the end of its logs.
-    yield* containerLogs(this.desk.folder, pod, container, options, this.#following.signal);
+    yield* containerLogs(this.client.folder, pod, container, options, this.#following.signal);
   }
 
   /** For a pod that will not run again. What cannot be rewritten now goes with its folder. */
   async dropSecrets(): Promise<void> {
-    const { spec } = this.desk;
-    if (spec) await this.desk.apply(withoutSecrets(spec)).catch(() => {});
+    const { spec } = this.client;
+    if (spec) await this.client.apply(withoutSecrets(spec)).catch(() => {});
   }
 
   async remove(): Promise<void> {
     this.leave();
-    await removeTree(this.desk.folder.path);
+    await removeTree(this.client.folder.path);
     await rm(this.job.announcement, { force: true });
   }
 
@@ -127,7 +127,7 @@ export class RemoteSupervisor {
     await Promise.resolve();
     for (let failures = 1; !signal.aborted && !this.status?.finished; failures++) {
       try {
-        await this.desk.watch(await this.connect(signal), { status: (status) => this.#take(status), event }, signal);
+        await this.client.watch(await this.connect(signal), { status: (status) => this.#take(status), event }, signal);
         failures = 1;
       } catch (error) {
         const message = `${messageOf(error)}. Status and logs come through the work folder; exec and port-forward fail.`;

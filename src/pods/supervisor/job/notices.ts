@@ -22,7 +22,7 @@ export function secondsUntilStop({ limit, left }: Standing, gracePeriodSeconds: 
 }
 
 /** Resolves once the pod is ending and its step has gone. */
-export async function heedNotices(pod: PodState, slurm: SlurmClients, { preempts }: SiteFacts): Promise<void> {
+export async function stopBeforeJobEnds(pod: PodState, slurm: SlurmClients, { preempts }: SiteFacts): Promise<void> {
   const { changes, ending } = pod;
   let lookAt = inSeconds(settlingSeconds);
   let stopAt: number | undefined;

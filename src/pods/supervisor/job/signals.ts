@@ -24,7 +24,7 @@ function statusOf(pid: number): string {
  * A scheduler ends a job with SIGCONT and then SIGTERM, at some sites to all of its processes, so a container may
  * end, even with 0, before we hear SIGTERM ourselves. From the first of the two, the status casts doubt on its ends.
  */
-export function heedScheduler(pod: PodState, killWaitSeconds = Infinity): void {
+export function handleSlurmSignals(pod: PodState, killWaitSeconds = Infinity): void {
   let calm: NodeJS.Timeout | undefined;
   const mark = (signalled: "continued" | "terminated" | undefined): void => {
     clearTimeout(calm);

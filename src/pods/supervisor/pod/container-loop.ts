@@ -233,12 +233,12 @@ export class ContainerLoop {
     const exitCode = await run.supervise();
     const finishedAt = now();
     this.current = undefined;
-    const lastWords = process.lastWords?.();
+    const termination = process.termination?.();
     process.kill();
     await runtime.clear(instance);
     await run.outputEnded;
     log.close();
-    const explanation = explainEnd(pod, { exitCode, tail }, lastWords);
+    const explanation = explainEnd(pod, { exitCode, tail }, termination);
     this.#update(identity);
     this.#ended(number, { exitCode, startedAt, finishedAt, ...explanation }, run.unhealthy);
   }

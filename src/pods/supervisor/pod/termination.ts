@@ -1,6 +1,6 @@
 import type { ContainerStateTerminated } from "../../../kube/api/types.ts";
 import type { LogStream } from "../logs/log-writer.ts";
-import type { LastWords } from "../runtimes/runtime.ts";
+import type { Termination } from "../runtimes/runtime.ts";
 import type { Attachment } from "./container-run.ts";
 import type { PodState } from "./pod-state.ts";
 
@@ -30,7 +30,7 @@ export class OutputTail implements Attachment {
 export function explainEnd(
   pod: PodState,
   { exitCode, tail }: { exitCode: number; tail: OutputTail },
-  { message, outOfMemory }: LastWords = { message: "", outOfMemory: false },
+  { message, outOfMemory }: Termination = { message: "", outOfMemory: false },
 ): Pick<ContainerStateTerminated, "reason" | "message"> {
   const text = Buffer.from(message || (exitCode === 0 ? "" : tail.text));
   return {

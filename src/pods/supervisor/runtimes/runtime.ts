@@ -39,10 +39,10 @@ export interface RunningContainer extends Child {
   /** What it has written to its root, in a runtime that gives it one. Never rejects. */
   writtenBytes?(): Promise<number>;
   /** Asked after its exit, before the instance is cleared. */
-  lastWords?(): LastWords;
+  termination?(): Termination;
 }
 
-export interface LastWords {
+export interface Termination {
   /** What it wrote to its termination log. */
   message: string;
   outOfMemory: boolean;

@@ -1,5 +1,5 @@
 import { type Pod, podCondition, type PodDisruptionBudget, selects } from "../../../exports/kube.ts";
-import { amongOurs } from "../keys.ts";
+import { selectOurPods } from "../keys.ts";
 
 /** Undefined while the controller at home has not worked it out. No eviction is allowed there either then. */
 function desiredHealthy({ metadata, spec, status }: PodDisruptionBudget): number | undefined {
@@ -31,7 +31,7 @@ export function budgetCopy(
   const minAvailable = desired === undefined ? covered.length : Math.max(0, desired - healthyElsewhere.length);
   return {
     spec: {
-      selector: selector && amongOurs(selector, origin),
+      selector: selector && selectOurPods(selector, origin),
       minAvailable,
       maxUnavailable: undefined,
       // An unready pod may go while its budget is met, but Kubernetes does not count a budget of 0 as met.

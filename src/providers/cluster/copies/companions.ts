@@ -16,7 +16,7 @@ import type { Remote } from "../remote/remote.ts";
 import { budgetCopy } from "./budget-copy.ts";
 import { Claims } from "./claims.ts";
 import type { Copies } from "./copies.ts";
-import { LeftBehind } from "./left-behind.ts";
+import { NotCopiedWarnings } from "./not-copied-warnings.ts";
 import { policyCopy } from "./policy-copy.ts";
 import { Reflector } from "./reflector.ts";
 import { Services } from "./services.ts";
@@ -87,7 +87,7 @@ export class Companions {
     this.#budgets = new Reflector(settings, resources.podDisruptionBudgets, async (budget, read) =>
       budgetCopy(budget, await read(resources.pods, budget.metadata?.namespace), { node, origin }),
     );
-    const leftBehind = new LeftBehind({
+    const leftBehind = new NotCopiedWarnings({
       ...settings,
       copiesServices: options.services,
       withheld: () => addresses.problem,

@@ -9,8 +9,8 @@ import {
   selects,
 } from "../../../exports/kube.ts";
 import { formatCidr, parseAddress, parseCidr } from "../../../exports/sdk.ts";
-import { amongOurs } from "../keys.ts";
-import { blocksThere, type Remap } from "../remap.ts";
+import { selectOurPods } from "../keys.ts";
+import { remoteIpBlocks, type Remap } from "../remap.ts";
 
 export interface PolicyView {
   origin: string;
@@ -20,7 +20,7 @@ export interface PolicyView {
   podsIn(namespace: string): Promise<Pod[]>;
   remoteNameOf(namespace: string): string | undefined;
   toRemote: Remap;
-  aliases: Parameters<typeof blocksThere>[1];
+  aliases: Parameters<typeof remoteIpBlocks>[1];
 }
 
 const nameLabel = "kubernetes.io/metadata.name";
@@ -36,7 +36,7 @@ async function peersFor(
 ): Promise<NetworkPolicyPeer[]> {
   if (peer.ipBlock) {
     const block = { cidr: parseCidr(peer.ipBlock.cidr), except: (peer.ipBlock.except ?? []).map(parseCidr) };
-    return blocksThere(block, view.aliases).map(({ cidr, except }) => ({
+    return remoteIpBlocks(block, view.aliases).map(({ cidr, except }) => ({
       ipBlock: { cidr: formatCidr(cidr), except: [...new Set(except.map(formatCidr))] },
     }));
   }
@@ -50,7 +50,7 @@ async function peersFor(
 
   const there = namespaces.flatMap((name) => view.remoteNameOf(name) ?? []).sort();
   if (there.length > 0)
-    peers.push({ namespaceSelector: selected && named(there), podSelector: amongOurs(podSelector, view.origin) });
+    peers.push({ namespaceSelector: selected && named(there), podSelector: selectOurPods(podSelector, view.origin) });
   if (isEgress && namespaces.includes(clusterDns.namespace) && selects(podSelector, clusterDns.labels))
     peers.push({ namespaceSelector: named([clusterDns.namespace]), podSelector: { matchLabels: clusterDns.labels } });
 
@@ -81,5 +81,5 @@ export async function policyCopy({ metadata, spec }: NetworkPolicy, view: Policy
     return (await Promise.all(copies)).flat();
   }
   const [ingress, egress] = await Promise.all([rulesFor(spec?.ingress, "from"), rulesFor(spec?.egress, "to")]);
-  return { spec: { ...spec, podSelector: amongOurs(spec?.podSelector ?? {}, view.origin), ingress, egress } };
+  return { spec: { ...spec, podSelector: selectOurPods(spec?.podSelector ?? {}, view.origin), ingress, egress } };
 }

@@ -5,7 +5,7 @@ import {
   ignoreConflict,
   ignoreNotFound,
   Informer,
-  KeptObject,
+  ObjectReconciler,
   logRetry,
   objectReference,
   type PersistentVolume,
@@ -88,7 +88,7 @@ export function runProvisioner(context: ProviderContext<ClusterOptions>, remote:
   const kept = Array.from(
     classes.keys(),
     (name) =>
-      new KeptObject(client, resources.storageClasses, {
+      new ObjectReconciler(client, resources.storageClasses, {
         name,
         log,
         async reconcile(stored): Promise<void> {

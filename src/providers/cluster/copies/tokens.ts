@@ -14,14 +14,14 @@ export async function tokenSecret(
   { resolveVolume }: PodContext,
 ): Promise<Secret> {
   const before = readGrants(stored);
-  const wishes = tokensOf(pod.spec).map((token) => ({ ...token, path: tokenKey(token) }));
-  const previous = wishes.map(({ path }) => ({
+  const wanted = tokensOf(pod.spec).map((token) => ({ ...token, path: tokenKey(token) }));
+  const previous = wanted.map(({ path }) => ({
     path,
     mode: 0,
     content: Buffer.from(stored?.data?.[path] ?? "", "base64"),
     grant: before[path],
   }));
-  const projected = { sources: wishes.map((serviceAccountToken) => ({ serviceAccountToken })) };
+  const projected = { sources: wanted.map((serviceAccountToken) => ({ serviceAccountToken })) };
   const volume = await resolveVolume({ name: "tokens", projected }, { previous });
   if (volume.type !== "files") throw new WaitingError("The pod's tokens could not be had.", "FailedMount");
   const grants = Object.fromEntries(volume.files.map(({ path, grant }) => [path, grant]));

@@ -39,7 +39,7 @@ function ofContainer({ ports = [], securityContext = {} }: Container): [Kind, st
 
 /** Why the pod may not be sent out: the first field by which it asks for more of a remote host than is allowed. */
 export function hostAccessRefusal(spec: PodSpec, allowed: readonly Kind[]): string | undefined {
-  const wishes: [Kind, string, unknown][] = [
+  const requests: [Kind, string, unknown][] = [
     ...(["hostNetwork", "hostPID", "hostIPC"] as const).map((key): [Kind, string, unknown] => [key, key, spec[key]]),
     ["privileged", "securityContext", isUnconfined(spec.securityContext)],
     ...(spec.volumes ?? []).map(({ hostPath, flexVolume }, index): [Kind, string, unknown] => [
@@ -60,6 +60,6 @@ export function hostAccessRefusal(spec: PodSpec, allowed: readonly Kind[]): stri
   // The API server gives every port of a pod on the host's network a host port.
   const isAllowed = (kind: Kind): boolean =>
     allowed.includes(kind) || (kind === "hostPorts" && spec.hostNetwork === true);
-  const [kind, field] = wishes.find(([wished, , value]) => value && !isAllowed(wished)) ?? [];
+  const [kind, field] = requests.find(([requested, , value]) => value && !isAllowed(requested)) ?? [];
   return kind && `spec.${field} asks for access to a remote host, and this node's hostAccess does not list ${kind}.`;
 }

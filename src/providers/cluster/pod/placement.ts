@@ -8,7 +8,7 @@ import type {
   TopologySpreadConstraint,
 } from "kubernetes-types/core/v1.d.ts";
 import { meetsRequirement, type Node, type Pod, type PodSpec, sameJson, tolerates } from "../../../exports/kube.ts";
-import { amongOurs } from "../keys.ts";
+import { selectOurPods } from "../keys.ts";
 import type { ClusterOptions } from "../options.ts";
 
 export interface PlacementView {
@@ -43,7 +43,7 @@ const everywhere = ["kubernetes.io/os", "kubernetes.io/arch"];
 /** The labels of nodes that stand for yet another cluster. */
 const onward = { "farlet.io/provider": "cluster", "liqo.io/type": "virtual-node" };
 
-export function leadsOnward(labels: Record<string, string>): boolean {
+export function isClusterNode(labels: Record<string, string>): boolean {
   return Object.entries(onward).some(([key, value]) => labels[key] === value);
 }
 
@@ -51,7 +51,7 @@ export function isSelected(
   labels: Record<string, string>,
   { remoteNodeSelector = {} }: PlacementView["options"],
 ): boolean {
-  return !leadsOnward(labels) && Object.entries(remoteNodeSelector).every(([key, value]) => labels[key] === value);
+  return !isClusterNode(labels) && Object.entries(remoteNodeSelector).every(([key, value]) => labels[key] === value);
 }
 
 /** Such a rule chose this node at home, and has done its work. */
@@ -59,7 +59,7 @@ function namesTheNode(key: string): boolean {
   return key === hostname || key === "type" || key.startsWith("farlet.io/");
 }
 
-function holdsThere(rule: NodeSelectorRequirement, draft: Draft): boolean {
+function holdsInRemote(rule: NodeSelectorRequirement, draft: Draft): boolean {
   if (everywhere.includes(rule.key) || meetsRequirement(rule, undefined)) return true;
   return draft.labels().some((labels) => meetsRequirement(rule, labels[rule.key]));
 }
@@ -74,10 +74,10 @@ function nodeAffinity(draft: Draft): NonNullable<PodSpec["affinity"]>["nodeAffin
       matchExpressions.every((rule) => rule.key !== hostname || meetsRequirement(rule, draft.node)),
   );
   // One term is enough, so one that was loosened would let the pod past those that can be met.
-  const whole = terms.filter((term) => aboutLabels(term).every((rule) => holdsThere(rule, draft)));
+  const whole = terms.filter((term) => aboutLabels(term).every((rule) => holdsInRemote(rule, draft)));
   const required = ([whole, terms].find(({ length }) => length > 0) ?? [{}]).map((term) => {
     const carried = aboutLabels(term).flatMap((rule) =>
-      holdsThere(rule, draft) ? rule : draft.leave(`nodeAffinity for ${rule.key}`, unmet),
+      holdsInRemote(rule, draft) ? rule : draft.leave(`nodeAffinity for ${rule.key}`, unmet),
     );
     return { matchExpressions: [...carried, ...notOnward] };
   });
@@ -98,7 +98,7 @@ function podTerm(term: PodAffinityTerm, field: string, draft: Draft): PodAffinit
   if (namespaces?.length && !there?.length && !namespaceSelector)
     return draft.leave(field, "its namespaces are not among remoteNamespaces");
   // The API server at home has merged `matchLabelKeys` and `mismatchLabelKeys` into the selector.
-  const ours = labelSelector && amongOurs(labelSelector, draft.origin);
+  const ours = labelSelector && selectOurPods(labelSelector, draft.origin);
   return [{ labelSelector: ours, namespaces: there, namespaceSelector, topologyKey }];
 }
 
@@ -129,7 +129,7 @@ function spread(constraint: TopologySpreadConstraint, draft: Draft): TopologySpr
   if (minDomains > 1) draft.leave(`minDomains of ${field}`, "it counts the domains at home");
   const own = Object.entries(draft.pod.metadata.labels ?? {}).filter(([key]) => matchLabelKeys.includes(key));
   const matchLabels = { ...labelSelector?.matchLabels, ...Object.fromEntries(own) };
-  const ours = labelSelector && amongOurs({ ...labelSelector, matchLabels }, draft.origin);
+  const ours = labelSelector && selectOurPods({ ...labelSelector, matchLabels }, draft.origin);
   // A node that our pods may not use would count as an empty domain for ever.
   return [{ ...rest, labelSelector: ours, nodeTaintsPolicy: "Honor", nodeAffinityPolicy: "Honor" }];
 }
@@ -140,10 +140,10 @@ function leavePrivileges({ pod: { spec }, nodes, options, leave }: Draft): void 
   if ((spec.schedulerName ?? "default-scheduler") !== "default-scheduler")
     leave("schedulerName", "the remote's own scheduler places the pod");
   for (const taint of nodes.flatMap((node) => node.spec?.taints ?? [])) {
-    const [wished, granted] = [spec.tolerations ?? [], options.remoteTolerations].map((list) =>
+    const [requested, granted] = [spec.tolerations ?? [], options.remoteTolerations].map((list) =>
       list.some((toleration) => tolerates(toleration, taint)),
     );
-    if (wished && !granted && !taint.key.startsWith("node.kubernetes.io/"))
+    if (requested && !granted && !taint.key.startsWith("node.kubernetes.io/"))
       leave(`tolerations for ${taint.key}`, "remoteTolerations does not list it");
   }
 }
@@ -160,7 +160,7 @@ export function placement(pod: Pod, view: PlacementView): Placement {
   leavePrivileges(draft);
   const selected = Object.entries(pod.spec.nodeSelector ?? {}).filter(([key, value]) => {
     if (namesTheNode(key) || options.remoteNodeSelector?.[key] === value) return false;
-    if (holdsThere({ key, operator: "In", values: [value] }, draft)) return true;
+    if (holdsInRemote({ key, operator: "In", values: [value] }, draft)) return true;
     // A label that only this node is known to have was meant to choose it.
     if (nodes.length === 0) draft.leave(`nodeSelector for ${key}`, unmet);
     return false;

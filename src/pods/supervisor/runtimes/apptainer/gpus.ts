@@ -1,6 +1,6 @@
 import { candidatesOnPath } from "../../../../host/programs.ts";
 import type { GpuVendor } from "../../../protocol/pod-folder.ts";
-import type { Mount } from "./furnish.ts";
+import type { Mount } from "./container-mounts.ts";
 import { builtIn } from "./pod-files.ts";
 import { stagePath } from "./stage.ts";
 

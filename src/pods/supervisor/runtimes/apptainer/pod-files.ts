@@ -2,7 +2,7 @@ import { chmodSync, close, existsSync, openSync, realpathSync, renameSync, statS
 import { join, posix } from "node:path";
 import { readTail } from "../../../../host/files.ts";
 import type { ContainerSpec, PodFolder, SupervisorSpec } from "../../../protocol/pod-folder.ts";
-import type { Mount } from "./furnish.ts";
+import type { Mount } from "./container-mounts.ts";
 
 const maxMessageBytes = 4096;
 const devicesThatApptainerOmits = ["/dev/full"];

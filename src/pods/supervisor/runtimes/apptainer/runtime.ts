@@ -9,7 +9,7 @@ import type { ApptainerRuntimeSpec, Launch } from "../../../protocol/pod-folder.
 import { Cgroup } from "../../cgroups/cgroup.ts";
 import { JobKills } from "../../cgroups/job-kills.ts";
 import { ownOomKills } from "../../cgroups/parents.ts";
-import type { Fused, Fuses } from "../../job/fuses.ts";
+import type { ShieldedLauncher, SignalShields } from "../../job/signal-shields.ts";
 import { Launcher } from "../../launcher/launcher.ts";
 import { AT_FDCWD, CLONE_NEWNS } from "../../launcher/linux.ts";
 import { runCommand } from "../../launcher/run-command.ts";
@@ -24,10 +24,10 @@ import {
   type StreamOptions,
 } from "../runtime.ts";
 import { limitPrivileges } from "./confinement.ts";
+import { finishContainerMounts, readInside } from "./container-mounts.ts";
 import { containerUser } from "./container-user.ts";
 import { enterContainer } from "./enter.ts";
 import { enterForeground, removeConsole } from "./foreground.ts";
-import { furnish, readInside } from "./furnish.ts";
 import { addGpuVariables, driverLibraries, gpuFlags, gpuPrograms } from "./gpus.ts";
 import { Namespaces } from "./namespaces.ts";
 import { holdTerminationLog, withPodFiles } from "./pod-files.ts";
@@ -47,14 +47,20 @@ export class ApptainerRuntime implements Runtime {
   readonly #programs: ApptainerRuntimeSpec;
   readonly #volumes: PodVolumes;
   readonly #rootsFolder: string;
-  readonly #fuses: Fuses | undefined;
+  readonly #shields: SignalShields | undefined;
   /** A job has a cgroup of the scheduler's, if any, and all that runs in it is the pod's. */
   readonly #jobKills = new JobKills(() => (this.#pod.spec.job ? ownOomKills() : 0));
   /** Of the containers that run, by name. */
   readonly #namespaces = new Map<string, Namespaces>();
 
-  constructor(pod: PodState, programs: ApptainerRuntimeSpec, volumes: PodVolumes, rootsFolder: string, fuses?: Fuses) {
-    this.#fuses = fuses;
+  constructor(
+    pod: PodState,
+    programs: ApptainerRuntimeSpec,
+    volumes: PodVolumes,
+    rootsFolder: string,
+    shields?: SignalShields,
+  ) {
+    this.#shields = shields;
     this.#rootsFolder = rootsFolder;
     this.#pod = pod;
     this.#programs = programs;
@@ -64,7 +70,7 @@ export class ApptainerRuntime implements Runtime {
   async start(instance: Instance, launch: Launch): Promise<RunningContainer> {
     const folder = this.#folderOf(instance);
     makeFolder(dirname(this.#rootsFolder), folder);
-    const { launcher, shield }: Fused = (await this.#fuses?.start(folder)) ?? {
+    const { launcher, shield }: ShieldedLauncher = (await this.#shields?.start(folder)) ?? {
       launcher: await Launcher.start(folder),
     };
     const namespaces = new Namespaces();
@@ -132,8 +138,8 @@ export class ApptainerRuntime implements Runtime {
         await launcher.attempt("mkdirat", AT_FDCWD, root, 0o755);
     await enterContainer(launcher, apptainer, folder, gpuFlags(gpus));
     writeFileSync(join(folder, "init.json"), JSON.stringify(identify(launcher.pid) ?? null));
-    if (this.#fuses) await removeConsole(launcher);
-    await furnish(launcher, { mounts, hostname: spec.hostname, workingDir: cwd, readOnlyRoot });
+    if (this.#shields) await removeConsole(launcher);
+    await finishContainerMounts(launcher, { mounts, hostname: spec.hostname, workingDir: cwd, readOnlyRoot });
     const user = containerUser(
       sandbox,
       await readInside(launcher, "/etc/passwd"),
@@ -184,7 +190,7 @@ export class ApptainerRuntime implements Runtime {
       signal: (signal) => signalProcess(main.pid, signal),
       exec: async (argv, streams) => run(await namespaces.enter(nsenter, folder), argv, streams),
       writtenBytes: () => writtenBytes(folder),
-      lastWords: () => ({ message, outOfMemory: cgroup.ranOutOfMemory() || killedInJob }),
+      termination: () => ({ message, outOfMemory: cgroup.ranOutOfMemory() || killedInJob }),
     };
   }
 }

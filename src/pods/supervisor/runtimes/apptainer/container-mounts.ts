@@ -35,7 +35,7 @@ function mountAt(launcher: Launcher, source: string, target: string): Promise<vo
 }
 
 /** Finishes a container from the inside, where paths mean what they do to the container, and takes the stage away. */
-export async function furnish(
+export async function finishContainerMounts(
   launcher: Launcher,
   { mounts, hostname, workingDir, readOnlyRoot }: Furnishing,
 ): Promise<void> {

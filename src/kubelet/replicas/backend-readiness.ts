@@ -23,7 +23,7 @@ export interface FitnessOptions extends Symptoms {
 }
 
 /** Finds out whether this replica can serve an entry, tells the others, and says when one of them should. */
-export class Fitness {
+export class BackendReadiness {
   /** Why it cannot serve. */
   failure: string | undefined;
   /** Resolves once `failure` is known. */

@@ -7,7 +7,7 @@ import { FailureLog } from "./failure-log.ts";
 import { Informer } from "./informer.ts";
 import { WorkQueue } from "./work-queue.ts";
 
-export interface KeptObjectOptions<T> {
+export interface ObjectReconcilerOptions<T> {
   name: string;
   log: Logger;
   /** Makes the writes that `stored` needs, if any. A throw is logged and retried. */
@@ -18,14 +18,14 @@ export interface KeptObjectOptions<T> {
 const restMs = 500;
 
 /** Keeps one cluster-wide object as it should be, whoever changes or deletes it. */
-export class KeptObject<T extends KubeObject> {
+export class ObjectReconciler<T extends KubeObject> {
   /** Resolves once `reconcile` has succeeded. Never rejects. */
   readonly reconciled: Promise<void>;
   readonly #name: string;
   readonly #informer: Informer<T>;
   readonly #queue: WorkQueue<string>;
 
-  constructor(client: KubeClient, resource: Resource<T>, { name, log, reconcile }: KeptObjectOptions<T>) {
+  constructor(client: KubeClient, resource: Resource<T>, { name, log, reconcile }: ObjectReconcilerOptions<T>) {
     const failures = new FailureLog(client, log, `keep the ${resource.kind} ${name}`);
     let onReconciled: () => void;
     this.reconciled = new Promise((resolve) => (onReconciled = resolve));

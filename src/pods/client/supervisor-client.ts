@@ -6,7 +6,7 @@ import { formatVersion, type PodFolder, type StopRequest, type SupervisorSpec } 
 import type { Observer } from "../supervisor/pod/pod-state.ts";
 
 /** Tells a pod's supervisor what the pod should be: in its folder, and to be quick over the channel too. */
-export class PodDesk {
+export class SupervisorClient {
   readonly folder: PodFolder;
   #specText: string | undefined;
   #channel: Channel | undefined;

@@ -17,7 +17,7 @@ const carrier: Carrier = {
   exitOf: async (shell) => Number.parseInt((await text(shell.stdio.at(6) as Readable).catch(() => "")) || "137"),
 };
 
-export interface Fused {
+export interface ShieldedLauncher {
   launcher: Launcher;
   /** Ends the fuse, and tells whether Slurm's SIGTERM had done so before. */
   shield?: () => Promise<boolean>;
@@ -27,11 +27,11 @@ function endOf(fuse: ChildProcess): Promise<NodeJS.Signals | null> {
   return new Promise((resolve) => fuse.once("exit", (_code, signal) => resolve(signal)));
 }
 
-export class Fuses {
+export class SignalShields {
   /** Slurm's SIGKILL misses what hung from a fuse, and misses this guard too. */
   readonly #guard = new Guard({ orphaned: true });
 
-  async start(folder: string): Promise<Fused> {
+  async start(folder: string): Promise<ShieldedLauncher> {
     const launcher = await Launcher.start(folder, undefined, carrier);
     const ended = endOf(launcher.spawned);
     this.#guard.cover({ pid: launcher.outerPid, exited: launcher.exited });

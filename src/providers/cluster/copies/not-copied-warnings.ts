@@ -20,7 +20,7 @@ function serviceParts({ spec = {} }: Service): string[] {
 }
 
 /** Tells each object of a namespace with pods here, once, what of it does not hold for them. */
-export class LeftBehind {
+export class NotCopiedWarnings {
   readonly #settings: LeftBehindSettings;
   readonly #open = new Map<string, Subscriber>();
 
