@@ -1,3 +1,4 @@
+import { writersOf } from "../kube/api/managed-fields.ts";
 import type { PersistentVolumeClaim } from "../kube/api/types.ts";
 import { classOf } from "../storage/decisions.ts";
 import { isDefaultPartition, type Candidate, type Destination } from "./destination.ts";
@@ -13,11 +14,10 @@ const selectedNode = "volume.kubernetes.io/selected-node";
 
 /** The API server records who set each field, and only then gives out the default class. */
 function hasChosenClass(claim: PersistentVolumeClaim): boolean {
-  const { metadata: { annotations, managedFields = [] } = {}, spec } = claim;
-  if (classOf({ metadata: { annotations } }) !== undefined) return true;
-  const wrote = ({ fieldsV1 }: (typeof managedFields)[number]): boolean =>
-    "f:storageClassName" in ((fieldsV1 as { "f:spec"?: object } | undefined)?.["f:spec"] ?? {});
-  return spec?.storageClassName !== undefined && (managedFields.length === 0 || managedFields.some(wrote));
+  const { metadata = {}, spec } = claim;
+  if (classOf({ metadata: { annotations: metadata.annotations } }) !== undefined) return true;
+  const wasWritten = !metadata.managedFields?.length || writersOf(metadata, "spec", "storageClassName").length > 0;
+  return spec?.storageClassName !== undefined && wasWritten;
 }
 
 /** The class that the claim is to have, and the node to make its volume for. */

@@ -2,6 +2,7 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import { createServer, type Server } from "node:https";
 import { z } from "zod";
 import { limitPerCaller } from "../async/rate-limit.ts";
+import { readBounded, TooLargeError } from "../async/read-bounded.ts";
 import { withDeadline } from "../async/time.ts";
 import { messageOf } from "../data/errors.ts";
 import { close, listen } from "../host/listen.ts";
@@ -20,9 +21,9 @@ export interface Webhook {
 /** How long the API server waits for an answer. */
 export const timeoutSeconds = 10;
 /** The API server takes requests of 3 MiB, and a review adds little to that. */
-const mostBodyBytes = 4 * 1024 * 1024;
+const mostBodyMiB = 4;
 /** For all bodies that are being read. */
-const mostHeldBytes = 16 * mostBodyBytes;
+const mostHeldBytes = 16 * mostBodyMiB * 2 ** 20;
 const mostConnections = 1024;
 /** From one address. An API server makes far fewer pods. */
 const mostCallsPerSecond = 2000;
@@ -127,18 +128,18 @@ export class WebhookServer {
   }
 
   async #read(request: IncomingMessage): Promise<string> {
-    const chunks: Buffer[] = [];
     let size = 0;
+    const hold = ({ length }: Uint8Array): void => {
+      size += length;
+      this.#heldBytes += length;
+      if (this.#heldBytes > mostHeldBytes) throw new BadRequestError(503, "too many large calls at once");
+    };
     try {
-      for await (const chunk of request.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
-        chunks.push(chunk);
-        size += chunk.length;
-        this.#heldBytes += chunk.length;
-        if (size > mostBodyBytes) throw new BadRequestError(413, `the body has more than ${mostBodyBytes} bytes`);
-        if (this.#heldBytes > mostHeldBytes) throw new BadRequestError(503, "too many large calls at once");
-      }
-      return Buffer.concat(chunks).toString();
+      return (
+        await readBounded(request.iterator({ destroyOnReturn: false }), mostBodyMiB, "the body", hold)
+      ).toString();
     } catch (error) {
+      if (error instanceof TooLargeError) throw new BadRequestError(413, error.message);
       throw error instanceof BadRequestError ? error : new BadRequestError(400, "the body broke off");
     } finally {
       this.#heldBytes -= size;

@@ -1,4 +1,5 @@
-import { RecentMap } from "../data/recent-map.ts";
+import QuickLRU from "quick-lru";
+import { obtain } from "../data/obtain.ts";
 
 /** Times are in milliseconds, by any one clock. One that steps back adds no tokens. */
 export class TokenBucket {
@@ -34,7 +35,7 @@ export class TokenBucket {
 
 /** Tells whether a caller may go on. Each has a bucket of its own, so that one's flood shuts out no other. */
 export function limitPerCaller(perSecond: number, burst = perSecond): (caller?: string, now?: number) => boolean {
-  const buckets = new RecentMap<TokenBucket>(4096);
+  const buckets = new QuickLRU<string, TokenBucket>({ maxSize: 2048 });
   return (caller = "", now = performance.now()) =>
-    buckets.obtain(caller, () => new TokenBucket(perSecond, burst, now)).take(now);
+    obtain(buckets, caller, () => new TokenBucket(perSecond, burst, now)).take(now);
 }

@@ -1,7 +1,8 @@
 import { dirname } from "node:path";
+import { readTextFile } from "../async/read-bounded.ts";
 import type { Config } from "./config.ts";
 import { ConfigError } from "./error.ts";
-import { readText } from "./read-text.ts";
+import { describeFileError } from "./file-errors.ts";
 import { resolveConfig, type ResolveOptions } from "./resolve.ts";
 import { parseSource } from "./source.ts";
 
@@ -12,13 +13,16 @@ export async function loadConfigFile(
   file: string,
   options: Pick<ResolveOptions, "providers" | "controllers" | "defaults">,
 ): Promise<Config> {
-  const source = parseSource(await readText(file), file);
+  const text = await readTextFile(file, 1).catch((error: unknown) => {
+    throw new ConfigError([{ path: [], message: `the configuration file ${describeFileError(error)}` }], file);
+  });
+  const source = parseSource(text.replace(/\r\n?/g, "\n"), file);
   const problems = [...source.problems];
   try {
     const config = await resolveConfig(source.value, {
       ...options,
       baseDir: dirname(file),
-      written: (path) => source.written(path),
+      written: source.written,
     });
     if (problems.length === 0) return config;
   } catch (error) {

@@ -1,20 +1,18 @@
-/** Words a schema's issues for the person who wrote the file. zod's stock messages are replaced; all others stand. */
+/** Words a schema's issues for the person who wrote the file. */
 
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import type { z } from "zod";
+import { z } from "zod";
 import { isMap } from "../data/is-map.ts";
-import { quote, valueAt, type KeyPath } from "./key-path.ts";
+import { valueAt } from "../data/value-at.ts";
+import { quote, type KeyPath } from "./key-path.ts";
 import { listOf, suggest } from "./suggest.ts";
 
-export interface Issue {
+/** One without a message is an unknown key. */
+interface Issue {
   path: KeyPath;
-  kind: "unknownKey" | "key" | "type" | "value";
-  message: string;
+  message?: string;
+  inKey?: boolean;
 }
-
-type ZodIssue = z.core.$ZodIssue;
-
-const stockMessage = /^(Invalid (input|option|discriminator)|Too (small|big))/;
 
 const typeNames: Record<string, string> = {
   string: "text",
@@ -27,52 +25,67 @@ const typeNames: Record<string, string> = {
   record: "a map of keys",
 };
 
+export async function validate<T>(
+  schema: StandardSchemaV1<unknown, T>,
+  input: unknown,
+): Promise<{ value: T } | { issues: Issue[] }> {
+  const zod = schema instanceof z.core.$ZodType && (await z.safeParseAsync(schema, input, { error: errorMap }));
+  if (zod && zod.success) return { value: zod.data as T };
+  const result = zod ? { issues: zod.error.issues } : await schema["~standard"].validate(input);
+  if (!result.issues) return { value: result.value };
+  const issues = result.issues.flatMap((issue) => readIssue(issue, input));
+  return { issues: issues.length > 0 ? issues : [{ path: [], message: "is not valid" }] };
+}
+
+function readIssue(reported: StandardSchemaV1.Issue, input: unknown, above: KeyPath = []): Issue[] {
+  const steps = (reported.path ?? []).map((step) => (typeof step === "object" ? step.key : step));
+  const path = [...above, ...steps.map((step) => (typeof step === "number" ? step : String(step)))];
+  // Another library's issue has no such code.
+  const issue = reported as z.core.$ZodIssue;
+  if (issue.code === "unrecognized_keys") return issue.keys.map((key) => ({ path: [...path, key], inKey: true }));
+  if (issue.code === "invalid_key") return [{ path, message: (issue.issues[0] ?? issue).message, inKey: true }];
+  if (valueAt(input, path) === null && typeof path.at(-1) === "string")
+    return [{ path, message: "is empty; give it a value, or leave the key out for its default" }];
+  // The one branch of the value's own type is the one that was meant.
+  const [meant, other] = issue.code === "invalid_union" ? issue.errors.filter((branch) => !wantedType(branch)) : [];
+  return meant && !other ? meant.flatMap((inner) => readIssue(inner, input, path)) : [{ path, message: issue.message }];
+}
+
+function wantedType([first]: z.core.$ZodIssue[]): string | undefined {
+  return first?.code === "invalid_type" && first.path.length === 0 ? first.expected : undefined;
+}
+
+/** zod asks it wherever a schema has no message of its own. */
+function errorMap(issue: z.core.$ZodRawIssue): string | undefined {
+  const { input } = issue;
+  switch (issue.code) {
+    case "invalid_type":
+      return describeMismatch([issue.expected], input);
+    case "invalid_value":
+      return describeChoices(issue.values, input);
+    case "invalid_union": {
+      if (issue.options) return describeChoices(issue.options as unknown[], valueAt(input, [`${issue.discriminator}`]));
+      const types = issue.errors.flatMap((branch) => wantedType(branch) ?? []);
+      return types.length > 0 && types.length === issue.errors.length ? describeMismatch(types, input) : undefined;
+    }
+    case "too_small":
+      if (typeof input !== "number")
+        return (input as string | unknown[]).length === 0 ? "must not be empty" : undefined;
+      return `must be ${issue.inclusive ? "at least" : "more than"} ${issue.minimum}, not ${input}`;
+    case "too_big":
+      if (typeof input !== "number") return undefined;
+      return `must be ${issue.inclusive ? "at most" : "less than"} ${issue.maximum}, not ${input}`;
+    default:
+      return undefined;
+  }
+}
+
 export function describeValue(value: unknown): string {
   if (value === null || value === undefined) return "empty";
   if (typeof value === "string") return quote(value);
   if (typeof value === "number" || typeof value === "boolean") return String(value);
   if (Array.isArray(value)) return "a list";
   return isMap(value) ? "a map" : `a ${typeof value}`;
-}
-
-export function readIssue(reported: StandardSchemaV1.Issue, input: unknown, above: KeyPath = []): Issue[] {
-  const steps = (reported.path ?? []).map((step) => (typeof step === "object" ? step.key : step));
-  const path = [...above, ...steps.map((step) => (typeof step === "number" ? step : String(step)))];
-  const value = valueAt(input, path);
-  // Another library's issue has no such code, and takes the default of each switch.
-  const issue = reported as ZodIssue;
-  const say = (kind: Issue["kind"], ours: string | undefined): Issue[] => [
-    { path, kind, message: stockMessage.test(issue.message) ? (ours ?? issue.message) : issue.message },
-  ];
-
-  switch (issue.code) {
-    case "unrecognized_keys":
-      return issue.keys.map((key) => ({ path: [...path, key], kind: "unknownKey", message: "unknown key" }));
-    case "invalid_key":
-      return [{ path, kind: "key", message: issue.issues[0]?.message ?? issue.message }];
-    case "invalid_type":
-      return say("type", describeMismatch([issue.expected], value));
-    case "invalid_value":
-      return say("value", describeChoices(issue.values, value));
-    case "invalid_union": {
-      if ("options" in issue && issue.options) return say("value", describeChoices(issue.options, value));
-      const expected = issue.errors.map(([first]) =>
-        first?.code === "invalid_type" && first.path.length === 0 ? first.expected : undefined,
-      );
-      // The one branch of the value's own type is the one that was meant.
-      const [meant, ...others] = issue.errors.filter((_, index) => expected[index] === undefined);
-      if (meant) {
-        return others.length === 0 ? meant.flatMap((inner) => readIssue(inner, input, path)) : say("value", undefined);
-      }
-      const types = expected.filter((type) => type !== undefined);
-      return say("type", types.length > 0 ? describeMismatch(types, value) : undefined);
-    }
-    case "too_small":
-    case "too_big":
-      return say("value", describeBound(issue, value));
-    default:
-      return say("value", undefined);
-  }
 }
 
 function describeMismatch(types: readonly string[], value: unknown): string {
@@ -89,16 +102,4 @@ function describeChoices(choices: readonly unknown[], value: unknown): string {
   if (value === undefined) return `is required, and must be ${expected}`;
   const meant = typeof value === "string" && choices.length > 1 ? suggest(value, choices.map(String)) : undefined;
   return `must be ${expected}, not ${describeValue(value)}${meant ? `; did you mean ${quote(meant)}?` : ""}`;
-}
-
-function describeBound(issue: z.core.$ZodIssueTooSmall | z.core.$ZodIssueTooBig, value: unknown): string | undefined {
-  if (issue.code === "too_small" && (value === "" || (Array.isArray(value) && value.length === 0))) {
-    return "must not be empty";
-  }
-  if (typeof value !== "number") return undefined;
-  const bound =
-    issue.code === "too_small"
-      ? `${issue.inclusive ? "at least" : "more than"} ${issue.minimum}`
-      : `${issue.inclusive ? "at most" : "less than"} ${issue.maximum}`;
-  return `must be ${bound}, not ${value}`;
 }

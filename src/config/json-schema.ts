@@ -19,8 +19,12 @@ export interface JsonSchema {
 /** What a schema takes, if its library can say. */
 export function inputSchemaOf(schema: StandardSchemaV1 | undefined): JsonSchema | undefined {
   const converter = (schema?.["~standard"] as Partial<StandardJSONSchemaV1.Props> | undefined)?.jsonSchema;
-  const converted = converter?.input({ target: "draft-07", libraryOptions: { unrepresentable: "any" } });
-  return converted && { ...converted, $schema: undefined };
+  try {
+    const converted = converter?.input({ target: "draft-07", libraryOptions: { unrepresentable: "any" } });
+    return converted && { ...converted, $schema: undefined };
+  } catch {
+    return undefined;
+  }
 }
 
 /** A section that needs no keys may be left empty. */

@@ -1,14 +1,7 @@
+import { valueAt } from "../data/value-at.ts";
+
 /** The way from the top of a configuration to one of its values. */
 export type KeyPath = readonly (string | number)[];
-
-export function valueAt(root: unknown, path: KeyPath): unknown {
-  let value = root;
-  for (const key of path) {
-    if (typeof value !== "object" || value === null || !Object.hasOwn(value, key)) return undefined;
-    value = (value as Record<string | number, unknown>)[key];
-  }
-  return value;
-}
 
 /** A copy with one value replaced, or its key dropped when the value is undefined. `root` is left as it is. */
 export function withValue(root: unknown, [key, ...rest]: KeyPath, value: unknown): unknown {

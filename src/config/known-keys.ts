@@ -2,8 +2,9 @@
 
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { isMap } from "../data/is-map.ts";
+import { valueAt } from "../data/value-at.ts";
 import { inputSchemaOf } from "./json-schema.ts";
-import { valueAt, type KeyPath } from "./key-path.ts";
+import type { KeyPath } from "./key-path.ts";
 import { listOf, nearMiss, suggest } from "./suggest.ts";
 
 export interface KnownKey {
@@ -18,13 +19,7 @@ export interface KnownKey {
 const deepest = 6;
 
 export function knownKeys(schema: StandardSchemaV1 | undefined, parent: readonly string[] = []): KnownKey[] {
-  let root: unknown;
-  try {
-    root = inputSchemaOf(schema);
-  } catch {
-    // The schema still checks the keys: only the suggestions are lost.
-    return [];
-  }
+  const root = inputSchemaOf(schema);
 
   function walk(node: unknown, parent: readonly string[], depth: number): KnownKey[] {
     if (!isMap(node) || depth > deepest) return [];

@@ -1,11 +1,12 @@
 import { messageOf } from "../data/errors.ts";
 import { isMap } from "../data/is-map.ts";
+import { valueAt } from "../data/value-at.ts";
 import { isDnsSubdomain } from "../kube/api/names.ts";
 import type { Provider } from "../sdk/provider.ts";
 import type { Checker } from "./checker.ts";
 import type { ProviderConfig } from "./config.ts";
 import { describeValue } from "./issues.ts";
-import { quote, valueAt, type KeyPath } from "./key-path.ts";
+import { quote, type KeyPath } from "./key-path.ts";
 import { knownKeys } from "./known-keys.ts";
 import { commonSchema } from "./schema.ts";
 import { nearMiss } from "./suggest.ts";

@@ -1,16 +1,16 @@
 import { stat } from "node:fs/promises";
 import { resolve } from "node:path";
 import { isMap } from "../data/is-map.ts";
+import { valueAt } from "../data/value-at.ts";
 import { resolvePath } from "../host/resolve-path.ts";
 import type { Controller } from "../sdk/controller.ts";
 import type { Provider } from "../sdk/provider.ts";
-import { Checker, type Written } from "./checker.ts";
+import { Checker } from "./checker.ts";
 import type { Config } from "./config.ts";
 import { resolveControllers } from "./controller-entries.ts";
 import { ConfigError } from "./error.ts";
 import { whyUnreadable } from "./file-errors.ts";
 import { describeValue } from "./issues.ts";
-import { valueAt, withValue } from "./key-path.ts";
 import { knownKeys, type KnownKey } from "./known-keys.ts";
 import { loadProvider } from "./load-provider.ts";
 import { resolveProviders } from "./provider-entries.ts";
@@ -27,7 +27,8 @@ export interface ResolveOptions {
   controllers?: readonly Controller[];
   /** Used where the configuration is silent. Relative to the current folder. */
   defaults?: { stateDir?: string };
-  written?: Written;
+  /** The configuration with every scalar as its file spells it. */
+  written?: unknown;
 }
 
 /** Checks a configuration, fills in its defaults and loads its providers. Throws one `ConfigError` for all problems. */
@@ -39,13 +40,13 @@ export async function resolveConfig(input: unknown, options: ResolveOptions): Pr
   }
   const baseDir = resolve(options.baseDir);
   const providers = new Set(options.providers);
-  const checker = new Checker(options.written ?? (() => undefined), () => allKeys(providers, options.controllers));
+  const checker = new Checker(options.written, () => allKeys(providers, options.controllers));
 
   // Keys that begin with `x-` are a place to keep YAML anchors.
   const sections = Object.fromEntries(Object.entries(given).filter(([key]) => !key.startsWith("x-")));
   const top = (await checker.check(topLevelSchema, sections, []))?.value;
   const isUnderstood = !checker.problems.some(({ path }) => path.length === 1);
-  await checkFiles(top ?? sections, baseDir, checker);
+  await checkFiles(checker.input, baseDir, checker);
 
   const entries: unknown[] = Array.isArray(given.providers) ? given.providers : [];
   const resolved = await resolveProviders(entries, checker, async (type) => {
@@ -62,7 +63,7 @@ export async function resolveConfig(input: unknown, options: ResolveOptions): Pr
   const { kubelet } = top;
   const absolute = (path: string | undefined): string | undefined => path && resolvePath(baseDir, path);
   return {
-    input: checker.reread.reduce((read, { path, value }) => withValue(read, path, value) as object, given as object),
+    input: checker.input,
     baseDir,
     stateDir: absolute(top.stateDir) ?? resolve(options.defaults?.stateDir ?? resolve(baseDir, "state")),
     kubeconfig: absolute(top.kubeconfig),

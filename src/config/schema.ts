@@ -112,8 +112,15 @@ const admission = z
     error: "needs port as well: the port of this host that the URL leads to",
   });
 
+const onOrOff = z.stringbool({ truthy: ["true", "yes", "on"], falsy: ["false", "no", "off"] });
+
+export function asBoolean(value: unknown): unknown {
+  return onOrOff.safeParse(value).data ?? value;
+}
+
 /** `admission` needs no keys, so naming it is enough. */
-function admissionSwitch(value: unknown): unknown {
+function admissionSwitch(given: unknown): unknown {
+  const value = asBoolean(given);
   if (value === false) return undefined;
   return value === true || value === null ? {} : value;
 }
@@ -183,7 +190,7 @@ export const commonSchema = z.strictObject({
     .refine(isDnsSubdomain, { error: ({ input }) => notANodeName(String(input)) })
     .optional()
     .describe("The name of its node, or the prefix of its nodes. No two entries may share one. Default: the type"),
-  labels: labels.default(() => ({})).describe("For its nodes, beside the usual ones"),
+  labels: labels.prefault({}).describe("For its nodes, beside the usual ones"),
   taints: taints
     .optional()
     .describe(

@@ -1,19 +1,4 @@
-/** The fewest insertions, deletions, replacements and swaps of neighbours that turn one text into the other. */
-export function editDistance(a: string, b: string): number {
-  let beforeLast: number[] = [];
-  let last = Array.from({ length: b.length + 1 }, (_, j) => j);
-  const at = (row: number[], j: number): number => row[j] ?? Infinity;
-  for (let i = 1; i <= a.length; i++) {
-    const row = [i];
-    for (let j = 1; j <= b.length; j++) {
-      const replace = at(last, j - 1) + (a[i - 1] === b[j - 1] ? 0 : 1);
-      const swap = a[i - 1] === b[j - 2] && a[i - 2] === b[j - 1] ? at(beforeLast, j - 2) + 1 : Infinity;
-      row.push(Math.min(at(last, j) + 1, at(row, j - 1) + 1, replace, swap));
-    }
-    [beforeLast, last] = [last, row];
-  }
-  return at(last, b.length);
-}
+import editDistance from "damerau-levenshtein";
 
 function fold(word: string): string {
   return word.toLowerCase().replace(/[-_\s]/g, "");
@@ -28,7 +13,7 @@ export function nearMiss(word: string, candidates: readonly string[]): string | 
     const target = fold(candidate);
     const allowed = Math.min(3, Math.max(1, Math.floor(target.length / 3)));
     if (Math.abs(target.length - folded.length) > allowed) continue;
-    const distance = editDistance(folded, target);
+    const distance = editDistance(folded, target).steps;
     if (distance <= allowed && distance < (best?.distance ?? Infinity)) best = { candidate, distance };
   }
   return best?.candidate;

@@ -1,4 +1,4 @@
-import { isIP } from "node:net";
+import { BlockList, isIP } from "node:net";
 import ipaddr from "ipaddr.js";
 
 export interface Address {
@@ -30,6 +30,23 @@ export function parseCidr(text: string): Cidr {
   const [address, prefix] = [parseAddress(host), Number(length)];
   if (!address || prefix > address.bits) throw new Error(`${JSON.stringify(text)} is no range, such as 10.244.0.0/16`);
   return { ...address, prefix, value: address.value - (address.value % sizeOf({ ...address, prefix })) };
+}
+
+/** A range, or one address alone. */
+export function parseNetwork(text: string): Cidr {
+  const address = parseAddress(text.trim());
+  return address ? { ...address, prefix: address.bits } : parseCidr(text);
+}
+
+/** Tells of any text whether it is an address in one of the ranges. An IPv4 address may be mapped into IPv6. */
+export function withinAny(ranges: readonly Cidr[]): (host: string) => boolean {
+  const list = new BlockList();
+  for (const range of ranges) list.addSubnet(formatAddress(range), range.prefix, range.bits === 32 ? "ipv4" : "ipv6");
+  return (host) => list.check(host, isIP(host) === 6 ? "ipv6" : "ipv4");
+}
+
+export function isLoopback(host: string): boolean {
+  return host === "localhost" || withinAny(["127.0.0.0/8", "::1"].map(parseNetwork))(host);
 }
 
 export function formatCidr(cidr: Cidr): string {

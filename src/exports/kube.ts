@@ -76,3 +76,4 @@ export { ObjectCache, type Subscriber } from "../kube/runtime/object-cache.ts";
 export { restoreSince } from "../kube/runtime/restores.ts";
 export { RateLimitedTimedQueue, type TryOutcome } from "../kube/runtime/timed-queue.ts";
 export { logRetry, WorkQueue } from "../kube/runtime/work-queue.ts";
+export { writersOf } from "../kube/api/managed-fields.ts";

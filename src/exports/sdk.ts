@@ -15,13 +15,17 @@ export {
   formatAddress,
   formatCidr,
   overlap,
+  isLoopback,
+  parseNetwork,
+  withinAny,
   parseAddress,
   parseCidr,
   sizeOf,
 } from "../data/ip.ts";
 export { isMap } from "../data/is-map.ts";
 export { parseJson } from "../data/parse-json.ts";
-export { RecentMap } from "../data/recent-map.ts";
+export { obtain } from "../data/obtain.ts";
+export { valueAt } from "../data/value-at.ts";
 export type { Controller, ControllerContext, InstanceState } from "../sdk/controller.ts";
 export { duration, listenAddress, parsedBy, quantity, resources } from "../sdk/options.ts";
 export * from "../sdk/provider.ts";

@@ -1,5 +1,6 @@
 import { spawn, type ChildProcess } from "node:child_process";
 import type { Readable } from "node:stream";
+import { Guard } from "./guard.ts";
 import { signalProcess } from "./process-identity.ts";
 
 export interface GuardedProcess {
@@ -15,8 +16,6 @@ export interface GuardedProcess {
 
 /** Holds the program back until its guard stands. If we die before that, it never starts. */
 const gate = 'read -r _ && exec "$@" </dev/null';
-/** Only our death ends the input without a line. */
-const guard = 'read -r _ || kill -s KILL -- "-$1"';
 
 /**
  * Starts a program that cannot outlive this process, even when that is killed with SIGKILL.
@@ -35,28 +34,17 @@ export function spawnGuarded(
   });
   const { pid } = child;
   let running = pid !== undefined;
-  const watcher = running
-    ? spawn("/bin/sh", ["-c", guard, "farlet-guard", String(pid)], {
-        env: {},
-        cwd: "/",
-        detached: true,
-        stdio: ["pipe", "ignore", "ignore"],
-      })
-    : undefined;
-  const watcherEnded = watcher && endOf(watcher);
+  const guard = new Guard();
   function kill(signal: NodeJS.Signals): void {
     if (running && pid !== undefined) signalProcess(-pid, signal);
   }
   child.once("exit", () => {
     kill("SIGKILL");
     running = false;
-    watcher?.stdin?.end("\n");
   });
-  const ended = endOf(child).then(async (end) => {
-    await watcherEnded;
-    return end;
-  });
-  child.stdin?.end(watcher?.pid === undefined ? "" : "\n");
+  const ended = endOf(child).finally(() => guard.end());
+  if (pid !== undefined) guard.cover({ pid, exited: new Promise((resolve) => child.once("exit", resolve)) });
+  child.stdin?.end(guard.isStarted ? "\n" : "");
   return { pid, stdout: child.stdout, stderr: child.stderr, ended, kill };
 }
 

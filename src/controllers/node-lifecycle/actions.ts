@@ -1,3 +1,4 @@
+import QuickLRU from "quick-lru";
 import {
   ApiError,
   EventRecorder,
@@ -14,7 +15,7 @@ import {
   type Taint,
   timestamp,
 } from "../../exports/kube.ts";
-import { type ControllerContext, RecentMap } from "../../exports/sdk.ts";
+import { type ControllerContext } from "../../exports/sdk.ts";
 import type { LifecycleOptions } from "./options.ts";
 
 export const heldAnnotation = "farlet.io/eviction-held";
@@ -31,7 +32,7 @@ function ignoreReplaced(error: unknown): void {
 export class Actions {
   readonly events: EventRecorder;
   readonly #context: ControllerContext<LifecycleOptions>;
-  readonly #told = new RecentMap<{ text?: string }>(100_000);
+  readonly #told = new QuickLRU<string, string>({ maxSize: 50_000 });
 
   constructor(context: ControllerContext<LifecycleOptions>) {
     this.#context = context;
@@ -122,9 +123,9 @@ export class Actions {
   #may(object: ObjectReference, act: string): boolean {
     const { options, log, holds } = this.#context;
     if (!options.dryRun) return holds();
-    const told = this.#told.obtain(`${object.uid} ${act.slice(0, 10)}`, () => ({}));
-    if (told.text === act) return false;
-    told.text = act;
+    const key = `${object.uid} ${act.slice(0, 10)}`;
+    if (this.#told.get(key) === act) return false;
+    this.#told.set(key, act);
     log.info({ kind: object.kind, namespace: object.namespace, name: object.name }, `dry run: would ${act}`);
     this.#event(object, "DryRun", `farlet would ${act}`);
     return false;

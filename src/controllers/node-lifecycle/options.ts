@@ -25,7 +25,7 @@ export const lifecycleOptions = z
     startupGracePeriod: period.prefault("60s").describe("The same for a node that has never reported"),
     timers: z
       .array(timers)
-      .default([])
+      .prefault([])
       .describe("A list of `{ nodeSelector, gracePeriod, startupGracePeriod }`. The first that selects a node counts"),
     evictionRate: rate.default(0.1).describe("Nodes of a zone that get a `NoExecute` taint, in a second"),
     secondaryEvictionRate: rate.default(0.01).describe("The same in a large zone that is partly down"),

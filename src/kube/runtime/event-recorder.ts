@@ -1,10 +1,11 @@
 import { randomBytes } from "node:crypto";
+import QuickLRU from "quick-lru";
 import { untilAborted } from "../../async/abort.ts";
 import { limitPerCaller } from "../../async/rate-limit.ts";
 import { backoffMs, sleep } from "../../async/time.ts";
 import { messageOf } from "../../data/errors.ts";
 import { Fifo } from "../../data/fifo.ts";
-import { RecentMap } from "../../data/recent-map.ts";
+import { obtain } from "../../data/obtain.ts";
 import type { Logger } from "../../telemetry/log.ts";
 import { measured } from "../../telemetry/measurements.ts";
 import { ApiError, isConflict, isNotFound } from "../api/errors.ts";
@@ -47,7 +48,7 @@ interface Series extends EventInput {
 }
 
 const maxQueued = 20_000;
-const maxRemembered = 4096;
+const maxRemembered = 2048;
 const maxMessageBytes = 1024;
 /** Few, so that a burst of pods has the API server to itself. More once the queue is half full. */
 const writers = { usual: 2, behind: 8 };
@@ -68,7 +69,7 @@ export class EventRecorder {
   readonly #client: KubeClient;
   readonly #options: EventRecorderOptions;
   readonly #failureLog: FailureLog;
-  readonly #series = new RecentMap<Series>(maxRemembered);
+  readonly #series = new QuickLRU<string, Series>({ maxSize: maxRemembered });
   readonly #mayWrite = limitPerCaller(1000 / refillMs, burst);
   readonly #queues = { Warning: new Fifo<Series>(), Normal: new Fifo<Series>() };
   readonly #stop = new AbortController();
@@ -92,7 +93,7 @@ export class EventRecorder {
     const type = input.type === "Warning" ? "Warning" : "Normal";
     const message = cut(String(input.message));
     const subject = [host, object.kind, object.namespace, object.name, object.uid, type].join("\0");
-    const series = this.#series.obtain([subject, object.fieldPath, reason, message].join("\0"), () => {
+    const series = obtain(this.#series, [subject, object.fieldPath, reason, message].join("\0"), (): Series => {
       const state = { firstAt: now, lastAt: now, count: 0, errors: 0, created: false, busy: false, dirty: false };
       return { type, reason, message, host, object: { ...object }, name: eventName(object, now), ...state };
     });

@@ -1,6 +1,7 @@
 import { request as http } from "node:http";
 import { request as https } from "node:https";
 import { isIP } from "node:net";
+import { readBounded } from "../../async/read-bounded.ts";
 import { withDeadline } from "../../async/time.ts";
 import { messageOf } from "../../data/errors.ts";
 import type { Logger } from "../../telemetry/log.ts";
@@ -22,12 +23,10 @@ function post(url: URL, heartbeat: Heartbeat, signal: AbortSignal): Promise<void
   const options = { method: "POST", headers, agent: false, localAddress: localIP, family: isIP(localIP), signal };
   return new Promise((resolve, reject) => {
     (url.protocol === "https:" ? https : http)(url, options, (response) => {
-      let text = "";
-      response.setEncoding("utf8").on("data", (chunk: string) => (text = (text + chunk).slice(0, 500)));
-      response.on("error", reject).on("end", () => {
+      readBounded(response, 1, "farlet's answer").then((body) => {
         if (response.statusCode === 200) resolve();
-        else reject(new Error(`farlet answered ${response.statusCode} ${text}`.trim()));
-      });
+        else reject(new Error(`farlet answered ${response.statusCode} ${body.toString("utf8", 0, 500)}`.trim()));
+      }, reject);
     })
       .on("error", reject)
       .end(JSON.stringify(heartbeat));

@@ -40,7 +40,7 @@ export const hostPathsOption = z
     }
     return entries;
   })
-  .default([]);
+  .prefault([]);
 
 /** A writable entry comes first, and then the outermost: a pod could have replaced an inner one with a symlink. */
 function entryFor(path: string, hostPaths: readonly AllowedPath[]): AllowedPath | undefined {

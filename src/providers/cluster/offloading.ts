@@ -13,6 +13,7 @@ import {
 } from "../../exports/kube.ts";
 import {
   messageOf,
+  obtain,
   type PodContext,
   PodRefusedError,
   type ProviderContext,
@@ -212,9 +213,11 @@ export class Offloading {
 
   #obtain(uid: string): OffloadedPod {
     const toHome = (address: string): string | undefined => this.node.addresses.toHome(address);
-    const pod = this.#pods.get(uid) ?? new OffloadedPod(uid, { context: this.#context, remote: this.#remote, toHome });
-    this.#pods.set(uid, pod);
-    return pod;
+    return obtain(
+      this.#pods,
+      uid,
+      () => new OffloadedPod(uid, { context: this.#context, remote: this.#remote, toHome }),
+    );
   }
 
   #observe(there: Pod, previous: Pod | undefined): void {

@@ -1,10 +1,11 @@
 import { randomUUID } from "node:crypto";
+import QuickLRU from "quick-lru";
 import { EventRecorder, type Node, nodeReference } from "../../exports/kube.ts";
 import {
   type BaseMetadata,
   type InstanceState,
   type ProviderContext,
-  RecentMap,
+  obtain,
   type Tunnel,
   type TunnelSender,
 } from "../../exports/sdk.ts";
@@ -36,9 +37,9 @@ export class Bases {
   readonly #bases = new Map<string, Base>();
   readonly #removed = new Map<string, NodeJS.Timeout>();
   /** By node: whether the last that we heard of a base was its goodbye. */
-  readonly #farewells: RecentMap<{ isLast: boolean }>;
+  readonly #farewells: QuickLRU<string, { isLast: boolean }>;
   /** By identity. */
-  readonly #baselines: RecentMap<Baseline>;
+  readonly #baselines: QuickLRU<string, Baseline>;
   readonly #ledgers: LedgerStore;
   readonly #events: EventRecorder;
   #second = { start: 0, all: 0, byBase: new Map<string, number>(), warned: false };
@@ -49,8 +50,8 @@ export class Bases {
     this.#ledgers = new LedgerStore(context);
     this.#events = new EventRecorder(context.client, { component: "farlet", log: context.log });
     void this.#events.run(context.signal);
-    this.#farewells = new RecentMap(2 * context.options.maxBases);
-    this.#baselines = new RecentMap(2 * context.options.maxBases);
+    this.#farewells = new QuickLRU({ maxSize: context.options.maxBases });
+    this.#baselines = new QuickLRU({ maxSize: context.options.maxBases });
   }
 
   get(node: string | undefined): Base | undefined {
@@ -128,11 +129,11 @@ export class Bases {
   }
 
   #farewell(node: string): { isLast: boolean } {
-    return this.#farewells.obtain(node, () => ({ isLast: false }));
+    return obtain(this.#farewells, node, () => ({ isLast: false }));
   }
 
   #baseline(identity: string): Baseline {
-    return this.#baselines.obtain(identity, () => new Baseline());
+    return obtain(this.#baselines, identity, () => new Baseline());
   }
 
   /** Only the node's holder keeps the ledger, without which the baseline's modules would be nobody's. */

@@ -1,7 +1,6 @@
 import { once } from "node:events";
 import { createServer, request, type IncomingMessage } from "node:http";
 import { request as requestSecurely } from "node:https";
-import { BlockList, isIPv4 } from "node:net";
 import { LineSplitter } from "../../exports/kube.ts";
 import { clientSecurity, sign, signatureHeader } from "../../exports/modules.ts";
 import {
@@ -18,6 +17,7 @@ import {
   type TunnelHost,
   type TunnelSender,
   withDeadline,
+  withinAny,
 } from "../../exports/sdk.ts";
 import { count, fields, readHealth, readHeartbeat, readList, readMetadata, readOperation } from "./messages.ts";
 import type { ModulesOptions } from "./options.ts";
@@ -125,8 +125,7 @@ function sender(token: string | undefined): TunnelSender {
 }
 
 export function httpTunnel({ listen, allow, tokenFile }: NonNullable<ModulesOptions["http"]>, baseDir: string): Tunnel {
-  const allowed = new BlockList();
-  for (const { address, prefix, family } of allow) allowed.addSubnet(address, prefix, family);
+  const isAllowed = withinAny(allow);
 
   async function start(host: TunnelHost): Promise<TunnelSender> {
     const token = readSecret(baseDir, tokenFile, "http.tokenFile");
@@ -134,9 +133,7 @@ export function httpTunnel({ listen, allow, tokenFile }: NonNullable<ModulesOpti
     const server = createServer(limits, (call, response) => {
       const source = (call.socket.remoteAddress ?? "").replace(/^::ffff:/, "");
       const refusal: [number, string] = [403, `${source} is not among farlet's http.allow`];
-      const answered = allowed.check(source, isIPv4(source) ? "ipv4" : "ipv6")
-        ? answer(host, call, source)
-        : Promise.resolve(refusal);
+      const answered = isAllowed(source) ? answer(host, call, source) : Promise.resolve(refusal);
       void answered
         .catch((error: unknown): [number, string] => [error instanceof TooLargeError ? 413 : 429, messageOf(error)])
         .then(([status, body]) => response.writeHead(status, { connection: "close" }).end(body));

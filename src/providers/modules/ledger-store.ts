@@ -1,5 +1,6 @@
+import QuickLRU from "quick-lru";
 import { isConflict, isOlderVersion, logRetry, type Node, resources, restoreSince } from "../../exports/kube.ts";
-import { backoffMs, type ProviderContext, RecentMap, sleep } from "../../exports/sdk.ts";
+import { backoffMs, type ProviderContext, obtain, sleep } from "../../exports/sdk.ts";
 import { Ledger, ledgerAnnotation, readLedger, type LedgerEntry } from "./ledger.ts";
 import type { ModulesOptions } from "./options.ts";
 
@@ -21,11 +22,11 @@ interface LastKnown {
 export class LedgerStore {
   readonly #context: ProviderContext<ModulesOptions>;
   /** By node. A Node is deleted while its base is cut off, and the base may come back with all its modules. */
-  readonly #last: RecentMap<LastKnown>;
+  readonly #last: QuickLRU<string, LastKnown>;
 
   constructor(context: ProviderContext<ModulesOptions>) {
     this.#context = context;
-    this.#last = new RecentMap(8 * context.options.maxBases);
+    this.#last = new QuickLRU({ maxSize: 4 * context.options.maxBases });
   }
 
   /** Takes a Node from the watch, or with undefined its deletion. */
@@ -108,6 +109,6 @@ export class LedgerStore {
   }
 
   #lastOf(name: string): LastKnown {
-    return this.#last.obtain(name, () => ({ isOnNode: false }));
+    return obtain(this.#last, name, () => ({ isOnNode: false }));
   }
 }

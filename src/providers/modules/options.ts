@@ -1,26 +1,22 @@
-import { BlockList, isIP } from "node:net";
 import { z } from "zod";
 import { hostOf } from "../../exports/host.ts";
-import { duration, formatCidr, listenAddress, parseAddress, parseCidr, parsedBy } from "../../exports/sdk.ts";
+import {
+  duration,
+  formatCidr,
+  listenAddress,
+  parseAddress,
+  parseNetwork,
+  isLoopback,
+  type Cidr,
+  parsedBy,
+} from "../../exports/sdk.ts";
 
-function parseNetwork(text: string): { address: string; prefix: number; family: "ipv4" | "ipv6" } {
-  const [, address = "", length] = /^([^/]+)(?:\/(\d{1,3}))?$/.exec(text.trim()) ?? [];
-  const bits = isIP(address) === 4 ? 32 : 128;
-  if (!isIP(address) || Number(length) > bits) throw new Error("must be a network, such as 10.0.0.0/8");
-  const prefix = Number(length ?? bits);
-  const network = parseCidr(`${address}/${prefix}`);
+function allowedNetwork(text: string): Cidr {
+  const network = parseNetwork(text);
   // A digit lost from the prefix would otherwise let in far more than was meant.
-  if (network.value !== parseAddress(address)?.value)
+  if (network.value !== parseAddress(text.trim().replace(/\/.*/, ""))?.value)
     throw new Error(`is not where its network begins: write ${formatCidr(network)} if you mean all of that`);
-  return { address, prefix, family: bits === 32 ? "ipv4" : "ipv6" };
-}
-
-const loopback = new BlockList();
-loopback.addSubnet("127.0.0.0", 8);
-loopback.addAddress("::1", "ipv6");
-
-function isLoopback(host: string): boolean {
-  return host === "localhost" || loopback.check(host, isIP(host) === 6 ? "ipv6" : "ipv4");
+  return network;
 }
 
 function sendsPasswordInClear(text = "", passwordFile: string | undefined): boolean {
@@ -71,7 +67,7 @@ const mqtt = z
 const http = z.strictObject({
   listen: listenAddress.prefault("127.0.0.1:7777").describe("Where bases send heartbeats"),
   allow: z
-    .array(z.string().transform(parsedBy(parseNetwork)))
+    .array(z.string().transform(parsedBy(allowedNetwork)))
     .prefault(["127.0.0.0/8", "::1"])
     .describe("The networks that they may come from"),
   tokenFile: file.describe("Holds the token of Node.js bases, which encrypts and signs their commands"),

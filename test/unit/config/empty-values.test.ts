@@ -6,8 +6,9 @@ import { expect, test } from "vitest";
 import { z } from "zod";
 import { builtIn } from "../../../src/app/built-in.ts";
 import { configJsonSchema, type JsonSchema } from "../../../src/config/json-schema.ts";
-import { formatPath, valueAt, withValue, type KeyPath } from "../../../src/config/key-path.ts";
+import { formatPath, withValue, type KeyPath } from "../../../src/config/key-path.ts";
 import { ConfigError, resolveConfig } from "../../../src/config/resolve.ts";
+import { valueAt } from "../../../src/data/value-at.ts";
 import { providers, refusal } from "./fixtures.ts";
 
 const lenient = { ...providers[0]!, type: "lenient", options: z.object({}) };

@@ -2,6 +2,7 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { builtIn } from "../../../src/app/built-in.ts";
 import { ConfigError, loadConfigFile } from "../../../src/config/file.ts";
 import { resolveConfig } from "../../../src/config/resolve.ts";
 import { folderWith, load, providers } from "./fixtures.ts";
@@ -117,6 +118,14 @@ test("labels keep the text that was written", async () => {
   expect(labels).toEqual({ ...Object.fromEntries(written.map((text) => [text, text])), empty: "" });
 });
 
+test("a selector of remote nodes keeps the text that was written, too", async () => {
+  const dir = folderWith({
+    f: "providers: [{ type: cluster, kubeconfig: k, remoteNodeSelector: { v: 1.10, gpu: true } }]",
+  });
+  const [{ options }] = (await loadConfigFile(join(dir, "f"), builtIn)).providers;
+  expect(options.remoteNodeSelector).toEqual({ v: "1.10", gpu: "true" });
+});
+
 test.each([
   ["yes", true],
   ["True", true],
@@ -129,14 +138,11 @@ test.each([
 });
 
 const clean = "# nœuds\nproviders:\n  - type: fleet\n    count: 3\n    labels: { a: b }\n";
-const utf16 = () => Buffer.from(`\ufeff${clean.replaceAll("\n", "\r\n")}`, "utf16le");
 
 test.each([
   ["CRLF", clean.replaceAll("\n", "\r\n")],
   ["CR", clean.replaceAll("\n", "\r")],
   ["a BOM", `\ufeff${clean}`],
-  ["UTF-16LE", utf16()],
-  ["UTF-16BE", utf16().swap16()],
   ["a Latin-1 comment", Buffer.from(clean.replace("œ", "é"), "latin1")],
   ["document markers", `%YAML 1.1\n---\n${clean}---\n`],
   ["JSON", JSON.stringify({ providers: [{ type: "fleet", count: 3, labels: { a: "b" } }] }, null, "\t")],

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { parsePorts } from "../../../src/config/ports.ts";
-import { editDistance, nearMiss, suggest } from "../../../src/config/suggest.ts";
+import { nearMiss, suggest } from "../../../src/config/suggest.ts";
 import { parseDuration } from "../../../src/data/duration.ts";
 import { resources } from "../../../src/sdk/options.ts";
 
@@ -96,18 +96,6 @@ describe("ports", () => {
 describe("suggestions", () => {
   const word = fc.stringMatching(/^[a-e]{0,8}$/);
   const keys = ["stateDir", "kubeconfig", "context", "kubelet", "providers", "controllers"];
-
-  test("distance is symmetric, zero only between equals, and bounded by the lengths", () => {
-    fc.assert(
-      fc.property(word, word, (a, b) => {
-        const distance = editDistance(a, b);
-        expect(distance).toBe(editDistance(b, a));
-        expect(distance === 0).toBe(a === b);
-        expect(distance).toBeGreaterThanOrEqual(Math.abs(a.length - b.length));
-        expect(distance).toBeLessThanOrEqual(Math.max(a.length, b.length));
-      }),
-    );
-  });
 
   test("any one slip leads back to the key", () => {
     fc.assert(

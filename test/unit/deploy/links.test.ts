@@ -6,7 +6,7 @@ const pages = [
   "README.md",
   "CONTRIBUTING.md",
   "CHANGELOG.md",
-  ...readdirSync(new URL("docs", root), { recursive: true }).flatMap((name) =>
+  ...readdirSync(new URL("docs", root), { recursive: true, encoding: "utf8" }).flatMap((name) =>
     name.endsWith(".md") ? `docs/${name}` : [],
   ),
 ];

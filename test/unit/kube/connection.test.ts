@@ -65,10 +65,13 @@ test.each([
     "anchors and merge keys",
     `shared: &shared { token: secret }\n${stringify(config("MERGED")).replace("MERGED", "{ <<: *shared }")}`,
   ],
-  ["UTF-16", Buffer.from(`\uFEFF${stringify(clean)}`, "utf16le")],
   ["unknown and null keys", { ...config({ token: "secret", exec: null, tokenFile: "", newer: 1 }), preferences: {} }],
 ])("%s reads like a clean file", async (_, content) => {
   expect((await (await load(content)).credentials.get()).authorization).toBe("Bearer secret");
+});
+
+test("a file in UTF-16 is refused with the cause", async () => {
+  await expect(load(Buffer.from(`\uFEFF${stringify(clean)}`, "utf16le"))).rejects.toThrow("save it as UTF-8");
 });
 
 test("no credentials go to a plain HTTP server", async () => {

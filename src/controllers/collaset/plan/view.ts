@@ -8,7 +8,7 @@ import {
   type Service,
   type StorageClass,
 } from "../../../exports/kube.ts";
-import { grouped } from "../../../exports/sdk.ts";
+import { grouped, obtain } from "../../../exports/sdk.ts";
 import { collaSets, resourceContexts } from "../api/collaset-kind.ts";
 import { podDecorations } from "../api/decoration-kind.ts";
 import { podTransitionRules } from "../api/rule-kind.ts";
@@ -57,8 +57,7 @@ const byController = new WeakMap<View, Map<string, Pod[]>>();
 
 /** All that a set controls, in any state. */
 export function podsOf(view: View, { metadata }: api.CollaSet): Pod[] {
-  const groups = byController.get(view) ?? grouped(view.pods, (pod) => [controllerOf(pod)?.uid]);
-  byController.set(view, groups);
+  const groups = obtain(byController, view, () => grouped(view.pods, (pod) => [controllerOf(pod)?.uid]));
   return groups.get(metadata.uid) ?? [];
 }
 

@@ -1,6 +1,7 @@
 /** The first write to a set: its finalizer, and a retention policy that holds only what its user wrote. */
 
 import { z } from "zod";
+import { writersOf } from "../../../exports/kube.ts";
 import { parseJson } from "../../../exports/sdk.ts";
 import { annotation, finalizer } from "../api/keys.ts";
 import { isTerminating } from "../api/marks.ts";
@@ -25,11 +26,7 @@ function isDefinedAnew({ updateStrategy }: CollaSet["spec"]): boolean {
 
 /** How those who manage a field of the spec wrote it: `Apply` or `Update`. */
 function operationsOn({ metadata }: CollaSet, ...path: string[]): (string | undefined)[] {
-  const child = (fields: unknown, name: string): unknown =>
-    (fields as Record<string, unknown> | undefined)?.[`f:${name}`];
-  return (metadata.managedFields ?? [])
-    .filter(({ fieldsV1 }) => ["spec", ...path].reduce(child, fieldsV1))
-    .map(({ operation }) => operation);
+  return writersOf(metadata, "spec", ...path).map(({ operation }) => operation);
 }
 
 /**

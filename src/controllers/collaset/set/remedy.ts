@@ -1,5 +1,6 @@
 /** What it takes to bring a pod to another recipe. Nothing that the API server would refuse is begun. */
 
+import { valueAt } from "../../../exports/sdk.ts";
 import { trigger } from "../api/keys.ts";
 import { triggerOf } from "../api/marks.ts";
 import type { PodDraft } from "../plan/draft.ts";
@@ -39,11 +40,6 @@ function trialEdit(pass: SetPass, { stored }: PodDraft, change: PodChange): Writ
   return [{ verb: "update", kind: "pods", object }];
 }
 
-/** For a path such as `spec.containers[0].image`. */
-function valueAt(root: unknown, path: string): unknown {
-  return path.split(/[.[\]]+/).reduce((value, key) => (value as Record<string, unknown> | undefined)?.[key], root);
-}
-
 /** Gives the reason if there is none. */
 export function remedyFor(pass: SetPass, slot: Slot, pod: PodDraft, target: Recipe): Remedy | string {
   const own = recipeOfPod(pod.stored);
@@ -80,7 +76,8 @@ export function remedyFor(pass: SetPass, slot: Slot, pod: PodDraft, target: Reci
   }
   const verdict = creationVerdict(pass, target, "Update");
   if (!verdict) return { method: "Wait" };
-  const isNew = (path: string): boolean => valueAt(from, path) === undefined && valueAt(to, path) !== undefined;
+  const isNew = (path: string): boolean =>
+    valueAt(from, path.split(/[.[\]]+/)) === undefined && valueAt(to, path.split(/[.[\]]+/)) !== undefined;
   const misspelt = change && verdict.unknownFields?.find(isNew);
   if (misspelt) return `the API server does not know ${misspelt} in ${sourcesOf(target)}`;
   return verdict.refusal ?? { method: method === "Replace" ? method : "Recreate" };

@@ -10,7 +10,7 @@ import {
   resources,
   type Service,
 } from "../../../exports/kube.ts";
-import type { Logger } from "../../../exports/sdk.ts";
+import { type Logger, obtain } from "../../../exports/sdk.ts";
 import { label } from "../api/keys.ts";
 import { apiVersion } from "../api/schema.ts";
 import type { Stored } from "../api/types.ts";
@@ -70,9 +70,7 @@ class Store {
   }
 
   written(namespace: string): Written {
-    const written = this.#written.get(namespace) ?? new Written();
-    this.#written.set(namespace, written);
-    return written;
+    return obtain(this.#written, namespace, () => new Written());
   }
 
   list(namespace: string): Stored[] {

@@ -1,5 +1,5 @@
 import { controllerOf, EventRecorder, FailureLog, WorkQueue } from "../../../exports/kube.ts";
-import { type ControllerContext, longestTimerMs, sleep, withDeadline } from "../../../exports/sdk.ts";
+import { type ControllerContext, longestTimerMs, obtain, sleep, withDeadline } from "../../../exports/sdk.ts";
 import { collaSets } from "../api/collaset-kind.ts";
 import { contextNameOf } from "../api/settings.ts";
 import type { CollaSet, Stored } from "../api/types.ts";
@@ -95,8 +95,7 @@ export class Dispatcher {
 
   async #sync(key: string): Promise<{ againInMs: number } | void> {
     const [namespace = "", name = ""] = key.split("/");
-    const reconciler = this.#reconcilers.get(key) ?? new Reconciler(namespace, name, this.#services);
-    this.#reconcilers.set(key, reconciler);
+    const reconciler = obtain(this.#reconcilers, key, () => new Reconciler(namespace, name, this.#services));
     const passes = this.#passes.get(namespace) ?? new Set();
     // Each must see what the one before has spent of a shared budget.
     const pass = Promise.allSettled(this.#isCoupled(namespace) ? [...passes] : []).then(() => reconciler.sync());

@@ -1,5 +1,6 @@
 /** Carries plans out. What it remembers only saves requests, so a crash loses nothing. */
 
+import pLimit from "p-limit";
 import type { EventInput } from "../../../exports/kube.ts";
 import { type Logger, messageOf } from "../../../exports/sdk.ts";
 import type { CollaSet } from "../api/types.ts";
@@ -37,15 +38,6 @@ const statusGapMs = 250;
 /** After a failure no creation is tried for a while, since a full quota refuses them all. */
 const creating = { key: "creations", phase: "ScaleOut" } as const;
 
-async function inParallel<T>(items: readonly T[], work: (item: T) => Promise<unknown>): Promise<void> {
-  const waiting = items.values();
-  await Promise.all(
-    Array.from({ length: Math.min(width, items.length) }, async () => {
-      for (const item of waiting) await work(item);
-    }),
-  );
-}
-
 /** For one set, or with no name for what else its namespace holds. */
 export class Reconciler {
   /** It has nothing to remember, or to wake for. */
@@ -77,7 +69,7 @@ export class Reconciler {
     for (const key of this.#verdicts.keys()) if (!plan.consulted.has(key)) this.#verdicts.delete(key);
     this.#warn(plan.warnings);
     this.#isChanged = false;
-    await inParallel(this.#due(plan.trials), (trial) => this.#attempt(trial, () => this.#tryOut(trial)));
+    await pLimit(width).map(this.#due(plan.trials), (trial) => this.#attempt(trial, () => this.#tryOut(trial)));
     await this.#carryOut(plan);
     const statusAt = await this.#writeStatus(plan);
     const againAt = Math.min(plan.againAt, statusAt, this.#failures.nextRetryAt(began));
@@ -107,9 +99,9 @@ export class Reconciler {
     const needsSet = plan.needsCurrentSet && tasks.length + creations.length > 0;
     if (needsSet && this.#set && !(await cluster.isCurrent(this.#set))) return;
     if (plan.intent && !(this.#failures.isDue(plan.intent, now()) && (await this.#perform(plan.intent)))) return;
-    await inParallel(tasks, (task) => this.#perform(task));
+    await pLimit(width).map(tasks, (task) => this.#perform(task));
     for (let size = 1, failed = false; creations.length > 0 && !failed; size *= 2) {
-      await inParallel(creations.splice(0, size), async (task) => {
+      await pLimit(width).map(creations.splice(0, size), async (task) => {
         failed = !(await this.#perform(task, [creating])) || failed;
       });
     }

@@ -1,7 +1,7 @@
 /** How a claim relates to a claim template. Content decides, so a hash that another made costs no data. */
 
 import { controllerReference, type PersistentVolumeClaim, type Pod } from "../../../exports/kube.ts";
-import { shortHash } from "../../../exports/sdk.ts";
+import { obtain, shortHash } from "../../../exports/sdk.ts";
 import { collaSets } from "../api/collaset-kind.ts";
 import { annotation, label } from "../api/keys.ts";
 import { labelOf } from "../api/marks.ts";
@@ -33,9 +33,7 @@ const hashes = new WeakMap<ClaimTemplate, string>();
 
 /** Of all that a claim cannot change once it is made. */
 export function hashOf(template: ClaimTemplate): string {
-  const hash = hashes.get(template) ?? shortHash(canonicalText(withoutSize(template)), 10);
-  hashes.set(template, hash);
-  return hash;
+  return obtain(hashes, template, () => shortHash(canonicalText(withoutSize(template)), 10));
 }
 
 /** The API server adds to a claim, such as its volume and the default class. */

@@ -1,7 +1,7 @@
 /** The ControllerRevisions of a set or a decoration. They are matched by content, whoever named them. */
 
 import { controllerOf, controllerReference, isControlledBy, type Resource } from "../../../exports/kube.ts";
-import { shortHash } from "../../../exports/sdk.ts";
+import { obtain, shortHash } from "../../../exports/sdk.ts";
 import { collaSets } from "../api/collaset-kind.ts";
 import { annotation } from "../api/keys.ts";
 import { isTerminating } from "../api/marks.ts";
@@ -30,9 +30,7 @@ export function contentOf<T>(revision: Revision): T {
 const fingerprints = new WeakMap<Revision, string>();
 
 function fingerprintOf(revision: Revision): string {
-  const fingerprint = fingerprints.get(revision) ?? canonicalText(contentOf(revision));
-  fingerprints.set(revision, fingerprint);
-  return fingerprint;
+  return obtain(fingerprints, revision, () => canonicalText(contentOf(revision)));
 }
 
 export function revisionsOf(owner: Stored, all: readonly Revision[]): Revision[] {

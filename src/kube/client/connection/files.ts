@@ -1,5 +1,5 @@
-import { readTextFile, TooLargeError } from "../../../async/read-bounded.ts";
-import { errorCode } from "../../../data/errors.ts";
+import { readTextFile } from "../../../async/read-bounded.ts";
+import { errorCode, messageOf } from "../../../data/errors.ts";
 import { KubeconfigError } from "../../api/errors.ts";
 
 const causes: Record<string, string> = {
@@ -11,10 +11,9 @@ const causes: Record<string, string> = {
 /** Undefined if there is no such file. */
 export async function readTextIfPresent(path: string, what: string): Promise<string | undefined> {
   try {
-    return await readTextFile(path, 16, `the ${what} ${path}`, AbortSignal.timeout(30_000));
+    return await readTextFile(path, 16, AbortSignal.timeout(30_000));
   } catch (error) {
-    if (error instanceof TooLargeError) throw new KubeconfigError(error.message);
-    const code = errorCode(error) ?? "unknown error";
+    const code = errorCode(error) ?? messageOf(error);
     if (code === "ENOENT" || code === "ENOTDIR") return undefined;
     throw new KubeconfigError(`cannot read the ${what} ${path}: ${causes[code] ?? code}`);
   }

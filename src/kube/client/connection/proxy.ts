@@ -1,4 +1,5 @@
-import { BlockList, isIP } from "node:net";
+import { isIP } from "node:net";
+import { isLoopback, parseNetwork, withinAny } from "../../../data/ip.ts";
 import { hostOf } from "../../../host/dial.ts";
 import { KubeconfigError } from "../../api/errors.ts";
 import type { Environment } from "./types.ts";
@@ -24,7 +25,7 @@ export function proxyFromEnvironment(server: URL, env: Environment): URL | undef
   const proxy = env[variable] || env[variable.toLowerCase()];
   if (!proxy) return undefined;
   const { host, port } = endpointOf(server);
-  if (host === "localhost" || inRange(host, "127.0.0.0/8") || inRange(host, "::1")) return undefined;
+  if (isLoopback(host)) return undefined;
   const exceptions = (env["NO_PROXY"] || env["no_proxy"] || "").toLowerCase().split(",");
   return exceptions.some((rule) => matches(rule.trim(), host, port)) ? undefined : parseProxy(proxy, variable);
 }
@@ -41,15 +42,9 @@ function matches(rule: string, host: string, port: number): boolean {
 
 /** `range` is an address or a CIDR. Anything else contains nothing. */
 function inRange(host: string, range: string): boolean {
-  const [address = "", length] = range.split("/");
-  if (!isIP(host) || !isIP(address)) return false;
-  const longest = isIP(address) === 4 ? 32 : 128;
-  if (length !== undefined && !(/^\d+$/.test(length) && Number(length) <= longest)) return false;
-  const list = new BlockList();
-  list.addSubnet(address, Number(length ?? longest), familyOf(address));
-  return list.check(host, familyOf(host));
-}
-
-function familyOf(address: string): "ipv4" | "ipv6" {
-  return isIP(address) === 4 ? "ipv4" : "ipv6";
+  try {
+    return withinAny([parseNetwork(range)])(host);
+  } catch {
+    return false;
+  }
 }

@@ -1,4 +1,5 @@
 import { childController } from "../../../async/abort.ts";
+import { obtain } from "../../../data/obtain.ts";
 import type { Resource } from "../../../kube/api/resources.ts";
 import type { KubeObject, Pod } from "../../../kube/api/types.ts";
 import type { KubeClient } from "../../../kube/client/client.ts";
@@ -62,12 +63,12 @@ export class PodSources {
   }
 
   #token(subscriber: Subscriber, pod: Pod, wanted: TokenSpec): BoundToken {
-    const tokens = this.#tokens.get(subscriber) ?? { bySpec: new Map<string, BoundToken>(), stop: childController() };
-    this.#tokens.set(subscriber, tokens);
+    const tokens = obtain(this.#tokens, subscriber, () => ({
+      bySpec: new Map<string, BoundToken>(),
+      stop: childController(),
+    }));
     const key = JSON.stringify([wanted.audience, wanted.expirationSeconds]);
     const options = { ...this.#shared, signal: tokens.stop.signal, changed: () => subscriber.sourceChanged() };
-    const token = tokens.bySpec.get(key) ?? new BoundToken(pod, wanted, options);
-    tokens.bySpec.set(key, token);
-    return token;
+    return obtain(tokens.bySpec, key, () => new BoundToken(pod, wanted, options));
   }
 }

@@ -1,6 +1,7 @@
 import { lookup } from "node:dns/promises";
 import { isIP } from "node:net";
 import { hostname, networkInterfaces, type NetworkInterfaceInfo } from "node:os";
+import { isLoopback } from "../../../data/ip.ts";
 import { jobVariables, type JobSpec, type SiteFacts } from "../../protocol/job.ts";
 
 function firstOf(interfaces: NetworkInterfaceInfo[]): string | undefined {
@@ -33,8 +34,4 @@ export async function hostAddress(
     (loopbackServes ? own[0] : undefined) ??
     firstOf(all.filter(({ internal }) => !internal));
   return address ?? "127.0.0.1";
-}
-
-function isLoopback(address: string): boolean {
-  return address === "::1" || address.startsWith("127.");
 }

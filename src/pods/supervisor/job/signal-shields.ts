@@ -7,8 +7,8 @@
 import type { ChildProcess } from "node:child_process";
 import type { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
+import { Guard } from "../../../host/guard.ts";
 import { Launcher, launcherPath, firstChild, type Carrier } from "../launcher/launcher.ts";
-import { Guard } from "../pod/guard.ts";
 
 /** The shell is the fuse. Its subshell outlives it, and tells the exit code. */
 const carrier: Carrier = {

@@ -3,6 +3,7 @@ import { untilAborted } from "../../../async/abort.ts";
 import { inSeconds } from "../../../async/changes.ts";
 import { formatDuration } from "../../../data/duration.ts";
 import { messageOf } from "../../../data/errors.ts";
+import type { Guard } from "../../../host/guard.ts";
 import type { ContainerStateTerminated } from "../../../kube/api/types.ts";
 import type { Cause, ContainerFacts } from "../../../sdk/provider.ts";
 import type { ContainerRecord, ContainerSpec, Launch } from "../../protocol/pod-folder.ts";
@@ -15,7 +16,6 @@ import {
   type Runtime,
 } from "../runtimes/runtime.ts";
 import { ContainerRun } from "./container-run.ts";
-import type { Guard } from "./guard.ts";
 import type { PodState } from "./pod-state.ts";
 import { portsInUse } from "./ports-in-use.ts";
 import { restartDelayMs, shouldRestart } from "./restart.ts";

@@ -1,3 +1,4 @@
+import { Guard } from "../../../host/guard.ts";
 import { removeTree } from "../../../host/remove-tree.ts";
 import { deadlineExceeded } from "../../../kube/api/pods.ts";
 import type { Usage } from "../../../sdk/provider.ts";
@@ -17,7 +18,6 @@ import type { Runtime } from "../runtimes/runtime.ts";
 import type { PodVolumes } from "../volumes/pod-volumes.ts";
 import { ContainerLoop } from "./container-loop.ts";
 import type { ContainerRun } from "./container-run.ts";
-import { Guard } from "./guard.ts";
 import type { PodState } from "./pod-state.ts";
 import { keepVolumes } from "./volume-keeper.ts";
 

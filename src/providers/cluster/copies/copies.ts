@@ -10,7 +10,7 @@ import {
   sameJson,
   WorkQueue,
 } from "../../../exports/kube.ts";
-import { isMap, messageOf, WaitingError, withDeadline } from "../../../exports/sdk.ts";
+import { isMap, messageOf, obtain, WaitingError, withDeadline } from "../../../exports/sdk.ts";
 import { homeUid } from "../keys.ts";
 import { newer, Owned } from "../remote/owned.ts";
 import { marked } from "../remote/ownership.ts";
@@ -154,9 +154,7 @@ export class Copies<T extends Copy> {
   }
 
   #entry(ref: ObjectRef): Entry<T> {
-    const entry = this.#entries.get(keyOf(ref)) ?? { ref, wanted: undefined, turn: Promise.resolve() };
-    this.#entries.set(keyOf(ref), entry);
-    return entry;
+    return obtain(this.#entries, keyOf(ref), () => ({ ref, wanted: undefined, turn: Promise.resolve() }));
   }
 
   async #repair(key: string): Promise<void> {

@@ -7,7 +7,7 @@ import {
   type Secret,
   type Subscriber,
 } from "../../../exports/kube.ts";
-import { WaitingError, type PodContext } from "../../../exports/sdk.ts";
+import { obtain, type PodContext, WaitingError } from "../../../exports/sdk.ts";
 import { optsOut } from "../keys.ts";
 import { sourcesOf, type SourceKind, type SourceUse } from "../pod/references.ts";
 import { copyName, reservedName, tokenSecretName, tokensOf } from "../pod/remote-pod.ts";
@@ -77,8 +77,7 @@ export class Sources {
   hold(pod: Pod, namespace: string, there: Pod | undefined): void {
     const { uid } = pod.metadata;
     const tokens = tokensOf(pod.spec).length > 0 ? { namespace, name: tokenSecretName(uid) } : undefined;
-    const uses = this.#byPod.get(uid) ?? { namespace, sources: new Map<string, Source>(), tokens };
-    this.#byPod.set(uid, uses);
+    const uses = obtain(this.#byPod, uid, () => ({ namespace, sources: new Map<string, Source>(), tokens }));
     if (tokens) this.secrets.hold(tokens);
     const sent = new Set(there && sourcesOf(there.spec).map(keyOf));
     for (const use of there ? sourcesOf(pod.spec) : []) {

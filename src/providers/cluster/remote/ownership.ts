@@ -4,7 +4,7 @@
  * a copy of the mark proves nothing.
  */
 
-import type { KubeObject, ObjectMeta } from "../../../exports/kube.ts";
+import { type KubeObject, type ObjectMeta, writersOf } from "../../../exports/kube.ts";
 import { originLabel, prefix } from "../keys.ts";
 
 const markAnnotation = `${prefix}mark`;
@@ -21,14 +21,9 @@ export function marked<M extends ObjectMeta>(origin: string, kind: string, metad
   };
 }
 
-type Fields = Record<string, Record<string, Record<string, unknown> | undefined> | undefined>;
-
 /** What version 0.1 made has no mark, and the API server's record of who wrote the label stands for it. */
-function wasLabelledByFarlet({ managedFields = [] }: ObjectMeta): boolean {
-  return managedFields.some(
-    ({ manager, fieldsV1 }) =>
-      manager === "farlet" && (fieldsV1 as Fields | undefined)?.["f:metadata"]?.["f:labels"]?.[`f:${originLabel}`],
-  );
+function wasLabelledByFarlet(metadata: ObjectMeta): boolean {
+  return writersOf(metadata, "metadata", "labels", originLabel).some(({ manager }) => manager === "farlet");
 }
 
 /** `object` must be as the API server gave it, with its kind and its `managedFields`. */

@@ -1,13 +1,15 @@
 import { spawn } from "node:child_process";
 import type { Writable } from "node:stream";
 
-/** Each line names the process groups that are running. The input ends when the supervisor does, however it dies. */
+/** Each line names the process groups that are running. The input ends when this process does, however it dies. */
 const script = `trap "" TERM; while read -r line <&3; do groups=$line; done; for group in $groups; do kill -s KILL -- "-$group"; done`;
 
-/** Kills the containers of a supervisor that was itself killed, also while farlet is down. */
+/** A shell that kills process groups when this process dies, even by SIGKILL. */
 export class Guard {
+  readonly isStarted: boolean;
   readonly #groups = new Set<number>();
   readonly #input: Writable | undefined;
+  readonly #ended: Promise<unknown>;
 
   /** One that is `orphaned` is no descendant of ours. */
   constructor({ orphaned = false } = {}) {
@@ -15,17 +17,26 @@ export class Guard {
       detached: true,
       stdio: ["ignore", "ignore", "ignore", "pipe"],
       env: {},
+      cwd: "/",
     });
-    // Without it, the next supervisor still clears what is left.
-    shell.on("error", () => {}).unref();
+    this.isStarted = shell.pid !== undefined;
+    this.#ended = new Promise((resolve) => shell.on("error", resolve).once("close", resolve));
     this.#input = (shell.stdio[3] as Writable | undefined)?.on("error", () => {});
   }
 
   /** Covers a process group until its leader has exited. */
   cover({ pid, exited }: { pid: number; exited: Promise<unknown> }): void {
-    const tell = (): void => void this.#input?.write(`${[...this.#groups].join(" ")}\n`);
+    const tell = (): void => {
+      if (this.#input?.writable) this.#input.write(`${[...this.#groups].join(" ")}\n`);
+    };
     this.#groups.add(pid);
     tell();
     void exited.then(() => this.#groups.delete(pid)).then(tell);
+  }
+
+  /** Ends the shell, which then kills nothing. */
+  async end(): Promise<void> {
+    this.#input?.end("\n");
+    await this.#ended;
   }
 }
