@@ -3,7 +3,7 @@ import type { Duplex } from "node:stream";
 import { makeFolder, readIfExists, readVersioned, writeFileDurable } from "../../host/files.ts";
 import { Channel } from "../protocol/channel.ts";
 import { formatVersion, type PodFolder, type StopRequest, type SupervisorSpec } from "../protocol/pod-folder.ts";
-import type { Observer } from "../supervisor/pod/pod-state.ts";
+import type { Observer } from "../supervisor/pod-state.ts";
 
 /** Tells a pod's supervisor what the pod should be: in its folder, and to be quick over the channel too. */
 export class SupervisorClient {

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { request } from "node:https";
 import type { Duplex } from "node:stream";
 import { afterAll, beforeEach, expect, onTestFinished, test } from "vitest";
-import { maxMessageBytes } from "../../../src/kubelet/server/websocket/transport.ts";
+import { maxMessageBytes } from "../../../src/kubelet/server/streams/websocket/transport.ts";
 import { cluster } from "../../support/cluster.ts";
 import { callerOptions, callKubelet, openChannels } from "../../support/kubelet-port.ts";
 import { control, data, serverFrames, streamOpener, u32 } from "../../unit/server/spdy-frames.ts";

@@ -4,7 +4,7 @@ import { describe, expect, test } from "vitest";
 import { ProtocolError } from "../../../src/kube/client/streams/protocol-error.ts";
 import { formatOutcome } from "../../../src/kubelet/server/streams/outcome.ts";
 import { TerminalSizeParser, terminalSizes } from "../../../src/kubelet/server/streams/terminal-sizes.ts";
-import { decodeMessage, encodeMessage } from "../../../src/kubelet/server/websocket/messages.ts";
+import { decodeMessage, encodeMessage } from "../../../src/kubelet/server/streams/websocket/messages.ts";
 
 const bytes = fc.uint8Array({ maxLength: 200 }).map((array) => Buffer.from(array));
 const binary = ["", "channel.k8s.io", "v4.channel.k8s.io", "v5.channel.k8s.io"];

@@ -2,7 +2,7 @@ import { Duplex } from "node:stream";
 import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
 import type { Channel } from "../../../src/kube/client/streams/channel.ts";
-import { maxPendingReplies, maxStreams, SpdyConnection } from "../../../src/kubelet/server/spdy/connection.ts";
+import { maxPendingReplies, maxStreams, SpdyConnection } from "../../../src/kubelet/server/streams/spdy/connection.ts";
 import { silentLogger } from "../../../src/telemetry/log.ts";
 import { control, data, serverFrames, streamOpener, u32 } from "./spdy-frames.ts";
 

@@ -2,7 +2,7 @@ import { Duplex } from "node:stream";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { maxMessageBytes, webSocketTransport } from "../../../src/kubelet/server/websocket/transport.ts";
+import { maxMessageBytes, webSocketTransport } from "../../../src/kubelet/server/streams/websocket/transport.ts";
 import { silentLogger } from "../../../src/telemetry/log.ts";
 
 const opcodes = { continuation: 0, binary: 2, ping: 9 };

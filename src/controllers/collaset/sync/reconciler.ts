@@ -4,7 +4,7 @@ import pLimit from "p-limit";
 import type { EventInput } from "../../../exports/kube.ts";
 import { type Logger, messageOf } from "../../../exports/sdk.ts";
 import type { CollaSet } from "../api/types.ts";
-import { planNamespace } from "../plan/plan-namespace.ts";
+import { planNamespace } from "../plan-namespace.ts";
 import { emptyPlan, taskOf, type Answer, type Plan, type Task, type Verdict, type Write } from "../plan/plan.ts";
 import type { View } from "../plan/view.ts";
 import { planSet } from "../set/plan-set.ts";

@@ -1,7 +1,7 @@
 import { HttpError } from "../http-error.ts";
-import { spdyTransport } from "../spdy/transport.ts";
-import { webSocketTransport } from "../websocket/transport.ts";
 import { headerValues, type Transport, type Upgrade } from "./session.ts";
+import { spdyTransport } from "./spdy/transport.ts";
+import { webSocketTransport } from "./websocket/transport.ts";
 
 export function transportOf({ request }: Upgrade): Transport {
   const offered = headerValues(request, "upgrade").map((name) => name.toLowerCase());

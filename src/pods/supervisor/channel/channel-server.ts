@@ -2,8 +2,8 @@ import type { Duplex } from "node:stream";
 import { messageOf } from "../../../data/errors.ts";
 import { Channel, type Message } from "../../protocol/channel.ts";
 import { formatVersion } from "../../protocol/pod-folder.ts";
+import type { PodState } from "../pod-state.ts";
 import type { PodRunner } from "../pod/pod-runner.ts";
-import type { PodState } from "../pod/pod-state.ts";
 import { serveAttach, serveExec, serveLog, servePortForward } from "./streams.ts";
 
 /** Answers farlet's connections. Whoever can connect is trusted: the listener decides who can. */

@@ -5,8 +5,8 @@ import type { PodFolder } from "../../protocol/pod-folder.ts";
 import { tunnel } from "../../protocol/tunnel.ts";
 import { readLog, requireLog } from "../logs/log-reader.ts";
 import type { Attachment, ContainerRun } from "../pod/container-run.ts";
+import type { Child } from "../runtime.ts";
 import { outputEnded } from "../runtimes/output.ts";
-import type { Child } from "../runtimes/runtime.ts";
 
 const pingEveryMs = 5000;
 

@@ -6,7 +6,7 @@
 import { inSeconds } from "../../../async/changes.ts";
 import { sleep } from "../../../async/time.ts";
 import { preempted, warningSignal, type SiteFacts } from "../../protocol/job.ts";
-import type { PodState } from "../pod/pod-state.ts";
+import type { PodState } from "../pod-state.ts";
 import type { SlurmClients, Standing } from "./slurm-clients.ts";
 
 /** A job that ends sooner costs slurmctld no request. */

@@ -1,24 +1,9 @@
-import { readFileSync } from "node:fs";
-import { constants } from "node:os";
-import type { PodState } from "../pod/pod-state.ts";
+import type { PodState } from "../pod-state.ts";
 
 /** How long after SIGCONT a SIGTERM is still expected. */
 const heraldMs = 3000;
 /** Kept back from the time until SIGKILL, to record the ends and clear this host. */
 const cleanUpSeconds = 3;
-
-export function handles(pid: number, signal: NodeJS.Signals): boolean {
-  const [, mask = "0"] = /^SigCgt:\s*(\w+)/m.exec(statusOf(pid)) ?? [];
-  return ((BigInt(`0x${mask}`) >> BigInt(constants.signals[signal] - 1)) & 1n) === 1n;
-}
-
-function statusOf(pid: number): string {
-  try {
-    return readFileSync(`/proc/${pid}/status`, "latin1");
-  } catch {
-    return "";
-  }
-}
 
 /**
  * A scheduler ends a job with SIGCONT and then SIGTERM, at some sites to all of its processes, so a container may

@@ -3,7 +3,7 @@ import type { Socket } from "node:net";
 import { constants } from "node:os";
 import { messageOf } from "../../../data/errors.ts";
 import { signalProcess } from "../../../host/process-identity.ts";
-import { StartError, type Child, type StreamOptions } from "../runtimes/runtime.ts";
+import { StartError, type Child, type StreamOptions } from "../runtime.ts";
 import { SystemCallError, type Launcher } from "./launcher.ts";
 import { AT_FDCWD, F_SETFD, FD_CLOEXEC, O_CLOEXEC, O_RDWR, PR_SET_PDEATHSIG, TIOCSCTTY } from "./linux.ts";
 import { Terminal } from "./terminal.ts";

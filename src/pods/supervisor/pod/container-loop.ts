@@ -8,16 +8,10 @@ import type { ContainerStateTerminated } from "../../../kube/api/types.ts";
 import type { Cause, ContainerFacts } from "../../../sdk/provider.ts";
 import type { ContainerRecord, ContainerSpec, Launch } from "../../protocol/pod-folder.ts";
 import { endLog, LogWriter } from "../logs/log-writer.ts";
-import {
-  ContainerConfigError,
-  StartError,
-  type Instance,
-  type RunningContainer,
-  type Runtime,
-} from "../runtimes/runtime.ts";
+import type { PodState } from "../pod-state.ts";
+import { ContainerConfigError, StartError, type Instance, type RunningContainer, type Runtime } from "../runtime.ts";
+import { portsInUse } from "../runtimes/host-network.ts";
 import { ContainerRun } from "./container-run.ts";
-import type { PodState } from "./pod-state.ts";
-import { portsInUse } from "./ports-in-use.ts";
 import { restartDelayMs, shouldRestart } from "./restart.ts";
 import { explainEnd, OutputTail } from "./termination.ts";
 

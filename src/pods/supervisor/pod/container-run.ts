@@ -4,13 +4,13 @@ import { runAction, type ActionTarget } from "../../../probes/actions.ts";
 import { restartMessage, watchProbes } from "../../../probes/prober.ts";
 import type { PodEvent } from "../../../sdk/provider.ts";
 import type { ContainerSpec, Launch } from "../../protocol/pod-folder.ts";
-import { handles } from "../job/signals.ts";
 import type { LogStream, LogWriter } from "../logs/log-writer.ts";
+import type { PodState } from "../pod-state.ts";
+import type { RunningContainer } from "../runtime.ts";
 import { drainOutput } from "../runtimes/output.ts";
-import type { RunningContainer } from "../runtimes/runtime.ts";
 import { UsageMeter } from "../stats/usage-meter.ts";
 import { execAction } from "./exec-action.ts";
-import type { PodState } from "./pod-state.ts";
+import { handles } from "./signal-handlers.ts";
 
 /** What a container has between SIGTERM and SIGKILL even when its hook has used up the grace period. */
 const shortestGraceSeconds = 2;

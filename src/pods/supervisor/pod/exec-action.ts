@@ -1,7 +1,7 @@
 import { messageOf } from "../../../data/errors.ts";
 import { NotRunError } from "../../../probes/actions.ts";
+import type { RunningContainer } from "../runtime.ts";
 import { drainOutput } from "../runtimes/output.ts";
-import type { RunningContainer } from "../runtimes/runtime.ts";
 
 const maxOutputBytes = 10 * 1024;
 

@@ -12,13 +12,13 @@ import {
   type Eviction,
 } from "../../protocol/eviction.ts";
 import type { ContainerSpec } from "../../protocol/pod-folder.ts";
-import { storageMeter } from "../eviction/pod-storage.ts";
-import { watchLimits } from "../eviction/storage-limits.ts";
-import type { Runtime } from "../runtimes/runtime.ts";
+import type { PodState } from "../pod-state.ts";
+import type { Runtime } from "../runtime.ts";
 import type { PodVolumes } from "../volumes/pod-volumes.ts";
 import { ContainerLoop } from "./container-loop.ts";
 import type { ContainerRun } from "./container-run.ts";
-import type { PodState } from "./pod-state.ts";
+import { storageMeter } from "./pod-storage.ts";
+import { watchLimits } from "./storage-limits.ts";
 import { keepVolumes } from "./volume-keeper.ts";
 
 /** The life of one pod: init containers in order, then the others, and sidecars stopped last and in reverse. */

@@ -1,8 +1,8 @@
 import type { ContainerStateTerminated } from "../../../kube/api/types.ts";
 import type { LogStream } from "../logs/log-writer.ts";
-import type { Termination } from "../runtimes/runtime.ts";
+import type { PodState } from "../pod-state.ts";
+import type { Termination } from "../runtime.ts";
 import type { Attachment } from "./container-run.ts";
-import type { PodState } from "./pod-state.ts";
 
 const fallbackLines = 80;
 const fallbackBytes = 2048;

@@ -1,8 +1,8 @@
 import { inSeconds } from "../../../async/changes.ts";
 import { messageOf } from "../../../data/errors.ts";
 import type { SupervisorSpec } from "../../protocol/pod-folder.ts";
+import type { PodState } from "../pod-state.ts";
 import type { PodVolumes } from "../volumes/pod-volumes.ts";
-import type { PodState } from "./pod-state.ts";
 
 const retrySeconds = 2;
 

@@ -1,5 +1,5 @@
 import type { Readable } from "node:stream";
-import type { Child } from "./runtime.ts";
+import type { Child } from "../runtime.ts";
 
 const quietMs = 1000;
 

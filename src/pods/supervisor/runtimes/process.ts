@@ -4,8 +4,8 @@ import { signalProcess } from "../../../host/process-identity.ts";
 import type { Launch, PodFolder, ProcessRuntimeSpec } from "../../protocol/pod-folder.ts";
 import { Launcher } from "../launcher/launcher.ts";
 import { runCommand } from "../launcher/run-command.ts";
+import type { Child, Instance, RunningContainer, Runtime, StreamOptions } from "../runtime.ts";
 import { killMarked, markerVariable } from "./marked-processes.ts";
-import type { Child, Instance, RunningContainer, Runtime, StreamOptions } from "./runtime.ts";
 
 /** Runs each container's command as a host process, with no isolation. The containers share the pod's `work` folder. */
 export function processRuntime(folder: PodFolder, { path }: ProcessRuntimeSpec, hostname: string): Runtime {

@@ -6,7 +6,7 @@ import type { VolumeMount } from "../../../kube/api/types.ts";
 import { whyNotForSecrets } from "../../protocol/lasting-memory.ts";
 import { MemoryFolder, sharedMemory } from "../../protocol/memory-folder.ts";
 import type { VolumeSpec } from "../../protocol/volume-spec.ts";
-import { ContainerConfigError } from "../runtimes/runtime.ts";
+import { ContainerConfigError } from "../runtime.ts";
 import { causeOf, Handle } from "./handle.ts";
 import { openHostPath } from "./host-path.ts";
 import { below, isWithin, segments } from "./paths.ts";

@@ -1,5 +1,5 @@
 import type { Sandbox } from "../../../protocol/pod-folder.ts";
-import { StartError } from "../runtime.ts";
+import { StartError } from "../../runtime.ts";
 import type { Ids } from "./confinement.ts";
 
 function entries(file: string): string[][] {

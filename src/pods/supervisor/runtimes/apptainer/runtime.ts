@@ -13,8 +13,7 @@ import type { ShieldedLauncher, SignalShields } from "../../job/signal-shields.t
 import { Launcher } from "../../launcher/launcher.ts";
 import { AT_FDCWD, CLONE_NEWNS } from "../../launcher/linux.ts";
 import { runCommand } from "../../launcher/run-command.ts";
-import type { PodState } from "../../pod/pod-state.ts";
-import type { PodVolumes } from "../../volumes/pod-volumes.ts";
+import type { PodState } from "../../pod-state.ts";
 import {
   StartError,
   type Child,
@@ -22,7 +21,8 @@ import {
   type RunningContainer,
   type Runtime,
   type StreamOptions,
-} from "../runtime.ts";
+} from "../../runtime.ts";
+import type { PodVolumes } from "../../volumes/pod-volumes.ts";
 import { limitPrivileges } from "./confinement.ts";
 import { finishContainerMounts, readInside } from "./container-mounts.ts";
 import { containerUser } from "./container-user.ts";

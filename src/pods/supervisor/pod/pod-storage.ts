@@ -1,7 +1,7 @@
 import type { PodFolder } from "../../protocol/pod-folder.ts";
-import type { ContainerLoop } from "../pod/container-loop.ts";
 import { diskUsage } from "../stats/disk-usage.ts";
 import type { PodVolumes } from "../volumes/pod-volumes.ts";
+import type { ContainerLoop } from "./container-loop.ts";
 import type { StorageMeter } from "./storage-limits.ts";
 
 /** For one look at a pod, in which no folder is walked twice. */

@@ -1,15 +1,8 @@
 import type { ServerOptions } from "ws";
-import type { Channel } from "../../../kube/client/streams/channel.ts";
-import { HttpError } from "../http-error.ts";
-import { formatOutcome } from "../streams/outcome.ts";
-import {
-  headerValues,
-  lingerMs,
-  parsePort,
-  type CommandSession,
-  type Transport,
-  type Upgrade,
-} from "../streams/session.ts";
+import type { Channel } from "../../../../kube/client/streams/channel.ts";
+import { HttpError } from "../../http-error.ts";
+import { formatOutcome } from "../outcome.ts";
+import { headerValues, lingerMs, parsePort, type CommandSession, type Transport, type Upgrade } from "../session.ts";
 import { WebSocketConnection } from "./connection.ts";
 
 const forwardProtocols = ["v4.channel.k8s.io", "v4.base64.channel.k8s.io"];

@@ -1,4 +1,4 @@
-import { ProtocolError } from "../../../kube/client/streams/protocol-error.ts";
+import { ProtocolError } from "../../../../kube/client/streams/protocol-error.ts";
 
 export type ChannelMessage = { kind: "data"; channel: number; data: Buffer } | { kind: "end"; channel: number };
 

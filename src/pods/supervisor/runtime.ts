@@ -1,6 +1,6 @@
 import type { Readable, Writable } from "node:stream";
-import type { TerminalSize } from "../../../sdk/provider.ts";
-import type { ContainerSpec, Launch } from "../../protocol/pod-folder.ts";
+import type { TerminalSize } from "../../sdk/provider.ts";
+import type { ContainerSpec, Launch } from "../protocol/pod-folder.ts";
 
 /** Runs containers on this host. The supervisor decides when; a runtime knows how. */
 export interface Runtime {

@@ -1,11 +1,11 @@
 import { isDeepStrictEqual } from "node:util";
-import { Changes, inSeconds } from "../../../async/changes.ts";
-import { sleep } from "../../../async/time.ts";
-import { messageOf } from "../../../data/errors.ts";
-import { readVersioned, refreshFolder, writeFileDurable } from "../../../host/files.ts";
-import type { Cause, PodEvent } from "../../../sdk/provider.ts";
-import type { PodFolder, StopRequest, SupervisorSpec, SupervisorStatus } from "../../protocol/pod-folder.ts";
-import { withSecrets } from "../../protocol/secret-spec.ts";
+import { Changes, inSeconds } from "../../async/changes.ts";
+import { sleep } from "../../async/time.ts";
+import { messageOf } from "../../data/errors.ts";
+import { readVersioned, refreshFolder, writeFileDurable } from "../../host/files.ts";
+import type { Cause, PodEvent } from "../../sdk/provider.ts";
+import type { PodFolder, StopRequest, SupervisorSpec, SupervisorStatus } from "../protocol/pod-folder.ts";
+import { withSecrets } from "../protocol/secret-spec.ts";
 
 export interface Observer {
   status(status: SupervisorStatus): void;

@@ -1,8 +1,8 @@
 import type { WebSocket } from "ws";
-import { messageOf } from "../../../data/errors.ts";
-import { Channel } from "../../../kube/client/streams/channel.ts";
-import { InputGate } from "../../../kube/client/streams/input-gate.ts";
-import type { Logger } from "../../../telemetry/log.ts";
+import { messageOf } from "../../../../data/errors.ts";
+import { Channel } from "../../../../kube/client/streams/channel.ts";
+import { InputGate } from "../../../../kube/client/streams/input-gate.ts";
+import type { Logger } from "../../../../telemetry/log.ts";
 import { decodeMessage, encodeMessage } from "./messages.ts";
 
 /** Kubernetes's numbered channels on one WebSocket. */

@@ -1,6 +1,6 @@
 import { sleep } from "../../../async/time.ts";
 import type { StorageLimits } from "../../protocol/eviction.ts";
-import type { PodState } from "../pod/pod-state.ts";
+import type { PodState } from "../pod-state.ts";
 import { restAfter } from "../stats/disk-usage.ts";
 
 /** In bytes. */

@@ -1,12 +1,12 @@
 import type { Duplex } from "node:stream";
-import { messageOf } from "../../../data/errors.ts";
-import { Channel } from "../../../kube/client/streams/channel.ts";
-import { InputGate } from "../../../kube/client/streams/input-gate.ts";
-import { ProtocolError } from "../../../kube/client/streams/protocol-error.ts";
-import { FrameParser, type SpdyEvent } from "../../../kube/client/streams/spdy/frame-parser.ts";
-import { controlFrame, dataHeader, frameTypes, writeData } from "../../../kube/client/streams/spdy/frames.ts";
-import { headerBlock } from "../../../kube/client/streams/spdy/header-blocks.ts";
-import { lingerMs, type Upgrade } from "../streams/session.ts";
+import { messageOf } from "../../../../data/errors.ts";
+import { Channel } from "../../../../kube/client/streams/channel.ts";
+import { InputGate } from "../../../../kube/client/streams/input-gate.ts";
+import { ProtocolError } from "../../../../kube/client/streams/protocol-error.ts";
+import { FrameParser, type SpdyEvent } from "../../../../kube/client/streams/spdy/frame-parser.ts";
+import { controlFrame, dataHeader, frameTypes, writeData } from "../../../../kube/client/streams/spdy/frames.ts";
+import { headerBlock } from "../../../../kube/client/streams/spdy/header-blocks.ts";
+import { lingerMs, type Upgrade } from "../session.ts";
 
 /** A stream is refused unless the handler calls `accept` before it returns. */
 export type StreamHandler = (stream: {

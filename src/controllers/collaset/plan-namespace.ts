@@ -1,19 +1,19 @@
 /** What belongs to no one set: decorations, rules, and controlled pods that no set owns, such as excluded ones. */
 
-import { controllerOf, sameJson, selects } from "../../../exports/kube.ts";
-import { finalizer } from "../api/keys.ts";
-import { isLive, isTerminating } from "../api/marks.ts";
-import type { Condition, PodTransitionRule } from "../api/types.ts";
-import { disownDecorations } from "../decoration/owners.ts";
-import { planDecoration } from "../decoration/plan-decoration.ts";
-import { Decorations } from "../decoration/rollout.ts";
-import { serveDeletion, withdraw } from "../lifecycle/advance.ts";
-import { activeRules, unsupportedIn } from "../lifecycle/rules.ts";
-import { timed } from "./conditions.ts";
-import { Draft, PodDraft } from "./draft.ts";
+import { controllerOf, sameJson, selects } from "../../exports/kube.ts";
+import { finalizer } from "./api/keys.ts";
+import { isLive, isTerminating } from "./api/marks.ts";
+import type { Condition, PodTransitionRule } from "./api/types.ts";
+import { disownDecorations } from "./decoration/owners.ts";
+import { planDecoration } from "./decoration/plan-decoration.ts";
+import { Decorations } from "./decoration/rollout.ts";
+import { serveDeletion, withdraw } from "./lifecycle/advance.ts";
+import { activeRules, unsupportedIn } from "./lifecycle/rules.ts";
 import { Pass } from "./pass.ts";
-import { taskOf, type Plan, type Task } from "./plan.ts";
-import type { View } from "./view.ts";
+import { timed } from "./plan/conditions.ts";
+import { Draft, PodDraft } from "./plan/draft.ts";
+import { taskOf, type Plan, type Task } from "./plan/plan.ts";
+import type { View } from "./plan/view.ts";
 
 function planRule({ view, now }: Pass, rule: PodTransitionRule): Task[] {
   if (isTerminating(rule)) {

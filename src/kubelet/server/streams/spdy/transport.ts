@@ -1,6 +1,6 @@
-import type { Channel } from "../../../kube/client/streams/channel.ts";
-import { HttpError } from "../http-error.ts";
-import { carriesStatus, formatOutcome, statusOpening } from "../streams/outcome.ts";
+import type { Channel } from "../../../../kube/client/streams/channel.ts";
+import { HttpError } from "../../http-error.ts";
+import { carriesStatus, formatOutcome, statusOpening } from "../outcome.ts";
 import {
   headerValues,
   openingDeadlineMs,
@@ -10,7 +10,7 @@ import {
   type Forward,
   type Transport,
   type Upgrade,
-} from "../streams/session.ts";
+} from "../session.ts";
 import { SpdyConnection, type StreamHandler } from "./connection.ts";
 
 /** In order of preference. v5 adds nothing to SPDY. */
