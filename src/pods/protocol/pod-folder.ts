@@ -122,11 +122,11 @@ export interface Launch {
   workingDir?: string;
   imageID: string;
   stopSignal?: NodeJS.Signals;
-  /** For a runtime that has images. */
-  sandbox?: Sandbox;
+  /** For a runtime that has images. This is the container's own, whatever the stored key says, and not the pod's sandbox. */
+  sandbox?: Isolation;
 }
 
-export interface Sandbox {
+export interface Isolation {
   /** The unpacked image, which is shared and never written to. */
   rootfs: string;
   mounts: VolumeMount[];

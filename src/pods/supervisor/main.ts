@@ -23,7 +23,7 @@ import { logsWritten } from "./logs/log-writer.ts";
 import { PodState, readSpec } from "./pod-state.ts";
 import { followFolder } from "./pod/abandonment.ts";
 import { PodRunner } from "./pod/pod-runner.ts";
-import { ApptainerRuntime } from "./runtimes/apptainer/runtime.ts";
+import { apptainerRuntime } from "./runtimes/apptainer/runtime.ts";
 import { processRuntime } from "./runtimes/process.ts";
 import { PodVolumes } from "./volumes/pod-volumes.ts";
 
@@ -42,13 +42,13 @@ function assemble(
   shields?: SignalShields,
 ): { runner: PodRunner; channels: ChannelServer } {
   const { folder } = pod;
-  const { runtime, hostname, workload } = pod.spec;
+  const { runtime, workload } = pod.spec;
   const volumes = new PodVolumes(folder.path, workload.uid);
   const runner = new PodRunner(
     pod,
     runtime.type === "process"
-      ? processRuntime(folder, runtime, hostname)
-      : new ApptainerRuntime(pod, runtime, volumes, rootsFolder, shields),
+      ? processRuntime(folder, runtime, pod.spec)
+      : apptainerRuntime({ pod, programs: runtime, volumes, rootsFolder, shields }),
     volumes,
   );
   return { runner, channels: new ChannelServer(pod, runner) };

@@ -1,13 +1,28 @@
-import type { Readable, Writable } from "node:stream";
+import type { Duplex, Readable, Writable } from "node:stream";
 import type { TerminalSize } from "../../sdk/provider.ts";
 import type { ContainerSpec, Launch } from "../protocol/pod-folder.ts";
 
-/** Runs containers on this host. The supervisor decides when; a runtime knows how. */
+/** Runs a pod on this host. The supervisor decides when; a runtime knows how. */
 export interface Runtime {
-  /** Throws a `StartError` if the container itself is at fault. Any other throw means that nothing ran, and is retried. */
-  start(instance: Instance, launch: Launch): Promise<RunningContainer>;
+  /** Called before the first container starts. A throw means that nothing was made, and is retried. */
+  createSandbox(): Promise<Sandbox>;
   /** Ends whatever is left of an instance, also of one that an earlier supervisor started. */
   clear(instance: Instance): Promise<void>;
+}
+
+/** What a pod's containers share, as in the CRI. It outlasts each of them, and ends with the supervisor. */
+export interface Sandbox {
+  readonly network: PodNetwork;
+  /** Throws a `StartError` if the container itself is at fault. Any other throw means that nothing ran, and is retried. */
+  startContainer(instance: Instance, launch: Launch): Promise<RunningContainer>;
+}
+
+export interface PodNetwork {
+  readonly podIP: string;
+  /** Connects to a port on the pod's loopback. */
+  dial(port: number, signal: AbortSignal): Promise<Duplex>;
+  /** Those of a container's TCP ports on which something listens already. */
+  portsInUse(container: ContainerSpec): number[];
 }
 
 /** One run of a container. */

@@ -1,6 +1,6 @@
 import type { Container, Pod } from "../../../kube/api/types.ts";
 import { WaitingError } from "../../../sdk/provider.ts";
-import type { Sandbox } from "../../protocol/pod-folder.ts";
+import type { Isolation } from "../../protocol/pod-folder.ts";
 
 /** The capabilities that containerd gives a container, with Linux's numbers. No other is ever granted. */
 const usualCapabilities = {
@@ -43,7 +43,7 @@ export function securityOf(
   { metadata, spec }: Pod,
   container: Container,
   user: string | undefined,
-): Pick<Sandbox, "user" | "runAsUser" | "runAsGroup" | "readOnlyRoot" | "capabilities"> {
+): Pick<Isolation, "user" | "runAsUser" | "runAsGroup" | "readOnlyRoot" | "capabilities"> {
   const {
     runAsUser,
     runAsGroup,

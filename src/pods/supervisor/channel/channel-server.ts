@@ -64,7 +64,7 @@ export class ChannelServer {
       case "attach":
         return serveAttach(channel, request, this.#runner.runningContainer(request.container));
       case "portForward":
-        return servePortForward(channel, request.port);
+        return servePortForward(channel, request.port, await this.#runner.sandbox());
       case "logs":
         return serveLog(channel, request, this.#pod.folder);
       default:

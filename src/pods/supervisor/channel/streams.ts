@@ -1,11 +1,10 @@
 import { pipeline } from "node:stream/promises";
-import { dialPod } from "../../../host/dial.ts";
 import type { Channel, LogRequest, Receiver, StreamRequest } from "../../protocol/channel.ts";
 import type { PodFolder } from "../../protocol/pod-folder.ts";
 import { tunnel } from "../../protocol/tunnel.ts";
 import { readLog, requireLog } from "../logs/log-reader.ts";
 import type { Attachment, ContainerRun } from "../pod/container-run.ts";
-import type { Child } from "../runtime.ts";
+import type { Child, Sandbox } from "../runtime.ts";
 import { outputEnded } from "../runtimes/output.ts";
 
 const pingEveryMs = 5000;
@@ -80,9 +79,9 @@ function whileOpen(channel: Channel): AbortSignal {
   return controller.signal;
 }
 
-export async function servePortForward(channel: Channel, port: number): Promise<void> {
+export async function servePortForward(channel: Channel, port: number, { network }: Sandbox): Promise<void> {
   const abandoned = new AbortController();
-  const socket = await dialPod(port, abandoned.signal);
+  const socket = await network.dial(port, abandoned.signal);
   const caller = tunnel(channel);
   channel.send({ type: "opened" });
   await pipeline(socket, caller, socket).catch(() => abandoned.abort());

@@ -9,8 +9,14 @@ import type { Cause, ContainerFacts } from "../../../sdk/provider.ts";
 import type { ContainerRecord, ContainerSpec, Launch } from "../../protocol/pod-folder.ts";
 import { endLog, LogWriter } from "../logs/log-writer.ts";
 import type { PodState } from "../pod-state.ts";
-import { ContainerConfigError, StartError, type Instance, type RunningContainer, type Runtime } from "../runtime.ts";
-import { portsInUse } from "../runtimes/host-network.ts";
+import {
+  ContainerConfigError,
+  StartError,
+  type Instance,
+  type RunningContainer,
+  type Runtime,
+  type Sandbox,
+} from "../runtime.ts";
 import { ContainerRun } from "./container-run.ts";
 import { restartDelayMs, shouldRestart } from "./restart.ts";
 import { explainEnd, OutputTail } from "./termination.ts";
@@ -18,6 +24,7 @@ import { explainEnd, OutputTail } from "./termination.ts";
 export interface LoopServices {
   pod: PodState;
   runtime: Runtime;
+  sandbox(): Promise<Sandbox>;
   guard: Guard;
   mayStop(loop: ContainerLoop): Promise<void>;
 }
@@ -145,8 +152,8 @@ export class ContainerLoop {
   }
 
   /** A pod begins only with all its volumes. Later, one that is missing holds back only the containers that mount it. */
-  #awaits({ sandbox }: Launch, missing: string[]): boolean {
-    return missing.some((volume) => !this.#podHasBegun || sandbox?.mounts.some(({ name }) => name === volume));
+  #awaits({ sandbox: isolation }: Launch, missing: string[]): boolean {
+    return missing.some((volume) => !this.#podHasBegun || isolation?.mounts.some(({ name }) => name === volume));
   }
 
   get #podHasBegun(): boolean {
@@ -173,9 +180,11 @@ export class ContainerLoop {
     }
 
     let log: LogWriter | undefined;
+    let sandbox: Sandbox;
     let process: RunningContainer;
     try {
-      for (const port of portsInUse(container)) {
+      sandbox = await this.#services.sandbox();
+      for (const port of sandbox.network.portsInUse(container)) {
         const message = `Port ${port} is in use on the host, whose network pods share. Probes of it reach the other listener.`;
         pod.event({ type: "Warning", reason: "PortInUse", message, container: container.name });
       }
@@ -183,7 +192,7 @@ export class ContainerLoop {
         const message = `The log of ${container.name} cannot be written, and lines are being lost: ${cause}`;
         pod.event({ type: "Warning", reason: "LogLinesLost", message, container: container.name });
       });
-      process = await runtime.start(instance, launch);
+      process = await sandbox.startContainer(instance, launch);
     } catch (error) {
       log?.close();
       await runtime.clear(instance);
@@ -215,6 +224,7 @@ export class ContainerLoop {
       pod,
       container,
       launch,
+      network: sandbox.network,
       process,
       log,
       mayStop: () => this.#services.mayStop(this),

@@ -6,7 +6,7 @@ import type { PodEvent } from "../../../sdk/provider.ts";
 import type { ContainerSpec, Launch } from "../../protocol/pod-folder.ts";
 import type { LogStream, LogWriter } from "../logs/log-writer.ts";
 import type { PodState } from "../pod-state.ts";
-import type { RunningContainer } from "../runtime.ts";
+import type { PodNetwork, RunningContainer } from "../runtime.ts";
 import { drainOutput } from "../runtimes/output.ts";
 import { UsageMeter } from "../stats/usage-meter.ts";
 import { execAction } from "./exec-action.ts";
@@ -20,6 +20,7 @@ export interface RunOptions {
   /** As it was when this run began. */
   container: ContainerSpec;
   launch: Launch;
+  network: PodNetwork;
   process: RunningContainer;
   log: LogWriter;
   /** Resolves when a sidecar's turn to stop has come. */
@@ -49,14 +50,14 @@ export class ContainerRun {
   #killAt = Infinity;
 
   constructor(options: RunOptions) {
-    const { pod, container, process, log } = options;
+    const { pod, container, network, process, log } = options;
     this.#options = options;
     this.process = process;
     this.container = container;
     this.usage.include(process);
     this.#target = {
       exec: (argv, signal) => execAction(process, argv, signal),
-      podIP: pod.spec.podIP,
+      podIP: network.podIP,
       ports: container.ports ?? [],
     };
     for (const stream of ["stdout", "stderr"] as const) {

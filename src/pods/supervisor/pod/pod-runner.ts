@@ -13,7 +13,7 @@ import {
 } from "../../protocol/eviction.ts";
 import type { ContainerSpec } from "../../protocol/pod-folder.ts";
 import type { PodState } from "../pod-state.ts";
-import type { Runtime } from "../runtime.ts";
+import type { Runtime, Sandbox } from "../runtime.ts";
 import type { PodVolumes } from "../volumes/pod-volumes.ts";
 import { ContainerLoop } from "./container-loop.ts";
 import type { ContainerRun } from "./container-run.ts";
@@ -29,6 +29,7 @@ export class PodRunner {
   readonly #guard = new Guard();
   readonly #loops = new Map<string, ContainerLoop>();
   readonly #running: Promise<void>[] = [];
+  #sandbox: Promise<Sandbox> | undefined;
   #freeing: Promise<void> | undefined;
 
   constructor(pod: PodState, runtime: Runtime, volumes: PodVolumes) {
@@ -36,6 +37,14 @@ export class PodRunner {
     this.#pod = pod;
     this.#runtime = runtime;
     for (const container of pod.spec.containers) this.#add(container);
+  }
+
+  /** Made when it is first needed. After a failure, the next call tries again. */
+  sandbox(): Promise<Sandbox> {
+    return (this.#sandbox ??= this.#runtime.createSandbox().catch((error: unknown) => {
+      this.#sandbox = undefined;
+      throw error;
+    }));
   }
 
   /** Throws, in words for the user, unless the container is running. */
@@ -93,7 +102,13 @@ export class PodRunner {
 
   #add(container: ContainerSpec): ContainerLoop {
     const mayStop = (loop: ContainerLoop): Promise<void> => this.#turnToStop(loop);
-    const loop = new ContainerLoop(container, { pod: this.#pod, runtime: this.#runtime, guard: this.#guard, mayStop });
+    const loop = new ContainerLoop(container, {
+      pod: this.#pod,
+      runtime: this.#runtime,
+      sandbox: () => this.sandbox(),
+      guard: this.#guard,
+      mayStop,
+    });
     this.#loops.set(container.name, loop);
     return loop;
   }

@@ -1,10 +1,16 @@
+import { dialPod } from "../../../host/dial.ts";
 import { readIfExists } from "../../../host/files.ts";
 import type { ContainerSpec } from "../../protocol/pod-folder.ts";
+import { type PodNetwork } from "../runtime.ts";
 
 const listenState = "0A";
 
-/** Those of a container's TCP ports on which something of the host listens already. */
-export function portsInUse({ ports = [] }: ContainerSpec): number[] {
+/** The network of a pod that shares its host's. */
+export function hostNetwork(podIP: string): PodNetwork {
+  return { podIP, dial: dialPod, portsInUse };
+}
+
+function portsInUse({ ports = [] }: ContainerSpec): number[] {
   const wanted = ports.filter(({ protocol = "TCP" }) => protocol === "TCP").map(({ containerPort }) => containerPort);
   if (wanted.length === 0) return [];
   const sockets = ["tcp", "tcp6"].flatMap((table) => readIfExists(`/proc/net/${table}`)?.split("\n") ?? []);

@@ -1,31 +1,33 @@
 import { resolve } from "node:path";
 import { makeFolder } from "../../../host/files.ts";
 import { signalProcess } from "../../../host/process-identity.ts";
-import type { Launch, PodFolder, ProcessRuntimeSpec } from "../../protocol/pod-folder.ts";
+import type { Launch, PodFolder, ProcessRuntimeSpec, SupervisorSpec } from "../../protocol/pod-folder.ts";
 import { Launcher } from "../launcher/launcher.ts";
 import { runCommand } from "../launcher/run-command.ts";
 import type { Child, Instance, RunningContainer, Runtime, StreamOptions } from "../runtime.ts";
+import { hostNetwork } from "./host-network.ts";
 import { killMarked, markerVariable } from "./marked-processes.ts";
 
 /** Runs each container's command as a host process, with no isolation. The containers share the pod's `work` folder. */
-export function processRuntime(folder: PodFolder, { path }: ProcessRuntimeSpec, hostname: string): Runtime {
+export function processRuntime(
+  folder: PodFolder,
+  { path }: ProcessRuntimeSpec,
+  { hostname, podIP }: SupervisorSpec,
+): Runtime {
   const home = folder.work;
+  async function startContainer({ id, container }: Instance, launch: Launch): Promise<RunningContainer> {
+    makeFolder(folder.path, home);
+    const env = new Map(Object.entries({ PATH: path, HOSTNAME: hostname, HOME: home }));
+    for (const { name, value } of launch.env) env.set(name, value);
+    env.set(markerVariable, id);
+    const cwd = resolve(home, launch.workingDir ?? "");
+    const exec = async (argv: string[], streams: StreamOptions): Promise<Child> =>
+      runCommand(await Launcher.start(folder.path), { folder: folder.path, root: "" }, { ...streams, argv, env, cwd });
+    const main = await exec(launch.argv, { stdin: container.stdin ?? false, tty: container.tty ?? false });
+    return { ...main, exec, signal: (signal) => signalProcess(main.pid, signal) };
+  }
   return {
-    async start({ id, container }: Instance, launch: Launch): Promise<RunningContainer> {
-      makeFolder(folder.path, home);
-      const env = new Map(Object.entries({ PATH: path, HOSTNAME: hostname, HOME: home }));
-      for (const { name, value } of launch.env) env.set(name, value);
-      env.set(markerVariable, id);
-      const cwd = resolve(home, launch.workingDir ?? "");
-      const exec = async (argv: string[], streams: StreamOptions): Promise<Child> =>
-        runCommand(
-          await Launcher.start(folder.path),
-          { folder: folder.path, root: "" },
-          { ...streams, argv, env, cwd },
-        );
-      const main = await exec(launch.argv, { stdin: container.stdin ?? false, tty: container.tty ?? false });
-      return { ...main, exec, signal: (signal) => signalProcess(main.pid, signal) };
-    },
+    createSandbox: () => Promise.resolve({ network: hostNetwork(podIP), startContainer }),
     clear: ({ id }) => killMarked(id),
   };
 }

@@ -1,4 +1,4 @@
-import type { Sandbox } from "../../../protocol/pod-folder.ts";
+import type { Isolation } from "../../../protocol/pod-folder.ts";
 import { StartError } from "../../runtime.ts";
 import type { Ids } from "./confinement.ts";
 
@@ -12,7 +12,7 @@ function isNumber(text: string): boolean {
 
 /** Who a container runs as: the pod's ids, or else the image's `user[:group]`, looked up in the image's own files. */
 export function containerUser(
-  { user: imageUser, runAsUser, runAsGroup }: Pick<Sandbox, "user" | "runAsUser" | "runAsGroup">,
+  { user: imageUser, runAsUser, runAsGroup }: Pick<Isolation, "user" | "runAsUser" | "runAsGroup">,
   passwd: string,
   groups: string,
 ): Ids & { home: string } {
