@@ -30,3 +30,4 @@ export type { Controller, ControllerContext, InstanceState } from "../sdk/contro
 export { duration, listenAddress, parsedBy, quantity, resources } from "../sdk/options.ts";
 export * from "../sdk/provider.ts";
 export { type Logger, silentLogger } from "../telemetry/log.ts";
+export { type DeepReadonly, type Writable, writableCopy } from "../data/readonly.ts";

@@ -8,7 +8,7 @@ export type Action = Pick<Probe, "exec" | "httpGet" | "tcpSocket" | "grpc"> & { 
 
 export interface ActionTarget {
   /** Throws if the command fails. */
-  exec?(argv: string[], signal: AbortSignal): Promise<void>;
+  exec?(argv: readonly string[], signal: AbortSignal): Promise<void>;
   podIP: string;
   ports: NonNullable<Container["ports"]>;
 }

@@ -25,7 +25,7 @@ interface NodeRow {
   /** Why its backend cannot take pods. */
   problem: Cause | null;
   owner: string | null;
-  podCIDRs: string[];
+  podCIDRs: readonly string[];
   pods: { ready: number; waiting: number; finished: number };
 }
 

@@ -29,7 +29,7 @@ export class NodeBlocks {
   readonly #queue: WorkQueue<string>;
   readonly #events: EventRecorder;
   /** By UID: what a node has, or what we are writing to it. An uncertain write is repeated with the same blocks. */
-  readonly #held = new Map<string, string[]>();
+  readonly #held = new Map<string, readonly string[]>();
   /** The nodes that found no block, in the order in which they came. */
   readonly #waiting = new Set<string>();
 
@@ -110,7 +110,7 @@ export class NodeBlocks {
   }
 
   /** Replaces what a node holds. Gives those of `cidrs` that do not belong here. */
-  #hold(uid: string, cidrs: string[]): string[] {
+  #hold(uid: string, cidrs: readonly string[]): readonly string[] {
     const before = this.#held.get(uid) ?? [];
     const attempt = (act: () => boolean | void): boolean => {
       try {
@@ -137,7 +137,7 @@ export class NodeBlocks {
     }
   }
 
-  #reserve(uid: string): string[] | undefined {
+  #reserve(uid: string): readonly string[] | undefined {
     const cidrs = this.#held.get(uid) ?? this.#allocator.allocate();
     if (cidrs) this.#held.set(uid, cidrs);
     return cidrs;

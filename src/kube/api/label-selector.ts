@@ -1,5 +1,5 @@
-import type { LabelSelector } from "kubernetes-types/meta/v1.d.ts";
 import { meetsRequirement } from "./node-selector.ts";
+import type { LabelSelector } from "./types.ts";
 
 export type { LabelSelector };
 

@@ -1,5 +1,4 @@
-import type { NodeSelector, NodeSelectorRequirement } from "kubernetes-types/core/v1.d.ts";
-import type { Node } from "./types.ts";
+import type { Node, NodeSelector, NodeSelectorRequirement } from "./types.ts";
 
 function integer(text: string | undefined): number {
   return /^[-+]?\d+$/.test(text ?? "") ? Number(text) : NaN;

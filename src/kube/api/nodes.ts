@@ -22,7 +22,7 @@ export function nodeCondition({ status }: Node, type: string): NodeCondition | u
   return status?.conditions?.find((condition) => condition.type === type);
 }
 
-export function podCIDRsOf({ spec }: Node): string[] {
+export function podCIDRsOf({ spec }: Node): readonly string[] {
   return spec?.podCIDRs ?? (spec?.podCIDR ? [spec.podCIDR] : []);
 }
 

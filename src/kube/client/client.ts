@@ -118,8 +118,7 @@ export class KubeClient {
       }
       if (page.items === undefined) throw new BadAnswerError(`the answer is not a list of ${resource.plural}`);
       for (const item of page.items ?? []) {
-        item.apiVersion ??= resource.apiVersion;
-        item.kind ??= resource.kind;
+        Object.assign(item, { apiVersion: item.apiVersion ?? resource.apiVersion, kind: item.kind ?? resource.kind });
         items.push(map ? map(item) : item);
       }
       token = page.metadata?.continue;

@@ -4,6 +4,7 @@ import { sharing } from "../../data/json-sharing.ts";
 import type { Logger } from "../../telemetry/log.ts";
 import { isOlderVersion, sameJson } from "../api/equality.ts";
 import { ApiError, isGone, isVersionTooLarge } from "../api/errors.ts";
+import { dropManagedFields } from "../api/managed-fields.ts";
 import type { ObjectRef, Resource } from "../api/resources.ts";
 import type { KubeObject } from "../api/types.ts";
 import type { KubeClient, Selection } from "../client/client.ts";
@@ -48,7 +49,6 @@ const earlyByMs = 5000;
  * A live copy of a set of objects. The store is updated before a handler hears of it, and a handler's throw stops
  * nothing. Changes may be merged, but an object that is replaced under its name is always deleted first.
  * A watch that breaks is followed by a list: a server whose etcd was restored would resume it, in another history.
- * Cached objects are shared: do not change them.
  */
 export class Informer<T extends KubeObject> {
   /** Resolves once the handlers have seen the first list. Never rejects, and stays pending if stopped before that. */
@@ -221,11 +221,9 @@ export class Informer<T extends KubeObject> {
 
   #prepare(object: T): T {
     const { transform } = this.#options;
-    // A copy, because `delete` would turn the metadata into a slower and larger kind of object.
-    const { managedFields: _, ...metadata } = object.metadata ?? {};
-    object.metadata = metadata;
+    dropManagedFields(object);
     if (!transform) return this.#options.shares ? this.#shared(object) : object;
-    const { name, namespace, uid, resourceVersion } = metadata;
+    const { name, namespace, uid, resourceVersion } = object.metadata ?? {};
     try {
       const shrunk = transform(object);
       const identity = { name, uid, resourceVersion, ...(namespace && { namespace }) };

@@ -3,6 +3,7 @@ import { backoffMs, sleep } from "../../async/time.ts";
 import { messageOf } from "../../data/errors.ts";
 import type { Logger } from "../../telemetry/log.ts";
 import { isConflict, isNotFound } from "../api/errors.ts";
+import { dropManagedFields } from "../api/managed-fields.ts";
 import { leases, type ObjectRef } from "../api/resources.ts";
 import { microTimestamp } from "../api/time.ts";
 import type { Lease, OwnerReference } from "../api/types.ts";
@@ -218,7 +219,7 @@ export class LeaseHolder {
     this.#held = await (base
       ? this.#client.update(leases, lease, { ...request, asSent: true })
       : this.#client.create(leases, lease, request));
-    if (this.#held.metadata) this.#held.metadata.managedFields = undefined;
+    dropManagedFields(this.#held);
     [this.#renewedAt, this.#renewedOn] = [startedAt, startedOn];
   }
 

@@ -4,6 +4,7 @@ import type { KubeletConfig, ProviderConfig } from "../../config/config.ts";
 import { messageOf } from "../../data/errors.ts";
 import { isOlderVersion } from "../../kube/api/equality.ts";
 import { isConflict, isNotFound } from "../../kube/api/errors.ts";
+import { dropManagedFields } from "../../kube/api/managed-fields.ts";
 import { asLabelValue } from "../../kube/api/names.ts";
 import { entryLabel, podCIDRsOf } from "../../kube/api/nodes.ts";
 import { managedByFarlet } from "../../kube/api/owners.ts";
@@ -235,7 +236,7 @@ export class VirtualNode implements PodHome, SharedNode {
       this.#store(await client.find(resources.nodes, { name: this.name }, { signal }));
       return { againInMs: 100 };
     }
-    if (node.metadata) delete node.metadata.managedFields;
+    dropManagedFields(node);
     if (!isOlderVersion(node.metadata?.resourceVersion, this.#stored?.metadata?.resourceVersion)) this.#store(node);
     if (this.#postedReady !== !notReady) {
       this.#postedReady = !notReady;

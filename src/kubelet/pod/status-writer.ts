@@ -1,5 +1,6 @@
 import { isOlderVersion, sameJson, sameMap } from "../../kube/api/equality.ts";
 import { ApiError, isConflict, isNotFound } from "../../kube/api/errors.ts";
+import { dropManagedFields } from "../../kube/api/managed-fields.ts";
 import { isTerminal } from "../../kube/api/pods.ts";
 import * as resources from "../../kube/api/resources.ts";
 import type { Pod, PodStatus } from "../../kube/api/types.ts";
@@ -40,7 +41,7 @@ async function write(record: PodRecord, options: WriterOptions): Promise<{ again
   if (!record.pod || signal.aborted || !record.set.home.holds()) return;
   let pod = record.pod;
   const take = (result: Pod): void => {
-    delete result.metadata.managedFields;
+    dropManagedFields(result);
     // The watch may have been quicker, and it tells what was stored.
     const [version, known] = [result.metadata.resourceVersion, record.pod?.metadata.resourceVersion];
     if (version !== known && !isOlderVersion(version, known)) options.written(record, result);

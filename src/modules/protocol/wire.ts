@@ -47,7 +47,7 @@ export interface InstallRequest extends BizRef {
   /** Ours. The base runs them, and restarts a module that fails them. */
   probes?: Probes;
   /** Ours. The ports that the probes may name. */
-  ports?: { name?: string; containerPort: number }[];
+  ports?: readonly { name?: string; containerPort: number }[];
 }
 
 /** Ours: how a run of a module ended. The times are in milliseconds, by the base's clock. */

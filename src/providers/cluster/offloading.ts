@@ -151,8 +151,8 @@ export class Offloading {
     const refusalOf = (container: Container): string | undefined =>
       hostAccessRefusal({ containers: [container] }, this.#context.options.hostAccess);
     const refused = ephemeralContainers.find(refusalOf);
-    wanted.spec.ephemeralContainers = failures.length > 0 ? [] : ephemeralContainers.filter((one) => !refusalOf(one));
-    await pod.update(home, wanted, signal);
+    const allowed = failures.length > 0 ? [] : ephemeralContainers.filter((one) => !refusalOf(one));
+    await pod.update(home, { ...wanted, spec: { ...wanted.spec, ephemeralContainers: allowed } }, signal);
     if (failures.length > 0) throw failures[0];
     const message = `The ephemeral container ${refused?.name} asks for access to a remote host that this node's hostAccess does not list.`;
     if (refused) throw new PodRefusedError(message, "HostAccessRefused");

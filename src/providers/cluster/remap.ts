@@ -91,7 +91,10 @@ function tidied({ cidr, except }: Block): Block[] {
 }
 
 /** The addresses in the remote cluster that mean what this block does at home. Its exceptions also hold as they are. */
-export function remoteIpBlocks(block: Block, aliases: { homePods?: RangeAlias[]; remotePods?: RangeAlias[] }): Block[] {
+export function remoteIpBlocks(
+  block: Block,
+  aliases: { homePods?: readonly RangeAlias[]; remotePods?: readonly RangeAlias[] },
+): Block[] {
   const back = mappingsOf(aliases.remotePods).map(({ from, to }) => ({ from: to, to: from }));
   const mappings = [...mappingsOf(aliases.homePods), ...back];
   const parts = mappings.flatMap((mapping) => {

@@ -10,7 +10,7 @@ function flawOf({ exec, httpGet, tcpSocket }: Probe): [field: string, why: strin
 }
 
 /** Each probe that no base can run, by its field. */
-export function flawedProbes(containers: Container[]): [field: string, why: string][] {
+export function flawedProbes(containers: readonly Container[]): [field: string, why: string][] {
   return containers.flatMap((container, index) =>
     kinds.flatMap((kind): [string, string][] => {
       const [field, why] = flawOf(container[`${kind}Probe`] ?? {}) ?? [];

@@ -19,7 +19,7 @@ export interface NodeDescription {
   /** `operatingSystem` and `architecture` default to this host's, and become the labels of those names. */
   nodeInfo?: Partial<NodeSystemInfo>;
   /** What the backend has at hand, which the scheduler prefers. */
-  images?: ContainerImage[];
+  images?: readonly ContainerImage[];
   /** Conditions other than Ready. The three pressure conditions default to False. */
   conditions?: Pick<NodeCondition, "type" | "status" | "reason" | "message">[];
   /** While set, the node's Ready condition is False, for this reason. */

@@ -1,12 +1,13 @@
-import type { Affinity, NodeSelectorTerm } from "kubernetes-types/core/v1.d.ts";
-import type { LabelSelector } from "../../../exports/kube.ts";
+import type { Affinity, LabelSelector, NodeSelectorTerm } from "../../../exports/kube.ts";
 import type * as api from "../../../exports/kube.ts";
+import { type DeepReadonly } from "../../../exports/sdk.ts";
 import type { EntryData } from "./keys.ts";
 
 /** An object as the API server returns it. */
-export interface Stored extends api.KubeObject {
-  metadata: api.ObjectMeta & { name: string; uid: string };
-}
+export type Stored = api.KubeObject &
+  DeepReadonly<{
+    metadata: api.ObjectMeta & { name: string; uid: string };
+  }>;
 
 export type Claim = api.PersistentVolumeClaim & Stored;
 export type DisruptionBudget = api.PodDisruptionBudget & Stored;
@@ -34,7 +35,7 @@ export interface Condition {
 /** What a set's ControllerRevision holds. */
 export interface SetContent {
   template: PodTemplate;
-  volumeClaimTemplates?: api.PersistentVolumeClaim[];
+  volumeClaimTemplates?: readonly api.PersistentVolumeClaim[];
 }
 
 export interface CollaSetSpec extends SetContent {
@@ -88,19 +89,21 @@ export interface RevisionStatus {
   collisionCount?: number;
 }
 
-export interface CollaSet extends Stored {
-  spec: CollaSetSpec;
-  status?: RevisionStatus & Partial<ReplicaCounts> & { labelSelector?: string; conditions?: Condition[] };
-}
+export type CollaSet = Stored &
+  DeepReadonly<{
+    spec: CollaSetSpec;
+    status?: RevisionStatus & Partial<ReplicaCounts> & { labelSelector?: string; conditions?: Condition[] };
+  }>;
 
 export interface Entry {
   id: number;
   data?: EntryData;
 }
 
-export interface ResourceContext extends Stored {
-  spec?: { contexts?: Entry[] };
-}
+export type ResourceContext = Stored &
+  DeepReadonly<{
+    spec?: { contexts?: Entry[] };
+  }>;
 
 export interface MetadataPatch {
   patchPolicy?: "Retain" | "Overwrite" | "MergePatchJson";
@@ -141,20 +144,21 @@ export interface DecorationDetail {
   pods?: { name: string; revision?: string; escaped?: boolean }[];
 }
 
-export interface PodDecoration extends Stored {
-  spec?: DecorationContent & {
-    selector?: LabelSelector;
-    historyLimit?: number;
-    disablePodDetail?: boolean;
-    updateStrategy?: { rollingUpdate?: { selector?: LabelSelector; partition?: number } };
-  };
-  status?: RevisionStatus &
-    Partial<Record<(typeof decorationCounts)[number], number>> & { details?: DecorationDetail[] };
-}
+export type PodDecoration = Stored &
+  DeepReadonly<{
+    spec?: DecorationContent & {
+      selector?: LabelSelector;
+      historyLimit?: number;
+      disablePodDetail?: boolean;
+      updateStrategy?: { rollingUpdate?: { selector?: LabelSelector; partition?: number } };
+    };
+    status?: RevisionStatus &
+      Partial<Record<(typeof decorationCounts)[number], number>> & { details?: DecorationDetail[] };
+  }>;
 
 export type Stage = "PreCheck" | "PostCheck";
 
-export interface Rule {
+export type Rule = DeepReadonly<{
   name?: string;
   disabled?: boolean;
   stage?: Stage;
@@ -162,9 +166,10 @@ export interface Rule {
   filter?: { labelSelector?: LabelSelector };
   availablePolicy?: { maxUnavailableValue?: Amount; minAvailableValue?: Amount };
   labelCheck?: { requires?: LabelSelector };
-}
+}>;
 
-export interface PodTransitionRule extends Stored {
-  spec?: { selector?: LabelSelector; rules?: Rule[] };
-  status?: { observedGeneration?: number; targets?: string[]; conditions?: Condition[] };
-}
+export type PodTransitionRule = Stored &
+  DeepReadonly<{
+    spec?: { selector?: LabelSelector; rules?: Rule[] };
+    status?: { observedGeneration?: number; targets?: string[]; conditions?: Condition[] };
+  }>;

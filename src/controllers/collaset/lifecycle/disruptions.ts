@@ -3,8 +3,7 @@
  * budget's status, as the API server does for an eviction. A drain and a rollout thus never take the same place.
  */
 
-import type { Condition } from "kubernetes-types/meta/v1.d.ts";
-import { type Pod, selects, timestamp } from "../../../exports/kube.ts";
+import { type Condition, type Pod, selects, timestamp } from "../../../exports/kube.ts";
 import { isReady } from "../api/marks.ts";
 import type { DisruptionBudget } from "../api/types.ts";
 import type { Write } from "../plan/plan.ts";
@@ -15,7 +14,7 @@ interface Account {
   allowed: number;
   /** By pod. The budget's controller counts these as unhealthy until they are deleted, or for two minutes. */
   booked: Map<string, string>;
-  conditions: Condition[] | undefined;
+  conditions: readonly Condition[] | undefined;
   /** A pod waits for its room. */
   isAwaited: boolean;
   isChanged: boolean;

@@ -10,6 +10,7 @@ import {
   sameMap,
   timestamp,
 } from "../../../exports/kube.ts";
+import { type Writable } from "../../../exports/sdk.ts";
 import { serviceGate } from "../api/keys.ts";
 import type { Stored } from "../api/types.ts";
 import { taskOf, type Phase, type Task, type Write } from "./plan.ts";
@@ -44,10 +45,10 @@ export class Draft<T extends Stored> {
     return !sameMap(now.labels, before.labels) || !sameMap(now.annotations, before.annotations);
   }
 
-  edit(): T {
+  edit(): Writable<T> {
     if (!this.isEdited) this.#copy = JSON.parse(JSON.stringify(this.value)) as T;
     this.isEdited = true;
-    return this.value;
+    return this.value as Writable<T>;
   }
 
   /** Undefined removes it. */
@@ -62,18 +63,18 @@ export class Draft<T extends Stored> {
   addOwner(owner: OwnerReference): void {
     const owners = this.value.metadata.ownerReferences ?? [];
     if (owners.some(({ uid }) => uid === owner.uid)) return;
-    this.edit().metadata.ownerReferences = owner.controller ? [owner, ...owners] : [...owners, owner];
+    this.#editMetadata().ownerReferences = owner.controller ? [owner, ...owners] : [...owners, owner];
   }
 
   removeOwners(isRemoved: (owner: OwnerReference) => boolean): void {
     const owners = this.value.metadata.ownerReferences ?? [];
-    if (owners.some(isRemoved)) this.edit().metadata.ownerReferences = owners.filter((owner) => !isRemoved(owner));
+    if (owners.some(isRemoved)) this.#editMetadata().ownerReferences = owners.filter((owner) => !isRemoved(owner));
   }
 
   setFinalizer(name: string, isWanted: boolean): void {
     const names = this.value.metadata.finalizers ?? [];
     if (names.includes(name) === isWanted) return;
-    this.edit().metadata.finalizers = isWanted ? [...names, name] : names.filter((one) => one !== name);
+    this.#editMetadata().finalizers = isWanted ? [...names, name] : names.filter((one) => one !== name);
   }
 
   delete(phase: Phase, event?: EventInput): void {
@@ -90,6 +91,10 @@ export class Draft<T extends Stored> {
     return this.isChanged ? { verb: "update", kind: this.#kind, object: this.value } : undefined;
   }
 
+  #editMetadata(): Writable<Stored["metadata"]> {
+    return (this.edit() as Writable<Stored>).metadata;
+  }
+
   #set(part: "labels" | "annotations", key: string, value: string | undefined): void {
     if (this.value.metadata[part]?.[key] === value) return;
     const { metadata } = this.stored;
@@ -97,7 +102,7 @@ export class Draft<T extends Stored> {
       ...this.stored,
       metadata: { ...metadata, labels: { ...metadata.labels }, annotations: { ...metadata.annotations } },
     };
-    const map = (this.#copy.metadata[part] ??= {});
+    const map = ((this.#copy.metadata as Writable<Stored["metadata"]>)[part] ??= {});
     if (value === undefined) delete map[key];
     else map[key] = value;
   }

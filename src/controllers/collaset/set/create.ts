@@ -62,7 +62,7 @@ function creation(
     ...(origin !== undefined && isLabelValue(origin) && { [label.pairOriginName]: origin }),
   };
   const name = podName(pass, id, suffix);
-  const pod: Pod = podOf(pass.set, rendering, {
+  const pod = podOf(pass.set, rendering, {
     id,
     name,
     hostname: pass.settings.isSequence ? name : undefined,

@@ -1,6 +1,6 @@
 /** What it takes to bring a pod to another recipe. Nothing that the API server would refuse is begun. */
 
-import { valueAt } from "../../../exports/sdk.ts";
+import { valueAt, writableCopy } from "../../../exports/sdk.ts";
 import { trigger } from "../api/keys.ts";
 import { triggerOf } from "../api/marks.ts";
 import type { PodDraft } from "../plan/draft.ts";
@@ -35,7 +35,7 @@ function resizeObstacle(
 }
 
 function trialEdit(pass: SetPass, { stored }: PodDraft, change: PodChange): Write[] {
-  const object = structuredClone(stored);
+  const object = writableCopy(stored);
   pass.updater.inPlace.edit(object, change);
   return [{ verb: "update", kind: "pods", object }];
 }

@@ -1,7 +1,7 @@
 /** Applies one decoration to a pod template. */
 
 import type { Container, ObjectMeta, PodSpec } from "../../../exports/kube.ts";
-import { isMap } from "../../../exports/sdk.ts";
+import { isMap, type Writable, writableCopy } from "../../../exports/sdk.ts";
 import type { DecorationContent, MetadataPatch, PrimaryPatch } from "../api/types.ts";
 
 /** RFC 7386. */
@@ -23,7 +23,7 @@ function mergeJson(key: string, before: string | undefined, patch: string): stri
   }
 }
 
-function patchMetadata(metadata: ObjectMeta, patch: MetadataPatch): void {
+function patchMetadata(metadata: Writable<ObjectMeta>, patch: MetadataPatch): void {
   for (const part of ["labels", "annotations"] as const) {
     const before = new Map(Object.entries(metadata[part] ?? {}));
     const entries = Object.entries(patch[part] ?? {}).map(([key, value]): [string, string] => {
@@ -35,8 +35,12 @@ function patchMetadata(metadata: ObjectMeta, patch: MetadataPatch): void {
 }
 
 /** Each addition takes the place of the item with its key, or goes to the end. */
-export function overwritten<T>(items: T[] | undefined, additions: T[] | undefined, key: keyof T): T[] | undefined {
-  if (!additions?.length) return items;
+export function overwritten<T>(
+  items: readonly T[] | undefined,
+  additions: readonly T[] | undefined,
+  key: keyof T,
+): T[] | undefined {
+  if (!additions?.length) return items?.slice();
   const result = [...(items ?? [])];
   for (const addition of additions) {
     const index = (items ?? []).findIndex((item, at) => item[key] === addition[key] && result[at] === item);
@@ -45,15 +49,19 @@ export function overwritten<T>(items: T[] | undefined, additions: T[] | undefine
   return result;
 }
 
-function targetsOf(containers: Container[], { targetPolicy, name }: PrimaryPatch): Container[] {
+function targetsOf(containers: Writable<Container>[], { targetPolicy, name }: PrimaryPatch): Writable<Container>[] {
   if (targetPolicy === "ByName") return containers.filter((container) => container.name === name);
   if (targetPolicy === "First") return containers.slice(0, 1);
   return targetPolicy === "Last" ? containers.slice(-1) : containers;
 }
 
 /** Changes `metadata` and `spec`. */
-export function decorate(metadata: ObjectMeta, spec: PodSpec, { template: original }: DecorationContent): void {
-  const template = structuredClone(original ?? {});
+export function decorate(
+  metadata: Writable<ObjectMeta>,
+  spec: Writable<PodSpec>,
+  { template: original }: DecorationContent,
+): void {
+  const template = writableCopy(original ?? {});
   for (const patch of template.metadata ?? []) patchMetadata(metadata, patch);
   for (const container of template.initContainers ?? []) {
     if (!spec.initContainers?.some(({ name }) => name === container.name)) (spec.initContainers ??= []).push(container);

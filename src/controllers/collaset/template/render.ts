@@ -8,7 +8,7 @@ import {
   type PodSpec,
   selects,
 } from "../../../exports/kube.ts";
-import { messageOf } from "../../../exports/sdk.ts";
+import { messageOf, type Writable, writableCopy } from "../../../exports/sdk.ts";
 import { collaSets } from "../api/collaset-kind.ts";
 import { annotation, label, serviceGate } from "../api/keys.ts";
 import type { CollaSet, DecorationContent, Revision, SetContent } from "../api/types.ts";
@@ -20,7 +20,7 @@ import { formatDecorations, type Recipe } from "./recipe.ts";
 export interface Rendering {
   metadata: Pick<ObjectMeta, "labels" | "annotations" | "finalizers">;
   spec: PodSpec;
-  volumeClaimTemplates: PersistentVolumeClaim[];
+  volumeClaimTemplates: readonly PersistentVolumeClaim[];
 }
 
 /** Gives the reason if there can be none. */
@@ -32,9 +32,9 @@ export function render(recipe: Recipe, revisionNamed: (name: string) => Revision
   }
   try {
     const { template, volumeClaimTemplates = [] } = content<SetContent>(recipe.revision);
-    const { labels, annotations, finalizers } = structuredClone(template.metadata ?? {});
+    const { labels, annotations, finalizers } = writableCopy(template.metadata ?? {});
     const metadata = { labels, annotations, finalizers };
-    const spec: PodSpec = { containers: [], ...structuredClone(template.spec) };
+    const spec: Writable<PodSpec> = { containers: [], ...writableCopy(template.spec) };
     const decorations = [...recipe.decorations]
       .map(([name, revision]) => ({ name, ...content<DecorationContent>(revision) }))
       .sort((a, b) => (a.weight ?? 0) - (b.weight ?? 0) || (a.name < b.name ? -1 : 1));
@@ -51,7 +51,7 @@ export function isSelected({ spec }: CollaSet, { metadata }: Rendering): boolean
 }
 
 /** Changes `metadata` to say which recipe the pod has. */
-export function stamp(metadata: ObjectMeta, recipe: Recipe): void {
+export function stamp(metadata: Writable<ObjectMeta>, recipe: Recipe): void {
   metadata.labels = Object.fromEntries([
     ...Object.entries(metadata.labels ?? {}).filter(([key]) => !key.startsWith(label.decorationPrefix)),
     ...[...recipe.decorations].map(([name, revision]) => [label.decorationPrefix + name, revision] as const),
@@ -73,9 +73,9 @@ export interface Identity {
 }
 
 /** It still needs its `stamp`. */
-export function podOf(set: CollaSet, { metadata, spec }: Rendering, identity: Identity): Pod {
+export function podOf(set: CollaSet, { metadata, spec }: Rendering, identity: Identity): Writable<Pod> {
   const volumes = [...identity.claims].map(([name, claimName]) => ({ name, persistentVolumeClaim: { claimName } }));
-  return {
+  return writableCopy({
     metadata: {
       ...metadata,
       namespace: set.metadata.namespace ?? "",
@@ -91,5 +91,5 @@ export function podOf(set: CollaSet, { metadata, spec }: Rendering, identity: Id
       volumes: overwritten(spec.volumes, volumes, "name"),
       readinessGates: overwritten(spec.readinessGates, [{ conditionType: serviceGate }], "conditionType"),
     },
-  };
+  });
 }

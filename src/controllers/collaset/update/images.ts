@@ -2,7 +2,7 @@
 
 import { z } from "zod";
 import type { Container, ContainerStatus, Pod } from "../../../exports/kube.ts";
-import { parseJson } from "../../../exports/sdk.ts";
+import { parseJson, type Writable } from "../../../exports/sdk.ts";
 import { annotation } from "../api/keys.ts";
 
 /** Kuperator's first two fields hang on a new tag of the same digest, so the container's run is recorded too. */
@@ -40,7 +40,7 @@ function hasFollowed({ image }: Container, status: ContainerStatus | undefined, 
 }
 
 /** Changes the pod. Containers are found by name, since a webhook may have added some. */
-export function changeImages(pod: Pod, changed: readonly Container[]): void {
+export function changeImages(pod: Writable<Pod>, changed: readonly Container[]): void {
   const states = statesOf(pod);
   for (const container of pod.spec.containers) {
     const { name } = container;

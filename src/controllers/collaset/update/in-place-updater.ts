@@ -1,9 +1,10 @@
 /** What a library user implements to update pods in place. */
 
 import type { Pod } from "../../../exports/kube.ts";
+import { type Writable } from "../../../exports/sdk.ts";
 import type { Rendering } from "../template/render.ts";
 
-/** A pod's template as it was and as it should be, each with its decorations. Treat both as read-only. */
+/** A pod's template as it was and as it should be, each with its decorations. */
 export interface PodChange {
   from: Rendering;
   to: Rendering;
@@ -14,7 +15,7 @@ export interface InPlaceUpdater {
   /** Why it cannot make this change, or undefined if it can. */
   obstacle(change: PodChange): string | undefined;
   /** Changes this copy of the pod into what is to be stored. */
-  edit(pod: Pod, change: PodChange): void;
+  edit(pod: Writable<Pod>, change: PodChange): void;
   /** Runs while the pod is out of service, before the edit is stored. After a throw or a crash it runs again. */
   act?(pod: Pod, change: PodChange, signal: AbortSignal): void | Promise<void>;
   /** What the edited pod still waits for, or undefined once it may return to service. */

@@ -1,6 +1,7 @@
 /** What Kubernetes lets a running pod change: its metadata, its containers' images, and their CPU and memory. */
 
 import type { Container, Pod, PodSpec } from "../../../exports/kube.ts";
+import { type Writable } from "../../../exports/sdk.ts";
 import { canonical, canonicalText } from "../template/canonical.ts";
 import { changeImages, imageAwaited } from "./images.ts";
 import type { InPlaceUpdater, PodChange } from "./in-place-updater.ts";
@@ -39,7 +40,7 @@ function obstacle({ from, to }: PodChange): string | undefined {
 }
 
 /** Only what differs between the templates is touched, so that other writers' keys survive. */
-function edit(pod: Pod, { from, to }: PodChange): void {
+function edit(pod: Writable<Pod>, { from, to }: PodChange): void {
   for (const part of ["labels", "annotations"] as const) {
     const [before, after] = [from, to].map(({ metadata }) => new Map(Object.entries(metadata[part] ?? {})));
     const result = new Map(Object.entries(pod.metadata[part] ?? {}));

@@ -64,8 +64,9 @@ export async function readError({ code, headers, body }: Answer, call: Call, ser
     parsed?.kind === "Status"
       ? { ...parsed, code }
       : { code, message: `${server.origin} answered ${code}${excerpt && `: ${excerpt}`}` };
-  if (code === 401) status.message = `the API server at ${server.origin} refused the credentials (401 Unauthorized)`;
-  return Object.assign(new ApiError(status, retryAfterMs(headers["retry-after"])), { server: server.origin });
+  const refusal = { message: `the API server at ${server.origin} refused the credentials (401 Unauthorized)` };
+  const error = new ApiError(code === 401 ? { ...status, ...refusal } : status, retryAfterMs(headers["retry-after"]));
+  return Object.assign(error, { server: server.origin });
 }
 
 function retryAfterMs(header: string | undefined): number | undefined {

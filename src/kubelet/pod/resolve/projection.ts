@@ -1,6 +1,6 @@
 import { posix } from "node:path";
-import type * as core from "kubernetes-types/core/v1.d.ts";
 import * as resources from "../../../kube/api/resources.ts";
+import type * as core from "../../../kube/api/types.ts";
 import type { Pod, Volume } from "../../../kube/api/types.ts";
 import { PodRefusedError, type VolumeFile } from "../../../sdk/provider.ts";
 import { fieldValue, resourceValue, type Placement } from "./downward.ts";

@@ -21,7 +21,7 @@ export function podPhase(spec: PodSpec, { init, regular }: Statuses, stopped: bo
   if (stopped) return succeeded ? "Succeeded" : "Failed";
 
   const isFinal = (
-    containers: Container[] | undefined,
+    containers: readonly Container[] | undefined,
     index: number,
     { exitCode }: ContainerStateTerminated,
   ): boolean => !restartsAfterExit(containers?.[index], spec, exitCode);

@@ -53,7 +53,7 @@ export function podStatus(pod: Pod, inputs: StatusInputs): PodStatus {
 
   const statuses = (
     containers: readonly Container[] | undefined,
-    before: ContainerStatus[] | undefined,
+    before: readonly ContainerStatus[] | undefined,
     reason: string,
     abandoned = false,
   ): ContainerStatus[] =>

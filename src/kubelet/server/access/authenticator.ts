@@ -10,9 +10,9 @@ import { ReviewCache } from "./review-cache.ts";
 
 export interface User {
   name: string;
-  groups: string[];
+  groups: readonly string[];
   uid?: string;
-  extra?: Record<string, string[]>;
+  extra?: Record<string, readonly string[]>;
 }
 
 /** For one review, with its retries. */

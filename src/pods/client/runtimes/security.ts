@@ -21,7 +21,7 @@ const usualCapabilities = {
 };
 
 function capabilitiesOf({ securityContext }: Container): number[] {
-  const names = (list: string[] = []): string[] => list.map((name) => name.toUpperCase().replace(/^CAP_/, ""));
+  const names = (list: readonly string[] = []): string[] => list.map((name) => name.toUpperCase().replace(/^CAP_/, ""));
   const [added, dropped] = [names(securityContext?.capabilities?.add), names(securityContext?.capabilities?.drop)];
   return Object.entries(usualCapabilities)
     .filter(([name]) => !dropped.includes(name) && (!dropped.includes("ALL") || added.includes(name)))

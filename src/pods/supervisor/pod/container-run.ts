@@ -56,7 +56,7 @@ export class ContainerRun {
     this.container = container;
     this.usage.include(process);
     this.#target = {
-      exec: (argv, signal) => execAction(process, argv, signal),
+      exec: (argv, signal) => execAction(process, [...argv], signal),
       podIP: network.podIP,
       ports: container.ports ?? [],
     };

@@ -67,8 +67,8 @@ async function peersFor(
 }
 
 export async function policyCopy({ metadata, spec }: NetworkPolicy, view: PolicyView): Promise<NetworkPolicy> {
-  async function rulesFor<Key extends "from" | "to", Rule extends Partial<Record<Key, NetworkPolicyPeer[]>>>(
-    rules: Rule[] = [],
+  async function rulesFor<Key extends "from" | "to", Rule extends Partial<Record<Key, readonly NetworkPolicyPeer[]>>>(
+    rules: readonly Rule[] = [],
     key: Key,
   ): Promise<Rule[]> {
     const copies = rules.map(async (rule): Promise<Rule[]> => {

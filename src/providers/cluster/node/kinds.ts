@@ -1,6 +1,7 @@
 /** The two custom resources that a node follows. Each has the node's name. */
 
 import { checked, type ContainerImage, defineKind, type KubeObject, type Schema } from "../../../exports/kube.ts";
+import { type DeepReadonly } from "../../../exports/sdk.ts";
 import type { RangeAlias } from "../remap.ts";
 
 export interface Offer {
@@ -9,15 +10,17 @@ export interface Offer {
   images?: ContainerImage[];
 }
 
-export interface Advertisement extends KubeObject {
-  spec: Offer & { expires?: string };
-  status?: { state?: string; message?: string; observedGeneration?: number };
-}
+export type Advertisement = KubeObject &
+  DeepReadonly<{
+    spec: Offer & { expires?: string };
+    status?: { state?: string; message?: string; observedGeneration?: number };
+  }>;
 
-export interface TunnelEndpoint extends KubeObject {
-  spec?: { remotePods?: RangeAlias[]; homePods?: RangeAlias[] };
-  status?: { state?: "Connected" | "Connecting" | "Error"; message?: string };
-}
+export type TunnelEndpoint = KubeObject &
+  DeepReadonly<{
+    spec?: { remotePods?: readonly RangeAlias[]; homePods?: readonly RangeAlias[] };
+    status?: { state?: "Connected" | "Connecting" | "Error"; message?: string };
+  }>;
 
 const apiVersion = "farlet.io/v1alpha1";
 

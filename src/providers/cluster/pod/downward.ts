@@ -1,6 +1,7 @@
 /** Makes the remote kubelet's downward API tell of the pod at home. */
 
 import { type EnvVar, type Pod, podField, type PodSpec } from "../../../exports/kube.ts";
+import { writableCopy } from "../../../exports/sdk.ts";
 import { prefix } from "../keys.ts";
 
 /** The fields that differ in the remote pod, and that a variable takes once. Only the pod's own address is left to it. */
@@ -18,7 +19,7 @@ export function homeVariable(variable: EnvVar, pod: Pod, hostIP: string): EnvVar
 
 /** The volumes, and the annotations that they read. */
 export function homeFiles(volumes: PodSpec["volumes"], pod: Pod): [PodSpec["volumes"], Record<string, string>] {
-  const copy = structuredClone(volumes);
+  const copy = writableCopy(volumes);
   const annotations: Record<string, string> = {};
   const sources = (copy ?? []).flatMap((volume) => [volume, ...(volume.projected?.sources ?? [])]);
   for (const { fieldRef } of sources.flatMap(({ downwardAPI }) => downwardAPI?.items ?? [])) {

@@ -1,13 +1,18 @@
 /** Where a pod runs in the remote cluster: by the operator's keys, and by those of its own rules that mean the same there. */
 
-import type {
-  NodeSelectorRequirement,
-  NodeSelectorTerm,
-  PodAffinity,
-  PodAffinityTerm,
-  TopologySpreadConstraint,
-} from "kubernetes-types/core/v1.d.ts";
-import { meetsRequirement, type Node, type Pod, type PodSpec, sameJson, tolerates } from "../../../exports/kube.ts";
+import {
+  meetsRequirement,
+  type Node,
+  type NodeSelectorRequirement,
+  type NodeSelectorTerm,
+  type Pod,
+  type PodAffinity,
+  type PodAffinityTerm,
+  type PodSpec,
+  sameJson,
+  tolerates,
+  type TopologySpreadConstraint,
+} from "../../../exports/kube.ts";
 import { selectOurPods } from "../keys.ts";
 import type { ClusterOptions } from "../options.ts";
 
