@@ -41,7 +41,7 @@ test(title, () =>
     const longestRenewal = watchLeases(arena);
     const first = start();
     await until(pods);
-    // Its events and its garbage are not rest.
+    // Lets the garbage of the burst be collected. farlet is still writing events after this.
     await sleep(1000 * restSeconds);
     const cpuBefore = cpuSeconds(first.pid);
     await sleep(1000 * restSeconds);
