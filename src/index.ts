@@ -10,18 +10,14 @@ import type { InstanceLookup, Provider, Tunnel } from "./sdk/provider.ts";
 import type { Logger } from "./telemetry/log.ts";
 import { createLogger } from "./telemetry/logger.ts";
 
-// Each name here is a promise, so none comes by `export *`.
+// Each name here is a promise, which docs/reference/library.md shows. So none comes by `export *`.
 export { ConfigError } from "./config/error.ts";
-export type { ProviderInput } from "./config/schema.ts";
-export type { Rendering } from "./controllers/collaset/template/render.ts";
-export type { InPlaceUpdater, PodChange, Updaters } from "./controllers/collaset/update/in-place-updater.ts";
+export type { InPlaceUpdater, PodChange } from "./controllers/collaset/update/in-place-updater.ts";
 export { standardInPlace } from "./controllers/collaset/update/standard.ts";
-export { CidrAllocator, type CidrAllocatorOptions } from "./controllers/pod-cidr/allocator.ts";
-export type { KubeClient } from "./kube/client/client.ts";
+export { CidrAllocator } from "./controllers/pod-cidr/allocator.ts";
 export { ApiError, isConflict, isNotFound, NetworkError } from "./kube/api/errors.ts";
 export type { Resource } from "./kube/api/resources.ts";
-export { RateLimitedTimedQueue, type TimedQueueOptions, type TryOutcome } from "./kube/runtime/timed-queue.ts";
-export type { Container, Node, Pod, Secret, Volume, VolumeMount } from "./kube/api/types.ts";
+export { RateLimitedTimedQueue } from "./kube/runtime/timed-queue.ts";
 export {
   defineProvider,
   environmentRights,
@@ -34,53 +30,18 @@ export {
   WaitingError,
 } from "./sdk/provider.ts";
 export type {
-  Backend,
-  BaseAddress,
-  BaseCommand,
-  BaseMetadata,
-  BaseReport,
-  BizRef,
-  Cause,
   Check,
   CheckContext,
-  ContainerFacts,
-  Feature,
   Finding,
-  Heartbeat,
-  InstallRequest,
-  InstanceLookup,
   InstanceState,
-  LogEntry,
-  LogLine,
   LogOptions,
-  LogsRequest,
-  ModuleState,
   NodeDescription,
-  NodeUsage,
-  OperationReport,
-  PodContext,
-  PodEvent,
-  PodFacts,
   PodStreams,
-  ProbeContext,
-  Provider,
-  ProviderContext,
-  ResolvedContainer,
-  ResolvedVolume,
   ResourceList,
-  Right,
-  StopOptions,
   Streams,
   TerminalSize,
-  TokenGrant,
-  Tunnel,
-  TunnelHost,
-  TunnelSender,
-  Usage,
-  VolumeFile,
-  Workload,
 } from "./sdk/provider.ts";
-export type { ConfigInput, Logger, Running };
+export type { ConfigInput, InstanceLookup, Logger, Provider, Running, Tunnel };
 
 export interface Extensions {
   /** Providers that the configuration can name by their `type`, ahead of the built-in ones. */

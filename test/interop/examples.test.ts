@@ -35,15 +35,15 @@ test("timer.yaml and collaset.yaml, and an account for a host", async () => {
   );
   const follow = await devShell(cwd, "-c", "dev.yaml");
 
-  const [run, logs] = block("writing-a-provider.md", "kubectl run tick").split("\n");
+  const [run, logs] = block("guides/writing-a-provider.md", "kubectl run tick").split("\n");
   await follow(run);
   await eventually(() => follow(logs)).toBe("hello\n");
   expect(
-    (await follow(block("collaset.md", "examples/collaset.yaml"), root)).match(/^web-\S+ +1\/1 +Running +1 /gm),
+    (await follow(block("guides/collaset.md", "examples/collaset.yaml"), root)).match(/^web-\S+ +1\/1 +Running +1 /gm),
   ).toHaveLength(4);
 
   writeFileSync(join(cwd, "farlet.yaml"), "providers: [{ type: simulated }]\n");
-  const [doctor, ...steps] = block("install.md", "create token").trim().split("\n").reverse();
+  const [doctor, ...steps] = block("start/install.md", "create token").trim().split("\n").reverse();
   await follow(steps.reverse().join("\n"));
   await eventually(() => follow(doctor)).toContain("No check failed.");
   expect(await follow("kubectl --kubeconfig farlet.kubeconfig auth whoami")).toContain(
@@ -57,7 +57,7 @@ test("slurm-job.yaml, by the guide", async () => {
   const registry = await startRegistry();
   onTestFinished(registry.stop);
   const { reference } = await registry.push("busybox:1");
-  writeFileSync(join(cwd, "hpc.yaml"), block("slurm-guide.md", "type: slurm").replaceAll("/scratch/me", cwd));
+  writeFileSync(join(cwd, "hpc.yaml"), block("start/slurm-guide.md", "type: slurm").replaceAll("/scratch/me", cwd));
   writeFileSync(
     join(cwd, "job.yaml"),
     readFileSync(join(root, "examples/slurm-job.yaml"), "utf8").replace("image: busybox", `image: ${reference}`),

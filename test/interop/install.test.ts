@@ -50,12 +50,15 @@ test("a git URL installs into a project, runs the example, and gives each entry 
 
   writeFileSync(
     join(dir, "use.ts"),
-    `import { defineProvider, start, type KubeClient } from "farlet";
+    `import { defineProvider, start } from "farlet";
+     import type { Informer, Node } from "farlet/kube";
      import { startBase } from "farlet/base";
      import { startControlPlane } from "farlet/testing";
      export const provider = defineProvider({ type: "t", start: () => ({ ensure: (pod) => void pod.metadata.uid, stop() {} }) });
      // @ts-expect-error
-     export const internal = (client: KubeClient) => client.close();
+     export const cached = (nodes: Informer<Node>) => nodes.get("a")?.spec?.taints?.pop();
+     // @ts-expect-error
+     defineProvider({ type: "t", start: () => ({ ensure: (pod) => void (pod.spec.containers[0].image = "x"), stop() {} }) });
      // @ts-expect-error
      export const wrong = [() => start({ stateDir: 1 })];
      // @ts-expect-error

@@ -11,7 +11,11 @@ import { stopSupervisors } from "../../src/pods/client/shutdown.ts";
 const main = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
 
 export function dev(cwd: string, ...args: string[]) {
-  const child = spawn(process.execPath, [main, "dev", ...args], { cwd, stdio: ["ignore", "pipe", "pipe"] });
+  return devOf(main, cwd, ...args);
+}
+
+export function devOf(command: string, cwd: string, ...args: string[]) {
+  const child = spawn(process.execPath, [command, "dev", ...args], { cwd, stdio: ["ignore", "pipe", "pipe"] });
   const output = { stdout: "", stderr: "" };
   child.stdout.on("data", (chunk) => (output.stdout += chunk));
   child.stderr.on("data", (chunk) => (output.stderr += chunk));

@@ -12,7 +12,7 @@ export interface Resource<T> {
   review?: boolean;
   /** @internal For a kind whose bytes the server compares. */
   encode?: (object: unknown) => string;
-  /** @internal Shortens the text of an answer before it is parsed. */
+  /** Shortens the text of an answer before it is parsed. */
   trim?: (text: string) => string;
   /** Never set: it carries the type of the objects. */
   objectType?: T;

@@ -15,7 +15,7 @@ export interface RequestOptions extends CallOptions {
   subresource?: string;
   /** Of a create or an update: the server checks it, and stores nothing. */
   dryRun?: boolean;
-  /** @internal Of the same: a field that the server does not know is refused, and not dropped. */
+  /** Of the same: a field that the server does not know is refused, and not dropped. */
   isStrict?: boolean;
 }
 
@@ -63,13 +63,12 @@ export class KubeClient {
   readonly server: URL;
   readonly #transport: Transport;
 
-  /** @internal */
   constructor(connection: Connection, options: ClientOptions) {
     this.server = connection.server;
     this.#transport = new Transport(connection, options);
   }
 
-  /** @internal False from the moment that an outage is logged until the next answer. */
+  /** False from the moment that an outage is logged until the next answer. */
   get reachable(): boolean {
     return this.#transport.reachability.reachable;
   }
@@ -150,7 +149,7 @@ export class KubeClient {
     );
   }
 
-  /** @internal A subresource that is no object, such as a log. The deadline is for its opening, and the signal also ends it. */
+  /** A subresource that is no object, such as a log. The deadline is for its opening, and the signal also ends it. */
   read(
     resource: Resource<unknown>,
     ref: ObjectRef,
@@ -247,7 +246,7 @@ export class KubeClient {
     return this.#transport.localAddress(signal);
   }
 
-  /** @internal Fails every call, now and later, and closes every socket. */
+  /** Fails every call, now and later, and closes every socket. Only for a client that you made. */
   close(): void {
     this.#transport.close();
   }

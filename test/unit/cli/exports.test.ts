@@ -7,12 +7,8 @@ const promised = {
   "index.ts": {
     values: `ApiError CidrAllocator ConfigError defineProvider environmentRights featuresBut isConflict isNotFound NetworkError
       PodRefusedError PodTotals RateLimitedTimedQueue recordedFacts selectLogLines standardInPlace start volumeRights WaitingError`,
-    types: `Backend BaseAddress BaseCommand BaseMetadata BaseReport BizRef Cause Check CheckContext CidrAllocatorOptions ConfigInput
-      Container ContainerFacts Extensions Feature Finding Heartbeat InPlaceUpdater InstallRequest InstanceLookup InstanceState
-      KubeClient LogEntry Logger LogLine LogOptions LogsRequest ModuleState Node NodeDescription NodeUsage OperationReport Pod
-      PodChange PodContext PodEvent PodFacts PodStreams ProbeContext Provider ProviderContext ProviderInput Rendering ResolvedContainer
-      ResolvedVolume Resource ResourceList Right Running Secret StopOptions Streams TerminalSize TimedQueueOptions TokenGrant
-      TryOutcome Tunnel TunnelHost TunnelSender Updaters Usage Volume VolumeFile VolumeMount Workload`,
+    types: `Check CheckContext ConfigInput Extensions Finding InPlaceUpdater InstanceLookup InstanceState Logger LogOptions
+      NodeDescription PodChange PodStreams Provider Resource ResourceList Running Streams TerminalSize Tunnel`,
   },
   "modules/base/base.ts": { values: "startBase", types: "Base BaseOptions ModuleContext ModuleExports" },
   "testing.ts": {

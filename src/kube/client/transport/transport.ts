@@ -26,7 +26,7 @@ export interface TransportOptions {
 
 export interface CallOptions {
   signal?: AbortSignal;
-  /** @internal */
+  /** Its place among the calls that wait. */
   priority?: Priority;
   /** For the call with its retries. A wait for a place before it may take as long again. Default: 30 s. */
   timeoutMs?: number;
