@@ -1,10 +1,10 @@
 import { randomBytes } from "node:crypto";
 import QuickLRU from "quick-lru";
+import Queue from "yocto-queue";
 import { untilAborted } from "../../async/abort.ts";
 import { limitPerCaller } from "../../async/rate-limit.ts";
 import { backoffMs, sleep } from "../../async/time.ts";
 import { messageOf } from "../../data/errors.ts";
-import { Fifo } from "../../data/fifo.ts";
 import { obtain } from "../../data/obtain.ts";
 import type { Logger } from "../../telemetry/log.ts";
 import { measured } from "../../telemetry/measurements.ts";
@@ -71,7 +71,7 @@ export class EventRecorder {
   readonly #failureLog: FailureLog;
   readonly #series = new QuickLRU<string, Series>({ maxSize: maxRemembered });
   readonly #mayWrite = limitPerCaller(1000 / refillMs, burst);
-  readonly #queues = { Warning: new Fifo<Series>(), Normal: new Fifo<Series>() };
+  readonly #queues = { Warning: new Queue<Series>(), Normal: new Queue<Series>() };
   readonly #stop = new AbortController();
   #started = false;
   #writers = 0;
@@ -104,7 +104,7 @@ export class EventRecorder {
     series.dirty = true;
     if (series.busy) return;
     series.busy = true;
-    this.#queues[type].push(series);
+    this.#queues[type].enqueue(series);
     this.#startWriters();
   }
 
@@ -133,7 +133,7 @@ export class EventRecorder {
   #makeRoom(type: EventInput["type"]): boolean {
     if (this.#queued < maxQueued) return true;
     this.#shed();
-    const displaced = type === "Warning" ? this.#queues.Normal.shift() : undefined;
+    const displaced = type === "Warning" ? this.#queues.Normal.dequeue() : undefined;
     if (displaced) displaced.busy = displaced.dirty = false;
     return displaced !== undefined;
   }
@@ -152,11 +152,11 @@ export class EventRecorder {
     const { Warning, Normal } = this.#queues;
     this.#writers++;
     for (let failures = 0; !signal.aborted && this.#writers <= this.#wantedWriters;) {
-      const series = Warning.shift() ?? Normal.shift();
+      const series = Warning.dequeue() ?? Normal.dequeue();
       if (!series) break;
       failures = (await this.#deliver(series)) ? 0 : failures + 1;
       if (failures > 0) await sleep(backoffMs({ initialMs: 500, maxMs: 5000 }, failures), signal);
-      if (series.dirty) this.#queues[series.type].push(series);
+      if (series.dirty) this.#queues[series.type].enqueue(series);
       else series.busy = false;
     }
     if (this.#queued === 0) this.#dropped = 0;

@@ -1,7 +1,7 @@
+import Queue from "yocto-queue";
 import { untilAborted } from "../../async/abort.ts";
 import { type Backoff, backoffMs, longestTimerMs } from "../../async/time.ts";
 import { messageOf } from "../../data/errors.ts";
-import { Fifo } from "../../data/fifo.ts";
 import type { Logger } from "../../telemetry/log.ts";
 import { measured, runningQueues, secondsSince } from "../../telemetry/measurements.ts";
 
@@ -21,7 +21,7 @@ export class WorkQueue<K> {
   readonly #options: WorkQueueOptions<K>;
   /** Keys that are owed a run. Those that are not running also stand in `#line`. */
   readonly #wanted = new Set<K>();
-  readonly #line = new Fifo<K>();
+  readonly #line = new Queue<K>();
   readonly #running = new Set<K>();
   readonly #delayed = new Map<K, { dueAt: number; timer: NodeJS.Timeout }>();
   readonly #failures = new Map<K, number>();
@@ -51,7 +51,7 @@ export class WorkQueue<K> {
     this.#cancelDelay(key);
     this.#wanted.add(key);
     if (this.#running.has(key)) return;
-    this.#line.push(key);
+    this.#line.enqueue(key);
     if (this.#dispatchPending) return;
     this.#dispatchPending = true;
     queueMicrotask(() => {
@@ -96,7 +96,7 @@ export class WorkQueue<K> {
 
   #dispatch(): void {
     while (this.#signal?.aborted === false && this.#line.size > 0 && this.#running.size < this.#options.concurrency) {
-      void this.#process(this.#line.shift() as K);
+      void this.#process(this.#line.dequeue() as K);
     }
   }
 
@@ -119,7 +119,7 @@ export class WorkQueue<K> {
     this.#running.delete(key);
     if (this.#running.size === 0) this.#onDrained?.();
     if (!this.#wanted.has(key)) return this.#dispatch();
-    this.#line.push(key);
+    this.#line.enqueue(key);
     // A key that keeps asking for itself must not keep timers and I/O from running.
     setImmediate(() => this.#dispatch());
   }

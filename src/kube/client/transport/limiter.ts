@@ -1,4 +1,4 @@
-import { Fifo } from "../../../data/fifo.ts";
+import Queue from "yocto-queue";
 import type { Call } from "./call.ts";
 
 export type Priority = "heartbeat" | "normal" | "event";
@@ -23,7 +23,7 @@ interface Waiter {
 export class Limiter {
   readonly #limits: Limits;
   readonly #inFlight = { heartbeat: 0, normal: 0, event: 0 };
-  readonly #waiting = { heartbeat: new Fifo<Waiter>(), normal: new Fifo<Waiter>(), event: new Fifo<Waiter>() };
+  readonly #waiting = { heartbeat: new Queue<Waiter>(), normal: new Queue<Waiter>(), event: new Queue<Waiter>() };
 
   constructor(limits: Limits) {
     this.#limits = limits;
@@ -39,7 +39,7 @@ export class Limiter {
     if (line.size >= maxWaiting) throw new Error(`${maxWaiting} requests are already waiting for the API server`);
     return call.step((admit) => {
       const waiter: Waiter = { admit };
-      line.push(waiter);
+      line.enqueue(waiter);
       return () => (waiter.admit = undefined);
     });
   }
@@ -48,7 +48,7 @@ export class Limiter {
     this.#inFlight[priority]--;
     for (const next of priorities) {
       while (this.#waiting[next].size > 0 && this.#hasRoom(next)) {
-        const admit = this.#waiting[next].shift()?.admit;
+        const admit = this.#waiting[next].dequeue()?.admit;
         if (!admit) continue;
         this.#inFlight[next]++;
         admit();
