@@ -1,4 +1,4 @@
-// Compiles src/ into dist/, and bundles the command, and the supervisor that runs beside each pod.
+// Compiles src/ into dist/, and bundles the command, the supervisor that runs beside each pod, and a site's process.
 
 import { spawnSync } from "node:child_process";
 import { chmodSync, readdirSync, rmSync } from "node:fs";
@@ -8,11 +8,13 @@ import { build } from "rolldown";
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 
 const compiled = spawnSync("node_modules/.bin/tsc", { stdio: "inherit" });
-await build({
-  input: "src/pods/supervisor/main.ts",
-  platform: "node",
-  output: { file: "dist/supervisor.bundle.cjs", format: "cjs", codeSplitting: false },
-});
+for (const [name, input] of Object.entries({ supervisor: "src/pods/supervisor/main.ts", site: "src/site/main.ts" })) {
+  await build({
+    input,
+    platform: "node",
+    output: { file: `dist/${name}.bundle.cjs`, format: "cjs", codeSplitting: false },
+  });
+}
 // Hundreds of small modules cost a start a third of a second. Its parts stay in dist/cli/, where relative paths hold.
 for (const file of readdirSync("dist/cli")) if (file.startsWith("part-")) rmSync(`dist/cli/${file}`);
 await build({

@@ -18,6 +18,7 @@ export const layers = [
   ["sdk/"],
   ["images/", "pods/protocol/", "modules/base/", "config/"],
   ["pods/supervisor/"],
+  ["site/"],
   ["pods/client/"],
   ["exports/", "kubelet/", "storage/"],
   ["providers/*/", "controllers/*/", "admission/"],

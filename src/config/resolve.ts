@@ -1,7 +1,7 @@
-import { stat } from "node:fs/promises";
 import { resolve } from "node:path";
 import { isMap } from "../data/is-map.ts";
 import { valueAt } from "../data/value-at.ts";
+import { isNoFolder } from "../host/is-no-folder.ts";
 import { resolvePath } from "../host/resolve-path.ts";
 import type { Controller } from "../sdk/controller.ts";
 import type { Provider } from "../sdk/provider.ts";
@@ -128,7 +128,6 @@ async function checkFiles(sections: unknown, baseDir: string, checker: Checker):
     const folder = valueAt(sections, key);
     if (typeof folder !== "string") continue;
     const path = resolvePath(baseDir, folder);
-    const found = await stat(path).catch(() => undefined);
-    if (found && !found.isDirectory()) checker.report(key, `${path} is not a folder`);
+    if (await isNoFolder(path)) checker.report(key, `${path} is not a folder`);
   }
 }

@@ -20,5 +20,14 @@ export { channelStreams } from "../pods/client/supervised-streams.ts";
 export { supervisorSpec } from "../pods/client/supervisor-spec.ts";
 export { evictionGraceSeconds } from "../pods/protocol/eviction.ts";
 export { jobVariables, jobWords, preempted, type SiteFacts, warningSignal } from "../pods/protocol/job.ts";
-export { type GpuVendor, podFolder, type SupervisorSpec, type SupervisorStatus } from "../pods/protocol/pod-folder.ts";
+export {
+  type GpuVendor,
+  podFolder,
+  type PodFolder,
+  type SupervisorSpec,
+  type SupervisorStatus,
+} from "../pods/protocol/pod-folder.ts";
 export { parseSlurmTime } from "../pods/protocol/slurm-time.ts";
+export { submissionFiles } from "../site/commands.ts";
+export { onceAnswered, startSite, withSite } from "../site/site-process.ts";
+export { inProcessSite, type Site, SiteError } from "../site/site.ts";

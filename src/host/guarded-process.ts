@@ -1,10 +1,13 @@
 import { spawn, type ChildProcess } from "node:child_process";
+import type { Socket } from "node:net";
 import type { Readable } from "node:stream";
 import { Guard } from "./guard.ts";
 import { signalProcess } from "./process-identity.ts";
 
 export interface GuardedProcess {
   pid: number | undefined;
+  /** With `duplex`, the other end of its standard input and output. */
+  socket: Socket | undefined;
   /** Null unless the output is piped. */
   stdout: Readable | null;
   stderr: Readable | null;
@@ -15,7 +18,7 @@ export interface GuardedProcess {
 }
 
 /** Holds the program back until its guard stands. If we die before that, it never starts. */
-const gate = 'read -r _ && exec "$@" </dev/null';
+const gate = 'read -r _ && exec "$@"';
 
 /**
  * Starts a program that cannot outlive this process, even when that is killed with SIGKILL.
@@ -24,13 +27,14 @@ const gate = 'read -r _ && exec "$@" </dev/null';
 export function spawnGuarded(
   program: string,
   args: string[],
-  { env, output, cwd }: { env: NodeJS.ProcessEnv; output: number | "pipe"; cwd?: string },
+  { env, output, cwd, duplex }: { env: NodeJS.ProcessEnv; output: number | "pipe"; cwd?: string; duplex?: boolean },
 ): GuardedProcess {
-  const child = spawn("/bin/sh", ["-c", gate, "sh", program, ...args], {
+  const script = `${gate} ${duplex ? "<&3 >&3 3>&-" : "</dev/null"}`;
+  const child = spawn("/bin/sh", ["-c", script, "sh", program, ...args], {
     env,
     cwd,
     detached: true,
-    stdio: ["pipe", output, output],
+    stdio: duplex ? ["pipe", "ignore", output, "pipe"] : ["pipe", output, output],
   });
   const { pid } = child;
   let running = pid !== undefined;
@@ -45,7 +49,14 @@ export function spawnGuarded(
   const ended = endOf(child).finally(() => guard.end());
   if (pid !== undefined) guard.cover({ pid, exited: new Promise((resolve) => child.once("exit", resolve)) });
   child.stdin?.end(guard.isStarted ? "\n" : "");
-  return { pid, stdout: child.stdout, stderr: child.stderr, ended, kill };
+  return {
+    pid,
+    socket: child.stdio?.[3] as Socket | undefined,
+    stdout: child.stdout,
+    stderr: child.stderr,
+    ended,
+    kill,
+  };
 }
 
 function endOf(child: ChildProcess): GuardedProcess["ended"] {

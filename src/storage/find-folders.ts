@@ -5,13 +5,15 @@ import { isDeepStrictEqual } from "node:util";
 import { withDeadline } from "../async/time.ts";
 import { messageOf } from "../data/errors.ts";
 import { readReplaceable, writeFileAtomic } from "../host/files.ts";
-import { awaitFolder, mountOf, whyUnmounted } from "../host/mounts.ts";
+import { awaitFolder } from "../host/mounts.ts";
 import { provisionedBy } from "../kube/api/provisioning.ts";
 import { persistentVolumes, storageClasses } from "../kube/api/resources.ts";
 import type { KubeClient } from "../kube/client/client.ts";
+import { onceAnswered } from "../site/site-process.ts";
+import type { Site } from "../site/site.ts";
+import { idFileOf, type VolumeRoot } from "../site/volume-folders.ts";
 import type { Logger } from "../telemetry/log.ts";
 import { hostPathOf, provisionerName } from "./decisions.ts";
-import { VolumeFolders } from "./volume-folders.ts";
 
 /** `storage-folder.json` of the state folder. */
 interface LastSeen {
@@ -22,6 +24,7 @@ interface LastSeen {
 }
 
 export interface Whereabouts {
+  site: Site;
   path: string;
   className: string;
   stateDir: string;
@@ -29,6 +32,9 @@ export interface Whereabouts {
   client: KubeClient;
   signal: AbortSignal;
 }
+
+/** How long a start waits for a folder that hangs, while no Lease is renewed. */
+const patienceMs = 5000;
 
 function recordPath({ stateDir }: Whereabouts): string {
   return join(stateDir, "storage-folder.json");
@@ -41,16 +47,16 @@ function lastSeen(where: Whereabouts): LastSeen | undefined {
 
 /** Why the folder must not be made, if it is not there. */
 export async function whyStorageIsAway(where: Whereabouts): Promise<string | undefined> {
-  const { path, className: name, clusterId, client, signal } = where;
-  if (VolumeFolders.existsAt(path, clusterId)) return undefined;
+  const { site, path, className: name, clusterId, client, signal } = where;
+  const root = join(path, clusterId);
+  if (await site.exists(idFileOf(root))) return undefined;
   const seen = lastSeen(where);
-  const unmounted = whyUnmounted(path, "storage.path", seen?.mount);
+  const unmounted = await site.whyUnmounted(path, "storage.path", seen?.mount);
   if (unmounted) return unmounted;
   const provisioner = seen
     ? provisionerName(seen.id)
     : (await client.find(storageClasses, { name }, { signal }))?.provisioner;
   if (!provisioner) return undefined;
-  const root = join(path, clusterId);
   const { length } = (await client.list(persistentVolumes, { signal })).items.filter(
     (volume) =>
       volume.metadata?.annotations?.[provisionedBy] === provisioner && dirname(hostPathOf(volume) ?? "") === root,
@@ -61,19 +67,21 @@ export async function whyStorageIsAway(where: Whereabouts): Promise<string | und
 }
 
 /** A folder that was seen before is not waited for: only its volumes are, while other pods run. */
-export async function findFolders(where: Whereabouts, log: Logger): Promise<VolumeFolders> {
-  const { path, clusterId, signal } = where;
+export async function findFolders(where: Whereabouts, log: Logger): Promise<VolumeRoot> {
+  const { site, path, clusterId, signal } = where;
   const why = (): Promise<string | undefined> => whyStorageIsAway(where).catch(messageOf);
   const seen = lastSeen(where);
-  const away = seen && (await why());
+  const away = seen && (await withDeadline(patienceMs, signal, why).catch(messageOf));
   if (seen && away) {
     log.error({ error: away }, "volumes wait for their folder");
-    return new VolumeFolders(seen.root, seen.id);
+    return { root: seen.root, id: seen.id };
   }
   await awaitFolder(why, log, signal);
-  const folders = await withDeadline(60_000, signal, () => VolumeFolders.open(path, clusterId));
-  const mount = mountOf(folders.root);
-  const record: LastSeen = { version: 1, root: folders.root, id: folders.id, ...(mount && { mount }) };
+  const folders = await onceAnswered({ log, signal }, () =>
+    withDeadline(60_000, signal, () => site.openVolumeRoot(join(path, clusterId))),
+  );
+  const mount = await onceAnswered({ log, signal }, () => site.mountOf(folders.root));
+  const record: LastSeen = { version: 1, ...folders, ...(mount && { mount }) };
   try {
     if (!isDeepStrictEqual(record, seen)) writeFileAtomic(recordPath(where), JSON.stringify(record));
   } catch (error) {

@@ -8,6 +8,8 @@ import type { KubeClient } from "../kube/client/client.ts";
 import { EventRecorder } from "../kube/runtime/event-recorder.ts";
 import { Informer } from "../kube/runtime/informer.ts";
 import { logRetry, WorkQueue } from "../kube/runtime/work-queue.ts";
+import type { Site } from "../site/site.ts";
+import { isVolumeName, volumePath, type VolumeRoot } from "../site/volume-folders.ts";
 import type { Logger } from "../telemetry/log.ts";
 import {
   classOf,
@@ -18,7 +20,6 @@ import {
   volumeFor,
   whyRefused,
 } from "./decisions.ts";
-import { isVolumeName, type VolumeFolders } from "./volume-folders.ts";
 
 const fileSystemDeadlineMs = 60_000;
 const removalDeadlineMs = 6 * 3_600_000;
@@ -27,7 +28,8 @@ const removalDeadlineMs = 6 * 3_600_000;
 export class Provisioner {
   readonly #client: KubeClient;
   readonly #log: Logger;
-  readonly #folders: VolumeFolders;
+  readonly #site: Site;
+  readonly #folders: VolumeRoot;
   readonly #pending: Set<string>;
   readonly #waiting = new Map<string, PersistentVolumeClaim>();
   readonly #events: EventRecorder;
@@ -36,7 +38,8 @@ export class Provisioner {
   readonly #queue: WorkQueue<string>;
 
   /** `pending` must have been read before this call, so that the first list has the claim of each that still has one. */
-  constructor(client: KubeClient, log: Logger, folders: VolumeFolders, pending: readonly string[]) {
+  constructor(client: KubeClient, log: Logger, site: Site, folders: VolumeRoot, pending: readonly string[]) {
+    this.#site = site;
     this.#client = client;
     this.#log = log;
     this.#folders = folders;
@@ -89,7 +92,7 @@ export class Provisioner {
     }
     if (this.#pending.has(name)) {
       const exists = await this.#client.find(persistentVolumes, { name }, { signal });
-      await this.#settle(name, exists ? "commit" : "abandon", signal);
+      await this.#settle(name, exists ? "commitVolume" : "abandonVolume", signal);
     }
     if (!volume) return;
     await this.#reclaim(name, volume, signal).catch((error: unknown) => {
@@ -99,8 +102,8 @@ export class Provisioner {
     });
   }
 
-  async #settle(name: string, outcome: "commit" | "abandon", signal: AbortSignal): Promise<void> {
-    await withDeadline(fileSystemDeadlineMs, signal, () => this.#folders[outcome](name));
+  async #settle(name: string, outcome: "commitVolume" | "abandonVolume", signal: AbortSignal): Promise<void> {
+    await withDeadline(fileSystemDeadlineMs, signal, () => this.#site[outcome](this.#folders, name));
     this.#pending.delete(name);
   }
 
@@ -110,9 +113,9 @@ export class Provisioner {
     if (refusal) return this.#event(persistentVolumeClaims, claim, "Warning", "ProvisioningFailed", refusal);
 
     const name = volumeNameOf(claim);
-    const path = this.#folders.pathOf(name);
+    const path = volumePath(this.#folders, name);
     this.#pending.add(name);
-    await withDeadline(fileSystemDeadlineMs, signal, () => this.#folders.create(name));
+    await withDeadline(fileSystemDeadlineMs, signal, () => this.#site.createVolume(this.#folders, name));
     try {
       const volume = volumeFor(claim, storageClass, { id: this.#folders.id, path });
       await this.#client.create(persistentVolumes, volume, { signal });
@@ -122,11 +125,11 @@ export class Provisioner {
     } catch (error) {
       if (!isConflict(error)) throw error;
     }
-    await this.#settle(name, "commit", signal);
+    await this.#settle(name, "commitVolume", signal);
   }
 
   async #reclaim(name: string, cached: PersistentVolume, signal: AbortSignal): Promise<void> {
-    const own = { id: this.#folders.id, path: this.#folders.pathOf(name) };
+    const own = { id: this.#folders.id, path: volumePath(this.#folders, name) };
     if (reclaimOf(cached, own) === "nothing") return;
     // The cache may not have the change of policy that was meant to save the data.
     const volume = await this.#client.get(persistentVolumes, { name }, { signal });
@@ -141,7 +144,7 @@ export class Provisioner {
         return this.#dropFinalizer(name, volume, signal);
       case "delete":
         await this.#requireUnused(volume, own.path, signal);
-        await withDeadline(removalDeadlineMs, signal, () => this.#folders.remove(name));
+        await withDeadline(removalDeadlineMs, signal, () => this.#site.removeVolume(this.#folders, name));
         await this.#client.delete(persistentVolumes, { name }, { uid: volume.metadata?.uid, signal });
         await this.#dropFinalizer(name, volume, signal);
         return this.#log.info({ volume: name, path: own.path }, "deleted a volume");

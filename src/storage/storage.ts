@@ -7,13 +7,15 @@ import { storageClasses } from "../kube/api/resources.ts";
 import type { StorageClass } from "../kube/api/types.ts";
 import type { KubeClient } from "../kube/client/client.ts";
 import { ObjectReconciler } from "../kube/runtime/object-reconciler.ts";
+import type { Site } from "../site/site.ts";
+import type { VolumeRoot } from "../site/volume-folders.ts";
 import type { Logger } from "../telemetry/log.ts";
 import { provisionerName, storageLabel } from "./decisions.ts";
 import { findFolders } from "./find-folders.ts";
 import { Provisioner } from "./provisioner.ts";
-import type { VolumeFolders } from "./volume-folders.ts";
 
 interface Services {
+  site: Site;
   client: KubeClient;
   log: Logger;
   clusterId: string;
@@ -37,10 +39,10 @@ export class Storage {
   readonly #config: StorageConfig;
   readonly #services: Services;
   readonly #class: ObjectReconciler<StorageClass>;
-  readonly #folders: VolumeFolders;
+  readonly #folders: VolumeRoot;
   #nameIsTaken = false;
 
-  private constructor(config: StorageConfig, services: Services, folders: VolumeFolders) {
+  private constructor(config: StorageConfig, services: Services, folders: VolumeRoot) {
     const { client, log } = services;
     this.folder = folders.root;
     this.nodeLabels = { [storageLabel]: folders.id };
@@ -79,10 +81,10 @@ export class Storage {
 
   /** Makes and removes volumes until the signal aborts. One process at a time may. */
   async provision(signal: AbortSignal): Promise<void> {
-    const { client, log } = this.#services;
+    const { client, log, site } = this.#services;
     // What a crash has left pending in a folder that is away now is seen to at the next start.
-    const pending = await withDeadline(60_000, signal, () => this.#folders.pending()).catch(() => []);
-    await new Provisioner(client, log, this.#folders, pending).run(signal);
+    const pending = await withDeadline(60_000, signal, () => site.pendingVolumes(this.#folders)).catch(() => []);
+    await new Provisioner(client, log, site, this.#folders, pending).run(signal);
   }
 
   async #keepClass(stored: StorageClass | undefined, signal: AbortSignal): Promise<void> {

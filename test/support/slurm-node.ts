@@ -20,6 +20,7 @@ interface Settings {
   /** Of the namespace's pods. Default: `main`. */
   partition?: string;
   provider?: object;
+  otherProviders?: object[];
   /** Further keys of farlet's configuration. */
   config?: object;
   env?: NodeJS.ProcessEnv;
@@ -94,7 +95,10 @@ export function useSlurmNode(settings: Settings = {}) {
     const { workDir } = fixture;
     const binDir = settings.unwatched ? fixture.slurm.binDir : fixture.binDir;
     const own = { workDir, binDir, apptainer: await apptainerPath(), scratchDir: dir, pollInterval: "1s" };
-    const providers = [{ type: "slurm", node: prefix, ...own, ...settings.provider }];
+    const providers = [
+      { type: "slurm", node: prefix, ...own, ...settings.provider },
+      ...(settings.otherProviders ?? []),
+    ];
     fixture.farlet = new FarletProcess(cluster, { providers, ...settings.config });
     [fixture.pods] = await Promise.all([workspace(cluster, fixture.node), fixture.start()]);
   });

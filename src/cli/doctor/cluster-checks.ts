@@ -1,3 +1,4 @@
+import { join } from "node:path";
 import { flagForReplaced, heartbeatMsOf } from "../../app/controller-host.ts";
 import { rightsOf } from "../../app/rights.ts";
 import type { Config, StorageConfig } from "../../config/config.ts";
@@ -9,9 +10,9 @@ import { loadConnection } from "../../kube/client/connection/load.ts";
 import { isServed, type CustomResourceDefinition } from "../../kube/client/custom-resources.ts";
 import { missingRights, right, someOf } from "../../kube/client/rights.ts";
 import type { Check, Finding } from "../../sdk/provider.ts";
+import { withSite } from "../../site/site-process.ts";
 import { provisionerName } from "../../storage/decisions.ts";
 import { takenClassAdvice } from "../../storage/storage.ts";
-import { VolumeFolders } from "../../storage/volume-folders.ts";
 import { silentLogger } from "../../telemetry/log.ts";
 import { definitionsFor } from "../manifests/installation.ts";
 import { KubeletDial } from "./kubelet-dial.ts";
@@ -137,7 +138,8 @@ export class ClusterChecks {
     if (!mayRead || !this.identity) return { skipped: "it needs the rights" };
     const stored = await client.find(storageClasses, { name }, { signal });
     if (!stored) return `farlet will make ${name}`;
-    const id = VolumeFolders.idAt(path, this.identity.id);
+    const root = join(path, this.identity.id);
+    const id = await withSite(path, signal, (site) => site.volumeRootId(root));
     if (id && stored.provisioner === provisionerName(id)) return `${name} has its volumes in ${path}`;
     throw new Error(`the class ${name} belongs to ${stored.provisioner}, and not to ${path}: ${takenClassAdvice}`);
   }

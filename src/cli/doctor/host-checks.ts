@@ -8,6 +8,7 @@ import { ignoreForbidden } from "../../kube/api/errors.ts";
 import { readIdentity, requireSameCluster } from "../../kubelet/state/state-folder.ts";
 import { simulated } from "../../providers/simulated/provider.ts";
 import type { Check, Finding } from "../../sdk/provider.ts";
+import { withSite } from "../../site/site-process.ts";
 import { whyStorageIsAway } from "../../storage/find-folders.ts";
 import type { ClusterChecks } from "./cluster-checks.ts";
 
@@ -55,12 +56,14 @@ export function hostChecks(
     return found;
   }
 
-  async function volumes({ path, className }: StorageConfig, signal: AbortSignal): Promise<Finding> {
+  function volumes({ path, className }: StorageConfig, signal: AbortSignal): Promise<Finding> {
     const { client, identity } = cluster;
-    const where = client && identity && { path, className, stateDir, clusterId: identity.id, client, signal };
-    const away = where && (await whyStorageIsAway(where).catch(ignoreForbidden));
-    if (away) throw new Error(away);
-    return requireWritable(path, "storage.path");
+    return withSite(path, signal, async (site) => {
+      const where = client && identity && { site, path, className, stateDir, clusterId: identity.id, client, signal };
+      const away = where && (await whyStorageIsAway(where).catch(ignoreForbidden));
+      if (away) throw new Error(away);
+      return site.requireWritable(path, "storage.path");
+    });
   }
 
   function webhooks(port: number): Promise<Finding> | Finding {

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
-import { installByHash } from "../../host/files.ts";
+import type { Site } from "../../site/site.ts";
 
 /** These halve the supervisor's idle heap and its threads, which every pod pays for. */
 export const nodeFlags = ["--max-semi-space-size=1", "--v8-pool-size=1"];
@@ -9,7 +9,12 @@ export const nodeFlags = ["--max-semi-space-size=1", "--v8-pool-size=1"];
  * Gives a function that copies the supervisor into `folder` under its hash, so that an upgrade changes nothing under a
  * running pod. Call it only when a pod needs it: an upgraded farlet must start on a full disk.
  */
-export function bundleInstaller(folder: string): () => string {
+export function bundleInstaller(site: Site, folder: string): () => Promise<string> {
   const code = readFileSync(createRequire(import.meta.url).resolve("#supervisor-bundle"));
-  return () => installByHash(folder, "supervisor", "cjs", code);
+  let path: string | undefined;
+  return async () => {
+    // The code is too large to send for every pod.
+    if (!path || !(await site.exists(path))) path = await site.installByHash(folder, "supervisor", "cjs", code);
+    return path;
+  };
 }

@@ -54,9 +54,9 @@ async function launch(bundle: string, folder: PodFolder): Promise<Duplex> {
 }
 
 /** Supervisors as processes of this host, each behind a Unix socket in its pod's private folder. */
-export function localLink(bundle: () => string): SupervisorLink {
+export function localLink(bundle: () => Promise<string>): SupervisorLink {
   return {
-    open: async (folder) => (isSupervised(folder) ? connectLocally(folder) : launch(bundle(), folder)),
+    open: async (folder) => (isSupervised(folder) ? connectLocally(folder) : launch(await bundle(), folder)),
     isSupervised,
     connect: connectLocally,
     kill(folder): void {

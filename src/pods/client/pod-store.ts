@@ -1,11 +1,11 @@
 import { mkdirSync, readdirSync } from "node:fs";
 import { join } from "node:path";
+import { readVersioned } from "../../host/files.ts";
 import { removeTree } from "../../host/remove-tree.ts";
 import type { Workload } from "../../sdk/provider.ts";
 import { podFolder, type PodFolder, type SupervisorSpec } from "../protocol/pod-folder.ts";
 import type { SupervisorLink } from "./local-link.ts";
 import { SupervisedPod, type PodHooks } from "./supervised-pod.ts";
-import { SupervisorClient } from "./supervisor-client.ts";
 
 /** The pods that have a folder, each named by its UID. The folders are the truth; this only keeps one handle for each. */
 export class PodStore {
@@ -65,7 +65,12 @@ export class PodStore {
 
   /** What the pod's supervisor was last told, if that can be read. */
   spec(uid: string): SupervisorSpec | undefined {
-    return new SupervisorClient(this.folderOf(uid)).spec;
+    const { spec } = this.folderOf(uid);
+    try {
+      return readVersioned<SupervisorSpec>(spec, 1);
+    } catch {
+      return undefined;
+    }
   }
 
   async remove(workload: Workload): Promise<void> {

@@ -5,20 +5,21 @@ import { dialPod } from "../../host/dial.ts";
 import { lockHolder } from "../../host/lock.ts";
 import type { Pod } from "../../kube/api/types.ts";
 import { recordedFacts, type Backend, type ProviderContext } from "../../sdk/provider.ts";
+import type { Site } from "../../site/site.ts";
 import { memoryPath, sharedMemory, sweepMemory } from "../protocol/memory-folder.ts";
 import { supervisorLock } from "../protocol/pod-folder.ts";
 import { readFromMemory, withSecrets } from "../protocol/secret-spec.ts";
-import { diskUsage } from "../supervisor/stats/disk-usage.ts";
 import { EvictionManager, type EvictionHost } from "./eviction/eviction-manager.ts";
 import type { EvictionOptions } from "./eviction/thresholds.ts";
 import type { SupervisorLink } from "./local-link.ts";
 import { applyPrivately, memoryOf } from "./pod-memory.ts";
 import { PodStore } from "./pod-store.ts";
 import type { RuntimePlanner } from "./runtimes/planner.ts";
-import { channelStreams, containerLogs } from "./supervised-streams.ts";
+import { channelStreams, logInstance } from "./supervised-streams.ts";
 import { supervisorSpec, type SupervisorSettings } from "./supervisor-spec.ts";
 
 export interface SupervisedOptions {
+  site: Site;
   /** Holds a folder for each pod. */
   folder: string;
   link: SupervisorLink;
@@ -32,7 +33,7 @@ export async function supervisedBackend(
   context: ProviderContext<EvictionOptions>,
   options: SupervisedOptions,
 ): Promise<Backend & Required<Pick<Backend, "stats">>> {
-  const { link, runtime, settings } = options;
+  const { site, link, runtime, settings } = options;
   const open: SupervisorLink["open"] = (folder) => {
     const uid = basename(folder.path);
     // A supervisor that was told to go has freed the pod's memory, and the next waits for its Secrets.
@@ -44,6 +45,7 @@ export async function supervisedBackend(
     { ...link, open },
     {
       ...context,
+      site,
       backsOff: runtime.backsOff,
       report: (uid, facts): void => context.report(uid, evictions.amend(uid, facts)),
     },
@@ -65,7 +67,7 @@ export async function supervisedBackend(
   async function memoryInUse(pods: Pod[]): Promise<Map<string, number>> {
     const held = new Map<string, number>();
     for (const [uid, containers] of Object.entries((await streams.stats(context.node, pods, context.signal)).pods)) {
-      const inFiles = (await diskUsage(memoryPath(sharedMemory, uid))).bytes;
+      const inFiles = (await site.diskUsage(memoryPath(sharedMemory, uid))).bytes;
       held.set(
         uid,
         Object.values(containers).reduce((sum, { workingSetBytes }) => sum + workingSetBytes, inFiles),
@@ -76,6 +78,7 @@ export async function supervisedBackend(
 
   const evictions: EvictionManager = new EvictionManager(context, {
     ...options.pressure,
+    site,
     folder: options.folder,
     folderOf: ({ metadata }) => store.folderOf(metadata.uid),
     connect: supervisorOf,
@@ -96,7 +99,7 @@ export async function supervisedBackend(
     async ensure(pod, resolvers): Promise<void> {
       store.require();
       const supervised = store.get(pod.metadata);
-      if (!evictions.admit(pod, supervised.exists)) return;
+      if (!(await evictions.admit(pod, supervised.exists))) return;
       // A running pod is followed even while what it refers to cannot be read.
       const attended = supervised.exists ? supervised.attend() : undefined;
       for (const event of supervised.takeUntoldEvents()) context.event(pod.metadata.uid, event);
@@ -112,7 +115,7 @@ export async function supervisedBackend(
       await withDeadline(Infinity, resolvers.signal, () => attended);
     },
     async stop(workload, stopOptions): Promise<void> {
-      if (stopOptions.pod) evictions.follow(stopOptions.pod);
+      if (stopOptions.pod) await evictions.follow(stopOptions.pod);
       await store.get(workload).stop(stopOptions);
       await memoryOf(store.get(workload)).remove();
       evictions.stopped(workload.uid);
@@ -125,7 +128,9 @@ export async function supervisedBackend(
       evictions.forget(workload.uid);
     },
     list: () => store.list(),
-    logs: (pod, container, logOptions) => containerLogs(store.get(pod.metadata).folder, pod, container, logOptions),
+    // Logs are read from the pod's folder, so they need no supervisor and outlive it.
+    logs: (pod, container, logOptions) =>
+      site.readLog(store.get(pod.metadata).folder.logs(container), logInstance(pod, container, logOptions), logOptions),
     portForward: (_pod, port, signal) => dialPod(port, signal),
     ...streams,
   };

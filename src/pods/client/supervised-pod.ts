@@ -7,6 +7,7 @@ import { messageOf } from "../../data/errors.ts";
 import { parseJson } from "../../data/parse-json.ts";
 import { readIfExists, readVersioned } from "../../host/files.ts";
 import type { PodEvent, PodFacts, ProviderContext, StopOptions, Workload } from "../../sdk/provider.ts";
+import type { Site } from "../../site/site.ts";
 import type { PodFolder, SupervisorSpec, SupervisorStatus } from "../protocol/pod-folder.ts";
 import type { SupervisorLink } from "./local-link.ts";
 import type { RuntimePlanner } from "./runtimes/planner.ts";
@@ -14,7 +15,7 @@ import { backingOff, containerFacts } from "./status-facts.ts";
 import { SupervisorClient } from "./supervisor-client.ts";
 
 export type PodHooks = Pick<ProviderContext, "report" | "resync" | "event" | "signal" | "hostIP" | "requireStateDir"> &
-  Pick<RuntimePlanner, "backsOff">;
+  Pick<RuntimePlanner, "backsOff"> & { site: Site };
 
 /** How long after the grace period a supervisor that has not finished is replaced. */
 const patienceSeconds = 30;
@@ -41,7 +42,7 @@ export class SupervisedPod {
   constructor(workload: Workload, folder: PodFolder, link: SupervisorLink, context: PodHooks) {
     this.workload = workload;
     this.folder = folder;
-    this.#client = new SupervisorClient(folder);
+    this.#client = new SupervisorClient(context.site, folder);
     this.#link = link;
     this.#context = context;
     this.#following = childController(context.signal);

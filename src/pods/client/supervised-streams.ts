@@ -4,23 +4,11 @@ import { allContainerStatuses } from "../../kube/api/pods.ts";
 import type { Pod } from "../../kube/api/types.ts";
 import type { LogOptions, NodeUsage, PodStreams, Streams, Usage } from "../../sdk/provider.ts";
 import { Channel, type Request } from "../protocol/channel.ts";
-import { formatVersion, type PodFolder } from "../protocol/pod-folder.ts";
-import { readLog } from "../supervisor/logs/log-reader.ts";
+import { formatVersion } from "../protocol/pod-folder.ts";
 
 export function logInstance(pod: Pod, container: string, { previous }: LogOptions): number {
   const { restartCount = 0 } = allContainerStatuses(pod).find(({ name }) => name === container) ?? {};
   return previous ? restartCount - 1 : restartCount;
-}
-
-/** Logs are read from the pod's folder, so they need no supervisor and outlive it. `over` says that nothing writes. */
-export function containerLogs(
-  folder: PodFolder,
-  pod: Pod,
-  container: string,
-  options: LogOptions,
-  over?: AbortSignal,
-): AsyncIterable<Buffer> {
-  return readLog(folder.logs(container), logInstance(pod, container, options), { ...options, over });
 }
 
 /** Carries an exec or attach over a connection to the supervisor, and resolves with its exit code. */

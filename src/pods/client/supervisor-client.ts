@@ -1,6 +1,6 @@
 import { dirname } from "node:path";
 import type { Duplex } from "node:stream";
-import { makeFolder, readIfExists, readVersioned, writeFileDurable } from "../../host/files.ts";
+import type { Site } from "../../site/site.ts";
 import { Channel } from "../protocol/channel.ts";
 import { formatVersion, type PodFolder, type StopRequest, type SupervisorSpec } from "../protocol/pod-folder.ts";
 import type { Observer } from "../supervisor/pod-state.ts";
@@ -8,11 +8,13 @@ import type { Observer } from "../supervisor/pod-state.ts";
 /** Tells a pod's supervisor what the pod should be: in its folder, and to be quick over the channel too. */
 export class SupervisorClient {
   readonly folder: PodFolder;
+  readonly #site: Site;
   #specText: string | undefined;
   #channel: Channel | undefined;
   #gracePeriodSeconds: number | undefined;
 
-  constructor(folder: PodFolder) {
+  constructor(site: Site, folder: PodFolder) {
+    this.#site = site;
     this.folder = folder;
   }
 
@@ -20,31 +22,24 @@ export class SupervisorClient {
     return this.#channel !== undefined;
   }
 
-  /** What the supervisor was last told, if that can be read. */
-  get spec(): SupervisorSpec | undefined {
-    try {
-      return readVersioned<SupervisorSpec>(this.folder.spec, 1);
-    } catch {
-      return undefined;
-    }
-  }
-
   /** The spec is on disk before any supervisor starts, so a crash at any point leaves something that can be listed. */
   async apply(spec: SupervisorSpec): Promise<void> {
     const text = JSON.stringify(spec);
-    if (text === (this.#specText ??= readIfExists(this.folder.spec))) return;
-    makeFolder(dirname(this.folder.path), this.folder.path, 0o700);
-    await writeFileDurable(this.folder.spec, text);
+    if (text === (this.#specText ??= await this.#site.readIfExists(this.folder.spec))) return;
+    // A write that fails may yet have happened, so the file equals no text until the next one.
+    this.#specText = "";
+    await this.#site.makeFolder(dirname(this.folder.path), this.folder.path, 0o700);
+    await this.#site.writeFileDurable(this.folder.spec, text);
     this.#specText = text;
     this.#channel?.send({ type: "reload" });
   }
 
-  /** Gives false if the disk is full or away. A supervisor that is reached, now or later, hears of it all the same. */
+  /** Gives false if the disk is full, away or hangs. A supervisor that is reached, now or later, hears of it all the same. */
   async requestStop(gracePeriodSeconds: number): Promise<boolean> {
     this.#gracePeriodSeconds = gracePeriodSeconds;
     this.#tellStop();
     const request: StopRequest = { version: 1, gracePeriodSeconds };
-    return writeFileDurable(this.folder.stop, JSON.stringify(request)).then(
+    return this.#site.writeFileDurable(this.folder.stop, JSON.stringify(request)).then(
       () => true,
       () => false,
     );

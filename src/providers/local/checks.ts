@@ -1,5 +1,5 @@
-import { apptainerChecks, secretsCheck, unenforcedLimits } from "../../exports/pods.ts";
-import type { Check, CheckContext, Finding } from "../../exports/sdk.ts";
+import { apptainerChecks, inProcessSite, secretsCheck, unenforcedLimits } from "../../exports/pods.ts";
+import { type Check, type CheckContext, type Finding, silentLogger } from "../../exports/sdk.ts";
 import type { LocalOptions } from "./options.ts";
 
 function limits(): Finding {
@@ -11,8 +11,10 @@ function limits(): Finding {
 }
 
 export function localChecks(context: CheckContext<LocalOptions>): Check[] {
-  if (context.options.runtime === "apptainer")
-    return [...apptainerChecks(context), { subject: "cgroups", run: limits }, secretsCheck];
+  if (context.options.runtime === "apptainer") {
+    const containers = apptainerChecks(context, (signal, work) => work(inProcessSite({ log: silentLogger, signal })));
+    return [...containers, { subject: "cgroups", run: limits }, secretsCheck];
+  }
   const warning =
     "pods run as farlet's user, with no isolation: set namespaces to those whose authors you trust as much";
   return [{ subject: "runtime process", run: () => ({ warning }) }, secretsCheck];

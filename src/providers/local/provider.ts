@@ -5,9 +5,11 @@ import {
   apptainerPlanner,
   bundleInstaller,
   diskGauge,
+  inProcessSite,
   localLink,
   processPlanner,
   type RuntimePlanner,
+  type Site,
   supervisedBackend,
   supervisorSettings,
 } from "../../exports/pods.ts";
@@ -26,10 +28,10 @@ import { describeHost } from "./host-node.ts";
 import { hostUsage } from "./host-usage.ts";
 import { localOptions, type LocalOptions } from "./options.ts";
 
-function runtimeOf(context: ProviderContext<LocalOptions>): RuntimePlanner {
+async function runtimeOf(context: ProviderContext<LocalOptions>, site: Site): Promise<RuntimePlanner> {
   const { runtime, path } = context.options;
   if (runtime === "process") return processPlanner(path);
-  return apptainerPlanner(context, apptainerOptions(context, join(context.stateDir, "images")));
+  return apptainerPlanner(context, site, apptainerOptions(context, join(context.stateDir, "images")));
 }
 
 type Conditions = NonNullable<NodeDescription["conditions"]>;
@@ -54,7 +56,8 @@ export const local = defineProvider({
   async start(context): Promise<Backend> {
     const { stateDir } = context;
     const { capacity } = context.options;
-    const runtime = runtimeOf(context);
+    const site = inProcessSite(context);
+    const runtime = await runtimeOf(context, site);
     const host = describeHost(context.node, stateDir);
     const node = { ...host, capacity: { ...host.capacity, ...capacity } };
     let pressures: Conditions = [];
@@ -65,11 +68,12 @@ export const local = defineProvider({
         conditions: [...pressures.filter(({ type }) => type !== absence[0]?.type), ...absence],
       });
     announce();
-    const observeDisk = diskGauge(stateDir);
+    const observeDisk = diskGauge(site, stateDir);
 
     const backend = await supervisedBackend(context, {
+      site,
       folder: join(stateDir, "pods"),
-      link: localLink(bundleInstaller(stateDir)),
+      link: localLink(bundleInstaller(site, stateDir)),
       runtime,
       settings: supervisorSettings(context.options, context.hostIP),
       pressure: {

@@ -1,9 +1,8 @@
-import { existsSync } from "node:fs";
 import { dirname } from "node:path";
-import { requireWritable, resolvePath, whyUnmounted } from "../../exports/host.ts";
-import { apptainerChecks } from "../../exports/pods.ts";
+import { resolvePath } from "../../exports/host.ts";
+import { apptainerChecks, type Site, withSite } from "../../exports/pods.ts";
 import type { Check, CheckContext, Finding } from "../../exports/sdk.ts";
-import { Commands } from "./commands.ts";
+import { findCommands } from "./commands.ts";
 import { lastSeen } from "./find-work-folder.ts";
 import type { SlurmOptions } from "./options.ts";
 import { parseSinfo, sinfoArguments } from "./partitions.ts";
@@ -12,12 +11,13 @@ import { toArguments } from "./sbatch-options.ts";
 /** These run on the login node. What compute nodes lack shows on the first pod. */
 export function slurmChecks(context: CheckContext<SlurmOptions>): Check[] {
   const { options, baseDir } = context;
-  const commands = (signal: AbortSignal): Commands =>
-    new Commands(options.binDir && resolvePath(baseDir, options.binDir), signal);
+  const atSite = <T>(signal: AbortSignal, work: (site: Site) => Promise<T>): Promise<T> =>
+    withSite("the site", signal, work);
   let usable: string[] = [];
 
-  async function partitions(signal: AbortSignal): Promise<Finding> {
-    const all = parseSinfo(await commands(signal).run("sinfo", sinfoArguments)).partitions;
+  async function partitions(site: Site): Promise<Finding> {
+    const commands = await findCommands(site, context);
+    const all = parseSinfo(await commands.run("sinfo", sinfoArguments)).partitions;
     const names = all.map(({ name }) => name);
     const unknown = options.partitions?.filter((name) => !names.includes(name)) ?? [];
     if (unknown.length > 0)
@@ -31,12 +31,13 @@ export function slurmChecks(context: CheckContext<SlurmOptions>): Check[] {
       : `${usable.join(", ")} can run jobs`;
   }
 
-  async function submission(signal: AbortSignal): Promise<Finding> {
+  async function submission(site: Site): Promise<Finding> {
     if (usable.length === 0) return { skipped: "there is no partition to try" };
+    const commands = await findCommands(site, context);
     const refusals: string[] = [];
     for (const partition of usable) {
       const flags = toArguments(new Map([...options.flags, ["partition", partition]]));
-      await commands(signal)
+      await commands
         .run("sbatch", [...flags, "--test-only", "--wrap=true"])
         .catch((error: Error) => refusals.push(`${partition}: ${error.message}`));
     }
@@ -45,19 +46,19 @@ export function slurmChecks(context: CheckContext<SlurmOptions>): Check[] {
     return refusals.length > 0 ? { warning: advice } : "Slurm would take a job with these flags";
   }
 
-  function workFolder(): Finding {
+  async function workFolder(site: Site): Promise<Finding> {
     const path = resolvePath(baseDir, options.workDir);
     const seen = lastSeen(context.stateDir);
-    const isMissing = seen && dirname(seen.path) === path && !existsSync(seen.path);
-    const unmounted = isMissing && whyUnmounted(path, "workDir", seen.mount);
+    const isMissing = seen && dirname(seen.path) === path && !(await site.exists(seen.path));
+    const unmounted = isMissing && (await site.whyUnmounted(path, "workDir", seen.mount));
     if (unmounted) throw new Error(unmounted);
-    return requireWritable(path, "workDir");
+    return site.requireWritable(path, "workDir");
   }
 
   return [
-    { subject: "partitions", run: partitions },
-    { subject: "sbatch", run: submission },
-    { subject: "work folder", run: workFolder },
-    ...apptainerChecks(context),
+    { subject: "partitions", run: (signal) => atSite(signal, partitions) },
+    { subject: "sbatch", run: (signal) => atSite(signal, submission) },
+    { subject: "work folder", run: (signal) => atSite(signal, workFolder) },
+    ...apptainerChecks(context, atSite),
   ];
 }

@@ -1,3 +1,4 @@
+import pLimit from "p-limit";
 import { messageOf, onAbort, WaitingError } from "../../exports/sdk.ts";
 import type { Commands } from "./commands.ts";
 import { parseSqueue, squeueArguments, type Job, type KnownJobs } from "./queue.ts";
@@ -9,8 +10,7 @@ const idsForEachCancel = 500;
 /** The requests that pods share, so that their number does not grow with that of the pods. */
 export class Controller {
   readonly commands: Commands;
-  readonly #turns: (() => void)[] = [];
-  #submitting = 0;
+  readonly #limit = pLimit(parallelSubmissions);
   #batch: { ids: Set<string>; done: Promise<void> } | undefined;
   #cancelling: Promise<unknown> = Promise.resolve();
 
@@ -48,26 +48,16 @@ export class Controller {
     return this.#inTurn(signal, () => this.commands.run("scontrol", args));
   }
 
-  async #inTurn(signal: AbortSignal, work: () => Promise<unknown>): Promise<void> {
-    signal.throwIfAborted();
-    if (this.#submitting < parallelSubmissions) this.#submitting++;
-    else {
-      await new Promise<void>((resolve, reject) => {
-        const turn = (): void => resolve(unfollow());
-        const unfollow = onAbort(signal, () => {
-          this.#turns.splice(this.#turns.indexOf(turn), 1);
-          reject(signal.reason);
-        });
-        this.#turns.push(turn);
-      });
-    }
-    try {
-      await work();
-    } finally {
-      const next = this.#turns.shift();
-      if (next) next();
-      else this.#submitting--;
-    }
+  /** The signal ends only the wait for a turn. */
+  #inTurn(signal: AbortSignal, work: () => Promise<unknown>): Promise<void> {
+    return new Promise((resolve, reject) => {
+      signal.throwIfAborted();
+      const unfollow = onAbort(signal, () => reject(signal.reason));
+      this.#limit(async () => {
+        unfollow();
+        if (!signal.aborted) await work();
+      }).then(resolve, reject);
+    });
   }
 
   /** Ids that arrive while one scancel runs share the next. */

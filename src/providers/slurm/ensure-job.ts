@@ -1,8 +1,8 @@
 import type { Container, Pod } from "../../exports/kube.ts";
 import { type PodPlan, supervisorSettings, supervisorSpec, type SupervisorSpec } from "../../exports/pods.ts";
 import { PodRefusedError, recordedFacts, WaitingError, type PodContext, type PodFacts } from "../../exports/sdk.ts";
-import type { JobPod, JobServices } from "./job-pod.ts";
 import { gpusOf, jobOptions } from "./job-request.ts";
+import type { JobServices, MemberPod } from "./member-pod.ts";
 import { vendorOf } from "./partition-node.ts";
 import type { KnownPartition } from "./partition-nodes.ts";
 import { toArguments, type SbatchOptions } from "./sbatch-options.ts";
@@ -33,14 +33,13 @@ function blockedContainers({ containers }: SupervisorSpec): PodFacts["containers
 
 async function specOf(
   pod: Pod,
-  job: JobPod,
+  member: MemberPod,
   resolvers: PodContext,
   { context, runtime }: JobServices,
   gpus: (container: Container) => ReturnType<typeof gpusOf>,
 ): Promise<SupervisorSpec> {
-  const { job: jobSpec, client } = job.supervisor;
+  const { job: jobSpec, spec: previous } = member.supervisor;
   const { podIPMark } = jobSpec;
-  const previous = client.spec;
   const plan = await runtime.plan(pod, resolvers, previous, podIPMark);
   const launch: PodPlan["launch"] = async (container) => {
     const env = container.env?.map((entry) => (entry.value === hpkMarker ? { ...entry, value: podIPMark } : entry));
@@ -49,7 +48,7 @@ async function specOf(
     return planned;
   };
   const settings = { ...supervisorSettings(context.options, podIPMark), runtime: runtime.spec, job: jobSpec };
-  const spec = await supervisorSpec(pod, settings, { ...plan, launch }, job.wasTried);
+  const spec = await supervisorSpec(pod, settings, { ...plan, launch }, member.allocation.wasTried);
   return { ...spec, startedAt: previous?.startedAt ?? Date.now() };
 }
 
@@ -60,13 +59,13 @@ function requireUsable({ name, availability, architecture = loginArchitecture }:
   throw new PodRefusedError(message, "UnsupportedArchitecture");
 }
 
-function optionsOf(pod: Pod, job: JobPod, partition: KnownPartition, { context }: JobServices): SbatchOptions {
-  if (!job.wasTried) requireUsable(partition);
+function optionsOf(pod: Pod, member: MemberPod, partition: KnownPartition, { context }: JobServices): SbatchOptions {
+  if (!member.allocation.wasTried) requireUsable(partition);
   try {
     return jobOptions(pod, partition.name, context.options);
   } catch (error) {
     // An annotation that is spoilt later does nothing to a job that exists.
-    if (job.wasTried) return new Map();
+    if (member.allocation.wasTried) return new Map();
     throw error;
   }
 }
@@ -74,27 +73,28 @@ function optionsOf(pod: Pod, job: JobPod, partition: KnownPartition, { context }
 /** Tells the pod's supervisor, present or future, what the pod should be, and submits its job unless that was tried. */
 export async function ensureJob(
   pod: Pod,
-  job: JobPod,
+  member: MemberPod,
   resolvers: PodContext,
   services: JobServices & Placement,
 ): Promise<void> {
   const { context, controller, work, partition } = services;
   const { uid } = pod.metadata;
-  work.prepare(job.node);
-  job.attend(recordedFacts(pod).containers);
-  if (job.over) return;
-  const options = optionsOf(pod, job, partition, services);
+  await work.prepare(member.node);
+  await member.attend(recordedFacts(pod).containers);
+  if (member.over) return;
+  const options = optionsOf(pod, member, partition, services);
   const vendor = vendorOf(Object.keys(partition.gpus)[0] ?? "", context.options);
-  const spec = await specOf(pod, job, resolvers, services, (container) => gpusOf(pod, container, options, vendor));
+  const spec = await specOf(pod, member, resolvers, services, (container) => gpusOf(pod, container, options, vendor));
   resolvers.signal.throwIfAborted();
-  await job.supervisor.client.apply(spec);
-  job.follow(spec);
-  if (job.id || job.hasExpired) return;
-  if (job.wasTried) throw new WaitingError("Slurm has not yet shown whether it took the job.", "SlurmUnreachable");
+  await member.supervisor.apply(spec);
+  member.follow(spec);
+  if (member.allocation.id || member.hasExpired) return;
+  if (member.allocation.wasTried)
+    throw new WaitingError("Slurm has not yet shown whether it took the job.", "SlurmUnreachable");
 
   const containers = blockedContainers(spec);
   context.report(uid, { containers: containers ?? {} });
-  job.awaitRelaunch();
+  member.requireRelaunchDue();
   for (const [name, { state }] of Object.entries(containers ?? {})) {
     const { reason = "", message } = state.waiting ?? {};
     if (reason.startsWith("CreateContainer")) {
@@ -106,6 +106,6 @@ export async function ensureJob(
   await controller.submit(queue, resolvers.signal, () => {
     const outage = services.outage();
     if (outage) throw new WaitingError(`The job waits to be submitted: ${outage}`, "SlurmUnreachable");
-    return job.submit(toArguments(withTimes(options, spec)));
+    return member.submit(toArguments(withTimes(options, spec)), resolvers.signal);
   });
 }

@@ -1,9 +1,9 @@
 /** Finds the work folder at a start. One that is not mounted, or was moved, would make every pod look lost. */
 
-import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
-import { awaitFolder, isOutOfRoom, mountOf, readVersioned, whyUnmounted, writeFileAtomic } from "../../exports/host.ts";
+import { awaitFolder, isOutOfRoom, readVersioned, writeFileAtomic } from "../../exports/host.ts";
+import type { Site } from "../../exports/pods.ts";
 import { messageOf, type ProviderContext } from "../../exports/sdk.ts";
 import type { Controller } from "./controller.ts";
 import { hasEnded } from "./job-facts.ts";
@@ -30,21 +30,22 @@ async function whyInUse({ mark, path }: Owner, controller: Controller): Promise<
 
 export async function findWorkFolder(
   context: ProviderContext<SlurmOptions>,
+  site: Site,
   controller: Controller,
 ): Promise<WorkFolder> {
   const [path, before] = [workFolderPath(context), lastSeen(context.stateDir)];
   const here = before?.path === path ? before : undefined;
   const whyAway = async (): Promise<string | undefined> =>
-    existsSync(ownerFileOf(path))
+    (await site.exists(ownerFileOf(path)))
       ? undefined
-      : (whyUnmounted(path, "workDir", here?.mount) ?? (here && (await whyInUse(here, controller))));
+      : ((await site.whyUnmounted(path, "workDir", here?.mount)) ?? (here && (await whyInUse(here, controller))));
   await awaitFolder(() => whyAway().catch(messageOf), context.log, context.signal);
 
-  const work = new WorkFolder(context);
+  const work = await WorkFolder.open(context, site);
   const isSame = here?.mark === work.owner.mark;
   const inUse = before && !isSame && (await whyInUse(before, controller));
   if (inUse) throw new Error(inUse);
-  const mount = mountOf(path);
+  const mount = await site.mountOf(path);
   const seen: LastSeen = { ...work.owner, ...(mount && { mount }) };
   try {
     if (!isDeepStrictEqual(seen, before)) writeFileAtomic(recordIn(context.stateDir), JSON.stringify(seen));

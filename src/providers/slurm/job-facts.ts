@@ -15,8 +15,8 @@ export interface JobInputs {
   undisturbed: PodFacts["containers"];
   /** Asked only of a pod that has failed. */
   isRegular(this: void, container: string): boolean;
-  /** The end of the job's own output. Asked for only once the job has ended. */
-  output(): string;
+  /** The end of the job's own output. It counts only once the job has ended. */
+  output: string;
   /** The job has been over for so long that all its files must show. */
   settled: boolean;
   /** farlet itself is ending the pod. */
@@ -71,7 +71,7 @@ export function hasEnded(job: JobInputs["job"]): boolean {
 }
 
 /** A state that only the output tells: the job was purged, or it is FAILED since it ran again or was killed for memory. */
-function stateOf({ job }: JobInputs, output: string): string | undefined {
+function stateOf({ job, output }: JobInputs): string | undefined {
   const told = outputCauses.find(([pattern]) => pattern.test(output))?.[1];
   if (typeof job !== "object") return told;
   return job.state === "FAILED" && (told === "OUT_OF_MEMORY" || told === "REQUEUED") ? told : job.state;
@@ -81,8 +81,8 @@ function requeued(id: string, state: string): Cause {
   return { reason: "SlurmJobRequeued", message: `Slurm put job ${id} back in the queue (${state}).` };
 }
 
-function failureOf(inputs: JobInputs, state: string | undefined, output: string): Cause {
-  const { id, job, status } = inputs;
+function failureOf(inputs: JobInputs, state: string | undefined): Cause {
+  const { id, job, status, output } = inputs;
   if (state === "REQUEUED") return requeued(id, state);
   const end = ends.get(state ?? "");
   if (!end)
@@ -127,7 +127,7 @@ function ended(
 }
 
 /** Whether the job's end may be that of a supervisor which had recorded the pod's. Earlier ones always exit with 0 then. */
-function mayHaveRecord({ job }: JobInputs, state: string | undefined, output: string): boolean {
+function mayHaveRecord({ job, output }: JobInputs, state: string | undefined): boolean {
   if (state !== "FAILED") return state === "COMPLETED" || state === undefined;
   const exited = typeof job === "object" && job.reason === "NonZeroExitCode";
   return exited && !Object.values(jobWords).some((words) => output.includes(words));
@@ -135,14 +135,13 @@ function mayHaveRecord({ job }: JobInputs, state: string | undefined, output: st
 
 function afterEnd(inputs: JobInputs, containers: PodFacts["containers"]): JobVerdict | undefined {
   const { status, settled, stopping } = inputs;
-  const output = inputs.output();
-  const state = stateOf(inputs, output);
-  if (!status?.finished && !settled && mayHaveRecord(inputs, state, output)) return undefined;
+  const state = stateOf(inputs);
+  if (!status?.finished && !settled && mayHaveRecord(inputs, state)) return undefined;
   if (stopping) return ended(inputs, containers);
-  const endedByItself = mayHaveRecord(inputs, state, output) && status?.finished && status.signalled !== "terminated";
+  const endedByItself = mayHaveRecord(inputs, state) && status?.finished && status.signalled !== "terminated";
   if (endedByItself) return ended(inputs, containers);
-  if (state === "OUT_OF_MEMORY") return ended(inputs, killedForMemory(containers), failureOf(inputs, state, output));
-  return ended(inputs, containers, status?.failure ?? failureOf(inputs, state, output));
+  if (state === "OUT_OF_MEMORY") return ended(inputs, killedForMemory(containers), failureOf(inputs, state));
+  return ended(inputs, containers, status?.failure ?? failureOf(inputs, state));
 }
 
 export function judgeJob(inputs: JobInputs): JobVerdict {

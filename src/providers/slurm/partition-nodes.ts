@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { readReplaceable, writeFileAtomic } from "../../exports/host.ts";
-import type { SiteFacts } from "../../exports/pods.ts";
+import type { Site, SiteFacts } from "../../exports/pods.ts";
 import { messageOf, type NodeDescription, type ProviderContext, sleep } from "../../exports/sdk.ts";
 import type { Commands } from "./commands.ts";
 import type { SlurmOptions } from "./options.ts";
@@ -25,8 +25,9 @@ interface Remembered {
 export interface PartitionNodesOptions {
   context: ProviderContext<SlurmOptions>;
   commands: Commands;
+  site: Site;
   /** The file in which jobs look up their host. */
-  site: string;
+  siteFacts: string;
   storageBytes: number;
   hasPods(node: string): boolean;
 }
@@ -106,7 +107,7 @@ export class PartitionNodes {
   }
 
   async #refresh(): Promise<void> {
-    const { context, commands } = this.#options;
+    const { context, commands, site, siteFacts } = this.#options;
     const wanted = context.options.partitions;
     let output: string;
     try {
@@ -131,8 +132,8 @@ export class PartitionNodes {
       this.#set({ ...before, ...partition, ...systems.get(partition.sample ?? "") });
     }
     this.outage = undefined;
-    this.#write(this.#options.site, { version: 1, hosts: addresses, ...this.#config });
-    this.#write(this.#file, { version: 1, partitions: [...this.#partitions.values()] });
+    await this.#write(siteFacts, { version: 1, hosts: addresses, ...this.#config }, site.writeFileAtomic);
+    await this.#write(this.#file, { version: 1, partitions: [...this.#partitions.values()] }, writeFileAtomic);
     this.#announce();
   }
 
@@ -160,10 +161,14 @@ export class PartitionNodes {
     return this.#systems.byHost;
   }
 
-  #write(file: string, value: Remembered | SiteFacts): void {
+  async #write(
+    file: string,
+    value: Remembered | SiteFacts,
+    write: (file: string, text: string) => unknown,
+  ): Promise<void> {
     const text = JSON.stringify(value);
     try {
-      if (text !== this.#written.get(file)) writeFileAtomic(file, text);
+      if (text !== this.#written.get(file)) await write(file, text);
       this.#written.set(file, text);
     } catch (error) {
       this.#options.context.log.warn({ file, error: messageOf(error) }, "cannot write a file; retrying");

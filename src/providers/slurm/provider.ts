@@ -1,4 +1,3 @@
-import { resolvePath } from "../../exports/host.ts";
 import type { Pod } from "../../exports/kube.ts";
 import {
   apptainerFeatures,
@@ -6,7 +5,10 @@ import {
   apptainerPlanner,
   channelStreams,
   type EvictionManager,
+  onceAnswered,
   type RemoteSupervisor,
+  startSite,
+  withSite,
 } from "../../exports/pods.ts";
 import {
   defineProvider,
@@ -18,31 +20,32 @@ import {
   type PodFacts,
   type Workload,
 } from "../../exports/sdk.ts";
+import { Allocations } from "./allocations.ts";
 import { slurmChecks } from "./checks.ts";
-import { Commands } from "./commands.ts";
+import { findCommands } from "./commands.ts";
 import { Controller } from "./controller.ts";
 import { ensureJob } from "./ensure-job.ts";
 import { findWorkFolder } from "./find-work-folder.ts";
-import type { JobServices } from "./job-pod.ts";
-import { JobPods } from "./job-pods.ts";
+import type { JobServices } from "./member-pod.ts";
 import { slurmOptions } from "./options.ts";
 import { PartitionNodes } from "./partition-nodes.ts";
+import { workFolderPath } from "./work-folder.ts";
 import { workPressure } from "./work-pressure.ts";
 
 export const slurmFeatures: readonly Feature[] = [...apptainerFeatures, "gpus"];
 
 function slurmBackend(
   services: JobServices,
-  pods: JobPods,
+  allocations: Allocations,
   nodes: PartitionNodes,
   evictions: EvictionManager,
 ): Backend {
-  const { runtime, work } = services;
+  const { site, runtime, work } = services;
   const totals = new Map<string, PodTotals>();
   function supervisorOf({ metadata }: Pod): RemoteSupervisor {
-    const job = pods.get(metadata.uid);
-    if (!job) throw new Error("the pod has no job");
-    return job.supervisor;
+    const member = allocations.pod(metadata.uid);
+    if (!member) throw new Error("the pod has no job");
+    return member.supervisor;
   }
   const streams = channelStreams((pod, signal) => supervisorOf(pod).connect(signal));
 
@@ -53,29 +56,31 @@ function slurmBackend(
       const { nodeName: node = "" } = pod.spec;
       const partition = nodes.partitionOf(node);
       if (!partition) throw new Error(`the node ${node} has no partition`);
-      if (!evictions.admit(pod, pods.get(pod.metadata.uid) !== undefined)) return;
+      if (!(await evictions.admit(pod, allocations.pod(pod.metadata.uid) !== undefined))) return;
       const placed = { ...services, partition, outage: () => nodes.outage };
-      await ensureJob(pod, pods.obtain(node, pod.metadata), resolvers, placed).finally(() => pods.submitted());
+      const member = await allocations.place(node, pod.metadata);
+      await ensureJob(pod, member, resolvers, placed).finally(() => allocations.submitted());
     },
     async stop({ uid }, options): Promise<void> {
-      if (options.pod) evictions.follow(options.pod);
-      await pods.get(uid)?.stop(options, !nodes.outage);
+      if (options.pod) await evictions.follow(options.pod);
+      await allocations.pod(uid)?.stop(options, !nodes.outage);
       evictions.stopped(uid);
-      await pods.get(uid)?.supervisor.dropSecrets();
+      await allocations.pod(uid)?.supervisor.dropSecrets();
       await runtime.release?.(uid);
     },
     async remove({ uid }): Promise<void> {
-      work.check();
+      await work.check();
       await runtime.release?.(uid);
-      await pods.remove(uid);
+      await allocations.remove(uid);
       evictions.forget(uid);
     },
-    list: (node): Workload[] => pods.all().flatMap((pod) => (pod.node === node ? pod.workload : [])),
+    list: (node): Workload[] => allocations.pods().flatMap((pod) => (pod.node === node ? pod.workload : [])),
     instance(node): InstanceState {
       if (nodes.outage) return "unknown";
-      return nodes.partitionOf(node) || pods.all().some((pod) => pod.node === node) ? "exists" : "gone";
+      return nodes.partitionOf(node) || allocations.pods().some((pod) => pod.node === node) ? "exists" : "gone";
     },
-    check: () => work.check(),
+    // It must not wait behind the pods' calls, or a busy site would look like one that hangs.
+    check: () => work.check(site.readTailAtOnce),
     logs: (pod, container, options) => supervisorOf(pod).logs(pod, container, options),
     portForward: (pod, port, signal) => supervisorOf(pod).portForward(port, signal),
     ...streams,
@@ -103,32 +108,40 @@ export const slurm = defineProvider({
   outageToleranceMs: Infinity,
   // The partitions share one queue, one work folder and one image cache.
   replicas: "standby",
-  async probe({ options, baseDir, signal }): Promise<void> {
-    await new Commands(options.binDir && resolvePath(baseDir, options.binDir), signal).run("sinfo", ["--summarize"]);
+  async probe(context): Promise<void> {
+    await withSite("the site", context.signal, async (site) => {
+      await (await findCommands(site, context)).run("sinfo", ["--summarize"]);
+    });
   },
   async start(context): Promise<Backend> {
-    const { options, baseDir, signal } = context;
-    const commands = new Commands(options.binDir && resolvePath(baseDir, options.binDir), signal);
-    const controller = new Controller(commands, options.pollInterval);
-    const work = await findWorkFolder(context, controller);
-    const runtime = apptainerPlanner(context, { ...apptainerOptions(context, work.images), elsewhere: true });
+    const { options, log, signal } = context;
+    const site = startSite({ subject: `the work folder ${workFolderPath(context)}`, log, signal });
     const report = (uid: string, facts: PodFacts): void => context.report(uid, evictions.amend(uid, facts));
-    const services = { context: { ...context, report }, controller, work, runtime };
-    const pods = new JobPods(services);
-    await runtime.retain?.(pods.all().map(({ workload }) => workload.uid));
+    const { services, allocations, storageBytes } = await onceAnswered(context, async () => {
+      const controller = new Controller(await findCommands(site, context), options.pollInterval);
+      const work = await findWorkFolder(context, site, controller);
+      const runtime = await apptainerPlanner(context, site, {
+        ...apptainerOptions(context, work.images),
+        elsewhere: true,
+      });
+      const services = { context: { ...context, report }, site, controller, work, runtime };
+      const allocations = await Allocations.open(services);
+      await runtime.retain?.(allocations.pods().map(({ workload }) => workload.uid));
+      return { services, allocations, storageBytes: await work.size() };
+    });
 
-    const hasPods = (node: string): boolean => pods.all().some((pod) => pod.node === node);
     const nodes = new PartitionNodes({
       context,
-      commands,
-      storageBytes: work.size(),
-      site: work.site,
-      hasPods,
+      site,
+      commands: services.controller.commands,
+      siteFacts: services.work.siteFacts,
+      storageBytes,
+      hasPods: (node) => allocations.pods().some((pod) => pod.node === node),
     });
-    const evictions: EvictionManager = workPressure(context, services, pods, nodes);
+    const evictions: EvictionManager = workPressure(context, services, allocations, nodes);
     await nodes.start();
     await evictions.start();
-    pods.follow((failure) => nodes.heard(failure));
-    return slurmBackend(services, pods, nodes, evictions);
+    allocations.follow((failure) => nodes.heard(failure));
+    return slurmBackend(services, allocations, nodes, evictions);
   },
 });

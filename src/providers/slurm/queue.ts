@@ -4,8 +4,8 @@ import type { Workload } from "../../exports/sdk.ts";
 
 export interface Job {
   id: string;
-  /** Of its pod. */
-  uid: string;
+  /** Of its allocation. */
+  key: string;
   state: string;
   /** Slurm's reason, or "". */
   reason: string;
@@ -21,17 +21,17 @@ export function jobName(owner: string, { name, uid }: Workload): string {
   return `${name.slice(0, 40)}.${owner}.${uid}`;
 }
 
-/** By id, the jobs that are known to be a pod's. */
-export type KnownJobs = ReadonlyMap<string, { uid: string; folder: string }>;
+/** By id, the jobs that are known to be an allocation's. */
+export type KnownJobs = ReadonlyMap<string, { key: string; folder: string }>;
 
-/** The jobs that bear this owner's mark, and known ones that were renamed but still work in their pod's folder. */
+/** The jobs that bear this owner's mark, and known ones that were renamed but still work in their own folder. */
 export function parseSqueue(output: string, owner: string, known?: KnownJobs): Job[] {
   const marked = new RegExp(String.raw`\|[a-z0-9.-]+\.${owner}\.([\w-]+)\s*$`);
   return output.split("\n").flatMap((line) => {
     const [, id = "", state = "", hosts = "", timeLimit = "", reason = ""] =
       /^ *(\d+)\|([A-Z_]+)[^|]*\|([^|]*)\|([^|]*)\|([^|]*)/.exec(line) ?? [];
-    const pod = known?.get(id);
-    const uid = pod && line.includes(`|${pod.folder}|`) ? pod.uid : id && marked.exec(line)?.[1];
-    return uid ? { id, uid, state, hosts, timeLimit, reason: reason.trim().replace(/^None$/, "") } : [];
+    const own = known?.get(id);
+    const key = own && line.includes(`|${own.folder}|`) ? own.key : id && marked.exec(line)?.[1];
+    return key ? { id, key, state, hosts, timeLimit, reason: reason.trim().replace(/^None$/, "") } : [];
   });
 }

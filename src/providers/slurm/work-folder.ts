@@ -1,17 +1,16 @@
 import { randomBytes } from "node:crypto";
-import { mkdirSync, readdirSync, rmSync, statfsSync, statSync } from "node:fs";
 import { homedir, userInfo } from "node:os";
 import { join } from "node:path";
+import { resolvePath, shellQuote } from "../../exports/host.ts";
 import {
-  createExclusive,
-  installByHash,
-  makeFolder,
-  readTail,
-  readVersioned,
-  resolvePath,
-  shellQuote,
-} from "../../exports/host.ts";
-import { bundleInstaller, jobVariables, jobWords, nodeFlags, programAt } from "../../exports/pods.ts";
+  bundleInstaller,
+  jobVariables,
+  jobWords,
+  nodeFlags,
+  type PodFolder,
+  programAt,
+  type Site,
+} from "../../exports/pods.ts";
 import type { ProviderContext } from "../../exports/sdk.ts";
 import type { SlurmOptions } from "./options.ts";
 
@@ -76,30 +75,36 @@ export class WorkFolder {
   readonly path: string;
   readonly owner: Owner;
   readonly announcements: string;
-  readonly site: string;
+  /** The file in which jobs look up their host. */
+  readonly siteFacts: string;
   readonly images: string;
   /** By `performance.now`. */
   lastAbsentAt = -Infinity;
-  readonly #script: () => string;
+  readonly #site: Site;
+  readonly #script: () => Promise<string>;
 
-  constructor(context: ProviderContext<SlurmOptions>) {
-    const { options, baseDir } = context;
-    const path = (this.path = workFolderPath(context));
+  private constructor({ options, baseDir }: ProviderContext<SlurmOptions>, site: Site, owner: Owner) {
+    const { path } = owner;
+    this.#site = site;
+    this.path = path;
+    this.owner = owner;
     this.announcements = join(path, "started");
-    this.site = join(path, "site.json");
+    this.siteFacts = join(path, "site.json");
     this.images = join(path, "images");
-    mkdirSync(this.announcements, { recursive: true, mode: 0o700 });
-    const { uid, mode } = statSync(path);
-    if (uid !== process.geteuid?.() || (mode & 0o022) !== 0) {
+    const nodejs = options.nodejs === undefined ? process.execPath : programAt(baseDir, options.nodejs);
+    const bundle = bundleInstaller(site, path);
+    this.#script = async () =>
+      site.installByHash(path, "job", "sh", jobScript(nodejs, await bundle(), options.prologue));
+  }
+
+  static async open(context: ProviderContext<SlurmOptions>, site: Site): Promise<WorkFolder> {
+    const path = workFolderPath(context);
+    if (!(await site.makePrivateFolder(path))) {
       throw new Error(`${path} must be yours, and closed to other users: jobs run what is in it`);
     }
-    const ownerFile = ownerFileOf(path);
-    createExclusive(ownerFile, JSON.stringify({ version: 1, mark: randomBytes(4).toString("hex") }));
-    this.owner = { ...(readVersioned<Owner>(ownerFile, 1) as Owner), path };
-
-    const nodejs = options.nodejs === undefined ? process.execPath : programAt(baseDir, options.nodejs);
-    const bundle = bundleInstaller(path);
-    this.#script = (): string => installByHash(path, "job", "sh", jobScript(nodejs, bundle(), options.prologue));
+    for (const name of ["started", "pods"]) await site.makeFolder(path, join(path, name), 0o700);
+    await site.createExclusive(ownerFileOf(path), JSON.stringify({ version: 1, mark: randomBytes(4).toString("hex") }));
+    return new WorkFolder(context, site, { ...((await site.readRecord(ownerFileOf(path), 1)) as Owner), path });
   }
 
   podFolder(node: string, uid: string): string {
@@ -111,53 +116,53 @@ export class WorkFolder {
     return join(this.announcements, `${uid}.json`);
   }
 
-  pods(): { node: string; uid: string }[] {
-    const folders = (path: string): string[] =>
-      readdirSync(path, { withFileTypes: true }).flatMap((entry) => (entry.isDirectory() ? entry.name : []));
-    const root = join(this.path, "pods");
-    makeFolder(this.path, root, 0o700);
-    return folders(root).flatMap((node) => folders(join(root, node)).map((uid) => ({ node, uid })));
+  async pods(): Promise<{ node: string; uid: string }[]> {
+    const folders = async (...names: string[]): Promise<string[]> =>
+      (await this.#site.list(join(this.path, "pods", ...names))).flatMap(({ name, isFolder }) =>
+        isFolder ? name : [],
+      );
+    const podsOf = async (node: string): Promise<{ node: string; uid: string }[]> =>
+      (await folders(node)).map((uid) => ({ node, uid }));
+    return (await Promise.all((await folders()).map(podsOf))).flat();
   }
 
   /** Removes the announcements that a crash in the removal of their pods has left. */
-  retainAnnouncements(uids: ReadonlySet<string>): void {
-    for (const name of readdirSync(this.announcements)) {
-      if (!uids.has(name.replace(/\..*/, ""))) rmSync(join(this.announcements, name), { force: true });
+  async retainAnnouncements(uids: ReadonlySet<string>): Promise<void> {
+    for (const { name } of await this.#site.list(this.announcements)) {
+      if (!uids.has(name.replace(/\..*/, ""))) await this.#site.removeFile(join(this.announcements, name));
     }
   }
 
   /** Of its file system, which holds the pods' emptyDir volumes and logs. */
-  size(): number {
-    const { blocks, bsize } = statfsSync(this.path);
+  async size(): Promise<number> {
+    const { blocks, bsize } = await this.#site.diskFigures(this.path);
     return blocks * bsize;
   }
 
-  isPresent(): boolean {
-    const isPresent = readTail(ownerFileOf(this.path), 1024).includes(this.owner.mark);
+  /** Throws if the site does not answer, which says neither yes nor no. */
+  async isPresent(read = this.#site.readTail): Promise<boolean> {
+    const isPresent = (await read(ownerFileOf(this.path), 1024)).includes(this.owner.mark);
     if (!isPresent) this.lastAbsentAt = performance.now();
     return isPresent;
   }
 
   /** Throws if the folder has gone, as when its file system is not mounted. */
-  check(): void {
-    if (!this.isPresent()) {
-      throw new Error(
-        `the work folder ${this.path} is not there: mount it again, or if it was deleted, restart farlet`,
-      );
-    }
+  async check(read?: Site["readTail"]): Promise<void> {
+    if (await this.isPresent(read)) return;
+    throw new Error(`the work folder ${this.path} is not there: mount it again, or if it was deleted, restart farlet`);
   }
 
   /** Throws unless pods of that node can be given their folders now. */
-  prepare(node: string): void {
-    this.check();
-    makeFolder(this.path, join(this.path, "pods", node), 0o700);
+  async prepare(node: string): Promise<void> {
+    await this.check();
+    await this.#site.makeFolder(this.path, join(this.path, "pods", node), 0o700);
   }
 
   /** What follows a job's options on sbatch's command line. Nothing of farlet's own environment reaches the job. */
-  sbatchArguments(name: string, { path, errors }: { path: string; errors: string }): string[] {
-    const environment = installByHash(this.path, "job", "env", jobEnvironment());
+  async sbatchArguments(name: string, { path, errors }: PodFolder): Promise<string[]> {
+    const environment = await this.#site.installByHash(this.path, "job", "env", jobEnvironment());
     const own = [`--job-name=${name}`, `--chdir=${path}`, `--output=${errors}`, `--export-file=${environment}`];
     // With a file, sbatch first clears its own variables, so ALL is the file's. Without ALL, Slurm 26.05 drops those.
-    return ["--parsable", "--no-requeue", "--export=ALL", ...own, this.#script(), path];
+    return ["--parsable", "--no-requeue", "--export=ALL", ...own, await this.#script(), path];
   }
 }

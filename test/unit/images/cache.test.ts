@@ -32,12 +32,12 @@ describe.concurrent("the cache", () => {
     before.stop();
     await stores.registry.push("used:y", tiny("moved"));
 
-    const { store, ask, events, list } = stores.open({ maxBytes: 1, folder: before.folder });
+    const { store, images, ask, events, list } = stores.open({ maxBytes: 1, folder: before.folder });
     await store.release("unknown");
     expect(present(old, current, orphan)).toEqual([true, true, true]);
-    store.retain(["stays"]);
+    await images.retain(["stays"]);
     expect(present(old, current, orphan)).toEqual([true, true, false]);
-    expect(ask("stays", y.reference, { policy: "Always" })).toEqual(current);
+    expect(await ask("stays", y.reference, { policy: "Always" })).toEqual(current);
     expect(events("stays")).toEqual([]);
     await store.release("stays");
     await eventually(() => ["images", "pins", "work"].flatMap(list)).toEqual([]);

@@ -109,11 +109,11 @@ describe.concurrent("pulls", () => {
     expect(textOf(await image("pod", reference, {}, true))).toBe("here");
   });
 
-  test("a malformed name is refused at once", () => {
+  test("a malformed name is refused at once", async () => {
     const { ask, events } = stores.open();
     const name = `"${stores.registry.host}/App"`;
     const message = `Failed to apply default image tag ${name}: couldn't parse image name ${name}: invalid reference format: repository name (App) must be lowercase`;
-    expect(ask("pod", JSON.parse(name))).toEqual({ blocked: { reason: "InvalidImageName", message } });
+    expect(await ask("pod", JSON.parse(name))).toEqual({ blocked: { reason: "InvalidImageName", message } });
     expect(events("pod")).toEqual([`Warning InspectFailed ${message}`, "Warning Failed Error: InvalidImageName"]);
   });
 
@@ -131,7 +131,7 @@ describe.concurrent("pulls", () => {
     const { reference } = await stores.registry.push("healthy:1", tiny("a"));
     const relay = await stallingRelay(stores.registry, "healthy:1");
     onTestFinished(() => store.release("stalled").then(relay.stop));
-    ask("stalled", relay.reference);
+    await ask("stalled", relay.reference);
     await relay.stalled;
     expect(textOf(await image("healthy", reference))).toBe("a");
   });
@@ -144,7 +144,7 @@ describe.concurrent("pulls", () => {
     const pulled = await image("before", first.reference);
     renameSync(folder, `${folder}.away`);
     expect(await blocked("meanwhile", second.reference)).toMatchObject({ reason: "ErrImagePull" });
-    expect(() => ask("cached", first.reference)).toThrow("pins");
+    await expect(ask("cached", first.reference)).rejects.toThrow("pins");
     expect(existsSync(folder)).toBe(false);
     renameSync(`${folder}.away`, folder);
     expect(await image("after", first.reference, { policy: "Never" })).toEqual(pulled);
@@ -155,13 +155,13 @@ describe.concurrent("pulls", () => {
     const { reference } = await stores.registry.push("left:1", tiny("a"));
     const [abandoned, shared] = await Promise.all([1, 2].map(() => stallingRelay(stores.registry, "left:1")));
     onTestFinished(() => [abandoned, shared].forEach(({ stop }) => stop()));
-    ask("alone", abandoned.reference);
+    await ask("alone", abandoned.reference);
     await abandoned.stalled;
     const queued = image("queued", reference);
     await store.release("alone");
     await queued;
 
-    ask("leaves", shared.reference);
+    await ask("leaves", shared.reference);
     const stays = image("stays", shared.reference);
     await shared.stalled;
     await store.release("leaves");

@@ -3,6 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, vi } from "vitest";
 import { removeTree } from "../../../src/host/remove-tree.ts";
+import { ImageFolder, type ImageFolderOptions } from "../../../src/images/image-folder.ts";
 import { ImageStore, type ImageStoreOptions } from "../../../src/images/image-store.ts";
 import type { Secret } from "../../../src/kube/api/types.ts";
 import { silentLogger } from "../../../src/telemetry/log.ts";
@@ -40,20 +41,19 @@ export function useStores(registryOptions?: RegistryOptions) {
     await vi.waitFor(() => removeTree(root), 30_000);
   });
 
-  function open(options: Partial<ImageStoreOptions> = {}) {
+  function open(options: Partial<ImageStoreOptions & ImageFolderOptions> = {}) {
     const { folder = mkdtempSync(join(root, "store-")) } = options;
     const controller = new AbortController();
     const stop = () => controller.abort();
     stops.push(stop);
     const events: { uid: string; reason: string; line: string }[] = [];
     const watchers = new Set<(uid: string) => void>();
+    const context = { log: silentLogger, signal: controller.signal };
+    const images = new ImageFolder({ folder, apptainer, maxBytes: 2 ** 30, ...options }, context);
     const store = new ImageStore({
-      folder,
-      apptainer,
-      maxBytes: 2 ** 30,
+      ...context,
+      images,
       insecureRegistries: [],
-      log: silentLogger,
-      signal: controller.signal,
       changed: (uid) => queueMicrotask(() => watchers.forEach((watcher) => watcher(uid))),
       event: (uid, { type, reason, message }) => events.push({ uid, reason, line: `${type} ${reason} ${message}` }),
       ...options,
@@ -63,14 +63,15 @@ export function useStores(registryOptions?: RegistryOptions) {
 
     /** Asks again only when told of a change, as a provider does. */
     function until(uid: string, reference: string, wish: Wish | undefined, passes: (reason: string) => boolean) {
-      return new Promise<ReturnType<typeof ask>>((resolve) => {
-        function look(changed: string) {
+      return new Promise<Awaited<ReturnType<typeof ask>>>((resolve, reject) => {
+        async function take(changed: string) {
           if (changed !== uid) return;
-          const answer = ask(uid, reference, wish);
+          const answer = await ask(uid, reference, wish);
           if ("blocked" in answer && !passes(answer.blocked.reason)) return;
           watchers.delete(look);
           resolve(answer);
         }
+        const look = (changed: string) => void take(changed).catch(reject);
         watchers.add(look);
         look(uid);
       });
@@ -79,6 +80,7 @@ export function useStores(registryOptions?: RegistryOptions) {
 
     return {
       store,
+      images,
       folder,
       stop,
       ask,

@@ -17,7 +17,7 @@ const judge = (state: string | undefined, more = {}) =>
     status: record(running),
     undisturbed: running,
     isRegular: () => true,
-    output: () => "",
+    output: "",
     settled: false,
     stopping: false,
     ...more,
@@ -82,7 +82,7 @@ test("a record that shows late is waited for, but not for ever", () => {
 });
 
 test("a purged job's output tells why it ended", () => {
-  const output = () => "slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2026-01-01T00:00:00 DUE TO TIME LIMIT ***\n";
+  const output = "slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2026-01-01T00:00:00 DUE TO TIME LIMIT ***\n";
   expect(judge("purged", { output }).failure?.reason).toBe("DeadlineExceeded");
 });
 
@@ -105,8 +105,8 @@ test("only an end that is nobody's wish and no fault of the pod's is a disruptio
   expect(disrupted).toEqual(["NODE_FAIL", "BOOT_FAIL", "PREEMPTED"]);
   const words = { "CANCELLED AT 0 DUE TO PREEMPTION": "SlurmJobPreempted", "DUE TO JOB REQUEUE": "SlurmJobRequeued" };
   for (const [output, reason] of Object.entries(words))
-    expect(judge("purged", { output: () => output }).disruption?.reason).toBe(reason);
-  const ranAgain = { output: () => `the supervisor failed: ${jobWords.requeued}` };
+    expect(judge("purged", { output }).disruption?.reason).toBe(reason);
+  const ranAgain = { output: `the supervisor failed: ${jobWords.requeued}` };
   expect(judge("FAILED", ranAgain).disruption?.reason).toBe("SlurmJobRequeued");
 });
 

@@ -81,16 +81,16 @@ test("squeue gives our jobs and no others, whatever those are called", () => {
       const lines = [...others, name.replace("0a1b", "ffff")].map(
         (other, id) => `${id}_1|RUNNING|n1|5:00|None|/w|${name}\n${id}|RUNNING|n1|5:00|None|/home|${other}\n`,
       );
-      expect(parseSqueue(lines.join("") + ours, "0a1b2c3d", new Map([["8", { uid: "1-2", folder: "/w" }]]))).toEqual([
+      expect(parseSqueue(lines.join("") + ours, "0a1b2c3d", new Map([["8", { key: "1-2", folder: "/w" }]]))).toEqual([
         {
           id: "7",
-          uid: "1-2",
+          key: "1-2",
           state: "PENDING",
           hosts: "",
           timeLimit: "5:00",
           reason: "ReqNodeNotAvail, UnavailableNodes:n[1-3]",
         },
-        { id: "8", uid: "1-2", state: "RUNNING", hosts: "n[1,2]", timeLimit: "1-00:00:00", reason: "" },
+        { id: "8", key: "1-2", state: "RUNNING", hosts: "n[1,2]", timeLimit: "1-00:00:00", reason: "" },
       ]);
     }),
   );

@@ -3,12 +3,18 @@
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { expect, onTestFinished, test, vi } from "vitest";
+import { afterAll, expect, onTestFinished, test, vi } from "vitest";
 import { Controller } from "../../../src/providers/slurm/controller.ts";
 import { Submission } from "../../../src/providers/slurm/submission.ts";
 import { WaitingError } from "../../../src/sdk/provider.ts";
+import { startSite } from "../../../src/site/site-process.ts";
+import { silentLogger } from "../../../src/telemetry/log.ts";
 
-const { signal } = new AbortController();
+const lifetime = new AbortController();
+const { signal } = lifetime;
+const site = startSite({ subject: "the site", log: silentLogger, signal });
+afterAll(() => lifetime.abort());
+
 const failed = "sbatch: error: Batch job submission failed:";
 const policy = `${failed} Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)`;
 
@@ -16,9 +22,9 @@ async function submitTo(script: string) {
   const dir = mkdtempSync(join(tmpdir(), "farlet-sbatch-"));
   onTestFinished(() => rmSync(dir, { recursive: true }));
   writeFileSync(join(dir, "script"), script);
-  const commands = { env: {}, paths: { sbatch: "/bin/sh" } };
-  const error = await new Submission(dir).submit(commands, [join(dir, "script")]).catch((thrown) => thrown);
-  return { error, reopened: new Submission(dir) };
+  const submission = await Submission.open(site, dir);
+  const error = await submission.submit("/bin/sh", [join(dir, "script")], signal).catch((thrown) => thrown);
+  return { error, reopened: await Submission.open(site, dir) };
 }
 
 test.for([
@@ -37,6 +43,19 @@ test.for([
 
 test.for(["42", "42;cluster", "a site's banner\nSubmitted batch job 42"])("%j names the job", async (output) => {
   expect(await submitTo(`echo "${output}"`)).toMatchObject({ error: undefined, reopened: { id: "42" } });
+});
+
+test("an sbatch whose site dies under it counts as tried, and its answer is read later", async () => {
+  const dir = mkdtempSync(join(tmpdir(), "farlet-sbatch-"));
+  onTestFinished(() => rmSync(dir, { recursive: true }));
+  const submission = await Submission.open(site, dir);
+  const script = "kill -KILL $PPID; until [ -e go ]; do sleep 0.05; done; echo 42";
+  await expect(submission.submit("/bin/sh", ["-c", script], signal)).rejects.toThrow("has ended");
+  expect(submission).toMatchObject({ wasTried: true, id: undefined });
+  await expect.poll(() => submission.isRunning(), { timeout: 30_000 }).toBe(true);
+  writeFileSync(join(dir, "go"), "");
+  await expect.poll(() => submission.isRunning(), { timeout: 30_000 }).toBe(false);
+  expect(submission.id).toBe("42");
 });
 
 test("pods of a queue that is full share one refusal, and other queues go on", async () => {

@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { ImageCache } from "../../../src/images/image-cache.ts";
-import { ImageStore } from "../../../src/images/image-store.ts";
+import { ImageFolder } from "../../../src/images/image-folder.ts";
 import { silentLogger as log } from "../../../src/telemetry/log.ts";
 
 const record = { id: "example.test/a@sha256:1", config: {}, bytes: 5000, downloadBytes: 1, pulledBy: [] };
@@ -22,20 +22,11 @@ test("no image is evicted while a pod's pins are unknown", async () => {
   mkdirSync(join(folder, "pins"));
   writeFileSync(join(folder, "pins/torn.json"), '{"vers');
   const { signal } = new AbortController();
-  const store = new ImageStore({
-    folder,
-    apptainer: "",
-    maxBytes: 1,
-    insecureRegistries: [],
-    log,
-    signal,
-    changed() {},
-    event() {},
-  });
-  store.retain(["torn"]);
-  await store.release("another");
+  const images = new ImageFolder({ folder, apptainer: "", maxBytes: 1 }, { log, signal });
+  await images.retain(["torn"]);
+  await images.release("another");
   expect(existsSync(rootfs)).toBe(true);
-  await store.release("torn");
+  await images.release("torn");
   expect(existsSync(rootfs)).toBe(false);
 });
 

@@ -3,6 +3,8 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { diskGauge } from "../../../src/pods/client/eviction/disk-gauge.ts";
+import { inProcessSite } from "../../../src/site/site.ts";
+import { silentLogger } from "../../../src/telemetry/log.ts";
 
 // The figures of a CephFS mount, which makes inodes on demand.
 vi.mock("node:fs/promises", async (original) => ({
@@ -13,7 +15,7 @@ vi.mock("node:fs/promises", async (original) => ({
 test("no free inodes are a shortage only where no file can be made", async () => {
   const folder = mkdtempSync(join(tmpdir(), "farlet-gauge-"));
   onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
-  const observe = diskGauge(folder);
+  const observe = diskGauge(inProcessSite({ log: silentLogger, signal: new AbortController().signal }), folder);
   expect(Object.keys(await observe())).toEqual(["nodefs.available"]);
   rmSync(folder, { recursive: true });
   expect((await observe())["nodefs.inodesFree"]).toEqual({ available: 0, capacity: 28_552 });

@@ -1,26 +1,17 @@
-import type { Stats } from "node:fs";
-import { stat } from "node:fs/promises";
 import { join } from "node:path";
 import type { Duplex } from "node:stream";
 import { onAbort } from "../../../async/abort.ts";
 import { Changes, inSeconds } from "../../../async/changes.ts";
 import { sleep, withDeadline } from "../../../async/time.ts";
 import { messageOf } from "../../../data/errors.ts";
-import { removeTree } from "../../../host/remove-tree.ts";
 import { inUnits, podRequest } from "../../../kube/api/pod-requests.ts";
 import type { Pod } from "../../../kube/api/types.ts";
 import { recordedFacts, type NodeDescription, type PodFacts, type ProviderContext } from "../../../sdk/provider.ts";
+import type { Site } from "../../../site/site.ts";
 import { Channel } from "../../protocol/channel.ts";
-import {
-  disruptionOf,
-  evictionGraceSeconds,
-  failureOf,
-  markedEviction,
-  markEvicted,
-  type Eviction,
-} from "../../protocol/eviction.ts";
+import { disruptionOf, evictionGraceSeconds, failureOf, type Eviction } from "../../protocol/eviction.ts";
 import { formatVersion, type PodFolder } from "../../protocol/pod-folder.ts";
-import { diskUsage, restAfter } from "../../supervisor/stats/disk-usage.ts";
+import { restAfter } from "../../supervisor/stats/disk-usage.ts";
 import { isCritical } from "./limits.ts";
 import {
   conditionsOf,
@@ -37,6 +28,7 @@ import type { EvictionOptions, Signal } from "./thresholds.ts";
 
 /** Where a provider's pods are. */
 export interface EvictionHost {
+  site: Site;
   /** Has all of its pods' folders. */
   folder: string;
   observe(): Promise<Observations>;
@@ -101,12 +93,12 @@ export class EvictionManager {
   }
 
   /** Call it first in `ensure`. Gives false for a pod that is rejected, and reports that. */
-  admit(pod: Pod, hasWorkload: boolean): boolean {
+  async admit(pod: Pod, hasWorkload: boolean): Promise<boolean> {
     const { uid } = pod.metadata;
     const isNew = !hasWorkload && !this.#tenants.has(uid) && Object.keys(recordedFacts(pod).containers).length === 0;
     const message = this.#rejections.get(uid) ?? (isNew ? pressureRejection(this.#pressures, pod) : undefined);
     if (message === undefined) {
-      this.follow(pod);
+      await this.follow(pod);
       return true;
     }
     if (!this.#rejections.has(uid)) this.#context.event(uid, { type: "Warning", reason: "Evicted", message });
@@ -117,11 +109,11 @@ export class EvictionManager {
   }
 
   /** Also for a pod that is only stopped, as after a restart of farlet. */
-  follow(pod: Pod): void {
+  async follow(pod: Pod): Promise<void> {
     const known = this.#tenants.get(pod.metadata.uid);
     if (known) known.pod = pod;
     else {
-      const eviction = markedEviction(this.#host.folderOf(pod).path);
+      const eviction = await this.#host.site.markedEviction(this.#host.folderOf(pod).path);
       this.#tenants.set(pod.metadata.uid, { pod, stopped: false, runs: true, eviction, baseline: {} });
     }
   }
@@ -151,11 +143,12 @@ export class EvictionManager {
   }
 
   #observe(): Promise<void> {
-    const looks = (): Promise<[Observations, Stats | undefined]> =>
-      Promise.all([this.#host.observe(), stat(this.#host.folder).catch(() => undefined)]);
-    return (this.#observing ??= looks().then(([seen, folder]) => {
+    const { site, folder } = this.#host;
+    const looks = (): Promise<[Observations, number | undefined]> =>
+      Promise.all([this.#host.observe(), site.deviceOf(folder).catch(() => undefined)]);
+    return (this.#observing ??= looks().then(([seen, device]) => {
       this.#observing = undefined;
-      this.#device = folder?.dev;
+      this.#device = device;
       this.#take(seen);
     }));
   }
@@ -240,7 +233,7 @@ export class EvictionManager {
     const { namespace, name } = tenant.pod.metadata;
     const about = { pod: `${namespace}/${name}`, resource: resourceOf(signal), usage: victim.usage };
     log.warn(about, victim.finished ? "removing the files of a finished pod" : "evicting a pod");
-    if (victim.finished) await Promise.all(owner.#holdings(tenant).map(removeTree));
+    if (victim.finished) await Promise.all(owner.#holdings(tenant).map((path) => owner.#host.site.removeTree(path)));
     else await owner.#evict(tenant, { cause: "pressure", message: evictionMessage(signal, reading, name, victim) });
     await this.#observe();
     return true;
@@ -267,7 +260,7 @@ export class EvictionManager {
       const { metadata, spec } = tenant.pod;
       let usage = memory?.get(metadata.uid) ?? 0;
       for (const path of isMemory ? [] : this.#holdings(tenant)) {
-        usage += (await diskUsage(path))[signal === "nodefs.available" ? "bytes" : "inodes"];
+        usage += (await this.#host.site.diskUsage(path))[signal === "nodefs.available" ? "bytes" : "inodes"];
       }
       holders.push({
         uid: metadata.uid,
@@ -286,7 +279,7 @@ export class EvictionManager {
   async #evict(tenant: Tenant, eviction: Eviction): Promise<void> {
     const { event, signal } = this.#context;
     const { pod } = tenant;
-    markEvicted(this.#host.folderOf(pod).path, eviction);
+    await this.#host.site.markEvicted(this.#host.folderOf(pod).path, eviction);
     tenant.eviction = eviction;
     event(pod.metadata.uid, { type: "Warning", ...failureOf(eviction) });
     const due = inSeconds(cleanUpSeconds);

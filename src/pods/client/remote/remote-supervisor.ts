@@ -1,24 +1,25 @@
 import { randomBytes } from "node:crypto";
-import { rm } from "node:fs/promises";
-import { dirname } from "node:path";
 import type { Duplex } from "node:stream";
 import { childController } from "../../../async/abort.ts";
 import { backoffMs, sleep } from "../../../async/time.ts";
 import { messageOf } from "../../../data/errors.ts";
-import { readVersioned, refreshFolder } from "../../../host/files.ts";
-import { removeTree } from "../../../host/remove-tree.ts";
 import type { Pod } from "../../../kube/api/types.ts";
 import type { LogOptions, PodEvent } from "../../../sdk/provider.ts";
+import { type Site, SiteError } from "../../../site/site.ts";
 import type { Announcement, JobSpec } from "../../protocol/job.ts";
-import { podFolder, type SupervisorStatus } from "../../protocol/pod-folder.ts";
+import type { PodFolder, SupervisorSpec, SupervisorStatus } from "../../protocol/pod-folder.ts";
 import { withoutSecrets } from "../../protocol/secret-spec.ts";
-import { containerLogs, logInstance } from "../supervised-streams.ts";
+import { logInstance } from "../supervised-streams.ts";
 import { SupervisorClient } from "../supervisor-client.ts";
 import { connectToJob } from "./connect.ts";
 import { openStream } from "./remote-streams.ts";
 
-export interface RemoteOptions extends Omit<JobSpec, "key" | "podIPMark"> {
-  folder: string;
+export interface RemoteOptions {
+  site: Site;
+  folder: PodFolder;
+  /** What the folder has. */
+  spec: SupervisorSpec | undefined;
+  job: Omit<JobSpec, "key" | "podIPMark">;
   signal: AbortSignal;
   /** The announcement or the status is new. */
   changed(this: void, before: SupervisorStatus | undefined): void;
@@ -29,34 +30,45 @@ export interface RemoteOptions extends Omit<JobSpec, "key" | "podIPMark"> {
 export class RemoteSupervisor {
   readonly client: SupervisorClient;
   readonly job: JobSpec;
+  /** What the supervisor was last told. */
+  spec: SupervisorSpec | undefined;
   announcement: Announcement | undefined;
   status: SupervisorStatus | undefined;
   readonly #options: RemoteOptions;
   readonly #following: AbortController;
+  #isFollowed = false;
 
   constructor(options: RemoteOptions) {
-    const { announcement, site, networkInterface, scratchDir, binDir } = options;
     this.#options = options;
     this.#following = childController(options.signal);
-    this.client = new SupervisorClient(podFolder(options.folder));
+    this.client = new SupervisorClient(options.site, options.folder);
+    this.spec = options.spec;
     const { key = randomBytes(32).toString("hex"), podIPMark = `pod-ip-${randomBytes(12).toString("hex")}` } =
-      this.client.spec?.job ?? {};
-    this.job = { key, podIPMark, announcement, site, networkInterface, scratchDir, binDir };
+      options.spec?.job ?? {};
+    this.job = { key, podIPMark, ...options.job };
+  }
+
+  async apply(spec: SupervisorSpec): Promise<void> {
+    await this.client.apply(spec);
+    this.spec = spec;
   }
 
   /** Reads what the files say now, and from the announcement on follows the supervisor over its channel. */
-  look(): void {
+  async readFiles(): Promise<void> {
+    const { site, folder } = this.#options;
     if (!this.announcement) {
-      refreshFolder(dirname(this.job.announcement));
-      this.announcement = readVersioned<Announcement>(this.job.announcement, 1);
+      const announcement = (await site.readRecord(this.job.announcement, 1)) as Announcement | undefined;
+      this.announcement ??= announcement;
       if (!this.announcement) return;
-      this.#options.changed(this.status);
-      void this.#follow();
     }
-    if (this.status?.finished) return;
-    refreshFolder(this.client.folder.path);
-    const status = readVersioned<SupervisorStatus>(this.client.folder.status, 1);
-    if (status) this.#take(status);
+    try {
+      if (this.status?.finished) return;
+      const status = (await site.readRecord(folder.status, 1)) as SupervisorStatus | undefined;
+      if (status) this.#take(status);
+    } finally {
+      // The status is read first, which saves a connection to a job that is long over.
+      if (!this.#isFollowed) void this.#follow();
+    }
   }
 
   /** Its job has ended, so its port may be anyone's. */
@@ -92,27 +104,27 @@ export class RemoteSupervisor {
     const socket = this.client.isWatching ? await this.connect(signal).catch(() => undefined) : undefined;
     const stream = socket && (await openStream(socket, request, signal).catch(() => undefined));
     if (stream) return yield* stream as AsyncIterable<Buffer, void>;
-    try {
-      refreshFolder(this.client.folder.path);
-    } catch {
-      // The reader says why the folder cannot be read.
-    }
+    const { site, folder } = this.#options;
+    await site.refreshFolder(folder.path).catch((error: unknown) => {
+      // For any other failure, the reader says why the folder cannot be read.
+      if (error instanceof SiteError) throw error;
+    });
     // A job that was killed has not marked the end of its logs.
-    yield* containerLogs(this.client.folder, pod, container, options, this.#following.signal);
+    yield* site.readLog(folder.logs(container), instance, { ...options, over: this.#following.signal });
   }
 
   /** For a pod that will not run again. What cannot be rewritten now goes with its folder. */
   async dropSecrets(): Promise<void> {
-    const { spec } = this.client;
-    if (spec) await this.client.apply(withoutSecrets(spec)).catch(() => {});
+    if (this.spec) await this.apply(withoutSecrets(this.spec)).catch(() => {});
   }
 
   async remove(): Promise<void> {
     this.leave();
-    await removeTree(this.client.folder.path);
-    await rm(this.job.announcement, { force: true });
+    await this.#options.site.removeTree(this.client.folder.path);
+    await this.#options.site.removeFile(this.job.announcement);
   }
 
+  /** A file that was read slowly, or shows late, may be older than what the channel has told. */
   #take(status: SupervisorStatus): void {
     const before = this.status;
     if (before && (status.revision ?? 0) <= (before.revision ?? 0)) return;
@@ -122,9 +134,9 @@ export class RemoteSupervisor {
 
   async #follow(): Promise<void> {
     const { signal } = this.#following;
-    const { event } = this.#options;
-    // The status is read first, which saves a connection to a job that is long over.
-    await Promise.resolve();
+    const { changed, event } = this.#options;
+    this.#isFollowed = true;
+    if (!this.status) changed(undefined);
     for (let failures = 1; !signal.aborted && !this.status?.finished; failures++) {
       try {
         await this.client.watch(await this.connect(signal), { status: (status) => this.#take(status), event }, signal);
@@ -133,11 +145,8 @@ export class RemoteSupervisor {
         const message = `${messageOf(error)}. Status and logs come through the work folder; exec and port-forward fail.`;
         if (failures === 8 && !signal.aborted) event({ type: "Warning", reason: "JobUnreachable", message });
       }
-      try {
-        if (!signal.aborted) this.look();
-      } catch {
-        // The poll reads them too, and tells.
-      }
+      // The poll reads them too, and tells of a failure.
+      if (!signal.aborted) await this.readFiles().catch(() => {});
       if (!this.status?.finished) await sleep(backoffMs({ initialMs: 100, maxMs: 30_000 }, failures), signal);
     }
   }

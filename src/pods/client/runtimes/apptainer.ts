@@ -1,7 +1,7 @@
 import { readIfExists } from "../../../host/files.ts";
-import { requireProgram } from "../../../host/programs.ts";
 import { ImageStore } from "../../../images/image-store.ts";
 import type { Feature, ProviderContext } from "../../../sdk/provider.ts";
+import type { Site } from "../../../site/site.ts";
 import type { ContainerSpec } from "../../protocol/pod-folder.ts";
 import { findCgroupParents } from "../../supervisor/cgroups/parents.ts";
 import { volumeSpecs } from "../volumes.ts";
@@ -44,18 +44,27 @@ export function unenforcedLimits(): string[] {
   return Object.entries(findCgroupParents()).flatMap(([controller, parent]) => (parent ? [] : controller));
 }
 
-export function containerPrograms(apptainer: string): { apptainer: string; nsenter: string } {
+export async function containerPrograms(
+  site: Site,
+  apptainer: string,
+): Promise<{ apptainer: string; nsenter: string }> {
   return {
-    apptainer: requireProgram(apptainer, "install Apptainer, or name it with the key apptainer"),
-    nsenter: requireProgram("nsenter", "install util-linux"),
+    apptainer: await site.requireProgram(apptainer, "install Apptainer, or name it with the key apptainer"),
+    nsenter: await site.requireProgram("nsenter", "install util-linux"),
   };
 }
 
-export function apptainerPlanner(context: ProviderContext, options: ApptainerOptions): RuntimePlanner {
+export async function apptainerPlanner(
+  context: ProviderContext,
+  site: Site,
+  options: ApptainerOptions,
+): Promise<RuntimePlanner> {
   const { hostPaths, apiServer } = options;
   const { log, signal, event, resync } = context;
-  const { apptainer, nsenter } = containerPrograms(options.apptainer);
-  const images = new ImageStore({ ...options.images, apptainer, log, signal, event, changed: resync });
+  const { insecureRegistries, ...cache } = options.images;
+  const { apptainer, nsenter } = await containerPrograms(site, options.apptainer);
+  const images = site.images({ ...cache, apptainer });
+  const store = new ImageStore({ images, insecureRegistries, log, signal, event, changed: resync });
   const cgroups = options.elsewhere ? {} : findCgroupParents();
   let checked = false;
 
@@ -79,7 +88,7 @@ export function apptainerPlanner(context: ProviderContext, options: ApptainerOpt
         async launch(container): Promise<ContainerSpec["launch"]> {
           if (holdsBack(container)) return { blocked: { reason: "ContainerCreating", message: "" } };
           const { name, image: reference = "", imagePullPolicy: pullPolicy = "IfNotPresent" } = container;
-          const image = images.imageFor({
+          const image = await store.imageFor({
             uid,
             container: name,
             reference,
@@ -96,12 +105,12 @@ export function apptainerPlanner(context: ProviderContext, options: ApptainerOpt
         },
       };
     },
-    backsOff: (uid, container) => void images.refresh(uid, container),
-    release: (uid) => images.release(uid),
+    backsOff: (uid, container) => void store.refresh(uid, container),
+    release: (uid) => store.release(uid),
     removeUnusedImages: () => images.removeUnused(),
     retain: (uids) => images.retain(uids),
     async check(): Promise<void> {
-      requireProgram(apptainer, "install Apptainer again");
+      await site.requireProgram(apptainer, "install Apptainer again");
       if (!checked) await requireUserNamespaces(context.stateDir);
       checked = true;
     },

@@ -14,7 +14,7 @@ export interface RuntimePlanner {
   release?(uid: string): Promise<void>;
   removeUnusedImages?(): Promise<void>;
   /** Called at start with all the pods that there are. */
-  retain?(uids: string[]): unknown;
+  retain?(uids: string[]): Promise<void>;
   /** Throws if containers cannot run on this host. */
   check?(signal: AbortSignal): Promise<void>;
 }

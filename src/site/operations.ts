@@ -1,0 +1,29 @@
+/** All that a site does for one call. */
+
+export {
+  createExclusive,
+  installByHash,
+  makeFolder,
+  readIfExists,
+  readTail,
+  readTail as readTailAtOnce,
+  writeFileAtomic,
+  writeFileDurable,
+} from "../host/files.ts";
+export { mountOf, whyUnmounted } from "../host/mounts.ts";
+export { requireProgram } from "../host/programs.ts";
+export { removeTree } from "../host/remove-tree.ts";
+export { requireWritable } from "../host/writable-folder.ts";
+export { markedEviction, markEvicted } from "../pods/protocol/eviction.ts";
+export { diskUsage } from "../pods/supervisor/stats/disk-usage.ts";
+export { readSubmission, run, sbatch } from "./commands.ts";
+export * from "./files.ts";
+export {
+  abandonVolume,
+  commitVolume,
+  createVolume,
+  openVolumeRoot,
+  pendingVolumes,
+  removeVolume,
+  volumeRootId,
+} from "./volume-folders.ts";
