@@ -113,7 +113,7 @@ exec httpd -f -p 0.0.0.0:8080`;
   return shell(script, { image, readinessProbe: { tcpSocket: { port: 8080 }, periodSeconds: 1 } });
 }
 
-test("16: with equal pod ranges, pods connect both ways at the addresses shown", async (context) => {
+test("with equal pod ranges, pods connect both ways at the addresses shown", async (context) => {
   needs(context, missing);
   const { pods } = west;
   const [home, away] = await prepareGateways();
@@ -149,7 +149,7 @@ test("16: with equal pod ranges, pods connect both ways at the addresses shown",
 });
 
 // It shares the clusters, and needs the node that the test above has made Ready.
-test("15: a remote node whose summary fails loses no other node's figures", async (context) => {
+test("a remote node whose summary fails loses no other node's figures", async (context) => {
   needs(context, missing);
   const farlet = await startFarlet(remote, { providers: [{ type: "simulated", node: "mute" }] });
   context.onTestFinished(() => farlet.stop());

@@ -164,7 +164,7 @@ test("farlet gives the conditions, taints and evictions of kube-controller-manag
   expect(actual).toEqual(expected);
 });
 
-test("14: beside kube-controller-manager it judges only farlet's nodes, by its own timers, and then writes nothing", async () => {
+test("beside kube-controller-manager it judges only farlet's nodes, by its own timers, and then writes nothing", async () => {
   await stock.kubectl(["delete", "nodes", "--all"]);
   const hand = await handNodes(stock);
   const nodeLifecycle = {

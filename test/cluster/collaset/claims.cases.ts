@@ -21,7 +21,7 @@ const replacing = { updateStrategy: { podUpgradePolicy: "Replace" } };
 const sorted = (list: string[]) => list.toSorted((a, b) => (a < b ? -1 : 1));
 
 export function claimCases(fresh: () => Promise<Space>) {
-  test("9: a pod with another set's claim can be included, and its update waits for leave to part with that claim", async () => {
+  test("a pod with another set's claim can be included, and its update waits for leave to part with that claim", async () => {
     const space = await fresh();
     const web = await space.apply("web", claimTemplate(), { updateStrategy: { rollingUpdate: { byLabel: {} } } });
     const other = await space.apply("other", claimTemplate("1Gi", "foreign"));
@@ -42,7 +42,7 @@ export function claimCases(fresh: () => Promise<Space>) {
     expect(await space.claims()).toEqual([mounted(pod)[0], ...Array(2).fill(expect.stringMatching(/^web-data-/))]);
   });
 
-  test("10: taking replicas out leaves one pod and every claim, and only whenScaled: Delete deletes any", async () => {
+  test("taking replicas out leaves one pod and every claim, and only whenScaled: Delete deletes any", async () => {
     const space = await fresh();
     // Writing the other half of the policy says nothing of this one.
     const [set, before] = await space.running({ replicas: 3 }, claimTemplate(), retention({ whenDeleted: "Retain" }));
@@ -61,7 +61,7 @@ export function claimCases(fresh: () => Promise<Space>) {
     ["another name", claimTemplate("1Gi", "state"), "would leave the data of data behind"],
     ["an image under Replace", { ...withImage("app:2"), ...replacing }, "Replace would leave"],
   ] as const)(
-    "15: %s would need empty claims, so it is refused, and a lost pod finds its data",
+    "%s would need empty claims, so it is refused, and a lost pod finds its data",
     async ([, edit, cause]) => {
       const space = await fresh();
       const [set, before] = await space.running({ replicas: 2 }, claimTemplate(), deleting);
@@ -185,7 +185,7 @@ export function claimCases(fresh: () => Promise<Space>) {
     }
   });
 
-  test("34: a deleted set takes its decorated pods along, and its claims if whenDeleted says so", async () => {
+  test("a deleted set takes its decorated pods along, and its claims if whenDeleted says so", async () => {
     const space = await fresh();
     await space.decorate("side", { template: { containers: [{ name: "side", image: "side:1" }] } });
     const [set] = await space.running({ replicas: 2 }, claimTemplate(), deleting);
@@ -196,7 +196,7 @@ export function claimCases(fresh: () => Promise<Space>) {
   });
 
   test.for(["background", "foreground"])(
-    "34: by default a set leaves its claims for a successor, in a %s deletion",
+    "by default a set leaves its claims for a successor, in a %s deletion",
     async (cascade) => {
       const space = await fresh();
       await space.decorate("side", { template: { containers: [{ name: "side", image: "side:1" }] } });

@@ -8,7 +8,7 @@ const status = (space: Space, name: string) => async () =>
   (await space.client.find(podDecorations, { namespace: space.namespace, name }))?.status;
 
 export function decorationCases(fresh: () => Promise<Space>) {
-  test("24: a set's partition and a decoration's advance independently, in place, and a decoration's canary returns", async () => {
+  test("a set's partition and a decoration's advance independently, in place, and a decoration's canary returns", async () => {
     const space = await fresh();
     await space.decorate("side", sidecar("side:1"));
     const [set, pods] = await space.running({ replicas: 3 });
@@ -44,7 +44,7 @@ export function decorationCases(fresh: () => Promise<Space>) {
     expect(uids(await set.pods())).toEqual(uids(pods));
   });
 
-  test("35: decorations apply by weight, with their defaults, and one that is deleted leaves its pods first", async () => {
+  test("decorations apply by weight, with their defaults, and one that is deleted leaves its pods first", async () => {
     const space = await fresh();
     const part = (name: string) => ({
       metadata: [

@@ -13,7 +13,7 @@ const allAtOnce = { updateStrategy: { rollingUpdate: { maxUnavailable: "100%" } 
 const isIn = (step: string, id?: string) => (pod) => key.step(step, id) in labelsOf(pod);
 
 export function lifecycleCases(fresh: () => Promise<Space>) {
-  test("14: the pod leaves its Service, and is back no sooner than the delay after operate", async () => {
+  test("an updated pod leaves its Service, and is back no sooner than the delay after operate", async () => {
     const space = await fresh();
     await space.create(resources.services, "web", { selector: { app: "web" }, ports: [{ port: 80 }] });
     const isEndpoint = async () => (await space.list(resources.endpointSlices))[0]?.endpoints?.[0]?.conditions.ready;
@@ -36,7 +36,7 @@ export function lifecycleCases(fresh: () => Promise<Space>) {
     await eventually(isEndpoint).toBe(true);
   });
 
-  test("17: of two pods that finalizers hold, a partition returns one untouched, and the other updates when let go", async () => {
+  test("of two pods that finalizers hold, a partition returns one untouched, and the other updates when let go", async () => {
     const space = await fresh();
     const [set, pods] = await space.running({ replicas: 2 }, allAtOnce);
     await Promise.all(pods.map((pod) => space.patchPod(pod, { finalizers: [key.traffic] })));
@@ -54,7 +54,7 @@ export function lifecycleCases(fresh: () => Promise<Space>) {
     ]);
   });
 
-  test("18: a second edit while a pod waits for its expected finalizer starts a new lifecycle", async () => {
+  test("a second edit while a pod waits for its expected finalizer starts a new lifecycle", async () => {
     const space = await fresh();
     const [set, [pod]] = await space.running();
     await space.patchPod(pod, {
@@ -75,7 +75,7 @@ export function lifecycleCases(fresh: () => Promise<Space>) {
     ).toEqual([]);
   });
 
-  test("20: a recreate under PersistentSequence keeps to a rule's maxUnavailable of 1", async () => {
+  test("a recreate under PersistentSequence keeps to a rule's maxUnavailable of 1", async () => {
     const space = await fresh();
     await space.rule("one", { name: "one", availablePolicy: { maxUnavailableValue: 1 } });
     const spec = {

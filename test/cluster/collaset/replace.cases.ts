@@ -37,7 +37,7 @@ export function replaceCases(fresh: () => Promise<Space>) {
     return { space, set, origin, others, half, leaves };
   }
 
-  test("6: excluding an origin does nothing until its replace ends, and then it is deleted", async () => {
+  test("excluding an origin does nothing until its replace ends, and then it is deleted", async () => {
     const { space, set, origin, half } = await stuck({ replicas: 2 });
     await set.edit({ replicas: 1, scaleStrategy: { podToExclude: names([origin]) } });
     await set.status({ replicas: 3, operatingReplicas: 0 });
@@ -47,7 +47,7 @@ export function replaceCases(fresh: () => Promise<Space>) {
     expect([await space.pod(origin), (await set.ids())!.length]).toEqual([undefined, 1]);
   });
 
-  test("7: excluding a new pod waits too, and it then runs with no owner", async () => {
+  test("excluding a replace's new pod waits for the replace, and the pod then runs with no owner", async () => {
     const { space, set, half, others, leaves } = await stuck({ replicas: 2 });
     await set.edit({ replicas: 1, scaleStrategy: { podToExclude: names([half]) } });
     await set.status({ replicas: 3, operatingReplicas: 0 });
@@ -57,7 +57,7 @@ export function replaceCases(fresh: () => Promise<Space>) {
     expect([isServing(free), free.metadata.ownerReferences]).toEqual([true, undefined]);
   });
 
-  test("16: under Replace each step of the partition updates one more", async () => {
+  test("under Replace each step of the partition updates one more", async () => {
     const space = await fresh();
     const [set] = await space.running({ replicas: 3 }, replacing);
     const seen = await space.record();
@@ -70,7 +70,7 @@ export function replaceCases(fresh: () => Promise<Space>) {
     expect(seen.leastServing()).toBe(3);
   });
 
-  test("21: to-replace gives a paired pod, and then removes the origin with its claim and ID", async () => {
+  test("to-replace gives a paired pod, and then removes the origin with its claim and ID", async () => {
     const { space, set, origin, half, leaves } = await stuck();
     expect(await set.entries()).toMatchObject([
       { id: 0, data: { ReplaceNewPodID: "1" } },
@@ -84,7 +84,7 @@ export function replaceCases(fresh: () => Promise<Space>) {
     expect(Object.keys((await set.entries())![0].data!).filter((name) => name.startsWith("Replace"))).toEqual([]);
   });
 
-  test("22: removing the label keeps the origin, and clears the new pod, its claim and its ID away", async () => {
+  test("removing to-replace keeps the origin, and clears the new pod, its claim and its ID away", async () => {
     const { space, set, origin, leaves } = await stuck();
     await space.label(origin, { [key.toReplace]: null });
     await leaves(origin);
@@ -102,7 +102,7 @@ export function replaceCases(fresh: () => Promise<Space>) {
   });
 
   test.for(["Recreate", "Replace", "InPlaceIfPossible"])(
-    "23: under %s, a mended template discards the stuck new pod",
+    "under %s, a mended template discards the stuck new pod",
     async (podUpgradePolicy) => {
       const { set, origin, half } = await stuck({ updateStrategy: { podUpgradePolicy } });
       await set.edit(withImage("app:2"), { template: { spec: { readinessGates: null } } });
@@ -112,19 +112,19 @@ export function replaceCases(fresh: () => Promise<Space>) {
     },
   );
 
-  test("25: scaling in an origin takes its unavailable new pod along, and the empty context goes", async () => {
+  test("scaling in an origin takes its unavailable new pod along, and the empty context goes", async () => {
     const { set, leaves } = await stuck();
     await set.edit({ replicas: 0 });
     await leaves();
   });
 
-  test("26: naming both halves while scaling to 0 removes both", async () => {
+  test("naming both pods of a replace in podToDelete while scaling to 0 removes both", async () => {
     const { set, origin, half, leaves } = await stuck();
     await set.edit({ replicas: 0, scaleStrategy: { podToDelete: names([origin, half]) } });
     await leaves();
   });
 
-  test("27: naming only the new half waits for the replace, and then removes it", async () => {
+  test("naming only the new pod in podToDelete waits for the replace, and then removes that pod", async () => {
     const { space, set, half, others, leaves } = await stuck({ replicas: 2 });
     await set.edit({ replicas: 1, scaleStrategy: { podToDelete: names([half]) } });
     await set.status({ replicas: 3, operatingReplicas: 0 });
@@ -135,7 +135,7 @@ export function replaceCases(fresh: () => Promise<Space>) {
   test.for([
     ["a rollback", { template: { spec: { readinessGates: null } } }],
     ["a higher partition", partition(1)],
-  ] as const)("32: %s cancels a replace-update, and keeps the origin", async ([, edit]) => {
+  ] as const)("%s cancels a replace-update, and keeps the origin", async ([, edit]) => {
     const space = await fresh();
     const [set, pods] = await space.running(replacing);
     await set.edit(held);

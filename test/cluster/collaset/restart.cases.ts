@@ -20,7 +20,7 @@ import type { FarletProcess } from "../../support/farlet.ts";
 import { condition } from "../../support/pods.ts";
 
 export function restartCases(fresh: () => Promise<Space>, controller: () => FarletProcess) {
-  test("37: killed again and again in mid-rollout, it leaves no double ID, spare pod or stuck label, and then writes nothing", async () => {
+  test("killed again and again in mid-rollout, it leaves no double ID, spare pod or stuck label, and then writes nothing", async () => {
     const space = await fresh();
     const seen = await space.record();
     const policies = ["InPlaceIfPossible", "Recreate", "Replace"];

@@ -18,7 +18,7 @@ import {
 import { eventually } from "../../support/eventually.ts";
 
 export function scaleCases(fresh: () => Promise<Space>) {
-  test("1: a privileged container, and a field that farlet does not know, reach the pod", async () => {
+  test("a privileged container, and a field that farlet does not know, reach the pod", async () => {
     const space = await fresh();
     const container = {
       securityContext: { privileged: true },
@@ -33,7 +33,7 @@ export function scaleCases(fresh: () => Promise<Space>) {
     });
   });
 
-  test("2: a set reaches its count, follows kubectl scale, and shows in kubectl get", async () => {
+  test("a set reaches its count, follows kubectl scale, and shows in kubectl get", async () => {
     const space = await fresh();
     const [set, pods] = await space.running({ replicas: 3 });
     await set.status({
@@ -53,7 +53,7 @@ export function scaleCases(fresh: () => Promise<Space>) {
     );
   });
 
-  test("3: an old pod that is deleted comes back on the old revision", async () => {
+  test("an old pod that is deleted comes back on the old revision", async () => {
     const space = await fresh();
     const [set] = await space.running({ replicas: 2 });
     await set.edit(withImage("app:2"), partition(1));
@@ -66,7 +66,7 @@ export function scaleCases(fresh: () => Promise<Space>) {
     expect(images(pods.filter((pod) => idOf(pod) === idOf(old)))).toEqual(["app:1"]);
   });
 
-  test("4: podToDelete swaps a pod, and with fewer replicas removes exactly that one", async () => {
+  test("podToDelete swaps a pod, and with fewer replicas removes exactly that one", async () => {
     const space = await fresh();
     const [set, before] = await space.running({ replicas: 3 });
     await set.edit({ scaleStrategy: { podToDelete: names([before[1]]) } });
@@ -79,7 +79,7 @@ export function scaleCases(fresh: () => Promise<Space>) {
     expect(await set.ids()).toEqual([1, 2]);
   });
 
-  test("5: exclusion orphans a pod and its claim and frees the ID, and inclusion restores them", async () => {
+  test("exclusion orphans a pod and its claim and frees the ID, and inclusion restores them", async () => {
     const space = await fresh();
     const [set, pods] = await space.running({ replicas: 3 }, claimTemplate());
     const claims = await set.claims();
@@ -114,7 +114,7 @@ export function scaleCases(fresh: () => Promise<Space>) {
     expect(await space.list(resources.persistentVolumeClaims)).toHaveLength(2);
   });
 
-  test("8: a pod with no revision can be included, and is recreated at the next update", async () => {
+  test("a pod with no revision can be included, and is recreated at the next update", async () => {
     const space = await fresh();
     const [set, [pod]] = await space.running({ replicas: 2 });
     await set.edit({ replicas: 1, scaleStrategy: { podToExclude: names([pod]) } });
@@ -126,7 +126,7 @@ export function scaleCases(fresh: () => Promise<Space>) {
     expect(uids(await set.settled({ updatedReplicas: 2 }))).not.toContain(pod.metadata.uid);
   });
 
-  test("19: entries that name a wrong owner are repaired, and so is a context that was deleted", async () => {
+  test("a context's entries that name a wrong owner are repaired, and so is a context that was deleted", async () => {
     const space = await fresh();
     const [set, pods] = await space.running({ replicas: 2 });
     const contexts = [0, 1, 7].map((id) => ({ id, data: { Owner: "someone" } }));
@@ -140,7 +140,7 @@ export function scaleCases(fresh: () => Promise<Space>) {
     expect(uids(await set.pods())).toEqual(uids(pods));
   });
 
-  test("29: victims go in order while the survivors serve, and a scale-in can be taken back", async () => {
+  test("a scale-in removes pods in order while the others serve, and can be taken back", async () => {
     const space = await fresh();
     const [set, pods] = await space.running({ replicas: 5 }, held);
     const [unready, named, cheap, other, dear] = pods;
@@ -176,7 +176,7 @@ export function scaleCases(fresh: () => Promise<Space>) {
     ).toBe(true);
   });
 
-  test("33: sets that share a context share no ID, and one frees only its own", async () => {
+  test("sets that share a context share no ID, and one frees only its own", async () => {
     const space = await fresh();
     const shared = { replicas: 4, scaleStrategy: { context: "pool" } };
     const [a, b] = await Promise.all([space.apply("a", shared), space.apply("b", shared)]);
@@ -189,7 +189,7 @@ export function scaleCases(fresh: () => Promise<Space>) {
     );
   });
 
-  test("36: bad specs are refused when they are applied, and defaults are filled in", async () => {
+  test("bad specs are refused when they are applied, and defaults are filled in", async () => {
     const space = await fresh();
     const expression = (operator: string, values?: string[], name = "app") => ({
       selector: { matchExpressions: [{ key: name, operator, values }] },
@@ -239,7 +239,7 @@ export function scaleCases(fresh: () => Promise<Space>) {
     await expect(set.edit(expression("In", ["web"]))).rejects.toThrow("selector cannot change");
   });
 
-  test("36: PersistentSequence keeps names and host names, the older labels work, and a name is deleted once", async () => {
+  test("PersistentSequence keeps names and host names, the older labels work, and a name is deleted once", async () => {
     const space = await fresh();
     const [set, pods] = await space.running({
       replicas: 2,

@@ -46,7 +46,7 @@ export function updateCases(fresh: () => Promise<Space>, freshOnHost: () => Prom
     },
   );
 
-  test("13: under byLabel only a labelled pod is updated", async () => {
+  test("under byLabel only a labelled pod is updated", async () => {
     const space = await fresh();
     const [set, pods] = await space.running({ replicas: 3 }, rolling({ byLabel: {} }));
     await set.edit(withImage("app:2"));
@@ -57,7 +57,7 @@ export function updateCases(fresh: () => Promise<Space>, freshOnHost: () => Prom
     expect(labelsOf(after[1])).not.toHaveProperty([key.included]);
   });
 
-  test("30: updates go on while creates fail, and room in the quota lets them succeed", async () => {
+  test("updates go on while creates fail, and room in the quota lets them succeed", async () => {
     const space = await fresh();
     const [set, pods] = await space.running({ replicas: 2 }, rolling({ maxUnavailable: "100%" }));
     const quotas = { apiVersion: "v1", kind: "ResourceQuota", plural: "resourcequotas", namespaced: true };
@@ -76,7 +76,7 @@ export function updateCases(fresh: () => Promise<Space>, freshOnHost: () => Prom
     await set.settled({ replicas: 3, Scale: { status: "True" } });
   });
 
-  test("30: a refused template is told and costs no pod, and a corrected template or decoration gives the missing ones", async () => {
+  test("a refused template is told and costs no pod, and a corrected template or decoration gives the missing ones", async () => {
     const space = await fresh();
     const [set, pods] = await space.running({ replicas: 2 }, policy("Recreate"));
     await set.edit({ replicas: 3 }, withImage("app:2", { ports: [{ containerPort: 70_000 }] }));
@@ -107,7 +107,7 @@ export function updateCases(fresh: () => Promise<Space>, freshOnHost: () => Prom
     expect((await set.settled({ replicas: 4 })).map(({ spec }) => spec.containers.length)).toEqual([2, 2, 2, 2]);
   });
 
-  test("31: metadata changes in place and keeps others' labels, and a new env recreates on the same ID and claim", async () => {
+  test("metadata changes in place and keeps others' labels, and a new env recreates on the same ID and claim", async () => {
     const space = await fresh();
     const [set, [before]] = await space.running(claimTemplate(), {
       template: { metadata: { labels: { old: "1", "kusionstack.io/control": "true" } } },
@@ -131,7 +131,7 @@ export function updateCases(fresh: () => Promise<Space>, freshOnHost: () => Prom
     expect([idOf(other), other.spec.volumes]).toEqual([0, before.spec.volumes]);
   });
 
-  test("32: a rollback reuses its revision, and history is trimmed but for what is in use", async () => {
+  test("a rollback reuses its revision, and history is trimmed but for what is in use", async () => {
     const space = await fresh();
     // Go and JavaScript encode these differently, and a revision's bytes must not change.
     const odd = { template: { metadata: { annotations: { "10": "<a & b>", "9": "\u2028" } } } };

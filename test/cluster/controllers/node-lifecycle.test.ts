@@ -1,4 +1,4 @@
-// `replace` mode, on a control plane without kube-controller-manager. A number in a name is an item of the acceptance list.
+// `replace` mode, on a control plane without kube-controller-manager.
 // A node falls silent only if a label gives it a short timer, so a slow machine fails no healthy one.
 
 import { join } from "node:path";
@@ -89,7 +89,7 @@ describe.concurrent("health", () => {
   test.for([
     ["True", 2000, "NodeStatusUnknown"],
     [null, 4000, "NodeStatusNeverUpdated"],
-  ] as const)("1: a node that said %s turns Unknown no sooner than %i ms later", async ([ready, graceMs, reason]) => {
+  ] as const)("a node that said %s turns Unknown no sooner than %i ms later", async ([ready, graceMs, reason]) => {
     const madeAt = Date.now();
     const node = await hand.addNode(quick, ready);
     await isUnknown(node);
@@ -97,7 +97,7 @@ describe.concurrent("health", () => {
     expect((await hand.readiness(node))?.reason).toBe(reason);
   });
 
-  test("2: a Lease alone or a status alone keeps a node, with a clock that is hours off and steps back", async () => {
+  test("a Lease alone or a status alone keeps a node, with a clock that is hours off and steps back", async () => {
     const [byLease, byStatus] = await Promise.all([hand.addNode({ timer: "slow" }), hand.addNode({ timer: "slow" })]);
     const silent = await hand.addNode({ timer: "slow" });
     for (let time = Date.now() - 5 * 3_600_000; (await hand.readiness(silent))?.status === "True"; time -= 1000) {
@@ -112,7 +112,7 @@ describe.concurrent("health", () => {
     for (const node of [byLease, byStatus]) expect((await hand.readiness(node))?.status).toBe("True");
   });
 
-  test("3, 4: taints follow the conditions, never both, others' stay, and the pods turn not Ready", async () => {
+  test("taints follow the conditions, never both, others' stay, and the pods turn not Ready", async () => {
     const node = await hand.addNode({}, "True", { spec: { taints: [{ key: "theirs", effect: "PreferNoSchedule" }] } });
     const spec = {
       nodeSelector: { "kubernetes.io/hostname": node },
@@ -152,7 +152,7 @@ describe.concurrent("health", () => {
     ]);
   });
 
-  test("5: tolerations of none, 0, N and no limit, and a DaemonSet's pod", async () => {
+  test("a pod is evicted when its toleration runs out, and stays if that has no limit or it is a DaemonSet's", async () => {
     const node = await hand.addNode();
     const ownerReferences = [{ apiVersion: "apps/v1", kind: "DaemonSet", name: "d", uid: "d", controller: true }];
     const [none, zero, three, never] = await Promise.all(
@@ -169,7 +169,7 @@ describe.concurrent("health", () => {
     expect([await hand.isEvicted(never), await hand.isEvicted(daemon)]).toEqual([false, false]);
   });
 
-  test("5, 6: an operator's taint gets a time, its removal cancels, and a new pod of an old name starts afresh", async () => {
+  test("an operator's taint gets a time, its removal cancels, and a new pod of an old name starts afresh", async () => {
     const node = await hand.addNode();
     const lasting = (tolerationSeconds: number) => [
       { key: "theirs", operator: "Exists", effect: "NoExecute", tolerationSeconds },
@@ -209,7 +209,7 @@ describe.concurrent("zones", () => {
     ["normal", 3, 3, 2000],
     ["wholly down", 0, 3, 2000],
     ["large and partly down", 2, 3, 4000],
-  ] as const)("7: a zone that is %s is tainted at its rate", async ([, ready, failing, gapMs]) => {
+  ] as const)("a zone that is %s is tainted at its rate", async ([, ready, failing, gapMs]) => {
     const madeAt = Date.now();
     const failed = await zoneWith(ready, failing);
     await eventually(() => Promise.all(failed.map(taintedAt))).not.toContainEqual(NaN);
@@ -219,7 +219,7 @@ describe.concurrent("zones", () => {
     await eventually(() => Promise.all(failed.map(hand.held))).toEqual(failed.map(() => undefined));
   });
 
-  test("7: a small zone that is partly down is not tainted, says why, and is once enough are back", async () => {
+  test("a small zone that is partly down is not tainted, says why, and is once enough are back", async () => {
     const [first, ...rest] = await zoneWith(1, 3);
     await eventually(() => hand.held(first)).toBe("ZoneDisrupted");
     await passes(first, 15);
@@ -230,7 +230,7 @@ describe.concurrent("zones", () => {
 });
 
 describe.concurrent("the backend's word", () => {
-  test("9: an error or silence removes nothing, shut down ends what is Terminating, and gone removes all", async () => {
+  test("a backend's error or silence removes nothing, a node that is shut down loses its Terminating pods, and one that is gone loses all", async () => {
     const node = await hand.addNode({}, "False");
     const [running, stuck] = await Promise.all([hand.addPod(node), hand.addPod(node)]);
     await terminate(stuck);
@@ -248,7 +248,7 @@ describe.concurrent("the backend's word", () => {
     expect(await hand.pod(running)).toBeUndefined();
   });
 
-  test("10: orphans go after the quarantine, unless their node is back, and out of service ends what is Terminating", async () => {
+  test("orphans go after the quarantine, unless their node is back, and out of service ends what is Terminating", async () => {
     const madeAt = Date.now();
     const orphan = await hand.addPod("never-was", tolerating(), { finalizers: ["example.com/hold"] });
     await eventually(async () => (await hand.pod(orphan))?.metadata.deletionGracePeriodSeconds).toBe(0);
@@ -270,7 +270,7 @@ describe.concurrent("the backend's word", () => {
 });
 
 describe("restarts and outages", () => {
-  test("4, 6: a restart marks the pods that were left, and extends no countdown", async () => {
+  test("a restart marks the pods that were left, and extends no countdown", async () => {
     await farlet.stop();
     const timeAdded = new Date(Date.now() + 1000).toISOString();
     const node = await hand.addNode({}, "Unknown", {
@@ -310,7 +310,7 @@ describe("restarts and outages", () => {
     await eventually(() => hand.pod(stuck)).toBeUndefined();
   });
 
-  test("9: a provider's node that it no longer has goes with its pods", async () => {
+  test("a provider's node that it no longer has goes with its pods", async () => {
     const provider = { type: "simulated", node: "sim", count: 2 };
     await restart({}, [provider]);
     const pod = await hand.addPod("sim-1");
@@ -320,7 +320,7 @@ describe("restarts and outages", () => {
     expect((await hand.readiness("sim-0"))?.status).toBe("True");
   });
 
-  test("8: with all nodes down nothing is evicted, and when one returns the rest have their grace", async () => {
+  test("with all nodes down nothing is evicted, and when one returns the rest have their grace", async () => {
     await farlet.stop();
     await plane.kubectl(["delete", "nodes", "--all", "--wait=false"]);
     anchor = await hand.addNode();
@@ -340,7 +340,7 @@ describe("restarts and outages", () => {
     expect(Date.now() - backAt).toBeGreaterThan(2000);
   });
 
-  test("8: an outage of the API server fails no node that beats again in its grace", async () => {
+  test("an outage of the API server fails no node that beats again in its grace", async () => {
     const node = await hand.addNode({ timer: "slow" });
     const pod = await hand.addPod(node, []);
     const watched = await hand.addNode({}, "False");

@@ -1,4 +1,4 @@
-// On a control plane without kube-controller-manager. A number in a name is an item of the acceptance list.
+// On a control plane without kube-controller-manager.
 
 import type { ServerResponse } from "node:http";
 import { createServer } from "node:https";
@@ -37,7 +37,7 @@ afterAll(async () => {
   await plane.stop();
 });
 
-test("11, 13, 14: nodes that come at once get their own blocks, from one of two replicas, past one that is out of range", async () => {
+test("nodes that come at once get their own blocks, from one of two replicas, past one that is out of range", async () => {
   await hand.addNode({}, "True", { metadata: { name: "old" }, spec: { podCIDR: "10.96.2.0/24" } });
   await hand.addNode({}, "True", { metadata: { name: "stray" }, spec: { podCIDR: "192.168.0.0/24" } });
   await replicas[0].start();
@@ -64,7 +64,7 @@ test("a simulated node's pods get addresses of its blocks, and the node loses it
   await eventually(() => hand.taints("sim")).toEqual(["provider:NoSchedule"]);
 });
 
-test("11: writes that fail, or hang while the leader is killed, leak and double nothing", async () => {
+test("writes that fail, or hang while the leader is killed, leak and double nothing", async () => {
   const waiting: [ServerResponse, string][] = [];
   const answer = ([response, uid]: [ServerResponse, string], allowed: boolean) =>
     response.end(
@@ -121,7 +121,7 @@ test("11: writes that fail, or hang while the leader is killed, leak and double 
   expect(new Set((await allBlocks()).filter((block) => block.startsWith("10.96."))).size).toBe(14);
 });
 
-test("12: exhaustion is an event, and a waiting node gets the block of one that has really gone", async () => {
+test("exhaustion is an event, and a waiting node gets the block of one that has really gone", async () => {
   await replicas[0].kill("SIGTERM");
   const [freed] = (await blocksOf("held"))!;
   await hand.client.delete(resources.nodes, { name: "held" });

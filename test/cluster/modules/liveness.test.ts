@@ -22,7 +22,7 @@ const post = (body: string) => fetch(`${modules.urls.http}/heartbeat`, { method:
 
 describe.concurrent("bases", () => {
   test.for(["mqtt", "http"] as const)(
-    "6, 15: one that is silent over %s is not Ready, and then is gone",
+    "a base that is silent over %s is not Ready, and then is gone",
     async (tunnel) => {
       const [silent, answering] = [await modules.base(tunnel), await modules.base(tunnel)];
       silent.silent = true;
@@ -37,7 +37,7 @@ describe.concurrent("bases", () => {
   );
 
   test.for(["mqtt", "http"] as const)(
-    "12: pods that came and went while a base was silent over %s are dealt with when it returns",
+    "pods that came and went while a base was silent over %s are dealt with when it returns",
     async (tunnel) => {
       const base = await modules.base(tunnel);
       const old = await modules.run(base, jar("old", "1"));
@@ -57,7 +57,7 @@ describe.concurrent("bases", () => {
     },
   );
 
-  test("2: an older heartbeat with an odd identity gets a node, and is called only where it came from", async ({
+  test("an older heartbeat with an odd identity gets a node, and is called only where it came from", async ({
     onTestFinished,
   }) => {
     const called = vi.fn((_request, response) => response.end("{}"));
@@ -78,7 +78,7 @@ describe.concurrent("bases", () => {
     );
   });
 
-  test("2: malformed and oversized messages do no harm", async () => {
+  test("malformed and oversized messages do no harm", async () => {
     const base = await modules.base("mqtt");
     for (const kind of ["heart", "health", "simpleBiz", "bizOperation", "queryBaseline", "batchInstallBizResponse"]) {
       for (const data of [undefined, null, 7, [null], {}, { response: {} }]) await base.publish(kind, data);
@@ -93,7 +93,7 @@ describe.concurrent("bases", () => {
     await modules.pods.ready(await modules.run(base, jar("a", "1")));
   });
 
-  test("18: a batch's reply with a failed item is not taken for the base's list", async () => {
+  test("a batch's reply with a failed item is not taken for the base's list", async () => {
     const base = await modules.base("mqtt");
     const name = await modules.run(base, jar("a", "1"));
     await modules.pods.ready(name);

@@ -55,7 +55,7 @@ async function deploy(clusterName: string, container: object, { labels = {}, rep
 }
 
 describe.concurrent.each(["mqtt", "http"] as const)("over %s", (tunnel) => {
-  test("1, 3, 15: a heartbeat makes a Node with Koupleless's marks, a Lease, and memory from the metaspace", async () => {
+  test("a heartbeat makes a Node with Koupleless's marks, a Lease, and memory from the metaspace", async () => {
     const base = await modules.base(tunnel, { maxMetaspace: 2 ** 28, clockOffsetMs: -60_000 });
     await eventually(async () => (await modules.getNode(base.node))?.status?.allocatable).toEqual({
       memory: "255Mi",
@@ -84,7 +84,7 @@ describe.concurrent.each(["mqtt", "http"] as const)("over %s", (tunnel) => {
     await eventually(() => modules.getNode(base.node)).toBeUndefined();
   });
 
-  test("3, 4, 6, 12: a pod is one install, and its deletion one uninstall", async () => {
+  test("a pod is one install, and its deletion one uninstall", async () => {
     const base = await modules.base(tunnel);
     const name = await modules.run(base, jar("a", "1.0"));
     expect((await ready(name)).status).toMatchObject({ phase: "Running", podIP: "192.0.2.7" });
@@ -96,7 +96,7 @@ describe.concurrent.each(["mqtt", "http"] as const)("over %s", (tunnel) => {
     expect((await modules.getNode(base.node))?.status?.capacity?.memory).toBe("0");
   });
 
-  test("7: a pod is Ready only with all its modules, and one that stops or is deactivated is mended", async () => {
+  test("a pod is Ready only with all its modules, and one that stops or is deactivated is mended", async () => {
     const base = await modules.base(tunnel);
     const name = await modules.run(base, jar("a", "1"), jar("b", "1"));
     await ready(name);
@@ -115,7 +115,7 @@ describe.concurrent.each(["mqtt", "http"] as const)("over %s", (tunnel) => {
     ).toEqual(["a", "a", "b"]);
   });
 
-  test("7: each state of a module shows in its container, and the pod runs on", async () => {
+  test("each state of a module shows in its container, and the pod runs on", async () => {
     const base = await modules.base(tunnel);
     refuseCommands(base);
     const name = await modules.run(base, jar("a", "1"));
@@ -143,7 +143,7 @@ describe.concurrent.each(["mqtt", "http"] as const)("over %s", (tunnel) => {
     }
   });
 
-  test("6, 9: a failed install keeps its cause and is tried again, ever more slowly", async () => {
+  test("a failed install keeps its cause and is tried again, ever more slowly", async () => {
     const base = await modules.base(tunnel);
     const began = performance.now();
     const name = await modules.run(base, jar("a", "1", "https://example.test/broken/a-1.jar"));
@@ -155,7 +155,7 @@ describe.concurrent.each(["mqtt", "http"] as const)("over %s", (tunnel) => {
   });
 
   test.for(["lose command", "lose reply", "conflict"] as const)(
-    "10: an install and an uninstall survive: %s",
+    "an install and an uninstall complete despite a fault: %s",
     async (fault) => {
       const base = await modules.base(tunnel);
       base.faults.push(fault);
@@ -167,7 +167,7 @@ describe.concurrent.each(["mqtt", "http"] as const)("over %s", (tunnel) => {
     },
   );
 
-  test("10: REPEAT_BIZ and NOT_FOUND_BIZ count as done, and a module that somebody else put there first stays", async () => {
+  test("REPEAT_BIZ and NOT_FOUND_BIZ count as done, and a module that somebody else put there first stays", async () => {
     const base = await modules.base(tunnel);
     beforeNextCommand(base, () => base.set("theirs", "1", "ACTIVATED"));
     const user = await modules.run(base, jar("theirs", "1"));
@@ -183,7 +183,7 @@ describe.concurrent.each(["mqtt", "http"] as const)("over %s", (tunnel) => {
     expect((await modules.pods.events(name)).filter(({ type }) => type === "Warning")).toEqual([]);
   });
 
-  test("11: an install that ends deactivated is not Ready, and is mended", async () => {
+  test("an install that ends deactivated is not Ready, and is mended", async () => {
     const base = await modules.base(tunnel);
     beforeNextCommand(base, () => (base.set("a", "0", "ACTIVATED"), refuseCommands(base)));
     const name = await modules.run(base, jar("a", "1"));
@@ -196,7 +196,7 @@ describe.concurrent.each(["mqtt", "http"] as const)("over %s", (tunnel) => {
     expect(base.states()).toEqual(["a:1 ACTIVATED"]);
   });
 
-  test("11: a jar that holds another module is an error, and no loop", async () => {
+  test("a jar that holds another module is an error, and no loop", async () => {
     const base = await modules.base(tunnel);
     const name = await modules.run(base, jar("a", "1", "https://example.test/a-2.jar"));
     expect((await waiting(name, "ManifestMismatch")).message).toContain("holds the module a:2, and the pod names a:1");
@@ -205,7 +205,7 @@ describe.concurrent.each(["mqtt", "http"] as const)("over %s", (tunnel) => {
     expect(base.sent("installBiz")).toHaveLength(1);
   });
 
-  test("13: two pods share a module until the last has gone", async () => {
+  test("two pods share a module until the last has gone", async () => {
     const base = await modules.base(tunnel);
     const names = [await modules.run(base, jar("a", "1")), await modules.run(base, jar("a", "1"))];
     await Promise.all(names.map((name) => ready(name)));
@@ -233,7 +233,7 @@ describe.concurrent.each(["mqtt", "http"] as const)("over %s", (tunnel) => {
     );
   });
 
-  test("14: a base that comes back empty gets its modules again", async () => {
+  test("a base that comes back empty gets its modules again", async () => {
     const base = await modules.base(tunnel);
     const name = await modules.run(base, jar("a", "1"));
     await ready(name);
@@ -266,7 +266,7 @@ describe.concurrent.each(["mqtt", "http"] as const)("over %s", (tunnel) => {
     expect(base.states()).toEqual(["a:2 ACTIVATED"]);
   });
 
-  test("18: a module from a baseline has four times the grace for its pod to arrive", async () => {
+  test("a module from a baseline has four times the grace for its pod to arrive", async () => {
     const clusterName = uniqueName("c");
     const base = await modules.base(tunnel, { clusterName });
     await deploy(clusterName, jar("a", "1"), { more: { schedulerName: "none" } });
@@ -277,7 +277,7 @@ describe.concurrent.each(["mqtt", "http"] as const)("over %s", (tunnel) => {
     expect(performance.now() - began).toBeGreaterThan(4 * 1000);
   });
 
-  test("18, 20: peers follow the Ready bases down to 0, and a baseline has its cluster's modules", async () => {
+  test("peers follow the Ready bases down to 0, and a baseline has its cluster's modules", async () => {
     const clusterName = uniqueName("c");
     const labels = { [`${prefix}component`]: "module-deployment", [`${prefix}strategy`]: "peer" };
     const peer = await deploy(clusterName, jar("a", "1"), { labels });
@@ -302,7 +302,7 @@ describe.concurrent.each(["mqtt", "http"] as const)("over %s", (tunnel) => {
   });
 });
 
-test("5, 16: after restarts of farlet and of the broker, nothing is deleted, installed again or replayed", async () => {
+test("after restarts of farlet and of the broker, nothing is deleted, installed again or replayed", async () => {
   const bases = [await modules.base("mqtt"), await modules.base("http")];
   const names = await Promise.all(bases.map((base) => modules.run(base, jar("a", "1"))));
   await Promise.all(names.map((name) => ready(name)));

@@ -31,7 +31,7 @@ beforeAll(async () => {
 });
 afterAll(() => Promise.all([group.stop(), hostFarlet.dispose()]));
 
-test("17: replicas that join get their share, and each node has its holder's address", async () => {
+test("replicas that join get their share, and each node has its holder's address", async () => {
   await Promise.all(group.replicas.slice(1).map((replica) => replica.start()));
   await eventually(group.loads).toEqual([2, 2, 2]);
   for (const base of group.bases) {
@@ -60,7 +60,7 @@ test("entries of one name are no replicas of each other unless their env agrees"
   ]);
 });
 
-test("21: a module's log is its base's, with tail and follow, from whichever replica holds the node", async () => {
+test("a module's log is its base's, with tail and follow, from whichever replica holds the node", async () => {
   const { pods, bases } = group;
   expect((await pods.tryKubectl(["logs", bases[0].metadata.identity])).stderr).toContain('has no base "base-pod"');
   const script = `echo one; echo two; trap "echo three" USR1; echo $$$$; while :; do sleep 0.1; done`;
@@ -114,7 +114,7 @@ test("the holder records a baseline that another replica has given", async () =>
   await pods.kubectl(["delete", "deployment", "b"]);
 });
 
-test("17: a replica that wakes after its Leases have run out does nothing with what it knew", async () => {
+test("a replica that wakes after its Leases have run out does nothing with what it knew", async () => {
   const { pods, replicas } = group;
   const base = group.bases[0];
   const paused = await holderOf(base);
@@ -129,7 +129,7 @@ test("17: a replica that wakes after its Leases have run out does nothing with w
   expect(installs()).toEqual([3, 1, 1, 1, 1, 1]);
 });
 
-test("17: the nodes of a replica that is killed move, and those of one that stops are released", async () => {
+test("the nodes of a replica that is killed move, and those of one that stops are released", async () => {
   const [killed, stopped] = group.replicas;
   await killed.kill();
   await eventually(group.loads).toEqual([0, 3, 3]);

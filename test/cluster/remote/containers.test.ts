@@ -38,7 +38,7 @@ afterAll(async () => {
     .finally(fixture.registry.stop);
 });
 
-describe("15: streams", () => testStreams(fixture));
+describe("streams", () => testStreams(fixture));
 
 describe("storage", () => {
   test.concurrent("data on a claim outlives its pod, and goes with the claim", async () => {

@@ -22,7 +22,7 @@ test.for([
   [22, 28, 0],
   [22, 29, 0.01],
   [0, 100, 0.1],
-])("7: a zone with %i Ready and %i other nodes has the rate %d", ([ready, notReady, rate]) => {
+])("a zone with %i Ready and %i other nodes has the rate %d", ([ready, notReady, rate]) => {
   expect(taintRate({ ready, notReady }, options)).toBe(rate);
 });
 

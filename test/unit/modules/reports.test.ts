@@ -13,7 +13,7 @@ import { ModuleTable } from "../../../src/providers/modules/module-table.ts";
 
 const ref = { bizName: "a", bizVersion: "1" };
 
-test("2: no message makes a reader throw", () => {
+test("no message makes a reader throw", () => {
   const keys =
     "code data state baseMetadata identity name bizName bizState bizStateRecords changeTime healthData masterBizInfo jvm command response bizInfos port";
   const key = fc.constantFrom(...keys.split(" "));
@@ -66,7 +66,7 @@ test("any base makes a valid node, from which it is read back", () => {
   );
 });
 
-test("8: the newest report wins in any order, across a minute, at second 0 and within a second", () => {
+test("the newest report wins in any order, across a minute, at second 0 and within a second", () => {
   const minute = Date.UTC(2026, 0, 1, 10, 5);
   const times = fc.uniqueArray(
     fc.constantFrom(-15_000, -1, 0, 1, 400, 10_000, 60_000).map((ms) => minute + ms),
@@ -89,7 +89,7 @@ test("8: the newest report wins in any order, across a minute, at second 0 and w
   );
 });
 
-test("8: a list that was asked for before an install ended does not undo it", () => {
+test("a list that was asked for before an install ended does not undo it", () => {
   const table = new ModuleTable();
   table.takeOne(ref, { ...ref, state: "ACTIVATED" }, { now: 10 });
   table.takeList([], { askedAt: 5, now: 11 });

@@ -22,7 +22,7 @@ test.for([
   ["10.244.3.7", "10.244.0.0/16", "None", "10.244.3.7"],
   ["::ffff:10.244.3.7", "10.244.0.0/16", "10.71.0.0/16", "::ffff:10.244.3.7"],
   ["db.example.test", "0.0.0.0/0", "None", "db.example.test"],
-])("4: %s of %s under %s is %s", ([address, cidr, seenAs, expected]) => {
+])("the address %s of the range %s, seen as the range %s, is %s", ([address, cidr, seenAs, expected]) => {
   expect(remapBy([{ cidr, seenAs }])(address)).toBe(expected);
 });
 

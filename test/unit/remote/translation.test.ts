@@ -23,7 +23,7 @@ const podOf = (spec: object = {}, container: object = {}) =>
     spec: { containers: [{ name: "c", image: "i", ...container }], ...spec },
   }) as Pod;
 
-test("12: namespaces of any length, and of two homes, map to valid names that differ", () => {
+test("namespaces of any length, and of two homes, map to valid names that differ", () => {
   const name = fc
     .tuple(fc.nat(60), fc.stringMatching(/^[ab]{1,3}$/))
     .map(([length, tail]) => "a".repeat(length) + tail);
@@ -37,7 +37,7 @@ test("12: namespaces of any length, and of two homes, map to valid names that di
   expect(remoteNamespaceOf("constructor", {}, "0a1b2c3d")).toBeUndefined();
 });
 
-test("5: fields that farlet does not know are kept, at any depth", () => {
+test("fields that farlet does not know are kept, at any depth", () => {
   fc.assert(
     fc.property(fc.jsonValue({ maxDepth: 3 }), (future) => {
       const { spec } = remotePod(podOf({ future, volumes: [{ name: "v", future }] }, { future }), destination);
@@ -74,7 +74,7 @@ test.for([
   ["hostPath", podOf({ volumes: [{ name: "v", hostPath: { path: "/" } }] })],
   ["privileged", podOf({ ephemeralContainers: [{ name: "e", securityContext: { privileged: true } }] })],
   ["privileged", podOf({}, { securityContext: { capabilities: { add: ["cap_sys_admin"] } } })],
-] as const)("5: %s needs the operator's word", ([kind, { spec }]) => {
+] as const)("a pod with %s is refused unless the operator allows it", ([kind, { spec }]) => {
   expect(hostAccessRefusal(spec, [])).toContain(`does not list ${kind}`);
   expect(hostAccessRefusal(spec, [kind])).toBeUndefined();
 });

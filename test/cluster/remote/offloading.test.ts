@@ -1,4 +1,4 @@
-// Between two real control planes. A number in a name is an item of the provider's acceptance list.
+// Between two real control planes.
 
 import { afterAll, beforeAll, describe, expect, test, type TestContext } from "vitest";
 import * as resources from "../../../src/kube/api/resources.ts";
@@ -94,7 +94,7 @@ test("doctor finds an absent namespace or class, a remote that is home, and anot
 });
 
 describe.concurrent("the node", () => {
-  test("1, 2, 3, 4: it follows an operator's offer and a tunnel, in either order, to their ends", async (context) => {
+  test("it follows an operator's offer and a tunnel as they come, in either order, and go", async (context) => {
     const west = await ownPeering(context, { ...on("sim"), network: undefined, offer: { manual: true } });
     const { pods, node: name } = west;
     await nodeIs(west, "NoOffer");
@@ -171,7 +171,7 @@ describe.concurrent("the node", () => {
     );
   });
 
-  test("2, 5: its own offer is a share of what others leave, and a pod that fits no remote node says so", async (context) => {
+  test("its own offer is a share of what others leave, and a pod that fits no remote node says so", async (context) => {
     const west = await ownPeering(context, {
       ...on("small"),
       network: "none",
@@ -210,7 +210,7 @@ describe.concurrent("the node", () => {
 });
 
 describe.concurrent("pods", () => {
-  test("5: placement and identity are translated, and all else is kept", async () => {
+  test("placement and identity are translated, and all else is kept", async () => {
     const kept = {
       hostUsers: false,
       dnsConfig: { searches: ["a.test"] },
@@ -237,7 +237,7 @@ describe.concurrent("pods", () => {
     expect(await hasReason(sim, "onward", "Refused")).toContain("not sent on");
   });
 
-  test("5, 12: a pod goes to no further cluster's node, and a namespace of others is left alone", async (context) => {
+  test("a pod goes to no further cluster's node, and a namespace of others is left alone", async (context) => {
     const label = { metadata: { labels: { "liqo.io/type": "virtual-node" } } };
     await sim.client.patch(resources.nodes, { name: "onward" }, label, { type: "merge" });
     const west = await ownPeering(context, { ...on("onward"), remoteNamespaces: "same", offer: { manual: true } });
@@ -253,7 +253,7 @@ describe.concurrent("pods", () => {
     expect(await hasReason(west, "p", "Unschedulable")).toContain("didn't match Pod's node affinity");
   });
 
-  test("5, 16: in a namespace made in advance, with its rights alone, a refusal shows and is retried", async (context) => {
+  test("in a namespace made in advance, with its rights alone, a refusal shows and is retried", async (context) => {
     const tenant = await remote.cluster.createNamespace("tenant");
     const west = await ownPeering(context, async (namespace) => ({
       ...on("sim"),
@@ -330,7 +330,7 @@ describe.concurrent("pods", () => {
     await pods.ready("live");
   });
 
-  test("6: the end and the events come home, and a finished pod never runs again", async () => {
+  test("a pod's result and events come home, and a finished pod never runs again", async () => {
     await send(host, "job", { restartPolicy: "Never", containers: [shell("echo done; exit 3")] });
     const ended = await host.pods.phase("job", "Failed");
     expect([firstContainer(ended)?.state?.terminated?.exitCode, await host.pods.logs("job")]).toEqual([3, "done\n"]);
@@ -343,7 +343,7 @@ describe.concurrent("pods", () => {
   });
 
   test.for(["Always", "OnFailure"])(
-    "7: under %s a removed pod comes back, though it exits with 0",
+    "under %s a removed pod comes back, though it exits with 0",
     async (restartPolicy) => {
       const name = restartPolicy.toLowerCase();
       const there = await running(host, name, { restartPolicy });
@@ -353,13 +353,13 @@ describe.concurrent("pods", () => {
     },
   );
 
-  test("7: one that may run only once fails instead", async () => {
+  test("a removed pod that may run only once fails, and does not come back", async () => {
     await removeThere(host, await running(host, "once", { restartPolicy: "Never" }));
     expect((await host.pods.phase("once", "Failed")).status?.reason).toBe("WorkloadLost");
     expect(await uidThere(host, "once")).toBeUndefined();
   });
 
-  test("8: deletion is graceful and waits for the remote pod, and an old name gets a new pod", async () => {
+  test("deletion is graceful and waits for the remote pod, and an old name gets a new pod", async () => {
     const { pods, client } = host;
     const hold = ({ metadata }: Pod, finalizers: string[] | null) =>
       client.patch(resources.pods, metadata, { metadata: { finalizers } }, { type: "merge" });
@@ -387,7 +387,7 @@ describe.concurrent("pods", () => {
 });
 
 describe.concurrent("what follows a pod", () => {
-  test("11, 12: only what it refers to is copied, kept current and removed, and nothing of others is touched", async () => {
+  test("only what a pod refers to is copied, kept current and removed, and nothing of others is touched", async () => {
     const { pods, client } = sim;
     const ref = (name: string) => ({ namespace: pods.namespace, name });
     await pods.client.create(resources.configMaps, { metadata: ref("m"), data: { a: "1" } });
@@ -432,7 +432,7 @@ describe.concurrent("what follows a pod", () => {
     expect(await sim.find(resources.secrets, "theirs")).toEqual(theirs);
   });
 
-  test("12, 13: Services keep their kind, list each backend once, and can opt out", async ({ onTestFinished }) => {
+  test("Services keep their kind, list each backend once, and can opt out", async ({ onTestFinished }) => {
     const home = uniqueName("home");
     const homeNode = await startFarlet(cluster, { providers: [{ type: "simulated", node: home }] });
     onTestFinished(() => homeNode.stop());
@@ -479,7 +479,7 @@ describe.concurrent("what follows a pod", () => {
     await eventually(async () => backends(client, await sim.there())).toEqual([]);
   });
 
-  test("14: a token is good at home, is renewed when it is due, and goes with its pod", async (context) => {
+  test("a token is good at home, is renewed when it is due, and goes with its pod", async (context) => {
     const west = await ownPeering(context, on("sim"));
     const { metadata, spec } = await running(west, "p");
     const name = spec.volumes![0].projected!.sources![0].secret!.name!;
@@ -517,7 +517,7 @@ describe.concurrent("what follows a pod", () => {
 });
 
 describe("outages", () => {
-  test("7, 9: a restart disturbs no pod and no copy, and catches up with what happened meanwhile", async () => {
+  test("a restart disturbs no pod and no copy, and catches up with what happened meanwhile", async () => {
     const { pods, client, farlet } = host;
     const [steady, orphan, lost, once] = await Promise.all([
       ...["steady", "orphan", "lost"].map((name) => running(host, name)),
@@ -546,7 +546,7 @@ describe("outages", () => {
     expect(await uidThere(host, "lost-once")).toBeUndefined();
   });
 
-  test("10: while the remote is down its pods are not Ready, also after a restart, and none is lost", async () => {
+  test("while the remote is down its pods are not Ready, also after a restart, and none is lost", async () => {
     const [survivor, other] = await Promise.all([running(host, "survivor"), running(sim, "survivor")]);
     await remote.cluster.stopComponent("apiServer");
     await sim.farlet.kill();

@@ -15,16 +15,16 @@ const lists = {
 };
 const tunnels = ["mqtt", "http"] as const;
 
-test.for(tunnels)("2: a list over %s may have null records, and states in either case", (tunnel) => {
+test.for(tunnels)("a list over %s may have null records, and states in either case", (tunnel) => {
   for (const state of ["activated", "ACTIVATED"])
     expect(readList(lists[tunnel](state, null))).toMatchObject({ modules: [{ ...ref, state: "ACTIVATED" }] });
 });
 
-test("2: a result without data is no empty list", () => {
+test("a result without data is not taken for an empty list of modules", () => {
   expect(readList({ code: "SUCCESS" })).toBeUndefined();
 });
 
-test("3: a metaspace without a limit is no memory", () => {
+test("a base whose metaspace has no limit offers no memory", () => {
   const jvm = { "java max metaspace": -1, "java committed metaspace": 2 ** 20 };
   const healthData = { masterBizInfo: { bizState: "ACTIVATED" }, jvm };
   expect(readHealth({ code: "SUCCESS", data: { healthData } })).toMatchObject({
@@ -33,7 +33,7 @@ test("3: a metaspace without a limit is no memory", () => {
   });
 });
 
-test.for(tunnels)("7: a broken module's container has the reason and message of its record over %s", (tunnel) => {
+test.for(tunnels)("a broken module's container has the reason and message of its record over %s", (tunnel) => {
   const report = readList(lists[tunnel]("broken", { changeTime: 1, reason: "INSTALL_FAILED", message: "no database" }));
   const container = { name: "a", env: [{ name: "BIZ_VERSION", value: "1" }] };
   const claim = newClaim({ metadata: { uid: "u" } } as Pod, container, { ...ref, bizUrl: "file:///a.jar" }, undefined);
@@ -56,10 +56,10 @@ test.for([
   ["installBiz", "REPEAT_BIZ", "already"],
   ["uninstallBiz", "NOT_FOUND_BIZ", "already"],
   ["installBiz", "NOT_FOUND_BIZ", "failed"],
-] as const)("10: %s answered with %s is %s", ([command, code, outcome]) => {
+] as const)("%s answered with %s has the outcome '%s'", ([command, code, outcome]) => {
   expect(readOperation(command, ref, { code: "FAILED", data: { code } }).outcome).toBe(outcome);
 });
 
-test("15: by default a silent base is not Ready after 25 s, and gone after 60 s", () => {
+test("by default a silent base is not Ready after 25 s, and gone after 60 s", () => {
   expect(modulesOptions.parse({})).toMatchObject({ unreachableAfter: 25_000, deadAfter: 60_000 });
 });
