@@ -3,8 +3,8 @@ pod <<'Y'
 containers: [{ name: c, image: @IMAGE@, command: [sleep, '600'] }]
 Y
 ready; mkfifo keys; exec 3<>keys
-echo 'trap "echo interrupted; exit 7" INT; echo $TERM; echo aside >&2; echo own >/dev/tty; stty -echo; echo waiting; while :; do sleep 0.2; done' | k exec -i p -- sh -c 'cat >/tmp/s'
-script -qec "kubectl -n $NS exec -it p -- sh /tmp/s 2>/dev/null" /dev/null <keys >out &
+program='trap "echo interrupted; exit 7" INT; echo $TERM; echo aside >&2; echo own >/dev/tty; stty -echo; echo waiting; while :; do sleep 0.2; done'
+script -qec "kubectl -n $NS exec -it p -- sh -c '$program' 2>/dev/null" /dev/null <keys >out &
 eventually grep -q waiting out; printf '\003' >&3; wait $!; echo "exit $?"; cat -v out
 exit # The kubelet answers:
 exit 7

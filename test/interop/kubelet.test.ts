@@ -3,7 +3,7 @@
 
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { cluster, ownCluster } from "../support/cluster.ts";
-import { chooseCases, runConformance, type ConformanceTarget } from "../support/conformance.ts";
+import { chooseCases, runConformance } from "../support/conformance.ts";
 import { conformanceImages, startRegistry } from "../support/images.ts";
 import { needs } from "../support/interop.ts";
 import { missingForKubelet, startKubelet } from "../support/kubelet.ts";
@@ -12,19 +12,10 @@ import { nodeIs } from "../support/remote-node.ts";
 
 const missing = missingForKubelet();
 const toRecord = process.env.RECORD?.split(",");
-const cases = toRecord ?? chooseCases(process.env.CASES ?? "sample");
+const cases = toRecord ?? chooseCases(process.env.CASES ?? "all");
 const cleanups: (() => unknown)[] = [];
 let direct: Record<string, string>;
 let offloaded: Record<string, string>;
-
-/** Under load a kubelet has races of its own, such as output that containerd cuts short. A wrong answer fails twice. */
-async function askAgain(target: ConformanceTarget, results: Record<string, string>) {
-  const differing = cases.filter((name) => results[name] !== "ok");
-  if (differing.length === 0 || differing.length > 3) return;
-  const differences = differing.map((name) => `${name}: ${results[name]}`).join("\n");
-  console.warn(`Asking ${target.node} again, one at a time:\n${differences}`);
-  Object.assign(results, await runConformance({ ...target, cases: differing, jobs: 1 }));
-}
 
 beforeAll(async () => {
   if (missing) return;
@@ -44,7 +35,6 @@ beforeAll(async () => {
   if (toRecord) await runConformance({ ...itself, record: true });
   // Both at once, because a case spends most of its time waiting.
   [direct, offloaded] = await Promise.all([runConformance(itself), runConformance(through)]);
-  await Promise.all([askAgain(itself, direct), askAgain(through, offloaded)]);
 }, 1_800_000);
 
 afterAll(async () => {
