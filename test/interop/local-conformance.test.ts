@@ -1,4 +1,4 @@
-// The whole suite takes too long for `npm test`, which runs a sample.
+// The whole suite takes too long for `npm test`, which runs a few cases.
 
 import { testConformance } from "../support/conformance-test.ts";
 import { useContainerNode } from "../support/container-fixture.ts";

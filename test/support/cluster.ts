@@ -46,9 +46,16 @@ export async function ownCluster(options: ControlPlaneOptions = {}) {
 }
 
 function clusterAt({ dir, kubeconfig, server, authority, kubectl: kubectlPath }: ClusterAccess) {
+  const kubectlEnv = {
+    ...inject("kubectlEnv"),
+    KUBECONFIG: kubeconfig,
+    KUBECACHEDIR: join(dir, "kubectl-cache"),
+    KUBERC: "off",
+  };
+
   function spawnKubectl(args: string[], { env }: Pick<KubectlOptions, "env"> = {}) {
     return spawn(kubectlPath, args, {
-      env: { ...process.env, KUBECONFIG: kubeconfig, KUBECACHEDIR: join(dir, "kubectl-cache"), KUBERC: "off", ...env },
+      env: { ...process.env, ...kubectlEnv, ...env },
       timeout: hangsAfterMs,
     });
   }
@@ -92,5 +99,16 @@ function clusterAt({ dir, kubeconfig, server, authority, kubectl: kubectlPath }:
     }
   }
 
-  return { dir, kubeconfig, server, authority, kubectlPath, kubectl, tryKubectl, spawnKubectl, createNamespace };
+  return {
+    dir,
+    kubeconfig,
+    server,
+    authority,
+    kubectlPath,
+    kubectlEnv,
+    kubectl,
+    tryKubectl,
+    spawnKubectl,
+    createNamespace,
+  };
 }

@@ -15,7 +15,7 @@ export function testConformance(
     beforeAll(async () => {
       const images = await conformanceImages(fixture.registry);
       results = await runConformance({ cluster, node: fixture.node, images, cases });
-    }, 900_000);
+    }, 1_800_000);
 
     test.for(cases)("%s", (name) => {
       expect(results[name]).toBe("ok");

@@ -4,6 +4,7 @@ import { readdirSync } from "node:fs";
 import { delimiter, dirname, join } from "node:path";
 import { text } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
+import type { Cluster } from "./cluster.ts";
 
 const suite = fileURLToPath(new URL("../../conformance", import.meta.url));
 
@@ -48,34 +49,28 @@ export function chooseCases(chosen: string): string[] {
 }
 
 export interface ConformanceTarget {
-  /** The `cluster` fixture, or `{ ...plane, kubectlPath: plane.kubectl }`. */
-  cluster: { dir: string; kubeconfig: string; kubectlPath: string };
+  cluster: Cluster;
   node: string;
   /** What `conformanceImages` gives. */
   images: { image: string; image2: string };
   /** Default: every case. */
   cases?: string[];
-  /** How many cases run at once. Default: the runner's. */
-  jobs?: number;
   /** Writes the node's answers into the cases. Only for a real kubelet. */
   record?: boolean;
 }
 
 /** Gives "ok" for each case that answered as the kubelet did, and otherwise "not ok" with the difference. */
 export async function runConformance(target: ConformanceTarget) {
-  const { cluster, node, images, cases = conformanceCases, jobs, record } = target;
+  const { cluster, node, images, cases = conformanceCases, record } = target;
   const child = spawn(join(suite, "run"), record ? ["--record", ...cases] : cases, {
     stdio: ["ignore", "pipe", "pipe"],
     env: {
       ...process.env,
       PATH: [dirname(cluster.kubectlPath), process.env.PATH].join(delimiter),
-      KUBECONFIG: cluster.kubeconfig,
-      KUBECACHEDIR: join(cluster.dir, "kubectl-cache"),
-      KUBERC: "off",
+      ...cluster.kubectlEnv,
       NODE: node,
       IMAGE: images.image,
       IMAGE2: images.image2,
-      JOBS: jobs?.toString(),
     },
   });
   const [report, errors, [code]] = await Promise.all([text(child.stdout), text(child.stderr), once(child, "close")]);

@@ -1,4 +1,5 @@
 import fc from "fast-check";
+import { inject } from "vitest";
 
-// A fixed seed makes every run the same; set SEED to explore others.
-fc.configureGlobal({ seed: Number(process.env["SEED"] ?? 1) });
+// A fixed seed makes every run of the unit tests the same.
+fc.configureGlobal({ seed: inject("seed") ?? Number(process.env.SEED ?? 1) });

@@ -1,4 +1,4 @@
-// The global setup of the project `cluster`: one control plane for all its files, and one folder for what they write.
+// The global setup of a project that needs a cluster: one control plane for all its files, and one folder for what they write.
 
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -12,6 +12,7 @@ declare module "vitest" {
   interface ProvidedContext {
     sharedCluster: ClusterAccess;
     temporaryRoot: string;
+    kubectlEnv?: Record<string, string>;
   }
 }
 

@@ -1,4 +1,5 @@
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, promises, rmSync } from "node:fs";
+import { syncBuiltinESMExports } from "node:module";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
@@ -6,13 +7,16 @@ import { diskGauge } from "../../../src/pods/client/eviction/disk-gauge.ts";
 import { inProcessSite } from "../../../src/site/site.ts";
 import { silentLogger } from "../../../src/telemetry/log.ts";
 
-// The figures of a CephFS mount, which makes inodes on demand.
-vi.mock("node:fs/promises", async (original) => ({
-  ...(await original<object>()),
-  statfs: async () => ({ bsize: 4096, blocks: 1000, bavail: 500, files: 28_552, ffree: 0 }),
-}));
+/** The figures of a CephFS mount, which makes inodes on demand. */
+const figures = { type: 0, bsize: 4096, blocks: 1000, bfree: 500, bavail: 500, files: 28_552, ffree: 0 };
 
 test("no free inodes are a shortage only where no file can be made", async () => {
+  const statfs = vi.spyOn(promises, "statfs").mockResolvedValue(figures);
+  syncBuiltinESMExports();
+  onTestFinished(() => {
+    statfs.mockRestore();
+    syncBuiltinESMExports();
+  });
   const folder = mkdtempSync(join(tmpdir(), "farlet-gauge-"));
   onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
   const observe = diskGauge(inProcessSite({ log: silentLogger, signal: new AbortController().signal }), folder);
