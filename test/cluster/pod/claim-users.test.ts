@@ -1,6 +1,7 @@
 import { expect, onTestFinished, test } from "vitest";
-import { defineProvider, volumeRights, type Workload } from "../../../src/index.ts";
+import { defineProvider, volumeRights } from "../../../src/index.ts";
 import * as resources from "../../../src/kube/api/resources.ts";
+import type { Workload } from "../../../src/sdk/provider.ts";
 import { claimSpec } from "../../support/claims.ts";
 import { cluster, uniqueName } from "../../support/cluster.ts";
 import { eventually } from "../../support/eventually.ts";
