@@ -9,13 +9,13 @@ export class Changes {
     for (const listener of this.#listeners) listener();
   }
 
-  /** Resolves once `condition` holds or the signal aborts, or at `deadline`, a time of `performance.now` that may move meanwhile. */
-  until(condition: () => unknown, deadline: () => number = () => Infinity, signal?: AbortSignal): Promise<void> {
+  /** Resolves once `condition` holds or the signal aborts, or at `deadline`: a time of `performance.now`, or one that moves. */
+  until(condition: () => unknown, deadline: number | (() => number) = Infinity, signal?: AbortSignal): Promise<void> {
     return new Promise((resolve) => {
       let timer: NodeJS.Timeout | undefined;
       const check = (): void => {
         clearTimeout(timer);
-        const leftMs = deadline() - performance.now();
+        const leftMs = (typeof deadline === "number" ? deadline : deadline()) - performance.now();
         if (signal?.aborted || condition() || leftMs <= 0) {
           this.#listeners.delete(check);
           unfollow();

@@ -64,3 +64,7 @@ export function overlap(a: Cidr, b: Cidr): boolean {
 export function contains(cidr: Cidr, { bits, value }: Address): boolean {
   return bits === cidr.bits && value >= cidr.value && value < cidr.value + sizeOf(cidr);
 }
+
+export function covers(outer: Cidr, inner: Cidr): boolean {
+  return outer.prefix <= inner.prefix && contains(outer, inner);
+}

@@ -1,4 +1,5 @@
 import { closeSync, fstatSync, ftruncateSync, openSync, readSync, writeFileSync } from "node:fs";
+import { ignoringErrors } from "../data/errors.ts";
 
 const limitBytes = 8 * 2 ** 20;
 const checkEveryMs = 2000;
@@ -43,10 +44,7 @@ export class LogFile {
     if (fstatSync(this.fd).size <= above) return;
     const end = this.#end(keep);
     ftruncateSync(this.fd);
-    try {
-      writeFileSync(`${this.path}.1`, end, { mode: 0o600 });
-    } catch {
-      // On a full disk the old lines are the first thing to give up.
-    }
+    // On a full disk the old lines are the first thing to give up.
+    ignoringErrors(() => writeFileSync(`${this.path}.1`, end, { mode: 0o600 }));
   }
 }

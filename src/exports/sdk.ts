@@ -5,7 +5,7 @@ export { Changes, inSeconds } from "../async/changes.ts";
 export { readBounded, TooLargeError } from "../async/read-bounded.ts";
 export { allFinished } from "../async/settled.ts";
 export { backoffMs, longestTimerMs, sleep, withDeadline } from "../async/time.ts";
-export { errorCode, messageOf } from "../data/errors.ts";
+export { errorCode, ignoringErrors, messageOf } from "../data/errors.ts";
 export { grouped } from "../data/grouped.ts";
 export { shortHash } from "../data/hash.ts";
 export {
@@ -21,6 +21,7 @@ export {
   parseAddress,
   parseCidr,
   sizeOf,
+  covers,
 } from "../data/ip.ts";
 export { isMap } from "../data/is-map.ts";
 export { parseJson } from "../data/parse-json.ts";

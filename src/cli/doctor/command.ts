@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { withDeadline } from "../../async/time.ts";
 import type { Config } from "../../config/config.ts";
-import { messageOf } from "../../data/errors.ts";
+import { ignoringErrors, messageOf } from "../../data/errors.ts";
 import { isFolderLocked } from "../../host/lock.ts";
 import { removeTree } from "../../host/remove-tree.ts";
 import type { Check, CheckContext } from "../../sdk/provider.ts";
@@ -65,12 +65,8 @@ function providerChecks(
 export async function runDoctor(options: DoctorOptions, signal: AbortSignal): Promise<boolean> {
   const config = await configOf(options, signal);
   config.stateDir = stateDirInUse(config);
-  let isRunning = false;
-  try {
-    isRunning = isFolderLocked(config.stateDir);
-  } catch {
-    // The check of the state folder tells why.
-  }
+  // If this fails, the check of the state folder tells why.
+  const isRunning = ignoringErrors(() => isFolderLocked(config.stateDir)) ?? false;
   const scratch = mkdtempSync(join(tmpdir(), "farlet-doctor-"));
   const cluster = new ClusterChecks(config, options.adminKubeconfig, scratch, isRunning);
   const results: Result[] = [];

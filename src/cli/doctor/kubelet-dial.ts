@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { allFinished } from "../../async/settled.ts";
 import type { Config } from "../../config/config.ts";
-import { messageOf } from "../../data/errors.ts";
+import { ignoringErrors, messageOf } from "../../data/errors.ts";
 import { hostAndPort } from "../../host/dial.ts";
 import { ApiError, ignoreNotFound } from "../../kube/api/errors.ts";
 import { asLabelValue } from "../../kube/api/names.ts";
@@ -133,7 +133,8 @@ export class KubeletDial {
       client.list(nodes, { labelSelector: `${entryLabel} in (${entries.join(",")})`, signal }),
       client.list(leases, { namespace: nodeLeaseNamespace, signal }),
     ]);
-    const killed = this.#isRunning ? undefined : this.#ownReplica();
+    // Its Leases outlast a farlet that was killed. If its identity cannot be read, the check of the state folder tells why.
+    const killed = this.#isRunning ? undefined : ignoringErrors(() => readIdentity(this.#config.stateDir))?.replica;
     const served = new Set(
       held.items
         .filter((lease) => isLive(lease, Date.now()) && lease.spec?.holderIdentity !== killed)
@@ -147,16 +148,6 @@ export class KubeletDial {
       }))
       .sort((a, b) => a.port - b.port)
       .filter((_, index, all) => index === 0 || index === all.length - 1);
-  }
-
-  /** Its Leases outlast a farlet that was killed. */
-  #ownReplica(): string | undefined {
-    try {
-      return readIdentity(this.#config.stateDir)?.replica;
-    } catch {
-      // The check of the state folder tells why.
-      return undefined;
-    }
   }
 
   async #openPort({ client, address }: Parties, signal: AbortSignal): Promise<Endpoint> {

@@ -1,6 +1,7 @@
 /** Judges the nodes' health, and which of them may be tainted. It does no I/O, and knows only the clock that it is given. */
 
 import { type Node, nodeCondition, RateLimitedTimedQueue } from "../../exports/kube.ts";
+import { obtain } from "../../exports/sdk.ts";
 import type { LifecycleOptions } from "./options.ts";
 import { hasOutageTaint } from "./taints.ts";
 import { isPartlyDisrupted, isUncounted, taintRate, zoneOf, type ZoneCount } from "./zones.ts";
@@ -178,9 +179,7 @@ export class Monitor {
     const countsAll = !this.#some(({ isCounted }) => isCounted);
     for (const { zone, ready, isCounted } of this.nodes.values()) {
       if (!isCounted && !countsAll) continue;
-      const count = counts.get(zone) ?? { ready: 0, notReady: 0 };
-      count[ready === "True" ? "ready" : "notReady"]++;
-      counts.set(zone, count);
+      obtain(counts, zone, () => ({ ready: 0, notReady: 0 }))[ready === "True" ? "ready" : "notReady"]++;
     }
     return counts;
   }
@@ -188,9 +187,7 @@ export class Monitor {
   #queueOf(zone: string): RateLimitedTimedQueue {
     const { evictionRate: rate } = this.#options;
     // `admit` comes ten times in a second.
-    const queue =
-      this.#zones.get(zone) ?? new RateLimitedTimedQueue({ rate, burst: Math.max(1, rate / 10), now: this.#now });
-    this.#zones.set(zone, queue);
-    return queue;
+    const burst = Math.max(1, rate / 10);
+    return obtain(this.#zones, zone, () => new RateLimitedTimedQueue({ rate, burst, now: this.#now }));
   }
 }

@@ -1,4 +1,4 @@
-import { contains, formatCidr, parseCidr, type Cidr } from "../../exports/sdk.ts";
+import { type Cidr, covers, formatCidr, parseCidr } from "../../exports/sdk.ts";
 import { BlockSet } from "./block-set.ts";
 
 export interface CidrAllocatorOptions {
@@ -59,7 +59,7 @@ export class CidrAllocator {
     const cidr = parseCidr(text);
     this.#count(cidr, 1);
     for (const set of this.#setsFor(cidr)) set.occupy(cidr);
-    return this.#sets.some(({ range }) => range.prefix <= cidr.prefix && contains(range, cidr));
+    return this.#sets.some(({ range }) => covers(range, cidr));
   }
 
   /** Undoes one `occupy`, or one block of an `allocate`. A block is free once nothing holds it. */

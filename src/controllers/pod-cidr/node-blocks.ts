@@ -13,7 +13,7 @@ import {
   resources,
   WorkQueue,
 } from "../../exports/kube.ts";
-import { backoffMs, type ControllerContext, messageOf, sleep } from "../../exports/sdk.ts";
+import { backoffMs, type ControllerContext, ignoringErrors, messageOf, sleep } from "../../exports/sdk.ts";
 import { CidrAllocator, type CidrAllocatorOptions } from "./allocator.ts";
 
 /** Is written only for the new version that it gives a node, and goes when the node gets its blocks. */
@@ -112,15 +112,9 @@ export class NodeBlocks {
   /** Replaces what a node holds. Gives those of `cidrs` that do not belong here. */
   #hold(uid: string, cidrs: readonly string[]): readonly string[] {
     const before = this.#held.get(uid) ?? [];
-    const attempt = (act: () => boolean | void): boolean => {
-      try {
-        return act() ?? true;
-      } catch {
-        return false;
-      }
-    };
-    const strays = cidrs.filter((cidr) => !attempt(() => this.#allocator.occupy(cidr)));
-    for (const cidr of before) attempt(() => this.#allocator.release(cidr));
+    // Both throw for text that is no range.
+    const strays = cidrs.filter((cidr) => !ignoringErrors(() => this.#allocator.occupy(cidr)));
+    for (const cidr of before) ignoringErrors(() => this.#allocator.release(cidr));
     if (cidrs.length > 0) this.#held.set(uid, cidrs);
     else this.#held.delete(uid);
     if (before.length > 0) this.#serveWaiting();

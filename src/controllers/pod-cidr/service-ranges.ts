@@ -1,5 +1,5 @@
 import type { KubeClient, KubeObject, Resource } from "../../exports/kube.ts";
-import { contains, parseCidr, type Cidr } from "../../exports/sdk.ts";
+import { covers, parseCidr } from "../../exports/sdk.ts";
 import type { CidrAllocatorOptions } from "./allocator.ts";
 
 const serviceRanges: Resource<KubeObject & { spec?: { cidrs?: string[] } }> = {
@@ -8,10 +8,6 @@ const serviceRanges: Resource<KubeObject & { spec?: { cidrs?: string[] } }> = {
   plural: "servicecidrs",
   namespaced: false,
 };
-
-function covers(outer: Cidr, inner: Cidr): boolean {
-  return outer.prefix <= inner.prefix && contains(outer, inner);
-}
 
 /** Those of the cluster's service ranges that reach into `clusterCIDRs` where no entry of `serviceCIDRs` covers them. */
 export function unreserved(ranges: string[], { clusterCIDRs, serviceCIDRs = [] }: CidrAllocatorOptions): string[] {

@@ -1,4 +1,5 @@
 import { messageOf } from "../../data/errors.ts";
+import { obtain } from "../../data/obtain.ts";
 import type { Logger } from "../../telemetry/log.ts";
 import { ApiError, NetworkError } from "../api/errors.ts";
 import type { KubeClient } from "../client/client.ts";
@@ -23,8 +24,7 @@ export class FailureLog {
     this.#client = client;
     this.#log = log;
     this.#activity = activity;
-    this.#counts = sufferers.get(client) ?? new Map<string, number>();
-    sufferers.set(client, this.#counts);
+    this.#counts = obtain(sufferers, client, () => new Map<string, number>());
   }
 
   failed(error: unknown): void {

@@ -1,7 +1,7 @@
 import Queue from "yocto-queue";
 import { untilAborted } from "../../async/abort.ts";
 import { type Backoff, backoffMs, longestTimerMs } from "../../async/time.ts";
-import { messageOf } from "../../data/errors.ts";
+import { ignoringErrors, messageOf } from "../../data/errors.ts";
 import type { Logger } from "../../telemetry/log.ts";
 import { measured, runningQueues, secondsSince } from "../../telemetry/measurements.ts";
 
@@ -139,11 +139,8 @@ export class WorkQueue<K> {
     const failures = (this.#failures.get(key) ?? 0) + 1;
     this.#failures.set(key, failures);
     this.addAfter(key, backoffMs(this.#options.backoff, failures));
-    try {
-      this.#options.onError?.(key, error, failures);
-    } catch {
-      // There is nobody left to tell, and the retry stands.
-    }
+    // If this throws there is nobody left to tell, and the retry stands.
+    ignoringErrors(() => this.#options.onError?.(key, error, failures));
   }
 }
 

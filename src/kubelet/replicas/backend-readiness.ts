@@ -93,12 +93,7 @@ export class BackendReadiness {
       this.#onAssessed();
       const isLasting = this.failure !== undefined && startedAt - this.#failingSince >= settledMs;
       if (isLasting && able().some((identity) => ableBefore.includes(identity))) this.#options.onOutdone();
-      const dueAt = performance.now() + roundMs;
-      await this.#changes.until(
-        () => this.#isDue,
-        () => dueAt,
-        signal,
-      );
+      await this.#changes.until(() => this.#isDue, performance.now() + roundMs, signal);
     }
     this.#onAssessed();
   }

@@ -108,11 +108,7 @@ export class Members {
           (error: unknown) => signal.aborted || failures.failed(error),
         );
       await sleep(Math.min(messageGapMs, durationMs / 4), signal);
-      await this.#changes.until(
-        () => !this.#outbox.isEmpty || this.#canServe !== shown,
-        () => dueAt,
-        signal,
-      );
+      await this.#changes.until(() => !this.#outbox.isEmpty || this.#canServe !== shown, dueAt, signal);
     }
     failures.close();
     await Promise.allSettled([watching, client.delete(leases, this.#ref, { priority: "heartbeat", timeoutMs: 2000 })]);

@@ -1,7 +1,7 @@
 import { createPrivateKey, X509Certificate } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { messageOf } from "../../data/errors.ts";
+import { ignoringErrors, messageOf } from "../../data/errors.ts";
 import { isOutOfRoom, readReplaceable, writeFileAtomic } from "../../host/files.ts";
 import { type KeyPair, namesHost } from "../../pki/certificates.ts";
 import { issueApart } from "../../pki/issue-apart.ts";
@@ -71,9 +71,6 @@ export function certificateFor(pair: KeyPair, address: string): X509Certificate 
 }
 
 function serves(pair: KeyPair, address: string, nowMs: number): boolean {
-  try {
-    return Date.parse(certificateFor(pair, address).validTo) - nowMs > renewBeforeMs;
-  } catch {
-    return false;
-  }
+  const certificate = ignoringErrors(() => certificateFor(pair, address));
+  return certificate !== undefined && Date.parse(certificate.validTo) - nowMs > renewBeforeMs;
 }

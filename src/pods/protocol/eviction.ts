@@ -1,5 +1,6 @@
 import { existsSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { ignoringErrors } from "../../data/errors.ts";
 import type { Cause } from "../../sdk/provider.ts";
 
 export interface Eviction {
@@ -36,11 +37,8 @@ export function disruptionOf({ cause, message }: Eviction): Cause | undefined {
 const spareMark = "not-evicted";
 
 export function reserveEvictionMark(folder: string): void {
-  try {
-    writeFileSync(join(folder, spareMark), "");
-  } catch {
-    // `markEvicted` then tries to make one.
-  }
+  // If this fails, `markEvicted` tries to make one.
+  ignoringErrors(() => writeFileSync(join(folder, spareMark), ""));
 }
 
 /** Records an eviction also on a full disk, as far as it can, where `status.json` has to wait. */

@@ -1,6 +1,7 @@
 import { existsSync, readdirSync, readFileSync, statfsSync } from "node:fs";
 import { userInfo } from "node:os";
 import { join } from "node:path";
+import { ignoringErrors } from "../../data/errors.ts";
 
 const tmpfsMagic = 0x1021994;
 const lastSystemUser = 999;
@@ -35,20 +36,12 @@ export function isWipedAtLogout(user: { uid: number; username: string }, root = 
   return hasLogind && user.uid > lastSystemUser && !lingers && removesIpc(root);
 }
 
-/** A user that the host cannot name cannot log in either. */
-function thisUser(): { uid: number; username: string } | undefined {
-  try {
-    return userInfo();
-  } catch {
-    return undefined;
-  }
-}
-
 /** Why Secrets cannot be kept in this folder. A running pod that lost its token would be worse off than one with it on disk. */
 export function whyNotForSecrets(shared: string): string | undefined {
   try {
     if (statfsSync(shared).type !== tmpfsMagic) return `${shared} is no tmpfs`;
-    const user = thisUser();
+    // A user that the host cannot name cannot log in either.
+    const user = ignoringErrors(() => userInfo());
     if (!user || !isWipedAtLogout(user)) return undefined;
     return `systemd empties ${shared} when ${user.username} logs out; run loginctl enable-linger`;
   } catch {

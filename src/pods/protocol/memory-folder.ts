@@ -1,7 +1,7 @@
 import { existsSync, lstatSync, mkdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { lstat, readdir, stat } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
-import { errorCode } from "../../data/errors.ts";
+import { errorCode, ignoringErrors } from "../../data/errors.ts";
 import { makeFolder, readVersioned } from "../../host/files.ts";
 import { removeTree } from "../../host/remove-tree.ts";
 
@@ -91,21 +91,14 @@ export class MemoryFolder {
 
   /** Makes the folder in memory, if that can be done safely. */
   reserve(): string | undefined {
-    try {
-      mkdirSync(this.#inMemory, 0o700);
-    } catch {
-      // It is there already, or cannot be: the check tells which.
-    }
+    // If this fails it is there already, or cannot be: the check tells which.
+    ignoringErrors(() => mkdirSync(this.#inMemory, 0o700));
     return isOurs(this.#inMemory) ? this.#inMemory : undefined;
   }
 
-  /** Frees the memory at once, as far as it can. */
+  /** Frees the memory at once, as far as it can. The rest goes with the pod. */
   drop(): void {
-    try {
-      if (isOurs(this.#inMemory)) rmSync(this.#inMemory, { recursive: true, force: true });
-    } catch {
-      // The rest goes with the pod.
-    }
+    if (isOurs(this.#inMemory)) ignoringErrors(() => rmSync(this.#inMemory, { recursive: true, force: true }));
   }
 
   async remove(): Promise<void> {

@@ -1,13 +1,14 @@
 import {
+  type Address,
+  type Cidr,
   contains,
+  covers,
   formatAddress,
   formatCidr,
   overlap,
   parseAddress,
   parseCidr,
   sizeOf,
-  type Address,
-  type Cidr,
 } from "../../exports/sdk.ts";
 
 /** The pods of `cidr` are reached, from the other cluster, under `seenAs`. */
@@ -63,7 +64,7 @@ export function remapBy(aliases?: readonly RangeAlias[]): Remap {
 /** The aliases' own ranges and `ranges`, as the other side sees them. Throws if two pods could be seen at one address. */
 export function rangesAsSeen(ranges: readonly Cidr[], aliases?: readonly RangeAlias[]): Cidr[] {
   const mappings = mappingsOf(aliases);
-  const holding = (range: Cidr): Mapping | undefined => mappings.find(({ from }) => holds(from, range));
+  const holding = (range: Cidr): Mapping | undefined => mappings.find(({ from }) => covers(from, range));
   const all = [...mappings, ...ranges.map((from) => ({ from, to: moved(from, holding(from)) }))];
   for (const one of mappings) {
     const other = all.find((each) => shiftOf(each) !== shiftOf(one) && overlap(each.to, one.to));
@@ -81,13 +82,9 @@ export interface Block {
   except: Cidr[];
 }
 
-function holds(outer: Cidr, inner: Cidr): boolean {
-  return outer.prefix <= inner.prefix && contains(outer, inner);
-}
-
 /** As the API server takes it: each exception is strictly within the block, and an empty block is none. */
 function tidied({ cidr, except }: Block): Block[] {
-  return except.some((one) => holds(one, cidr)) ? [] : [{ cidr, except: except.filter((one) => holds(cidr, one)) }];
+  return except.some((one) => covers(one, cidr)) ? [] : [{ cidr, except: except.filter((one) => covers(cidr, one)) }];
 }
 
 /** The addresses in the remote cluster that mean what this block does at home. Its exceptions also hold as they are. */
@@ -100,7 +97,7 @@ export function remoteIpBlocks(
   const parts = mappings.flatMap((mapping) => {
     if (!overlap(mapping.from, block.cidr)) return [];
     const narrower = mappings.filter(({ to }) => to.prefix > mapping.to.prefix).map(({ to }) => to);
-    const cidr = holds(mapping.from, block.cidr) ? block.cidr : mapping.from;
+    const cidr = covers(mapping.from, block.cidr) ? block.cidr : mapping.from;
     return tidied({ cidr, except: block.except }).flatMap(({ except }) =>
       tidied({
         cidr: moved(cidr, mapping),

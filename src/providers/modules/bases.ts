@@ -37,7 +37,7 @@ export class Bases {
   readonly #bases = new Map<string, Base>();
   readonly #removed = new Map<string, NodeJS.Timeout>();
   /** By node: whether the last that we heard of a base was its goodbye. */
-  readonly #farewells: QuickLRU<string, { isLast: boolean }>;
+  readonly #saidGoodbye: QuickLRU<string, boolean>;
   /** By identity. */
   readonly #baselines: QuickLRU<string, Baseline>;
   readonly #ledgers: LedgerStore;
@@ -50,7 +50,7 @@ export class Bases {
     this.#ledgers = new LedgerStore(context);
     this.#events = new EventRecorder(context.client, { component: "farlet", log: context.log });
     void this.#events.run(context.signal);
-    this.#farewells = new QuickLRU({ maxSize: context.options.maxBases });
+    this.#saidGoodbye = new QuickLRU({ maxSize: context.options.maxBases });
     this.#baselines = new QuickLRU({ maxSize: context.options.maxBases });
   }
 
@@ -62,7 +62,7 @@ export class Bases {
   instance(node: string): InstanceState {
     const base = this.get(node);
     if (base) return base.isReachable ? "exists" : "unknown";
-    return this.#farewell(node).isLast ? "gone" : "unknown";
+    return this.#saidGoodbye.get(node) ? "gone" : "unknown";
   }
 
   all(): Base[] {
@@ -128,10 +128,6 @@ export class Bases {
     this.#senders.set(name, sender);
   }
 
-  #farewell(node: string): { isLast: boolean } {
-    return obtain(this.#farewells, node, () => ({ isLast: false }));
-  }
-
   #baseline(identity: string): Baseline {
     return obtain(this.#baselines, identity, () => new Baseline());
   }
@@ -156,7 +152,7 @@ export class Bases {
     }
     if (base?.isOurs) return this.#takeIfOwn(base, record);
     if (base) {
-      this.#farewell(base.node).isLast = record.state !== "activated" && !base.isRivalledBy(record);
+      this.#saidGoodbye.set(base.node, record.state !== "activated" && !base.isRivalledBy(record));
       base.overheard = { record, at: performance.now() };
       if (broadcasts && base.isReachable) return;
       // This message may overtake the one with the baseline.
@@ -171,7 +167,7 @@ export class Bases {
 
   #takeIfOwn(base: Base, record: BaseRecord): void {
     if (base.isRivalledBy(record)) return;
-    this.#farewell(base.node).isLast = record.state !== "activated";
+    this.#saidGoodbye.set(base.node, record.state !== "activated");
     base.heartbeat(record);
   }
 
@@ -188,7 +184,7 @@ export class Bases {
         }),
       died: ({ node }) => this.#died(node),
     });
-    this.#farewell(base.node).isLast = false;
+    this.#saidGoodbye.set(base.node, false);
     this.#bases.set(base.node, base);
     return base;
   }

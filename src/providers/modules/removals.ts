@@ -1,4 +1,4 @@
-import type { BizRef, Cause, ModuleState, PodEvent } from "../../exports/sdk.ts";
+import { type BizRef, type Cause, type ModuleState, obtain, type PodEvent } from "../../exports/sdk.ts";
 import type { Claim } from "./claim.ts";
 import { keyOf } from "./module-table.ts";
 import { moduleOf, predecessorOf, type Situation } from "./next-step.ts";
@@ -38,16 +38,13 @@ export class Removals {
   }
 
   of(module: BizRef): Removal {
-    const key = keyOf(module);
-    const removal = this.#removals.get(key) ?? {
+    return obtain(this.#removals, keyOf(module), (): Removal => ({
       since: performance.now(),
       released: false,
       attempts: 0,
       dueAt: 0,
       told: new Set(),
-    };
-    this.#removals.set(key, removal);
-    return removal;
+    }));
   }
 
   whyUnhealthy(module: BizRef): string | undefined {

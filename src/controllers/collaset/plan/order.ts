@@ -1,6 +1,7 @@
 /** Which pod is the cheaper to disturb. */
 
 import { type Pod, podCondition } from "../../../exports/kube.ts";
+import { obtain } from "../../../exports/sdk.ts";
 import { isReady } from "../api/marks.ts";
 
 /** Compared from the left. The lower goes first. */
@@ -30,10 +31,8 @@ const ofPlaceholder: Rank = [0, 0, 0, 0, 0, 0, 0];
 /** Unscheduled, not Running, not Ready, the lower deletion cost, Ready for less long, more restarts, younger. */
 export function deletionRank(pod: Pod | undefined): Rank {
   if (!pod) return ofPlaceholder;
-  let rank = ranks.get(pod);
-  if (rank) return rank;
   const { metadata, spec, status } = pod;
-  rank = [
+  return obtain(ranks, pod, () => [
     first(!spec.nodeName),
     ["Unknown", "Running"].indexOf(status?.phase ?? ""),
     first(!isReady(pod)),
@@ -41,7 +40,5 @@ export function deletionRank(pod: Pod | undefined): Rank {
     isReady(pod) ? laterFirst(podCondition(pod, "Ready")?.lastTransitionTime) : 0,
     -Math.max(0, ...(status?.containerStatuses ?? []).map(({ restartCount }) => restartCount)),
     laterFirst(metadata.creationTimestamp),
-  ];
-  ranks.set(pod, rank);
-  return rank;
+  ]);
 }

@@ -2,7 +2,7 @@
 
 import { z } from "zod";
 import type { Pod } from "../../../exports/kube.ts";
-import { parseJson } from "../../../exports/sdk.ts";
+import { obtain, parseJson } from "../../../exports/sdk.ts";
 import { label, type EntryData } from "../api/keys.ts";
 import { labelOf } from "../api/marks.ts";
 
@@ -32,14 +32,12 @@ const ofPods = new WeakMap<Pod, Recipe>();
 
 /** For a pod as it is stored, which never changes. */
 export function recipeOfPod(pod: Pod): Recipe {
-  let found = ofPods.get(pod);
-  if (!found) {
+  return obtain(ofPods, pod, () => {
     const decorations = Object.entries(pod.metadata.labels ?? {})
       .filter(([key]) => key.startsWith(label.decorationPrefix))
       .map(([key, revision]) => [key.slice(label.decorationPrefix.length), revision] as const);
-    ofPods.set(pod, (found = recipe(labelOf(pod, label.revision) ?? "", new Map(decorations))));
-  }
-  return found;
+    return recipe(labelOf(pod, label.revision) ?? "", new Map(decorations));
+  });
 }
 
 const decorationList = z.array(z.object({ name: z.string(), revision: z.string() }));

@@ -1,4 +1,5 @@
 import { isIP } from "node:net";
+import { ignoringErrors } from "../../../data/errors.ts";
 import { isLoopback, parseNetwork, withinAny } from "../../../data/ip.ts";
 import { hostOf } from "../../../host/dial.ts";
 import { KubeconfigError } from "../../api/errors.ts";
@@ -42,9 +43,5 @@ function matches(rule: string, host: string, port: number): boolean {
 
 /** `range` is an address or a CIDR. Anything else contains nothing. */
 function inRange(host: string, range: string): boolean {
-  try {
-    return withinAny([parseNetwork(range)])(host);
-  } catch {
-    return false;
-  }
+  return ignoringErrors(() => withinAny([parseNetwork(range)])(host)) ?? false;
 }

@@ -1,5 +1,6 @@
 import { accessSync, constants } from "node:fs";
 import { dirname, join } from "node:path";
+import { ignoringErrors } from "../../../data/errors.ts";
 import { readIfExists } from "../../../host/files.ts";
 import type { CgroupParents } from "../../protocol/pod-folder.ts";
 import { oomKills } from "./cgroup.ts";
@@ -37,9 +38,6 @@ export function findCgroupParents(
 export function ownOomKills(): number {
   const membership = readIfExists("/proc/self/cgroup") ?? "";
   const legacy = /^\d+:memory:(.*)$/m.exec(membership)?.[1];
-  try {
-    return oomKills(join("/sys/fs/cgroup", legacy ? `memory${legacy}` : (/^0::(.*)$/m.exec(membership)?.[1] ?? "")));
-  } catch {
-    return 0;
-  }
+  const path = legacy ? `memory${legacy}` : (/^0::(.*)$/m.exec(membership)?.[1] ?? "");
+  return ignoringErrors(() => oomKills(join("/sys/fs/cgroup", path))) ?? 0;
 }

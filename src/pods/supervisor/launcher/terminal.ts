@@ -1,7 +1,7 @@
 import { closeSync, constants, openSync, readSync, writeSync } from "node:fs";
 import { Readable, Writable } from "node:stream";
 import { ReadStream } from "node:tty";
-import { errorCode } from "../../../data/errors.ts";
+import { errorCode, ignoringErrors } from "../../../data/errors.ts";
 import type { TerminalSize } from "../../../sdk/provider.ts";
 import { givenFd, Launcher } from "./launcher.ts";
 import { TIOCGPTN, TIOCSPTLCK, TIOCSWINSZ } from "./linux.ts";
@@ -70,13 +70,9 @@ export class Terminal {
   }
 
   #readNow(): Buffer | undefined {
-    try {
-      const buffer = Buffer.allocUnsafe(4096);
-      const length = readSync(this.#master, buffer);
-      return length > 0 ? buffer.subarray(0, length) : undefined;
-    } catch {
-      return undefined;
-    }
+    const buffer = Buffer.allocUnsafe(4096);
+    const length = ignoringErrors(() => readSync(this.#master, buffer));
+    return length ? buffer.subarray(0, length) : undefined;
   }
 
   /** Node.js's own writes to a terminal would block the whole supervisor while the other side does not read. */

@@ -1,6 +1,6 @@
-import { existsSync, watch, type FSWatcher } from "node:fs";
+import { existsSync, watch } from "node:fs";
 import { open, type FileHandle } from "node:fs/promises";
-import { errorCode } from "../../../data/errors.ts";
+import { errorCode, ignoringErrors } from "../../../data/errors.ts";
 import { logTime } from "../../../kube/api/time.ts";
 import type { LogOptions } from "../../../sdk/provider.ts";
 import { listLog, podFolderOf, segmentPath, tagOffset, textOffset, timeLength } from "./log-files.ts";
@@ -91,12 +91,8 @@ function folderChanges(folder: string, signal: AbortSignal): { next(): Promise<v
     changed = true;
     wake?.();
   };
-  let watcher: FSWatcher | undefined;
-  try {
-    watcher = watch(folder, notice).on("error", notice);
-  } catch {
-    // Out of inotify watches: polling remains.
-  }
+  // Out of inotify watches, polling remains.
+  const watcher = ignoringErrors(() => watch(folder, notice).on("error", notice));
   const poll = setInterval(notice, pollMs);
   signal.addEventListener("abort", notice);
   return {

@@ -1,4 +1,5 @@
 import { closeSync, fstatSync, ftruncateSync, openSync, rmSync, writeFileSync } from "node:fs";
+import { ignoringErrors } from "../../../data/errors.ts";
 import type { LogLimits } from "../../protocol/pod-folder.ts";
 import { segmentPath } from "./log-files.ts";
 
@@ -38,11 +39,8 @@ export class RotatingLog {
   close(): void {
     const fd = this.#fd;
     this.#fd = undefined;
-    try {
-      if (fd !== undefined) closeSync(fd);
-    } catch {
-      // It is closed all the same.
-    }
+    // If this fails, it is closed all the same.
+    if (fd !== undefined) ignoringErrors(() => closeSync(fd));
   }
 
   #open(segment: number): number {

@@ -1,15 +1,12 @@
 import { statSync, type Stats } from "node:fs";
 import { dirname } from "node:path";
+import { ignoringErrors } from "../../../data/errors.ts";
 import { podFolder } from "../../protocol/pod-folder.ts";
 
 const checkEveryMs = 2000;
 
 function look(path: string): Stats | undefined {
-  try {
-    return statSync(path);
-  } catch {
-    return undefined;
-  }
+  return ignoringErrors(() => statSync(path));
 }
 
 /**

@@ -131,10 +131,7 @@ export class ContainerLoop {
     const sinceEndMs = Date.now() - Date.parse(this.facts.lastState?.terminated?.finishedAt ?? now());
     const due = performance.now() + backoffMs - Math.max(0, sinceEndMs);
     const replaced = (): boolean => this.spec.image !== this.facts.image;
-    await pod.changes.until(
-      () => pod.isEnding || replaced(),
-      () => due,
-    );
+    await pod.changes.until(() => pod.isEnding || replaced(), due);
     if (replaced()) this.#record.backoffMs = undefined;
   }
 
@@ -255,11 +252,7 @@ export class ContainerLoop {
       const message = `The job's host could not start the container ${this.spec.name}: ${waiting.message}`;
       pod.fail({ reason: waiting.reason, message });
     }
-    const due = inSeconds(retrySeconds);
-    await pod.changes.until(
-      () => pod.isEnding,
-      () => due,
-    );
+    await pod.changes.until(() => pod.isEnding, inSeconds(retrySeconds));
   }
 
   /** A kubelet tries for ever, and so do we, but not in a job that holds its allocation while nothing of the pod works. */

@@ -25,9 +25,6 @@ export async function keepVolumes(pod: PodState, volumes: PodVolumes, signal: Ab
     pod.mounted = { spec, missing: (spec.volumes ?? []).flatMap(({ name }) => (volumes.has(name) ? [] : name)) };
     pod.changes.notify();
     const retryAt = failure === undefined ? Infinity : inSeconds(retrySeconds);
-    await pod.changes.until(
-      () => signal.aborted || pod.spec !== spec,
-      () => retryAt,
-    );
+    await pod.changes.until(() => signal.aborted || pod.spec !== spec, retryAt);
   }
 }

@@ -12,6 +12,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { posix } from "node:path";
+import { ignoringErrors } from "../../../data/errors.ts";
 import type { FileSpec } from "../../protocol/volume-spec.ts";
 import type { Handle } from "./handle.ts";
 import { segments } from "./paths.ts";
@@ -61,11 +62,8 @@ function isPublished(volume: Handle, files: readonly FileSpec[]): boolean {
 }
 
 function discard(volume: Handle, version: string): void {
-  try {
-    rmSync(volume.entry(version), { recursive: true, force: true });
-  } catch {
-    // NFS keeps a file that a container still has open. The next update tries again, or it goes with the pod.
-  }
+  // NFS keeps a file that a container still has open. The next update tries again, or it goes with the pod.
+  ignoringErrors(() => rmSync(volume.entry(version), { recursive: true, force: true }));
 }
 
 function swapIn(volume: Handle, files: readonly FileSpec[]): void {

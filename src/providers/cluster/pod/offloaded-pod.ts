@@ -9,6 +9,7 @@ import {
 } from "../../../exports/kube.ts";
 import {
   Changes,
+  inSeconds,
   messageOf,
   type PodFacts,
   type ProviderContext,
@@ -235,8 +236,7 @@ export class OffloadedPod {
   }
 
   async #until(condition: () => boolean, signal: AbortSignal, seconds = Infinity): Promise<void> {
-    const dueAt = performance.now() + seconds * 1000;
-    await this.#changes.until(condition, () => dueAt, signal);
+    await this.#changes.until(condition, inSeconds(seconds), signal);
     signal.throwIfAborted();
   }
 }
