@@ -7,6 +7,7 @@ import { withDeadline } from "../async/time.ts";
 import { messageOf } from "../data/errors.ts";
 import { close, listen } from "../host/listen.ts";
 import { isDnsLabel } from "../kube/api/names.ts";
+import { HttpError } from "../kubelet/server/http-error.ts";
 import type { KeyPair } from "../pki/certificates.ts";
 import type { Logger } from "../telemetry/log.ts";
 import type { Addition } from "./json-patch.ts";
@@ -44,20 +45,11 @@ const reviewSchema = z.object({
 
 type Review = z.output<typeof reviewSchema>["request"];
 
-class BadRequestError extends Error {
-  readonly status: number;
-
-  constructor(status: number, message: string) {
-    super(message);
-    this.status = status;
-  }
-}
-
 function parseReview(body: string): Review {
   try {
     return reviewSchema.parse(JSON.parse(body)).request;
   } catch {
-    throw new BadRequestError(400, `the body is no AdmissionReview of ${envelope.apiVersion} in a namespace`);
+    throw new HttpError(400, `the body is no AdmissionReview of ${envelope.apiVersion} in a namespace`);
   }
 }
 
@@ -96,11 +88,10 @@ export class WebhookServer {
 
   async #serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
     try {
-      if (!this.#mayCall(request.socket.remoteAddress))
-        throw new BadRequestError(429, "too many calls from this address");
+      if (!this.#mayCall(request.socket.remoteAddress)) throw new HttpError(429, "too many calls from this address");
       const webhook = this.#webhooks.find(({ resource }) => request.url?.split("?")[0] === `/${resource}`);
-      if (!webhook) throw new BadRequestError(404, "there is no such webhook");
-      if (request.method !== "POST") throw new BadRequestError(405, "a webhook takes only POST");
+      if (!webhook) throw new HttpError(404, "there is no such webhook");
+      if (request.method !== "POST") throw new HttpError(405, "a webhook takes only POST");
       const review = parseReview(await this.#read(request));
       const patch = await this.#patchFor(webhook, review);
       const change = patch.length > 0 && {
@@ -111,7 +102,7 @@ export class WebhookServer {
       response.end(JSON.stringify({ ...envelope, response: { uid: review.uid, allowed: true, ...change } }));
     } catch (error) {
       // An error rather than a denial, so that the failure policy decides.
-      const status = error instanceof BadRequestError ? error.status : 500;
+      const status = error instanceof HttpError ? error.code : 500;
       this.#log[status === 500 ? "warn" : "debug"]({ error: messageOf(error) }, "a webhook call failed");
       response.writeHead(status, { "content-type": "text/plain", connection: "close" });
       response.end(`${messageOf(error)}\n`);
@@ -132,15 +123,15 @@ export class WebhookServer {
     const hold = ({ length }: Uint8Array): void => {
       size += length;
       this.#heldBytes += length;
-      if (this.#heldBytes > mostHeldBytes) throw new BadRequestError(503, "too many large calls at once");
+      if (this.#heldBytes > mostHeldBytes) throw new HttpError(503, "too many large calls at once");
     };
     try {
       return (
         await readBounded(request.iterator({ destroyOnReturn: false }), mostBodyMiB, "the body", hold)
       ).toString();
     } catch (error) {
-      if (error instanceof TooLargeError) throw new BadRequestError(413, error.message);
-      throw error instanceof BadRequestError ? error : new BadRequestError(400, "the body broke off");
+      if (error instanceof TooLargeError) throw new HttpError(413, error.message);
+      throw error instanceof HttpError ? error : new HttpError(400, "the body broke off");
     } finally {
       this.#heldBytes -= size;
     }

@@ -19,7 +19,7 @@ import { Storage } from "../storage/storage.ts";
 import type { Logger } from "../telemetry/log.ts";
 import { version } from "../version.ts";
 import { heartbeatMsOf, hostController } from "./controller-host.ts";
-import { observe, type StartedParts } from "./monitoring/observe.ts";
+import type { StartedParts } from "./monitoring/started-parts.ts";
 import { backendLookup, hostProvider, type HostServices } from "./provider-host.ts";
 import { requireRoomForNodes } from "./room-for-nodes.ts";
 import { awaitStateMount, placeAnnotations } from "./state-place.ts";
@@ -99,18 +99,10 @@ async function startParts(
   const client = new KubeClient(connection, { log, userAgent: `farlet/${version}` });
   lifetime.defer(() => client.close());
   const backends: HostServices["backends"] = new Map();
-  const started: StartedParts = { client, signal, backends };
+  const started: StartedParts = { entries: config.providers.map(({ node }) => node), client, signal, backends };
   if (config.monitoring) {
     const { serveMonitoring } = await import("./monitoring/server.ts");
-    lifetime.defer(
-      await serveMonitoring(
-        config.monitoring.listen,
-        observe(
-          started,
-          config.providers.map(({ node }) => node),
-        ),
-      ),
-    );
+    lifetime.defer(await serveMonitoring(config.monitoring.listen, started));
   }
   const clusterId = await waitForCluster(client, log, signal);
   if (!known) await awaitStateMount(config, { client, log, signal });

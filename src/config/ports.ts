@@ -1,8 +1,7 @@
-import type { KubeletConfig } from "./config.ts";
 import { quote } from "./key-path.ts";
 
 /** Reads one port, or a range such as `10250-11249` that includes both its ends. */
-export function parsePorts(value: string | number): KubeletConfig["ports"] {
+export function parsePorts(value: string | number): { first: number; last: number } {
   const text = String(value);
   const match = /^\s*(\d+)\s*(?:[-\u2013]\s*(\d+)\s*)?$/.exec(text);
   if (!match) throw new Error(`must be a port or a range such as 10250-11249, not ${quote(text)}`);

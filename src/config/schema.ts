@@ -172,6 +172,8 @@ export const topLevelSchema = z.strictObject({
     .describe("By name. One that is named with no keys has its defaults"),
 });
 
+export type Sections = z.output<typeof topLevelSchema>;
+
 function notANodeName(name: string): string {
   return `${quote(name)} is not a valid node name; use up to 253 lower-case letters, digits, "-" and "."`;
 }

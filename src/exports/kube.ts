@@ -26,6 +26,8 @@ export {
   providerLabel,
   takesJobsCondition,
 } from "../kube/api/nodes.ts";
+export type { Schema } from "../kube/api/openapi.ts";
+export * as openapi from "../kube/api/openapi.ts";
 export {
   controllerOf,
   controllerReference,
@@ -61,7 +63,7 @@ export type * from "../kube/api/types.ts";
 export { KubeClient, type RequestOptions } from "../kube/client/client.ts";
 export { readClusterId } from "../kube/client/cluster-id.ts";
 export { loadConnection } from "../kube/client/connection/load.ts";
-export { checked, defineKind, isServed, requireKind, type Schema } from "../kube/client/custom-resources.ts";
+export { defineKind, isServed, requireKind } from "../kube/client/custom-resources.ts";
 export { kindsInNamespaces } from "../kube/client/discovery.ts";
 export { podLog } from "../kube/client/pod-log.ts";
 export { missingRights, right, type Right, someOf } from "../kube/client/rights.ts";

@@ -1,15 +1,21 @@
 import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from "prom-client";
+import type { VirtualNode } from "../../kubelet/node/virtual-node.ts";
+import type { PodRecord } from "../../kubelet/pod/pod-record.ts";
 import { listenToMeasurements, runningQueues } from "../../telemetry/measurements.ts";
 import { version } from "../../version.ts";
-import type { Observed } from "./observed.ts";
+import type { StartedParts } from "./started-parts.ts";
 
 type Labels = Record<string, string>;
 
 const quick = [0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120];
 const podStarts = [0.05, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 1800, 14_400];
 
+function stateOf(node: VirtualNode): string {
+  return node.holds() ? (node.isReady ? "ready" : "not_ready") : "elsewhere";
+}
+
 /** No label holds the name of a pod or a node, so the number of series does not grow with the cluster. */
-export function createMetrics(observed: Observed): { registry: Registry; close(): void } {
+export function createMetrics(parts: StartedParts): { registry: Registry; close(): void } {
   const registry = new Registry();
   collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 100 });
   const named = (
@@ -32,30 +38,34 @@ export function createMetrics(observed: Observed): { registry: Registry; close()
       },
     });
 
+  const pods = (): PodRecord[] => (parts.pods?.all() ?? []).filter(({ pod }) => pod);
+
   gauge("build_info", "Always 1, with farlet's version.", "version", () => [[{ version }, 1]]);
-  gauge("api_reachable", "Whether the cluster's API server answers.", "", () => [[{}, observed.isReachable()]]);
+  gauge("api_reachable", "Whether the cluster's API server answers.", "", () => [[{}, parts.client.reachable]]);
   gauge("queue_depth", "Keys that wait for a worker.", "queue", () =>
     Array.from(runningQueues, ({ name, depth }) => [{ queue: name }, depth]),
   );
   gauge("backend_up", "Whether the entry's last check of its backend passed.", "entry provider", () =>
-    observed.backends().map(({ entry, provider, isUp }) => [{ entry, provider }, isUp]),
+    [...parts.backends.values()]
+      .filter(({ signal }) => !signal.aborted)
+      .map(({ config, failure }) => [{ entry: config.node, provider: config.provider.type }, failure === undefined]),
   );
   gauge(
     "nodes",
     "Nodes that this replica serves, as ready or not_ready, or leaves to another, as elsewhere.",
     "entry state",
-    () => observed.nodes().map(({ entry, state }) => [{ entry, state }, 1]),
+    () => (parts.nodes?.all() ?? []).map((node) => [{ entry: node.config.node, state: stateOf(node) }, 1]),
   );
   gauge("pods", "Pods on the nodes that this replica serves.", "entry phase", () =>
-    observed.pods().map(({ entry, phase }) => [{ entry, phase }, 1]),
+    pods().map(({ set, pod }) => [{ entry: set.home.config.node, phase: pod?.status?.phase ?? "Pending" }, 1]),
   );
   gauge("pods_held_up", "Pods that are refused, not served, or wait for their backend to recover.", "entry kind", () =>
-    observed
-      .pods()
-      .flatMap(({ entry, problem }): [Labels, number][] => (problem ? [[{ entry, kind: problem }, 1]] : [])),
+    pods().flatMap(({ set, problem }): [Labels, number][] =>
+      problem ? [[{ entry: set.home.config.node, kind: problem.kind }, 1]] : [],
+    ),
   );
   gauge("leader", "Whether this replica has a job that one at a time may do.", "role", () =>
-    Array.from(observed.jobs(), ([role, leads]) => [{ role }, leads]),
+    Array.from(parts.replica?.jobs ?? [], ([role, leads]) => [{ role }, leads]),
   );
 
   const requests = new Counter(
@@ -84,7 +94,7 @@ export function createMetrics(observed: Observed): { registry: Registry; close()
   const droppedEvents = new Counter(named("events_dropped_total", "Events that came while too many waited.", ""));
 
   // `rate` misses whatever a series begins with.
-  for (const entry of observed.entries) {
+  for (const entry of parts.entries) {
     startTimes.zero({ entry });
     for (const call of ["ensure", "stop", "remove"]) {
       callTimes.zero({ entry, call });

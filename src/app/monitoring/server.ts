@@ -3,7 +3,7 @@ import { createServer, type IncomingMessage } from "node:http";
 import { messageOf } from "../../data/errors.ts";
 import { hostAndPort } from "../../host/dial.ts";
 import { createMetrics } from "./metrics.ts";
-import type { Observed } from "./observed.ts";
+import { type StartedParts, whyNotReady } from "./started-parts.ts";
 
 const limits = {
   maxHeaderSize: 16_384,
@@ -16,8 +16,11 @@ const maxConnections = 256;
 const scrapeEveryMs = 500;
 
 /** Serves `/metrics`, `/livez` and `/readyz` to anyone who can reach the port. Gives a function that closes it. */
-export async function serveMonitoring(listen: { host: string; port: number }, observed: Observed): Promise<() => void> {
-  const metrics = createMetrics(observed);
+export async function serveMonitoring(
+  listen: { host: string; port: number },
+  parts: StartedParts,
+): Promise<() => void> {
+  const metrics = createMetrics(parts);
   let scrape: { at: number; text: Promise<string> } | undefined;
 
   async function answer({ method, url = "" }: IncomingMessage): Promise<[code: number, text: string]> {
@@ -26,7 +29,7 @@ export async function serveMonitoring(listen: { host: string; port: number }, ob
     // A restart mends no outage of the API server or a backend, so only a process that is stuck fails this.
     if (path === "/livez") return [200, "ok\n"];
     if (path === "/readyz") {
-      const reason = observed.whyNotReady();
+      const reason = whyNotReady(parts);
       return reason ? [503, `${reason}\n`] : [200, "ok\n"];
     }
     if (path !== "/metrics") return [404, "there are /metrics, /livez and /readyz\n"];

@@ -1,5 +1,5 @@
 import { grouped } from "../../data/grouped.ts";
-import { selectsNode } from "../../kube/api/node-selector.ts";
+import { fitsNode } from "../../kube/api/node-selector.ts";
 import { entryLabel, nodeCondition, podCIDRsOf, providerLabel, takesJobsCondition } from "../../kube/api/nodes.ts";
 import { allContainerStatuses, isTerminal, podCondition } from "../../kube/api/pods.ts";
 import type { Lease, Node, Pod } from "../../kube/api/types.ts";
@@ -61,10 +61,8 @@ export function whyWaiting(pod: Pod): Cause | undefined {
 /** Whether a pod with no node may have one of these: it is open to all, or the pod names its labels or its taint. */
 function asksFor({ spec }: Pod, nodes: readonly Node[]): boolean {
   const selector = Object.entries(spec.nodeSelector ?? {});
-  const required = spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution;
   return nodes.some((node) => {
-    if (!selector.every(([key, value]) => node.metadata?.labels?.[key] === value)) return false;
-    if (required && !selectsNode(required, node)) return false;
+    if (!fitsNode(spec, node)) return false;
     const own = (node.spec?.taints ?? []).filter(
       ({ key, effect }) => !key.startsWith("node.kubernetes.io/") && effect !== "PreferNoSchedule",
     );

@@ -1,6 +1,6 @@
 /** What belongs to no one set: decorations, rules, and controlled pods that no set owns, such as excluded ones. */
 
-import { controllerOf, sameJson, selects } from "../../exports/kube.ts";
+import { controllerOf, selects } from "../../exports/kube.ts";
 import { finalizer } from "./api/keys.ts";
 import { isLive, isTerminating } from "./api/marks.ts";
 import type { Condition, PodTransitionRule } from "./api/types.ts";
@@ -12,7 +12,7 @@ import { activeRules, unsupportedIn } from "./lifecycle/rules.ts";
 import { Pass } from "./pass.ts";
 import { timed } from "./plan/conditions.ts";
 import { Draft, PodDraft } from "./plan/draft.ts";
-import { taskOf, type Plan, type Task } from "./plan/plan.ts";
+import { type Plan, statusUpdate, type Task, taskOf } from "./plan/plan.ts";
 import type { View } from "./plan/view.ts";
 
 function planRule({ view, now }: Pass, rule: PodTransitionRule): Task[] {
@@ -37,10 +37,8 @@ function planRule({ view, now }: Pass, rule: PodTransitionRule): Task[] {
     targets: targets.map(({ metadata }) => metadata.name).sort(),
     conditions: timed([supported], rule.status?.conditions, now),
   };
-  const object: PodTransitionRule = { ...rule, status };
-  return sameJson(status, rule.status)
-    ? []
-    : [taskOf({ verb: "update", kind: "rules", object, subresource: "status" })];
+  const write = statusUpdate("rules", rule, status);
+  return write ? [taskOf(write)] : [];
 }
 
 export function planNamespace(view: View, now: number): Plan {

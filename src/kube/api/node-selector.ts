@@ -1,4 +1,4 @@
-import type { Node, NodeSelector, NodeSelectorRequirement } from "./types.ts";
+import type { Node, NodeSelector, NodeSelectorRequirement, PodSpec } from "./types.ts";
 
 function integer(text: string | undefined): number {
   return /^[-+]?\d+$/.test(text ?? "") ? Number(text) : NaN;
@@ -36,4 +36,11 @@ export function selectsNode({ nodeSelectorTerms }: NodeSelector, { metadata }: N
       matchExpressions.every((requirement) => meetsRequirement(requirement, labels.get(requirement.key))) &&
       matchFields.every((requirement) => meetsRequirement(requirement, metadata?.name)),
   );
+}
+
+/** Whether the node meets the pod's `nodeSelector` and its required affinity. */
+export function fitsNode({ nodeSelector = {}, affinity }: PodSpec, node: Node): boolean {
+  const required = affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution;
+  const labelled = Object.entries(nodeSelector).every(([key, value]) => node.metadata?.labels?.[key] === value);
+  return labelled && (!required || selectsNode(required, node));
 }

@@ -23,116 +23,73 @@ export interface ObjectRef {
   name: string;
 }
 
-function core<T>(kind: string, plural: string, namespaced = true): Resource<T> {
-  return { apiVersion: "v1", kind, plural, namespaced };
+function namespaced<T>(apiVersion: string, kind: string, plural: string): Resource<T> {
+  return { apiVersion, kind, plural, namespaced: true };
 }
 
-export const pods: Resource<api.Pod> = { ...core<api.Pod>("Pod", "pods"), trim: withoutManagedFields };
-export const nodes: Resource<api.Node> = core("Node", "nodes", false);
-export const events: Resource<api.Event> = core("Event", "events");
-export const configMaps: Resource<api.ConfigMap> = core("ConfigMap", "configmaps");
-export const secrets: Resource<api.Secret> = core("Secret", "secrets");
-export const services: Resource<api.Service> = core("Service", "services");
-export const namespaces: Resource<api.Namespace> = core("Namespace", "namespaces", false);
-export const serviceAccounts: Resource<api.ServiceAccount> = core("ServiceAccount", "serviceaccounts");
-export const persistentVolumes: Resource<api.PersistentVolume> = core("PersistentVolume", "persistentvolumes", false);
-export const persistentVolumeClaims: Resource<api.PersistentVolumeClaim> = core(
+function clusterWide<T>(apiVersion: string, kind: string, plural: string): Resource<T> {
+  return { apiVersion, kind, plural, namespaced: false };
+}
+
+function review<T>(apiVersion: string, kind: string, plural: string): Resource<T> {
+  return { ...clusterWide<T>(apiVersion, kind, plural), review: true };
+}
+
+export const pods: Resource<api.Pod> = {
+  ...namespaced<api.Pod>("v1", "Pod", "pods"),
+  trim: withoutManagedFields,
+};
+export const nodes = clusterWide<api.Node>("v1", "Node", "nodes");
+export const events = namespaced<api.Event>("v1", "Event", "events");
+export const configMaps = namespaced<api.ConfigMap>("v1", "ConfigMap", "configmaps");
+export const secrets = namespaced<api.Secret>("v1", "Secret", "secrets");
+export const services = namespaced<api.Service>("v1", "Service", "services");
+export const namespaces = clusterWide<api.Namespace>("v1", "Namespace", "namespaces");
+export const serviceAccounts = namespaced<api.ServiceAccount>("v1", "ServiceAccount", "serviceaccounts");
+export const persistentVolumes = clusterWide<api.PersistentVolume>("v1", "PersistentVolume", "persistentvolumes");
+export const persistentVolumeClaims = namespaced<api.PersistentVolumeClaim>(
+  "v1",
   "PersistentVolumeClaim",
   "persistentvolumeclaims",
 );
-
-export const leases: Resource<api.Lease> = {
-  apiVersion: "coordination.k8s.io/v1",
-  kind: "Lease",
-  plural: "leases",
-  namespaced: true,
-};
-
-export const tokenReviews: Resource<api.TokenReview> = {
-  apiVersion: "authentication.k8s.io/v1",
-  kind: "TokenReview",
-  plural: "tokenreviews",
-  namespaced: false,
-  review: true,
-};
-
-export const subjectAccessReviews: Resource<api.SubjectAccessReview> = {
-  apiVersion: "authorization.k8s.io/v1",
-  kind: "SubjectAccessReview",
-  plural: "subjectaccessreviews",
-  namespaced: false,
-  review: true,
-};
-
-export const selfAccessReviews: Resource<api.SelfSubjectAccessReview> = {
-  apiVersion: "authorization.k8s.io/v1",
-  kind: "SelfSubjectAccessReview",
-  plural: "selfsubjectaccessreviews",
-  namespaced: false,
-  review: true,
-};
-
-export const certificateSigningRequests: Resource<api.CertificateSigningRequest> = {
-  apiVersion: "certificates.k8s.io/v1",
-  kind: "CertificateSigningRequest",
-  plural: "certificatesigningrequests",
-  namespaced: false,
-};
-
-export const storageClasses: Resource<api.StorageClass> = {
-  apiVersion: "storage.k8s.io/v1",
-  kind: "StorageClass",
-  plural: "storageclasses",
-  namespaced: false,
-};
-
-export const mutatingWebhookConfigurations: Resource<api.MutatingWebhookConfiguration> = {
-  apiVersion: "admissionregistration.k8s.io/v1",
-  kind: "MutatingWebhookConfiguration",
-  plural: "mutatingwebhookconfigurations",
-  namespaced: false,
-};
-
-export const deployments: Resource<api.Deployment> = {
-  apiVersion: "apps/v1",
-  kind: "Deployment",
-  plural: "deployments",
-  namespaced: true,
-};
-
-export const endpointSlices: Resource<api.EndpointSlice> = {
-  apiVersion: "discovery.k8s.io/v1",
-  kind: "EndpointSlice",
-  plural: "endpointslices",
-  namespaced: true,
-};
-
-export const networkPolicies: Resource<api.NetworkPolicy> = {
-  apiVersion: "networking.k8s.io/v1",
-  kind: "NetworkPolicy",
-  plural: "networkpolicies",
-  namespaced: true,
-};
-
-export const ingresses: Resource<api.Ingress> = {
-  apiVersion: "networking.k8s.io/v1",
-  kind: "Ingress",
-  plural: "ingresses",
-  namespaced: true,
-};
-
-export const podDisruptionBudgets: Resource<api.PodDisruptionBudget> = {
-  apiVersion: "policy/v1",
-  kind: "PodDisruptionBudget",
-  plural: "poddisruptionbudgets",
-  namespaced: true,
-};
-
+export const leases = namespaced<api.Lease>("coordination.k8s.io/v1", "Lease", "leases");
+export const tokenReviews = review<api.TokenReview>("authentication.k8s.io/v1", "TokenReview", "tokenreviews");
+export const subjectAccessReviews = review<api.SubjectAccessReview>(
+  "authorization.k8s.io/v1",
+  "SubjectAccessReview",
+  "subjectaccessreviews",
+);
+export const selfAccessReviews = review<api.SelfSubjectAccessReview>(
+  "authorization.k8s.io/v1",
+  "SelfSubjectAccessReview",
+  "selfsubjectaccessreviews",
+);
+export const certificateSigningRequests = clusterWide<api.CertificateSigningRequest>(
+  "certificates.k8s.io/v1",
+  "CertificateSigningRequest",
+  "certificatesigningrequests",
+);
+export const storageClasses = clusterWide<api.StorageClass>("storage.k8s.io/v1", "StorageClass", "storageclasses");
+export const mutatingWebhookConfigurations = clusterWide<api.MutatingWebhookConfiguration>(
+  "admissionregistration.k8s.io/v1",
+  "MutatingWebhookConfiguration",
+  "mutatingwebhookconfigurations",
+);
+export const deployments = namespaced<api.Deployment>("apps/v1", "Deployment", "deployments");
+export const endpointSlices = namespaced<api.EndpointSlice>("discovery.k8s.io/v1", "EndpointSlice", "endpointslices");
+export const networkPolicies = namespaced<api.NetworkPolicy>(
+  "networking.k8s.io/v1",
+  "NetworkPolicy",
+  "networkpolicies",
+);
+export const ingresses = namespaced<api.Ingress>("networking.k8s.io/v1", "Ingress", "ingresses");
+export const podDisruptionBudgets = namespaced<api.PodDisruptionBudget>(
+  "policy/v1",
+  "PodDisruptionBudget",
+  "poddisruptionbudgets",
+);
 export const controllerRevisions: Resource<api.ControllerRevision> = {
-  apiVersion: "apps/v1",
-  kind: "ControllerRevision",
-  plural: "controllerrevisions",
-  namespaced: true,
+  ...namespaced<api.ControllerRevision>("apps/v1", "ControllerRevision", "controllerrevisions"),
   // Its data must never change by a byte, so another writer must encode it as we did, and we as Go does.
   encode: goJson,
 };

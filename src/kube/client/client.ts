@@ -1,5 +1,5 @@
 import type { Duplex, Readable } from "node:stream";
-import { ApiError, isGone, isNotFound } from "../api/errors.ts";
+import { ApiError, ignoreNotFound, isGone } from "../api/errors.ts";
 import type { ObjectRef, Resource } from "../api/resources.ts";
 import type { KubeObject, Status } from "../api/types.ts";
 import type { Connection } from "./connection/types.ts";
@@ -84,13 +84,8 @@ export class KubeClient {
   }
 
   /** Undefined only if the server says that the object does not exist. */
-  async find<T>(resource: Resource<T>, ref: ObjectRef, options?: RequestOptions): Promise<T | undefined> {
-    try {
-      return await this.get(resource, ref, options);
-    } catch (error) {
-      if (isNotFound(error)) return undefined;
-      throw error;
-    }
+  find<T>(resource: Resource<T>, ref: ObjectRef, options?: RequestOptions): Promise<T | undefined> {
+    return this.get(resource, ref, options).catch(ignoreNotFound);
   }
 
   /** One consistent state, read in pages. The deadline is for each page. */

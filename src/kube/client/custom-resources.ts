@@ -1,20 +1,13 @@
 import { sleep } from "../../async/time.ts";
 import { messageOf } from "../../data/errors.ts";
 import { ApiError, isConflict } from "../api/errors.ts";
+import type { Schema } from "../api/openapi.ts";
 import type { Resource } from "../api/resources.ts";
 import type { KubeObject } from "../api/types.ts";
 import type { KubeClient } from "./client.ts";
 
 export interface CustomResourceDefinition extends KubeObject {
   spec: { group: string; names: { kind: string; plural: string }; versions: { name: string }[] };
-}
-
-/** An OpenAPI schema, with Kubernetes's extensions. */
-export type Schema = Record<string, unknown>;
-
-/** From messages to CEL rules. */
-export function checked(rules: Record<string, string>): { "x-kubernetes-validations": object[] } {
-  return { "x-kubernetes-validations": Object.entries(rules).map(([message, rule]) => ({ rule, message })) };
 }
 
 export interface KindOptions {

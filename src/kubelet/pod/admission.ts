@@ -1,5 +1,5 @@
 import type { ProviderConfig } from "../../config/config.ts";
-import { selectsNode } from "../../kube/api/node-selector.ts";
+import { fitsNode } from "../../kube/api/node-selector.ts";
 import { isDaemonSetPod } from "../../kube/api/pods.ts";
 import type { Node, Pod } from "../../kube/api/types.ts";
 import type { Cause, ResourceList } from "../../sdk/provider.ts";
@@ -35,19 +35,13 @@ export function whyNotServed(
   return undefined;
 }
 
-function selects({ nodeSelector = {}, affinity }: Pod["spec"], node: Node): boolean {
-  const required = affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution;
-  const labelled = Object.entries(nodeSelector).every(([key, value]) => node.metadata?.labels?.[key] === value);
-  return labelled && (!required || selectsNode(required, node));
-}
-
 /** Why a pod that went round the scheduler could never have been placed here, in the kubelet's words. */
 export function whyRejected(pod: Pod, node: Node | undefined, allocatable: ResourceList): Cause | undefined {
   if (pod.status?.conditions?.some(({ type }) => type === "PodScheduled")) return undefined;
   const tooLarge = shortage(shareOf(pod), new ShareSum(), allocatable);
   if (tooLarge) return tooLarge;
   const message = "Predicate NodeAffinity failed: node(s) didn't match Pod's node affinity/selector";
-  return node && !selects(pod.spec, node) ? { reason: "NodeAffinity", message } : undefined;
+  return node && !fitsNode(pod.spec, node) ? { reason: "NodeAffinity", message } : undefined;
 }
 
 /** What the pod asks for and the backend lacks. */

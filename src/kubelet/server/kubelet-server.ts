@@ -1,13 +1,18 @@
 import { setMaxListeners } from "node:events";
 import { childController } from "../../async/abort.ts";
+import { withDeadline } from "../../async/time.ts";
 import { Authenticator } from "./access/authenticator.ts";
 import { Authorizer } from "./access/authorizer.ts";
+import type { Reviewer } from "./access/review-cache.ts";
 import { Connections, defaultLimits, type ConnectionLimits } from "./connections.ts";
 import { Dispatcher } from "./dispatcher.ts";
 import { Ports } from "./ports.ts";
 import type { ServedNode } from "./served-node.ts";
 import { StatsCollector } from "./stats/stats-collector.ts";
 import { followTlsSettings, type TlsOptions } from "./tls-settings.ts";
+
+/** For one review, with its retries. */
+const reviewDeadlineMs = 10_000;
 
 /** The signal closes the server. */
 export interface KubeletServerOptions extends TlsOptions {
@@ -48,7 +53,9 @@ export class KubeletServer {
     const { signal } = this.#closing;
     // Every review that is under way follows it.
     setMaxListeners(0, signal);
-    const dispatcher = new Dispatcher(new Authenticator(client, signal), new Authorizer(client, signal), log);
+    const ask: Reviewer = (kind, review) =>
+      withDeadline(reviewDeadlineMs, signal, (deadline) => client.create(kind, review, { signal: deadline }));
+    const dispatcher = new Dispatcher(new Authenticator(ask), new Authorizer(ask), log);
     this.#ports = new Ports({ stateDir, range: config.ports, host: config.listenAddress ?? address, log });
     this.#connections = new Connections(dispatcher, { ...defaultLimits, ...limits }, log);
   }

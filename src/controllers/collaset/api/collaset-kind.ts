@@ -1,8 +1,8 @@
-import { checked, defineKind } from "../../../exports/kube.ts";
+import { defineKind, openapi } from "../../../exports/kube.ts";
 import * as is from "./schema.ts";
 import { replicaCounts, type CollaSet, type ResourceContext } from "./types.ts";
 
-const { apiVersion, described, listOf, object, opaque } = is;
+const { checked, described, listOf, object, opaque } = openapi;
 
 const name = { type: "string", maxLength: 253 };
 const podNames = listOf(name, 500);
@@ -147,7 +147,7 @@ const contextOf = (set: string): string =>
   `(${set}.spec.?scaleStrategy.?context.orValue('') == '' ? self.metadata.name : ${set}.spec.scaleStrategy.context)`;
 
 export const collaSets = defineKind<CollaSet>(
-  { apiVersion, kind: "CollaSet", plural: "collasets", namespaced: true },
+  { apiVersion: is.apiVersion, kind: "CollaSet", plural: "collasets", namespaced: true },
   {
     description: "Pods with lasting IDs, which are updated in place where they can be.",
     shortNames: ["cls"],
@@ -190,7 +190,7 @@ export const collaSets = defineKind<CollaSet>(
 );
 
 export const resourceContexts = defineKind<ResourceContext>(
-  { apiVersion, kind: "ResourceContext", plural: "resourcecontexts", namespaced: true },
+  { apiVersion: is.apiVersion, kind: "ResourceContext", plural: "resourcecontexts", namespaced: true },
   {
     description: "The instance IDs of one or more CollaSets. The controller writes it.",
     subresources: {},

@@ -1,8 +1,8 @@
-import { checked, defineKind } from "../../../exports/kube.ts";
+import { defineKind, openapi } from "../../../exports/kube.ts";
 import * as is from "./schema.ts";
 import { decorationCounts, type PodDecoration } from "./types.ts";
 
-const { apiVersion, described, listOf, object, opaque } = is;
+const { checked, described, listOf, object, opaque } = openapi;
 
 const path = { type: "string", maxLength: 1024 };
 const named = opaque({ name: is.text }, { required: ["name"] });
@@ -65,7 +65,7 @@ const detail = object({
 });
 
 export const podDecorations = defineKind<PodDecoration>(
-  { apiVersion, kind: "PodDecoration", plural: "poddecorations", namespaced: true },
+  { apiVersion: is.apiVersion, kind: "PodDecoration", plural: "poddecorations", namespaced: true },
   {
     description: "Additions to the pods of CollaSets, such as a sidecar, with a rollout of their own.",
     shortNames: ["pd"],

@@ -1,8 +1,8 @@
-import { defineKind } from "../../../exports/kube.ts";
+import { defineKind, openapi } from "../../../exports/kube.ts";
 import * as is from "./schema.ts";
 import type { PodTransitionRule } from "./types.ts";
 
-const { apiVersion, described, listOf, object, opaque } = is;
+const { described, listOf, object, opaque } = openapi;
 
 // Checks that farlet does not know are kept, so that they can block.
 const rule = opaque({
@@ -16,7 +16,7 @@ const rule = opaque({
 });
 
 export const podTransitionRules = defineKind<PodTransitionRule>(
-  { apiVersion, kind: "PodTransitionRule", plural: "podtransitionrules", namespaced: true },
+  { apiVersion: is.apiVersion, kind: "PodTransitionRule", plural: "podtransitionrules", namespaced: true },
   {
     description: "Checks that a pod must pass before it leaves service, or before it returns.",
     shortNames: ["ptr"],

@@ -1,6 +1,8 @@
 /** Parts that the definitions of the kinds share. */
 
-import { checked, type Schema } from "../../../exports/kube.ts";
+import { openapi, type Schema } from "../../../exports/kube.ts";
+
+const { checked, described, listOf, object } = openapi;
 
 export const apiVersion = "apps.kusionstack.io/v1alpha1";
 
@@ -17,26 +19,9 @@ export const amount: Schema = {
   maxLength: 4,
 };
 
-export function object(properties: Record<string, Schema>, more: Schema = {}): Schema {
-  return { type: "object", properties, ...more };
-}
-
-/** Keeps the fields that it does not name. */
-export function opaque(properties?: Record<string, Schema>, more: Schema = {}): Schema {
-  return { type: "object", "x-kubernetes-preserve-unknown-fields": true, properties, ...more };
-}
-
-export function listOf(items: Schema, maxItems?: number): Schema {
-  return { type: "array", items, maxItems };
-}
-
 /** The first is the default. */
 export function choice(...values: string[]): Schema {
   return { type: "string", enum: values, default: values[0] };
-}
-
-export function described(description: string, schema: Schema): Schema {
-  return { description, ...schema };
 }
 
 const labelName = "[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?";

@@ -1,11 +1,10 @@
 /** A decoration's own object: its finalizer, its revisions and its status. The sets' plans inject it. */
 
-import { sameJson } from "../../../exports/kube.ts";
 import { finalizer } from "../api/keys.ts";
 import { isAvailable, isReady, isTerminating } from "../api/marks.ts";
 import type { DecorationDetail, PodDecoration } from "../api/types.ts";
 import { Draft } from "../plan/draft.ts";
-import { taskOf, type Task } from "../plan/plan.ts";
+import { statusUpdate, type Task, taskOf } from "../plan/plan.ts";
 import { surplusRevisions } from "../template/history.ts";
 import { recipeOfEntry } from "../template/recipe.ts";
 import type { Instance, Rollout } from "./rollout.ts";
@@ -55,7 +54,6 @@ export function planDecoration(rollout: Rollout, instances: readonly Instance[])
   const tasks = surplusRevisions(decoration, history, used).map((object) =>
     taskOf({ verb: "delete", kind: "revisions", object }),
   );
-  const object: PodDecoration = { ...decoration, status: statusOf(rollout) };
-  if (sameJson(object.status, decoration.status)) return tasks;
-  return [...tasks, taskOf({ verb: "update", kind: "decorations", object, subresource: "status" })];
+  const write = statusUpdate("decorations", decoration, statusOf(rollout));
+  return write ? [...tasks, taskOf(write)] : tasks;
 }

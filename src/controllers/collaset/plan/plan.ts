@@ -1,6 +1,6 @@
 /** What the decisions give. Every update and delete names the version that was seen, so a stale view changes nothing. */
 
-import type { EventInput } from "../../../exports/kube.ts";
+import { type EventInput, sameJson } from "../../../exports/kube.ts";
 import type { Stored } from "../api/types.ts";
 import type { InPlaceUpdater, PodChange, Updaters } from "../update/in-place-updater.ts";
 import type { Kind } from "./view.ts";
@@ -87,4 +87,14 @@ export function emptyPlan(): Plan {
 
 export function taskOf(write: Write, phase: Phase = "Update", event?: EventInput): Task {
   return { key: `${write.kind}/${write.object.metadata.name}`, phase, writes: [write], event };
+}
+
+/** Undefined if the object has that status already. */
+export function statusUpdate<T extends Stored & { status?: object }>(
+  kind: Kind,
+  stored: T,
+  status: T["status"],
+): Write | undefined {
+  const object = { ...stored, status };
+  return sameJson(status, stored.status) ? undefined : { verb: "update", kind, object, subresource: "status" };
 }

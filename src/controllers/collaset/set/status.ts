@@ -1,13 +1,6 @@
 /** A set's status: what was seen, what failed, and what each pod waits for. */
 
-import {
-  allContainerStatuses,
-  formatSelector,
-  type Pod,
-  podCondition,
-  sameJson,
-  timestamp,
-} from "../../../exports/kube.ts";
+import { allContainerStatuses, formatSelector, type Pod, podCondition, timestamp } from "../../../exports/kube.ts";
 import { grouped } from "../../../exports/sdk.ts";
 import { label } from "../api/keys.ts";
 import { hasLabel, isAvailable, isLive, isReady, isTerminating, labelOf } from "../api/marks.ts";
@@ -15,7 +8,7 @@ import type { CollaSet, Condition, ReplicaCounts } from "../api/types.ts";
 import { setOperationOf } from "../lifecycle/operations.ts";
 import { timed } from "../plan/conditions.ts";
 import { first, sortedBy } from "../plan/order.ts";
-import type { Problem, Write } from "../plan/plan.ts";
+import { type Problem, statusUpdate, type Write } from "../plan/plan.ts";
 import type { SetPass } from "./set-pass.ts";
 
 export function countsOf({ ownPods, updated }: SetPass, expectedUpdatedReplicas: number): ReplicaCounts {
@@ -166,8 +159,7 @@ export function statusWrite(
     labelSelector: formatSelector(set.spec.selector),
     conditions: timed(conditions, set.status?.conditions, pass.now),
   };
-  const object: CollaSet = { ...set, status };
-  return sameJson(status, set.status) ? undefined : { verb: "update", kind: "sets", object, subresource: "status" };
+  return statusUpdate("sets", set, status);
 }
 
 /** For a set that no plan can be made for. */
@@ -182,11 +174,5 @@ export function failedStatus(set: CollaSet, message: string, now: number): Write
     now,
   );
   const conditions = [...stored.filter(({ type }) => !["Update", "Progressing", "Blocked"].includes(type)), ...failed];
-  const object: CollaSet = {
-    ...set,
-    status: { ...set.status, observedGeneration: set.metadata.generation, conditions },
-  };
-  return sameJson(object.status, set.status)
-    ? undefined
-    : { verb: "update", kind: "sets", object, subresource: "status" };
+  return statusUpdate("sets", set, { ...set.status, observedGeneration: set.metadata.generation, conditions });
 }

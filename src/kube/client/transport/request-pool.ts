@@ -22,7 +22,7 @@ export interface Message {
   body?: Buffer;
 }
 
-/** Sends one HTTP/1.1 request, over a socket of the agent or over the one given. */
+/** Sends one HTTP/1.1 request, over a socket of the agent or over the one given. With the code 101 the body is that socket. */
 export function exchange(via: Agent | Socket, { method, path, headers, body }: Message, call: Call): Promise<Answer> {
   return call.step((resolve, reject) => {
     const sent = request(
@@ -35,22 +35,13 @@ export function exchange(via: Agent | Socket, { method, path, headers, body }: M
       const stale = sent.reusedSocket && (errorCode(error) === "ECONNRESET" || errorCode(error) === "EPIPE");
       reject(stale ? new StaleSocketError("the connection was closed") : error);
     });
+    if (headers.upgrade) {
+      sent.on("upgrade", (response, upgraded, head) => {
+        if (head.length > 0) upgraded.unshift(head);
+        resolve({ code: 101, headers: response.headers, body: upgraded });
+      });
+    }
     sent.end(body);
-    return () => sent.destroy();
-  });
-}
-
-/** Asks on a socket of its own to switch protocols. With the code 101 the body is that socket. */
-export function switchProtocols(socket: Socket, { method, path, headers }: Message, call: Call): Promise<Answer> {
-  return call.step((resolve, reject) => {
-    const sent = request({ method, path, headers, createConnection: () => socket }, (response) =>
-      resolve({ code: response.statusCode ?? 0, headers: response.headers, body: response }),
-    );
-    sent.on("error", reject).on("upgrade", (response, upgraded, head) => {
-      if (head.length > 0) upgraded.unshift(head);
-      resolve({ code: 101, headers: response.headers, body: upgraded });
-    });
-    sent.end();
     return () => sent.destroy();
   });
 }

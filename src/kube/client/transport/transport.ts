@@ -12,7 +12,7 @@ import { Dialer } from "./dialer.ts";
 import { Limiter, type Limits, type Priority } from "./limiter.ts";
 import { LineSplitter } from "./line-splitter.ts";
 import { Reachability } from "./reachability.ts";
-import { exchange, RequestPool, StaleSocketError, switchProtocols } from "./request-pool.ts";
+import { exchange, RequestPool, StaleSocketError } from "./request-pool.ts";
 import { WatchPool } from "./watch-pool.ts";
 
 export interface TransportOptions {
@@ -172,7 +172,7 @@ export class Transport {
             path: this.#prefix + path,
             headers: { ...this.#headersFor(credentials), ...asked },
           };
-          const answer = await switchProtocols(await call.join(dialing), message, call);
+          const answer = await exchange(await call.join(dialing), message, call);
           this.reachability.answered();
           if (answer.code !== 101) throw await readError(answer, call, this.#connection.server);
           return answer.body as Duplex;

@@ -1,12 +1,10 @@
 import { createHash } from "node:crypto";
 import type { IncomingMessage } from "node:http";
 import { TLSSocket } from "node:tls";
-import { withDeadline } from "../../../async/time.ts";
 import { messageOf } from "../../../data/errors.ts";
 import * as resources from "../../../kube/api/resources.ts";
-import type { KubeClient } from "../../../kube/client/client.ts";
 import { HttpError } from "../http-error.ts";
-import { ReviewCache } from "./review-cache.ts";
+import { ReviewCache, type Reviewer } from "./review-cache.ts";
 
 export interface User {
   name: string;
@@ -15,22 +13,17 @@ export interface User {
   extra?: Record<string, readonly string[]>;
 }
 
-/** For one review, with its retries. */
-export const reviewDeadlineMs = 10_000;
-
 /** Tells who calls, by a client certificate or else by a bearer token. */
 export class Authenticator {
-  readonly #client: KubeClient;
-  readonly #signal: AbortSignal;
+  readonly #ask: Reviewer;
   readonly #tokens = new ReviewCache<User | undefined>({
     size: 1024,
     pending: 32,
     lifetimeMs: (user) => (user ? 120_000 : 10_000),
   });
 
-  constructor(client: KubeClient, signal: AbortSignal) {
-    this.#client = client;
-    this.#signal = signal;
+  constructor(ask: Reviewer) {
+    this.#ask = ask;
   }
 
   async authenticate(request: IncomingMessage): Promise<User> {
@@ -46,10 +39,7 @@ export class Authenticator {
   }
 
   async #review(token: string): Promise<User | undefined> {
-    const review = { apiVersion: "authentication.k8s.io/v1", kind: "TokenReview", spec: { token } } as const;
-    const { status } = await withDeadline(reviewDeadlineMs, this.#signal, (signal) =>
-      this.#client.create(resources.tokenReviews, review, { signal }),
-    ).catch((error: unknown) => {
+    const { status } = await this.#ask(resources.tokenReviews, { spec: { token } }).catch((error: unknown) => {
       throw new HttpError(500, `Authentication error: the TokenReview failed: ${messageOf(error)}`);
     });
     if (status?.authenticated !== true || !status.user?.username) return undefined;

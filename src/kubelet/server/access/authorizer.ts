@@ -1,10 +1,8 @@
-import { withDeadline } from "../../../async/time.ts";
 import { messageOf } from "../../../data/errors.ts";
 import * as resources from "../../../kube/api/resources.ts";
-import type { KubeClient } from "../../../kube/client/client.ts";
 import { HttpError } from "../http-error.ts";
-import { reviewDeadlineMs, type User } from "./authenticator.ts";
-import { ReviewCache } from "./review-cache.ts";
+import type { User } from "./authenticator.ts";
+import { ReviewCache, type Reviewer } from "./review-cache.ts";
 
 const verbs = new Map([
   ["GET", "get"],
@@ -33,8 +31,7 @@ export function verbOf(method: string): string {
 
 /** Asks the API server whether a user may make a call. */
 export class Authorizer {
-  readonly #client: KubeClient;
-  readonly #signal: AbortSignal;
+  readonly #ask: Reviewer;
   // An answer is for one node, and a scraper calls all of them at once.
   readonly #answers = new ReviewCache<boolean>({
     size: 16_384,
@@ -42,9 +39,8 @@ export class Authorizer {
     lifetimeMs: (allowed) => (allowed ? 300_000 : 30_000),
   });
 
-  constructor(client: KubeClient, signal: AbortSignal) {
-    this.#client = client;
-    this.#signal = signal;
+  constructor(ask: Reviewer) {
+    this.#ask = ask;
   }
 
   /** Resolves only if the API server has said yes. */
@@ -60,14 +56,8 @@ export class Authorizer {
   async #review(user: User, node: string, verb: string, subresource: string): Promise<boolean> {
     const { name, ...identity } = user;
     const resourceAttributes = { verb, group: "", version: "v1", resource: "nodes", subresource, name: node };
-    const review = {
-      apiVersion: "authorization.k8s.io/v1",
-      kind: "SubjectAccessReview",
-      spec: { user: name, ...identity, resourceAttributes },
-    } as const;
-    const { status } = await withDeadline(reviewDeadlineMs, this.#signal, (signal) =>
-      this.#client.create(resources.subjectAccessReviews, review, { signal }),
-    ).catch((error: unknown) => {
+    const spec = { user: name, ...identity, resourceAttributes };
+    const { status } = await this.#ask(resources.subjectAccessReviews, { spec }).catch((error: unknown) => {
       throw new HttpError(500, `Authorization error ${describe(user, verb, [subresource])}: ${messageOf(error)}`);
     });
     return status?.allowed === true;

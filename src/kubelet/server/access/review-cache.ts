@@ -1,4 +1,9 @@
+import type { Resource } from "../../../kube/api/resources.ts";
+import type { KubeObject } from "../../../kube/api/types.ts";
 import { HttpError } from "../http-error.ts";
+
+/** Has the API server fill in a review. */
+export type Reviewer = <T extends KubeObject>(kind: Resource<T>, review: NoInfer<T>) => Promise<T>;
 
 export interface ReviewCacheOptions<T> {
   /** The least recently used answer makes room. */

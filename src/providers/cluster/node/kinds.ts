@@ -1,6 +1,6 @@
 /** The two custom resources that a node follows. Each has the node's name. */
 
-import { checked, type ContainerImage, defineKind, type KubeObject, type Schema } from "../../../exports/kube.ts";
+import { type ContainerImage, defineKind, type KubeObject, openapi, type Schema } from "../../../exports/kube.ts";
 import { type DeepReadonly } from "../../../exports/sdk.ts";
 import type { RangeAlias } from "../remap.ts";
 
@@ -22,13 +22,27 @@ export type TunnelEndpoint = KubeObject &
     status?: { state?: "Connected" | "Connecting" | "Error"; message?: string };
   }>;
 
+const { checked, described, listOf, object } = openapi;
+
 const apiVersion = "farlet.io/v1alpha1";
 
+const text: Schema = { type: "string" };
+const int64: Schema = { type: "integer", format: "int64" };
+const labelValue: Schema = { ...text, maxLength: 63, pattern: "^([A-Za-z0-9]([-\\w.]*[A-Za-z0-9])?)?$" };
 const amount: Schema = {
   "x-kubernetes-int-or-string": true,
   anyOf: [{ type: "integer" }, { type: "string" }],
   pattern: "^\\+?([0-9]+(\\.[0-9]*)?|\\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$",
   minimum: 0,
+};
+
+const mapOf = (value: Schema): Schema => ({ type: "object", maxProperties: 100, additionalProperties: value });
+const image = object({ names: listOf(text), sizeBytes: int64 });
+const offer = {
+  resources: described("The node's capacity.", mapOf(amount)),
+  labels: described("Added to the node's.", mapOf(labelValue)),
+  images: described("What the other cluster has pulled.", listOf(image, 200)),
+  expires: described("From then on the node takes no new pods. Default: never.", { ...text, format: "date-time" }),
 };
 
 export const advertisements = defineKind<Advertisement>(
@@ -39,49 +53,12 @@ export const advertisements = defineKind<Advertisement>(
     shortNames: ["adv"],
     required: ["spec"],
     properties: {
-      spec: {
-        type: "object",
-        required: ["resources"],
-        properties: {
-          resources: {
-            type: "object",
-            description: "The node's capacity.",
-            maxProperties: 100,
-            additionalProperties: amount,
-          },
-          labels: {
-            type: "object",
-            description: "Added to the node's.",
-            maxProperties: 100,
-            additionalProperties: { type: "string", maxLength: 63, pattern: "^([A-Za-z0-9]([-\\w.]*[A-Za-z0-9])?)?$" },
-          },
-          images: {
-            type: "array",
-            description: "What the other cluster has pulled.",
-            maxItems: 200,
-            items: {
-              type: "object",
-              properties: {
-                names: { type: "array", items: { type: "string" } },
-                sizeBytes: { type: "integer", format: "int64" },
-              },
-            },
-          },
-          expires: {
-            type: "string",
-            format: "date-time",
-            description: "From then on the node takes no new pods. Default: never.",
-          },
-        },
-      },
-      status: {
-        type: "object",
-        properties: {
-          state: { type: "string", enum: ["Valid", "Invalid", "Expired", "Withdrawing"] },
-          message: { type: "string" },
-          observedGeneration: { type: "integer", format: "int64" },
-        },
-      },
+      spec: object(offer, { required: ["resources"] }),
+      status: object({
+        state: { ...text, enum: ["Valid", "Invalid", "Expired", "Withdrawing"] },
+        message: text,
+        observedGeneration: int64,
+      }),
     },
     columns: [
       ["State", "string", ".status.state"],
@@ -101,17 +78,8 @@ function aliases(description: string): Schema {
     "seenAs must be None, or a range of the same family as cidr": `!(${hasAlias}) || (isCIDR(self.seenAs) && self.seenAs.contains(':') == self.cidr.contains(':'))`,
     "seenAs must not be smaller than cidr, or two pods could get one address": `!(${hasAlias}) || !isCIDR(self.seenAs) || !isCIDR(self.cidr) || cidr(self.seenAs).prefixLength() <= cidr(self.cidr).prefixLength()`,
   };
-  return {
-    type: "array",
-    description,
-    maxItems: 32,
-    items: {
-      type: "object",
-      required: ["cidr"],
-      properties: { cidr: range, seenAs: range },
-      ...checked(rules),
-    },
-  };
+  const alias = object({ cidr: range, seenAs: range }, { required: ["cidr"], ...checked(rules) });
+  return described(description, listOf(alias, 32));
 }
 
 export const tunnelEndpoints = defineKind<TunnelEndpoint>(
@@ -120,21 +88,14 @@ export const tunnelEndpoints = defineKind<TunnelEndpoint>(
     description: "The network between this cluster and the one behind the farlet node of the same name.",
     shortNames: ["tep"],
     properties: {
-      spec: {
-        type: "object",
-        properties: {
-          remotePods: aliases("The other cluster's pod ranges, and the ranges under which this one reaches them."),
-          homePods: aliases("This cluster's pod ranges, and the ranges under which the other reaches them."),
-        },
-      },
-      status: {
-        type: "object",
-        description: "Written by whatever runs the tunnel.",
-        properties: {
-          state: { type: "string", enum: ["Connected", "Connecting", "Error"] },
-          message: { type: "string" },
-        },
-      },
+      spec: object({
+        remotePods: aliases("The other cluster's pod ranges, and the ranges under which this one reaches them."),
+        homePods: aliases("This cluster's pod ranges, and the ranges under which the other reaches them."),
+      }),
+      status: described(
+        "Written by whatever runs the tunnel.",
+        object({ state: { ...text, enum: ["Connected", "Connecting", "Error"] }, message: text }),
+      ),
     },
     columns: [
       ["State", "string", ".status.state"],
