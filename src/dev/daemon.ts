@@ -1,3 +1,4 @@
+import { join } from "node:path";
 import { sleep } from "../async/time.ts";
 import { messageOf } from "../data/errors.ts";
 import { spawnGuarded, type GuardedProcess } from "../host/guarded-process.ts";
@@ -15,6 +16,8 @@ export class PortTakenError extends Error {
 export interface DaemonSpec {
   name: string;
   command: string[];
+  /** It runs there, and has its log in `logs`. */
+  folder: string;
   env: NodeJS.ProcessEnv;
   /** How long it may take to save its state. */
   graceMs: number;
@@ -31,11 +34,11 @@ export class Daemon {
   #stopping = false;
 
   /** `onDeath` is called if the daemon ends without having been stopped. */
-  constructor(spec: DaemonSpec, folder: { path(...parts: string[]): string }, onDeath: (error: Error) => void) {
+  constructor(spec: DaemonSpec, onDeath: (error: Error) => void) {
     this.#spec = spec;
-    this.#log = new LogFile(folder.path("logs", `${spec.name}.log`));
+    this.#log = new LogFile(join(spec.folder, "logs", `${spec.name}.log`));
     const [program = "", ...args] = spec.command;
-    this.#process = spawnGuarded(program, args, { env: spec.env, output: this.#log.fd, cwd: folder.path() });
+    this.#process = spawnGuarded(program, args, { env: spec.env, output: this.#log.fd, cwd: spec.folder });
     this.#closed = this.#process.ended.then(({ how }) => {
       const error = this.#error(`ended with ${how}`);
       this.#log.close();

@@ -1,11 +1,11 @@
 import { mkdirSync, statSync } from "node:fs";
-import { rm } from "node:fs/promises";
 import { homedir } from "node:os";
 import { isAbsolute, join, resolve } from "node:path";
 import { sleep } from "../../async/time.ts";
 import { messageOf } from "../../data/errors.ts";
 import { readVersioned, writeFileAtomic } from "../../host/files.ts";
 import { tryLock } from "../../host/lock.ts";
+import { removeTree } from "../../host/remove-tree.ts";
 import { pathsIn } from "./on-host.ts";
 import type { Paths, Search } from "./search.ts";
 import type { Software } from "./software.ts";
@@ -55,16 +55,12 @@ export async function withCacheLocked<T>(search: Search, work: (scratch: string)
   const lock = await waitForLock(dir, search);
   const scratch = join(dir, "scratch");
   try {
-    await remove(scratch);
+    await removeTree(scratch);
     mkdirSync(scratch);
     return await work(scratch);
   } finally {
-    await remove(scratch).finally(() => lock.release());
+    await removeTree(scratch).finally(() => lock.release());
   }
-}
-
-export function remove(path: string): Promise<void> {
-  return rm(path, { recursive: true, force: true, maxRetries: 3 });
 }
 
 async function waitForLock(dir: string, { progress, signal }: Search): Promise<{ release(): void }> {

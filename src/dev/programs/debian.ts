@@ -2,9 +2,9 @@ import { existsSync, mkdirSync, mkdtempSync, readdirSync, renameSync } from "nod
 import { dirname, join } from "node:path";
 import { messageOf } from "../../data/errors.ts";
 import { candidatesOnPath, isExecutable, requireProgram } from "../../host/programs.ts";
+import { removeTree } from "../../host/remove-tree.ts";
 import type { Progress } from "../progress.ts";
 import { runProgram } from "../run-program.ts";
-import { remove } from "./cache.ts";
 
 export interface DebianOptions {
   /** What to unpack into the one folder. Default: the package of that name. */
@@ -67,6 +67,6 @@ async function unpack(name: string, folder: string, options: DebianOptions): Pro
   } catch (error) {
     if (!existsSync(folder)) throw error;
   } finally {
-    await remove(scratch);
+    await removeTree(scratch);
   }
 }

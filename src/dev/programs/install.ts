@@ -1,7 +1,8 @@
 import { closeSync, fsyncSync, openSync } from "node:fs";
 import { basename, join } from "node:path";
 import { messageOf } from "../../data/errors.ts";
-import { prefixOf, remove, writeReceipt } from "./cache.ts";
+import { removeTree } from "../../host/remove-tree.ts";
+import { prefixOf, writeReceipt } from "./cache.ts";
 import { findConda, installFromConda } from "./conda.ts";
 import { pathsIn, versionOf } from "./on-host.ts";
 import { installFromRelease } from "./release.ts";
@@ -26,11 +27,11 @@ export async function install(software: Software, scratch: string, search: Searc
   for (const route of routes) {
     search.progress(`Installing ${software.name} from ${route.from}`, "step");
     try {
-      await remove(place.prefix);
+      await removeTree(place.prefix);
       await route.run();
       return await finish(software, place.prefix, search);
     } catch (error) {
-      await remove(place.prefix);
+      await removeTree(place.prefix);
       search.signal?.throwIfAborted();
       causes.push(`from ${route.from}: ${messageOf(error)}`);
       if (route !== routes.at(-1)) search.progress(`Could not install ${software.name} ${causes.at(-1)}`, "notice");

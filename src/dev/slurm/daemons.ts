@@ -1,9 +1,9 @@
 import { once } from "node:events";
 import { existsSync, rmSync } from "node:fs";
 import { connect } from "node:net";
-import { childController, onAbort } from "../../async/abort.ts";
 import { withDeadline } from "../../async/time.ts";
-import { Daemon, type DaemonSpec } from "../daemon.ts";
+import { DaemonGroup } from "../daemon-group.ts";
+import type { DaemonSpec } from "../daemon.ts";
 import { runProgram } from "../run-program.ts";
 import { waitFor } from "../wait.ts";
 import type { Endpoint, Plan } from "./config-files.ts";
@@ -23,36 +23,26 @@ export interface Setup {
 const cancelWithinMs = 15_000;
 
 /** The daemons of one private Slurm, on one set of ports. */
-export class Daemons {
-  /** Resolves when the first daemon dies that was not stopped. */
-  readonly failure: Promise<Error>;
+export class Daemons extends DaemonGroup {
   readonly #setup: Setup;
-  readonly #running = new Map<string, Daemon>();
-  readonly #stopped = childController();
-  #fail: (error: Error) => void = () => {};
 
   constructor(setup: Setup) {
+    super();
     this.#setup = setup;
-    this.failure = new Promise((resolve) => (this.#fail = resolve));
   }
 
   /** Resolves once jobs can run. On any failure, or an abort, nothing is left running. */
   async startAll(signal: AbortSignal | undefined): Promise<void> {
-    const unfollow = onAbort(signal, () => this.#stopped.abort(signal?.reason));
     const inOrder = async (): Promise<void> => {
-      signal?.throwIfAborted();
       await this.#startMunge();
       await this.startController();
       await Promise.all(this.#setup.plan.hosts.filter(({ down }) => !down).map(({ name }) => this.startHost(name)));
     };
     try {
-      const death = await Promise.race([inOrder(), this.failure]);
-      if (death) throw death;
+      await this.startUp(signal, inOrder);
     } catch (error) {
       await this.#endAll();
       throw error;
-    } finally {
-      unfollow();
     }
   }
 
@@ -67,7 +57,7 @@ export class Daemons {
   }
 
   async stopController(): Promise<void> {
-    await this.#running.get("slurmctld")?.stop();
+    await this.stop("slurmctld");
   }
 
   async startHost(name: string): Promise<void> {
@@ -84,12 +74,12 @@ export class Daemons {
   }
 
   async stopHost(name: string): Promise<void> {
-    await this.#running.get(`slurmd-${this.#host(name).name}`)?.stop();
+    await this.stop(`slurmd-${this.#host(name).name}`);
   }
 
   /** Jobs get Slurm's usual time to end. What is left of them then is killed with the daemons. */
   async stopAll(): Promise<void> {
-    if ([...this.#running.values()].every(({ hasEnded }) => !hasEnded)) await this.#cancelJobs().catch(() => {});
+    if (this.areAllRunning) await this.#cancelJobs().catch(() => {});
     await this.#endAll();
   }
 
@@ -103,9 +93,7 @@ export class Daemons {
   }
 
   async #endAll(): Promise<void> {
-    this.#stopped.abort(new Error("the private Slurm has been stopped"));
-    await this.stopController();
-    await Promise.all([...this.#running.values()].map((daemon) => daemon.stop()));
+    await this.close("the private Slurm has been stopped", [["slurmctld"]]);
     await this.#setup.family.end();
   }
 
@@ -121,16 +109,10 @@ export class Daemons {
     );
   }
 
-  async #start(name: string, command: string[], graceMs: number, isReady: DaemonSpec["isReady"]): Promise<void> {
+  #start(name: string, command: string[], graceMs: number, isReady: DaemonSpec["isReady"]): Promise<void> {
     const { folder, family, env } = this.#setup;
-    this.#stopped.signal.throwIfAborted();
-    let daemon = this.#running.get(name);
-    if (!daemon || daemon.hasEnded) {
-      const spec = { name, command: [...family.command, ...command], graceMs, isReady };
-      daemon = new Daemon({ ...spec, env: { PATH: process.env.PATH, ...env } }, folder, this.#fail);
-      this.#running.set(name, daemon);
-    }
-    await daemon.ready(this.#stopped.signal);
+    const spec = { name, command: [...family.command, ...command], folder: folder.path(), graceMs, isReady };
+    return this.run(name, { ...spec, env: { PATH: process.env.PATH, ...env } });
   }
 
   #host(name: string): Plan["hosts"][number] {

@@ -45,7 +45,7 @@ function relabel({ id }: Slot, pod: PodDraft, target: Recipe): void {
 }
 
 function finish(pass: SetPass, pod: PodDraft, operation: Operation): void {
-  const awaited = pass.updater.inPlace.waitingFor(pod.stored);
+  const awaited = pass.inPlace.waitingFor(pod.stored);
   if (awaited) return pass.block(pod.name, { reason: "Updating", message: `waits for ${awaited}` });
   pod.setAnnotation(annotation.lastPodStatus, undefined);
   if (recipeOfPod(pod.stored).revision === pass.updated) pod.setLabel(label.updateIncluded, undefined);
@@ -70,7 +70,7 @@ function update(pass: SetPass, slot: Slot, pod: PodDraft, operation: Operation):
   const change = remedy?.method === "InPlace" ? remedy.change : undefined;
   if (!isResized(pass, pod, change, target)) return;
   if (!change || !target) return finish(pass, pod, operation);
-  const updater = pass.updater.inPlace;
+  const updater = pass.inPlace;
   updater.edit(pod.edit(), change);
   relabel(slot, pod, target);
   [pod.inPlace, pod.event] = [

@@ -8,6 +8,7 @@ import type { Write } from "../plan/plan.ts";
 import { canonicalText } from "../template/canonical.ts";
 import { recipeOfPod, type Recipe } from "../template/recipe.ts";
 import type { PodChange } from "../update/in-place-updater.ts";
+import { methodFor } from "../update/policies.ts";
 import { reportsSize, resizedIn, resizedPod, resizeRecordOf } from "../update/resize.ts";
 import { claimObstacle, claimRefusal, replaceRefusal } from "./claims.ts";
 import { creationVerdict, sourcesOf, usableRendering } from "./create.ts";
@@ -23,7 +24,7 @@ function resizeObstacle(
   target: Recipe,
   pair: string,
 ): string | undefined | typeof pending {
-  const names = pass.once(`resized ${pair}`, () => (pass.updater.inPlace.resizes ? resizedIn(change) : []));
+  const names = pass.once(`resized ${pair}`, () => (pass.inPlace.resizes ? resizedIn(change) : []));
   if (names.length === 0) return undefined;
   const { refused } = resizeRecordOf(stored);
   if (refused?.recipe === target.key) return `its node did not resize it: ${refused.message}`;
@@ -36,7 +37,7 @@ function resizeObstacle(
 
 function trialEdit(pass: SetPass, { stored }: PodDraft, change: PodChange): Write[] {
   const object = writableCopy(stored);
-  pass.updater.inPlace.edit(object, change);
+  pass.inPlace.edit(object, change);
   return [{ verb: "update", kind: "pods", object }];
 }
 
@@ -51,16 +52,16 @@ export function remedyFor(pass: SetPass, slot: Slot, pod: PodDraft, target: Reci
   if (change && !obstacle) {
     const podText = (side: keyof PodChange): string => canonicalText({ ...change[side], volumeClaimTemplates: [] });
     if (pass.once(`same ${pair}`, () => podText("from") === podText("to"))) return { method: "Relabel" };
-    if (pass.updater.methodFor(true) === "InPlace") {
+    if (methodFor(pass.settings.policy, true) === "InPlace") {
       const found =
-        pass.once(`obstacle ${pair}`, () => pass.updater.inPlace.obstacle(change)) ??
+        pass.once(`obstacle ${pair}`, () => pass.inPlace.obstacle(change)) ??
         resizeObstacle(pass, pod, change, target, pair);
       if (found === pending) return { method: "Wait" };
       obstacle = found;
     }
   }
   const isAsked = Boolean(triggerOf(pod.stored, "toReplace"));
-  let method = isAsked ? ("Replace" as const) : pass.updater.methodFor(!obstacle);
+  let method = isAsked ? ("Replace" as const) : methodFor(pass.settings.policy, !obstacle);
   if (method === "Replace" && isSurge(slot)) method = "Recreate";
   if (method !== "InPlace" && !isAsked) {
     const refusal =

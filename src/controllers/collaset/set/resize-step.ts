@@ -31,9 +31,7 @@ export function isResized(
   target: Recipe | undefined,
 ): boolean {
   const before = resizeRecordOf(pod.stored);
-  const names = [
-    ...new Set([...before.containers, ...(change && pass.updater.inPlace.resizes ? resizedIn(change) : [])]),
-  ];
+  const names = [...new Set([...before.containers, ...(change && pass.inPlace.resizes ? resizedIn(change) : [])])];
   if (names.length === 0) return true;
   if (names.length > before.containers.length) {
     record(pod, { ...before, containers: names });

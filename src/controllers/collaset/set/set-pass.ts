@@ -13,7 +13,8 @@ import { claimNamesOf } from "../template/claim-template.ts";
 import { historyOfSet, type History } from "../template/history.ts";
 import type { Recipe } from "../template/recipe.ts";
 import { render, type Rendering } from "../template/render.ts";
-import { updaterFor, type Updater } from "../update/updater.ts";
+import type { InPlaceUpdater } from "../update/in-place-updater.ts";
+import { standardInPlace } from "../update/standard.ts";
 import { Budget } from "./budget.ts";
 import type { ClaimDraft, Slot } from "./slot.ts";
 
@@ -25,7 +26,8 @@ const lingerMs = 10_000;
 export class SetPass extends Pass {
   readonly set: CollaSet;
   readonly settings: Settings;
-  readonly updater: Updater;
+  /** Under any policy it sees to the end of an in-place update that has begun. */
+  readonly inPlace: InPlaceUpdater;
   readonly history: History;
   /** The names of two revisions that exist. */
   readonly updated: string;
@@ -51,7 +53,7 @@ export class SetPass extends Pass {
     super(view, inputs.now);
     [this.set, this.#inputs, this.settings] = [set, inputs, settingsOf(set)];
     this.minReadyMs = this.settings.minReadyMs;
-    this.updater = updaterFor(this.settings.policy, inputs.updaters);
+    this.inPlace = (this.settings.policy === "InPlaceOnly" && inputs.updaters.inPlaceOnly) || standardInPlace;
     this.history = historyOfSet(set, view.revisions);
     this.updated = this.history.updated.metadata.name;
     const current = set.status?.currentRevision ?? "";

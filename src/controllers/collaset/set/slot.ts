@@ -4,7 +4,7 @@ import type { Claim } from "../api/types.ts";
 import type { Draft, PodDraft } from "../plan/draft.ts";
 import type { Recipe } from "../template/recipe.ts";
 import type { PodChange } from "../update/in-place-updater.ts";
-import type { Method } from "../update/updater.ts";
+import type { Method } from "../update/policies.ts";
 
 /** What a stale pod needs. `Relabel`: the two recipes give the same pod. `Wait`: a dry run will tell. */
 export type Remedy =

@@ -6,8 +6,8 @@ import {
   type EventRecorder,
   ignoreNotFound,
   isNotFound,
+  objectReference,
   type Pod,
-  referenceTo,
   type RequestOptions,
   type Resource,
   resources,
@@ -112,7 +112,7 @@ export class ApiCluster implements Cluster {
   }
 
   tell(set: CollaSet, event: EventInput): void {
-    this.#events.record({ ...referenceTo(collaSets, set), namespace: set.metadata.namespace }, event);
+    this.#events.record(objectReference(collaSets, set), event);
   }
 
   /** If those are of a later version, a write that rests on them has a conflict. */

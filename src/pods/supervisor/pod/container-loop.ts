@@ -5,7 +5,7 @@ import { formatDuration } from "../../../data/duration.ts";
 import { messageOf } from "../../../data/errors.ts";
 import type { Guard } from "../../../host/guard.ts";
 import type { ContainerStateTerminated } from "../../../kube/api/types.ts";
-import type { Cause, ContainerFacts } from "../../../sdk/provider.ts";
+import type { Cause, ContainerFacts, PodEvent } from "../../../sdk/provider.ts";
 import type { ContainerRecord, ContainerSpec, Launch } from "../../protocol/pod-folder.ts";
 import { endLog, LogWriter } from "../logs/log-writer.ts";
 import type { PodState } from "../pod-state.ts";
@@ -113,16 +113,12 @@ export class ContainerLoop {
     if (waiting?.reason === reason && waiting.message === message) return;
     this.#update({ state: { waiting: { reason, message } } });
     // farlet itself tells of images and volumes.
-    if (reason.startsWith("CreateContainer") || reason === "UnsupportedFeature") this.#warn(message);
+    if (reason.startsWith("CreateContainer") || reason === "UnsupportedFeature")
+      this.#event("Warning", "Failed", `Error: ${message}`);
   }
 
-  #warn(message: string): void {
-    this.#services.pod.event({
-      type: "Warning",
-      reason: "Failed",
-      message: `Error: ${message}`,
-      container: this.spec.name,
-    });
+  #event(type: PodEvent["type"], reason: string, message: string): void {
+    this.#services.pod.event({ type, reason, message, container: this.spec.name });
   }
 
   async #backOff(): Promise<void> {
@@ -183,11 +179,11 @@ export class ContainerLoop {
       sandbox = await this.#services.sandbox();
       for (const port of sandbox.network.portsInUse(container)) {
         const message = `Port ${port} is in use on the host, whose network pods share. Probes of it reach the other listener.`;
-        pod.event({ type: "Warning", reason: "PortInUse", message, container: container.name });
+        this.#event("Warning", "PortInUse", message);
       }
       log = new LogWriter(pod.folder.logs(container.name), number, pod.spec.logs, (cause) => {
         const message = `The log of ${container.name} cannot be written, and lines are being lost: ${cause}`;
-        pod.event({ type: "Warning", reason: "LogLinesLost", message, container: container.name });
+        this.#event("Warning", "LogLinesLost", message);
       });
       process = await sandbox.startContainer(instance, launch);
     } catch (error) {
@@ -195,7 +191,8 @@ export class ContainerLoop {
       await runtime.clear(instance);
       const message = messageOf(error);
       const misconfigured = error instanceof ContainerConfigError;
-      this.#warn(misconfigured ? `${message}: ${messageOf(error.cause)}` : message);
+      const cause = misconfigured ? `: ${messageOf(error.cause)}` : "";
+      this.#event("Warning", "Failed", `Error: ${message}${cause}`);
       const reason = misconfigured ? "CreateContainerConfigError" : "CreateContainerError";
       // Whatever failed may have failed only because the pod's folder went away meanwhile.
       if (!(error instanceof StartError) || !existsSync(pod.folder.spec)) return this.#retryLater({ reason, message });
@@ -211,12 +208,7 @@ export class ContainerLoop {
     const startedAt = now();
     this.#failingSince = undefined;
     guard.cover(process);
-    pod.event({
-      type: "Normal",
-      reason: "Created",
-      message: `Created container: ${container.name}`,
-      container: container.name,
-    });
+    this.#event("Normal", "Created", `Created container: ${container.name}`);
     const run = new ContainerRun({
       pod,
       container,
