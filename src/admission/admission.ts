@@ -27,7 +27,7 @@ interface Services {
   signal: AbortSignal;
 }
 
-interface Surroundings extends Services {
+interface AdmissionServices extends Services {
   config: Pick<Config, "kubelet" | "providers">;
   hostIP: string;
   storage: ServedClass | undefined;
@@ -38,7 +38,7 @@ const renewalCheckMs = 3_600_000;
 /** farlet's webhooks: their server, its certificate, and their registration with the API server. */
 export class Admission {
   readonly #config: AdmissionConfig;
-  readonly #around: Surroundings;
+  readonly #services: AdmissionServices;
   readonly #name: string;
   readonly #destinations: DestinationWatch;
   readonly #webhooks: Webhook[];
@@ -47,11 +47,11 @@ export class Admission {
   #registration: ObjectReconciler<MutatingWebhookConfiguration> | undefined;
   #state: AdmissionState;
 
-  private constructor(config: AdmissionConfig, around: Surroundings, state: AdmissionState) {
-    const { client, log, storage } = around;
-    const { providers } = around.config;
+  private constructor(config: AdmissionConfig, services: AdmissionServices, state: AdmissionState) {
+    const { client, log, storage } = services;
+    const { providers } = services.config;
     this.#config = config;
-    this.#around = around;
+    this.#services = services;
     this.#state = state;
     this.#name = registrationName(providers);
     this.#destinations = new DestinationWatch(client, log, providers, () => this.#registration?.refresh());
@@ -64,23 +64,23 @@ export class Admission {
   }
 
   /** Opens the port, which `run` closes. */
-  static async open(config: AdmissionConfig, around: Surroundings): Promise<Admission> {
-    const kept = readState(around.stateDir);
-    const certificates = await renewed(kept, dialledHost(config, around), Date.now());
+  static async open(config: AdmissionConfig, services: AdmissionServices): Promise<Admission> {
+    const kept = readState(services.stateDir);
+    const certificates = await renewed(kept, dialledHost(config, services), Date.now());
     const state: AdmissionState = { version: 1, port: 0, registrations: [], ...kept, ...certificates };
-    const admission = new Admission(config, around, state);
+    const admission = new Admission(config, services, state);
     await admission.#listen();
     return admission;
   }
 
   async run(): Promise<void> {
-    await Promise.all([this.#destinations.run(this.#around.signal), this.#keepRenewing()]);
+    await Promise.all([this.#destinations.run(this.#services.signal), this.#keepRenewing()]);
     this.#server.close();
   }
 
   /** Points the API server at this process until the signal aborts, and leaves the registration then. */
   async register(signal: AbortSignal, onRegistered: () => void): Promise<void> {
-    const { client, log } = this.#around;
+    const { client, log } = this.#services;
     this.#registration = new ObjectReconciler(client, mutatingWebhookConfigurations, {
       name: this.#name,
       log,
@@ -103,13 +103,13 @@ export class Admission {
   #save(change: Partial<AdmissionState>): void {
     const state = { ...this.#state, ...change };
     // An ordinary start writes nothing, and so works on a full disk.
-    if (!sameJson(state, readState(this.#around.stateDir))) writeState(this.#around.stateDir, state);
+    if (!sameJson(state, readState(this.#services.stateDir))) writeState(this.#services.stateDir, state);
     this.#state = state;
   }
 
   async #listen(): Promise<void> {
     const { listenAddress, address, port: fixed } = this.#config;
-    const host = listenAddress ?? address ?? this.#around.config.kubelet.listenAddress ?? this.#around.hostIP;
+    const host = listenAddress ?? address ?? this.#services.config.kubelet.listenAddress ?? this.#services.hostIP;
     try {
       const port = await this.#server.listen(host, fixed ?? this.#state.port).catch((error: unknown) => {
         if (fixed !== undefined || errorCode(error) !== "EADDRINUSE") throw error;
@@ -124,7 +124,7 @@ export class Admission {
   }
 
   async #keepRegistration(stored: MutatingWebhookConfiguration | undefined, signal: AbortSignal): Promise<void> {
-    const { client, hostIP } = this.#around;
+    const { client, hostIP } = this.#services;
     const { url, address = hostIP, failurePolicy } = this.#config;
     const { port, authority, registrations } = this.#state;
     const registration = {
@@ -142,12 +142,12 @@ export class Admission {
   }
 
   async #keepRenewing(): Promise<void> {
-    const { log, signal } = this.#around;
+    const { log, signal } = this.#services;
     for (;;) {
       await sleep(renewalCheckMs, signal);
       if (signal.aborted) return;
       try {
-        const certificates = await renewed(this.#state, dialledHost(this.#config, this.#around), Date.now());
+        const certificates = await renewed(this.#state, dialledHost(this.#config, this.#services), Date.now());
         if (certificates.serving === this.#state.serving) continue;
         this.#save(certificates);
         this.#server.useCertificate(certificates.serving);
@@ -159,7 +159,7 @@ export class Admission {
   }
 }
 
-function dialledHost({ url, address }: AdmissionConfig, { hostIP }: Surroundings): string {
+function dialledHost({ url, address }: AdmissionConfig, { hostIP }: AdmissionServices): string {
   return url ? hostOf(new URL(url)) : (address ?? hostIP);
 }
 

@@ -8,7 +8,7 @@ import { checkDescription } from "../kubelet/node/description.ts";
 import type { NodeRegistry } from "../kubelet/node/node-registry.ts";
 import type { NodeOwner } from "../kubelet/node/virtual-node.ts";
 import type { PodManager } from "../kubelet/pod/pod-manager.ts";
-import type { Symptoms } from "../kubelet/replicas/backend-readiness.ts";
+import type { HealthChecks } from "../kubelet/replicas/backend-readiness.ts";
 import type { Replica } from "../kubelet/replicas/replica.ts";
 import type { Backend, InstanceLookup, NodeDescription, ProviderContext } from "../sdk/provider.ts";
 import type { Logger } from "../telemetry/log.ts";
@@ -62,7 +62,7 @@ export async function hostProvider(config: ProviderConfig, services: HostService
   });
 }
 
-function probeOf({ provider, options, node }: ProviderConfig, services: HostServices): Symptoms["probe"] {
+function probeOf({ provider, options, node }: ProviderConfig, services: HostServices): HealthChecks["probe"] {
   const { baseDir, client, clusterId } = services;
   return provider.probe && ((signal) => provider.probe?.({ options, node, baseDir, client, clusterId, signal }));
 }
@@ -122,7 +122,7 @@ async function startProvider(config: ProviderConfig, services: HostServices): Pr
   const failure = await check(backend, signal);
   const told = (name: string, message: string): void =>
     context.holds(name) ? backend.told?.(name, message) : undefined;
-  const symptoms: Symptoms = {
+  const checks: HealthChecks = {
     async probe(deadline): Promise<void> {
       await probeOf(config, services)?.(deadline);
       await backend.check?.(deadline);
@@ -131,7 +131,7 @@ async function startProvider(config: ProviderConfig, services: HostServices): Pr
   };
   const group =
     provider.replicas === "spread"
-      ? await replica.share(node, provider.replicaScope?.(options), symptoms, told)
+      ? await replica.share(node, provider.replicaScope?.(options), checks, told)
       : undefined;
   const started = { config: { ...config, labels }, backend, failure, group, signal };
   owner = started;

@@ -1,7 +1,7 @@
 import type { Service } from "../../exports/kube.ts";
 import { label } from "./api/keys.ts";
 import { hasLabel } from "./api/marks.ts";
-import type { Surroundings } from "./lifecycle/advance.ts";
+import type { LifecycleContext } from "./lifecycle/advance.ts";
 import { Disruptions } from "./lifecycle/disruptions.ts";
 import { Rules, type Blocker } from "./lifecycle/rules.ts";
 import type { PodDraft } from "./plan/draft.ts";
@@ -9,7 +9,7 @@ import { emptyPlan } from "./plan/plan.ts";
 import type { View } from "./plan/view.ts";
 
 /** A plan in the making. It lives for one call, and changes nothing outside itself. */
-export class Pass implements Surroundings {
+export class Pass implements LifecycleContext {
   readonly plan = emptyPlan();
   readonly view: View;
   readonly now: number;

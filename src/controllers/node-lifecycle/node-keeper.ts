@@ -20,7 +20,7 @@ import { wantedTaints } from "./taints.ts";
 export class NodeKeeper {
   readonly #parts: Parts;
   /** By node: the pods that were marked in its present state. A kubelet that lives may undo that, and is not fought. */
-  readonly #marked = new Map<string, { spell: string; uids: Set<string> }>();
+  readonly #marked = new Map<string, { transition: string; uids: Set<string> }>();
 
   constructor(parts: Parts) {
     this.#parts = parts;
@@ -90,10 +90,10 @@ export class NodeKeeper {
     const { state, actions } = this.#parts;
     if (ready === undefined || ready === "True") return;
     if (ready === "False" && nodeCondition(node, podsServingCondition)?.status === "True") return;
-    const spell = `${ready} ${nodeCondition(node, "Ready")?.lastTransitionTime}`;
+    const transition = `${ready} ${nodeCondition(node, "Ready")?.lastTransitionTime}`;
     const before = this.#marked.get(name);
-    const { uids } = before?.spell === spell ? before : { uids: new Set<string>() };
-    this.#marked.set(name, { spell, uids });
+    const { uids } = before?.transition === transition ? before : { uids: new Set<string>() };
+    this.#marked.set(name, { transition, uids });
     const pods = state
       .podsOn(name)
       .filter((pod) => !uids.has(pod.metadata.uid) && podCondition(pod, "Ready")?.status === "True");

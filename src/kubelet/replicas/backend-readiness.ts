@@ -6,20 +6,20 @@ import type { Logger } from "../../telemetry/log.ts";
 import type { Members } from "./members.ts";
 
 /** How a replica learns that it cannot serve an entry's nodes. */
-export interface Symptoms {
+export interface HealthChecks {
   /** Throws if it could not, whether or not it serves them now. */
   probe: ((signal: AbortSignal) => void | Promise<void>) | undefined;
   /** What its running backend shows. */
   trouble(this: void): string | undefined;
 }
 
-export interface FitnessOptions extends Symptoms {
+export interface BackendReadinessOptions extends HealthChecks {
   members: Members;
   durationMs: number;
   log: Logger;
   signal: AbortSignal;
   /** Called again and again while another replica can serve and this one cannot. */
-  onOutdone(): void;
+  onShouldYield(): void;
 }
 
 /** Finds out whether this replica can serve an entry, tells the others, and says when one of them should. */
@@ -28,7 +28,7 @@ export class BackendReadiness {
   failure: string | undefined;
   /** Resolves once `failure` is known. */
   readonly assessed: Promise<void>;
-  readonly #options: FitnessOptions;
+  readonly #options: BackendReadinessOptions;
   readonly #changes = new Changes();
   #onAssessed!: () => void;
   #isDue = false;
@@ -38,7 +38,7 @@ export class BackendReadiness {
   /** A failure that only serving can show. It is held against the replica for a time, so that two do not take turns. */
   #record = { count: 0, until: 0, failure: "" };
 
-  constructor(options: FitnessOptions) {
+  constructor(options: BackendReadinessOptions) {
     this.#options = options;
     this.assessed = new Promise((resolve) => (this.#onAssessed = resolve));
   }
@@ -92,7 +92,7 @@ export class BackendReadiness {
       await this.#assess(deadlineMs);
       this.#onAssessed();
       const isLasting = this.failure !== undefined && startedAt - this.#failingSince >= settledMs;
-      if (isLasting && able().some((identity) => ableBefore.includes(identity))) this.#options.onOutdone();
+      if (isLasting && able().some((identity) => ableBefore.includes(identity))) this.#options.onShouldYield();
       await this.#changes.until(() => this.#isDue, performance.now() + roundMs, signal);
     }
     this.#onAssessed();

@@ -102,7 +102,7 @@ export class Members {
       const dueAt = performance.now() + durationMs / 4;
       const shown = this.#canServe;
       await this.#renew()
-        .then(() => this.#buryDead())
+        .then(() => this.#deleteExpired())
         .then(
           () => failures.recovered(),
           (error: unknown) => signal.aborted || failures.failed(error),
@@ -135,7 +135,7 @@ export class Members {
   }
 
   /** One that lives after all makes its Lease again. */
-  async #buryDead(): Promise<void> {
+  async #deleteExpired(): Promise<void> {
     const { client, signal } = this.#options;
     for (const [name, { at, durationMs }] of this.#others) {
       if (performance.now() - at < 2 * durationMs) continue;

@@ -2,7 +2,7 @@ import { backoffMs, sleep } from "../../async/time.ts";
 import { entryLabel } from "../../kube/api/nodes.ts";
 import { LeaseWatch, type SeenLease } from "../../kube/runtime/lease-watch.ts";
 import { nodeLeaseNamespace, takeoverShare, type Turn } from "../../kube/runtime/lease.ts";
-import { BackendReadiness, type Symptoms } from "./backend-readiness.ts";
+import { BackendReadiness, type HealthChecks } from "./backend-readiness.ts";
 import { surplus, wantsMore } from "./balance.ts";
 import { Members, type MembersOptions } from "./members.ts";
 
@@ -35,7 +35,7 @@ export class ReplicaGroup {
   /** Offers that nobody took are repeated ever more rarely: the others may not know these nodes. */
   #refusals = { count: 0, until: 0 };
 
-  constructor(options: Omit<MembersOptions, "onChange">, symptoms: Symptoms) {
+  constructor(options: Omit<MembersOptions, "onChange">, checks: HealthChecks) {
     const { client, group, identity, log, signal } = options;
     this.#options = options;
     const selection = { namespace: nodeLeaseNamespace, labelSelector: `${entryLabel}=${group}` };
@@ -52,9 +52,9 @@ export class ReplicaGroup {
     });
     this.readiness = new BackendReadiness({
       ...options,
-      ...symptoms,
+      ...checks,
       members: this.#members,
-      onOutdone: () => this.#yield(),
+      onShouldYield: () => this.#yield(),
     });
   }
 

@@ -5,7 +5,7 @@ import type { KubeClient } from "../../kube/client/client.ts";
 import { runElection, type Election, type Term } from "../../kube/runtime/leader.ts";
 import { nodeLeaseNamespace } from "../../kube/runtime/lease.ts";
 import type { Logger } from "../../telemetry/log.ts";
-import { BackendReadiness, type Symptoms } from "./backend-readiness.ts";
+import { BackendReadiness, type HealthChecks } from "./backend-readiness.ts";
 import { Members } from "./members.ts";
 import { ReplicaGroup } from "./replica-group.ts";
 
@@ -41,10 +41,10 @@ export class Replica {
   async share(
     entry: string,
     scope: string | undefined,
-    symptoms: Symptoms,
+    checks: HealthChecks,
     onMessage: (node: string, message: string) => void,
   ): Promise<ReplicaGroup> {
-    const group = new ReplicaGroup({ ...this.#optionsFor(entry), scope, onMessage }, symptoms);
+    const group = new ReplicaGroup({ ...this.#optionsFor(entry), scope, onMessage }, checks);
     this.readiness.set(entry, group.readiness);
     this.#options.background(group.run());
     await group.readiness.assessed;
@@ -52,7 +52,7 @@ export class Replica {
   }
 
   /** One replica at a time serves all of the entry's nodes: one that can, if there is any. Resolves as `takeTurns` does. */
-  async standBy(entry: string, symptoms: Symptoms, work: Work): Promise<void> {
+  async standBy(entry: string, checks: HealthChecks, work: Work): Promise<void> {
     const options = this.#optionsFor(entry);
     let current: Term | undefined;
     /** Another is known to have had the job, so it may be back in a moment. */
@@ -60,9 +60,9 @@ export class Replica {
     const members = new Members({ ...options, onChange: () => readiness.reassess(), onMessage() {} });
     const readiness = new BackendReadiness({
       ...options,
-      ...symptoms,
+      ...checks,
       members,
-      onOutdone(): void {
+      onShouldYield(): void {
         if (!current?.holds()) return;
         options.log.warn({}, "handing the nodes over to a replica that can serve them");
         readiness.yielded();

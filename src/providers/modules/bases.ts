@@ -21,7 +21,7 @@ import type { ModulesOptions } from "./options.ts";
 const maxMessages = { ofBase: 1000, inAll: 20_000 };
 
 /** After we have removed a Node, the watch may still show it for a moment. */
-const afterimageMs = 5000;
+const watchLagMs = 5000;
 
 export interface ClusterFacts {
   baselineFor(base: BaseMetadata, held: LedgerEntry[]): Promise<BaselineModule[]>;
@@ -197,7 +197,7 @@ export class Bases {
       // The base may have come back at another replica.
       if (!this.get(node) && !this.#context.signal.aborted) this.follow(node);
     };
-    this.#removed.set(node, setTimeout(lookAgain, afterimageMs).unref());
+    this.#removed.set(node, setTimeout(lookAgain, watchLagMs).unref());
   }
 
   #count(identity: string): void {

@@ -43,7 +43,7 @@ export class LedgerStore {
 
   /** Gives undefined once the term has ended. The watch will not do: it may lack what the last holder wrote. */
   open(name: string, term: AbortSignal): Promise<KeptLedger | undefined> {
-    return this.#persevere(name, "cannot read which modules farlet has installed", term, async () => {
+    return this.#retry(name, "cannot read which modules farlet has installed", term, async () => {
       const node = await this.#context.client.find(resources.nodes, { name }, { signal: term });
       const onNode = node?.metadata?.annotations?.[ledgerAnnotation];
       if (onNode !== undefined && !readLedger(onNode)) {
@@ -77,7 +77,7 @@ export class LedgerStore {
       if (isWriting) return false;
       if (written === ledger.text && this.#lastOf(name).isOnNode && !this.#undoneWrite(name)) return true;
       isWriting = true;
-      void this.#persevere(name, "cannot record which modules farlet installs", term, write).then(() => {
+      void this.#retry(name, "cannot record which modules farlet installs", term, write).then(() => {
         isWriting = false;
         if (!term.aborted) onStored();
       });
@@ -94,7 +94,7 @@ export class LedgerStore {
     return isOlder || restoreSince(this.#context.client, wrote.at) ? wrote.text : undefined;
   }
 
-  async #persevere<T>(node: string, what: string, term: AbortSignal, work: () => Promise<T>): Promise<T | undefined> {
+  async #retry<T>(node: string, what: string, term: AbortSignal, work: () => Promise<T>): Promise<T | undefined> {
     for (let failures = 1; !term.aborted; failures++) {
       try {
         return await work();

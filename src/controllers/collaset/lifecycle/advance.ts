@@ -9,7 +9,7 @@ import type { PodDraft } from "../plan/draft.ts";
 import { deleteOperation, labelTime, Operation, operationIds, returnSteps, syncPermissions } from "./operations.ts";
 import type { Blocker } from "./rules.ts";
 
-export interface Surroundings {
+export interface LifecycleContext {
   readonly now: number;
   readonly minReadyMs: number;
   readonly services: readonly Service[];
@@ -54,88 +54,88 @@ function trafficFinalizers({ value }: PodDraft): string[] {
   return (value.metadata.finalizers ?? []).filter((name) => name.startsWith(finalizer.trafficPrefix));
 }
 
-function isDrained(pod: PodDraft, since: number, around: Surroundings): boolean {
+function isDrained(pod: PodDraft, since: number, context: LifecycleContext): boolean {
   const holding = trafficFinalizers(pod);
   if (holding.length > 0) {
     const message = `waits for the finalizer ${holding.join(", ")} to be removed`;
-    around.block(pod.name, { reason: "TrafficFinalizer", message });
+    context.block(pod.name, { reason: "TrafficFinalizer", message });
     return false;
   }
   if (!pod.hasGate) return true;
   if (pod.gate !== "False") return false;
-  if (!isReady(pod.stored) || around.now >= since + nodePatienceMs) return true;
-  around.wakeAt(since + nodePatienceMs);
+  if (!isReady(pod.stored) || context.now >= since + nodePatienceMs) return true;
+  context.wakeAt(since + nodePatienceMs);
   return false;
 }
 
-function leave(pod: PodDraft, operation: Operation, around: Surroundings): void {
-  const { now } = around;
+function leave(pod: PodDraft, operation: Operation, context: LifecycleContext): void {
+  const { now } = context;
   operation.drop(...returnSteps);
-  const blocker = operation.isPermitted ? undefined : around.leave(pod);
+  const blocker = operation.isPermitted ? undefined : context.leave(pod);
   if (blocker) {
     operation.reach("pre-check", now);
-    return around.block(pod.name, blocker);
+    return context.block(pod.name, blocker);
   }
   operation.drop("pre-check");
   operation.reach("pre-checked", now);
   if (operation.has("operate")) return;
   operation.reach("preparing", now);
-  if (!isDrained(pod, operation.timeOf("preparing") ?? now, around)) return;
+  if (!isDrained(pod, operation.timeOf("preparing") ?? now, context)) return;
   operation.drop("preparing");
   operation.reach("operate", now);
 }
 
-function returnToService(pod: PodDraft, operation: Operation, around: Surroundings): void {
-  if (operation.has("operate")) operation.turn(around.now);
+function returnToService(pod: PodDraft, operation: Operation, context: LifecycleContext): void {
+  if (operation.has("operate")) operation.turn(context.now);
   if (operation.has("completing")) return;
-  const blocker = around.mayReturn(pod);
+  const blocker = context.mayReturn(pod);
   if (blocker) {
-    operation.reach("post-check", around.now);
-    return around.block(pod.name, blocker);
+    operation.reach("post-check", context.now);
+    return context.block(pod.name, blocker);
   }
   operation.drop("post-check");
-  operation.reach("post-checked", around.now);
-  operation.reach("completing", around.now);
+  operation.reach("post-checked", context.now);
+  operation.reach("completing", context.now);
 }
 
-function markAvailable(pod: PodDraft, around: Surroundings): void {
+function markAvailable(pod: PodDraft, context: LifecycleContext): void {
   if (pod.hasGate && podCondition(pod.expected, serviceGate)?.status !== "True") return;
   const readyAt = Date.parse(podCondition(pod.expected, "Ready")?.lastTransitionTime ?? "") || 0;
-  const availableAt = around.minReadyMs > 0 ? readyAt + around.minReadyMs : 0;
-  if (around.now < availableAt) return around.wakeAt(availableAt);
-  pod.setLabel(label.available, labelTime(around.now));
+  const availableAt = context.minReadyMs > 0 ? readyAt + context.minReadyMs : 0;
+  if (context.now < availableAt) return context.wakeAt(availableAt);
+  pod.setLabel(label.available, labelTime(context.now));
   pod.setLabel(label.creating, undefined);
   pod.setLabel(label.completing, undefined);
 }
 
 /** Takes every step that is possible now. Calling it again on the same draft is safe. */
-export function advance(pod: PodDraft, around: Surroundings): void {
+export function advance(pod: PodDraft, context: LifecycleContext): void {
   const present = (): Operation[] => operationIds(pod.value).map((id) => new Operation(pod, id));
   for (const operation of present()) {
     const isOperating = operation.has("operating");
     const isAbandoned = !isOperating && !operation.has("operate") && !operation.has("operated");
     if (isAbandoned || operation.has("undo-operation-type")) operation.clear();
-    else if (isOperating) leave(pod, operation, around);
+    else if (isOperating) leave(pod, operation, context);
   }
   let operations = present();
-  if (!operations.some((one) => one.has("operating"))) for (const one of operations) returnToService(pod, one, around);
-  syncPermissions(pod, around.now);
+  if (!operations.some((one) => one.has("operating"))) for (const one of operations) returnToService(pod, one, context);
+  syncPermissions(pod, context.now);
 
   const isOut = operations.some((one) => one.isPermitted || one.has("post-check"));
   const isMarked = hasLabel(pod.value, label.available);
-  const awaited = isOut || isMarked ? undefined : awaitedTraffic(pod.value, around.services);
+  const awaited = isOut || isMarked ? undefined : awaitedTraffic(pod.value, context.services);
   const isReturning = operations.some((one) => one.has("completing"));
-  if (awaited && (isReturning || isReady(pod.stored))) around.block(pod.name, awaited);
+  if (awaited && (isReturning || isReady(pod.stored))) context.block(pod.name, awaited);
   if (!isOut && !awaited) for (const one of operations) if (one.has("completing")) one.clear();
   operations = present();
   if (operations.length === 0) pod.setLabel(label.preparingToDelete, undefined);
 
   const staysOffline = hasLabel(pod.value, label.stayOffline);
-  if (isOut || !staysOffline || isReturning) pod.setGate(!isOut, around.now, around.isOnOwnNode(pod));
+  if (isOut || !staysOffline || isReturning) pod.setGate(!isOut, context.now, context.isOnOwnNode(pod));
   if (staysOffline && !isMarked)
-    around.block(pod.name, { reason: "StayOffline", message: `has the label ${label.stayOffline}` });
+    context.block(pod.name, { reason: "StayOffline", message: `has the label ${label.stayOffline}` });
   if (isOut || !isReady(pod.expected)) pod.setLabel(label.available, undefined);
-  else if (!isMarked && !awaited && !staysOffline) markAvailable(pod, around);
+  else if (!isMarked && !awaited && !staysOffline) markAvailable(pod, context);
 }
 
 /** For a pod that has ended or is being deleted. The controllers that send it traffic are told to let it go. */
@@ -151,11 +151,11 @@ export function withdraw(pod: PodDraft, now: number): void {
 }
 
 /** Deletes a pod that has the label `to-delete`, with no delay, and undoes that if the label goes. */
-export function serveDeletion(pod: PodDraft, around: Surroundings): void {
+export function serveDeletion(pod: PodDraft, context: LifecycleContext): void {
   const operation = new Operation(pod, deleteOperation);
-  if (triggerOf(pod.value, "toDelete") !== undefined) operation.begin("delete", true, around.now);
+  if (triggerOf(pod.value, "toDelete") !== undefined) operation.begin("delete", true, context.now);
   else if (operation.has("operating")) operation.clear();
-  advance(pod, around);
+  advance(pod, context);
   if (!operation.has("operate")) return;
   pod.delete("ScaleIn", { type: "Normal", reason: "PodDeleted", message: `Deleted pod ${pod.name}` });
 }

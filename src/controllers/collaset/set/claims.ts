@@ -79,10 +79,10 @@ export function claimObstacle(pass: SetPass, slot: Slot, { from, to }: PodChange
   return undefined;
 }
 
-type Tenancy = Pick<Slot, "id" | "pod" | "data">;
+type ClaimUser = Pick<Slot, "id" | "pod" | "data">;
 
 /** Nothing was ever written to a claim that has no volume, and whose pod found no node. */
-function mayHoldData({ pod, data }: Tenancy, { stored }: ClaimDraft): boolean {
+function mayHoldData({ pod, data }: ClaimUser, { stored }: ClaimDraft): boolean {
   return Boolean(stored.spec?.volumeName || (pod ? pod.stored.spec.nodeName : !data.PodRecreateUpdate));
 }
 
@@ -90,7 +90,7 @@ const optIn =
   "To keep the data, undo the change. To start on empty claims, set updateStrategy.claimUpgradePolicy to Recreate";
 
 /** Why the ID's next pod would find an empty claim in place of its data, if the user has not allowed that. */
-export function claimRefusal(pass: SetPass, slot: Tenancy, templates: readonly ClaimTemplate[]): string | undefined {
+export function claimRefusal(pass: SetPass, slot: ClaimUser, templates: readonly ClaimTemplate[]): string | undefined {
   if (pass.settings.recreatesClaims) return undefined;
   const dropped = pass
     .claimsOf(slot.id)

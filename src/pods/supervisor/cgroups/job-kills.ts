@@ -1,5 +1,5 @@
 /** One run of a container in a job's cgroup. */
-export interface Suspect {
+export interface FollowedRun {
   /** Called at its end. `stopped` says that we killed it. Tells whether the kernel did, for memory. */
   wasKilled(exitCode: number, stopped: boolean): boolean;
 }
@@ -18,7 +18,7 @@ export class JobKills {
   }
 
   /** Called as a container starts. */
-  follow(): Suspect {
+  follow(): FollowedRun {
     const before = this.#count();
     if (this.#running.size === 0) this.#explained = before;
     const run = { alone: this.#running.size === 0 };

@@ -7,7 +7,7 @@ import { inSeconds } from "../../../async/changes.ts";
 import { sleep } from "../../../async/time.ts";
 import { preempted, warningSignal, type SiteFacts } from "../../protocol/job.ts";
 import type { PodState } from "../pod-state.ts";
-import type { SlurmClients, Standing } from "./slurm-clients.ts";
+import type { SlurmClients, JobTimes } from "./slurm-clients.ts";
 
 /** A job that ends sooner costs slurmctld no request. */
 const settlingSeconds = 5;
@@ -17,7 +17,7 @@ const retrySeconds = 60;
 const mostSteps = 10;
 
 /** A grace period gets at most half of the limit, so that the pod has time to work. */
-export function secondsUntilStop({ limit, left }: Standing, gracePeriodSeconds: number): number {
+export function secondsUntilStop({ limit, left }: JobTimes, gracePeriodSeconds: number): number {
   return left - Math.min(gracePeriodSeconds, limit / 2);
 }
 

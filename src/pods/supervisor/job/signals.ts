@@ -1,7 +1,7 @@
 import type { PodState } from "../pod-state.ts";
 
 /** How long after SIGCONT a SIGTERM is still expected. */
-const heraldMs = 3000;
+const sigtermExpectedMs = 3000;
 /** Kept back from the time until SIGKILL, to record the ends and clear this host. */
 const cleanUpSeconds = 3;
 
@@ -19,7 +19,7 @@ export function handleSlurmSignals(pod: PodState, killWaitSeconds = Infinity): v
   };
   process.on("SIGCONT", () => {
     mark("continued");
-    calm = setTimeout(() => mark(undefined), heraldMs);
+    calm = setTimeout(() => mark(undefined), sigtermExpectedMs);
   });
   for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) {
     process.on(signal, () => {

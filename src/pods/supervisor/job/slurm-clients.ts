@@ -8,7 +8,7 @@ import { jobVariables } from "../../protocol/job.ts";
 import { parseSlurmTime } from "../../protocol/slurm-time.ts";
 
 /** In seconds. Both are Infinity without a limit. */
-export interface Standing {
+export interface JobTimes {
   limit: number;
   left: number;
   /** Slurm has chosen the job for preemption, and its GraceTime runs. */
@@ -23,7 +23,7 @@ const fields = ["TimeLimit", "TimeLeft", "TimeUsed", "StartTime", "EndTime", "Pr
 const actsAsOption = /^(SQUEUE_|SRUN_|SLURM_(?!CONF|JWT$|SACK_|JOB_ID$))/;
 
 /** `now` and the output's dates are seconds since the epoch. */
-export function parseStanding(output: string, now: number): Standing | undefined {
+export function parseStanding(output: string, now: number): JobTimes | undefined {
   const [limitText = "", leftText = "", usedText = "", startTime, endTime, preemptTime] = output.trim().split(/\s+/);
   // Time that is overdrawn shows as INVALID.
   const [limit, left] = [parseSlurmTime(limitText), leftText === "INVALID" ? 0 : parseSlurmTime(leftText)];
@@ -46,7 +46,7 @@ export class SlurmClients {
   }
 
   /** Undefined if Slurm cannot be asked. */
-  standing(): Promise<Standing | undefined> {
+  standing(): Promise<JobTimes | undefined> {
     const args = ["--noheader", `--jobs=${this.jobId}`, `--Format=${fields.map((name) => `${name}:30`).join(",")}`];
     return promisify(execFile)(this.#path("squeue"), args, {
       env: { ...this.#env, SLURM_TIME_FORMAT: "%s" },

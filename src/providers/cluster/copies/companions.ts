@@ -22,7 +22,7 @@ import { Reflector } from "./reflector.ts";
 import { Services } from "./services.ts";
 import { Sources } from "./sources.ts";
 
-export interface Surroundings {
+export interface CompanionServices {
   addresses: Addresses;
   remoteNameOf(this: void, namespace: string): string | undefined;
   mayRemove(this: void): boolean;
@@ -51,7 +51,7 @@ export class Companions {
   readonly sources: Sources;
   readonly #context: ProviderContext<ClusterOptions>;
   readonly #remote: Remote;
-  readonly #around: Surroundings;
+  readonly #around: CompanionServices;
   readonly #services: Services | undefined;
   readonly #policies: Reflector<NetworkPolicy>;
   readonly #budgets: Reflector<PodDisruptionBudget>;
@@ -60,7 +60,7 @@ export class Companions {
   readonly #occupied = new Map<string, Occupancy>();
   readonly #namespaceOf = new Map<string, string>();
 
-  constructor(context: ProviderContext<ClusterOptions>, remote: Remote, around: Surroundings) {
+  constructor(context: ProviderContext<ClusterOptions>, remote: Remote, around: CompanionServices) {
     const { client: home, log, node, options, resync, signal } = context;
     const { addresses, mayRemove, remoteNameOf } = around;
     [this.#context, this.#remote, this.#around] = [context, remote, around];

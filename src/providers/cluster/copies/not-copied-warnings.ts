@@ -3,7 +3,7 @@ import type { Cause } from "../../../exports/sdk.ts";
 import { optsOut } from "../keys.ts";
 import type { ReflectorSettings } from "./reflector.ts";
 
-export interface LeftBehindSettings extends Pick<ReflectorSettings, "cache" | "events" | "node"> {
+export interface WarningSettings extends Pick<ReflectorSettings, "cache" | "events" | "node"> {
   copiesServices: boolean;
   /** Why our pods have no addresses at home, unless the operator wants it so. */
   withheld(this: void): Cause | undefined;
@@ -21,10 +21,10 @@ function serviceParts({ spec = {} }: Service): string[] {
 
 /** Tells each object of a namespace with pods here, once, what of it does not hold for them. */
 export class NotCopiedWarnings {
-  readonly #settings: LeftBehindSettings;
+  readonly #settings: WarningSettings;
   readonly #open = new Map<string, Subscriber>();
 
-  constructor(settings: LeftBehindSettings) {
+  constructor(settings: WarningSettings) {
     this.#settings = settings;
   }
 

@@ -26,7 +26,7 @@ import { describeNode, offerProblem, type NodeFacts, type Peering } from "./desc
 import { endedOffer, endRecord, endRecordOf, howToResume } from "./ended-peering.ts";
 import { FreeCapacity } from "./free-capacity.ts";
 import { advertisements, tunnelEndpoints, type Advertisement, type TunnelEndpoint } from "./kinds.ts";
-import { capacityWith, isUnschedulable, tenancyOf, type Tenancy } from "./offer.ts";
+import { capacityWith, isUnschedulable, tenancyOf, type PodRequests } from "./offer.ts";
 
 export interface NodeEffects {
   /** `addresses` gives others now. */
@@ -51,7 +51,7 @@ export class ClusterNode {
   readonly #capacity: FreeCapacity | undefined;
   readonly #queue: WorkQueue<"node">;
   /** Our pods for which the remote has no node, by their UID there. */
-  readonly #unplaced = new Map<string, Tenancy>();
+  readonly #unplaced = new Map<string, PodRequests>();
   #hadTunnel: boolean;
   /** The record that we have just written, until the watch has it. */
   #written: Lease | undefined;

@@ -4,7 +4,7 @@ import { originLabel } from "../keys.ts";
 import type { ClusterOptions } from "../options.ts";
 import type { Remote } from "../remote/remote.ts";
 import type { Offer } from "./kinds.ts";
-import { offerOf, tenancyOf, type Tenancy } from "./offer.ts";
+import { offerOf, tenancyOf, type PodRequests } from "./offer.ts";
 
 /** Follows the remote's nodes, and what others' pods take of them. */
 export class FreeCapacity {
@@ -14,7 +14,7 @@ export class FreeCapacity {
   readonly nodesAnswered: Promise<unknown>;
   readonly #options: ClusterOptions;
   readonly #nodes: Informer<Node>;
-  readonly #pods: Informer<Pod & { tenancy?: Tenancy }>;
+  readonly #pods: Informer<Pod & { tenancy?: PodRequests }>;
 
   constructor({ client, log, origin, signal }: Remote, options: ClusterOptions, changed: () => void) {
     const onError = (error: unknown): void => {
@@ -29,7 +29,7 @@ export class FreeCapacity {
       onError: (error) => (onError(error), isForbidden(error) && refused(error)),
     });
     this.nodesAnswered = Promise.race([this.#nodes.synced, new Promise((resolve) => (refused = resolve))]);
-    this.#pods = new Informer<Pod & { tenancy?: Tenancy }>(client, resources.pods, {
+    this.#pods = new Informer<Pod & { tenancy?: PodRequests }>(client, resources.pods, {
       ...handlers,
       labelSelector: `${originLabel}!=${origin}`,
       fieldSelector: "status.phase!=Succeeded,status.phase!=Failed",

@@ -17,7 +17,7 @@ import { isSelected } from "../pod/placement.ts";
 import type { Offer } from "./kinds.ts";
 
 /** What a pod takes of a remote node, in billionths. */
-export interface Tenancy {
+export interface PodRequests {
   node: string | undefined;
   requests: [resource: string, amount: bigint][];
 }
@@ -28,7 +28,7 @@ const unit = 10n ** 9n;
 /** As many as a kubelet lists. */
 const maxImages = 50;
 
-export function tenancyOf(spec: PodSpec): Tenancy {
+export function tenancyOf(spec: PodSpec): PodRequests {
   const lists = [
     spec.overhead,
     spec.resources?.requests,
@@ -45,7 +45,7 @@ export function isUnschedulable(pod: Pod): boolean {
   return !pod.spec.nodeName && podCondition(pod, "PodScheduled")?.reason === "Unschedulable";
 }
 
-function sumOf(pods: readonly Tenancy[], resource: string): bigint {
+function sumOf(pods: readonly PodRequests[], resource: string): bigint {
   return pods
     .flatMap(({ requests }) => requests)
     .reduce((sum, [name, amount]) => (name === resource ? sum + amount : sum), 0n);
@@ -59,12 +59,12 @@ function sumOf(pods: readonly Tenancy[], resource: string): bigint {
  */
 export function capacityWith(
   offered: Offer["resources"],
-  unplaced: readonly Tenancy[],
+  unplaced: readonly PodRequests[],
   allNodes: readonly Node[],
   terms: Terms,
 ): Record<string, string> {
   const nodes = unplaced.length > 0 ? allNodes.filter((node) => takesOurPods(node, terms)) : [];
-  const isOversized = ({ requests }: Tenancy): boolean =>
+  const isOversized = ({ requests }: PodRequests): boolean =>
     nodes.every(({ status }) =>
       requests.some(([name, amount]) => amount > parseQuantity(status?.allocatable?.[name] ?? "0")),
     );
@@ -106,7 +106,7 @@ function imagesOf(nodes: Node[]): ContainerImage[] {
 }
 
 /** Our own pods are not among `tenancies`: the scheduler at home counts those. */
-export function offerOf(allNodes: Node[], tenancies: Iterable<Tenancy>, terms: Terms): Offer {
+export function offerOf(allNodes: Node[], tenancies: Iterable<PodRequests>, terms: Terms): Offer {
   const nodes = allNodes.filter((node) => takesOurPods(node, terms));
   const free = new Map(
     nodes.map(({ metadata, status }) => [

@@ -14,7 +14,7 @@ export interface Mount extends MountSource {
   builtIn?: boolean;
 }
 
-export interface Furnishing {
+export interface ContainerSetup {
   /** As on the stage: parents before children. */
   mounts: Mount[];
   hostname: string;
@@ -37,7 +37,7 @@ function mountAt(launcher: Launcher, source: string, target: string): Promise<vo
 /** Finishes a container from the inside, where paths mean what they do to the container, and takes the stage away. */
 export async function finishContainerMounts(
   launcher: Launcher,
-  { mounts, hostname, workingDir, readOnlyRoot }: Furnishing,
+  { mounts, hostname, workingDir, readOnlyRoot }: ContainerSetup,
 ): Promise<void> {
   await launcher.call("sethostname", hostname, Buffer.byteLength(hostname));
   for (const [index, { target, isDirectory, builtIn }] of mounts.entries()) {

@@ -167,11 +167,11 @@ export class ApptainerSandbox implements Sandbox {
       terminationLog.take();
       throw error;
     });
-    const suspect = this.#jobKills.follow();
+    const followed = this.#jobKills.follow();
     let [stopped, killedInJob, message] = [false, false, ""];
     const exited = main.exited.then((code) => {
       message = terminationLog.take();
-      killedInJob = suspect.wasKilled(code, stopped);
+      killedInJob = followed.wasKilled(code, stopped);
       return code;
     });
     this.#namespaces.set(container.name, namespaces);
