@@ -14,7 +14,7 @@ const long = [
   "node/{replicas,restore}",
   "operate/listeners",
   "remote/{containers,sharing}",
-  "slurm/{absent-disk,ends,outages,stops}",
+  "slurm/{absent-disk,ends,hung-disk,outages,stops}",
 ].map((name) => `test/cluster/${name}.test.ts`);
 
 const withProperties = readdirSync(new URL("test/unit", import.meta.url), { recursive: true, encoding: "utf8" })

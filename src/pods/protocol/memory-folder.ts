@@ -40,14 +40,16 @@ export function isOurs(path: string): boolean {
 
 async function isAbandoned(path: string, knownParent: string | undefined): Promise<boolean> {
   const owner = isOurs(path) && readVersioned<Owner>(join(path, ownerFile), 1);
-  if (!owner || (await lstat(owner.podFolder).catch(errorCode)) !== "ENOENT") return false;
-  if (dirname(owner.podFolder) === knownParent) return true;
+  if (!owner || (knownParent && dirname(owner.podFolder) !== knownParent)) return false;
+  if ((await lstat(owner.podFolder).catch(errorCode)) !== "ENOENT") return false;
+  if (knownParent) return true;
   return `${(await stat(dirname(owner.podFolder), { bigint: true })).ino}` === owner.parentInode;
 }
 
 /**
  * Frees the memory of pods that were removed with no supervisor on this host to do it. Never rejects. `knownParent` is
- * a folder of pods that the caller knows to be the right one, though it may have been made anew.
+ * a folder of pods that the caller knows to be the right one, though it may have been made anew. Only its pods
+ * are then looked at, since another's file system may hang.
  */
 export async function sweepMemory(shared: string, knownParent?: string): Promise<void> {
   for (const name of await readdir(shared).catch(() => [])) {

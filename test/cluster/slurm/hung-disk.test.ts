@@ -1,6 +1,6 @@
 // The file system of the work folder and of the volumes hangs.
 
-import { readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, describe, expect, onTestFinished, test } from "vitest";
 import { isAlive } from "../../../src/host/process-identity.ts";
@@ -70,8 +70,13 @@ describe("with the work folder and the volumes on a file system that hangs", asy
       run("ends", "until [ -e /shared/hung ]; do sleep 0.1; done; echo last; exit 7"),
     ]);
     for (const name of ["lasts", "ends"]) await pods.ready(name);
+    // Slurm has taken this job, and sbatch is about to write down its id.
+    writeFileSync(join(node.binDir, "after-sbatch"), "");
+    created.push(await run("caught", "true"));
+    await eventually(() => existsSync(join(node.binDir, "held"))).toBe(true);
 
     hang();
+    rmSync(join(node.binDir, "after-sbatch"));
     writeFileSync(join(shared, "hung"), "");
     created.push(await run("meanwhile", "true"));
     // More claims than Node.js has threads for files.
@@ -108,7 +113,7 @@ describe("with the work folder and the volumes on a file system that hangs", asy
     disk.thaw();
     expect(firstContainer(await pods.phase("ends", "Failed"))?.state?.terminated?.exitCode).toBe(7);
     expect(await pods.logs("ends")).toBe("up\nlast\n");
-    await pods.phase("meanwhile", "Succeeded");
+    for (const name of ["caught", "meanwhile"]) await pods.phase(name, "Succeeded");
     for (const name of slurmNodes) await eventually(() => readiness(name)).toMatchObject({ status: "True" });
     expect(firstContainer(await pods.ready("lasts"))?.restartCount).toBe(0);
     for (const name of claims) await boundVolume(pods, name);
