@@ -14,7 +14,6 @@ import { KubeletServer } from "../kubelet/server/kubelet-server.ts";
 import { hasIdentity, StateFolder } from "../kubelet/state/state-folder.ts";
 import type { InstanceLookup } from "../sdk/provider.ts";
 import { startSite } from "../site/site-process.ts";
-import { inProcessSite } from "../site/site.ts";
 import { Storage } from "../storage/storage.ts";
 import type { Logger } from "../telemetry/log.ts";
 import { version } from "../version.ts";
@@ -162,9 +161,7 @@ async function startParts(
 
   const replica = new Replica({ client, identity, durationMs: kubelet.nodeLeaseDurationMs, log, signal, background });
   Object.assign(started, { nodes, pods, replica });
-  // Beside Slurm the volumes lie on the shared file system, which may hang. Elsewhere they cost no second process.
-  const siteFor = config.providers.some(({ provider }) => provider.type === "slurm") ? startSite : inProcessSite;
-  const site = siteFor({ subject: `the volumes' folder ${config.storage?.path}`, log, signal });
+  const site = startSite({ subject: `the volumes' folder ${config.storage?.path}`, log, signal });
   const storageServices = { site, client, log, clusterId, stateDir: state.path, signal };
   const storage = config.storage && (await Storage.open(config.storage, storageServices));
   if (storage) {

@@ -14,7 +14,7 @@ import { eventually } from "../support/eventually.ts";
 import { startRegistry } from "../support/images.ts";
 
 const root = fileURLToPath(new URL("../..", import.meta.url));
-const released = join(root, "test/fixtures/0.1.0-examples");
+const released = join(root, "test/fixtures/examples-0.1.0");
 const project = temporaryDir();
 const installed = join(project, "node_modules/farlet");
 const farlet = join(installed, "dist/cli/main.js");
