@@ -15,7 +15,7 @@ import { open, rename, rm, writeFile } from "node:fs/promises";
 import { constants } from "node:os";
 import { dirname, join, relative, sep } from "node:path";
 import { getSystemErrorMap } from "node:util";
-import { errorCode, messageOf } from "../data/errors.ts";
+import { errorCode, ignoringErrors, messageOf } from "../data/errors.ts";
 import { shortHash } from "../data/hash.ts";
 
 /** A name beside `path` that no other writer picks. */
@@ -49,12 +49,9 @@ function writeError(path: string, error: unknown): Error {
   return Object.assign(new Error(`cannot write ${path}: ${meaningOf(error)}`), { code, errno });
 }
 
+/** If this fails too, the failure that led here says more. */
 function discard(path: string): void {
-  try {
-    rmSync(path, { force: true });
-  } catch {
-    // The failure that led here says more.
-  }
+  ignoringErrors(() => rmSync(path, { force: true }));
 }
 
 /** Makes `path` and the folders above it, but never `base`: if that is missing, its file system may not be mounted. */

@@ -33,17 +33,7 @@ export async function supervisorSpec(
       if (!(error instanceof WaitingError || (begun && error instanceof PodRefusedError))) throw error;
       return { blocked: { reason: error.reason, message: error.message } };
     });
-    const {
-      name,
-      image = "",
-      lifecycle,
-      ports,
-      stdin,
-      stdinOnce,
-      tty,
-      terminationMessagePath,
-      terminationMessagePolicy,
-    } = container;
+    const { name, image = "", lifecycle, ports, stdin, stdinOnce, tty } = container;
     const probes = {
       startup: expandProbe(container.startupProbe, container),
       liveness: expandProbe(container.livenessProbe, container),
@@ -60,8 +50,8 @@ export async function supervisorSpec(
       stdin,
       stdinOnce,
       tty,
-      terminationMessagePath,
-      terminationMessagePolicy,
+      terminationMessagePath: container.terminationMessagePath,
+      terminationMessagePolicy: container.terminationMessagePolicy,
       target: container.targetContainerName,
     };
   }
