@@ -21,7 +21,7 @@ export class Guard {
     });
     this.isStarted = shell.pid !== undefined;
     this.#ended = new Promise((resolve) => shell.on("error", resolve).once("close", resolve));
-    this.#input = (shell.stdio[3] as Writable | undefined)?.on("error", () => {});
+    this.#input = (shell.stdio?.[3] as Writable | undefined)?.on("error", () => {});
   }
 
   /** Covers a process group until its leader has exited. */
