@@ -47,7 +47,7 @@ function assemble(
   const runner = new PodRunner(
     pod,
     runtime.type === "process"
-      ? processRuntime(folder, runtime, pod.spec)
+      ? processRuntime(pod, runtime)
       : apptainerRuntime({ pod, programs: runtime, volumes, rootsFolder, shields }),
     volumes,
   );

@@ -18,7 +18,7 @@ export interface Sandbox {
 }
 
 export interface PodNetwork {
-  readonly podIP: string;
+  podIP(): string;
   /** Connects to a port on the pod's loopback. */
   dial(port: number, signal: AbortSignal): Promise<Duplex>;
   /** Those of a container's TCP ports on which something listens already. */

@@ -57,7 +57,7 @@ export class ContainerRun {
     this.usage.include(process);
     this.#target = {
       exec: (argv, signal) => execAction(process, [...argv], signal),
-      podIP: network.podIP,
+      podIP: network.podIP(),
       ports: container.ports ?? [],
     };
     for (const stream of ["stdout", "stderr"] as const) {

@@ -1,13 +1,14 @@
 import { dialPod } from "../../../host/dial.ts";
 import { readIfExists } from "../../../host/files.ts";
 import type { ContainerSpec } from "../../protocol/pod-folder.ts";
-import { type PodNetwork } from "../runtime.ts";
+import type { PodState } from "../pod-state.ts";
+import type { PodNetwork } from "../runtime.ts";
 
 const listenState = "0A";
 
-/** The network of a pod that shares its host's. */
-export function hostNetwork(podIP: string): PodNetwork {
-  return { podIP, dial: dialPod, portsInUse };
+/** The network of a pod that shares its host's, whose address may change. */
+export function hostNetwork(pod: PodState): PodNetwork {
+  return { podIP: () => pod.spec.podIP, dial: dialPod, portsInUse };
 }
 
 function portsInUse({ ports = [] }: ContainerSpec): number[] {

@@ -65,7 +65,7 @@ export class ApptainerSandbox implements Sandbox {
 
   constructor(parts: SandboxParts) {
     this.#parts = parts;
-    this.network = hostNetwork(parts.pod.spec.podIP);
+    this.network = hostNetwork(parts.pod);
   }
 
   async startContainer(instance: Instance, launch: Launch): Promise<RunningContainer> {
