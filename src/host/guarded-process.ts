@@ -49,14 +49,8 @@ export function spawnGuarded(
   const ended = endOf(child).finally(() => guard.end());
   if (pid !== undefined) guard.cover({ pid, exited: new Promise((resolve) => child.once("exit", resolve)) });
   child.stdin?.end(guard.isStarted ? "\n" : "");
-  return {
-    pid,
-    socket: child.stdio?.[3] as Socket | undefined,
-    stdout: child.stdout,
-    stderr: child.stderr,
-    ended,
-    kill,
-  };
+  const socket = child.stdio?.[3] as Socket | undefined;
+  return { pid, socket, stdout: child.stdout, stderr: child.stderr, ended, kill };
 }
 
 function endOf(child: ChildProcess): GuardedProcess["ended"] {

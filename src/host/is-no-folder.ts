@@ -8,9 +8,7 @@ const patienceMs = 2000;
 export function isNoFolder(path: string): Promise<boolean> {
   return withDeadline(patienceMs, undefined, async (signal) => {
     const args = ["-c", '[ -e "$1" ] && [ ! -d "$1" ]', "sh", path];
-    const [code] = (await once(spawn("/bin/sh", args, { stdio: "ignore", signal, killSignal: "SIGKILL" }), "exit")) as [
-      unknown,
-    ];
-    return code === 0;
+    const shell = spawn("/bin/sh", args, { stdio: "ignore", signal, killSignal: "SIGKILL" });
+    return (await once(shell, "exit"))[0] === 0;
   }).catch(() => false);
 }

@@ -1,14 +1,8 @@
-import { existsSync, mkdirSync, readdirSync, rmSync, statSync, type StatsFs } from "node:fs";
+import { mkdirSync, readdirSync, rmSync, statSync, type StatsFs } from "node:fs";
 import { open, rm, stat, statfs } from "node:fs/promises";
 import { constants } from "node:os";
 import { dirname, join } from "node:path";
 import { readVersioned, refreshFolder } from "../host/files.ts";
-
-export { refreshFolder };
-
-export function exists(path: string): boolean {
-  return existsSync(path);
-}
 
 export function list(folder: string): { name: string; isFolder: boolean }[] {
   return readdirSync(folder, { withFileTypes: true }).map((one) => ({ name: one.name, isFolder: one.isDirectory() }));
@@ -35,9 +29,7 @@ export async function deviceOf(path: string): Promise<number> {
   return (await stat(path)).dev;
 }
 
-export async function diskFigures(path: string): Promise<StatsFs> {
-  return statfs(path);
-}
+export const diskFigures: (path: string) => Promise<StatsFs> = statfs;
 
 export interface QuotaProbe {
   gotInode: boolean;

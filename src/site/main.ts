@@ -1,7 +1,7 @@
 /** A site's process. It is bundled into one file, and serves farlet until its standard input ends. */
 
 import { once } from "node:events";
-import { createServer, type ServerHttp2Stream } from "node:http2";
+import { constants, createServer, type ServerHttp2Stream } from "node:http2";
 import { Duplex } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { deserialize, serialize } from "node:v8";
@@ -56,9 +56,16 @@ async function sendLog(stream: ServerHttp2Stream, request: string, signal: Abort
   }, stream);
 }
 
+const open = new Map<unknown, AbortController>();
 const server = createServer(sessionOptions).on("stream", (stream, headers) => {
-  const closed = new AbortController();
+  const [id, closed] = [String(stream.id), new AbortController()];
+  open.set(id, closed);
+  closed.signal.addEventListener("abort", () => open.delete(id) && stream.close(constants.NGHTTP2_CANCEL));
   stream.on("error", () => {}).once("close", () => closed.abort());
+  if (headers[":path"] === "/cancel") {
+    open.get(headers["stream"])?.abort();
+    return stream.resume().respond({}, { endStream: true });
+  }
   const served =
     headers[":path"] === "/log"
       ? sendLog(stream, String(headers["log"]), closed.signal)

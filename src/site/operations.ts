@@ -1,5 +1,6 @@
 /** All that a site does for one call. */
 
+export { existsSync as exists } from "node:fs";
 export {
   createExclusive,
   installByHash,
@@ -7,6 +8,7 @@ export {
   readIfExists,
   readTail,
   readTail as readTailAtOnce,
+  refreshFolder,
   writeFileAtomic,
   writeFileDurable,
 } from "../host/files.ts";

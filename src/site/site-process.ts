@@ -1,12 +1,14 @@
 /** farlet's side of a site that has a process of its own, so that a file system that hangs holds up only that process. */
 
-import { type ClientHttp2Session, type ClientHttp2Stream, connect, constants } from "node:http2";
+import { on } from "node:events";
+import { type ClientHttp2Session, type ClientHttp2Stream, connect } from "node:http2";
 import { createRequire } from "node:module";
 import { createInterface } from "node:readline";
 import { deserialize, serialize } from "node:v8";
 import pLimit from "p-limit";
 import { childController, onAbort } from "../async/abort.ts";
 import { DeadlineError, sleep, withDeadline } from "../async/time.ts";
+import { ignoringErrors } from "../data/errors.ts";
 import { parseJson } from "../data/parse-json.ts";
 import { spawnGuarded } from "../host/guarded-process.ts";
 import { awaitFolder } from "../host/mounts.ts";
@@ -43,6 +45,11 @@ const ownDeadlinesMs: Partial<Record<keyof Site | keyof Images, number>> = {
 /** Between two starts, for a process that ends at once. */
 const restartPauseMs = 1000;
 
+function cancel(stream: ClientHttp2Stream): void {
+  const [session, headers] = [stream.session as ClientHttp2Session, { ":path": "/cancel", stream: stream.resume().id }];
+  ignoringErrors(() => session.request(headers).resume())?.on("error", () => {});
+}
+
 class SiteProcess {
   readonly #options: SiteOptions;
   readonly #inTurn = pLimit(parallelCalls);
@@ -68,14 +75,16 @@ class SiteProcess {
     let failure: string | undefined;
     stream.once("trailers", (trailers: { failure: string }) => (failure = decodeURIComponent(trailers.failure)));
     if (over?.aborted) stream.end();
-    stream.once(
-      "close",
-      onAbort(over, () => stream.end()),
-    );
+    const unfollow = onAbort(over, () => stream.end());
     try {
-      yield* stream as AsyncIterable<Buffer>;
+      // The stream's own iterator would reset it.
+      for await (const [chunk] of on(stream, "data", { signal, close: ["end", "close"], highWaterMark: 4 }))
+        yield chunk;
     } catch {
       // It then has no trailer.
+    } finally {
+      unfollow();
+      cancel(stream);
     }
     if (failure !== "" && !signal.aborted) throw failure === undefined ? this.#lost() : new Error(failure);
   }
@@ -105,7 +114,7 @@ class SiteProcess {
     if (!this.#options.signal.aborted) this.#session ??= this.#start();
     if (!this.#session || this.#session.closed || this.#session.destroyed) throw this.#lost();
     const stream = this.#session.request({ ":method": "POST", ...headers });
-    const unfollow = onAbort(signal, () => stream.close(constants.NGHTTP2_CANCEL));
+    const unfollow = onAbort(signal, () => cancel(stream));
     return stream.on("error", () => {}).once("close", unfollow);
   }
 
@@ -179,15 +188,10 @@ export async function withSite<T>(subject: string, signal: AbortSignal, work: (s
 /** For a start, which a hang must delay and not end. `work` is repeated until the site has answered all that it asks. */
 export async function onceAnswered<T>({ log, signal }: SiteContext, work: () => Promise<T>): Promise<T> {
   let result!: T;
-  const whyNot = async (): Promise<string | undefined> => {
-    try {
-      result = await work();
-      return undefined;
-    } catch (error) {
-      if (error instanceof SiteError) return error.message;
-      throw error;
-    }
+  const whyNot = (error: unknown): string => {
+    if (error instanceof SiteError) return error.message;
+    throw error;
   };
-  await awaitFolder(whyNot, log, signal);
+  await awaitFolder(() => work().then((value) => void (result = value), whyNot), log, signal);
   return result;
 }

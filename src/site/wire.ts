@@ -5,6 +5,8 @@
  * - `/call`: the request is a `Call` and the response an `Answer`, both as `v8.serialize` writes them.
  * - `/log`: the header `log` has a `LogRequest`, and the response is the log. The request ends when nothing writes to the
  *   log any more. The trailer `failure` is empty if the log is whole.
+ * - `/cancel`: the site resets the stream whose id is in the header `stream`. farlet resets none, since Node.js ends the
+ *   session of a client that has reset a thousand in a short time.
  */
 
 import type { LogOptions } from "../sdk/provider.ts";

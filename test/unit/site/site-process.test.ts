@@ -1,13 +1,14 @@
 // Opening a FIFO that has no other end blocks, as any call does on a file system that hangs.
 
 import { execFileSync } from "node:child_process";
-import { appendFileSync, existsSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { appendFileSync, existsSync, mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
 import { identify } from "../../../src/host/process-identity.ts";
+import { parseReference } from "../../../src/images/reference.ts";
 import { onceAnswered, startSite } from "../../../src/site/site-process.ts";
 import { type Site, SiteError } from "../../../src/site/site.ts";
 import { silentLogger } from "../../../src/telemetry/log.ts";
@@ -108,4 +109,31 @@ test("a log that nobody reads holds up no call, and loses nothing", async () => 
   const first = (await log.next()).value as Buffer;
   expect(await site.exists(dir)).toBe(true);
   expect(first.length + (await text(log)).length).toBe(16 * 2 ** 20);
+});
+
+test("over a thousand pulls or logs that are given up at once leave the process running", async () => {
+  const { site, dir } = open();
+  const pid = await pidOf(site);
+  const many = <T>(make: (index: number) => Promise<T>) => Promise.all(Array.from({ length: 1100 }, (_, i) => make(i)));
+  // This Apptainer keeps a pull under way.
+  writeFileSync(join(dir, "apptainer"), "#!/bin/sh\nexec /bin/sleep 600\n", { mode: 0o755 });
+  const images = site.images({ folder: join(dir, "images"), apptainer: join(dir, "apptainer"), maxBytes: 0 });
+  const source = { reference: parseReference("127.0.0.1:1/a:b"), allowsHttp: true, logins: [], silenceMs: 600_000 };
+  await many(async (index) => {
+    const wanted = new AbortController();
+    const pull = images.pull({ uid: `${index}`, container: "c" }, source, false, wanted.signal);
+    await site.exists(dir);
+    wanted.abort();
+    await expect(pull).rejects.toThrow("aborted");
+  });
+  await eventually(() => readdirSync(join(dir, "images/work"))).toEqual([]);
+
+  writeFileSync(join(dir, "0.0.log"), record("one"));
+  await many(async () => {
+    const log = site.readLog(dir, 0, { ...whole, follow: true, signal: new AbortController().signal });
+    await log.next();
+    await log.return(undefined);
+  });
+  expect(await pidOf(site)).toBe(pid);
+  await eventually(() => readdirSync(`/proc/${pid}/fd`).length).toBeLessThan(100);
 });
