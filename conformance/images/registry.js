@@ -9,7 +9,7 @@ import { digestOf } from "./image.js";
 /** Ends the registry and removes its folder when the input ends, which it does however this process dies. */
 const guard = `exec 3<&0; "$1" serve "$2/config.yml" & pid=$!
 (read -r _ <&3; kill -9 $pid) >/dev/null 2>&1 &
-wait $pid; rm -rf "$2"`;
+wait $pid 2>/dev/null; rm -rf "$2"`;
 
 const keptRequests = 10_000;
 
