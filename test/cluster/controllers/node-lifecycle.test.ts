@@ -21,6 +21,11 @@ const stateDir = join(temporaryDir(), "state");
 const instances = new Map<string, InstanceState | Error>();
 const lookups = new Map<string, number>();
 const quick = { timer: "quick" };
+/**
+ * The controller takes a pause of half its shortest timer for an outage, and then holds each node for its grace period.
+ * With the 2 s timer, a busy machine would so hold the nodes that have none for an hour.
+ */
+const patient = { timers: [{ nodeSelector: { timer: "patient" }, gracePeriod: "20s" }] };
 
 async function restart(more: object = {}, providers: object[] = []) {
   await farlet?.stop();
@@ -111,161 +116,173 @@ describe.concurrent("health", () => {
     }
     for (const node of [byLease, byStatus]) expect((await hand.readiness(node))?.status).toBe("True");
   });
+});
 
-  test("taints follow the conditions, never both, others' stay, and the pods turn not Ready", async () => {
-    const node = await hand.addNode({}, "True", { spec: { taints: [{ key: "theirs", effect: "PreferNoSchedule" }] } });
-    const spec = {
-      nodeSelector: { "kubernetes.io/hostname": node },
-      automountServiceAccountToken: false,
-      containers: [{ name: "c", image: "none" }],
-    };
-    await hand.client.create(resources.pods, {
-      metadata: { namespace: hand.namespace, name: "scheduled" },
-      spec: { ...spec, tolerations: tolerating() },
-    } as Pod);
-    await eventually(async () => (await hand.pod("scheduled"))?.spec.nodeName).toBe(node);
+describe("with no short timer", () => {
+  beforeAll(() => restart(patient));
 
-    const pod = await hand.addPod(node);
-    await hand.report(node, "False");
-    await eventually(() => hand.taints(node)).toEqual([
-      "not-ready:NoExecute",
-      "not-ready:NoSchedule",
-      "theirs:PreferNoSchedule",
-    ]);
-    await eventually(async () => condition(await hand.pod(pod), "Ready")?.status).toBe("False");
-    const since = await taintedAt(node);
-    await hand.patchNode(node, { metadata: { labels: quick } });
-    await eventually(() => hand.taints(node)).toEqual([
-      "theirs:PreferNoSchedule",
-      "unreachable:NoExecute",
-      "unreachable:NoSchedule",
-    ]);
-    expect(await taintedAt(node)).toBe(since);
+  describe.concurrent("taints", () => {
+    test("taints follow the conditions, never both, others' stay, and the pods turn not Ready", async () => {
+      const node = await hand.addNode({}, "True", {
+        spec: { taints: [{ key: "theirs", effect: "PreferNoSchedule" }] },
+      });
+      const spec = {
+        nodeSelector: { "kubernetes.io/hostname": node },
+        automountServiceAccountToken: false,
+        containers: [{ name: "c", image: "none" }],
+      };
+      await hand.client.create(resources.pods, {
+        metadata: { namespace: hand.namespace, name: "scheduled" },
+        spec: { ...spec, tolerations: tolerating() },
+      } as Pod);
+      await eventually(async () => (await hand.pod("scheduled"))?.spec.nodeName).toBe(node);
 
-    await hand.patchNode(node, { metadata: { labels: { timer: null } }, spec: { unschedulable: true } });
-    await hand.patchNode(node, { status: { conditions: [{ type: "DiskPressure", status: "True" }] } }, "status");
-    await hand.report(node, "True");
-    await eventually(() => hand.taints(node)).toEqual([
-      "disk-pressure:NoSchedule",
-      "theirs:PreferNoSchedule",
-      "unschedulable:NoSchedule",
-    ]);
-  });
+      const pod = await hand.addPod(node);
+      await hand.report(node, "False");
+      await eventually(() => hand.taints(node)).toEqual([
+        "not-ready:NoExecute",
+        "not-ready:NoSchedule",
+        "theirs:PreferNoSchedule",
+      ]);
+      await eventually(async () => condition(await hand.pod(pod), "Ready")?.status).toBe("False");
+      const since = await taintedAt(node);
+      await hand.patchNode(node, { metadata: { labels: { timer: "patient" } } });
+      await eventually(() => hand.taints(node)).toEqual([
+        "theirs:PreferNoSchedule",
+        "unreachable:NoExecute",
+        "unreachable:NoSchedule",
+      ]);
+      expect(await taintedAt(node)).toBe(since);
 
-  test("a pod is evicted when its toleration runs out, and stays if that has no limit or it is a DaemonSet's", async () => {
-    const node = await hand.addNode();
-    const ownerReferences = [{ apiVersion: "apps/v1", kind: "DaemonSet", name: "d", uid: "d", controller: true }];
-    const [none, zero, three, never] = await Promise.all(
-      [[], tolerating(0), tolerating(3), tolerating()].map((list) => hand.addPod(node, list)),
-    );
-    const daemon = await hand.addPod(node, [], { ownerReferences });
-    await hand.report(node, "False");
-    await Promise.all([evictedAt(none), evictedAt(zero)]);
-    expect((await evictedAt(three)) - (await taintedAt(node))).toBeGreaterThanOrEqual(3000);
-    expect(condition(await hand.pod(three), "DisruptionTarget")).toMatchObject({
-      status: "True",
-      reason: "DeletionByTaintManager",
+      await hand.patchNode(node, { metadata: { labels: { timer: null } }, spec: { unschedulable: true } });
+      await hand.patchNode(node, { status: { conditions: [{ type: "DiskPressure", status: "True" }] } }, "status");
+      await hand.report(node, "True");
+      await eventually(() => hand.taints(node)).toEqual([
+        "disk-pressure:NoSchedule",
+        "theirs:PreferNoSchedule",
+        "unschedulable:NoSchedule",
+      ]);
     });
-    expect([await hand.isEvicted(never), await hand.isEvicted(daemon)]).toEqual([false, false]);
+
+    test("a pod is evicted when its toleration runs out, and stays if that has no limit or it is a DaemonSet's", async () => {
+      const node = await hand.addNode();
+      const ownerReferences = [{ apiVersion: "apps/v1", kind: "DaemonSet", name: "d", uid: "d", controller: true }];
+      const [none, zero, three, never] = await Promise.all(
+        [[], tolerating(0), tolerating(3), tolerating()].map((list) => hand.addPod(node, list)),
+      );
+      const daemon = await hand.addPod(node, [], { ownerReferences });
+      await hand.report(node, "False");
+      await Promise.all([evictedAt(none), evictedAt(zero)]);
+      expect((await evictedAt(three)) - (await taintedAt(node))).toBeGreaterThanOrEqual(3000);
+      expect(condition(await hand.pod(three), "DisruptionTarget")).toMatchObject({
+        status: "True",
+        reason: "DeletionByTaintManager",
+      });
+      expect([await hand.isEvicted(never), await hand.isEvicted(daemon)]).toEqual([false, false]);
+    });
+
+    test("an operator's taint gets a time, its removal cancels, and a new pod of an old name starts afresh", async () => {
+      const node = await hand.addNode();
+      const lasting = (tolerationSeconds: number) => [
+        { key: "theirs", operator: "Exists", effect: "NoExecute", tolerationSeconds },
+      ];
+      const [replaced, witness] = await Promise.all([hand.addPod(node, lasting(3)), hand.addPod(node, lasting(5))]);
+      await hand.addTaint(node, { key: "theirs", effect: "NoExecute" });
+      await eventually(() => taintedAt(node)).not.toBeNaN();
+      await hand.client.delete(
+        resources.pods,
+        { namespace: hand.namespace, name: replaced },
+        { gracePeriodSeconds: 0 },
+      );
+      await hand.addPod(node, lasting(3600), { name: replaced });
+      await evictedAt(witness);
+      expect(await hand.isEvicted(replaced)).toBe(false);
+
+      const other = await hand.addNode();
+      const [spared, later] = await Promise.all([hand.addPod(other, tolerating(10)), hand.addPod(node, lasting(3600))]);
+      await hand.report(other, "False");
+      await eventually(() => taintedAt(other)).not.toBeNaN();
+      await hand.report(other, "True");
+      await evictedAt(await hand.addPod(node, lasting(11)));
+      expect([await hand.isEvicted(spared), await hand.isEvicted(later)]).toEqual([false, false]);
+    });
   });
 
-  test("an operator's taint gets a time, its removal cancels, and a new pod of an old name starts afresh", async () => {
-    const node = await hand.addNode();
-    const lasting = (tolerationSeconds: number) => [
-      { key: "theirs", operator: "Exists", effect: "NoExecute", tolerationSeconds },
-    ];
-    const [replaced, witness] = await Promise.all([hand.addPod(node, lasting(3)), hand.addPod(node, lasting(5))]);
-    await hand.addTaint(node, { key: "theirs", effect: "NoExecute" });
-    await eventually(() => taintedAt(node)).not.toBeNaN();
-    await hand.client.delete(resources.pods, { namespace: hand.namespace, name: replaced }, { gracePeriodSeconds: 0 });
-    await hand.addPod(node, lasting(3600), { name: replaced });
-    await evictedAt(witness);
-    expect(await hand.isEvicted(replaced)).toBe(false);
-
-    const other = await hand.addNode();
-    const [spared, later] = await Promise.all([hand.addPod(other, tolerating(10)), hand.addPod(node, lasting(3600))]);
-    await hand.report(other, "False");
-    await eventually(() => taintedAt(other)).not.toBeNaN();
-    await hand.report(other, "True");
-    await evictedAt(await hand.addPod(node, lasting(11)));
-    expect([await hand.isEvicted(spared), await hand.isEvicted(later)]).toEqual([false, false]);
-  });
-});
-
-describe.concurrent("zones", () => {
-  async function zoneWith(ready: number, failing: number) {
-    const labels = { "topology.kubernetes.io/zone": uniqueName("zone") };
-    const add = (count: number, status: string | null) =>
-      Promise.all(Array.from({ length: count }, () => hand.addNode(labels, status)));
-    // Those that never reported count as not Ready, so the zone's state is set before any is tainted.
-    const [, failed] = await Promise.all([add(ready, "True"), add(failing, null)]);
-    await eventually(() => hand.taints(failed[0])).toEqual(["not-ready:NoSchedule"]);
-    await passes(await hand.addNode({}, "False"), 1);
-    await Promise.all(failed.map((node) => hand.report(node, "False")));
-    return failed;
-  }
-
-  test.for([
-    ["normal", 3, 3, 2000],
-    ["wholly down", 0, 3, 2000],
-    ["large and partly down", 2, 3, 4000],
-  ] as const)("a zone that is %s is tainted at its rate", async ([, ready, failing, gapMs]) => {
-    const madeAt = Date.now();
-    const failed = await zoneWith(ready, failing);
-    await eventually(() => Promise.all(failed.map(taintedAt))).not.toContainEqual(NaN);
-    const times = await Promise.all(failed.map(taintedAt));
-    // The times are whole seconds.
-    expect(Math.max(...times) - madeAt).toBeGreaterThanOrEqual(gapMs * (failing - 1) - 1000);
-    await eventually(() => Promise.all(failed.map(hand.held))).toEqual(failed.map(() => undefined));
-  });
-
-  test("a small zone that is partly down is not tainted, says why, and is once enough are back", async () => {
-    const [first, ...rest] = await zoneWith(1, 3);
-    await eventually(() => hand.held(first)).toBe("ZoneDisrupted");
-    await passes(first, 15);
-    for (const node of [first, ...rest]) expect(await hand.taints(node)).toEqual(["not-ready:NoSchedule"]);
-    await hand.report(rest[0], "True");
-    await eventually(() => hand.taints(first)).toContain("not-ready:NoExecute");
-  });
-});
-
-describe.concurrent("the backend's word", () => {
-  test("a backend's error or silence removes nothing, a node that is shut down loses its Terminating pods, and one that is gone loses all", async () => {
-    const node = await hand.addNode({}, "False");
-    const [running, stuck] = await Promise.all([hand.addPod(node), hand.addPod(node)]);
-    await terminate(stuck);
-    for (const state of [new Error("no answer"), "unknown", "exists"] as const) {
-      instances.set(node, state);
-      await passes(node);
-      expect(await hand.pod(stuck)).toBeDefined();
+  describe.concurrent("zones", () => {
+    async function zoneWith(ready: number, failing: number) {
+      const labels = { "topology.kubernetes.io/zone": uniqueName("zone") };
+      const add = (count: number, status: string | null) =>
+        Promise.all(Array.from({ length: count }, () => hand.addNode(labels, status)));
+      // Those that never reported count as not Ready, so the zone's state is set before any is tainted.
+      const [, failed] = await Promise.all([add(ready, "True"), add(failing, null)]);
+      await eventually(() => hand.taints(failed[0])).toEqual(["not-ready:NoSchedule"]);
+      await passes(await hand.addNode({}, "False"), 1);
+      await Promise.all(failed.map((node) => hand.report(node, "False")));
+      return failed;
     }
-    instances.set(node, "shutDown");
-    await eventually(() => hand.pod(stuck)).toBeUndefined();
-    await eventually(() => hand.taints(node)).toContain("shutdown:NoSchedule");
-    expect(await hand.isEvicted(running)).toBe(false);
-    instances.set(node, "gone");
-    await eventually(() => hand.node(node)).toBeUndefined();
-    expect(await hand.pod(running)).toBeUndefined();
+
+    test.for([
+      ["normal", 3, 3, 2000],
+      ["wholly down", 0, 3, 2000],
+      ["large and partly down", 2, 3, 4000],
+    ] as const)("a zone that is %s is tainted at its rate", async ([, ready, failing, gapMs]) => {
+      const madeAt = Date.now();
+      const failed = await zoneWith(ready, failing);
+      await eventually(() => Promise.all(failed.map(taintedAt))).not.toContainEqual(NaN);
+      const times = await Promise.all(failed.map(taintedAt));
+      // The times are whole seconds.
+      expect(Math.max(...times) - madeAt).toBeGreaterThanOrEqual(gapMs * (failing - 1) - 1000);
+      await eventually(() => Promise.all(failed.map(hand.held))).toEqual(failed.map(() => undefined));
+    });
+
+    test("a small zone that is partly down is not tainted, says why, and is once enough are back", async () => {
+      const [first, ...rest] = await zoneWith(1, 3);
+      await eventually(() => hand.held(first)).toBe("ZoneDisrupted");
+      await passes(first, 15);
+      for (const node of [first, ...rest]) expect(await hand.taints(node)).toEqual(["not-ready:NoSchedule"]);
+      await hand.report(rest[0], "True");
+      await eventually(() => hand.taints(first)).toContain("not-ready:NoExecute");
+    });
   });
 
-  test("orphans go after the quarantine, unless their node is back, and out of service ends what is Terminating", async () => {
-    const madeAt = Date.now();
-    const orphan = await hand.addPod("never-was", tolerating(), { finalizers: ["example.com/hold"] });
-    await eventually(async () => (await hand.pod(orphan))?.metadata.deletionGracePeriodSeconds).toBe(0);
-    expect(Date.now() - madeAt).toBeGreaterThan(3000);
-    expect([
-      (await hand.pod(orphan))?.status?.phase,
-      condition(await hand.pod(orphan), "DisruptionTarget")?.reason,
-    ]).toEqual(["Failed", "DeletionByPodGC"]);
+  describe.concurrent("the backend's word", () => {
+    test("a backend's error or silence removes nothing, a node that is shut down loses its Terminating pods, and one that is gone loses all", async () => {
+      const node = await hand.addNode({}, "False");
+      const [running, stuck] = await Promise.all([hand.addPod(node), hand.addPod(node)]);
+      await terminate(stuck);
+      for (const state of [new Error("no answer"), "unknown", "exists"] as const) {
+        instances.set(node, state);
+        await passes(node);
+        expect(await hand.pod(stuck)).toBeDefined();
+      }
+      instances.set(node, "shutDown");
+      await eventually(() => hand.pod(stuck)).toBeUndefined();
+      await eventually(() => hand.taints(node)).toContain("shutdown:NoSchedule");
+      expect(await hand.isEvicted(running)).toBe(false);
+      instances.set(node, "gone");
+      await eventually(() => hand.node(node)).toBeUndefined();
+      expect(await hand.pod(running)).toBeUndefined();
+    });
 
-    const [down, up] = await Promise.all([hand.addNode({}, "False"), hand.addNode()]);
-    const [onDown, onUp] = await Promise.all([hand.addPod(down), hand.addPod(up)]);
-    await Promise.all([terminate(onDown), terminate(onUp)]);
-    for (const node of [up, down])
-      await hand.addTaint(node, { key: "node.kubernetes.io/out-of-service", effect: "NoSchedule" });
-    await eventually(() => hand.pod(onDown)).toBeUndefined();
-    await passes(down);
-    expect(await hand.pod(onUp)).toBeDefined();
+    test("orphans go after the quarantine, unless their node is back, and out of service ends what is Terminating", async () => {
+      const madeAt = Date.now();
+      const orphan = await hand.addPod("never-was", tolerating(), { finalizers: ["example.com/hold"] });
+      await eventually(async () => (await hand.pod(orphan))?.metadata.deletionGracePeriodSeconds).toBe(0);
+      expect(Date.now() - madeAt).toBeGreaterThan(3000);
+      expect([
+        (await hand.pod(orphan))?.status?.phase,
+        condition(await hand.pod(orphan), "DisruptionTarget")?.reason,
+      ]).toEqual(["Failed", "DeletionByPodGC"]);
+
+      const [down, up] = await Promise.all([hand.addNode({}, "False"), hand.addNode()]);
+      const [onDown, onUp] = await Promise.all([hand.addPod(down), hand.addPod(up)]);
+      await Promise.all([terminate(onDown), terminate(onUp)]);
+      for (const node of [up, down])
+        await hand.addTaint(node, { key: "node.kubernetes.io/out-of-service", effect: "NoSchedule" });
+      await eventually(() => hand.pod(onDown)).toBeUndefined();
+      await passes(down);
+      expect(await hand.pod(onUp)).toBeDefined();
+    });
   });
 });
 
@@ -287,7 +304,7 @@ describe("restarts and outages", () => {
       { type: "strategic", subresource: "status" },
     );
     await hand.patchNode(node, { spec: { taints: [{ key: unreachable, effect: "NoExecute", timeAdded: hourAgo }] } });
-    await restart();
+    await restart(patient);
     await evictedAt(counting);
     await eventually(async () => condition(await hand.pod(left), "Ready")?.status).toBe("False");
   });
