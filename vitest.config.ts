@@ -1,5 +1,6 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { defineConfig } from "vitest/config";
+import { BaseSequencer, type TestSpecification } from "vitest/node";
 
 /** They need no cluster, but start Apptainer, a registry or the built command, or simulate a whole controller. */
 const heavy = ["images/{cache,content,private-images,pulls}", "cli/command", "collaset/model"].map(
@@ -8,13 +9,18 @@ const heavy = ["images/{cache,content,private-images,pulls}", "cli/command", "co
 
 /** What `npm test` has no time for. It still runs a user's whole job on every provider and controller. */
 const long = [
-  "containers/{absent-disk,eviction}",
+  "admission/dev",
+  "containers/{absent-disk,eviction,images,runtime,volumes}",
   "dev/{control-plane,dev-with-slurm,slurm}",
-  "modules/{replicas,restore}",
-  "node/{replicas,restore}",
-  "operate/listeners",
+  "kube/informer",
+  "modules/{liveness,ownership,replicas,restore}",
+  "node/{own-cluster,replicas,restore}",
+  "operate/*",
+  "pod/{requests,streams}",
   "remote/{containers,sharing}",
-  "slurm/{absent-disk,ends,hung-disk,outages,stops}",
+  "server/{bootstrap,container-stats}",
+  "slurm/{absent-disk,ends,hung-disk,jobs,outages,stops,storage}",
+  "storage/restart",
 ].map((name) => `test/cluster/${name}.test.ts`);
 
 const withProperties = readdirSync(new URL("test/unit", import.meta.url), { recursive: true, encoding: "utf8" })
@@ -48,16 +54,45 @@ const projects = {
   // npm run test:release
   properties: { ...inProcess, include: withProperties, globalSetup: ["test/support/fresh-seed.ts"] },
   long: { ...onCluster, include: long },
-  interop: { ...alone, provide, include: ["test/interop/**/*.test.ts"], testTimeout: 900_000 },
-  faults: { ...alone, include: ["test/faults/*.test.ts"], disableConsoleIntercept: true, testTimeout: 4 * 3_600_000 },
+  interop: {
+    globalSetup,
+    provide,
+    include: ["test/interop/**/*.test.ts"],
+    // Each of these files starts many servers, so only two run at once, after the projects above.
+    maxWorkers: 2,
+    sequence: { groupOrder: 1 },
+    testTimeout: 900_000,
+    hookTimeout: 600_000,
+  },
+  faults: {
+    ...alone,
+    sequence: { groupOrder: 2 },
+    include: ["test/faults/*.test.ts"],
+    disableConsoleIntercept: true,
+    testTimeout: 4 * 3_600_000,
+  },
   // npm run bench
   bench: { ...alone, include: ["bench/*.bench.ts"], disableConsoleIntercept: true, testTimeout: 3_600_000 },
 };
+
+/** vitest starts with the largest files, but these small ones hold whole suites, and would end long after the rest. */
+const slowest = /(collaset|conformance|as-anywhere|kubelet|ordinary-user|metrics-server)\.test\.ts$/;
+
+class SlowestFirst extends BaseSequencer {
+  override async sort(files: TestSpecification[]) {
+    const sorted = await super.sort(files);
+    const order = [...new Set(sorted.map(({ project }) => project))];
+    const rank = ({ project, moduleId }: TestSpecification) =>
+      2 * order.indexOf(project) + (slowest.test(moduleId) ? 0 : 1);
+    return sorted.toSorted((a, b) => rank(a) - rank(b));
+  }
+}
 
 export default defineConfig({
   test: {
     // More than the cores of a small machine, because most tests spend their time waiting for a cluster.
     maxWorkers: 4,
+    sequence: { sequencer: SlowestFirst },
     projects: Object.entries(projects).map(([name, settings]) => ({ test: { name, ...settings } })),
   },
 });

@@ -56,7 +56,7 @@ test("node controller", async ({ onTestFinished }) => {
     passes.length = 0;
     await Promise.all([
       inLanes(count, (index) => hand.renew(`n${index}`)),
-      eventually(() => passes.length).toBeGreaterThanOrEqual(20),
+      eventually(() => passes.length, 90_000, 100).toBeGreaterThanOrEqual(20),
     ]);
     const sorted = passes.toSorted((a, b) => a - b);
     const [median, worst, read] = [sorted[sorted.length >> 1], sorted.at(-1)!, (await reads()) - before];

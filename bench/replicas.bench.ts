@@ -17,7 +17,7 @@ test("replicas", async ({ onTestFinished }) => {
   async function measure(what: string, act: () => unknown, isDone: (loads: number[]) => boolean) {
     const startedAt = performance.now();
     await act();
-    await eventually(() => group.loads().then((loads) => isWhole(loads) && isDone(loads)), 300_000).toBe(true);
+    await eventually(() => group.loads().then((loads) => isWhole(loads) && isDone(loads)), 300_000, 100).toBe(true);
     const seconds = (performance.now() - startedAt) / 1000;
     console.log(`${what}: ${(await group.loads()).join(", ")} after ${seconds.toFixed(1)} s`);
     return seconds;

@@ -53,7 +53,7 @@ test("pods beside bare sbatch", async ({ onTestFinished }) => {
   const apptainer = await apptainerPath();
   const command = `PATH=${dirname(apptainer)}:$PATH apptainer -s exec --userns --containall --bind ${marks}:/marks ${sandbox}`;
   const submit = (name: string) => slurm.submit(`${command} /bin/touch /marks/${name}`, "--output=/dev/null");
-  const drained = () => eventually(() => slurm.run("squeue", "-h"), 600_000).toBe("");
+  const drained = () => eventually(() => slurm.run("squeue", "-h"), 600_000, 100).toBe("");
 
   const times = { pod: [] as number[], bare: [] as number[] };
   for (let round = 0; round < rounds; round++) {

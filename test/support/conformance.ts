@@ -68,6 +68,8 @@ export async function runConformance(target: ConformanceTarget) {
       ...process.env,
       PATH: [dirname(cluster.kubectlPath), process.env.PATH].join(delimiter),
       ...cluster.kubectlEnv,
+      // Apart from the ports from 12000 on that other tests have chosen.
+      PORTS: "13000-19999",
       NODE: node,
       IMAGE: images.image,
       IMAGE2: images.image2,
