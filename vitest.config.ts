@@ -11,7 +11,7 @@ const heavy = ["images/{cache,content,private-images,pulls}", "cli/command", "co
 const long = [
   "admission/dev",
   "containers/{absent-disk,eviction,images,runtime,volumes}",
-  "dev/{control-plane,dev-with-slurm,slurm}",
+  "dev/*",
   "kube/informer",
   "modules/{liveness,ownership,replicas,restore}",
   "node/{own-cluster,replicas,restore}",
@@ -88,11 +88,14 @@ class SlowestFirst extends BaseSequencer {
   }
 }
 
+// An example that imports "farlet" gets the build, which Node.js loads far sooner than vitest transforms it.
+const server = { deps: { external: [/\/dist\/.*\.js$/] } };
+
 export default defineConfig({
   test: {
     // More than the cores of a small machine, because most tests spend their time waiting for a cluster.
     maxWorkers: 4,
     sequence: { sequencer: SlowestFirst },
-    projects: Object.entries(projects).map(([name, settings]) => ({ test: { name, ...settings } })),
+    projects: Object.entries(projects).map(([name, settings]) => ({ test: { name, server, ...settings } })),
   },
 });
