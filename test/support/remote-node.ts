@@ -1,7 +1,9 @@
 import * as resources from "../../src/kube/api/resources.ts";
 import type { Pod, PodSpec } from "../../src/kube/api/types.ts";
 import { advertisements, tunnelEndpoints } from "../../src/providers/cluster/node/kinds.ts";
+import { cluster } from "./cluster.ts";
 import { eventually } from "./eventually.ts";
+import { runFarlet, type FarletProcess } from "./farlet.ts";
 import type { Peering } from "./peering.ts";
 import { shell } from "./pods.ts";
 
@@ -43,4 +45,13 @@ export async function setTunnel({ pods, node: name }: Peering, state: string, sp
 
 export function nodeIs(west: Peering, reason: string) {
   return eventually(async () => (await west.readiness())?.reason).toBe(reason);
+}
+
+export async function doctorFinding(farlet: FarletProcess, entry: object, subject: string) {
+  // doctor binds the whole range, so it must not be that of the farlets that other tests start, or of another file's doctor.
+  const first = 12_030 + 10 * Number(process.env.VITEST_POOL_ID);
+  const kubelet = { ports: `${first}-${first + 9}` };
+  farlet.configure(cluster, { kubeconfig: cluster.kubeconfig, kubelet, providers: [entry] });
+  const { stdout } = await runFarlet("doctor", "-c", farlet.file);
+  return new RegExp(`^(\\w+) +\\S+: ${subject} +(.*)`, "m").exec(stdout)?.slice(1).join(": ");
 }

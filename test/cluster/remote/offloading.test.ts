@@ -6,11 +6,12 @@ import type { Pod } from "../../../src/kube/api/types.ts";
 import { advertisements, tunnelEndpoints } from "../../../src/providers/cluster/node/kinds.ts";
 import { cluster, uniqueName } from "../../support/cluster.ts";
 import { eventually } from "../../support/eventually.ts";
-import { FarletProcess, runFarlet, startFarlet } from "../../support/farlet.ts";
+import { startFarlet } from "../../support/farlet.ts";
 import { peer, type Peering } from "../../support/peering.ts";
 import { condition, firstContainer, shell } from "../../support/pods.ts";
 import { useRemoteCluster } from "../../support/remote-fixture.ts";
 import {
+  doctorFinding,
   hasReason,
   nodeIs,
   removeAtHome,
@@ -45,53 +46,11 @@ const isUp = (name: string) => eventually(() => host.pods.logs(name)).toBe("up\n
 const restarted = (west: Peering, name: string, count: number) =>
   west.pods.until(name, (pod) => firstContainer(pod)?.restartCount === count && firstContainer(pod)?.ready);
 
-async function doctorFinding(farlet: FarletProcess, entry: object, subject: string) {
-  // doctor binds the whole range, so it must not be the one of the farlets that other tests start.
-  const kubelet = { ports: "12030-12039" };
-  farlet.configure(cluster, { kubeconfig: cluster.kubeconfig, kubelet, providers: [entry] });
-  const { stdout } = await runFarlet("doctor", "-c", farlet.file);
-  return new RegExp(`^(\\w+) +\\S+: ${subject} +(.*)`, "m").exec(stdout)?.slice(1).join(": ");
-}
-
 beforeAll(async () => {
   [host, sim] = await Promise.all([peer(remote.cluster, on("host")), peer(remote.cluster, on("sim"))]);
   await Promise.all([host, sim].map((west) => nodeIs(west, "KubeletReady")));
 });
 afterAll(() => Promise.all([host.stop(), sim.stop()]));
-
-test("doctor finds an absent namespace or class, a remote that is home, and another's class at home", async ({
-  onTestFinished,
-}) => {
-  const farlet = new FarletProcess(cluster, {});
-  onTestFinished(() => farlet.dispose());
-  const finding = (options: object, subject = "remote cluster") => {
-    const entry = { type: "cluster", node: "west", kubeconfig: remote.cluster.kubeconfig, offer: { manual: true } };
-    return doctorFinding(farlet, { ...entry, ...options }, subject);
-  };
-  const remoteNamespaces = { a: "default" };
-  expect(await finding({ remoteNamespaces, storageClasses: { any: "" } })).toMatch(/^ok: /);
-  expect(await finding({ remoteNamespaces: { ...remoteNamespaces, b: "typo" } })).toMatch(
-    /^failed: .* no Namespace typo:/,
-  );
-  expect(await finding({ storageClasses: { fast: "ssd" } })).toMatch(/^failed: .* no StorageClass ssd:/);
-  const atHome = { kubeconfig: cluster.kubeconfig, remoteNamespaces: { a: "typo" } };
-  expect(await finding(atHome)).toMatch(/^warning: .* is the home cluster itself/);
-  await eventually(() => finding({ storageClasses: { [sim.node]: "" } }, "home cluster")).toMatch(
-    /^failed: the StorageClass \S+ belongs to \w+\.cluster\.farlet\.io/,
-  );
-  expect(await finding({ node: sim.node }, "home cluster")).toMatch(/^ok: /);
-  expect(await finding({ node: sim.node, storageClasses: {} }, "home cluster")).toMatch(
-    /^warning: .* not in storageClasses/,
-  );
-  expect(await finding({ node: sim.node, kubeconfig: cluster.kubeconfig })).toMatch(/^failed: .* is another cluster/);
-  const mixedUp = await runFarlet("doctor", "-c", farlet.file, "--admin-kubeconfig", remote.cluster.kubeconfig);
-  expect(mixedUp.stdout).toMatch(/^failed .*--admin-kubeconfig is for .* another cluster/m);
-  // The least rights cannot see a class.
-  const { kubeconfig } = sim;
-  expect(await finding({ kubeconfig, storageClasses: { fast: "ssd" } })).toMatch(
-    /^ok: .*cannot look for the StorageClass ssd/,
-  );
-});
 
 describe.concurrent("the node", () => {
   test("it follows an operator's offer and a tunnel as they come, in either order, and go", async (context) => {

@@ -13,7 +13,7 @@ test("no free inodes are a shortage only where no file can be made", async () =>
   const folder = mkdtempSync(join(tmpdir(), "farlet-gauge-"));
   onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
   const site = inProcessSite({ log: silentLogger, signal: new AbortController().signal });
-  const observe = diskGauge({ ...site, diskFigures: async () => figures }, folder);
+  const observe = diskGauge(Object.assign(site, { diskFigures: async () => figures }), folder);
   expect(Object.keys(await observe())).toEqual(["nodefs.available"]);
   rmSync(folder, { recursive: true });
   expect((await observe())["nodefs.inodesFree"]).toEqual({ available: 0, capacity: 28_552 });
