@@ -54,8 +54,8 @@ export function parseSinfo(output: string): { partitions: Partition[]; addresses
     const fields = line.split("|").map((field) => field.trim());
     const [marked = "", availability = "", host = "", address = "", written = "", cpus = "", memory = "", gres] =
       fields;
-    if (gres === undefined || marked === "" || !/^\d/.test(cpus)) continue;
     const name = marked.replace(/\*$/, "");
+    if (gres === undefined || name === "" || !/^\d/.test(cpus)) continue;
     const empty = { hosts: 0, usableHosts: 0, isBusy: false, cpus: 0, mebibytes: 0, gpus: {}, sample: undefined };
     const partition: Partition = partitions.get(name) ?? { name, isDefault: name !== marked, availability, ...empty };
     partitions.set(name, partition);

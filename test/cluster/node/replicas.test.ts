@@ -83,6 +83,7 @@ test.concurrent("a replica without rights in the remote has the node only while 
 
 /** Its backend is down for a replica while the file that its options name exists. It has no `probe`. */
 const provider = (replicas: string) => `
+import { existsSync } from "node:fs";
 export default { type: "flaky", replicas: "${replicas}", start({ node, options, setNode }) {
   for (const name of [node + "-0", node + "-1"]) setNode({ name, capacity: {} });
   return { ensure() {}, stop() {}, check() { if (existsSync(options.broken)) throw new Error("the cable is cut"); } };

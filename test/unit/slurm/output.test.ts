@@ -48,7 +48,7 @@ describe("sinfo", () => {
           checkDescription(describePartition(nodeName("hpc", partition.name), partition, undefined, settings));
         }
       }),
-      { numRuns: 500 },
+      { numRuns: 500, examples: [[["*|up|n1|n1|idle|8|1000|"]]] },
     );
   });
 });
