@@ -23,6 +23,9 @@ const long = [
   "storage/restart",
 ].map((name) => `test/cluster/${name}.test.ts`);
 
+/** Each keeps two cores busy by itself. */
+const conformance = ["test/interop/{kubelet,local-conformance,slurm-conformance}.test.ts"];
+
 const withProperties = readdirSync(new URL("test/unit", import.meta.url), { recursive: true, encoding: "utf8" })
   .map((name) => `test/unit/${name}`)
   .filter((path) => path.endsWith(".test.ts") && readFileSync(new URL(path, import.meta.url)).includes("fast-check"));
@@ -58,15 +61,17 @@ const projects = {
     globalSetup,
     provide,
     include: ["test/interop/**/*.test.ts"],
+    exclude: conformance,
     // Each of these files starts many servers, so only two run at once, after the projects above.
     maxWorkers: 2,
     sequence: { groupOrder: 1 },
     testTimeout: 900_000,
     hookTimeout: 600_000,
   },
+  conformance: { ...alone, provide, sequence: { groupOrder: 2 }, include: conformance },
   faults: {
     ...alone,
-    sequence: { groupOrder: 2 },
+    sequence: { groupOrder: 3 },
     include: ["test/faults/*.test.ts"],
     disableConsoleIntercept: true,
     testTimeout: 4 * 3_600_000,
@@ -76,7 +81,7 @@ const projects = {
 };
 
 /** vitest starts with the largest files, but these small ones hold whole suites, and would end long after the rest. */
-const slowest = /(collaset|conformance|as-anywhere|kubelet|ordinary-user|metrics-server)\.test\.ts$/;
+const slowest = /(collaset|conformance|as-anywhere|ordinary-user|metrics-server)\.test\.ts$/;
 
 class SlowestFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]) {
