@@ -12,10 +12,11 @@ import { startRegistry } from "../support/images.ts";
 
 const root = fileURLToPath(new URL("../..", import.meta.url));
 
-/** The page's block of code that holds the text. */
+/** The page's block of code that holds the text. Of one that shows output, only the commands. */
 function block(page: string, text: string) {
   const blocks = readFileSync(join(root, "docs", page), "utf8").matchAll(/```\w+\n(.*?)```/gs);
-  return Array.from(blocks, ([, lines]) => lines).find((lines) => lines.includes(text))!;
+  const found = Array.from(blocks, ([, lines]) => lines).find((lines) => lines.includes(text))!;
+  return found.match(/(?<=^\$ ).*\n/gm)?.join("") ?? found;
 }
 
 async function devShell(cwd: string, ...args: string[]) {

@@ -134,6 +134,8 @@ test("after a crash farlet knows its modules, adopts those of a Node with no rec
   const { pods, farlet } = modules;
   const [kept, older] = [await modules.base("http"), await modules.base("mqtt")];
   for (const base of [kept, older]) base.set("theirs", "1", "ACTIVATED");
+  // Otherwise farlet sends an install for it, and after the crash cannot tell who was quicker.
+  await polls(kept, 3);
   const [user, adopted, staying] = [
     await modules.run(kept, jar("theirs", "1")),
     await modules.run(older, jar("a", "1")),

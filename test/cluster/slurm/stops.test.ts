@@ -37,10 +37,13 @@ const fixtures = {
   pgid: { slurm: { settings: ["ProctrackType=proctrack/pgid", "KillWait=15"] } },
 };
 
-/** Prints each signal. From the first it needs `seconds` to save its work, and then exits with 0. */
+/**
+ * Prints each signal. From the first it needs `seconds` to save its work, and then exits with 0. It waits in short steps,
+ * since a signal may come between its test and its wait.
+ */
 const counting = (seconds: number) =>
   `exec 2>/dev/null; for s in TERM USR1; do trap "echo $s; told=1" $s; done; echo up
-  until [ "$told" ]; do sleep 600 & wait $!; done
+  until [ "$told" ]; do sleep 1 & wait $!; done
   for i in $(seq ${seconds * 5}); do sleep 0.2 & wait $!; done; echo saved`.replaceAll("$", "$$$$");
 const preStop = { exec: { command: ["sh", "-c", "echo hook >/proc/1/fd/1"] } };
 
@@ -83,8 +86,8 @@ describe("where Slurm signals every process", () => {
       const extended = await running("extended", "--time=1", spec);
       // By its step it has learnt its first limit.
       await eventually(() => node.slurm.run("squeue", "-hs", "-j", extended, "-o", "%j")).toContain("notice");
-      const id = await running("limited", "--partition=brief", spec);
       await node.slurm.run("scontrol", "update", `JobId=${extended}`, "TimeLimit=60");
+      const id = await running("limited", "--partition=brief", spec);
       await expectEnd("limited", "DeadlineExceeded", false, ["hook", "TERM"]);
       await eventually(() => node.slurm.stateOf(id)).toBe("FAILED");
       const [minutes, seconds] = (await node.slurm.run("squeue", "-h", "-tall", "-j", id, "-o", "%M")).split(":");
