@@ -10,7 +10,7 @@ const heavy = ["images/{cache,content,private-images,pulls}", "cli/command", "co
 /** What `npm test` has no time for. It still runs a user's whole job on every provider and controller. */
 const long = [
   "admission/dev",
-  "containers/{absent-disk,eviction,images,runtime,volumes}",
+  "containers/{absent-disk,eviction,images,newer-fields,runtime,settings,volumes}",
   "dev/*",
   "kube/informer",
   "modules/{liveness,node-base,ownership,replicas,restore}",
@@ -19,7 +19,7 @@ const long = [
   "pod/{crash,requests,streams}",
   "remote/{containers,doctor,sharing}",
   "server/{bootstrap,container-stats}",
-  "slurm/{absent-disk,ends,hung-disk,jobs,outages,stops,storage}",
+  "slurm/{absent-disk,ends,hung-disk,jobs,outages,settings,stops,storage}",
   "storage/restart",
 ].map((name) => `test/cluster/${name}.test.ts`);
 

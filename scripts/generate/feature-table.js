@@ -4,7 +4,7 @@ import { clusterFeatures } from "../../dist/providers/cluster/provider.js";
 import { modulesFeatures } from "../../dist/providers/modules/provider.js";
 import { simulatedFeatures } from "../../dist/providers/simulated/provider.js";
 import { slurmFeatures } from "../../dist/providers/slurm/provider.js";
-import { features } from "../../dist/sdk/provider/features.js";
+import { features, isAmong } from "../../dist/sdk/provider/features.js";
 import { notice, table } from "./markdown.js";
 
 const providers = {
@@ -18,7 +18,7 @@ const providers = {
 
 function cell({ supports, withCgroups = [] }, name) {
   if (supports === "everything") return "accepted";
-  if (supports.includes(name)) return "yes";
+  if (isAmong(supports, name)) return "yes";
   if (withCgroups.includes(name)) return "with cgroups";
   return features[name].otherwise === "refuse" ? "refused" : "warned";
 }

@@ -1,6 +1,4 @@
 import type { Config, ProviderConfig } from "../config/config.ts";
-import { requireProgram } from "../host/programs.ts";
-import { requireUserNamespaces } from "../pods/client/runtimes/user-namespaces.ts";
 import { findPrograms } from "./programs/find.ts";
 import { apptainer } from "./programs/pins.ts";
 import type { Progress } from "./progress.ts";
@@ -14,12 +12,6 @@ export interface ApptainerSearch {
 /** Finds Apptainer as the control plane's programs are found, and installs it from conda-forge if it is nowhere. */
 export async function findApptainer({ binDir, onProgress, signal }: ApptainerSearch = {}): Promise<string> {
   return (await findPrograms([apptainer], { binDir, progress: onProgress, signal })).apptainer;
-}
-
-/** Throws the reason if no container could run on this host. `folder` is where their state would be. */
-export async function requireContainerHost(folder: string): Promise<void> {
-  requireProgram("nsenter", "install util-linux");
-  await requireUserNamespaces(folder);
 }
 
 function leavesApptainerToPath({ options }: ProviderConfig): boolean {

@@ -1,6 +1,7 @@
 import type { Config } from "../config/config.ts";
 import { messageOf } from "../data/errors.ts";
-import { requireContainerHost, withApptainer, type ApptainerSearch } from "./apptainer.ts";
+import { requireUserNamespaces } from "../pods/client/runtimes/user-namespaces.ts";
+import { withApptainer, type ApptainerSearch } from "./apptainer.ts";
 
 const containersNode = "containers";
 
@@ -19,7 +20,7 @@ export async function usableDefaults(
   search: ApptainerSearch,
 ): Promise<{ config: Config; leftOut?: string }> {
   try {
-    await requireContainerHost(folder);
+    await requireUserNamespaces(folder);
     return { config: await withApptainer(config, search) };
   } catch (error) {
     search.signal?.throwIfAborted();

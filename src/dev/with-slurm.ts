@@ -1,7 +1,8 @@
 import { join } from "node:path";
 import type { Config, ProviderConfig } from "../config/config.ts";
 import { shellQuote } from "../host/shell-quote.ts";
-import { requireContainerHost, withApptainer } from "./apptainer.ts";
+import { requireUserNamespaces } from "../pods/client/runtimes/user-namespaces.ts";
+import { withApptainer } from "./apptainer.ts";
 import { exampleNamed } from "./example.ts";
 import type { Extra } from "./extra.ts";
 import { startSlurm } from "./slurm/start.ts";
@@ -11,7 +12,7 @@ export const withSlurm: Extra = {
   provider: (dir) => ({ type: "slurm", node: "slurm", workDir: join(dir, "slurm-work") }),
   async start({ dir, withExample, search }) {
     // The node `containers` may be left out, but Slurm's nodes were asked for.
-    if (withExample) await requireContainerHost(dir);
+    if (withExample) await requireUserNamespaces(dir);
     const slurm = await startSlurm({ dir: join(dir, "slurm"), ...search });
     return {
       adapt: async (config) => withPrivateSlurm(await withApptainer(config, search), slurm.binDir),

@@ -38,7 +38,7 @@ export function isAlive(identity: ProcessIdentity): boolean {
 }
 
 /** Signals a process, or with a negative id its group. One that is gone, or has become another user's, is no error. */
-export function signalProcess(pid: number, signal: NodeJS.Signals): void {
+export function signalProcess(pid: number, signal: NodeJS.Signals | number): void {
   try {
     process.kill(pid, signal);
   } catch (error) {

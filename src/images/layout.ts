@@ -14,6 +14,8 @@ export interface ImageConfig {
   WorkingDir?: string;
   User?: string;
   StopSignal?: string;
+  /** The paths alone. */
+  Volumes?: string[];
 }
 
 export interface Descriptor {
@@ -37,9 +39,21 @@ const descriptor = z.object({
 const manifestSchema = z.object({ config: descriptor, layers: z.array(descriptor) });
 const words = z.array(z.string()).nullish();
 const word = z.string().nullish();
+const keys = z
+  .record(z.string(), z.unknown())
+  .transform((record) => Object.keys(record))
+  .nullish();
 const configSchema = z.object({
   config: z
-    .object({ Entrypoint: words, Cmd: words, Env: words, WorkingDir: word, User: word, StopSignal: word })
+    .object({
+      Entrypoint: words,
+      Cmd: words,
+      Env: words,
+      WorkingDir: word,
+      User: word,
+      StopSignal: word,
+      Volumes: keys,
+    })
     .nullish(),
 });
 

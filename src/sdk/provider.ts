@@ -136,6 +136,8 @@ export interface Backend extends PodStreams {
   readonly supports?: readonly Feature[] | "everything" | ((node: string) => readonly Feature[]);
   /** A node is no single host with fixed room, so a pod is not held against the requests, number and ports of the others. */
   readonly overcommits?: boolean;
+  /** `ensure` gives running containers new resources, and reports them. It gets only a resize that the node has room for. */
+  readonly resizes?: boolean;
   /** The backend has a queue of its own. It overcommits, and also judges a pod that asks for more than its node has. */
   readonly queues?: boolean;
   /** The backend records `Started`, `Killing` and `BackOff` itself. */

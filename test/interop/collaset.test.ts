@@ -2,6 +2,7 @@
 
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { childController } from "../../src/async/abort.ts";
+import { findCgroupParents } from "../../src/pods/supervisor/cgroups/parents.ts";
 import { cluster, ownCluster } from "../support/cluster.ts";
 import { collaSetSpace, uids, withImage } from "../support/collaset.ts";
 import { useContainerNode } from "../support/container-fixture.ts";
@@ -92,7 +93,10 @@ describe.concurrent("an in-place rollout keeps every pod", () => {
       // A kubelet without cgroups for pods, as this one is, crashes on a resize.
       if (kind === "local" || kind === "slurm") {
         await set.edit(container(images[2], "200m"));
-        await set.blocked("CannotUpdate", "does not resize");
+        const { cpu, memory } = findCgroupParents();
+        const granted = async () => (await set.pods()).map((pod) => firstContainer(pod)?.resources?.requests?.cpu);
+        if (kind === "local" && cpu && memory) await eventually(granted).toEqual(["200m", "200m"]);
+        else await set.blocked("CannotUpdate", "does not resize");
         expect(uids(await set.pods())).toEqual(uids(before));
       }
       await set.remove();

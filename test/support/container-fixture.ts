@@ -1,13 +1,36 @@
 import { afterAll, beforeAll } from "vitest";
 import type { ConfigInput } from "../../src/index.ts";
-import type { Container } from "../../src/kube/api/types.ts";
-import { cluster, uniqueName } from "./cluster.ts";
+import type { Container, PodSpec } from "../../src/kube/api/types.ts";
+import { cluster, uniqueName, type Cluster } from "./cluster.ts";
 import { FarletProcess } from "./farlet.ts";
 import { apptainerPath, startRegistry } from "./images.ts";
 import { shell, workspace, type Workspace } from "./pods.ts";
 
+export type ContainerNode = Pick<ReturnType<typeof useContainerNode>, "pods" | "registry" | "image" | "shell">;
+
+/** What a script prints in a pod of its own, on either stream. */
+export async function outputOf(
+  node: ContainerNode,
+  name: string,
+  script: string,
+  more: Partial<Container> = {},
+  spec: Partial<PodSpec> = {},
+) {
+  await node.pods.apply(name, {
+    restartPolicy: "Never",
+    containers: [node.shell(`exec 2>&1; ${script}`, more)],
+    ...spec,
+  });
+  await node.pods.until(name, ({ status }) => ["Succeeded", "Failed"].includes(status?.phase ?? ""));
+  return node.pods.logs(name);
+}
+
 /** A `local` node with the runtime `apptainer`, a registry with a busybox image, and a namespace, for one test file. */
-export function useContainerNode(options: object = {}, config: ConfigInput = {}) {
+export function useContainerNode(
+  options: object = {},
+  config: ConfigInput = {},
+  clusterOf: () => Cluster = () => cluster,
+) {
   const fixture = {
     node: uniqueName("containers"),
     image: "",
@@ -29,8 +52,8 @@ export function useContainerNode(options: object = {}, config: ConfigInput = {})
       capacity: { cpu: "64" },
       ...options,
     };
-    fixture.farlet = new FarletProcess(cluster, { ...config, providers: [provider, ...(config.providers ?? [])] });
-    [fixture.pods] = await Promise.all([workspace(cluster, node), fixture.farlet.start()]);
+    fixture.farlet = new FarletProcess(clusterOf(), { ...config, providers: [provider, ...(config.providers ?? [])] });
+    [fixture.pods] = await Promise.all([workspace(clusterOf(), node), fixture.farlet.start()]);
   });
   afterAll(async () => {
     // Only a deletion frees what a pod holds outside farlet's folder, such as its shared memory.

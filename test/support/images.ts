@@ -1,6 +1,8 @@
 // A real registry on loopback, and images that are made here from Debian's static busybox.
 
+import { spawnSync } from "node:child_process";
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import { createServer, type IncomingMessage, request, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { buffer } from "node:stream/consumers";
@@ -18,6 +20,7 @@ export interface TestImage {
     WorkingDir?: string;
     User?: string;
     StopSignal?: string;
+    Volumes?: Record<string, object>;
   };
   /** A path that ends in a slash is a folder, and `link` makes a symbolic link. */
   files?: Record<string, string | { content?: string | Uint8Array; mode?: number; link?: string }>;
@@ -78,6 +81,18 @@ export async function startRegistry({ users, host = "127.0.0.1" }: RegistryOptio
       return upload(name, { manifest: { schemaVersion: 2, mediaType, manifests }, blobs: [] });
     },
   };
+}
+
+/** A program with the libraries that it needs, as files of an image. Those in `libraryFolder` go to /usr/lib. */
+export function withLibraries(place: string, program: string, libraryFolder = "/none") {
+  const { stdout } = spawnSync("ldd", [program], {
+    encoding: "utf8",
+    env: { ...process.env, LD_LIBRARY_PATH: libraryFolder },
+  });
+  const libraries = (stdout.match(/\/\S+/g) ?? []).map((path) => [path.replace(libraryFolder, "/usr/lib"), path]);
+  return Object.fromEntries(
+    [[place, program], ...libraries].map(([to, from]) => [to, { content: readFileSync(from), mode: 0o755 }]),
+  );
 }
 
 const ociTypes = {

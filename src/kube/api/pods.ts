@@ -12,7 +12,7 @@ export function isSidecar({ restartPolicy }: Pick<Container, "restartPolicy">): 
 
 /** Whether a kubelet starts a container again after this exit code: by its own rules, its own policy, or else its pod's. */
 export function restartsAfterExit(
-  container: Container | undefined,
+  container: Pick<Container, "restartPolicy" | "restartPolicyRules"> | undefined,
   spec: Pick<PodSpec, "restartPolicy">,
   exitCode: number,
 ): boolean {

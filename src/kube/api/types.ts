@@ -37,8 +37,6 @@ export type ContainerState = DeepReadonly<core.ContainerState>;
 export type ContainerStateTerminated = DeepReadonly<core.ContainerStateTerminated>;
 export type ContainerStatus = DeepReadonly<core.ContainerStatus>;
 export type DownwardAPIVolumeFile = DeepReadonly<core.DownwardAPIVolumeFile>;
-export type EnvVar = DeepReadonly<core.EnvVar>;
-export type EnvVarSource = DeepReadonly<core.EnvVarSource>;
 export type Event = DeepReadonly<core.Event>;
 export type Namespace = DeepReadonly<core.Namespace>;
 export type Node = DeepReadonly<core.Node>;
@@ -64,7 +62,6 @@ export type ServiceAccountTokenProjection = DeepReadonly<core.ServiceAccountToke
 export type Taint = DeepReadonly<core.Taint>;
 export type Toleration = DeepReadonly<core.Toleration>;
 export type TopologySpreadConstraint = DeepReadonly<core.TopologySpreadConstraint>;
-export type Volume = DeepReadonly<core.Volume>;
 export type VolumeMount = DeepReadonly<core.VolumeMount>;
 export type VolumeProjection = DeepReadonly<core.VolumeProjection>;
 export type Condition = DeepReadonly<meta.Condition>;
@@ -83,7 +80,21 @@ export interface KubeObject {
 
 // The types below add the fields that came after kubernetes-types 1.30.
 
+export interface EnvVarSource extends DeepReadonly<core.EnvVarSource> {
+  readonly fileKeyRef?: Readonly<{ volumeName: string; path: string; key: string; optional?: boolean }>;
+}
+
+export interface EnvVar extends DeepReadonly<core.EnvVar> {
+  readonly valueFrom?: EnvVarSource;
+}
+
+export interface Volume extends DeepReadonly<core.Volume> {
+  readonly image?: Readonly<{ reference?: string; pullPolicy?: string }>;
+}
+
 export interface Container extends DeepReadonly<core.Container> {
+  readonly env?: readonly EnvVar[];
+  readonly lifecycle?: DeepReadonly<core.Lifecycle & { stopSignal?: string }>;
   /** Of an ephemeral container. */
   readonly targetContainerName?: string;
   readonly restartPolicyRules?: DeepReadonly<{ action: string; exitCodes?: { operator: string; values?: number[] } }[]>;
@@ -92,6 +103,7 @@ export interface Container extends DeepReadonly<core.Container> {
 export interface PodSpec extends DeepReadonly<core.PodSpec> {
   readonly containers: readonly Container[];
   readonly initContainers?: readonly Container[];
+  readonly volumes?: readonly Volume[];
   readonly hostnameOverride?: string;
   readonly resources?: DeepReadonly<core.ResourceRequirements>;
 }

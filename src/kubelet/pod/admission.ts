@@ -1,11 +1,14 @@
 import type { ProviderConfig } from "../../config/config.ts";
 import { fitsNode } from "../../kube/api/node-selector.ts";
 import { isDaemonSetPod } from "../../kube/api/pods.ts";
+import { whyForbidden } from "../../kube/api/sysctls.ts";
 import type { Node, Pod } from "../../kube/api/types.ts";
 import type { Cause, ResourceList } from "../../sdk/provider.ts";
-import { features, type Feature, type FeatureRule } from "../../sdk/provider/features.ts";
+import { features, isAmong, type Feature, type FeatureRule } from "../../sdk/provider/features.ts";
 import { shortage } from "./node-room.ts";
 import { shareOf, ShareSum } from "./share.ts";
+
+export type Supports = readonly Feature[] | "everything";
 
 export interface MissingFeature {
   feature: string;
@@ -44,15 +47,24 @@ export function whyRejected(pod: Pod, node: Node | undefined, allocatable: Resou
   return node && !fitsNode(pod.spec, node) ? { reason: "NodeAffinity", message } : undefined;
 }
 
+/** Why a kubelet rejects a pod that the scheduler has placed, in its words. */
+export function whyUnfit(pod: Pod, node: Node | undefined, supports: Supports = []): Cause | undefined {
+  const system = node?.metadata?.labels?.["kubernetes.io/os"];
+  if (system && (pod.spec.os?.name ?? system) !== system) {
+    return { reason: "PodOSNotSupported", message: "Failed to admit pod as the OS field doesn't match node OS" };
+  }
+  // A backend with all of `securityContext` has a kubelet of its own, which may allow more.
+  const setsSafeOnes =
+    supports !== "everything" && supports.includes("sysctls") && !supports.includes("securityContext");
+  const forbidden = setsSafeOnes && whyForbidden(pod.spec);
+  return forbidden ? { reason: "SysctlForbidden", message: `forbidden sysctl: ${forbidden}` } : undefined;
+}
+
 /** What the pod asks for and the backend lacks. */
-export function missingFeatures(
-  pod: Pod,
-  providerType: string,
-  supports: readonly Feature[] | "everything" = [],
-): MissingFeature[] {
+export function missingFeatures(pod: Pod, providerType: string, supports: Supports = []): MissingFeature[] {
   if (supports === "everything") return [];
   return Object.entries(features).flatMap(([feature, rule]) => {
-    const field = supports.includes(feature as Feature) ? undefined : rule.field(pod);
+    const field = isAmong(supports, feature as Feature) ? undefined : rule.field(pod);
     if (!field) return [];
     const outcome = rule.otherwise === "refuse" ? "cannot be honoured" : "is ignored";
     const message = `${field} ${outcome}: this ${providerType} node does not support ${rule.summary}.`;

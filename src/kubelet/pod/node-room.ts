@@ -44,6 +44,7 @@ export class NodeRoom {
   readonly #waiting = new Map<string, Place>();
   /** The namespaces of workloads whose pods went while nobody watched, so that their ports and claims are not known. */
   readonly #strays = new Map<string, string>();
+  readonly #deferred = new Set<string>();
   #leaving = 0;
 
   /** `wake` hears of a pod whose wait is over. */
@@ -78,10 +79,31 @@ export class NodeRoom {
   hold(uid: string, share: Share): void {
     const place = this.#places.get(uid) ?? { share, isIn: true, isLeaving: false };
     if (this.#places.has(uid)) this.#count(place, -1);
+    const has = new Map(share.requests);
+    const shrinks = place.share.requests.some(([name, amount]) => amount > (has.get(name) ?? 0n));
     place.share = share;
     this.#places.set(uid, place);
     this.#count(place, 1);
-    if (this.#strays.delete(uid)) this.#letIn();
+    if (this.#strays.delete(uid) || shrinks) this.#letIn();
+  }
+
+  /** Gives a pod that is in this share, if there is room. One that is deferred is woken when there may be. */
+  resize(uid: string, share: Share): "granted" | Cause {
+    this.#deferred.delete(uid);
+    const place = this.#places.get(uid);
+    if (!place) return "granted";
+    const had = new Map(place.share.requests);
+    // What does not grow is kept, also on a node that has shrunk.
+    const grown = { ports: [], requests: share.requests.filter(([name, amount]) => amount > (had.get(name) ?? 0n)) };
+    const tooLarge = shortage(grown, new ShareSum(), this.#allocatable());
+    if (tooLarge) return { ...tooLarge, reason: "Infeasible" };
+    this.#count(place, -1);
+    const lacking =
+      shortage(grown, this.#taken, this.#allocatable()) ?? shortage(grown, this.#promised, this.#allocatable());
+    this.#count(place, 1);
+    if (lacking) this.#deferred.add(uid);
+    else this.hold(uid, share);
+    return lacking ? { ...lacking, reason: "Deferred" } : "granted";
   }
 
   holdStray(uid: string, namespace: string): void {
@@ -110,10 +132,12 @@ export class NodeRoom {
     if (place) this.#count(place, -1);
     this.#places.delete(uid);
     this.#waiting.delete(uid);
+    this.#deferred.delete(uid);
     this.#letIn();
   }
 
   #letIn(): void {
+    for (const uid of this.#deferred) this.#wake(uid);
     for (const [uid, place] of this.#waiting) {
       if (this.#enter(place)) {
         this.#waiting.delete(uid);

@@ -232,8 +232,9 @@ export class PodManager {
     record.completes = pod.spec.restartPolicy !== "Always";
     const { room } = record.set;
     if (!before && (record.exists || record.hasStarted)) this.adopt(record);
-    // Only a pod whose spec has changed can have been resized.
-    else if (pod.metadata.generation !== 1 && room.has(pod.metadata.uid)) room.hold(pod.metadata.uid, shareOf(pod));
+    // Only a pod whose spec has changed can have been resized. A resize that we grant is counted then.
+    else if (pod.metadata.generation !== 1 && !record.resize && room.has(pod.metadata.uid))
+      room.hold(pod.metadata.uid, shareOf(pod));
     const ending = gracePeriodSeconds(pod) !== gracePeriodSeconds(before ?? pod) || !before;
     if (ending) this.#shortenGrace(record);
     if (ending || !sameDesiredState(before, pod)) this.sync(record);

@@ -7,6 +7,7 @@ import type { Logger } from "../../telemetry/log.ts";
 import type { NodeRoom } from "./node-room.ts";
 import type { PodReadiness } from "./status/conditions.ts";
 import { podStatus, type Problem } from "./status/pod-status.ts";
+import type { ResizeVerdict } from "./status/resize.ts";
 
 /** What a pod needs to know of its node. */
 export interface PodHome {
@@ -70,6 +71,8 @@ export class PodRecord implements Subscriber {
   killAt: number | undefined;
   /** Aborts the backend call in progress. */
   call: AbortController | undefined;
+  /** Of the latest spec, on a backend that resizes. */
+  resize: ResizeVerdict | undefined;
   /** The missing features that the pod has been warned of. */
   warned: readonly string[] | undefined;
 
@@ -90,7 +93,15 @@ export class PodRecord implements Subscriber {
   statusOf(pod: Pod): PodStatus {
     const { hostIP, podReadiness } = this.set.home;
     const { facts, problem, stopped } = this;
-    return podStatus(pod, { facts, problem, stopped, hostIP, readiness: podReadiness, nowMs: Date.now() });
+    return podStatus(pod, {
+      facts,
+      problem,
+      stopped,
+      resize: this.resize,
+      hostIP,
+      readiness: podReadiness,
+      nowMs: Date.now(),
+    });
   }
 
   sourceChanged(): void {

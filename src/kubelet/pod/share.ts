@@ -12,6 +12,20 @@ export interface Share {
 
 const bare: Share = { requests: [["pods", 10n ** 9n]], ports: [] };
 
+/** The pod with the resources that its containers have, whatever it has since asked for. */
+export function withoutResize(pod: Pod): Pod {
+  const statuses = allContainerStatuses(pod);
+  const asGranted = (container: Container): Container => ({
+    ...container,
+    resources: statuses.find(({ name }) => name === container.name)?.resources ?? container.resources,
+  });
+  const { containers, initContainers } = pod.spec;
+  return {
+    ...pod,
+    spec: { ...pod.spec, containers: containers.map(asGranted), initContainers: initContainers?.map(asGranted) },
+  };
+}
+
 /** A resize that the node has not granted takes nothing, and the scheduler may give that room to others. */
 export function shareOf(pod: Pod): Share {
   const { spec } = pod;
@@ -27,15 +41,10 @@ export function shareOf(pod: Pod): Share {
     }));
   if (names.size === 0 && ports.length === 0) return bare;
 
-  const statuses = allContainerStatuses(pod);
-  const asGranted = (container: Container): Container => ({
-    ...container,
-    resources: statuses.find(({ name }) => name === container.name)?.resources ?? container.resources,
-  });
-  const granted = { ...spec, containers: containers.map(asGranted), initContainers: initContainers.map(asGranted) };
+  const granted = pod.status?.containerStatuses && withoutResize(pod).spec;
   const requests = Array.from(names, (name) => {
     const asked = podRequest(spec, name);
-    const has = statuses.length > 0 ? podRequest(granted, name) : asked;
+    const has = granted ? podRequest(granted, name) : asked;
     return [name, has < asked ? has : asked] as const;
   });
   return { requests: [...bare.requests, ...requests.filter(([, amount]) => amount > 0n)], ports };

@@ -4,14 +4,14 @@ import { isTerminal } from "../../kube/api/pods.ts";
 import type { Pod } from "../../kube/api/types.ts";
 import type { Cause, PodEvent } from "../../sdk/provider.ts";
 import { measured, secondsSince } from "../../telemetry/measurements.ts";
-import { missingFeatures, whyNotServed, whyRejected } from "./admission.ts";
+import { missingFeatures, whyNotServed, whyRejected, whyUnfit, type Supports } from "./admission.ts";
 import type { ClaimUsers } from "./claim-users.ts";
 import { stoppingEvents } from "./container-events.ts";
 import type { EndedPods } from "./ended-pods.ts";
 import type { PodRecord } from "./pod-record.ts";
 import { podContext } from "./resolve/pod-context.ts";
 import type { PodSources } from "./resolve/pod-sources.ts";
-import { shareOf } from "./share.ts";
+import { shareOf, withoutResize } from "./share.ts";
 import type { Problem } from "./status/pod-status.ts";
 
 export interface SyncEffects {
@@ -75,7 +75,10 @@ async function ensure(record: PodRecord, pod: Pod, call: AbortController, effect
   const { home, room, signal } = record.set;
   const { queues, overcommits = queues } = home.backend;
   const isNew = !record.exists && !record.hasStarted;
-  const rejection = isNew && whyRejected(pod, home.node, overcommits && !queues ? home.allocatable : {});
+  const rejection =
+    isNew &&
+    (whyUnfit(pod, home.node, supportsOf(record)) ??
+      whyRejected(pod, home.node, overcommits && !queues ? home.allocatable : {}));
   if (rejection) return reject(record, rejection, effects);
   const refusal = admit(record, pod, effects);
   if (refusal) return show(record, refusal, effects);
@@ -88,12 +91,14 @@ async function ensure(record: PodRecord, pod: Pod, call: AbortController, effect
     return;
   }
   if (record.problem === waitingForRoom) record.problem = undefined;
+  if (home.backend.resizes) record.resize = room.resize(pod.metadata.uid, shareOf({ ...pod, status: undefined }));
+  const granted = typeof record.resize === "object" ? withoutResize(pod) : pod;
   const placement = {
     hostIP: home.hostIP,
     podIPs: record.facts?.podIPs ?? [home.hostIP],
     allocatable: home.allocatable,
   };
-  const context = podContext(pod, {
+  const context = podContext(granted, {
     reader: effects.sources.readerFor(record),
     placement,
     podCIDRs: home.podCIDRs,
@@ -103,9 +108,14 @@ async function ensure(record: PodRecord, pod: Pod, call: AbortController, effect
   record.exists = true;
   // A deletion aborts the call but still waits for it, so that `stop` never overtakes the start that it must undo.
   await timed(record, "ensure", () =>
-    withDeadline(callDeadlineMs, signal, () => home.backend.ensure(pod, context), call),
+    withDeadline(callDeadlineMs, signal, () => home.backend.ensure(granted, context), call),
   );
   record.problem = undefined;
+}
+
+function supportsOf(record: PodRecord): Supports | undefined {
+  const { backend, name } = record.set.home;
+  return typeof backend.supports === "function" ? backend.supports(name) : backend.supports;
 }
 
 function reject(record: PodRecord, rejection: Cause, effects: SyncEffects): void {
@@ -116,13 +126,12 @@ function reject(record: PodRecord, rejection: Cause, effects: SyncEffects): void
 
 /** A pod that has a workload is never refused: the configuration may have changed since it started. */
 function admit(record: PodRecord, pod: Pod, effects: SyncEffects): Problem | undefined {
-  const { config, backend, name } = record.set.home;
+  const { config, backend } = record.set.home;
   // Whoever can write a status could claim that the pod has started, so the backend is believed where it can tell.
   const isNew = !record.exists && (backend.list !== undefined || !record.hasStarted);
   const notServed = isNew ? whyNotServed(pod, config) : undefined;
   if (notServed) return { kind: "not-served", ...notServed };
-  const supports = typeof backend.supports === "function" ? backend.supports(name) : backend.supports;
-  const missing = missingFeatures(pod, config.provider.type, supports);
+  const missing = missingFeatures(pod, config.provider.type, supportsOf(record));
   const refusals = isNew ? missing.filter(({ otherwise }) => otherwise === "refuse") : [];
   if (refusals.length > 0) {
     return { kind: "refused", reason: "UnsupportedFeature", message: refusals.map((m) => m.message).join(" ") };

@@ -44,6 +44,11 @@ export const supervisedOptions = z.strictObject({
     })
     .prefault({}),
   hostPaths: hostPathsOption.describe("What pods may mount of the host"),
+  devices: z
+    .array(z.string().regex(/^\/dev(?:\/\w[\w.:+-]*)+\*?$/, "must be a path below /dev, which may end in *"))
+    .default([])
+    .describe("Devices, or folders of them, that every container gets if its host has them: `/dev/fuse`, `/dev/cxi*`"),
+  seccompProfiles: z.string().min(1).default("seccomp").describe("The folder that holds `Localhost` seccomp profiles"),
   apiServer: z
     .union([z.literal("service"), z.url({ protocol: /^https$/, error: notAServer })], { error: notAServer })
     .optional()
@@ -67,13 +72,15 @@ export function programAt(baseDir: string, program: string): string {
 
 /** Call it during `start`: it also opens the entry's nodes to the volumes of farlet's StorageClass. */
 export function apptainerOptions(context: ProviderContext<Options>, imageFolder: string): ApptainerOptions {
-  const { apptainer, images, hostPaths, apiServer = context.apiServer } = context.options;
+  const { apptainer, images, hostPaths, devices, seccompProfiles, apiServer = context.apiServer } = context.options;
   const url = apiServer === "service" ? undefined : new URL(apiServer);
   const storage = context.useStorage();
   return {
     apptainer: programAt(context.baseDir, apptainer),
     images: { folder: imageFolder, maxBytes: images.maxSize, insecureRegistries: images.insecureRegistries },
     hostPaths: storage ? [...hostPaths, { path: storage, readOnly: false, forClaims: true }] : hostPaths,
+    devices,
+    seccompProfiles: resolvePath(context.baseDir, seccompProfiles),
     apiServer: url && endpointOf(url),
   };
 }

@@ -96,6 +96,7 @@ export async function supervisedBackend(
 
   return {
     supports: runtime.supports,
+    resizes: runtime.supports.includes("cpuLimits") && runtime.supports.includes("memoryLimits"),
     async ensure(pod, resolvers): Promise<void> {
       store.require();
       const supervised = store.get(pod.metadata);

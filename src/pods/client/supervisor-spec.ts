@@ -1,10 +1,11 @@
 import { expand } from "../../kube/api/expansion.ts";
 import { isSidecar } from "../../kube/api/pods.ts";
+import { isNetworkSysctl, sysctlPath } from "../../kube/api/sysctls.ts";
 import type { Container, Pod, Probe } from "../../kube/api/types.ts";
 import { PodRefusedError, WaitingError } from "../../sdk/provider.ts";
 import type { ContainerSpec, SupervisorSpec } from "../protocol/pod-folder.ts";
 import { storageLimits } from "./eviction/limits.ts";
-import { hostnameOf } from "./runtimes/network-files.ts";
+import { aliasesOf, hostnameOf } from "./runtimes/network-files.ts";
 import type { PodPlan } from "./runtimes/planner.ts";
 
 export type SupervisorSettings = Pick<SupervisorSpec, "podIP" | "restartBackoff" | "logs">;
@@ -14,6 +15,12 @@ function expandProbe(probe: Probe | undefined, { env = [] }: Container): Probe |
   if (!probe?.exec) return probe;
   const values = new Map(env.map(({ name, value = "" }) => [name, value]));
   return { ...probe, exec: { command: probe.exec.command?.map((text) => expand(text, (name) => values.get(name))) } };
+}
+
+/** The network's would be the host's. */
+function sysctlsOf({ spec }: Pod): SupervisorSpec["sysctls"] {
+  const own = spec.securityContext?.sysctls?.filter(({ name }) => !isNetworkSysctl(name));
+  return own && Object.fromEntries(own.map(({ name, value }) => [sysctlPath(name), value]));
 }
 
 /**
@@ -50,6 +57,10 @@ export async function supervisorSpec(
       stdin,
       stdinOnce,
       tty,
+      resources: container.resources,
+      resizePolicy: container.resizePolicy,
+      restartPolicy: container.restartPolicy,
+      restartPolicyRules: container.restartPolicyRules,
       terminationMessagePath: container.terminationMessagePath,
       terminationMessagePolicy: container.terminationMessagePolicy,
       target: container.targetContainerName,
@@ -61,6 +72,9 @@ export async function supervisorSpec(
     workload: { uid: metadata.uid, namespace: metadata.namespace, name: metadata.name },
     ...settings,
     hostname: hostnameOf(pod),
+    hostNames: spec.hostNetwork ? { aliases: aliasesOf(pod) } : undefined,
+    shareProcessNamespace: spec.shareProcessNamespace,
+    sysctls: sysctlsOf(pod),
     restartPolicy: spec.restartPolicy ?? "Always",
     terminationGracePeriodSeconds: spec.terminationGracePeriodSeconds ?? 30,
     activeDeadlineSeconds: spec.activeDeadlineSeconds,

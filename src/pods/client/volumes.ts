@@ -75,7 +75,7 @@ function specOf(
   return { name, ...source, path, allowed: entry.path, readOnly: volume.readOnly || entry.readOnly };
 }
 
-function mountedBy(containers: readonly Pick<Container, "volumeMounts">[]): Set<string> {
+export function mountedBy(containers: readonly Pick<Container, "volumeMounts">[]): Set<string> {
   return new Set(containers.flatMap(({ volumeMounts = [] }) => volumeMounts.map(({ name }) => name)));
 }
 
@@ -93,7 +93,7 @@ export interface VolumeSpecs {
 }
 
 /**
- * The volumes that the pod's containers mount. One that the pod already has is never taken from it, and one that only
+ * The volumes that the pod's containers mount, but for images. One that the pod already has is never taken from it, and one that only
  * ephemeral containers mount is their concern alone.
  */
 export async function volumeSpecs(
@@ -118,7 +118,9 @@ export async function volumeSpecs(
       return { name, volume: kept, failure: error.message };
     }
   }
-  const mounted = (spec.volumes ?? []).filter(({ name }) => essential.has(name) || forDebugging.has(name));
+  const mounted = (spec.volumes ?? []).filter(
+    ({ name, image }) => !image && (essential.has(name) || forDebugging.has(name)),
+  );
   const results = await Promise.all(mounted.map(resolve));
   const missing = results.filter(({ volume }) => !volume);
   return {

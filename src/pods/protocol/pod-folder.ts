@@ -4,11 +4,12 @@
  */
 
 import { join } from "node:path";
-import type { Container, VolumeMount } from "../../kube/api/types.ts";
+import type { Container, EnvVarSource, VolumeMount } from "../../kube/api/types.ts";
 import type { Probes } from "../../probes/prober.ts";
 import type { Cause, ContainerFacts, PodEvent, ResolvedContainer, Workload } from "../../sdk/provider.ts";
 import type { Eviction, StorageLimits } from "./eviction.ts";
 import type { JobSpec } from "./job.ts";
+import type { SeccompProfile } from "./seccomp-profile.ts";
 import type { VolumeSpec } from "./volume-spec.ts";
 
 export const formatVersion = 1;
@@ -51,6 +52,11 @@ export interface SupervisorSpec {
   inMemory?: string;
   podIP: string;
   hostname: string;
+  /** For a pod on the host's network, whose names are those of the host that runs it. `aliases` ends its hosts file. */
+  hostNames?: { aliases: string };
+  shareProcessNamespace?: boolean;
+  /** By their paths below /proc/sys. */
+  sysctls?: Record<string, string>;
   restartPolicy: string;
   terminationGracePeriodSeconds: number;
   activeDeadlineSeconds?: number;
@@ -80,10 +86,13 @@ export interface ProcessRuntimeSpec {
 
 export interface ApptainerRuntimeSpec {
   type: "apptainer";
-  /** Paths of programs. A host that has none there looks on its PATH. */
+  /** A host that has none at this path looks on its PATH. */
   apptainer: string;
-  nsenter: string;
+  /** Read by the supervisor of a job that 0.1.0 submitted, and that still waits. */
+  nsenter: "nsenter";
   cgroups: CgroupParents;
+  /** Paths below /dev that every container gets, where the host has them. A `*` at the end stands for any rest. */
+  devices?: string[];
 }
 
 /** For each controller that we may use, the cgroup under which containers' are made. */
@@ -104,7 +113,17 @@ export interface LogLimits {
 
 export interface ContainerSpec extends Pick<
   Container,
-  "lifecycle" | "ports" | "stdin" | "stdinOnce" | "tty" | "terminationMessagePath" | "terminationMessagePolicy"
+  | "lifecycle"
+  | "ports"
+  | "resources"
+  | "resizePolicy"
+  | "restartPolicy"
+  | "restartPolicyRules"
+  | "stdin"
+  | "stdinOnce"
+  | "tty"
+  | "terminationMessagePath"
+  | "terminationMessagePolicy"
 > {
   name: string;
   kind: "init" | "sidecar" | "regular" | "ephemeral";
@@ -121,9 +140,22 @@ export interface Launch {
   env: ResolvedContainer["env"];
   workingDir?: string;
   imageID: string;
-  stopSignal?: NodeJS.Signals;
+  /** A number is one for which Node.js has no name. */
+  stopSignal?: NodeJS.Signals | number;
+  fileVariables?: FileVariable[];
   /** For a runtime that has images. This is the container's own, whatever the stored key says, and not the pod's sandbox. */
   sandbox?: Isolation;
+}
+
+/**
+ * A variable whose value is read from a file when its container starts. Wherever the value belongs in the launch, two
+ * marks enclose the text that stands there without it.
+ */
+export interface FileVariable extends NonNullable<EnvVarSource["fileKeyRef"]> {
+  name: string;
+  mark: string;
+  /** What the image sets it to. */
+  ofImage?: string;
 }
 
 export interface Isolation {
@@ -135,6 +167,9 @@ export interface Isolation {
   runAsUser?: number;
   runAsGroup?: number;
   readOnlyRoot: boolean;
+  /** The image's VOLUMEs, as absolute paths. */
+  imageVolumes?: string[];
+  seccomp?: SeccompProfile | "RuntimeDefault";
   /** By number. */
   capabilities: number[];
   limits: Limits;
@@ -172,6 +207,6 @@ export interface ContainerRecord {
   facts: ContainerFacts;
   /** Set before an instance is started and until its end is recorded, so that none is ever started twice. */
   live?: number;
-  /** The wait before the next restart. */
+  /** How far the series of waits has come. The next restart waits this long if it shows `CrashLoopBackOff`. */
   backoffMs?: number;
 }

@@ -6,6 +6,7 @@ import { readVersioned, refreshFolder, writeFileDurable } from "../../host/files
 import type { Cause, PodEvent } from "../../sdk/provider.ts";
 import type { PodFolder, StopRequest, SupervisorSpec, SupervisorStatus } from "../protocol/pod-folder.ts";
 import { withSecrets } from "../protocol/secret-spec.ts";
+import { withHostNames } from "./host-names.ts";
 
 export interface Observer {
   status(status: SupervisorStatus): void;
@@ -66,7 +67,7 @@ export class PodState {
   /** `complete` fills in the spec's JSON with what only this host knows. */
   constructor(folder: PodFolder, complete = (text: string): string => text) {
     this.folder = folder;
-    this.#readSpec = () => JSON.parse(complete(JSON.stringify(readSpec(folder)))) as SupervisorSpec;
+    this.#readSpec = () => withHostNames(JSON.parse(complete(JSON.stringify(readSpec(folder)))) as SupervisorSpec);
     this.spec = this.#readSpec();
     this.status = readStatus(folder, this.spec);
     this.#readStopRequest();

@@ -1,6 +1,6 @@
 import type { Duplex, Readable, Writable } from "node:stream";
 import type { TerminalSize } from "../../sdk/provider.ts";
-import type { ContainerSpec, Launch } from "../protocol/pod-folder.ts";
+import type { ContainerSpec, Launch, Limits } from "../protocol/pod-folder.ts";
 
 /** Runs a pod on this host. The supervisor decides when; a runtime knows how. */
 export interface Runtime {
@@ -47,10 +47,12 @@ export interface Child {
 
 export interface RunningContainer extends Child {
   /** Reaches the main process alone. */
-  signal(signal: NodeJS.Signals): void;
+  signal(signal: NodeJS.Signals | number): void;
   /** Keeps a scheduler's signals from it from now on, and tells whether its SIGTERM has come already. */
   shield?(): Promise<boolean>;
   exec(argv: string[], options: StreamOptions): Promise<Child>;
+  /** Only where both kinds of limit are enforced. Throws, with the cause, while the new ones cannot be set. */
+  setLimits?(limits: Limits): Promise<void>;
   /** What it has written to its root, in a runtime that gives it one. Never rejects. */
   writtenBytes?(): Promise<number>;
   /** Asked after its exit, before the instance is cleared. */

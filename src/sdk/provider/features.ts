@@ -1,3 +1,4 @@
+import { isNetworkSysctl } from "../../kube/api/sysctls.ts";
 import type { Container, Pod, Volume } from "../../kube/api/types.ts";
 
 export interface FeatureRule {
@@ -5,6 +6,8 @@ export interface FeatureRule {
   summary: string;
   /** Without it, a pod is refused where running would be wrong or unsafe, and is otherwise warned. */
   otherwise: "refuse" | "warn";
+  /** A wider feature, which has this one in it. */
+  partOf?: string;
   /** The path of the first field by which the pod asks for it. */
   field(pod: Pod): string | undefined;
 }
@@ -54,6 +57,7 @@ function isGpu(resource: string): boolean {
 }
 
 const identityKeys = ["runAsUser", "runAsGroup", "runAsNonRoot"];
+const keysOfOtherFeatures = [...identityKeys, "capabilities", "readOnlyRootFilesystem", "seccompProfile", "sysctls"];
 
 function inSecurityContext(matches: (key: string, value: unknown) => boolean): Finder {
   const find = (context: object = {}): string | undefined => {
@@ -64,6 +68,13 @@ function inSecurityContext(matches: (key: string, value: unknown) => boolean): F
     ({ spec }) => find(spec.securityContext)?.replace(/^/, "spec."),
     inContainer(({ securityContext }) => find(securityContext)),
   );
+}
+
+function inSysctls(ofNetwork: boolean): Finder {
+  return ({ spec }) => {
+    const index = spec.securityContext?.sysctls?.findIndex(({ name }) => isNetworkSysctl(name) === ofNetwork) ?? -1;
+    return index >= 0 ? `spec.securityContext.sysctls[${index}]` : undefined;
+  };
 }
 
 /** A volume counts only where it is mounted. */
@@ -102,6 +113,13 @@ export const features = {
     inContainer((container, { spec }) => {
       const sidecar = container.restartPolicy === "Always" && spec.initContainers?.includes(container);
       return !sidecar && firstSet(container, ["restartPolicy", "restartPolicyRules"]);
+    }),
+  ),
+  otherRestartRules: refuse(
+    "restart rules that restart more than their own container",
+    inContainer(({ restartPolicyRules = [] }) => {
+      const index = restartPolicyRules.findIndex(({ action }) => action !== "Restart");
+      return index >= 0 && `restartPolicyRules[${index}].action`;
     }),
   ),
   initContainers: refuse("init containers and sidecars", inSpec("initContainers")),
@@ -144,10 +162,19 @@ export const features = {
     "persistent volume claims",
     inMount((volume) => isKind(volume, ["persistentVolumeClaim", "ephemeral"])),
   ),
+  imageVolumes: {
+    ...refuse(
+      "image volumes",
+      inMount((volume) => isKind(volume, ["image"])),
+    ),
+    partOf: "otherVolumes",
+  },
   otherVolumes: refuse(
-    "CSI, NFS, image and other volumes, and block devices",
+    "CSI, NFS and other volumes, and block devices",
     either(
-      inMount((volume) => !isKind(volume, [...podVolumeKinds, "hostPath", "persistentVolumeClaim", "ephemeral"])),
+      inMount(
+        (volume) => !isKind(volume, [...podVolumeKinds, "hostPath", "persistentVolumeClaim", "ephemeral", "image"]),
+      ),
       inContainer((container) => firstSet(container, ["volumeDevices"])),
     ),
   ),
@@ -198,12 +225,19 @@ export const features = {
         (key === "allowPrivilegeEscalation" && value === false),
     ),
   ),
+  seccomp: {
+    ...warn(
+      "seccomp profiles",
+      inSecurityContext((key) => key === "seccompProfile"),
+    ),
+    partOf: "securityContext",
+  },
+  sysctls: { ...warn("sysctls that are not the network's", inSysctls(false)), partOf: "securityContext" },
+  networkSysctls: { ...warn("the network's sysctls", inSysctls(true)), partOf: "securityContext" },
   securityContext: warn(
-    "privileges, added capabilities, further groups, seccomp, AppArmor, SELinux and sysctls",
+    "privileges, added capabilities, further groups, AppArmor and SELinux",
     either(
-      inSecurityContext(
-        (key, value) => isSet(value) && ![...identityKeys, "capabilities", "readOnlyRootFilesystem"].includes(key),
-      ),
+      inSecurityContext((key, value) => isSet(value) && !keysOfOtherFeatures.includes(key)),
       inContainer(
         ({ securityContext }) => isSet(securityContext?.capabilities?.add) && "securityContext.capabilities.add",
       ),
@@ -236,7 +270,13 @@ export const features = {
 
 export type Feature = keyof typeof features;
 
+/** Whether a feature is in the list, by itself or as part of another. */
+export function isAmong(list: readonly Feature[], feature: Feature): boolean {
+  const { partOf }: FeatureRule = features[feature];
+  return list.some((other) => other === feature || other === partOf);
+}
+
 /** For a backend that passes pods on to a real kubelet. */
 export function featuresBut(...lacking: Feature[]): Feature[] {
-  return (Object.keys(features) as Feature[]).filter((feature) => !lacking.includes(feature));
+  return (Object.keys(features) as Feature[]).filter((feature) => !isAmong(lacking, feature));
 }

@@ -80,7 +80,7 @@ describe.concurrent("a container", () => {
       runAsGroup: 56,
       readOnlyRootFilesystem: true,
       capabilities: { drop: ["ALL"] },
-      seccompProfile: { type: "RuntimeDefault" },
+      seLinuxOptions: { level: "s0" },
     };
     const script = "id -u; id -g; touch /tmp/x; grep -E 'CapBnd|NoNewPrivs' /proc/self/status";
     await node.pods.apply("secured", {
@@ -91,7 +91,7 @@ describe.concurrent("a container", () => {
     expect(await node.pods.logs("secured")).toMatch(
       /^1234\n56\n.*Read-only file system\nCapBnd:\t0+\nNoNewPrivs:\t1\n$/,
     );
-    await eventually(() => warnings("secured")).toEqual([expect.stringContaining("securityContext.seccompProfile")]);
+    await eventually(() => warnings("secured")).toEqual([expect.stringContaining("securityContext.seLinuxOptions")]);
   });
 
   test("is held to its memory limit, or warned that it is not", async () => {

@@ -129,6 +129,15 @@ describe("where Slurm signals every process", () => {
       await expectEnd("cancelled", "SlurmJobCancelled", false);
     });
 
+    test("that shares its processes gets one signal too, and can still chown while it stops", async () => {
+      const chowning = node.shell(counting(2).replace("echo saved", "chown 7 /tmp && echo saved"));
+      await node.slurm.run(
+        "scancel",
+        await running("shared", "", { shareProcessNamespace: true, containers: [chowning] }),
+      );
+      await expectEnd("shared", "SlurmJobCancelled", false);
+    });
+
     test("gets one signal when its job is requeued", async () => {
       const id = await running("requeued");
       await node.slurm.run("scontrol", "update", `JobId=${id}`, "Requeue=1");

@@ -1,7 +1,7 @@
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { expect, onTestFinished, test, vi } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { builtInProviders } from "../../../src/app/built-in.ts";
 import { resolveConfig } from "../../../src/config/resolve.ts";
 import { withApptainer } from "../../../src/dev/apptainer.ts";
@@ -12,7 +12,6 @@ const configOf = (providers: object[]) => resolveConfig({ providers }, { provide
 function scratch() {
   const folder = mkdtempSync(join(tmpdir(), "farlet-"));
   onTestFinished(() => {
-    vi.unstubAllEnvs();
     rmSync(folder, { recursive: true });
   });
   return folder;
@@ -20,10 +19,10 @@ function scratch() {
 
 test("a host that cannot run containers keeps the node host, and is told why", async () => {
   const folder = scratch();
-  vi.stubEnv("PATH", folder);
-  const { config, leftOut } = await usableDefaults(await configOf(defaultProviders), folder, {});
+  writeFileSync(join(folder, "apptainer"), "#!/bin/sh\n", { mode: 0o755 });
+  const { config, leftOut } = await usableDefaults(await configOf(defaultProviders), folder, { binDir: folder });
   expect(config.providers.map(({ node }) => node)).toEqual(["host"]);
-  expect(leftOut).toBe("The node containers is left out: nsenter is not on PATH: install util-linux");
+  expect(leftOut).toBe(`The node containers is left out: ${folder}/apptainer does not print a version`);
 });
 
 test("Apptainer is given only to providers that need it and name none", async () => {

@@ -63,8 +63,14 @@ test.for([
   ["SIGQUIT", "SIGQUIT"],
   ["usr1", "SIGUSR1"],
   ["2", "SIGINT"],
-  ["SIGRTMIN+3", undefined],
+  ["SIGRTMIN+3", 37],
+  ["rtmax-1", 63],
+  ["37", 37],
+  ["SIGRTMAX+1", undefined],
+  ["SIGRTMIN-1", undefined],
+  ["0", undefined],
+  ["constructor", undefined],
   [undefined, undefined],
-])("the stop signal %s is %s", ([StopSignal, signal]) => {
+] as const)("the stop signal %s is %s", ([StopSignal, signal]) => {
   expect(launch({ StopSignal }).stopSignal).toBe(signal);
 });

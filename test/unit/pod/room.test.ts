@@ -58,3 +58,21 @@ test.for([
 test("a resize that was not granted takes nothing", () => {
   expect(share(asking(8), { containerStatuses: [{ name: "c", ...asking(1) }] })).toEqual(share(asking(1)));
 });
+
+test("a resize is granted only where it fits, and one that is deferred is woken by any room", () => {
+  const woken: string[] = [];
+  const room = new NodeRoom(
+    () => ({ cpu: "5" }),
+    (uid) => woken.push(uid),
+  );
+  for (const uid of ["a", "b"]) room.admit(uid, share(asking(2)));
+  expect([6, 4, 3].map((cpu) => room.resize("a", share(asking(cpu))))).toMatchObject([
+    { reason: "Infeasible" },
+    { reason: "Deferred" },
+    "granted",
+  ]);
+  expect(room.resize("b", share(asking(3)))).toMatchObject({ reason: "Deferred" });
+  expect(woken).toEqual([]);
+  room.resize("a", share(asking(1)));
+  expect([woken, room.resize("b", share(asking(3)))]).toEqual([["b"], "granted"]);
+});

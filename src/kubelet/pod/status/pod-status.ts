@@ -5,7 +5,7 @@ import { recordedFacts, type Cause, type ContainerFacts, type PodFacts } from ".
 import { podConditions, type PodReadiness } from "./conditions.ts";
 import { containerStatus } from "./container-status.ts";
 import { podPhase, type Phase } from "./phase.ts";
-import { refusedResize } from "./resize.ts";
+import { resizeConditions, type ResizeVerdict } from "./resize.ts";
 
 /** What keeps a pod from starting: the operator's wish, something that it can never have here, or a passing error. */
 export interface Problem extends Cause {
@@ -18,6 +18,7 @@ export interface StatusInputs {
   problem: Problem | undefined;
   /** Nothing of the pod runs or will run again. */
   stopped: boolean;
+  resize?: ResizeVerdict;
   hostIP: string;
   readiness: PodReadiness;
   nowMs: number;
@@ -101,7 +102,7 @@ export function podStatus(pod: Pod, inputs: StatusInputs): PodStatus {
       statuses: { init, regular },
       placed,
       readiness: inputs.readiness,
-      resize: facts.resize ?? refusedResize(pod, regular, now),
+      resize: facts.resize ?? resizeConditions(pod, [...init, ...regular], { facts, verdict: inputs.resize, now }),
       disruption: ended ? undefined : facts.disruption,
       now,
     }),

@@ -1,3 +1,4 @@
+import { sleep } from "../../../async/time.ts";
 import { readIfExists } from "../../../host/files.ts";
 import { ImageStore } from "../../../images/image-store.ts";
 import type { Feature, ProviderContext } from "../../../sdk/provider.ts";
@@ -5,9 +6,12 @@ import type { Site } from "../../../site/site.ts";
 import type { ContainerSpec } from "../../protocol/pod-folder.ts";
 import { findCgroupParents } from "../../supervisor/cgroups/parents.ts";
 import { volumeSpecs } from "../volumes.ts";
+import { markFileVariables } from "./file-variables.ts";
 import { imageLaunch } from "./image-launch.ts";
+import { imageVolumes } from "./image-volumes.ts";
 import { networkFiles } from "./network-files.ts";
 import { supervisorFeatures, type PodPlan, type RuntimePlanner } from "./planner.ts";
+import { seccompOf } from "./seccomp.ts";
 import { requireUserNamespaces } from "./user-namespaces.ts";
 
 export interface ApptainerOptions {
@@ -15,11 +19,16 @@ export interface ApptainerOptions {
   apptainer: string;
   images: { folder: string; maxBytes: number; insecureRegistries: string[] };
   hostPaths: Parameters<typeof volumeSpecs>[2]["hostPaths"];
+  devices: string[];
+  /** A folder of this host. */
+  seccompProfiles: string;
   /** Where pods reach the API server. Undefined leaves them the address of its Service. */
   apiServer: { host: string; port: number } | undefined;
   /** Containers run on other hosts, so this one's cgroups say nothing. */
   elsewhere?: boolean;
 }
+
+const profileRetryMs = 5000;
 
 /** On any host. */
 export const apptainerFeatures: readonly Feature[] = [
@@ -30,8 +39,12 @@ export const apptainerFeatures: readonly Feature[] = [
   "volumes",
   "hostPath",
   "claims",
+  "imageVolumes",
   "identity",
   "confinement",
+  "seccomp",
+  "sysctls",
+  "shareProcessNamespace",
   "hostname",
   "dnsConfig",
   "debugTarget",
@@ -44,14 +57,8 @@ export function unenforcedLimits(): string[] {
   return Object.entries(findCgroupParents()).flatMap(([controller, parent]) => (parent ? [] : controller));
 }
 
-export async function containerPrograms(
-  site: Site,
-  apptainer: string,
-): Promise<{ apptainer: string; nsenter: string }> {
-  return {
-    apptainer: await site.requireProgram(apptainer, "install Apptainer, or name it with the key apptainer"),
-    nsenter: await site.requireProgram("nsenter", "install util-linux"),
-  };
+export function findApptainer(site: Site, apptainer: string): Promise<string> {
+  return site.requireProgram(apptainer, "install Apptainer, or name it with the key apptainer");
 }
 
 export async function apptainerPlanner(
@@ -59,17 +66,24 @@ export async function apptainerPlanner(
   site: Site,
   options: ApptainerOptions,
 ): Promise<RuntimePlanner> {
-  const { hostPaths, apiServer } = options;
+  const { hostPaths, apiServer, devices, seccompProfiles } = options;
   const { log, signal, event, resync } = context;
   const { insecureRegistries, ...cache } = options.images;
-  const { apptainer, nsenter } = await containerPrograms(site, options.apptainer);
+  const apptainer = await findApptainer(site, options.apptainer);
   const images = site.images({ ...cache, apptainer });
   const store = new ImageStore({ images, insecureRegistries, log, signal, event, changed: resync });
   const cgroups = options.elsewhere ? {} : findCgroupParents();
   let checked = false;
+  /** Nothing tells us when a profile appears or is mended. */
+  const awaitingProfiles = new Set<string>();
+  const lookAgain = (uid: string): void => {
+    if (awaitingProfiles.has(uid)) return;
+    awaitingProfiles.add(uid);
+    void sleep(profileRetryMs, signal).then(() => awaitingProfiles.delete(uid) && resync(uid));
+  };
 
   return {
-    spec: { type: "apptainer", apptainer, nsenter, cgroups },
+    spec: { type: "apptainer", apptainer, nsenter: "nsenter", cgroups, devices },
     supports: [
       ...apptainerFeatures,
       ...(["memory", "cpu"] as const).flatMap((name) => (cgroups[name] ? cgroupFeatures[name] : [])),
@@ -81,8 +95,9 @@ export async function apptainerPlanner(
         previous: previous?.volumes,
       });
       for (const message of failures) event(uid, { type: "Warning", reason: "FailedMount", message });
+      const ofImages = await imageVolumes(pod, store, resolvers.resolvePullSecrets);
       return {
-        volumes,
+        volumes: [...volumes, ...ofImages.volumes],
         awaitsVolumes: pod.spec.containers.some(holdsBack) || undefined,
         etc: previous?.etc ?? networkFiles(pod, podIP, readIfExists("/etc/resolv.conf") ?? ""),
         async launch(container): Promise<ContainerSpec["launch"]> {
@@ -96,12 +111,16 @@ export async function apptainerPlanner(
             pullSecrets: resolvers.resolvePullSecrets,
           });
           if ("blocked" in image) return image;
-          return imageLaunch(
-            pod,
-            container,
-            await resolvers.resolveContainer(container, { apiServer, podIPs: [podIP] }),
-            image,
-          );
+          const blocked = ofImages.blocks(container);
+          if (blocked) return { blocked };
+          const { marked, fileVariables } = markFileVariables(uid, container, image.config.Env);
+          const resolved = await resolvers.resolveContainer(marked, { apiServer, podIPs: [podIP] });
+          const launch = imageLaunch(pod, container, resolved, image);
+          const seccomp = await seccompOf(pod, container, seccompProfiles).catch((error: unknown) => {
+            lookAgain(uid);
+            throw error;
+          });
+          return { ...launch, fileVariables, sandbox: { ...launch.sandbox, seccomp } };
         },
       };
     },

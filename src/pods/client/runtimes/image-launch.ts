@@ -1,13 +1,13 @@
-import { constants } from "node:os";
 import { posix } from "node:path";
 import type { PulledImage } from "../../../images/image-store.ts";
 import { inUnits } from "../../../kube/api/pod-requests.ts";
 import { parseQuantity } from "../../../kube/api/quantity.ts";
 import type { Container, Pod } from "../../../kube/api/types.ts";
 import { WaitingError, type ResolvedContainer } from "../../../sdk/provider.ts";
-import type { Launch, Limits } from "../../protocol/pod-folder.ts";
+import type { Isolation, Launch, Limits } from "../../protocol/pod-folder.ts";
 import { hostnameOf } from "./network-files.ts";
 import { securityOf } from "./security.ts";
+import { stopSignalOf } from "./stop-signal.ts";
 
 export const usualPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
@@ -17,16 +17,14 @@ function limitsOf({ resources: { limits = {} } = {} }: Container): Limits {
   return { memoryBytes: limit("memory", 10n ** 9n), milliCpu: limit("cpu", 10n ** 6n) };
 }
 
-/** An image may give a number, or a name with or without SIG. One that Node.js cannot send leaves SIGTERM. */
-function signalNamed(text = ""): NodeJS.Signals | undefined {
-  const name = `SIG${text.toUpperCase().replace(/^SIG/, "")}`;
-  const found = Object.entries(constants.signals).find(([known, number]) => known === name || `${number}` === text);
-  return found?.[0] as NodeJS.Signals | undefined;
-}
-
 /** Combines a container with its image as Kubernetes does: `command` replaces ENTRYPOINT and drops CMD, `args` replace CMD. */
-export function imageLaunch(pod: Pod, container: Container, resolved: ResolvedContainer, image: PulledImage): Launch {
-  const { Entrypoint = [], Cmd = [], Env = [], WorkingDir, User, StopSignal } = image.config;
+export function imageLaunch(
+  pod: Pod,
+  container: Container,
+  resolved: ResolvedContainer,
+  image: PulledImage,
+): Launch & { sandbox: Isolation } {
+  const { Entrypoint = [], Cmd = [], Env = [], WorkingDir, User, StopSignal, Volumes } = image.config;
   const { command = [], args = [] } = resolved;
   // `ENTRYPOINT [""]` is how a Dockerfile clears that of its base.
   const entrypoint = Entrypoint.length === 1 && Entrypoint[0] === "" ? [] : Entrypoint;
@@ -45,10 +43,11 @@ export function imageLaunch(pod: Pod, container: Container, resolved: ResolvedCo
     env: Array.from(env, ([name, value]) => ({ name, value })),
     workingDir: posix.resolve("/", container.workingDir || WorkingDir || "/"),
     imageID: image.imageID,
-    stopSignal: signalNamed(StopSignal),
+    stopSignal: stopSignalOf(container, StopSignal),
     sandbox: {
       rootfs: image.rootfs,
       mounts: resolved.volumeMounts,
+      imageVolumes: Volumes?.map((path) => posix.resolve("/", path)),
       limits: limitsOf(container),
       ...securityOf(pod, container, User),
     },

@@ -15,9 +15,14 @@ export function hostnameOf(pod: Pod): string {
   return (pod.spec.setHostnameAsFQDN && qualified) || short;
 }
 
+/** The end of a pod's hosts file. */
+export function aliasesOf({ spec: { hostAliases = [] } }: Pod): string {
+  const lines = hostAliases.map(({ ip, hostnames = [] }) => `${[ip, ...hostnames].join("\t")}\n`);
+  return lines.length > 0 ? `\n# Entries added by HostAliases.\n${lines.join("")}` : "";
+}
+
 function hostsFile(pod: Pod, podIP: string): string {
   const { short, qualified } = hostNames(pod);
-  const aliases = (pod.spec.hostAliases ?? []).map(({ ip, hostnames = [] }) => [ip, ...hostnames].join("\t"));
   return [
     "# Kubernetes-managed hosts file.",
     "127.0.0.1\tlocalhost",
@@ -27,8 +32,7 @@ function hostsFile(pod: Pod, podIP: string): string {
     "fe00::1\tip6-allnodes",
     "fe00::2\tip6-allrouters",
     [podIP, qualified, short].filter(Boolean).join("\t"),
-    ...(aliases.length > 0 ? ["", "# Entries added by HostAliases.", ...aliases] : []),
-    "",
+    aliasesOf(pod),
   ].join("\n");
 }
 

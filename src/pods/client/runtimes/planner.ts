@@ -27,6 +27,7 @@ export interface PodPlan extends Pick<SupervisorSpec, "volumes" | "awaitsVolumes
 /** What the supervisor does for any runtime. Its pods have the host's network whether they ask or not. */
 export const supervisorFeatures: readonly Feature[] = [
   "restarts",
+  "restartRules",
   "initContainers",
   "ephemeralContainers",
   "probes",

@@ -2,6 +2,7 @@ import type { Container, Pod } from "../../../kube/api/types.ts";
 import { PodRefusedError, type Feature } from "../../../sdk/provider.ts";
 import type { Launch } from "../../protocol/pod-folder.ts";
 import { supervisorFeatures, type RuntimePlanner } from "./planner.ts";
+import { stopSignalOf } from "./stop-signal.ts";
 
 /** A host process has the host's namespaces whether it asks or not; choosing this runtime allows them. */
 export const processFeatures: readonly Feature[] = [
@@ -38,6 +39,7 @@ export function processPlanner(path: string): RuntimePlanner {
           argv: [...command, ...args],
           env,
           workingDir: container.workingDir,
+          stopSignal: stopSignalOf(container),
           imageID: `process://${container.image}`,
         };
       },

@@ -2,8 +2,10 @@ import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf } from "../../../data/errors.ts";
 import { Launcher } from "../../supervisor/launcher/launcher.ts";
+import { CLONE_NEWIPC, CLONE_NEWNS } from "../../supervisor/launcher/linux.ts";
+import { becomeRoot } from "../../supervisor/runtimes/apptainer/confinement.ts";
 import { enterContainer } from "../../supervisor/runtimes/apptainer/enter.ts";
-import { enterPrivateMounts, prepareStage } from "../../supervisor/runtimes/apptainer/stage.ts";
+import { prepareStage } from "../../supervisor/runtimes/apptainer/stage.ts";
 
 /**
  * Starts a container of an empty image as a pod's is started, in the empty folder `scratch`, and throws Apptainer's
@@ -19,7 +21,7 @@ export async function tryContainer(
   const launcher = await Launcher.start(folder);
   let copied: string | undefined;
   try {
-    await enterPrivateMounts(launcher);
+    await becomeRoot(launcher, CLONE_NEWNS | CLONE_NEWIPC);
     await prepareStage(launcher, folder, { image, sources: [], signal, copying: (reason) => (copied = reason) });
     await enterContainer(launcher, apptainer, folder);
     return copied;

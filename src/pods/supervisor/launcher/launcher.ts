@@ -8,8 +8,16 @@ import type { Duplex } from "node:stream";
 import { getSystemErrorMap } from "node:util";
 import { meaningOf, temporaryPath } from "../../../host/files.ts";
 import { signalProcess } from "../../../host/process-identity.ts";
-import { O_CLOEXEC } from "./linux.ts";
-import { hostArchitecture, launcherProgram, replyBytes, systemCallNumber, type SystemCall } from "./program.ts";
+import { AT_FDCWD, O_CLOEXEC, O_WRONLY } from "./linux.ts";
+import {
+  headerBytes,
+  hostArchitecture,
+  launcherProgram,
+  replyBytes,
+  requestAddress,
+  systemCallNumber,
+  type SystemCall,
+} from "./program.ts";
 import { encodeRequest, type Argument } from "./request.ts";
 
 /** Every launcher finds its own program here, in whichever namespace it is. */
@@ -131,7 +139,7 @@ export class Launcher {
     }
     await once(child, "spawn");
     const launcher = new Launcher(child, carrier);
-    await launcher.#reply();
+    await launcher.#receive(replyBytes, answerDeadlineMs);
     if (carrier) {
       launcher.pid = launcher.outerPid = carrier.launcherOf(launcher.pid);
       await launcher.call("setsid");
@@ -156,11 +164,30 @@ export class Launcher {
   }
 
   /** Also gives the first 8 bytes of the first argument that is no number, as the call left them. */
-  async callWithOutput(name: SystemCall, ...args: Argument[]): Promise<Reply> {
-    this.#socket.write(encodeRequest(systemCallNumber(name, hostArchitecture()), args));
-    const reply = await this.#reply();
-    if (reply.result < 0) throw new SystemCallError(-reply.result);
-    return reply;
+  callWithOutput(name: SystemCall, ...args: Argument[]): Promise<Reply> {
+    return this.#request(name, args, answerDeadlineMs);
+  }
+
+  /** For a call that may wait for any time. */
+  waitFor(name: SystemCall, ...args: Argument[]): Promise<Reply> {
+    return this.#request(name, args, undefined);
+  }
+
+  /** For a call that fills in more than 8 bytes: gives that many of the first argument that is no number. */
+  async callFilling(length: number, name: SystemCall, ...args: Argument[]): Promise<Buffer> {
+    const { data } = await this.callWithOutput(name, ...args);
+    // The next request overwrites no more than those first bytes.
+    const rest = length - data.length;
+    this.#send("write", [3, requestAddress + headerBytes + data.length, rest]);
+    const received = await this.#receive(rest + replyBytes, answerDeadlineMs);
+    return Buffer.concat([data, received], length);
+  }
+
+  /** Writes to a file of the kernel's. */
+  async writeFile(path: string, text: string): Promise<void> {
+    const fd = await this.call("openat", AT_FDCWD, path, O_WRONLY | O_CLOEXEC);
+    await this.call("write", fd, text, Buffer.byteLength(text));
+    await this.call("close", fd);
   }
 
   /** Makes a pipe, and gives the launcher's descriptor of one end and a stream on the other. */
@@ -175,23 +202,28 @@ export class Launcher {
     };
   }
 
-  /** Becomes a host program that runs `launcherPath` in a child, such as Apptainer or nsenter, and goes on in that. */
+  /** Becomes a host program that runs `launcherPath` in a child, such as Apptainer, and goes on in that. */
   async passThrough(argv: readonly string[], env: readonly string[]): Promise<void> {
     await this.call("execve", argv[0] ?? "", argv, env);
     this.pid = firstChild(this.outerPid);
   }
 
-  /** Tries each path in turn, and resolves once the launcher has become one of them. Otherwise gives their errors. */
+  /**
+   * Tries each path in turn, and resolves once the launcher has become one of them. Otherwise gives their errors.
+   * After `confine` it makes no other call.
+   */
   async become(
     paths: readonly string[],
     argv: readonly string[],
     env: readonly string[],
+    confine?: () => Promise<void>,
   ): Promise<SystemCallError[] | undefined> {
     // A successful execve sends no reply, but closes this pipe.
     const { stream } = await this.pipe("read");
     const became = once(stream.resume(), "close").then(() => undefined);
     const errors: SystemCallError[] = [];
     try {
+      await confine?.();
       for (const path of paths) {
         const failed = this.call("execve", path, argv, env).then(
           () => undefined,
@@ -215,14 +247,25 @@ export class Launcher {
     this.#waiting?.();
   }
 
-  async #reply(): Promise<Reply> {
-    const deadline = setTimeout(() => signalProcess(-this.outerPid, "SIGKILL"), answerDeadlineMs);
-    while (this.#received.length < replyBytes && !this.#ended)
-      await new Promise<void>((wake) => (this.#waiting = wake));
+  #send(name: SystemCall, args: readonly Argument[]): void {
+    this.#socket.write(encodeRequest(systemCallNumber(name, hostArchitecture()), args));
+  }
+
+  async #request(name: SystemCall, args: readonly Argument[], deadlineMs: number | undefined): Promise<Reply> {
+    this.#send(name, args);
+    const reply = await this.#receive(replyBytes, deadlineMs);
+    const result = Number(reply.readBigInt64LE());
+    if (result < 0) throw new SystemCallError(-result);
+    return { result, data: reply.subarray(8) };
+  }
+
+  async #receive(length: number, deadlineMs: number | undefined): Promise<Buffer> {
+    const deadline = deadlineMs && setTimeout(() => signalProcess(-this.outerPid, "SIGKILL"), deadlineMs);
+    while (this.#received.length < length && !this.#ended) await new Promise<void>((wake) => (this.#waiting = wake));
     clearTimeout(deadline);
-    if (this.#received.length < replyBytes) throw new Error(this.#diagnostics.trim() || "the launcher ended early");
-    const reply = this.#received;
-    this.#received = reply.subarray(replyBytes);
-    return { result: Number(reply.readBigInt64LE()), data: reply.subarray(8, replyBytes) };
+    if (this.#received.length < length) throw new Error(this.#diagnostics.trim() || "the launcher ended early");
+    const received = this.#received;
+    this.#received = received.subarray(length);
+    return received.subarray(0, length);
   }
 }

@@ -10,6 +10,8 @@
  * The request is read to `requestAddress`, so arguments can point into its data. At the end of input it exits with 126.
  */
 
+import { abis } from "./system-calls.ts";
+
 export const requestAddress = 0x500000;
 export const headerBytes = 56;
 export const replyBytes = 16;
@@ -83,31 +85,42 @@ const arm64 = `
   c00f80d2                mov x0, #126
   010000d4                svc #0`;
 
-const systemCalls = {
-  chdir: { x64: 80, arm64: 49 },
-  dup3: { x64: 292, arm64: 24 },
-  execve: { x64: 59, arm64: 221 },
-  fcntl: { x64: 72, arm64: 25 },
-  ioctl: { x64: 16, arm64: 29 },
-  mkdirat: { x64: 258, arm64: 34 },
-  mknodat: { x64: 259, arm64: 33 },
-  mount: { x64: 165, arm64: 40 },
-  openat: { x64: 257, arm64: 56 },
-  pipe2: { x64: 293, arm64: 59 },
-  prctl: { x64: 157, arm64: 167 },
-  sethostname: { x64: 170, arm64: 161 },
-  setns: { x64: 308, arm64: 268 },
-  setsid: { x64: 112, arm64: 157 },
-  umask: { x64: 95, arm64: 166 },
-  umount2: { x64: 166, arm64: 39 },
-  unlinkat: { x64: 263, arm64: 35 },
-  unshare: { x64: 272, arm64: 97 },
-  write: { x64: 1, arm64: 64 },
-};
+export const machines = { x64: { elfMachine: 62, listing: x64 }, arm64: { elfMachine: 183, listing: arm64 } };
 
-const machines = { x64: { elfMachine: 62, listing: x64 }, arm64: { elfMachine: 183, listing: arm64 } };
-
-export type SystemCall = keyof typeof systemCalls;
+export type SystemCall =
+  | "capset"
+  | "chdir"
+  | "chroot"
+  | "clone"
+  | "close"
+  | "dup3"
+  | "execve"
+  | "fchdir"
+  | "fcntl"
+  | "ioctl"
+  | "mkdirat"
+  | "mknodat"
+  | "mount"
+  | "openat"
+  | "pidfd_getfd"
+  | "pidfd_open"
+  | "pipe2"
+  | "ppoll"
+  | "prctl"
+  | "ptrace"
+  | "rt_sigaction"
+  | "rt_sigprocmask"
+  | "seccomp"
+  | "sethostname"
+  | "setns"
+  | "setsid"
+  | "symlinkat"
+  | "umask"
+  | "umount2"
+  | "unlinkat"
+  | "unshare"
+  | "wait4"
+  | "write";
 export type Architecture = keyof typeof machines;
 
 export function hostArchitecture(): Architecture {
@@ -116,7 +129,7 @@ export function hostArchitecture(): Architecture {
 }
 
 export function systemCallNumber(name: SystemCall, architecture: Architecture): number {
-  return systemCalls[name][architecture];
+  return abis[architecture].numbers.get(name) as number;
 }
 
 /** Little-endian integers, each given as its size in bytes and its value. */

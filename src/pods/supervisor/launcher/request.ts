@@ -1,7 +1,7 @@
 import { headerBytes, maxRequestBytes, requestAddress } from "./program.ts";
 
-/** Text is passed as a C string, bytes as they are, and a list as a NULL-terminated array of C strings. */
-export type Argument = number | string | Uint8Array | readonly string[];
+/** Text is passed as a C string, bytes as they are, and a list as an array of its 64-bit words that ends with NULL. */
+export type Argument = number | string | Uint8Array | readonly Argument[];
 
 /** Lays a call out in the launcher's memory. The first argument that is no number begins the data. */
 export function encodeRequest(callNumber: number, args: readonly Argument[]): Buffer {

@@ -12,6 +12,8 @@ export interface Command extends StreamOptions {
   argv: readonly string[];
   env: ReadonlyMap<string, string>;
   cwd: string;
+  /** The last step before the command runs. */
+  confine?: () => Promise<void>;
 }
 
 /** Where the launcher is. */
@@ -60,7 +62,7 @@ async function usePipes(launcher: Launcher, stdin: boolean): Promise<ChildStream
 }
 
 /** Throws a `StartError` if the command is at fault, and another error for a lack of memory or the like. */
-async function execute(launcher: Launcher, { argv, cwd, tty, ...command }: Command): Promise<void> {
+async function execute(launcher: Launcher, { argv, cwd, tty, confine, ...command }: Command): Promise<void> {
   const env = tty ? new Map([["TERM", "xterm"], ...command.env]) : command.env;
   const [program = ""] = argv;
   const broken = [...env].find(([, value]) => value.includes("\0"));
@@ -76,6 +78,7 @@ async function execute(launcher: Launcher, { argv, cwd, tty, ...command }: Comma
     paths,
     argv,
     Array.from(env, ([name, value]) => `${name}=${value}`),
+    confine,
   );
   if (!errors) return;
   const error = errors.find(({ code }) => !searched || (code !== "ENOENT" && code !== "ENOTDIR"));

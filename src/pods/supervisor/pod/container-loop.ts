@@ -18,7 +18,7 @@ import {
   type Sandbox,
 } from "../runtime.ts";
 import { ContainerRun } from "./container-run.ts";
-import { restartDelayMs, shouldRestart } from "./restart.ts";
+import { nextBackoff, shouldRestart } from "./restart.ts";
 import { explainEnd, OutputTail } from "./termination.ts";
 
 export interface LoopServices {
@@ -123,7 +123,7 @@ export class ContainerLoop {
 
   async #backOff(): Promise<void> {
     const { pod } = this.#services;
-    const { backoffMs = 0 } = this.#record;
+    const backoffMs = this.facts.state.waiting?.reason === "CrashLoopBackOff" ? (this.#record.backoffMs ?? 0) : 0;
     const sinceEndMs = Date.now() - Date.parse(this.facts.lastState?.terminated?.finishedAt ?? now());
     const due = performance.now() + backoffMs - Math.max(0, sinceEndMs);
     const replaced = (): boolean => this.spec.image !== this.facts.image;
@@ -219,6 +219,7 @@ export class ContainerLoop {
       mayStop: () => this.#services.mayStop(this),
       report: (health) =>
         this.#update({ ...identity, ...health, restartCount: number, state: { running: { startedAt } } }),
+      resized: (resources) => this.#update({ resources }),
     });
     const tail = new OutputTail();
     if (container.terminationMessagePolicy === "FallbackToLogsOnError") run.attachments.add(tail);
@@ -233,7 +234,7 @@ export class ContainerLoop {
     log.close();
     const explanation = explainEnd(pod, { exitCode, tail }, termination);
     this.#update(identity);
-    this.#ended(number, { exitCode, startedAt, finishedAt, ...explanation }, run.unhealthy);
+    this.#ended(number, { exitCode, startedAt, finishedAt, ...explanation }, run);
   }
 
   async #retryLater(waiting: Cause): Promise<void> {
@@ -261,24 +262,27 @@ export class ContainerLoop {
   }
 
   /** A container that will run again shows as waiting, so that its end is never taken for the pod's. */
-  #ended(number: number, end: ContainerStateTerminated, unhealthy = false): void {
+  #ended(number: number, end: ContainerStateTerminated, { unhealthy = false, outgrown = false } = {}): void {
     const { pod } = this.#services;
-    const { name, kind, image } = this.spec;
-    const { restartPolicy, restartBackoff, workload } = pod.spec;
+    const { name, image } = this.spec;
+    const { restartBackoff, workload } = pod.spec;
     const terminated = { finishedAt: now(), containerID: this.facts.containerID, ...end };
-    const replaced = (this.facts.image ?? image) !== image;
-    const again = replaced || shouldRestart(kind, restartPolicy, unhealthy ? 1 : end.exitCode);
+    const replaced = outgrown || (this.facts.image ?? image) !== image;
+    const again = replaced || shouldRestart(this.spec, pod.spec, end.exitCode, unhealthy);
     const facts = { restartCount: number, started: false, ready: false, image: this.facts.image ?? image };
     this.#record.live = undefined;
     if (!again || (pod.isEnding && !pod.suspended)) return this.#update({ ...facts, state: { terminated } });
 
     const startedAt = Date.parse(end.startedAt ?? "");
-    const ranMs = startedAt > 0 ? Date.parse(terminated.finishedAt) - startedAt : 0;
-    const delayMs = pod.suspended ? 0 : restartDelayMs(restartBackoff, this.#record.backoffMs, ranMs);
-    this.#record.backoffMs = delayMs;
-    const message = `back-off ${formatDuration(delayMs)} restarting failed container=${name} pod=${workload.name}_${workload.namespace}(${workload.uid})`;
-    const waiting =
-      delayMs > 0 && !replaced ? { reason: "CrashLoopBackOff", message } : { reason: "ContainerCreating" };
+    const finishedAt = Date.parse(terminated.finishedAt);
+    const ranMs = startedAt > 0 ? finishedAt - startedAt : 0;
+    const sinceEndBeforeMs = finishedAt - Date.parse(this.facts.lastState?.terminated?.finishedAt ?? "");
+    const { backoffMs, waits } = pod.suspended
+      ? { backoffMs: 0, waits: false }
+      : nextBackoff(restartBackoff, this.#record.backoffMs, { ranMs, unhealthy, sinceEndBeforeMs });
+    this.#record.backoffMs = backoffMs;
+    const message = `back-off ${formatDuration(backoffMs ?? 0)} restarting failed container=${name} pod=${workload.name}_${workload.namespace}(${workload.uid})`;
+    const waiting = waits && !replaced ? { reason: "CrashLoopBackOff", message } : { reason: "ContainerCreating" };
     this.#update({ ...facts, state: { waiting }, lastState: { terminated } });
   }
 }

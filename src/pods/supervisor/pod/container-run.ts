@@ -10,6 +10,7 @@ import type { PodNetwork, RunningContainer } from "../runtime.ts";
 import { drainOutput } from "../runtimes/output.ts";
 import { UsageMeter } from "../stats/usage-meter.ts";
 import { execAction } from "./exec-action.ts";
+import { followResizes } from "./resize.ts";
 import { handles } from "./signal-handlers.ts";
 
 /** What a container has between SIGTERM and SIGKILL even when its hook has used up the grace period. */
@@ -26,6 +27,7 @@ export interface RunOptions {
   /** Resolves when a sidecar's turn to stop has come. */
   mayStop(): Promise<void>;
   report: (health: { started: boolean; ready: boolean }) => void;
+  resized: (resources: ContainerSpec["resources"]) => void;
 }
 
 export interface Attachment {
@@ -40,6 +42,8 @@ export class ContainerRun {
   readonly attachments = new Set<Attachment>();
   /** It was stopped for a failed probe, which makes even an exit with 0 a reason to restart. */
   unhealthy = false;
+  /** It was stopped to be started with new resources. */
+  outgrown = false;
   /** Resolves soon after its exit, whatever else holds its pipes, once its last output has been passed on. */
   readonly outputEnded: Promise<void>;
   readonly #options: RunOptions;
@@ -80,6 +84,13 @@ export class ContainerRun {
   /** Resolves with the exit code. */
   async supervise(): Promise<number> {
     const stopping = this.#stopWhenDue();
+    const { pod, container, process, resized } = this.#options;
+    void followResizes(pod, container, process, this.#wanted.signal, resized).then((needsRestart) => {
+      if (!needsRestart) return;
+      this.#event("Normal", "Killing", `Container ${container.name} resize requires restart`);
+      this.outgrown = true;
+      this.#stopWithin();
+    });
     if (await this.#postStart()) void this.#probe();
     await stopping;
     return this.process.exited;

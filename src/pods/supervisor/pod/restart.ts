@@ -1,9 +1,17 @@
+import { restartsAfterExit } from "../../../kube/api/pods.ts";
 import type { ContainerSpec, SupervisorSpec } from "../../protocol/pod-folder.ts";
 
-export function shouldRestart(kind: ContainerSpec["kind"], restartPolicy: string, exitCode: number): boolean {
+/** One that was stopped as `unhealthy` has failed, even if it exited with 0. */
+export function shouldRestart(
+  container: Pick<ContainerSpec, "kind" | "restartPolicy" | "restartPolicyRules">,
+  pod: Pick<SupervisorSpec, "restartPolicy">,
+  exitCode: number,
+  unhealthy = false,
+): boolean {
+  const { kind, restartPolicy = pod.restartPolicy } = container;
   if (kind === "sidecar") return true;
-  if (kind === "ephemeral" || restartPolicy === "Never") return false;
-  return exitCode !== 0 || (kind === "regular" && restartPolicy === "Always");
+  if (kind === "ephemeral" || (kind === "init" && exitCode === 0)) return false;
+  return (unhealthy && restartPolicy !== "Never") || restartsAfterExit(container, pod, exitCode);
 }
 
 /**
@@ -17,4 +25,18 @@ export function restartDelayMs(
 ): number {
   if (lastDelayMs === undefined || ranMs > 2 * maxMs) return 0;
   return Math.min(maxMs, Math.max(initialMs, lastDelayMs * 2));
+}
+
+/**
+ * The series after one more end, and whether the restart waits. A kubelet that stops an unhealthy container starts the
+ * next in the same step, and so counts the wait from the end before this one. `sinceEndBeforeMs` is NaN without one.
+ */
+export function nextBackoff(
+  limits: SupervisorSpec["restartBackoff"],
+  lastDelayMs: number | undefined,
+  { ranMs, unhealthy, sinceEndBeforeMs }: { ranMs: number; unhealthy: boolean; sinceEndBeforeMs: number },
+): { backoffMs: number | undefined; waits: boolean } {
+  if (unhealthy && Number.isNaN(sinceEndBeforeMs)) return { backoffMs: lastDelayMs, waits: false };
+  const backoffMs = restartDelayMs(limits, lastDelayMs, ranMs);
+  return { backoffMs, waits: backoffMs > (unhealthy ? sinceEndBeforeMs : 0) };
 }

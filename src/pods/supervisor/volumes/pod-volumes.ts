@@ -1,12 +1,15 @@
 import { dirname, join, posix } from "node:path";
 import { isDeepStrictEqual } from "node:util";
+import { errorCode } from "../../../data/errors.ts";
 import { makeFolder } from "../../../host/files.ts";
 import { removeTree } from "../../../host/remove-tree.ts";
 import type { VolumeMount } from "../../../kube/api/types.ts";
 import { whyNotForSecrets } from "../../protocol/lasting-memory.ts";
 import { MemoryFolder, sharedMemory } from "../../protocol/memory-folder.ts";
+import type { FileVariable } from "../../protocol/pod-folder.ts";
 import type { VolumeSpec } from "../../protocol/volume-spec.ts";
 import { ContainerConfigError } from "../runtime.ts";
+import { readEnvFile, valueIn } from "./env-file.ts";
 import { causeOf, Handle } from "./handle.ts";
 import { openHostPath } from "./host-path.ts";
 import { below, isWithin, segments } from "./paths.ts";
@@ -152,6 +155,25 @@ export class PodVolumes {
     } finally {
       for (const { handle } of opened) handle.close();
     }
+  }
+
+  /** The value of a `fileKeyRef`, or undefined if it is optional and missing. */
+  fileValue({ name, volumeName, path, key, optional }: FileVariable): string | undefined {
+    const volume = this.#ready.get(volumeName);
+    let value: string | undefined;
+    try {
+      const text = volume && this.#open(volume).use((root) => openWithin(root, path).use(readEnvFile));
+      value = valueIn(text ?? "", key);
+    } catch (error) {
+      if (!optional || errorCode(error) !== "ENOENT")
+        throw new ContainerConfigError(`couldn't parse env file "${path}" for ${name}`, {
+          cause: new Error(causeOf(error)),
+        });
+    }
+    if (value !== undefined || optional) return value;
+    throw new ContainerConfigError(`environment variable key "${key}" not found in file "${path}"`, {
+      cause: new Error(`the variable ${name} is not optional`),
+    });
   }
 
   /** The folder that the pod's containers share as /dev/shm. */

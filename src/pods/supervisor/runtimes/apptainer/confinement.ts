@@ -1,13 +1,5 @@
 import type { Launcher } from "../../launcher/launcher.ts";
-import {
-  AT_FDCWD,
-  CLONE_NEWUSER,
-  O_CLOEXEC,
-  O_WRONLY,
-  PR_CAPBSET_DROP,
-  PR_SET_NO_NEW_PRIVS,
-} from "../../launcher/linux.ts";
-import { bind, makeReadOnly } from "./mounts.ts";
+import { CLONE_NEWUSER, PR_CAPBSET_DROP, PR_SET_NO_NEW_PRIVS } from "../../launcher/linux.ts";
 
 export interface Ids {
   uid: number;
@@ -17,27 +9,20 @@ export interface Ids {
 /** Makes a user namespace with one identity, `inside`, which stands for the launcher's present one. */
 export async function unshareUser(launcher: Launcher, inside: Ids, outside: Ids, otherNamespaces = 0): Promise<void> {
   await launcher.call("unshare", CLONE_NEWUSER | otherNamespaces);
-  const files = {
-    setgroups: "deny",
-    uid_map: `${inside.uid} ${outside.uid} 1`,
-    gid_map: `${inside.gid} ${outside.gid} 1`,
-  };
-  for (const [name, text] of Object.entries(files)) {
-    const fd = await launcher.call("openat", AT_FDCWD, `/proc/self/${name}`, O_WRONLY | O_CLOEXEC);
-    await launcher.call("write", fd, text, text.length);
-  }
+  await launcher.writeFile("/proc/self/setgroups", "deny");
+  await mapIds(launcher, "self", inside, outside);
 }
 
-/** When farlet runs as root, these would let a container change the host. The cgroups are under /sys. */
-export async function protectKernelFiles(launcher: Launcher): Promise<void> {
-  for (const path of ["/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus", "/proc/fs"]) {
-    const exists = await bind(launcher, path, path).then(
-      () => true,
-      () => false,
-    );
-    if (exists) await makeReadOnly(launcher, path);
-  }
-  await makeReadOnly(launcher, "/sys");
+/** Gives a new user namespace its one identity. The launcher is in that namespace, or in its parent. */
+export async function mapIds(launcher: Launcher, pid: number | "self", inside: Ids, outside: Ids): Promise<void> {
+  await launcher.writeFile(`/proc/${pid}/uid_map`, `${inside.uid} ${outside.uid} 1`);
+  await launcher.writeFile(`/proc/${pid}/gid_map`, `${inside.gid} ${outside.gid} 1`);
+}
+
+/** Makes the launcher root of a user namespace of its own, in which it may make other namespaces. */
+export async function becomeRoot(launcher: Launcher, otherNamespaces: number): Promise<void> {
+  const host = { uid: process.geteuid?.() ?? 0, gid: process.getegid?.() ?? 0 };
+  await unshareUser(launcher, { uid: 0, gid: 0 }, host, otherNamespaces);
 }
 
 /** Leaves the launcher, and all that it starts, no capability but those with these numbers, and no way to gain one. */

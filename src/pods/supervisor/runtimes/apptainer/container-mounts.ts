@@ -1,11 +1,11 @@
-import { readFileSync, readlinkSync, statSync } from "node:fs";
+import { existsSync, readFileSync, readlinkSync, statSync } from "node:fs";
 import { messageOf } from "../../../../data/errors.ts";
 import type { Launcher } from "../../launcher/launcher.ts";
 import { AT_FDCWD, AT_REMOVEDIR, MNT_DETACH } from "../../launcher/linux.ts";
 import { StartError } from "../../runtime.ts";
 import { isWithin } from "../../volumes/paths.ts";
 import type { MountSource } from "../../volumes/pod-volumes.ts";
-import { protectKernelFiles } from "./confinement.ts";
+import { maskSys, protectProc, showOwnCgroups } from "./kernel-files.ts";
 import { bind, makePath, makeReadOnly, withOpened } from "./mounts.ts";
 import { stagePath } from "./stage.ts";
 
@@ -20,6 +20,9 @@ export interface ContainerSetup {
   hostname: string;
   workingDir: string;
   readOnlyRoot: boolean;
+  imageVolumes: readonly string[];
+  /** Its own, by where their hierarchies are mounted. */
+  cgroups: ReadonlyMap<string, string>;
 }
 
 const maxAccountFileBytes = 1024 * 1024;
@@ -37,9 +40,22 @@ function mountAt(launcher: Launcher, source: string, target: string): Promise<vo
 /** Finishes a container from the inside, where paths mean what they do to the container, and takes the stage away. */
 export async function finishContainerMounts(
   launcher: Launcher,
-  { mounts, hostname, workingDir, readOnlyRoot }: ContainerSetup,
+  { mounts, hostname, workingDir, readOnlyRoot, imageVolumes, cgroups }: ContainerSetup,
 ): Promise<void> {
   await launcher.call("sethostname", hostname, Buffer.byteLength(hostname));
+  // A site's apptainer.conf may leave it out.
+  if (existsSync(`/proc/${launcher.pid}/root/sys/fs`)) {
+    if (cgroups.size > 0) await showOwnCgroups(launcher, cgroups);
+    await maskSys(launcher);
+  }
+  await protectProc(launcher);
+  await makePath(launcher, "/dev/mqueue", true);
+  await bind(launcher, `${stagePath}/mqueue`, "/dev/mqueue");
+  // A mount of its own stays writable in a root that is not. The pod's volumes come later, and so none is ever hidden.
+  for (const path of imageVolumes) {
+    await makePath(launcher, path, true);
+    if (readOnlyRoot) await mountAt(launcher, path, path).catch(() => {});
+  }
   for (const [index, { target, isDirectory, builtIn }] of mounts.entries()) {
     await makePath(launcher, target, isDirectory);
     await mountAt(launcher, `${stagePath}/${index}`, target).catch((error: unknown) => {
@@ -49,7 +65,8 @@ export async function finishContainerMounts(
   await launcher.call("umount2", stagePath, MNT_DETACH);
   await launcher.attempt("unlinkat", AT_FDCWD, stagePath, AT_REMOVEDIR);
   await makePath(launcher, workingDir, true);
-  await protectKernelFiles(launcher);
+  // When farlet runs as root, a container could otherwise change the host, and its own cgroups.
+  await makeReadOnly(launcher, "/sys");
   if (readOnlyRoot) await makeReadOnly(launcher, "/");
 }
 

@@ -4,7 +4,7 @@ import { launcherPath, type Launcher } from "../../launcher/launcher.ts";
 import { stagePath } from "./stage.ts";
 
 /** Nothing of the pod is on this command line or in Apptainer's environment: the launcher gets it all afterwards. */
-const apptainerArguments = `--userns --writable --containall --uts --no-init --no-eval --no-umask
+const apptainerArguments = `--userns --writable --contain --cleanenv --pid --uts --no-init --no-eval --no-umask
   --no-mount tmp,home,cwd,hostfs,bind-paths --pwd / --bind stage:${stagePath} ./rootfs ${launcherPath}`.split(/\s+/);
 
 /** Has a launcher whose stage is prepared in `folder` become Apptainer, and go on inside the container. */

@@ -1,26 +1,28 @@
-import { closeSync, openSync } from "node:fs";
+import { readdirSync, statSync } from "node:fs";
 import { constants } from "node:os";
-import { isDeepStrictEqual } from "node:util";
-import { identify, signalProcess } from "../../../../host/process-identity.ts";
-import { givenFd, Launcher, launcherPath } from "../../launcher/launcher.ts";
-import {
-  AT_FDCWD,
-  CLONE_NEWNS,
-  CLONE_NEWUSER,
-  MS_NODEV,
-  MS_NOEXEC,
-  MS_NOSUID,
-  O_CLOEXEC,
-  PR_SET_PDEATHSIG,
-} from "../../launcher/linux.ts";
-import { protectKernelFiles, unshareUser, type Ids } from "./confinement.ts";
+import { sleep } from "../../../../async/time.ts";
+import { ignoringErrors } from "../../../../data/errors.ts";
+import { signalProcess } from "../../../../host/process-identity.ts";
+import { Launcher, launcherPath } from "../../launcher/launcher.ts";
+import { MS_NODEV, MS_NOEXEC, MS_NOSUID, O_CLOEXEC, PR_SET_PDEATHSIG } from "../../launcher/linux.ts";
+import { unshareUser, type Ids } from "./confinement.ts";
+import { protectProc } from "./kernel-files.ts";
+import { Held, ProcessNamespace, type PodNamespaces } from "./pod-namespaces.ts";
 
-const entrances = { user: "ns/user", mount: "ns/mnt", pid: "ns/pid", uts: "ns/uts", ipc: "ns/ipc", root: "root" };
+/** Only a child can be in another process namespace. The shell outlasts a scheduler's SIGTERM, to tell how that child ended. */
+const forkLauncher = ["/bin/sh", "-c", `trap : TERM; ${launcherPath}; exit`, "farlet-exec"];
 
-/** nsenter stops when its child does. A child that then ends is never reaped, which keeps its container from ending. */
-function keepReaping({ pid, outerPid, exited }: Launcher): void {
-  const timer = setInterval(() => identify(pid) ?? signalProcess(outerPid, "SIGCONT"), 500);
-  void exited.then(() => clearInterval(timer));
+function processesIn(mounts: Held): number[] {
+  const { ino } = statSync(mounts.path);
+  const isInside = (pid: number): boolean =>
+    pid > 0 && ignoringErrors(() => statSync(`/proc/${pid}/ns/mnt`).ino) === ino;
+  return readdirSync("/proc").map(Number).filter(isInside);
+}
+
+interface Sealed extends Record<"mount" | "uts" | "root" | "pid" | "user", Held> {
+  ids: Ids;
+  /** Undefined once it has moved to another's. */
+  own: ProcessNamespace | undefined;
 }
 
 /**
@@ -28,59 +30,66 @@ function keepReaping({ pid, outerPid, exited }: Launcher): void {
  * Its processes are in a further user namespace, which has no power over the mounts that were made for it.
  */
 export class Namespaces {
-  readonly #fds = new Map<string, number>();
-  #closed = false;
-  #ids: Ids | undefined;
+  readonly #pod: PodNamespaces;
+  readonly #folder: string;
+  #sealed: Sealed | undefined;
+
+  constructor(pod: PodNamespaces, folder: string) {
+    this.#pod = pod;
+    this.#folder = folder;
+  }
 
   /** Takes hold of the launcher's namespaces, and moves it into the further one as `ids`. */
   async seal(launcher: Launcher, ids: Ids): Promise<void> {
-    for (const [name, path] of Object.entries(entrances))
-      this.#fds.set(name, openSync(`/proc/${launcher.pid}/${path}`, "r"));
     await unshareUser(launcher, ids, { uid: 0, gid: 0 });
-    this.#fds.set("inner", openSync(`/proc/${launcher.pid}/ns/user`, "r"));
-    this.#ids = ids;
+    const hold = (path: string): Held => new Held(`/proc/${launcher.pid}/${path}`);
+    const [user, own] = [hold("ns/user"), new ProcessNamespace(launcher.pid)];
+    own.userFor(ids, user).close();
+    this.#sealed = {
+      mount: hold("ns/mnt"),
+      uts: hold("ns/uts"),
+      root: hold("root"),
+      pid: hold("ns/pid"),
+      user,
+      ids,
+      own,
+    };
   }
 
-  /** Moves a launcher of the host into the user namespace that owns these, so that what it makes may later share them. */
-  async admit(launcher: Launcher): Promise<void> {
-    await launcher.call("setns", await launcher.call("openat", AT_FDCWD, this.#path("user"), O_CLOEXEC), CLONE_NEWUSER);
+  /** Those that a debugging container may join. */
+  get processes(): ProcessNamespace | undefined {
+    return this.#held.own;
   }
 
-  /** From now on, what enters this container is among the processes of `target`, which must have admitted it. */
-  async shareProcessesOf(target: Namespaces, nsenter: string, folder: string): Promise<void> {
-    // Only within one user namespace may a process look into another.
-    const shared = isDeepStrictEqual(this.#ids, target.#ids) ? ["user", "pid", "inner"] : ["user", "pid"];
-    for (const name of shared) {
-      const fd = openSync(target.#path(name), "r");
-      closeSync(this.#fds.get(name) as number);
-      this.#fds.set(name, fd);
-    }
-    // The /proc that is there does not show the next launcher, which therefore starts outside.
-    const launcher = await Launcher.start(folder, this.#fds.get("mount"));
+  /** The container's root directory, as the supervisor reaches it. */
+  get root(): string {
+    return this.#held.root.path;
+  }
+
+  /** From now on, what enters this container is among those processes. */
+  async moveTo(processes: ProcessNamespace): Promise<void> {
+    const { pid, user, own, ids } = this.#held;
+    this.#sealed = {
+      ...this.#held,
+      pid: new Held(processes.held.path),
+      user: processes.userFor(ids, user),
+      own: undefined,
+    };
+    for (const left of [pid, user, own]) left?.close();
+    const launcher = await Launcher.start(this.#folder);
     try {
-      await launcher.passThrough([nsenter, ...this.#options("user", "pid"), launcherPath], []);
-      await launcher.call("setns", givenFd, CLONE_NEWNS);
+      await this.#approach(launcher);
       await launcher.call("mount", "proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC);
-      await protectKernelFiles(launcher);
+      await protectProc(launcher);
     } finally {
       launcher.close();
     }
   }
 
-  /** The container's root directory, as the supervisor reaches it. */
-  get root(): string {
-    return this.#path("root");
-  }
-
-  /** Starts a launcher in the container. */
-  async enter(nsenter: string, folder: string): Promise<Launcher> {
-    const options = [...this.#options(...Object.keys(entrances)), `--wd=${this.root}`];
-    const launcher = await Launcher.start(folder, this.#fds.get("inner"));
+  /** Takes a launcher of the host into the container. */
+  async enter(launcher: Launcher): Promise<Launcher> {
     try {
-      await launcher.call("prctl", PR_SET_PDEATHSIG, constants.signals.SIGKILL);
-      await launcher.passThrough([nsenter, ...options, launcherPath], []);
-      keepReaping(launcher);
-      await launcher.call("setns", givenFd, CLONE_NEWUSER);
+      await launcher.call("setns", await this.#approach(launcher), 0);
       return launcher;
     } catch (error) {
       launcher.close();
@@ -88,17 +97,44 @@ export class Namespaces {
     }
   }
 
+  get members(): number[] {
+    return processesIn(this.#held.mount);
+  }
+
+  /** A process namespace of its own ends with the command. In another's, what is left is known by its mounts. */
+  async endProcesses(): Promise<void> {
+    if (!this.#sealed || this.#sealed.own) return;
+    // Held anew, because its number is given out again once the container has gone.
+    const mount = new Held(this.#sealed.mount.path);
+    for (let left: number[]; (left = processesIn(mount)).length > 0; await sleep(10))
+      for (const pid of left) signalProcess(pid, "SIGKILL");
+    mount.close();
+  }
+
   close(): void {
-    for (const fd of this.#closed ? [] : this.#fds.values()) closeSync(fd);
-    this.#closed = true;
+    const { mount, uts, root, pid, user, own } = this.#sealed ?? {};
+    for (const held of [mount, uts, root, pid, user, own]) held?.close();
+    this.#sealed = undefined;
   }
 
-  #options(...names: string[]): string[] {
-    return [...names.map((name) => `--${name}=${this.#path(name)}`), "--preserve-credentials"];
+  get #held(): Sealed {
+    if (!this.#sealed) throw new Error("the container has ended");
+    return this.#sealed;
   }
 
-  #path(name: string): string {
-    if (this.#closed) throw new Error("the container has ended");
-    return `/proc/${process.pid}/fd/${this.#fds.get(name)}`;
+  /** Enters all but the further user namespace, and gives the launcher's descriptor of that. */
+  async #approach(launcher: Launcher): Promise<number> {
+    const held = this.#held;
+    const pid = await held.pid.openIn(launcher, O_CLOEXEC);
+    const [mount, uts] = [await held.mount.openIn(launcher), await held.uts.openIn(launcher)];
+    const [root, user] = [await held.root.openIn(launcher), await held.user.openIn(launcher)];
+    await this.#pod.admit(launcher);
+    await launcher.call("setns", pid, 0);
+    await launcher.call("prctl", PR_SET_PDEATHSIG, constants.signals.SIGKILL);
+    await launcher.passThrough(forkLauncher, []);
+    for (const fd of [mount, uts]) await launcher.call("setns", fd, 0);
+    await launcher.call("fchdir", root);
+    await launcher.call("chroot", ".");
+    return user;
   }
 }

@@ -1,5 +1,16 @@
-import { chmodSync, close, existsSync, openSync, realpathSync, renameSync, statSync, writeFileSync } from "node:fs";
-import { join, posix } from "node:path";
+import {
+  chmodSync,
+  close,
+  existsSync,
+  openSync,
+  readdirSync,
+  realpathSync,
+  renameSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
+import { basename, dirname, join, posix } from "node:path";
+import { ignoringErrors } from "../../../../data/errors.ts";
 import { readTail } from "../../../../host/files.ts";
 import type { ContainerSpec, PodFolder, SupervisorSpec } from "../../../protocol/pod-folder.ts";
 import type { Mount } from "./container-mounts.ts";
@@ -21,6 +32,14 @@ export function builtIn(path: string, target: string): Mount {
   };
 }
 
+/** Those that this host has. */
+function devicesAt(pattern: string): string[] {
+  if (!pattern.endsWith("*")) return existsSync(pattern) ? [pattern] : [];
+  const [folder, prefix] = [dirname(pattern), basename(pattern).slice(0, -1)];
+  const names = ignoringErrors(() => readdirSync(folder)) ?? [];
+  return names.flatMap((name) => (name.startsWith(prefix) && existsSync(join(folder, name)) ? join(folder, name) : []));
+}
+
 function file(path: string, content: string, mode: number): string {
   if (!existsSync(path)) {
     // A supervisor that is killed here must not leave half a file for the next one to mount.
@@ -34,7 +53,7 @@ function file(path: string, content: string, mode: number): string {
 /** The pod's mounts together with those that every container has, parents before children. */
 export function withPodFiles(
   volumes: Mount[],
-  pod: { folder: PodFolder; spec: SupervisorSpec; sharedMemory: string; readOnlyRoot: boolean },
+  pod: { folder: PodFolder; spec: SupervisorSpec; sharedMemory: string; readOnlyRoot: boolean; devices: string[] },
   { terminationMessagePath = "/dev/termination-log" }: ContainerSpec,
   runFolder: string,
 ): Mount[] {
@@ -47,7 +66,7 @@ export function withPodFiles(
     file(join(runFolder, "termination-log"), "", 0o666),
     posix.resolve("/", terminationMessagePath),
   );
-  const devices = devicesThatApptainerOmits.filter((path) => existsSync(path)).map((path) => builtIn(path, path));
+  const devices = [...devicesThatApptainerOmits, ...pod.devices].flatMap(devicesAt).map((path) => builtIn(path, path));
   const ours = [...etc, ...devices, builtIn(pod.sharedMemory, "/dev/shm"), message];
   const depth = ({ target }: Mount): number => target.split("/").length;
   return [...volumes, ...ours.filter(({ target }) => !volumes.some((volume) => volume.target === target))].sort(

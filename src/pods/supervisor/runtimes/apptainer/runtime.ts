@@ -1,16 +1,20 @@
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { sleep } from "../../../../async/time.ts";
-import { readTail } from "../../../../host/files.ts";
+import { makeFolder, readTail } from "../../../../host/files.ts";
 import { isAlive, signalProcess, type ProcessIdentity } from "../../../../host/process-identity.ts";
 import { removeTree } from "../../../../host/remove-tree.ts";
 import { Cgroup } from "../../cgroups/cgroup.ts";
-import type { Instance, Runtime } from "../../runtime.ts";
+import type { Instance, Runtime, Sandbox } from "../../runtime.ts";
+import { PodNamespaces } from "./pod-namespaces.ts";
 import { ApptainerSandbox, runFolder, type SandboxParts } from "./sandbox.ts";
 
 /** Runs each container under Apptainer, without root. */
 export function apptainerRuntime(parts: SandboxParts): Runtime {
   return {
-    createSandbox: () => Promise.resolve(new ApptainerSandbox(parts)),
+    async createSandbox(): Promise<Sandbox> {
+      makeFolder(dirname(parts.rootsFolder), parts.rootsFolder);
+      return new ApptainerSandbox(parts, await PodNamespaces.create(parts.rootsFolder, parts.pod));
+    },
     /** When the first process of a PID namespace is gone, so are all the others. */
     async clear(instance: Instance): Promise<void> {
       const folder = runFolder(parts, instance);

@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { makeFolder } from "../../../../host/files.ts";
-import { identify, signalProcess } from "../../../../host/process-identity.ts";
+import { identify } from "../../../../host/process-identity.ts";
 import { isExecutable, requireProgram } from "../../../../host/programs.ts";
 import type { ApptainerRuntimeSpec, ContainerSpec, Launch } from "../../../protocol/pod-folder.ts";
 import { Cgroup } from "../../cgroups/cgroup.ts";
@@ -10,29 +10,22 @@ import { ownOomKills } from "../../cgroups/parents.ts";
 import type { ShieldedLauncher, SignalShields } from "../../job/signal-shields.ts";
 import { Launcher } from "../../launcher/launcher.ts";
 import { AT_FDCWD, CLONE_NEWNS } from "../../launcher/linux.ts";
-import { runCommand } from "../../launcher/run-command.ts";
 import type { PodState } from "../../pod-state.ts";
-import {
-  StartError,
-  type Child,
-  type Instance,
-  type RunningContainer,
-  type PodNetwork,
-  type Sandbox,
-  type StreamOptions,
-} from "../../runtime.ts";
+import { StartError, type Instance, type RunningContainer, type PodNetwork, type Sandbox } from "../../runtime.ts";
+import { withFileVariables } from "../../volumes/env-file.ts";
 import type { PodVolumes } from "../../volumes/pod-volumes.ts";
 import { hostNetwork } from "../host-network.ts";
-import { limitPrivileges } from "./confinement.ts";
 import { finishContainerMounts, readInside } from "./container-mounts.ts";
 import { containerUser } from "./container-user.ts";
 import { enterContainer } from "./enter.ts";
 import { enterForeground, removeConsole } from "./foreground.ts";
-import { addGpuVariables, driverLibraries, gpuFlags, gpuPrograms } from "./gpus.ts";
+import { driverLibraries, gpuFlags, gpuPrograms } from "./gpus.ts";
 import { Namespaces } from "./namespaces.ts";
-import { holdTerminationLog, withPodFiles } from "./pod-files.ts";
-import { enterPrivateMounts, prepareStage } from "./stage.ts";
-import { writtenBytes } from "./written.ts";
+import { OneIdentity } from "./one-identity/one-identity.ts";
+import { withPodFiles } from "./pod-files.ts";
+import type { PodNamespaces, ProcessNamespace } from "./pod-namespaces.ts";
+import { runContainer, type SetUp } from "./run-container.ts";
+import { prepareStage } from "./stage.ts";
 
 function onThisHost(program: string): string {
   return isExecutable(program) ? program : requireProgram(basename(program), `this host has no ${program} either`);
@@ -52,34 +45,57 @@ export function runFolder({ rootsFolder, pod }: SandboxParts, { id }: Instance):
 }
 
 /**
- * The containers of one pod. For each, a launcher joins the sandbox, mounts its root and volumes and becomes Apptainer,
- * whose command is a second launcher. That one finishes the container from inside and becomes the pod's command.
+ * The containers of one pod. For each, a launcher joins the pod's namespaces, mounts its root and volumes and becomes
+ * Apptainer, whose command is a second launcher. That one finishes the container from inside and becomes the pod's command.
  */
 export class ApptainerSandbox implements Sandbox {
   readonly network: PodNetwork;
   readonly #parts: SandboxParts;
+  readonly #shared: PodNamespaces;
+  readonly #identity: OneIdentity;
   /** A job has a cgroup of the scheduler's, if any, and all that runs in it is the pod's. */
   readonly #jobKills = new JobKills(() => (this.#parts.pod.spec.job ? ownOomKills() : 0));
   /** Of the containers that run, by name. */
   readonly #namespaces = new Map<string, Namespaces>();
 
-  constructor(parts: SandboxParts) {
+  constructor(parts: SandboxParts, shared: PodNamespaces) {
     this.#parts = parts;
+    this.#shared = shared;
+    this.#identity = new OneIdentity((event) => parts.pod.event(event));
     this.network = hostNetwork(parts.pod);
   }
 
-  async startContainer(instance: Instance, launch: Launch): Promise<RunningContainer> {
+  async startContainer(instance: Instance, planned: Launch): Promise<RunningContainer> {
+    const { volumes, rootsFolder } = this.#parts;
+    const launch = withFileVariables(planned, (variable) => volumes.fileValue(variable));
     const folder = runFolder(this.#parts, instance);
-    makeFolder(dirname(this.#parts.rootsFolder), folder);
-    const { launcher, shield }: ShieldedLauncher = (await this.#parts.shields?.start(folder)) ?? {
-      launcher: await Launcher.start(folder),
-    };
-    const namespaces = new Namespaces();
+    makeFolder(dirname(rootsFolder), folder);
+    const processes = await this.#processesFor(instance.container, folder);
+    // Among others' processes the command enters as an exec does, and this launcher only holds the container's mounts.
+    const { launcher, shield } = await this.#launcher(folder, !processes);
+    const namespaces = new Namespaces(this.#shared, folder);
     void launcher.exited.then(() => namespaces.close());
+    let first: ShieldedLauncher = { launcher, shield };
     try {
       if (shield) await enterForeground(launcher);
-      return { ...(await this.#start(instance, launch, launcher, namespaces)), shield };
+      const setUp = await this.#setUp(instance, launch, launcher, shield !== undefined);
+      await namespaces.seal(launcher, setUp.user);
+      if (processes) {
+        await namespaces.moveTo(processes);
+        first = await this.#launcher(folder, true);
+        await namespaces.enter(first.launcher);
+      }
+      const services = { identity: this.#identity, jobKills: this.#jobKills };
+      const main = await runContainer(first.launcher, instance.container, launch, {
+        ...setUp,
+        ...services,
+        namespaces,
+      });
+      this.#namespaces.set(instance.container.name, namespaces);
+      void main.exited.then(() => this.#namespaces.delete(instance.container.name));
+      return { ...main, shield: first.shield };
     } catch (error) {
+      first.launcher.close();
       launcher.close();
       await launcher.exited;
       namespaces.close();
@@ -87,106 +103,64 @@ export class ApptainerSandbox implements Sandbox {
     }
   }
 
-  /** Moves a launcher into the namespaces that its container is made from. Gives those of the container that it debugs. */
-  async #join(launcher: Launcher, container: ContainerSpec): Promise<Namespaces | undefined> {
-    const target = container.target ? this.#namespaces.get(container.target) : undefined;
-    if (container.target && !target) throw new Error(`the target container ${container.target} is not running`);
-    if (target) await target.admit(launcher).then(() => launcher.call("unshare", CLONE_NEWNS));
-    else await enterPrivateMounts(launcher);
-    return target;
+  async #launcher(folder: string, shielded: boolean): Promise<ShieldedLauncher> {
+    const { shields } = this.#parts;
+    return shields && shielded ? shields.start(folder) : { launcher: await Launcher.start(folder) };
   }
 
-  async #start(
-    instance: Instance,
-    launch: Launch,
-    launcher: Launcher,
-    namespaces: Namespaces,
-  ): Promise<RunningContainer> {
-    const { programs, volumes, shields } = this.#parts;
-    const [apptainer, nsenter] = [onThisHost(programs.apptainer), onThisHost(programs.nsenter)];
-    const { spec, folder: podFolder } = this.#parts.pod;
+  /** The process namespace that a container joins, unless it has one of its own. */
+  async #processesFor({ target }: ContainerSpec, folder: string): Promise<ProcessNamespace | undefined> {
+    if (this.#parts.pod.spec.shareProcessNamespace) return this.#shared.processes(folder);
+    const debugged = target ? this.#namespaces.get(target) : undefined;
+    if (target && !debugged) throw new Error(`the target container ${target} is not running`);
+    return debugged?.processes;
+  }
+
+  /** Takes the launcher into the container, and finishes its mounts. */
+  async #setUp(instance: Instance, launch: Launch, launcher: Launcher, hasConsole: boolean): Promise<SetUp> {
+    const { programs, volumes, pod } = this.#parts;
     const { container } = instance;
-    const { sandbox: isolation, workingDir: cwd = "/" } = launch;
+    const { sandbox: isolation, workingDir = "/" } = launch;
     if (!isolation) throw new StartError("the container has no image");
     const folder = runFolder(this.#parts, instance);
-    const { readOnlyRoot, gpus } = isolation;
-    const pod = { folder: podFolder, spec, sharedMemory: volumes.sharedMemory(), readOnlyRoot };
+    const { readOnlyRoot, gpus, imageVolumes = [] } = isolation;
+    const { devices = [] } = programs;
     const mounts = withPodFiles(
       [...volumes.sources(isolation.mounts, container.name), ...gpuPrograms(gpus)],
-      pod,
+      { folder: pod.folder, spec: pod.spec, sharedMemory: volumes.sharedMemory(), readOnlyRoot, devices },
       container,
       folder,
     );
 
-    const target = await this.#join(launcher, container);
+    await this.#shared.admit(launcher);
+    await launcher.call("unshare", CLONE_NEWNS);
     const copying = (reason: string): void => {
       const message = `The container gets a copy of its whole image, which takes time and room: ${reason}`;
-      this.#parts.pod.event({ type: "Warning", reason: "CopyingImage", message, container: container.name });
+      pod.event({ type: "Warning", reason: "CopyingImage", message, container: container.name });
     };
-    await prepareStage(launcher, folder, {
-      image: isolation.rootfs,
-      sources: mounts,
-      signal: this.#parts.pod.ending,
-      copying,
-    });
+    await prepareStage(launcher, folder, { image: isolation.rootfs, sources: mounts, signal: pod.ending, copying });
     if (gpus)
       for (const root of ["rootfs" + driverLibraries, "stage/libs"])
         await launcher.attempt("mkdirat", AT_FDCWD, root, 0o755);
-    await enterContainer(launcher, apptainer, folder, gpuFlags(gpus));
+    await enterContainer(launcher, onThisHost(programs.apptainer), folder, gpuFlags(gpus));
     writeFileSync(join(folder, "init.json"), JSON.stringify(identify(launcher.pid) ?? null));
-    if (shields) await removeConsole(launcher);
-    await finishContainerMounts(launcher, { mounts, hostname: spec.hostname, workingDir: cwd, readOnlyRoot });
+    if (hasConsole) await removeConsole(launcher);
+    const cgroup = new Cgroup(programs.cgroups, instance.id);
+    cgroup.limit(isolation.limits);
+    const { hostname } = pod.spec;
+    await finishContainerMounts(launcher, {
+      mounts,
+      hostname,
+      workingDir,
+      readOnlyRoot,
+      imageVolumes,
+      cgroups: cgroup.hierarchies,
+    });
     const user = containerUser(
       isolation,
       await readInside(launcher, "/etc/passwd"),
       await readInside(launcher, "/etc/group"),
     );
-    await namespaces.seal(launcher, user);
-    if (target) await namespaces.shareProcessesOf(target, nsenter, folder);
-
-    const cgroup = new Cgroup(programs.cgroups, instance.id);
-    cgroup.create(isolation.limits);
-    const env = new Map(launch.env.map(({ name, value }) => [name, value]));
-    if (!env.get("HOME")) env.set("HOME", user.home);
-    if (gpus) addGpuVariables(gpus, env);
-    const run = async (inside: Launcher, argv: string[], streams: StreamOptions): Promise<Child> => {
-      try {
-        await cgroup.add(inside.pid);
-        await inside.call("umask", 0o022);
-        await limitPrivileges(inside, isolation.capabilities);
-        return await runCommand(inside, { folder, root: namespaces.root }, { ...streams, argv, env, cwd });
-      } finally {
-        inside.close();
-      }
-    };
-    // Beside a target, the first launcher only waits, until the instance is cleared.
-    const first = target ? await namespaces.enter(nsenter, folder) : launcher;
-    const terminationLog = holdTerminationLog(folder);
-    const streams = { stdin: container.stdin ?? false, tty: container.tty ?? false };
-    const main = await run(first, launch.argv, streams).catch((error: unknown) => {
-      terminationLog.take();
-      throw error;
-    });
-    const followed = this.#jobKills.follow();
-    let [stopped, killedInJob, message] = [false, false, ""];
-    const exited = main.exited.then((code) => {
-      message = terminationLog.take();
-      killedInJob = followed.wasKilled(code, stopped);
-      return code;
-    });
-    this.#namespaces.set(container.name, namespaces);
-    void main.exited.then(() => this.#namespaces.delete(container.name));
-    return {
-      ...main,
-      exited,
-      kill(): void {
-        stopped = true;
-        main.kill();
-      },
-      signal: (signal) => signalProcess(main.pid, signal),
-      exec: async (argv, streams) => run(await namespaces.enter(nsenter, folder), argv, streams),
-      writtenBytes: () => writtenBytes(folder),
-      termination: () => ({ message, outOfMemory: cgroup.ranOutOfMemory() || killedInJob }),
-    };
+    return { folder, isolation, cgroup, user };
   }
 }

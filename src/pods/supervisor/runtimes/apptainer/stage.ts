@@ -5,10 +5,9 @@ import { onAbort } from "../../../../async/abort.ts";
 import { messageOf } from "../../../../data/errors.ts";
 import { makeFolder } from "../../../../host/files.ts";
 import { Launcher, SystemCallError } from "../../launcher/launcher.ts";
-import { AT_FDCWD, CLONE_NEWNS, MS_PRIVATE, MS_REC } from "../../launcher/linux.ts";
+import { AT_FDCWD, MS_NODEV, MS_NOEXEC, MS_NOSUID, MS_PRIVATE, MS_REC } from "../../launcher/linux.ts";
 import { runCommand } from "../../launcher/run-command.ts";
 import type { MountSource } from "../../volumes/pod-volumes.ts";
-import { unshareUser } from "./confinement.ts";
 import { bind, makeReadOnly } from "./mounts.ts";
 
 /**
@@ -28,12 +27,6 @@ export interface Stage {
 
 /** How a kernel or a file system says that it has no overlay for us. Any other failure would befall a copy too. */
 const noOverlay = ["EINVAL", "ENODEV", "EPERM", "EACCES", "ENOTSUP"];
-
-/** Gives the launcher a user and a mount namespace of its own, in which it may mount. */
-export async function enterPrivateMounts(launcher: Launcher): Promise<void> {
-  const host = { uid: process.geteuid?.() ?? 0, gid: process.getegid?.() ?? 0 };
-  await unshareUser(launcher, { uid: 0, gid: 0 }, host, CLONE_NEWNS);
-}
 
 /** Ends with the signal, and with the supervisor. */
 async function copyImage(folder: string, signal: AbortSignal): Promise<void> {
@@ -85,6 +78,9 @@ export async function prepareStage(launcher: Launcher, folder: string, stage: St
   await launcher.call("chdir", folder);
   await mountRoot(launcher, folder, stage);
   makeFolder(folder, join(folder, "stage", "env"));
+  // Only the owner of the pod's IPC namespace may mount its queues. A kernel may have none.
+  mkdirSync(join(folder, "stage", "mqueue"));
+  await launcher.attempt("mount", "mqueue", "stage/mqueue", "mqueue", MS_NOSUID | MS_NODEV | MS_NOEXEC);
   for (const [index, source] of stage.sources.entries()) {
     const point = join(realpathSync(folder), "stage", `${index}`);
     if (source.isDirectory) mkdirSync(point);

@@ -1,0 +1,126 @@
+import { closeSync, openSync } from "node:fs";
+import { constants } from "node:os";
+import { errorCode, messageOf } from "../../../../data/errors.ts";
+import { identify, isAlive, signalProcess, type ProcessIdentity } from "../../../../host/process-identity.ts";
+import { firstChild, Launcher } from "../../launcher/launcher.ts";
+import { AT_FDCWD, CLONE_NEWIPC, CLONE_NEWPID, CLONE_VFORK, O_CLOEXEC, PR_SET_NAME } from "../../launcher/linux.ts";
+import type { PodState } from "../../pod-state.ts";
+import { becomeRoot, type Ids } from "./confinement.ts";
+
+/** A file that the supervisor keeps open, such as a namespace, which lasts while it does. */
+export class Held {
+  #fd: number | undefined;
+
+  constructor(path: string) {
+    this.#fd = openSync(path, "r");
+  }
+
+  /** Leads to it from any process that is still in the host's user namespace. */
+  get path(): string {
+    if (this.#fd === undefined) throw new Error("the container has ended");
+    return `/proc/${process.pid}/fd/${this.#fd}`;
+  }
+
+  /** Gives a descriptor of the launcher's, which the programs that it becomes keep unless `flags` has O_CLOEXEC. */
+  openIn(launcher: Launcher, flags = 0): Promise<number> {
+    return launcher.call("openat", AT_FDCWD, this.path, flags);
+  }
+
+  close(): void {
+    if (this.#fd !== undefined) closeSync(this.#fd);
+    this.#fd = undefined;
+  }
+}
+
+/** A process namespace that containers can join. */
+export class ProcessNamespace {
+  readonly held: Held;
+  readonly #users = new Map<string, Held>();
+
+  constructor(pid: number) {
+    this.held = new Held(`/proc/${pid}/ns/pid`);
+  }
+
+  /** Only within one user namespace may a process look into another, so all that have these ids get the first one's. */
+  userFor({ uid, gid }: Ids, own: Held): Held {
+    const first = this.#users.get(`${uid}:${gid}`) ?? new Held(own.path);
+    this.#users.set(`${uid}:${gid}`, first);
+    return new Held(first.path);
+  }
+
+  close(): void {
+    for (const held of [this.held, ...this.#users.values()]) held.close();
+  }
+}
+
+const SIG_IGN = 1;
+const ipcSysctl = "kernel/shm_rmid_forced";
+
+/** The namespaces that a pod's containers share. Their user namespace has power over all that is made for them. */
+export class PodNamespaces {
+  readonly #shared: Held[];
+  #pause: Promise<{ identity: ProcessIdentity | undefined; processes: ProcessNamespace } | undefined> =
+    Promise.resolve(undefined);
+
+  private constructor(pid: number) {
+    this.#shared = ["user", "ipc"].map((name) => new Held(`/proc/${pid}/ns/${name}`));
+  }
+
+  static async create(folder: string, pod: PodState): Promise<PodNamespaces> {
+    const launcher = await Launcher.start(folder);
+    try {
+      await becomeRoot(launcher, CLONE_NEWIPC);
+      // A pod that was admitted by another release may have any other, and most are the whole host's.
+      const value = pod.spec.sysctls?.[ipcSysctl];
+      if (value !== undefined) {
+        await launcher.writeFile(`/proc/sys/${ipcSysctl}`, value).catch((error: unknown) => {
+          const message = `The sysctl ${ipcSysctl} cannot be set to "${value}": ${messageOf(error)}`;
+          // Older kernels leave it to the host's root.
+          if (!["EACCES", "EPERM", "EROFS"].includes(errorCode(error) ?? ""))
+            throw new Error(message, { cause: error });
+          pod.event({ type: "Warning", reason: "FieldIgnored", message });
+        });
+      }
+      return new PodNamespaces(launcher.pid);
+    } finally {
+      launcher.close();
+    }
+  }
+
+  /** Moves a launcher of the host into them. */
+  async admit(launcher: Launcher): Promise<void> {
+    const fds = [];
+    for (const held of this.#shared) fds.push(await held.openIn(launcher, O_CLOEXEC));
+    for (const fd of fds) await launcher.call("setns", fd, 0);
+  }
+
+  /** For `shareProcessNamespace`. It ends with its first process, and is then made anew. */
+  async processes(folder: string): Promise<ProcessNamespace> {
+    const next = this.#pause.then(async (pause) => {
+      if (pause?.identity && isAlive(pause.identity)) return pause;
+      pause?.processes.close();
+      const pid = await this.#startPause(folder);
+      return { identity: identify(pid), processes: new ProcessNamespace(pid) };
+    });
+    this.#pause = next.catch(() => undefined);
+    return (await next).processes;
+  }
+
+  /** A launcher that is never asked anything again. It reaps orphans, and ends with the supervisor. */
+  async #startPause(folder: string): Promise<number> {
+    const launcher = await Launcher.start(folder);
+    try {
+      await this.admit(launcher);
+      await launcher.call("prctl", PR_SET_NAME, "pause");
+      await launcher.call("rt_sigaction", constants.signals.SIGCHLD, [SIG_IGN, 0, 0], 0, 8);
+      // The parent stands still, and the child answers.
+      await launcher.call("clone", CLONE_VFORK | CLONE_NEWPID | constants.signals.SIGCHLD);
+      return firstChild(launcher.pid);
+    } catch (error) {
+      launcher.close();
+      throw error;
+    } finally {
+      signalProcess(launcher.pid, "SIGKILL");
+    }
+  }
+}
