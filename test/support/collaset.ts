@@ -207,7 +207,8 @@ export async function collaSetSpace(client: KubeClient, base: object, signal: Ab
       const counts = (check: (pod: Pod) => unknown) => states.map((pods) => pods.filter(check).length);
       return {
         states,
-        leastServing: () => Math.min(...counts((pod) => isServing(pod) && condition(pod, "Ready")?.status === "True")),
+        leastServing: (serves = isServing) =>
+          Math.min(...counts((pod) => serves(pod) && condition(pod, "Ready")?.status === "True")),
         mostLive: () => Math.max(...counts(({ metadata }) => !metadata.deletionTimestamp)),
         /** Once the watch has brought these pods as they are. */
         caughtUp: (pods: Pod[]) =>

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import * as resources from "../../../src/kube/api/resources.ts";
+import type { Pod } from "../../../src/kube/api/types.ts";
 import { cluster } from "../../support/cluster.ts";
 import { images, isServing, key, uids, withImage, type Space } from "../../support/collaset.ts";
 import { eventually } from "../../support/eventually.ts";
@@ -64,7 +65,9 @@ export function budgetCases(fresh: () => Promise<Space>) {
       expect(stderr).toContain("would violate the pod's disruption budget");
       await Promise.all(pods.map((pod) => space.patchPod(pod, { finalizers: null })));
       await seen.caughtUp(await set.settled({ updatedReplicas: 3 }));
-      expect(seen.leastServing()).toBe(2);
+      // Kubernetes gives a place back once a new pod is Ready, which may be before farlet has labelled that pod.
+      const isNew = (pod: Pod) => !uids(pods).includes(pod.metadata.uid);
+      expect(seen.leastServing((pod) => isNew(pod) || isServing(pod))).toBe(2);
       await allows(1);
 
       await space.patch(budgets, "web", { spec: { maxUnavailable: 0 } });
