@@ -24,7 +24,7 @@ const long = [
 ].map((name) => `test/cluster/${name}.test.ts`);
 
 /** Each keeps two cores busy by itself. */
-const conformance = ["test/interop/{kubelet,local-conformance,slurm-conformance}.test.ts"];
+const serial = ["test/interop/{kubelet,local-conformance,ordinary-user,slurm-conformance}.test.ts"];
 
 const withProperties = readdirSync(new URL("test/unit", import.meta.url), { recursive: true, encoding: "utf8" })
   .map((name) => `test/unit/${name}`)
@@ -61,14 +61,14 @@ const projects = {
     globalSetup,
     provide,
     include: ["test/interop/**/*.test.ts"],
-    exclude: conformance,
+    exclude: serial,
     // Each of these files starts many servers, so only two run at once, after the projects above.
     maxWorkers: 2,
     sequence: { groupOrder: 1 },
     testTimeout: 900_000,
     hookTimeout: 600_000,
   },
-  conformance: { ...alone, provide, sequence: { groupOrder: 2 }, include: conformance },
+  serial: { ...alone, provide, sequence: { groupOrder: 2 }, include: serial, testTimeout: 900_000 },
   faults: {
     ...alone,
     sequence: { groupOrder: 3 },
