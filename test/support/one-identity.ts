@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
 import { cacheDir } from "../../src/dev/programs/cache.ts";
 import { debianProgram } from "../../src/dev/programs/debian.ts";
-import { requireProgram } from "../../src/host/programs.ts";
+import { candidatesOnPath } from "../../src/host/programs.ts";
 import { temporaryDir } from "./cluster.ts";
 import { outputOf, type ContainerNode } from "./container-fixture.ts";
 import { eventually } from "./eventually.ts";
@@ -30,6 +30,13 @@ const ways = {
   setuid: `/opt/perl -e '$) = "998 998"; $( = 998; $> = 999; $< = 999; exec "/entry"'`,
 };
 
+/** Debian keeps chroot in /usr/sbin, which is not on an ordinary user's PATH. */
+function hostProgram(name: string) {
+  const [path] = candidatesOnPath(name, { PATH: `${process.env.PATH}:/usr/sbin` });
+  if (!path) throw new Error(`the tests need ${name}`);
+  return path;
+}
+
 export function testOneIdentity(node: ContainerNode) {
   describe.concurrent("a container that starts as root", () => {
     let image: string;
@@ -38,9 +45,7 @@ export function testOneIdentity(node: ContainerNode) {
         ...withLibraries("/opt/gosu", await debianProgram(cacheDir(process.env), "gosu", "gosu")),
         ...Object.assign(
           {},
-          ...["setpriv", "chroot", "perl", "tar"].map((name) =>
-            withLibraries(`/opt/${name}`, requireProgram(name, "the tests need it")),
-          ),
+          ...["setpriv", "chroot", "perl", "tar"].map((name) => withLibraries(`/opt/${name}`, hostProgram(name))),
         ),
         "/etc/passwd": "root:x:0:0::/root:/bin/sh\napp:x:999:998::/home:/bin/sh\n",
         "/etc/group": "root:x:0:\napp:x:998:\n",
