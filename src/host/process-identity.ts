@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { errorCode } from "../data/errors.ts";
 
 /** Names one process for ever: a process id alone is given out again. */
@@ -13,6 +13,16 @@ let cachedBootId: string | undefined;
 
 export function bootId(): string {
   return (cachedBootId ??= readFileSync("/proc/sys/kernel/random/boot_id", "utf8").trim());
+}
+
+export function processIds(): number[] {
+  return readdirSync("/proc").map(Number).filter(Number.isInteger);
+}
+
+/** Reads the first word of each line of /proc/PID/status. Throws when there is no such process or thread. */
+export function statusOf(pid: number): (field: string) => string {
+  const status = readFileSync(`/proc/${pid}/status`, "latin1");
+  return (field) => new RegExp(`^${field}:\\s*(\\w+)`, "m").exec(status)?.[1] ?? "0";
 }
 
 /** The fields of /proc/PID/stat from the third (the state) on, or undefined when there is no such process. */

@@ -10,6 +10,12 @@ interface Place {
   isLeaving: boolean;
 }
 
+/** The requests of `share` that are larger than those of `other`. */
+function requestsAbove(share: Share, other: Share): Share["requests"] {
+  const amounts = new Map(other.requests);
+  return share.requests.filter(([name, amount]) => amount > (amounts.get(name) ?? 0n));
+}
+
 /** The first resource of which `share` asks for more than `used` leaves, in the kubelet's words. */
 export function shortage(share: Share, used: ShareSum, allocatable: ResourceList): Cause | undefined {
   for (const [resource, requested] of share.requests) {
@@ -79,8 +85,7 @@ export class NodeRoom {
   hold(uid: string, share: Share): void {
     const place = this.#places.get(uid) ?? { share, isIn: true, isLeaving: false };
     if (this.#places.has(uid)) this.#count(place, -1);
-    const has = new Map(share.requests);
-    const shrinks = place.share.requests.some(([name, amount]) => amount > (has.get(name) ?? 0n));
+    const shrinks = requestsAbove(place.share, share).length > 0;
     place.share = share;
     this.#places.set(uid, place);
     this.#count(place, 1);
@@ -92,9 +97,8 @@ export class NodeRoom {
     this.#deferred.delete(uid);
     const place = this.#places.get(uid);
     if (!place) return "granted";
-    const had = new Map(place.share.requests);
     // What does not grow is kept, also on a node that has shrunk.
-    const grown = { ports: [], requests: share.requests.filter(([name, amount]) => amount > (had.get(name) ?? 0n)) };
+    const grown = { ports: [], requests: requestsAbove(share, place.share) };
     const tooLarge = shortage(grown, new ShareSum(), this.#allocatable());
     if (tooLarge) return { ...tooLarge, reason: "Infeasible" };
     this.#count(place, -1);

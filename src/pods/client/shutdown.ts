@@ -1,7 +1,7 @@
-import { readdirSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { sleep } from "../../async/time.ts";
-import { identify, isAlive, signalProcess, type ProcessIdentity } from "../../host/process-identity.ts";
+import { identify, isAlive, processIds, signalProcess, type ProcessIdentity } from "../../host/process-identity.ts";
 
 const killAfterMs = 10_000;
 
@@ -10,11 +10,11 @@ function supervisorsUnder(stateDir: string): ProcessIdentity[] {
   const providers = join(resolve(stateDir), "providers", "/");
   const isBundle = (argument: string): boolean =>
     argument.startsWith(providers) && /\/supervisor-\w+\.cjs$/.test(argument);
-  return readdirSync("/proc").flatMap((pid) => {
+  return processIds().flatMap((pid) => {
     try {
-      const argv = readFileSync(`/proc/${Number(pid)}/cmdline`, "utf8").split("\0");
+      const argv = readFileSync(`/proc/${pid}/cmdline`, "utf8").split("\0");
       const bundle = argv.findIndex(isBundle);
-      return bundle > 0 && argv[bundle + 1]?.startsWith(providers) ? (identify(Number(pid)) ?? []) : [];
+      return bundle > 0 && argv[bundle + 1]?.startsWith(providers) ? (identify(pid) ?? []) : [];
     } catch {
       return [];
     }

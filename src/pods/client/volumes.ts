@@ -93,8 +93,8 @@ export interface VolumeSpecs {
 }
 
 /**
- * The volumes that the pod's containers mount, but for images. One that the pod already has is never taken from it, and one that only
- * ephemeral containers mount is their concern alone.
+ * The volumes that the pod's containers mount, but for images. One that the pod already has is never taken from it,
+ * and one that only ephemeral containers mount is their concern alone.
  */
 export async function volumeSpecs(
   { spec }: Pod,

@@ -87,6 +87,7 @@ export class Cgroup {
 
   /** Those that were made, by where their hierarchies are mounted. */
   get hierarchies(): Map<string, string> {
+    if (this.#made.size === 0) return new Map();
     const points = mountsOf("self").flatMap(({ point, type }) => (type.startsWith("cgroup") ? point : []));
     const paths = Array.from(this.#made, (path) => realpathSync(path));
     return new Map(

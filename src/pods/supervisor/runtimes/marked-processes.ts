@@ -1,7 +1,7 @@
-import { readdirSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { sleep } from "../../../async/time.ts";
 import { ignoringErrors } from "../../../data/errors.ts";
-import { signalProcess } from "../../../host/process-identity.ts";
+import { processIds, signalProcess } from "../../../host/process-identity.ts";
 
 /** Every process of a container inherits this variable, so it is found after leaving its process group too. */
 export const markerVariable = "FARLET_CONTAINER_ID";
@@ -9,9 +9,7 @@ export const markerVariable = "FARLET_CONTAINER_ID";
 function markedProcesses(id: string): number[] {
   const marker = `${markerVariable}=${id}\0`;
   // The file cannot be read for a process that has ended, or is another user's.
-  return readdirSync("/proc")
-    .map(Number)
-    .filter((pid) => pid > 0 && ignoringErrors(() => readFileSync(`/proc/${pid}/environ`))?.includes(marker));
+  return processIds().filter((pid) => ignoringErrors(() => readFileSync(`/proc/${pid}/environ`))?.includes(marker));
 }
 
 /** Resolves when none is left. One that leads a group takes the group along, for children that cleared their environment. */

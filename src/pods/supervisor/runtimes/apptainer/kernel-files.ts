@@ -4,12 +4,11 @@ import { existsSync, readdirSync, readlinkSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { ignoringErrors } from "../../../../data/errors.ts";
 import type { Launcher } from "../../launcher/launcher.ts";
-import { AT_FDCWD, MNT_DETACH, MS_MOVE, MS_NODEV, MS_NOEXEC, MS_NOSUID, MS_RDONLY } from "../../launcher/linux.ts";
+import { AT_FDCWD, MNT_DETACH, MS_MOVE, MS_RDONLY } from "../../launcher/linux.ts";
 import { isWithin } from "../../volumes/paths.ts";
-import { bind, makeReadOnly } from "./mounts.ts";
+import { bind, inert, makeReadOnly } from "./mounts.ts";
 import { stagePath } from "./stage.ts";
 
-const inert = MS_NOSUID | MS_NODEV | MS_NOEXEC;
 /** When farlet runs as root, these would let a container change the host. */
 const readOnlyInProc = ["sys", "sysrq-trigger", "irq", "bus", "fs"];
 /** The kubelet's. */

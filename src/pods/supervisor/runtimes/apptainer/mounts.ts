@@ -1,6 +1,6 @@
 import { readlinkSync } from "node:fs";
 import { mountsOf } from "../../../../host/mounts.ts";
-import { givenFd, type Launcher } from "../../launcher/launcher.ts";
+import type { Launcher } from "../../launcher/launcher.ts";
 import {
   AT_FDCWD,
   MS_BIND,
@@ -15,6 +15,9 @@ import {
   S_IFREG,
 } from "../../launcher/linux.ts";
 import { mostLinks, segments } from "../../volumes/paths.ts";
+
+/** The flags of a mount that gives no privilege, device or program. */
+export const inert = MS_NOSUID | MS_NODEV | MS_NOEXEC;
 
 /** A user namespace may not drop these from a mount that it inherited. */
 const keptFlags: Record<string, number> = { nosuid: MS_NOSUID, nodev: MS_NODEV, noexec: MS_NOEXEC };
@@ -55,7 +58,7 @@ export async function withOpened<T>(
     return await work({ inside: `/proc/self/fd/${fd}`, outside: `/proc/${launcher.pid}/fd/${fd}` });
   } finally {
     // A workingDir under /proc/self/fd could otherwise lead through it, to what a later mount has covered.
-    await launcher.call("dup3", givenFd, fd, O_CLOEXEC);
+    await launcher.call("close", fd);
   }
 }
 

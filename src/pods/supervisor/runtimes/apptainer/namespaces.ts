@@ -1,12 +1,13 @@
-import { readdirSync, statSync } from "node:fs";
+import { statSync } from "node:fs";
 import { constants } from "node:os";
 import { sleep } from "../../../../async/time.ts";
 import { ignoringErrors } from "../../../../data/errors.ts";
-import { signalProcess } from "../../../../host/process-identity.ts";
+import { processIds, signalProcess } from "../../../../host/process-identity.ts";
 import { Launcher, launcherPath } from "../../launcher/launcher.ts";
-import { MS_NODEV, MS_NOEXEC, MS_NOSUID, O_CLOEXEC, PR_SET_PDEATHSIG } from "../../launcher/linux.ts";
+import { O_CLOEXEC, PR_SET_PDEATHSIG } from "../../launcher/linux.ts";
 import { unshareUser, type Ids } from "./confinement.ts";
 import { protectProc } from "./kernel-files.ts";
+import { inert } from "./mounts.ts";
 import { Held, ProcessNamespace, type PodNamespaces } from "./pod-namespaces.ts";
 
 /** Only a child can be in another process namespace. The shell outlasts a scheduler's SIGTERM, to tell how that child ended. */
@@ -14,9 +15,7 @@ const forkLauncher = ["/bin/sh", "-c", `trap : TERM; ${launcherPath}; exit`, "fa
 
 function processesIn(mounts: Held): number[] {
   const { ino } = statSync(mounts.path);
-  const isInside = (pid: number): boolean =>
-    pid > 0 && ignoringErrors(() => statSync(`/proc/${pid}/ns/mnt`).ino) === ino;
-  return readdirSync("/proc").map(Number).filter(isInside);
+  return processIds().filter((pid) => ignoringErrors(() => statSync(`/proc/${pid}/ns/mnt`).ino) === ino);
 }
 
 interface Sealed extends Record<"mount" | "uts" | "root" | "pid" | "user", Held> {
@@ -79,7 +78,7 @@ export class Namespaces {
     const launcher = await Launcher.start(this.#folder);
     try {
       await this.#approach(launcher);
-      await launcher.call("mount", "proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC);
+      await launcher.call("mount", "proc", "/proc", "proc", inert);
       await protectProc(launcher);
     } finally {
       launcher.close();

@@ -5,10 +5,10 @@ import { onAbort } from "../../../../async/abort.ts";
 import { messageOf } from "../../../../data/errors.ts";
 import { makeFolder } from "../../../../host/files.ts";
 import { Launcher, SystemCallError } from "../../launcher/launcher.ts";
-import { AT_FDCWD, MS_NODEV, MS_NOEXEC, MS_NOSUID, MS_PRIVATE, MS_REC } from "../../launcher/linux.ts";
+import { AT_FDCWD, MS_PRIVATE, MS_REC } from "../../launcher/linux.ts";
 import { runCommand } from "../../launcher/run-command.ts";
 import type { MountSource } from "../../volumes/pod-volumes.ts";
-import { bind, makeReadOnly } from "./mounts.ts";
+import { bind, inert, makeReadOnly } from "./mounts.ts";
 
 /**
  * Where a container sees its stage while it is set up. Apptainer runs the scripts in `env` there, with every
@@ -80,7 +80,7 @@ export async function prepareStage(launcher: Launcher, folder: string, stage: St
   makeFolder(folder, join(folder, "stage", "env"));
   // Only the owner of the pod's IPC namespace may mount its queues. A kernel may have none.
   mkdirSync(join(folder, "stage", "mqueue"));
-  await launcher.attempt("mount", "mqueue", "stage/mqueue", "mqueue", MS_NOSUID | MS_NODEV | MS_NOEXEC);
+  await launcher.attempt("mount", "mqueue", "stage/mqueue", "mqueue", inert);
   for (const [index, source] of stage.sources.entries()) {
     const point = join(realpathSync(folder), "stage", `${index}`);
     if (source.isDirectory) mkdirSync(point);

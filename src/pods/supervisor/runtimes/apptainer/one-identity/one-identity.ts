@@ -8,7 +8,7 @@
 import { readFileSync } from "node:fs";
 import { constants } from "node:os";
 import { ignoringErrors } from "../../../../../data/errors.ts";
-import { signalProcess } from "../../../../../host/process-identity.ts";
+import { signalProcess, statusOf } from "../../../../../host/process-identity.ts";
 import type { PodEvent } from "../../../../../sdk/provider.ts";
 import type { SeccompRule } from "../../../../protocol/seccomp-profile.ts";
 import { Launcher } from "../../../launcher/launcher.ts";
@@ -19,7 +19,7 @@ import { abis } from "../../../launcher/system-calls.ts";
 import type { Ids } from "../confinement.ts";
 import { Listener, tieToSupervisor, type Notification } from "./listener.ts";
 import { idCalls, outcomeOf, unchanged, type IdCall } from "./requests.ts";
-import { capabilitiesIn, statusOf, switchIds, switchingCalls } from "./switch-ids.ts";
+import { capabilitiesIn, switchIds, switchingCalls } from "./switch-ids.ts";
 import { Tracee } from "./tracee.ts";
 
 const [CAP_CHOWN, CAP_SETGID, CAP_SETUID] = [0, 6, 7];

@@ -1,5 +1,5 @@
 import { randomInt } from "node:crypto";
-import { readFileSync } from "node:fs";
+import { statusOf } from "../../../../../host/process-identity.ts";
 import type { SeccompRule } from "../../../../protocol/seccomp-profile.ts";
 import type { Launcher } from "../../../launcher/launcher.ts";
 import { CLONE_NEWUSER } from "../../../launcher/linux.ts";
@@ -19,12 +19,6 @@ export const switchingCalls: SeccompRule[] = [
   { names: ["prctl"], action: "SCMP_ACT_ALLOW", args: argumentsAre(PR_SET_KEEPCAPS, 1, password) },
   { names: ["capset"], action: "SCMP_ACT_ALLOW", args: argumentsAre(0, 0, password).slice(2) },
 ];
-
-/** Reads the first word of each line of a thread's status. */
-export function statusOf(thread: number): (field: string) => string {
-  const status = readFileSync(`/proc/${thread}/status`, "latin1");
-  return (field) => new RegExp(`^${field}:\\s*(\\w+)`, "m").exec(status)?.[1] ?? "0";
-}
 
 /** Those numbered below 32, which are all that a container ever has. */
 export function capabilitiesIn(hex: string): number {
