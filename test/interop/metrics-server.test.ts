@@ -12,7 +12,7 @@ import { start } from "../../src/index.ts";
 import { silentLogger } from "../../src/telemetry/log.ts";
 import { Account } from "../support/account.ts";
 import { between } from "../support/between.ts";
-import { ownCluster } from "../support/cluster.ts";
+import { manifestsOf, ownCluster } from "../support/cluster.ts";
 import { eventually } from "../support/eventually.ts";
 import { apptainerPath, startRegistry } from "../support/images.ts";
 import { missingProgram, needs } from "../support/interop.ts";
@@ -95,8 +95,7 @@ test("metrics-server checks a certificate that farlet requested, and feeds kubec
     writeFileSync(join(dir, name), JSON.stringify(content));
     return join(dir, name);
   }
-  const apply = (items: object[]) =>
-    kubectl("apply", "-f", save("list.json", { apiVersion: "v1", kind: "List", items }));
+  const apply = (items: object[]) => plane.kubectl(["apply", "-f", "-"], { input: manifestsOf(items) });
   async function kubeconfigOf(name: string) {
     return save(`${name}.json`, {
       "current-context": "c",

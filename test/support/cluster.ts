@@ -31,6 +31,11 @@ export function uniqueName(prefix: string) {
   return `${prefix}-${randomBytes(4).toString("hex")}`;
 }
 
+/** No `List`: to check one, kubectl has the server build and send its whole schema, which takes seconds of CPU. */
+export function manifestsOf(objects: object[]) {
+  return objects.map((object) => JSON.stringify(object)).join("\n");
+}
+
 /** A new folder, which is removed after the run. */
 export function temporaryDir() {
   return mkdtempSync(join(inject("temporaryRoot"), "t"));
@@ -54,7 +59,9 @@ function clusterAt({ dir, kubeconfig, server, authority, kubectl: kubectlPath }:
   };
 
   function spawnKubectl(args: string[], { env }: Pick<KubectlOptions, "env"> = {}) {
-    return spawn(kubectlPath, args, {
+    // kubectl would give the download of a schema 32 s, and on a busy machine that is no hang yet.
+    const patience = args.includes("apply") ? [`--request-timeout=${hangsAfterMs}ms`] : [];
+    return spawn(kubectlPath, [...patience, ...args], {
       env: { ...process.env, ...kubectlEnv, ...env },
       timeout: hangsAfterMs,
     });

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { cacheDir } from "../../../src/dev/programs/cache.ts";
 import { debianProgram } from "../../../src/dev/programs/debian.ts";
+import { manifestsOf } from "../../support/cluster.ts";
 import { useContainerNode } from "../../support/container-fixture.ts";
 import { eventually } from "../../support/eventually.ts";
 import { pullSecret, stallingRelay, startRegistry } from "../../support/images.ts";
@@ -103,7 +104,7 @@ describe.concurrent("images", () => {
       data: { ".dockercfg": btoa(old.replaceAll("\n", "\r\n")) },
     };
     const items = [pullSecret("wrong", registry.host, "ann", "shut-sesame"), right];
-    await node.pods.kubectl(["apply", "-f", "-"], { input: JSON.stringify({ apiVersion: "v1", kind: "List", items }) });
+    await node.pods.kubectl(["apply", "-f", "-"], { input: manifestsOf(items) });
     const secrets = (...names: string[]) => names.map((name) => ({ name }));
     await node.pods.apply("owner", { containers, imagePullSecrets: secrets("missing", "wrong", "right") });
     await node.pods.ready("owner");

@@ -8,7 +8,7 @@ import { lockHolder } from "../../../src/host/lock.ts";
 import { isAlive } from "../../../src/host/process-identity.ts";
 import type { Pod, Volume, VolumeMount } from "../../../src/kube/api/types.ts";
 import { supervisorLock } from "../../../src/pods/protocol/pod-folder.ts";
-import { cluster, temporaryDir, uniqueName } from "../../support/cluster.ts";
+import { cluster, manifestsOf, temporaryDir, uniqueName } from "../../support/cluster.ts";
 import { useContainerNode } from "../../support/container-fixture.ts";
 import { eventually } from "../../support/eventually.ts";
 import { secretsStayOnDisk } from "../../support/memory.ts";
@@ -39,8 +39,7 @@ function start(name: string, script: string, mounts: Mounts, more: object = {}) 
 
 const hostPath = (path: string, type = "") => ({ hostPath: { path, type } });
 const run = (name: string, script: string) => node.pods.kubectl(["exec", name, "--", "sh", "-c", script]);
-const apply = (...items: object[]) =>
-  node.pods.kubectl(["apply", "-f", "-"], { input: JSON.stringify({ apiVersion: "v1", kind: "List", items }) });
+const apply = (...items: object[]) => node.pods.kubectl(["apply", "-f", "-"], { input: manifestsOf(items) });
 const object = (kind: string, name: string, fields: object) => ({
   apiVersion: "v1",
   kind,

@@ -13,7 +13,7 @@ import { KubeClient } from "../../../src/kube/client/client.ts";
 import { loadConnection } from "../../../src/kube/client/connection/load.ts";
 import { createAuthority, issueCertificate } from "../../../src/pki/certificates.ts";
 import { silentLogger } from "../../../src/telemetry/log.ts";
-import { cluster, temporaryDir, uniqueName } from "../../support/cluster.ts";
+import { cluster, manifestsOf, temporaryDir, uniqueName } from "../../support/cluster.ts";
 import { adminOf, callKubelet, openChannels, openKubelet, type Caller } from "../../support/kubelet-port.ts";
 import { addNode, admin, client, execProcess, listen, startServer } from "./fixture.ts";
 import { createIntermediate } from "./intermediate.ts";
@@ -53,7 +53,7 @@ async function grant(kind: "User" | "Group", subject: string, rules: object[]) {
     },
   ];
   await cluster.kubectl(["create", "--validate=false", "-f", "-"], {
-    input: JSON.stringify({ apiVersion: "v1", kind: "List", items }),
+    input: manifestsOf(items),
   });
   const spec = { user: subject, groups: [subject], nonResourceAttributes: { verb: "get", path: `/${name}` } };
   await expect
