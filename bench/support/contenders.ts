@@ -4,7 +4,7 @@ import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { closeSync, openSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { cacheDir } from "../../src/dev/programs/cache.ts";
+import { cacheDir } from "../../src/host/program-cache.ts";
 import * as resources from "../../src/kube/api/resources.ts";
 import type { KubeClient } from "../../src/kube/client/client.ts";
 import { farletCommand } from "../../test/support/farlet.ts";

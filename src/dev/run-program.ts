@@ -7,6 +7,8 @@ interface RunOptions {
   cwd?: string;
   timeoutMs: number;
   signal: AbortSignal | undefined;
+  /** Output that matches, on either stream, is the result whatever the exit code. */
+  succeedsWith?: RegExp;
 }
 
 const keptCharacters = 65_536;
@@ -15,7 +17,7 @@ const keptCharacters = 65_536;
 export async function runProgram(
   program: string,
   args: string[],
-  { env, cwd, timeoutMs, signal }: RunOptions,
+  { env, cwd, timeoutMs, signal, succeedsWith }: RunOptions,
 ): Promise<string> {
   signal?.throwIfAborted();
   const child = spawnGuarded(program, args, { env, cwd, output: "pipe" });
@@ -27,6 +29,8 @@ export async function runProgram(
   }
   try {
     const { code, how } = await withDeadline(timeoutMs, signal, () => child.ended);
+    const expected = Object.values(output).find((text) => succeedsWith?.test(text));
+    if (expected !== undefined) return expected;
     if (code === 0) return output.stdout;
     const said = (output.stderr.trim() || output.stdout.trim()).split("\n").slice(-8).join("\n");
     throw new Error(`${basename(program)} ended with ${how}${said && `: ${said}`}`);

@@ -12,6 +12,7 @@ export {
   writeFileAtomic,
   writeFileDurable,
 } from "../host/files.ts";
+export { findHelper } from "../host/helpers/find.ts";
 export { mountOf, whyUnmounted } from "../host/mounts.ts";
 export { requireProgram } from "../host/programs.ts";
 export { removeTree } from "../host/remove-tree.ts";

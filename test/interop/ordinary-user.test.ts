@@ -7,7 +7,7 @@ import { tmpdir } from "node:os";
 import { basename, dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
-import { cacheDir } from "../../src/dev/programs/cache.ts";
+import { cacheDir } from "../../src/host/program-cache.ts";
 import { startControlPlane, startSlurm } from "../../src/testing.ts";
 import { apptainerPath, startRegistry } from "../support/images.ts";
 import { missingProgram, missingRoot, needs } from "../support/interop.ts";

@@ -3,8 +3,8 @@
 import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
-import { cacheDir } from "../../src/dev/programs/cache.ts";
 import { debianPackage } from "../../src/dev/programs/debian.ts";
+import { cacheDir } from "../../src/host/program-cache.ts";
 import * as resources from "../../src/kube/api/resources.ts";
 import type { Container, PodSpec } from "../../src/kube/api/types.ts";
 import { claimSpec, newStorage } from "../support/claims.ts";

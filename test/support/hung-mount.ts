@@ -3,10 +3,10 @@
 import { execFileSync } from "node:child_process";
 import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
-import { cacheDir } from "../../src/dev/programs/cache.ts";
 import { debianPackage } from "../../src/dev/programs/debian.ts";
 import { spawnGuarded } from "../../src/host/guarded-process.ts";
 import { mountsOf } from "../../src/host/mounts.ts";
+import { cacheDir } from "../../src/host/program-cache.ts";
 import { temporaryDir } from "./cluster.ts";
 import { eventually } from "./eventually.ts";
 import { canMount } from "./small-disk.ts";

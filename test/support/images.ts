@@ -8,8 +8,8 @@ import type { AddressInfo } from "node:net";
 import { buffer } from "node:stream/consumers";
 import { busyboxConfig, busyboxFiles, digestOf, makeImage, suiteImages } from "../../conformance/images/image.js";
 import { pushImage, serveRegistry } from "../../conformance/images/registry.js";
-import { cacheDir } from "../../src/dev/programs/cache.ts";
 import { debianProgram } from "../../src/dev/programs/debian.ts";
+import { cacheDir } from "../../src/host/program-cache.ts";
 
 export interface TestImage {
   /** Laid over `{ Cmd: ["sh"], Env: ["PATH=/bin"] }`. A key set to undefined removes that default. */
@@ -181,7 +181,8 @@ export async function conformanceImages(registry: Registry) {
 }
 
 export async function apptainerPath(): Promise<string> {
-  const { findApptainer } = await import("../../src/dev/apptainer.ts");
+  const { findApptainer, installImageTools } = await import("../../src/dev/apptainer.ts");
+  await installImageTools();
   return findApptainer({});
 }
 

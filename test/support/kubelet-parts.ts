@@ -3,11 +3,11 @@
 import { existsSync } from "node:fs";
 import { machine } from "node:os";
 import { dirname, join } from "node:path";
-import { cacheDir } from "../../src/dev/programs/cache.ts";
 import { debianPackage, debianProgram } from "../../src/dev/programs/debian.ts";
 import { findPrograms } from "../../src/dev/programs/find.ts";
 import { kubernetesServer } from "../../src/dev/programs/pins.ts";
-import type { Software } from "../../src/dev/programs/software.ts";
+import { cacheDir } from "../../src/host/program-cache.ts";
+import type { Software } from "../../src/host/software.ts";
 
 const coredns: Software<"coredns"> = {
   name: "coredns",

@@ -1,9 +1,9 @@
 import { writeFileSync } from "node:fs";
 import { userInfo } from "node:os";
 import { dirname, join } from "node:path";
-import { cacheDir } from "../../src/dev/programs/cache.ts";
 import { debianPackage, programIn } from "../../src/dev/programs/debian.ts";
 import { spawnGuarded, type GuardedProcess } from "../../src/host/guarded-process.ts";
+import { cacheDir } from "../../src/host/program-cache.ts";
 import { temporaryDir } from "./cluster.ts";
 import { freePort } from "./ports.ts";
 

@@ -3,8 +3,8 @@
 import { chownSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
-import { cacheDir } from "../../src/dev/programs/cache.ts";
 import { debianProgram } from "../../src/dev/programs/debian.ts";
+import { cacheDir } from "../../src/host/program-cache.ts";
 import { candidatesOnPath } from "../../src/host/programs.ts";
 import { temporaryDir } from "./cluster.ts";
 import { outputOf, type ContainerNode } from "./container-fixture.ts";

@@ -1,4 +1,4 @@
-import { parseVersion, type Version } from "../programs/software.ts";
+import { parseVersion, type Version } from "../../host/software.ts";
 
 /**
  * Says why an etcd must not open the data that `last` wrote, if so. etcd moves its data up by one minor version at a

@@ -1,13 +1,13 @@
 import { cpSync, mkdtempSync, renameSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
+import { formatVersion } from "../../host/software.ts";
 import type { KeyPair } from "../../pki/certificates.ts";
 import { PortTakenError } from "../daemon.ts";
 import { requireLinux } from "../platform.ts";
 import { findPrograms } from "../programs/find.ts";
 import { versionOf } from "../programs/on-host.ts";
 import { etcd, kubernetesClient, kubernetesServer } from "../programs/pins.ts";
-import { formatVersion } from "../programs/software.ts";
 import type { Progress } from "../progress.ts";
 import { describeComponents, type ComponentName } from "./components.ts";
 import { writeConfigFiles } from "./config-files.ts";

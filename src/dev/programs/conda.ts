@@ -1,9 +1,9 @@
 import { accessSync, constants } from "node:fs";
 import { join } from "node:path";
 import { candidatesOnPath } from "../../host/programs.ts";
+import type { Software } from "../../host/software.ts";
 import { runProgram } from "../run-program.ts";
 import type { Search } from "./search.ts";
-import type { Software } from "./software.ts";
 
 const timeoutMs = 30 * 60_000;
 

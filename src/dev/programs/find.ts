@@ -1,10 +1,11 @@
 import { resolve } from "node:path";
+import { inCache } from "../../host/program-cache.ts";
+import type { Paths, Software } from "../../host/software.ts";
 import type { Progress } from "../progress.ts";
-import { inCache, withCacheLocked } from "./cache.ts";
+import { withCacheLocked } from "./cache-lock.ts";
 import { install } from "./install.ts";
 import { inNamedFolder, onPath } from "./on-host.ts";
-import type { Paths, Search } from "./search.ts";
-import type { Software } from "./software.ts";
+import type { Search } from "./search.ts";
 
 export interface FindOptions {
   /** Default: `FARLET_BIN_DIR`. */
@@ -26,7 +27,7 @@ export async function findPrograms<Wanted extends Software>(
   for (const software of wanted) {
     const found =
       (named ? await inNamedFolder(software, resolve(named), search) : undefined) ??
-      (await onPath(software, search)) ??
+      (software.cacheFirst ? undefined : await onPath(software, search)) ??
       inCache(software, env);
     if (found) Object.assign(paths, found);
     else missing.push(software);

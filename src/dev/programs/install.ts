@@ -1,13 +1,13 @@
 import { closeSync, fsyncSync, openSync } from "node:fs";
 import { basename, join } from "node:path";
 import { messageOf } from "../../data/errors.ts";
+import { prefixOf, writeReceipt } from "../../host/program-cache.ts";
 import { removeTree } from "../../host/remove-tree.ts";
-import { prefixOf, writeReceipt } from "./cache.ts";
+import { formatVersion, type Paths, pathsIn, type Software } from "../../host/software.ts";
 import { findConda, installFromConda } from "./conda.ts";
-import { pathsIn, versionOf } from "./on-host.ts";
+import { versionOf } from "./on-host.ts";
 import { installFromRelease } from "./release.ts";
-import type { Paths, Search } from "./search.ts";
-import { formatVersion, type Software } from "./software.ts";
+import type { Search } from "./search.ts";
 
 /** Installs into the cache, whose lock the caller holds, by the first route that works. */
 export async function install(software: Software, scratch: string, search: Search): Promise<Paths> {

@@ -2,9 +2,9 @@ import { statSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf } from "../../data/errors.ts";
 import { candidatesOnPath, isExecutable } from "../../host/programs.ts";
+import { formatVersion, type Paths, pathsIn, type Software, type Version, versionIn } from "../../host/software.ts";
 import { runProgram } from "../run-program.ts";
-import type { Paths, Search } from "./search.ts";
-import { formatVersion, parseVersion, type Software, type Version } from "./software.ts";
+import type { Search } from "./search.ts";
 
 /** The user chose this folder, so its programs are used whatever their version. */
 export async function inNamedFolder(software: Software, dir: string, search: Search): Promise<Paths | undefined> {
@@ -43,14 +43,11 @@ export async function onPath(software: Software, search: Search): Promise<Paths 
   return paths;
 }
 
-export function pathsIn(dir: string, software: Software): Paths {
-  return Object.fromEntries(software.programs.map((program) => [program, join(dir, program)]));
-}
-
 export async function versionOf(path: string, software: Software, { env, signal }: Search): Promise<Version> {
   // Some wrappers of kubectl would ask the user's own cluster which version to be.
   const quiet = { PATH: env.PATH, HOME: env.HOME, KUBECONFIG: "/dev/null", ETCD_UNSUPPORTED_ARCH: process.arch };
-  const version = parseVersion(await runProgram(path, software.versionArgs, { env: quiet, timeoutMs: 30_000, signal }));
+  const options = { env: quiet, timeoutMs: 30_000, signal, succeedsWith: software.banner };
+  const version = versionIn(await runProgram(path, software.versionArgs, options), software);
   if (!version) throw new Error(`${path} does not print a version`);
   return version;
 }

@@ -1,4 +1,4 @@
-import type { ReleaseFile, Software } from "./software.ts";
+import type { ReleaseFile, Software } from "../../host/software.ts";
 
 const minor = 34;
 const kubernetesVersion = `1.${minor}.3`;
@@ -42,15 +42,6 @@ export const etcd: Software<"etcd"> = {
       { url: `${base}/${name}.tar.gz`, checksumUrl: `${base}/SHA256SUMS`, program: "etcd", member: `${name}/etcd` },
     ];
   },
-};
-
-export const apptainer: Software<"apptainer"> = {
-  name: "apptainer",
-  version: "1.4.5",
-  programs: ["apptainer"],
-  versionArgs: ["--version"],
-  fits: (version) => version.major === 1 && version.minor >= 3,
-  needs: "1.3 or later",
 };
 
 function kubernetesFile(program: string, arch: string, env: NodeJS.ProcessEnv): ReleaseFile {

@@ -1,9 +1,9 @@
 import { createHash } from "node:crypto";
 import { chmodSync, closeSync, lstatSync, mkdirSync, openSync, renameSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
+import type { ReleaseFile, Software } from "../../host/software.ts";
 import { download } from "./download.ts";
 import type { Search } from "./search.ts";
-import type { ReleaseFile, Software } from "./software.ts";
 
 const architectures: Partial<Record<string, "amd64" | "arm64">> = { x64: "amd64", arm64: "arm64" };
 const mebibyte = 2 ** 20;

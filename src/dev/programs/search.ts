@@ -6,6 +6,3 @@ export interface Search {
   progress: Progress;
   signal: AbortSignal | undefined;
 }
-
-/** The path of each program of one piece of software. */
-export type Paths<Program extends string = string> = Record<Program, string>;

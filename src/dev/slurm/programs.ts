@@ -1,10 +1,11 @@
 import { existsSync, readdirSync, symlinkSync } from "node:fs";
 import { basename, delimiter, dirname, join, resolve } from "node:path";
 import { errorCode, messageOf } from "../../data/errors.ts";
+import { cacheDir } from "../../host/program-cache.ts";
 import { candidatesOnPath, isExecutable } from "../../host/programs.ts";
-import { cacheDir } from "../programs/cache.ts";
+import type { Paths } from "../../host/software.ts";
 import { debianPackage, programIn } from "../programs/debian.ts";
-import type { Paths, Search } from "../programs/search.ts";
+import type { Search } from "../programs/search.ts";
 
 export const clients = ["sbatch", "squeue", "sinfo", "scancel", "scontrol", "srun", "sacct"] as const;
 const programs = ["munged", "slurmctld", "slurmd", "slurmstepd", ...clients] as const;

@@ -1,7 +1,6 @@
 import type { Check, CheckContext, Finding } from "../../sdk/provider.ts";
 import type { Site } from "../../site/site.ts";
 import { programAt } from "./options.ts";
-import { findApptainer } from "./runtimes/apptainer.ts";
 import { tryContainer } from "./runtimes/trial-container.ts";
 import { requireUserNamespaces } from "./runtimes/user-namespaces.ts";
 
@@ -10,7 +9,7 @@ export function apptainerChecks(
   { options, baseDir, scratchDir }: CheckContext<{ apptainer: string }>,
   atSite: <T>(signal: AbortSignal, work: (site: Site) => Promise<T>) => Promise<T>,
 ): Check[] {
-  const find = (site: Site): Promise<string> => findApptainer(site, programAt(baseDir, options.apptainer));
+  const find = (site: Site): Promise<string> => site.findHelper(programAt(baseDir, options.apptainer));
   async function version(site: Site): Promise<string> {
     const apptainer = await find(site);
     const { stdout, stderr, failure } = await site.run(apptainer, ["--version"]);

@@ -1,8 +1,8 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { cacheDir } from "../../../src/dev/programs/cache.ts";
 import { debianProgram } from "../../../src/dev/programs/debian.ts";
+import { cacheDir } from "../../../src/host/program-cache.ts";
 import { manifestsOf } from "../../support/cluster.ts";
 import { useContainerNode } from "../../support/container-fixture.ts";
 import { eventually } from "../../support/eventually.ts";

@@ -9,12 +9,12 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { create } from "tar";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { cacheDir, prefixOf } from "../../../src/dev/programs/cache.ts";
 import { findPrograms, type FindOptions } from "../../../src/dev/programs/find.ts";
 import { etcd, kubernetesClient, kubernetesServer } from "../../../src/dev/programs/pins.ts";
 import { findChecksum } from "../../../src/dev/programs/release.ts";
-import { formatVersion, parseVersion, type Software } from "../../../src/dev/programs/software.ts";
 import { identify } from "../../../src/host/process-identity.ts";
+import { cacheDir, prefixOf } from "../../../src/host/program-cache.ts";
+import { formatVersion, parseVersion, type Software } from "../../../src/host/software.ts";
 import { scratchDir, writeScript } from "./fixtures.ts";
 
 const arch = process.arch === "x64" ? "amd64" : "arm64";

@@ -57,10 +57,6 @@ export function unenforcedLimits(): string[] {
   return Object.entries(findCgroupParents()).flatMap(([controller, parent]) => (parent ? [] : controller));
 }
 
-export function findApptainer(site: Site, apptainer: string): Promise<string> {
-  return site.requireProgram(apptainer, "install Apptainer, or name it with the key apptainer");
-}
-
 export async function apptainerPlanner(
   context: ProviderContext,
   site: Site,
@@ -69,7 +65,7 @@ export async function apptainerPlanner(
   const { hostPaths, apiServer, devices, seccompProfiles } = options;
   const { log, signal, event, resync } = context;
   const { insecureRegistries, ...cache } = options.images;
-  const apptainer = await findApptainer(site, options.apptainer);
+  const apptainer = await site.findHelper(options.apptainer);
   const images = site.images({ ...cache, apptainer });
   const store = new ImageStore({ images, insecureRegistries, log, signal, event, changed: resync });
   const cgroups = options.elsewhere ? {} : findCgroupParents();

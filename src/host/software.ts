@@ -1,3 +1,5 @@
+import { join } from "node:path";
+
 export interface Version {
   major: number;
   minor: number;
@@ -23,12 +25,30 @@ export interface Software<Program extends string = string> {
   programs: readonly Program[];
   /** Makes each program print its version. */
   versionArgs: string[];
+  /** Captures the version, for programs that print it to either stream and then fail. It may have only two parts. */
+  banner?: RegExp;
   /** Whether a program that we did not install will do. */
   fits(version: Version): boolean;
   /** The versions that fit, in words. */
   needs: string;
+  /** farlet's own copy is installed and used even where PATH has one. */
+  cacheFirst?: boolean;
   /** Absent when the project publishes no programs. */
   release?(arch: "amd64" | "arm64", env: NodeJS.ProcessEnv): ReleaseFile[];
+}
+
+/** The path of each program of one piece of software. */
+export type Paths<Program extends string = string> = Record<Program, string>;
+
+export function pathsIn(dir: string, software: Software): Paths {
+  return Object.fromEntries(software.programs.map((program) => [program, join(dir, program)]));
+}
+
+/** The version in what one of its programs printed for `versionArgs`. */
+export function versionIn(output: string, { banner }: Software): Version | undefined {
+  if (!banner) return parseVersion(output);
+  const short = banner.exec(output)?.[1];
+  return short === undefined ? undefined : parseVersion(`${short}.0`);
 }
 
 /** The first version in a program's output. */
