@@ -3,7 +3,7 @@ import { defineConfig } from "vitest/config";
 import { BaseSequencer, type TestSpecification } from "vitest/node";
 
 /** They need no cluster, but start Apptainer, a registry or the built command, or simulate a whole controller. */
-const heavy = ["images/{cache,content,private-images,pulls}", "cli/command", "collaset/model"].map(
+const heavy = ["images/{cache,content,layers,private-images,pulls,registries}", "cli/command", "collaset/model"].map(
   (name) => `test/unit/${name}.test.ts`,
 );
 

@@ -1,6 +1,7 @@
 import { chmod, readdir, rm } from "node:fs/promises";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { errorCode } from "../data/errors.ts";
+import { runAsOwner, subordinateIds } from "./subordinate-ids.ts";
 
 async function makeRemovable(folder: string): Promise<void> {
   await chmod(folder, 0o700);
@@ -9,15 +10,17 @@ async function makeRemovable(folder: string): Promise<void> {
   }
 }
 
-/** Removes a folder, also where a pod has left folders in it that their owner may not write to. Follows no links. */
-export async function removeTree(path: string): Promise<void> {
+/** Removes a folder, also where a pod has left folders in it that are closed, or another user's. Follows no links. */
+export async function removeTree(path: string | Buffer): Promise<void> {
   const remove = (): Promise<void> => rm(path, { recursive: true, force: true, maxRetries: 2 });
   try {
     await remove();
   } catch (error) {
-    if (errorCode(error) !== "EACCES" && errorCode(error) !== "ENOTEMPTY") throw error;
-    // The failed removal may still be at work, so entries can vanish under us; the second one tells.
-    await makeRemovable(path).catch(() => {});
+    if (!["EACCES", "EPERM", "ENOTEMPTY"].includes(errorCode(error) ?? "")) throw error;
+    const ids = subordinateIds();
+    if (ids) await runAsOwner(ids, ["rm", "-rf", "--one-file-system", "--", resolve(path.toString())]).catch(() => {});
+    // The failed removal may still be at work, so entries can vanish under us; the last one tells.
+    await makeRemovable(path.toString()).catch(() => {});
     await remove();
   }
 }

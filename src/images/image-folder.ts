@@ -1,8 +1,14 @@
-import { mkdir } from "node:fs/promises";
 import { join, resolve } from "node:path";
+import { ignoringErrors } from "../data/errors.ts";
+import { obtain } from "../data/obtain.ts";
+import { findHelper } from "../host/helpers/find.ts";
+import type { ImageContent } from "../host/image-content.ts";
 import type { Logger } from "../telemetry/log.ts";
 import type { Login } from "./credentials.ts";
-import { admits, type CachedImage, ImageCache } from "./image-cache.ts";
+import { ImageCache } from "./image-cache.ts";
+import { openImageFile } from "./image-file.ts";
+import { admits, type ImageRecord } from "./image-record.ts";
+import { flatten } from "./layers/flatten.ts";
 import { Pins } from "./pins.ts";
 import { pullImage, type Source } from "./pull-image.ts";
 import { PullQueue } from "./pull-queue.ts";
@@ -11,8 +17,8 @@ import type { Reference } from "./reference.ts";
 export interface ImageFolderOptions {
   /** One process at a time may use it, and any host may read the images in it. */
   folder: string;
-  /** The program's path. */
-  apptainer: string;
+  /** Containers run on this host, and keep the layers unpacked in the folder. */
+  keepsTrees?: boolean;
   maxBytes: number;
   parallelPulls?: number;
   pullDeadlineMs?: number;
@@ -21,6 +27,12 @@ export interface ImageFolderOptions {
 export interface ImageUser {
   uid: string;
   container: string;
+  /** It needs the image as one tree. */
+  flat?: boolean;
+}
+
+export interface CachedImage extends Pick<ImageRecord, "id" | "config" | "downloadBytes"> {
+  content: ImageContent;
 }
 
 /** An `ImageFolder`, in this process or at a site. */
@@ -33,12 +45,15 @@ export class ImageFolder {
   readonly #cache: ImageCache;
   readonly #pins: Pins;
   readonly #queue: PullQueue;
+  readonly #programs = new Map<string, string>();
+  /** By id. */
+  readonly #flattening = new Map<string, Promise<void>>();
 
   constructor(options: ImageFolderOptions, { log, signal }: { log: Logger; signal: AbortSignal }) {
     this.#options = options;
     this.#signal = signal;
     const folder = resolve(options.folder);
-    this.#cache = new ImageCache(folder, log);
+    this.#cache = new ImageCache(folder, log, options.keepsTrees);
     this.#pins = new Pins(join(folder, "pins"));
     this.#queue = new PullQueue({
       parallel: options.parallelPulls ?? 4,
@@ -50,17 +65,40 @@ export class ImageFolder {
 
   /** The image that the container was given by this name. */
   async pinned({ uid, container }: ImageUser, { name }: Reference): Promise<CachedImage | undefined> {
-    return this.#cache.get(this.#pins.get(uid, container, name) ?? "");
+    const image = this.#cache.get(this.#pins.get(uid, container, name) ?? "");
+    return image && this.#given(image);
   }
 
   async has(reference: Reference): Promise<boolean> {
     return this.#cache.find(reference) !== undefined;
   }
 
-  /** Gives the container an image that is in the cache, if these logins may have it. */
-  async pinPresent(user: ImageUser, reference: Reference, logins: readonly Login[]): Promise<CachedImage | undefined> {
+  /**
+   * Gives the container an image that is in the cache, if these logins may have it. One that 0.1.0 pulled has lost
+   * its owners, and counts only as a `lastResort`.
+   */
+  async pinPresent(
+    user: ImageUser,
+    reference: Reference,
+    logins: readonly Login[],
+    lastResort: boolean,
+  ): Promise<CachedImage | undefined> {
     const image = this.#cache.find(reference);
-    return image && admits(image, logins) ? this.#pin(user, reference, image) : undefined;
+    return image && (image.layers || lastResort) && admits(image, logins)
+      ? this.#pin(user, reference, image)
+      : undefined;
+  }
+
+  /** Throws with the cause unless the path is an image that pods may use. */
+  async openFile(path: string, imagePaths: readonly string[]): Promise<CachedImage> {
+    const { content, ...image } = await openImageFile(path, imagePaths);
+    return { ...image, downloadBytes: 0, content: this.#withPrograms(content) };
+  }
+
+  /** Gives a pinned image as one tree. */
+  async flatten(id: string): Promise<CachedImage> {
+    await obtain(this.#flattening, id, () => this.#flatten(id).finally(() => this.#flattening.delete(id)));
+    return this.#given(this.#whole(id));
   }
 
   /**
@@ -98,21 +136,56 @@ export class ImageFolder {
     return this.#shrink(0);
   }
 
-  #pin({ uid, container }: ImageUser, { name }: Reference, image: CachedImage): CachedImage {
-    this.#pins.add(uid, { container, name, id: image.id });
+  #pin({ uid, container, flat = false }: ImageUser, { name }: Reference, image: ImageRecord): CachedImage {
+    this.#pins.add(uid, { container, name, id: image.id, flat: flat || !image.layers });
+    return this.#given(image);
+  }
+
+  #given(image: ImageRecord): CachedImage {
+    const { id, config, downloadBytes } = image;
+    return { id, config, downloadBytes, content: this.#withPrograms(this.#cache.contentOf(image)) };
+  }
+
+  #whole(id: string): ImageRecord {
+    const image = this.#cache.get(id);
+    if (!image) throw new Error("a part of it has gone from the cache");
     return image;
+  }
+
+  /** Looked for when first needed, so that a node whose host lacks them still attends its pods. */
+  #program(name: string): string {
+    return obtain(this.#programs, name, () => findHelper(name));
+  }
+
+  #withPrograms(content: ImageContent): ImageContent {
+    const pathOf = (name: string): string => ignoringErrors(() => this.#program(name)) ?? name;
+    if (!content.layers) return content;
+    return { ...content, programs: { unsquashfs: pathOf("unsquashfs"), squashfuse: pathOf("squashfuse_ll") } };
+  }
+
+  async #flatten(id: string): Promise<void> {
+    const { layers, mask, rootfs } = this.#cache.contentOf(this.#whole(id));
+    if (rootfs || !layers) return;
+    await this.#inWorkFolder(async (folder) => {
+      const tree = join(folder, "rootfs");
+      await flatten({ layers, mask }, tree, { unsquashfs: this.#program("unsquashfs"), signal: this.#signal });
+      this.#cache.addTree(id, tree);
+    });
   }
 
   #unpin(uid: string): void {
     for (const id of this.#pins.remove(uid)) this.#cache.touch(id);
   }
 
-  async #download(source: Source, signal: AbortSignal): Promise<CachedImage> {
-    const folder = this.#cache.workFolder();
+  async #download(source: Source, signal: AbortSignal): Promise<ImageRecord> {
+    const programs = { skopeo: this.#program("skopeo"), mksquashfs: this.#program("mksquashfs") };
+    return this.#inWorkFolder((folder) => pullImage({ ...programs, folder, signal }, source, this.#cache));
+  }
+
+  async #inWorkFolder<T>(work: (folder: string) => Promise<T>): Promise<T> {
+    const folder = this.#cache.makeWorkFolder();
     try {
-      // Not its parents: they may be on a file system that is away.
-      await mkdir(folder, 0o700);
-      return await pullImage({ apptainer: resolve(this.#options.apptainer), folder, signal }, source, this.#cache);
+      return await work(folder);
     } finally {
       // By then those who waited have pinned the image.
       void this.#cache.discard(folder).then(() => this.#shrink());
@@ -121,6 +194,6 @@ export class ImageFolder {
 
   async #shrink(maxBytes = this.#options.maxBytes): Promise<void> {
     if (this.#signal.aborted || !this.#pins.areAllKnown) return;
-    await this.#cache.shrink(maxBytes, () => new Set(this.#pins.ids()));
+    await this.#cache.shrink(maxBytes, this.#pins.use());
   }
 }

@@ -1,24 +1,21 @@
 import { childController } from "../async/abort.ts";
 import { type Backoff, backoffMs, sleep, withDeadline } from "../async/time.ts";
 import { messageOf } from "../data/errors.ts";
+import type { ImageContent } from "../host/image-content.ts";
 import type { Secret } from "../kube/api/types.ts";
 import type { Cause, PodEvent } from "../sdk/provider.ts";
 import type { Logger } from "../telemetry/log.ts";
 import { type Login, loginsFor } from "./credentials.ts";
-import type { CachedImage } from "./image-cache.ts";
-import type { Images, ImageUser } from "./image-folder.ts";
-import type { ImageConfig } from "./layout.ts";
+import type { CachedImage, Images, ImageUser } from "./image-folder.ts";
 import * as reports from "./pull-reports.ts";
 import { allowsHttp, parseReference, type Reference } from "./reference.ts";
+import type { ImageConfig } from "./registry/manifest.ts";
 
 export type { ImageConfig };
 
 export interface PulledImage {
-  /** A folder that many containers share: none may write to it. */
-  rootfs: string;
-  /** Normalized, as in `containerStatuses[].image`. */
-  reference: string;
-  /** `repository@digest`. */
+  content: ImageContent;
+  /** `repository@digest`, or the path of a file. */
   imageID: string;
   config: ImageConfig;
 }
@@ -34,6 +31,8 @@ export interface ImageRequest extends ImageUser {
 export interface ImageStoreOptions {
   images: Images;
   insecureRegistries: readonly string[];
+  /** The folders below which an image may be named by its path. */
+  imagePaths?: readonly string[];
   log: Logger;
   signal: AbortSignal;
   /** The answer of `imageFor` has changed for a container of this pod. */
@@ -54,6 +53,7 @@ interface Claim {
   controller: AbortController;
 }
 
+const creating = { blocked: { reason: "ContainerCreating", message: "" } };
 const secretsDeadlineMs = 60_000;
 
 /** Gives containers their images, with the kubelet's policies, back-off and events. docs/reference/images.md has the rules. */
@@ -78,8 +78,7 @@ export class ImageStore {
     if (claim?.request.reference !== request.reference) {
       claim?.controller.abort();
       claims.delete(request.container);
-      const answer = { blocked: { reason: "ContainerCreating", message: "" } };
-      claim = { request, answer, controller: childController(this.#options.signal) };
+      claim = { request, answer: creating, controller: childController(this.#options.signal) };
       claims.set(request.container, claim);
     }
     claim.request = request;
@@ -90,16 +89,22 @@ export class ImageStore {
     return claim.answer;
   }
 
-  /** Under `Always`, asks the registry again for a container's next run. If that fails, it keeps the image that it has. */
+  /**
+   * For a container's next run: looks again for an image that is damaged or a file, and under `Always` asks the registry.
+   * If that fails, it keeps the image that it has.
+   */
   async refresh(uid: string, container: string): Promise<void> {
     const claim = this.#claims.get(uid)?.get(container);
-    if (claim?.request.pullPolicy !== "Always" || "blocked" in claim.answer) return;
+    if (!claim || "blocked" in claim.answer) return;
     claim.controller.abort();
     const { signal } = (claim.controller = childController(this.#options.signal));
-    const text = claim.request.reference;
+    const { reference: text, pullPolicy } = claim.request;
     try {
-      const reference = parseReference(text);
-      await this.#grantPulled(claim, reference, await this.#loginsOf(claim, reference, signal), signal);
+      const reference = isPath(text) ? undefined : parseReference(text);
+      const isWhole = reference && (await this.#images.pinned(userOf(claim), reference));
+      if (signal.aborted || (isWhole && pullPolicy !== "Always")) return;
+      if (isWhole) await this.#grantPulled(claim, reference, await this.#loginsOf(claim, reference, signal), signal);
+      else Object.assign(claim, { answer: creating, opened: undefined });
       this.#options.changed(uid);
     } catch (error) {
       if (!signal.aborted) this.#report(claim, { events: reports.failed(text, messageOf(error)).events.slice(0, 1) });
@@ -116,6 +121,11 @@ export class ImageStore {
   async #open(claim: Claim): Promise<void> {
     const { reference: text, pullPolicy } = claim.request;
     const { signal } = claim.controller;
+    if (isPath(text)) {
+      const grantFile = async (): Promise<void> =>
+        this.#grant(claim, await this.#images.openFile(text, this.#options.imagePaths ?? []), reports.present(text));
+      return grantFile().catch(() => void this.#keepTrying(claim, `cannot use the image "${text}"`, grantFile));
+    }
     let reference: Reference;
     try {
       reference = parseReference(text);
@@ -123,21 +133,37 @@ export class ImageStore {
       return this.#report(claim, reports.invalidName(text, messageOf(error)));
     }
     const pinned = await this.#images.pinned(userOf(claim), reference);
-    if (pinned) return this.#grant(claim, reference, pinned, { events: [] });
-    if (signal.aborted || (await this.#grantPresent(claim, reference, []))) return;
+    if (signal.aborted) return;
+    if (pinned) return this.#grant(claim, pinned, { events: [] });
+    if (await this.#grantPresent(claim, reference, [])) return;
     if (pullPolicy === "Never") void this.#awaitPresence(claim, reference, signal);
-    else void this.#keepPulling(claim, reference, signal);
+    else {
+      const what = `failed to pull and unpack image "${reference.name}"`;
+      void this.#keepTrying(claim, what, () => this.#pull(claim, reference, signal));
+    }
   }
 
-  async #grantPresent(claim: Claim, reference: Reference, logins: readonly Login[]): Promise<boolean> {
-    const image =
-      claim.request.pullPolicy !== "Always" && (await this.#images.pinPresent(userOf(claim), reference, logins));
-    if (image) this.#grant(claim, reference, image, reports.present(claim.request.reference));
+  async #grantPresent(
+    claim: Claim,
+    reference: Reference,
+    logins: readonly Login[],
+    lastResort = claim.request.pullPolicy === "Never",
+  ): Promise<boolean> {
+    if (claim.request.pullPolicy === "Always") return false;
+    const image = await this.#images.pinPresent(userOf(claim), reference, logins, lastResort);
+    if (image) this.#grant(claim, image, reports.present(claim.request.reference));
     return Boolean(image);
   }
 
-  #grant(claim: Claim, { name }: Reference, { id, rootfs, config }: CachedImage, report: reports.Report): void {
-    claim.answer = { rootfs, reference: name, imageID: id, config };
+  #grant(claim: Claim, { id, content, config }: CachedImage, report: reports.Report): void {
+    const { flat, reference } = claim.request;
+    if (flat && !content.rootfs) {
+      if (isPath(reference)) throw new Error("this pod needs it as a folder");
+      const grantFlat = async (): Promise<void> => this.#grant(claim, await this.#images.flatten(id), report);
+      return void this.#keepTrying(claim, `cannot unpack the image "${reference}"`, grantFlat);
+    }
+    const { rootfs, ...layered } = content;
+    claim.answer = { content: flat || !content.layers ? content : layered, imageID: id, config };
     claim.controller.abort();
     this.#report(claim, report);
   }
@@ -162,18 +188,26 @@ export class ImageStore {
     }
   }
 
-  async #keepPulling(claim: Claim, reference: Reference, signal: AbortSignal): Promise<void> {
+  async #pull(claim: Claim, reference: Reference, signal: AbortSignal): Promise<void> {
+    const logins = await this.#loginsOf(claim, reference, signal);
+    signal.throwIfAborted();
+    if (await this.#grantPresent(claim, reference, logins)) return;
+    await this.#grantPulled(claim, reference, logins, signal).catch(async (error: unknown) => {
+      if (signal.aborted || !(await this.#grantPresent(claim, reference, logins, true))) throw error;
+    });
+  }
+
+  /** `what` begins the message of each failure. */
+  async #keepTrying(claim: Claim, what: string, attempt: () => Promise<void>): Promise<void> {
     const { uid, reference: text } = claim.request;
+    const { signal } = claim.controller;
     for (let failures = 1; !signal.aborted; failures++) {
       let failure: string;
       try {
-        const logins = await this.#loginsOf(claim, reference, signal);
-        signal.throwIfAborted();
-        if (!(await this.#grantPresent(claim, reference, logins)))
-          await this.#grantPulled(claim, reference, logins, signal);
+        await attempt();
         return this.#options.changed(uid);
       } catch (error) {
-        failure = `failed to pull and unpack image "${reference.name}": ${messageOf(error)}`;
+        failure = `${what}: ${messageOf(error)}`;
       }
       // The failure shows for a while before the back-off does, as between two syncs of a kubelet.
       const shownMs = this.#backoff.initialMs / 2;
@@ -209,7 +243,7 @@ export class ImageStore {
     const totalMs = performance.now() - askedAt;
     const pullMs = totalMs - queuedMs;
     const report = follows ? reports.present(text) : reports.pulled(text, pullMs, totalMs, image.downloadBytes);
-    this.#grant(claim, reference, image, report);
+    this.#grant(claim, image, report);
   }
 
   #report(claim: Claim, { cause, events }: reports.Report): void {
@@ -219,6 +253,10 @@ export class ImageStore {
   }
 }
 
-function userOf({ request: { uid, container } }: Claim): ImageUser {
-  return { uid, container };
+export function isPath(image: string): boolean {
+  return image.startsWith("/");
+}
+
+function userOf({ request: { uid, container, flat } }: Claim): ImageUser {
+  return { uid, container, flat };
 }

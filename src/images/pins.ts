@@ -1,12 +1,15 @@
 import { mkdirSync, readdirSync, rmSync } from "node:fs";
-import { join } from "node:path";
-import { readReplaceable, writeFileAtomic } from "../host/files.ts";
+import { dirname, join } from "node:path";
+import { makeFolder, readReplaceable, writeFileAtomic } from "../host/files.ts";
+import type { Use } from "./image-cache.ts";
 
 interface Pin {
   container: string;
   /** The normalized reference. */
   name: string;
   id: string;
+  /** False unless it needs the image as one tree. */
+  flat?: boolean;
 }
 
 type PinsFile = { version: 1; uid: string; pins: Pin[] };
@@ -39,8 +42,12 @@ export class Pins {
     return [...this.#pods.keys()];
   }
 
-  ids(): string[] {
-    return [...this.#pods.values()].flat().map(({ id }) => id);
+  use(): Use {
+    const pins = [...this.#pods.values()].flat();
+    return {
+      ids: new Set(pins.map(({ id }) => id)),
+      flat: new Set(pins.flatMap(({ id, flat = true }) => (flat ? id : []))),
+    };
   }
 
   /** The image that the container has now, if it came by this name. */
@@ -52,6 +59,8 @@ export class Pins {
   add(uid: string, pin: Pin): void {
     const others = this.#pods.get(uid)?.filter(({ container, id }) => container !== pin.container || id !== pin.id);
     const pins = [...(others ?? []), pin];
+    // A purge of old files may have taken it.
+    makeFolder(dirname(this.#folder), this.#folder, 0o700);
     writeFileAtomic(this.#pathOf(uid), JSON.stringify({ version: 1, uid, pins } satisfies PinsFile));
     this.#pods.set(uid, pins);
   }

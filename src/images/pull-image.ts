@@ -1,12 +1,12 @@
+import { createHash } from "node:crypto";
 import { messageOf } from "../data/errors.ts";
-import { adoptRootfs } from "./adopt-rootfs.ts";
 import type { Login } from "./credentials.ts";
-import { fetchImage, type Remote, resolveDigest } from "./fetch-image.ts";
-import type { CachedImage, ImageCache } from "./image-cache.ts";
-import { Layout, type Manifest } from "./layout.ts";
+import type { ImageCache } from "./image-cache.ts";
+import type { ImageRecord } from "./image-record.ts";
 import type { Reference } from "./reference.ts";
-import type { PullEnvironment } from "./run-apptainer.ts";
-import { unpackImage } from "./unpack-image.ts";
+import { downloadImage } from "./registry/download.ts";
+import { chosenFrom, parseManifest } from "./registry/manifest.ts";
+import { fetchManifest, type Remote } from "./registry/skopeo.ts";
 
 export interface Source {
   reference: Reference;
@@ -16,26 +16,51 @@ export interface Source {
   silenceMs: number;
 }
 
+/** Where one pull runs, and the paths of its programs. */
+export type Workplace = Pick<Remote, "skopeo" | "folder" | "signal"> & { mksquashfs: string };
+
 const mostCauses = 3;
 
-/** What a registry gave to one login: an image that we have, or the blobs of a new one. */
-type Found = { login: Login | undefined } & ({ image: CachedImage } | { id: string; manifest: Manifest });
-
 /** Asks the registry what a reference stands for, and brings that image into the cache unless it is there. */
-export async function pullImage(workplace: PullEnvironment, source: Source, cache: ImageCache): Promise<CachedImage> {
-  const found = await askInTurn(workplace, source, cache);
-  const { id } = "image" in found ? found.image : await install(workplace, found.id, found.manifest, cache);
-  return cache.confirm(id, source.reference, found.login);
+export async function pullImage(workplace: Workplace, source: Source, cache: ImageCache): Promise<ImageRecord> {
+  const { reference } = source;
+  const { remote, digest, text } = await askInTurn(workplace, source);
+  const id = `${reference.repository}@${digest}`;
+  if (!cache.get(id)?.layers) {
+    const chosen = chosenFrom(text);
+    const manifest = parseManifest(chosen ? (await manifestAt(remote, `@${chosen}`)).text : text);
+    const download = { remote, mksquashfs: workplace.mksquashfs, digest: chosen ?? digest, manifest };
+    const downloadBytes = manifest.layers.reduce((sum, { size }) => sum + size, manifest.config.size);
+    const blobs = manifest.layers.map((layer) => layer.digest);
+    await cache.lend(blobs, remote.login, async (known) => {
+      const staged = await downloadImage({ ...download, known });
+      workplace.signal.throwIfAborted();
+      cache.add(id, staged, downloadBytes);
+    });
+  }
+  return cache.confirm(id, reference, remote.login);
 }
 
-async function askInTurn(workplace: PullEnvironment, source: Source, cache: ImageCache): Promise<Found> {
-  const { reference, allowsHttp, logins, silenceMs } = source;
+async function manifestAt(remote: Remote, suffix: string): Promise<{ digest: string; text: string }> {
+  const bytes = await fetchManifest(remote, suffix);
+  const algorithm = /^@(\w+):/.exec(suffix)?.[1];
+  const digest = `${algorithm ?? "sha256"}:${createHash(algorithm ?? "sha256")
+    .update(bytes)
+    .digest("hex")}`;
+  if (algorithm && suffix !== `@${digest}`) throw new Error(`its manifest has the wrong digest, ${digest}`);
+  return { digest, text: bytes.toString() };
+}
+
+async function askInTurn(
+  workplace: Workplace,
+  { reference, allowsHttp, logins, silenceMs }: Source,
+): Promise<{ remote: Remote; digest: string; text: string }> {
   const causes = new Set<string>();
   for (const login of logins.length > 0 ? logins : [undefined]) {
     for (const registry of addressesOf(reference.registry, allowsHttp)) {
-      const remote = { repository: `docker://${registry}/${reference.path}`, allowsHttp, login, silenceMs };
+      const remote = { ...workplace, registry, path: reference.path, allowsHttp, login, silenceMs };
       try {
-        return await ask(workplace, remote, reference, cache);
+        return { remote, ...(await manifestAt(remote, reference.suffix)) };
       } catch (error) {
         workplace.signal.throwIfAborted();
         causes.add(messageOf(error));
@@ -45,41 +70,9 @@ async function askInTurn(workplace: PullEnvironment, source: Source, cache: Imag
   throw new Error([...causes].slice(-mostCauses).join("; "));
 }
 
-async function ask(
-  workplace: PullEnvironment,
-  remote: Remote,
-  reference: Reference,
-  cache: ImageCache,
-): Promise<Found> {
-  const { login } = remote;
-  const resolved = await resolveDigest(workplace, remote, reference.suffix);
-  const digest = reference.digest ?? resolved;
-  const present = resolved && cache.get(`${reference.repository}@${digest}`);
-  if (present) return { login, image: present };
-
-  // By digest, which Apptainer checks, since the tag may move meanwhile.
-  const manifest = await fetchImage(workplace, remote, digest ? `@${digest}` : reference.suffix);
-  const id = `${reference.repository}@${digest ?? manifest.digest}`;
-  const image = cache.get(id);
-  return image ? { login, image } : { login, id, manifest };
-}
-
-async function install(
-  workplace: PullEnvironment,
-  id: string,
-  manifest: Manifest,
-  cache: ImageCache,
-): Promise<CachedImage> {
-  const config = await new Layout(workplace.folder).configOf(manifest);
-  const rootfs = await unpackImage(workplace, manifest);
-  const bytes = await adoptRootfs(rootfs, workplace.signal);
-  const downloadBytes = manifest.layers.reduce((sum, { size }) => sum + size, manifest.config.size);
-  workplace.signal.throwIfAborted();
-  return cache.add({ id, config, bytes, downloadBytes, pulledBy: [] }, rootfs);
-}
-
-/** Apptainer would take a host with neither dot nor port, such as `localhost`, for a user of Docker Hub. */
+/** skopeo would take a host with neither dot nor port for a user of Docker Hub. */
 export function addressesOf(registry: string, allowsHttp: boolean): string[] {
+  if (registry.startsWith("[")) throw new Error("skopeo takes no IPv6 address: name the registry by a host name");
   if (/[.:]/.test(registry)) return [registry];
   return allowsHttp ? [`${registry}:443`, `${registry}:80`] : [`${registry}:443`];
 }

@@ -1,10 +1,10 @@
 import { createHash } from "node:crypto";
 import { childController, onAbort } from "../async/abort.ts";
-import type { CachedImage } from "./image-cache.ts";
+import type { ImageRecord } from "./image-record.ts";
 import type { Source } from "./pull-image.ts";
 
 export interface PullResult {
-  image: CachedImage;
+  image: ImageRecord;
   /** When the pull left the queue, by `performance.now()`. */
   startedAt: number;
 }
@@ -13,7 +13,7 @@ export interface PullQueueOptions {
   parallel: number;
   deadlineMs: number;
   signal: AbortSignal;
-  pull(source: Source, signal: AbortSignal): Promise<CachedImage>;
+  pull(source: Source, signal: AbortSignal): Promise<ImageRecord>;
 }
 
 interface Pull {

@@ -25,7 +25,9 @@ const longestText = 1024;
 const invalid = "invalid reference format";
 
 /** Throws with the cause. What it accepts starts with a host, and holds nothing that a shell or a parser would act on. */
-export function parseReference(text: string): Reference {
+export function parseReference(given: string): Reference {
+  // Apptainer's ways to name what is in a registry. The manifest tells which kind it is.
+  const text = given.replace(/^(?:docker|oras):\/\//, "");
   if (text.length > longestText) throw new Error(`${invalid}: it is longer than ${longestText} characters`);
   if (/^[a-f0-9]{64}$/.test(text)) throw new Error(`${invalid}: 64 hexadecimal digits are an id, not a name`);
   const [named, digest] = cut(text, text.indexOf("@"));

@@ -39,6 +39,7 @@ const ownDeadlinesMs: Partial<Record<keyof Site | keyof Images, number>> = {
   removeTree: wholeTreeMs,
   removeVolume: wholeTreeMs,
   pull: wholeTreeMs,
+  flatten: wholeTreeMs,
   release: wholeTreeMs,
   removeUnused: wholeTreeMs,
 };

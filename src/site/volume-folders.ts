@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { errorCode } from "../data/errors.ts";
 import { readVersioned, temporaryPath } from "../host/files.ts";
 import { removeTree } from "../host/remove-tree.ts";
+import { ownersFileOf } from "../pods/protocol/owners.ts";
 
 /** `storage.json`. */
 interface StorageFile {
@@ -90,7 +91,9 @@ export async function abandonVolume(volumes: VolumeRoot, name: string): Promise<
 }
 
 export async function removeVolume(volumes: VolumeRoot, name: string): Promise<void> {
-  await removeTree(await reach(volumes, name));
+  const path = await reach(volumes, name);
+  await removeTree(path);
+  await rm(ownersFileOf(path), { force: true });
 }
 
 /** While the file system is not mounted, every folder would seem to be gone already. */

@@ -23,7 +23,10 @@ export interface TestImage {
     Volumes?: Record<string, object>;
   };
   /** A path that ends in a slash is a folder, and `link` makes a symbolic link. */
-  files?: Record<string, string | { content?: string | Uint8Array; mode?: number; link?: string }>;
+  files?: Record<
+    string,
+    string | { content?: string | Uint8Array; mode?: number; link?: string; owner?: [number, number] }
+  >;
   /** Further layers, the lowest first. `.wh.NAME` removes a file of a lower one. */
   layers?: NonNullable<TestImage["files"]>[];
   /** Docker's media types in place of OCI's. */
@@ -68,14 +71,17 @@ export async function startRegistry({ users, host = "127.0.0.1" }: RegistryOptio
     requests: registry.requests as () => string[],
     stop: registry.stop as () => Promise<void>,
     push: (name: string, image: TestImage = {}) => upload(name, build(image)),
-    /** One tag for an image of each architecture, named as Go does. */
+    /** An image of layers as they are given, each with the digest that it claims for its content. */
+    pushLayers: (name: string, layers: Layer[]) => upload(name, imageOf(layers, { config: busyboxConfig })),
+    /** One tag for an image of each architecture, named as Go does, with any `/variant`. */
     async pushPlatforms(name: string, images: Record<string, TestImage>) {
       const manifests = [];
-      for (const [architecture, image] of Object.entries(images)) {
+      for (const [platform, image] of Object.entries(images)) {
+        const [architecture, variant] = platform.split("/");
         const built = build(image, architecture);
-        await upload(`${name}-${architecture}`, built);
+        await upload(`${name}-${platform.replace("/", "-")}`, built);
         const described = describe(built.manifest.mediaType, Buffer.from(JSON.stringify(built.manifest)));
-        manifests.push({ ...described, platform: { os: "linux", architecture } });
+        manifests.push({ ...described, platform: { os: "linux", architecture, variant } });
       }
       const mediaType = "application/vnd.oci.image.index.v1+json";
       return upload(name, { manifest: { schemaVersion: 2, mediaType, manifests }, blobs: [] });
@@ -110,22 +116,31 @@ function describe(mediaType: string, blob: Buffer) {
   return { mediaType, digest: digestOf(blob), size: blob.length };
 }
 
-/** Joins images of one layer each. */
-function stack({ config, files, layers = [], docker }: TestImage, architecture?: string) {
-  const types = docker ? dockerTypes : ociTypes;
-  const parts = [files, ...layers].map((content) => {
-    const [layer, settings] = makeImage({ ...busyboxConfig, ...config }, content).blobs;
-    return { layer, settings: JSON.parse(settings.toString()) };
-  });
-  const rootfs = { type: "layers", diff_ids: parts.flatMap(({ settings }) => settings.rootfs.diff_ids) };
-  const settings = Buffer.from(JSON.stringify({ ...parts[0].settings, ...(architecture && { architecture }), rootfs }));
+export interface Layer {
+  blob: Buffer;
+  diffId: string;
+  mediaType?: string;
+}
+
+function imageOf(layers: Layer[], fields: { config: object; architecture?: string }, types = ociTypes) {
+  const { config, architecture = process.arch === "x64" ? "amd64" : process.arch } = fields;
+  const rootfs = { type: "layers", diff_ids: layers.map(({ diffId }) => diffId) };
+  const settings = Buffer.from(JSON.stringify({ architecture, os: "linux", config, rootfs }));
   const manifest = {
     schemaVersion: 2,
     mediaType: types.manifest,
     config: describe(types.config, settings),
-    layers: parts.map(({ layer }) => describe(types.layer, layer)),
+    layers: layers.map(({ blob, mediaType = types.layer }) => describe(mediaType, blob)),
   };
-  return { manifest, blobs: [...parts.map(({ layer }) => layer), settings] };
+  return { manifest, blobs: [...layers.map(({ blob }) => blob), settings] };
+}
+
+function stack({ config, files, layers = [], docker }: TestImage, architecture?: string) {
+  const parts = [files, ...layers].map((content) => {
+    const [blob, settings] = makeImage({}, content).blobs;
+    return { blob, diffId: JSON.parse(settings.toString()).rootfs.diff_ids[0] };
+  });
+  return imageOf(parts, { config: { ...busyboxConfig, ...config }, architecture }, docker ? dockerTypes : ociTypes);
 }
 
 /**

@@ -104,6 +104,7 @@ export interface PodSpec extends DeepReadonly<core.PodSpec> {
   readonly containers: readonly Container[];
   readonly initContainers?: readonly Container[];
   readonly volumes?: readonly Volume[];
+  readonly securityContext?: DeepReadonly<core.PodSecurityContext & { supplementalGroupsPolicy?: string }>;
   readonly hostnameOverride?: string;
   readonly resources?: DeepReadonly<core.ResourceRequirements>;
 }

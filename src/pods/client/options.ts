@@ -8,7 +8,7 @@ import { duration } from "../../sdk/options.ts";
 import type { ProviderContext } from "../../sdk/provider.ts";
 import type { ApptainerOptions } from "./runtimes/apptainer.ts";
 import type { SupervisorSettings } from "./supervisor-spec.ts";
-import { hostPathsOption } from "./volumes.ts";
+import { absolutePath, hostPathsOption } from "./volumes.ts";
 
 const notAServer = "must be an https URL, or service";
 const notASize = "must be a size of at least 1Ki, such as 500Mi or 20Gi";
@@ -43,6 +43,16 @@ export const supervisedOptions = z.strictObject({
         .describe("Those that may speak plain HTTP, as `host` or `host:port`"),
     })
     .prefault({}),
+  imagePaths: z
+    .array(absolutePath)
+    .default([])
+    .describe("The folders below which `image` may be the path of a SIF file or a sandbox"),
+  subordinateIds: z
+    .enum(["auto", "always", "never"])
+    .default("auto")
+    .describe(
+      "Whether pods get several users from the account's subordinate ids. `auto` spares those that use its files",
+    ),
   hostPaths: hostPathsOption.describe("What pods may mount of the host"),
   devices: z
     .array(z.string().regex(/^\/dev(?:\/\w[\w.:+-]*)+\*?$/, "must be a path below /dev, which may end in *"))
@@ -80,6 +90,8 @@ export function apptainerOptions(context: ProviderContext<Options>, imageFolder:
     images: { folder: imageFolder, maxBytes: images.maxSize, insecureRegistries: images.insecureRegistries },
     hostPaths: storage ? [...hostPaths, { path: storage, readOnly: false, forClaims: true }] : hostPaths,
     devices,
+    imagePaths: context.options.imagePaths,
+    subordinateIds: context.options.subordinateIds,
     seccompProfiles: resolvePath(context.baseDir, seccompProfiles),
     apiServer: url && endpointOf(url),
   };

@@ -6,10 +6,11 @@ export function containerFacts({ containers }: SupervisorStatus): PodFacts["cont
   return Object.fromEntries(Object.entries(containers).map(([name, { facts }]) => [name, facts]));
 }
 
-/** The containers that have begun to wait for a restart between two statuses. */
+/** The containers that have begun to wait for a restart, or for another try at starting, between two statuses. */
 export function backingOff(before: SupervisorStatus | undefined, after: SupervisorStatus): string[] {
   return Object.entries(after.containers).flatMap(([name, { facts }]) =>
-    facts.state.waiting?.reason === "CrashLoopBackOff" && !isDeepStrictEqual(facts, before?.containers[name]?.facts)
+    ["CrashLoopBackOff", "CreateContainerError"].includes(facts.state.waiting?.reason ?? "") &&
+    !isDeepStrictEqual(facts, before?.containers[name]?.facts)
       ? name
       : [],
   );

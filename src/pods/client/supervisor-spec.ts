@@ -23,6 +23,11 @@ function sysctlsOf({ spec }: Pod): SupervisorSpec["sysctls"] {
   return own && Object.fromEntries(own.map(({ name, value }) => [sysctlPath(name), value]));
 }
 
+function fsGroupOf({ spec }: Pod): SupervisorSpec["fsGroup"] {
+  const { fsGroup: gid, fsGroupChangePolicy } = spec.securityContext ?? {};
+  return gid === undefined ? undefined : { gid, onRootMismatch: fsGroupChangePolicy === "OnRootMismatch" };
+}
+
 /**
  * All that a supervisor needs to run the pod alone. What holds back one container leaves the others to run, but a pod
  * that has not `begun` can still be refused whole.
@@ -73,6 +78,8 @@ export async function supervisorSpec(
     ...settings,
     hostname: hostnameOf(pod),
     hostNames: spec.hostNetwork ? { aliases: aliasesOf(pod) } : undefined,
+    readsLayers: plan.readsLayers,
+    fsGroup: fsGroupOf(pod),
     shareProcessNamespace: spec.shareProcessNamespace,
     sysctls: sysctlsOf(pod),
     restartPolicy: spec.restartPolicy ?? "Always",

@@ -18,7 +18,7 @@ export interface AllowedPath {
   forClaims?: boolean;
 }
 
-const absolutePath = z.string().regex(/^\/[^\0]*$/, "must be an absolute path");
+export const absolutePath = z.string().regex(/^\/[^\0]*$/, "must be an absolute path");
 
 /** The provider key `hostPaths`: what pods may mount of the host. */
 export const hostPathsOption = z
@@ -59,20 +59,33 @@ function specOf(
   { name, secret, projected }: Volume,
   volume: ResolvedVolume,
   hostPaths: readonly AllowedPath[],
+  hasFsGroup: boolean,
 ): VolumeSpec {
   if (volume.type === "emptyDir") return { name, ...volume };
   if (volume.type === "files") {
-    const files = volume.files.map(({ content, ...file }) => ({ ...file, base64: content.toString("base64") }));
+    const files = volume.files.map(({ content, mode, ...file }) => ({
+      ...file,
+      mode: hasFsGroup ? mode | 0o440 : mode,
+      base64: content.toString("base64"),
+    }));
     return { name, type: "files", files, ...((secret ?? projected) && { secret: true }) };
   }
   const path = posix.normalize(volume.path).replace(/(.)\/$/, "$1");
   const { persistentVolume, ...source } = volume;
-  const entry = (persistentVolume && provisionedEntry(path, hostPaths)) || entryFor(path, hostPaths);
+  const provisioned = persistentVolume ? provisionedEntry(path, hostPaths) : undefined;
+  const entry = provisioned ?? entryFor(path, hostPaths);
   if (!entry) {
     const message = `Volume "${name}" cannot be mounted: ${volume.path} is not among this node's hostPaths.`;
     throw new PodRefusedError(message, "HostPathNotAllowed");
   }
-  return { name, ...source, path, allowed: entry.path, readOnly: volume.readOnly || entry.readOnly };
+  return {
+    name,
+    ...source,
+    path,
+    allowed: entry.path,
+    readOnly: volume.readOnly || entry.readOnly,
+    ...(provisioned && { provisioned: true }),
+  };
 }
 
 export function mountedBy(containers: readonly Pick<Container, "volumeMounts">[]): Set<string> {
@@ -110,7 +123,12 @@ export async function volumeSpecs(
     try {
       return {
         name,
-        volume: specOf(source, await context.resolveVolume(source, { previous: filesOf(kept) }), hostPaths),
+        volume: specOf(
+          source,
+          await context.resolveVolume(source, { previous: filesOf(kept) }),
+          hostPaths,
+          spec.securityContext?.fsGroup !== undefined,
+        ),
       };
     } catch (error) {
       const podGoesOn = kept !== undefined || !essential.has(name);

@@ -4,6 +4,7 @@
  */
 
 import { join } from "node:path";
+import type { ImageContent } from "../../host/image-content.ts";
 import type { Container, EnvVarSource, VolumeMount } from "../../kube/api/types.ts";
 import type { Probes } from "../../probes/prober.ts";
 import type { Cause, ContainerFacts, PodEvent, ResolvedContainer, Workload } from "../../sdk/provider.ts";
@@ -54,7 +55,10 @@ export interface SupervisorSpec {
   hostname: string;
   /** For a pod on the host's network, whose names are those of the host that runs it. `aliases` ends its hosts file. */
   hostNames?: { aliases: string };
+  /** Unset for a pod that 0.1.0 began, whose supervisor may know an image only as one tree. */
+  readsLayers?: boolean;
   shareProcessNamespace?: boolean;
+  fsGroup?: FsGroup;
   /** By their paths below /proc/sys. */
   sysctls?: Record<string, string>;
   restartPolicy: string;
@@ -77,6 +81,12 @@ export interface SupervisorSpec {
   resume?: Record<string, ContainerFacts>;
 }
 
+export interface FsGroup {
+  gid: number;
+  /** A volume whose root is right is left as it is. */
+  onRootMismatch: boolean;
+}
+
 export type RuntimeSpec = ProcessRuntimeSpec | ApptainerRuntimeSpec;
 
 export interface ProcessRuntimeSpec {
@@ -93,6 +103,8 @@ export interface ApptainerRuntimeSpec {
   cgroups: CgroupParents;
   /** Paths below /dev that every container gets, where the host has them. A `*` at the end stands for any rest. */
   devices?: string[];
+  /** Default: `never`. */
+  subordinateIds?: "auto" | "always" | "never";
 }
 
 /** For each controller that we may use, the cgroup under which containers' are made. */
@@ -158,14 +170,20 @@ export interface FileVariable extends NonNullable<EnvVarSource["fileKeyRef"]> {
   ofImage?: string;
 }
 
-export interface Isolation {
-  /** The unpacked image, which is shared and never written to. */
-  rootfs: string;
+export interface Isolation extends ImageContent {
   mounts: VolumeMount[];
   /** The image's `user[:group]`. */
   user?: string;
   runAsUser?: number;
   runAsGroup?: number;
+  /** The pod's further groups. */
+  groups?: number[];
+  /** The image's /etc/group adds none. */
+  strictGroups?: boolean;
+  /** Set-user-ID programs work. */
+  escalates?: boolean;
+  /** For an image whose scripts set its variables: the names of those that they may not change. */
+  envScripts?: { ofThePod: string[] };
   readOnlyRoot: boolean;
   /** The image's VOLUMEs, as absolute paths. */
   imageVolumes?: string[];

@@ -38,4 +38,8 @@ export interface HostPathSpec {
   allowed: string;
   /** Nothing is written there, not even a mount point. */
   readOnly: boolean;
+  /** farlet made it for a claim. */
+  provisioned?: boolean;
+  /** It is an image's tree, in the cache. */
+  isImage?: boolean;
 }

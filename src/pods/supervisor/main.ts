@@ -25,6 +25,7 @@ import { followFolder } from "./pod/abandonment.ts";
 import { PodRunner } from "./pod/pod-runner.ts";
 import { apptainerRuntime } from "./runtimes/apptainer/runtime.ts";
 import { processRuntime } from "./runtimes/process.ts";
+import { answerWalk, walkFlag } from "./volumes/as-owner.ts";
 import { PodVolumes } from "./volumes/pod-volumes.ts";
 
 /** Where the channel cannot connect, or a file shows later than the word of it, a job still follows its folder. */
@@ -102,6 +103,7 @@ async function superviseAsJob(folder: PodFolder, job: JobSpec): Promise<void> {
 async function main(path: string, connection: string | undefined): Promise<void> {
   // Node.js would open its debugger to every user of the host.
   process.on("SIGUSR1", () => {});
+  if (path === walkFlag) return answerWalk();
   // The socket's whole path may be longer than an address can be.
   process.chdir(path);
   const folder = podFolder(path);

@@ -73,6 +73,11 @@ export class PodState {
     this.#readStopRequest();
   }
 
+  /** A container of it has been started. */
+  get hasBegun(): boolean {
+    return Object.values(this.status.containers).some(({ facts }) => facts.containerID);
+  }
+
   get isEnding(): boolean {
     return this.killAt !== undefined;
   }

@@ -57,7 +57,21 @@ function isGpu(resource: string): boolean {
 }
 
 const identityKeys = ["runAsUser", "runAsGroup", "runAsNonRoot"];
-const keysOfOtherFeatures = [...identityKeys, "capabilities", "readOnlyRootFilesystem", "seccompProfile", "sysctls"];
+const userKeys = [
+  "fsGroup",
+  "fsGroupChangePolicy",
+  "supplementalGroups",
+  "supplementalGroupsPolicy",
+  "allowPrivilegeEscalation",
+];
+const keysOfOtherFeatures = [
+  ...identityKeys,
+  ...userKeys,
+  "capabilities",
+  "readOnlyRootFilesystem",
+  "seccompProfile",
+  "sysctls",
+];
 
 function inSecurityContext(matches: (key: string, value: unknown) => boolean): Finder {
   const find = (context: object = {}): string | undefined => {
@@ -216,6 +230,13 @@ export const features = {
     "choosing the user and group",
     inSecurityContext((key) => identityKeys.includes(key)),
   ),
+  users: {
+    ...warn(
+      "further groups and set-user-ID programs",
+      inSecurityContext((key, value) => userKeys.includes(key) && isSet(value)),
+    ),
+    partOf: "securityContext",
+  },
   confinement: warn(
     "a read-only root, dropped capabilities and no privilege escalation",
     inSecurityContext(
@@ -235,7 +256,7 @@ export const features = {
   sysctls: { ...warn("sysctls that are not the network's", inSysctls(false)), partOf: "securityContext" },
   networkSysctls: { ...warn("the network's sysctls", inSysctls(true)), partOf: "securityContext" },
   securityContext: warn(
-    "privileges, added capabilities, further groups, AppArmor and SELinux",
+    "privileges, added capabilities, AppArmor and SELinux",
     either(
       inSecurityContext((key, value) => isSet(value) && !keysOfOtherFeatures.includes(key)),
       inContainer(

@@ -1,4 +1,5 @@
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { spawnSync } from "node:child_process";
+import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { debianProgram } from "../../../src/dev/programs/debian.ts";
@@ -119,9 +120,7 @@ test("kill -9 in mid-pull leaves no process, no part of an image, and every imag
   onTestFinished,
 }) => {
   const { pods, farlet, registry } = node;
-  const [images, work] = ["images", "work"].map((name) =>
-    join(farlet.stateDir, "providers", node.node, "images", name),
-  );
+  const [trees, work] = ["trees", "work"].map((name) => join(farlet.stateDir, "providers", node.node, "images", name));
   await registry.push("cut:1", { files: { "/text": "whole\n" } });
   const relay = await stallingRelay(registry, "cut:1");
   onTestFinished(relay.stop);
@@ -134,7 +133,10 @@ test("kill -9 in mid-pull leaves no process, no part of an image, and every imag
   await relay.stalled;
   const pulling = () => processesNaming(relay.reference.replace(/:1$/, ""));
   expect(pulling()).not.toEqual([]);
-  const holders = () => readdirSync(images).filter((name) => existsSync(join(images, name, "rootfs/text")));
+  const holders = () =>
+    spawnSync("find", [trees, "-mindepth", "3", "-maxdepth", "3", "-name", "text"], { encoding: "utf8" }).stdout.match(
+      /.+/g,
+    ) ?? [];
 
   await farlet.kill();
   await eventually(pulling).toEqual([]);

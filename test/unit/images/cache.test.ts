@@ -1,16 +1,18 @@
-import { existsSync, mkdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, renameSync, rmSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import type { PulledImage } from "../../../src/images/image-store.ts";
 import { eventually } from "../../support/eventually.ts";
-import { tiny, useStores } from "./store-fixture.ts";
+import { textOf, tiny, useStores } from "./store-fixture.ts";
 
 const stores = useStores();
 const megabyte = (letter: string) => tiny(letter.repeat(1e6));
-const present = (...images: { rootfs: string }[]) => images.map(({ rootfs }) => existsSync(rootfs));
+const present = (...images: PulledImage[]) =>
+  images.map(({ content }) => content.layers?.every(({ file }) => existsSync(file)));
 
 describe.concurrent("the cache", () => {
   test("evicts the image that has been unused for longest", async () => {
-    const { store, image } = stores.open({ maxBytes: 2.5e6 });
+    const { store, image } = stores.open({ maxBytes: 2.5e6, keepsTrees: true });
     const pull = async (name: string) =>
       image(name, (await stores.registry.push(`lru:${name}`, megabyte(name))).reference);
     const [a, b] = [await pull("a"), await pull("b")];
@@ -40,19 +42,42 @@ describe.concurrent("the cache", () => {
     expect(await ask("stays", y.reference, { policy: "Always" })).toEqual(current);
     expect(events("stays")).toEqual([]);
     await store.release("stays");
-    await eventually(() => ["images", "pins", "work"].flatMap(list)).toEqual([]);
+    await eventually(() => ["images", "layers", "pins", "work"].flatMap(list)).toEqual([]);
   });
 
-  test("pulls again what was removed by hand, and lives with a file server's own entries", async () => {
+  test("stores a layer once, and keeps it for the last image that has it", async () => {
+    const { store, image, list } = stores.open({ maxBytes: 1 });
+    for (const name of ["a", "b"]) {
+      const pushed = await stores.registry.push(`common:${name}`, tiny("base", { layers: [{ "/own": name }] }));
+      await image(name, pushed.reference);
+    }
+    expect(list("layers")).toHaveLength(3);
+    await store.release("a");
+    expect(list("layers")).toHaveLength(2);
+    await store.release("b");
+    expect(list("layers")).toEqual([]);
+  });
+
+  test.for(["layers", "images", "work", "pins"])("goes on after a purge has taken its %s", async (name) => {
+    const { image, folder, list } = stores.open();
+    const { reference } = await stores.registry.push(`purged:${name}`, tiny("a"));
+    await image("first", reference);
+    await eventually(() => list("work")).toEqual([]);
+    rmSync(join(folder, name), { recursive: true });
+    const again = await image("second", reference, { policy: name === "work" ? "Always" : undefined });
+    expect([textOf(again), existsSync(again.content.mask ?? "")]).toEqual(["a", true]);
+  });
+
+  test("pulls again what was cut short, and lives with a file server's own entries", async () => {
     const before = stores.open();
     const { reference } = await stores.registry.push("removed", tiny("a"));
-    const { rootfs } = await before.image("first", reference);
+    const { content } = await before.image("first", reference);
     before.stop();
     for (const name of ["images", "pins"]) writeFileSync(join(before.folder, name, ".nfs0001"), "");
     mkdirSync(join(before.folder, "pins/.snapshot"));
-    rmSync(rootfs, { recursive: true });
+    truncateSync(content.layers?.[0].file ?? "", 100);
     const { image, reasons } = stores.open({ folder: before.folder });
-    expect(present(await image("second", reference))).toEqual([true]);
+    expect(textOf(await image("second", reference))).toBe("a");
     expect(reasons("second")).toEqual(["Pulling", "Pulled"]);
   });
 

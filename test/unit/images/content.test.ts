@@ -4,13 +4,14 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { removeTree } from "../../../src/host/remove-tree.ts";
 import { eventually } from "../../support/eventually.ts";
-import { tiny, useStores } from "./store-fixture.ts";
+import { textOf, tiny, useStores } from "./store-fixture.ts";
 
 const stores = useStores();
 const tree = (folder: string) => readdirSync(folder, { recursive: true, encoding: "utf8" }).sort();
+const flat = { flat: true };
 const [ours, foreign] = process.arch === "x64" ? ["amd64", "arm64"] : ["arm64", "amd64"];
 
-describe.concurrent("an unpacked image", () => {
+describe.concurrent("an image as one tree", () => {
   test.for([false, true])("is its layers and nothing else (Docker's format: %s)", async (docker) => {
     const config = { Entrypoint: ["/a"], Cmd: ["b"], Env: ["a.b=$(id)"], WorkingDir: "/w", User: "7", StopSignal: "3" };
     const { reference } = await stores.registry.push(`layers:${docker}`, {
@@ -23,10 +24,11 @@ describe.concurrent("an unpacked image", () => {
         { "/was-folder": "3", "/link": { link: "/nowhere" } },
       ],
     });
-    const pulled = await stores.open().image("pod", reference);
-    expect(tree(pulled.rootfs)).toEqual(["changed", "emptied", "emptied/new", "kept", "link", "was-folder"]);
-    expect(readFileSync(join(pulled.rootfs, "changed"), "utf8")).toBe("2");
-    expect(readlinkSync(join(pulled.rootfs, "link"))).toBe("/nowhere");
+    const pulled = await stores.open().image("pod", reference, flat);
+    const { rootfs = "" } = pulled.content;
+    expect(tree(rootfs)).toEqual(["changed", "emptied", "emptied/new", "kept", "link", "was-folder"]);
+    expect(readFileSync(join(rootfs, "changed"), "utf8")).toBe("2");
+    expect(readlinkSync(join(rootfs, "link"))).toBe("/nowhere");
     expect(pulled.config).toEqual(config);
   });
 
@@ -44,7 +46,7 @@ describe.concurrent("an unpacked image", () => {
       },
       layers: [{ "/closed/": { mode: 0 }, "/closed/.wh.gone": "", "/closed/key": { mode: 0o400 } }],
     });
-    const { rootfs } = await image("pod", reference);
+    const { rootfs = "" } = (await image("pod", reference, flat)).content;
     const modes = [".", ...tree(rootfs)].map(
       (path) => `${path} ${(lstatSync(join(rootfs, path)).mode & 0o7777).toString(8)}`,
     );
@@ -68,16 +70,20 @@ describe.concurrent("an unpacked image", () => {
       },
     });
     const { store, image } = stores.open({ maxBytes: 1 });
-    await image("pod", reference);
+    await image("pod", reference, flat);
     await store.release("pod");
     expect([tree(outside), readFileSync(file, "utf8")]).toEqual([["file"], "mine"]);
   });
 
-  test("is the one for this host, under the digest of the whole tag", async () => {
+  test("is the baseline one for this host, under the digest of the whole tag", async () => {
     const { image, blocked } = stores.open();
-    const both = await stores.registry.pushPlatforms("multi:1", { [foreign]: tiny("foreign"), [ours]: tiny("ours") });
-    const { rootfs, imageID } = await image("pod", both.reference);
-    expect([readFileSync(join(rootfs, "text"), "utf8"), imageID.split("@")[1]]).toEqual(["ours", both.digest]);
+    const both = await stores.registry.pushPlatforms("multi:1", {
+      [foreign]: tiny("foreign"),
+      [`${ours}/v9`]: tiny("newer"),
+      [ours]: tiny("ours"),
+    });
+    const pulled = await image("pod", both.reference);
+    expect([textOf(pulled), pulled.imageID.split("@")[1]]).toEqual(["ours", both.digest]);
     const lacking = await stores.registry.pushPlatforms("multi:2", { [foreign]: tiny("foreign") });
     expect((await blocked("lacking", lacking.reference)).message).toContain(`linux/${ours}`);
   });

@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { loginsFor } from "../../../src/images/credentials.ts";
 import { parseReference } from "../../../src/images/reference.ts";
-import { causeOf } from "../../../src/images/run-apptainer.ts";
+import { causeOf } from "../../../src/images/registry/skopeo.ts";
 import type { Secret } from "../../../src/kube/api/types.ts";
 
 const base64 = (text: string) => Buffer.from(text).toString("base64");
@@ -97,6 +97,6 @@ test("a damaged Secret is named, and one without logins is passed over", () => {
 });
 
 test("a login that a registry repeats is blanked in the cause", () => {
-  const stderr = `DEBUG a\nFATAL:   While performing build: denied:\n\topen sesame, ${base64("ann:open sesame")}\n`;
+  const stderr = `time="now" level=fatal msg="initializing source docker://r/a: denied:\\n\\topen sesame, ${base64("ann:open sesame")}"\n`;
   expect(causeOf(stderr, { username: "ann", password: "open sesame" })).toBe("denied: ***, ***");
 });

@@ -9,8 +9,7 @@ function launch(config: ImageConfig, given: Partial<Container> = {}) {
   const pod = { metadata: { name: "p", namespace: "n", uid: "u" }, spec: { containers: [container] } } as Pod;
   const resolved = { env: [], volumeMounts: [], ...given } as ResolvedContainer;
   return imageLaunch(pod, container, resolved, {
-    rootfs: "/r",
-    reference: "a",
+    content: { rootfs: "/r" },
     imageID: "id",
     config: { Cmd: ["sh"], ...config },
   });

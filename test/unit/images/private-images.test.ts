@@ -1,6 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { eventually } from "../../support/eventually.ts";
 import { pullSecret, stallingRelay } from "../../support/images.ts";
 import { processesNaming } from "../../support/processes.ts";
 import { tiny, useStores } from "./store-fixture.ts";
@@ -46,6 +47,22 @@ describe.concurrent("a private image", () => {
     expect(["same", "same-never", "other"].map(reasons)).toEqual([["Pulled"], ["Pulled"], ["Pulling", "Pulled"]]);
   });
 
+  test("lends its layers to no image of another login", async () => {
+    const { image } = stores.open();
+    const blobsOf = (name: string) =>
+      stores.registry.requests().filter((line) => line.startsWith(`GET /v2/${name}/blobs/`));
+    for (const [name, secret] of Object.entries({
+      lender: login("ann", password),
+      borrower: login("ann", password),
+      stranger: login("bob", "other-password"),
+    })) {
+      await image(name, (await stores.registry.push(name, tiny("shared", { config: { Cmd: [name] } }))).reference, {
+        secrets: [secret],
+      });
+    }
+    await eventually(() => ["lender", "borrower", "stranger"].map((name) => blobsOf(name).length)).toEqual([2, 1, 2]);
+  });
+
   test("is not shared while it is pulled, and its login is on no command line and in no file", async ({
     onTestFinished,
   }) => {
@@ -62,7 +79,7 @@ describe.concurrent("a private image", () => {
     const traces = [`s3cret-${process.pid}`, Buffer.from(`ann:${password}`).toString("base64")];
     expect(traces.flatMap(processesNaming)).toEqual([]);
     relay.resume();
-    const record = readFileSync(join((await pulled).rootfs, "../image.json"), "utf8");
+    const record = readFileSync(join((await pulled).content.mask ?? "", "../image.json"), "utf8");
     const pins = readdirSync(join(folder, "pins")).map((name) => readFileSync(join(folder, "pins", name), "utf8"));
     for (const trace of traces) expect([record, ...pins].join()).not.toContain(trace);
   });

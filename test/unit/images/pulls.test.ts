@@ -1,12 +1,10 @@
-import { existsSync, readFileSync, renameSync } from "node:fs";
-import { join } from "node:path";
+import { existsSync, renameSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { eventually } from "../../support/eventually.ts";
 import { stallingRelay } from "../../support/images.ts";
-import { tiny, useStores } from "./store-fixture.ts";
+import { textOf, tiny, useStores } from "./store-fixture.ts";
 
 const stores = useStores();
-const textOf = ({ rootfs }: { rootfs: string }) => readFileSync(join(rootfs, "text"), "utf8");
 const downloads = (repository: string) =>
   stores.registry.requests().filter((line) => line.startsWith(`GET /v2/${repository}/blobs/`)).length;
 const quick = { initialMs: 200, maxMs: 400 };
@@ -153,7 +151,8 @@ describe.concurrent("pulls", () => {
   test("a pull outlives one of its pods, and ends with the last", async ({ onTestFinished }) => {
     const { store, ask, image, list } = stores.open({ parallelPulls: 1 });
     const { reference } = await stores.registry.push("left:1", tiny("a"));
-    const [abandoned, shared] = await Promise.all([1, 2].map(() => stallingRelay(stores.registry, "left:1")));
+    await stores.registry.push("left:2", tiny("b"));
+    const [abandoned, shared] = await Promise.all([1, 2].map((tag) => stallingRelay(stores.registry, `left:${tag}`)));
     onTestFinished(() => [abandoned, shared].forEach(({ stop }) => stop()));
     await ask("alone", abandoned.reference);
     await abandoned.stalled;
@@ -166,7 +165,7 @@ describe.concurrent("pulls", () => {
     await shared.stalled;
     await store.release("leaves");
     shared.resume();
-    expect(textOf(await stays)).toBe("a");
+    expect(textOf(await stays)).toBe("b");
     await eventually(() => list("work")).toEqual([]);
     expect(list("images")).toHaveLength(2);
   });

@@ -10,6 +10,8 @@ test.for([
   ["user/app:1.2", "docker.io/user/app:1.2"],
   ["docker.io/busybox", "docker.io/library/busybox:latest"],
   ["index.docker.io/busybox:V1", "docker.io/library/busybox:V1"],
+  ["docker://busybox", "docker.io/library/busybox:latest"],
+  ["oras://r.example/tool:1", "r.example/tool:1"],
   ["localhost/app", "localhost/app:latest"],
   ["localhost:5000", "docker.io/library/localhost:5000"],
   ["host:5000/a/b__c--d.e", "host:5000/a/b__c--d.e:latest"],
@@ -82,8 +84,9 @@ test("plain HTTP is for loopback and for the registries that are listed", () => 
   expect([...plain, ...secure].filter(allowed)).toEqual(plain);
 });
 
-test("a host that Apptainer would take for a user of Docker Hub gets a port", () => {
+test("a host that skopeo would take for a user of Docker Hub gets a port", () => {
   expect(addressesOf("localhost", true)).toEqual(["localhost:443", "localhost:80"]);
   expect(addressesOf("Host", false)).toEqual(["Host:443"]);
   expect(addressesOf("r.example", true)).toEqual(["r.example"]);
+  expect(() => addressesOf("[::1]:5000", true)).toThrow("name the registry by a host name");
 });

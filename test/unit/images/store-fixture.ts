@@ -1,10 +1,11 @@
+import { execFileSync } from "node:child_process";
 import { mkdtempSync, readdirSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, vi } from "vitest";
 import { removeTree } from "../../../src/host/remove-tree.ts";
 import { ImageFolder, type ImageFolderOptions } from "../../../src/images/image-folder.ts";
-import { ImageStore, type ImageStoreOptions } from "../../../src/images/image-store.ts";
+import { ImageStore, type ImageStoreOptions, type PulledImage } from "../../../src/images/image-store.ts";
 import type { Secret } from "../../../src/kube/api/types.ts";
 import { silentLogger } from "../../../src/telemetry/log.ts";
 import {
@@ -18,6 +19,7 @@ import {
 export interface Wish {
   policy?: string;
   secrets?: Secret[];
+  flat?: boolean;
 }
 
 /** An image of one small file. */
@@ -25,15 +27,19 @@ export function tiny(text: string, more: TestImage = {}): TestImage {
   return { busybox: false, files: { "/text": text }, ...more };
 }
 
-/** A real registry, and any number of stores that pull from it with the real Apptainer. */
+/** What `tiny` put into it. */
+export function textOf({ content: { layers = [], programs } }: PulledImage) {
+  return execFileSync(programs?.unsquashfs ?? "", ["-cat", layers[0].file, "text"], { encoding: "utf8" });
+}
+
+/** A real registry, and any number of stores that pull from it with the real skopeo. */
 export function useStores(registryOptions?: RegistryOptions) {
-  // The name holds what Apptainer's own syntax gives a meaning.
+  // The name holds what skopeo's own syntax gives a meaning.
   const root = mkdtempSync(join(tmpdir(), "farlet images:a,b-"));
   const stops: (() => void)[] = [];
-  let apptainer = "";
   const fixture = { root, registry: undefined as unknown as Registry, open };
   beforeAll(async () => {
-    [apptainer, fixture.registry] = await Promise.all([apptainerPath(), startRegistry(registryOptions)]);
+    [, fixture.registry] = await Promise.all([apptainerPath(), startRegistry(registryOptions)]);
   }, 600_000);
   afterAll(async () => {
     for (const stop of stops) stop();
@@ -49,7 +55,7 @@ export function useStores(registryOptions?: RegistryOptions) {
     const events: { uid: string; reason: string; line: string }[] = [];
     const watchers = new Set<(uid: string) => void>();
     const context = { log: silentLogger, signal: controller.signal };
-    const images = new ImageFolder({ folder, apptainer, maxBytes: 2 ** 30, ...options }, context);
+    const images = new ImageFolder({ folder, maxBytes: 2 ** 30, ...options }, context);
     const store = new ImageStore({
       ...context,
       images,
@@ -58,8 +64,8 @@ export function useStores(registryOptions?: RegistryOptions) {
       event: (uid, { type, reason, message }) => events.push({ uid, reason, line: `${type} ${reason} ${message}` }),
       ...options,
     });
-    const ask = (uid: string, reference: string, { policy, secrets = [] }: Wish = {}) =>
-      store.imageFor({ uid, container: "c", reference, pullPolicy: policy, pullSecrets: async () => secrets });
+    const ask = (uid: string, reference: string, { policy, secrets = [], flat }: Wish = {}) =>
+      store.imageFor({ uid, container: "c", reference, flat, pullPolicy: policy, pullSecrets: async () => secrets });
 
     /** Asks again only when told of a change, as a provider does. */
     function until(uid: string, reference: string, wish: Wish | undefined, passes: (reason: string) => boolean) {

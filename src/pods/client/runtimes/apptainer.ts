@@ -3,11 +3,11 @@ import { readIfExists } from "../../../host/files.ts";
 import { ImageStore } from "../../../images/image-store.ts";
 import type { Feature, ProviderContext } from "../../../sdk/provider.ts";
 import type { Site } from "../../../site/site.ts";
-import type { ContainerSpec } from "../../protocol/pod-folder.ts";
+import type { ApptainerRuntimeSpec, ContainerSpec } from "../../protocol/pod-folder.ts";
 import { findCgroupParents } from "../../supervisor/cgroups/parents.ts";
 import { volumeSpecs } from "../volumes.ts";
 import { markFileVariables } from "./file-variables.ts";
-import { imageLaunch } from "./image-launch.ts";
+import { imageLaunch, imageNameOf } from "./image-launch.ts";
 import { imageVolumes } from "./image-volumes.ts";
 import { networkFiles } from "./network-files.ts";
 import { supervisorFeatures, type PodPlan, type RuntimePlanner } from "./planner.ts";
@@ -20,6 +20,10 @@ export interface ApptainerOptions {
   images: { folder: string; maxBytes: number; insecureRegistries: string[] };
   hostPaths: Parameters<typeof volumeSpecs>[2]["hostPaths"];
   devices: string[];
+  /** Default: none. */
+  imagePaths?: string[];
+  /** Default: `auto`. */
+  subordinateIds?: ApptainerRuntimeSpec["subordinateIds"];
   /** A folder of this host. */
   seccompProfiles: string;
   /** Where pods reach the API server. Undefined leaves them the address of its Service. */
@@ -41,6 +45,7 @@ export const apptainerFeatures: readonly Feature[] = [
   "claims",
   "imageVolumes",
   "identity",
+  "users",
   "confinement",
   "seccomp",
   "sysctls",
@@ -62,12 +67,12 @@ export async function apptainerPlanner(
   site: Site,
   options: ApptainerOptions,
 ): Promise<RuntimePlanner> {
-  const { hostPaths, apiServer, devices, seccompProfiles } = options;
+  const { hostPaths, apiServer, devices, seccompProfiles, imagePaths, subordinateIds = "auto" } = options;
   const { log, signal, event, resync } = context;
   const { insecureRegistries, ...cache } = options.images;
   const apptainer = await site.findHelper(options.apptainer);
-  const images = site.images({ ...cache, apptainer });
-  const store = new ImageStore({ images, insecureRegistries, log, signal, event, changed: resync });
+  const images = site.images({ ...cache, keepsTrees: !options.elsewhere });
+  const store = new ImageStore({ images, insecureRegistries, imagePaths, log, signal, event, changed: resync });
   const cgroups = options.elsewhere ? {} : findCgroupParents();
   let checked = false;
   /** Nothing tells us when a profile appears or is mended. */
@@ -79,7 +84,7 @@ export async function apptainerPlanner(
   };
 
   return {
-    spec: { type: "apptainer", apptainer, nsenter: "nsenter", cgroups, devices },
+    spec: { type: "apptainer", apptainer, nsenter: "nsenter", cgroups, devices, subordinateIds },
     supports: [
       ...apptainerFeatures,
       ...(["memory", "cpu"] as const).flatMap((name) => (cgroups[name] ? cgroupFeatures[name] : [])),
@@ -92,17 +97,20 @@ export async function apptainerPlanner(
       });
       for (const message of failures) event(uid, { type: "Warning", reason: "FailedMount", message });
       const ofImages = await imageVolumes(pod, store, resolvers.resolvePullSecrets);
+      const readsLayers = previous ? previous.readsLayers : true;
       return {
+        readsLayers,
         volumes: [...volumes, ...ofImages.volumes],
         awaitsVolumes: pod.spec.containers.some(holdsBack) || undefined,
         etc: previous?.etc ?? networkFiles(pod, podIP, readIfExists("/etc/resolv.conf") ?? ""),
         async launch(container): Promise<ContainerSpec["launch"]> {
           if (holdsBack(container)) return { blocked: { reason: "ContainerCreating", message: "" } };
-          const { name, image: reference = "", imagePullPolicy: pullPolicy = "IfNotPresent" } = container;
+          const { name, imagePullPolicy: pullPolicy = "IfNotPresent" } = container;
           const image = await store.imageFor({
             uid,
             container: name,
-            reference,
+            reference: imageNameOf(pod, container),
+            flat: !readsLayers,
             pullPolicy,
             pullSecrets: resolvers.resolvePullSecrets,
           });

@@ -1,5 +1,5 @@
 import { posix } from "node:path";
-import type { PulledImage } from "../../../images/image-store.ts";
+import { isPath, type PulledImage } from "../../../images/image-store.ts";
 import { inUnits } from "../../../kube/api/pod-requests.ts";
 import { parseQuantity } from "../../../kube/api/quantity.ts";
 import type { Container, Pod } from "../../../kube/api/types.ts";
@@ -17,6 +17,12 @@ function limitsOf({ resources: { limits = {} } = {} }: Container): Limits {
   return { memoryBytes: limit("memory", 10n ** 9n), milliCpu: limit("cpu", 10n ** 6n) };
 }
 
+/** interLink's annotation for what stands before an image that is no path, such as a folder of SIF files or `oras://`. */
+export function imageNameOf({ metadata }: Pod, { image = "" }: Container): string {
+  const prefix = metadata.annotations?.["slurm-job.vk.io/image-root"] ?? "";
+  return isPath(image) || image.startsWith(prefix) ? image : prefix + image;
+}
+
 /** Combines a container with its image as Kubernetes does: `command` replaces ENTRYPOINT and drops CMD, `args` replace CMD. */
 export function imageLaunch(
   pod: Pod,
@@ -24,7 +30,7 @@ export function imageLaunch(
   resolved: ResolvedContainer,
   image: PulledImage,
 ): Launch & { sandbox: Isolation } {
-  const { Entrypoint = [], Cmd = [], Env = [], WorkingDir, User, StopSignal, Volumes } = image.config;
+  const { Entrypoint = [], Cmd = [], Env = [], WorkingDir, User, StopSignal, Volumes, HasEnvScripts } = image.config;
   const { command = [], args = [] } = resolved;
   // `ENTRYPOINT [""]` is how a Dockerfile clears that of its base.
   const entrypoint = Entrypoint.length === 1 && Entrypoint[0] === "" ? [] : Entrypoint;
@@ -45,7 +51,8 @@ export function imageLaunch(
     imageID: image.imageID,
     stopSignal: stopSignalOf(container, StopSignal),
     sandbox: {
-      rootfs: image.rootfs,
+      ...image.content,
+      envScripts: HasEnvScripts ? { ofThePod: resolved.env.map(({ name }) => name) } : undefined,
       mounts: resolved.volumeMounts,
       imageVolumes: Volumes?.map((path) => posix.resolve("/", path)),
       limits: limitsOf(container),

@@ -18,17 +18,27 @@ export async function imageVolumes(
     if (!source || !mounted.has(name)) continue;
     const { reference = "", pullPolicy } = source;
     // No container can have this name.
-    const image = await store.imageFor({ uid, container: `volume/${name}`, reference, pullPolicy, pullSecrets });
+    const image = await store.imageFor({
+      uid,
+      container: `volume/${name}`,
+      reference,
+      pullPolicy,
+      pullSecrets,
+      flat: true,
+    });
     if ("blocked" in image) missing.set(name, image.blocked);
-    else
+    else {
+      const { rootfs: path = "" } = image.content;
       volumes.push({
         name,
         type: "hostPath",
-        path: image.rootfs,
-        allowed: image.rootfs,
+        path,
+        allowed: path,
         pathType: "Directory",
         readOnly: true,
+        isImage: true,
       });
+    }
   }
   return { volumes, blocks: (container) => [...mountedBy([container])].map((name) => missing.get(name)).find(Boolean) };
 }

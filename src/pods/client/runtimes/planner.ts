@@ -19,7 +19,7 @@ export interface RuntimePlanner {
   check?(signal: AbortSignal): Promise<void>;
 }
 
-export interface PodPlan extends Pick<SupervisorSpec, "volumes" | "awaitsVolumes" | "etc"> {
+export interface PodPlan extends Pick<SupervisorSpec, "volumes" | "awaitsVolumes" | "etc" | "readsLayers"> {
   /** May throw a `WaitingError` or a `PodRefusedError` that concerns this container alone. */
   launch(container: Container): Promise<ContainerSpec["launch"]>;
 }

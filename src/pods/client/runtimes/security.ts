@@ -43,11 +43,18 @@ export function securityOf(
   { metadata, spec }: Pod,
   container: Container,
   user: string | undefined,
-): Pick<Isolation, "user" | "runAsUser" | "runAsGroup" | "readOnlyRoot" | "capabilities"> {
+): Pick<
+  Isolation,
+  "user" | "runAsUser" | "runAsGroup" | "groups" | "strictGroups" | "escalates" | "readOnlyRoot" | "capabilities"
+> {
   const {
     runAsUser,
     runAsGroup,
     runAsNonRoot,
+    fsGroup,
+    supplementalGroups = [],
+    supplementalGroupsPolicy,
+    allowPrivilegeEscalation = true,
     readOnlyRootFilesystem = false,
   } = { ...spec.securityContext, ...container.securityContext };
   const breach = runAsNonRoot && whyNotNonRoot(runAsUser, user);
@@ -55,5 +62,14 @@ export function securityOf(
     const where = `(pod: "${metadata.name}_${metadata.namespace}(${metadata.uid})", container: ${container.name})`;
     throw new WaitingError(`${breach} ${where}`, "CreateContainerConfigError");
   }
-  return { user, runAsUser, runAsGroup, readOnlyRoot: readOnlyRootFilesystem, capabilities: capabilitiesOf(container) };
+  return {
+    user,
+    runAsUser,
+    runAsGroup,
+    groups: [...(fsGroup === undefined ? [] : [fsGroup]), ...supplementalGroups],
+    strictGroups: supplementalGroupsPolicy === "Strict",
+    escalates: allowPrivilegeEscalation,
+    readOnlyRoot: readOnlyRootFilesystem,
+    capabilities: capabilitiesOf(container),
+  };
 }

@@ -22,7 +22,12 @@ export async function tryContainer(
   let copied: string | undefined;
   try {
     await becomeRoot(launcher, CLONE_NEWNS | CLONE_NEWIPC);
-    await prepareStage(launcher, folder, { image, sources: [], signal, copying: (reason) => (copied = reason) });
+    await prepareStage(launcher, folder, {
+      image: { rootfs: image },
+      sources: [],
+      signal,
+      copying: (reason) => (copied = reason),
+    });
     await enterContainer(launcher, apptainer, folder);
     return copied;
   } catch (error) {

@@ -10,6 +10,7 @@ export const O_CLOEXEC = 0x80000;
 export const O_PATH = 0x200000;
 export const F_SETFD = 2;
 export const FD_CLOEXEC = 1;
+export const S_IFCHR = 0o020000;
 export const S_IFREG = 0o100000;
 
 export const TIOCSCTTY = 0x540e;
@@ -38,6 +39,9 @@ export const MS_PRIVATE = 0x40000;
 export const MNT_DETACH = 2;
 
 export const PR_SET_PDEATHSIG = 1;
+export const PR_GET_KEEPCAPS = 7;
+export const PR_SET_KEEPCAPS = 8;
 export const PR_SET_NAME = 15;
 export const PR_CAPBSET_DROP = 24;
 export const PR_SET_NO_NEW_PRIVS = 38;
+export const LINUX_CAPABILITY_VERSION_3 = 0x20080522;

@@ -146,11 +146,9 @@ export class ContainerLoop {
 
   /** A pod begins only with all its volumes. Later, one that is missing holds back only the containers that mount it. */
   #awaits({ sandbox: isolation }: Launch, missing: string[]): boolean {
-    return missing.some((volume) => !this.#podHasBegun || isolation?.mounts.some(({ name }) => name === volume));
-  }
-
-  get #podHasBegun(): boolean {
-    return Object.values(this.#services.pod.status.containers).some(({ facts }) => facts.containerID);
+    return missing.some(
+      (volume) => !this.#services.pod.hasBegun || isolation?.mounts.some(({ name }) => name === volume),
+    );
   }
 
   async #runOnce(launch: Launch): Promise<void> {
@@ -257,7 +255,8 @@ export class ContainerLoop {
     if (works || this.#failingSince === undefined) this.#failingSince = performance.now();
     if (!spec.job || isEnding || this.spec.kind === "ephemeral") return false;
     // Under Always a controller would replace the pod at once, and without end.
-    const isFresh = !this.#podHasBegun && spec.restartPolicy !== "Always" && reason === "CreateContainerError";
+    const isFresh =
+      !this.#services.pod.hasBegun && spec.restartPolicy !== "Always" && reason === "CreateContainerError";
     return performance.now() - this.#failingSince >= patienceSeconds[isFresh ? "fresh" : "other"] * 1000;
   }
 

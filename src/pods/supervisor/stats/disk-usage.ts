@@ -1,5 +1,7 @@
 import { constants, type Stats } from "node:fs";
 import { lstat, open, opendir } from "node:fs/promises";
+import { errorCode } from "../../../data/errors.ts";
+import { runAsOwner, subordinateIds } from "../../../host/subordinate-ids.ts";
 
 export interface DiskUsage {
   bytes: number;
@@ -8,6 +10,15 @@ export interface DiskUsage {
 
 /** Each level holds two descriptors. */
 const deepest = 256;
+
+/** For a folder of which another user of a pod has closed a part. */
+async function usageAsOwner(root: string): Promise<DiskUsage | undefined> {
+  const ids = subordinateIds();
+  // du fails for a file that goes meanwhile, and counts the rest.
+  const argv = ["sh", "-c", 'for unit in -B1 --inodes; do du -sx $unit -- "$0" | cut -f1; done', root];
+  const [bytes, inodes] = `${ids && (await runAsOwner(ids, argv).catch(() => ""))}`.split("\n").map(Number);
+  return bytes && inodes ? { bytes, inodes } : undefined;
+}
 
 /**
  * What a folder takes of its file system, as `du -x` counts. It makes one call at a time, and opens each folder through
@@ -18,6 +29,8 @@ export async function diskUsage(root: string, changedAfterMs = -Infinity): Promi
   const usage: DiskUsage = { bytes: 0, inodes: 0 };
   const linked = new Set<number>();
   let device: number | undefined;
+  let isClosed = false;
+  const skip = (error: unknown): void => void (isClosed ||= errorCode(error) === "EACCES");
 
   function count(stats: Stats): void {
     if (stats.ctimeMs <= changedAfterMs || linked.has(stats.ino)) return;
@@ -36,15 +49,15 @@ export async function diskUsage(root: string, changedAfterMs = -Infinity): Promi
       const self = `/proc/self/fd/${folder.fd}/`;
       // latin1 keeps every byte of a name.
       for await (const { name } of await opendir(self, { encoding: "latin1" })) {
-        await visit(Buffer.from(self + name, "latin1"), depth + 1).catch(() => {});
+        await visit(Buffer.from(self + name, "latin1"), depth + 1).catch(skip);
       }
     } finally {
       await folder.close();
     }
   }
 
-  await visit(Buffer.from(root), 0).catch(() => {});
-  return usage;
+  await visit(Buffer.from(root), 0).catch(skip);
+  return (isClosed && changedAfterMs === -Infinity && (await usageAsOwner(root))) || usage;
 }
 
 /** The wait after a measurement that began then, so that measuring takes a twentieth of the time at most. */

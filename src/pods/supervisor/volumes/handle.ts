@@ -1,13 +1,4 @@
-import {
-  type BigIntStats,
-  chmodSync,
-  closeSync,
-  constants,
-  fstatSync,
-  mkdirSync,
-  openSync,
-  readlinkSync,
-} from "node:fs";
+import { type BigIntStats, closeSync, constants, fstatSync, mkdirSync, openSync, readlinkSync } from "node:fs";
 import { errorCode, messageOf } from "../../../data/errors.ts";
 import { O_PATH } from "../launcher/linux.ts";
 
@@ -56,16 +47,8 @@ export class Handle {
     } catch (error) {
       if (!missing || errorCode(error) !== "ENOENT") throw error;
     }
-    const made = make(path, missing);
-    const child = new Handle(path, constants.O_NOFOLLOW);
-    try {
-      // The umask has had its say in the mode so far.
-      if (made && !child.stats.isSymbolicLink()) chmodSync(child.self, missing.mode);
-      return child;
-    } catch (error) {
-      child.close();
-      throw error;
-    }
+    make(path, missing);
+    return new Handle(path, constants.O_NOFOLLOW);
   }
 
   /** Opens a folder of ours, and makes it if need be. Anything else under that name is an error. */
@@ -90,15 +73,17 @@ export class Handle {
   }
 }
 
-/** False if someone else was quicker. */
-function make(path: string, { kind, mode }: NewEntry): boolean {
+/** Someone else may be quicker. */
+function make(path: string, { kind, mode }: NewEntry): void {
+  // A chmod afterwards would clear the set-group-ID bit that a folder gets from its parent.
+  const umask = process.umask(0);
   try {
     if (kind === "directory") mkdirSync(path, mode);
     else closeSync(openSync(path, "wx", mode));
-    return true;
   } catch (error) {
-    if (errorCode(error) === "EEXIST") return false;
-    throw error;
+    if (errorCode(error) !== "EEXIST") throw error;
+  } finally {
+    process.umask(umask);
   }
 }
 

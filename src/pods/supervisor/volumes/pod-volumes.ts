@@ -3,35 +3,32 @@ import { isDeepStrictEqual } from "node:util";
 import { errorCode } from "../../../data/errors.ts";
 import { makeFolder } from "../../../host/files.ts";
 import { removeTree } from "../../../host/remove-tree.ts";
+import type { SubordinateIds } from "../../../host/subordinate-ids.ts";
 import type { VolumeMount } from "../../../kube/api/types.ts";
 import { whyNotForSecrets } from "../../protocol/lasting-memory.ts";
 import { MemoryFolder, sharedMemory } from "../../protocol/memory-folder.ts";
-import type { FileVariable } from "../../protocol/pod-folder.ts";
+import type { FileVariable, FsGroup } from "../../protocol/pod-folder.ts";
 import type { VolumeSpec } from "../../protocol/volume-spec.ts";
 import { ContainerConfigError } from "../runtime.ts";
-import { readEnvFile, valueIn } from "./env-file.ts";
+import { findWithin, foundAt, type Found } from "./as-owner.ts";
+import { valueIn } from "./env-file.ts";
+import { giveToGroup, type GroupTarget } from "./fs-group.ts";
 import { causeOf, Handle } from "./handle.ts";
 import { openHostPath } from "./host-path.ts";
 import { below, isWithin, segments } from "./paths.ts";
 import { publish } from "./publish.ts";
 import { Snapshots } from "./snapshots.ts";
-import { openWithin } from "./walk.ts";
 
-/** One bind mount. A container may swap `path` for a symlink, so the runtime checks `dev` and `ino` after mounting. */
-export interface MountSource {
-  /** On the host, with no symlinks in it. */
-  path: string;
+/** One bind mount. */
+export interface MountSource extends Found {
   /** In the container: absolute and normalized. */
   target: string;
   readOnly: boolean;
-  isDirectory: boolean;
-  dev: bigint;
-  ino: bigint;
 }
 
 interface OpenMount {
   volume: VolumeSpec;
-  handle: Handle;
+  found: Found;
   target: string;
 }
 
@@ -43,7 +40,7 @@ function explained<T>(what: string, work: () => T): T {
   }
 }
 
-function subPathOf(volume: string, container: string, open: () => Handle): Handle {
+function subPathOf(volume: string, container: string, open: () => Found): Found {
   try {
     return open();
   } catch (error) {
@@ -68,16 +65,15 @@ function mayWrite(volume: VolumeSpec): boolean {
 }
 
 /** An absolute symlink means something else in the container than here, so none is followed. */
-function makeMountPoint(parent: OpenMount, child: OpenMount): void {
-  const kind = child.handle.stats.isDirectory() ? "directory" : "file";
+function makeMountPoint(parent: OpenMount, child: OpenMount, ids: SubordinateIds | undefined): void {
+  const kind = child.found.isDirectory ? "directory" : "file";
   const path = below(parent.target, child.target)?.join("/") ?? "";
   const making = { missing: { kind, mode: kind === "file" ? 0o644 : 0o755 }, folderMode: 0o755 } as const;
   const what = `cannot mount volume "${child.volume.name}" at ${child.target}, in volume "${parent.volume.name}"`;
-  explained(what, () =>
-    openWithin(parent.handle, path, mayWrite(parent.volume) ? making : {}).use(({ stats }) => {
-      if (stats.isDirectory() !== (kind === "directory")) throw new Error(`${path} is not a ${kind}`);
-    }),
-  );
+  explained(what, () => {
+    const { isDirectory } = findWithin(parent.found, { path, ...(mayWrite(parent.volume) && making) }, ids);
+    if (isDirectory !== child.found.isDirectory) throw new Error(`${path} is not a ${kind}`);
+  });
 }
 
 /** The volumes of one pod on this host. */
@@ -88,6 +84,9 @@ export class PodVolumes {
   /** What each volume was last set up as. */
   readonly #ready = new Map<string, VolumeSpec>();
   readonly #keepsSecrets: boolean;
+  /** The volumes that have been given to the pod's `fsGroup`, or are being. */
+  readonly #grouped = new Map<string, Promise<void>>();
+  #ids: SubordinateIds | undefined;
   #cleared = false;
 
   constructor(podFolderPath: string, uid: string, shared = sharedMemory) {
@@ -115,6 +114,24 @@ export class PodVolumes {
     if (failures.length > 0) throw failures[0];
   }
 
+  /** For a pod of several users, before each container starts. A path of the host never gets the `fsGroup`. */
+  async useIds(ids: SubordinateIds, fsGroup: FsGroup | undefined, signal: AbortSignal): Promise<void> {
+    this.#ids = ids;
+    if (!fsGroup || fsGroup.gid > ids.gids.count) return;
+    const fresh = [...this.#ready.values()].filter(
+      (volume) =>
+        !this.#grouped.has(volume.name) && (volume.type !== "hostPath" || (volume.provisioned && mayWrite(volume))),
+    );
+    const targets = fresh.flatMap((volume): GroupTarget[] => [
+      { path: this.#open(volume).use(foundAt).path, writes: volume.type !== "files" },
+      ...(volume.type === "files" ? [{ path: this.#snapshotsOf(volume).make(), writes: false }] : []),
+    ]);
+    const given = giveToGroup(targets, fsGroup, ids, signal);
+    given.catch(() => fresh.forEach(({ name }) => this.#grouped.delete(name)));
+    for (const { name } of fresh) this.#grouped.set(name, given);
+    await Promise.all(this.#grouped.values());
+  }
+
   /** Whether the volume is set up, if perhaps not as it was last asked for. */
   has(name: string): boolean {
     return this.#ready.has(name);
@@ -139,22 +156,16 @@ export class PodVolumes {
     const byTarget = new Map(mounts.map((mount) => [posix.resolve("/", mount.mountPath), mount]));
     const ordered = [...byTarget].sort(([a], [b]) => segments(a).length - segments(b).length);
     const opened: OpenMount[] = [];
-    try {
-      return ordered.map(([target, mount]) => {
-        const volume = this.#ready.get(mount.name);
-        if (!volume) throw new Error(`volume "${mount.name}" is not set up`);
-        if (target === "/") throw new Error(`volume "${mount.name}" cannot be mounted at /`);
-        const parent = opened.findLast((other) => isWithin(other.target, target));
-        const handle = this.#openMount(volume, mount.subPath ?? "", container);
-        opened.push({ volume, handle, target });
-        if (parent) makeMountPoint(parent, { volume, handle, target });
-        const readOnly = mount.readOnly === true || volume.type === "files" || !mayWrite(volume);
-        const { stats, realPath: path } = handle;
-        return { path, target, readOnly, isDirectory: stats.isDirectory(), dev: stats.dev, ino: stats.ino };
-      });
-    } finally {
-      for (const { handle } of opened) handle.close();
-    }
+    return ordered.map(([target, mount]) => {
+      const volume = this.#ready.get(mount.name);
+      if (!volume) throw new Error(`volume "${mount.name}" is not set up`);
+      if (target === "/") throw new Error(`volume "${mount.name}" cannot be mounted at /`);
+      const parent = opened.findLast((other) => isWithin(other.target, target));
+      const found = this.#openMount(volume, mount.subPath ?? "", container);
+      opened.push({ volume, found, target });
+      if (parent) makeMountPoint(parent, { volume, found, target }, this.#ids);
+      return { ...found, target, readOnly: mount.readOnly === true || volume.type === "files" || !mayWrite(volume) };
+    });
   }
 
   /** The value of a `fileKeyRef`, or undefined if it is optional and missing. */
@@ -162,7 +173,7 @@ export class PodVolumes {
     const volume = this.#ready.get(volumeName);
     let value: string | undefined;
     try {
-      const text = volume && this.#open(volume).use((root) => openWithin(root, path).use(readEnvFile));
+      const text = volume && findWithin(this.#open(volume).use(foundAt), { path, reads: true }, this.#ids).text;
       value = valueIn(text ?? "", key);
     } catch (error) {
       if (!optional || errorCode(error) !== "ENOENT")
@@ -206,21 +217,25 @@ export class PodVolumes {
     return Handle.trusted(home).use((folder) => folder.folder(volume.name, inMemory ? 0o1777 : 0o777));
   }
 
-  #openMount(volume: VolumeSpec, subPath: string, container: string): Handle {
+  #snapshotsOf(volume: VolumeSpec): Snapshots {
+    return this.#isSecretInMemory(volume) ? new Snapshots(this.#memory.make(), secretCopies) : this.#snapshots;
+  }
+
+  #openMount(volume: VolumeSpec, subPath: string, container: string): Found {
     const open = (): Handle => explained(setUpFailed(volume.name), () => this.#open(volume));
     const isSecret = volume.type === "files" && this.#isSecretInMemory(volume);
     // A clean-up of the host's may have taken the files.
     if (isSecret) open().use((root) => publish(root, volume.files));
-    if (segments(subPath).length === 0) return open();
-    const prepared = (work: () => Handle): Handle => subPathOf(volume.name, container, work);
-    const snapshots = isSecret ? new Snapshots(this.#memory.make(), secretCopies) : this.#snapshots;
-    if (volume.type === "files") return prepared(() => snapshots.take(container, volume.files, subPath));
+    if (segments(subPath).length === 0) return open().use(foundAt);
+    const prepared = (work: () => Found): Found => subPathOf(volume.name, container, work);
+    if (volume.type === "files")
+      return prepared(() => this.#snapshotsOf(volume).take(container, volume.files, subPath).use(foundAt));
     return open().use((root) => {
       // The kubelet gives a new folder the mode of its volume.
       const mode = Number(root.stats.mode & 0o7777n);
       const making = mayWrite(volume) && ({ missing: { kind: "directory", mode }, folderMode: mode } as const);
       const rootPaths = volume.type === "hostPath" ? [volume.path, root.realPath] : [];
-      return prepared(() => openWithin(root, subPath, { ...making, rootPaths }));
+      return prepared(() => findWithin(foundAt(root), { path: subPath, ...making, rootPaths }, this.#ids));
     });
   }
 }

@@ -18,6 +18,12 @@ export class Snapshots {
     this.#folder = join(base, path);
   }
 
+  /** Makes the folder that holds them all. */
+  make(): string {
+    makeFolder(this.#base, this.#folder, 0o700);
+    return this.#folder;
+  }
+
   /** Drops the copies of a container that no longer runs. */
   release(container: string): void {
     rmSync(this.#folderOf(container), { recursive: true, force: true });

@@ -1,3 +1,4 @@
+import { mapSubordinateIds, type SubordinateIds } from "../../../../host/subordinate-ids.ts";
 import type { Launcher } from "../../launcher/launcher.ts";
 import { CLONE_NEWUSER, PR_CAPBSET_DROP, PR_SET_NO_NEW_PRIVS } from "../../launcher/linux.ts";
 
@@ -20,16 +21,24 @@ export async function mapIds(launcher: Launcher, pid: number | "self", inside: I
 }
 
 /** Makes the launcher root of a user namespace of its own, in which it may make other namespaces. */
-export async function becomeRoot(launcher: Launcher, otherNamespaces: number): Promise<void> {
+export async function becomeRoot(launcher: Launcher, otherNamespaces: number, ids?: SubordinateIds): Promise<void> {
+  if (ids) {
+    await launcher.call("unshare", CLONE_NEWUSER | otherNamespaces);
+    return mapSubordinateIds(launcher.pid, ids);
+  }
   const host = { uid: process.geteuid?.() ?? 0, gid: process.getegid?.() ?? 0 };
   await unshareUser(launcher, { uid: 0, gid: 0 }, host, otherNamespaces);
 }
 
-/** Leaves the launcher, and all that it starts, no capability but those with these numbers, and no way to gain one. */
-export async function limitPrivileges(launcher: Launcher, capabilities: readonly number[]): Promise<void> {
+/** Leaves the launcher, and all that it starts, no capability but those with these numbers. Unless it `escalates`, no program gives it any. */
+export async function limitPrivileges(
+  launcher: Launcher,
+  capabilities: readonly number[],
+  escalates: boolean,
+): Promise<void> {
   // The first number that the kernel does not know is an error.
   for (let number = 0, known = true; known; number++) {
     if (!capabilities.includes(number)) known = await launcher.attempt("prctl", PR_CAPBSET_DROP, number);
   }
-  await launcher.call("prctl", PR_SET_NO_NEW_PRIVS, 1);
+  if (!escalates) await launcher.call("prctl", PR_SET_NO_NEW_PRIVS, 1);
 }

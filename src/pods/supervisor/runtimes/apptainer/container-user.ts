@@ -2,6 +2,12 @@ import type { Isolation } from "../../../protocol/pod-folder.ts";
 import { StartError } from "../../runtime.ts";
 import type { Ids } from "./confinement.ts";
 
+export interface ContainerUser extends Ids {
+  /** Its own among them. */
+  groups: number[];
+  home: string;
+}
+
 function entries(file: string): string[][] {
   return file.split("\n").map((line) => line.split(":"));
 }
@@ -12,10 +18,11 @@ function isNumber(text: string): boolean {
 
 /** Who a container runs as: the pod's ids, or else the image's `user[:group]`, looked up in the image's own files. */
 export function containerUser(
-  { user: imageUser, runAsUser, runAsGroup }: Pick<Isolation, "user" | "runAsUser" | "runAsGroup">,
+  isolation: Pick<Isolation, "user" | "runAsUser" | "runAsGroup" | "groups" | "strictGroups">,
   passwd: string,
   groups: string,
-): Ids & { home: string } {
+): ContainerUser {
+  const { user: imageUser, runAsUser, runAsGroup, groups: ofPod = [], strictGroups } = isolation;
   const [user = "", group] = (runAsUser === undefined ? imageUser || "0" : `${runAsUser}`).split(":");
   const account = entries(passwd).find(([name, , uid]) => (isNumber(user) ? uid : name) === user);
   const uid = isNumber(user) ? user : account?.[2];
@@ -23,5 +30,13 @@ export function containerUser(
   const wanted = `${runAsGroup ?? (group || account?.[3] || 0)}`;
   const gid = isNumber(wanted) ? wanted : entries(groups).find(([name]) => name === wanted)?.[2];
   if (gid === undefined) throw new StartError(`the image has no group ${wanted}`);
-  return { uid: Number(uid), gid: Number(gid), home: account?.[5] || "/" };
+  const ofImage = entries(strictGroups ? "" : groups).flatMap(([, , id = "", members = ""]) =>
+    account?.[0] && isNumber(id) && members.split(",").includes(account[0]) ? Number(id) : [],
+  );
+  return {
+    uid: Number(uid),
+    gid: Number(gid),
+    groups: [...new Set([Number(gid), ...ofImage, ...ofPod])],
+    home: account?.[5] || "/",
+  };
 }

@@ -4,7 +4,7 @@ import { launcherPath, type Launcher } from "../../launcher/launcher.ts";
 import { stagePath } from "./stage.ts";
 
 /** Nothing of the pod is on this command line or in Apptainer's environment: the launcher gets it all afterwards. */
-const apptainerArguments = `--userns --writable --contain --cleanenv --pid --uts --no-init --no-eval --no-umask
+const apptainerArguments = `--writable --contain --cleanenv --pid --uts --no-init --no-eval --no-umask
   --no-mount tmp,home,cwd,hostfs,bind-paths --pwd / --bind stage:${stagePath} ./rootfs ${launcherPath}`.split(/\s+/);
 
 /** Has a launcher whose stage is prepared in `folder` become Apptainer, and go on inside the container. */
@@ -12,7 +12,7 @@ export async function enterContainer(
   launcher: Launcher,
   apptainer: string,
   folder: string,
-  flags: readonly string[] = [],
+  { flags = [], severalUsers = false }: { flags?: readonly string[]; severalUsers?: boolean } = {},
 ): Promise<void> {
   const env = [
     `PATH=${dirname(apptainer)}:/usr/sbin:/usr/bin:/sbin:/bin`,
@@ -23,7 +23,9 @@ export async function enterContainer(
   // that alive, the path loses the mount point that it lies under.
   const mounts = openSync(`/proc/${launcher.pid}/ns/mnt`, "r");
   try {
-    await launcher.passThrough([apptainer, "--quiet", "exec", ...flags, ...apptainerArguments], env);
+    // Apptainer's own user namespace would have one identity.
+    const users = severalUsers ? "--allow-setuid" : "--userns";
+    await launcher.passThrough([apptainer, "--quiet", "exec", users, ...flags, ...apptainerArguments], env);
   } finally {
     closeSync(mounts);
   }

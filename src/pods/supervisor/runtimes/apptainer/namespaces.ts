@@ -3,6 +3,7 @@ import { constants } from "node:os";
 import { sleep } from "../../../../async/time.ts";
 import { ignoringErrors } from "../../../../data/errors.ts";
 import { processIds, signalProcess } from "../../../../host/process-identity.ts";
+import type { SubordinateIds } from "../../../../host/subordinate-ids.ts";
 import { Launcher, launcherPath } from "../../launcher/launcher.ts";
 import { O_CLOEXEC, PR_SET_PDEATHSIG } from "../../launcher/linux.ts";
 import { unshareUser, type Ids } from "./confinement.ts";
@@ -19,7 +20,7 @@ function processesIn(mounts: Held): number[] {
 }
 
 interface Sealed extends Record<"mount" | "uts" | "root" | "pid" | "user", Held> {
-  ids: Ids;
+  ids: Ids | "several";
   /** Undefined once it has moved to another's. */
   own: ProcessNamespace | undefined;
 }
@@ -38,9 +39,11 @@ export class Namespaces {
     this.#folder = folder;
   }
 
-  /** Takes hold of the launcher's namespaces, and moves it into the further one as `ids`. */
-  async seal(launcher: Launcher, ids: Ids): Promise<void> {
-    await unshareUser(launcher, ids, { uid: 0, gid: 0 });
+  /** Takes hold of the launcher's namespaces, and moves it into the further one with one identity or all of the pod's. */
+  async seal(launcher: Launcher, users: Ids | SubordinateIds): Promise<void> {
+    const ids = "uids" in users ? "several" : users;
+    if ("uids" in users) await this.#pod.unshareUsers(launcher, this.#folder, users);
+    else await unshareUser(launcher, users, { uid: 0, gid: 0 });
     const hold = (path: string): Held => new Held(`/proc/${launcher.pid}/${path}`);
     const [user, own] = [hold("ns/user"), new ProcessNamespace(launcher.pid)];
     own.userFor(ids, user).close();

@@ -33,7 +33,7 @@ export function builtIn(path: string, target: string): Mount {
 }
 
 /** Those that this host has. */
-function devicesAt(pattern: string): string[] {
+export function devicesAt(pattern: string): string[] {
   if (!pattern.endsWith("*")) return existsSync(pattern) ? [pattern] : [];
   const [folder, prefix] = [dirname(pattern), basename(pattern).slice(0, -1)];
   const names = ignoringErrors(() => readdirSync(folder)) ?? [];

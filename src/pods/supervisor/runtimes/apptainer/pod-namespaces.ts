@@ -1,9 +1,19 @@
 import { closeSync, openSync } from "node:fs";
 import { constants } from "node:os";
 import { errorCode, messageOf } from "../../../../data/errors.ts";
+import { obtain } from "../../../../data/obtain.ts";
 import { identify, isAlive, signalProcess, type ProcessIdentity } from "../../../../host/process-identity.ts";
+import type { SubordinateIds } from "../../../../host/subordinate-ids.ts";
 import { firstChild, Launcher } from "../../launcher/launcher.ts";
-import { AT_FDCWD, CLONE_NEWIPC, CLONE_NEWPID, CLONE_VFORK, O_CLOEXEC, PR_SET_NAME } from "../../launcher/linux.ts";
+import {
+  AT_FDCWD,
+  CLONE_NEWIPC,
+  CLONE_NEWPID,
+  CLONE_NEWUSER,
+  CLONE_VFORK,
+  O_CLOEXEC,
+  PR_SET_NAME,
+} from "../../launcher/linux.ts";
 import type { PodState } from "../../pod-state.ts";
 import { becomeRoot, type Ids } from "./confinement.ts";
 
@@ -42,9 +52,8 @@ export class ProcessNamespace {
   }
 
   /** Only within one user namespace may a process look into another, so all that have these ids get the first one's. */
-  userFor({ uid, gid }: Ids, own: Held): Held {
-    const first = this.#users.get(`${uid}:${gid}`) ?? new Held(own.path);
-    this.#users.set(`${uid}:${gid}`, first);
+  userFor(ids: Ids | "several", own: Held): Held {
+    const first = obtain(this.#users, ids === "several" ? ids : `${ids.uid}:${ids.gid}`, () => new Held(own.path));
     return new Held(first.path);
   }
 
@@ -58,18 +67,28 @@ const ipcSysctl = "kernel/shm_rmid_forced";
 
 /** The namespaces that a pod's containers share. Their user namespace has power over all that is made for them. */
 export class PodNamespaces {
+  /** Those that it has beside root. */
+  readonly ids: SubordinateIds | undefined;
   readonly #shared: Held[];
   #pause: Promise<{ identity: ProcessIdentity | undefined; processes: ProcessNamespace } | undefined> =
     Promise.resolve(undefined);
 
-  private constructor(pid: number) {
+  private constructor(pid: number, ids: SubordinateIds | undefined) {
+    this.ids = ids;
     this.#shared = ["user", "ipc"].map((name) => new Held(`/proc/${pid}/ns/${name}`));
   }
 
-  static async create(folder: string, pod: PodState): Promise<PodNamespaces> {
+  /** `check` gets a launcher that is in them, and may throw. */
+  static async create(
+    folder: string,
+    pod: PodState,
+    ids?: SubordinateIds,
+    check?: (launcher: Launcher) => Promise<void>,
+  ): Promise<PodNamespaces> {
     const launcher = await Launcher.start(folder);
     try {
-      await becomeRoot(launcher, CLONE_NEWIPC);
+      await becomeRoot(launcher, CLONE_NEWIPC, ids);
+      await check?.(launcher);
       // A pod that was admitted by another release may have any other, and most are the whole host's.
       const value = pod.spec.sysctls?.[ipcSysctl];
       if (value !== undefined) {
@@ -81,7 +100,7 @@ export class PodNamespaces {
           pod.event({ type: "Warning", reason: "FieldIgnored", message });
         });
       }
-      return new PodNamespaces(launcher.pid);
+      return new PodNamespaces(launcher.pid, ids);
     } finally {
       launcher.close();
     }
@@ -92,6 +111,19 @@ export class PodNamespaces {
     const fds = [];
     for (const held of this.#shared) fds.push(await held.openIn(launcher, O_CLOEXEC));
     for (const fd of fds) await launcher.call("setns", fd, 0);
+  }
+
+  /** Moves a launcher that is in them into a further user namespace with all their ids. */
+  async unshareUsers(launcher: Launcher, folder: string, { uids, gids }: SubordinateIds): Promise<void> {
+    // Only from a namespace's parent may more than one id be written.
+    const parent = await Launcher.start(folder);
+    try {
+      await Promise.all([this.admit(parent), launcher.call("unshare", CLONE_NEWUSER)]);
+      await parent.writeFile(`/proc/${launcher.pid}/uid_map`, `0 0 1\n1 1 ${uids.count}`);
+      await parent.writeFile(`/proc/${launcher.pid}/gid_map`, `0 0 1\n1 1 ${gids.count}`);
+    } finally {
+      parent.close();
+    }
   }
 
   /** For `shareProcessNamespace`. It ends with its first process, and is then made anew. */

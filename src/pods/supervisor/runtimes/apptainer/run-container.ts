@@ -6,12 +6,15 @@ import { Launcher } from "../../launcher/launcher.ts";
 import { CLONE_NEWCGROUP } from "../../launcher/linux.ts";
 import { runCommand } from "../../launcher/run-command.ts";
 import type { Child, RunningContainer, StreamOptions } from "../../runtime.ts";
-import { limitPrivileges, type Ids } from "./confinement.ts";
+import { limitPrivileges } from "./confinement.ts";
+import type { ContainerUser } from "./container-user.ts";
+import { applyEnvScripts } from "./env-scripts.ts";
 import { addGpuVariables } from "./gpus.ts";
 import type { Namespaces } from "./namespaces.ts";
 import type { OneIdentity } from "./one-identity/one-identity.ts";
 import { holdTerminationLog } from "./pod-files.ts";
 import { applyProfile } from "./seccomp.ts";
+import { becomeUser } from "./users/become-user.ts";
 import { writtenBytes } from "./written.ts";
 
 /** A container in which nothing runs yet. */
@@ -19,12 +22,13 @@ export interface SetUp {
   folder: string;
   isolation: Isolation;
   cgroup: Cgroup;
-  user: Ids & { home: string };
+  user: ContainerUser;
 }
 
 interface Surroundings extends SetUp {
   namespaces: Namespaces;
-  identity: OneIdentity;
+  /** Undefined if it has several users. */
+  identity: OneIdentity | undefined;
   jobKills: JobKills;
 }
 
@@ -45,15 +49,23 @@ export async function runContainer(
       // As under containerd. Programs look for their cgroup of version 2 by its path from the mount.
       if (cgroup.isUnified) await inside.call("unshare", CLONE_NEWCGROUP);
       await inside.call("umask", 0o022);
-      await limitPrivileges(inside, isolation.capabilities);
-      const exemptions = await identity.attend(inside, folder, user, isolation.capabilities);
-      const confine = (): Promise<void> => applyProfile(inside, isolation.seccomp, exemptions);
+      await limitPrivileges(inside, isolation.capabilities, !identity && isolation.escalates === true);
+      const exemptions = (await identity?.attend(inside, folder, user, isolation.capabilities)) ?? [];
+      const confine = async (): Promise<void> => {
+        if (!identity) await becomeUser(inside, user, isolation.capabilities, streams);
+        await applyProfile(inside, isolation.seccomp, exemptions);
+      };
       const command = { ...streams, argv, env, cwd: launch.workingDir ?? "/", confine };
       return await runCommand(inside, { folder, root: namespaces.root }, command);
     } finally {
       inside.close();
     }
   }
+
+  const exec: RunningContainer["exec"] = async (argv, streams) =>
+    run(await namespaces.enter(await Launcher.start(folder)), argv, streams);
+  if (isolation.envScripts)
+    await applyEnvScripts((argv) => exec(argv, { stdin: false, tty: false }), env, isolation.envScripts.ofThePod);
 
   const terminationLog = holdTerminationLog(folder);
   const main = await run(first, launch.argv, { stdin, tty }).catch((error: unknown) => {
@@ -76,7 +88,7 @@ export async function runContainer(
       main.kill();
     },
     signal: (signal) => signalProcess(main.pid, signal),
-    exec: async (argv, streams) => run(await namespaces.enter(await Launcher.start(folder)), argv, streams),
+    exec,
     setLimits: cgroup.enforcesAll ? (limits) => cgroup.resize(limits, () => namespaces.members) : undefined,
     writtenBytes: () => writtenBytes(folder),
     termination: () => ({ message, outOfMemory: cgroup.ranOutOfMemory() || killedInJob }),

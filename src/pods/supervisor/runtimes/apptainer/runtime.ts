@@ -5,15 +5,15 @@ import { isAlive, signalProcess, type ProcessIdentity } from "../../../../host/p
 import { removeTree } from "../../../../host/remove-tree.ts";
 import { Cgroup } from "../../cgroups/cgroup.ts";
 import type { Instance, Runtime, Sandbox } from "../../runtime.ts";
-import { PodNamespaces } from "./pod-namespaces.ts";
 import { ApptainerSandbox, runFolder, type SandboxParts } from "./sandbox.ts";
+import { podUsers } from "./users/pod-users.ts";
 
 /** Runs each container under Apptainer, without root. */
 export function apptainerRuntime(parts: SandboxParts): Runtime {
   return {
     async createSandbox(): Promise<Sandbox> {
       makeFolder(dirname(parts.rootsFolder), parts.rootsFolder);
-      return new ApptainerSandbox(parts, await PodNamespaces.create(parts.rootsFolder, parts.pod));
+      return new ApptainerSandbox(parts, await podUsers(parts.pod, parts.programs, parts.rootsFolder));
     },
     /** When the first process of a PID namespace is gone, so are all the others. */
     async clear(instance: Instance): Promise<void> {

@@ -1,8 +1,8 @@
 import { writeFileSync } from "node:fs";
-import { basename, dirname, join } from "node:path";
+import { dirname, join } from "node:path";
 import { makeFolder } from "../../../../host/files.ts";
+import { Guard } from "../../../../host/guard.ts";
 import { identify } from "../../../../host/process-identity.ts";
-import { isExecutable, requireProgram } from "../../../../host/programs.ts";
 import type { ApptainerRuntimeSpec, ContainerSpec, Launch } from "../../../protocol/pod-folder.ts";
 import { Cgroup } from "../../cgroups/cgroup.ts";
 import { JobKills } from "../../cgroups/job-kills.ts";
@@ -21,15 +21,14 @@ import { enterContainer } from "./enter.ts";
 import { enterForeground, removeConsole } from "./foreground.ts";
 import { driverLibraries, gpuFlags, gpuPrograms } from "./gpus.ts";
 import { Namespaces } from "./namespaces.ts";
+import { onThisHost } from "./on-this-host.ts";
 import { OneIdentity } from "./one-identity/one-identity.ts";
 import { withPodFiles } from "./pod-files.ts";
 import type { PodNamespaces, ProcessNamespace } from "./pod-namespaces.ts";
 import { runContainer, type SetUp } from "./run-container.ts";
 import { prepareStage } from "./stage.ts";
-
-function onThisHost(program: string): string {
-  return isExecutable(program) ? program : requireProgram(basename(program), `this host has no ${program} either`);
-}
+import { fitsWithin } from "./users/become-user.ts";
+import type { PodUsers } from "./users/pod-users.ts";
 
 export interface SandboxParts {
   pod: PodState;
@@ -53,20 +52,27 @@ export class ApptainerSandbox implements Sandbox {
   readonly #parts: SandboxParts;
   readonly #shared: PodNamespaces;
   readonly #identity: OneIdentity;
+  readonly #whyOne: string | undefined;
+  /** A process that changes its user is no longer ended by the death of its parent. */
+  readonly #guard: Guard | undefined;
   /** A job has a cgroup of the scheduler's, if any, and all that runs in it is the pod's. */
   readonly #jobKills = new JobKills(() => (this.#parts.pod.spec.job ? ownOomKills() : 0));
   /** Of the containers that run, by name. */
   readonly #namespaces = new Map<string, Namespaces>();
 
-  constructor(parts: SandboxParts, shared: PodNamespaces) {
+  constructor(parts: SandboxParts, { namespaces, whyOne }: PodUsers) {
     this.#parts = parts;
-    this.#shared = shared;
+    this.#shared = namespaces;
+    this.#whyOne = whyOne;
+    this.#guard = namespaces.ids && new Guard();
     this.#identity = new OneIdentity((event) => parts.pod.event(event));
     this.network = hostNetwork(parts.pod);
   }
 
   async startContainer(instance: Instance, planned: Launch): Promise<RunningContainer> {
-    const { volumes, rootsFolder } = this.#parts;
+    const { volumes, rootsFolder, pod } = this.#parts;
+    const { ids } = this.#shared;
+    if (ids) await volumes.useIds(ids, pod.spec.fsGroup, pod.ending);
     const launch = withFileVariables(planned, (variable) => volumes.fileValue(variable));
     const folder = runFolder(this.#parts, instance);
     makeFolder(dirname(rootsFolder), folder);
@@ -79,13 +85,20 @@ export class ApptainerSandbox implements Sandbox {
     try {
       if (shield) await enterForeground(launcher);
       const setUp = await this.#setUp(instance, launch, launcher, shield !== undefined);
-      await namespaces.seal(launcher, setUp.user);
+      const several = setUp.hasOwners && ids && fitsWithin(ids, setUp.user) ? ids : undefined;
+      if (!several) {
+        const why = setUp.hasOwners ? "has an id beyond the subordinate ones" : "has a root without owners";
+        this.#identity.reason = this.#whyOne ?? `its container ${instance.container.name} ${why}`;
+        if (setUp.isolation.groups?.length) this.#identity.tell();
+      }
+      await namespaces.seal(launcher, several ?? setUp.user);
       if (processes) {
         await namespaces.moveTo(processes);
         first = await this.#launcher(folder, true);
         await namespaces.enter(first.launcher);
       }
-      const services = { identity: this.#identity, jobKills: this.#jobKills };
+      this.#guard?.cover(first.launcher);
+      const services = { identity: several ? undefined : this.#identity, jobKills: this.#jobKills };
       const main = await runContainer(first.launcher, instance.container, launch, {
         ...setUp,
         ...services,
@@ -117,7 +130,12 @@ export class ApptainerSandbox implements Sandbox {
   }
 
   /** Takes the launcher into the container, and finishes its mounts. */
-  async #setUp(instance: Instance, launch: Launch, launcher: Launcher, hasConsole: boolean): Promise<SetUp> {
+  async #setUp(
+    instance: Instance,
+    launch: Launch,
+    launcher: Launcher,
+    hasConsole: boolean,
+  ): Promise<SetUp & { hasOwners: boolean }> {
     const { programs, volumes, pod } = this.#parts;
     const { container } = instance;
     const { sandbox: isolation, workingDir = "/" } = launch;
@@ -138,11 +156,15 @@ export class ApptainerSandbox implements Sandbox {
       const message = `The container gets a copy of its whole image, which takes time and room: ${reason}`;
       pod.event({ type: "Warning", reason: "CopyingImage", message, container: container.name });
     };
-    await prepareStage(launcher, folder, { image: isolation.rootfs, sources: mounts, signal: pod.ending, copying });
+    const stage = { image: isolation, pod: this.#shared, sources: mounts, signal: pod.ending, copying };
+    const hasOwners = await prepareStage(launcher, folder, stage);
     if (gpus)
       for (const root of ["rootfs" + driverLibraries, "stage/libs"])
         await launcher.attempt("mkdirat", AT_FDCWD, root, 0o755);
-    await enterContainer(launcher, onThisHost(programs.apptainer), folder, gpuFlags(gpus));
+    await enterContainer(launcher, onThisHost(programs.apptainer), folder, {
+      flags: gpuFlags(gpus),
+      severalUsers: hasOwners,
+    });
     writeFileSync(join(folder, "init.json"), JSON.stringify(identify(launcher.pid) ?? null));
     if (hasConsole) await removeConsole(launcher);
     const cgroup = new Cgroup(programs.cgroups, instance.id);
@@ -161,6 +183,6 @@ export class ApptainerSandbox implements Sandbox {
       await readInside(launcher, "/etc/passwd"),
       await readInside(launcher, "/etc/group"),
     );
-    return { folder, isolation, cgroup, user };
+    return { folder, isolation, cgroup, user, hasOwners };
   }
 }

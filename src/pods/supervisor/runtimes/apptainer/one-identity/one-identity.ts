@@ -32,7 +32,7 @@ const mostTracers = { first: 256, other: 64 };
 const mostLingering = 64;
 
 const explanation =
-  "This pod has one identity on its host. A chown succeeds but changes no owner, and a process that drops to " +
+  "A chown succeeds but changes no owner, further groups have no effect, and a process that drops to " +
   "another user gets that user's number and still owns every file.";
 
 function rulesFor(capabilities: readonly number[]): SeccompRule[] {
@@ -96,6 +96,8 @@ export class OneIdentity {
   /** The last thread that could not move, as in a chroot. On older kernels it makes its call a second time. */
   #stuck: number | undefined;
   #told = false;
+  /** Why the pod, or the container that started last, has one. */
+  reason = "";
 
   constructor(event: (event: PodEvent) => void) {
     this.#event = event;
@@ -132,13 +134,15 @@ export class OneIdentity {
     const { numbers } = abis[hostArchitecture()];
     for await (const notification of listener.notifications()) {
       const call = (Object.keys(idCalls) as IdCall[]).find((name) => numbers.get(name) === notification.number);
-      if (!call) this.#tell();
+      if (!call) this.tell();
       await listener.answer(notification, call ? await this.#setIds(call, notification, folder) : 0);
     }
   }
 
-  #tell(): void {
-    if (!this.#told) this.#event({ type: "Normal", reason: "OneIdentity", message: explanation });
+  /** Once for the pod, when it first matters. */
+  tell(): void {
+    const message = `This pod has one identity on its host: ${this.reason}. ${explanation}`;
+    if (!this.#told) this.#event({ type: "Normal", reason: "OneIdentity", message });
     this.#told = true;
   }
 
@@ -150,7 +154,7 @@ export class OneIdentity {
     const outcome = outcomeOf(call, args, { ...caller, ids: traced?.ids ?? caller.ids });
     if (outcome === "unchanged") return 0;
     if (outcome === "refused") return constants.errno.EPERM;
-    this.#tell();
+    this.tell();
     if (outcome === "pretended" || thread === this.#stuck) return 0;
     if (traced) traced.ids = outcome;
     // The threads of a process must all get one answer, or its C library aborts.

@@ -2,13 +2,16 @@ import { randomInt } from "node:crypto";
 import { statusOf } from "../../../../../host/process-identity.ts";
 import type { SeccompRule } from "../../../../protocol/seccomp-profile.ts";
 import type { Launcher } from "../../../launcher/launcher.ts";
-import { CLONE_NEWUSER } from "../../../launcher/linux.ts";
+import {
+  CLONE_NEWUSER,
+  LINUX_CAPABILITY_VERSION_3,
+  PR_GET_KEEPCAPS,
+  PR_SET_KEEPCAPS,
+} from "../../../launcher/linux.ts";
 import { argumentsAre } from "../../../launcher/seccomp-filter.ts";
 import { mapIds, type Ids } from "../confinement.ts";
 import type { Tracee } from "./tracee.ts";
 
-const [PR_GET_KEEPCAPS, PR_SET_KEEPCAPS] = [7, 8];
-const LINUX_CAPABILITY_VERSION_3 = 0x20080522;
 /** A third argument, which these calls ignore. With it `unshare` gives a container no more than a `setgid` does. */
 const password = randomInt(2 ** 47);
 
