@@ -8,6 +8,7 @@ import { loadConnection } from "../kube/client/connection/load.ts";
 import { EventRecorder } from "../kube/runtime/event-recorder.ts";
 import { Cordons } from "../kubelet/node/cordons.ts";
 import { NodeRegistry } from "../kubelet/node/node-registry.ts";
+import { ServerVersion } from "../kubelet/node/server-version.ts";
 import { PodManager } from "../kubelet/pod/pod-manager.ts";
 import { Replica } from "../kubelet/replicas/replica.ts";
 import { KubeletServer } from "../kubelet/server/kubelet-server.ts";
@@ -141,8 +142,12 @@ async function startParts(
   });
   background(pods.run(signal));
   const getsPodCIDRs = config.controllers.some(({ controller }) => controller.name === "podCIDR");
+  const serverVersion = new ServerVersion(client, log);
+  await serverVersion.read(signal);
+  background(serverVersion.follow(kubelet.nodeStatusReportFrequencyMs, signal));
   const nodes = new NodeRegistry(
     {
+      serverVersion,
       getsPodCIDRs,
       client,
       server,

@@ -3,6 +3,7 @@ import { parseQuantity } from "../../kube/api/quantity.ts";
 import type { Node, NodeCondition, NodeStatus, NodeSystemInfo } from "../../kube/api/types.ts";
 import type { Cause, NodeDescription, ResourceList } from "../../sdk/provider.ts";
 import { version } from "../../version.ts";
+import type { Supports } from "../pod/admission.ts";
 import { mergeList, mergeMap, readManagedKeys } from "./managed-keys.ts";
 
 export interface NodeInputs {
@@ -10,6 +11,9 @@ export interface NodeInputs {
   /** Why the node is not Ready, from its description or from a failing backend. */
   notReady: Cause | undefined;
   providerType: string;
+  supports?: Supports;
+  /** The API server's minor version, if it is known. */
+  serverMinor?: number;
   hostIP: string;
   port: number;
   now: string;
@@ -17,6 +21,8 @@ export interface NodeInputs {
 
 type Verdict = NonNullable<NodeDescription["conditions"]>[number];
 
+const followedMinor = 34;
+const firstMinorWithFeatures = 35;
 const architectures: Record<string, string> = { x64: "amd64", ia32: "386", ppc64: "ppc64le" };
 
 export function capacityOf({ capacity }: NodeDescription): ResourceList {
@@ -27,10 +33,28 @@ export function allocatableOf(description: NodeDescription): ResourceList {
   return { ...capacityOf(description), ...description.allocatable };
 }
 
+/**
+ * Tools read this as the version of the kubelet whose behaviour the node has. A kubelet may never be ahead of its API
+ * server, and at most three minor versions behind. Two leave room for the cluster's next upgrade.
+ */
+function kubeletVersion(serverMinor = followedMinor): string {
+  return `v1.${Math.min(serverMinor, Math.max(followedMinor, serverMinor - 2))}.0-farlet-${version}`;
+}
+
+/**
+ * The scheduler keeps a pod that needs such a feature off the nodes that do not declare it. Kubernetes has others, but
+ * farlet cannot tell whether a backend has those.
+ */
+function declaredFeatures({ supports = [], serverMinor = 0 }: NodeInputs): string[] | undefined {
+  const restartsAll = supports === "everything" || supports.includes("otherRestartRules");
+  return restartsAll && serverMinor >= firstMinorWithFeatures ? ["RestartAllContainersOnContainerExits"] : undefined;
+}
+
 export function systemInfo({
   description,
   providerType,
-}: Pick<NodeInputs, "description" | "providerType">): NodeSystemInfo {
+  serverMinor,
+}: Pick<NodeInputs, "description" | "providerType" | "serverMinor">): NodeSystemInfo {
   return {
     machineID: "",
     systemUUID: "",
@@ -39,8 +63,7 @@ export function systemInfo({
     osImage: "",
     kubeProxyVersion: "",
     containerRuntimeVersion: `${providerType}://${version}`,
-    // Tools read this as the version of the kubelet whose behaviour the node has.
-    kubeletVersion: `v1.34.0-farlet-${version}`,
+    kubeletVersion: kubeletVersion(serverMinor),
     operatingSystem: "linux",
     architecture: architectures[process.arch] ?? process.arch,
     ...description.nodeInfo,
@@ -98,5 +121,6 @@ export function nodeStatus(stored: Node | undefined, inputs: NodeInputs): NodeSt
     images: description.images ?? status.images,
     daemonEndpoints: { kubeletEndpoint: { Port: inputs.port } },
     nodeInfo: systemInfo(inputs),
+    declaredFeatures: declaredFeatures(inputs),
   };
 }

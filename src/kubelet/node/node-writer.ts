@@ -2,7 +2,7 @@ import type { ProviderConfig } from "../../config/config.ts";
 import { sameJson, sameMap } from "../../kube/api/equality.ts";
 import { nodeCondition } from "../../kube/api/nodes.ts";
 import * as resources from "../../kube/api/resources.ts";
-import type { Node } from "../../kube/api/types.ts";
+import type { Node, NodeStatus } from "../../kube/api/types.ts";
 import type { KubeClient } from "../../kube/client/client.ts";
 import { nodeObject, nodeToRestore } from "./node-object.ts";
 import { nodeStatus, type NodeInputs } from "./node-status.ts";
@@ -31,9 +31,11 @@ export async function writeNode(stored: Node | undefined, write: NodeWrite): Pro
   if (!stored) return client.create(resources.nodes, { ...nodeObject(base, inputs, config), status }, { signal });
 
   let node = stored;
+  // An API server whose feature gate is off drops these, so that their absence alone must cause no write.
+  const storedStatus: NodeStatus = { declaredFeatures: status.declaredFeatures, ...node.status };
   // The status goes first: it needs the annotation to still say which conditions and resources were ours.
   if (
-    !sameJson(node.status, status, "lastHeartbeatTime") ||
+    !sameJson(storedStatus, status, "lastHeartbeatTime") ||
     untilReportDue(node, write.reportEveryMs, Date.now()) === 0
   ) {
     node = await client.update(

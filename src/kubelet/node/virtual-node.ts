@@ -15,6 +15,7 @@ import type { KubeClient } from "../../kube/client/client.ts";
 import { LeaseHolder, nodeLeaseNamespace, type Turn } from "../../kube/runtime/lease.ts";
 import type { Backend, Cause, NodeDescription, ResourceList } from "../../sdk/provider.ts";
 import type { Logger } from "../../telemetry/log.ts";
+import { supportsOf } from "../pod/admission.ts";
 import { NodePods } from "../pod/node-pods.ts";
 import type { PodManager } from "../pod/pod-manager.ts";
 import type { PodHome } from "../pod/pod-record.ts";
@@ -25,6 +26,7 @@ import type { Cordons } from "./cordons.ts";
 import { belongsToKubelet } from "./node-object.ts";
 import { allocatableOf } from "./node-status.ts";
 import { untilReportDue, writeNode } from "./node-writer.ts";
+import type { ServerVersion } from "./server-version.ts";
 
 /** What all nodes of a process share. */
 export interface NodeServices {
@@ -33,6 +35,7 @@ export interface NodeServices {
   pods: PodManager;
   cordons: Cordons;
   kubelet: KubeletConfig;
+  serverVersion: ServerVersion;
   hostIP: string;
   identity: string;
   log: Logger;
@@ -220,6 +223,8 @@ export class VirtualNode implements PodHome, SharedNode {
       description,
       notReady,
       providerType: config.provider.type,
+      supports: supportsOf(this),
+      serverMinor: this.#services.serverVersion.minor,
       hostIP,
       port,
       now: timestamp(Date.now()),

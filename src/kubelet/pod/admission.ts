@@ -3,12 +3,16 @@ import { fitsNode } from "../../kube/api/node-selector.ts";
 import { isDaemonSetPod } from "../../kube/api/pods.ts";
 import { whyForbidden } from "../../kube/api/sysctls.ts";
 import type { Node, Pod } from "../../kube/api/types.ts";
-import type { Cause, ResourceList } from "../../sdk/provider.ts";
+import type { Backend, Cause, ResourceList } from "../../sdk/provider.ts";
 import { features, isAmong, type Feature, type FeatureRule } from "../../sdk/provider/features.ts";
 import { shortage } from "./node-room.ts";
 import { shareOf, ShareSum } from "./share.ts";
 
 export type Supports = readonly Feature[] | "everything";
+
+export function supportsOf({ backend, name }: { backend: Backend; name: string }): Supports | undefined {
+  return typeof backend.supports === "function" ? backend.supports(name) : backend.supports;
+}
 
 export interface MissingFeature {
   feature: string;

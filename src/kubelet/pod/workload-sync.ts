@@ -4,7 +4,7 @@ import { isTerminal } from "../../kube/api/pods.ts";
 import type { Pod } from "../../kube/api/types.ts";
 import type { Cause, PodEvent } from "../../sdk/provider.ts";
 import { measured, secondsSince } from "../../telemetry/measurements.ts";
-import { missingFeatures, whyNotServed, whyRejected, whyUnfit, type Supports } from "./admission.ts";
+import { missingFeatures, supportsOf, whyNotServed, whyRejected, whyUnfit } from "./admission.ts";
 import type { ClaimUsers } from "./claim-users.ts";
 import { stoppingEvents } from "./container-events.ts";
 import type { EndedPods } from "./ended-pods.ts";
@@ -77,7 +77,7 @@ async function ensure(record: PodRecord, pod: Pod, call: AbortController, effect
   const isNew = !record.exists && !record.hasStarted;
   const rejection =
     isNew &&
-    (whyUnfit(pod, home.node, supportsOf(record)) ??
+    (whyUnfit(pod, home.node, supportsOf(record.set.home)) ??
       whyRejected(pod, home.node, overcommits && !queues ? home.allocatable : {}));
   if (rejection) return reject(record, rejection, effects);
   const refusal = admit(record, pod, effects);
@@ -113,11 +113,6 @@ async function ensure(record: PodRecord, pod: Pod, call: AbortController, effect
   record.problem = undefined;
 }
 
-function supportsOf(record: PodRecord): Supports | undefined {
-  const { backend, name } = record.set.home;
-  return typeof backend.supports === "function" ? backend.supports(name) : backend.supports;
-}
-
 function reject(record: PodRecord, rejection: Cause, effects: SyncEffects): void {
   effects.event(record, { type: "Warning", ...rejection });
   record.facts = { containers: {}, failure: { ...rejection, message: `Pod was rejected: ${rejection.message}` } };
@@ -131,7 +126,7 @@ function admit(record: PodRecord, pod: Pod, effects: SyncEffects): Problem | und
   const isNew = !record.exists && (backend.list !== undefined || !record.hasStarted);
   const notServed = isNew ? whyNotServed(pod, config) : undefined;
   if (notServed) return { kind: "not-served", ...notServed };
-  const missing = missingFeatures(pod, config.provider.type, supportsOf(record));
+  const missing = missingFeatures(pod, config.provider.type, supportsOf(record.set.home));
   const refusals = isNew ? missing.filter(({ otherwise }) => otherwise === "refuse") : [];
   if (refusals.length > 0) {
     return { kind: "refused", reason: "UnsupportedFeature", message: refusals.map((m) => m.message).join(" ") };

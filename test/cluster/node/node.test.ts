@@ -56,7 +56,9 @@ test("a node registers with what its provider says, and turns Ready", async () =
     type: "virtual-kubelet",
     team: "a",
   });
+  const { minor } = await client.version();
   expect(node?.status).toMatchObject({
+    nodeInfo: { kubeletVersion: expect.stringContaining(`v1.${minor}.0-farlet-`) },
     allocatable: { cpu: "4", memory: "1Gi", pods: "110" },
     addresses: [{ type: "InternalIP", address: "127.0.0.1" }],
   });

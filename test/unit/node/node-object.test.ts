@@ -3,7 +3,7 @@ import { resolveConfig } from "../../../src/config/resolve.ts";
 import { isLabelValue } from "../../../src/kube/api/names.ts";
 import { nodeObject } from "../../../src/kubelet/node/node-object.ts";
 import { nodeStatus } from "../../../src/kubelet/node/node-status.ts";
-import { untilReportDue } from "../../../src/kubelet/node/node-writer.ts";
+import { untilReportDue, writeNode } from "../../../src/kubelet/node/node-writer.ts";
 import { simulated } from "../../../src/providers/simulated/provider.ts";
 
 const now = "2026-01-01T00:00:00Z";
@@ -24,6 +24,37 @@ test("by default an unchanged status is due five minutes after the last", async 
   const node = { status: nodeStatus(undefined, inputs("n")) };
   const due = (afterMs: number) => untilReportDue(node, kubelet.nodeStatusReportFrequencyMs, Date.parse(now) + afterMs);
   expect([due(0), due(299_000), due(300_000), due(-60_000)]).toEqual([300_000, 1000, 0, 0]);
+});
+
+test.for([
+  [undefined, 34],
+  [33, 33],
+  [34, 34],
+  [36, 34],
+  [37, 35],
+  [40, 38],
+])("with an API server of 1.%s, the kubelet's version is 1.%s", ([serverMinor, minor]) => {
+  const { nodeInfo } = nodeStatus(undefined, { ...inputs("n"), serverMinor });
+  expect(nodeInfo?.kubeletVersion).toContain(`v1.${minor}.0-farlet-`);
+});
+
+test("a node declares only the features that its backend has, to an API server that knows the field", () => {
+  const stored = { status: { declaredFeatures: ["Stale"] } } as never;
+  const declared = (supports, serverMinor) =>
+    nodeStatus(stored, { ...inputs("n"), supports, serverMinor }).declaredFeatures;
+  expect(declared("everything", 35)).toEqual(["RestartAllContainersOnContainerExits"]);
+  expect(declared(["otherRestartRules"], 36)).toEqual(["RestartAllContainersOnContainerExits"]);
+  expect(declared(["restartRules"], 36)).toBeUndefined();
+  expect(declared("everything", 34)).toBeUndefined();
+});
+
+test("an API server that drops the declared features is not written to again", async () => {
+  const given = { ...inputs("n"), now: new Date().toISOString(), supports: "everything", serverMinor: 35 } as const;
+  const config = { node: "n", labels: {} } as never;
+  const { declaredFeatures: _, ...status } = nodeStatus(undefined, given);
+  const stored = { ...nodeObject(undefined, given, config), status };
+  const write = { client: {} as never, inputs: given, config, reportEveryMs: 300_000, signal: AbortSignal.abort() };
+  expect(await writeNode(stored, write)).toBe(stored);
 });
 
 test("a quantity keeps the API server's spelling", () => {
