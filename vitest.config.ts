@@ -3,9 +3,12 @@ import { defineConfig } from "vitest/config";
 import { BaseSequencer, type TestSpecification } from "vitest/node";
 
 /** They need no cluster, but start Apptainer, a registry or the built command, or simulate a whole controller. */
-const heavy = ["images/{cache,content,layers,private-images,pulls,registries}", "cli/command", "collaset/model"].map(
-  (name) => `test/unit/${name}.test.ts`,
-);
+const heavy = [
+  "images/{cache,content,layers,private-images,pulls,registries}",
+  "cli/command",
+  "dev/default-nodes",
+  "collaset/model",
+].map((name) => `test/unit/${name}.test.ts`);
 
 /** What `npm test` has no time for. It still runs a user's whole job on every provider and controller. */
 const long = [

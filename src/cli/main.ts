@@ -69,6 +69,11 @@ await createProgram({
     const { manifests } = await import("./manifests/command.ts");
     process.stdout.write(await manifests(options));
   },
+  async setup(options) {
+    const { runSetup } = await import("./setup-command.ts");
+    const ready = await runSetup(options, stop.signal).catch((error: unknown) => fail(error));
+    if (!ready) exitCode ||= failed;
+  },
   async doctor(options) {
     const { runDoctor } = await import("./doctor/command.ts");
     // A run that was interrupted has not passed either.

@@ -9,12 +9,14 @@ import type { DoctorOptions } from "./doctor/command.ts";
 import { examples } from "./help-examples.ts";
 import { addManifestsCommand, type ManifestsOptions } from "./manifests/grammar.ts";
 import { addRolloutCommands, type RolloutAction } from "./rollout/grammar.ts";
+import type { SetupOptions } from "./setup-command.ts";
 import type { StatusOptions } from "./status/command.ts";
 
 export interface Actions {
   run(options: ConfigOptions & { logLevel: LogLevel; logFormat: LogFormat }): Promise<void>;
   dev(options: DevOptions): Promise<void>;
   manifests(options: ManifestsOptions): Promise<void>;
+  setup(options: SetupOptions): Promise<void>;
   doctor(options: DoctorOptions): Promise<void>;
   status(options: StatusOptions): Promise<void>;
   base(options: BaseCommandOptions): Promise<void>;
@@ -92,6 +94,13 @@ export function createProgram(actions: Actions): Command {
     .action((options: Parameters<Actions["dev"]>[0]) => actions.dev(options));
 
   addManifestsCommand(program, (options) => actions.manifests(options));
+
+  program
+    .command("setup")
+    .description("install the programs that containers need into farlet's cache, without root")
+    .option("-c, --config <file>", "only what this configuration's providers need (default: all)")
+    .addHelpText("after", examples(["farlet setup -c farlet.yaml", "Before the first start, and after an upgrade"]))
+    .action((options: SetupOptions) => actions.setup(options));
 
   program
     .command("doctor")

@@ -1,4 +1,6 @@
 import type { Config, ProviderConfig } from "../config/config.ts";
+import { ignoringErrors, messageOf } from "../data/errors.ts";
+import { findHelper } from "../host/helpers/find.ts";
 import { apptainer, imageTools } from "../host/helpers/pins.ts";
 import { findPrograms } from "./programs/find.ts";
 import type { Progress } from "./progress.ts";
@@ -14,9 +16,16 @@ export async function findApptainer({ binDir, onProgress, signal }: ApptainerSea
   return (await findPrograms([apptainer], { binDir, progress: onProgress, signal })).apptainer;
 }
 
-/** `findHelper` knows no named folder, so these are always in the cache. */
+/** `findHelper` knows no named folder. A host that can install nothing, as without a network, keeps to what it has. */
 export async function installImageTools({ onProgress, signal }: ApptainerSearch = {}): Promise<void> {
-  await findPrograms(imageTools, { env: { ...process.env, FARLET_BIN_DIR: "" }, progress: onProgress, signal });
+  try {
+    await findPrograms(imageTools, { binDir: "", progress: onProgress, signal });
+  } catch (error) {
+    signal?.throwIfAborted();
+    const programs = imageTools.flatMap((software) => software.programs);
+    if (!programs.every((program) => ignoringErrors(() => findHelper(program)))) throw error;
+    onProgress?.(`Using this host's own programs, because of this: ${messageOf(error)}`, "notice");
+  }
 }
 
 /** The value of the key `apptainer`, if the provider runs containers. */

@@ -52,11 +52,17 @@ function mountedPoints(): string[] {
   return mountsOf("self").flatMap(({ point, type }) => (type === "autofs" ? [] : point));
 }
 
+/** The mount that has the path, or would have it. Of several at one point, the last covers the others. */
+export function fileSystemOf(path: string): Mount | undefined {
+  const real = realPathOf(path);
+  const above = mountsOf("self").filter(({ point, type }) => type !== "autofs" && holds(point, real));
+  return above.sort((a, b) => a.point.length - b.point.length).at(-1);
+}
+
 /** The mount point of the file system that has the path, unless that is the root. */
 export function mountOf(path: string): string | undefined {
-  const real = realPathOf(path);
-  const above = mountedPoints().filter((point) => point !== "/" && holds(point, real));
-  return above.sort((a, b) => b.length - a.length)[0];
+  const point = fileSystemOf(path)?.point;
+  return point === "/" ? undefined : point;
 }
 
 /**

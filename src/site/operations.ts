@@ -12,7 +12,9 @@ export {
   writeFileAtomic,
   writeFileDurable,
 } from "../host/files.ts";
+export { requireSuitableApptainer } from "../host/helpers/apptainer-conf.ts";
 export { findHelper } from "../host/helpers/find.ts";
+export { whyCacheIsUnshared } from "../host/helpers/reach.ts";
 export { mountOf, whyUnmounted } from "../host/mounts.ts";
 export { requireProgram } from "../host/programs.ts";
 export { removeTree } from "../host/remove-tree.ts";

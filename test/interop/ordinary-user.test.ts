@@ -1,8 +1,8 @@
 // Root runs the tests of real containers again as `nobody`, in a copy of the checkout and the cache.
 
-import { execFileSync, spawn } from "node:child_process";
+import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { chmodSync, mkdirSync, mkdtempSync, rmSync } from "node:fs";
+import { chmodSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { basename, dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -11,16 +11,9 @@ import { cacheDir } from "../../src/host/program-cache.ts";
 import { startControlPlane, startSlurm } from "../../src/testing.ts";
 import { apptainerPath, startRegistry } from "../support/images.ts";
 import { missingProgram, missingRoot, needs } from "../support/interop.ts";
+import { lend, nobody } from "../support/nobody.ts";
 
 const checkout = fileURLToPath(new URL("../..", import.meta.url));
-const nobody = "65534";
-
-/** Files are linked where they can be, so only the folders may change their owner. */
-function lend(source: string, target: string) {
-  mkdirSync(dirname(target), { recursive: true });
-  const copy = `cp -al "$1" "$2" 2>/dev/null || { rm -rf "$2"; cp -a "$1" "$2"; }`;
-  execFileSync("sh", ["-ec", `${copy}; find "$2" -type d -exec chown ${nobody} {} +`, "sh", source, target]);
-}
 
 async function fillCache() {
   await apptainerPath();

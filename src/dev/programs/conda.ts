@@ -13,6 +13,11 @@ export function findConda(env: NodeJS.ProcessEnv): string | undefined {
   return onPath[0] ?? (env.MAMBA_EXE || env.CONDA_EXE || undefined);
 }
 
+/** A URL that stands in for the channel conda-forge. */
+export function condaMirror(env: NodeJS.ProcessEnv): string | undefined {
+  return env.FARLET_CONDA_MIRROR?.replace(/\/+$/, "") || undefined;
+}
+
 export async function installFromConda(
   conda: string,
   software: Software,
@@ -20,7 +25,16 @@ export async function installFromConda(
   { env, signal }: Search,
 ): Promise<void> {
   const spec = `${software.name}==${software.version}`;
-  const args = ["create", "--yes", "--prefix", prefix, "--override-channels", "-c", "conda-forge", spec];
+  const args = [
+    "create",
+    "--yes",
+    "--prefix",
+    prefix,
+    "--override-channels",
+    "-c",
+    condaMirror(env) ?? "conda-forge",
+    spec,
+  ];
   const settings = {
     // The user's own package cache may be read-only, and an interrupted install must not damage it.
     CONDA_PKGS_DIRS: join(scratch, "packages"),

@@ -1,6 +1,11 @@
+import { createHash } from "node:crypto";
+import { closeSync, lstatSync, openSync, writeFileSync } from "node:fs";
+import { basename, join } from "node:path";
 import { withDeadline } from "../../async/time.ts";
 import { messageOf } from "../../data/errors.ts";
+import type { Search } from "./search.ts";
 
+export const mebibyte = 2 ** 20;
 const silenceMs = 60_000;
 
 export interface DownloadOptions {
@@ -34,4 +39,41 @@ export async function download(url: string, options: DownloadOptions): Promise<v
   } finally {
     request.abort();
   }
+}
+
+/** Throws unless the file has the expected sum. `from` says who expects it. */
+export async function downloadChecked(
+  url: string,
+  expected: { sha256: string; from: string },
+  path: string,
+  { signal, progress }: Search,
+): Promise<void> {
+  const hash = createHash("sha256");
+  const fd = openSync(path, "w", 0o600);
+  try {
+    await download(url, {
+      limitBytes: 1024 * mebibyte,
+      signal,
+      onChunk(chunk, received, total) {
+        hash.update(chunk);
+        writeFileSync(fd, chunk);
+        const of = total > 0 ? ` of ${Math.ceil(total / mebibyte)}` : "";
+        progress(`${basename(url)}, ${Math.ceil(received / mebibyte)}${of} MiB`, "detail");
+      },
+    });
+  } finally {
+    closeSync(fd);
+  }
+  const actual = hash.digest("hex");
+  if (actual !== expected.sha256)
+    throw new Error(`${url} has the checksum ${actual}, and ${expected.from} says ${expected.sha256}`);
+}
+
+export async function unpack(archive: string, member: string, into: string): Promise<string> {
+  const { extract } = await import("tar");
+  await extract({ file: archive, cwd: into, strict: true, preserveOwner: false }, [member]);
+  const path = join(into, member);
+  if (!lstatSync(path, { throwIfNoEntry: false })?.isFile())
+    throw new Error(`${basename(archive)} has no file ${member}`);
+  return path;
 }

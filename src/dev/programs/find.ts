@@ -8,7 +8,7 @@ import { inNamedFolder, onPath } from "./on-host.ts";
 import type { Search } from "./search.ts";
 
 export interface FindOptions {
-  /** Default: `FARLET_BIN_DIR`. */
+  /** Default: `FARLET_BIN_DIR`. An empty string names none. */
   binDir?: string;
   env?: NodeJS.ProcessEnv;
   progress?: Progress;
@@ -21,7 +21,7 @@ export async function findPrograms<Wanted extends Software>(
   { binDir, env = process.env, progress = () => {}, signal }: FindOptions = {},
 ): Promise<Paths<Wanted["programs"][number]>> {
   const search: Search = { env, progress, signal };
-  const named = binDir || env.FARLET_BIN_DIR;
+  const named = binDir ?? env.FARLET_BIN_DIR;
   const paths: Paths = {};
   const missing: Software[] = [];
   for (const software of wanted) {

@@ -5,6 +5,7 @@ import { prefixOf, writeReceipt } from "../../host/program-cache.ts";
 import { removeTree } from "../../host/remove-tree.ts";
 import { formatVersion, type Paths, pathsIn, type Software } from "../../host/software.ts";
 import { findConda, installFromConda } from "./conda.ts";
+import { fetchMicromamba } from "./micromamba.ts";
 import { versionOf } from "./on-host.ts";
 import { installFromRelease } from "./release.ts";
 import type { Search } from "./search.ts";
@@ -23,6 +24,14 @@ export async function install(software: Software, scratch: string, search: Searc
     });
   if (software.release)
     routes.push({ from: "its release downloads", run: () => installFromRelease(software, place, search) });
+  else
+    routes.push({
+      from: "conda-forge with a micromamba of its own",
+      async run(): Promise<void> {
+        const env = { ...search.env, MAMBA_ROOT_PREFIX: join(scratch, "root") };
+        await installFromConda(await fetchMicromamba(scratch, search), software, place, { ...search, env });
+      },
+    });
 
   for (const route of routes) {
     search.progress(`Installing ${software.name} from ${route.from}`, "step");
@@ -41,7 +50,7 @@ export async function install(software: Software, scratch: string, search: Searc
     [
       `cannot install ${software.name}`,
       ...causes.map((cause) => `  ${cause.replaceAll("\n", "\n    ")}`),
-      `Or put ${software.programs.join(", ")} (version ${software.needs}) on PATH, or in the folder FARLET_BIN_DIR.`,
+      `Or put ${software.programs.join(", ")} (version ${software.needs}) on PATH${software.release ? ", or in the folder FARLET_BIN_DIR" : ""}.`,
     ].join("\n"),
   );
 }

@@ -1,12 +1,10 @@
-import { createHash } from "node:crypto";
-import { chmodSync, closeSync, lstatSync, mkdirSync, openSync, renameSync, writeFileSync } from "node:fs";
+import { chmodSync, mkdirSync, renameSync } from "node:fs";
 import { basename, join } from "node:path";
 import type { ReleaseFile, Software } from "../../host/software.ts";
-import { download } from "./download.ts";
+import { download, downloadChecked, mebibyte, unpack } from "./download.ts";
 import type { Search } from "./search.ts";
 
 const architectures: Partial<Record<string, "amd64" | "arm64">> = { x64: "amd64", arm64: "arm64" };
-const mebibyte = 2 ** 20;
 
 /** Nothing is unpacked, or made executable, before its checksum has been compared. */
 export async function installFromRelease(
@@ -19,7 +17,12 @@ export async function installFromRelease(
   mkdirSync(join(prefix, "bin"), { recursive: true, mode: 0o755 });
   for (const file of software.release(arch, search.env)) {
     let path = join(scratch, basename(file.url));
-    await downloadChecked(file, path, search);
+    await downloadChecked(
+      file.url,
+      { sha256: await publishedChecksum(file, search), from: file.checksumUrl },
+      path,
+      search,
+    );
     if (file.member !== undefined) path = await unpack(path, file.member, scratch);
     chmodSync(path, 0o755);
     renameSync(path, join(prefix, "bin", file.program));
@@ -36,39 +39,12 @@ export function findChecksum(text: string, name: string): string | undefined {
   return undefined;
 }
 
-async function downloadChecked({ url, checksumUrl }: ReleaseFile, path: string, search: Search): Promise<void> {
-  const { signal, progress } = search;
+async function publishedChecksum({ url, checksumUrl }: ReleaseFile, { signal }: Search): Promise<string> {
   const name = basename(url);
   const sums: Uint8Array[] = [];
   await download(checksumUrl, { limitBytes: mebibyte, signal, onChunk: (chunk) => void sums.push(chunk) });
   const expected = findChecksum(Buffer.concat(sums).toString(), name);
   if (expected === undefined) throw new Error(`${checksumUrl} has no checksum for ${name}`);
 
-  const hash = createHash("sha256");
-  const fd = openSync(path, "w", 0o600);
-  try {
-    await download(url, {
-      limitBytes: 1024 * mebibyte,
-      signal,
-      onChunk(chunk, received, total) {
-        hash.update(chunk);
-        writeFileSync(fd, chunk);
-        const of = total > 0 ? ` of ${Math.ceil(total / mebibyte)}` : "";
-        progress(`${name}, ${Math.ceil(received / mebibyte)}${of} MiB`, "detail");
-      },
-    });
-  } finally {
-    closeSync(fd);
-  }
-  const actual = hash.digest("hex");
-  if (actual !== expected) throw new Error(`${url} has the checksum ${actual}, and ${checksumUrl} says ${expected}`);
-}
-
-async function unpack(archive: string, member: string, into: string): Promise<string> {
-  const { extract } = await import("tar");
-  await extract({ file: archive, cwd: into, strict: true, preserveOwner: false }, [member]);
-  const path = join(into, member);
-  if (!lstatSync(path, { throwIfNoEntry: false })?.isFile())
-    throw new Error(`${basename(archive)} has no file ${member}`);
-  return path;
+  return expected;
 }

@@ -6,7 +6,7 @@ function limits(): Finding {
   const lacking = unenforcedLimits();
   if (lacking.length === 0) return "limits of memory and CPU are enforced";
   return {
-    warning: `limits of ${lacking.join(" and ")} would not be enforced by a farlet started from this shell: it needs a cgroup of its own`,
+    warning: `limits of ${lacking.join(" and ")} would not be enforced by a farlet started from this shell: it needs a cgroup of its own, as in a systemd unit with Delegate=yes, which an administrator can add`,
   };
 }
 

@@ -55,10 +55,16 @@ export function slurmChecks(context: CheckContext<SlurmOptions>): Check[] {
     return site.requireWritable(path, "workDir");
   }
 
+  async function cache(site: Site): Promise<Finding> {
+    const warning = await site.whyCacheIsUnshared(resolvePath(baseDir, options.workDir));
+    return warning ? { warning } : "it lies with the work folder, or on no disk of this host's own";
+  }
+
   return [
     { subject: "partitions", run: (signal) => atSite(signal, partitions) },
     { subject: "sbatch", run: (signal) => atSite(signal, submission) },
     { subject: "work folder", run: (signal) => atSite(signal, workFolder) },
+    { subject: "program cache", run: (signal) => atSite(signal, cache) },
     ...apptainerChecks(context, atSite),
   ];
 }

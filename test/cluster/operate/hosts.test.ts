@@ -62,15 +62,6 @@ test.runIf(canMount)("a container whose root must be a copy of its image says so
     .toContain("gives no overlay");
 });
 
-test("doctor fails an Apptainer that answers, and starts no container", async () => {
-  const apptainer = join(temporaryDir(), "apptainer");
-  writeFileSync(apptainer, '#!/bin/sh\n[ "$1" = --version ] || { echo "FATAL: not allowed" >&2; exit 255; }', {
-    mode: 0o755,
-  });
-  const farlet = await configured({ providers: [{ type: "local", node: "broken", apptainer }] });
-  expect(await doctor(farlet)).toMatch(/^failed +broken: container +no container starts: FATAL: not allowed/m);
-});
-
 test.runIf(canMount)("doctor fails a state folder whose disk has room and no inodes", async () => {
   const disk = smallDisk({ inodes: 8 });
   onTestFinished(disk.unmount);

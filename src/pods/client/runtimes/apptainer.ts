@@ -134,6 +134,7 @@ export async function apptainerPlanner(
     retain: (uids) => images.retain(uids),
     async check(): Promise<void> {
       await site.requireProgram(apptainer, "install Apptainer again");
+      await site.requireSuitableApptainer(apptainer);
       if (!checked) await requireUserNamespaces(context.stateDir);
       checked = true;
     },
