@@ -1,12 +1,44 @@
-import { execFileSync } from "node:child_process";
-import { mkdirSync } from "node:fs";
-import { dirname } from "node:path";
+// Root only: what the user `nobody` needs to run tests, since it may not be able to read our checkout or cache.
 
+import { execFileSync } from "node:child_process";
+import { chmodSync, mkdirSync, mkdtempSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { cacheDir } from "../../src/host/program-cache.ts";
+import { startControlPlane, startSlurm } from "../../src/testing.ts";
+import { apptainerPath, startRegistry } from "./images.ts";
+
+export const checkout = fileURLToPath(new URL("../..", import.meta.url));
 export const nobody = 65534;
+/** For `setpriv`. */
+export const asNobody = [`--reuid=${nobody}`, `--regid=${nobody}`, "--clear-groups", "--inh-caps=-all"];
 
 /** Files are linked where they can be, so only the folders may change their owner. */
 export function lend(source: string, target: string) {
   mkdirSync(dirname(target), { recursive: true });
   const copy = `cp -al "$1" "$2" 2>/dev/null || { rm -rf "$2"; cp -a "$1" "$2"; }`;
   execFileSync("sh", ["-ec", `${copy}; find "$2" -type d -exec chown ${nobody} {} +`, "sh", source, target]);
+}
+
+async function fillCache() {
+  await apptainerPath();
+  await (await startRegistry()).stop();
+  await (await startSlurm()).stop();
+  await (await startControlPlane({ components: [] })).stop();
+}
+
+/** A folder, which the caller removes, with the checkout, a full cache and Node.js. */
+export async function makeHome() {
+  await fillCache();
+  const home = mkdtempSync(join(tmpdir(), "farlet-nobody-"));
+  chmodSync(home, 0o755);
+  lend(checkout, join(home, "farlet"));
+  lend(cacheDir(process.env), join(home, "cache"));
+  lend(process.execPath, join(home, "bin", "node"));
+  return home;
+}
+
+export function envAt(home: string) {
+  return { PATH: `${home}/bin:/usr/bin:/bin`, HOME: join(home, "farlet"), FARLET_CACHE_DIR: join(home, "cache") };
 }
