@@ -79,6 +79,12 @@ const projects = {
     disableConsoleIntercept: true,
     testTimeout: 4 * 3_600_000,
   },
+  // npm run test:node-conformance
+  "node-conformance": {
+    include: ["test/node-conformance/*.test.ts"],
+    disableConsoleIntercept: true,
+    testTimeout: 4 * 3_600_000,
+  },
   // npm run bench
   bench: { ...alone, include: ["bench/*.bench.ts"], disableConsoleIntercept: true, testTimeout: 3_600_000 },
 };

@@ -29,7 +29,7 @@ export const busyboxConfig = { Cmd: ["sh"], Env: ["PATH=/bin"] };
 
 /**
  * An OCI image of one layer, whose digest depends on its content alone.
- * A file is its text or `{ content, mode, link, owner }`, and a path that ends in a slash is a folder.
+ * A file is its text or `{ content, mode, link, uid, gid }`, and a path that ends in a slash is a folder.
  */
 export function makeImage(config, files) {
   const archive = tarOf(files);
@@ -66,7 +66,7 @@ function tarOf(files) {
   return Buffer.concat([...blocks, Buffer.alloc(1024)]);
 }
 
-function tarEntry(path, { content = "", mode, link, owner: [uid, gid] = [0, 0] }) {
+function tarEntry(path, { content = "", mode, link, uid = 0, gid = 0 }) {
   const type = link === undefined ? (path.endsWith("/") ? "Directory" : "File") : "SymbolicLink";
   const body = Buffer.from(content);
   mode ??= { File: 0o644, Directory: 0o755, SymbolicLink: 0o777 }[type];

@@ -25,7 +25,7 @@ export interface TestImage {
   /** A path that ends in a slash is a folder, and `link` makes a symbolic link. */
   files?: Record<
     string,
-    string | { content?: string | Uint8Array; mode?: number; link?: string; owner?: [number, number] }
+    string | { content?: string | Uint8Array; mode?: number; link?: string; uid?: number; gid?: number }
   >;
   /** Further layers, the lowest first. `.wh.NAME` removes a file of a lower one. */
   layers?: NonNullable<TestImage["files"]>[];

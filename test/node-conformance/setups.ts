@@ -1,0 +1,37 @@
+// The kinds of node that are tested, and the tests that each is known to fail.
+
+export interface Setup {
+  provider: "local" | "slurm";
+  subordinateIds: boolean;
+  /** A part of one test's name, and why that test fails. */
+  failures: Record<string, string>;
+}
+
+const sharedNetwork = "Pods share their host's network, and both of the test's pods listen on UDP port 8081.";
+const everywhere = {
+  "should function for intra-pod communication: http": sharedNetwork,
+  "should function for intra-pod communication: udp": sharedNetwork,
+  "should enable privileged commands": "It adds a network link, which an ordinary user may not do.",
+};
+
+const keepsItsUser = "With one identity, a set-user-ID program keeps its caller's user.";
+const withOneIdentity = {
+  ...everywhere,
+  "should allow privilege escalation when not explicitly set and uid != 0": keepsItsUser,
+  "should allow privilege escalation when true": keepsItsUser,
+};
+
+const setups: Record<string, Setup> = {
+  // farlet does not use subordinate ids, so a container has one identity here too.
+  local: { provider: "local", subordinateIds: true, failures: withOneIdentity },
+  "local-one-identity": { provider: "local", subordinateIds: false, failures: withOneIdentity },
+  // Most accounts at HPC sites have no subordinate ids.
+  slurm: { provider: "slurm", subordinateIds: false, failures: withOneIdentity },
+};
+
+export function chosenSetup(env: NodeJS.ProcessEnv) {
+  const name = env.SETUP || "local";
+  if (!Object.hasOwn(setups, name))
+    throw new Error(`SETUP is ${name}, and must be one of ${Object.keys(setups).join(", ")}`);
+  return { name, ...setups[name] };
+}
