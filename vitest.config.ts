@@ -13,7 +13,7 @@ const heavy = [
 /** What `npm test` has no time for. It still runs a user's whole job on every provider and controller. */
 const long = [
   "admission/dev",
-  "containers/{absent-disk,eviction,images,newer-fields,runtime,settings,volumes}",
+  "containers/{absent-disk,eviction,image-forms,images,newer-fields,runtime,settings,volumes}",
   "dev/*",
   "kube/informer",
   "modules/{liveness,node-base,ownership,replicas,restore}",
@@ -22,8 +22,9 @@ const long = [
   "pod/{crash,requests,streams}",
   "remote/{containers,doctor,sharing}",
   "server/{bootstrap,container-stats}",
-  "slurm/{absent-disk,ends,hung-disk,jobs,outages,settings,stops,storage}",
+  "slurm/{absent-disk,ends,hung-disk,image-forms,jobs,outages,settings,stops,storage}",
   "storage/restart",
+  "users/*",
 ].map((name) => `test/cluster/${name}.test.ts`);
 
 /** Each keeps two cores busy by itself. */

@@ -13,11 +13,13 @@ wait $pid 2>/dev/null; rm -rf "$2"`;
 
 const keptRequests = 10_000;
 
-/** Serves an empty registry over plain HTTP. Port 0 in the address means any free one. */
-export async function serveRegistry(program, { address, htpasswd }) {
+/** Serves a registry, which is empty unless it has another's `storage`. Port 0 in the address means any free one. */
+export async function serveRegistry(program, { address, htpasswd, tls, token, ...given }) {
   const folder = mkdtempSync(join(tmpdir(), "farlet-registry-"));
   const path = join(folder, "htpasswd");
-  const config = { version: "0.1", storage: { filesystem: { rootdirectory: folder } }, http: { addr: address } };
+  const { storage = folder } = given;
+  const config = { version: "0.1", storage: { filesystem: { rootdirectory: storage } }, http: { addr: address, tls } };
+  if (token) config.auth = { token };
   if (htpasswd !== undefined) {
     writeFileSync(path, htpasswd);
     config.auth = { htpasswd: { realm: "farlet", path } };
@@ -45,7 +47,7 @@ export async function serveRegistry(program, { address, htpasswd }) {
     });
     closed.then(() => reject(new Error(`the registry did not start on ${address}: ${last}`)), reject);
   }).finally(() => clearTimeout(deadline));
-  return { host, requests: () => [...requests], stop };
+  return { host, storage, requests: () => [...requests], stop };
 }
 
 /** Uploads what `makeImage` gave as `repository:tag`. */

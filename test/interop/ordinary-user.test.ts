@@ -3,21 +3,34 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { rmSync } from "node:fs";
-import { expect, test } from "vitest";
+import { expect, test, type TestContext } from "vitest";
 import { missingProgram, missingRoot, needs } from "../support/interop.ts";
-import { asNobody, envAt, makeHome } from "../support/nobody.ts";
+import { asNobody, envAt, makeHome, withSubordinateIds } from "../support/nobody.ts";
 
-test.for(["containers/", "slurm/as-anywhere"])("test/cluster/%s passes as an ordinary user", async (files, context) => {
+/** Gives vitest's summary. */
+async function runAsNobody(context: TestContext, files: string[], hasIds: boolean) {
   needs(context, missingRoot() ?? missingProgram("setpriv"));
   const home = await makeHome();
   context.onTestFinished(() => rmSync(home, { recursive: true, force: true }));
 
   const env = { ...envAt(home), CASES: process.env.CASES ?? "sample" };
-  const vitest = ["node_modules/vitest/vitest.mjs", "run", "--no-cache", "--no-color", `test/cluster/${files}`];
-  const child = spawn("setpriv", [...asNobody, "node", ...vitest], { cwd: env.HOME, env });
+  const vitest = ["node", "node_modules/vitest/vitest.mjs", "run", "--no-cache", "--no-color", ...files];
+  const [program, ...args] = [...(hasIds ? await withSubordinateIds() : []), "setpriv", ...asNobody, ...vitest];
+  const child = spawn(program, args, { cwd: env.HOME, env });
   let output = "";
   for (const stream of [child.stdout, child.stderr]) stream.on("data", (chunk) => (output += chunk));
   const [code] = await once(child, "close");
   expect(code, output).toBe(0);
-  console.log(output.match(/^ +(Test Files|Tests) .*/gm)?.join("\n"));
+  const summary = output.match(/^ +(Test Files|Tests) .*/gm)?.join("\n");
+  console.log(summary);
+  return summary;
+}
+
+test.for(["containers/", "slurm/as-anywhere"])("test/cluster/%s passes as an ordinary user", async (files, context) => {
+  await runAsNobody(context, [`test/cluster/${files}`], false);
+});
+
+test("an ordinary user who has subordinate ids gets several users", async (context) => {
+  const files = ["test/cluster/users/", "test/cluster/slurm/image-forms", "test/interop/stock-servers"];
+  expect(await runAsNobody(context, files, true)).toContain("Test Files  3 passed (3)");
 });

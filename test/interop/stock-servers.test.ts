@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
 import { debianPackage } from "../../src/dev/programs/debian.ts";
 import { cacheDir } from "../../src/host/program-cache.ts";
+import { subordinateIds } from "../../src/host/subordinate-ids.ts";
 import * as resources from "../../src/kube/api/resources.ts";
 import type { Container, PodSpec } from "../../src/kube/api/types.ts";
 import { claimSpec, newStorage } from "../support/claims.ts";
@@ -97,7 +98,9 @@ describe.for(["local", "slurm"])("on %s", (provider) => {
     needs(context, missing);
     const { port, run } = await serve("nginx");
     await eventually(async () => (await fetch(`http://127.0.0.1:${port}/`)).text()).toBe("served\n");
-    expect(await run("sh", "-c", "cat /proc/$(cut -d' ' -f1 /proc/1/task/1/children)/uid_map")).toMatch(/^ +999 /);
+    const worker = (file: string) => run("sh", "-c", `cat /proc/$(cut -d' ' -f1 /proc/1/task/1/children)/${file}`);
+    if (subordinateIds()) expect(await worker("status")).toContain("Uid:\t999\t");
+    else expect(await worker("uid_map")).toMatch(/^ +999 /);
     await remove("nginx");
   });
 

@@ -3,8 +3,8 @@
 import { createHash } from "node:crypto";
 import { chmodSync, existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, renameSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { cacheDir } from "../../src/host/program-cache.ts";
 import { runProgram } from "../../src/dev/run-program.ts";
+import { cacheDir } from "../../src/host/program-cache.ts";
 
 const module = join(import.meta.dirname, "suite");
 

@@ -22,8 +22,7 @@ const withOneIdentity = {
 };
 
 const setups: Record<string, Setup> = {
-  // farlet does not use subordinate ids, so a container has one identity here too.
-  local: { provider: "local", subordinateIds: true, failures: withOneIdentity },
+  local: { provider: "local", subordinateIds: true, failures: everywhere },
   "local-one-identity": { provider: "local", subordinateIds: false, failures: withOneIdentity },
   // Most accounts at HPC sites have no subordinate ids.
   slurm: { provider: "slurm", subordinateIds: false, failures: withOneIdentity },

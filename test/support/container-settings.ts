@@ -58,6 +58,13 @@ export function testSettings(node: ContainerNode, { seccompProfiles }: ReturnTyp
       expect(await outputOf(node, "orphaned", script, {}, { shareProcessNamespace: true })).toBe("pause\n");
     });
 
+    test("that shares its processes takes along one that has made mounts of its own", async () => {
+      const stray =
+        "unshare -Urm sh -c 'touch /dev/shm/up; exec sleep 987' & until [ -e /dev/shm/up ]; do sleep 0.1; done";
+      const spec = { shareProcessNamespace: true, initContainers: [node.shell(stray, { name: "i" })] };
+      expect(await outputOf(node, "stray", "ps -o args | grep -c 'sleep 98[7]'", {}, spec)).toBe("0\n");
+    });
+
     test("has the listed devices that its host has", async () => {
       expect(await outputOf(node, "listed", "stat -c '%n %F' /dev/kms* /dev/farlet*")).toBe(
         "/dev/kmsg character special file\nstat: can't stat '/dev/farlet*': No such file or directory\n",

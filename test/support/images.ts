@@ -44,10 +44,12 @@ export interface RegistryOptions {
 
 export type Registry = Awaited<ReturnType<typeof startRegistry>>;
 
+export const registryProgram = () => debianProgram(cacheDir(process.env), "docker-registry", "docker-registry");
+
 export async function startRegistry({ users, host = "127.0.0.1" }: RegistryOptions = {}) {
   const cache = cacheDir(process.env);
   const [program, busyboxProgram] = await Promise.all([
-    debianProgram(cache, "docker-registry", "docker-registry"),
+    registryProgram(),
     debianProgram(cache, "busybox-static", "busybox"),
   ]);
   const registry = await serveRegistry(program, {
@@ -67,6 +69,7 @@ export async function startRegistry({ users, host = "127.0.0.1" }: RegistryOptio
     stack({ ...rest, files: { ...(busybox && busyboxFiles(busyboxProgram)), ...files } }, architecture);
   return {
     host: registry.host as string,
+    storage: registry.storage as string,
     /** Such as "GET /v2/repo/manifests/tag", those of `push` included. Each shows just after it is answered. */
     requests: registry.requests as () => string[],
     stop: registry.stop as () => Promise<void>,

@@ -5,6 +5,7 @@ import { chmodSync, mkdirSync, mkdtempSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { debianPackage } from "../../src/dev/programs/debian.ts";
 import { cacheDir } from "../../src/host/program-cache.ts";
 import { startControlPlane, startSlurm } from "../../src/testing.ts";
 import { apptainerPath, startRegistry } from "./images.ts";
@@ -41,4 +42,15 @@ export async function makeHome() {
 
 export function envAt(home: string) {
   return { PATH: `${home}/bin:/usr/bin:/bin`, HOME: join(home, "farlet"), FARLET_CACHE_DIR: join(home, "cache") };
+}
+
+/** A command that runs another where `nobody` has subordinate ids and may use FUSE. The host's own files stay as they are. */
+export async function withSubordinateIds() {
+  const programs = join(await debianPackage(cacheDir(process.env), "uidmap"), "usr/bin");
+  const script = `own=/usr/local/sbin; mount -t tmpfs -o mode=755 tmpfs $own
+    install -m 4755 "$0/newuidmap" "$0/newgidmap" $own
+    echo nobody:100000:65536 >$own/ids; for kind in uid gid; do mount --bind $own/ids /etc/sub$kind; done
+    if [ -e /dev/fuse ]; then mknod -m 666 $own/fuse c 10 229; mount --bind $own/fuse /dev/fuse; fi
+    exec "$@"`;
+  return ["unshare", "--mount", "sh", "-ec", script, programs];
 }

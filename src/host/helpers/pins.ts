@@ -34,12 +34,13 @@ export const squashfsTools: Software<"mksquashfs" | "unsquashfs"> = {
 
 export const squashfuse: Software<"squashfuse_ll"> = {
   name: "squashfuse",
-  version: "0.6.1",
+  // conda-forge's later builds have libfuse 3.18, which there leaves `statx` unanswered.
+  version: "0.5.2",
   programs: ["squashfuse_ll"],
   versionArgs: ["--help"],
   banner: /^squashfuse ([\d.]+)/m,
-  fits: () => true,
-  needs: "0.1 or later",
+  fits: ({ major, minor }) => major > 0 || minor >= 2,
+  needs: "0.2 or later",
   cacheFirst: true,
 };
 

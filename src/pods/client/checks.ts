@@ -1,6 +1,8 @@
 import { closeSync, openSync } from "node:fs";
+import { messageOf } from "../../data/errors.ts";
 import { meaningOf } from "../../host/files.ts";
 import { imageTools } from "../../host/helpers/pins.ts";
+import { fewestIds, runAsOwner, subordinateIds } from "../../host/subordinate-ids.ts";
 import type { Check, CheckContext, Finding } from "../../sdk/provider.ts";
 import type { Site } from "../../site/site.ts";
 import { programAt } from "./options.ts";
@@ -13,8 +15,20 @@ function fuse(): Finding {
     return "this user may open /dev/fuse";
   } catch (error) {
     const remedy = "an administrator can load the module fuse, and give the device mode 0666";
-    return { warning: `/dev/fuse does not open (${meaningOf(error)}), so squashfuse cannot mount images: ${remedy}` };
+    return {
+      warning: `/dev/fuse does not open (${meaningOf(error)}), so a host like this one unpacks a SIF file, or a Slurm job's image, for each pod: ${remedy}`,
+    };
   }
+}
+
+async function users(signal: AbortSignal): Promise<Finding> {
+  const ids = subordinateIds();
+  const remedy = `an administrator can give it ${fewestIds + 2} in /etc/subuid and /etc/subgid, and install newuidmap`;
+  if (!ids) return `this account has none, so each container has one identity: ${remedy}`;
+  return runAsOwner(ids, ["true"], { name: "they cannot be used", signal }).then(
+    () => `containers can have ${Math.min(ids.uids.count, ids.gids.count)} users and groups beside root`,
+    (error: unknown) => ({ warning: `${messageOf(error)}, so each container has one identity` }),
+  );
 }
 
 /** What containers need of this host. `atSite` lends the site at which the programs are looked for. */
@@ -54,6 +68,7 @@ export function apptainerChecks(
       subject: "user namespaces",
       run: () => requireUserNamespaces(scratchDir).then(() => "this user may mount in one"),
     },
+    { subject: "subordinate ids", run: users },
     { subject: "FUSE", run: fuse },
     { subject: "container", run: container },
   ];

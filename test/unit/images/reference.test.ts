@@ -22,9 +22,20 @@ test.for([
 });
 
 test.for([
-  ...["", " app", "app\n", "app:", "app:-1", "-app", "a//b", "a/../b", "a/", "docker://app", "oci:/tmp/x", "a___b"].map(
-    (text) => [text, "invalid reference format"],
-  ),
+  ...[
+    "",
+    " app",
+    "app\n",
+    "app:",
+    "app:-1",
+    "-app",
+    "a//b",
+    "a/../b",
+    "a/",
+    "library://app",
+    "oci:/tmp/x",
+    "a___b",
+  ].map((text) => [text, "invalid reference format"]),
   ["user/App", "must be lowercase"],
   ["app@sha256:12", "the digest is malformed"],
   ["a".repeat(64), "an id, not a name"],

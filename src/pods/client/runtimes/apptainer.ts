@@ -120,6 +120,8 @@ export async function apptainerPlanner(
           const { marked, fileVariables } = markFileVariables(uid, container, image.config.Env);
           const resolved = await resolvers.resolveContainer(marked, { apiServer, podIPs: [podIP] });
           const launch = imageLaunch(pod, container, resolved, image);
+          // 0.1.0 ignored profiles, and its pods must not come to wait for one.
+          if (!readsLayers) return { ...launch, fileVariables };
           const seccomp = await seccompOf(pod, container, seccompProfiles).catch((error: unknown) => {
             lookAgain(uid);
             throw error;

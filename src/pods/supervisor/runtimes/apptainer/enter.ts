@@ -1,6 +1,8 @@
 import { closeSync, openSync } from "node:fs";
 import { dirname } from "node:path";
+import { requireSuitableApptainer } from "../../../../host/helpers/apptainer-conf.ts";
 import { launcherPath, type Launcher } from "../../launcher/launcher.ts";
+import { gpuFlags } from "./gpus.ts";
 import { stagePath } from "./stage.ts";
 
 /** Nothing of the pod is on this command line or in Apptainer's environment: the launcher gets it all afterwards. */
@@ -12,8 +14,9 @@ export async function enterContainer(
   launcher: Launcher,
   apptainer: string,
   folder: string,
-  { flags = [], severalUsers = false }: { flags?: readonly string[]; severalUsers?: boolean } = {},
+  { flags = gpuFlags(undefined), severalUsers = false }: { flags?: readonly string[]; severalUsers?: boolean } = {},
 ): Promise<void> {
+  await requireSuitableApptainer(apptainer);
   const env = [
     `PATH=${dirname(apptainer)}:/usr/sbin:/usr/bin:/sbin:/bin`,
     `HOME=${folder}`,

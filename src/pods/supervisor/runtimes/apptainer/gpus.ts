@@ -5,15 +5,16 @@ import { builtIn } from "./pod-files.ts";
 import { stagePath } from "./stage.ts";
 
 const vendors = {
-  nvidia: { flag: "--nv", programs: ["nvidia-smi"], variables: ["CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"] },
-  amd: { flag: "--rocm", programs: ["rocminfo"], variables: ["ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"] },
+  nvidia: { flag: "nv", programs: ["nvidia-smi"], variables: ["CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"] },
+  amd: { flag: "rocm", programs: ["rocminfo"], variables: ["ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"] },
 };
 
 /** Where Apptainer mounts the driver's libraries. */
 export const driverLibraries = `${stagePath}/libs`;
 
 export function gpuFlags(vendor: GpuVendor | undefined): string[] {
-  return vendor ? [vendors[vendor].flag] : [];
+  // A site's apptainer.conf may give every container the GPUs.
+  return Object.entries(vendors).map(([name, { flag }]) => (name === vendor ? `--${flag}` : `--no-${flag}`));
 }
 
 /** The driver's tools. Apptainer makes no mount points for them in a root that is writable. */

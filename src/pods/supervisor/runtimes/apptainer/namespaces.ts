@@ -1,4 +1,5 @@
-import { statSync } from "node:fs";
+import { randomInt } from "node:crypto";
+import { readFileSync, statSync } from "node:fs";
 import { constants } from "node:os";
 import { sleep } from "../../../../async/time.ts";
 import { ignoringErrors } from "../../../../data/errors.ts";
@@ -14,9 +15,13 @@ import { Held, ProcessNamespace, type PodNamespaces } from "./pod-namespaces.ts"
 /** Only a child can be in another process namespace. The shell outlasts a scheduler's SIGTERM, to tell how that child ended. */
 const forkLauncher = ["/bin/sh", "-c", `trap : TERM; ${launcherPath}; exit`, "farlet-exec"];
 
-function processesIn(mounts: Held): number[] {
+const RLIMIT_LOCKS = 10;
+
+function processesIn(mounts: Held, mark: number): number[] {
   const { ino } = statSync(mounts.path);
-  return processIds().filter((pid) => ignoringErrors(() => statSync(`/proc/${pid}/ns/mnt`).ino) === ino);
+  const isMember = (pid: number): boolean =>
+    statSync(`/proc/${pid}/ns/mnt`).ino === ino || readFileSync(`/proc/${pid}/limits`, "latin1").includes(` ${mark} `);
+  return processIds().filter((pid) => ignoringErrors(() => isMember(pid)));
 }
 
 interface Sealed extends Record<"mount" | "uts" | "root" | "pid" | "user", Held> {
@@ -32,6 +37,8 @@ interface Sealed extends Record<"mount" | "uts" | "root" | "pid" | "user", Held>
 export class Namespaces {
   readonly #pod: PodNamespaces;
   readonly #folder: string;
+  /** Marks a process that may leave the container's mounts. It is the value of a limit that Linux passes on and ignores. */
+  readonly #mark = randomInt(2 ** 46, 2 ** 47);
   #sealed: Sealed | undefined;
 
   constructor(pod: PodNamespaces, folder: string) {
@@ -92,6 +99,7 @@ export class Namespaces {
   async enter(launcher: Launcher): Promise<Launcher> {
     try {
       await launcher.call("setns", await this.#approach(launcher), 0);
+      if (!this.#held.own) await launcher.attempt("prlimit64", 0, RLIMIT_LOCKS, [this.#mark, this.#mark]);
       return launcher;
     } catch (error) {
       launcher.close();
@@ -100,15 +108,15 @@ export class Namespaces {
   }
 
   get members(): number[] {
-    return processesIn(this.#held.mount);
+    return processesIn(this.#held.mount, this.#mark);
   }
 
-  /** A process namespace of its own ends with the command. In another's, what is left is known by its mounts. */
+  /** A process namespace of its own ends with the command. In another's, what is left is known by its mounts or its mark. */
   async endProcesses(): Promise<void> {
     if (!this.#sealed || this.#sealed.own) return;
     // Held anew, because its number is given out again once the container has gone.
     const mount = new Held(this.#sealed.mount.path);
-    for (let left: number[]; (left = processesIn(mount)).length > 0; await sleep(10))
+    for (let left: number[]; (left = processesIn(mount, this.#mark)).length > 0; await sleep(10))
       for (const pid of left) signalProcess(pid, "SIGKILL");
     mount.close();
   }

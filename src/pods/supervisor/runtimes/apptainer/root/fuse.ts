@@ -7,7 +7,9 @@ import type { PodNamespaces } from "../pod-namespaces.ts";
 
 const [FSCONFIG_SET_STRING, FSCONFIG_CMD_CREATE, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY] = [1, 6, 1, 1];
 const [MOVE_MOUNT_F_SYMLINKS, SIG_BLOCK] = [1, 0];
+const STATX_BTIME = 0x800;
 const serverFd = 30;
+const answerMs = 5000;
 
 export interface FuseMount {
   /** The program's path. */
@@ -47,10 +49,15 @@ export async function mountLayer(launcher: Launcher, layer: Squashfs, point: str
     const argv = [squashfuse, "-f", "-o", options, layer.file, `/dev/fd/${serverFd}`];
     const confine = async (): Promise<void> => void (await server.call("dup3", device, serverFd));
     const command = { argv, env: new Map<string, string>(), cwd: "/", stdin: false, tty: false, confine };
-    const { stdout, stderr } = await runCommand(server, { folder, root: "" }, command);
-    for (const stream of [stdout, stderr]) stream?.resume();
+    const child = await runCommand(server, { folder, root: "" }, command);
+    for (const stream of [child.stdout, child.stderr]) stream?.resume();
     // This waits for the server's first answer, and fails if that has ended.
     await launcher.call("close", await launcher.call("openat", AT_FDCWD, point, O_CLOEXEC));
+    // Some builds of libfuse never answer this, and would hang every `ls`.
+    const timer = setTimeout(() => child.kill(), answerMs);
+    await launcher
+      .call("statx", AT_FDCWD, point, 0, STATX_BTIME, new Uint8Array(256))
+      .finally(() => clearTimeout(timer));
   } finally {
     server.close();
   }
