@@ -4,6 +4,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { TestProject } from "vitest/node";
+import { removeTree } from "../../src/host/remove-tree.ts";
 import { startControlPlane, type ControlPlane } from "../../src/testing.ts";
 
 export type ClusterAccess = Pick<ControlPlane, "dir" | "kubeconfig" | "server" | "kubectl" | "authority">;
@@ -31,7 +32,7 @@ export default async function setup(project: TestProject) {
   project.provide("temporaryRoot", root);
   return async () => {
     await plane.stop();
-    remove();
+    await removeTree(root);
     process.off("exit", remove);
   };
 }

@@ -1,6 +1,6 @@
 /** Turns what a registry has into the files of the cache, within a pull's own folder. */
 
-import { mkdir, open, readFile, rm, stat, writeFile } from "node:fs/promises";
+import { mkdir, open, readFile, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { messageOf } from "../../data/errors.ts";
 import type { StagedImage, StagedLayer } from "../image-record.ts";
@@ -58,7 +58,6 @@ export async function downloadImage(download: Download): Promise<StagedImage> {
   if (manifest.config.size > largestConfig) throw new Error("its configuration is larger than 4 MiB");
   const layout = join(remote.folder, "layout");
   const pathOf = (blob: string): string => join(layout, "blobs/sha256", hexOf(blob));
-  await rm(layout, { recursive: true, force: true });
   for (const path of ["", "blobs", "blobs/sha256"]) await mkdir(join(layout, path));
   // skopeo fetches no blob that the layout has.
   for (const { digest: blob } of manifest.layers) if (known.has(blob)) await writeFile(pathOf(blob), "");

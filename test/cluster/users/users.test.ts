@@ -190,7 +190,8 @@ describe.skipIf(!subordinateIds()).for(["local", "slurm"])("with subordinate ids
       ];
       await node.pods.apply("shared", { shareProcessNamespace: true, containers });
       await node.pods.ready("shared");
-      const script = "for p in $(pgrep -f '^sleep'); do ls -d /proc/$p/root/bin/sh; done | wc -l";
+      const script =
+        "for p in $(grep -l 'slee[p]' /proc/[0-9]*/cmdline | cut -d/ -f3); do ls -d /proc/$p/root/bin/sh; done | wc -l";
       expect(await node.pods.kubectl(["exec", "shared", "-c", "a", "--", "sh", "-c", script])).toBe("2\n");
       await node.pods.apply("terminal", {
         restartPolicy: "Never",

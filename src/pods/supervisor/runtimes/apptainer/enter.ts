@@ -27,8 +27,8 @@ export async function enterContainer(
   const mounts = openSync(`/proc/${launcher.pid}/ns/mnt`, "r");
   try {
     // Apptainer's own user namespace would have one identity.
-    const users = severalUsers ? "--allow-setuid" : "--userns";
-    await launcher.passThrough([apptainer, "--quiet", "exec", users, ...flags, ...apptainerArguments], env);
+    const users = severalUsers ? [] : ["--userns"];
+    await launcher.passThrough([apptainer, "--quiet", "exec", ...users, ...flags, ...apptainerArguments], env);
   } finally {
     closeSync(mounts);
   }

@@ -9,7 +9,7 @@ import { JobKills } from "../../cgroups/job-kills.ts";
 import { ownOomKills } from "../../cgroups/parents.ts";
 import type { ShieldedLauncher, SignalShields } from "../../job/signal-shields.ts";
 import { Launcher } from "../../launcher/launcher.ts";
-import { AT_FDCWD, CLONE_NEWNS } from "../../launcher/linux.ts";
+import { AT_FDCWD, CLONE_NEWNS, MS_BIND, MS_NODEV, MS_REMOUNT } from "../../launcher/linux.ts";
 import type { PodState } from "../../pod-state.ts";
 import { StartError, type Instance, type RunningContainer, type PodNetwork, type Sandbox } from "../../runtime.ts";
 import { withFileVariables } from "../../volumes/env-file.ts";
@@ -166,6 +166,8 @@ export class ApptainerSandbox implements Sandbox {
       severalUsers: hasOwners,
     });
     writeFileSync(join(folder, "init.json"), JSON.stringify(identify(launcher.pid) ?? null));
+    // Apptainer has mounted it nosuid.
+    if (hasOwners) await launcher.call("mount", 0, "/", 0, MS_REMOUNT | MS_BIND | MS_NODEV);
     if (hasConsole) await removeConsole(launcher);
     const cgroup = new Cgroup(programs.cgroups, instance.id);
     cgroup.limit(isolation.limits);
