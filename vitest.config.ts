@@ -6,6 +6,7 @@ import { BaseSequencer, type TestSpecification } from "vitest/node";
 const heavy = [
   "images/{cache,content,layers,private-images,pulls,registries}",
   "cli/command",
+  "site/site-process",
   "dev/default-nodes",
   "collaset/model",
 ].map((name) => `test/unit/${name}.test.ts`);

@@ -1,10 +1,12 @@
 // What farlet adds to a Slurm job: beside bare sbatch of an Apptainer command, one at a time and 500 at once.
 
-import { cpSync, mkdirSync, readdirSync, statSync } from "node:fs";
+import { mkdirSync, readdirSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { childController } from "../src/async/abort.ts";
 import { sleep } from "../src/async/time.ts";
+import { findHelper } from "../src/host/helpers/find.ts";
+import { unpackSquashfs } from "../src/host/squashfs.ts";
 import * as resources from "../src/kube/api/resources.ts";
 import { temporaryDir } from "../test/support/cluster.ts";
 import { eventually } from "../test/support/eventually.ts";
@@ -44,11 +46,11 @@ test("pods beside bare sbatch", async ({ onTestFinished }) => {
   }
   await asPod("first");
 
-  const images = join(node.workDir, readdirSync(node.workDir)[0], "images/images");
-  const rootfs = join(images, readdirSync(images)[0], "rootfs");
   // Apptainer's own start needs these, which farlet adds to each container's root.
   const sandbox = join(temporaryDir(), "sandbox");
-  cpSync(rootfs, sandbox, { recursive: true, verbatimSymlinks: true });
+  const layers = join(node.workDir, readdirSync(node.workDir)[0], "images/layers");
+  const unpacking = { unsquashfs: findHelper("unsquashfs"), signal: childController().signal };
+  await unpackSquashfs({ file: join(layers, readdirSync(layers)[0]) }, sandbox, unpacking);
   for (const name of ["dev", "proc", "sys", "marks"]) mkdirSync(join(sandbox, name), { recursive: true });
   const apptainer = await apptainerPath();
   const command = `PATH=${dirname(apptainer)}:$PATH apptainer -s exec --userns --containall --bind ${marks}:/marks ${sandbox}`;

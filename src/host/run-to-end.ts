@@ -46,12 +46,12 @@ export async function runToEnd([program = "", ...args]: readonly string[], optio
   let [bytes, stderr] = [0, ""];
   child.stdout.on("data", (chunk: Buffer) => ((bytes += chunk.length) > mostOutputBytes ? kill() : output.push(chunk)));
   child.stderr.setEncoding("utf8").on("data", (text: string) => (stderr = (stderr + text).slice(-keptCharacters)));
-  let failure: unknown;
+  let failure: Error | undefined;
   async function* fed(): AsyncGenerator<Uint8Array> {
     try {
       yield* input;
     } catch (error) {
-      failure = error;
+      failure = error as Error;
     }
   }
   // A program may end without reading all of it.

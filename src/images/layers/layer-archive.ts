@@ -33,21 +33,21 @@ export function uncompressed(file: string, signal: AbortSignal): AsyncIterable<B
 /** Gives each piece of the archive after `take` has seen what is in it. */
 async function* parsed(file: string, signal: AbortSignal, take: (entry: ReadEntry) => void): AsyncGenerator<Buffer> {
   const { Parser } = await import("tar");
-  let [fault, isEmpty]: [string | undefined, boolean] = [undefined, true];
-  const parser = new Parser({ onReadEntry: take, onwarn: (_, message) => void (fault ??= message) });
-  parser.on("error", (error) => (fault ??= messageOf(error)));
-  parser.on(
-    "ignoredEntry",
-    ({ path, type }: ReadEntry) => (fault ??= `${JSON.stringify(path)} is of the kind ${type}`),
+  const faults: string[] = [];
+  let isEmpty = true;
+  const parser = new Parser({ onReadEntry: take, onwarn: (_, message) => faults.push(message) });
+  parser.on("error", (error) => faults.push(messageOf(error)));
+  parser.on("ignoredEntry", ({ path, type }: ReadEntry) =>
+    faults.push(`${JSON.stringify(path)} is of the kind ${type}`),
   );
   for await (const chunk of uncompressed(file, signal)) {
     isEmpty &&= chunk.every((byte) => byte === 0);
     parser.write(chunk);
-    if (fault) break;
+    if (faults.length > 0) break;
     yield chunk;
   }
   parser.end();
-  if (fault && !isEmpty) throw new Error(`its archive is damaged: ${fault}`);
+  if (faults.length > 0 && !isEmpty) throw new Error(`its archive is damaged: ${faults[0]}`);
 }
 
 export async function surveyArchive(file: string, signal: AbortSignal): Promise<Survey> {
@@ -86,7 +86,7 @@ export async function* rewritten(file: string, plan: LayerPlan, signal: AbortSig
   let index = 0;
   const take = (entry: ReadEntry): void => {
     const [path, ...links] = plan.paths[index++] ?? [];
-    if (path === undefined) return void entry.resume();
+    if (path === undefined) return entry.resume();
     const { type, linkpath, size, mode, uid, gid, mtime } = entry;
     begin({ path, type, linkpath, size, mode, uid, gid, mtime });
     entry.on("data", (chunk) => void output.push(chunk));

@@ -9,7 +9,7 @@ import { processesNaming } from "../../support/processes.ts";
 import { useSlurmNode } from "../../support/slurm-node.ts";
 
 const site = temporaryDir();
-const node = useSlurmNode({ unwatched: true, provider: { imagePaths: [site] } });
+const node = useSlurmNode({ unwatched: true, slurm: { settings: ["KillWait=30"] }, provider: { imagePaths: [site] } });
 const cache = () => join(node.workDir, readdirSync(node.workDir)[0], "images");
 const hasFuse = ignoringErrors(() => accessSync("/dev/fuse", constants.W_OK) ?? true);
 
@@ -17,7 +17,7 @@ testImageForms(node, site, cache);
 
 test.skipIf(!hasFuse)("a job reads its image through FUSE, until its container has stopped", async () => {
   await node.pods.kubectl(["delete", "pods", "--all", "--grace-period=1"]);
-  await node.run("mounted", "trap 'cat /etc/group; exit' TERM; echo up; sleep 600 & wait");
+  await node.run("mounted", "trap 'sleep 1; cat /etc/group; exit' TERM; echo up; sleep 600 & wait");
   await eventually(() => node.pods.logs("mounted")).toBe("up\n");
   const servers = () => processesNaming(join(cache(), "layers"));
   expect(servers()).toHaveLength(1);

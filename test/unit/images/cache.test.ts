@@ -1,6 +1,7 @@
-import { existsSync, mkdirSync, renameSync, rmSync, truncateSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, renameSync, rmSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { sha256 } from "../../../src/images/image-record.ts";
 import type { PulledImage } from "../../../src/images/image-store.ts";
 import { eventually } from "../../support/eventually.ts";
 import { textOf, tiny, useStores } from "./store-fixture.ts";
@@ -90,6 +91,30 @@ describe.concurrent("the cache", () => {
     const folder = `${before.folder}-moved`;
     renameSync(before.folder, folder);
     expect(present(await stores.open({ folder }).image("second", reference, { policy: "Never" }))).toEqual([true]);
+  });
+
+  test("of 0.1.0 serves its pods and whoever cannot pull, and is refilled for the rest", async () => {
+    const { reference, digest } = await stores.registry.push("released:1", tiny("pulled"));
+    const id = `${stores.registry.host}/released@${digest}`;
+    const folder = mkdtempSync(join(stores.root, "released-"));
+    const rootfs = join(folder, "images", sha256(id).slice(0, 32), "rootfs");
+    const untagged = reference.replace(/1$/, "gone");
+    for (const path of [rootfs, join(folder, "pins")]) mkdirSync(path, { recursive: true });
+    const write = (path: string, content: object) => writeFileSync(path, JSON.stringify({ version: 1, ...content }));
+    write(join(rootfs, "../image.json"), { id, config: {}, bytes: 9, downloadBytes: 9, pulledBy: ["anyone"] });
+    write(join(folder, "references.json"), { references: { [reference]: id, [untagged]: id } });
+    write(join(folder, "pins/old.json"), { uid: "old", pins: [{ container: "c", name: reference, id }] });
+
+    const { store, image, reasons } = stores.open({ folder });
+    expect((await image("old", reference, { flat: true })).content).toEqual({ rootfs });
+    expect(reasons("old")).toEqual([]);
+    expect((await image("never", reference, { policy: "Never" })).content).toEqual({ rootfs });
+    expect((await image("failed", untagged)).content).toEqual({ rootfs });
+    expect(textOf(await image("new", reference))).toBe("pulled");
+    for (const uid of ["never", "failed"]) await store.release(uid);
+    expect(existsSync(rootfs)).toBe(true);
+    await store.release("old");
+    expect(existsSync(rootfs)).toBe(false);
   });
 
   test("refuses another format version", () => {

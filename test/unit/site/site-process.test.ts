@@ -1,8 +1,10 @@
 // Opening a FIFO that has no other end blocks, as any call does on a file system that hangs.
 
 import { execFileSync } from "node:child_process";
+import { once } from "node:events";
 import { appendFileSync, existsSync, mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
+import { createServer, type AddressInfo } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
@@ -13,6 +15,7 @@ import { onceAnswered, startSite } from "../../../src/site/site-process.ts";
 import { type Site, SiteError } from "../../../src/site/site.ts";
 import { silentLogger } from "../../../src/telemetry/log.ts";
 import { eventually } from "../../support/eventually.ts";
+import { apptainerPath } from "../../support/images.ts";
 
 function open(deadlineMs?: number) {
   const dir = mkdtempSync(join(tmpdir(), "farlet-site-"));
@@ -115,10 +118,14 @@ test("over a thousand pulls or logs that are given up at once leave the process 
   const { site, dir } = open();
   const pid = await pidOf(site);
   const many = <T>(make: (index: number) => Promise<T>) => Promise.all(Array.from({ length: 1100 }, (_, i) => make(i)));
-  // This Apptainer keeps a pull under way.
-  writeFileSync(join(dir, "apptainer"), "#!/bin/sh\nexec /bin/sleep 600\n", { mode: 0o755 });
-  const images = site.images({ folder: join(dir, "images"), apptainer: join(dir, "apptainer"), maxBytes: 0 });
-  const source = { reference: parseReference("127.0.0.1:1/a:b"), allowsHttp: true, logins: [], silenceMs: 600_000 };
+  await apptainerPath();
+  // This registry keeps a pull under way.
+  const silent = createServer((socket) => socket.on("error", () => {}).resume());
+  onTestFinished(() => void silent.close());
+  await once(silent.listen(0, "127.0.0.1"), "listening");
+  const images = site.images({ folder: join(dir, "images"), maxBytes: 0 });
+  const reference = parseReference(`127.0.0.1:${(silent.address() as AddressInfo).port}/a:b`);
+  const source = { reference, allowsHttp: true, logins: [], silenceMs: 600_000 };
   await many(async (index) => {
     const wanted = new AbortController();
     const pull = images.pull({ uid: `${index}`, container: "c" }, source, false, wanted.signal);

@@ -14,9 +14,10 @@ const deepest = 256;
 /** For a folder of which another user of a pod has closed a part. */
 async function usageAsOwner(root: string): Promise<DiskUsage | undefined> {
   const ids = subordinateIds();
+  if (!ids) return undefined;
   // du fails for a file that goes meanwhile, and counts the rest.
   const argv = ["sh", "-c", 'for unit in -B1 --inodes; do du -sx $unit -- "$0" | cut -f1; done', root];
-  const [bytes, inodes] = `${ids && (await runAsOwner(ids, argv).catch(() => ""))}`.split("\n").map(Number);
+  const [bytes, inodes] = (await runAsOwner(ids, argv).catch(() => "")).toString().split("\n").map(Number);
   return bytes && inodes ? { bytes, inodes } : undefined;
 }
 

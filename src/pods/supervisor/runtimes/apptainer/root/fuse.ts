@@ -47,7 +47,7 @@ export async function mountLayer(launcher: Launcher, layer: Squashfs, point: str
     await server.call("rt_sigprocmask", SIG_BLOCK, [-1], 0, 8);
     const options = `offset=${layer.offset ?? 0},uid=${id},gid=${id}`;
     const argv = [squashfuse, "-f", "-o", options, layer.file, `/dev/fd/${serverFd}`];
-    const confine = async (): Promise<void> => void (await server.call("dup3", device, serverFd));
+    const confine = (): Promise<void> => server.call("dup3", device, serverFd).then(() => {});
     const command = { argv, env: new Map<string, string>(), cwd: "/", stdin: false, tty: false, confine };
     const child = await runCommand(server, { folder, root: "" }, command);
     for (const stream of [child.stdout, child.stderr]) stream?.resume();

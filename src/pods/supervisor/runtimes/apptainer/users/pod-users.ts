@@ -1,7 +1,7 @@
 /** Whether a pod has several users, by the account's subordinate ids, or one identity. */
 
 import { existsSync, readdirSync, statSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { ignoringErrors, messageOf } from "../../../../../data/errors.ts";
 import { createExclusive, readVersioned, temporaryPath } from "../../../../../host/files.ts";
 import { ProgramError } from "../../../../../host/run-to-end.ts";
@@ -61,7 +61,9 @@ export async function podUsers(pod: PodState, runtime: ApptainerRuntimeSpec, roo
   ) as HostPathSpec[];
   const claims = ofHost.filter(({ provisioned }) => provisioned).map(({ path }) => path);
   const records = [join(pod.folder.path, "owners.json"), ...claims.map(ownersFileOf)];
-  const earlier = records.flatMap((path) => readVersioned<OwnersFile>(path, 1)?.ids ?? []);
+  // A claim's folder may have been moved to a path of the host.
+  const moved = ofHost.filter(({ path }) => basename(path).startsWith("pvc-")).map(({ path }) => ownersFileOf(path));
+  const earlier = [...new Set([...records, ...moved])].flatMap((path) => readVersioned<OwnersFile>(path, 1)?.ids ?? []);
 
   async function one(whyOne: string): Promise<PodUsers> {
     if (earlier.length > 0 && wanted !== "never")
