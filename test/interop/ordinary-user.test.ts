@@ -2,7 +2,6 @@
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { rmSync } from "node:fs";
 import { expect, test, type TestContext } from "vitest";
 import { missingProgram, missingRoot, needs } from "../support/interop.ts";
 import { asNobody, envAt, makeHome, withSubordinateIds } from "../support/nobody.ts";
@@ -10,8 +9,7 @@ import { asNobody, envAt, makeHome, withSubordinateIds } from "../support/nobody
 /** Gives vitest's summary. */
 async function runAsNobody(context: TestContext, files: string[], hasIds: boolean) {
   needs(context, missingRoot() ?? missingProgram("setpriv"));
-  const home = await makeHome();
-  context.onTestFinished(() => rmSync(home, { recursive: true, force: true }));
+  const home = await makeHome(context);
 
   const env = { ...envAt(home), CASES: process.env.CASES ?? "sample" };
   const vitest = ["node", "node_modules/vitest/vitest.mjs", "run", "--no-cache", "--no-color", ...files];

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { spawnGuarded } from "../../src/host/guarded-process.ts";
 import { missingProgram, missingRoot, needs } from "../support/interop.ts";
-import { asNobody, checkout, envAt, makeHome, nobody } from "../support/nobody.ts";
+import { asNobody, envAt, makeHome, nobody } from "../support/nobody.ts";
 import { buildPrograms, isBuilt } from "./programs.ts";
 import { chosenSetup } from "./setups.ts";
 
@@ -32,10 +32,9 @@ test(`Kubernetes's tests of a node, on ${setup.name}`, async (context) => {
     await buildPrograms(context.signal);
   }
 
-  const logs = join(checkout, ".farlet", "node-conformance", setup.name);
+  const logs = join(import.meta.dirname, "logs", setup.name);
   rmSync(logs, { recursive: true, force: true });
-  const home = await makeHome();
-  context.onTestFinished(() => rmSync(home, { recursive: true, force: true }), 600_000);
+  const home = await makeHome(context);
   for (const dir of [logs, join(home, "logs"), join(home, "tmp")]) {
     mkdirSync(dir, { recursive: true });
     chownSync(dir, nobody, nobody);

@@ -1,16 +1,18 @@
 // Root only: what the user `nobody` needs to run tests, since it may not be able to read our checkout or cache.
 
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
 import { chmodSync, mkdirSync, mkdtempSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
+import type { TestContext } from "vitest";
 import { debianPackage } from "../../src/dev/programs/debian.ts";
 import { cacheDir } from "../../src/host/program-cache.ts";
 import { startControlPlane, startSlurm } from "../../src/testing.ts";
 import { apptainerPath, startRegistry } from "./images.ts";
 
-export const checkout = fileURLToPath(new URL("../..", import.meta.url));
+const checkout = fileURLToPath(new URL("../..", import.meta.url));
 export const nobody = 65534;
 /** For `setpriv`. */
 export const asNobody = [`--reuid=${nobody}`, `--regid=${nobody}`, "--clear-groups", "--inh-caps=-all"];
@@ -29,10 +31,18 @@ async function fillCache() {
   await (await startControlPlane({ components: [] })).stop();
 }
 
-/** A folder, which the caller removes, with the checkout, a full cache and Node.js. */
-export async function makeHome() {
+/** Removes a folder when the input ends, which it does however we die. What ran there may then still be dying. */
+const guard = 'read -r _; for _ in 1 2 3; do rm -rf "$1" && exit; sleep 1; done';
+
+/** A folder with the checkout, a full cache and Node.js, for the length of a test. */
+export async function makeHome({ onTestFinished }: TestContext) {
   await fillCache();
   const home = mkdtempSync(join(tmpdir(), "farlet-nobody-"));
+  const remover = spawn("sh", ["-c", guard, "sh", home], { detached: true, stdio: ["pipe", "ignore", "ignore"] });
+  onTestFinished(async () => {
+    remover.stdin.end();
+    await once(remover, "close");
+  }, 600_000);
   chmodSync(home, 0o755);
   lend(checkout, join(home, "farlet"));
   lend(cacheDir(process.env), join(home, "cache"));
