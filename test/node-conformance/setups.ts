@@ -21,11 +21,18 @@ const withOneIdentity = {
   "should allow privilege escalation when true": keepsItsUser,
 };
 
+const secondGeneration = "farlet lengthens the pod's tolerations for `outageTolerance`, so its generation is 2, not 1.";
+const onSlurm = {
+  ...withOneIdentity,
+  "will start an ephemeral container in an existing pod": secondGeneration,
+  "should update the ephemeral containers in an existing pod": secondGeneration,
+};
+
 const setups: Record<string, Setup> = {
   local: { provider: "local", subordinateIds: true, failures: everywhere },
   "local-one-identity": { provider: "local", subordinateIds: false, failures: withOneIdentity },
   // Most accounts at HPC sites have no subordinate ids.
-  slurm: { provider: "slurm", subordinateIds: false, failures: withOneIdentity },
+  slurm: { provider: "slurm", subordinateIds: false, failures: onSlurm },
 };
 
 export function chosenSetup(env: NodeJS.ProcessEnv) {
