@@ -14,6 +14,9 @@ import { firstContainer } from "./pods.ts";
 const find = (folder: string, ...tests: string[]) =>
   execFileSync("find", [folder, ...tests], { encoding: "utf8" }).match(/.+/g) ?? [];
 
+/** One that this account may give files to. */
+const otherGroup = process.geteuid?.() === 0 ? 50 : process.getgroups?.().find((gid) => gid !== process.getegid?.());
+
 /** `site` is among the node's `imagePaths`, and the node's image cache lies somewhere below `holdsCache`. */
 export function testImageForms(node: ContainerNode, site: string, holdsCache: () => string) {
   const [sif, sandbox] = [join(site, "tool, 1.sif"), join(site, "sandbox")];
@@ -52,6 +55,13 @@ export function testImageForms(node: ContainerNode, site: string, holdsCache: ()
       const image = { file: sif, sandbox, oras: `oras://${node.registry.host}/sif:1` }[form];
       await once(form, { image, args: ["`a b`"], env: [{ name: "A", value: "pod" }] });
       expect(await logOf(form)).toBe("`a b` pod script script-pod\n");
+    });
+
+    test.runIf(otherGroup)("has a writable root from a sandbox that belongs to a project's group", async () => {
+      const image = join(site, "of-project");
+      execFileSync("cp", ["-a", sandbox, image]);
+      execFileSync("chgrp", ["-hR", `${otherGroup}`, image]);
+      expect(await outputOf(node, "of-project", "touch /bin/new && echo written", { image })).toBe("written\n");
     });
 
     test("is found below interLink's image-root, and gives a command and an exec its variables", async () => {

@@ -112,8 +112,9 @@ async function mountLayers(
 }
 
 async function mountTree(launcher: Launcher, folder: string, tree: string): Promise<string | undefined> {
-  if (statSync(tree).uid !== process.geteuid?.())
-    return `${basename(tree)} is another user's, so no overlay could write to it`;
+  const { uid, gid } = statSync(tree);
+  if (uid !== process.geteuid?.() || gid !== process.getegid?.())
+    return `${basename(tree)} belongs to another user or group, so no overlay could write to it`;
   symlinkSync(tree, join(folder, "image"));
   return mountOverlay(launcher, folder, "", ["image"]);
 }
