@@ -19,7 +19,9 @@ export interface Unpacking {
 export async function unpackSquashfs({ file, offset = 0 }: Squashfs, target: string, how: Unpacking): Promise<void> {
   const { unsquashfs, ids, signal } = how;
   const flags = ["-quiet", "-no-progress", "-no-xattrs", "-no-exit-code", "-data-queue", "32", "-frag-queue", "32"];
-  const argv = [unsquashfs, ...flags, "-offset", `${offset}`, "-dest", target, file];
+  // Unless it is root, it leaves the modes of files to the umask.
+  const unmasked = ["/bin/sh", "-c", 'umask 0 && exec "$@"', "sh"];
+  const argv = [...unmasked, unsquashfs, ...flags, "-offset", `${offset}`, "-dest", target, file];
   const options = { name: "unsquashfs", signal };
   if (ids) await runAsOwner(ids, argv, options);
   // For root it would make devices and keep owners. In a namespace without ids nobody is root.

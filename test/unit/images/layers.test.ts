@@ -108,6 +108,15 @@ describe.concurrent("a layer", () => {
     expect(["null" in tree, existsSync(join(outside, "file"))]).toEqual([false, false]);
   });
 
+  test("keeps the modes of its files under any umask", async ({ onTestFinished }) => {
+    const umask = process.umask(0o077);
+    onTestFinished(() => void process.umask(umask));
+    const layer = layerOf(archiveOf([{ path: "shared", mode: 0o664 }]));
+    const { reference } = await stores.registry.pushLayers("modes", [layer]);
+    const { rootfs = "" } = (await stores.open().image("modes", reference, { flat: true })).content;
+    expect(lstatSync(join(rootfs, "shared")).mode & 0o777).toBe(0o664);
+  });
+
   test("and those above it come to what applying each in turn gives", async () => {
     const path = fc.array(fc.constantFrom("a", "b"), { minLength: 1, maxLength: 3 }).map((names) => names.join("/"));
     const step = fc.record({
