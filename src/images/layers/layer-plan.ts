@@ -88,6 +88,8 @@ export function planLayer(archive: readonly ArchiveEntry[]): LayerPlan {
     const name = parents.pop();
     if (name === undefined) {
       if (kind !== "folder") throw new Error("its root is not a folder");
+      // mksquashfs refuses the root's other spellings, such as `.`.
+      if (!["./", "/"].includes(path)) plan.isVerbatim = false;
       continue;
     }
     // aufs kept its own files in such folders.

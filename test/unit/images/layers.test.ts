@@ -117,6 +117,11 @@ describe.concurrent("a layer", () => {
     expect(lstatSync(join(rootfs, "shared")).mode & 0o777).toBe(0o664);
   });
 
+  test.for([".", "./", "/", "./."])("may call its root %s", async (path) => {
+    const layer = layerOf(archiveOf([{ path, type: "Directory" }, { path: "a" }]));
+    expect(await treeOf(stores.open(), [layer])).toEqual({ a: "" });
+  });
+
   test("and those above it come to what applying each in turn gives", async () => {
     const path = fc.array(fc.constantFrom("a", "b"), { minLength: 1, maxLength: 3 }).map((names) => names.join("/"));
     const step = fc.record({
