@@ -17,7 +17,7 @@ export interface Survey {
 }
 
 const mostEntries = 2_000_000;
-const [blockBytes, pageBytes] = [512, 4096];
+const [nameBytes, blockBytes, pageBytes] = [100, 512, 4096];
 const kinds: Partial<Record<string, ArchiveEntry["kind"]>> = {
   Directory: "folder",
   SymbolicLink: "symlink",
@@ -80,7 +80,8 @@ export async function* rewritten(file: string, plan: LayerPlan, signal: AbortSig
     fields: Pick<ReadEntry, "path" | "type" | "linkpath" | "size" | "mode" | "uid" | "gid" | "mtime">,
   ): void {
     const header = new Header(fields);
-    if (header.encode()) output.push(new Pax(fields).encode());
+    // A name that just fills its field is put in the folder `.`, which mksquashfs refuses.
+    if (header.encode() || Buffer.byteLength(fields.path) === nameBytes) output.push(new Pax(fields).encode());
     output.push(header.block as Buffer);
   }
   let index = 0;

@@ -122,6 +122,12 @@ describe.concurrent("a layer", () => {
     expect(await treeOf(stores.open(), [layer])).toEqual({ a: "" });
   });
 
+  test("that removes a file may have a name that just fills a header's field", async () => {
+    const name = "n".repeat(100);
+    const layer = layerOf(archiveOf([{ path: name }, { path: ".wh.gone" }]));
+    expect(await treeOf(stores.open(), [layer])).toEqual({ [name]: "" });
+  });
+
   test("and those above it come to what applying each in turn gives", async () => {
     const path = fc.array(fc.constantFrom("a", "b"), { minLength: 1, maxLength: 3 }).map((names) => names.join("/"));
     const step = fc.record({
