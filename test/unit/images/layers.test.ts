@@ -1,10 +1,20 @@
-import { existsSync, lstatSync, mkdtempSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
+import {
+  existsSync,
+  lstatSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  readlinkSync,
+  rmSync,
+  utimesSync,
+} from "node:fs";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { Header, Pax } from "tar";
 import { describe, expect, test } from "vitest";
 import { digestOf } from "../../../conformance/images/image.js";
+import { treeOf as sealedTree } from "../../../src/pods/supervisor/runtimes/apptainer/root/trees.ts";
 import { eventually } from "../../support/eventually.ts";
 import type { Layer } from "../../support/images.ts";
 import { useStores } from "./store-fixture.ts";
@@ -126,6 +136,22 @@ describe.concurrent("a layer", () => {
     const name = "n".repeat(100);
     const layer = layerOf(archiveOf([{ path: name }, { path: ".wh.gone" }]));
     expect(await treeOf(stores.open(), [layer])).toEqual({ [name]: "" });
+  });
+
+  test("is unpacked again after a cleaner that restores the times of folders", async ({ signal }) => {
+    const archive = archiveOf([{ path: "a/", type: "Directory" }, { path: "a/old" }]);
+    const { reference } = await stores.registry.pushLayers("cleaned", [layerOf(archive)]);
+    const { layers = [], programs } = (await stores.open({ keepsTrees: true }).image("cleaned", reference)).content;
+    const how = () => ({ unsquashfs: programs?.unsquashfs ?? "", signal });
+    const unpacked = () => sealedTree(layers[0], layers[0].trees ?? "", how, undefined);
+    const tree = await unpacked();
+    expect(await unpacked()).toBe(tree);
+    const { atime, mtime, ctimeMs } = lstatSync(join(tree, "a"));
+    rmSync(join(tree, "a/old"));
+    // The clock of files ticks coarsely.
+    do utimesSync(join(tree, "a"), atime, mtime);
+    while (lstatSync(join(tree, "a")).ctimeMs === ctimeMs);
+    expect(listing(await unpacked())).toHaveProperty("a/old");
   });
 
   test("and those above it come to what applying each in turn gives", async () => {

@@ -19,8 +19,8 @@ interface Seal {
   tree: string;
   /** A tree is never flushed to disk, so it counts only until the host restarts. */
   bootId: string;
-  /** Each folder, in latin1, with its time of change. Removing a file changes that. */
-  folders: [path: string, mtimeMs: number][];
+  /** Each folder, in latin1, with its time of change. Removing a file changes that, and no cleaner can set it back. */
+  folders: [path: string, ctimeMs: number][];
 }
 
 const lockPollMs = 20;
@@ -31,7 +31,7 @@ function within(tree: string, path: string): Buffer {
 
 async function foldersOf(tree: string, path = "", folders: Seal["folders"] = []): Promise<Seal["folders"]> {
   const stats = await lstat(within(tree, path)).catch(() => undefined);
-  if (stats) folders.push([path, stats.mtimeMs]);
+  if (stats) folders.push([path, stats.ctimeMs]);
   // Some are closed to the account.
   const entries = await readdir(within(tree, path), { withFileTypes: true, encoding: "latin1" }).catch(() => []);
   for (const entry of entries) if (entry.isDirectory()) await foldersOf(tree, `${path}/${entry.name}`, folders);
@@ -39,8 +39,8 @@ async function foldersOf(tree: string, path = "", folders: Seal["folders"] = [])
 }
 
 function isWhole(tree: string, seal: Seal): boolean {
-  const changed = ([path, mtimeMs]: Seal["folders"][number]): boolean =>
-    ignoringErrors(() => lstatSync(within(tree, path)).mtimeMs) !== mtimeMs;
+  const changed = ([path, ctimeMs]: Seal["folders"][number]): boolean =>
+    ignoringErrors(() => lstatSync(within(tree, path)).ctimeMs) !== ctimeMs;
   return seal.bootId === bootId() && !seal.folders.some(changed);
 }
 
@@ -71,8 +71,8 @@ export async function treeOf(
           await removeTree(partial);
           throw error;
         });
-        const folders = await foldersOf(partial);
         renameSync(partial, join(folder, tree));
+        const folders = await foldersOf(join(folder, tree));
         writeFileAtomic(sealPath, JSON.stringify({ version: 1, tree, bootId: bootId(), folders } satisfies Seal));
         return join(folder, tree);
       }
