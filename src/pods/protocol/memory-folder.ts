@@ -1,9 +1,9 @@
-import { existsSync, lstatSync, mkdirSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { existsSync, lstatSync, mkdirSync, statSync, writeFileSync } from "node:fs";
 import { lstat, readdir, stat } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { errorCode, ignoringErrors } from "../../data/errors.ts";
 import { makeFolder, readVersioned } from "../../host/files.ts";
-import { removeTree } from "../../host/remove-tree.ts";
+import { removeTree, removeTreeNow } from "../../host/remove-tree.ts";
 
 /** Whose a folder in memory is. No volume can have this name. */
 const ownerFile = "owner.json";
@@ -100,7 +100,7 @@ export class MemoryFolder {
 
   /** Frees the memory at once, as far as it can. The rest goes with the pod. */
   drop(): void {
-    if (isOurs(this.#inMemory)) ignoringErrors(() => rmSync(this.#inMemory, { recursive: true, force: true }));
+    if (isOurs(this.#inMemory)) ignoringErrors(() => removeTreeNow(this.#inMemory));
   }
 
   async remove(): Promise<void> {

@@ -6,8 +6,9 @@ import { beforeAll, describe, expect, test } from "vitest";
 import { debianProgram } from "../../../src/dev/programs/debian.ts";
 import { lockHolder } from "../../../src/host/lock.ts";
 import { cacheDir } from "../../../src/host/program-cache.ts";
-import { subordinateIds } from "../../../src/host/subordinate-ids.ts";
+import { runAsOwner, subordinateIds } from "../../../src/host/subordinate-ids.ts";
 import * as resources from "../../../src/kube/api/resources.ts";
+import { MemoryFolder } from "../../../src/pods/protocol/memory-folder.ts";
 import { supervisorLock } from "../../../src/pods/protocol/pod-folder.ts";
 import { boundVolume, claimSpec, newStorage } from "../../support/claims.ts";
 import { temporaryDir } from "../../support/cluster.ts";
@@ -218,4 +219,13 @@ describe.skipIf(!subordinateIds()).for(["local", "slurm"])("with subordinate ids
       await node.farlet.start();
     },
   );
+});
+
+const ids = subordinateIds();
+test.runIf(ids)("a pod that is left to a later supervisor frees the memory that another user holds", async () => {
+  const memory = new MemoryFolder(temporaryDir(), "left", temporaryDir(), "/none");
+  const folder = memory.make();
+  await runAsOwner(ids!, ["sh", "-c", 'mkdir "$0" && touch "$0/f" && chown -R 999 "$0"', join(folder, "theirs")]);
+  memory.drop();
+  expect(existsSync(folder)).toBe(false);
 });
