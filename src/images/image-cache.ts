@@ -9,7 +9,9 @@ import type { Logger } from "../telemetry/log.ts";
 import type { Login } from "./credentials.ts";
 import { admits, pullerOf, sha256 } from "./image-record.ts";
 import type { ImageRecord, LayerRecord, StagedImage, StagedLayer } from "./image-record.ts";
+import { moveOver } from "./layers/flatten.ts";
 import type { MaskFile } from "./layers/mask.ts";
+import { isUnbroken, sealOf } from "./layers/seal.ts";
 import type { Reference } from "./reference.ts";
 
 type ImageFile = ImageRecord & { version: 1 };
@@ -90,7 +92,8 @@ export class ImageCache {
     return this.get(this.#references.get(name) ?? name);
   }
 
-  contentOf({ id, layers, bytes }: ImageRecord): ImageContent {
+  /** With `flat`, it also has the image's tree if that is there and whole. */
+  contentOf({ id, layers, bytes, seal = [] }: ImageRecord, flat = false): ImageContent {
     const rootfs = this.#pathIn(id, "rootfs");
     if (!layers) return { rootfs };
     // An overlay refuses a layer twice, and the upper one hides the lower.
@@ -102,7 +105,7 @@ export class ImageCache {
         trees: this.#keepsTrees ? join(this.#folder, "trees", name) : undefined,
       })),
       mask: this.#pathIn(id, "mask.json"),
-      rootfs: bytes > 0 && existsSync(rootfs) ? rootfs : undefined,
+      rootfs: flat && bytes > 0 && existsSync(rootfs) && isUnbroken(rootfs, seal) ? rootfs : undefined,
     };
   }
 
@@ -138,16 +141,17 @@ export class ImageCache {
       this.#pathIn(id, "mask.json"),
       JSON.stringify({ version: 1, mask: staged.mask } satisfies MaskFile),
     );
-    const { pulledBy = [], bytes = Number(existsSync(this.#pathIn(id, "rootfs"))) } = this.#images.get(id) ?? {};
-    this.#record({ id, config: staged.config, layers, bytes, downloadBytes, pulledBy });
+    const { pulledBy = [], seal, bytes = Number(existsSync(this.#pathIn(id, "rootfs"))) } = this.#images.get(id) ?? {};
+    this.#record({ id, config: staged.config, layers, bytes, seal, downloadBytes, pulledBy });
   }
 
-  /** Moves in the image as one tree. */
-  addTree(id: string, tree: string): void {
+  /** Moves in the image as one tree. That mends a damaged one, also for the pods that have it mounted. */
+  async addTree(id: string, tree: string): Promise<void> {
+    const rootfs = this.#pathIn(id, "rootfs");
+    await moveOver(Buffer.from(tree), Buffer.from(rootfs));
+    const seal = await sealOf(rootfs);
     const image = this.#require(id);
-    void this.#drop(this.#pathIn(id, "rootfs"));
-    renameSync(tree, this.#pathIn(id, "rootfs"));
-    this.#record({ ...image, bytes: (image.layers ?? []).reduce((sum, layer) => sum + layer.unpackedBytes, 1) });
+    this.#record({ ...image, seal, bytes: (image.layers ?? []).reduce((sum, layer) => sum + layer.unpackedBytes, 1) });
   }
 
   /** Records that the registry has just given this image to this login for this reference. */
@@ -183,7 +187,7 @@ export class ImageCache {
     for (const image of this.#images.values()) {
       if (!image.layers || image.bytes === 0 || flat.has(image.id)) continue;
       removals.push(this.#drop(this.#pathIn(image.id, "rootfs")));
-      this.#images.set(image.id, { ...image, bytes: 0 });
+      this.#images.set(image.id, { ...image, bytes: 0, seal: undefined });
     }
     for (const { id } of this.#images.values()) {
       if (this.#bytes() <= maxBytes) break;

@@ -3,6 +3,7 @@ import { ignoringErrors } from "../data/errors.ts";
 import { obtain } from "../data/obtain.ts";
 import { findHelper } from "../host/helpers/find.ts";
 import type { ImageContent } from "../host/image-content.ts";
+import { runToEnd } from "../host/run-to-end.ts";
 import type { Logger } from "../telemetry/log.ts";
 import type { Login } from "./credentials.ts";
 import { ImageCache } from "./image-cache.ts";
@@ -64,9 +65,9 @@ export class ImageFolder {
   }
 
   /** The image that the container was given by this name. */
-  async pinned({ uid, container }: ImageUser, { name }: Reference): Promise<CachedImage | undefined> {
+  async pinned({ uid, container, flat }: ImageUser, { name }: Reference): Promise<CachedImage | undefined> {
     const image = this.#cache.get(this.#pins.get(uid, container, name) ?? "");
-    return image && this.#given(image);
+    return image && this.#given(image, flat);
   }
 
   async has(reference: Reference): Promise<boolean> {
@@ -98,7 +99,7 @@ export class ImageFolder {
   /** Gives a pinned image as one tree. */
   async flatten(id: string): Promise<CachedImage> {
     await obtain(this.#flattening, id, () => this.#flatten(id).finally(() => this.#flattening.delete(id)));
-    return this.#given(this.#whole(id));
+    return this.#given(this.#whole(id), true);
   }
 
   /**
@@ -138,12 +139,12 @@ export class ImageFolder {
 
   #pin({ uid, container, flat = false }: ImageUser, { name }: Reference, image: ImageRecord): CachedImage {
     this.#pins.add(uid, { container, name, id: image.id, flat: flat || !image.layers });
-    return this.#given(image);
+    return this.#given(image, flat);
   }
 
-  #given(image: ImageRecord): CachedImage {
+  #given(image: ImageRecord, flat?: boolean): CachedImage {
     const { id, config, downloadBytes } = image;
-    return { id, config, downloadBytes, content: this.#withPrograms(this.#cache.contentOf(image)) };
+    return { id, config, downloadBytes, content: this.#withPrograms(this.#cache.contentOf(image, flat)) };
   }
 
   #whole(id: string): ImageRecord {
@@ -164,12 +165,13 @@ export class ImageFolder {
   }
 
   async #flatten(id: string): Promise<void> {
-    const { layers, mask, rootfs } = this.#cache.contentOf(this.#whole(id));
+    const { layers, mask, rootfs } = this.#cache.contentOf(this.#whole(id), true);
     if (rootfs || !layers) return;
     await this.#inWorkFolder(async (folder) => {
       const tree = join(folder, "rootfs");
       await flatten({ layers, mask }, tree, { unsquashfs: this.#program("unsquashfs"), signal: this.#signal });
-      this.#cache.addTree(id, tree);
+      await runToEnd(["sync", "--file-system", tree], { signal: this.#signal });
+      await this.#cache.addTree(id, tree);
     });
   }
 

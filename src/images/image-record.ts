@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import type { Login } from "./credentials.ts";
 import type { Mask } from "./layers/mask.ts";
+import type { Seal } from "./layers/seal.ts";
 import type { ImageConfig } from "./registry/manifest.ts";
 
 export interface LayerRecord {
@@ -22,6 +23,8 @@ export interface ImageRecord {
   layers?: LayerRecord[];
   /** Of its tree, while it has one. */
   bytes: number;
+  /** Of a tree that was made from its layers. */
+  seal?: Seal;
   downloadBytes: number;
   /** Whom the registry has let pull it: hashes of logins, or `anyone`. */
   pulledBy: string[];

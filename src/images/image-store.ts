@@ -162,8 +162,7 @@ export class ImageStore {
       const grantFlat = async (): Promise<void> => this.#grant(claim, await this.#images.flatten(id), report);
       return void this.#keepTrying(claim, `cannot unpack the image "${reference}"`, grantFlat);
     }
-    const layered = { ...content, rootfs: undefined };
-    claim.answer = { content: flat || !content.layers ? content : layered, imageID: id, config };
+    claim.answer = { content, imageID: id, config };
     claim.controller.abort();
     this.#report(claim, report);
   }

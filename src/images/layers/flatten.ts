@@ -1,10 +1,10 @@
 /** Puts an image together as one tree, for where no overlay can be had. */
 
 import { chmod, lstat, lutimes, readdir, rename } from "node:fs/promises";
-import { join } from "node:path";
 import { readVersioned } from "../../host/files.ts";
 import { removeTree } from "../../host/remove-tree.ts";
 import { unpackSquashfs, type Squashfs, type Unpacking } from "../../host/squashfs.ts";
+import { quote, within } from "./layer-plan.ts";
 import type { Mask, MaskFile } from "./mask.ts";
 
 const slash = Buffer.from("/");
@@ -30,8 +30,8 @@ async function openUp(path: Buffer, signal: AbortSignal): Promise<void> {
     for (const entry of await entriesOf(path)) await openUp(Buffer.concat([path, entry]), signal);
 }
 
-/** Follows no symlink. */
-async function moveOver(upper: Buffer, lower: Buffer): Promise<void> {
+/** Follows no symlink, and leaves only folders in `upper`. */
+export async function moveOver(upper: Buffer, lower: Buffer): Promise<void> {
   const [from, to] = await Promise.all([lstat(upper), lstat(lower).catch(() => undefined)]);
   if (!from.isDirectory() || !to?.isDirectory()) {
     if (to) await removeTree(lower);
@@ -57,10 +57,10 @@ export async function flatten(
     await removeTree(scratch);
   }
   for (const [name, folder] of readMask(mask)) {
-    const path = join(target, name);
+    const path = within(target, name);
     if (!folder) await removeTree(path);
     // Each parent has an entry before it, so no later path leads through a symlink.
     else if ((await lstat(path)).isDirectory()) await chmod(path, folder.mode | 0o700);
-    else throw new Error(`${name} is no folder of the image`);
+    else throw new Error(`${quote(name)} is no folder of the image`);
   }
 }

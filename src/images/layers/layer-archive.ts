@@ -1,12 +1,12 @@
 /** Reads a layer as a registry has it: a tar archive, compressed with gzip. */
 
-import { createHash } from "node:crypto";
+import { createHash, type Hash } from "node:crypto";
 import { createReadStream } from "node:fs";
 import { pipeline } from "node:stream";
 import { createGunzip } from "node:zlib";
-import type { ReadEntry } from "tar";
 import { errorCode, messageOf } from "../../data/errors.ts";
-import type { ArchiveEntry, LayerPlan } from "./layer-plan.ts";
+import { quote, type ArchiveEntry, type LayerPlan } from "./layer-plan.ts";
+import { encodeHeader, endOfArchive, padding, readTar } from "./tar.ts";
 
 export interface Survey {
   entries: ArchiveEntry[];
@@ -17,85 +17,59 @@ export interface Survey {
 }
 
 const mostEntries = 2_000_000;
-const [nameBytes, blockBytes, pageBytes] = [100, 512, 4096];
+const [pageBytes, chunkBytes] = [4096, 2 ** 18];
+/** By tar's letters. A FIFO is stored as a file is. */
 const kinds: Partial<Record<string, ArchiveEntry["kind"]>> = {
-  Directory: "folder",
-  SymbolicLink: "symlink",
-  Link: "hardlink",
-  CharacterDevice: "device",
-  BlockDevice: "device",
+  0: "file",
+  1: "hardlink",
+  2: "symlink",
+  3: "device",
+  4: "device",
+  5: "folder",
+  6: "file",
 };
 
-export function uncompressed(file: string, signal: AbortSignal): AsyncIterable<Buffer> {
-  return pipeline(createReadStream(file, { signal }), createGunzip({ chunkSize: 2 ** 18 }), () => {});
-}
-
-/** Gives each piece of the archive after `take` has seen what is in it. */
-async function* parsed(file: string, signal: AbortSignal, take: (entry: ReadEntry) => void): AsyncGenerator<Buffer> {
-  const { Parser } = await import("tar");
-  const faults: string[] = [];
-  let isEmpty = true;
-  const parser = new Parser({ onReadEntry: take, onwarn: (_, message) => faults.push(message) });
-  parser.on("error", (error) => faults.push(messageOf(error)));
-  parser.on("ignoredEntry", ({ path, type }: ReadEntry) =>
-    faults.push(`${JSON.stringify(path)} is of the kind ${type}`),
-  );
-  for await (const chunk of uncompressed(file, signal)) {
-    isEmpty &&= chunk.every((byte) => byte === 0);
-    parser.write(chunk);
-    if (faults.length > 0) break;
-    yield chunk;
-  }
-  parser.end();
-  if (faults.length > 0 && !isEmpty) throw new Error(`its archive is damaged: ${faults[0]}`);
-}
-
-export async function surveyArchive(file: string, signal: AbortSignal): Promise<Survey> {
-  const [hash, entries] = [createHash("sha256"), [] as ArchiveEntry[]];
-  let unpackedBytes = 0;
-  const take = (entry: ReadEntry): void => {
-    const { path, type, linkpath: target, size, mode = 0, uid = 0, gid = 0 } = entry;
-    const mtime = Math.floor((entry.mtime?.getTime() ?? 0) / 1000);
-    entries.push({ path, kind: kinds[type] ?? "file", target, mode, uid, gid, mtime });
-    unpackedBytes += Math.max(1, Math.ceil(size / pageBytes)) * pageBytes;
-    entry.resume();
-  };
+async function* uncompressed(file: string, signal: AbortSignal, hash?: Hash): AsyncGenerator<Buffer> {
   try {
-    for await (const chunk of parsed(file, signal, take)) {
-      if (entries.length > mostEntries) throw new Error(`it has more than ${mostEntries} entries`);
-      hash.update(chunk);
+    const chunks = pipeline(createReadStream(file, { signal }), createGunzip({ chunkSize: chunkBytes }), () => {});
+    for await (const chunk of chunks as AsyncIterable<Buffer>) {
+      hash?.update(chunk);
+      yield chunk;
     }
   } catch (error) {
     if (!errorCode(error)?.startsWith("Z_")) throw error;
     throw new Error(`it is truncated or damaged: ${messageOf(error)}`, { cause: error });
   }
+}
+
+export async function surveyArchive(file: string, signal: AbortSignal): Promise<Survey> {
+  const [hash, entries] = [createHash("sha256"), [] as ArchiveEntry[]];
+  let unpackedBytes = 0;
+  for await (const part of readTar(uncompressed(file, signal, hash))) {
+    if (Buffer.isBuffer(part)) continue;
+    const kind = kinds[part.type];
+    if (!kind) throw new Error(`${quote(part.path)} is a sparse file, or of another kind that is not supported`);
+    if (entries.push({ ...part, kind }) > mostEntries) throw new Error(`it has more than ${mostEntries} entries`);
+    unpackedBytes += Math.max(1, Math.ceil(part.size / pageBytes)) * pageBytes;
+  }
   return { entries, unpackedBytes, digest: `sha256:${hash.digest("hex")}` };
 }
 
-/** The archive as planned: each path once, and with no symlink on its way. */
+/** The archive as planned, in the one form that mksquashfs reads rightly: each path once, plain, and with no symlink on its way. */
 export async function* rewritten(file: string, plan: LayerPlan, signal: AbortSignal): AsyncGenerator<Buffer> {
-  const { Header, Pax } = await import("tar");
-  const output: Buffer[] = [];
-  function begin(
-    fields: Pick<ReadEntry, "path" | "type" | "linkpath" | "size" | "mode" | "uid" | "gid" | "mtime">,
-  ): void {
-    const header = new Header(fields);
-    // A name that just fills its field is put in the folder `.`, which mksquashfs refuses.
-    if (header.encode() || Buffer.byteLength(fields.path) === nameBytes) output.push(new Pax(fields).encode());
-    output.push(header.block as Buffer);
-  }
+  /** What follows the content of the entry that is being passed on. */
+  let after: Buffer[] | undefined;
   let index = 0;
-  const take = (entry: ReadEntry): void => {
+  for await (const part of readTar(uncompressed(file, signal))) {
+    if (Buffer.isBuffer(part)) {
+      if (after) yield part;
+      continue;
+    }
     const [path, ...links] = plan.paths[index++] ?? [];
-    if (path === undefined) return entry.resume();
-    const { type, linkpath, size, mode, uid, gid, mtime } = entry;
-    begin({ path, type, linkpath, size, mode, uid, gid, mtime });
-    entry.on("data", (chunk) => void output.push(chunk));
-    entry.on("end", () => {
-      output.push(Buffer.alloc(-size & (blockBytes - 1)));
-      for (const link of links) begin({ path: link, type: "Link", linkpath: path, size: 0, mode, uid, gid, mtime });
-    });
-  };
-  for await (const _ of parsed(file, signal, take)) yield* output.splice(0);
-  yield* [...output, Buffer.alloc(2 * blockBytes)];
+    yield Buffer.concat([...(after ?? []), ...(path === undefined ? [] : [encodeHeader({ ...part, path })])]);
+    const link = (name: string): Buffer =>
+      encodeHeader({ ...part, path: name, type: "1", target: path ?? "", size: 0 });
+    after = path === undefined ? undefined : [padding(part.size), ...links.map(link)];
+  }
+  yield Buffer.concat([...(after ?? []), endOfArchive]);
 }

@@ -7,7 +7,7 @@ import { open } from "node:fs/promises";
 import { promisify } from "node:util";
 import { gunzip, gzip } from "node:zlib";
 import { runToEnd } from "../../host/run-to-end.ts";
-import { rewritten, uncompressed } from "./layer-archive.ts";
+import { rewritten } from "./layer-archive.ts";
 import type { LayerIndex, LayerPlan } from "./layer-plan.ts";
 
 const packing =
@@ -20,11 +20,8 @@ export async function writeLayerFile(
   { archive, plan }: { archive: string; plan: LayerPlan },
   { mksquashfs, signal }: { mksquashfs: string; signal: AbortSignal },
 ): Promise<void> {
-  const { entries, removed, emptied, isVerbatim } = plan;
-  const garbled = !isVerbatim && entries.find(([path]) => path.includes("\uFFFD"));
-  if (garbled) throw new Error(`the name ${JSON.stringify(garbled[0])} is not UTF-8`);
-  const input = isVerbatim ? uncompressed(archive, signal) : rewritten(archive, plan, signal);
-  await runToEnd([mksquashfs, "-", file, ...packing], { input, signal });
+  const { entries, removed, emptied } = plan;
+  await runToEnd([mksquashfs, "-", file, ...packing], { input: rewritten(archive, plan, signal), signal });
   const index = await promisify(gzip)(JSON.stringify({ entries, removed, emptied } satisfies LayerIndex));
   const length = Buffer.alloc(lengthBytes);
   length.writeUInt32LE(index.length);

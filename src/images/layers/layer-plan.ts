@@ -1,4 +1,4 @@
-/** What a layer's archive comes to, once later entries have replaced earlier ones. */
+/** What a layer's archive comes to, once later entries have replaced earlier ones. An image's paths are in latin1. */
 
 export interface Attributes {
   mode: number;
@@ -27,8 +27,6 @@ export interface LayerIndex {
 export interface LayerPlan extends LayerIndex {
   /** For each entry of the archive, the paths that it has in the end. */
   paths: string[][];
-  /** Every entry stays, under the name that it has. */
-  isVerbatim: boolean;
 }
 
 interface Node {
@@ -41,8 +39,13 @@ const [whiteout, opaque] = [".wh.", ".wh..wh..opq"];
 const mostLinks = 40;
 const deepest = 512;
 
-function quote(path: string): string {
-  return JSON.stringify(path.slice(0, 200));
+export function quote(path: string): string {
+  return JSON.stringify(Buffer.from(path.slice(0, 200), "latin1").toString());
+}
+
+/** Where an image's path is in a tree of the host. */
+export function within(tree: string, path: string): Buffer {
+  return Buffer.concat([Buffer.from(`${tree}/`), Buffer.from(path, "latin1")]);
 }
 
 function namesOf(path: string): string[] {
@@ -58,7 +61,7 @@ function namesOf(path: string): string[] {
 /** Throws for an entry that leads out of the layer. Its symlinks are followed as a container would follow them. */
 export function planLayer(archive: readonly ArchiveEntry[]): LayerPlan {
   const root = new Map<string, Node>();
-  const plan: LayerPlan = { entries: [], removed: [], emptied: [], paths: archive.map(() => []), isVerbatim: true };
+  const plan: LayerPlan = { entries: [], removed: [], emptied: [], paths: archive.map(() => []) };
 
   /** Makes the folders on the way. */
   function folderAt(path: string, rest: string[]): { children: Map<string, Node>; names: string[] } {
@@ -80,22 +83,15 @@ export function planLayer(archive: readonly ArchiveEntry[]): LayerPlan {
     return { children: way.at(-1)?.children ?? root, names: way.map(({ name }) => name) };
   }
 
-  /** For each entry, the names under which it and its hard links were given. */
-  const given: string[][] = archive.map(() => []);
-  const plain = (path: string): string => path.replace(/^\.?\/|\/$/g, "");
   for (const [index, { path, kind, target = "" }] of archive.entries()) {
     const parents = namesOf(path);
     const name = parents.pop();
     if (name === undefined) {
       if (kind !== "folder") throw new Error("its root is not a folder");
-      // mksquashfs refuses the root's other spellings, such as `.`.
-      if (!["./", "/"].includes(path)) plan.isVerbatim = false;
       continue;
     }
     // aufs kept its own files in such folders.
-    const isDropped = kind === "device" || parents.some((parent) => parent.startsWith(whiteout));
-    if (isDropped || name.startsWith(whiteout)) plan.isVerbatim = false;
-    if (isDropped) continue;
+    if (parents.some((parent) => parent.startsWith(whiteout))) continue;
     const { children, names } = folderAt(path, parents);
     let from = index;
     if (name === opaque) plan.emptied.push(names.join("/"));
@@ -109,17 +105,19 @@ export function planLayer(archive: readonly ArchiveEntry[]): LayerPlan {
         if (linked?.from === undefined || linked.children)
           throw new Error(`${quote(path)} is a hard link to ${quote(target)}, which is no file of this layer`);
         from = linked.from;
-        if (!given[from]?.includes(plain(target))) plan.isVerbatim = false;
       }
       children.set(name, { from });
     }
-    given[from]?.push(plain(path));
   }
 
   function list(children: Map<string, Node>, prefix: string): void {
     for (const [name, node] of children) {
       const path = prefix + name;
       const entry = archive[node.from ?? -1];
+      if (entry?.kind === "device") {
+        plan.removed.push(path);
+        continue;
+      }
       plan.paths[node.from ?? -1]?.push(path);
       if (!node.children) plan.entries.push([path]);
       else {
@@ -132,6 +130,5 @@ export function planLayer(archive: readonly ArchiveEntry[]): LayerPlan {
     }
   }
   list(root, "");
-  plan.isVerbatim &&= given.every((names, index) => names.sort().join("\0") === plan.paths[index]?.sort().join("\0"));
   return plan;
 }

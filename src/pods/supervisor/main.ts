@@ -25,7 +25,9 @@ import { followFolder } from "./pod/abandonment.ts";
 import { PodRunner } from "./pod/pod-runner.ts";
 import { apptainerRuntime } from "./runtimes/apptainer/runtime.ts";
 import { processRuntime } from "./runtimes/process.ts";
-import { answerWalk, walkFlag } from "./volumes/as-owner.ts";
+import { answerAsOwner, asOwnerFlag } from "./volumes/as-owner.ts";
+import { walkTask } from "./volumes/find-within.ts";
+import { groupTask } from "./volumes/fs-group.ts";
 import { PodVolumes } from "./volumes/pod-volumes.ts";
 
 /** Where the channel cannot connect, or a file shows later than the word of it, a job still follows its folder. */
@@ -103,7 +105,7 @@ async function superviseAsJob(folder: PodFolder, job: JobSpec): Promise<void> {
 async function main(path: string, connection: string | undefined): Promise<void> {
   // Node.js would open its debugger to every user of the host.
   process.on("SIGUSR1", () => {});
-  if (path === walkFlag) return answerWalk();
+  if (path === asOwnerFlag) return answerAsOwner([walkTask, groupTask]);
   // The socket's whole path may be longer than an address can be.
   process.chdir(path);
   const folder = podFolder(path);

@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, mkdtempSync, renameSync, rmSync, truncateSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, renameSync, rmSync, statSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { sha256 } from "../../../src/images/image-record.ts";
@@ -67,6 +67,16 @@ describe.concurrent("the cache", () => {
     rmSync(join(folder, name), { recursive: true });
     const again = await image("second", reference, { policy: name === "work" ? "Always" : undefined });
     expect([textOf(again), existsSync(again.content.mask ?? "")]).toEqual(["a", true]);
+  });
+
+  test("mends an image's tree where its pods have it", async () => {
+    const { image } = stores.open();
+    const { reference } = await stores.registry.push("tree:1", tiny("a"));
+    const { rootfs = "" } = (await image("first", reference, { flat: true })).content;
+    const { ino } = statSync(rootfs);
+    rmSync(join(rootfs, "text"));
+    await image("second", reference, { flat: true });
+    expect([existsSync(join(rootfs, "text")), statSync(rootfs).ino]).toEqual([true, ino]);
   });
 
   test("pulls again what was cut short, and lives with a file server's own entries", async () => {

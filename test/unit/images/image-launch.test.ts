@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import type { ImageConfig } from "../../../src/images/image-store.ts";
 import type { Container, Pod } from "../../../src/kube/api/types.ts";
-import { imageLaunch, usualPath } from "../../../src/pods/client/runtimes/image-launch.ts";
+import { imageLaunch, imageNameOf, usualPath } from "../../../src/pods/client/runtimes/image-launch.ts";
 import type { ResolvedContainer } from "../../../src/sdk/provider.ts";
 
 function launch(config: ImageConfig, given: Partial<Container> = {}) {
@@ -72,4 +72,15 @@ test.for([
   [undefined, undefined],
 ] as const)("the stop signal %s is %s", ([StopSignal, signal]) => {
   expect(launch({ StopSignal }).stopSignal).toBe(signal);
+});
+
+test("interLink's image-root may be a folder or a scheme, but no other registry", () => {
+  const nameOf = (root: string, image: string) =>
+    imageNameOf({ metadata: { annotations: { "slurm-job.vk.io/image-root": root } } } as never, { name: "c", image });
+  expect([nameOf("/sw/", "a.sif"), nameOf("/sw/", "/b.sif"), nameOf("oras://", "r.example/a")]).toEqual([
+    "/sw/a.sif",
+    "/b.sif",
+    "oras://r.example/a",
+  ]);
+  expect(() => nameOf("docker://other.example/", "r.example/a")).toThrow("must be an absolute path");
 });

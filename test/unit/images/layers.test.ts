@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import {
   existsSync,
   lstatSync,
@@ -7,13 +8,16 @@ import {
   readlinkSync,
   rmSync,
   utimesSync,
+  writeFileSync,
 } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { Header, Pax } from "tar";
 import { describe, expect, test } from "vitest";
 import { digestOf } from "../../../conformance/images/image.js";
+import { findHelper } from "../../../src/host/helpers/find.ts";
+import { within } from "../../../src/images/layers/layer-plan.ts";
 import { treeOf as sealedTree } from "../../../src/pods/supervisor/runtimes/apptainer/root/trees.ts";
 import { eventually } from "../../support/eventually.ts";
 import type { Layer } from "../../support/images.ts";
@@ -63,7 +67,7 @@ describe.concurrent("a layer", () => {
   const whole = archiveOf([{ path: "a", text: "x".repeat(5000) }]);
   const bad: [string, Layer, string][] = [
     ["whose compression is cut short", { ...layerOf(whole), blob: gzipSync(whole).subarray(0, -20) }, "truncated"],
-    ["whose archive is cut short", layerOf(whole.subarray(0, 2000)), "Truncated"],
+    ["whose archive is cut short", layerOf(whole.subarray(0, 2000)), "truncated"],
     ["that is no archive", layerOf(Buffer.alloc(2000, "x")), "its archive is damaged"],
     ["of another digest", { ...layerOf(whole), diffId: digestOf("other") }, "wrong digest"],
     ["that climbs out", layerOf(archiveOf([{ path: "a/../../b" }])), 'the path "a/../../b" is outside its root'],
@@ -100,6 +104,7 @@ describe.concurrent("a layer", () => {
           { path: "dotted/./file", text: "2" },
           { path: "dotted/", type: "Directory", mode: 0o1777 },
           { path: "null", type: "CharacterDevice" },
+          { path: "null-too", type: "Link", linkpath: "null" },
           { path: "out", type: "SymbolicLink", linkpath: `../..${outside}` },
           { path: "out/file", text: "3" },
           { path: long, text: "4" },
@@ -152,6 +157,30 @@ describe.concurrent("a layer", () => {
     do utimesSync(join(tree, "a"), atime, mtime);
     while (lstatSync(join(tree, "a")).ctimeMs === ctimeMs);
     expect(listing(await unpacked())).toHaveProperty("a/old");
+  });
+
+  test.for(["gnu", "posix"])("keeps every byte of a name, as GNU tar writes it in the format %s", async (format) => {
+    const source = mkdtempSync(join(stores.root, "source"));
+    const names = ["a\nb", "\xff", `${"\xfe".repeat(150)}\n`, "c".repeat(100), "gone\xff"];
+    const archive = (files: string[]) => {
+      const folder = mkdtempSync(join(source, "layer"));
+      for (const name of files) writeFileSync(within(folder, name), "");
+      const owner = ["--owner=:3000000", "--atime-preserve"];
+      return layerOf(execFileSync("tar", ["-c", `--format=${format}`, ...owner, "-C", folder, "."]));
+    };
+    const layers = [archive(names), archive([".wh.gone\xff"])];
+    const { reference } = await stores.registry.pushLayers(`names-${format}`, layers);
+    const { rootfs = "" } = (await stores.open().image("pod", reference, { flat: true })).content;
+    expect(readdirSync(rootfs, "latin1").sort()).toEqual(names.slice(0, -1).sort());
+  });
+
+  test("may be compressed with zstd", async () => {
+    const archive = archiveOf([{ path: "a", text: "1" }]);
+    const blob = execFileSync(join(dirname(findHelper("mksquashfs")), "zstd"), { input: archive });
+    const layer = { blob, diffId: digestOf(archive), mediaType: "application/vnd.oci.image.layer.v1.tar+zstd" };
+    const store = stores.open();
+    for (const above of ["b", "c"])
+      expect(await treeOf(store, [layer, layerOf(archiveOf([{ path: above }]))])).toEqual({ a: "1", [above]: "" });
   });
 
   test("and those above it come to what applying each in turn gives", async () => {

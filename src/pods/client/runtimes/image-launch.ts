@@ -1,4 +1,5 @@
 import { posix } from "node:path";
+import { systemPath } from "../../../host/run-to-end.ts";
 import { isPath, type PulledImage } from "../../../images/image-store.ts";
 import { inUnits } from "../../../kube/api/pod-requests.ts";
 import { parseQuantity } from "../../../kube/api/quantity.ts";
@@ -9,7 +10,9 @@ import { hostnameOf } from "./network-files.ts";
 import { securityOf } from "./security.ts";
 import { stopSignalOf } from "./stop-signal.ts";
 
-export const usualPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+export const usualPath = systemPath;
+
+const imageRoot = "slurm-job.vk.io/image-root";
 
 function limitsOf({ resources: { limits = {} } = {} }: Container): Limits {
   const limit = (name: string, unit: bigint): number | undefined =>
@@ -17,9 +20,15 @@ function limitsOf({ resources: { limits = {} } = {} }: Container): Limits {
   return { memoryBytes: limit("memory", 10n ** 9n), milliCpu: limit("cpu", 10n ** 6n) };
 }
 
-/** interLink's annotation for what stands before an image that is no path, such as a folder of SIF files or `oras://`. */
+/** interLink's annotation for what stands before an image that is no path: a folder of SIF files, or a scheme. */
 export function imageNameOf({ metadata }: Pod, { image = "" }: Container): string {
-  const prefix = metadata.annotations?.["slurm-job.vk.io/image-root"] ?? "";
+  const prefix = metadata.annotations?.[imageRoot] ?? "";
+  // Another registry would get past a cluster's policy on images.
+  if (!/^(?:$|\/|(?:docker|oras):\/\/$)/.test(prefix))
+    throw new WaitingError(
+      `the annotation ${imageRoot} must be an absolute path, docker:// or oras://`,
+      "InvalidImageName",
+    );
   return isPath(image) || image.startsWith(prefix) ? image : prefix + image;
 }
 

@@ -1,75 +1,60 @@
-/** A container of another user may have closed a folder of a volume to the account. A child of the supervisor then walks it. */
+/** A pod's other users close folders to the account. A child of the supervisor that is root of their ids works there. */
 
 import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { deserialize, serialize } from "node:v8";
 import { errorCode } from "../../../data/errors.ts";
 import { systemPath } from "../../../host/run-to-end.ts";
-import { asOwner, type SubordinateIds } from "../../../host/subordinate-ids.ts";
-import { readEnvFile } from "./env-file.ts";
-import { causeOf, Handle } from "./handle.ts";
-import { openWithin, type WalkOptions } from "./walk.ts";
-
-/** A container may swap `path` for a symlink, so whoever uses it checks `dev` and `ino`. */
-export interface Found {
-  /** On the host, with no symlinks in it. */
-  path: string;
-  isDirectory: boolean;
-  dev: bigint;
-  ino: bigint;
-  /** Of a file of variables. */
-  text?: string;
-}
-
-export interface Walk extends WalkOptions {
-  path: string;
-  reads?: boolean;
-}
-
-type Answer = { found: Found } | { message: string; code: string | undefined };
+import { asOwner, runAsOwner, type SubordinateIds } from "../../../host/subordinate-ids.ts";
+import { causeOf } from "./handle.ts";
 
 /** The supervisor's first argument that makes it this child. */
-export const walkFlag = "--walk";
+export const asOwnerFlag = "--as-owner";
 
-export function foundAt({ stats, realPath }: Handle): Found {
-  return { path: realPath, isDirectory: stats.isDirectory(), dev: stats.dev, ino: stats.ino };
+/** The child finds it by its name. */
+type Task<Args extends unknown[], Result> = { name: string; run(...args: Args): Result };
+type Answer = { value: unknown } | { message: string; code: string | undefined };
+
+function child(): string[] {
+  return [process.execPath, process.argv[1] ?? "", asOwnerFlag];
 }
 
-function walk(root: Handle, { path, reads, ...options }: Walk): Found {
-  return openWithin(root, path, options).use((end) => ({ ...foundAt(end), ...(reads && { text: readEnvFile(end) }) }));
+function valueIn(output: Buffer): unknown {
+  const answer = deserialize(output) as Answer;
+  if ("value" in answer) return answer.value;
+  throw Object.assign(new Error(answer.message), answer);
 }
 
-/** Throws unless it is still the same. */
-export function reopen({ path, dev, ino }: Found): Handle {
-  const handle = Handle.trusted(path);
-  if (handle.stats.dev === dev && handle.stats.ino === ino) return handle;
-  handle.close();
-  throw new Error(`${path} has changed meanwhile`);
-}
-
-export function findWithin(root: Found, request: Walk, ids: SubordinateIds | undefined): Found {
-  try {
-    return reopen(root).use((handle) => walk(handle, request));
-  } catch (error) {
-    if (!ids || errorCode(error) !== "EACCES") throw error;
-  }
-  const [program = "", ...args] = asOwner(ids, [process.execPath, process.argv[1] ?? "", walkFlag]);
+/** For a short task: the supervisor stands still meanwhile. */
+export function doAsOwnerNow<Args extends unknown[], Result>(
+  ids: SubordinateIds,
+  { name }: Task<Args, Result>,
+  args: Args,
+): Result {
+  const [program = "", ...rest] = asOwner(ids, child());
   const options = {
-    input: serialize([root, request]),
+    input: serialize([name, args]),
     env: { PATH: systemPath },
     stdio: "pipe",
     timeout: 60_000,
   } as const;
-  const answer = deserialize(execFileSync(program, args, options)) as Answer;
-  if ("found" in answer) return answer.found;
-  throw Object.assign(new Error(answer.message), answer);
+  return valueIn(execFileSync(program, rest, options)) as Result;
 }
 
-export async function answerWalk(): Promise<void> {
-  const [root, request] = deserialize(readFileSync(0)) as [Found, Walk];
+export async function doAsOwner<Args extends unknown[]>(
+  ids: SubordinateIds,
+  { name }: Task<Args, void>,
+  args: Args,
+  signal: AbortSignal,
+): Promise<void> {
+  valueIn(await runAsOwner(ids, child(), { name, signal, input: [serialize([name, args])] }));
+}
+
+export async function answerAsOwner(tasks: Task<never[], unknown>[]): Promise<void> {
+  const [name, args] = deserialize(readFileSync(0)) as [string, never[]];
   let answer: Answer;
   try {
-    answer = { found: reopen(root).use((handle) => walk(handle, request)) };
+    answer = { value: tasks.find((task) => task.name === name)?.run(...args) };
   } catch (error) {
     answer = { message: causeOf(error), code: errorCode(error) };
   }

@@ -13,7 +13,7 @@ export class Handle {
   readonly stats: BigIntStats;
   readonly #fd: number;
 
-  private constructor(path: string, flags: number) {
+  private constructor(path: string | Buffer, flags: number) {
     this.#fd = openSync(path, O_PATH | flags);
     this.stats = fstatSync(this.#fd, { bigint: true });
   }
@@ -40,8 +40,9 @@ export class Handle {
   }
 
   /** Opens an entry. A symlink is opened itself, and not followed. */
-  child(name: string, missing?: NewEntry): Handle {
-    const path = this.entry(name);
+  child(name: string | Buffer, missing?: NewEntry): Handle {
+    // Bytes come from a listing.
+    const path = typeof name === "string" ? this.entry(name) : Buffer.concat([Buffer.from(`${this.self}/`), name]);
     try {
       return new Handle(path, constants.O_NOFOLLOW);
     } catch (error) {
@@ -74,7 +75,7 @@ export class Handle {
 }
 
 /** Someone else may be quicker. */
-function make(path: string, { kind, mode }: NewEntry): void {
+function make(path: string | Buffer, { kind, mode }: NewEntry): void {
   // A chmod afterwards would clear the set-group-ID bit that a folder gets from its parent.
   const umask = process.umask(0);
   try {

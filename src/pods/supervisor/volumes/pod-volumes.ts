@@ -10,9 +10,10 @@ import { MemoryFolder, sharedMemory } from "../../protocol/memory-folder.ts";
 import type { FileVariable, FsGroup } from "../../protocol/pod-folder.ts";
 import type { VolumeSpec } from "../../protocol/volume-spec.ts";
 import { ContainerConfigError } from "../runtime.ts";
-import { findWithin, foundAt, type Found } from "./as-owner.ts";
+import { doAsOwner } from "./as-owner.ts";
 import { valueIn } from "./env-file.ts";
-import { giveToGroup, type GroupTarget } from "./fs-group.ts";
+import { findWithin, foundAt, type Found } from "./find-within.ts";
+import { groupTask, type GroupTarget } from "./fs-group.ts";
 import { causeOf, Handle } from "./handle.ts";
 import { openHostPath } from "./host-path.ts";
 import { below, isWithin, segments } from "./paths.ts";
@@ -123,10 +124,12 @@ export class PodVolumes {
         !this.#grouped.has(volume.name) && (volume.type !== "hostPath" || (volume.provisioned && mayWrite(volume))),
     );
     const targets = fresh.flatMap((volume): GroupTarget[] => [
-      { path: this.#open(volume).use(foundAt).path, writes: volume.type !== "files" },
-      ...(volume.type === "files" ? [{ path: this.#snapshotsOf(volume).make(), writes: false }] : []),
+      { ...this.#open(volume).use(foundAt), writes: volume.type !== "files" },
+      ...(volume.type === "files"
+        ? [{ ...Handle.trusted(this.#snapshotsOf(volume).make()).use(foundAt), writes: false }]
+        : []),
     ]);
-    const given = giveToGroup(targets, fsGroup, ids, signal);
+    const given = targets.length > 0 ? doAsOwner(ids, groupTask, [targets, fsGroup], signal) : Promise.resolve();
     given.catch(() => fresh.forEach(({ name }) => this.#grouped.delete(name)));
     for (const { name } of fresh) this.#grouped.set(name, given);
     await Promise.all(this.#grouped.values());

@@ -5,6 +5,7 @@ import { isAlive, signalProcess, type ProcessIdentity } from "../../../../host/p
 import { removeTree } from "../../../../host/remove-tree.ts";
 import { Cgroup } from "../../cgroups/cgroup.ts";
 import type { Instance, Runtime, Sandbox } from "../../runtime.ts";
+import { useOwnGroup } from "./root/own-group.ts";
 import { ApptainerSandbox, runFolder, type SandboxParts } from "./sandbox.ts";
 import { podUsers } from "./users/pod-users.ts";
 
@@ -13,6 +14,7 @@ export function apptainerRuntime(parts: SandboxParts): Runtime {
   return {
     async createSandbox(): Promise<Sandbox> {
       makeFolder(dirname(parts.rootsFolder), parts.rootsFolder);
+      useOwnGroup(parts.rootsFolder);
       return new ApptainerSandbox(parts, await podUsers(parts.pod, parts.programs, parts.rootsFolder));
     },
     /** When the first process of a PID namespace is gone, so are all the others. */

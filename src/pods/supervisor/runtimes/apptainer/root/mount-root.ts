@@ -8,6 +8,7 @@ import type { ImageContent, Layer } from "../../../../../host/image-content.ts";
 import { runToEnd } from "../../../../../host/run-to-end.ts";
 import type { Unpacking } from "../../../../../host/squashfs.ts";
 import { flatten, readMask } from "../../../../../images/layers/flatten.ts";
+import { within } from "../../../../../images/layers/layer-plan.ts";
 import type { Mask } from "../../../../../images/layers/mask.ts";
 import { SystemCallError, type Launcher } from "../../../launcher/launcher.ts";
 import { AT_FDCWD, MNT_DETACH, S_IFCHR } from "../../../launcher/linux.ts";
@@ -83,14 +84,15 @@ async function showLayer(launcher: Launcher, folder: string, name: string, layer
 async function makeMask(launcher: Launcher, folder: string, mask: Mask, keepsOwners: boolean): Promise<void> {
   mkdirSync(join(folder, "mask"));
   for (const [path, attributes] of mask) {
-    if (attributes) mkdirSync(join(folder, "mask", path));
-    else await launcher.call("mknodat", AT_FDCWD, `mask/${path}`, S_IFCHR);
+    if (attributes) mkdirSync(within(join(folder, "mask"), path));
+    else await launcher.call("mknodat", AT_FDCWD, within("mask", `${path}\0`), S_IFCHR);
   }
   for (const [path, attributes] of mask.toReversed()) {
     if (!attributes) continue;
-    lutimesSync(join(folder, "mask", path), attributes.mtime, attributes.mtime);
-    chmodSync(join(folder, "mask", path), attributes.mode);
-    if (keepsOwners) await launcher.attempt("fchownat", AT_FDCWD, `mask/${path}`, attributes.uid, attributes.gid);
+    lutimesSync(within(join(folder, "mask"), path), attributes.mtime, attributes.mtime);
+    chmodSync(within(join(folder, "mask"), path), attributes.mode);
+    if (keepsOwners)
+      await launcher.attempt("fchownat", AT_FDCWD, within("mask", `${path}\0`), attributes.uid, attributes.gid);
   }
 }
 

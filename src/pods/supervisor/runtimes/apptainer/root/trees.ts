@@ -1,48 +1,28 @@
 /** Layers that are unpacked on this host. A seal beside each tree tells whether it is still whole. */
 
 import { randomUUID } from "node:crypto";
-import { lstatSync, renameSync } from "node:fs";
-import { lstat, readdir } from "node:fs/promises";
+import { renameSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { sleep } from "../../../../../async/time.ts";
-import { ignoringErrors } from "../../../../../data/errors.ts";
 import { makeFolder, readReplaceable, writeFileAtomic } from "../../../../../host/files.ts";
 import { tryLock } from "../../../../../host/lock.ts";
 import { bootId } from "../../../../../host/process-identity.ts";
 import { removeTree } from "../../../../../host/remove-tree.ts";
 import { unpackSquashfs, type Squashfs, type Unpacking } from "../../../../../host/squashfs.ts";
 import { describeIds } from "../../../../../host/subordinate-ids.ts";
+import { isUnbroken, sealOf, type Seal } from "../../../../../images/layers/seal.ts";
+import { useOwnGroup } from "./own-group.ts";
 
-interface Seal {
+interface SealFile {
   version: 1;
   /** The tree's name. */
   tree: string;
   /** A tree is never flushed to disk, so it counts only until the host restarts. */
   bootId: string;
-  /** Each folder, in latin1, with its time of change. Removing a file changes that, and no cleaner can set it back. */
-  folders: [path: string, ctimeMs: number][];
+  folders: Seal;
 }
 
 const lockPollMs = 20;
-
-function within(tree: string, path: string): Buffer {
-  return Buffer.concat([Buffer.from(tree), Buffer.from(path, "latin1")]);
-}
-
-async function foldersOf(tree: string, path = "", folders: Seal["folders"] = []): Promise<Seal["folders"]> {
-  const stats = await lstat(within(tree, path)).catch(() => undefined);
-  if (stats) folders.push([path, stats.ctimeMs]);
-  // Some are closed to the account.
-  const entries = await readdir(within(tree, path), { withFileTypes: true, encoding: "latin1" }).catch(() => []);
-  for (const entry of entries) if (entry.isDirectory()) await foldersOf(tree, `${path}/${entry.name}`, folders);
-  return folders;
-}
-
-function isWhole(tree: string, seal: Seal): boolean {
-  const changed = ([path, ctimeMs]: Seal["folders"][number]): boolean =>
-    ignoringErrors(() => lstatSync(within(tree, path)).ctimeMs) !== ctimeMs;
-  return seal.bootId === bootId() && !seal.folders.some(changed);
-}
 
 /**
  * The path of a layer's tree in `folder`, whose grandparent exists. Of all who need it at once, one unpacks it. A
@@ -59,8 +39,9 @@ export async function treeOf(
   let lock: { release(): void } | undefined;
   try {
     for (;;) {
-      const seal = readReplaceable<Seal>(sealPath, 1);
-      if (seal && isWhole(join(folder, seal.tree), seal)) return join(folder, seal.tree);
+      const seal = readReplaceable<SealFile>(sealPath, 1);
+      if (seal?.bootId === bootId() && isUnbroken(join(folder, seal.tree), seal.folders))
+        return join(folder, seal.tree);
       const unpacking = how();
       unpacking.signal.throwIfAborted();
       if (lock) {
@@ -72,11 +53,12 @@ export async function treeOf(
           throw error;
         });
         renameSync(partial, join(folder, tree));
-        const folders = await foldersOf(join(folder, tree));
-        writeFileAtomic(sealPath, JSON.stringify({ version: 1, tree, bootId: bootId(), folders } satisfies Seal));
+        const folders = await sealOf(join(folder, tree));
+        writeFileAtomic(sealPath, JSON.stringify({ version: 1, tree, bootId: bootId(), folders } satisfies SealFile));
         return join(folder, tree);
       }
       makeFolder(dirname(dirname(folder)), folder, 0o700);
+      useOwnGroup(folder);
       const attempt = tryLock(folder, "lock");
       if ("holder" in attempt) await sleep(lockPollMs);
       else lock = attempt;
