@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { meaningOf } from "../host/files.ts";
 import type { ImageContent } from "../host/image-content.ts";
 import type { ImageConfig } from "./registry/manifest.ts";
-import { apptainerConfig, squashfsOffset } from "./sif.ts";
+import { apptainerConfig, readSif } from "./sif.ts";
 
 /** `imagePaths` are the folders that the operator allows. A symlink may lead from one of them only to another. */
 export async function openImageFile(
@@ -22,8 +22,10 @@ export async function openImageFile(
   const file = await realpath(path).catch((error: unknown) => Promise.reject(new Error(meaningOf(error))));
   requireAllowed(file, "leads out of");
   const stats = await stat(file);
-  const image = { id: file, config: apptainerConfig };
-  if (stats.isFile()) return { ...image, content: { layers: [{ file, offset: await squashfsOffset(file) }] } };
+  if (stats.isFile()) {
+    const { offset, config } = await readSif(file);
+    return { id: file, config, content: { layers: [{ file, offset }] } };
+  }
   if (!existsSync(join(file, ".singularity.d"))) throw new Error("it is neither a SIF file nor a sandbox folder");
-  return { ...image, content: { rootfs: file } };
+  return { id: file, config: apptainerConfig, content: { rootfs: file } };
 }

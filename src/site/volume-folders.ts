@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { errorCode } from "../data/errors.ts";
 import { readVersioned, temporaryPath } from "../host/files.ts";
 import { removeTree } from "../host/remove-tree.ts";
-import { ownersFileOf } from "../pods/protocol/owners.ts";
+import { oneIdentity, ownersFileOf, readOwners } from "../pods/protocol/owners.ts";
 
 /** `storage.json`. */
 interface StorageFile {
@@ -92,7 +92,13 @@ export async function abandonVolume(volumes: VolumeRoot, name: string): Promise<
 
 export async function removeVolume(volumes: VolumeRoot, name: string): Promise<void> {
   const path = await reach(volumes, name);
-  await removeTree(path);
+  await removeTree(path).catch((error: unknown) => {
+    const ids = readOwners(ownersFileOf(path)) ?? oneIdentity;
+    if (ids === oneIdentity || errorCode(error) !== "EACCES") throw error;
+    throw new Error(`its files belong to the subordinate ids ${ids}, which the account cannot use here`, {
+      cause: error,
+    });
+  });
   await rm(ownersFileOf(path), { force: true });
 }
 

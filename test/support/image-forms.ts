@@ -47,6 +47,8 @@ export function testImageForms(node: ContainerNode, site: string, holdsCache: ()
     await apptainer("build", "--no-https", "--sandbox", sandbox, `docker://${reference}`);
     writeFileSync(join(sandbox, ".singularity.d/env/91-environment.sh"), "export C=script-$A B=script\n");
     await apptainer("build", sif, sandbox);
+    const settled = await node.registry.push("settled:1", { config: { Cmd: ["pwd"], WorkingDir: "/var/www" } });
+    await apptainer("build", "--no-https", join(site, "settled.sif"), `docker://${settled.reference}`);
     await apptainer("push", "--allow-unsigned", "--no-https", sif, `oras://${node.registry.host}/sif:1`);
   });
 
@@ -62,6 +64,11 @@ export function testImageForms(node: ContainerNode, site: string, holdsCache: ()
       execFileSync("cp", ["-a", sandbox, image]);
       execFileSync("chgrp", ["-hR", `${otherGroup}`, image]);
       expect(await outputOf(node, "of-project", "touch /bin/new && echo written", { image })).toBe("written\n");
+    });
+
+    test("starts in the WORKDIR of the image that it was made from", async () => {
+      await once("settled", { image: join(site, "settled.sif") });
+      expect(await logOf("settled")).toBe("/var/www\n");
     });
 
     test("is found below interLink's image-root, and gives a command and an exec its variables", async () => {

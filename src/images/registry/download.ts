@@ -8,7 +8,7 @@ import { surveyArchive } from "../layers/layer-archive.ts";
 import { readLayerIndex, writeLayerFile } from "../layers/layer-file.ts";
 import { planLayer } from "../layers/layer-plan.ts";
 import { maskOf } from "../layers/mask.ts";
-import { apptainerConfig, squashfsOffset } from "../sif.ts";
+import { readSif } from "../sif.ts";
 import { chosenFrom, isSif, parseConfig, parseManifest, type Descriptor, type Manifest } from "./manifest.ts";
 import { copyImage, type Remote } from "./skopeo.ts";
 
@@ -30,16 +30,16 @@ function hexOf(digest: string): string {
 
 async function downloadSif({ remote, digest, manifest, known }: Download): Promise<StagedImage> {
   const { digest: blob, size } = manifest.layers[0] as Descriptor;
-  const image = { config: apptainerConfig, mask: [] };
   const present = known.get(blob);
-  if (present) return { ...image, layers: [present] };
+  if (present) return { config: (await readSif(present.file)).config, mask: [], layers: [present] };
   await copyImage(remote, digest, ["dir:artifact"]);
   const file = join(remote.folder, "artifact", hexOf(blob));
   const handle = await open(file);
   await handle.sync().finally(() => handle.close());
-  const layer = { name: hexOf(blob), blob, file, offset: await squashfsOffset(file) };
+  const { offset, config } = await readSif(file);
+  const layer = { name: hexOf(blob), blob, file, offset };
   // Only unpacking would tell, and Apptainer's compression makes about a third.
-  return { ...image, layers: [{ ...layer, bytes: (await stat(file)).size, unpackedBytes: 3 * size }] };
+  return { config, mask: [], layers: [{ ...layer, bytes: (await stat(file)).size, unpackedBytes: 3 * size }] };
 }
 
 async function packLayer(download: Download, archive: string, blob: string, diffId: string): Promise<StagedLayer> {

@@ -30,20 +30,17 @@ const keys = z
   .record(z.string(), z.unknown())
   .transform((record) => Object.keys(record))
   .nullish();
-const configSchema = z.object({
-  rootfs: z.object({ diff_ids: z.array(digest) }),
-  config: z
-    .object({
-      Entrypoint: words,
-      Cmd: words,
-      Env: words,
-      WorkingDir: word,
-      User: word,
-      StopSignal: word,
-      Volumes: keys,
-    })
-    .nullish(),
-});
+const settingsSchema = z
+  .object({ Entrypoint: words, Cmd: words, Env: words, WorkingDir: word, User: word, StopSignal: word, Volumes: keys })
+  .transform((settings): ImageConfig =>
+    Object.fromEntries(Object.entries(settings).filter(([, value]) => value?.length)),
+  );
+const configSchema = z.object({ rootfs: z.object({ diff_ids: z.array(digest) }), config: settingsSchema.nullish() });
+
+/** The part of a configuration that is named `config`. A malformed one says nothing. */
+export function parseSettings(text: string): ImageConfig {
+  return settingsSchema.safeParse(parseJson(text)).data ?? {};
+}
 
 export type Descriptor = z.output<typeof descriptor>;
 export type Manifest = z.output<typeof manifestSchema>;
@@ -85,6 +82,5 @@ export function parseManifest(text: string): Manifest {
 export function parseConfig(text: string, { layers }: Manifest): { config: ImageConfig; diffIds: string[] } {
   const { data } = configSchema.safeParse(parseJson(text));
   if (data?.rootfs.diff_ids.length !== layers.length) throw new Error("its configuration is malformed");
-  const config = Object.fromEntries(Object.entries(data.config ?? {}).filter(([, value]) => value?.length));
-  return { config, diffIds: data.rootfs.diff_ids };
+  return { config: data.config ?? {}, diffIds: data.rootfs.diff_ids };
 }

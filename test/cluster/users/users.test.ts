@@ -166,10 +166,19 @@ describe.skipIf(!subordinateIds()).for(["local", "slurm"])("with subordinate ids
       expect(await outputOf(node, "second", script, mounting("data"), { volumes: old, securityContext })).toBe(
         "mine\n",
       );
-      await eventually(() => told("second")).toEqual([expect.stringContaining("was written with one identity")]);
+      await eventually(() => told("second")).toEqual([expect.stringContaining("is used with one identity")]);
 
       const far = { image, securityContext: { runAsUser: 1_000_660_000 } };
       expect(await outputOf(node, "far", "id -u; touch /f", far)).toBe("1000660000\n");
+    });
+
+    test("keeps one identity for a claim that a pod with one has mounted, and not yet written to", async () => {
+      const volumes = await claim("early");
+      const withHost = { volumes: [...volumes, { name: "host", hostPath: { path: ofHost } }] };
+      expect(await outputOf(node, "idler", "true", mounting("data", "host"), withHost)).toBe("");
+      expect(await outputOf(node, "follower", "stat -c %u /data", { ...asApp, ...mounting("data") }, { volumes })).toBe(
+        "999\n",
+      );
     });
 
     test("waits, with the cause, for a claim whose files have other subordinate ids", async () => {

@@ -77,7 +77,7 @@ test.for([
 test("interLink's image-root may be a folder or a scheme, but no other registry", () => {
   const nameOf = (root: string, image: string) =>
     imageNameOf({ metadata: { annotations: { "slurm-job.vk.io/image-root": root } } } as never, { name: "c", image });
-  expect([nameOf("/sw/", "a.sif"), nameOf("/sw/", "/b.sif"), nameOf("oras://", "r.example/a")]).toEqual([
+  expect([nameOf("/sw", "a.sif"), nameOf("/sw/", "/b.sif"), nameOf("oras://", "r.example/a")]).toEqual([
     "/sw/a.sif",
     "/b.sif",
     "oras://r.example/a",

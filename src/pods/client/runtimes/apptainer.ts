@@ -3,6 +3,7 @@ import { readIfExists } from "../../../host/files.ts";
 import { ImageStore } from "../../../images/image-store.ts";
 import type { Feature, ProviderContext } from "../../../sdk/provider.ts";
 import type { Site } from "../../../site/site.ts";
+import { oneIdentity, ownersFileOf, ownersText } from "../../protocol/owners.ts";
 import type { ApptainerRuntimeSpec, ContainerSpec } from "../../protocol/pod-folder.ts";
 import { findCgroupParents } from "../../supervisor/cgroups/parents.ts";
 import { volumeSpecs } from "../volumes.ts";
@@ -98,6 +99,11 @@ export async function apptainerPlanner(
       for (const message of failures) event(uid, { type: "Warning", reason: "FailedMount", message });
       const ofImages = await imageVolumes(pod, store, resolvers.resolvePullSecrets);
       const readsLayers = previous ? previous.readsLayers : true;
+      // The supervisor of 0.1.0 does not say so itself.
+      for (const volume of readsLayers ? [] : volumes) {
+        if (volume.type === "hostPath" && volume.provisioned)
+          await site.createExclusive(ownersFileOf(volume.path), ownersText(oneIdentity)).catch(() => {});
+      }
       return {
         readsLayers,
         volumes: [...volumes, ...ofImages.volumes],

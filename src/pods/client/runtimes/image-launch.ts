@@ -29,7 +29,7 @@ export function imageNameOf({ metadata }: Pod, { image = "" }: Container): strin
       `the annotation ${imageRoot} must be an absolute path, docker:// or oras://`,
       "InvalidImageName",
     );
-  return isPath(image) || image.startsWith(prefix) ? image : prefix + image;
+  return isPath(image) || image.startsWith(prefix) ? image : prefix.replace(/([^/])$/, "$1/") + image;
 }
 
 /** Combines a container with its image as Kubernetes does: `command` replaces ENTRYPOINT and drops CMD, `args` replace CMD. */

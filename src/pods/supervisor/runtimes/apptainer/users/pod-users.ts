@@ -1,12 +1,12 @@
 /** Whether a pod has several users, by the account's subordinate ids, or one identity. */
 
-import { existsSync, readdirSync, statSync } from "node:fs";
+import { readdirSync, statSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { ignoringErrors, messageOf } from "../../../../../data/errors.ts";
-import { createExclusive, readVersioned, temporaryPath } from "../../../../../host/files.ts";
+import { createExclusive, temporaryPath, writeFileAtomic } from "../../../../../host/files.ts";
 import { ProgramError } from "../../../../../host/run-to-end.ts";
 import { describeIds, subordinateIds, type SubordinateIds } from "../../../../../host/subordinate-ids.ts";
-import { ownersFileOf, type OwnersFile } from "../../../../protocol/owners.ts";
+import { oneIdentity, ownersFileOf, ownersText, readOwners } from "../../../../protocol/owners.ts";
 import type { ApptainerRuntimeSpec } from "../../../../protocol/pod-folder.ts";
 import type { HostPathSpec } from "../../../../protocol/volume-spec.ts";
 import type { Launcher } from "../../../launcher/launcher.ts";
@@ -46,8 +46,9 @@ function whyTheAccount(pod: PodState, runtime: ApptainerRuntimeSpec, ofHost: Hos
   for (const { name, path, provisioned } of ofHost) {
     if (!provisioned) return `its volume "${name}" is a path of the host, whose files stay the account's`;
     const hasData = (ignoringErrors(() => readdirSync(path)) ?? []).length > 0;
-    // The file comes before the data, so it is looked for after.
-    if (hasData && !existsSync(ownersFileOf(path))) return `its volume "${name}" was written with one identity`;
+    // The file comes before the data, so it is read after.
+    if ((readOwners(ownersFileOf(path)) ?? (hasData && oneIdentity)) === oneIdentity)
+      return `its volume "${name}" is used with one identity`;
   }
   const device = closedDevice(pod, runtime);
   return device && `the device ${device} is not open to every user`;
@@ -56,33 +57,45 @@ function whyTheAccount(pod: PodState, runtime: ApptainerRuntimeSpec, ofHost: Hos
 /** Throws where files have several owners already, and this host would not give them the same ids. */
 export async function podUsers(pod: PodState, runtime: ApptainerRuntimeSpec, rootsFolder: string): Promise<PodUsers> {
   const { subordinateIds: wanted = "never" } = runtime;
-  const ofHost = (pod.spec.volumes ?? []).filter(
-    (volume) => volume.type === "hostPath" && !volume.isImage,
-  ) as HostPathSpec[];
+  const ids = subordinateIds();
+  const ofHost = (pod.spec.volumes ?? []).flatMap((volume) =>
+    volume.type === "hostPath" && !volume.isImage ? volume : [],
+  );
   const claims = ofHost.filter(({ provisioned }) => provisioned).map(({ path }) => path);
-  const records = [join(pod.folder.path, "owners.json"), ...claims.map(ownersFileOf)];
+  const ofPod = join(pod.folder.path, "owners.json");
   // A claim's folder may have been moved to a path of the host.
-  const moved = ofHost.filter(({ path }) => basename(path).startsWith("pvc-")).map(({ path }) => ownersFileOf(path));
-  const earlier = [...new Set([...records, ...moved])].flatMap((path) => readVersioned<OwnersFile>(path, 1)?.ids ?? []);
+  const records = [
+    ofPod,
+    ...ofHost.flatMap(({ path }) => (basename(path).startsWith("pvc-") ? ownersFileOf(path) : [])),
+  ];
+  const earlier = records.flatMap((file) => readOwners(file) ?? []).filter((text) => text !== oneIdentity);
+
+  /** Another pod may have decided meanwhile. The next try follows that. */
+  function record(text: string, files: string[], overrides: boolean): void {
+    for (const file of files) {
+      if (readOwners(file) === text || createExclusive(file, ownersText(text)) || readOwners(file) === text) continue;
+      if (!overrides) throw new Error(`another pod has just written ${file}`);
+      writeFileAtomic(file, ownersText(text));
+    }
+  }
 
   async function one(whyOne: string): Promise<PodUsers> {
     if (earlier.length > 0 && wanted !== "never")
       throw new Error(`the pod's volumes belong to the subordinate ids ${earlier[0]}, but ${whyOne}`);
+    if (ids && earlier.length === 0) record(oneIdentity, claims.map(ownersFileOf), false);
     return { namespaces: await PodNamespaces.create(rootsFolder, pod), whyOne };
   }
 
-  async function several(ids: SubordinateIds): Promise<PodUsers> {
-    const content = JSON.stringify({ version: 1, ids: describeIds(ids) } satisfies OwnersFile);
-    const namespaces = await PodNamespaces.create(rootsFolder, pod, ids, async (launcher) => {
+  async function several(given: SubordinateIds): Promise<PodUsers> {
+    const namespaces = await PodNamespaces.create(rootsFolder, pod, given, async (launcher) => {
       for (const folder of new Set([rootsFolder, pod.folder.path, ...claims.map(dirname)]))
         await requireOwners(launcher, folder);
+      record(describeIds(given), [...claims.map(ownersFileOf), ofPod], wanted === "always" || earlier.length > 0);
     });
-    for (const path of records) if (!existsSync(path)) createExclusive(path, content);
     return { namespaces };
   }
 
   if (wanted === "never") return one("its node is set to use no subordinate ids");
-  const ids = subordinateIds();
   if (!ids) return one("the account has no subordinate ids on this host");
   if (earlier.some((text) => text !== describeIds(ids))) return one(`this host gives the account ${describeIds(ids)}`);
   if (earlier.length === 0) {
