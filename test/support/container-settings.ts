@@ -11,7 +11,7 @@ import { firstContainer } from "./pods.ts";
 
 /** The provider's keys that these tests need. */
 export function settingsOptions() {
-  return { seccompProfiles: temporaryDir(), devices: ["/dev/kms*", "/dev/farlet-absent"] };
+  return { seccompProfiles: temporaryDir(), devices: ["/dev/kms*", "/dev/farlet-absent"], subordinateIds: "never" };
 }
 
 export function testSettings(node: ContainerNode, { seccompProfiles }: ReturnType<typeof settingsOptions>) {

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { lockHolder } from "../../../src/host/lock.ts";
 import { isAlive } from "../../../src/host/process-identity.ts";
+import { subordinateIds } from "../../../src/host/subordinate-ids.ts";
 import * as resources from "../../../src/kube/api/resources.ts";
 import type { Pod } from "../../../src/kube/api/types.ts";
 import { findCgroupParents } from "../../../src/pods/supervisor/cgroups/parents.ts";
@@ -89,7 +90,7 @@ describe.concurrent("a container", () => {
     });
     await node.pods.phase("secured", "Succeeded");
     expect(await node.pods.logs("secured")).toMatch(
-      /^1234\n56\n.*Read-only file system\nCapBnd:\t0+\nNoNewPrivs:\t1\n$/,
+      new RegExp(`^1234\n56\n.*Read-only file system\nCapBnd:\t0+\nNoNewPrivs:\t${subordinateIds() ? 0 : 1}\n$`),
     );
     await eventually(() => warnings("secured")).toEqual([expect.stringContaining("securityContext.seLinuxOptions")]);
   });
