@@ -3,6 +3,7 @@
 import { join } from "node:path";
 import { test } from "vitest";
 import { childController } from "../src/async/abort.ts";
+import { sleep } from "../src/async/time.ts";
 import { lockHolder } from "../src/host/lock.ts";
 import * as resources from "../src/kube/api/resources.ts";
 import { condition, shell } from "../test/support/pods.ts";
@@ -34,6 +35,8 @@ test("containers beside a real kubelet", async (context) => {
   const times = ["farlet", "kubelet"].map((node) => ({ node, ready: [] as number[], gone: [] as number[] }));
   for (let round = 0; round <= rounds; round++) {
     for (const { node, ready, gone } of times) {
+      // A kubelet looks at its containers once a second. Without this, every round would meet that at the same moment.
+      await sleep((1000 * round) / rounds);
       ready.push(await seconds(() => start(`${node}-${round}`, node)));
       gone.push(await seconds(() => remove(`${node}-${round}`)));
     }
