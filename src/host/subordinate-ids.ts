@@ -3,7 +3,7 @@
 import { execFileSync } from "node:child_process";
 import { userInfo } from "node:os";
 import { ignoringErrors } from "../data/errors.ts";
-import { readTail } from "./files.ts";
+import { readIfExists } from "./files.ts";
 import { runToEnd, systemPath, type RunOptions } from "./run-to-end.ts";
 
 export interface IdRange {
@@ -19,7 +19,6 @@ export interface SubordinateIds {
 
 /** Images count on `nobody`. */
 export const fewestIds = 65_534;
-const largestFile = 64 * 2 ** 20;
 
 /** The first range that is large enough, from lines of `owner:first:count`. */
 export function rangeIn(text: string, owners: readonly string[]): IdRange | undefined {
@@ -31,8 +30,8 @@ export function rangeIn(text: string, owners: readonly string[]): IdRange | unde
 }
 
 function listed(kind: "uid" | "gid", name: string): string {
-  if (!/^subid:\s*(?!files\b)\w/m.test(readTail("/etc/nsswitch.conf", largestFile)))
-    return readTail(`/etc/sub${kind}`, largestFile);
+  const read = (file: string): string => ignoringErrors(() => readIfExists(`/etc/${file}`)) ?? "";
+  if (!/^subid:\s*(?!files\b)\w/m.test(read("nsswitch.conf"))) return read(`sub${kind}`);
   const args = kind === "gid" ? ["-g", name] : [name];
   const options = { encoding: "utf8", env: { PATH: systemPath }, stdio: "pipe", timeout: 10_000 } as const;
   const text = ignoringErrors(() => execFileSync("getsubids", args, options)) ?? "";

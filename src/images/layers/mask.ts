@@ -19,7 +19,7 @@ interface Node {
 }
 
 /** Those of a folder that no layer describes. */
-export const unnamedFolder: Attributes = { mode: 0o755, uid: 0, gid: 0, mtime: 0 };
+const unnamedFolder: Attributes = { mode: 0o755, uid: 0, gid: 0, mtime: 0 };
 
 function remove(node: Node | undefined): void {
   if (!node || node.isRemoved) return;
