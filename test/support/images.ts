@@ -58,12 +58,23 @@ export async function startRegistry({ users, host = "127.0.0.1" }: RegistryOptio
   });
   const [login] = Object.entries(users ?? {});
   const headers = login ? { authorization: `Basic ${Buffer.from(login.join(":")).toString("base64")}` } : {};
-  // While the registry takes a blob a second time, it refuses a manifest that names it.
+  // The registry empties and rewrites its record of whatever it is sent a second time, and fails whoever reads that
+  // meanwhile. So nothing is sent twice: a repository gets each blob once, and each tag has a manifest of its own.
+  const [sent, tags] = [new Set<string>(), new Map<string, { reference: string; digest: string }>()];
   let turn: Promise<unknown> = Promise.resolve();
-  function upload(name: string, image: { manifest: object; blobs: Buffer[] }) {
-    const pushed = turn.then(() => pushImage(registry.host, name, image, headers));
+  function upload(name: string, { manifest, blobs }: { manifest: object; blobs: Buffer[] }) {
+    const keyOf = (blob: Buffer) => `${name.split(":")[0]}@${digestOf(blob)}`;
+    const named = { ...manifest, annotations: { "org.opencontainers.image.ref.name": name.split(":")[1] ?? "latest" } };
+    const pushed = turn.then(async () => {
+      if (tags.get(name)?.digest !== digestOf(JSON.stringify(named))) {
+        const missing = blobs.filter((blob) => !sent.has(keyOf(blob)));
+        tags.set(name, await pushImage(registry.host, name, { manifest: named, blobs: missing }, headers));
+        for (const blob of missing) sent.add(keyOf(blob));
+      }
+      return { ...tags.get(name)!, size: JSON.stringify(named).length };
+    });
     turn = pushed.catch(() => {});
-    return pushed as Promise<{ reference: string; digest: string }>;
+    return pushed;
   }
   const build = ({ busybox = true, files, ...rest }: TestImage, architecture?: string) =>
     stack({ ...rest, files: { ...(busybox && busyboxFiles(busyboxProgram)), ...files } }, architecture);
@@ -82,9 +93,9 @@ export async function startRegistry({ users, host = "127.0.0.1" }: RegistryOptio
       for (const [platform, image] of Object.entries(images)) {
         const [architecture, variant] = platform.split("/");
         const built = build(image, architecture);
-        await upload(`${name}-${platform.replace("/", "-")}`, built);
-        const described = describe(built.manifest.mediaType, Buffer.from(JSON.stringify(built.manifest)));
-        manifests.push({ ...described, platform: { os: "linux", architecture, variant } });
+        const { digest, size } = await upload(`${name}-${platform.replace("/", "-")}`, built);
+        const { mediaType } = built.manifest;
+        manifests.push({ mediaType, digest, size, platform: { os: "linux", architecture, variant } });
       }
       const mediaType = "application/vnd.oci.image.index.v1+json";
       return upload(name, { manifest: { schemaVersion: 2, mediaType, manifests }, blobs: [] });
