@@ -1,10 +1,16 @@
 import type { Config } from "../config/config.ts";
 import { messageOf } from "../data/errors.ts";
-import { apptainerOf, findApptainer, installImageTools } from "../dev/apptainer.ts";
+import {
+  apptainerOf,
+  findApptainer,
+  installImageTools,
+  installNetworkTools,
+  needsNetworkTools,
+} from "../dev/apptainer.ts";
 import { ProgressDisplay } from "../dev/progress-display.ts";
 import { requireSuitableApptainer } from "../host/helpers/apptainer-conf.ts";
 import { findHelper } from "../host/helpers/find.ts";
-import { imageTools } from "../host/helpers/pins.ts";
+import { imageTools, networkTools } from "../host/helpers/pins.ts";
 import { whyCacheIsUnshared } from "../host/helpers/reach.ts";
 import { resolvePath } from "../host/resolve-path.ts";
 import { programAt } from "../pods/client/options.ts";
@@ -48,10 +54,12 @@ async function setUp(config: Config | undefined, signal: AbortSignal): Promise<v
   if (apptainers.length === 0) return display.say("This configuration needs no helper programs.");
   if (process.platform !== "linux") throw new Error(`containers run only on Linux, and this is ${process.platform}`);
 
+  const withNetwork = config?.providers.some(needsNetworkTools) ?? true;
   const search = { binDir: "", onProgress: display.progress, signal };
   try {
     if (apptainers.includes("apptainer")) await findApptainer(search);
     await installImageTools(search);
+    if (withNetwork) await installNetworkTools(search);
   } finally {
     display.endStep();
   }
@@ -60,7 +68,7 @@ async function setUp(config: Config | undefined, signal: AbortSignal): Promise<v
     await requireSuitableApptainer(path);
     display.say(`${"apptainer".padEnd(15)}${path}`);
   }
-  for (const program of imageTools.flatMap(({ programs }) => programs))
+  for (const program of [...imageTools, ...(withNetwork ? networkTools : [])].flatMap(({ programs }) => programs))
     display.say(`${program.padEnd(15)}${findHelper(program)}`);
   const unshared = (config ? workDirsOf(config) : []).map(whyCacheIsUnshared).find(Boolean);
   if (unshared) display.say(`Warning: ${unshared}`);

@@ -1,7 +1,8 @@
 import type { Config, ProviderConfig } from "../config/config.ts";
 import { ignoringErrors, messageOf } from "../data/errors.ts";
 import { findHelper } from "../host/helpers/find.ts";
-import { apptainer, imageTools } from "../host/helpers/pins.ts";
+import { apptainer, imageTools, networkTools } from "../host/helpers/pins.ts";
+import type { Software } from "../host/software.ts";
 import { findPrograms } from "./programs/find.ts";
 import type { Progress } from "./progress.ts";
 
@@ -16,13 +17,21 @@ export async function findApptainer({ binDir, onProgress, signal }: ApptainerSea
   return (await findPrograms([apptainer], { binDir, progress: onProgress, signal })).apptainer;
 }
 
+export function installImageTools(search: ApptainerSearch = {}): Promise<void> {
+  return installHelpers(imageTools, search);
+}
+
+export function installNetworkTools(search: ApptainerSearch = {}): Promise<void> {
+  return installHelpers(networkTools, search);
+}
+
 /** `findHelper` knows no named folder. A host that can install nothing, as without a network, keeps to what it has. */
-export async function installImageTools({ onProgress, signal }: ApptainerSearch = {}): Promise<void> {
+async function installHelpers(wanted: Software[], { onProgress, signal }: ApptainerSearch): Promise<void> {
   try {
-    await findPrograms(imageTools, { binDir: "", progress: onProgress, signal });
+    await findPrograms(wanted, { binDir: "", progress: onProgress, signal });
   } catch (error) {
     signal?.throwIfAborted();
-    const programs = imageTools.flatMap((software) => software.programs);
+    const programs = wanted.flatMap((software) => software.programs);
     if (!programs.every((program) => ignoringErrors(() => findHelper(program)))) throw error;
     onProgress?.(`Using this host's own programs, because of this: ${messageOf(error)}`, "notice");
   }
@@ -32,6 +41,11 @@ export async function installImageTools({ onProgress, signal }: ApptainerSearch 
 export function apptainerOf({ options }: ProviderConfig): string | undefined {
   const { runtime, apptainer: program } = (options ?? {}) as Record<string, unknown>;
   return typeof program === "string" && runtime !== "process" ? program : undefined;
+}
+
+/** Whether the provider runs containers in a network of their own. */
+export function needsNetworkTools(entry: ProviderConfig): boolean {
+  return apptainerOf(entry) !== undefined && (entry.options as { network?: string }).network !== "host";
 }
 
 function leavesApptainerToPath(entry: ProviderConfig): boolean {

@@ -18,9 +18,9 @@ export interface ReleaseFile {
 
 /** Programs that belong together, and so come from one place. */
 export interface Software<Program extends string = string> {
-  /** What conda-forge calls the package. */
+  /** What conda-forge, or Debian, calls the package. */
   name: string;
-  /** What is installed from conda-forge. */
+  /** What is installed from conda-forge, or what Debian has apart from its own fixes. */
   version: string;
   programs: readonly Program[];
   /** Makes each program print its version. */
@@ -33,6 +33,10 @@ export interface Software<Program extends string = string> {
   needs: string;
   /** farlet's own copy is installed and used even where PATH has one. */
   cacheFirst?: boolean;
+  /** It comes from Debian's archive, since conda-forge has no fitting build. */
+  fromDebian?: boolean;
+  /** Its programs need no other file of conda-forge's packages, so only they are kept. */
+  selfContained?: boolean;
   /** Absent when the project publishes no programs. */
   release?(arch: "amd64" | "arm64", env: NodeJS.ProcessEnv): ReleaseFile[];
 }

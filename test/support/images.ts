@@ -210,8 +210,9 @@ export async function conformanceImages(registry: Registry) {
 }
 
 export async function apptainerPath(): Promise<string> {
-  const { findApptainer, installImageTools } = await import("../../src/dev/apptainer.ts");
+  const { findApptainer, installImageTools, installNetworkTools } = await import("../../src/dev/apptainer.ts");
   await installImageTools();
+  await installNetworkTools();
   return findApptainer({});
 }
 

@@ -6,17 +6,8 @@ import { dirname, join } from "node:path";
 import { debianPackage, debianProgram } from "../../src/dev/programs/debian.ts";
 import { findPrograms } from "../../src/dev/programs/find.ts";
 import { kubernetesServer } from "../../src/dev/programs/pins.ts";
+import { coredns } from "../../src/host/helpers/pins.ts";
 import { cacheDir } from "../../src/host/program-cache.ts";
-import type { Software } from "../../src/host/software.ts";
-
-const coredns: Software<"coredns"> = {
-  name: "coredns",
-  version: "1.8.4",
-  programs: ["coredns"],
-  versionArgs: ["-version"],
-  fits: (version) => version.major === 1 && version.minor >= 8,
-  needs: "1.8.4 or later",
-};
 
 /** `env` is the environment of kubelet-namespaces.sh. */
 export async function findParts(withServices: boolean) {

@@ -1,4 +1,4 @@
-import { accessSync, constants } from "node:fs";
+import { accessSync, constants, mkdirSync, mkdtempSync, renameSync } from "node:fs";
 import { join } from "node:path";
 import { candidatesOnPath } from "../../host/programs.ts";
 import type { Software } from "../../host/software.ts";
@@ -25,11 +25,12 @@ export async function installFromConda(
   { env, signal }: Search,
 ): Promise<void> {
   const spec = `${software.name}==${software.version}`;
+  const target = software.selfContained ? join(mkdtempSync(join(scratch, "whole")), "prefix") : prefix;
   const args = [
     "create",
     "--yes",
     "--prefix",
-    prefix,
+    target,
     "--override-channels",
     "-c",
     condaMirror(env) ?? "conda-forge",
@@ -47,6 +48,9 @@ export async function installFromConda(
     HOME: isWritable(env.HOME) ? env.HOME : scratch,
   };
   await runProgram(conda, args, { env: { ...env, ...settings }, timeoutMs, signal });
+  if (target === prefix) return;
+  mkdirSync(join(prefix, "bin"), { recursive: true, mode: 0o755 });
+  for (const program of software.programs) renameSync(join(target, "bin", program), join(prefix, "bin", program));
 }
 
 function isWritable(dir: string | undefined): boolean {

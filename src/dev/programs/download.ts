@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { closeSync, lstatSync, openSync, writeFileSync } from "node:fs";
+import { closeSync, lstatSync, openSync, renameSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { withDeadline } from "../../async/time.ts";
 import { messageOf } from "../../data/errors.ts";
@@ -10,14 +10,13 @@ const silenceMs = 60_000;
 
 export interface DownloadOptions {
   limitBytes: number;
-  signal: AbortSignal | undefined;
   /** `total` is 0 when the server does not say. */
   onChunk(chunk: Uint8Array, received: number, total: number): void;
 }
 
 /** A slow download may take any time, but not a silent one. */
-export async function download(url: string, options: DownloadOptions): Promise<void> {
-  const { limitBytes, signal } = options;
+export async function download(url: string, options: DownloadOptions, { signal }: Search): Promise<void> {
+  const { limitBytes } = options;
   const request = new AbortController();
   try {
     const response = await withDeadline(silenceMs, signal, () => fetch(url, { signal: request.signal }));
@@ -41,32 +40,36 @@ export async function download(url: string, options: DownloadOptions): Promise<v
   }
 }
 
-/** Throws unless the file has the expected sum. `from` says who expects it. */
+/** The file appears only if it has the expected sum. `from` says who expects it. */
 export async function downloadChecked(
   url: string,
   expected: { sha256: string; from: string },
   path: string,
-  { signal, progress }: Search,
+  search: Search,
 ): Promise<void> {
   const hash = createHash("sha256");
-  const fd = openSync(path, "w", 0o600);
+  const fd = openSync(`${path}.part`, "w", 0o600);
   try {
-    await download(url, {
-      limitBytes: 1024 * mebibyte,
-      signal,
-      onChunk(chunk, received, total) {
-        hash.update(chunk);
-        writeFileSync(fd, chunk);
-        const of = total > 0 ? ` of ${Math.ceil(total / mebibyte)}` : "";
-        progress(`${basename(url)}, ${Math.ceil(received / mebibyte)}${of} MiB`, "detail");
+    await download(
+      url,
+      {
+        limitBytes: 1024 * mebibyte,
+        onChunk(chunk, received, total) {
+          hash.update(chunk);
+          writeFileSync(fd, chunk);
+          const of = total > 0 ? ` of ${Math.ceil(total / mebibyte)}` : "";
+          search.progress(`${basename(url)}, ${Math.ceil(received / mebibyte)}${of} MiB`, "detail");
+        },
       },
-    });
+      search,
+    );
   } finally {
     closeSync(fd);
   }
   const actual = hash.digest("hex");
   if (actual !== expected.sha256)
     throw new Error(`${url} has the checksum ${actual}, and ${expected.from} says ${expected.sha256}`);
+  renameSync(`${path}.part`, path);
 }
 
 export async function unpack(archive: string, member: string, into: string): Promise<string> {

@@ -1,37 +1,35 @@
 import { closeSync, fsyncSync, openSync } from "node:fs";
 import { basename, join } from "node:path";
 import { messageOf } from "../../data/errors.ts";
-import { prefixOf, writeReceipt } from "../../host/program-cache.ts";
+import { helpers } from "../../host/helpers/pins.ts";
+import { inCache, prefixOf, writeReceipt } from "../../host/program-cache.ts";
 import { removeTree } from "../../host/remove-tree.ts";
 import { formatVersion, type Paths, pathsIn, type Software } from "../../host/software.ts";
 import { findConda, installFromConda } from "./conda.ts";
+import { installFromDebian } from "./debian-archive/install.ts";
 import { fetchMicromamba } from "./micromamba.ts";
-import { versionOf } from "./on-host.ts";
+import { onPath, versionOf } from "./on-host.ts";
+import { xz } from "./pins.ts";
 import { installFromRelease } from "./release.ts";
 import type { Search } from "./search.ts";
+
+interface Route {
+  from: string;
+  run(): Promise<void>;
+}
+
+interface Place {
+  prefix: string;
+  scratch: string;
+}
 
 /** Installs into the cache, whose lock the caller holds, by the first route that works. */
 export async function install(software: Software, scratch: string, search: Search): Promise<Paths> {
   const place = { prefix: prefixOf(software, search.env), scratch };
   const causes: string[] = [];
-  const routes: { from: string; run(): Promise<void> }[] = [];
-  const conda = findConda(search.env);
-  if (conda === undefined) causes.push("from conda-forge: none of micromamba, mamba and conda is on PATH");
-  else
-    routes.push({
-      from: `conda-forge with ${basename(conda)}`,
-      run: () => installFromConda(conda, software, place, search),
-    });
-  if (software.release)
-    routes.push({ from: "its release downloads", run: () => installFromRelease(software, place, search) });
-  else
-    routes.push({
-      from: "conda-forge with a micromamba of its own",
-      async run(): Promise<void> {
-        const env = { ...search.env, MAMBA_ROOT_PREFIX: join(scratch, "root") };
-        await installFromConda(await fetchMicromamba(scratch, search), software, place, { ...search, env });
-      },
-    });
+  const routes = software.fromDebian ? [debianRoute(software, place, search)] : routesOf(software, place, search);
+  if (!software.fromDebian && findConda(search.env) === undefined)
+    causes.push("from conda-forge: none of micromamba, mamba and conda is on PATH");
 
   for (const route of routes) {
     search.progress(`Installing ${software.name} from ${route.from}`, "step");
@@ -50,9 +48,45 @@ export async function install(software: Software, scratch: string, search: Searc
     [
       `cannot install ${software.name}`,
       ...causes.map((cause) => `  ${cause.replaceAll("\n", "\n    ")}`),
-      `Or put ${software.programs.join(", ")} (version ${software.needs}) on PATH${software.release ? ", or in the folder FARLET_BIN_DIR" : ""}.`,
+      `Or put ${software.programs.join(", ")} (version ${software.needs}) on PATH${ofControlPlane(software) ? ", or in the folder FARLET_BIN_DIR" : ""}.`,
     ].join("\n"),
   );
+}
+
+function ofControlPlane(software: Software): boolean {
+  return software.release !== undefined && !helpers.includes(software);
+}
+
+function routesOf(software: Software, place: Place, search: Search): Route[] {
+  const routes: Route[] = [];
+  const conda = findConda(search.env);
+  if (conda !== undefined)
+    routes.push({
+      from: `conda-forge with ${basename(conda)}`,
+      run: () => installFromConda(conda, software, place, search),
+    });
+  // One mirror of conda-forge serves all the helpers that it has.
+  if (!ofControlPlane(software))
+    routes.push({
+      from: "conda-forge with a micromamba of its own",
+      async run(): Promise<void> {
+        const env = { ...search.env, MAMBA_ROOT_PREFIX: join(place.scratch, "root") };
+        await installFromConda(await fetchMicromamba(place.scratch, search), software, place, { ...search, env });
+      },
+    });
+  if (software.release)
+    routes.push({ from: "its release downloads", run: () => installFromRelease(software, place, search) });
+  return routes;
+}
+
+function debianRoute(software: Software, place: Place, search: Search): Route {
+  return {
+    from: "Debian's archive",
+    async run(): Promise<void> {
+      const found = (await onPath(xz, search)) ?? inCache(xz, search.env) ?? (await install(xz, place.scratch, search));
+      await installFromDebian(software, { ...place, ...(found as Paths<"xz">) }, search);
+    },
+  };
 }
 
 /** The receipt is given only for programs that run here, and that have reached the disk. */

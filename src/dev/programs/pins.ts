@@ -1,7 +1,6 @@
-import type { ReleaseFile, Software } from "../../host/software.ts";
+import { kubernetesFile, kubernetesMinor as minor, kubernetesVersion, mirrorOr } from "../../host/releases.ts";
+import type { Software } from "../../host/software.ts";
 
-const minor = 34;
-const kubernetesVersion = `1.${minor}.3`;
 const etcdVersion = "3.4.16";
 /** Of the same minor version as conda-forge's, so that either opens a cluster that the other made. */
 const etcdRelease = "3.4.37";
@@ -28,6 +27,16 @@ export const kubernetesClient: Software<"kubectl"> = {
   release: (arch, env) => [kubernetesFile("kubectl", arch, env)],
 };
 
+/** Unpacks Debian's packages. */
+export const xz: Software<"xz"> = {
+  name: "xz",
+  version: "5.8.3",
+  programs: ["xz"],
+  versionArgs: ["--version"],
+  fits: (version) => version.major >= 5,
+  needs: "5.0 or later",
+};
+
 export const etcd: Software<"etcd"> = {
   name: "etcd",
   version: etcdVersion,
@@ -36,20 +45,10 @@ export const etcd: Software<"etcd"> = {
   fits: (version) => version.major === 3 && version.minor >= 4 && version.minor <= 6,
   needs: "3.4 to 3.6",
   release(arch, env) {
-    const base = `${baseUrl(env.FARLET_ETCD_MIRROR, "https://github.com/etcd-io/etcd/releases/download")}/v${etcdRelease}`;
+    const base = `${mirrorOr(env.FARLET_ETCD_MIRROR, "https://github.com/etcd-io/etcd/releases/download")}/v${etcdRelease}`;
     const name = `etcd-v${etcdRelease}-linux-${arch}`;
     return [
       { url: `${base}/${name}.tar.gz`, checksumUrl: `${base}/SHA256SUMS`, program: "etcd", member: `${name}/etcd` },
     ];
   },
 };
-
-function kubernetesFile(program: string, arch: string, env: NodeJS.ProcessEnv): ReleaseFile {
-  const base = baseUrl(env.FARLET_KUBERNETES_MIRROR, "https://dl.k8s.io/release");
-  const url = `${base}/v${kubernetesVersion}/bin/linux/${arch}/${program}`;
-  return { url, checksumUrl: `${url}.sha256`, program };
-}
-
-function baseUrl(mirror: string | undefined, original: string): string {
-  return (mirror || original).replace(/\/+$/, "");
-}

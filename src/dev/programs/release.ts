@@ -39,10 +39,10 @@ export function findChecksum(text: string, name: string): string | undefined {
   return undefined;
 }
 
-async function publishedChecksum({ url, checksumUrl }: ReleaseFile, { signal }: Search): Promise<string> {
+async function publishedChecksum({ url, checksumUrl }: ReleaseFile, search: Search): Promise<string> {
   const name = basename(url);
   const sums: Uint8Array[] = [];
-  await download(checksumUrl, { limitBytes: mebibyte, signal, onChunk: (chunk) => void sums.push(chunk) });
+  await download(checksumUrl, { limitBytes: mebibyte, onChunk: (chunk) => void sums.push(chunk) }, search);
   const expected = findChecksum(Buffer.concat(sums).toString(), name);
   if (expected === undefined) throw new Error(`${checksumUrl} has no checksum for ${name}`);
 

@@ -1,5 +1,6 @@
-/** The programs that containers need. conda-forge builds them for old versions of glibc, with their own libraries. */
+/** The programs that containers need. Each is installed with its own libraries, and runs on a host with an old glibc. */
 
+import { kubernetesFile, kubernetesVersion } from "../releases.ts";
 import type { Software } from "../software.ts";
 
 export const apptainer: Software<"apptainer"> = {
@@ -47,4 +48,82 @@ export const squashfuse: Software<"squashfuse_ll"> = {
 /** They fetch, pack and mount images. */
 export const imageTools: Software[] = [skopeo, squashfsTools, squashfuse];
 
-export const helpers: Software[] = [apptainer, ...imageTools];
+export const kubeProxy: Software<"kube-proxy"> = {
+  name: "kubernetes-node",
+  version: kubernetesVersion,
+  programs: ["kube-proxy"],
+  versionArgs: ["--version"],
+  fits: ({ major, minor }) => major === 1 && minor >= 31,
+  needs: "1.31 or later",
+  cacheFirst: true,
+  selfContained: true,
+  release: (arch, env) => [kubernetesFile("kube-proxy", arch, env)],
+};
+
+const corednsVersion = "1.8.4";
+
+export const coredns: Software<"coredns"> = {
+  name: "coredns",
+  version: corednsVersion,
+  programs: ["coredns"],
+  versionArgs: ["-version"],
+  fits: ({ major, minor, patch }) => major === 1 && (minor > 8 || (minor === 8 && patch >= 4)),
+  needs: "1.8.4 or later",
+  cacheFirst: true,
+  selfContained: true,
+  release(arch) {
+    const url = `https://github.com/coredns/coredns/releases/download/v${corednsVersion}/coredns_${corednsVersion}_linux_${arch}.tgz`;
+    return [{ url, checksumUrl: `${url}.sha256`, program: "coredns", member: "coredns" }];
+  },
+};
+
+export const slirp4netns: Software<"slirp4netns"> = {
+  name: "slirp4netns",
+  version: "1.2.1",
+  programs: ["slirp4netns"],
+  versionArgs: ["--version"],
+  fits: ({ major, minor }) => major > 1 || (major === 1 && minor >= 2),
+  needs: "1.2 or later",
+  cacheFirst: true,
+  fromDebian: true,
+};
+
+/** Run it with `-f`: it cannot start itself again through a launcher's dynamic loader. */
+export const wireguardGo: Software<"wireguard-go"> = {
+  name: "wireguard-go",
+  version: "0.0.20231211",
+  programs: ["wireguard-go"],
+  versionArgs: ["--version"],
+  fits: ({ major, minor, patch }) => major > 0 || minor > 0 || patch >= 20220316,
+  needs: "0.0.20220316 or later",
+  cacheFirst: true,
+  fromDebian: true,
+};
+
+export const nftables: Software<"nft"> = {
+  name: "nftables",
+  version: "1.1.3",
+  programs: ["nft"],
+  versionArgs: ["--version"],
+  fits: ({ major, minor, patch }) => major > 1 || (major === 1 && (minor > 0 || patch >= 1)),
+  needs: "1.0.1 or later",
+  cacheFirst: true,
+  fromDebian: true,
+};
+
+export const dnsmasq: Software<"dnsmasq"> = {
+  name: "dnsmasq-base",
+  version: "2.91",
+  programs: ["dnsmasq"],
+  versionArgs: ["--version"],
+  banner: /^Dnsmasq version (\d+\.\d+)/m,
+  fits: ({ major, minor }) => major > 2 || (major === 2 && minor >= 79),
+  needs: "2.79 or later",
+  cacheFirst: true,
+  fromDebian: true,
+};
+
+/** They make the pod network. */
+export const networkTools: Software[] = [kubeProxy, coredns, slirp4netns, wireguardGo, nftables, dnsmasq];
+
+export const helpers: Software[] = [apptainer, ...imageTools, ...networkTools];
