@@ -52,8 +52,15 @@ test("setup, doctor, run and a pod", async (context) => {
     JSON.stringify({ stateDir, kubeconfig: "kubeconfig", kubelet, providers: [{ type: "local", node }] }),
   );
 
-  const { NODE_EXTRA_CA_CERTS, SSL_CERT_FILE, FARLET_CONDA_MIRROR } = process.env;
-  const env = { PATH: join(home, "bin"), HOME: home, NODE_EXTRA_CA_CERTS, SSL_CERT_FILE, FARLET_CONDA_MIRROR };
+  const { NODE_EXTRA_CA_CERTS, SSL_CERT_FILE, FARLET_CONDA_MIRROR, FARLET_DEBIAN_MIRROR } = process.env;
+  const env = {
+    PATH: join(home, "bin"),
+    HOME: home,
+    NODE_EXTRA_CA_CERTS,
+    SSL_CERT_FILE,
+    FARLET_CONDA_MIRROR,
+    FARLET_DEBIAN_MIRROR,
+  };
   const argv = (command: string) => [join(home, "farlet/dist/cli/main.js"), command, "-c", file];
   const asNobody = { cwd: home, env, uid: nobody, gid: nobody };
   const farlet = (command: string) =>
@@ -65,13 +72,15 @@ test("setup, doctor, run and a pod", async (context) => {
 
   expect(await farlet("doctor")).toMatch(/^failed .*: Apptainer .*run "farlet setup"$/m);
   expect(await farlet("setup")).toMatch(/^Installing apptainer .*The programs are ready.*exit 0$/s);
-  const programs = helpers.flatMap((software) => software.programs).map((program) => findHelper(program, env));
+  // network-tools.test.ts covers Debian's, which bring their own glibc.
+  const ofConda = helpers.filter((software) => !software.fromDebian).flatMap((software) => software.programs);
+  const programs = ofConda.map((program) => findHelper(program, env));
   for (const program of [...programs, join(programs[0], "../../libexec/apptainer/bin/starter")])
     expectPortable(program, cache);
 
   // From here on, nothing may need to write to the cache.
   execFileSync("chmod", ["-R", "a-w", cache]);
-  expect(await farlet("setup")).toMatch(/^apptainer .*The programs are ready.*exit 0$/s);
+  expect(await farlet("setup")).toMatch(/^apptainer .*\nnft +\/.*The programs are ready.*exit 0$/s);
   expect(await farlet("doctor")).toMatch(/container +one started.*No check failed/s);
 
   const child = spawn("node", argv("run"), { ...asNobody, stdio: ["ignore", "ignore", "inherit"] });

@@ -3,6 +3,7 @@ import { closeSync, lstatSync, openSync, renameSync, writeFileSync } from "node:
 import { basename, join } from "node:path";
 import { withDeadline } from "../../async/time.ts";
 import { messageOf } from "../../data/errors.ts";
+import { openUrl } from "./open-url.ts";
 import type { Search } from "./search.ts";
 
 export const mebibyte = 2 ** 20;
@@ -15,16 +16,13 @@ export interface DownloadOptions {
 }
 
 /** A slow download may take any time, but not a silent one. */
-export async function download(url: string, options: DownloadOptions, { signal }: Search): Promise<void> {
+export async function download(url: string, options: DownloadOptions, { env, signal }: Search): Promise<void> {
   const { limitBytes } = options;
   const request = new AbortController();
   try {
-    const response = await withDeadline(silenceMs, signal, () => fetch(url, { signal: request.signal }));
-    if (!response.ok || !response.body) throw new Error(`the server answered ${response.status}`);
-    const total = Number(response.headers.get("content-length"));
-    const reader = (response.body as ReadableStream<Uint8Array>).getReader();
+    const { chunks, total } = await withDeadline(silenceMs, signal, () => openUrl(url, env, request.signal));
     for (let received = 0; ;) {
-      const { value } = await withDeadline(silenceMs, signal, () => reader.read());
+      const { value } = await withDeadline(silenceMs, signal, () => chunks.next());
       if (!value) return;
       received += value.length;
       if (received > limitBytes) throw new Error(`it is larger than ${limitBytes} bytes`);

@@ -22,8 +22,9 @@ export async function installFromDebian(
   const platform = platforms[process.arch];
   if (!platform) throw new Error(`there is none for ${process.arch}`);
   const limits = { timeoutMs: 300_000, signal: search.signal };
-  const unxz = async (path: string): Promise<void> =>
-    void (await runProgram(xz, ["-df", path], { env: search.env, ...limits }));
+  const unxz = async (path: string): Promise<void> => {
+    await runProgram(xz, ["-df", path], { env: search.env, ...limits });
+  };
   const archive: Archive = { arch: platform.arch, scratch, unxz };
   const tree = mkdtempSync(join(scratch, "tree"));
   const wanted = (path: string): boolean =>
