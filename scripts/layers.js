@@ -18,7 +18,7 @@ export const layers = [
   ["sdk/"],
   ["images/", "pods/protocol/", "modules/base/", "config/"],
   ["pods/supervisor/"],
-  ["site/"],
+  ["site/", "pods/hub/"],
   ["pods/client/"],
   ["exports/", "kubelet/", "storage/"],
   ["providers/*/", "controllers/*/", "admission/"],

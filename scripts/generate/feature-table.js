@@ -1,3 +1,4 @@
+import { podNetworkFeatures } from "../../dist/pods/client/network/pod-network.js";
 import { apptainerFeatures, cgroupFeatures } from "../../dist/pods/client/runtimes/apptainer.js";
 import { processFeatures } from "../../dist/pods/client/runtimes/process.js";
 import { clusterFeatures } from "../../dist/providers/cluster/provider.js";
@@ -8,9 +9,12 @@ import { features, isAmong } from "../../dist/sdk/provider/features.js";
 import { notice, table } from "./markdown.js";
 
 const providers = {
-  "`local`, `apptainer`": { supports: apptainerFeatures, withCgroups: Object.values(cgroupFeatures) },
+  "`local`, `apptainer`": {
+    supports: [...apptainerFeatures, ...podNetworkFeatures],
+    withCgroups: Object.values(cgroupFeatures),
+  },
   "`local`, `process`": { supports: processFeatures },
-  "`slurm`": { supports: slurmFeatures },
+  "`slurm`": { supports: [...apptainerFeatures, ...podNetworkFeatures, ...slurmFeatures] },
   "`cluster`": { supports: clusterFeatures },
   "`modules`": { supports: modulesFeatures },
   "`simulated`": { supports: simulatedFeatures },

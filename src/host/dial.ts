@@ -1,4 +1,5 @@
 import { once } from "node:events";
+import { closeSync, openSync } from "node:fs";
 import { connect, type Socket, type TcpNetConnectOpts } from "node:net";
 import { getSystemErrorMap } from "node:util";
 import { messageOf } from "../data/errors.ts";
@@ -20,19 +21,42 @@ export function dialFailure(error: unknown): string {
   return description ? `dial tcp ${hostAndPort(address, port)}: connect: ${description}` : messageOf(cause);
 }
 
-/** The signal ends the attempt, and later the connection. */
-export async function dial(options: TcpNetConnectOpts & { signal: AbortSignal }): Promise<Socket> {
-  const socket = connect(options).on("error", () => {});
+/** Waits for a socket that is connecting. */
+export async function connected(socket: Socket): Promise<Socket> {
   try {
-    await once(socket, "connect");
+    await once(
+      socket.on("error", () => {}),
+      "connect",
+    );
     return socket;
   } catch (error) {
     throw new Error(dialFailure(error), { cause: error });
   }
 }
 
-/** A port of a pod that has this host's network. Racing the families would give up on a server that is slow to accept. */
-export async function dialPod(port: number, signal: AbortSignal): Promise<Socket> {
-  const at = (host: string): Promise<Socket> => dial({ host, port, allowHalfOpen: true, signal });
+/** The signal ends the attempt, and later the connection. */
+export function dial(options: TcpNetConnectOpts & { signal: AbortSignal }): Promise<Socket> {
+  return connected(connect(options));
+}
+
+/** Connects to a Unix socket, whose whole path may be longer than an address can be. */
+export async function dialIn(folder: string, name: string, signal?: AbortSignal): Promise<Socket> {
+  const fd = openSync(folder, "r");
+  try {
+    const socket = connect({ path: `/proc/self/fd/${fd}/${name}`, signal }).on("error", () => {});
+    await once(socket, "connect");
+    return socket;
+  } finally {
+    closeSync(fd);
+  }
+}
+
+/** Tries IPv4 and then IPv6. Racing the families would give up on a server that is slow to accept. */
+export function dialLoopback(at: (host: string) => Promise<Socket>): Promise<Socket> {
   return at("127.0.0.1").catch((error: unknown) => at("::1").catch(() => Promise.reject(error as Error)));
+}
+
+/** A port of a pod that has this host's network. */
+export function dialPod(port: number, signal: AbortSignal): Promise<Socket> {
+  return dialLoopback((host) => dial({ host, port, allowHalfOpen: true, signal }));
 }

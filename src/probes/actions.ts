@@ -1,7 +1,7 @@
 import { DeadlineError, sleep, withDeadline } from "../async/time.ts";
 import { dial, hostAndPort } from "../host/dial.ts";
 import type { Container, Probe } from "../kube/api/types.ts";
-import type { ActionOptions } from "./action-options.ts";
+import type { ActionOptions, Connect } from "./action-options.ts";
 
 /** What a probe or a hook does. */
 export type Action = Pick<Probe, "exec" | "httpGet" | "tcpSocket" | "grpc"> & { sleep?: { seconds: number } };
@@ -10,6 +10,8 @@ export interface ActionTarget {
   /** Throws if the command fails. */
   exec?(argv: readonly string[], signal: AbortSignal): Promise<void>;
   podIP: string;
+  /** Default: from this host. */
+  connect?: Connect;
   ports: NonNullable<Container["ports"]>;
 }
 
@@ -29,6 +31,7 @@ export function addressOf(
 export async function runAction(action: Action, target: ActionTarget, options: ActionOptions): Promise<string | void> {
   const { exec, httpGet, tcpSocket, grpc } = action;
   const { purpose, timeoutSeconds = Infinity } = options;
+  const { connect = dial } = target;
   const inTime = <T>(tooLate: string, work: (signal: AbortSignal) => Promise<T>): Promise<T> =>
     withDeadline(timeoutSeconds * 1000, options.signal, work).catch((error: unknown) => {
       throw error instanceof DeadlineError ? new Error(tooLate) : error;
@@ -45,7 +48,7 @@ export async function runAction(action: Action, target: ActionTarget, options: A
     const { httpCheck, urlOf } = await import("./http.ts");
     const get = { ...httpGet, ...addressOf(httpGet, target) };
     const tooLate = `Get "${urlOf(get).href}": context deadline exceeded (Client.Timeout exceeded while awaiting headers)`;
-    const status = await inTime(tooLate, (signal) => httpCheck(get, { ...options, signal }));
+    const status = await inTime(tooLate, (signal) => httpCheck(get, { ...options, signal }, connect));
     // A hook has done its work once the container has answered at all.
     if (purpose === "hook") return;
     if (status < 200 || status >= 400) throw new Error(`HTTP probe failed with statuscode: ${status}`);
@@ -53,10 +56,10 @@ export async function runAction(action: Action, target: ActionTarget, options: A
   } else if (tcpSocket) {
     const address = addressOf(tcpSocket, target);
     const tooLate = `dial tcp ${hostAndPort(address.host, address.port)}: i/o timeout`;
-    (await inTime(tooLate, (signal) => dial({ ...address, signal }))).destroy();
+    (await inTime(tooLate, (signal) => connect({ ...address, signal }))).destroy();
   } else if (grpc) {
     const { grpcCheck } = await import("./grpc.ts");
     const tooLate = `timeout: health rpc did not complete within ${timeoutSeconds}s`;
-    await inTime(tooLate, (signal) => grpcCheck(target.podIP, grpc.port, grpc.service ?? "", signal));
+    await inTime(tooLate, (signal) => grpcCheck(target.podIP, grpc.port, grpc.service ?? "", signal, connect));
   } else await sleep((action.sleep?.seconds ?? 0) * 1000, options.signal);
 }

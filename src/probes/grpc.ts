@@ -1,4 +1,5 @@
-import { hostAndPort } from "../host/dial.ts";
+import { dial, hostAndPort } from "../host/dial.ts";
+import type { Connect } from "./action-options.ts";
 
 const servingStatuses = ["UNKNOWN", "SERVING", "NOT_SERVING", "SERVICE_UNKNOWN"];
 
@@ -14,9 +15,18 @@ function healthRequest(service: string): Buffer {
 }
 
 /** Calls `grpc.health.v1.Health/Check` without TLS, and throws unless the answer is SERVING. */
-export async function grpcCheck(host: string, port: number, service: string, signal: AbortSignal): Promise<void> {
-  const { connect } = await import("node:http2");
-  const session = connect(`http://${hostAndPort(host, port)}`).on("error", () => {});
+export async function grpcCheck(
+  host: string,
+  port: number,
+  service: string,
+  signal: AbortSignal,
+  connect: Connect = dial,
+): Promise<void> {
+  const http2 = await import("node:http2");
+  const socket = await connect({ host, port, signal });
+  const session = http2
+    .connect(`http://${hostAndPort(host, port)}`, { createConnection: () => socket })
+    .on("error", () => {});
   try {
     const headers = {
       ":method": "POST",

@@ -1,8 +1,8 @@
 import { once } from "node:events";
-import type { IncomingMessage } from "node:http";
-import { dialFailure, hostAndPort } from "../host/dial.ts";
+import type { IncomingMessage, RequestOptions } from "node:http";
+import { dial, dialFailure, hostAndPort, hostOf } from "../host/dial.ts";
 import type { Probe } from "../kube/api/types.ts";
-import type { ActionOptions } from "./action-options.ts";
+import type { ActionOptions, Connect } from "./action-options.ts";
 
 type HttpGet = NonNullable<Probe["httpGet"]> & { host: string; port: number };
 
@@ -28,18 +28,43 @@ function headersOf(
   return Object.fromEntries(Array.from(given, ([name, values]) => [name, values.length > 1 ? values : values.join()]));
 }
 
+async function send(
+  url: URL,
+  options: RequestOptions & { signal: AbortSignal },
+  connect: Connect,
+): Promise<IncomingMessage> {
+  const isSecure = url.protocol === "https:";
+  const client = isSecure ? await import("node:https") : await import("node:http");
+  const socket = await connect({
+    host: hostOf(url),
+    port: Number(url.port || (isSecure ? 443 : 80)),
+    signal: options.signal,
+  });
+  // An agent of its own starts TLS on the socket that it is given.
+  const over = isSecure ? { agent: false, socket } : { createConnection: () => socket };
+  try {
+    const request = client.get(url, { ...options, ...over }).on("error", () => {});
+    return ((await once(request, "response")) as [IncomingMessage])[0];
+  } catch (error) {
+    socket.destroy();
+    throw error;
+  }
+}
+
 /** The status of a GET, after redirects within the host. As on a kubelet, certificates are not checked. */
-export async function httpCheck(get: HttpGet, { purpose, signal, route }: ActionOptions): Promise<number> {
+export async function httpCheck(
+  get: HttpGet,
+  { purpose, signal, route }: ActionOptions,
+  connect: Connect = dial,
+): Promise<number> {
   const headers = headersOf(get, purpose);
   // Go's parser, unlike the strict one here, takes lines that end in a bare line feed.
-  const options = { headers, signal, agent: false, rejectUnauthorized: false, insecureHTTPParser: true };
+  const options = { headers, signal, rejectUnauthorized: false, insecureHTTPParser: true };
   let url = urlOf(get);
   for (let redirects = 0; redirects < maxRedirects; redirects++) {
-    const client = url.protocol === "https:" ? await import("node:https") : await import("node:http");
-    const request = client.get(route?.(url) ?? url, options).on("error", () => {});
-    const [response] = (await once(request, "response").catch((error: unknown) => {
+    const response = await send(route?.(url) ?? url, options, connect).catch((error: unknown) => {
       throw new Error(`Get "${url.href}": ${dialFailure(error)}`);
-    })) as [IncomingMessage];
+    });
     response.destroy();
     const { statusCode = 0, headers: answered } = response;
     const redirected = answered.location && [301, 302, 303, 307, 308].includes(statusCode);

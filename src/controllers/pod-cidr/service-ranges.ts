@@ -1,13 +1,6 @@
-import type { KubeClient, KubeObject, Resource } from "../../exports/kube.ts";
+import { type KubeClient, resources } from "../../exports/kube.ts";
 import { covers, parseCidr } from "../../exports/sdk.ts";
 import type { CidrAllocatorOptions } from "./allocator.ts";
-
-const serviceRanges: Resource<KubeObject & { spec?: { cidrs?: string[] } }> = {
-  apiVersion: "networking.k8s.io/v1",
-  kind: "ServiceCIDR",
-  plural: "servicecidrs",
-  namespaced: false,
-};
 
 /** Those of the cluster's service ranges that reach into `clusterCIDRs` where no entry of `serviceCIDRs` covers them. */
 export function unreserved(ranges: string[], { clusterCIDRs, serviceCIDRs = [] }: CidrAllocatorOptions): string[] {
@@ -26,7 +19,7 @@ export async function checkServiceRanges(
   client: KubeClient,
   signal: AbortSignal,
 ): Promise<string> {
-  const { items } = await client.list(serviceRanges, { signal });
+  const { items } = await client.list(resources.serviceCIDRs, { signal });
   const ranges = items.flatMap(({ spec }) => spec?.cidrs ?? []);
   const clashing = unreserved(ranges, options);
   if (clashing.length === 0) return `no pod gets an address of ${ranges.join(", ")}`;

@@ -82,6 +82,11 @@ export const networkPolicies = namespaced<api.NetworkPolicy>(
   "NetworkPolicy",
   "networkpolicies",
 );
+export const serviceCIDRs = clusterWide<api.KubeObject & { spec?: { cidrs?: string[] } }>(
+  "networking.k8s.io/v1",
+  "ServiceCIDR",
+  "servicecidrs",
+);
 export const ingresses = namespaced<api.Ingress>("networking.k8s.io/v1", "Ingress", "ingresses");
 export const podDisruptionBudgets = namespaced<api.PodDisruptionBudget>(
   "policy/v1",

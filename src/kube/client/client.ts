@@ -61,10 +61,13 @@ const patchTypes = {
  */
 export class KubeClient {
   readonly server: URL;
+  /** @internal For a program that calls the API server as this client does. */
+  readonly connection: Connection;
   readonly #transport: Transport;
 
   constructor(connection: Connection, options: ClientOptions) {
     this.server = connection.server;
+    this.connection = connection;
     this.#transport = new Transport(connection, options);
   }
 

@@ -1,8 +1,8 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { closeSync, openSync } from "node:fs";
-import { connect } from "node:net";
 import type { Duplex } from "node:stream";
+import { dialIn } from "../../host/dial.ts";
 import { lockHolder } from "../../host/lock.ts";
 import { isAlive, signalProcess } from "../../host/process-identity.ts";
 import { channelSocket, supervisorLock, type PodFolder } from "../protocol/pod-folder.ts";
@@ -24,16 +24,8 @@ function isSupervised(folder: PodFolder): boolean {
   return lockHolder(folder.path, supervisorLock) !== undefined;
 }
 
-async function connectLocally(folder: PodFolder): Promise<Duplex> {
-  // The socket's own path may be longer than an address can be.
-  const fd = openSync(folder.path, "r");
-  try {
-    const socket = connect(`/proc/self/fd/${fd}/${channelSocket}`);
-    await once(socket, "connect");
-    return socket;
-  } finally {
-    closeSync(fd);
-  }
+function connectLocally(folder: PodFolder): Promise<Duplex> {
+  return dialIn(folder.path, channelSocket);
 }
 
 async function launch(bundle: string, folder: PodFolder): Promise<Duplex> {

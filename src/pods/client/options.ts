@@ -6,6 +6,8 @@ import { isQuantity, parseQuantity } from "../../kube/api/quantity.ts";
 import { endpointOf } from "../../kube/client/connection/proxy.ts";
 import { duration } from "../../sdk/options.ts";
 import type { ProviderContext } from "../../sdk/provider.ts";
+import { networkKeys } from "./network/options.ts";
+import type { PodNetwork } from "./network/pod-network.ts";
 import type { ApptainerOptions } from "./runtimes/apptainer.ts";
 import type { SupervisorSettings } from "./supervisor-spec.ts";
 import { absolutePath, hostPathsOption } from "./volumes.ts";
@@ -22,6 +24,7 @@ export const size = z
 const registry = z.string().regex(/^[^\s/]+$/, "must be a host or host:port, such as registry.example:5000");
 
 export const supervisedOptions = z.strictObject({
+  ...networkKeys,
   maxRestartDelay: duration.prefault("5m").describe("The longest wait in `CrashLoopBackOff`"),
   logs: z
     .strictObject({
@@ -62,7 +65,7 @@ export const supervisedOptions = z.strictObject({
   apiServer: z
     .union([z.literal("service"), z.url({ protocol: /^https$/, error: notAServer })], { error: notAServer })
     .optional()
-    .describe("The URL at which pods reach the API server, or `service`. Default: the one that farlet uses"),
+    .describe("The URL to which pods' calls of the API server go, or `service`. Default: the one that farlet uses"),
 });
 
 type Options = z.output<typeof supervisedOptions>;
@@ -81,7 +84,11 @@ export function programAt(baseDir: string, program: string): string {
 }
 
 /** Call it during `start`: it also opens the entry's nodes to the volumes of farlet's StorageClass. */
-export function apptainerOptions(context: ProviderContext<Options>, imageFolder: string): ApptainerOptions {
+export function apptainerOptions(
+  context: ProviderContext<Options>,
+  imageFolder: string,
+  network: PodNetwork,
+): ApptainerOptions {
   const { apptainer, images, hostPaths, devices, seccompProfiles, apiServer = context.apiServer } = context.options;
   const url = apiServer === "service" ? undefined : new URL(apiServer);
   const storage = context.useStorage();
@@ -90,6 +97,7 @@ export function apptainerOptions(context: ProviderContext<Options>, imageFolder:
     images: { folder: imageFolder, maxBytes: images.maxSize, insecureRegistries: images.insecureRegistries },
     hostPaths: storage ? [...hostPaths, { path: storage, readOnly: false, forClaims: true }] : hostPaths,
     devices,
+    network,
     imagePaths: context.options.imagePaths,
     subordinateIds: context.options.subordinateIds,
     seccompProfiles: resolvePath(context.baseDir, seccompProfiles),

@@ -35,7 +35,8 @@ export class PodStore {
   get({ uid, namespace, name }: Workload): SupervisedPod {
     let pod = this.#pods.get(uid);
     if (!pod) {
-      pod = new SupervisedPod({ uid, namespace, name }, this.folderOf(uid), this.#link, this.#context);
+      const address = this.spec(uid)?.network?.address;
+      pod = new SupervisedPod({ uid, namespace, name }, this.folderOf(uid), this.#link, this.#context, address);
       this.#pods.set(uid, pod);
     }
     return pod;

@@ -12,8 +12,10 @@ import { readFromMemory, withSecrets } from "../protocol/secret-spec.ts";
 import { EvictionManager, type EvictionHost } from "./eviction/eviction-manager.ts";
 import type { EvictionOptions } from "./eviction/thresholds.ts";
 import type { SupervisorLink } from "./local-link.ts";
+import type { PodNetwork } from "./network/pod-network.ts";
 import { applyPrivately, memoryOf } from "./pod-memory.ts";
 import { PodStore } from "./pod-store.ts";
+import { openStream } from "./remote/remote-streams.ts";
 import type { RuntimePlanner } from "./runtimes/planner.ts";
 import { channelStreams, logInstance } from "./supervised-streams.ts";
 import { supervisorSpec, type SupervisorSettings } from "./supervisor-spec.ts";
@@ -24,6 +26,7 @@ export interface SupervisedOptions {
   folder: string;
   link: SupervisorLink;
   runtime: RuntimePlanner;
+  network?: PodNetwork;
   settings: SupervisorSettings;
   pressure: Pick<EvictionHost, "observe" | "announce">;
 }
@@ -50,7 +53,9 @@ export async function supervisedBackend(
       report: (uid, facts): void => context.report(uid, evictions.amend(uid, facts)),
     },
   );
-  await runtime.retain?.(store.list().map(({ uid }) => uid));
+  const uids = store.list().map(({ uid }) => uid);
+  options.network?.start(uids.map((uid) => store.spec(uid)));
+  await runtime.retain?.(uids);
   await sweepMemory(sharedMemory, options.folder);
 
   async function supervisorOf(pod: Pod): Promise<Duplex> {
@@ -132,7 +137,10 @@ export async function supervisedBackend(
     // Logs are read from the pod's folder, so they need no supervisor and outlive it.
     logs: (pod, container, logOptions) =>
       site.readLog(store.get(pod.metadata).folder.logs(container), logInstance(pod, container, logOptions), logOptions),
-    portForward: (_pod, port, signal) => dialPod(port, signal),
+    async portForward(pod, port, signal): Promise<Duplex> {
+      if (!store.spec(pod.metadata.uid)?.network) return dialPod(port, signal);
+      return openStream(await supervisorOf(pod), { type: "portForward", port }, signal);
+    },
     ...streams,
   };
 }

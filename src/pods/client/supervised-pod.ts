@@ -35,11 +35,14 @@ export class SupervisedPod {
   #hasLeft = false;
   #stopIsUnwritten = false;
   #awaitsVolumes = false;
+  /** Of its own, if it has one. */
+  #address: string | undefined;
   #status: SupervisorStatus | undefined;
   #attending: Promise<void> | undefined;
   #waiting: (() => void)[] = [];
 
-  constructor(workload: Workload, folder: PodFolder, link: SupervisorLink, context: PodHooks) {
+  constructor(workload: Workload, folder: PodFolder, link: SupervisorLink, context: PodHooks, address?: string) {
+    this.#address = address;
     this.workload = workload;
     this.folder = folder;
     this.#client = new SupervisorClient(context.site, folder);
@@ -62,6 +65,7 @@ export class SupervisedPod {
   }
 
   async apply(spec: SupervisorSpec): Promise<void> {
+    this.#address = spec.network?.address;
     this.#awaitsVolumes = spec.awaitsVolumes ?? false;
     await this.#client.apply(spec);
     void this.attend();
@@ -169,7 +173,7 @@ export class SupervisedPod {
     for (const name of backingOff(this.#status, status)) this.#context.backsOff?.(this.workload.uid, name);
     this.#status = status;
     const containers = containerFacts(status);
-    const podIPs = this.#awaitsVolumes ? undefined : [this.#context.hostIP];
+    const podIPs = this.#awaitsVolumes ? undefined : [this.#address ?? this.#context.hostIP];
     const facts: PodFacts = { containers, podIPs, failure: status.failure, disruption: status.disruption };
     this.#context.report(this.workload.uid, facts);
     this.#changes.notify();

@@ -17,9 +17,9 @@ function expandProbe(probe: Probe | undefined, { env = [] }: Container): Probe |
   return { ...probe, exec: { command: probe.exec.command?.map((text) => expand(text, (name) => values.get(name))) } };
 }
 
-/** The network's would be the host's. */
-function sysctlsOf({ spec }: Pod): SupervisorSpec["sysctls"] {
-  const own = spec.securityContext?.sysctls?.filter(({ name }) => !isNetworkSysctl(name));
+/** Without a network of its own, the network's would be the host's. */
+function sysctlsOf({ spec }: Pod, { network }: PodPlan): SupervisorSpec["sysctls"] {
+  const own = spec.securityContext?.sysctls?.filter(({ name }) => network || !isNetworkSysctl(name));
   return own && Object.fromEntries(own.map(({ name, value }) => [sysctlPath(name), value]));
 }
 
@@ -76,12 +76,15 @@ export async function supervisorSpec(
     version: 1,
     workload: { uid: metadata.uid, namespace: metadata.namespace, name: metadata.name },
     ...settings,
+    podIP: plan.network?.address ?? settings.podIP,
+    network: plan.network,
+    resolver: plan.resolver,
     hostname: hostnameOf(pod),
     hostNames: spec.hostNetwork ? { aliases: aliasesOf(pod) } : undefined,
     readsLayers: plan.readsLayers,
     fsGroup: fsGroupOf(pod),
     shareProcessNamespace: spec.shareProcessNamespace,
-    sysctls: sysctlsOf(pod),
+    sysctls: sysctlsOf(pod, plan),
     restartPolicy: spec.restartPolicy ?? "Always",
     terminationGracePeriodSeconds: spec.terminationGracePeriodSeconds ?? 30,
     activeDeadlineSeconds: spec.activeDeadlineSeconds,

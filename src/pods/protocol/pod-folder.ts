@@ -10,6 +10,7 @@ import type { Probes } from "../../probes/prober.ts";
 import type { Cause, ContainerFacts, PodEvent, ResolvedContainer, Workload } from "../../sdk/provider.ts";
 import type { Eviction, StorageLimits } from "./eviction.ts";
 import type { JobSpec } from "./job.ts";
+import type { PodNetworkSpec, ResolverSpec } from "./network.ts";
 import type { SeccompProfile } from "./seccomp-profile.ts";
 import type { VolumeSpec } from "./volume-spec.ts";
 
@@ -52,6 +53,10 @@ export interface SupervisorSpec {
   /** Set if `spec.json` lacks the Secrets, and the whole spec is in memory. It changes whenever that does. */
   inMemory?: string;
   podIP: string;
+  /** Unset for a pod on its host's network. */
+  network?: PodNetworkSpec;
+  /** Unset for a pod whose resolv.conf is in `etc`. */
+  resolver?: ResolverSpec;
   hostname: string;
   /** For a pod on the host's network, whose names are those of the host that runs it. `aliases` ends its hosts file. */
   hostNames?: { aliases: string };

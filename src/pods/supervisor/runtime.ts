@@ -1,4 +1,5 @@
 import type { Duplex, Readable, Writable } from "node:stream";
+import type { Connect } from "../../probes/action-options.ts";
 import type { TerminalSize } from "../../sdk/provider.ts";
 import type { ContainerSpec, Launch, Limits } from "../protocol/pod-folder.ts";
 
@@ -18,7 +19,11 @@ export interface Sandbox {
 }
 
 export interface PodNetwork {
+  /** Resolves once the pod can use it. Throws a `NetworkError` if it cannot for now. */
+  ready(): Promise<void>;
   podIP(): string;
+  /** Connects from inside the pod, for a probe or a hook. */
+  connect: Connect;
   /** Connects to a port on the pod's loopback. */
   dial(port: number, signal: AbortSignal): Promise<Duplex>;
   /** Those of a container's TCP ports on which something listens already. */
@@ -73,6 +78,11 @@ export interface StreamOptions {
 /** The command cannot be run, for example because there is no such program. It counts as an exit with code 128. */
 export class StartError extends Error {
   override readonly name = "StartError";
+}
+
+/** The pod cannot have its network on this host, or not yet. */
+export class NetworkError extends Error {
+  override readonly name = "NetworkError";
 }
 
 /** The pod asks for something that cannot be had now. The message goes on its status, and the cause into an event. */

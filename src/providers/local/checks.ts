@@ -1,4 +1,4 @@
-import { apptainerChecks, inProcessSite, secretsCheck, unenforcedLimits } from "../../exports/pods.ts";
+import { apptainerChecks, inProcessSite, networkChecks, secretsCheck, unenforcedLimits } from "../../exports/pods.ts";
 import { type Check, type CheckContext, type Finding, silentLogger } from "../../exports/sdk.ts";
 import type { LocalOptions } from "./options.ts";
 
@@ -13,7 +13,7 @@ function limits(): Finding {
 export function localChecks(context: CheckContext<LocalOptions>): Check[] {
   if (context.options.runtime === "apptainer") {
     const containers = apptainerChecks(context, (signal, work) => work(inProcessSite({ log: silentLogger, signal })));
-    return [...containers, { subject: "cgroups", run: limits }, secretsCheck];
+    return [...containers, ...networkChecks(context), { subject: "cgroups", run: limits }, secretsCheck];
   }
   const warning =
     "pods run as farlet's user, with no isolation: set namespaces to those whose authors you trust as much";

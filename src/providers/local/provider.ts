@@ -7,6 +7,8 @@ import {
   diskGauge,
   inProcessSite,
   localLink,
+  networkRights,
+  PodNetwork,
   processPlanner,
   type RuntimePlanner,
   type Site,
@@ -28,10 +30,13 @@ import { describeHost } from "./host-node.ts";
 import { hostUsage } from "./host-usage.ts";
 import { localOptions, type LocalOptions } from "./options.ts";
 
-async function runtimeOf(context: ProviderContext<LocalOptions>, site: Site): Promise<RuntimePlanner> {
-  const { runtime, path } = context.options;
-  if (runtime === "process") return processPlanner(path);
-  return apptainerPlanner(context, site, apptainerOptions(context, join(context.stateDir, "images")));
+async function runtimeOf(
+  context: ProviderContext<LocalOptions>,
+  site: Site,
+  network: PodNetwork | undefined,
+): Promise<RuntimePlanner> {
+  if (!network) return processPlanner(context.options.path);
+  return apptainerPlanner(context, site, apptainerOptions(context, join(context.stateDir, "images"), network));
 }
 
 type Conditions = NonNullable<NodeDescription["conditions"]>;
@@ -51,19 +56,23 @@ export const local = defineProvider({
   type: "local",
   options: localOptions,
   onHost: true,
-  rights: [...environmentRights, ...volumeRights.map((one) => ({ ...one, unless: { runtime: "process" } }))],
+  rights: [
+    ...environmentRights,
+    ...[...volumeRights, ...networkRights].map((one) => ({ ...one, unless: { ...one.unless, runtime: "process" } })),
+  ],
   checks: localChecks,
   async start(context): Promise<Backend> {
     const { stateDir } = context;
     const { capacity } = context.options;
     const site = inProcessSite(context);
-    const runtime = await runtimeOf(context, site);
+    const network = context.options.runtime === "process" ? undefined : new PodNetwork(context);
+    const runtime = await runtimeOf(context, site, network);
     const host = describeHost(context.node, stateDir);
     const node = { ...host, capacity: { ...host.capacity, ...capacity } };
     let pressures: Conditions = [];
     let absence: Conditions = [];
     const announce = (): void =>
-      context.setNode({
+      (network ?? context).setNode({
         ...node,
         conditions: [...pressures.filter(({ type }) => type !== absence[0]?.type), ...absence],
       });
@@ -75,6 +84,7 @@ export const local = defineProvider({
       folder: join(stateDir, "pods"),
       link: localLink(bundleInstaller(site, stateDir)),
       runtime,
+      network,
       settings: supervisorSettings(context.options, context.hostIP),
       pressure: {
         observe: async () => ({ ...(await observeDisk()), ...observeHost() }),

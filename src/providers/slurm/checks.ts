@@ -1,6 +1,6 @@
 import { dirname } from "node:path";
 import { resolvePath } from "../../exports/host.ts";
-import { apptainerChecks, type Site, withSite } from "../../exports/pods.ts";
+import { apptainerChecks, networkChecks, type Site, withSite } from "../../exports/pods.ts";
 import type { Check, CheckContext, Finding } from "../../exports/sdk.ts";
 import { findCommands } from "./commands.ts";
 import { lastSeen } from "./find-work-folder.ts";
@@ -66,5 +66,6 @@ export function slurmChecks(context: CheckContext<SlurmOptions>): Check[] {
     { subject: "work folder", run: (signal) => atSite(signal, workFolder) },
     { subject: "program cache", run: (signal) => atSite(signal, cache) },
     ...apptainerChecks(context, atSite),
+    ...networkChecks(context, { elsewhere: true }),
   ];
 }

@@ -41,8 +41,9 @@ async function specOf(
   const { job: jobSpec, spec: previous } = member.supervisor;
   const { podIPMark } = jobSpec;
   const plan = await runtime.plan(pod, resolvers, previous, podIPMark);
+  const podIP = plan.network?.address ?? podIPMark;
   const launch: PodPlan["launch"] = async (container) => {
-    const env = container.env?.map((entry) => (entry.value === hpkMarker ? { ...entry, value: podIPMark } : entry));
+    const env = container.env?.map((entry) => (entry.value === hpkMarker ? { ...entry, value: podIP } : entry));
     const planned = await plan.launch({ ...container, env });
     if ("sandbox" in planned && planned.sandbox) planned.sandbox.gpus = gpus(container);
     return planned;

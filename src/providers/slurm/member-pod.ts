@@ -262,11 +262,11 @@ export class MemberPod implements Member {
 
   #report(facts: PodFacts): void {
     const { id, job } = this.allocation;
-    const { announcement } = this.supervisor;
+    const { announcement, spec } = this.supervisor;
     const host = announcement?.host ?? (typeof job === "object" && job.hosts);
     this.#services.context.report(this.workload.uid, {
       ...facts,
-      podIPs: announcement && [announcement.address],
+      podIPs: announcement && [spec?.network?.address ?? announcement.address],
       annotations: { ...(id && { [jobIdKey]: id }), ...(host && { [hostKey]: host }) },
     });
   }

@@ -1,17 +1,20 @@
 import type { Pod } from "../../exports/kube.ts";
 import {
-  apptainerFeatures,
   apptainerOptions,
   apptainerPlanner,
   channelStreams,
   type EvictionManager,
+  networkRights,
   onceAnswered,
+  PodNetwork,
   type RemoteSupervisor,
   startSite,
   withSite,
 } from "../../exports/pods.ts";
 import {
   defineProvider,
+  environmentRights,
+  volumeRights,
   PodTotals,
   type Backend,
   type Feature,
@@ -32,7 +35,8 @@ import { PartitionNodes } from "./partition-nodes.ts";
 import { workFolderPath } from "./work-folder.ts";
 import { workPressure } from "./work-pressure.ts";
 
-export const slurmFeatures: readonly Feature[] = [...apptainerFeatures, "gpus"];
+/** Beside those of its runtime. */
+export const slurmFeatures: readonly Feature[] = ["gpus"];
 
 function slurmBackend(
   services: JobServices,
@@ -50,7 +54,7 @@ function slurmBackend(
   const streams = channelStreams((pod, signal) => supervisorOf(pod).connect(signal));
 
   return {
-    supports: slurmFeatures,
+    supports: [...runtime.supports, ...slurmFeatures],
     queues: true,
     async ensure(pod, resolvers): Promise<void> {
       const { nodeName: node = "" } = pod.spec;
@@ -104,6 +108,7 @@ export const slurm = defineProvider({
   type: "slurm",
   options: slurmOptions,
   onHost: true,
+  rights: [...environmentRights, ...volumeRights, ...networkRights],
   checks: slurmChecks,
   outageToleranceMs: Infinity,
   // The partitions share one queue, one work folder and one image cache.
@@ -116,12 +121,16 @@ export const slurm = defineProvider({
   async start(context): Promise<Backend> {
     const { options, log, signal } = context;
     const site = startSite({ subject: `the work folder ${workFolderPath(context)}`, log, signal });
-    const report = (uid: string, facts: PodFacts): void => context.report(uid, evictions.amend(uid, facts));
+    const network = new PodNetwork(context, { elsewhere: true });
+    function report(uid: string, facts: PodFacts): void {
+      network.observe(uid, facts);
+      context.report(uid, evictions.amend(uid, facts));
+    }
     const { services, allocations, storageBytes } = await onceAnswered(context, async () => {
       const controller = new Controller(await findCommands(site, context), options.pollInterval);
       const work = await findWorkFolder(context, site, controller);
       const runtime = await apptainerPlanner(context, site, {
-        ...apptainerOptions(context, work.images),
+        ...apptainerOptions(context, work.images, network),
         elsewhere: true,
       });
       const services = { context: { ...context, report }, site, controller, work, runtime };
@@ -130,8 +139,9 @@ export const slurm = defineProvider({
       return { services, allocations, storageBytes: await work.size() };
     });
 
+    network.start(allocations.pods().map(({ supervisor }) => supervisor.spec));
     const nodes = new PartitionNodes({
-      context,
+      context: { ...context, setNode: network.setNode, removeNode: network.removeNode },
       site,
       commands: services.controller.commands,
       siteFacts: services.work.siteFacts,

@@ -93,7 +93,8 @@ export class RotatingCredentials implements CredentialSource {
       last && last.texts.ca === texts.ca && last.texts.cert === texts.cert && last.texts.key === texts.key;
     if (sameTls && last.texts.token === texts.token) return last.credentials;
     const tls = sameTls ? last.credentials.tls : secureContext(texts, this.#system);
-    this.#current = { texts, credentials: { authorization: authorization(texts.token, this.#spec.basic), tls } };
+    const pem = { ca: texts.ca, cert: texts.cert, key: texts.key };
+    this.#current = { texts, credentials: { authorization: authorization(texts.token, this.#spec.basic), tls, pem } };
     return this.#current.credentials;
   }
 }

@@ -23,6 +23,8 @@ export interface Credentials {
   authorization: string | undefined;
   /** The authorities to trust and the client certificate. */
   tls: SecureContext;
+  /** The same as text, for another program. Without `ca`, the system's authorities count. */
+  pem: Partial<Record<"ca" | "cert" | "key", string>>;
 }
 
 export interface CredentialSource {

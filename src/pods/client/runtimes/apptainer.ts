@@ -1,16 +1,16 @@
 import { sleep } from "../../../async/time.ts";
-import { readIfExists } from "../../../host/files.ts";
 import { ImageStore } from "../../../images/image-store.ts";
 import type { Feature, ProviderContext } from "../../../sdk/provider.ts";
 import type { Site } from "../../../site/site.ts";
 import { oneIdentity, ownersFileOf, ownersText } from "../../protocol/owners.ts";
 import type { ApptainerRuntimeSpec, ContainerSpec } from "../../protocol/pod-folder.ts";
 import { findCgroupParents } from "../../supervisor/cgroups/parents.ts";
+import type { PodNetwork } from "../network/pod-network.ts";
 import { volumeSpecs } from "../volumes.ts";
 import { markFileVariables } from "./file-variables.ts";
 import { imageLaunch, imageNameOf } from "./image-launch.ts";
 import { imageVolumes } from "./image-volumes.ts";
-import { networkFiles } from "./network-files.ts";
+import { networkFiles, resolverOf } from "./network-files.ts";
 import { supervisorFeatures, type PodPlan, type RuntimePlanner } from "./planner.ts";
 import { seccompOf } from "./seccomp.ts";
 import { requireUserNamespaces } from "./user-namespaces.ts";
@@ -27,7 +27,8 @@ export interface ApptainerOptions {
   subordinateIds?: ApptainerRuntimeSpec["subordinateIds"];
   /** A folder of this host. */
   seccompProfiles: string;
-  /** Where pods reach the API server. Undefined leaves them the address of its Service. */
+  network: Pick<PodNetwork, "plan" | "release" | "features">;
+  /** Where pods on the host's network reach the API server. Undefined leaves them the address of its Service. */
   apiServer: { host: string; port: number } | undefined;
   /** Containers run on other hosts, so this one's cgroups say nothing. */
   elsewhere?: boolean;
@@ -87,10 +88,10 @@ export async function apptainerPlanner(
   return {
     spec: { type: "apptainer", apptainer, nsenter: "nsenter", cgroups, devices, subordinateIds },
     supports: [
-      ...apptainerFeatures,
+      ...options.network.features(apptainerFeatures),
       ...(["memory", "cpu"] as const).flatMap((name) => (cgroups[name] ? cgroupFeatures[name] : [])),
     ],
-    async plan(pod, resolvers, previous, podIP = context.hostIP): Promise<PodPlan> {
+    async plan(pod, resolvers, previous, hostIP = context.hostIP): Promise<PodPlan> {
       const { uid } = pod.metadata;
       const { volumes, failures, holdsBack } = await volumeSpecs(pod, resolvers, {
         hostPaths,
@@ -98,6 +99,8 @@ export async function apptainerPlanner(
       });
       for (const message of failures) event(uid, { type: "Warning", reason: "FailedMount", message });
       const ofImages = await imageVolumes(pod, store, resolvers.resolvePullSecrets);
+      const network = await options.network.plan(pod, resolvers, previous);
+      const podIP = network?.address ?? hostIP;
       const readsLayers = previous ? previous.readsLayers : true;
       // The supervisor of 0.1.0 does not say so itself.
       for (const volume of readsLayers ? [] : volumes) {
@@ -108,7 +111,9 @@ export async function apptainerPlanner(
         readsLayers,
         volumes: [...volumes, ...ofImages.volumes],
         awaitsVolumes: pod.spec.containers.some(holdsBack) || undefined,
-        etc: previous?.etc ?? networkFiles(pod, podIP, readIfExists("/etc/resolv.conf") ?? ""),
+        network,
+        etc: previous?.etc ?? networkFiles(pod, podIP),
+        resolver: previous ? previous.resolver : resolverOf(pod, network !== undefined),
         async launch(container): Promise<ContainerSpec["launch"]> {
           if (holdsBack(container)) return { blocked: { reason: "ContainerCreating", message: "" } };
           const { name, imagePullPolicy: pullPolicy = "IfNotPresent" } = container;
@@ -124,7 +129,10 @@ export async function apptainerPlanner(
           const blocked = ofImages.blocks(container);
           if (blocked) return { blocked };
           const { marked, fileVariables } = markFileVariables(uid, container, image.config.Env);
-          const resolved = await resolvers.resolveContainer(marked, { apiServer, podIPs: [podIP] });
+          const resolved = await resolvers.resolveContainer(marked, {
+            apiServer: network ? undefined : apiServer,
+            podIPs: [podIP],
+          });
           const launch = imageLaunch(pod, container, resolved, image);
           // 0.1.0 ignored profiles, and its pods must not come to wait for one.
           if (!readsLayers) return { ...launch, fileVariables };
@@ -137,7 +145,10 @@ export async function apptainerPlanner(
       };
     },
     backsOff: (uid, container) => void store.refresh(uid, container),
-    release: (uid) => store.release(uid),
+    release(uid): Promise<void> {
+      options.network.release(uid);
+      return store.release(uid);
+    },
     removeUnusedImages: () => images.removeUnused(),
     retain: (uids) => images.retain(uids),
     async check(): Promise<void> {

@@ -1,6 +1,5 @@
 import type { Pod } from "../../../kube/api/types.ts";
-
-const clusterDomain = "cluster.local";
+import { clusterDomain, type ResolverSpec } from "../../protocol/network.ts";
 
 function hostNames({ metadata, spec }: Pod): { short: string; qualified: string | undefined } {
   const short = spec.hostnameOverride ?? (spec.hostname ?? metadata.name).slice(0, 63).replace(/[-.]+$/, "");
@@ -36,26 +35,23 @@ function hostsFile(pod: Pod, podIP: string): string {
   ].join("\n");
 }
 
-/** The host's resolver with the pod's additions: on the host's network the cluster's DNS is out of reach. */
-function resolverFile({ spec: { dnsPolicy, dnsConfig = {} } }: Pod, hostResolver: string): string {
-  const lines = dnsPolicy === "None" ? [] : hostResolver.split("\n").map((line) => line.trim().split(/\s+/));
-  const words = (keyword: string): string[] => lines.flatMap(([first, ...rest]) => (first === keyword ? rest : []));
-  const added = (dnsConfig.options ?? []).map(({ name, value }) => (value ? `${name}:${value}` : `${name}`));
-  const options = new Map([...words("options"), ...added].map((option) => [option.split(":")[0], option]));
-  const searches = new Set([...words("search"), ...(dnsConfig.searches ?? [])]);
-  const servers = new Set([...words("nameserver"), ...(dnsConfig.nameservers ?? [])]);
-  return [
-    searches.size > 0 ? `search ${[...searches].join(" ")}\n` : "",
-    ...[...servers].slice(0, 3).map((server) => `nameserver ${server}\n`),
-    options.size > 0 ? `options ${[...options.values()].join(" ")}\n` : "",
-  ].join("");
+/** The cluster's DNS is out of reach of the host's network, so there the host's resolver stands in for it. */
+export function resolverOf(
+  { metadata, spec: { dnsPolicy, dnsConfig = {} } }: Pod,
+  hasOwnNetwork: boolean,
+): ResolverSpec {
+  const asks = dnsPolicy === "None" ? "nobody" : hasOwnNetwork && dnsPolicy !== "Default" ? "cluster" : "host";
+  return {
+    asks,
+    firstSearches:
+      asks === "cluster" ? [`${metadata.namespace}.svc.`, "svc.", ""].map((part) => part + clusterDomain) : [],
+    nameservers: [...(dnsConfig.nameservers ?? [])],
+    searches: [...(dnsConfig.searches ?? [])],
+    options: (dnsConfig.options ?? []).map(({ name, value }) => (value ? `${name}:${value}` : `${name}`)),
+  };
 }
 
-/** The files of /etc that the kubelet makes for a pod, by name. */
-export function networkFiles(pod: Pod, podIP: string, hostResolver: string): Record<string, string> {
-  return {
-    hosts: hostsFile(pod, podIP),
-    hostname: `${hostnameOf(pod)}\n`,
-    "resolv.conf": resolverFile(pod, hostResolver),
-  };
+/** The files of /etc that are the same on any host, by name. */
+export function networkFiles(pod: Pod, podIP: string): Record<string, string> {
+  return { hosts: hostsFile(pod, podIP), hostname: `${hostnameOf(pod)}\n` };
 }

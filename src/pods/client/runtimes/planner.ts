@@ -6,8 +6,8 @@ import type { ContainerSpec, RuntimeSpec, SupervisorSpec } from "../../protocol/
 export interface RuntimePlanner {
   readonly spec: RuntimeSpec;
   readonly supports: readonly Feature[];
-  /** `previous` is what the pod's supervisor was last told. `podIP` defaults to the node's. */
-  plan(pod: Pod, resolvers: PodContext, previous: SupervisorSpec | undefined, podIP?: string): Promise<PodPlan>;
+  /** `previous` is what the pod's supervisor was last told. `hostIP` is for a pod on its host's network, and defaults to the node's. */
+  plan(pod: Pod, resolvers: PodContext, previous: SupervisorSpec | undefined, hostIP?: string): Promise<PodPlan>;
   /** A container has begun to wait for its restart. */
   backsOff?(this: void, uid: string, container: string): void;
   /** The pod has stopped. */
@@ -19,12 +19,15 @@ export interface RuntimePlanner {
   check?(signal: AbortSignal): Promise<void>;
 }
 
-export interface PodPlan extends Pick<SupervisorSpec, "volumes" | "awaitsVolumes" | "etc" | "readsLayers"> {
+export interface PodPlan extends Pick<
+  SupervisorSpec,
+  "volumes" | "awaitsVolumes" | "etc" | "readsLayers" | "network" | "resolver"
+> {
   /** May throw a `WaitingError` or a `PodRefusedError` that concerns this container alone. */
   launch(container: Container): Promise<ContainerSpec["launch"]>;
 }
 
-/** What the supervisor does for any runtime. Its pods have the host's network whether they ask or not. */
+/** What the supervisor does for any runtime.  */
 export const supervisorFeatures: readonly Feature[] = [
   "restarts",
   "restartRules",

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { messageOf } from "../../../data/errors.ts";
 import { Launcher } from "../../supervisor/launcher/launcher.ts";
 import { CLONE_NEWIPC, CLONE_NEWNS } from "../../supervisor/launcher/linux.ts";
-import { becomeRoot } from "../../supervisor/runtimes/apptainer/confinement.ts";
+import { becomeRoot } from "../../supervisor/launcher/user-namespace.ts";
 import { enterContainer } from "../../supervisor/runtimes/apptainer/enter.ts";
 import { prepareStage } from "../../supervisor/runtimes/apptainer/stage.ts";
 

@@ -125,8 +125,8 @@ export class Launcher {
     });
   }
 
-  /** `folder` must allow programs to run. `fd` becomes the launcher's `givenFd`. */
-  static async start(folder: string, fd?: number, carrier?: Carrier): Promise<Launcher> {
+  /** `folder` must allow programs to run. `fd` becomes the launcher's `givenFd`: `ipc` is Node.js's channel to a child. */
+  static async start(folder: string, fd?: number | "ipc", carrier?: Carrier): Promise<Launcher> {
     const program = openProgram(folder);
     let child: ChildProcess;
     try {
@@ -186,8 +186,7 @@ export class Launcher {
   /** Writes to a file of the kernel's. */
   async writeFile(path: string, text: string): Promise<void> {
     const fd = await this.call("openat", AT_FDCWD, path, O_WRONLY | O_CLOEXEC);
-    await this.call("write", fd, text, Buffer.byteLength(text));
-    await this.call("close", fd);
+    await this.call("write", fd, text, Buffer.byteLength(text)).finally(() => this.call("close", fd));
   }
 
   /** Makes a pipe, and gives the launcher's descriptor of one end and a stream on the other. */

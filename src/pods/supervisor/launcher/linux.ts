@@ -4,7 +4,10 @@ export const AT_FDCWD = -100;
 export const AT_REMOVEDIR = 0x200;
 export const O_WRONLY = 1;
 export const O_RDWR = 2;
+export const O_CREAT = 0x40;
 export const O_NOCTTY = 0x100;
+export const O_TRUNC = 0x200;
+export const O_APPEND = 0x400;
 export const O_CLOEXEC = 0x80000;
 /** Opens anything, with no right to read it and no effect on it. */
 export const O_PATH = 0x200000;
@@ -18,6 +21,7 @@ export const TIOCSWINSZ = 0x5414;
 export const TIOCGPTN = 0x80045430;
 export const TIOCSPTLCK = 0x40045431;
 
+export const CLONE_FILES = 0x400;
 export const CLONE_VFORK = 0x4000;
 export const CLONE_NEWNS = 0x20000;
 export const CLONE_NEWCGROUP = 0x2000000;
@@ -37,6 +41,17 @@ export const MS_MOVE = 0x2000;
 export const MS_REC = 0x4000;
 export const MS_PRIVATE = 0x40000;
 export const MNT_DETACH = 2;
+
+export const AF_INET = 2;
+export const AF_INET6 = 10;
+export const AF_NETLINK = 16;
+export const SOCK_STREAM = 1;
+export const SOCK_RAW = 3;
+export const SIOCGIFMTU = 0x8921;
+export const SIOCSIFMTU = 0x8922;
+export const SIOCGIFINDEX = 0x8933;
+
+export const SIG_BLOCK = 0;
 
 export const PR_SET_PDEATHSIG = 1;
 export const PR_GET_KEEPCAPS = 7;

@@ -1,4 +1,5 @@
 import { existsSync } from "node:fs";
+import { hostname } from "node:os";
 import { untilAborted } from "../../../async/abort.ts";
 import { inSeconds } from "../../../async/changes.ts";
 import { formatDuration } from "../../../data/duration.ts";
@@ -6,11 +7,13 @@ import { messageOf } from "../../../data/errors.ts";
 import type { Guard } from "../../../host/guard.ts";
 import type { ContainerStateTerminated } from "../../../kube/api/types.ts";
 import type { Cause, ContainerFacts, PodEvent } from "../../../sdk/provider.ts";
+import { hostNetworkAdvice, networkNotReady } from "../../protocol/network.ts";
 import type { ContainerRecord, ContainerSpec, Launch } from "../../protocol/pod-folder.ts";
 import { endLog, LogWriter } from "../logs/log-writer.ts";
 import type { PodState } from "../pod-state.ts";
 import {
   ContainerConfigError,
+  NetworkError,
   StartError,
   type Instance,
   type RunningContainer,
@@ -188,6 +191,13 @@ export class ContainerLoop {
       log?.close();
       await runtime.clear(instance);
       const message = messageOf(error);
+      if (error instanceof NetworkError) {
+        this.#event("Warning", "FailedCreatePodSandBox", `Failed to set up the pod's network: ${message}`);
+        return this.#retryLater({
+          reason: networkNotReady,
+          message: pod.spec.job ? `On ${hostname()}, ${message}. ${hostNetworkAdvice}` : message,
+        });
+      }
       const misconfigured = error instanceof ContainerConfigError;
       const cause = misconfigured ? `: ${messageOf(error.cause)}` : "";
       this.#event("Warning", "Failed", `Error: ${message}${cause}`);

@@ -62,6 +62,7 @@ export class ContainerRun {
     this.#target = {
       exec: (argv, signal) => execAction(process, [...argv], signal),
       podIP: network.podIP(),
+      connect: network.connect,
       ports: container.ports ?? [],
     };
     for (const stream of ["stdout", "stderr"] as const) {

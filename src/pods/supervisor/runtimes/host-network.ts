@@ -1,4 +1,4 @@
-import { dialPod } from "../../../host/dial.ts";
+import { dial, dialPod } from "../../../host/dial.ts";
 import { readIfExists } from "../../../host/files.ts";
 import type { ContainerSpec } from "../../protocol/pod-folder.ts";
 import type { PodState } from "../pod-state.ts";
@@ -8,7 +8,7 @@ const listenState = "0A";
 
 /** The network of a pod that shares its host's, whose address may change. */
 export function hostNetwork(pod: PodState): PodNetwork {
-  return { podIP: () => pod.spec.podIP, dial: dialPod, portsInUse };
+  return { ready: () => Promise.resolve(), podIP: () => pod.spec.podIP, connect: dial, dial: dialPod, portsInUse };
 }
 
 function portsInUse({ ports = [] }: ContainerSpec): number[] {

@@ -1,6 +1,6 @@
 import type { Isolation } from "../../../protocol/pod-folder.ts";
+import type { Ids } from "../../launcher/user-namespace.ts";
 import { StartError } from "../../runtime.ts";
-import type { Ids } from "./confinement.ts";
 
 export interface ContainerUser extends Ids {
   /** Its own among them. */

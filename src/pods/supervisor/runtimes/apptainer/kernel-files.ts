@@ -41,6 +41,18 @@ export async function protectProc(launcher: Launcher): Promise<void> {
   for (const name of maskedInProc) await mask(launcher, `/proc/${name}`);
 }
 
+/**
+ * For a launcher in the pod's network and in mounts of its own. /sys shows the links of the network in which it was
+ * mounted, and programs such as NCCL choose among those. A host that hides a part of its /sys allows no new one.
+ */
+export async function showOwnLinks(launcher: Launcher, folder: string): Promise<void> {
+  const fresh = join(folder, "sys");
+  await launcher.attempt("mkdirat", AT_FDCWD, fresh, 0o700);
+  if (!(await launcher.attempt("mount", "sysfs", fresh, "sysfs", inert | MS_RDONLY))) return;
+  for (const path of ["class/net", "devices/virtual/net"]) await bind(launcher, join(fresh, path), join("/sys", path));
+  await launcher.call("umount2", fresh, MNT_DETACH);
+}
+
 /** Comes before the pod's volumes, which may lie in /sys. */
 export async function maskSys(launcher: Launcher): Promise<void> {
   const throttles = (ignoringErrors(() => readdirSync(cpus)) ?? []).map((name) => join(cpus, name, "thermal_throttle"));

@@ -5,12 +5,13 @@ import { sleep } from "../../../../async/time.ts";
 import { ignoringErrors } from "../../../../data/errors.ts";
 import { processIds, signalProcess } from "../../../../host/process-identity.ts";
 import type { SubordinateIds } from "../../../../host/subordinate-ids.ts";
+import { Held } from "../../launcher/held.ts";
 import { Launcher, launcherPath } from "../../launcher/launcher.ts";
 import { O_CLOEXEC, PR_SET_PDEATHSIG } from "../../launcher/linux.ts";
-import { unshareUser, type Ids } from "./confinement.ts";
+import { unshareUser, type Ids } from "../../launcher/user-namespace.ts";
 import { protectProc } from "./kernel-files.ts";
 import { inert } from "./mounts.ts";
-import { Held, ProcessNamespace, type PodNamespaces } from "./pod-namespaces.ts";
+import { ProcessNamespace, type PodNamespaces } from "./pod-namespaces.ts";
 
 /** Only a child can be in another process namespace. The shell outlasts a scheduler's SIGTERM, to tell how that child ended. */
 const forkLauncher = ["/bin/sh", "-c", `trap : TERM; ${launcherPath}; exit`, "farlet-exec"];

@@ -13,6 +13,7 @@ import { basename, dirname, join, posix } from "node:path";
 import { ignoringErrors } from "../../../../data/errors.ts";
 import { readTail } from "../../../../host/files.ts";
 import type { ContainerSpec, PodFolder, SupervisorSpec } from "../../../protocol/pod-folder.ts";
+import { hostResolverFile, resolverFile } from "../../network/resolver.ts";
 import type { Mount } from "./container-mounts.ts";
 
 const maxMessageBytes = 4096;
@@ -57,7 +58,9 @@ export function withPodFiles(
   { terminationMessagePath = "/dev/termination-log" }: ContainerSpec,
   runFolder: string,
 ): Mount[] {
-  const etc = Object.entries(pod.spec.etc ?? {}).map(([name, content]) => ({
+  const { resolver: wanted, network } = pod.spec;
+  const resolver = wanted && { "resolv.conf": resolverFile(wanted, hostResolverFile(), network !== undefined) };
+  const etc = Object.entries({ ...pod.spec.etc, ...resolver }).map(([name, content]) => ({
     ...builtIn(file(join(pod.folder.path, `etc-${name}`), content, 0o644), `/etc/${name}`),
     // The kubelet itself mounts this one, and always writable.
     readOnly: pod.readOnlyRoot && name !== "hosts",

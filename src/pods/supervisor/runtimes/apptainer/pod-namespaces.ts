@@ -1,46 +1,22 @@
-import { closeSync, openSync } from "node:fs";
 import { constants } from "node:os";
 import { errorCode, messageOf } from "../../../../data/errors.ts";
 import { obtain } from "../../../../data/obtain.ts";
 import { identify, isAlive, signalProcess, type ProcessIdentity } from "../../../../host/process-identity.ts";
 import type { SubordinateIds } from "../../../../host/subordinate-ids.ts";
+import { Held } from "../../launcher/held.ts";
 import { firstChild, Launcher } from "../../launcher/launcher.ts";
 import {
-  AT_FDCWD,
   CLONE_NEWIPC,
+  CLONE_NEWNET,
   CLONE_NEWPID,
   CLONE_NEWUSER,
   CLONE_VFORK,
   O_CLOEXEC,
   PR_SET_NAME,
 } from "../../launcher/linux.ts";
+import { becomeRoot, type Ids } from "../../launcher/user-namespace.ts";
+import { explainForbidden, NetworkNamespace } from "../../network/namespace.ts";
 import type { PodState } from "../../pod-state.ts";
-import { becomeRoot, type Ids } from "./confinement.ts";
-
-/** A file that the supervisor keeps open, such as a namespace, which lasts while it does. */
-export class Held {
-  #fd: number | undefined;
-
-  constructor(path: string) {
-    this.#fd = openSync(path, "r");
-  }
-
-  /** Leads to it from any process that is still in the host's user namespace. */
-  get path(): string {
-    if (this.#fd === undefined) throw new Error("the container has ended");
-    return `/proc/${process.pid}/fd/${this.#fd}`;
-  }
-
-  /** Gives a descriptor of the launcher's, which the programs that it becomes keep unless `flags` has O_CLOEXEC. */
-  openIn(launcher: Launcher, flags = 0): Promise<number> {
-    return launcher.call("openat", AT_FDCWD, this.path, flags);
-  }
-
-  close(): void {
-    if (this.#fd !== undefined) closeSync(this.#fd);
-    this.#fd = undefined;
-  }
-}
 
 /** A process namespace that containers can join. */
 export class ProcessNamespace {
@@ -69,13 +45,16 @@ const ipcSysctl = "kernel/shm_rmid_forced";
 export class PodNamespaces {
   /** Those that it has beside root. */
   readonly ids: SubordinateIds | undefined;
+  /** Undefined for a pod on the host's network. */
+  readonly network: NetworkNamespace | undefined;
   readonly #shared: Held[];
   #pause: Promise<{ identity: ProcessIdentity | undefined; processes: ProcessNamespace } | undefined> =
     Promise.resolve(undefined);
 
-  private constructor(pid: number, ids: SubordinateIds | undefined) {
+  private constructor(pid: number, ids: SubordinateIds | undefined, network: NetworkNamespace | undefined) {
     this.ids = ids;
-    this.#shared = ["user", "ipc"].map((name) => new Held(`/proc/${pid}/ns/${name}`));
+    this.network = network;
+    this.#shared = ["user", "ipc", ...(network ? ["net"] : [])].map((name) => new Held(`/proc/${pid}/ns/${name}`));
   }
 
   /** `check` gets a launcher that is in them, and may throw. */
@@ -89,6 +68,7 @@ export class PodNamespaces {
     try {
       await becomeRoot(launcher, CLONE_NEWIPC, ids);
       await check?.(launcher);
+      if (pod.spec.network) await launcher.call("unshare", CLONE_NEWNET).catch(explainForbidden);
       // A pod that was admitted by another release may have any other, and most are the whole host's.
       const value = pod.spec.sysctls?.[ipcSysctl];
       if (value !== undefined) {
@@ -100,7 +80,7 @@ export class PodNamespaces {
           pod.event({ type: "Warning", reason: "FieldIgnored", message });
         });
       }
-      return new PodNamespaces(launcher.pid, ids);
+      return new PodNamespaces(launcher.pid, ids, pod.spec.network && NetworkNamespace.of(launcher.pid, folder));
     } finally {
       launcher.close();
     }

@@ -10,6 +10,8 @@ import { ownOomKills } from "../../cgroups/parents.ts";
 import type { ShieldedLauncher, SignalShields } from "../../job/signal-shields.ts";
 import { Launcher } from "../../launcher/launcher.ts";
 import { AT_FDCWD, CLONE_NEWNS, MS_BIND, MS_NODEV, MS_REMOUNT } from "../../launcher/linux.ts";
+import { ownNetwork } from "../../network/own-network.ts";
+import { onThisHost } from "../../on-this-host.ts";
 import type { PodState } from "../../pod-state.ts";
 import { StartError, type Instance, type RunningContainer, type PodNetwork, type Sandbox } from "../../runtime.ts";
 import { withFileVariables } from "../../volumes/env-file.ts";
@@ -20,8 +22,8 @@ import { containerUser } from "./container-user.ts";
 import { enterContainer } from "./enter.ts";
 import { enterForeground, removeConsole } from "./foreground.ts";
 import { driverLibraries, gpuFlags, gpuPrograms } from "./gpus.ts";
+import { showOwnLinks } from "./kernel-files.ts";
 import { Namespaces } from "./namespaces.ts";
-import { onThisHost } from "./on-this-host.ts";
 import { OneIdentity } from "./one-identity/one-identity.ts";
 import { withPodFiles } from "./pod-files.ts";
 import type { PodNamespaces, ProcessNamespace } from "./pod-namespaces.ts";
@@ -66,12 +68,16 @@ export class ApptainerSandbox implements Sandbox {
     this.#whyOne = whyOne;
     this.#guard = namespaces.ids && new Guard();
     this.#identity = new OneIdentity((event) => parts.pod.event(event));
-    this.network = hostNetwork(parts.pod);
+    const { network, ids } = namespaces;
+    this.network = network ? ownNetwork(parts.pod, network, parts.rootsFolder, ids) : hostNetwork(parts.pod);
   }
 
   async startContainer(instance: Instance, planned: Launch): Promise<RunningContainer> {
     const { volumes, rootsFolder, pod } = this.#parts;
     const { ids } = this.#shared;
+    // It comes up while the container is put together.
+    const networkReady = this.network.ready();
+    networkReady.catch(() => {});
     if (ids) await volumes.useIds(ids, pod.spec.fsGroup, pod.ending);
     const launch = withFileVariables(planned, (variable) => volumes.fileValue(variable));
     const folder = runFolder(this.#parts, instance);
@@ -97,6 +103,7 @@ export class ApptainerSandbox implements Sandbox {
         first = await this.#launcher(folder, true);
         await namespaces.enter(first.launcher);
       }
+      await networkReady;
       this.#guard?.cover(first.launcher);
       const services = { identity: several ? undefined : this.#identity, jobKills: this.#jobKills };
       const main = await runContainer(first.launcher, instance.container, launch, {
@@ -152,6 +159,7 @@ export class ApptainerSandbox implements Sandbox {
 
     await this.#shared.admit(launcher);
     await launcher.call("unshare", CLONE_NEWNS);
+    if (this.#shared.network) await showOwnLinks(launcher, folder);
     const copying = (reason: string): void => {
       const message = `The container gets a copy of its whole image, which takes time and room: ${reason}`;
       pod.event({ type: "Warning", reason: "CopyingImage", message, container: container.name });

@@ -16,7 +16,7 @@ import { AT_FDCWD, CLONE_NEWUSER, O_CLOEXEC } from "../../../launcher/linux.ts";
 import { hostArchitecture } from "../../../launcher/program.ts";
 import { loadFilter, masked } from "../../../launcher/seccomp-filter.ts";
 import { abis } from "../../../launcher/system-calls.ts";
-import type { Ids } from "../confinement.ts";
+import type { Ids } from "../../../launcher/user-namespace.ts";
 import { Listener, tieToSupervisor, type Notification } from "./listener.ts";
 import { idCalls, outcomeOf, unchanged, type IdCall } from "./requests.ts";
 import { capabilitiesIn, switchIds, switchingCalls } from "./switch-ids.ts";

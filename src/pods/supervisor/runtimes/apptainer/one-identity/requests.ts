@@ -1,4 +1,4 @@
-import type { Ids } from "../confinement.ts";
+import type { Ids } from "../../../launcher/user-namespace.ts";
 
 /** How many ids each call takes: the real one, the effective one and the saved one. */
 export const idCalls = {

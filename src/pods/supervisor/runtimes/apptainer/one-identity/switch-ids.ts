@@ -9,7 +9,7 @@ import {
   PR_SET_KEEPCAPS,
 } from "../../../launcher/linux.ts";
 import { argumentsAre } from "../../../launcher/seccomp-filter.ts";
-import { mapIds, type Ids } from "../confinement.ts";
+import { mapIds, type Ids } from "../../../launcher/user-namespace.ts";
 import type { Tracee } from "./tracee.ts";
 
 /** A third argument, which these calls ignore. With it `unshare` gives a container no more than a `setgid` does. */

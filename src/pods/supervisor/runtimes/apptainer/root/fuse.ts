@@ -1,12 +1,12 @@
 import type { Squashfs } from "../../../../../host/squashfs.ts";
 import { Launcher } from "../../../launcher/launcher.ts";
-import { AT_FDCWD, CLONE_NEWNS, O_CLOEXEC, O_RDWR } from "../../../launcher/linux.ts";
+import { AT_FDCWD, CLONE_NEWNS, O_CLOEXEC, O_RDWR, SIG_BLOCK } from "../../../launcher/linux.ts";
 import { runCommand } from "../../../launcher/run-command.ts";
-import { unshareUser } from "../confinement.ts";
+import { unshareUser } from "../../../launcher/user-namespace.ts";
 import type { PodNamespaces } from "../pod-namespaces.ts";
 
 const [FSCONFIG_SET_STRING, FSCONFIG_CMD_CREATE, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY] = [1, 6, 1, 1];
-const [MOVE_MOUNT_F_SYMLINKS, SIG_BLOCK] = [1, 0];
+const MOVE_MOUNT_F_SYMLINKS = 1;
 const STATX_BTIME = 0x800;
 const serverFd = 30;
 const answerMs = 5000;

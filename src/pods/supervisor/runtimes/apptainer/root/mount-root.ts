@@ -12,7 +12,7 @@ import { within } from "../../../../../images/layers/layer-plan.ts";
 import type { Mask } from "../../../../../images/layers/mask.ts";
 import { SystemCallError, type Launcher } from "../../../launcher/launcher.ts";
 import { AT_FDCWD, MNT_DETACH, S_IFCHR } from "../../../launcher/linux.ts";
-import { onThisHost } from "../on-this-host.ts";
+import { onThisHost } from "../../../on-this-host.ts";
 import type { PodNamespaces } from "../pod-namespaces.ts";
 import { mountLayer } from "./fuse.ts";
 import { treeOf } from "./trees.ts";

@@ -1,0 +1,61 @@
+/** What a pod network needs of this host and of the cluster before its hub can start. */
+
+import { findHelper } from "../../../host/helpers/find.ts";
+import type { KubeClient } from "../../../kube/client/client.ts";
+import { missingRights, someOf } from "../../../kube/client/rights.ts";
+import type { ProviderContext } from "../../../sdk/provider.ts";
+import type { ApiAccess, Endpoint } from "../../protocol/hub.ts";
+import { networkRights, type NetworkOptions } from "./options.ts";
+import { chooseRange, clashOf, surveyCluster, takenByHost } from "./ranges.ts";
+
+const programNames = ["slirp4netns", "nft", "kube-proxy", "coredns", "wireguard-go", "dnsmasq"] as const;
+
+export type Programs = Record<(typeof programNames)[number], string>;
+
+export interface Groundwork {
+  programs: Programs;
+  /** The entry's own. */
+  range: string;
+  serviceRanges: string[];
+  apiService: Endpoint;
+}
+
+export function findPrograms(): Programs {
+  return Object.fromEntries(programNames.map((name) => [name, findHelper(name)])) as Programs;
+}
+
+/** `last` is the range that the entry had, which it keeps unless the cluster has come to use it. */
+export async function prepare(
+  { client, node, options, signal }: Pick<ProviderContext<NetworkOptions>, "client" | "node" | "options" | "signal">,
+  last: string | undefined,
+  needsServiceRanges: boolean,
+): Promise<Omit<Groundwork, "programs">> {
+  const missing = await missingRights(client, networkRights, signal);
+  if (missing.length > 0) throw new Error(`farlet may not ${someOf(missing)}: apply "farlet manifests" again`);
+  const { taken, apiService, ...survey } = await surveyCluster(client, node, signal);
+  const serviceRanges = survey.serviceRanges ?? (options.serviceCIDR ? [options.serviceCIDR] : []);
+  if (needsServiceRanges && serviceRanges.length === 0)
+    throw new Error("this API server does not tell the range of its Services: set serviceCIDR");
+  const all = [...taken, ...takenByHost()];
+  const { podCIDR } = options;
+  // An administrator who has routed the range to this host knows of that route.
+  const clash = podCIDR && clashOf(podCIDR, taken);
+  if (clash) throw new Error(`podCIDR ${podCIDR} overlaps ${clash.range}, of ${clash.by}: choose another`);
+  const range = podCIDR ?? (last && !clashOf(last, all) ? last : chooseRange(all));
+  if (!range) throw new Error("the cluster and this host use every range that farlet would choose from: set podCIDR");
+  return { range, serviceRanges, apiService };
+}
+
+export async function accessOf({ connection }: KubeClient): Promise<ApiAccess> {
+  const { server, proxy, tlsServerName, insecureSkipTlsVerify, headers, credentials } = connection;
+  const { authorization, pem } = await credentials.get();
+  return {
+    server: server.href,
+    proxy: proxy?.href,
+    tlsServerName,
+    insecureSkipTlsVerify,
+    headers,
+    authorization,
+    ...pem,
+  };
+}

@@ -1,0 +1,317 @@
+import { networkInterfaces } from "node:os";
+import { isDeepStrictEqual } from "node:util";
+import { Changes, inSeconds } from "../../../async/changes.ts";
+import { sleep } from "../../../async/time.ts";
+import { messageOf } from "../../../data/errors.ts";
+import { isLoopback } from "../../../data/ip.ts";
+import type { Pod } from "../../../kube/api/types.ts";
+import { endpointOf } from "../../../kube/client/connection/proxy.ts";
+import {
+  PodRefusedError,
+  WaitingError,
+  type Feature,
+  type NodeDescription,
+  type PodContext,
+  type PodFacts,
+  type ProviderContext,
+} from "../../../sdk/provider.ts";
+import { inProcessSite } from "../../../site/site.ts";
+import { networkNotReady, type HostPort, type PodNetworkSpec, type TunnelSpec } from "../../protocol/network.ts";
+import type { SupervisorSpec } from "../../protocol/pod-folder.ts";
+import { networkIdentity } from "../../supervisor/network/hub-addresses.ts";
+import { newKeys } from "../../supervisor/network/wireguard.ts";
+import { bundleInstaller } from "../bundle.ts";
+import { Addresses, type Lease } from "./addresses.ts";
+import { networkConditions, withAdvice } from "./conditions.ts";
+import { accessOf, findPrograms, prepare, type Groundwork } from "./groundwork.ts";
+import { HubClient, type HubSettings } from "./hub-client.ts";
+import type { NetworkOptions } from "./options.ts";
+import { isIPv4Range, rangesAnnotation } from "./ranges.ts";
+import { networkFolder, readNetwork, writeNetwork, type StoredNetwork } from "./stored.ts";
+
+export const podNetworkFeatures: readonly Feature[] = ["hostPorts", "networkSysctls"];
+
+type Keys = Pick<TunnelSpec, "privateKey" | "publicKey">;
+
+/** How long a new pod's `ensure` waits for a hub that is starting, before it says so. */
+const patienceSeconds = 60;
+const retryMs = 2000;
+/** A token from a file or a plugin changes without a word. */
+const reviewMs = 30_000;
+
+function hostPortsOf({ spec }: Pod): HostPort[] {
+  const sidecars = (spec.initContainers ?? []).filter(({ restartPolicy }) => restartPolicy === "Always");
+  return [...sidecars, ...spec.containers]
+    .flatMap(({ ports = [] }) => ports)
+    .flatMap(({ hostPort, containerPort, protocol = "TCP", hostIP }) => {
+      if (!hostPort) return [];
+      if (protocol === "SCTP" || hostIP?.includes(":")) {
+        const message = `The host port ${hostPort} cannot be served: this node forwards only TCP and UDP, over IPv4.`;
+        throw new PodRefusedError(message, "UnsupportedFeature");
+      }
+      return { protocol: protocol === "UDP" ? "udp" : "tcp", hostIP: hostIP || "0.0.0.0", hostPort, containerPort };
+    });
+}
+
+function hostAddresses(hostIP: string): string[] {
+  const own = Object.values(networkInterfaces()).flatMap((list = []) => list.filter(({ family }) => family === "IPv4"));
+  const others = own.map(({ address }) => address).sort();
+  return [...new Set([hostIP, ...others])].filter((address) => !isLoopback(address));
+}
+
+/**
+ * The pod network of one entry, on farlet's side: it gives out addresses, keeps the hub told, and says on the nodes
+ * how things stand. Under `network: host` it serves only pods that began with an address of their own.
+ */
+export class PodNetwork {
+  readonly #context: ProviderContext<NetworkOptions>;
+  /** Its pods run on other hosts than the hub. */
+  readonly #elsewhere: boolean;
+  readonly #changes = new Changes();
+  readonly #addresses = new Addresses<Lease & Partial<Keys>>();
+  readonly #pods = new Set<string>();
+  /** As their providers last described them. */
+  readonly #nodes = new Map<string, NodeDescription>();
+  /** Why pods wait for their network in their jobs, by UID. */
+  readonly #inJobs = new Map<string, string>();
+  /** Every range that a pod has had an address of, since farlet started. */
+  readonly #ranges = new Set<string>();
+  #hub: HubClient | undefined;
+  #stored: StoredNetwork | undefined;
+  #ground: (Groundwork & Pick<HubSettings, "access">) | undefined;
+  #failure: string | undefined;
+  /** What nodes and pods were last told. */
+  #told: { nodes?: unknown; pods?: unknown } = {};
+
+  constructor(context: ProviderContext<NetworkOptions>, { elsewhere = false } = {}) {
+    this.#context = context;
+    this.#elsewhere = elsewhere;
+  }
+
+  /** Call it during the provider's `start`, with the specs of all its pods. */
+  start(specs: readonly (SupervisorSpec | undefined)[]): void {
+    for (const spec of specs) if (spec?.network) this.#adopt(spec.workload.uid, spec.network);
+    const { options, stateDir, signal, requireStateDir } = this.#context;
+    if (options.network === "host" && this.#pods.size === 0) return;
+    this.#hub = new HubClient({
+      owner: networkFolder(stateDir),
+      requireOwner: requireStateDir,
+      bundle: bundleInstaller(inProcessSite(this.#context), stateDir, "hub"),
+      settings: () => this.#settings(),
+      changes: this.#changes,
+      signal,
+    });
+    void this.#keepGround();
+    void this.#changes.until(() => this.#tell(), Infinity, signal);
+  }
+
+  /** In place of the context's: it adds the network's conditions, now and whenever they change. */
+  readonly setNode = (node: NodeDescription): void => {
+    const isFirst = this.#nodes.size === 0;
+    this.#nodes.set(node.name, node);
+    this.#announce(node);
+    if (isFirst) this.#hub?.update();
+  };
+
+  readonly removeNode = (name: string): void => {
+    this.#nodes.delete(name);
+    this.#context.removeNode(name);
+    this.#hub?.update();
+  };
+
+  /** A runtime's features, with what this network adds and takes. */
+  features(ofRuntime: readonly Feature[]): Feature[] {
+    const { network, hostNetwork } = this.#context.options;
+    if (network === "host") return [...ofRuntime];
+    return [...ofRuntime.filter((feature) => hostNetwork || feature !== "hostNetwork"), ...podNetworkFeatures];
+  }
+
+  /** Undefined for a pod on its host's network. A pod keeps the network that it began with. */
+  async plan(
+    pod: Pod,
+    resolvers: PodContext,
+    previous: SupervisorSpec | undefined,
+  ): Promise<PodNetworkSpec | undefined> {
+    const { uid } = pod.metadata;
+    if (previous ? !previous.network : pod.spec.hostNetwork || this.#context.options.network === "host")
+      return undefined;
+    if (previous?.network) {
+      this.#pods.add(uid);
+      return this.#current(previous.network);
+    }
+    const hostPorts = hostPortsOf(pod);
+    const hub = this.#hub as HubClient;
+    await this.#require(() => hub.status?.ready, resolvers.signal);
+    const { privateKey, publicKey, ...lease } = this.#addresses.of(uid) ?? this.#lease(uid, resolvers);
+    // The hub must know of the pod before anything of it starts, since farlet may then be gone.
+    const revision = hub.update();
+    await this.#require(() => hub.has(revision), resolvers.signal);
+    const tunnel = privateKey && publicKey ? this.#tunnel({ privateKey, publicKey }) : undefined;
+    return { ...lease, hostPorts, ...(tunnel ? { tunnel } : { hub: hub.folder }) };
+  }
+
+  /** Takes each report of a job's pod, whose host may not allow what this one does. */
+  observe(uid: string, { containers }: PodFacts): void {
+    const waiting = Object.values(containers).find(({ state }) => state.waiting?.reason === networkNotReady);
+    const message = waiting?.state.waiting?.message;
+    if (message === this.#inJobs.get(uid)) return;
+    if (message === undefined) this.#inJobs.delete(uid);
+    else this.#inJobs.set(uid, message);
+    this.#changes.notify();
+  }
+
+  /** Nothing of the pod runs or will run again. */
+  release(uid: string): void {
+    this.#pods.delete(uid);
+    if (this.#inJobs.delete(uid)) this.#changes.notify();
+    if (this.#addresses.release(uid)) this.#hub?.update();
+  }
+
+  get #trouble(): string | undefined {
+    return this.#failure ?? this.#hub?.trouble ?? this.#hub?.status?.trouble;
+  }
+
+  #adopt(uid: string, { address, range, serial, tunnel }: Lease & { tunnel?: Keys }): void {
+    this.#addresses.adopt(uid, {
+      address,
+      range,
+      serial,
+      privateKey: tunnel?.privateKey,
+      publicKey: tunnel?.publicKey,
+    });
+    this.#pods.add(uid);
+    this.#ranges.add(range);
+  }
+
+  #lease(uid: string, resolvers: PodContext): Lease & Partial<Keys> {
+    const { range } = this.#ground as Groundwork;
+    const ofNode = this.#context.options.podCIDR ? [] : resolvers.resolvePodCIDRs().filter(isIPv4Range);
+    const lease = this.#addresses.next([...ofNode, range]);
+    if (!lease)
+      throw new WaitingError(`Every address of ${range} is taken: set podCIDR to a wider range.`, networkNotReady);
+    const tunnel = this.#elsewhere ? newKeys() : undefined;
+    this.#adopt(uid, { ...lease, tunnel });
+    return { ...lease, ...tunnel };
+  }
+
+  async #require(holds: () => unknown, signal: AbortSignal): Promise<void> {
+    await this.#changes.until(() => this.#trouble ?? holds(), inSeconds(patienceSeconds), signal);
+    signal.throwIfAborted();
+    if (this.#trouble) throw new WaitingError(withAdvice(this.#trouble), networkNotReady);
+    if (!holds()) throw new WaitingError("The pod network's hub is starting.", networkNotReady);
+  }
+
+  /** A running pod follows the hub, and keeps what it has while that is not known. */
+  #current(network: PodNetworkSpec): PodNetworkSpec {
+    if (!this.#hub?.status?.ready) return network;
+    const { tunnel } = network;
+    return tunnel ? { ...network, tunnel: this.#tunnel(tunnel) } : { ...network, hub: this.#hub.folder };
+  }
+
+  #tunnel({ privateKey, publicKey }: Keys): TunnelSpec {
+    const { options, hostIP } = this.#context;
+    const { programs, serviceRanges } = this.#ground as Groundwork;
+    const { slirp4netns, nft, dnsmasq, "wireguard-go": wireguard } = programs;
+    const hub = {
+      publicKey: this.#stored?.publicKey ?? "",
+      addresses: options.hub.address ? [options.hub.address] : hostAddresses(hostIP),
+      port: this.#hub?.status?.port ?? 0,
+      host: networkIdentity(),
+    };
+    const routes = [...this.#ranges, ...serviceRanges].sort();
+    return { privateKey, publicKey, hub, routes, programs: { slirp4netns, nft, dnsmasq, "wireguard-go": wireguard } };
+  }
+
+  #settings(): HubSettings | undefined {
+    const [node] = this.#nodes.keys();
+    if (!this.#ground || !this.#stored || node === undefined) return undefined;
+    const { programs, access, apiService } = this.#ground;
+    const { apiServer = this.#context.apiServer, hub } = this.#context.options;
+    const { leases } = this.#addresses;
+    const peers = leases.flatMap(({ publicKey, address }) =>
+      publicKey ? [[publicKey, [`${address}/32`]] as [string, string[]]] : [],
+    );
+    const { privateKey, port = 0 } = this.#stored;
+    return {
+      node,
+      programs,
+      access,
+      api: apiServer === "service" ? undefined : { service: apiService, server: endpointOf(new URL(apiServer)) },
+      ranges: [...this.#ranges],
+      pods: leases.map(({ address }) => address),
+      tunnel: this.#elsewhere
+        ? {
+            program: programs["wireguard-go"],
+            privateKey,
+            port: hub.port ?? port,
+            isFixed: hub.port !== undefined,
+            peers: Object.fromEntries(peers),
+          }
+        : undefined,
+    };
+  }
+
+  async #keepGround(): Promise<void> {
+    const { signal, client, stateDir, requireStateDir } = this.#context;
+    while (!signal.aborted) {
+      try {
+        if (!this.#stored) requireStateDir();
+        const stored = (this.#stored ??= readNetwork(stateDir));
+        const last = stored.range ?? this.#addresses.leases.at(-1)?.range;
+        const ground = this.#ground ?? {
+          programs: findPrograms(),
+          ...(await prepare(this.#context, last, this.#elsewhere)),
+        };
+        const next = { ...ground, access: await accessOf(client) };
+        if (!isDeepStrictEqual(next, this.#ground)) {
+          this.#ground = next;
+          this.#ranges.add(next.range);
+          this.#hub?.update();
+        }
+        this.#failure = undefined;
+      } catch (error) {
+        // The hub goes on with the credentials that it has.
+        if (!this.#ground) this.#failure = messageOf(error);
+      }
+      this.#changes.notify();
+      await sleep(this.#ground ? reviewMs : retryMs, signal);
+    }
+  }
+
+  /** Passes on whatever has changed to the nodes, the pods and the state folder. */
+  #tell(): void {
+    const { log, resync, stateDir } = this.#context;
+    const { ready, port } = this.#hub?.status ?? {};
+    const [inJob] = this.#inJobs.values();
+    const nodes = [this.#trouble, inJob, [...this.#ranges]];
+    if (!isDeepStrictEqual(nodes, this.#told.nodes)) {
+      if (this.#trouble) log.warn({ error: withAdvice(this.#trouble) }, "new pods wait for the pod network");
+      this.#told.nodes = nodes;
+      for (const node of this.#nodes.values()) this.#announce(node);
+    }
+    const pods = ready ? [this.#hub?.folder, port, this.#elsewhere && [...this.#ranges]] : this.#told.pods;
+    if (isDeepStrictEqual(pods, this.#told.pods)) return;
+    this.#told.pods = pods;
+    for (const uid of this.#pods) resync(uid);
+    this.#stored = { ...(this.#stored as StoredNetwork), range: this.#ground?.range, port };
+    try {
+      writeNetwork(stateDir, this.#stored);
+    } catch (error) {
+      log.warn({ error: messageOf(error) }, "cannot store the pod network's settings; the next start chooses new ones");
+    }
+  }
+
+  #announce(node: NodeDescription): void {
+    const { options, setNode } = this.#context;
+    if (options.network === "host") return setNode(node);
+    const [inJob] = this.#inJobs.values();
+    setNode({
+      ...node,
+      annotations: {
+        ...node.annotations,
+        ...(this.#ranges.size > 0 && { [rangesAnnotation]: [...this.#ranges].join(",") }),
+      },
+      conditions: [...(node.conditions ?? []), ...networkConditions(this.#trouble, inJob)],
+    });
+  }
+}

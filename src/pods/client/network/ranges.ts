@@ -1,0 +1,116 @@
+/** The range that an entry's pods get their addresses from, and the ranges that it must keep clear of. */
+
+import { formatCidr, overlap, parseCidr, parseNetwork, sizeOf, parseAddress, type Cidr } from "../../../data/ip.ts";
+import { readIfExists } from "../../../host/files.ts";
+import { isNotFound } from "../../../kube/api/errors.ts";
+import { asLabelValue } from "../../../kube/api/names.ts";
+import { entryLabel, podCIDRsOf } from "../../../kube/api/nodes.ts";
+import * as resources from "../../../kube/api/resources.ts";
+import type { Node } from "../../../kube/api/types.ts";
+import type { KubeClient } from "../../../kube/client/client.ts";
+import type { Endpoint } from "../../protocol/hub.ts";
+import { ownSubnets } from "../../supervisor/network/hub-addresses.ts";
+
+/** On each node of an entry with a pod network: the ranges of its pods, separated by commas. */
+export const rangesAnnotation = "farlet.io/pod-ranges";
+
+/** Private first, since some programs announce no other address of their own. The last is that of carriers' NAT. */
+const pools = ["10.208.0.0/12", "172.24.0.0/13", "100.96.0.0/12"].map(parseCidr);
+const blockPrefix = 20;
+const neverForPods = ["0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3"];
+
+export interface Taken {
+  range: string;
+  /** Such as `the node a`. */
+  by: string;
+}
+
+export interface Survey {
+  taken: Taken[];
+  /** Undefined if the API server is too old to tell. */
+  serviceRanges: string[] | undefined;
+  /** The Service `kubernetes`. */
+  apiService: Endpoint;
+}
+
+export function isIPv4Range(text: string): boolean {
+  return (
+    /^[\d.]+\/\d+$/.test(text) &&
+    Number(text.split("/")[1]) <= 32 &&
+    parseAddress(text.split("/")[0] ?? "") !== undefined
+  );
+}
+
+export function clashOf(range: string, taken: readonly Taken[]): Taken | undefined {
+  const cidr = parseCidr(range);
+  const reserved = neverForPods.map((one) => ({ range: one, by: "the protocol itself" }));
+  return [...reserved, ...taken].find((other) => overlap(cidr, parseNetwork(other.range)));
+}
+
+/** A free block. `random` keeps two entries that start together apart. */
+export function chooseRange(taken: readonly Taken[], random = Math.random()): string | undefined {
+  const ranges = taken.map(({ range }) => parseNetwork(range));
+  for (const pool of pools) {
+    const size = sizeOf({ ...pool, prefix: blockPrefix });
+    const blocks = Array.from({ length: Number(sizeOf(pool) / size) }, (_, index): Cidr => ({
+      ...pool,
+      prefix: blockPrefix,
+      value: pool.value + BigInt(index) * size,
+    })).filter((block) => !ranges.some((range) => overlap(block, range)));
+    const block = blocks[Math.floor(random * blocks.length)];
+    if (block) return formatCidr(block);
+  }
+  return undefined;
+}
+
+/** What this host has a route to. One as wide as half of all addresses only stands in for the default route. */
+export function takenByHost(routes = readIfExists("/proc/net/route") ?? ""): Taken[] {
+  const routed = routes
+    .split("\n")
+    .slice(1)
+    .flatMap((line) => {
+      const fields = line.split("\t");
+      const [to, mask] = [fields[1], fields[7]].map((hex = "") => Buffer.from(hex, "hex").reverse()) as [
+        Buffer,
+        Buffer,
+      ];
+      const prefix = mask.length === 4 ? Math.clz32(~mask.readUInt32BE()) : 0;
+      return prefix >= 8 ? `${to.join(".")}/${prefix}` : [];
+    });
+  return [...routed, ...ownSubnets()].map((range) => ({ range, by: "a network of this host" }));
+}
+
+function takenByNode(node: Node, entry: string): Taken[] {
+  const { name, labels = {}, annotations = {} } = node.metadata ?? {};
+  const isOurs = labels[entryLabel] === asLabelValue(entry);
+  const pods = isOurs ? [] : [...podCIDRsOf(node), ...(annotations[rangesAnnotation]?.split(",") ?? [])];
+  const own = (node.status?.addresses ?? []).flatMap(({ address = "" }) => (parseAddress(address) ? address : []));
+  return [
+    ...pods.filter(isIPv4Range).map((range) => ({ range, by: `the pods of the node ${name}` })),
+    ...own.map((range) => ({ range, by: `the node ${name}` })),
+  ];
+}
+
+export async function surveyCluster(client: KubeClient, entry: string, signal: AbortSignal): Promise<Survey> {
+  const [nodes, ranges, services] = await Promise.all([
+    client.list(resources.nodes, { signal, notOlderThan: "0" }),
+    client.list(resources.serviceCIDRs, { signal }).catch((error: unknown) => {
+      if (!isNotFound(error)) throw error;
+    }),
+    client.list(resources.services, { signal, namespace: "default", fieldSelector: "metadata.name=kubernetes" }),
+  ]);
+  const { clusterIP: host = "", ports = [] } = services.items[0]?.spec ?? {};
+  if (parseAddress(host)?.bits !== 32)
+    throw new Error("the pod network is IPv4, and the Service kubernetes has no such address");
+  const serviceRanges = ranges?.items.flatMap(({ spec }) => spec?.cidrs ?? []).filter(isIPv4Range);
+  // kubeadm's is the widest that is common.
+  const ofServices = (serviceRanges?.length ? serviceRanges : [`${host}/12`]).map((range) => ({
+    range,
+    by: "the cluster's Services",
+  }));
+  return {
+    taken: [...ofServices, ...nodes.items.flatMap((node) => takenByNode(node, entry))],
+    serviceRanges: serviceRanges?.length ? serviceRanges : undefined,
+    apiService: { host, port: ports[0]?.port ?? 443 },
+  };
+}

@@ -1,0 +1,84 @@
+/**
+ * The hub of one entry's pod network: `node BUNDLE FOLDER OWNER`, where FOLDER is its own, on this host, and OWNER is the
+ * folder in farlet's state that it belongs to. It carries no packets itself, and its helpers outlive it.
+ */
+
+import { once } from "node:events";
+import { rmSync, statSync } from "node:fs";
+import { createServer, type Socket } from "node:net";
+import { untilAborted } from "../../async/abort.ts";
+import { messageOf } from "../../data/errors.ts";
+import { tryLock } from "../../host/lock.ts";
+import { hubLock, hubSocket, readLines, sendLine, type AttachRequest, type HubConfig } from "../protocol/hub.ts";
+import { wasRemoved } from "../supervisor/pod/abandonment.ts";
+import { Hub } from "./hub.ts";
+
+const checkEveryMs = 1000;
+/** How long a new hub waits for the farlet that started it. */
+const unaskedMs = 60_000;
+
+async function main(bundle: string, folder: string, owner: string): Promise<void> {
+  // Node.js would open its debugger to every user of the host.
+  process.on("SIGUSR1", () => {});
+  process.chdir(folder);
+  if ("holder" in tryLock(folder, hubLock)) return;
+  const hub = new Hub(folder, owner);
+  const farlets = new Set<Socket>();
+  const [began, device] = [performance.now(), statSync(owner).dev];
+  const ending = new AbortController();
+  const end = (): void => ending.abort();
+
+  function endIfUnused(): void {
+    const isUnused = hub.config
+      ? hub.config.pods.length === 0
+      : !hub.hasAdopted && performance.now() - began > unaskedMs;
+    if (farlets.size === 0 && isUnused) end();
+  }
+
+  async function follow(socket: Socket): Promise<void> {
+    farlets.add(socket);
+    for (
+      let told = "";
+      !socket.closed;
+      await hub.changes.until(() => socket.closed || JSON.stringify(hub.status) !== told)
+    ) {
+      told = JSON.stringify(hub.status);
+      sendLine(socket, { ...hub.status, bundle });
+    }
+    farlets.delete(socket);
+    endIfUnused();
+  }
+
+  function accept(socket: Socket): void {
+    const closed: Promise<void> = readLines<HubConfig | AttachRequest>(socket, (message) => {
+      if (message.type === "attach") void hub.attach(message, closed).then((answer) => sendLine(socket, answer));
+      if (message.type !== "configure") return;
+      hub.configure(message);
+      if (!farlets.has(socket)) void follow(socket);
+    }).then(() => hub.changes.notify());
+  }
+
+  rmSync(hubSocket, { force: true });
+  const listener = createServer(accept);
+  await once(listener.listen(hubSocket), "listening");
+  for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, end);
+  setInterval(() => {
+    // Nobody could find this hub again.
+    if (wasRemoved(owner, device, undefined) || statSync(".").nlink === 0) end();
+    endIfUnused();
+  }, checkEveryMs);
+
+  await untilAborted(ending.signal);
+  listener.close();
+  await hub.stop();
+  rmSync(folder, { recursive: true, force: true });
+}
+
+const [, bundle = "", folder = "", owner = ""] = process.argv;
+main(bundle, folder, owner).then(
+  () => process.exit(),
+  (error: unknown) => {
+    process.stderr.write(`${messageOf(error)}\n`);
+    process.exit(1);
+  },
+);

@@ -1,0 +1,103 @@
+import { constants } from "node:os";
+import { isDeepStrictEqual } from "node:util";
+import type { HubConfig } from "../protocol/hub.ts";
+import { HelperRefusedError, type HelperPlace } from "../supervisor/network/helper.ts";
+import type { NetworkNamespace } from "../supervisor/network/namespace.ts";
+import { keepaliveSeconds, WireGuard, type Settings } from "../supervisor/network/wireguard.ts";
+import type { Records } from "./records.ts";
+
+export const peersLink = "peers0";
+
+type Wanted = NonNullable<HubConfig["tunnel"]>;
+
+/** What takes a tunnel's peers from `before` to `after`. One that has a known endpoint is greeted at once. */
+export function peerChanges(
+  before: Wanted["peers"],
+  after: Wanted["peers"],
+  endpoints: Record<string, string>,
+): Settings {
+  const settings: Settings = [];
+  for (const key of Object.keys(before)) if (!after[key]) settings.push(["public_key", key], ["remove", true]);
+  for (const [key, ranges] of Object.entries(after)) {
+    if (isDeepStrictEqual(before[key], ranges)) continue;
+    settings.push(["public_key", key], ["replace_allowed_ips", true]);
+    for (const range of ranges) settings.push(["allowed_ip", range]);
+    const endpoint = before[key] ? undefined : endpoints[key];
+    if (endpoint) settings.push(["endpoint", endpoint], ["persistent_keepalive_interval", keepaliveSeconds]);
+  }
+  return settings;
+}
+
+/** The hub's end of the tunnels. Peers call it, so it alone needs an open port. */
+export class Peers {
+  readonly tunnel: WireGuard;
+  port: number | undefined;
+  readonly #records: Records;
+  #wanted: Wanted | undefined;
+  /** What wireguard-go has. Undefined if that is not known. */
+  #present: Wanted["peers"] | undefined;
+  #turn: Promise<unknown> = Promise.resolve();
+
+  constructor(namespace: NetworkNamespace, place: HelperPlace, records: Records) {
+    this.tunnel = new WireGuard(peersLink, namespace, place);
+    this.#records = records;
+  }
+
+  async configure(wanted: Wanted): Promise<void> {
+    const before = this.#wanted;
+    this.#wanted = wanted;
+    const isOther = wanted.privateKey !== before?.privateKey || (wanted.isFixed && wanted.port !== before.port);
+    if (before && isOther) await this.tunnel.helper.stop();
+    this.tunnel.run(wanted.program, () => this.#inTurn(() => this.#begin()));
+    // A process that does not serve is given the latest when it does.
+    await this.#inTurn(() => this.#update()).catch(() => {});
+  }
+
+  /** Without these, a wireguard-go that was started again would wait until each peer notices. */
+  async rememberEndpoints(): Promise<void> {
+    if (!this.tunnel.helper.pid) return;
+    const { peers } = await this.tunnel.get();
+    const known = this.#records.endpoints;
+    const entries = Object.keys(this.#wanted?.peers ?? {}).map((key) => [key, peers.get(key)?.endpoint ?? known[key]]);
+    this.#records.endpoints = Object.fromEntries(entries.filter(([, endpoint]) => endpoint)) as Record<string, string>;
+  }
+
+  #inTurn(work: () => Promise<void>): Promise<void> {
+    const done = this.#turn.then(work);
+    this.#turn = done.catch(() => {});
+    return done;
+  }
+
+  async #begin(): Promise<void> {
+    const { privateKey, port, isFixed } = this.#wanted as Wanted;
+    const { tunnel } = this;
+    this.#present = undefined;
+    await tunnel.set([["private_key", privateKey]]);
+    // It binds a port only once it has seen that its link is up, and would not say then that the port is taken.
+    const state = await tunnel.get();
+    if (state.port === 0) throw new Error("it has not opened its port");
+    if (port !== 0 && port !== state.port) await this.#listen(port, isFixed);
+    this.port = (await tunnel.get()).port;
+    this.#present = Object.fromEntries(Array.from(state.peers, ([key, { allowed }]) => [key, allowed]));
+    await this.#update();
+  }
+
+  async #listen(port: number, isFixed: boolean): Promise<void> {
+    try {
+      await this.tunnel.set([["listen_port", port]]);
+    } catch (error) {
+      if ((error as NodeJS.ErrnoException).errno !== -constants.errno.EADDRINUSE) throw error;
+      await this.tunnel.set([["listen_port", 0]]);
+      if (isFixed)
+        throw new HelperRefusedError(`UDP port ${port} cannot be opened: end what has it, or change hub.port`);
+    }
+  }
+
+  async #update(): Promise<void> {
+    const [before, after] = [this.#present, this.#wanted?.peers ?? {}];
+    const changes = before ? peerChanges(before, after, this.#records.endpoints) : [];
+    if (changes.length === 0) return;
+    await this.tunnel.set(changes);
+    this.#present = after;
+  }
+}

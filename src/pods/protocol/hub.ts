@@ -1,0 +1,96 @@
+/** What farlet and supervisors tell a hub over its socket, one line of JSON each. Fields may be added. */
+
+import { createInterface } from "node:readline";
+import type { Duplex } from "node:stream";
+import { parseJson } from "../../data/parse-json.ts";
+import type { HostPort } from "./network.ts";
+
+export const hubSocket = "hub.sock";
+export const hubLock = "lock";
+
+export interface Endpoint {
+  host: string;
+  port: number;
+}
+
+/** How kube-proxy and CoreDNS reach the API server, and as whom. */
+export interface ApiAccess {
+  server: string;
+  tlsServerName?: string;
+  insecureSkipTlsVerify?: boolean;
+  proxy?: string;
+  headers?: Record<string, string | string[]>;
+  authorization?: string;
+  ca?: string;
+  cert?: string;
+  key?: string;
+}
+
+/** All that a hub is to be. farlet sends the whole of it after each change, and the hub stores none of it. */
+export interface HubConfig {
+  type: "configure";
+  revision: number;
+  /** The node that kube-proxy serves. */
+  node: string;
+  programs: Record<"slirp4netns" | "nft" | "kube-proxy" | "coredns", string>;
+  access: ApiAccess;
+  /** What pods send to `service` goes to `server`. Without this, it goes to that Service's endpoints. */
+  api?: { service: Endpoint; server: Endpoint };
+  /** Of the pods. */
+  ranges: string[];
+  /** The addresses that pods have. While there are any, the hub outlives farlet. */
+  pods: string[];
+  tunnel?: {
+    program: string;
+    privateKey: string;
+    /** 0 for any. */
+    port: number;
+    /** No other will do if that one is taken. */
+    isFixed: boolean;
+    /** The ranges behind each public key. */
+    peers: Record<string, string[]>;
+  };
+}
+
+export interface HubStatus {
+  /** The file that the hub runs, which tells its release. */
+  bundle: string;
+  /** Of the last configuration that it has taken in. */
+  revision: number;
+  /** All its helpers serve. */
+  ready: boolean;
+  trouble?: string;
+  /** Of the tunnel. */
+  port?: number;
+}
+
+/** A supervisor asks for its pod's link. The pod's host ports are open while the connection is. */
+export interface AttachRequest {
+  type: "attach";
+  address: string;
+  /** Paths at which the hub can open the pod's namespaces. */
+  namespaces: { user: string; net: string };
+  hostPorts: HostPort[];
+  /** The router that last gave the pod its link. */
+  router?: string;
+}
+
+export interface AttachAnswer {
+  /** Set if the pod has its link. */
+  router?: string;
+  trouble?: string;
+}
+
+export function sendLine(socket: Duplex, message: HubConfig | HubStatus | AttachRequest | AttachAnswer): void {
+  socket.write(`${JSON.stringify(message)}\n`);
+}
+
+/** Resolves when the connection has ended. Only the account itself can reach the socket, so its lines are trusted. */
+export function readLines<T>(socket: Duplex, take: (message: T) => void): Promise<void> {
+  const lines = createInterface(socket.on("error", () => {})).on("error", () => {});
+  lines.on("line", (line) => {
+    const message = parseJson(line);
+    if (message) take(message as T);
+  });
+  return new Promise((resolve) => socket.once("close", resolve));
+}
