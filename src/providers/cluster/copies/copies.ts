@@ -24,6 +24,8 @@ interface Entry<T> {
   wanted: T | null | undefined;
   /** The answer to our last write, and what that was meant to make. A webhook may have changed it. */
   written?: { object: T; from: T };
+  /** The UID of the last copy that was seen to go since a write began. The write's answer may come after that news. */
+  goneUid?: string;
   turn: Promise<unknown>;
 }
 
@@ -77,8 +79,10 @@ export class Copies<T extends Copy> {
       onChange: ({ metadata }) => this.#queue.add(keyOf(metadata)),
       onDelete: ({ metadata }) => {
         const entry = this.#entries.get(keyOf(metadata));
-        if (entry && entry.written?.object.metadata?.uid === metadata?.uid) entry.written = undefined;
-        if (entry) this.#queue.add(keyOf(metadata));
+        if (!entry) return;
+        entry.goneUid = metadata?.uid;
+        if (entry.written?.object.metadata?.uid === entry.goneUid) entry.written = undefined;
+        this.#queue.add(keyOf(metadata));
       },
       onRelist: () => {
         for (const [key, entry] of this.#entries) {
@@ -192,11 +196,12 @@ export class Copies<T extends Copy> {
       written.object.metadata?.resourceVersion === stored.metadata?.resourceVersion
     )
       return;
+    entry.goneUid = undefined;
     const object = await this.#bring(stored, wanted).catch(async (error: unknown) => {
       if (!isConflict(error) && !isNotFound(error)) throw error;
       return this.#bring(await this.findOwn(ref), wanted);
     });
-    entry.written = { object, from: wanted };
+    entry.written = object.metadata?.uid === entry.goneUid ? undefined : { object, from: wanted };
   }
 
   async #bring(stored: T | undefined, wanted: T): Promise<T> {
