@@ -2,36 +2,37 @@
 // RECORD=CASE[,CASE...] first records those cases, and then checks them alone. CASES chooses without recording.
 
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { cluster, ownCluster } from "../support/cluster.ts";
-import { chooseCases, runConformance } from "../support/conformance.ts";
+import { cluster } from "../support/cluster.ts";
+import { chooseCases, networkCases, runConformance } from "../support/conformance.ts";
 import { conformanceImages, startRegistry } from "../support/images.ts";
 import { needs } from "../support/interop.ts";
-import { missingForKubelet, startKubelet } from "../support/kubelet.ts";
+import { startKubeletCluster } from "../support/kubelet-cluster.ts";
+import { missingForKubelet } from "../support/kubelet.ts";
 import { peer } from "../support/peering.ts";
 import { nodeIs } from "../support/remote-node.ts";
 
 const missing = missingForKubelet();
 const toRecord = process.env.RECORD?.split(",");
-const cases = toRecord ?? chooseCases(process.env.CASES ?? "all");
+const cases = toRecord ?? chooseCases(process.env.CASES ?? "all", { podNetwork: true });
+// No network joins the two clusters here, and a Service has another address in each.
+const offloadedCases = cases.filter((name) => !networkCases.includes(name));
 const cleanups: (() => unknown)[] = [];
 let direct: Record<string, string>;
 let offloaded: Record<string, string>;
 
 beforeAll(async () => {
   if (missing) return;
-  const remote = await ownCluster();
-  cleanups.unshift(() => remote.stop());
   const registry = await startRegistry();
   cleanups.unshift(registry.stop);
-  const kubelet = await startKubelet({ ...remote, kubectl: remote.kubectlPath }, registry);
-  cleanups.unshift(kubelet.stop);
+  const remote = await startKubeletCluster(registry, ["kubelet"]);
+  cleanups.unshift(remote.stop);
   const west = await peer(remote, { remoteNamespaces: "same", network: "direct", nodeStats: true });
   cleanups.unshift(west.stop);
   await nodeIs(west, "KubeletReady");
 
   const images = await conformanceImages(registry);
-  const itself = { cluster: remote, node: kubelet.node, images, cases };
-  const through = { cluster, node: west.node, images, cases };
+  const itself = { cluster: remote, node: remote.kubelets[0].node, images, cases };
+  const through = { cluster, node: west.node, images, cases: offloadedCases };
   if (toRecord) await runConformance({ ...itself, record: true });
   // Both at once, because a case spends most of its time waiting.
   [direct, offloaded] = await Promise.all([runConformance(itself), runConformance(through)]);
@@ -46,7 +47,10 @@ test.for(cases)("a real kubelet gives the recorded answer to %s", (name, context
   expect(direct[name]).toBe("ok");
 });
 
-test.for(cases)("a cluster node with that kubelet behind it gives the recorded answer to %s", (name, context) => {
-  needs(context, missing);
-  expect(offloaded[name]).toBe("ok");
-});
+test.for(offloadedCases)(
+  "a cluster node with that kubelet behind it gives the recorded answer to %s",
+  (name, context) => {
+    needs(context, missing);
+    expect(offloaded[name]).toBe("ok");
+  },
+);

@@ -3,13 +3,18 @@ import { cluster } from "./cluster.ts";
 import { chooseCases, runConformance } from "./conformance.ts";
 import { conformanceImages, type Registry } from "./images.ts";
 
+/** The providers whose pods have their own addresses, Services and cluster DNS. */
+const withPodNetwork: string[] = [];
+
 export function testConformance(
   provider: string,
   fixture: { node: string; registry: Registry },
   chosen: string,
   skipped: string[] = [],
 ) {
-  const cases = chooseCases(chosen).filter((name) => !skipped.includes(name));
+  const cases = chooseCases(chosen, { podNetwork: withPodNetwork.includes(provider) }).filter(
+    (name) => !skipped.includes(name),
+  );
   describe(`${provider} answers as a kubelet`, () => {
     let results: Record<string, string>;
     beforeAll(async () => {

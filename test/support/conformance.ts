@@ -12,6 +12,9 @@ export const conformanceCases = readdirSync(join(suite, "cases"))
   .filter((file) => file.endsWith(".sh"))
   .map((file) => file.slice(0, -".sh".length));
 
+/** They need an address for each pod, Services and cluster DNS. */
+export const networkCases = conformanceCases.filter((name) => name.startsWith("network-"));
+
 const few = [
   "active-deadline",
   "debug",
@@ -33,6 +36,7 @@ const sample = [
   "hostname-subdomain",
   "init-retry",
   "logs-follow",
+  "network-service",
   "port-forward",
   "post-start-order",
   "readiness-gate",
@@ -43,9 +47,14 @@ const sample = [
   "volume-token",
 ];
 
-/** `chosen` is `all`, `sample`, `few`, or names with commas between them. */
-export function chooseCases(chosen: string): string[] {
-  return { all: conformanceCases, sample, few }[chosen] ?? chosen.split(",");
+/**
+ * `chosen` is `all`, `sample`, `few`, `network`, or names with commas between them.
+ * Without `podNetwork`, the first three leave out the network's cases.
+ */
+export function chooseCases(chosen: string, { podNetwork }: { podNetwork: boolean }): string[] {
+  if (chosen === "network") return networkCases;
+  const group = { all: conformanceCases, sample, few }[chosen];
+  return group?.filter((name) => podNetwork || !networkCases.includes(name)) ?? chosen.split(",");
 }
 
 export interface ConformanceTarget {
@@ -60,8 +69,10 @@ export interface ConformanceTarget {
 }
 
 /** Gives "ok" for each case that answered as the kubelet did, and otherwise "not ok" with the difference. */
-export async function runConformance(target: ConformanceTarget) {
+export async function runConformance(target: ConformanceTarget): Promise<Record<string, string>> {
   const { cluster, node, images, cases = conformanceCases, record } = target;
+  // Given no names, `run` would run every case.
+  if (cases.length === 0) return {};
   const child = spawn(join(suite, "run"), record ? ["--record", ...cases] : cases, {
     stdio: ["ignore", "pipe", "pipe"],
     env: {

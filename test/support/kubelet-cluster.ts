@@ -10,7 +10,7 @@ import { debianProgram } from "../../src/dev/programs/debian.ts";
 import { cacheDir } from "../../src/host/program-cache.ts";
 import { ownCluster } from "./cluster.ts";
 import type { Registry } from "./images.ts";
-import { startKubelet } from "./kubelet.ts";
+import { apiPortOnNode, startKubelet } from "./kubelet.ts";
 
 export { podRange } from "./kubelet-config.ts";
 
@@ -51,6 +51,7 @@ export async function startKubeletCluster(registry: Registry, names = ["kubelet-
     await Promise.all(starts);
     kubelets.sort((a, b) => names.indexOf(a.node) - names.indexOf(b.node));
     await connect(kubelets);
+    await plane.kubectl(["create", "-f", "-"], { input: JSON.stringify(apiEndpoints(kubelets)) });
     await Promise.all(kubelets.map(servicesReady));
     return { ...plane, kubelets, stop };
   } catch (error) {
@@ -72,6 +73,18 @@ async function startNode(...[plane, registry, name, podCIDR]: Required<Parameter
     ip: (words: string) => run("ip", ...words.split(" ")),
     /** The body of a GET from the node, on a new connection. The URL has an address: only pods resolve names. */
     get: (url: string) => run(busybox, "wget", "-qO-", url),
+  };
+}
+
+/** An API server on loopback gives the Service `kubernetes` no endpoints. */
+function apiEndpoints(nodes: Node[]) {
+  return {
+    apiVersion: "discovery.k8s.io/v1",
+    kind: "EndpointSlice",
+    metadata: { namespace: "default", name: "relays", labels: { "kubernetes.io/service-name": "kubernetes" } },
+    addressType: "IPv4",
+    ports: [{ name: "https", port: apiPortOnNode }],
+    endpoints: nodes.map(({ address }) => ({ addresses: [address] })),
   };
 }
 

@@ -11,6 +11,8 @@ export interface ServiceSettings {
   podCIDR: string;
   /** The node's address, at which its pods ask CoreDNS. */
   address: string;
+  /** The script that containerd's plugins find as `iptables`. */
+  iptables: string;
 }
 
 interface KubeletSettings {
@@ -62,12 +64,13 @@ export async function writeKubeletConfig(dir: string, plane: Plane, settings: Ku
   const plugin = services
     ? { type: "ptp", ipam: { type: "host-local", subnet: services.podCIDR, routes: [{ dst: "0.0.0.0/0" }] } }
     : { type: "bridge", isGateway: true, isDefaultGateway: true, ipam: { type: "host-local", subnet: podRange } };
-  write("cni/pods.conflist", { cniVersion: "0.4.0", name: "pods", plugins: [plugin] });
+  const hostPorts = services ? [{ type: "portmap", capabilities: { portMappings: true } }] : [];
+  write("cni/pods.conflist", { cniVersion: "0.4.0", name: "pods", plugins: [plugin, ...hostPorts] });
   write("containerd.toml", containerdConfig(dir, settings));
 
   const authority = write("ca.crt", plane.authority.cert);
   const kubeconfig = await writeKubeconfig(dir, plane, "kubelet", `system:node:${node}`, "system:nodes");
-  if (services) await writeServicesConfig(dir, plane, node);
+  if (services) await writeServicesConfig(dir, plane, node, services);
   const config = write("kubelet.json", {
     apiVersion: "kubelet.config.k8s.io/v1beta1",
     kind: "KubeletConfiguration",
@@ -78,7 +81,8 @@ export async function writeKubeletConfig(dir: string, plane: Plane, settings: Ku
     makeIPTablesUtilChains: false,
     oomScoreAdj: ownOomScore(),
     ...(services && { clusterDNS: [services.address], clusterDomain: "cluster.local" }),
-    resolvConf: write("resolv.conf", ""),
+    // Settings for pods to inherit, with a resolver that takes no query off the node.
+    resolvConf: write("resolv.conf", services ? "nameserver 127.0.0.53\nsearch node.test\n" : ""),
     volumePluginDir: join(dir, "volume-plugins"),
     // The host's disk and memory are not under test.
     evictionHard: { "memory.available": "1Mi" },
@@ -97,8 +101,10 @@ export async function writeKubeletConfig(dir: string, plane: Plane, settings: Ku
   write("kubelet.flags", lines(flags));
 }
 
-async function writeServicesConfig(dir: string, plane: Plane, node: string) {
+async function writeServicesConfig(dir: string, plane: Plane, node: string, { iptables }: ServiceSettings) {
   const write = writerIn(dir);
+  mkdirSync(join(dir, "bin"));
+  writeFileSync(join(dir, "bin/iptables"), iptables, { mode: 0o700 });
   const flags = {
     kubeconfig: await writeKubeconfig(dir, plane, "kube-proxy", "system:kube-proxy", "system:node-proxier"),
     "hostname-override": node,

@@ -79,7 +79,7 @@ inside() {
   echo ready
 
   "$@" &
-  containerd --config "$dir/containerd.toml" >"$dir/containerd.log" 2>&1 &
+  PATH=$dir/bin:$PATH containerd --config "$dir/containerd.toml" >"$dir/containerd.log" 2>&1 &
   (
     until [ -S /run/containerd/containerd.sock ]; do sleep 0.1; done
     mapfile -t flags <"$dir/kubelet.flags"

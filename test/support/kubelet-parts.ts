@@ -30,19 +30,33 @@ export async function findParts(withServices: boolean) {
   ]);
   const folders = [containerd, runc, kubelet, ...(services?.programs ?? [])].map((program) => dirname(program));
   const env = { PATH: [...folders, process.env.PATH].join(":"), NFT_LIBRARIES: services?.libraries };
-  return { env, cniPlugins: join(cni, "usr/lib/cni") };
+  return { env, cniPlugins: join(cni, "usr/lib/cni"), iptables: services?.iptables };
 }
 
 async function findServiceParts() {
-  const [proxy, dns, nft] = await Promise.all([besideApiServer("kube-proxy"), findPrograms([coredns]), findNft()]);
-  return { programs: [proxy, dns.coredns, nft.program], libraries: nft.libraries };
+  const [proxy, dns, nft, iptables] = await Promise.all([
+    besideApiServer("kube-proxy"),
+    findPrograms([coredns]),
+    findNft(),
+    findIptables(),
+  ]);
+  return { programs: [proxy, dns.coredns, nft.program], libraries: nft.libraries, iptables };
+}
+
+const librariesIn = (folder: string) => ["usr/lib", "lib"].map((lib) => join(folder, lib, `${machine()}-linux-gnu`));
+
+/** The text of a script that runs iptables, with which the CNI plugin `portmap` makes host ports. */
+async function findIptables() {
+  const folder = await debianPackage(cacheDir(process.env), "iptables", { withLibraries: true });
+  const libraries = librariesIn(folder);
+  const env = `LD_LIBRARY_PATH='${libraries.join(":")}' XTABLES_LIBDIR='${libraries[0]}/xtables'`;
+  return `#!/bin/sh\n${env} exec '${folder}/usr/sbin/iptables-nft' "$@"\n`;
 }
 
 /** `libraries` is the LD_LIBRARY_PATH that the program needs. */
 export async function findNft() {
   const folder = await debianPackage(cacheDir(process.env), "nftables", { withLibraries: true });
-  const libraries = ["usr/lib", "lib"].map((lib) => join(folder, lib, `${machine()}-linux-gnu`)).join(":");
-  return { program: join(folder, "usr/sbin/nft"), libraries };
+  return { program: join(folder, "usr/sbin/nft"), libraries: librariesIn(folder).join(":") };
 }
 
 /** conda-forge's kubernetes-server brings a node's programs too. */

@@ -5,10 +5,10 @@ import { once } from "node:events";
 import { connect, createServer } from "node:net";
 import { fileURLToPath } from "node:url";
 
-/** Each end is a port of 127.0.0.1 or the path of a socket. */
+/** Each end is a port of 127.0.0.1, the path of a socket, or `{ host, port }`. */
 export async function relay(from, to) {
   const options = { allowHalfOpen: true, noDelay: true };
-  const at = (end) => (typeof end === "number" ? { host: "127.0.0.1", port: end } : { path: end });
+  const at = (end) => ({ number: { host: "127.0.0.1", port: end }, string: { path: end } })[typeof end] ?? end;
   const server = createServer(options, (near) => {
     const far = connect({ ...at(to), ...options });
     near.on("error", () => far.destroy()).pipe(far);

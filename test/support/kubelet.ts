@@ -20,6 +20,9 @@ import { planLink } from "./veth.ts";
 
 type Plane = Pick<ControlPlane, "server" | "authority" | "kubeconfig" | "kubectl">;
 
+/** Where a node that has Services passes its pods' connections on to the API server. */
+export const apiPortOnNode = 6443;
+
 const beside = (name: string) => fileURLToPath(new URL(name, import.meta.url));
 
 /** What keeps a real kubelet from running here, for `needs`. */
@@ -33,7 +36,7 @@ export function missingForKubelet() {
  * that runs on the node. With `podCIDR` it has kube-proxy and CoreDNS beside it: see kubelet-cluster.ts.
  */
 export async function startKubelet(plane: Plane, registry: Registry, node = "kubelet", podCIDR?: string) {
-  const { env, cniPlugins } = await findParts(podCIDR !== undefined);
+  const { env, cniPlugins, iptables } = await findParts(podCIDR !== undefined);
   const sandbox = await registry.push("pause:1", { config: { Cmd: ["sleep", "2147483647"] } });
   const dir = mkdtempSync(join(tmpdir(), "farlet-kubelet-"));
   const socket = (port: number) => join(dir, `${port}.sock`);
@@ -56,9 +59,11 @@ export async function startKubelet(plane: Plane, registry: Registry, node = "kub
   try {
     const outward = [plane.server, `http://${registry.host}`].map((url) => Number(new URL(url).port));
     for (const target of outward) relays.push(await relay(socket(target), target));
-    const inner = outward.map((target) => [target, socket(target)]);
+    const inner: unknown[][] = outward.map((target) => [target, socket(target)]);
 
-    const services = podCIDR === undefined ? undefined : { podCIDR, address: link.address };
+    const services = podCIDR && iptables ? { podCIDR, address: link.address, iptables } : undefined;
+    // The node has no address yet when its relay starts.
+    if (services) inner.push([{ host: "0.0.0.0", port: apiPortOnNode }, socket(outward[0])]);
     await writeKubeletConfig(dir, plane, { node, sandboxImage: sandbox.reference, cniPlugins, services });
     const status = { addresses: [{ type: "InternalIP", address: link.address }] };
     writeFileSync(

@@ -23,6 +23,8 @@ test.for([
   [["--skip"], {}, "--skip needs the names of cases"],
   [["--skip", "exec,no-such"], {}, "there is no case 'no-such'"],
   [["--skip", "exec,job", "job", "conformance/cases/exec.sh"], {}, "every case is skipped"],
+  [["--skip", "job,network-*", "job", "network-api", "network-udp"], {}, "every case is skipped"],
+  [["--skip", "no-such-group-*"], {}, "there is no case 'no-such-group-*'"],
   [[], { NODE: "" }, "NODE is not set"],
   [[], { IMAGE2: undefined }, "IMAGE2 is not set"],
   [[], { JOBS: "0" }, "JOBS must be a positive number"],
