@@ -73,11 +73,12 @@ test.for([
   [".deb", /\.deb has the checksum \w{64}, and Debian's index says/],
 ] as const)("a mirror that changes %s is refused", async ([changed, cause]) => {
   const archive = mirrorOr(process.env.FARLET_DEBIAN_MIRROR, "https://deb.debian.org/debian");
-  const mirror = createServer(async ({ url = "" }, response) => {
+  async function relay(url: string) {
     const body = Buffer.from(await (await fetch(`${archive}${url}`)).arrayBuffer());
     if (url.endsWith(changed)) body[body.length >> 1] ^= 1;
-    response.end(body);
-  });
+    return body;
+  }
+  const mirror = createServer(({ url = "" }, response) => void relay(url).then((body) => response.end(body)));
   await once(mirror.listen(0, "127.0.0.1"), "listening");
   onTestFinished(() => mirror.close().closeAllConnections());
   const env = {

@@ -4,7 +4,7 @@ import { chooseCases, runConformance } from "./conformance.ts";
 import { conformanceImages, type Registry } from "./images.ts";
 
 /** The providers whose pods have their own addresses, Services and cluster DNS. */
-const withPodNetwork: string[] = [];
+const withPodNetwork = ["local", "slurm"];
 
 export function testConformance(
   provider: string,

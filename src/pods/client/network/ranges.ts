@@ -84,7 +84,7 @@ function takenByNode(node: Node, entry: string): Taken[] {
   const { name, labels = {}, annotations = {} } = node.metadata ?? {};
   const isOurs = labels[entryLabel] === asLabelValue(entry);
   const pods = isOurs ? [] : [...podCIDRsOf(node), ...(annotations[rangesAnnotation]?.split(",") ?? [])];
-  const own = (node.status?.addresses ?? []).flatMap(({ address = "" }) => (parseAddress(address) ? address : []));
+  const own = (node.status?.addresses ?? []).flatMap(({ address }) => (parseAddress(address) ? address : []));
   return [
     ...pods.filter(isIPv4Range).map((range) => ({ range, by: `the pods of the node ${name}` })),
     ...own.map((range) => ({ range, by: `the node ${name}` })),

@@ -52,10 +52,10 @@ export function dismissAgent(): void {
 export async function handOver(launcher: Launcher, fd: number): Promise<unknown> {
   const rights = new Uint8Array(Int32Array.of(20, 0, SOL_SOCKET, SCM_RIGHTS, fd, 0).buffer);
   const message = [0, 0, [announcement, announcement.length], 1, rights, rights.length];
-  const [[, handle]] = await withDeadline(handOverMs, undefined, (signal) =>
+  const [received] = await withDeadline(handOverMs, undefined, (signal) =>
     Promise.all([once(launcher.spawned, "message", { signal }), launcher.call("sendmsg", givenFd, message)]),
   );
   // Node.js acknowledges each one.
   await launcher.call("read", givenFd, new Uint8Array(64), 64);
-  return handle;
+  return received[1];
 }

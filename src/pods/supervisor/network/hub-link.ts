@@ -4,8 +4,8 @@ import { messageOf } from "../../../data/errors.ts";
 import { dialIn } from "../../../host/dial.ts";
 import { hubSocket, readLines, sendLine, type AttachAnswer } from "../../protocol/hub.ts";
 import type { PodNetworkSpec } from "../../protocol/network.ts";
+import type { Link } from "./link.ts";
 import type { NetworkNamespace } from "./namespace.ts";
-import type { Link } from "./own-network.ts";
 
 /** The link of a pod on the hub's host. It asks the hub for it, and asks again whenever there is a new hub. */
 export class HubLink implements Link {

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { inSeconds, type Changes } from "../../../async/changes.ts";
+import { inSeconds } from "../../../async/changes.ts";
 import { dialLoopback } from "../../../host/dial.ts";
 import { makeFolder } from "../../../host/files.ts";
 import type { SubordinateIds } from "../../../host/subordinate-ids.ts";
@@ -8,18 +8,11 @@ import type { PodNetworkSpec } from "../../protocol/network.ts";
 import type { PodState } from "../pod-state.ts";
 import { NetworkError, type PodNetwork } from "../runtime.ts";
 import { HubLink } from "./hub-link.ts";
+import type { Link } from "./link.ts";
 import type { NetworkNamespace } from "./namespace.ts";
 import { setUp } from "./netlink.ts";
 import { linkSysctls } from "./router.ts";
 import { TunnelLink } from "./tunnel-link.ts";
-
-/** Keeps a pod attached to its router, from its making to the supervisor's end. */
-export interface Link {
-  readonly changes: Changes;
-  readonly isUp: boolean;
-  /** One that is not final may pass in a moment. */
-  readonly trouble: { message: string; isFinal: boolean } | undefined;
-}
 
 const patienceSeconds = 15;
 const pingGroups = "net/ipv4/ping_group_range";
