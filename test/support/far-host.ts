@@ -17,7 +17,7 @@ export function missingForFarHost() {
 const takeName = `
 echo "$1" >/proc/sys/kernel/hostname
 mount -n -t tmpfs tmpfs /dev/shm
-printf '127.0.0.1 localhost\\n%s.1 near\\n%s.2 far\\n' "$2" "$2" >/dev/shm/hosts
+printf '127.0.0.1 localhost\\n%s.1 near\\n%s.2 far\\n%s.3 farther\\n' "$2" "$2" "$2" >/dev/shm/hosts
 mount -n --bind /dev/shm/hosts /etc/hosts`;
 
 /** Process 1 of the far host. Its input ends however we die, and takes every process, mount and link with it. */
@@ -26,10 +26,9 @@ ip link set lo up
 echo ready
 cat >/dev/null`;
 
-async function makeNamespaces() {
-  const { network, nearAddress, address, link, connect, gone } = planLink();
+async function makeHost(name: string, network: string, connect: (pid: number) => void) {
   const fresh = ["--net", "--mount", "--uts", "--ipc", "--pid", "--kill-child", "--mount-proc"];
-  const holder = spawn("unshare", [...fresh, "bash", "-ec", init, "farlet-far-host", "far", network], {
+  const holder = spawn("unshare", [...fresh, "bash", "-ec", init, "farlet-far-host", name, network], {
     stdio: ["pipe", "pipe", "inherit"],
     detached: true,
   });
@@ -41,17 +40,60 @@ async function makeNamespaces() {
   async function remove() {
     holder.stdin.end();
     await ended;
-    await gone();
   }
   try {
     const isUp = await Promise.race([once(createInterface(holder.stdout), "line"), ended.then(() => false)]);
-    if (!isUp) throw new Error("could not make the far host's namespaces");
+    if (!isUp) throw new Error(`could not make the namespaces of the host ${name}`);
     connect(holder.pid!);
   } catch (error) {
     await remove();
     throw error;
   }
-  return { network, address, nearAddress, link, command, exec, remove };
+  return { pid: holder.pid!, command, exec, remove };
+}
+
+async function makeNamespaces() {
+  const { network, nearAddress, address, link, connect, gone } = planLink();
+  const { remove, ...host } = await makeHost("far", network, connect);
+  return { network, address, nearAddress, link, ...host, remove: () => remove().then(gone) };
+}
+
+function nearPlace(network: string, address: string) {
+  const asNear = ["unshare", "--uts", "--mount", "sh", "-ec", `${takeName}; shift 2; exec "$@"`, "sh"];
+  return { command: [...asNear, "near", network], hostname: "near", address };
+}
+
+/**
+ * A private Slurm whose partition `main` holds the hosts `far` and `farther`, each of which also has a partition of its
+ * name. They reach each other and `nearAddress`, and nothing else.
+ */
+export async function slurmWithTwoFarHosts(options: Omit<SlurmOptions, "hosts" | "partitions" | "controller"> = {}) {
+  const far = await makeNamespaces();
+  const { network, nearAddress } = far;
+  const address = `${network}.3`;
+  // The switch lies in the first host, and so goes with it.
+  const plug = `ip link add switch type bridge; ip address flush dev eth0; ip address add ${far.address}/29 dev switch
+    ip link add farther type veth peer name eth0 netns "$0"
+    for link in eth0 farther; do ip link set $link master switch up; done; ip link set switch up
+    nsenter --target="$0" --net sh -ec 'ip address add ${address}/29 dev eth0; ip link set eth0 up'`;
+  const connect = (pid: number) =>
+    execFileSync("nsenter", [`--target=${far.pid}`, "--net", "sh", "-ec", plug, `${pid}`]);
+  const made = [far.remove];
+  const remove = () => Promise.all(made.map((one) => one()));
+  try {
+    const farther = { address, ...(await makeHost("farther", network, connect)) };
+    made.push(farther.remove);
+    const hosts = Object.entries({ far, farther }).map(([name, host]) => ({
+      name,
+      place: { command: host.command, hostname: name, address: host.address },
+    }));
+    const partitions = [{ name: "main" }, ...hosts.map(({ name }) => ({ name, hosts: [name] }))];
+    const slurm = await ownSlurm({ ...options, controller: nearPlace(network, nearAddress), hosts, partitions });
+    return { ...slurm, far, farther, stop: () => slurm.stop().finally(remove) };
+  } catch (error) {
+    await remove();
+    throw error;
+  }
 }
 
 /**
@@ -60,11 +102,10 @@ async function makeNamespaces() {
  */
 export async function slurmWithFarHost(options: Omit<SlurmOptions, "hosts" | "partitions" | "controller"> = {}) {
   const { network, command, remove, ...far } = await makeNamespaces();
-  const asNear = ["unshare", "--uts", "--mount", "sh", "-ec", `${takeName}; shift 2; exec "$@"`, "sh"];
   try {
     const slurm = await ownSlurm({
       ...options,
-      controller: { command: [...asNear, "near", network], hostname: "near", address: far.nearAddress },
+      controller: nearPlace(network, far.nearAddress),
       hosts: [{ name: "n1" }, { name: "far", place: { command, hostname: "far", address: far.address } }],
       partitions: [
         { name: "main", hosts: ["n1"] },

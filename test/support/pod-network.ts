@@ -34,6 +34,17 @@ export function webServer(node: ContainerNode, more: Partial<Container> = {}) {
   });
 }
 
+/** Busybox with this machine's curl. */
+export async function curlImage({ registry }: ContainerNode) {
+  return (await registry.push("curl:1", { files: withLibraries("/bin/curl", "/usr/bin/curl") })).reference;
+}
+
+/** Calls the API server as a client library does. */
+export function callApi(host: string) {
+  const account = "/var/run/secrets/kubernetes.io/serviceaccount";
+  return `curl -sS --cacert ${account}/ca.crt -H "Authorization: Bearer $(cat ${account}/token)" https://${host}/api`;
+}
+
 export function webService(name: string, selector: object) {
   const ports = [
     { name: "http", port: 8080, targetPort: "http" },
@@ -71,13 +82,13 @@ export function testPodNetwork(node: NetworkNode, entry: () => string) {
   const ip = (pod: Pod) => pod.status!.podIP!;
 
   beforeAll(async () => {
-    const { reference } = await node.registry.push("curl:1", { files: withLibraries("/bin/curl", "/usr/bin/curl") });
+    const image = await curlImage(node);
     await node.pods.kubectl(["apply", "-f", "-"], { input: webService("web", { app: "web" }) });
     await Promise.all([
       ...["a", "b"].map((name) =>
         node.pods.apply(name, { ...quick, containers: [webServer(node)] }, { labels: { app: "web" } }),
       ),
-      node.pods.apply("client", { ...quick, containers: [node.shell("sleep 3600", { image: reference })] }),
+      node.pods.apply("client", { ...quick, containers: [node.shell("sleep 3600", { image })] }),
     ]);
     [a, b, client] = await Promise.all(["a", "b", "client"].map((name) => node.pods.ready(name)));
   });
@@ -100,10 +111,8 @@ export function testPodNetwork(node: NetworkNode, entry: () => string) {
   });
 
   test("a pod calls the API server by its name, with a certificate that verifies", async () => {
-    const account = "/var/run/secrets/kubernetes.io/serviceaccount";
-    const curl = `curl -sS --cacert ${account}/ca.crt -H "Authorization: Bearer $(cat ${account}/token)"`;
     for (const host of ["kubernetes.default.svc", "$KUBERNETES_SERVICE_HOST:$KUBERNETES_SERVICE_PORT"])
-      expect(await run(`${curl} https://${host}/api`)).toContain('"kind": "APIVersions"');
+      expect(await run(callApi(host))).toContain('"kind": "APIVersions"');
   });
 
   test("a pod reaches nothing on its host's loopback", async () => {
@@ -196,4 +205,41 @@ export function testPodNetwork(node: NetworkNode, entry: () => string) {
       [a, b, client].map((pod) => [ip(pod), 0]),
     );
   });
+}
+
+/** The servers drain as any behind a Service must: Kubernetes stops a pod and drops its endpoint at the same moment. */
+export async function expectRolloutFailsNoRequest(node: ContainerNode) {
+  const { pods } = node;
+  const labels = { app: "rolling" };
+  const container = webServer(node, { lifecycle: { preStop: { sleep: { seconds: 10 } } } });
+  const { spec } = pods.manifest("", { terminationGracePeriodSeconds: 11, containers: [container] });
+  const template = { metadata: { labels }, spec };
+  const deployment = {
+    apiVersion: "apps/v1",
+    kind: "Deployment",
+    metadata: { name: "rolling" },
+    spec: { replicas: 2, selector: { matchLabels: labels }, template },
+  };
+  for (const input of [JSON.stringify(deployment), webService("rolling", labels)])
+    await pods.kubectl(["apply", "-f", "-"], { input });
+  const rolledOut = () => pods.kubectl(["rollout", "status", "deployment/rolling"]);
+  await rolledOut();
+  const get = "curl -sSf -m 30 http://rolling:8080/cgi-bin/who";
+  const load = `until ${get} >/dev/null 2>&1; do sleep 0.1; done; while :; do ${get} 2>&1; sleep 0.02; done`;
+  const containers = [node.shell(load, { image: await curlImage(node) })];
+  await pods.apply("load", { terminationGracePeriodSeconds: 1, containers });
+  const { status } = await pods.ready("load");
+  const answers = async () => new Set((await pods.logs("load")).split("\n").slice(0, -1));
+  await eventually(async () => (await answers()).size).toBeGreaterThanOrEqual(2);
+
+  const names = async () =>
+    (await pods.kubectl(["get", "pods", "-l", "app=rolling", "-o", "jsonpath={.items[*].metadata.name}"])).split(" ");
+  const before = await names();
+  await pods.kubectl(["rollout", "restart", "deployment/rolling"]);
+  await rolledOut();
+  for (const name of before) await pods.gone(name);
+  const expected = [...before, ...(await names())].map((name) => `${name} ${status?.podIP}`);
+  expect(expected).toHaveLength(4);
+  await eventually(answers).toEqual(new Set(expected));
+  await pods.kubectl(["delete", "pod/load", "deployment/rolling", "--wait=false"]);
 }

@@ -12,7 +12,7 @@ function unusedNetwork() {
   for (let attempt = 0; attempt < 100; attempt++) {
     const network = `10.${randomInt(128, 256)}.${randomInt(256)}`;
     const routes = ["match", "root"].map((how) =>
-      run("ip", "-4", "route", "show", "table", "all", how, `${network}.0/30`),
+      run("ip", "-4", "route", "show", "table", "all", how, `${network}.0/29`),
     );
     if (!/^(?!default )./m.test(routes.join(""))) return network;
   }
@@ -32,9 +32,9 @@ export function planLink() {
     /** To the namespace of that process. */
     connect(this: void, pid: number) {
       run("ip", "link", "add", link, "type", "veth", "peer", "name", "eth0", "netns", String(pid));
-      run("ip", "address", "add", `${nearAddress}/30`, "dev", link);
+      run("ip", "address", "add", `${nearAddress}/29`, "dev", link);
       run("ip", "link", "set", link, "up");
-      run("nsenter", `--target=${pid}`, "--net", "ip", "address", "add", `${address}/30`, "dev", "eth0");
+      run("nsenter", `--target=${pid}`, "--net", "ip", "address", "add", `${address}/29`, "dev", "eth0");
       run("nsenter", `--target=${pid}`, "--net", "ip", "link", "set", "eth0", "up");
     },
     /** The kernel takes a network namespace down in the background. */

@@ -46,6 +46,8 @@ export interface TunnelSpec {
   };
   /** The ranges of pods and Services, which lie beyond the tunnel. */
   routes: string[];
+  /** Where the entry's jobs offer each other direct paths, and the ranges of its pods. */
+  direct: { folder: string; ranges: string[] };
   programs: Record<"slirp4netns" | "wireguard-go" | "nft" | "dnsmasq", string>;
 }
 

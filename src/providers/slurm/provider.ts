@@ -139,7 +139,10 @@ export const slurm = defineProvider({
       return { services, allocations, storageBytes: await work.size() };
     });
 
-    network.start(allocations.pods().map(({ supervisor }) => supervisor.spec));
+    network.start(
+      allocations.pods().map(({ supervisor }) => supervisor.spec),
+      services.work.direct,
+    );
     const nodes = new PartitionNodes({
       context: { ...context, setNode: network.setNode, removeNode: network.removeNode },
       site,

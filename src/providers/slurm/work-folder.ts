@@ -78,6 +78,8 @@ export class WorkFolder {
   /** The file in which jobs look up their host. */
   readonly siteFacts: string;
   readonly images: string;
+  /** Where jobs offer each other direct paths to their pods. */
+  readonly direct: string;
   /** By `performance.now`. */
   lastAbsentAt = -Infinity;
   readonly #site: Site;
@@ -90,6 +92,7 @@ export class WorkFolder {
     this.owner = owner;
     this.announcements = join(path, "started");
     this.siteFacts = join(path, "site.json");
+    this.direct = join(path, "direct");
     this.images = join(path, "images");
     const nodejs = options.nodejs === undefined ? process.execPath : programAt(baseDir, options.nodejs);
     const bundle = bundleInstaller(site, path);

@@ -79,6 +79,7 @@ export class PodNetwork {
   #hub: HubClient | undefined;
   #stored: StoredNetwork | undefined;
   #ground: (Groundwork & Pick<HubSettings, "access">) | undefined;
+  #directFolder = "";
   #failure: string | undefined;
   /** What nodes and pods were last told. */
   #told: { nodes?: unknown; pods?: unknown } = {};
@@ -88,8 +89,9 @@ export class PodNetwork {
     this.#elsewhere = elsewhere;
   }
 
-  /** Call it during the provider's `start`, with the specs of all its pods. */
-  start(specs: readonly (SupervisorSpec | undefined)[]): void {
+  /** Call it during the provider's `start`, with the specs of all its pods. Its jobs share `directFolder`. */
+  start(specs: readonly (SupervisorSpec | undefined)[], directFolder = ""): void {
+    this.#directFolder = directFolder;
     for (const spec of specs) if (spec?.network) this.#adopt(spec.workload.uid, spec.network);
     const { options, stateDir, signal, requireStateDir } = this.#context;
     if (options.network === "host" && this.#pods.size === 0) return;
@@ -219,7 +221,14 @@ export class PodNetwork {
       host: networkIdentity(),
     };
     const routes = [...this.#ranges, ...serviceRanges].sort();
-    return { privateKey, publicKey, hub, routes, programs: { slirp4netns, nft, dnsmasq, "wireguard-go": wireguard } };
+    return {
+      privateKey,
+      publicKey,
+      hub,
+      routes,
+      direct: { folder: this.#directFolder, ranges: [...this.#ranges] },
+      programs: { slirp4netns, nft, dnsmasq, "wireguard-go": wireguard },
+    };
   }
 
   #settings(): HubSettings | undefined {

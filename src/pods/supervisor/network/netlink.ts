@@ -7,6 +7,7 @@ import { parseNetwork } from "../../../data/ip.ts";
 import { AF_INET } from "../launcher/linux.ts";
 
 const [RTM_NEWLINK, RTM_DELLINK, RTM_SETLINK, RTM_NEWADDR, RTM_NEWROUTE, RTM_DELROUTE] = [16, 17, 19, 20, 24, 25];
+const [RTM_NEWRULE, FR_ACT_TO_TBL, FRA_FWMARK] = [32, 1, 10];
 const [NLM_F_REQUEST, NLM_F_ACK, NLM_F_REPLACE, NLM_F_EXCL, NLM_F_CREATE] = [1, 4, 0x100, 0x200, 0x400];
 const [IFLA_IFNAME, IFLA_MTU, IFLA_LINKINFO, IFLA_NET_NS_FD, IFLA_NUM_TX_QUEUES, IFLA_NUM_RX_QUEUES] = [
   3, 4, 18, 28, 31, 32,
@@ -75,14 +76,21 @@ export function addAddress(index: number, address: string): Buffer {
   return request(RTM_NEWADDR, NLM_F_CREATE | NLM_F_REPLACE, ...header, attribute(IFA_LOCAL, bytes));
 }
 
-function route(to: string, scope: number, type: number): Buffer {
+function route(to: string, scope: number, type: number, table = RT_TABLE_MAIN): Buffer {
   const { bytes, prefix } = network(to);
-  const header = Buffer.of(AF_INET, prefix, 0, 0, RT_TABLE_MAIN, RTPROT_STATIC, scope, type, 0, 0, 0, 0);
+  const header = Buffer.of(AF_INET, prefix, 0, 0, table, RTPROT_STATIC, scope, type, 0, 0, 0, 0);
   return Buffer.concat([header, attribute(RTA_DST, bytes)]);
 }
 
+interface Way {
+  index?: number;
+  via?: string;
+  mtu?: number;
+  table?: number;
+}
+
 /** Replaces the route to a range or an address. With neither a link nor a router, packets for it are refused. */
-export function setRoute(to: string, { index, via, mtu }: { index?: number; via?: string; mtu?: number } = {}): Buffer {
+export function setRoute(to: string, { index, via, mtu, table }: Way = {}): Buffer {
   const attributes = [
     ...(index ? [attribute(RTA_OIF, index)] : []),
     ...(via ? [attribute(RTA_GATEWAY, network(via).bytes)] : []),
@@ -92,8 +100,15 @@ export function setRoute(to: string, { index, via, mtu }: { index?: number; via?
     to,
     index && !via ? RT_SCOPE_LINK : RT_SCOPE_UNIVERSE,
     index || via ? RTN_UNICAST : RTN_UNREACHABLE,
+    table,
   );
   return request(RTM_NEWROUTE, NLM_F_CREATE | NLM_F_REPLACE, header, ...attributes);
+}
+
+/** Packets with this mark take the routing table of the same number. */
+export function addMarkRule(mark: number): Buffer {
+  const header = Buffer.of(AF_INET, 0, 0, 0, mark, 0, 0, FR_ACT_TO_TBL, 0, 0, 0, 0);
+  return request(RTM_NEWRULE, NLM_F_CREATE, header, attribute(FRA_FWMARK, mark));
 }
 
 export function deleteRoute(to: string): Buffer {

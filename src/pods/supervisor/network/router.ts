@@ -126,6 +126,8 @@ export class Router {
       throw new NetworkError(`this host's kernel does not take the rules of nftables: ${messageOf(error)}`);
     });
     this.#ruleset = wanted;
+    // A connection that has changed its way for a time comes back beyond the window that was last seen.
+    await this.namespace.setSysctls({ "net/netfilter/nf_conntrack_tcp_be_liberal": 1 });
   }
 
   /** Runs a program inside, and gives what it printed. */

@@ -4,6 +4,8 @@ import { Changes } from "../../../async/changes.ts";
 import { backoffMs, sleep } from "../../../async/time.ts";
 import { messageOf } from "../../../data/errors.ts";
 import { hostAndPort } from "../../../host/dial.ts";
+import { readIfExists, readVersioned } from "../../../host/files.ts";
+import type { Announcement } from "../../protocol/job.ts";
 import {
   clusterDomain,
   hubAddress,
@@ -13,6 +15,7 @@ import {
 } from "../../protocol/network.ts";
 import { onThisHost } from "../on-this-host.ts";
 import type { PodState } from "../pod-state.ts";
+import { DirectPaths, directRules } from "./direct-paths.ts";
 import { Helper, type HelperPlace } from "./helper.ts";
 import { hubCandidates, networkIdentity, ownSubnets } from "./hub-addresses.ts";
 import type { Link } from "./link.ts";
@@ -35,6 +38,7 @@ export class TunnelLink implements Link {
   readonly #place: HelperPlace;
   readonly #names: Helper;
   #parts: { router: Router; tunnel: WireGuard } | undefined;
+  #direct: DirectPaths | undefined;
   /** What is in force. */
   #applied: TunnelSpec | undefined;
   #failure: string | undefined;
@@ -118,6 +122,17 @@ export class TunnelLink implements Link {
     // The hub takes only the pod's address from this tunnel.
     await router.setRules(program("nft"), {
       snat: [`oifname "${tunnelName}" ip saddr != ${address} snat to ${address}`],
+      more: directRules(tunnelName),
+    });
+    this.#direct ??= new DirectPaths({
+      router,
+      place: this.#place,
+      address,
+      hostAddress: readVersioned<Announcement>(this.#pod.spec.job?.announcement ?? "", 1)?.address ?? "",
+      hubLink: { name: tunnelName, index },
+      linkTable: () => readIfExists(`/proc/${this.#names.pid}/net/dev`) ?? "",
+      programs: { nft: program("nft"), wireguard: program("wireguard-go") },
+      shared: () => this.#spec.tunnel.direct,
     });
     if (hostPorts.length > 0) {
       await this.changes.until(() => router.uplink.helper.pid ?? router.uplink.helper.trouble);

@@ -39,7 +39,7 @@ export type Settings = [key: string, value: string | number | boolean][];
 export interface TunnelState {
   port: number;
   /** By public key. */
-  peers: Map<string, { endpoint?: string; hasShaken: boolean; allowed: string[] }>;
+  peers: Map<string, { endpoint?: string; hasShaken: boolean; allowed: string[]; received: number }>;
 }
 
 /** In hex. */
@@ -61,6 +61,7 @@ export function parseState(answer: string): TunnelState {
           endpoint: values(part, "endpoint")[0],
           hasShaken: Number(values(part, "last_handshake_time_sec")[0]) > 0,
           allowed: values(part, "allowed_ip"),
+          received: Number(values(part, "rx_bytes")[0]),
         },
       ]),
     ),
