@@ -9,9 +9,11 @@ import { resolveConfig } from "../config/resolve.ts";
 import { messageOf } from "../data/errors.ts";
 import { withApptainer } from "../dev/apptainer.ts";
 import { prepareBase } from "../dev/base.ts";
+import { chooseNetwork } from "../dev/choose-network.ts";
 import { startControlPlane, type ControlPlane } from "../dev/control-plane/start.ts";
-import { defaultProviders, plainRunNote, usableDefaults } from "../dev/default-nodes.ts";
+import { defaultProviders, exampleImage, plainRunNote, usableDefaults } from "../dev/default-nodes.ts";
 import { endPods } from "../dev/end-pods.ts";
+import { makeBusyboxImage } from "../dev/example-service.ts";
 import type { Extra, RunningExtra } from "../dev/extra.ts";
 import { requireLinux } from "../dev/platform.ts";
 import { ProgressDisplay } from "../dev/progress-display.ts";
@@ -42,7 +44,7 @@ export async function runDev(options: DevOptions, signal: AbortSignal): Promise<
   const stateDir = join(dir, "state");
   const once = options.once ?? false;
   const wanted = (options.with ?? []).map((name) => extrasByName[name]);
-  const defaults = [...defaultProviders, ...wanted.map((extra) => extra.provider(dir))];
+  const defaults = [...defaultProviders(dir), ...wanted.map((extra) => extra.provider(dir))];
   const log = createLogger({ level: "warn" });
   const display = new ProgressDisplay(process.stdout, process.env);
   let config: Config | undefined;
@@ -68,6 +70,10 @@ export async function runDev(options: DevOptions, signal: AbortSignal): Promise<
         extras.push(running);
         nodes.config = (await running.adapt?.(nodes.config)) ?? nodes.config;
       }
+      const { chosen, ...networked } = await chooseNetwork(nodes.config, dir, search);
+      nodes.config = networked.config;
+      const image = withExample && !nodes.leftOut && chosen?.network === "pod" ? exampleImage(dir) : undefined;
+      if (image) await makeBusyboxImage(image, search);
       // Last, so that nothing else takes the ports that it finds free.
       const base = withExample ? await prepareBase(join(dir, "base"), display.progress) : undefined;
       if (base) {
@@ -75,8 +81,11 @@ export async function runDev(options: DevOptions, signal: AbortSignal): Promise<
         nodes.config = { ...nodes.config, providers: [...nodes.config.providers, ...providers] };
       }
       began = true;
-      const note = withExample ? (nodes.leftOut ?? plainRunNote) : undefined;
-      await runSession({ plane, extras, base, config: nodes.config, note, withExample, once, display, log }, signal);
+      const notes = [withExample ? (nodes.leftOut ?? plainRunNote) : [], chosen?.note ?? []].flat();
+      await runSession(
+        { plane, extras, base, config: nodes.config, notes, image, withExample, once, display, log },
+        signal,
+      );
     } finally {
       // A run that was killed leaves its pods for the next, and Ctrl-C must end those too.
       const leftovers = config && !began && signal.aborted;

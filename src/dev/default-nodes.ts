@@ -1,15 +1,22 @@
+import { join } from "node:path";
 import type { Config } from "../config/config.ts";
 import { messageOf } from "../data/errors.ts";
 import { requireUserNamespaces } from "../pods/client/runtimes/user-namespaces.ts";
 import { withApptainer, type ApptainerSearch } from "./apptainer.ts";
 
-const containersNode = "containers";
+export const containersNode = "containers";
 
 /** The nodes of `farlet dev` without `-c`. The second has no taint, so that a plain `kubectl run` lands there. */
-export const defaultProviders = [
-  { type: "local", node: "host", runtime: "process" },
-  { type: "local", node: containersNode, runtime: "apptainer", taints: [] },
-];
+export function defaultProviders(dir: string): object[] {
+  return [
+    { type: "local", node: "host", runtime: "process" },
+    { type: "local", node: containersNode, runtime: "apptainer", taints: [], imagePaths: [exampleImage(dir)] },
+  ];
+}
+
+export function exampleImage(dir: string): string {
+  return join(dir, "busybox");
+}
 
 export const plainRunNote = `A plain "kubectl run NAME --image=IMAGE" lands on the node ${containersNode}, which runs real containers.`;
 

@@ -20,7 +20,7 @@ export function exampleNamed(name: string): Example {
 }
 
 export const hello = exampleNamed("hello");
-const exampleNamespace = "default";
+export const exampleNamespace = "default";
 
 type Ref = { namespace: string; name: string };
 
@@ -37,6 +37,12 @@ export async function runExample(
   const namespace = exampleNamespace;
   const pod = parse(readFileSync(path, "utf8")) as Pod;
   await replaceExample(client, { metadata: { ...pod.metadata, namespace }, spec: pod.spec }, signal);
+  return outputOf(name, client, plane, signal);
+}
+
+/** What an example that is Ready has printed, once that is anything. */
+export function outputOf(name: string, client: KubeClient, plane: ControlPlane, signal: AbortSignal): Promise<string> {
+  const namespace = exampleNamespace;
   return waitFor(stepMs, signal, async () => {
     const verdict = judgeExample(await client.find(resources.pods, { namespace, name }, { signal }));
     if (!("done" in verdict)) return verdict;

@@ -6,6 +6,7 @@ import type { Logger } from "../telemetry/log.ts";
 import { devBaseNode, type DevBase } from "./base.ts";
 import type { ControlPlane } from "./control-plane/start.ts";
 import { runExampleModule } from "./example-module.ts";
+import { runExampleService } from "./example-service.ts";
 import { hello, runExample } from "./example.ts";
 import type { RunningExtra } from "./extra.ts";
 import { kubectlLines, moduleLines, rolloutLines } from "./hints.ts";
@@ -20,7 +21,9 @@ export interface Session {
   config: Config;
   withExample: boolean;
   /** Said once the nodes are Ready. */
-  note?: string;
+  notes: string[];
+  /** With which the example of a Service runs, if it can. */
+  image?: string;
   once: boolean;
   display: ProgressDisplay;
   log: Logger;
@@ -74,20 +77,21 @@ function withoutNotReady(log: Logger, isStarting: () => boolean): Logger {
 
 /** Shows that the nodes work, and how to use them. Only under `--once` does a failure of that end the session. */
 async function introduce(
-  { plane, extras, base, withExample, note, once, display }: Session,
+  { plane, extras, base, withExample, notes, image, once, display }: Session,
   { client, judge }: RunningNodes,
   signal: AbortSignal,
 ): Promise<void> {
   let failure = "the nodes are not Ready";
   try {
     display.say(await waitFor(once || withExample ? 60_000 : 10_000, signal, () => judge(signal, base && devBaseNode)));
-    if (note) display.say(note);
+    for (const note of notes) display.say(note);
     if (withExample) {
       failure = "the example failed";
       display.progress("Running the example pods", "step");
       const outputs = [
         runExample(hello, client, plane, signal),
         ...(base ? [runExampleModule(client, base.url, signal)] : []),
+        ...(image ? [runExampleService(image, client, plane, signal)] : []),
         ...extras.flatMap(({ example }) => (example ? [runExample(example, client, plane, signal)] : [])),
       ];
       const output = (await Promise.all(outputs)).join("");

@@ -19,9 +19,9 @@ const range = (most: number): z.ZodType<string, string> =>
 export const networkKeys = {
   network: z
     .enum(["pod", "host"])
-    .default("pod")
+    .optional()
     .describe(
-      "`pod` gives each pod its own address, Services and names, and `host` has pods share their host's network",
+      "`pod` gives each pod its own address, Services and names, and `host` has pods share their host's network. Default: `pod`",
     ),
   hostNetwork: z.boolean().default(true).describe("Under `network: pod`, whether a pod may ask for its host's network"),
   podCIDR: range(29)

@@ -74,7 +74,7 @@ export function ruleset({ dnat = [], snat = [], forward = [], more = [] }: Rules
   ].join("\n");
 }
 
-function requireTun(): void {
+export function requireTun(): void {
   try {
     closeSync(openSync(tunDevice, "r+"));
   } catch (error) {
