@@ -4,7 +4,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { expect, test, type TestContext } from "vitest";
 import { missingProgram, missingRoot, needs } from "../support/interop.ts";
-import { asNobody, envAt, makeHome, withSubordinateIds } from "../support/nobody.ts";
+import { asNobody, envAt, makeHome, withSubordinateIds, withTun } from "../support/nobody.ts";
 
 /** Gives vitest's summary. */
 async function runAsNobody(context: TestContext, files: string[], hasIds: boolean) {
@@ -13,7 +13,13 @@ async function runAsNobody(context: TestContext, files: string[], hasIds: boolea
 
   const env = { ...envAt(home), CASES: process.env.CASES ?? "sample" };
   const vitest = ["node", "node_modules/vitest/vitest.mjs", "run", "--no-cache", "--no-color", ...files];
-  const [program, ...args] = [...(hasIds ? await withSubordinateIds() : []), "setpriv", ...asNobody, ...vitest];
+  const [program, ...args] = [
+    ...withTun,
+    ...(hasIds ? await withSubordinateIds() : []),
+    "setpriv",
+    ...asNobody,
+    ...vitest,
+  ];
   const child = spawn(program, args, { cwd: env.HOME, env });
   let output = "";
   for (const stream of [child.stdout, child.stderr]) stream.on("data", (chunk) => (output += chunk));
@@ -24,9 +30,12 @@ async function runAsNobody(context: TestContext, files: string[], hasIds: boolea
   return summary;
 }
 
-test.for(["containers/", "slurm/as-anywhere"])("test/cluster/%s passes as an ordinary user", async (files, context) => {
-  await runAsNobody(context, [`test/cluster/${files}`], false);
-});
+test.for(["containers/", "slurm/as-anywhere", "network/"])(
+  "test/cluster/%s passes as an ordinary user",
+  async (files, context) => {
+    await runAsNobody(context, [`test/cluster/${files}`], false);
+  },
+);
 
 test("an ordinary user who has subordinate ids gets several users", async (context) => {
   const files = ["test/cluster/users/", "test/cluster/slurm/image-forms", "test/interop/stock-servers"];

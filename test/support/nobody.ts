@@ -54,6 +54,13 @@ export function envAt(home: string) {
   return { PATH: `${home}/bin:/usr/bin:/bin`, HOME: join(home, "farlet"), FARLET_CACHE_DIR: join(home, "cache") };
 }
 
+/** A command that runs another where every user may open /dev/net/tun, as on most hosts. */
+export const withTun = [
+  ..."unshare --mount sh -ec".split(" "),
+  'mount -t tmpfs -o mode=755 tmpfs /dev/net; mknod -m 666 /dev/net/tun c 10 200; exec "$@"',
+  "sh",
+];
+
 /** A command that runs another where `nobody` has subordinate ids and may use FUSE. The host's own files stay as they are. */
 export async function withSubordinateIds() {
   const programs = join(await debianPackage(cacheDir(process.env), "uidmap"), "usr/bin");

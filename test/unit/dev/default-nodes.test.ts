@@ -20,7 +20,9 @@ function scratch() {
 test("a host that cannot run containers keeps the node host, and is told why", async () => {
   const folder = scratch();
   writeFileSync(join(folder, "apptainer"), "#!/bin/sh\n", { mode: 0o755 });
-  const { config, leftOut } = await usableDefaults(await configOf(defaultProviders(folder)), folder, { binDir: folder });
+  const { config, leftOut } = await usableDefaults(await configOf(defaultProviders(folder)), folder, {
+    binDir: folder,
+  });
   expect(config.providers.map(({ node }) => node)).toEqual(["host"]);
   expect(leftOut).toBe(`The node containers is left out: ${folder}/apptainer does not print a version`);
 });

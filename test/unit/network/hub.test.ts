@@ -1,0 +1,56 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { kubeconfigOf } from "../../../src/pods/hub/api-access.ts";
+import { peerChanges } from "../../../src/pods/hub/peers.ts";
+import { uplinkNetwork } from "../../../src/pods/protocol/network.ts";
+import { hubCandidates } from "../../../src/pods/supervisor/network/hub-addresses.ts";
+
+test("the changes take a tunnel from any peers to any others, and leave alone those that stay", () => {
+  const peers = fc.dictionary(fc.constantFrom("a", "b", "c", "d"), fc.subarray(["10.0.0.1/32", "10.1.0.0/24"]), {
+    noNullPrototype: true,
+  });
+  fc.assert(
+    fc.property(peers, peers, (before, after) => {
+      const present = structuredClone(before);
+      let key = "";
+      for (const [name, value] of peerChanges(before, after, {})) {
+        if (name === "public_key") expect(before[(key = `${value}`)]).not.toEqual(after[key]);
+        if (name === "remove") delete present[key];
+        if (name === "replace_allowed_ips") present[key] = [];
+        if (name === "allowed_ip") present[key].push(`${value}`);
+      }
+      expect(present).toEqual(after);
+    }),
+  );
+});
+
+test("the helpers call a server on the loopback through the uplink, by its own name and as farlet's user", () => {
+  const headers = { "impersonate-user": Buffer.from("zoë").toString("latin1"), "impersonate-extra-a%2fb": ["c"] };
+  const { kubeconfig, token } = kubeconfigOf(
+    { server: "https://localhost:6443/k8s/", authorization: "Bearer t", headers },
+    true,
+  );
+  const { clusters, users } = JSON.parse(kubeconfig);
+  expect(clusters[0].cluster).toEqual({
+    server: `https://${uplinkNetwork.host}:6443/k8s`,
+    "tls-server-name": "localhost",
+  });
+  expect([token, users[0].user]).toEqual([
+    "t",
+    { tokenFile: "token", as: "zoë", "as-groups": [], "as-user-extra": { "a/b": ["c"] } },
+  ]);
+});
+
+test("behind a proxy on the loopback, the server keeps its name", () => {
+  const { kubeconfig } = kubeconfigOf({ server: "https://api.test", proxy: "socks5://127.0.0.1:1080" }, true);
+  expect(JSON.parse(kubeconfig).clusters[0].cluster).toMatchObject({
+    server: "https://api.test",
+    "proxy-url": `socks5://${uplinkNetwork.host}:1080`,
+  });
+});
+
+test("a job tries the hub's addresses in its own subnets first, and the loopback only on the hub's host", () => {
+  const hub = { publicKey: "", port: 1, host: "login", addresses: ["127.0.0.1", "198.51.100.1", "10.7.0.1"] };
+  expect(hubCandidates(hub, "other", ["10.7.0.11/24"])).toEqual(["10.7.0.1", "198.51.100.1"]);
+  expect(hubCandidates(hub, "login", [])).toEqual(["127.0.0.1"]);
+});
