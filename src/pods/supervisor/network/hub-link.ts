@@ -26,6 +26,7 @@ export class HubLink implements Link {
     for (let failures = 1; ; failures++) {
       await this.#attend(() => (failures = 1)).catch((error: unknown) => {
         this.trouble = { message: `the hub does not answer: ${messageOf(error)}`, isFinal: false };
+        this.changes.notify();
       });
       await sleep(backoffMs({ initialMs: 50, maxMs: 2000 }, failures));
     }

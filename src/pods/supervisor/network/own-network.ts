@@ -14,7 +14,8 @@ import { setUp } from "./netlink.ts";
 import { linkSysctls } from "./router.ts";
 import { TunnelLink } from "./tunnel-link.ts";
 
-const patienceSeconds = 15;
+/** How long a start waits before it says so. */
+const patienceSeconds = { withCause: 15, without: 120 };
 const pingGroups = "net/ipv4/ping_group_range";
 
 /** The network of a pod that has a namespace of its own. `folder` is a private one of this host. */
@@ -48,7 +49,12 @@ export function ownNetwork(
         connecting = undefined;
         throw error;
       }));
-      await link.changes.until(() => link.isUp || link.trouble?.isFinal, inSeconds(patienceSeconds), pod.ending);
+      const [withCause, without] = [inSeconds(patienceSeconds.withCause), inSeconds(patienceSeconds.without)];
+      await link.changes.until(
+        () => link.isUp || link.trouble?.isFinal,
+        () => (link.trouble ? withCause : without),
+        pod.ending,
+      );
       if (!link.isUp) throw new NetworkError(link.trouble?.message ?? "the pod's network is not up yet");
     },
     podIP: () => spec().address,

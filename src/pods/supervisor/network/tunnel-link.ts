@@ -37,6 +37,8 @@ export class TunnelLink implements Link {
   readonly #namespace: NetworkNamespace;
   readonly #place: HelperPlace;
   readonly #names: Helper;
+  /** A pod that runs keeps them through an upgrade. */
+  readonly #programs: TunnelSpec["programs"];
   #parts: { router: Router; tunnel: WireGuard } | undefined;
   #direct: DirectPaths | undefined;
   /** What is in force. */
@@ -52,6 +54,7 @@ export class TunnelLink implements Link {
     this.#namespace = namespace;
     this.#place = { folder, launchFolder: folder, changes: this.changes };
     this.#names = new Helper("dnsmasq", this.#place);
+    this.#programs = this.#spec.tunnel.programs;
     void this.#keep();
   }
 
@@ -93,11 +96,10 @@ export class TunnelLink implements Link {
 
   async #apply(): Promise<void> {
     const { address, hostPorts, tunnel: wanted } = this.#spec;
-    const { programs, routes } = wanted;
+    const { routes } = wanted;
     const before = this.#applied;
     const { router, tunnel } = (this.#parts ??= await this.#create());
-    // A pod that runs keeps its programs through an upgrade.
-    const program = (name: keyof typeof programs): string => onThisHost((before?.programs ?? programs)[name]);
+    const program = (name: keyof TunnelSpec["programs"]): string => onThisHost(this.#programs[name]);
     const index = await tunnel.createLink();
     router.uplink.run(program("slirp4netns"), false);
     if (before && !isDeepStrictEqual(before.hub, wanted.hub)) await tunnel.helper.stop();
@@ -138,7 +140,7 @@ export class TunnelLink implements Link {
       await this.changes.until(() => router.uplink.helper.pid ?? router.uplink.helper.trouble);
       await router.uplink.open(address, hostPorts);
     }
-    this.#applied = { ...wanted };
+    this.#applied = wanted;
   }
 
   /** The cluster's names go to the hub, and all others to this host's resolver. */
@@ -188,6 +190,7 @@ export class TunnelLink implements Link {
     }
     const where = candidates.length > 0 ? `on UDP port ${hub.port} of ${candidates.join(", ")}` : "at any address";
     this.#unanswered = `this host does not reach the hub ${where}: set hub.address and hub.port to what it does reach`;
+    this.changes.notify();
     throw new Error(this.#unanswered);
   }
 }
