@@ -176,6 +176,8 @@ export class BaseModules {
       for (const claim of claims) this.#checkManifest(claim, installed);
     } else if (kind === "installBiz" && outcome === "already") {
       this.#services.owners.wasThere(module.bizName);
+      // The list that shows it is on its way.
+      for (const claim of claims) claim.dueAt = Math.max(claim.dueAt, moment.now + this.#services.replyMs);
     } else if (kind === "installBiz" && outcome === "failed") {
       this.#services.owners.failed(module.bizName);
       for (const claim of claims) {

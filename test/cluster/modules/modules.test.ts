@@ -170,7 +170,12 @@ describe.concurrent.each(["mqtt", "http"] as const)("over %s", (tunnel) => {
   test("REPEAT_BIZ and NOT_FOUND_BIZ count as done, and a module that somebody else put there first stays", async () => {
     const base = await modules.base(tunnel);
     beforeNextCommand(base, () => base.set("theirs", "1", "ACTIVATED"));
+    // The lists that show it come later than an install would be tried again.
+    const hidden = vi.spyOn(base.modules, "values").mockImplementation(() => new Map().values());
     const user = await modules.run(base, jar("theirs", "1"));
+    await eventually(() => base.commands).not.toEqual([]);
+    await polls(base, 4);
+    hidden.mockRestore();
     await ready(user);
     await remove(user);
     expect(base.states()).toEqual(["theirs:1 ACTIVATED"]);
