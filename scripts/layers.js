@@ -20,7 +20,7 @@ export const layers = [
   ["pods/supervisor/"],
   ["site/", "pods/hub/"],
   ["pods/client/"],
-  ["exports/", "kubelet/", "storage/"],
+  ["exports/", "kubelet/", "storage/", "gateway/"],
   ["providers/*/", "controllers/*/", "admission/"],
   ["app/"],
   ["dev/"],

@@ -1,6 +1,7 @@
 import { builtIn } from "../../dist/app/built-in.js";
 import { coreRights } from "../../dist/app/rights.js";
 import { podTemplate } from "../../dist/cli/manifests/deployment.js";
+import { gatewayObjects } from "../../dist/cli/manifests/gateway.js";
 import { configJsonSchema } from "../../dist/config/json-schema.js";
 import { version } from "../../dist/version.js";
 
@@ -14,6 +15,16 @@ appVersion: "${version}"
 `;
 }
 
+/** The gateway's objects for each choice of ranges, with marks where the template puts its values. */
+function gatewayVariants() {
+  const mark = (key) => (key ? [`@${key}@`] : []);
+  const variants = [",", "podRanges,", ",hubRanges", "podRanges,hubRanges"].map((variant) => {
+    const [podRanges, hubRanges] = variant.split(",").map(mark);
+    return [variant, gatewayObjects({ namespace: "@namespace@", image: "@image@", podRanges, hubRanges })];
+  });
+  return Object.fromEntries(variants);
+}
+
 /** All that the templates know of farlet. */
 export function chartData() {
   const providers = builtIn.providers.map(
@@ -25,6 +36,7 @@ export function chartData() {
   const controllers = builtIn.controllers.map(({ name, rights, crds }) => [name, { rights, crds }]);
   return {
     podTemplate,
+    gateway: gatewayVariants(),
     core: coreRights,
     providers: Object.fromEntries(providers),
     controllers: Object.fromEntries(controllers),
@@ -34,6 +46,11 @@ export function chartData() {
 export function valuesSchema() {
   const { $schema, ...config } = configJsonSchema(builtIn);
   const [list, map] = [{ type: "array" }, { type: "object" }];
+  const ranges = {
+    type: "array",
+    items: { type: "string", pattern: "^(\\d{1,3}\\.){3}\\d{1,3}/([89]|[12]\\d|3[0-2])$" },
+  };
+  const gateway = { enabled: { type: "boolean" }, podRanges: ranges, hubRanges: ranges };
   const properties = {
     config,
     image: { type: "string" },
@@ -43,6 +60,7 @@ export function valuesSchema() {
     nodeSelector: map,
     tolerations: list,
     extraRules: list,
+    gateway: { ...map, properties: gateway, additionalProperties: false },
     global: map,
   };
   return { $schema, type: "object", properties, additionalProperties: false };

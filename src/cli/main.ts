@@ -89,6 +89,11 @@ await createProgram({
     const { runBase } = await import("./base-command.ts");
     await runBase(options, createLogger(), stop.signal);
   },
+  async gateway(options) {
+    const { createLogger } = await import("../telemetry/logger.ts");
+    const { gatewayCommand } = await import("./gateway-command.ts");
+    await gatewayCommand(options, createLogger(), stop.signal);
+  },
   async rollout(verb, name, options) {
     const { runRollout } = await import("./rollout/command.ts");
     await runRollout(verb, name, options, stop.signal);

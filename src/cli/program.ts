@@ -1,4 +1,5 @@
 import { Command, Option } from "commander";
+import type { GatewayOptions } from "../gateway/options.ts";
 import { logFormats, logLevels, type LogFormat, type LogLevel } from "../telemetry/log-options.ts";
 import { version } from "../version.ts";
 import type { BaseCommandOptions } from "./base-command.ts";
@@ -6,6 +7,7 @@ import type { ConfigOptions } from "./config-options.ts";
 import type { DevOptions } from "./dev-command.ts";
 import { extras, parseExtras } from "./dev-extras.ts";
 import type { DoctorOptions } from "./doctor/command.ts";
+import { gatewayRangeOptions } from "./gateway-ranges.ts";
 import { examples } from "./help-examples.ts";
 import { addManifestsCommand, type ManifestsOptions } from "./manifests/grammar.ts";
 import { addRolloutCommands, type RolloutAction } from "./rollout/grammar.ts";
@@ -20,6 +22,7 @@ export interface Actions {
   doctor(options: DoctorOptions): Promise<void>;
   status(options: StatusOptions): Promise<void>;
   base(options: BaseCommandOptions): Promise<void>;
+  gateway(options: GatewayOptions): Promise<void>;
   rollout: RolloutAction;
 }
 
@@ -145,6 +148,17 @@ export function createProgram(actions: Actions): Command {
     .action(({ baseVersion, ...options }: BaseCommandOptions & { baseVersion?: string }) =>
       actions.base({ ...options, version: baseVersion }),
     );
+
+  const gateway = program
+    .command("gateway")
+    .description("join a real node's pods to those of local and slurm, from a pod on that node")
+    .requiredOption("--node <name>", "the node that it runs on")
+    .addHelpText(
+      "after",
+      examples(["farlet manifests --gateway | kubectl apply --server-side -f -", "Run it on every real node"]),
+    )
+    .action((options: GatewayOptions) => actions.gateway(options));
+  for (const option of gatewayRangeOptions()) gateway.addOption(option);
 
   addRolloutCommands(program, actions.rollout);
   return program;

@@ -14,3 +14,11 @@ tolerations: []
 
 # Further rules for the ClusterRole, for a provider of your own.
 extraRules: []
+
+# Joins the pods of real nodes to those of `local` and `slurm`. A cluster has one, and its release needs no `config`.
+gateway:
+  enabled: false
+  # Of real pods, where the network plugin ignores podCIDR.
+  podRanges: []
+  # That farlet's pods may have, beside those that it chooses by itself.
+  hubRanges: []

@@ -7,6 +7,7 @@ import { rolesFor } from "../../kube/client/rights.ts";
 import type { ClusterOptions } from "../../providers/cluster/options.ts";
 import { cluster } from "../../providers/cluster/provider.ts";
 import { remoteRights } from "../../providers/cluster/rights.ts";
+import { gatewayNamespace, gatewayObjects } from "./gateway.ts";
 import type { ManifestsOptions } from "./grammar.ts";
 import { accountObjects, definitionsFor, definitionsOf, installation, whyOnHost } from "./installation.ts";
 
@@ -35,6 +36,7 @@ function asYaml(objects: readonly object[]): string {
 /** Gives YAML for `kubectl apply --server-side -f -`, or the configuration's JSON Schema. */
 export async function manifests(options: ManifestsOptions): Promise<string> {
   if (options.schema) return `${JSON.stringify(configJsonSchema(builtIn), null, 2)}\n`;
+  if (options.gateway) return asYaml([gatewayNamespace(options.namespace), ...gatewayObjects(options)]);
   if (options.config === undefined) return asYaml(definitionsOf([...builtIn.providers, ...builtIn.controllers]));
   const config = await loadConfigFile(options.config, builtIn);
   if (options.remote) return asYaml(forRemote(config, options));

@@ -1,12 +1,15 @@
 import { InvalidArgumentError, Option, type Command } from "commander";
+import type { GatewayRanges } from "../../gateway/options.ts";
 import { isDnsLabel } from "../../kube/api/names.ts";
 import { version } from "../../version.ts";
+import { gatewayRangeOptions } from "../gateway-ranges.ts";
 import { examples } from "../help-examples.ts";
 
-export interface ManifestsOptions {
+export interface ManifestsOptions extends GatewayRanges {
   config?: string;
   crds?: boolean;
   schema?: boolean;
+  gateway?: boolean;
   /** The node, or true for the only one. */
   remote?: string | boolean;
   namespace: string;
@@ -27,7 +30,7 @@ function count(text: string): number {
 }
 
 export function addManifestsCommand(program: Command, action: (options: ManifestsOptions) => Promise<void>): void {
-  program
+  const manifests = program
     .command("manifests")
     .description("print YAML for kubectl apply --server-side -f -")
     .option("-c, --config <file>", "all that this configuration needs: definitions, the least rights and a Deployment")
@@ -45,6 +48,11 @@ export function addManifestsCommand(program: Command, action: (options: Manifest
     .addOption(
       new Option("--schema", "the JSON Schema of the configuration file").conflicts(["config", "crds", "remote"]),
     )
+    .addOption(
+      new Option("--gateway", "only the gateway between real nodes' pods and farlet's, in the namespace farlet-gateway")
+        .conflicts(["config", "crds", "remote", "schema", "name", "replicas", "deployment"])
+        .implies({ namespace: "farlet-gateway" }),
+    )
     .addHelpText(
       "after",
       examples(
@@ -60,8 +68,11 @@ export function addManifestsCommand(program: Command, action: (options: Manifest
       ),
     )
     .action((options: ManifestsOptions, command: Command) => {
-      if (options.config === undefined && !options.crds && !options.schema)
-        command.error("error: give -c <file>, or --crds");
+      if (options.config === undefined && !options.crds && !options.schema && !options.gateway)
+        command.error("error: give -c <file>, or --crds, or --gateway");
+      if (!options.gateway && options.podRanges.length + options.hubRanges.length > 0)
+        command.error("error: --pod-ranges and --hub-ranges are for --gateway");
       return action(options);
     });
+  for (const option of gatewayRangeOptions()) manifests.addOption(option);
 }

@@ -21,7 +21,7 @@ export interface KindOptions {
   columns: [name: string, type: string, jsonPath: string][];
 }
 
-const definitions: Resource<CustomResourceDefinition> = {
+export const definitions: Resource<CustomResourceDefinition> = {
   apiVersion: "apiextensions.k8s.io/v1",
   kind: "CustomResourceDefinition",
   plural: "customresourcedefinitions",

@@ -24,7 +24,7 @@ const reviewSeconds = 30;
 const retrySeconds = 2;
 const tendMs = 2000;
 
-/** One entry's router, with Services, names, and the tunnels of pods on other hosts. */
+/** One entry's router, with Services, names, and the tunnels of gateways and of pods on other hosts. */
 export class Hub {
   readonly changes = new Changes();
   config: HubConfig | undefined;
@@ -62,7 +62,8 @@ export class Hub {
   get status(): Omit<HubStatus, "bundle"> {
     const trouble = this.#failure ?? this.#helpers.find(({ trouble }) => trouble)?.trouble;
     const ready = !trouble && this.#revision > 0 && this.#helpers.every(({ pid }) => pid);
-    return { revision: this.#revision, ready, trouble, port: this.#parts?.peers.port };
+    const { port, heard } = this.#parts?.peers ?? {};
+    return { revision: this.#revision, ready, trouble, port, heard };
   }
 
   get #helpers(): Helper[] {
@@ -151,7 +152,7 @@ export class Hub {
     if (tunnel) {
       this.#tunnelIndex ??= await peers.tunnel.createLink();
       await peers.configure(tunnel);
-    }
+    } else await peers.close();
     await this.#route(router, config);
 
     const settings = JSON.stringify([node, programs, access, api]);
@@ -186,7 +187,10 @@ export class Hub {
   }
 
   #tend(): void {
-    void this.#parts?.peers.rememberEndpoints().catch(() => {});
+    void this.#parts?.peers
+      .observe()
+      .catch(() => {})
+      .then(() => this.changes.notify());
     // A log that has reached its limit takes no more, and its end is what tells of trouble.
     for (const { log } of this.#helpers)
       ignoringErrors(() => statSync(log).size > mostLogBytes / 2 && truncateSync(log));

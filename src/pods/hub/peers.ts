@@ -1,7 +1,8 @@
 import { constants } from "node:os";
 import { isDeepStrictEqual } from "node:util";
+import { sessionSeconds } from "../protocol/gateway.ts";
 import type { HubConfig } from "../protocol/hub.ts";
-import { HelperRefusedError, type HelperPlace } from "../supervisor/network/helper.ts";
+import { endProcess, HelperRefusedError, type HelperPlace } from "../supervisor/network/helper.ts";
 import type { NetworkNamespace } from "../supervisor/network/namespace.ts";
 import { keepaliveSeconds, WireGuard, type Settings } from "../supervisor/network/wireguard.ts";
 import type { Records } from "./records.ts";
@@ -32,6 +33,8 @@ export function peerChanges(
 export class Peers {
   readonly tunnel: WireGuard;
   port: number | undefined;
+  /** The keys of the gateways that it has a session with. Undefined while wireguard-go does not say. */
+  heard: string[] | undefined;
   readonly #records: Records;
   #wanted: Wanted | undefined;
   /** What wireguard-go has. Undefined if that is not known. */
@@ -53,10 +56,23 @@ export class Peers {
     await this.#inTurn(() => this.#update()).catch(() => {});
   }
 
-  /** Without these, a wireguard-go that was started again would wait until each peer notices. */
-  async rememberEndpoints(): Promise<void> {
-    if (!this.tunnel.helper.pid) return;
-    const { peers } = await this.tunnel.get();
+  /** Closes the port, also that of an earlier hub's wireguard-go. */
+  async close(): Promise<void> {
+    const { helper } = this.tunnel;
+    await helper.stop();
+    const left = this.#records.get(helper.name);
+    if (left) await endProcess(left);
+    [this.#wanted, this.#present, this.port, this.heard] = [undefined, undefined, undefined, undefined];
+  }
+
+  /** Notes who is heard, and where. A wireguard-go that was started again would otherwise wait until each peer notices. */
+  async observe(): Promise<void> {
+    const state = this.tunnel.helper.pid ? await this.tunnel.get().catch(() => undefined) : undefined;
+    const hasSession = (key: string): boolean =>
+      Date.now() / 1000 - (state?.peers.get(key)?.shakenAt ?? 0) < sessionSeconds;
+    this.heard = state && this.#wanted?.gateways?.filter(hasSession);
+    if (!state) return;
+    const { peers } = state;
     const known = this.#records.endpoints;
     const entries = Object.keys(this.#wanted?.peers ?? {}).map((key) => [key, peers.get(key)?.endpoint ?? known[key]]);
     this.#records.endpoints = Object.fromEntries(entries.filter(([, endpoint]) => endpoint)) as Record<string, string>;

@@ -36,7 +36,7 @@ export interface HubConfig {
   access: ApiAccess;
   /** What pods send to `service` goes to `server`. Without this, it goes to that Service's endpoints. */
   api?: { service: Endpoint; server: Endpoint };
-  /** Of the pods. */
+  /** Of the pods, and of what lies behind gateways. */
   ranges: string[];
   /** The addresses that pods have. While there are any, the hub outlives farlet. */
   pods: string[];
@@ -49,6 +49,8 @@ export interface HubConfig {
     isFixed: boolean;
     /** The ranges behind each public key. */
     peers: Record<string, string[]>;
+    /** The keys of those peers that are gateways. */
+    gateways?: string[];
   };
 }
 
@@ -62,6 +64,8 @@ export interface HubStatus {
   trouble?: string;
   /** Of the tunnel. */
   port?: number;
+  /** The keys of the gateways that it has a session with. */
+  heard?: string[];
 }
 
 /** A supervisor asks for its pod's link. The pod's host ports are open while the connection is. */

@@ -1,3 +1,4 @@
+{{- if or .Values.config (not (default dict .Values.gateway).enabled) }}
 {{- $data := .Files.Get "generated.json" | fromJson }}
 {{- $template := $data.podTemplate }}
 {{- $config := deepCopy .Values.config }}
@@ -55,3 +56,4 @@ spec:
               - secret: { name: {{ printf "%s-files" $name | quote }}, optional: true }
         - { name: state, emptyDir: {} }
         - { name: tmp, emptyDir: {} }
+{{- end }}

@@ -1,3 +1,4 @@
+{{- if or .Values.config (not (default dict .Values.gateway).enabled) }}
 {{- $data := .Files.Get "generated.json" | fromJson }}
 {{- $config := .Values.config }}
 {{- $kubelet := default dict $config.kubelet }}
@@ -52,4 +53,5 @@ kind: {{ $kind }}Binding
 metadata: {{ toJson $metadata }}
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ quote $name }} }
 subjects: [{ kind: ServiceAccount, namespace: {{ quote $.Release.Namespace }}, name: {{ quote $.Release.Name }} }]
+{{- end }}
 {{- end }}

@@ -2,12 +2,17 @@
 
 import { Changes } from "../../../async/changes.ts";
 import { messageOf } from "../../../data/errors.ts";
+import { asLabelValue } from "../../../kube/api/names.ts";
+import { entryLabel, nodeCondition } from "../../../kube/api/nodes.ts";
+import * as resources from "../../../kube/api/resources.ts";
+import { isServed } from "../../../kube/client/custom-resources.ts";
 import type { Check, CheckContext, Finding } from "../../../sdk/provider.ts";
+import { podGateways } from "../../protocol/gateway.ts";
 import { hostNetworkAdvice, routerAddress } from "../../protocol/network.ts";
 import { dismissAgent } from "../../supervisor/network/agent.ts";
 import { NetworkNamespace } from "../../supervisor/network/namespace.ts";
 import { Router } from "../../supervisor/network/router.ts";
-import { withoutGateway } from "./conditions.ts";
+import { reachableCondition, withoutGateway } from "./conditions.ts";
 import { findPrograms, prepare } from "./groundwork.ts";
 import type { NetworkOptions } from "./options.ts";
 import { readNetwork } from "./stored.ts";
@@ -55,9 +60,21 @@ export function networkChecks(context: CheckContext<NetworkOptions>, { elsewhere
     if (options.podCIDR) return `${range} is free`;
     return `they come from the node's podCIDR if it has one, and then from ${range === last ? range : "a free private range"}`;
   }
+  async function gateway(signal: AbortSignal): Promise<Finding> {
+    if (!client) return { skipped: "the API server did not answer" };
+    if (!(await isServed(client, podGateways, signal))) return { warning: withoutGateway };
+    const { items } = await client.list(resources.nodes, {
+      labelSelector: `${entryLabel}=${asLabelValue(node)}`,
+      signal,
+    });
+    const { status, message } = items.map((one) => nodeCondition(one, reachableCondition)).find(Boolean) ?? {};
+    if (!context.isRunning || !message)
+      return { skipped: "the cluster has a gateway, which connects once farlet runs" };
+    return status === "True" ? message : { warning: message };
+  }
   return [
     { subject: "pod network", run: host },
     { subject: "pod addresses", run: addresses },
-    { subject: "gateway", run: () => ({ warning: withoutGateway }) },
+    { subject: "gateway", run: gateway },
   ];
 }

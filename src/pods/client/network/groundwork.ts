@@ -6,7 +6,7 @@ import { missingRights, someOf } from "../../../kube/client/rights.ts";
 import type { ProviderContext } from "../../../sdk/provider.ts";
 import type { ApiAccess, Endpoint } from "../../protocol/hub.ts";
 import { networkRights, type NetworkOptions } from "./options.ts";
-import { chooseRange, clashOf, surveyCluster, takenByHost } from "./ranges.ts";
+import { chooseRange, clashOf, surveyCluster, takenByHost, whyTaken } from "./ranges.ts";
 
 const programNames = ["slirp4netns", "nft", "kube-proxy", "coredns", "wireguard-go", "dnsmasq"] as const;
 
@@ -39,8 +39,8 @@ export async function prepare(
   const all = [...taken, ...takenByHost()];
   const { podCIDR } = options;
   // An administrator who has routed the range to this host knows of that route.
-  const clash = podCIDR && clashOf(podCIDR, taken);
-  if (clash) throw new Error(`podCIDR ${podCIDR} overlaps ${clash.range}, of ${clash.by}: choose another`);
+  const clash = podCIDR && whyTaken(podCIDR, taken);
+  if (clash) throw new Error(`podCIDR ${clash}: choose another`);
   const range = podCIDR ?? (last && !clashOf(last, all) ? last : chooseRange(all));
   if (!range) throw new Error("the cluster and this host use every range that farlet would choose from: set podCIDR");
   return { range, serviceRanges, apiService };

@@ -3,7 +3,9 @@
 import { z } from "zod";
 import { formatCidr, parseCidr } from "../../../data/ip.ts";
 import * as resources from "../../../kube/api/resources.ts";
+import { definitions } from "../../../kube/client/custom-resources.ts";
 import { right, type Right } from "../../../kube/client/rights.ts";
+import { podGateways } from "../../protocol/gateway.ts";
 import { isIPv4Range } from "./ranges.ts";
 
 const range = (most: number): z.ZodType<string, string> =>
@@ -49,10 +51,15 @@ export const networkKeys = {
 
 export type NetworkOptions = z.output<z.ZodObject<typeof networkKeys>> & { apiServer?: string };
 
+/** With these farlet learns of gateways. */
+const ofGateways = [
+  right(definitions, "list watch", { name: podGateways.definition.metadata?.name, unless: { network: "host" } }),
+  right(podGateways, "list watch", { unless: { network: "host" } }),
+];
+
 /** kube-proxy and CoreDNS read these of all namespaces. */
-export const networkRights: readonly Right[] = [
-  resources.services,
-  resources.endpointSlices,
-  resources.namespaces,
-  resources.serviceCIDRs,
-].map((resource) => right(resource, "list watch", { unless: { network: "host" } }));
+const ofServices = [resources.services, resources.endpointSlices, resources.namespaces, resources.serviceCIDRs].map(
+  (resource) => right(resource, "list watch", { unless: { network: "host" } }),
+);
+
+export const networkRights: readonly Right[] = [...ofServices, ...ofGateways];

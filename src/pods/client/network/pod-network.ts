@@ -1,13 +1,10 @@
-import { networkInterfaces } from "node:os";
 import { isDeepStrictEqual } from "node:util";
 import { Changes, inSeconds } from "../../../async/changes.ts";
 import { sleep } from "../../../async/time.ts";
 import { messageOf } from "../../../data/errors.ts";
-import { isLoopback } from "../../../data/ip.ts";
 import type { Pod } from "../../../kube/api/types.ts";
 import { endpointOf } from "../../../kube/client/connection/proxy.ts";
 import {
-  PodRefusedError,
   WaitingError,
   type Feature,
   type NodeDescription,
@@ -16,15 +13,17 @@ import {
   type ProviderContext,
 } from "../../../sdk/provider.ts";
 import { inProcessSite } from "../../../site/site.ts";
-import { networkNotReady, type HostPort, type PodNetworkSpec, type TunnelSpec } from "../../protocol/network.ts";
+import { networkNotReady, type PodNetworkSpec, type TunnelSpec } from "../../protocol/network.ts";
 import type { SupervisorSpec } from "../../protocol/pod-folder.ts";
-import { networkIdentity } from "../../supervisor/network/hub-addresses.ts";
 import { newKeys } from "../../supervisor/network/wireguard.ts";
 import { bundleInstaller } from "../bundle.ts";
 import { Addresses, type Lease } from "./addresses.ts";
 import { networkConditions, withAdvice } from "./conditions.ts";
+import { GatewayPeers } from "./gateway-peers.ts";
 import { accessOf, findPrograms, prepare, type Groundwork } from "./groundwork.ts";
+import { hostPortsOf } from "./host-ports.ts";
 import { HubClient, type HubSettings } from "./hub-client.ts";
+import { hubWhereabouts } from "./hub-whereabouts.ts";
 import type { NetworkOptions } from "./options.ts";
 import { isIPv4Range, rangesAnnotation } from "./ranges.ts";
 import { networkFolder, readNetwork, writeNetwork, type StoredNetwork } from "./stored.ts";
@@ -38,26 +37,6 @@ const patienceSeconds = 60;
 const retryMs = 2000;
 /** A token from a file or a plugin changes without a word. */
 const reviewMs = 30_000;
-
-function hostPortsOf({ spec }: Pod): HostPort[] {
-  const sidecars = (spec.initContainers ?? []).filter(({ restartPolicy }) => restartPolicy === "Always");
-  return [...sidecars, ...spec.containers]
-    .flatMap(({ ports = [] }) => ports)
-    .flatMap(({ hostPort, containerPort, protocol = "TCP", hostIP }) => {
-      if (!hostPort) return [];
-      if (protocol === "SCTP" || hostIP?.includes(":")) {
-        const message = `The host port ${hostPort} cannot be served: this node forwards only TCP and UDP, over IPv4.`;
-        throw new PodRefusedError(message, "UnsupportedFeature");
-      }
-      return { protocol: protocol === "UDP" ? "udp" : "tcp", hostIP: hostIP || "0.0.0.0", hostPort, containerPort };
-    });
-}
-
-function hostAddresses(hostIP: string): string[] {
-  const own = Object.values(networkInterfaces()).flatMap((list = []) => list.filter(({ family }) => family === "IPv4"));
-  const others = own.map(({ address }) => address).sort();
-  return [...new Set([hostIP, ...others])].filter((address) => !isLoopback(address));
-}
 
 /**
  * The pod network of one entry, on farlet's side: it gives out addresses, keeps the hub told, and says on the nodes
@@ -76,6 +55,7 @@ export class PodNetwork {
   readonly #inJobs = new Map<string, string>();
   /** Every range that a pod has had an address of, since farlet started. */
   readonly #ranges = new Set<string>();
+  readonly #gateways: GatewayPeers;
   #hub: HubClient | undefined;
   #stored: StoredNetwork | undefined;
   #ground: (Groundwork & Pick<HubSettings, "access">) | undefined;
@@ -86,6 +66,7 @@ export class PodNetwork {
   constructor(context: ProviderContext<NetworkOptions>, { elsewhere = false } = {}) {
     this.#context = context;
     this.#elsewhere = elsewhere;
+    this.#gateways = new GatewayPeers(context);
   }
 
   /** Call it during the provider's `start`, with the specs of all its pods. */
@@ -209,22 +190,21 @@ export class PodNetwork {
   }
 
   #tunnel({ privateKey, publicKey }: Keys): TunnelSpec {
-    const { options, hostIP } = this.#context;
     const { programs, serviceRanges } = this.#ground as Groundwork;
     const { slirp4netns, nft, dnsmasq, "wireguard-go": wireguard } = programs;
     const hub = {
       publicKey: this.#stored?.publicKey ?? "",
-      addresses: options.hub.address ? [options.hub.address] : hostAddresses(hostIP),
       port: this.#hub?.status?.port ?? 0,
-      host: networkIdentity(),
+      ...hubWhereabouts(this.#context),
     };
-    const routes = [...this.#ranges, ...serviceRanges].sort();
+    const routes = [...this.#ranges, ...serviceRanges, ...this.#gateways.routes].sort();
     return { privateKey, publicKey, hub, routes, programs: { slirp4netns, nft, dnsmasq, "wireguard-go": wireguard } };
   }
 
   #settings(): HubSettings | undefined {
     const [node] = this.#nodes.keys();
-    if (!this.#ground || !this.#stored || node === undefined) return undefined;
+    if (!this.#ground || !this.#stored || node === undefined || this.#gateways.isLoading) return undefined;
+    const { peers: gateways, routes } = this.#gateways;
     const { programs, access, apiService } = this.#ground;
     const { apiServer = this.#context.apiServer, hub } = this.#context.options;
     const { leases } = this.#addresses;
@@ -237,17 +217,19 @@ export class PodNetwork {
       programs,
       access,
       api: apiServer === "service" ? undefined : { service: apiService, server: endpointOf(new URL(apiServer)) },
-      ranges: [...this.#ranges],
+      ranges: [...this.#ranges, ...routes],
       pods: leases.map(({ address }) => address),
-      tunnel: this.#elsewhere
-        ? {
-            program: programs["wireguard-go"],
-            privateKey,
-            port: hub.port ?? port,
-            isFixed: hub.port !== undefined,
-            peers: Object.fromEntries(peers),
-          }
-        : undefined,
+      tunnel:
+        this.#elsewhere || routes.length > 0
+          ? {
+              program: programs["wireguard-go"],
+              privateKey,
+              port: hub.port ?? port,
+              isFixed: hub.port !== undefined,
+              peers: { ...gateways, ...Object.fromEntries(peers) },
+              gateways: Object.keys(gateways),
+            }
+          : undefined,
     };
   }
 
@@ -255,8 +237,12 @@ export class PodNetwork {
     const { signal, client, stateDir, requireStateDir } = this.#context;
     while (!signal.aborted) {
       try {
-        if (!this.#stored) requireStateDir();
-        const stored = (this.#stored ??= readNetwork(stateDir));
+        if (!this.#stored) {
+          requireStateDir();
+          this.#stored = readNetwork(stateDir);
+          this.#gateways.contact = this.#stored.contact;
+        }
+        const stored = this.#stored;
         const last = stored.range ?? this.#addresses.leases.at(-1)?.range;
         const ground = this.#ground ?? {
           programs: findPrograms(),
@@ -265,6 +251,7 @@ export class PodNetwork {
         const next = { ...ground, access: await accessOf(client) };
         if (!isDeepStrictEqual(next, this.#ground)) {
           this.#ground = next;
+          this.#gateways.watch(() => this.#changes.notify());
           this.#ranges.add(next.range);
           this.#hub?.update();
         }
@@ -281,19 +268,31 @@ export class PodNetwork {
   /** Passes on whatever has changed to the nodes, the pods and the state folder. */
   #tell(): void {
     const { log, resync, stateDir } = this.#context;
+    if (this.#stored && this.#ground) {
+      const own = { ...this.#ground, publicKey: this.#stored.publicKey, ranges: [...this.#ranges] };
+      if (this.#gateways.review(own, this.#hub?.status)) this.#hub?.update();
+    }
+    const { contact, routes, onNodes } = this.#gateways;
     const { ready, port } = this.#hub?.status ?? {};
     const [inJob] = this.#inJobs.values();
-    const nodes = [this.#trouble, inJob, [...this.#ranges]];
+    const nodes = [this.#trouble, inJob, [...this.#ranges], onNodes];
     if (!isDeepStrictEqual(nodes, this.#told.nodes)) {
       if (this.#trouble) log.warn({ error: withAdvice(this.#trouble) }, "new pods wait for the pod network");
       this.#told.nodes = nodes;
       for (const node of this.#nodes.values()) this.#announce(node);
     }
-    const pods = ready ? [this.#hub?.folder, port, this.#elsewhere && [...this.#ranges]] : this.#told.pods;
+    const pods = ready
+      ? [this.#hub?.folder, port, contact, this.#elsewhere && [...this.#ranges, ...routes]]
+      : this.#told.pods;
     if (isDeepStrictEqual(pods, this.#told.pods)) return;
     this.#told.pods = pods;
     for (const uid of this.#pods) resync(uid);
-    this.#stored = { ...(this.#stored as StoredNetwork), range: this.#ground?.range, port };
+    this.#stored = {
+      ...(this.#stored as StoredNetwork),
+      range: this.#ground?.range,
+      port: port ?? this.#stored?.port,
+      contact,
+    };
     try {
       writeNetwork(stateDir, this.#stored);
     } catch (error) {
@@ -305,13 +304,16 @@ export class PodNetwork {
     const { options, setNode } = this.#context;
     if (options.network === "host") return setNode(node);
     const [inJob] = this.#inJobs.values();
+    const { labels, annotations, conditions } = this.#gateways.onNodes;
     setNode({
       ...node,
+      labels: { ...node.labels, ...labels },
       annotations: {
         ...node.annotations,
+        ...annotations,
         ...(this.#ranges.size > 0 && { [rangesAnnotation]: [...this.#ranges].join(",") }),
       },
-      conditions: [...(node.conditions ?? []), ...networkConditions(this.#trouble, inJob)],
+      conditions: [...(node.conditions ?? []), ...networkConditions(this.#trouble, inJob), ...conditions],
     });
   }
 }

@@ -8,6 +8,7 @@ import { entryLabel, podCIDRsOf } from "../../../kube/api/nodes.ts";
 import * as resources from "../../../kube/api/resources.ts";
 import type { Node } from "../../../kube/api/types.ts";
 import type { KubeClient } from "../../../kube/client/client.ts";
+import { hubAnnotation } from "../../protocol/gateway.ts";
 import type { Endpoint } from "../../protocol/hub.ts";
 import { ownSubnets } from "../../supervisor/network/hub-addresses.ts";
 
@@ -15,7 +16,8 @@ import { ownSubnets } from "../../supervisor/network/hub-addresses.ts";
 export const rangesAnnotation = "farlet.io/pod-ranges";
 
 /** Private first, since some programs announce no other address of their own. The last is that of carriers' NAT. */
-const pools = ["10.208.0.0/12", "172.24.0.0/13", "100.96.0.0/12"].map(parseCidr);
+export const poolRanges = ["10.208.0.0/12", "172.24.0.0/13", "100.96.0.0/12"];
+const pools = poolRanges.map(parseCidr);
 const blockPrefix = 20;
 const neverForPods = ["0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3"];
 
@@ -45,6 +47,11 @@ export function clashOf(range: string, taken: readonly Taken[]): Taken | undefin
   const cidr = parseCidr(range);
   const reserved = neverForPods.map((one) => ({ range: one, by: "the protocol itself" }));
   return [...reserved, ...taken].find((other) => overlap(cidr, parseNetwork(other.range)));
+}
+
+export function whyTaken(range: string, taken: readonly Taken[]): string | undefined {
+  const clash = clashOf(range, taken);
+  return clash && `${range} overlaps ${clash.range}, of ${clash.by}`;
 }
 
 /** A free block. `random` keeps two entries that start together apart. */
@@ -80,20 +87,46 @@ export function takenByHost(routes = readIfExists("/proc/net/route") ?? ""): Tak
   return [...routed, ...ownSubnets()].map((range) => ({ range, by: "a network of this host" }));
 }
 
+/** What a node's annotation says, which may be no ranges at all. */
+export function rangesOf({ metadata }: Node): string[] {
+  return metadata?.annotations?.[rangesAnnotation]?.split(",") ?? [];
+}
+
+export function addressesOf({ metadata, status }: Node): Taken[] {
+  const own = (status?.addresses ?? []).filter(({ address }) => parseAddress(address));
+  return own.map(({ address }) => ({ range: address, by: `the node ${metadata?.name}` }));
+}
+
+/** All of a node that tells of its ranges, its addresses and its hub. */
+export function networkPartOf({ metadata = {}, spec, status }: Node): Node {
+  const { name, uid, creationTimestamp, labels, annotations: all = {} } = metadata;
+  const kept = Object.entries(all).filter(([key]) => key === rangesAnnotation || key === hubAnnotation);
+  return {
+    metadata: { name, uid, creationTimestamp, labels, annotations: Object.fromEntries(kept) },
+    spec: { podCIDR: spec?.podCIDR, podCIDRs: spec?.podCIDRs },
+    status: { addresses: status?.addresses },
+  };
+}
+
 function takenByNode(node: Node, entry: string): Taken[] {
-  const { name, labels = {}, annotations = {} } = node.metadata ?? {};
-  const isOurs = labels[entryLabel] === asLabelValue(entry);
-  const pods = isOurs ? [] : [...podCIDRsOf(node), ...(annotations[rangesAnnotation]?.split(",") ?? [])];
-  const own = (node.status?.addresses ?? []).flatMap(({ address }) => (parseAddress(address) ? address : []));
+  const { name, labels = {} } = node.metadata ?? {};
+  const pods = labels[entryLabel] === asLabelValue(entry) ? [] : [...podCIDRsOf(node), ...rangesOf(node)];
   return [
     ...pods.filter(isIPv4Range).map((range) => ({ range, by: `the pods of the node ${name}` })),
-    ...own.map((range) => ({ range, by: `the node ${name}` })),
+    ...addressesOf(node),
   ];
 }
 
 export async function surveyCluster(client: KubeClient, entry: string, signal: AbortSignal): Promise<Survey> {
-  const [nodes, ranges, services] = await Promise.all([
+  const [nodes, services] = await Promise.all([
     client.list(resources.nodes, { signal, notOlderThan: "0" }),
+    surveyServices(client, signal),
+  ]);
+  return { ...services, taken: [...services.taken, ...nodes.items.flatMap((node) => takenByNode(node, entry))] };
+}
+
+export async function surveyServices(client: KubeClient, signal: AbortSignal): Promise<Survey> {
+  const [ranges, services] = await Promise.all([
     client.list(resources.serviceCIDRs, { signal }).catch((error: unknown) => {
       if (!isNotFound(error)) throw error;
     }),
@@ -109,7 +142,7 @@ export async function surveyCluster(client: KubeClient, entry: string, signal: A
     by: "the cluster's Services",
   }));
   return {
-    taken: [...ofServices, ...nodes.items.flatMap((node) => takenByNode(node, entry))],
+    taken: ofServices,
     serviceRanges: serviceRanges?.length ? serviceRanges : undefined,
     apiService: { host, port: ports[0]?.port ?? 443 },
   };

@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { readReplaceable, writeFileAtomic } from "../../../host/files.ts";
+import type { HubContact } from "../../protocol/gateway.ts";
 import { newKeys } from "../../supervisor/network/wireguard.ts";
 
 /** `network.json`: what jobs and gateways know a hub by, and so what stays when it is started again. */
@@ -9,6 +10,8 @@ export interface StoredNetwork {
   publicKey: string;
   range?: string;
   port?: number;
+  /** What the nodes last told gateways. */
+  contact?: HubContact;
 }
 
 export function networkFolder(stateDir: string): string {

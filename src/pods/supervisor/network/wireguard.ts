@@ -38,8 +38,8 @@ export type Settings = [key: string, value: string | number | boolean][];
 
 export interface TunnelState {
   port: number;
-  /** By public key. */
-  peers: Map<string, { endpoint?: string; hasShaken: boolean; allowed: string[] }>;
+  /** By public key. `shakenAt` is in seconds since 1970. */
+  peers: Map<string, { endpoint?: string; hasShaken: boolean; shakenAt: number; allowed: string[] }>;
 }
 
 /** In hex. */
@@ -60,11 +60,23 @@ export function parseState(answer: string): TunnelState {
         {
           endpoint: values(part, "endpoint")[0],
           hasShaken: Number(values(part, "last_handshake_time_sec")[0]) > 0,
+          shakenAt: Number(values(part, "last_handshake_time_sec")[0] ?? 0),
           allowed: values(part, "allowed_ip"),
         },
       ]),
     ),
   };
+}
+
+/** `folder` has the socket of the link `name`. */
+export function askWireGuard(folder: string, name: string, lines: Settings): Promise<string> {
+  return withDeadline(answerMs, undefined, async (signal) => {
+    const socket = await dialIn(folder, `${name}.sock`, signal);
+    const answer = await text(socket.end(`${lines.map(([key, value]) => `${key}=${value}\n`).join("")}\n`));
+    const errno = Math.abs(Number(/^errno=(.*)$/m.exec(answer)?.[1]));
+    if (errno !== 0) throw Object.assign(new Error(`wireguard-go answered with error ${errno}`), { errno: -errno });
+    return answer;
+  });
 }
 
 /** A link of a router's, served by wireguard-go. That runs on the host's network, so its packets pass no other program. */
@@ -128,13 +140,6 @@ export class WireGuard {
   }
 
   #ask(lines: Settings): Promise<string> {
-    return withDeadline(answerMs, undefined, async (signal) => {
-      const folder = `/proc/${this.#pid}/root${realpathSync("/var/run")}/wireguard`;
-      const socket = await dialIn(folder, `${this.#name}.sock`, signal);
-      const answer = await text(socket.end(`${lines.map(([key, value]) => `${key}=${value}\n`).join("")}\n`));
-      const errno = Math.abs(Number(/^errno=(.*)$/m.exec(answer)?.[1]));
-      if (errno !== 0) throw Object.assign(new Error(`wireguard-go answered with error ${errno}`), { errno: -errno });
-      return answer;
-    });
+    return askWireGuard(`/proc/${this.#pid}/root${realpathSync("/var/run")}/wireguard`, this.#name, lines);
   }
 }

@@ -1,0 +1,10 @@
+export interface GatewayRanges {
+  /** Of the cluster's real pods, for a network plugin that does not follow each node's `podCIDR`. */
+  podRanges: string[];
+  /** Those that hubs may have, beside their nodes' `podCIDR` and the ones that farlet chooses from. */
+  hubRanges: string[];
+}
+
+export interface GatewayOptions extends GatewayRanges {
+  node: string;
+}

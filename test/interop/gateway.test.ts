@@ -1,0 +1,213 @@
+// A real kubelet with the gateway of `farlet manifests` as its pod, and a farlet with `local` and `slurm`.
+
+import { execFileSync } from "node:child_process";
+import { dirname } from "node:path";
+import { afterAll, beforeAll, beforeEach, expect, test } from "vitest";
+import { identify } from "../../src/host/process-identity.ts";
+import * as resources from "../../src/kube/api/resources.ts";
+import { hubAnnotation, hubLabel, podGateways } from "../../src/pods/protocol/gateway.ts";
+import { manifestsOf, temporaryDir } from "../support/cluster.ts";
+import { eventually } from "../support/eventually.ts";
+import { applyManifests, FarletProcess, runFarlet } from "../support/farlet.ts";
+import { pushGatewayImage } from "../support/gateway-image.ts";
+import { apptainerPath, startRegistry, withLibraries } from "../support/images.ts";
+import { needs } from "../support/interop.ts";
+import { podRange, startKubeletCluster, type KubeletCluster } from "../support/kubelet-cluster.ts";
+import { findNft } from "../support/kubelet-parts.ts";
+import { missingForKubelet } from "../support/kubelet.ts";
+import { hubProcesses, webServer, webService } from "../support/pod-network.ts";
+import { condition, shell, workspace, type Workspace } from "../support/pods.ts";
+import { ownSlurm } from "../support/slurm.ts";
+
+/** Each pod's node. A pod has a Service of its own name. */
+const nodes = { real: "kubelet", job: "hpc-main", near: "here" };
+type Name = keyof typeof nodes;
+const names = Object.keys(nodes) as Name[];
+
+const missing = missingForKubelet();
+const cleanups: (() => unknown)[] = [];
+const ip = {} as Record<Name, string>;
+let cluster: KubeletCluster;
+let kubelet: KubeletCluster["kubelets"][number];
+let farlet: FarletProcess;
+let pods: Workspace;
+let gatewayImage: string;
+let onNode: (...command: string[]) => string;
+
+const install = (...flags: string[]) => applyManifests(cluster, "--gateway", "--image", gatewayImage, ...flags);
+const run = async (pod: Name, script: string) => {
+  const { stdout, stderr } = await pods.tryKubectl(["exec", pod, "--", "sh", "-c", script]);
+  return (stdout + stderr).trim();
+};
+const call = (pod: Name, host: string) => run(pod, `curl -sS -m 2 http://${host}/cgi-bin/who`);
+const nodeOf = (name: string) => pods.client.get(resources.nodes, { name });
+const reachable = async (pod: Name) => condition(await nodeOf(nodes[pod]), "farlet.io/PodsReachable");
+const gateway = () => pods.client.get(podGateways, { name: nodes.real });
+const nodeState = () => [onNode("ip", "-o", "link"), onNode("ip", "route"), onNode("nft", "list", "tables")].join("");
+
+async function doctorSays() {
+  const { stdout } = await runFarlet("doctor", "-c", farlet.file);
+  return stdout.split("\n").filter((line) => /\bgateway\b/.test(line));
+}
+
+async function allCallEachOther() {
+  const pairs = names.flatMap((from) => names.flatMap((to) => (from === to ? [] : [[from, to]])));
+  await Promise.all(pairs.map(([from, to]) => eventually(() => call(from, `${to}:8080`)).toBe(`${to} ${ip[from]}`)));
+  for (const pod of ["job", "near"] as const) await eventually(() => reachable(pod)).toMatchObject({ status: "True" });
+}
+
+beforeAll(async () => {
+  if (missing) return;
+  const [registry, slurm, nft] = await Promise.all([startRegistry(), ownSlurm(), findNft()]);
+  cleanups.unshift(registry.stop, () => slurm.stop());
+  const starting = startKubeletCluster(registry, [nodes.real]);
+  cleanups.unshift(async () => (await starting).stop());
+  [cluster, gatewayImage] = await Promise.all([starting, pushGatewayImage(registry)]);
+  [kubelet] = cluster.kubelets;
+  const env = { PATH: `${dirname(nft.program)}:${process.env.PATH}`, LD_LIBRARY_PATH: nft.libraries };
+  onNode = (...command) =>
+    execFileSync("nsenter", [`--target=${kubelet.holder}`, "--net", ...command], { env, encoding: "utf8" });
+  // As many network plugins and distributions have it.
+  onNode("sh", "-c", "echo 1 >/proc/sys/net/ipv4/conf/all/rp_filter");
+  const masquerade = `type nat hook postrouting priority srcnat; ip saddr ${podRange} ip daddr != ${podRange} masquerade;`;
+  onNode("nft", `table ip plugin { chain out { ${masquerade} }; }`);
+
+  const [apptainer, scratchDir] = [await apptainerPath(), temporaryDir()];
+  const ofSlurm = { workDir: temporaryDir(), binDir: slurm.binDir, scratchDir, pollInterval: "1s" };
+  const providers = [
+    { type: "slurm", node: "hpc", apptainer, ...ofSlurm },
+    { type: "local", node: nodes.near, runtime: "apptainer", apptainer },
+  ];
+  farlet = new FarletProcess(cluster, { providers });
+  cleanups.unshift(() => farlet.dispose());
+  [pods] = await Promise.all([workspace(cluster, nodes.real), farlet.start()]);
+  cleanups.unshift(
+    () => pods.kubectl(["delete", "pods", "--all", "--grace-period=1", "--timeout=60s"]),
+    () => pods.close(),
+  );
+
+  const { reference: image } = await registry.push("curl:1", { files: withLibraries("/bin/curl", "/usr/bin/curl") });
+  const server = webServer({ pods, registry, image, shell: (script, more) => shell(script, { image, ...more }) });
+  const manifests = names.map((name) => {
+    const spec = { nodeSelector: { "kubernetes.io/hostname": nodes[name] }, containers: [server] };
+    return pods.manifest(name, spec, { labels: { app: name } });
+  });
+  const input = [manifestsOf(manifests), ...names.map((name) => webService(name, { app: name }))].join("\n");
+  await pods.kubectl(["create", "-f", "-"], { input });
+  for (const name of names) ip[name] = (await pods.ready(name)).status!.podIP!;
+});
+
+beforeEach((context) => needs(context, missing));
+
+afterAll(async () => {
+  const failures: unknown[] = [];
+  for (const cleanup of cleanups) await Promise.resolve(cleanup()).catch((error) => failures.push(error));
+  expect(failures).toEqual([]);
+});
+
+test("without a gateway the nodes say so, and local has no open port", async () => {
+  expect(await reachable("job")).toMatchObject({ status: "False", reason: "NoGateway" });
+  expect(Object.keys(hubProcesses(farlet.stateDir, nodes.near))).not.toContain("wireguard-peers0");
+  expect(await call("real", ip.job)).toMatch(/^curl: \((7|28)\)/);
+});
+
+test("pods on a kubelet, in a job and on local call each other's Services, with their own addresses", async () => {
+  await install();
+  await allCallEachOther();
+  expect(await doctorSays()).toEqual(Array(2).fill(expect.stringContaining("reach one another")));
+});
+
+test("packets of full size pass both ways, and the API's Service works on", async () => {
+  for (const [from, to] of [
+    ["real", "near"],
+    ["near", "real"],
+    ["job", "real"],
+  ] as const) {
+    await run(to, "head -c 1000000 /dev/zero >/www/big");
+    expect(await run(from, `curl -sS -m 30 http://${to}:8080/big | wc -c`)).toBe("1000000");
+  }
+  const authority = "/var/run/secrets/kubernetes.io/serviceaccount/ca.crt";
+  for (const pod of names)
+    expect(await run(pod, `curl -sS --cacert ${authority} https://kubernetes.default.svc/livez`)).toBe("ok");
+});
+
+test("a program on the node reaches a job's pod and its Service, as the gateway's address", async () => {
+  const { address } = (await gateway()).spec;
+  const service = await pods.client.get(resources.services, { namespace: pods.namespace, name: "job" });
+  for (const host of [ip.job, `${service.spec!.clusterIP}:8080`])
+    expect(await kubelet.get(`http://${host}/cgi-bin/who`)).toBe(`job ${address}\n`);
+});
+
+test("the tunnel does not lead to the node's own ports", async () => {
+  const { address } = (await gateway()).spec;
+  const health = `http://${address}:10256/healthz`;
+  expect(await kubelet.get(health)).toContain("lastUpdated");
+  expect(await run("near", `curl -sS -m 2 ${health}`)).toMatch(/^curl: \(28\)/);
+});
+
+test("a node without a gateway is named, and a hub that asks for other ranges gets no route", async () => {
+  const contact = { publicKey: "ab".repeat(32), addresses: [], port: 1, host: "", run: "" };
+  const metadata = {
+    name: "greedy",
+    labels: { [hubLabel]: "true" },
+    annotations: { [hubAnnotation]: JSON.stringify(contact), "farlet.io/pod-ranges": "192.168.0.0/16" },
+  };
+  await pods.client.create(resources.nodes, { metadata });
+  await eventually(() => reachable("job")).toMatchObject({
+    status: "False",
+    message: expect.stringContaining("greedy (it has no gateway)"),
+  });
+  await eventually(async () => (await gateway()).spec.hubs).toContainEqual({
+    publicKey: contact.publicKey,
+    trouble: "its gateway refuses: 192.168.0.0/16 is not among its --hub-ranges",
+  });
+  expect(nodeState()).not.toContain("192.168.");
+  await pods.client.delete(resources.nodes, metadata);
+});
+
+test("a gateway's token writes no other node's gateway, and no other ranges", async () => {
+  const { spec } = await gateway();
+  const user = "--as=system:serviceaccount:farlet-gateway:farlet-gateway";
+  const create = async (node: string, podRanges: string[]) => {
+    const object = { apiVersion: podGateways.apiVersion, kind: podGateways.kind, metadata: { name: "other" } };
+    const as = [user, `--as-user-extra=authentication.kubernetes.io/node-name=${node}`];
+    const input = JSON.stringify({ ...object, spec: { ...spec, podRanges } });
+    return (await cluster.tryKubectl(["create", "--dry-run=server", "--validate=false", ...as, "-f", "-"], { input }))
+      .stderr;
+  };
+  expect(await create("other", [])).toBe("");
+  expect(await create(nodes.real, [])).toContain("only the PodGateway of its own node");
+  expect(await create("other", ["11.0.0.0/8"])).toContain("only the --pod-ranges");
+});
+
+test("it goes on with a new gateway pod that follows the pods' addresses instead of podCIDR", async () => {
+  await install("--pod-ranges", podRange);
+  await eventually(async () => (await gateway()).spec.pods).toEqual([ip.real]);
+  await allCallEachOther();
+});
+
+test("it goes on while farlet is dead, and after the hubs and all their helpers were killed", async () => {
+  await farlet.kill();
+  expect(await call("real", "job:8080")).toBe(`job ${ip.real}`);
+  for (const entry of ["hpc", nodes.near])
+    for (const one of Object.values(hubProcesses(farlet.stateDir, entry))) process.kill(one!.pid, "SIGKILL");
+  await farlet.start();
+  await allCallEachOther();
+});
+
+test("a gateway that stops leaves nothing on its node, and without it the hub of local closes its port", async () => {
+  expect(nodeState()).toMatch(/farlet0.*farlet-gateway/s);
+  await cluster.kubectl(["-n", "farlet-gateway", "delete", "daemonset", "farlet-gateway"]);
+  await eventually(nodeState).not.toContain("farlet");
+  await eventually(() => reachable("near")).toMatchObject({
+    status: "False",
+    message: expect.stringContaining("kubelet (its gateway has stopped)"),
+  });
+
+  const { pid } = hubProcesses(farlet.stateDir, nodes.near)["wireguard-peers0"]!;
+  const { stdout: input } = await runFarlet("manifests", "--gateway");
+  await cluster.kubectl(["delete", "--ignore-not-found", "--wait=false", "-f", "-"], { input });
+  await eventually(() => reachable("near")).toMatchObject({ status: "False", reason: "NoGateway" });
+  await eventually(() => identify(pid)).toBeUndefined();
+  expect((await nodeOf(nodes.near)).metadata?.annotations).not.toHaveProperty([hubAnnotation]);
+});
