@@ -32,6 +32,10 @@ function ownKeys(): ReturnType<typeof newKeys> {
   return keys;
 }
 
+function cutOff(hubs: GatewaySpec["hubs"], trouble: string): GatewaySpec["hubs"] {
+  return hubs.map((hub) => ({ ...hub, trouble }));
+}
+
 class Gateway {
   readonly #client: KubeClient;
   readonly #options: GatewayOptions;
@@ -61,7 +65,8 @@ class Gateway {
     const { privateKey, publicKey } = ownKeys();
     await this.#link.open(privateKey, signal);
     await this.#around.start(signal);
-    const first = { publicKey, podRanges: this.#options.podRanges, pods: this.#around.podAddresses, hubs: [] };
+    const hubs = cutOff(this.#around.record?.spec.hubs ?? [], "its gateway is starting");
+    const first = { publicKey, podRanges: this.#options.podRanges, pods: this.#around.podAddresses, hubs };
     this.#spec = { ...first, address: await claimAddress(this.#client, this.#around.node, first, signal) };
     this.#log.info({ address: this.#spec.address }, "ready");
     while (!signal.aborted) {
@@ -77,7 +82,7 @@ class Gateway {
   async leave(): Promise<void> {
     await Promise.allSettled(Array.from(this.#dialers.values(), (dialer) => dialer.stop()));
     if (!this.#spec) return;
-    const hubs = this.#spec.hubs.map(({ publicKey }) => ({ publicKey, trouble: "its gateway has stopped" }));
+    const hubs = cutOff(this.#spec.hubs, "its gateway has stopped");
     const spec = { ...this.#spec, hubs };
     await withDeadline(farewellMs, undefined, (signal) =>
       writeRecord(this.#client, this.#around.node, spec, signal),
@@ -93,7 +98,7 @@ class Gateway {
     );
     const reports = hubs.map(({ publicKey, entry, refusal }) => {
       const trouble = refusal ?? failure ?? this.#dialers.get(publicKey)?.trouble;
-      const report = { publicKey, ...(trouble && { trouble }) };
+      const report = { publicKey, ...(trouble && { trouble }), ...(refusal && { isRefused: true }) };
       if (!before.hubs.some((told) => isDeepStrictEqual(told, report)))
         this.#log.info({ entry, trouble }, trouble ? "a hub is not connected" : "a hub is connected");
       return report;

@@ -6,7 +6,14 @@ import * as resources from "../kube/api/resources.ts";
 import type { Node, Pod } from "../kube/api/types.ts";
 import type { KubeClient } from "../kube/client/client.ts";
 import { Informer } from "../kube/runtime/informer.ts";
-import { isIPv4Range, networkPartOf, surveyServices, takenByHost, type Taken } from "../pods/client/network/ranges.ts";
+import {
+  isIPv4Range,
+  isSameNetwork,
+  networkPartOf,
+  surveyServices,
+  takenByHost,
+  type Taken,
+} from "../pods/client/network/ranges.ts";
 import { podGateways, type PodGateway } from "../pods/protocol/gateway.ts";
 import type { Logger } from "../telemetry/log.ts";
 import { hubsOf, type Hub } from "./hubs.ts";
@@ -32,7 +39,11 @@ export class Surroundings {
     this.#options = options;
     const { node, podRanges } = options;
     const common = { log, onChange, onDelete: onChange, fromWatchCache: true };
-    this.#nodes = new Informer(client, resources.nodes, { ...common, transform: networkPartOf });
+    this.#nodes = new Informer(client, resources.nodes, {
+      ...common,
+      transform: networkPartOf,
+      onChange: (node, previous) => isSameNetwork(node, previous) || onChange(),
+    });
     this.#record = new Informer(client, podGateways, { ...common, fieldSelector: `metadata.name=${node}` });
     const ofNode = { ...common, fieldSelector: `spec.nodeName=${node}`, transform: addressPartOf };
     this.#pods = podRanges.length > 0 ? new Informer(client, resources.pods, ofNode) : undefined;

@@ -85,6 +85,23 @@ test.for([
 });
 
 test.for([
+  { podRanges: [], hubRanges: [] },
+  { podRanges: ["192.168.0.0/16", "10.1.0.0/16"], hubRanges: [] },
+  { podRanges: [], hubRanges: ["10.9.0.0/20"] },
+  { podRanges: ["192.168.0.0/16"], hubRanges: ["10.9.0.0/20"] },
+])("the chart gives the gateway that farlet manifests does for %j", async (ranges) => {
+  const flags = Object.entries(ranges).flatMap(([key, list]) =>
+    list.length > 0 ? `--${key.replace("R", "-r")}=${list.join(",")}` : [],
+  );
+  const own = await runFarlet("manifests", "--gateway", "-n", "ops", "--image=a/b:1", ...flags);
+  expect(own.stdout).toContain("kind: DaemonSet");
+  const values = saved({ gateway: { enabled: true, ...ranges }, image: "a/b:1" });
+  expect(meaningOf(await run("helm", "template", "f", chart, "-n", "ops", "-f", values))).toEqual(
+    meaningOf(own.stdout),
+  );
+});
+
+test.for([
   [{}, "there is nothing to run"],
   [{ providers: [{ type: "slurm", workDir: "/w" }] }, "the provider slurm runs on its host"],
   [{ providers: [{ type: "simulated", cuont: 1 }] }, "cuont"],

@@ -1,11 +1,13 @@
 // A real kubelet with the gateway of `farlet manifests` as its pod, and a farlet with `local` and `slurm`.
 
 import { execFileSync } from "node:child_process";
-import { dirname } from "node:path";
+import { readFileSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { afterAll, beforeAll, beforeEach, expect, test } from "vitest";
+import { parse } from "yaml";
 import { identify } from "../../src/host/process-identity.ts";
 import * as resources from "../../src/kube/api/resources.ts";
-import { hubAnnotation, hubLabel, podGateways } from "../../src/pods/protocol/gateway.ts";
+import { hubAnnotation, hubContactOf, hubLabel, podGateways } from "../../src/pods/protocol/gateway.ts";
 import { manifestsOf, temporaryDir } from "../support/cluster.ts";
 import { eventually } from "../support/eventually.ts";
 import { applyManifests, FarletProcess, runFarlet } from "../support/farlet.ts";
@@ -16,7 +18,7 @@ import { podRange, startKubeletCluster, type KubeletCluster } from "../support/k
 import { findNft } from "../support/kubelet-parts.ts";
 import { missingForKubelet } from "../support/kubelet.ts";
 import { hubProcesses, webServer, webService } from "../support/pod-network.ts";
-import { condition, shell, workspace, type Workspace } from "../support/pods.ts";
+import { clientOf, condition, shell, workspace, type Workspace } from "../support/pods.ts";
 import { ownSlurm } from "../support/slurm.ts";
 
 /** Each pod's node. A pod has a Service of its own name. */
@@ -51,9 +53,10 @@ async function doctorSays() {
 }
 
 async function allCallEachOther() {
+  // Before that, a call of a real pod would leave by the hub's host.
+  for (const pod of ["job", "near"] as const) await eventually(() => reachable(pod)).toMatchObject({ status: "True" });
   const pairs = names.flatMap((from) => names.flatMap((to) => (from === to ? [] : [[from, to]])));
   await Promise.all(pairs.map(([from, to]) => eventually(() => call(from, `${to}:8080`)).toBe(`${to} ${ip[from]}`)));
-  for (const pod of ["job", "near"] as const) await eventually(() => reachable(pod)).toMatchObject({ status: "True" });
 }
 
 beforeAll(async () => {
@@ -160,6 +163,7 @@ test("a node without a gateway is named, and a hub that asks for other ranges ge
   await eventually(async () => (await gateway()).spec.hubs).toContainEqual({
     publicKey: contact.publicKey,
     trouble: "its gateway refuses: 192.168.0.0/16 is not among its --hub-ranges",
+    isRefused: true,
   });
   expect(nodeState()).not.toContain("192.168.");
   await pods.client.delete(resources.nodes, metadata);
@@ -167,15 +171,19 @@ test("a node without a gateway is named, and a hub that asks for other ranges ge
 
 test("a gateway's token writes no other node's gateway, and no other ranges", async () => {
   const { spec } = await gateway();
-  const user = "--as=system:serviceaccount:farlet-gateway:farlet-gateway";
   const create = async (node: string, podRanges: string[]) => {
-    const object = { apiVersion: podGateways.apiVersion, kind: podGateways.kind, metadata: { name: "other" } };
-    const as = [user, `--as-user-extra=authentication.kubernetes.io/node-name=${node}`];
-    const input = JSON.stringify({ ...object, spec: { ...spec, podRanges } });
-    return (await cluster.tryKubectl(["create", "--dry-run=server", "--validate=false", ...as, "-f", "-"], { input }))
-      .stderr;
+    const [config, kubeconfig] = [parse(readFileSync(cluster.kubeconfig, "utf8")), join(temporaryDir(), "kubeconfig")];
+    config.users[0].user.as = "system:serviceaccount:farlet-gateway:farlet-gateway";
+    config.users[0].user["as-user-extra"] = { "authentication.kubernetes.io/node-name": [node] };
+    writeFileSync(kubeconfig, JSON.stringify(config));
+    const client = await clientOf({ kubeconfig });
+    const object = { metadata: { name: "other" }, spec: { ...spec, podRanges } };
+    return client
+      .create(podGateways, object, { dryRun: true })
+      .then(() => "made", String)
+      .finally(() => client.close());
   };
-  expect(await create("other", [])).toBe("");
+  expect(await create("other", [])).toBe("made");
   expect(await create(nodes.real, [])).toContain("only the PodGateway of its own node");
   expect(await create("other", ["11.0.0.0/8"])).toContain("only the --pod-ranges");
 });
@@ -191,7 +199,9 @@ test("it goes on while farlet is dead, and after the hubs and all their helpers 
   expect(await call("real", "job:8080")).toBe(`job ${ip.real}`);
   for (const entry of ["hpc", nodes.near])
     for (const one of Object.values(hubProcesses(farlet.stateDir, entry))) process.kill(one!.pid, "SIGKILL");
+  const { run: before } = hubContactOf(await nodeOf(nodes.job))!;
   await farlet.start();
+  await eventually(async () => hubContactOf(await nodeOf(nodes.job))?.run).not.toBe(before);
   await allCallEachOther();
 });
 

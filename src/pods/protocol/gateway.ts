@@ -52,7 +52,7 @@ export interface GatewaySpec {
   /** With `podRanges`: the addresses of its node's pods. */
   pods: string[];
   /** Each hub that it knows of. One without `trouble` has answered. */
-  hubs: { publicKey: string; trouble?: string }[];
+  hubs: { publicKey: string; trouble?: string; isRefused?: boolean }[];
 }
 
 /** Named for its node. */
@@ -84,7 +84,7 @@ export const podGateways = defineKind<PodGateway>(
             items: {
               type: "object",
               required: ["publicKey"],
-              properties: { publicKey: key, trouble: { type: "string" } },
+              properties: { publicKey: key, trouble: { type: "string" }, isRefused: { type: "boolean" } },
             },
           },
         },

@@ -3,7 +3,7 @@
 import { parseNetwork, withinAny } from "../../../data/ip.ts";
 import { podCIDRsOf } from "../../../kube/api/nodes.ts";
 import type { Node } from "../../../kube/api/types.ts";
-import { gatewayRange, hubContactOf, isRealNode, type PodGateway } from "../../protocol/gateway.ts";
+import { gatewayRange, hubContactOf, isRealNode, type GatewaySpec, type PodGateway } from "../../protocol/gateway.ts";
 import { addressesOf, isIPv4Range, rangesOf, whyTaken, type Taken } from "./ranges.ts";
 
 export interface GatewayFacts {
@@ -28,15 +28,27 @@ export interface GatewayPlan {
 
 const isGatewayAddress = withinAny([parseNetwork(gatewayRange)]);
 
-/** `routes` are the ranges that its node's pods lie in, and `behind` those of them that are its own. */
-function claimsOf({ spec }: PodGateway, node: Node): { routes: string[]; behind: string[] } {
-  if (spec.podRanges.length === 0) {
-    const ranges = podCIDRsOf(node).filter(isIPv4Range);
-    return { routes: ranges, behind: ranges };
-  }
-  const routes = spec.podRanges.filter(isIPv4Range);
-  const pods = spec.pods.filter(withinAny(routes.map(parseNetwork)));
-  return { routes, behind: pods.map((address) => `${address}/32`).filter(isIPv4Range) };
+interface Claims {
+  spec: GatewaySpec;
+  /** The ranges that its node's pods lie in. */
+  routes: string[];
+  /** What of them is its own, and its address. */
+  behind: string[];
+}
+
+/** Text says why the node's gateway cannot be a peer. */
+function claimsOf(gateway: PodGateway | undefined, node: Node, taken: readonly Taken[]): Claims | string {
+  if (!gateway) return "it has no gateway";
+  const { spec } = gateway;
+  const followsPods = spec.podRanges.length > 0;
+  const routes = (followsPods ? spec.podRanges : podCIDRsOf(node)).filter(isIPv4Range);
+  if (routes.length === 0) return "it has no podCIDR: give the gateway --pod-ranges";
+  if (!isGatewayAddress(spec.address)) return `its gateway's address is not in ${gatewayRange}`;
+  const clash = routes.map((range) => whyTaken(range, taken)).find(Boolean);
+  if (clash) return `its pods' range ${clash}`;
+  const pods = followsPods ? spec.pods.filter(withinAny(routes.map(parseNetwork))) : [];
+  const single = [spec.address, ...pods].map((address) => `${address}/32`).filter(isIPv4Range);
+  return { spec, routes, behind: followsPods ? single : [...single, ...routes] };
 }
 
 export function planGateways({ gateways, nodes, publicKey, heard, ...own }: GatewayFacts): GatewayPlan {
@@ -57,40 +69,36 @@ export function planGateways({ gateways, nodes, publicKey, heard, ...own }: Gate
   const ways = new Map<string, string>();
 
   const real = nodes.filter(isRealNode).map((node) => ({ node, name: node.metadata?.name ?? "" }));
-  const taking = real
-    .sort((a, b) => (a.name < b.name ? -1 : 1))
-    .flatMap(({ node, name }) => {
-      const gateway = byNode.get(name);
-      const refuse = (why: string): [] => ((plan.lacking[name] = why), []);
-      if (!gateway) return refuse("it has no gateway");
-      const { spec } = gateway;
-      const claims = claimsOf(gateway, node);
-      if (claims.routes.length === 0) return refuse("it has no podCIDR: give the gateway --pod-ranges");
-      if (!isGatewayAddress(spec.address)) return refuse(`its gateway's address is not in ${gatewayRange}`);
-      const clash = claims.routes.map((range) => !routes.has(range) && whyTaken(range, taken)).find(Boolean);
-      if (clash) return refuse(`its pods' range ${clash}`);
-      for (const range of claims.routes) routes.add(range);
-
-      const isHeard = heard?.includes(spec.publicKey);
-      const report = spec.hubs.find((hub) => hub.publicKey === publicKey);
-      if (!report || report.trouble || !isHeard)
-        plan.lacking[name] = report?.trouble ?? "its gateway has no session with the hub";
-      if (report && !report.trouble && isHeard !== false) {
-        for (const hub of spec.hubs)
-          if (!hub.trouble && !ways.has(hub.publicKey)) ways.set(hub.publicKey, spec.publicKey);
-      }
-      return { key: spec.publicKey, isHeard: isHeard === true, behind: [`${spec.address}/32`, ...claims.behind] };
-    });
+  const taking: { key: string; isHeard: boolean; behind: string[] }[] = [];
+  for (const { node, name } of real.sort((a, b) => (a.name < b.name ? -1 : 1))) {
+    const claims = claimsOf(byNode.get(name), node, taken);
+    if (typeof claims === "string") {
+      plan.lacking[name] = claims;
+      continue;
+    }
+    const { publicKey: key, hubs } = claims.spec;
+    const [isHeard, report] = [heard?.includes(key), hubs.find((hub) => hub.publicKey === publicKey)];
+    const isReached = report !== undefined && !report.trouble;
+    if (!isReached || !isHeard) plan.lacking[name] = report?.trouble ?? "its gateway has no session with the hub";
+    if (isReached && isHeard !== false)
+      for (const hub of hubs) if (!hub.trouble && !ways.has(hub.publicKey)) ways.set(hub.publicKey, key);
+    for (const range of claims.routes) routes.add(range);
+    taking.push({ key, isHeard: isHeard === true, behind: claims.behind });
+  }
   // A gateway that has died still names pods whose addresses may have moved to another node.
   for (const { key, behind } of taking.sort((a, b) => Number(b.isHeard) - Number(a.isHeard))) give(key, behind);
 
+  const served = new Set(
+    gateways.flatMap(({ spec }) => spec.hubs.flatMap((hub) => (hub.isRefused ? [] : hub.publicKey))),
+  );
   for (const node of nodes) {
     const other = hubContactOf(node)?.publicKey;
-    const way = other && other !== publicKey && ways.get(other);
-    if (!way) continue;
+    if (!other || other === publicKey || !served.has(other)) continue;
     const ranges = rangesOf(node).filter((range) => isIPv4Range(range) && !whyTaken(range, taken));
-    give(way, ranges);
+    // While there is no way, the hub refuses them, and jobs keep their routes.
     for (const range of ranges) routes.add(range);
+    const way = ways.get(other);
+    if (way) give(way, ranges);
   }
   if (taking.length > 0) plan.routes = [gatewayRange, ...routes].sort();
   return plan;

@@ -6,7 +6,7 @@ import { definitions, isServed } from "../../../kube/client/custom-resources.ts"
 import { Informer } from "../../../kube/runtime/informer.ts";
 import type { ProviderContext } from "../../../sdk/provider.ts";
 import { podGateways, type PodGateway } from "../../protocol/gateway.ts";
-import { networkPartOf } from "./ranges.ts";
+import { isSameNetwork, networkPartOf } from "./ranges.ts";
 
 type Context = Pick<ProviderContext, "client" | "log" | "signal">;
 
@@ -55,7 +55,11 @@ export class Gateways {
     };
     const handlers = { log, onChange: changed, onDelete: changed };
     const gateways: Informer<PodGateway> = new Informer(client, podGateways, handlers);
-    const nodes: Informer<Node> = new Informer(client, resources.nodes, { ...handlers, transform: networkPartOf });
+    const nodes: Informer<Node> = new Informer(client, resources.nodes, {
+      ...handlers,
+      transform: networkPartOf,
+      onChange: (node, previous) => isSameNetwork(node, previous) || changed(),
+    });
     for (const informer of [gateways, nodes]) {
       void informer.synced.then(changed);
       void informer.run(signal);

@@ -2,6 +2,7 @@
 
 import { formatCidr, overlap, parseCidr, parseNetwork, sizeOf, parseAddress, type Cidr } from "../../../data/ip.ts";
 import { readIfExists } from "../../../host/files.ts";
+import { sameJson } from "../../../kube/api/equality.ts";
 import { isNotFound } from "../../../kube/api/errors.ts";
 import { asLabelValue } from "../../../kube/api/names.ts";
 import { entryLabel, podCIDRsOf } from "../../../kube/api/nodes.ts";
@@ -43,10 +44,19 @@ export function isIPv4Range(text: string): boolean {
   );
 }
 
+/** Each real node's range is held against every node's address. */
+const parsed = new WeakMap<Taken, Cidr>();
+
+function cidrOf(taken: Taken): Cidr {
+  const cidr = parsed.get(taken) ?? parseNetwork(taken.range);
+  parsed.set(taken, cidr);
+  return cidr;
+}
+
 export function clashOf(range: string, taken: readonly Taken[]): Taken | undefined {
   const cidr = parseCidr(range);
   const reserved = neverForPods.map((one) => ({ range: one, by: "the protocol itself" }));
-  return [...reserved, ...taken].find((other) => overlap(cidr, parseNetwork(other.range)));
+  return [...reserved, ...taken].find((other) => overlap(cidr, cidrOf(other)));
 }
 
 export function whyTaken(range: string, taken: readonly Taken[]): string | undefined {
@@ -106,6 +116,11 @@ export function networkPartOf({ metadata = {}, spec, status }: Node): Node {
     spec: { podCIDR: spec?.podCIDR, podCIDRs: spec?.podCIDRs },
     status: { addresses: status?.addresses },
   };
+}
+
+/** Most writes of a node change nothing of `networkPartOf`. */
+export function isSameNetwork(node: Node, previous: Node | undefined): boolean {
+  return previous !== undefined && sameJson(networkPartOf(node), networkPartOf(previous));
 }
 
 function takenByNode(node: Node, entry: string): Taken[] {
