@@ -1,4 +1,4 @@
-// A real kubelet with the gateway of `farlet manifests` as its pod, and a farlet with `local` and `slurm`.
+// Two real kubelets with the gateway of `farlet manifests` as their pods, and a farlet with `local` and `slurm`.
 
 import { execFileSync } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
@@ -18,11 +18,11 @@ import { podRange, startKubeletCluster, type KubeletCluster } from "../support/k
 import { findNft } from "../support/kubelet-parts.ts";
 import { missingForKubelet } from "../support/kubelet.ts";
 import { hubProcesses, webServer, webService } from "../support/pod-network.ts";
-import { clientOf, condition, shell, workspace, type Workspace } from "../support/pods.ts";
+import { clientOf, condition, firstContainer, shell, workspace, type Workspace } from "../support/pods.ts";
 import { ownSlurm } from "../support/slurm.ts";
 
 /** Each pod's node. A pod has a Service of its own name. */
-const nodes = { real: "kubelet", job: "hpc-main", near: "here" };
+const nodes = { real: "kubelet-a", other: "kubelet-b", job: "hpc-main", near: "here" };
 type Name = keyof typeof nodes;
 const names = Object.keys(nodes) as Name[];
 
@@ -44,7 +44,7 @@ const run = async (pod: Name, script: string) => {
 const call = (pod: Name, host: string) => run(pod, `curl -sS -m 2 http://${host}/cgi-bin/who`);
 const nodeOf = (name: string) => pods.client.get(resources.nodes, { name });
 const reachable = async (pod: Name) => condition(await nodeOf(nodes[pod]), "farlet.io/PodsReachable");
-const gateway = () => pods.client.get(podGateways, { name: nodes.real });
+const gateway = (name = nodes.real) => pods.client.get(podGateways, { name });
 const nodeState = () => [onNode("ip", "-o", "link"), onNode("ip", "route"), onNode("nft", "list", "tables")].join("");
 
 async function doctorSays() {
@@ -63,7 +63,7 @@ beforeAll(async () => {
   if (missing) return;
   const [registry, slurm, nft] = await Promise.all([startRegistry(), ownSlurm(), findNft()]);
   cleanups.unshift(registry.stop, () => slurm.stop());
-  const starting = startKubeletCluster(registry, [nodes.real]);
+  const starting = startKubeletCluster(registry, [nodes.real, nodes.other]);
   cleanups.unshift(async () => (await starting).stop());
   [cluster, gatewayImage] = await Promise.all([starting, pushGatewayImage(registry)]);
   [kubelet] = cluster.kubelets;
@@ -190,13 +190,24 @@ test("a gateway's token writes no other node's gateway, and no other ranges", as
 
 test("it goes on with a new gateway pod that follows the pods' addresses instead of podCIDR", async () => {
   await install("--pod-ranges", podRange);
-  await eventually(async () => (await gateway()).spec.pods).toEqual([ip.real]);
+  for (const pod of ["real", "other"] as const)
+    await eventually(async () => (await gateway(nodes[pod])).spec.pods).toEqual([ip[pod]]);
   await allCallEachOther();
 });
 
-test("it goes on while farlet is dead, and after the hubs and all their helpers were killed", async () => {
+test("a gateway whose wireguard-go is killed comes back without farlet", async () => {
   await farlet.kill();
-  expect(await call("real", "job:8080")).toBe(`job ${ip.real}`);
+  const where = { namespace: "farlet-gateway", fieldSelector: `spec.nodeName=${nodes.real}` };
+  const own = async () => (await pods.client.list(resources.pods, where)).items[0];
+  const kill = ["sh", "-c", "kill -KILL $(pidof wireguard-go)"];
+  await cluster.tryKubectl(["-n", where.namespace, "exec", (await own()).metadata.name, "--", ...kill]);
+  await eventually(async () => firstContainer(await own())?.restartCount).toBe(1);
+  await eventually(() => call("real", "job:8080")).toBe(`job ${ip.real}`);
+  await eventually(() => call("near", "real:8080")).toBe(`real ${ip.near}`);
+});
+
+test("it goes on after farlet, the hubs and all their helpers were killed", async () => {
+  await farlet.kill();
   for (const entry of ["hpc", nodes.near])
     for (const one of Object.values(hubProcesses(farlet.stateDir, entry))) process.kill(one!.pid, "SIGKILL");
   const { run: before } = hubContactOf(await nodeOf(nodes.job))!;
@@ -211,7 +222,7 @@ test("a gateway that stops leaves nothing on its node, and without it the hub of
   await eventually(nodeState).not.toContain("farlet");
   await eventually(() => reachable("near")).toMatchObject({
     status: "False",
-    message: expect.stringContaining("kubelet (its gateway has stopped)"),
+    message: expect.stringContaining("kubelet-a, kubelet-b (its gateway has stopped)"),
   });
 
   const { pid } = hubProcesses(farlet.stateDir, nodes.near)["wireguard-peers0"]!;

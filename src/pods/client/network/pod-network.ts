@@ -59,6 +59,7 @@ export class PodNetwork {
   #hub: HubClient | undefined;
   #stored: StoredNetwork | undefined;
   #ground: (Groundwork & Pick<HubSettings, "access">) | undefined;
+  #directFolder = "";
   #failure: string | undefined;
   /** What nodes and pods were last told. */
   #told: { nodes?: unknown; pods?: unknown } = {};
@@ -69,8 +70,9 @@ export class PodNetwork {
     this.#gateways = new GatewayPeers(context);
   }
 
-  /** Call it during the provider's `start`, with the specs of all its pods. */
-  start(specs: readonly (SupervisorSpec | undefined)[]): void {
+  /** Call it during the provider's `start`, with the specs of all its pods. Its jobs share `directFolder`. */
+  start(specs: readonly (SupervisorSpec | undefined)[], directFolder = ""): void {
+    this.#directFolder = directFolder;
     for (const spec of specs) if (spec?.network) this.#adopt(spec.workload.uid, spec.network);
     const { options, stateDir, signal, requireStateDir } = this.#context;
     if (options.network === "host" && this.#pods.size === 0) return;
@@ -198,7 +200,14 @@ export class PodNetwork {
       ...hubWhereabouts(this.#context),
     };
     const routes = [...this.#ranges, ...serviceRanges, ...this.#gateways.routes].sort();
-    return { privateKey, publicKey, hub, routes, programs: { slirp4netns, nft, dnsmasq, "wireguard-go": wireguard } };
+    return {
+      privateKey,
+      publicKey,
+      hub,
+      routes,
+      direct: { folder: this.#directFolder, ranges: [...this.#ranges] },
+      programs: { slirp4netns, nft, dnsmasq, "wireguard-go": wireguard },
+    };
   }
 
   #settings(): HubSettings | undefined {

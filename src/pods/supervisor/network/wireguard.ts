@@ -39,7 +39,7 @@ export type Settings = [key: string, value: string | number | boolean][];
 export interface TunnelState {
   port: number;
   /** By public key. `shakenAt` is in seconds since 1970. */
-  peers: Map<string, { endpoint?: string; hasShaken: boolean; shakenAt: number; allowed: string[] }>;
+  peers: Map<string, { endpoint?: string; hasShaken: boolean; shakenAt: number; allowed: string[]; received: number }>;
 }
 
 /** In hex. */
@@ -62,6 +62,7 @@ export function parseState(answer: string): TunnelState {
           hasShaken: Number(values(part, "last_handshake_time_sec")[0]) > 0,
           shakenAt: Number(values(part, "last_handshake_time_sec")[0] ?? 0),
           allowed: values(part, "allowed_ip"),
+          received: Number(values(part, "rx_bytes")[0]),
         },
       ]),
     ),
