@@ -24,7 +24,7 @@ export class Link {
   readonly #programs: Record<"ip" | "nft", string>;
   readonly #kill: () => void;
   #rules = "";
-  #address: string | undefined;
+  #hasAddress = false;
   readonly #routes = new Set<string>();
 
   constructor() {
@@ -55,7 +55,8 @@ export class Link {
     const rules = gatewayRules(routing);
     if (rules !== this.#rules) await this.#nft(rules);
     this.#rules = rules;
-    this.#address ??= await this.#ip(`address add ${routing.address}/32 dev ${linkName}`).then(() => routing.address);
+    if (!this.#hasAddress) await this.#ip(`address add ${routing.address}/32 dev ${linkName}`);
+    this.#hasAddress = true;
     for (const range of this.#routes) {
       if (routing.hubs.includes(range)) continue;
       this.#routes.delete(range);

@@ -203,7 +203,7 @@ test("a gateway whose wireguard-go is killed comes back without farlet", async (
   await cluster.tryKubectl(["-n", where.namespace, "exec", (await own()).metadata.name, "--", ...kill]);
   await eventually(async () => firstContainer(await own())?.restartCount).toBe(1);
   await eventually(() => call("real", "job:8080")).toBe(`job ${ip.real}`);
-  await eventually(() => call("near", "real:8080")).toBe(`real ${ip.near}`);
+  await eventually(() => call("real", "near:8080")).toBe(`near ${ip.real}`);
 });
 
 test("it goes on after farlet, the hubs and all their helpers were killed", async () => {

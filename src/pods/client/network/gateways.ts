@@ -68,7 +68,8 @@ export class Gateways {
 
   #tell(read: () => Gateways["found"]): void {
     this.#read = read;
-    this.#timer ??= setTimeout(() => {
+    if (this.#timer) return;
+    this.#timer = setTimeout(() => {
       this.#timer = undefined;
       this.found = this.#read?.();
       if (!this.#context.signal.aborted) this.#onChange();
