@@ -94,3 +94,16 @@ test("the systemd unit ends farlet alone", () => {
     /^KillMode=process$/m,
   );
 });
+
+test("the gateway writes only its own kind, and reads pods only to follow their addresses", async () => {
+  const grants = async (podRanges: string[]) => (await printed("", { gateway: true, podRanges, hubRanges: [] })).grants;
+  const plain = await grants([]);
+  expect(plain.filter((grant) => !/^(get|list|watch) /.test(grant))).toEqual([
+    expect.stringMatching(/^create podgateways/),
+    expect.stringMatching(/^update podgateways/),
+  ]);
+  expect((await grants(["192.168.0.0/16"])).filter((grant) => !plain.includes(grant))).toEqual([
+    "list pods",
+    "watch pods",
+  ]);
+});
