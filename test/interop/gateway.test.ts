@@ -54,7 +54,8 @@ async function doctorSays() {
 
 async function allCallEachOther() {
   // Before that, a call of a real pod would leave by the hub's host.
-  for (const pod of ["job", "near"] as const) await eventually(() => reachable(pod)).toMatchObject({ status: "True" });
+  for (const pod of ["job", "near"] as const)
+    await eventually(async () => JSON.stringify(await reachable(pod))).toContain('"status":"True"');
   const pairs = names.flatMap((from) => names.flatMap((to) => (from === to ? [] : [[from, to]])));
   await Promise.all(pairs.map(([from, to]) => eventually(() => call(from, `${to}:8080`)).toBe(`${to} ${ip[from]}`)));
 }
@@ -79,7 +80,8 @@ beforeAll(async () => {
   const ofSlurm = { workDir: temporaryDir(), binDir: slurm.binDir, scratchDir, pollInterval: "1s" };
   const providers = [
     { type: "slurm", node: "hpc", apptainer, ...ofSlurm },
-    { type: "local", node: nodes.near, runtime: "apptainer", apptainer },
+    // Two entries that start together could choose the same range.
+    { type: "local", node: nodes.near, runtime: "apptainer", apptainer, podCIDR: "172.31.240.0/20" },
   ];
   farlet = new FarletProcess(cluster, { providers });
   cleanups.unshift(() => farlet.dispose());
@@ -100,7 +102,14 @@ beforeAll(async () => {
   for (const name of names) ip[name] = (await pods.ready(name)).status!.podIP!;
 });
 
-beforeEach((context) => needs(context, missing));
+beforeEach((context) => {
+  needs(context, missing);
+  context.onTestFailed(async () => {
+    const inOwn = async (...args: string[]) => (await cluster.tryKubectl(["-n", "farlet-gateway", ...args])).stdout;
+    const logs = await inOwn("logs", "--prefix", "--tail=20", "-l", "app.kubernetes.io/name=farlet-gateway");
+    console.error(await inOwn("get", "pods,podgateways,events"), logs, farlet.log.slice(-3000));
+  });
+});
 
 afterAll(async () => {
   const failures: unknown[] = [];

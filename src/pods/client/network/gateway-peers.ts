@@ -28,7 +28,7 @@ export class GatewayPeers {
 
   /** Call it once farlet is known to have the rights. */
   watch(onChange: () => void): void {
-    if (this.#context.options.network === "pod") this.#gateways ??= new Gateways(this.#context, onChange);
+    if (this.#context.options.network !== "host") this.#gateways ??= new Gateways(this.#context, onChange);
   }
 
   /** A hub that was configured meanwhile would drop its gateways. */
