@@ -1,6 +1,7 @@
-import { statSync, truncateSync } from "node:fs";
+import { readFileSync, statSync, truncateSync } from "node:fs";
 import { Changes, inSeconds } from "../../async/changes.ts";
 import { ignoringErrors, messageOf } from "../../data/errors.ts";
+import { routesIn } from "../../host/routes.ts";
 import type { AttachAnswer, AttachRequest, HubConfig, HubStatus } from "../protocol/hub.ts";
 import { hubAddress } from "../protocol/network.ts";
 import { mostLogBytes, type Helper, type HelperPlace } from "../supervisor/network/helper.ts";
@@ -41,7 +42,7 @@ export class Hub {
   #failure: string | undefined;
   /** What the slow part of the last configuration depended on, and when it is due again. */
   #reviewed = { settings: "", dueAt: 0 };
-  /** By range: the index of its link, or 0 if it is refused. */
+  /** By range: the index of its link, 0 if it is refused, or -1 for an earlier hub's. */
   #routes = new Map<string, number>();
   #tunnelIndex: number | undefined;
 
@@ -51,6 +52,9 @@ export class Hub {
     const inside = serviceHelpers.map((name) => records.get(name)).find(Boolean);
     // One that was recorded and had not yet gone inside has ended with its hub.
     this.#adopted = inside && ignoringErrors(() => NetworkNamespace.of(inside.pid, launchFolder));
+    // Peers may have gone meanwhile, and their routes must follow.
+    const routes = inside && ignoringErrors(() => routesIn(readFileSync(`/proc/${inside.pid}/net/route`, "utf8")));
+    for (const { link, range } of routes ?? []) if (link === peersLink) this.#routes.set(range, -1);
     this.#keeping = this.#keep();
     setInterval(() => this.#tend(), tendMs);
   }

@@ -20,6 +20,9 @@ export interface Groundwork {
   apiService: Endpoint;
 }
 
+/** By entry. Those of one farlet start together, before any node shows its range. */
+const chosenHere = new Map<string, string>();
+
 export function findPrograms(): Programs {
   return Object.fromEntries(programNames.map((name) => [name, findHelper(name)])) as Programs;
 }
@@ -36,13 +39,17 @@ export async function prepare(
   const serviceRanges = survey.serviceRanges ?? (options.serviceCIDR ? [options.serviceCIDR] : []);
   if (needsServiceRanges && serviceRanges.length === 0)
     throw new Error("this API server does not tell the range of its Services: set serviceCIDR");
-  const all = [...taken, ...takenByHost()];
+  const ofOthers = [...chosenHere].flatMap(([entry, range]) =>
+    entry === node ? [] : { range, by: `the entry ${entry}` },
+  );
+  const all = [...taken, ...ofOthers, ...takenByHost()];
   const { podCIDR } = options;
   // An administrator who has routed the range to this host knows of that route.
   const clash = podCIDR && whyTaken(podCIDR, taken);
   if (clash) throw new Error(`podCIDR ${clash}: choose another`);
   const range = podCIDR ?? (last && !clashOf(last, all) ? last : chooseRange(all));
   if (!range) throw new Error("the cluster and this host use every range that farlet would choose from: set podCIDR");
+  chosenHere.set(node, range);
   return { range, serviceRanges, apiService };
 }
 

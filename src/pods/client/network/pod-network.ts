@@ -18,14 +18,15 @@ import type { SupervisorSpec } from "../../protocol/pod-folder.ts";
 import { newKeys } from "../../supervisor/network/wireguard.ts";
 import { bundleInstaller } from "../bundle.ts";
 import { Addresses, type Lease } from "./addresses.ts";
-import { networkConditions, withAdvice } from "./conditions.ts";
+import { withAdvice } from "./conditions.ts";
 import { GatewayPeers } from "./gateway-peers.ts";
 import { accessOf, findPrograms, prepare, type Groundwork } from "./groundwork.ts";
 import { hostPortsOf } from "./host-ports.ts";
 import { HubClient, type HubSettings } from "./hub-client.ts";
 import { hubWhereabouts } from "./hub-whereabouts.ts";
+import { NetworkNodes } from "./network-nodes.ts";
 import type { NetworkOptions } from "./options.ts";
-import { isIPv4Range, rangesAnnotation } from "./ranges.ts";
+import { isIPv4Range } from "./ranges.ts";
 import { networkFolder, readNetwork, writeNetwork, type StoredNetwork } from "./stored.ts";
 
 export const podNetworkFeatures: readonly Feature[] = ["hostPorts", "networkSysctls"];
@@ -49,10 +50,7 @@ export class PodNetwork {
   readonly #changes = new Changes();
   readonly #addresses = new Addresses<Lease & Partial<Keys>>();
   readonly #pods = new Set<string>();
-  /** As their providers last described them. */
-  readonly #nodes = new Map<string, NodeDescription>();
-  /** Why pods wait for their network in their jobs, by UID. */
-  readonly #inJobs = new Map<string, string>();
+  readonly #nodes: NetworkNodes;
   /** Every range that a pod has had an address of, since farlet started. */
   readonly #ranges = new Set<string>();
   readonly #gateways: GatewayPeers;
@@ -61,12 +59,13 @@ export class PodNetwork {
   #ground: (Groundwork & Pick<HubSettings, "access">) | undefined;
   #directFolder = "";
   #failure: string | undefined;
-  /** What nodes and pods were last told. */
-  #told: { nodes?: unknown; pods?: unknown } = {};
+  /** What pods were last told. */
+  #told: unknown;
 
   constructor(context: ProviderContext<NetworkOptions>, { elsewhere = false } = {}) {
     this.#context = context;
     this.#elsewhere = elsewhere;
+    this.#nodes = new NetworkNodes(context);
     this.#gateways = new GatewayPeers(context);
   }
 
@@ -90,15 +89,13 @@ export class PodNetwork {
 
   /** In place of the context's: it adds the network's conditions, now and whenever they change. */
   readonly setNode = (node: NodeDescription): void => {
-    const isFirst = this.#nodes.size === 0;
-    this.#nodes.set(node.name, node);
-    this.#announce(node);
+    const isFirst = this.#nodes.first === undefined;
+    this.#nodes.set(node);
     if (isFirst) this.#hub?.update();
   };
 
   readonly removeNode = (name: string): void => {
-    this.#nodes.delete(name);
-    this.#context.removeNode(name);
+    this.#nodes.remove(name);
     this.#hub?.update();
   };
 
@@ -133,20 +130,15 @@ export class PodNetwork {
     return { ...lease, hostPorts, ...(tunnel ? { tunnel } : { hub: hub.folder }) };
   }
 
-  /** Takes each report of a job's pod, whose host may not allow what this one does. */
-  observe(uid: string, { containers }: PodFacts): void {
-    const waiting = Object.values(containers).find(({ state }) => state.waiting?.reason === networkNotReady);
-    const message = waiting?.state.waiting?.message;
-    if (message === this.#inJobs.get(uid)) return;
-    if (message === undefined) this.#inJobs.delete(uid);
-    else this.#inJobs.set(uid, message);
-    this.#changes.notify();
+  /** Takes each report of a job's pod. */
+  observe(uid: string, facts: PodFacts): void {
+    if (this.#pods.has(uid)) this.#nodes.observe(uid, facts);
   }
 
   /** Nothing of the pod runs or will run again. */
   release(uid: string): void {
     this.#pods.delete(uid);
-    if (this.#inJobs.delete(uid)) this.#changes.notify();
+    this.#nodes.observe(uid, { containers: {} });
     if (this.#addresses.release(uid)) this.#hub?.update();
   }
 
@@ -211,7 +203,7 @@ export class PodNetwork {
   }
 
   #settings(): HubSettings | undefined {
-    const [node] = this.#nodes.keys();
+    const node = this.#nodes.first;
     if (!this.#ground || !this.#stored || node === undefined || this.#gateways.isLoading) return undefined;
     const { peers: gateways, routes } = this.#gateways;
     const { programs, access, apiService } = this.#ground;
@@ -276,25 +268,20 @@ export class PodNetwork {
 
   /** Passes on whatever has changed to the nodes, the pods and the state folder. */
   #tell(): void {
-    const { log, resync, stateDir } = this.#context;
+    const { log, options, resync, stateDir } = this.#context;
     if (this.#stored && this.#ground) {
       const own = { ...this.#ground, publicKey: this.#stored.publicKey, ranges: [...this.#ranges] };
       if (this.#gateways.review(own, this.#hub?.status)) this.#hub?.update();
     }
     const { contact, routes, onNodes } = this.#gateways;
     const { ready, port } = this.#hub?.status ?? {};
-    const [inJob] = this.#inJobs.values();
-    const nodes = [this.#trouble, inJob, [...this.#ranges], onNodes];
-    if (!isDeepStrictEqual(nodes, this.#told.nodes)) {
-      if (this.#trouble) log.warn({ error: withAdvice(this.#trouble) }, "new pods wait for the pod network");
-      this.#told.nodes = nodes;
-      for (const node of this.#nodes.values()) this.#announce(node);
-    }
+    if (options.network !== "host")
+      this.#nodes.show({ trouble: this.#trouble, ranges: [...this.#ranges], ofGateways: onNodes });
     const pods = ready
       ? [this.#hub?.folder, port, contact, this.#elsewhere && [...this.#ranges, ...routes]]
-      : this.#told.pods;
-    if (isDeepStrictEqual(pods, this.#told.pods)) return;
-    this.#told.pods = pods;
+      : this.#told;
+    if (isDeepStrictEqual(pods, this.#told)) return;
+    this.#told = pods;
     for (const uid of this.#pods) resync(uid);
     this.#stored = {
       ...(this.#stored as StoredNetwork),
@@ -307,22 +294,5 @@ export class PodNetwork {
     } catch (error) {
       log.warn({ error: messageOf(error) }, "cannot store the pod network's settings; the next start chooses new ones");
     }
-  }
-
-  #announce(node: NodeDescription): void {
-    const { options, setNode } = this.#context;
-    if (options.network === "host") return setNode(node);
-    const [inJob] = this.#inJobs.values();
-    const { labels, annotations, conditions } = this.#gateways.onNodes;
-    setNode({
-      ...node,
-      labels: { ...node.labels, ...labels },
-      annotations: {
-        ...node.annotations,
-        ...annotations,
-        ...(this.#ranges.size > 0 && { [rangesAnnotation]: [...this.#ranges].join(",") }),
-      },
-      conditions: [...(node.conditions ?? []), ...networkConditions(this.#trouble, inJob), ...conditions],
-    });
   }
 }

@@ -2,6 +2,7 @@
 
 import { formatCidr, overlap, parseCidr, parseNetwork, sizeOf, parseAddress, type Cidr } from "../../../data/ip.ts";
 import { readIfExists } from "../../../host/files.ts";
+import { routesIn } from "../../../host/routes.ts";
 import { sameJson } from "../../../kube/api/equality.ts";
 import { isNotFound } from "../../../kube/api/errors.ts";
 import { asLabelValue } from "../../../kube/api/names.ts";
@@ -82,18 +83,7 @@ export function chooseRange(taken: readonly Taken[], random = Math.random()): st
 
 /** What this host has a route to. One as wide as half of all addresses only stands in for the default route. */
 export function takenByHost(routes = readIfExists("/proc/net/route") ?? ""): Taken[] {
-  const routed = routes
-    .split("\n")
-    .slice(1)
-    .flatMap((line) => {
-      const fields = line.split("\t");
-      const [to, mask] = [fields[1], fields[7]].map((hex = "") => Buffer.from(hex, "hex").reverse()) as [
-        Buffer,
-        Buffer,
-      ];
-      const prefix = mask.length === 4 ? Math.clz32(~mask.readUInt32BE()) : 0;
-      return prefix >= 8 ? `${to.join(".")}/${prefix}` : [];
-    });
+  const routed = routesIn(routes).flatMap(({ range, prefix }) => (prefix >= 8 ? range : []));
   return [...routed, ...ownSubnets()].map((range) => ({ range, by: "a network of this host" }));
 }
 

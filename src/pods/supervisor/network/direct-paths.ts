@@ -8,7 +8,7 @@ import { readVersioned, refreshFolder, writeFileAtomic } from "../../../host/fil
 import type { HelperPlace } from "./helper.ts";
 import { addMarkRule, deleteRoute, setRoute } from "./netlink.ts";
 import type { Router, Rules } from "./router.ts";
-import { keepaliveSeconds, newKeys, WireGuard, type Settings, type TunnelState } from "./wireguard.ts";
+import { keepaliveSeconds, newKeys, WireGuard, type Settings } from "./wireguard.ts";
 
 /** `ADDRESS.json`, by which a job offers others a direct path to its pod. */
 interface Offer {
@@ -30,7 +30,7 @@ export interface DirectOptions {
   linkTable(): string;
   programs: { nft: string; wireguard: string };
   /** Where the entry's jobs leave their offers, and the ranges of its pods. */
-  shared(): { folder: string; ranges: string[] };
+  shared(this: void): { folder: string; ranges: string[] };
 }
 
 interface Peer {
@@ -87,8 +87,6 @@ export class DirectPaths {
   constructor(options: DirectOptions) {
     this.#options = options;
     this.#tunnel = new WireGuard(linkName, options.router.namespace, options.place);
-    process.once("exit", () => this.#published && ignoringErrors(() => rmSync(this.#fileOf(options.address))));
-    void this.#keep();
   }
 
   #fileOf(address: string): string {
@@ -99,8 +97,9 @@ export class DirectPaths {
     return ignoringErrors(() => readVersioned<Offer>(this.#fileOf(address), 1));
   }
 
-  async #keep(): Promise<never> {
-    const { hubLink } = this.#options;
+  async run(): Promise<never> {
+    const { hubLink, address } = this.#options;
+    process.once("exit", () => this.#published && ignoringErrors(() => rmSync(this.#fileOf(address))));
     for (let before = 0, inVain = 0, rest = 0; ; await sleep(lookMs)) {
       try {
         await this.#reviewPeers();
@@ -176,9 +175,9 @@ export class DirectPaths {
     if (this.#peers.size === 0) return;
     const { router } = this.#options;
     // While wireguard-go cannot be started again, the hub takes over.
-    const states: TunnelState["peers"] = this.#tunnel.helper.trouble ? new Map() : (await this.#tunnel.get()).peers;
+    const states = this.#tunnel.helper.trouble ? undefined : (await this.#tunnel.get()).peers;
     for (const [other, peer] of this.#peers) {
-      const state = states.get(peer.offer.publicKey);
+      const state = states?.get(peer.offer.publicKey);
       peer.silentLooks = state?.received === peer.received ? peer.silentLooks + 1 : 0;
       peer.received = state?.received ?? 0;
       if (!state || peer.silentLooks > mostSilentLooks[peer.isRouted ? "routed" : "awaited"])

@@ -40,7 +40,6 @@ export class TunnelLink implements Link {
   /** A pod that runs keeps them through an upgrade. */
   readonly #programs: TunnelSpec["programs"];
   #parts: { router: Router; tunnel: WireGuard } | undefined;
-  #direct: DirectPaths | undefined;
   /** What is in force. */
   #applied: TunnelSpec | undefined;
   #failure: string | undefined;
@@ -99,12 +98,11 @@ export class TunnelLink implements Link {
     const { routes } = wanted;
     const before = this.#applied;
     const { router, tunnel } = (this.#parts ??= await this.#create());
-    const program = (name: keyof TunnelSpec["programs"]): string => onThisHost(this.#programs[name]);
     const index = await tunnel.createLink();
-    router.uplink.run(program("slirp4netns"), false);
+    router.uplink.run(this.#program("slirp4netns"), false);
     if (before && !isDeepStrictEqual(before.hub, wanted.hub)) await tunnel.helper.stop();
-    tunnel.run(program("wireguard-go"), (signal) => this.#findHub(tunnel, signal));
-    this.#forwardNames(program("dnsmasq"), router.namespace, routes);
+    tunnel.run(this.#program("wireguard-go"), (signal) => this.#findHub(tunnel, signal));
+    this.#forwardNames(this.#program("dnsmasq"), router.namespace, routes);
 
     const dropped = (before?.routes ?? []).filter((range) => !routes.includes(range)).map(deleteRoute);
     const setRoutes = (namespace: NetworkNamespace, added: Buffer[]): Promise<void> =>
@@ -122,25 +120,34 @@ export class TunnelLink implements Link {
       routes.map((range) => setRoute(range, { via: routerAddress, mtu: tunnelMtu })),
     );
     // The hub takes only the pod's address from this tunnel.
-    await router.setRules(program("nft"), {
+    await router.setRules(this.#program("nft"), {
       snat: [`oifname "${tunnelName}" ip saddr != ${address} snat to ${address}`],
       more: directRules(tunnelName),
-    });
-    this.#direct ??= new DirectPaths({
-      router,
-      place: this.#place,
-      address,
-      hostAddress: readVersioned<Announcement>(this.#pod.spec.job?.announcement ?? "", 1)?.address ?? "",
-      hubLink: { name: tunnelName, index },
-      linkTable: () => readIfExists(`/proc/${this.#names.pid}/net/dev`) ?? "",
-      programs: { nft: program("nft"), wireguard: program("wireguard-go") },
-      shared: () => this.#spec.tunnel.direct,
     });
     if (hostPorts.length > 0) {
       await this.changes.until(() => router.uplink.helper.pid ?? router.uplink.helper.trouble);
       await router.uplink.open(address, hostPorts);
     }
+    if (!before) this.#offerDirectPaths(router, index);
     this.#applied = wanted;
+  }
+
+  #program(name: keyof TunnelSpec["programs"]): string {
+    return onThisHost(this.#programs[name]);
+  }
+
+  #offerDirectPaths(router: Router, index: number): void {
+    const paths = new DirectPaths({
+      router,
+      place: this.#place,
+      address: this.#spec.address,
+      hostAddress: readVersioned<Announcement>(this.#pod.spec.job?.announcement ?? "", 1)?.address ?? "",
+      hubLink: { name: tunnelName, index },
+      linkTable: () => readIfExists(`/proc/${this.#names.pid}/net/dev`) ?? "",
+      programs: { nft: this.#program("nft"), wireguard: this.#program("wireguard-go") },
+      shared: () => this.#spec.tunnel.direct,
+    });
+    void paths.run();
   }
 
   /** The cluster's names go to the hub, and all others to this host's resolver. */
