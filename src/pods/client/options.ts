@@ -1,5 +1,6 @@
 /** The keys that every provider with supervisors takes, and what they become. */
 
+import { dirname, join } from "node:path";
 import { z } from "zod";
 import { resolvePath } from "../../host/resolve-path.ts";
 import { isQuantity, parseQuantity } from "../../kube/api/quantity.ts";
@@ -101,6 +102,7 @@ export function apptainerOptions(
     imagePaths: context.options.imagePaths,
     subordinateIds: context.options.subordinateIds,
     seccompProfiles: resolvePath(context.baseDir, seccompProfiles),
+    namesFile: join(dirname(imageFolder), "names.json"),
     apiServer: url && endpointOf(url),
   };
 }

@@ -46,11 +46,12 @@ export class SupervisorClient {
   }
 
   /** Passes on what the supervisor says, until the connection ends. */
-  async watch(socket: Duplex, observer: Observer, signal: AbortSignal): Promise<void> {
+  async watch(socket: Duplex, observer: Observer & { apiCallWaits?(): void }, signal: AbortSignal): Promise<void> {
     const channel = new Channel(socket, {
       message(message): void {
         if (message.type === "status") observer.status(message.status);
         if (message.type === "event") observer.event(message.event);
+        if (message.type === "apiCallWaits") observer.apiCallWaits?.();
       },
     });
     channel.endWith(signal);

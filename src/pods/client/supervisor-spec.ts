@@ -79,6 +79,8 @@ export async function supervisorSpec(
     podIP: plan.network?.address ?? settings.podIP,
     network: plan.network,
     resolver: plan.resolver,
+    clusterNames: plan.clusterNames,
+    apiRoute: plan.apiRoute,
     hostname: hostnameOf(pod),
     hostNames: spec.hostNetwork ? { aliases: aliasesOf(pod) } : undefined,
     readsLayers: plan.readsLayers,

@@ -24,6 +24,7 @@ export type Request =
   | { type: "watch" }
   | { type: "stats" }
   | { type: "portForward"; port: number }
+  | { type: "apiCall" }
   | ({ type: "logs" } & LogRequest)
   | ({ type: "exec"; command: string[] } & StreamRequest)
   | ({ type: "attach" } & StreamRequest);
@@ -33,6 +34,7 @@ export type Message =
   | { type: "reload" }
   | { type: "stop"; gracePeriodSeconds: number }
   | { type: "evict"; eviction: Eviction }
+  | { type: "apiCallWaits" }
   | { type: "opened" }
   | { type: "stdinEnd" }
   | { type: "resize"; size: TerminalSize }

@@ -47,6 +47,7 @@ export const jobWords = {
   prologue: "the prologue failed at",
   nodejs: "this host has no Node.js at",
   supervisor: "the supervisor failed",
+  portClaimed: "another pod has the port",
   requeued: "Slurm has requeued this job, which runs its pod only once",
 } as const;
 

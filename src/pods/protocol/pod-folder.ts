@@ -9,6 +9,7 @@ import type { Container, EnvVarSource, VolumeMount } from "../../kube/api/types.
 import type { Probes } from "../../probes/prober.ts";
 import type { Cause, ContainerFacts, PodEvent, ResolvedContainer, Workload } from "../../sdk/provider.ts";
 import type { Eviction, StorageLimits } from "./eviction.ts";
+import type { ApiRouteSpec, ClusterNamesSpec } from "./host-network.ts";
 import type { JobSpec } from "./job.ts";
 import type { PodNetworkSpec, ResolverSpec } from "./network.ts";
 import type { SeccompProfile } from "./seccomp-profile.ts";
@@ -60,6 +61,9 @@ export interface SupervisorSpec {
   hostname: string;
   /** For a pod on the host's network, whose names are those of the host that runs it. `aliases` ends its hosts file. */
   hostNames?: { aliases: string };
+  /** These two are for a pod on its host's network, and unset if its supervisor is too old for them. */
+  clusterNames?: ClusterNamesSpec;
+  apiRoute?: ApiRouteSpec;
   /** Unset for a pod that 0.1.0 began, whose supervisor may know an image only as one tree. */
   readsLayers?: boolean;
   shareProcessNamespace?: boolean;

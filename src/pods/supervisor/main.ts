@@ -11,8 +11,17 @@ import { sleep } from "../../async/time.ts";
 import { messageOf } from "../../data/errors.ts";
 import { tryLock } from "../../host/lock.ts";
 import { jobWords, type JobSpec } from "../protocol/job.ts";
-import { channelSocket, podFolder, supervisorLock, type PodFolder } from "../protocol/pod-folder.ts";
+import {
+  channelSocket,
+  podFolder,
+  supervisorLock,
+  type PodFolder,
+  type SupervisorSpec,
+} from "../protocol/pod-folder.ts";
 import { ChannelServer } from "./channel/channel-server.ts";
+import { chooseApiWay, type ApiWay } from "./host-network/api-way.ts";
+import { keepHostsFile } from "./host-network/hosts-keeper.ts";
+import { claimPorts } from "./host-network/port-claims.ts";
 import { jobExitCode } from "./job/exit-code.ts";
 import { joinAsJob, scratchFolder } from "./job/join.ts";
 import { stopBeforeJobEnds } from "./job/notices.ts";
@@ -42,7 +51,7 @@ const suspendGraceSeconds = 5;
 function assemble(
   pod: PodState,
   rootsFolder: string,
-  shields?: SignalShields,
+  { shields, api }: { shields?: SignalShields; api?: ApiWay } = {},
 ): { runner: PodRunner; channels: ChannelServer } {
   const { folder } = pod;
   const { runtime, workload } = pod.spec;
@@ -54,7 +63,8 @@ function assemble(
       : apptainerRuntime({ pod, programs: runtime, volumes, rootsFolder, shields }),
     volumes,
   );
-  return { runner, channels: new ChannelServer(pod, runner) };
+  keepHostsFile(pod, api?.hostsLines);
+  return { runner, channels: new ChannelServer(pod, runner, api?.relay) };
 }
 
 async function close(listener: Server, channels: ChannelServer): Promise<void> {
@@ -85,19 +95,25 @@ async function superviseHere(folder: PodFolder, connection: string | undefined):
   await close(listener, channels);
 }
 
-async function superviseAsJob(folder: PodFolder, job: JobSpec): Promise<void> {
+async function superviseAsJob(folder: PodFolder, spec: SupervisorSpec, job: JobSpec): Promise<void> {
   followFolder(folder.path);
+  const api = await chooseApiWay(spec);
+  const releasePorts = await claimPorts(spec, job);
   const joined = await joinAsJob(job);
   if (!joined) return;
-  const pod = new PodState(folder, (text) => text.replaceAll(job.podIPMark, joined.address));
+  const pod = new PodState(folder, (text) => api.complete(text).replaceAll(job.podIPMark, joined.address));
   const { site } = joined;
   handleSlurmSignals(pod, site.killWaitSeconds);
   const noticed = stopBeforeJobEnds(pod, new SlurmClients(job.binDir), site);
   const scratch = scratchFolder(job, folder, pod.spec.workload.uid);
-  const { runner, channels } = assemble(pod, scratch.path, site.signalsAll === false ? undefined : new SignalShields());
+  const shields = site.signalsAll === false ? undefined : new SignalShields();
+  const { runner, channels } = assemble(pod, scratch.path, { shields, api });
   joined.listener.on("secureConnection", (socket: Socket) => channels.accept(socket));
   setInterval(() => pod.reload(), reloadMs);
-  await runner.run(scratch.remove);
+  await runner.run(() => {
+    releasePorts();
+    return scratch.remove();
+  });
   process.exitCode = jobExitCode(pod.spec, pod.status);
   await Promise.all([close(joined.listener, channels), Promise.race([noticed, sleep(stepMs)])]);
 }
@@ -109,8 +125,8 @@ async function main(path: string, connection: string | undefined): Promise<void>
   // The socket's whole path may be longer than an address can be.
   process.chdir(path);
   const folder = podFolder(path);
-  const { job } = readSpec(folder);
-  await (job ? superviseAsJob(folder, job) : superviseHere(folder, connection));
+  const spec = readSpec(folder);
+  await (spec.job ? superviseAsJob(folder, spec, spec.job) : superviseHere(folder, connection));
 }
 
 main(process.argv[2] ?? "", process.argv[3]).then(

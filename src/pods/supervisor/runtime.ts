@@ -26,8 +26,8 @@ export interface PodNetwork {
   connect: Connect;
   /** Connects to a port on the pod's loopback. */
   dial(port: number, signal: AbortSignal): Promise<Duplex>;
-  /** Those of a container's TCP ports on which something listens already. */
-  portsInUse(container: ContainerSpec): number[];
+  /** Those of a container's TCP ports on which something other than the pod listens already. */
+  portsInUse(container: ContainerSpec): number[] | Promise<number[]>;
 }
 
 /** One run of a container. */

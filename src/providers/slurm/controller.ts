@@ -48,6 +48,12 @@ export class Controller {
     return this.#inTurn(signal, () => this.commands.run("scontrol", args));
   }
 
+  /** Replaces the hosts that a queued job may not have. */
+  exclude(id: string, hosts: readonly string[], signal: AbortSignal): Promise<void> {
+    const args = ["update", `JobId=${id}`, `ExcNodeList=${hosts.join(",")}`];
+    return this.#inTurn(signal, () => this.commands.run("scontrol", args));
+  }
+
   /** The signal ends only the wait for a turn. */
   #inTurn(signal: AbortSignal, work: () => Promise<unknown>): Promise<void> {
     return new Promise((resolve, reject) => {

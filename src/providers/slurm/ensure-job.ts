@@ -5,11 +5,13 @@ import { gpusOf, jobOptions } from "./job-request.ts";
 import type { JobServices, MemberPod } from "./member-pod.ts";
 import { vendorOf } from "./partition-node.ts";
 import type { KnownPartition } from "./partition-nodes.ts";
+import type { PortRivals } from "./port-rivals.ts";
 import { toArguments, type SbatchOptions } from "./sbatch-options.ts";
 import { withTimes } from "./time-limit.ts";
 
 export interface Placement {
   partition: KnownPartition;
+  rivals: PortRivals;
   /** Why Slurm cannot be asked now. */
   outage(): string | undefined;
 }
@@ -78,7 +80,7 @@ export async function ensureJob(
   resolvers: PodContext,
   services: JobServices & Placement,
 ): Promise<void> {
-  const { context, controller, work, partition } = services;
+  const { context, controller, work, partition, rivals } = services;
   const { uid } = pod.metadata;
   await work.prepare(member.node);
   await member.attend(recordedFacts(pod).containers);
@@ -89,6 +91,7 @@ export async function ensureJob(
   resolvers.signal.throwIfAborted();
   await member.supervisor.apply(spec);
   member.follow(spec);
+  if (member.allocation.wasTried) rivals.follow(member, options);
   if (member.allocation.id || member.hasExpired) return;
   if (member.allocation.wasTried)
     throw new WaitingError("Slurm has not yet shown whether it took the job.", "SlurmUnreachable");
@@ -107,6 +110,6 @@ export async function ensureJob(
   await controller.submit(queue, resolvers.signal, () => {
     const outage = services.outage();
     if (outage) throw new WaitingError(`The job waits to be submitted: ${outage}`, "SlurmUnreachable");
-    return member.submit(toArguments(withTimes(options, spec)), resolvers.signal);
+    return rivals.submit(member, withTimes(options, spec), (all) => member.submit(toArguments(all), resolvers.signal));
   });
 }

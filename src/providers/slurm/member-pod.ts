@@ -3,6 +3,7 @@ import { deadlineExceeded } from "../../exports/kube.ts";
 import {
   backingOff,
   containerFacts,
+  jobWords,
   type PodFolder,
   RemoteSupervisor,
   type RuntimePlanner,
@@ -57,6 +58,8 @@ export class MemberPod implements Member {
   over = false;
   isStopping = false;
   usefulMinutes = Infinity;
+  /** Why its job may not have some hosts, for as long as it is queued. */
+  exclusionNote: string | undefined;
   readonly #services: JobServices;
   readonly #changes = new Changes();
   #undisturbed: PodFacts["containers"] = {};
@@ -232,6 +235,10 @@ export class MemberPod implements Member {
       stopping: this.isStopping,
     });
     const neverLaunched = !announcement && facts.failure?.reason === "SlurmJobFailed";
+    const lostPort = neverLaunched && new RegExp(`${jobWords.portClaimed} .*`).exec(output)?.[0];
+    if (lostPort)
+      return this.#launchAgain({ reason: "WaitingForPort", message: `The job will be submitted again: ${lostPort}.` });
+    if (facts.waiting && !over && this.exclusionNote) facts.waiting.message += ` ${this.exclusionNote}`;
     if (facts.failure && neverLaunched && (this.#restartsAlways || this.#foundNoFolder()))
       return this.#launchAgain(facts.failure);
     if (over && this.#ensured) for (const event of status?.untoldEvents ?? []) context.event(workload.uid, event);

@@ -32,6 +32,7 @@ import { findWorkFolder } from "./find-work-folder.ts";
 import type { JobServices } from "./member-pod.ts";
 import { slurmOptions } from "./options.ts";
 import { PartitionNodes } from "./partition-nodes.ts";
+import { PortRivals } from "./port-rivals.ts";
 import { workFolderPath } from "./work-folder.ts";
 import { workPressure } from "./work-pressure.ts";
 
@@ -45,6 +46,7 @@ function slurmBackend(
   evictions: EvictionManager,
 ): Backend {
   const { site, runtime, work } = services;
+  const rivals = new PortRivals(services, () => allocations.pods());
   const totals = new Map<string, PodTotals>();
   function supervisorOf({ metadata }: Pod): RemoteSupervisor {
     const member = allocations.pod(metadata.uid);
@@ -61,7 +63,7 @@ function slurmBackend(
       const partition = nodes.partitionOf(node);
       if (!partition) throw new Error(`the node ${node} has no partition`);
       if (!(await evictions.admit(pod, allocations.pod(pod.metadata.uid) !== undefined))) return;
-      const placed = { ...services, partition, outage: () => nodes.outage };
+      const placed = { ...services, partition, rivals, outage: () => nodes.outage };
       const member = await allocations.place(node, pod.metadata);
       await ensureJob(pod, member, resolvers, placed).finally(() => allocations.submitted());
     },

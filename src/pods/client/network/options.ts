@@ -49,10 +49,11 @@ export const networkKeys = {
 
 export type NetworkOptions = z.output<z.ZodObject<typeof networkKeys>> & { apiServer?: string };
 
-/** kube-proxy and CoreDNS read these of all namespaces. */
 export const networkRights: readonly Right[] = [
-  resources.services,
-  resources.endpointSlices,
-  resources.namespaces,
-  resources.serviceCIDRs,
-].map((resource) => right(resource, "list watch", { unless: { network: "host" } }));
+  // kube-proxy and CoreDNS read these of all namespaces.
+  ...[resources.services, resources.endpointSlices, resources.namespaces, resources.serviceCIDRs].map((resource) =>
+    right(resource, "list watch", { unless: { network: "host" } }),
+  ),
+  // For the names in the hosts files of pods on their host's network.
+  right(resources.endpointSlices, "list watch", { forPods: true }),
+];

@@ -7,10 +7,10 @@ import { tunnel } from "../../protocol/tunnel.ts";
 
 const openDeadlineMs = 20_000;
 
-/** Asks a supervisor for a port of the pod or for a log. A stream that the supervisor did not end is destroyed. */
+/** Asks a supervisor for a port of the pod, a log or a waiting call. A stream that the supervisor did not end is destroyed. */
 export function openStream(
   socket: Duplex,
-  request: Extract<Request, { type: "portForward" | "logs" }>,
+  request: Extract<Request, { type: "portForward" | "logs" | "apiCall" }>,
   signal: AbortSignal,
 ): Promise<Duplex> {
   const opened = new Promise<Duplex>((resolve, reject) => {

@@ -9,6 +9,7 @@ import { type Site, SiteError } from "../../../site/site.ts";
 import type { Announcement, JobSpec } from "../../protocol/job.ts";
 import type { PodFolder, SupervisorSpec, SupervisorStatus } from "../../protocol/pod-folder.ts";
 import { withoutSecrets } from "../../protocol/secret-spec.ts";
+import { carryApiCall } from "../host-network/api-route.ts";
 import { logInstance } from "../supervised-streams.ts";
 import { SupervisorClient } from "../supervisor-client.ts";
 import { connectToJob } from "./connect.ts";
@@ -132,14 +133,30 @@ export class RemoteSupervisor {
     this.#options.changed(before);
   }
 
+  async #carryApiCall(): Promise<void> {
+    const { signal } = this.#following;
+    const server = this.spec?.apiRoute?.server;
+    try {
+      if (server) await carryApiCall(await this.connect(signal), server, signal);
+    } catch (error) {
+      const message = `A call of the pod could not be carried to the API server: ${messageOf(error)}`;
+      if (!signal.aborted) this.#options.event({ type: "Warning", reason: "ApiCallFailed", message });
+    }
+  }
+
   async #follow(): Promise<void> {
     const { signal } = this.#following;
     const { changed, event } = this.#options;
+    const observer = {
+      status: (status: SupervisorStatus) => this.#take(status),
+      event,
+      apiCallWaits: () => void this.#carryApiCall(),
+    };
     this.#isFollowed = true;
     if (!this.status) changed(undefined);
     for (let failures = 1; !signal.aborted && !this.status?.finished; failures++) {
       try {
-        await this.client.watch(await this.connect(signal), { status: (status) => this.#take(status), event }, signal);
+        await this.client.watch(await this.connect(signal), observer, signal);
         failures = 1;
       } catch (error) {
         const message = `${messageOf(error)}. Status and logs come through the work folder; exec and port-forward fail.`;

@@ -5,6 +5,8 @@ import type { Site } from "../../../site/site.ts";
 import { oneIdentity, ownersFileOf, ownersText } from "../../protocol/owners.ts";
 import type { ApptainerRuntimeSpec, ContainerSpec } from "../../protocol/pod-folder.ts";
 import { findCgroupParents } from "../../supervisor/cgroups/parents.ts";
+import { apiRouteOf } from "../host-network/api-route.ts";
+import { ClusterNames } from "../host-network/cluster-names.ts";
 import type { PodNetwork } from "../network/pod-network.ts";
 import { volumeSpecs } from "../volumes.ts";
 import { markFileVariables } from "./file-variables.ts";
@@ -30,6 +32,8 @@ export interface ApptainerOptions {
   network: Pick<PodNetwork, "plan" | "release" | "features">;
   /** Where pods on the host's network reach the API server. Undefined leaves them the address of its Service. */
   apiServer: { host: string; port: number } | undefined;
+  /** Where the supervisors of pods on the host's network find the cluster's names. Default: they get none. */
+  namesFile?: string;
   /** Containers run on other hosts, so this one's cgroups say nothing. */
   elsewhere?: boolean;
 }
@@ -76,6 +80,7 @@ export async function apptainerPlanner(
   const images = site.images({ ...cache, keepsTrees: !options.elsewhere });
   const store = new ImageStore({ images, insecureRegistries, imagePaths, log, signal, event, changed: resync });
   const cgroups = options.elsewhere ? {} : findCgroupParents();
+  const names = options.namesFile === undefined ? undefined : new ClusterNames(context, site, options.namesFile);
   let checked = false;
   /** Nothing tells us when a profile appears or is mended. */
   const awaitingProfiles = new Set<string>();
@@ -101,6 +106,9 @@ export async function apptainerPlanner(
       const ofImages = await imageVolumes(pod, store, resolvers.resolvePullSecrets);
       const network = await options.network.plan(pod, resolvers, previous);
       const podIP = network?.address ?? hostIP;
+      const clusterNames = network ? undefined : await names?.plan(pod, previous, resolvers.signal);
+      const apiRoute = !network && apiServer && options.elsewhere ? apiRouteOf(apiServer, previous) : undefined;
+      const called = apiRoute ? { host: apiRoute.marks.host, port: Number(apiRoute.marks.port) } : apiServer;
       const readsLayers = previous ? previous.readsLayers : true;
       // The supervisor of 0.1.0 does not say so itself.
       for (const volume of readsLayers ? [] : volumes) {
@@ -112,6 +120,8 @@ export async function apptainerPlanner(
         volumes: [...volumes, ...ofImages.volumes],
         awaitsVolumes: pod.spec.containers.some(holdsBack) || undefined,
         network,
+        clusterNames,
+        apiRoute,
         etc: previous?.etc ?? networkFiles(pod, podIP),
         resolver: previous ? previous.resolver : resolverOf(pod, network !== undefined),
         async launch(container): Promise<ContainerSpec["launch"]> {
@@ -130,7 +140,7 @@ export async function apptainerPlanner(
           if (blocked) return { blocked };
           const { marked, fileVariables } = markFileVariables(uid, container, image.config.Env);
           const resolved = await resolvers.resolveContainer(marked, {
-            apiServer: network ? undefined : apiServer,
+            apiServer: network ? undefined : called,
             podIPs: [podIP],
           });
           const launch = imageLaunch(pod, container, resolved, image);
@@ -147,6 +157,7 @@ export async function apptainerPlanner(
     backsOff: (uid, container) => void store.refresh(uid, container),
     release(uid): Promise<void> {
       options.network.release(uid);
+      names?.release(uid);
       return store.release(uid);
     },
     removeUnusedImages: () => images.removeUnused(),

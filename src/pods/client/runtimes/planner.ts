@@ -21,7 +21,7 @@ export interface RuntimePlanner {
 
 export interface PodPlan extends Pick<
   SupervisorSpec,
-  "volumes" | "awaitsVolumes" | "etc" | "readsLayers" | "network" | "resolver"
+  "volumes" | "awaitsVolumes" | "etc" | "readsLayers" | "network" | "resolver" | "clusterNames" | "apiRoute"
 > {
   /** May throw a `WaitingError` or a `PodRefusedError` that concerns this container alone. */
   launch(container: Container): Promise<ContainerSpec["launch"]>;

@@ -2,6 +2,7 @@ import type { Duplex } from "node:stream";
 import { messageOf } from "../../../data/errors.ts";
 import { Channel, type Message } from "../../protocol/channel.ts";
 import { formatVersion } from "../../protocol/pod-folder.ts";
+import type { ApiRelay } from "../host-network/api-relay.ts";
 import type { PodState } from "../pod-state.ts";
 import type { PodRunner } from "../pod/pod-runner.ts";
 import { serveAttach, serveExec, serveLog, servePortForward } from "./streams.ts";
@@ -10,10 +11,12 @@ import { serveAttach, serveExec, serveLog, servePortForward } from "./streams.ts
 export class ChannelServer {
   readonly #pod: PodState;
   readonly #runner: PodRunner;
+  readonly #relay: ApiRelay | undefined;
   readonly #watchers = new Set<Channel>();
   readonly #streams = new Set<Promise<void>>();
 
-  constructor(pod: PodState, runner: PodRunner) {
+  constructor(pod: PodState, runner: PodRunner, relay?: ApiRelay) {
+    this.#relay = relay;
     this.#pod = pod;
     this.#runner = runner;
   }
@@ -26,7 +29,7 @@ export class ChannelServer {
           channel.send({ type: "error", message: messageOf(error) });
         });
         // A forwarded connection has no last output to wait for.
-        if (request.type === "portForward") void served.then(() => channel.end());
+        if (request.type === "portForward" || request.type === "apiCall") void served.then(() => channel.end());
         else if (request.type !== "watch") this.#finish(channel, served);
       },
     });
@@ -65,6 +68,8 @@ export class ChannelServer {
         return serveAttach(channel, request, this.#runner.runningContainer(request.container));
       case "portForward":
         return servePortForward(channel, request.port, await this.#runner.sandbox());
+      case "apiCall":
+        return this.#relay?.serve(channel);
       case "logs":
         return serveLog(channel, request, this.#pod.folder);
       default:
@@ -88,9 +93,11 @@ export class ChannelServer {
       status: (status) => send({ type: "status", status }),
       event: (event) => send({ type: "event", event }),
     });
+    const leaveRelay = this.#relay?.watch(() => send({ type: "apiCallWaits" }));
     this.#watchers.add(channel);
     await channel.closed;
     this.#watchers.delete(channel);
     leave();
+    leaveRelay?.();
   }
 }

@@ -178,8 +178,8 @@ export class ContainerLoop {
     let process: RunningContainer;
     try {
       sandbox = await this.#services.sandbox();
-      for (const port of sandbox.network.portsInUse(container)) {
-        const message = `Port ${port} is in use on the host, whose network pods share. Probes of it reach the other listener.`;
+      for (const port of await sandbox.network.portsInUse(container)) {
+        const message = `Port ${port} is in use on the host, whose network this pod shares. Its probes of the port fail until the pod itself listens there.`;
         this.#event("Warning", "PortInUse", message);
       }
       log = new LogWriter(pod.folder.logs(container.name), number, pod.spec.logs, (cause) => {

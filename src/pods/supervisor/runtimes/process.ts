@@ -7,7 +7,7 @@ import { runCommand } from "../launcher/run-command.ts";
 import type { PodState } from "../pod-state.ts";
 import type { Child, Instance, RunningContainer, Runtime, StreamOptions } from "../runtime.ts";
 import { hostNetwork } from "./host-network.ts";
-import { killMarked, markerVariable } from "./marked-processes.ts";
+import { killMarked, markedProcesses, markerVariable } from "./marked-processes.ts";
 
 /** Runs each container's command as a host process, with no isolation. The containers share the pod's `work` folder. */
 export function processRuntime(pod: PodState, { path }: ProcessRuntimeSpec): Runtime {
@@ -24,8 +24,9 @@ export function processRuntime(pod: PodState, { path }: ProcessRuntimeSpec): Run
     const main = await exec(launch.argv, { stdin: container.stdin ?? false, tty: container.tty ?? false });
     return { ...main, exec, signal: (signal) => signalProcess(main.pid, signal) };
   }
+  const network = hostNetwork(pod, () => markedProcesses(`${spec.workload.uid}-`));
   return {
-    createSandbox: () => Promise.resolve({ network: hostNetwork(pod), startContainer }),
+    createSandbox: () => Promise.resolve({ network, startContainer }),
     clear: ({ id }) => killMarked(id),
   };
 }

@@ -51,6 +51,11 @@ function file(path: string, content: string, mode: number): string {
   return path;
 }
 
+/** Gives the path of a file of /etc that the containers share. One that is there keeps its content. */
+export function etcFile(folder: PodFolder, name: string, content: string): string {
+  return file(join(folder.path, `etc-${name}`), content, 0o644);
+}
+
 /** The pod's mounts together with those that every container has, parents before children. */
 export function withPodFiles(
   volumes: Mount[],
@@ -61,7 +66,7 @@ export function withPodFiles(
   const { resolver: wanted, network } = pod.spec;
   const resolver = wanted && { "resolv.conf": resolverFile(wanted, hostResolverFile(), network !== undefined) };
   const etc = Object.entries({ ...pod.spec.etc, ...resolver }).map(([name, content]) => ({
-    ...builtIn(file(join(pod.folder.path, `etc-${name}`), content, 0o644), `/etc/${name}`),
+    ...builtIn(etcFile(pod.folder, name, content), `/etc/${name}`),
     // The kubelet itself mounts this one, and always writable.
     readOnly: pod.readOnlyRoot && name !== "hosts",
   }));

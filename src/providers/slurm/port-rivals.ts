@@ -1,0 +1,173 @@
+/**
+ * Keeps apart the pods that declare one port on their host's network. A job is submitted without the hosts of its rivals.
+ * Rivals that wait in the queue together may yet get one host: the second supervisor then exits before its pod begins,
+ * and the job is submitted again.
+ */
+
+import { portsOnHost } from "../../exports/pods.ts";
+import { Changes, messageOf, PodRefusedError, sleep, WaitingError } from "../../exports/sdk.ts";
+import { hasEnded } from "./job-facts.ts";
+import type { JobServices, MemberPod } from "./member-pod.ts";
+import type { SbatchOptions } from "./sbatch-options.ts";
+
+const reviewMs = 250;
+const retryMs = 10_000;
+/** How long a new job holds its rivals back while Slurm has neither placed it nor said why not. */
+const placingMs = 30_000;
+/** sbatch's words for a request that no host is left to meet. */
+const noHostLeft = /node|processors|cpu|memory|generic resource/i;
+
+interface Rivalry {
+  /** As Slurm names them. */
+  hosts: string[];
+  /** A rival is about to get its host. */
+  isOpen: boolean;
+}
+
+interface Exclusion {
+  /** The pod's own `--exclude`. */
+  own: string[];
+  /** What was added to that. Undefined for a job of an earlier farlet. */
+  added: string[] | undefined;
+  notBefore?: number;
+}
+
+function portsOf({ supervisor: { spec } }: MemberPod): string[] {
+  return spec ? portsOnHost(spec) : [];
+}
+
+function hostOf({ supervisor, allocation: { job } }: MemberPod): string | undefined {
+  return supervisor.announcement?.host ?? ((typeof job === "object" && job.hosts) || undefined);
+}
+
+function ownExclusion(options: SbatchOptions): string[] {
+  const given = options.get("exclude");
+  return typeof given === "string" ? [given] : [];
+}
+
+export class PortRivals {
+  readonly #services: JobServices;
+  readonly #pods: () => MemberPod[];
+  readonly #changes = new Changes();
+  readonly #submitting = new Set<MemberPod>();
+  /** The pods without a job, and the rivalry that each of them met. */
+  readonly #held = new Map<MemberPod, string>();
+  /** Of the jobs that may still be in the queue. */
+  readonly #exclusions = new Map<MemberPod, Exclusion>();
+
+  constructor(services: JobServices, pods: () => MemberPod[]) {
+    this.#services = services;
+    this.#pods = pods;
+    void this.#keepReviewing();
+  }
+
+  /** Calls `submit` with the rivals' hosts excluded, or throws why the pod waits. */
+  async submit(
+    pod: MemberPod,
+    options: SbatchOptions,
+    submit: (options: SbatchOptions) => Promise<void>,
+  ): Promise<void> {
+    const ports = portsOf(pod);
+    if (ports.length === 0) return submit(options);
+    const rivalry = this.#rivalry(ports);
+    const { hosts, isOpen } = rivalry;
+    const hold = (why: string): WaitingError => {
+      this.#held.set(pod, JSON.stringify(rivalry));
+      this.#changes.notify();
+      return new WaitingError(`The pod declares ${ports.join(", ")} on its host's network, ${why}`, "WaitingForPort");
+    };
+    if (isOpen) throw hold("and waits to see which host Slurm gives to another pod with such a port.");
+    const own = ownExclusion(options);
+    const excluded = `other pods have such a port on ${hosts.join(",")}`;
+    this.#held.delete(pod);
+    this.#submitting.add(pod);
+    pod.exclusionNote = hosts.length > 0 ? `It needs a host for ${ports.join(", ")}, and ${excluded}.` : undefined;
+    try {
+      await submit(hosts.length > 0 ? new Map([...options, ["exclude", [...own, ...hosts].join(",")]]) : options);
+    } catch (error) {
+      if (hosts.length === 0 || !(error instanceof PodRefusedError) || !noHostLeft.test(error.message)) throw error;
+      const advice = `It waits for one of them to end. A Deployment that has no spare host needs "maxSurge: 0".`;
+      throw hold(`${excluded}, and no other host fits. ${advice} ${error.message}`);
+    } finally {
+      this.#submitting.delete(pod);
+      this.#exclusions.set(pod, { own, added: hosts });
+      this.#changes.notify();
+    }
+  }
+
+  /** For a pod that has a job, which an earlier farlet may have submitted. */
+  follow(pod: MemberPod, options: SbatchOptions): void {
+    // Without options its annotations are spoilt, and what it excludes by itself is not known.
+    if (this.#exclusions.has(pod) || pod.claimedBy || options.size === 0 || portsOf(pod).length === 0) return;
+    this.#exclusions.set(pod, { own: ownExclusion(options), added: undefined });
+    this.#changes.notify();
+  }
+
+  #rivalry(ports: string[]): Rivalry {
+    const rivals = this.#pods().filter(
+      (pod) =>
+        (this.#submitting.has(pod) || (pod.allocation.wasTried && !pod.over && !hasEnded(pod.allocation.job))) &&
+        portsOf(pod).some((port) => ports.includes(port)),
+    );
+    const isBeingPlaced = (pod: MemberPod): boolean => {
+      const { job, submittedAt } = pod.allocation;
+      const isQueued = typeof job === "object" && job.reason !== "";
+      return this.#submitting.has(pod) || (!hostOf(pod) && !isQueued && performance.now() - submittedAt < placingMs);
+    };
+    return {
+      hosts: [...new Set(rivals.flatMap((pod) => hostOf(pod) ?? []))].sort(),
+      isOpen: rivals.some(isBeingPlaced),
+    };
+  }
+
+  async #keepReviewing(): Promise<void> {
+    const { signal } = this.#services.context;
+    while (!signal.aborted) {
+      await this.#changes.until(() => this.#held.size + this.#exclusions.size > 0, Infinity, signal);
+      await sleep(reviewMs, signal);
+      if (!signal.aborted) this.#review();
+    }
+  }
+
+  #review(): void {
+    const present = new Set(this.#pods().filter(({ over, isStopping }) => !over && !isStopping));
+    const byPorts = new Map<string, Rivalry>();
+    const rivalryOf = (pod: MemberPod): Rivalry => {
+      const ports = portsOf(pod);
+      const rivalry = byPorts.get(ports.join()) ?? this.#rivalry(ports);
+      byPorts.set(ports.join(), rivalry);
+      return rivalry;
+    };
+    for (const [pod, met] of this.#held) {
+      if (present.has(pod) && (rivalryOf(pod).isOpen || JSON.stringify(rivalryOf(pod)) === met)) continue;
+      this.#held.delete(pod);
+      if (present.has(pod)) pod.resync();
+    }
+    for (const [pod, exclusion] of this.#exclusions) {
+      const isOver = !present.has(pod) || !pod.allocation.wasTried || hostOf(pod) !== undefined;
+      if (isOver) this.#exclusions.delete(pod);
+      else this.#giveBack(pod, exclusion, rivalryOf(pod).hosts);
+    }
+  }
+
+  /** Lets a queued job have the hosts that its rivals have left. None is added: Slurm holds a job that loses its last. */
+  #giveBack(pod: MemberPod, exclusion: Exclusion, hosts: string[]): void {
+    const { context, controller } = this.#services;
+    const { id, job } = pod.allocation;
+    const { own, added, notBefore = 0 } = exclusion;
+    const kept = added?.filter((host) => hosts.includes(host)) ?? [];
+    const isQueued = typeof job === "object" && job.state === "PENDING";
+    if (!id || !isQueued || kept.length === added?.length || performance.now() < notBefore) return;
+    exclusion.notBefore = Infinity;
+    controller.exclude(id, [...own, ...kept], context.signal).then(
+      () => {
+        Object.assign(exclusion, { added: kept, notBefore: 0 });
+        if (kept.length === 0) pod.exclusionNote = undefined;
+      },
+      (error: unknown) => {
+        exclusion.notBefore = performance.now() + retryMs;
+        context.log.info({ job: id, error: messageOf(error) }, "cannot give a queued job back its hosts");
+      },
+    );
+  }
+}
