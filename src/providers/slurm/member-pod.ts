@@ -46,6 +46,8 @@ export interface StoredPod {
 const patienceSeconds = 10;
 
 const relaunchBackoff = { initialMs: 10_000, maxMs: 300_000 };
+/** The next job avoids that host, and the pod's peers may be waiting for it. */
+const lostPortBackoff = { initialMs: 500, maxMs: 60_000 };
 /** For a pod that runs to completion, whose host may never have the work folder. */
 const mostRelaunches = 5;
 
@@ -236,8 +238,10 @@ export class MemberPod implements Member {
     });
     const neverLaunched = !announcement && facts.failure?.reason === "SlurmJobFailed";
     const lostPort = neverLaunched && new RegExp(`${jobWords.portClaimed} .*`).exec(output)?.[0];
-    if (lostPort)
-      return this.#launchAgain({ reason: "WaitingForPort", message: `The job will be submitted again: ${lostPort}.` });
+    if (lostPort) {
+      const message = `The job will be submitted again: ${lostPort}.`;
+      return this.#launchAgain({ reason: "WaitingForPort", message }, lostPortBackoff);
+    }
     if (facts.waiting && !over && this.exclusionNote) facts.waiting.message += ` ${this.exclusionNote}`;
     if (facts.failure && neverLaunched && (this.#restartsAlways || this.#foundNoFolder()))
       return this.#launchAgain(facts.failure);
@@ -260,9 +264,9 @@ export class MemberPod implements Member {
   }
 
   /** A controller would replace a failed pod at once and without end, so one that never ran waits and tries again. */
-  #launchAgain(cause: Cause): void {
+  #launchAgain(cause: Cause, backoff = relaunchBackoff): void {
     const failures = (this.#relaunch?.failures ?? 0) + 1;
-    this.#relaunch = { cause, failures, dueAt: performance.now() + backoffMs(relaunchBackoff, failures, 0) };
+    this.#relaunch = { cause, failures, dueAt: performance.now() + backoffMs(backoff, failures, 0) };
     this.allocation.withdraw();
     this.resync();
   }

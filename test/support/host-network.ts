@@ -1,0 +1,51 @@
+// What a user checks of pods on their host's network, on any node that runs real containers.
+
+import type { Container, PodSpec } from "../../src/kube/api/types.ts";
+import { manifestsOf } from "./cluster.ts";
+import { outputOf, type ContainerNode } from "./container-fixture.ts";
+import { eventually } from "./eventually.ts";
+import { withLibraries } from "./images.ts";
+import { freePort } from "./ports.ts";
+
+export const quick = { terminationGracePeriodSeconds: 1 };
+
+export function service(name: string, spec: object) {
+  return { apiVersion: "v1", kind: "Service", metadata: { name }, spec: { selector: { app: name }, ...spec } };
+}
+
+export function applyAll({ pods }: Pick<ContainerNode, "pods">, ...objects: object[]) {
+  return pods.kubectl(["apply", "-f", "-"], { input: manifestsOf(objects) });
+}
+
+/** Kubernetes's own pattern for a Job whose pods find each other. Gives what both have printed. */
+export async function runIndexedJob(node: ContainerNode, more: Partial<Container> = {}, annotations = {}) {
+  const port = await freePort();
+  const script = `if [ $JOB_COMPLETION_INDEX = 0 ]; then nc -l -p ${port} -e sh -c 'read n; echo sum $((n + 1)) | tee /sum'; cat /sum
+    else for try in $(seq 60); do echo 2 | nc train-0.train ${port} 2>/dev/null && exit; sleep 1; done; exit 1; fi`;
+  const containers = [node.shell(script.replaceAll("$", "$$$$"), more)];
+  const { spec } = node.pods.manifest("", { subdomain: "train", restartPolicy: "Never", containers });
+  const template = { metadata: { labels: { app: "train" }, annotations }, spec };
+  await applyAll(node, service("train", { clusterIP: "None" }), {
+    apiVersion: "batch/v1",
+    kind: "Job",
+    metadata: { name: "train" },
+    spec: { completionMode: "Indexed", completions: 2, parallelism: 2, backoffLimit: 0, template },
+  });
+  const states = () => node.pods.kubectl(["get", "pods", "-l", "app=train", "-o", "wide", "--no-headers"]);
+  await eventually(states, 25_000).toMatch(/Completed.*Completed/s);
+  return node.pods.kubectl(["logs", "-l", "app=train"]);
+}
+
+export async function curlImage({ registry }: ContainerNode) {
+  return (await registry.push("curl:1", { files: withLibraries("/bin/curl", "/usr/bin/curl") })).reference;
+}
+
+const account = "/var/run/secrets/kubernetes.io/serviceaccount";
+/** A shell command that takes a path, and calls the API server as an in-cluster client does. */
+export const callApi = `curl -sS --cacert ${account}/ca.crt -H "Authorization: Bearer $(cat ${account}/token)" https://$KUBERNETES_SERVICE_HOST:$KUBERNETES_SERVICE_PORT`;
+
+/** The address that the pod is given, on a line, and the API server's answer. */
+export async function apiFromPod(node: ContainerNode, name: string, spec: Partial<PodSpec> = {}) {
+  const script = `echo $(KUBERNETES_PORT); ${callApi}/api`;
+  return outputOf(node, name, script, { image: await curlImage(node) }, spec);
+}
