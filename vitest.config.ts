@@ -18,7 +18,7 @@ const long = [
   "dev/*",
   "kube/informer",
   "modules/{liveness,node-base,ownership,replicas,restore}",
-  "network/host-{far,ports,processes}",
+  "network/host-{far,processes,slurm}",
   "node/{own-cluster,replicas,restore}",
   "operate/*",
   "pod/{crash,requests,streams}",

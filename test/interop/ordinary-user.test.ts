@@ -29,6 +29,11 @@ test.for(["containers/", "slurm/as-anywhere"])("test/cluster/%s passes as an ord
 });
 
 test("an ordinary user who has subordinate ids gets several users", async (context) => {
-  const files = ["test/cluster/users/", "test/cluster/slurm/image-forms", "test/interop/stock-servers"];
-  expect(await runAsNobody(context, files, true)).toContain("Test Files  3 passed (3)");
+  const files = [
+    "test/cluster/users/",
+    "test/cluster/slurm/image-forms",
+    "test/cluster/network/host-local",
+    "test/interop/stock-servers",
+  ];
+  expect(await runAsNobody(context, files, true)).toContain("Test Files  4 passed (4)");
 });

@@ -18,13 +18,13 @@ export function applyAll({ pods }: Pick<ContainerNode, "pods">, ...objects: obje
 }
 
 /** Kubernetes's own pattern for a Job whose pods find each other. Gives what both have printed. */
-export async function runIndexedJob(node: ContainerNode, more: Partial<Container> = {}, annotations = {}) {
+export async function runIndexedJob(node: ContainerNode, more: Partial<Container> = {}) {
   const port = await freePort();
   const script = `if [ $JOB_COMPLETION_INDEX = 0 ]; then nc -l -p ${port} -e sh -c 'read n; echo sum $((n + 1)) | tee /sum'; cat /sum
     else for try in $(seq 60); do echo 2 | nc train-0.train ${port} 2>/dev/null && exit; sleep 1; done; exit 1; fi`;
   const containers = [node.shell(script.replaceAll("$", "$$$$"), more)];
   const { spec } = node.pods.manifest("", { subdomain: "train", restartPolicy: "Never", containers });
-  const template = { metadata: { labels: { app: "train" }, annotations }, spec };
+  const template = { metadata: { labels: { app: "train" } }, spec };
   await applyAll(node, service("train", { clusterIP: "None" }), {
     apiVersion: "batch/v1",
     kind: "Job",
@@ -32,7 +32,7 @@ export async function runIndexedJob(node: ContainerNode, more: Partial<Container
     spec: { completionMode: "Indexed", completions: 2, parallelism: 2, backoffLimit: 0, template },
   });
   const states = () => node.pods.kubectl(["get", "pods", "-l", "app=train", "-o", "wide", "--no-headers"]);
-  await eventually(states, 25_000).toMatch(/Completed.*Completed/s);
+  await eventually(states).toMatch(/Completed.*Completed/s);
   return node.pods.kubectl(["logs", "-l", "app=train"]);
 }
 

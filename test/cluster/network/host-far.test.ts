@@ -1,9 +1,8 @@
-// Pods on their host's network, on a Slurm whose second host has no route to the API server.
+// Pods on their host's network, on a Slurm whose two hosts have no route to the API server.
 
 import { describe, expect, test } from "vitest";
-import { cluster } from "../../support/cluster.ts";
 import { eventually } from "../../support/eventually.ts";
-import { missingForFarHost, slurmWithFarHost } from "../../support/far-host.ts";
+import { missingForFarHost, slurmWithTwoFarHosts } from "../../support/far-host.ts";
 import { apiFromPod, callApi, curlImage, quick, runIndexedJob } from "../../support/host-network.ts";
 import { needs } from "../../support/interop.ts";
 import { asNobody } from "../../support/nobody.ts";
@@ -14,22 +13,19 @@ import { useSlurmNode } from "../../support/slurm-node.ts";
 const missing = missingForFarHost();
 
 describe("under network: host", () => {
-  const settings = { startSlurm: slurmWithFarHost, partition: "far", unwatched: true, provider: { network: "host" } };
+  const settings = { startSlurm: slurmWithTwoFarHosts, unwatched: true, provider: { network: "host" } };
   const node = (missing ? undefined : useSlurmNode(settings))!;
-  const near = () => ({ nodeSelector: { "kubernetes.io/hostname": `${node.prefix}-main` } });
+  const on = (partition: string) => ({ nodeSelector: { "kubernetes.io/hostname": `${node.prefix}-${partition}` } });
 
   test("the pods of an Indexed Job find each other by name on two hosts", async (context) => {
     needs(context, missing);
-    const annotations = { "slurm.farlet.io/flags": "--partition=far,main --mem=10" };
-    expect(await runIndexedJob(node, { ports: [{ containerPort: 29500 }] }, annotations)).toBe("sum 3\nsum 3\n");
+    expect(await runIndexedJob(node, { ports: [{ containerPort: 29500 }] })).toBe("sum 3\nsum 3\n");
     const addresses = await node.pods.kubectl(["get", "pods", "-l", "app=train", "-o", "jsonpath={..podIP}"]);
     expect(new Set(addresses.split(" ")).size).toBe(2);
   });
 
-  test("a host that reaches the API server calls it directly, and another through farlet", async (context) => {
+  test("a pod calls the API server through farlet, with a certificate that verifies", async (context) => {
     needs(context, missing);
-    const direct = new RegExp(`^tcp://${new URL(cluster.server).host}\n.*"APIVersions"`, "s");
-    expect(await apiFromPod(node, "direct", near())).toMatch(direct);
     expect(await apiFromPod(node, "relayed")).toMatch(/^tcp:\/\/kubernetes\.default\.svc:\d+\n.*"APIVersions"/s);
   });
 
@@ -37,7 +33,11 @@ describe("under network: host", () => {
     needs(context, missing);
     const { pods, slurm } = node;
     const script = `echo $KUBERNETES_SERVICE_PORT; while sleep 0.2; do ${callApi}/api | grep -c APIVersions; done`;
-    await pods.apply("client", { ...quick, containers: [node.shell(script, { image: await curlImage(node) })] });
+    await pods.apply("client", {
+      ...quick,
+      ...on("far"),
+      containers: [node.shell(script, { image: await curlImage(node) })],
+    });
     await pods.ready("client");
     const many = `for i in $(seq 20); do ${callApi}/api & done | grep -c APIVersions`;
     expect(await pods.kubectl(["exec", "client", "--", "sh", "-c", many])).toBe("20\n");
@@ -58,13 +58,17 @@ describe("under network: host", () => {
     needs(context, missing);
     const { pods, slurm } = node;
     const port = await freePort();
-    const apply = (name: string, script: string, host?: string, spec = {}) => {
+    const apply = (name: string, script: string, host?: string, spec = on("far")) => {
       const readinessProbe = { tcpSocket: { host, port }, periodSeconds: 1, timeoutSeconds: 30 };
-      return node.run(name, "", "--mem=10", { ...quick, ...spec, containers: [node.shell(script, { readinessProbe })] });
+      return node.run(name, "", "--mem=10", {
+        ...quick,
+        ...spec,
+        containers: [node.shell(script, { readinessProbe })],
+      });
     };
     await apply("owner", `httpd -f -p ${slurm.far.address}:${port}`);
     await pods.ready("owner");
-    await Promise.all([apply("idle", "sleep 600"), apply("remote", "sleep 600", slurm.far.address, near())]);
+    await Promise.all([apply("idle", "sleep 600"), apply("remote", "sleep 600", slurm.far.address, on("farther"))]);
     await pods.ready("remote");
     await eventually(async () => JSON.stringify(await pods.events("idle"))).toContain("is not this pod's");
     expect(condition(await pods.get("idle"), "Ready")?.status).toBe("False");

@@ -27,7 +27,10 @@ describe.concurrent("under network: host", () => {
     });
     const headless = service("db", { clusterIP: "None", selector: undefined });
     await applyAll(node, headless, slice("192.0.2.1", true), service("web", { ports: [{ port: 80 }] }));
-    await pods.apply("reader", { ...quick, containers: [node.shell("printf '192.0.2.9 mine' >>/etc/hosts; sleep 600")] });
+    await pods.apply("reader", {
+      ...quick,
+      containers: [node.shell("printf '192.0.2.9 mine' >>/etc/hosts; sleep 600")],
+    });
     await pods.ready("reader");
     const resolve = (...names: string[]) =>
       exec("reader", `for n in ${names.join(" ")}; do grep -E "^[^#].* $n( |$)" /etc/hosts | cut -d' ' -f1; done`);
@@ -36,7 +39,10 @@ describe.concurrent("under network: host", () => {
     await eventually(() => resolve(...names)).toBe("192.0.2.1\n".repeat(8));
     const clusterIP = await pods.kubectl(["get", "service", "web", "-o", "jsonpath={.spec.clusterIP}"]);
     await eventually(() => resolve("web")).toBe(`${clusterIP}\n`);
-    expect([await resolve("kubernetes"), await resolve("kubernetes.default")]).toEqual(["", expect.stringMatching(/\.1\n$/)]);
+    expect([await resolve("kubernetes"), await resolve("kubernetes.default")]).toEqual([
+      "",
+      expect.stringMatching(/\.1\n$/),
+    ]);
 
     const hostsOf = (name: string, spec: object) => outputOf(node, name, "cat /etc/hosts", {}, spec);
     const [plain, peer] = await Promise.all([
@@ -66,7 +72,11 @@ describe.concurrent("under network: host", () => {
     onTestFinished(() => void neighbour.close());
     await once(neighbour.listen(port, "127.0.0.1"), "listening");
     const httpGet = { host: "localhost", port };
-    const server = node.shell(`until httpd -f -p 127.0.0.1:${port} 2>/dev/null; do sleep 0.1; done`, { name: "s", restartPolicy: "Always" });
+    const server = node.shell(`until httpd -f -p 127.0.0.1:${port} 2>/dev/null; do sleep 0.1; done`, {
+      name: "s",
+      restartPolicy: "Always",
+      securityContext: { runAsUser: 999 },
+    });
     const readinessProbe = { tcpSocket: { port }, periodSeconds: 1, timeoutSeconds: 30 };
     await pods.apply("probed", {
       ...quick,
@@ -74,9 +84,16 @@ describe.concurrent("under network: host", () => {
       containers: [node.shell("sleep 600", { readinessProbe, ports: [{ containerPort: port }] })],
     });
     const lifecycle = { postStart: { httpGet } };
-    await pods.apply("hooked", { ...quick, restartPolicy: "Never", containers: [node.shell("sleep 600", { lifecycle })] });
-    const told = async (name: string) => (await pods.events(name)).map(({ reason, message }) => `${reason} ${message}`).join("\n");
-    await eventually(() => told("probed")).toMatch(/PortInUse .*Unhealthy .*connection refused \(the listener .* is not this pod's/s);
+    await pods.apply("hooked", {
+      ...quick,
+      restartPolicy: "Never",
+      containers: [node.shell("sleep 600", { lifecycle })],
+    });
+    const told = async (name: string) =>
+      (await pods.events(name)).map(({ reason, message }) => `${reason} ${message}`).join("\n");
+    await eventually(() => told("probed")).toMatch(
+      /PortInUse .*Unhealthy .*connection refused \(the listener .* is not this pod's/s,
+    );
     await eventually(() => told("hooked")).toContain("FailedPostStartHook");
     expect([calls, condition(await pods.get("probed"), "Ready")?.status]).toEqual([0, "False"]);
     neighbour.close();

@@ -3,6 +3,8 @@
  * several reads. So no line ever moves: it is written as a comment, and its first byte alone turns it on and off.
  */
 
+import { grouped } from "../../../data/grouped.ts";
+
 /** Ends the lines that are ours. All others are left as they are. */
 const mark = " #farlet";
 /** Lines are padded to a multiple of this, so that one can take the place of another. */
@@ -45,16 +47,15 @@ export function nextEdits(file: string, lines: readonly string[], isQuiet: (at: 
   if (missing.size === 0) return unwanted.map(({ at }) => ({ at, text: "#" }));
 
   const off = slots.filter(({ text }) => text.startsWith("#"));
-  const byText = new Map(off.map((slot) => [slot.text, slot]));
+  const byText = grouped(off, ({ text }) => [text]);
   const turnedOn = [...missing].flatMap((text) => {
-    const slot = byText.get(`#${text.slice(1)}`);
-    return slot && byText.delete(slot.text) ? { at: slot.at, text: text.charAt(0) } : [];
+    const slot = byText.get(`#${text.slice(1)}`)?.pop();
+    return slot ? { at: slot.at, text: text.charAt(0) } : [];
   });
   if (turnedOn.length > 0) return turnedOn;
 
-  const free = new Map<number, number[]>();
-  for (const { at, text } of off) if (isQuiet(at) && !free.get(text.length)?.push(at)) free.set(text.length, [at]);
-  const placed = Array.from(missing, (text) => ({ at: free.get(text.length)?.pop(), text: `#${text.slice(1)}` }));
+  const free = grouped(off, ({ at, text }) => (isQuiet(at) ? [text.length] : []));
+  const placed = Array.from(missing, (text) => ({ at: free.get(text.length)?.pop()?.at, text: `#${text.slice(1)}` }));
   const added = placed.flatMap(({ at, text }) => (at === undefined ? `${text}\n` : [])).join("");
   const ending = added && [{ text: (/[^\n]$/.test(file) ? "\n" : "") + added }];
   return [...placed.filter(({ at }) => at !== undefined), ...(ending || [])];

@@ -1,8 +1,9 @@
-// Pods on their host's network that declare one port, on a Slurm with two hosts.
+// Pods on their host's network, on a Slurm whose two hosts are this machine.
 
 import { afterEach, expect, test } from "vitest";
+import { cluster } from "../../support/cluster.ts";
 import { eventually } from "../../support/eventually.ts";
-import { quick } from "../../support/host-network.ts";
+import { apiFromPod, quick } from "../../support/host-network.ts";
 import { firstContainer } from "../../support/pods.ts";
 import { useSlurmNode } from "../../support/slurm-node.ts";
 
@@ -57,7 +58,10 @@ test("a queued job gets back the host that its rival has left, also after a rest
   await eventually(() => node.slurm.stateOf(blocker)).toBe("RUNNING");
   await run("first", 7002);
   expect(await hostOf("first")).toBe("n1");
-  for (const [leaving, next] of [["first", "second"], ["second", "third"]]) {
+  for (const [leaving, next] of [
+    ["first", "second"],
+    ["second", "third"],
+  ]) {
     await run(next, 7002);
     await eventually(() => whyWaits(next)).toMatch(/^SlurmPending: .* other pods have such a port on n1/);
     if (next === "third") await node.farlet.kill().then(node.start);
@@ -75,4 +79,11 @@ test("rivals that wait in the queue do not hold each other up, nor run on one ho
   for (const id of jobs) await node.slurm.run("scontrol", "update", `JobId=${id}`, "ReqNodeList=n1");
   await node.slurm.run("scancel", blocker);
   expect([await hostOf("x"), await hostOf("y")].toSorted()).toEqual(["n1", "n2"]);
+  const events = await Promise.all(["x", "y"].map((name) => node.pods.events(name)));
+  expect(events.flat().filter(({ reason }) => reason === "Submitted")).toHaveLength(3);
+});
+
+test("a job whose host reaches the API server calls it directly", async () => {
+  const direct = new RegExp(`^tcp://${new URL(cluster.server).host}\n.*"APIVersions"`, "s");
+  expect(await apiFromPod(node, "direct")).toMatch(direct);
 });
