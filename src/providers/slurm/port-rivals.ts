@@ -4,7 +4,7 @@
  * and the job is submitted again.
  */
 
-import { portsOnHost } from "../../exports/pods.ts";
+import { portsOnHost, type SupervisorSpec } from "../../exports/pods.ts";
 import { Changes, messageOf, PodRefusedError, sleep, WaitingError } from "../../exports/sdk.ts";
 import { hasEnded } from "./job-facts.ts";
 import type { JobServices, MemberPod } from "./member-pod.ts";
@@ -32,8 +32,13 @@ interface Exclusion {
   notBefore?: number;
 }
 
+const portsBySpec = new WeakMap<SupervisorSpec, string[]>();
+
 function portsOf({ supervisor: { spec } }: MemberPod): string[] {
-  return spec ? portsOnHost(spec) : [];
+  if (!spec) return [];
+  const ports = portsBySpec.get(spec) ?? portsOnHost(spec);
+  portsBySpec.set(spec, ports);
+  return ports;
 }
 
 function hostOf({ supervisor, allocation: { job } }: MemberPod): string | undefined {
@@ -52,7 +57,9 @@ export class PortRivals {
   readonly #submitting = new Set<MemberPod>();
   /** The pods without a job, and the rivalry that each of them met. */
   readonly #held = new Map<MemberPod, string>();
-  /** Of the jobs that may still be in the queue. */
+  /** The pods whose jobs this farlet has submitted or taken over. */
+  readonly #known = new WeakSet<MemberPod>();
+  /** Of the jobs that may still be in the queue, and have hosts to get back. */
   readonly #exclusions = new Map<MemberPod, Exclusion>();
 
   constructor(services: JobServices, pods: () => MemberPod[]) {
@@ -90,6 +97,7 @@ export class PortRivals {
       throw hold(`${excluded}, and no other host fits. ${advice} ${error.message}`);
     } finally {
       this.#submitting.delete(pod);
+      this.#known.add(pod);
       this.#exclusions.set(pod, { own, added: hosts });
       this.#changes.notify();
     }
@@ -98,7 +106,8 @@ export class PortRivals {
   /** For a pod that has a job, which an earlier farlet may have submitted. */
   follow(pod: MemberPod, options: SbatchOptions): void {
     // Without options its annotations are spoilt, and what it excludes by itself is not known.
-    if (this.#exclusions.has(pod) || pod.claimedBy || options.size === 0 || portsOf(pod).length === 0) return;
+    if (this.#known.has(pod) || pod.claimedBy || options.size === 0 || portsOf(pod).length === 0) return;
+    this.#known.add(pod);
     this.#exclusions.set(pod, { own: ownExclusion(options), added: undefined });
     this.#changes.notify();
   }
@@ -145,7 +154,7 @@ export class PortRivals {
     }
     for (const [pod, exclusion] of this.#exclusions) {
       const isOver = !present.has(pod) || !pod.allocation.wasTried || hostOf(pod) !== undefined;
-      if (isOver) this.#exclusions.delete(pod);
+      if (isOver || exclusion.added?.length === 0) this.#exclusions.delete(pod);
       else this.#giveBack(pod, exclusion, rivalryOf(pod).hosts);
     }
   }
