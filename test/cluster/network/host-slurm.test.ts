@@ -16,7 +16,8 @@ function run(name: string, containerPort: number, flags = "", protocol = "TCP") 
   const containers = [node.shell("trap exit TERM; sleep 600 & wait", { ports: [{ containerPort, protocol }] })];
   return node.run(name, "", `--mem=10 ${flags}`, { ...quick, containers });
 }
-const hostOf = async (name: string) => (await node.pods.ready(name)).metadata.annotations?.["slurm.farlet.io/host"];
+const hostOf = async (name: string) =>
+  `${(await node.pods.ready(name)).metadata.annotations?.["slurm.farlet.io/host"]}`;
 const whyWaits = async (name: string) => {
   const { reason, message } = firstContainer(await node.pods.get(name))?.state?.waiting ?? {};
   return `${reason}: ${message}`;
