@@ -22,7 +22,7 @@ export { supervisedBackend } from "../pods/client/supervised-backend.ts";
 export { channelStreams } from "../pods/client/supervised-streams.ts";
 export { supervisorSpec } from "../pods/client/supervisor-spec.ts";
 export { evictionGraceSeconds } from "../pods/protocol/eviction.ts";
-export { portsOnHost } from "../pods/protocol/host-network.ts";
+export { portsOnHost } from "../pods/protocol/ports-on-host.ts";
 export { jobVariables, jobWords, preempted, type SiteFacts, warningSignal } from "../pods/protocol/job.ts";
 export {
   type GpuVendor,

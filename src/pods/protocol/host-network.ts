@@ -1,7 +1,5 @@
 /** What a pod on its host's network is told, so that it has the cluster's names and reaches the API server. */
 
-import type { SupervisorSpec } from "./pod-folder.ts";
-
 /** One file for all pods of an entry, which their supervisors follow. */
 export interface NamesFile {
   version: 1;
@@ -33,11 +31,4 @@ export interface ApiRouteSpec {
   server: { host: string; port: number };
   /** They stand for the host and the port that the pod is to call, anywhere in the spec. */
   marks: { host: string; port: string };
-}
-
-/** The ports that a pod declares on its host's network, such as `29500/TCP`. */
-export function portsOnHost({ network, containers }: Pick<SupervisorSpec, "network" | "containers">): string[] {
-  const lasting = network ? [] : containers.filter(({ kind }) => kind === "regular" || kind === "sidecar");
-  const declared = lasting.flatMap(({ ports = [] }) => ports);
-  return [...new Set(declared.map(({ containerPort, protocol = "TCP" }) => `${containerPort}/${protocol}`))].sort();
 }

@@ -3,9 +3,9 @@ import { createServer, type Server } from "node:net";
 import { dirname } from "node:path";
 import { errorCode } from "../../../data/errors.ts";
 import { shortHash } from "../../../data/hash.ts";
-import { portsOnHost } from "../../protocol/host-network.ts";
 import { jobVariables, jobWords, type JobSpec } from "../../protocol/job.ts";
 import type { SupervisorSpec } from "../../protocol/pod-folder.ts";
+import { portsOnHost } from "../../protocol/ports-on-host.ts";
 
 /**
  * Claims the pod's declared ports on this host against the entry's other jobs, and throws if one of them was first.
