@@ -3,6 +3,7 @@ import { deadlineExceeded } from "../../exports/kube.ts";
 import {
   backingOff,
   containerFacts,
+  jobWords,
   type PodFolder,
   RemoteSupervisor,
   type RuntimePlanner,
@@ -45,6 +46,8 @@ export interface StoredPod {
 const patienceSeconds = 10;
 
 const relaunchBackoff = { initialMs: 10_000, maxMs: 300_000 };
+/** The next job avoids that host, and the pod's peers may be waiting for it. */
+const lostPortBackoff = { initialMs: 500, maxMs: 60_000 };
 /** For a pod that runs to completion, whose host may never have the work folder. */
 const mostRelaunches = 5;
 
@@ -57,6 +60,8 @@ export class MemberPod implements Member {
   over = false;
   isStopping = false;
   usefulMinutes = Infinity;
+  /** Why its job may not have some hosts, for as long as it is queued. */
+  exclusionNote: string | undefined;
   readonly #services: JobServices;
   readonly #changes = new Changes();
   #undisturbed: PodFacts["containers"] = {};
@@ -232,6 +237,12 @@ export class MemberPod implements Member {
       stopping: this.isStopping,
     });
     const neverLaunched = !announcement && facts.failure?.reason === "SlurmJobFailed";
+    const lostPort = neverLaunched && new RegExp(`${jobWords.portClaimed} .*`).exec(output)?.[0];
+    if (lostPort) {
+      const message = `The job will be submitted again: ${lostPort}.`;
+      return this.#launchAgain({ reason: "WaitingForPort", message }, lostPortBackoff);
+    }
+    if (facts.waiting && !over && this.exclusionNote) facts.waiting.message += ` ${this.exclusionNote}`;
     if (facts.failure && neverLaunched && (this.#restartsAlways || this.#foundNoFolder()))
       return this.#launchAgain(facts.failure);
     if (over && this.#ensured) for (const event of status?.untoldEvents ?? []) context.event(workload.uid, event);
@@ -253,9 +264,9 @@ export class MemberPod implements Member {
   }
 
   /** A controller would replace a failed pod at once and without end, so one that never ran waits and tries again. */
-  #launchAgain(cause: Cause): void {
+  #launchAgain(cause: Cause, backoff = relaunchBackoff): void {
     const failures = (this.#relaunch?.failures ?? 0) + 1;
-    this.#relaunch = { cause, failures, dueAt: performance.now() + backoffMs(relaunchBackoff, failures, 0) };
+    this.#relaunch = { cause, failures, dueAt: performance.now() + backoffMs(backoff, failures, 0) };
     this.allocation.withdraw();
     this.resync();
   }

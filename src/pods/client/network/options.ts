@@ -62,4 +62,7 @@ const ofServices = [resources.services, resources.endpointSlices, resources.name
   (resource) => right(resource, "list watch", { unless: { network: "host" } }),
 );
 
-export const networkRights: readonly Right[] = [...ofServices, ...ofGateways];
+/** For the hosts files of pods on their host's network. */
+const ofNames = right(resources.endpointSlices, "list watch", { forPods: true });
+
+export const networkRights: readonly Right[] = [...ofServices, ...ofGateways, ofNames];
