@@ -44,7 +44,9 @@ async function leftovers({ stateDir, workDir, far, slurm, base, remoteClient, sh
     ]),
     ...[shared, join(stateDir, "providers"), workDir]
       .flatMap(processesNaming)
-      .map((pid) => readFileSync(`/proc/${pid}/cmdline`, "utf8")),
+      .map((pid) => readFileSync(`/proc/${pid}/cmdline`, "utf8"))
+      // A hub runs as long as farlet does.
+      .filter((command) => !/\/hub-\w+\.cjs\0/.test(command)),
     ...(await slurm.run("squeue", "-h", "-o", "%j")).split("\n").filter(Boolean),
     ...base.states(),
     ...(await Promise.all(copies)).flatMap(({ items }) =>

@@ -14,7 +14,7 @@ import { stopSupervisors } from "../../src/pods/client/shutdown.ts";
 import { cluster, uniqueName } from "../support/cluster.ts";
 import { startRegistry } from "../support/images.ts";
 import { missingProgram, missingRoot, needs } from "../support/interop.ts";
-import { lend, nobody } from "../support/nobody.ts";
+import { asNobody, lend, nobody, withTun } from "../support/nobody.ts";
 import { shell, workspace } from "../support/pods.ts";
 
 const checkout = fileURLToPath(new URL("../..", import.meta.url));
@@ -61,11 +61,12 @@ test("setup, doctor, run and a pod", async (context) => {
     FARLET_CONDA_MIRROR,
     FARLET_DEBIAN_MIRROR,
   };
-  const argv = (command: string) => [join(home, "farlet/dist/cli/main.js"), command, "-c", file];
-  const asNobody = { cwd: home, env, uid: nobody, gid: nobody };
+  const variables = Object.entries(env).flatMap(([name, value]) => (value ? `${name}=${value}` : []));
+  const [program, ...asNewcomer] = [...withTun, "setpriv", ...asNobody, "env", "-i", ...variables];
+  const argv = (command: string) => [...asNewcomer, "node", join(home, "farlet/dist/cli/main.js"), command, "-c", file];
   const farlet = (command: string) =>
     new Promise<string>((resolve) =>
-      execFile("node", argv(command), asNobody, (error, stdout, stderr) =>
+      execFile(program, argv(command), { cwd: home }, (error, stdout, stderr) =>
         resolve(`${stdout}${stderr}exit ${error?.code ?? 0}`),
       ),
     );
@@ -81,9 +82,9 @@ test("setup, doctor, run and a pod", async (context) => {
   // From here on, nothing may need to write to the cache.
   execFileSync("chmod", ["-R", "a-w", cache]);
   expect(await farlet("setup")).toMatch(/^apptainer .*\nnft +\/.*The programs are ready.*exit 0$/s);
-  expect(await farlet("doctor")).toMatch(/container +one started.*No check failed/s);
+  expect(await farlet("doctor")).toMatch(/container +one started.*pod network +this host lets.*No check failed/s);
 
-  const child = spawn("node", argv("run"), { ...asNobody, stdio: ["ignore", "ignore", "inherit"] });
+  const child = spawn(program, argv("run"), { cwd: home, stdio: ["ignore", "ignore", "inherit"] });
   const ended = once(child, "close");
   const [registry, pods] = await Promise.all([startRegistry(), workspace(cluster, node)]);
   context.onTestFinished(async () => {

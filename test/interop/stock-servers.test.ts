@@ -9,26 +9,25 @@ import { subordinateIds } from "../../src/host/subordinate-ids.ts";
 import * as resources from "../../src/kube/api/resources.ts";
 import type { Container, PodSpec } from "../../src/kube/api/types.ts";
 import { claimSpec, newStorage } from "../support/claims.ts";
-import { useContainerNode } from "../support/container-fixture.ts";
+import { outputOf, useContainerNode } from "../support/container-fixture.ts";
 import { eventually } from "../support/eventually.ts";
 import { withLibraries, type TestImage } from "../support/images.ts";
 import { missingProgram, needs } from "../support/interop.ts";
-import { freePort } from "../support/ports.ts";
 import { useSlurmNode } from "../support/slurm-node.ts";
 
 const missing = missingProgram("apt-get");
 const postgres = "/usr/lib/postgresql/15";
 
 const entryPoints = {
-  nginx: `printf 'user app; daemon off; error_log /dev/stderr; pid /tmp/pid; events {}
-    http { access_log /dev/stdout; server { listen %s; root /var/www; } }' "$PORT" >/tmp/conf
+  nginx: `echo 'user app; daemon off; error_log /dev/stderr; pid /tmp/pid; events {}
+    http { access_log /dev/stdout; server { listen 80; root /var/www; } }' >/tmp/conf
     echo served >/var/www/index.html; exec nginx -e /dev/stderr -c /tmp/conf`,
   redis: `if [ "$(id -u)" = 0 ]; then find . ! -user app -exec chown app {} +; exec gosu app "$0"; fi
-    exec redis-server --port "$PORT"`,
+    exec redis-server`,
   postgres: `export PGDATA=/data/pg; mkdir -p $PGDATA /var/run/postgresql; chmod 700 $PGDATA
     if [ "$(id -u)" = 0 ]; then find $PGDATA /var/run/postgresql ! -user app -exec chown app {} +; exec gosu app "$0"; fi
     [ -s $PGDATA/PG_VERSION ] || initdb --no-sync --username=postgres
-    exec postgres -p "$PORT"`,
+    exec postgres`,
 };
 
 async function serversImage(): Promise<TestImage> {
@@ -81,23 +80,24 @@ describe.for(["local", "slurm"])("on %s", (provider) => {
   });
 
   async function serve(name: string, more: Partial<Container> = {}, spec: Partial<PodSpec> = {}) {
-    const port = await freePort();
-    const env = [{ name: "PORT", value: `${port}` }];
     await node.pods.apply(name, {
       restartPolicy: "Never",
-      containers: [{ name: "c", image, command: [`/${name}`], env, ...more }],
+      containers: [{ name: "c", image, command: [`/${name}`], ...more }],
       ...spec,
     });
     const { status } = await node.pods.until(name, (pod) => pod.status?.phase !== "Pending");
     expect(status?.phase, await node.pods.logs(name)).toBe("Running");
-    return { port: `${port}`, run: (...command: string[]) => node.pods.kubectl(["exec", name, "--", ...command]) };
+    return (...command: string[]) => node.pods.kubectl(["exec", name, "--", ...command]);
   }
   const remove = (name: string) => node.pods.kubectl(["delete", "pod", name]);
 
   test("nginx serves from workers that are not root", async (context) => {
     needs(context, missing);
-    const { port, run } = await serve("nginx");
-    await eventually(async () => (await fetch(`http://127.0.0.1:${port}/`)).text()).toBe("served\n");
+    const run = await serve("nginx");
+    await node.pods.kubectl(["label", "pod", "nginx", "app=web"]);
+    await node.pods.kubectl(["create", "service", "clusterip", "web", "--tcp=80"]);
+    const fetchPage = "until wget -qO- http://web 2>/dev/null; do sleep 0.1; done";
+    expect(await outputOf(node, "client", fetchPage)).toBe("served\n");
     const worker = (file: string) => run("sh", "-c", `cat /proc/$(cut -d' ' -f1 /proc/1/task/1/children)/${file}`);
     if (subordinateIds()) expect(await worker("status")).toContain("Uid:\t999\t");
     else expect(await worker("uid_map")).toMatch(/^ +999 /);
@@ -106,8 +106,8 @@ describe.for(["local", "slurm"])("on %s", (provider) => {
 
   test("Redis answers, and saves", async (context) => {
     needs(context, missing);
-    const { port, run } = await serve("redis");
-    await eventually(() => run("redis-cli", "-p", port, "save")).toBe("OK\n");
+    const run = await serve("redis");
+    await eventually(() => run("redis-cli", "save")).toBe("OK\n");
     await remove("redis");
   });
 
@@ -120,12 +120,8 @@ describe.for(["local", "slurm"])("on %s", (provider) => {
       ["create table t as select 42", "SELECT 1\n"],
       ["table t", "42\n"],
     ]) {
-      const { port, run } = await serve(
-        "postgres",
-        { volumeMounts: [{ name: "data", mountPath: "/data" }] },
-        { volumes },
-      );
-      const ask = (sql: string) => run("psql", "-h", "127.0.0.1", "-p", port, "-U", "postgres", "-Atc", sql);
+      const run = await serve("postgres", { volumeMounts: [{ name: "data", mountPath: "/data" }] }, { volumes });
+      const ask = (sql: string) => run("psql", "-h", "127.0.0.1", "-U", "postgres", "-Atc", sql);
       await eventually(() => ask("select 1")).toBe("1\n");
       expect(await ask(query)).toBe(answer);
       await remove("postgres");

@@ -108,7 +108,7 @@ export function useSlurmNode(settings: Settings = {}) {
       await fixture.pods.kubectl(["delete", "pods", "--all", "--grace-period=1", "--wait=false"]);
       await eventually(() => fixture.slurm.run("squeue", "-h", "-o", "%j %T")).toBe("");
     } finally {
-      await fixture.farlet.kill();
+      await fixture.farlet.dispose();
       await Promise.all([fixture.slurm.stop(), fixture.registry.stop()]);
       fixture.pods.close();
     }

@@ -12,7 +12,7 @@ import { useContainerNode } from "../../support/container-fixture.ts";
 import { testStreams } from "../../support/container-streams.ts";
 import { eventually } from "../../support/eventually.ts";
 import { firstContainer } from "../../support/pods.ts";
-import { listenOnAnyPort } from "../../support/ports.ts";
+import { freePort, listenOnAnyPort } from "../../support/ports.ts";
 import { processesNaming, withDescendants } from "../../support/processes.ts";
 
 const node = useContainerNode({ maxRestartDelay: "1s", logs: { maxSize: "64Ki", maxFiles: 3 }, hostPaths: ["/dev"] });
@@ -128,18 +128,19 @@ describe.concurrent("a container", () => {
       });
     });
     onTestFinished(() => void server.close());
-    const grpc = { port: await listenOnAnyPort(server), service: "shop" };
+    const grpc = { port: await freePort(), service: "shop" };
+    const relay = `nc -ll -p ${grpc.port} -e nc 127.0.0.1 ${await listenOnAnyPort(server)}`;
     const readinessProbe = { grpc, periodSeconds: 1, failureThreshold: 1, timeoutSeconds: 30 };
-    await node.pods.apply("grpc", { containers: [node.shell("sleep 600", { readinessProbe })] });
+    await node.pods.apply("grpc", { hostNetwork: true, containers: [node.shell(relay, { readinessProbe })] });
     await node.pods.ready("grpc");
     serving = false;
     await node.pods.ready("grpc", "False");
     expect([...asked]).toEqual(["/grpc.health.v1.Health/Check shop"]);
   });
 
-  test("is warned of a port that the host has in use", async () => {
+  test("on the host's network, is warned of a port that is in use", async () => {
     const ports = [Number(node.registry.host.split(":")[1]), 1].map((containerPort) => ({ containerPort }));
-    await node.pods.apply("clash", { containers: [node.shell("sleep 600", { ports })] });
+    await node.pods.apply("clash", { hostNetwork: true, containers: [node.shell("sleep 600", { ports })] });
     const clashes = async () => (await node.pods.events("clash")).filter(({ reason }) => reason === "PortInUse");
     await eventually(clashes).toMatchObject([{ message: expect.stringContaining(`Port ${ports[0].containerPort} `) }]);
   });

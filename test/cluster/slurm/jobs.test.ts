@@ -75,22 +75,26 @@ describe.concurrent("a pod", () => {
     expect(await node.pods.logs("verbatim")).toBe(`${value}|${value}`);
   });
 
-  test("learns its address once it has a host, also by HPK's marker", async () => {
+  test.for([false, true])("learns its address, also by HPK's marker, with hostNetwork %s", async (hostNetwork) => {
+    const name = `address-${hostNetwork}`;
     const env = [
       { name: "A", valueFrom: { fieldRef: { fieldPath: "status.podIP" } } },
       { name: "B", value: ".status.podIP" },
       { name: "C", value: "$(B):80" },
     ];
-    const script = "echo $A $B $C $(hostname -i)";
+    const script = `echo "$A $B $C ${hostNetwork ? "" : "$(hostname -i)"}"`;
     const initContainers = [node.shell(script, { name: "i", env })];
-    await node.pods.apply("address", {
+    await node.pods.apply(name, {
+      hostNetwork,
       restartPolicy: "Never",
       initContainers,
       containers: [node.shell(script, { env })],
     });
-    expect((await ended("address")).status?.podIP).toBe("127.0.0.1");
-    const line = "127.0.0.1 127.0.0.1 127.0.0.1:80 127.0.0.1\n";
-    expect(await node.pods.logs("address", "--all-containers")).toBe(line + line);
+    const address = (await ended(name)).status?.podIP;
+    expect(address === "127.0.0.1").toBe(hostNetwork);
+    // A pod on the host's network has that host's name, and with it whatever address the host gives that.
+    const line = `${address} ${address} ${address}:80 ${hostNetwork ? "" : address}\n`;
+    expect(await node.pods.logs(name, "--all-containers")).toBe(line + line);
   });
 
   test("has nothing of farlet's environment, and its Secret is in no script, command line or log", async () => {
