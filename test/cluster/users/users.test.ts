@@ -18,7 +18,7 @@ import { withLibraries } from "../../support/images.ts";
 import { processesNaming } from "../../support/processes.ts";
 import { useSlurmNode } from "../../support/slurm-node.ts";
 
-describe.skipIf(!subordinateIds()).for(["local", "slurm"])("with subordinate ids, on %s", (provider) => {
+describe.skipIf(!subordinateIds()).each(["local", "slurm"])("with subordinate ids, on %s", (provider) => {
   const [storage, ofHost] = [newStorage(), temporaryDir()];
   const options = { hostPaths: [ofHost] };
   const node =
