@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { closeSync, openSync } from "node:fs";
 import { connect, type Socket, type TcpNetConnectOpts } from "node:net";
+import { addAbortSignal } from "node:stream";
 import { getSystemErrorMap } from "node:util";
 import { messageOf } from "../data/errors.ts";
 
@@ -21,11 +22,14 @@ export function dialFailure(error: unknown): string {
   return description ? `dial tcp ${hostAndPort(address, port)}: connect: ${description}` : messageOf(cause);
 }
 
-/** Waits for a socket that is connecting. */
-export async function connected(socket: Socket): Promise<Socket> {
+/**
+ * Waits for a socket that is connecting. Give the signal only here: `connect` revives a socket that was made with an
+ * aborted one, as a new socket of this host's that nothing closes.
+ */
+export async function connected(socket: Socket, signal: AbortSignal): Promise<Socket> {
   try {
     await once(
-      socket.on("error", () => {}),
+      addAbortSignal(signal, socket).on("error", () => {}),
       "connect",
     );
     return socket;
@@ -35,12 +39,13 @@ export async function connected(socket: Socket): Promise<Socket> {
 }
 
 /** The signal ends the attempt, and later the connection. */
-export function dial(options: TcpNetConnectOpts & { signal: AbortSignal }): Promise<Socket> {
-  return connected(connect(options));
+export function dial({ signal, ...options }: TcpNetConnectOpts & { signal: AbortSignal }): Promise<Socket> {
+  return connected(connect(options), signal);
 }
 
 /** Connects to a Unix socket, whose whole path may be longer than an address can be. */
 export async function dialIn(folder: string, name: string, signal?: AbortSignal): Promise<Socket> {
+  signal?.throwIfAborted();
   const fd = openSync(folder, "r");
   try {
     const socket = connect({ path: `/proc/self/fd/${fd}/${name}`, signal }).on("error", () => {});

@@ -142,9 +142,9 @@ export class NetworkNamespace {
   async dial({ host, port, signal }: { host: string; port: number; signal: AbortSignal }): Promise<Socket> {
     const [domain, family] = isIPv6(host) ? [AF_INET6, 6] : [AF_INET, 4];
     const handle = await this.#withSocket(domain, SOCK_STREAM, handOver);
-    const socket = new Socket({ handle, manualStart: true, allowHalfOpen: true, signal } as SocketConstructorOpts);
+    const socket = new Socket({ handle, manualStart: true, allowHalfOpen: true } as SocketConstructorOpts);
     // Trying several addresses would take a new socket, which would be the host's.
-    return connected(socket.connect({ host, port, family, autoSelectFamily: false }));
+    return connected(socket.connect({ host, port, family, autoSelectFamily: false }), signal);
   }
 
   close(): void {
