@@ -96,5 +96,5 @@ export function readLines<T>(socket: Duplex, take: (message: T) => void): Promis
     const message = parseJson(line);
     if (message) take(message as T);
   });
-  return new Promise((resolve) => socket.once("close", resolve));
+  return new Promise((resolve) => (socket.closed ? resolve() : socket.once("close", resolve)));
 }
