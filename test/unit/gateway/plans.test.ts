@@ -40,6 +40,7 @@ describe("a gateway", () => {
     ["172.24.0.0/20", "a route"],
     ["10.208.0.0/20,10.50.0.0/16", "10.50.0.0/16 is not among its --hub-ranges"],
     ["10.208.0.0/20 dev lo", "is no range"],
+    ["10.208.0.0/0020", "is no range"],
   ])("refuses a hub with %s", ([ranges, cause]) => {
     expect(refusals([hub(1, ranges)])).toEqual([expect.stringContaining(cause)]);
   });

@@ -39,7 +39,7 @@ export interface Survey {
 
 export function isIPv4Range(text: string): boolean {
   return (
-    /^[\d.]+\/\d+$/.test(text) &&
+    /^[\d.]+\/\d{1,2}$/.test(text) &&
     Number(text.split("/")[1]) <= 32 &&
     parseAddress(text.split("/")[0] ?? "") !== undefined
   );
