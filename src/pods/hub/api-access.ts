@@ -1,5 +1,6 @@
 /** How the hub's namespace reaches the API server, which may listen on the host's loopback alone. */
 
+import type { LookupAddress } from "node:dns";
 import { lookup } from "node:dns/promises";
 import { messageOf } from "../../data/errors.ts";
 import { isLoopback } from "../../data/ip.ts";
@@ -12,12 +13,22 @@ import type { Rules } from "../supervisor/network/router.ts";
 export const tokenFile = "token";
 export const contextName = "hub";
 
+/** By name, so that a resolver's outage does not hold up new pods. */
+const lastFound = new Map<string, LookupAddress>();
+
 /** A host's address as it is from behind the uplink. */
-export async function behindUplink(host: string): Promise<string> {
-  const { address, family } = await lookup(host, { family: 4 }).catch((error: unknown) => {
-    throw new Error(`the API server's name ${host} has no IPv4 address: ${messageOf(error)}`);
+export async function behindUplink(
+  host: string,
+  find = (): Promise<LookupAddress> => lookup(host, { family: 4 }),
+): Promise<string> {
+  const { address, family } = await find().catch((error: unknown) => {
+    const last = lastFound.get(host);
+    if (!last) throw new Error(`the API server's name ${host} has no IPv4 address: ${messageOf(error)}`);
+    return last;
   });
-  if (isLoopback(address)) return uplinkNetwork.host;
+  lastFound.set(host, { address, family });
+  // Linux takes the address of none for the loopback, and k3d's kubeconfig relies on that.
+  if (isLoopback(address) || address === "0.0.0.0") return uplinkNetwork.host;
   if (family !== 4) throw new Error(`the pod network is IPv4, and the API server is at ${host}`);
   return address;
 }

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { kubeconfigOf } from "../../../src/pods/hub/api-access.ts";
+import { behindUplink, kubeconfigOf } from "../../../src/pods/hub/api-access.ts";
 import { peerChanges } from "../../../src/pods/hub/peers.ts";
 import { uplinkNetwork } from "../../../src/pods/protocol/network.ts";
 import { hubCandidates } from "../../../src/pods/supervisor/network/hub-addresses.ts";
@@ -47,6 +47,17 @@ test("behind a proxy on the loopback, the server keeps its name", () => {
     server: "https://api.test",
     "proxy-url": `socks5://${uplinkNetwork.host}:1080`,
   });
+});
+
+test.for(["127.0.0.1", "0.0.0.0"])("an API server at %s is on the host's loopback", async (host) => {
+  expect(await behindUplink(host)).toBe(uplinkNetwork.host);
+});
+
+test("the API server keeps its last address while the resolver is away", async () => {
+  const away = () => Promise.reject(new Error("EAI_AGAIN"));
+  await expect(behindUplink("api.test", away)).rejects.toThrow("api.test has no IPv4 address: EAI_AGAIN");
+  await behindUplink("api.test", async () => ({ address: "192.0.2.1", family: 4 }));
+  expect(await behindUplink("api.test", away)).toBe("192.0.2.1");
 });
 
 test("a job tries the hub's addresses in its own subnets first, and the loopback only on the hub's host", () => {
