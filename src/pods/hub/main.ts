@@ -7,7 +7,7 @@ import { once } from "node:events";
 import { rmSync, statSync } from "node:fs";
 import { createServer, type Socket } from "node:net";
 import { untilAborted } from "../../async/abort.ts";
-import { messageOf } from "../../data/errors.ts";
+import { ignoringErrors, messageOf } from "../../data/errors.ts";
 import { tryLock } from "../../host/lock.ts";
 import { hubLock, hubSocket, readLines, sendLine, type AttachRequest, type HubConfig } from "../protocol/hub.ts";
 import { wasRemoved } from "../supervisor/pod/abandonment.ts";
@@ -64,7 +64,7 @@ async function main(bundle: string, folder: string, owner: string): Promise<void
   for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, end);
   setInterval(() => {
     // Nobody could find this hub again.
-    if (wasRemoved(owner, device, undefined) || statSync(".").nlink === 0) end();
+    if (wasRemoved(owner, device, undefined) || ignoringErrors(() => statSync("."))?.nlink === 0) end();
     endIfUnused();
   }, checkEveryMs);
 
