@@ -116,7 +116,11 @@ export class PodNetwork {
     if (previous ? !previous.network : pod.spec.hostNetwork || this.#context.options.network === "host")
       return undefined;
     if (previous?.network) {
-      this.#pods.add(uid);
+      if (!this.#pods.has(uid)) {
+        // Its spec could not be read when farlet started.
+        this.#adopt(uid, previous.network);
+        this.#hub?.update();
+      }
       return this.#current(previous.network);
     }
     const hostPorts = hostPortsOf(pod);
