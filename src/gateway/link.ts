@@ -4,6 +4,7 @@ import { writeFileSync } from "node:fs";
 import { sleep } from "../async/time.ts";
 import { requireProgram } from "../host/programs.ts";
 import { runToEnd } from "../host/run-to-end.ts";
+import { gatewayLink } from "../pods/protocol/gateway.ts";
 import {
   askWireGuard,
   parseState,
@@ -11,7 +12,7 @@ import {
   type Settings,
   type TunnelState,
 } from "../pods/supervisor/network/wireguard.ts";
-import { gatewayRules, linkName, noRules, type Routing } from "./rules.ts";
+import { gatewayRules, noRules, type Routing } from "./rules.ts";
 
 /** wireguard-go has its socket there. */
 export const runFolder = "/var/run/wireguard";
@@ -30,7 +31,7 @@ export class Link {
   constructor() {
     const find = (name: string): string => requireProgram(name, "run the gateway from farlet's image");
     this.#programs = { ip: find("ip"), nft: find("nft") };
-    const child = spawn(find("wireguard-go"), ["--foreground", linkName], { env: { WG_PROCESS_FOREGROUND: "1" } });
+    const child = spawn(find("wireguard-go"), ["--foreground", gatewayLink], { env: { WG_PROCESS_FOREGROUND: "1" } });
     let said = "";
     for (const stream of [child.stdout, child.stderr])
       stream.on("data", (chunk) => (said = `${said}${chunk}`.slice(-600)));
@@ -48,33 +49,33 @@ export class Link {
       signal.throwIfAborted();
     }
     await this.set([["private_key", privateKey]]);
-    await this.#ip(`link set ${linkName} mtu ${tunnelMtu} up`);
+    await this.#ip(`link set ${gatewayLink} mtu ${tunnelMtu} up`);
   }
 
   async route(routing: Routing): Promise<void> {
     const rules = gatewayRules(routing);
     if (rules !== this.#rules) await this.#nft(rules);
     this.#rules = rules;
-    if (!this.#hasAddress) await this.#ip(`address add ${routing.address}/32 dev ${linkName}`);
+    if (!this.#hasAddress) await this.#ip(`address add ${routing.address}/32 dev ${gatewayLink}`);
     this.#hasAddress = true;
     for (const range of this.#routes) {
       if (routing.hubs.includes(range)) continue;
       this.#routes.delete(range);
-      await this.#ip(`route delete ${range} dev ${linkName}`);
+      await this.#ip(`route delete ${range} dev ${gatewayLink}`);
     }
     for (const range of routing.hubs) {
       // It comes before a network plugin's route to the same range, and leaves that in place.
-      if (!this.#routes.has(range)) await this.#ip(`route prepend ${range} dev ${linkName}`);
+      if (!this.#routes.has(range)) await this.#ip(`route prepend ${range} dev ${gatewayLink}`);
       this.#routes.add(range);
     }
   }
 
   async set(settings: Settings): Promise<void> {
-    await askWireGuard(runFolder, linkName, [["set", 1], ...settings]);
+    await askWireGuard(runFolder, gatewayLink, [["set", 1], ...settings]);
   }
 
   async get(): Promise<TunnelState> {
-    return parseState(await askWireGuard(runFolder, linkName, [["get", 1]]));
+    return parseState(await askWireGuard(runFolder, gatewayLink, [["get", 1]]));
   }
 
   async close(): Promise<void> {

@@ -1,4 +1,4 @@
-export const linkName = "farlet0";
+import { gatewayLink } from "../pods/protocol/gateway.ts";
 
 export interface Routing {
   /** The gateway's own. */
@@ -26,18 +26,18 @@ export function gatewayRules({ address, pods, hubs }: Routing): string {
   }
   chain to-source {
     type nat hook postrouting priority 90
-    oifname "${linkName}" ip saddr @served snat to ip saddr
-    oifname "${linkName}" snat to ${address}
+    oifname "${gatewayLink}" ip saddr @served snat to ip saddr
+    oifname "${gatewayLink}" snat to ${address}
   }
   chain passing {
     type filter hook forward priority -10
-    iifname "${linkName}" tcp flags syn tcp option maxseg size set rt mtu
-    oifname "${linkName}" tcp flags syn tcp option maxseg size set rt mtu
-    iifname "${linkName}" ip daddr != @served ct state != { established, related } drop
+    iifname "${gatewayLink}" tcp flags syn tcp option maxseg size set rt mtu
+    oifname "${gatewayLink}" tcp flags syn tcp option maxseg size set rt mtu
+    iifname "${gatewayLink}" ip daddr != @served ct state != { established, related } drop
   }
   chain arriving {
     type filter hook input priority -10
-    iifname "${linkName}" ct state != { established, related } drop
+    iifname "${gatewayLink}" ct state != { established, related } drop
   }
 }
 `;

@@ -1,5 +1,4 @@
 import { isIPv4 } from "node:net";
-import { readIfExists } from "../host/files.ts";
 import { podCIDRsOf } from "../kube/api/nodes.ts";
 import { isTerminal } from "../kube/api/pods.ts";
 import * as resources from "../kube/api/resources.ts";
@@ -18,7 +17,6 @@ import { podGateways, type PodGateway } from "../pods/protocol/gateway.ts";
 import type { Logger } from "../telemetry/log.ts";
 import { hubsOf, type Hub } from "./hubs.ts";
 import type { GatewayOptions } from "./options.ts";
-import { linkName } from "./rules.ts";
 
 function addressPartOf({ metadata, spec, status }: Pod): Pod {
   const podIPs = spec.hostNetwork || isTerminal(status?.phase) ? [] : status?.podIPs;
@@ -80,10 +78,7 @@ export class Surroundings {
 
   get hubs(): Hub[] {
     const { hubRanges, podRanges } = this.#options;
-    const routes = (readIfExists("/proc/net/route") ?? "")
-      .split("\n")
-      .filter((line) => !line.startsWith(`${linkName}\t`));
     const taken = [...this.#services, ...podRanges.map((range) => ({ range, by: "the pods of real nodes" }))];
-    return hubsOf(this.#nodes.values(), { hubRanges, taken, routed: takenByHost(routes.join("\n")) });
+    return hubsOf(this.#nodes.values(), { hubRanges, taken, routed: takenByHost() });
   }
 }

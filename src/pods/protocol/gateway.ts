@@ -9,6 +9,9 @@ import { defineKind } from "../../kube/client/custom-resources.ts";
 /** Each gateway has one of these addresses. It is the source of what its node sends, other than from its pods. */
 export const gatewayRange = "169.254.224.0/20";
 
+/** On a real node. Its routes lead to the pods of hubs. */
+export const gatewayLink = "farlet0";
+
 /** WireGuard renews a session after two minutes, and drops it after three. */
 export const sessionSeconds = 180;
 

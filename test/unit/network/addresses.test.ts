@@ -82,6 +82,13 @@ test("a site that routes all of 10.0.0.0/8 gets another private range", () => {
   expect(chooseRange(taken.slice(0, 1), 0)).toBe("172.24.0.0/20");
 });
 
+test("an entry keeps its range on a host whose gateway has a route to it", () => {
+  const route = (link: string) => `Iface\n${[link, "00F0DF0A", 0, 1, 0, 0, 0, "00F0FFFF", 0, 0, 0].join("\t")}\n`;
+  const ranges = (link: string) => takenByHost(route(link)).map(({ range }) => range);
+  expect(ranges("eth0")).toContain("10.223.240.0/20");
+  expect(ranges("farlet0")).not.toContain("10.223.240.0/20");
+});
+
 test("a range of the operator's is refused if it is no range of IPv4, is too small, or is the protocol's", () => {
   expect(networkKeys.podCIDR.parse("10.1.2.3/16")).toBe("10.1.0.0/16");
   for (const text of ["fd00::/64", "10.1.0.0", "10.1.0.0/33", "10.1.0/16", "10.1.0.0/30"])

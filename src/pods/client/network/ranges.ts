@@ -10,7 +10,7 @@ import { entryLabel, podCIDRsOf } from "../../../kube/api/nodes.ts";
 import * as resources from "../../../kube/api/resources.ts";
 import type { Node } from "../../../kube/api/types.ts";
 import type { KubeClient } from "../../../kube/client/client.ts";
-import { hubAnnotation } from "../../protocol/gateway.ts";
+import { gatewayLink, hubAnnotation } from "../../protocol/gateway.ts";
 import type { Endpoint } from "../../protocol/hub.ts";
 import { ownSubnets } from "../../supervisor/network/hub-addresses.ts";
 
@@ -81,9 +81,14 @@ export function chooseRange(taken: readonly Taken[], random = Math.random()): st
   return undefined;
 }
 
-/** What this host has a route to. One as wide as half of all addresses only stands in for the default route. */
+/**
+ * What this host has a route to. One as wide as half of all addresses only stands in for the default route, and a
+ * gateway's may lead to the very entry that asks.
+ */
 export function takenByHost(routes = readIfExists("/proc/net/route") ?? ""): Taken[] {
-  const routed = routesIn(routes).flatMap(({ range, prefix }) => (prefix >= 8 ? range : []));
+  const routed = routesIn(routes).flatMap(({ link, range, prefix }) =>
+    prefix >= 8 && link !== gatewayLink ? range : [],
+  );
   return [...routed, ...ownSubnets()].map((range) => ({ range, by: "a network of this host" }));
 }
 
