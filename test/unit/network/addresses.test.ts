@@ -36,7 +36,7 @@ test("no address is given twice or lost, whatever starts, ends and restarts", ()
           for (const [, { uid, lease }] of shuffled) addresses.adopt(uid, lease);
           for (const { uid, runs } of specs) if (!runs) addresses.release(uid);
         }
-        for (const { uid, lease, runs } of specs) expect(addresses.of(uid)).toEqual(runs ? lease : undefined);
+        expect(specs.filter(({ uid, lease, runs }) => addresses.of(uid) !== (runs ? lease : undefined))).toEqual([]);
       }
     }),
   );
