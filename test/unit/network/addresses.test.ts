@@ -36,7 +36,7 @@ test("no address is given twice or lost, whatever starts, ends and restarts", ()
           for (const [, { uid, lease }] of shuffled) addresses.adopt(uid, lease);
           for (const { uid, runs } of specs) if (!runs) addresses.release(uid);
         }
-        for (const { uid, lease, runs } of specs) expect(addresses.of(uid)).toEqual(runs ? lease : undefined);
+        expect(specs.filter(({ uid, lease, runs }) => addresses.of(uid) !== (runs ? lease : undefined))).toEqual([]);
       }
     }),
   );
@@ -80,6 +80,13 @@ test("a site that routes all of 10.0.0.0/8 gets another private range", () => {
   const taken = takenByHost(`${table}\n`);
   expect(taken[0].range).toBe("10.0.0.0/8");
   expect(chooseRange(taken.slice(0, 1), 0)).toBe("172.24.0.0/20");
+});
+
+test("an entry keeps its range on a host whose gateway has a route to it", () => {
+  const route = (link: string) => `Iface\n${[link, "00F0DF0A", 0, 1, 0, 0, 0, "00F0FFFF", 0, 0, 0].join("\t")}\n`;
+  const ranges = (link: string) => takenByHost(route(link)).map(({ range }) => range);
+  expect(ranges("eth0")).toContain("10.223.240.0/20");
+  expect(ranges("farlet0")).not.toContain("10.223.240.0/20");
 });
 
 test("a range of the operator's is refused if it is no range of IPv4, is too small, or is the protocol's", () => {
