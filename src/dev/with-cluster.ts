@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { messageOf } from "../data/errors.ts";
 import { shellQuote } from "../host/shell-quote.ts";
+import { chooseNetwork } from "./choose-network.ts";
 import { startControlPlane, type ControlPlane } from "./control-plane/start.ts";
 import { defaultProviders, usableDefaults } from "./default-nodes.ts";
 import { endPods } from "./end-pods.ts";
@@ -60,13 +61,15 @@ export const withCluster: Extra = {
 async function startRemoteNodes(plane: ControlPlane, { search, log, configure }: ExtraSetting): Promise<RunningNodes> {
   const all = await configure({
     stateDir: join(plane.dir, "state"),
-    providers: defaultProviders,
+    providers: defaultProviders(plane.dir),
     storage: { path: join(plane.dir, "volumes"), default: true },
     // These start first, and must not take the ports that the nodes at home have kept.
     kubelet: { ports: "19250-19349" },
   });
-  const { config, leftOut } = await usableDefaults(all, plane.dir, search);
+  const { leftOut, ...usable } = await usableDefaults(all, plane.dir, search);
   if (leftOut) search.onProgress?.(`${leftOut} (${node})`, "notice");
+  // It is the same choice as at home, which is told there.
+  const { config } = await chooseNetwork(usable.config, plane.dir, search);
   return startNodes(plane, config, log.child({ cluster: node }));
 }
 

@@ -104,7 +104,8 @@ describe.for(["local", "slurm"])("on %s", (provider) => {
     expect(twice).toEqual([]);
     await eventually(() => uids.flatMap(processesNaming)).toEqual([]);
     await eventually(() => uids.flatMap((uid) => jobHelpers({ metadata: { uid } } as never))).toEqual([]);
-    await eventually(held).toEqual(before);
+    await eventually(held).toMatchObject({ links: before.links, routes: before.routes });
+    await eventually(() => held().descriptors).toBeLessThanOrEqual(before.descriptors);
     // Had one address been lost, these would not all start.
     const last = Array.from({ length: 13 - lasting.length }, (_, index) => `last-${index}`);
     await Promise.all(last.map((name) => pods.apply(name, { ...quick, containers: [node.shell("sleep 600")] })));

@@ -30,10 +30,14 @@ async function runAsNobody(context: TestContext, files: string[], hasIds: boolea
   return summary;
 }
 
-test.for(["containers/", "slurm/as-anywhere", "network/"])(
-  "test/cluster/%s passes as an ordinary user",
-  async (files, context) => {
-    await runAsNobody(context, [`test/cluster/${files}`], false);
+test.for(["containers/", "slurm/as-anywhere network/local network/slurm"])(
+  "%s pass as an ordinary user",
+  async (names, context) => {
+    await runAsNobody(
+      context,
+      names.split(" ").map((name) => `test/cluster/${name}`),
+      false,
+    );
   },
 );
 

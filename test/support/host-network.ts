@@ -4,7 +4,7 @@ import type { Container, PodSpec } from "../../src/kube/api/types.ts";
 import { manifestsOf } from "./cluster.ts";
 import { outputOf, type ContainerNode } from "./container-fixture.ts";
 import { eventually } from "./eventually.ts";
-import { withLibraries } from "./images.ts";
+import { callApi, curlImage } from "./pod-network.ts";
 import { freePort } from "./ports.ts";
 
 export const quick = { terminationGracePeriodSeconds: 1 };
@@ -36,16 +36,8 @@ export async function runIndexedJob(node: ContainerNode, more: Partial<Container
   return node.pods.kubectl(["logs", "-l", "app=train"]);
 }
 
-export async function curlImage({ registry }: ContainerNode) {
-  return (await registry.push("curl:1", { files: withLibraries("/bin/curl", "/usr/bin/curl") })).reference;
-}
-
-const account = "/var/run/secrets/kubernetes.io/serviceaccount";
-/** A shell command that takes a path, and calls the API server as an in-cluster client does. */
-export const callApi = `curl -sS --cacert ${account}/ca.crt -H "Authorization: Bearer $(cat ${account}/token)" https://$KUBERNETES_SERVICE_HOST:$KUBERNETES_SERVICE_PORT`;
-
 /** The address that the pod is given, on a line, and the API server's answer. */
 export async function apiFromPod(node: ContainerNode, name: string, spec: Partial<PodSpec> = {}) {
-  const script = `echo $(KUBERNETES_PORT); ${callApi}/api`;
+  const script = `echo $(KUBERNETES_PORT); ${callApi()}`;
   return outputOf(node, name, script, { image: await curlImage(node) }, spec);
 }

@@ -7,7 +7,7 @@ import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
 import { lockHolder } from "../../src/host/lock.ts";
-import { isAlive, processIds, type ProcessIdentity } from "../../src/host/process-identity.ts";
+import { isAlive, processIds, signalProcess, type ProcessIdentity } from "../../src/host/process-identity.ts";
 import * as resources from "../../src/kube/api/resources.ts";
 import type { Container, Pod } from "../../src/kube/api/types.ts";
 import { hubFolders } from "../../src/pods/client/network/hub-client.ts";
@@ -40,7 +40,7 @@ export async function curlImage({ registry }: ContainerNode) {
 }
 
 /** Calls the API server as a client library does. */
-export function callApi(host: string) {
+export function callApi(host = "$KUBERNETES_SERVICE_HOST:$KUBERNETES_SERVICE_PORT") {
   const account = "/var/run/secrets/kubernetes.io/serviceaccount";
   return `curl -sS --cacert ${account}/ca.crt -H "Authorization: Bearer $(cat ${account}/token)" https://${host}/api`;
 }
@@ -111,7 +111,7 @@ export function testPodNetwork(node: NetworkNode, entry: () => string) {
   });
 
   test("a pod calls the API server by its name, with a certificate that verifies", async () => {
-    for (const host of ["kubernetes.default.svc", "$KUBERNETES_SERVICE_HOST:$KUBERNETES_SERVICE_PORT"])
+    for (const host of ["kubernetes.default.svc", undefined])
       expect(await run(callApi(host))).toContain('"kind": "APIVersions"');
   });
 
@@ -190,14 +190,14 @@ export function testPodNetwork(node: NetworkNode, entry: () => string) {
     expect(processes()).toMatchObject(helpers);
     await node.farlet.kill();
     for (const name of Object.keys(helpers)) await replace(name);
-    for (const { pid } of [a, b, client, talking].flatMap(jobHelpers)) process.kill(pid, "SIGKILL");
+    for (const { pid } of [a, b, client, talking].flatMap(jobHelpers)) signalProcess(pid, "SIGKILL");
     await node.farlet.start();
     await eventually(() => run("echo here")).toBe("here");
     await echoes();
   });
 
   test("pods get their links back when the hub and all its helpers die at once", async () => {
-    for (const one of Object.values(hubProcesses(node.farlet.stateDir, entry()))) process.kill(one!.pid, "SIGKILL");
+    for (const one of Object.values(hubProcesses(node.farlet.stateDir, entry()))) signalProcess(one!.pid, "SIGKILL");
     await eventually(() => call("web:8080")).toMatch(new RegExp(`^[ab] ${ip(client)}$`));
     await eventually(() => call(ip(b))).toBe(`b ${ip(client)}`);
     const now = await Promise.all(["a", "b", "client"].map((name) => node.pods.get(name)));

@@ -161,7 +161,13 @@ export class Hub {
 
     const settings = JSON.stringify([node, programs, access, api]);
     if (settings === this.#reviewed.settings && performance.now() < this.#reviewed.dueAt) return;
-    const rules: Rules = api ? apiRules(api, await behindUplink(api.server.host)) : {};
+    const server =
+      api &&
+      (await behindUplink(api.server.host).catch((error: unknown) => {
+        // A proxy may know a name that this host does not. Pods then have the Service's own endpoints.
+        if (!access.proxy) throw error;
+      }));
+    const rules: Rules = api && server ? apiRules(api, server) : {};
     // What comes through a tunnel leaves by this host only as a call of a Service.
     const closed = `iifname "${peersLink}" oifname "${uplinkName}" ct status & dnat == 0 reject`;
     // The rules come first, since they alone keep pods from the loopback that the uplink reaches.
@@ -191,6 +197,7 @@ export class Hub {
   }
 
   #tend(): void {
+    this.#records.flush();
     void this.#parts?.peers
       .observe()
       .catch(() => {})

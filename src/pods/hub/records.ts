@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
+import { ignoringErrors } from "../../data/errors.ts";
 import { readReplaceable, writeFileAtomic } from "../../host/files.ts";
 import { isAlive } from "../../host/process-identity.ts";
 import { endProcess, type HelperRecord } from "../supervisor/network/helper.ts";
@@ -22,6 +23,7 @@ function fresh(endpoints: Stored["endpoints"] = {}): Stored {
 export class Records {
   readonly #path: string;
   #stored: Stored;
+  #written = "";
 
   constructor(folder: string) {
     this.#path = join(folder, "hub.json");
@@ -56,8 +58,18 @@ export class Records {
     this.#stored = fresh(this.endpoints);
   }
 
+  /** A full disk must not keep a helper from being started again, so this never throws. The next call tries again. */
+  flush(): void {
+    const text = JSON.stringify(this.#stored);
+    if (text === this.#written) return;
+    ignoringErrors(() => {
+      writeFileAtomic(this.#path, text);
+      this.#written = text;
+    });
+  }
+
   #write(stored: Stored): void {
-    if (JSON.stringify(stored) !== JSON.stringify(this.#stored)) writeFileAtomic(this.#path, JSON.stringify(stored));
     this.#stored = stored;
+    this.flush();
   }
 }

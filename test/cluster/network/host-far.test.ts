@@ -3,9 +3,10 @@
 import { describe, expect, test } from "vitest";
 import { eventually } from "../../support/eventually.ts";
 import { missingForFarHost, slurmWithTwoFarHosts } from "../../support/far-host.ts";
-import { apiFromPod, callApi, curlImage, quick, runIndexedJob } from "../../support/host-network.ts";
+import { apiFromPod, quick, runIndexedJob } from "../../support/host-network.ts";
 import { needs } from "../../support/interop.ts";
 import { asNobody } from "../../support/nobody.ts";
+import { callApi, curlImage } from "../../support/pod-network.ts";
 import { condition } from "../../support/pods.ts";
 import { freePort } from "../../support/ports.ts";
 import { useSlurmNode } from "../../support/slurm-node.ts";
@@ -32,14 +33,14 @@ describe("under network: host", () => {
   test("the way through farlet carries many calls, outlasts a restart, and is closed to other accounts", async (context) => {
     needs(context, missing);
     const { pods, slurm } = node;
-    const script = `echo $KUBERNETES_SERVICE_PORT; while sleep 0.2; do ${callApi}/api | grep -c APIVersions; done`;
+    const script = `echo $KUBERNETES_SERVICE_PORT; while sleep 0.2; do ${callApi()} | grep -c APIVersions; done`;
     await pods.apply("client", {
       ...quick,
       ...on("far"),
       containers: [node.shell(script, { image: await curlImage(node) })],
     });
     await pods.ready("client");
-    const many = `for i in $(seq 20); do ${callApi}/api & done | grep -c APIVersions`;
+    const many = `for i in $(seq 20); do ${callApi()} & done | grep -c APIVersions`;
     expect(await pods.kubectl(["exec", "client", "--", "sh", "-c", many])).toBe("20\n");
 
     const lines = async () => (await pods.tryKubectl(["logs", "client"])).stdout.trim().split("\n");
@@ -50,7 +51,7 @@ describe("under network: host", () => {
     await node.farlet.kill().then(node.start);
     await eventually(async () => (await lines()).length).toBeGreaterThan(1);
     const before = (await lines()).length;
-    await eventually(async () => (await lines()).slice(before, before + 2)).toEqual(["1", "1"]);
+    await eventually(async () => (await lines()).slice(before).slice(-2)).toEqual(["1", "1"]);
     await pods.kubectl(["delete", "pod", "client"]);
   });
 

@@ -29,7 +29,7 @@ test("of two pods that share a port by SO_REUSEPORT, each gets its own probes", 
   for (const name of ["well", "ill"]) await eventually(async () => (await requests(name)).length).toBeGreaterThan(9);
   for (const name of ["well", "ill"]) expect(new Set(await requests(name))).toEqual(new Set([`GET /${name} HTTP/1.1`]));
   const ready = async (name: string) => condition(await node.pods.get(name), "Ready")?.status;
-  expect([await ready("well"), await ready("ill")]).toEqual(["True", "False"]);
+  await eventually(async () => [await ready("well"), await ready("ill")]).toEqual(["True", "False"]);
 });
 
 test("a server that has left its container's process tree answers the pod's probes", async (context) => {

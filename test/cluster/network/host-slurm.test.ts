@@ -33,8 +33,9 @@ test("pods that come together get a host each, and one more waits for a host and
     const why = await Promise.all(names.map(whyWaits));
     return names.filter((_, index) => /7000\/TCP.* other pods have such a port on n1,n2/.test(why[index]));
   };
-  await eventually(waiting).toHaveLength(1);
-  const [extra] = await waiting();
+  let held: string[] = [];
+  await eventually(async () => (held = await waiting())).toHaveLength(1);
+  const [extra] = held;
   const [first, second] = names.filter((name) => name !== extra);
   const hosts = [await hostOf(first), await hostOf(second)];
   expect(hosts.toSorted()).toEqual(["n1", "n2"]);
@@ -80,8 +81,8 @@ test("rivals that wait in the queue do not hold each other up, nor run on one ho
   for (const id of jobs) await node.slurm.run("scontrol", "update", `JobId=${id}`, "ReqNodeList=n1");
   await node.slurm.run("scancel", blocker);
   expect([await hostOf("x"), await hostOf("y")].toSorted()).toEqual(["n1", "n2"]);
-  const events = await Promise.all(["x", "y"].map((name) => node.pods.events(name)));
-  expect(events.flat().filter(({ reason }) => reason === "Submitted")).toHaveLength(3);
+  const events = async () => (await Promise.all(["x", "y"].map((name) => node.pods.events(name)))).flat();
+  await eventually(async () => (await events()).filter(({ reason }) => reason === "Submitted")).toHaveLength(3);
 });
 
 test("a job whose host reaches the API server calls it directly", async () => {

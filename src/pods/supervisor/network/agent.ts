@@ -12,7 +12,10 @@ const handOverMs = 60_000;
 let agent: Launcher | undefined;
 let turn: Promise<unknown> = Promise.resolve();
 
-/** A scheduler sends these to every process of a job, whose containers need their network while they stop. */
+/**
+ * A scheduler sends these to every process of a job, whose containers need their network while they stop. Go takes
+ * SIGTERM all the same, so wireguard-go ends then, and is started again.
+ */
 export async function ignoreSignals(launcher: Launcher): Promise<void> {
   const { SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ } = constants.signals;
   const mask = [SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ].reduce((all, one) => all | (1 << (one - 1)), 0);
