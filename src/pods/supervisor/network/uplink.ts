@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import { withDeadline } from "../../../async/time.ts";
 import { dialIn } from "../../../host/dial.ts";
 import { uplinkNetwork, type HostPort } from "../../protocol/network.ts";
+import { O_CLOEXEC } from "../launcher/linux.ts";
 import { Helper, type HelperPlace } from "./helper.ts";
 import type { NetworkNamespace } from "./namespace.ts";
 
@@ -11,6 +12,8 @@ export const uplinkName = "out0";
 export const largestMtu = 65_520;
 
 const apiSocket = "slirp4netns.sock";
+/** At which it inherits the router's namespace. No launcher has so many descriptors. */
+const namespaceFd = 64;
 const answerMs = 10_000;
 
 /** An entry of slirp4netns's `list_hostfwd`. */
@@ -44,7 +47,12 @@ export class Uplink {
     const network = ["--configure", `--cidr=${uplinkNetwork.range}`, `--mtu=${largestMtu}`];
     this.helper.run({
       argv: [program, ...network, ...guards, `--api-socket=${apiSocket}`, "--netns-type=path"],
-      once: [`--userns-path=${user.path}`, net.path, uplinkName],
+      once: [`/proc/self/fd/${namespaceFd}`, uplinkName],
+      async prepare(launcher): Promise<void> {
+        await launcher.call("dup3", await net.openIn(launcher, O_CLOEXEC), namespaceFd, 0);
+        // Only a root can make its sandbox. The host's own stays outside, where it may open host ports below 1024.
+        if (process.geteuid?.() !== 0) await launcher.call("setns", await user.openIn(launcher, O_CLOEXEC), 0);
+      },
       serves: async () => {
         await this.#list();
         // It asks the link who has a pod's address before it forwards a host port there.
