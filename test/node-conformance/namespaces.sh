@@ -13,8 +13,6 @@ ip link add eth0 type veth peer name peer0
 ip address add "$address/24" dev eth0
 ip link set peer0 up
 ip link set eth0 up
-# The tests' servers listen on port 80.
-echo 0 >/proc/sys/net/ipv4/ip_unprivileged_port_start
 echo node >/proc/sys/kernel/hostname
 
 for file in "$home"/etc/*; do

@@ -7,10 +7,17 @@ export interface Setup {
   failures: Record<string, string>;
 }
 
-const sharedNetwork = "Pods share their host's network, and both of the test's pods listen on UDP port 8081.";
+const noNodePorts = "It calls a node port, and the pod network has none.";
+const noRoute = "It calls a pod's address from the host's network, where an ordinary user can add no route.";
 const everywhere = {
-  "should function for intra-pod communication: http": sharedNetwork,
-  "should function for intra-pod communication: udp": sharedNetwork,
+  "should function for node-pod communication: http": noRoute,
+  "should function for node-pod communication: udp": noRoute,
+  "should be able to create a functioning NodePort service": noNodePorts,
+  "should be able to change the type from ExternalName to NodePort": noNodePorts,
+  "should have session affinity work for NodePort service": noNodePorts,
+  "should be able to switch session affinity for NodePort service": noNodePorts,
+  "should have Endpoints and EndpointSlices pointing to API Server":
+    "The API server listens on loopback, which no endpoint may name, so the Service `kubernetes` has none.",
   "should enable privileged commands": "It adds a network link, which an ordinary user may not do.",
 };
 

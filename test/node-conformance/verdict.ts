@@ -1,3 +1,5 @@
+import { groupOf, groups } from "./groups.ts";
+
 export interface Result {
   name: string;
   /** Undefined if the test passed. */
@@ -20,5 +22,14 @@ export function surprises(results: Result[], failures: Record<string, string>) {
     const listed = causeOf(name, failures) !== undefined;
     if (failure === undefined) return listed ? [`passes, but is listed: ${name}`] : [];
     return listed ? [] : [`fails, but is not listed: ${name}`];
+  });
+}
+
+/** A line for each group of which a test ran. */
+export function scores(results: Result[]) {
+  return Object.keys(groups).flatMap((group) => {
+    const ran = results.filter(({ name }) => groupOf(name) === group);
+    const passed = ran.filter(({ failure }) => failure === undefined);
+    return ran.length > 0 ? [`${passed.length} of ${ran.length} ${group} tests passed`] : [];
   });
 }

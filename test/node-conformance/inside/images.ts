@@ -1,9 +1,12 @@
-// Stand-ins for the images that the tests name, made from busybox and upstream's own programs.
+// Stand-ins for the images that the tests name, made from busybox, Debian's packages and upstream's own programs.
 
 import { readFileSync } from "node:fs";
+import { machine } from "node:os";
 import { join } from "node:path";
+import { programIn } from "../../../src/dev/programs/debian.ts";
 import { candidatesOnPath } from "../../../src/host/programs.ts";
 import { withLibraries, type TestImage } from "../../support/images.ts";
+import { networkTools } from "../network-tools.ts";
 import { programsDir } from "../programs.ts";
 
 const built = (name: string, mode = 0o755) => ({ content: readFileSync(join(programsDir(), name)), mode });
@@ -15,17 +18,25 @@ const idle = ["sh", "-c", 'trap "exit 0" TERM INT; sleep 2147483647 & wait'];
 /** Debian's busybox shell drops variables with a dash in their name, and prefers its own applets to PATH. */
 const bashAsShell = () => ({ ...ofHost("/bin/bash", "bash"), "/bin/sh": { link: "bash" } });
 
-/** The network tests call `nc -w 1 -u HOST PORT`, and Debian's busybox has no UDP. */
-const udpClient = `#!/bin/bash
-exec 3<>"/dev/udp/\${@: -2:1}/\${@: -1}" && cat >&3 && timeout 1 dd bs=4096 count=1 status=none <&3
-`;
+/** They take the place of busybox's applets, of which `nc` has no UDP. */
+async function networkClients() {
+  const folder = await networkTools();
+  const libraries = join(folder, "usr/lib", `${machine()}-linux-gnu`);
+  const unpacked = (place: string, name: string) => withLibraries(place, programIn(folder, name)!, libraries);
+  return {
+    ...bashAsShell(),
+    ...ofHost("/bin/getent", "getent"),
+    ...unpacked("/bin/dig", "dig"),
+    ...unpacked("/bin/nslookup", "nslookup"),
+    ...unpacked("/bin/nc", "nc.openbsd"),
+  };
+}
 
-const agnhost = (): TestImage => ({
+const agnhost = async (): Promise<TestImage> => ({
   config: { Env, Entrypoint: ["/agnhost"], Cmd: ["pause"] },
   files: {
-    ...bashAsShell(),
+    ...(await networkClients()),
     ...ofHost("/usr/bin/curl", "curl"),
-    "/bin/nc": { content: udpClient, mode: 0o755 },
     "/agnhost": built("agnhost"),
     "/agnhost-2": { link: "agnhost" },
     "/localhost.crt": built("localhost.crt", 0o644),
@@ -45,10 +56,11 @@ group-defined-in-image:x:50000:user-defined-in-image
 });
 
 /** By the repository's name. */
-export const images: Record<string, () => TestImage> = {
+export const images: Record<string, () => TestImage | Promise<TestImage>> = {
   agnhost,
   busybox: () => ({ config: { Env }, files: { "/home/": { uid: 65534, gid: 65534 } } }),
-  // No test calls this server, and port 80 has to stay free for those that count on it.
+  "jessie-dnsutils": async () => ({ config: { Env }, files: await networkClients() }),
+  // No test calls this server.
   nginx: () => ({ config: { Env, Cmd: idle } }),
   nonewprivs: () => ({ config: { Env, Cmd: ["nnp"] }, files: { "/usr/local/bin/nnp": built("nonewprivs", 0o6755) } }),
   pause: () => ({ config: { Env, User: "65535:65535", Entrypoint: idle, Cmd: undefined } }),

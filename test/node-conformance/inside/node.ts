@@ -1,12 +1,15 @@
 // farlet, with the one node on which the tests' pods are scheduled.
 
 import { createWriteStream } from "node:fs";
+import { NetworkNamespace } from "../../../src/pods/supervisor/network/namespace.ts";
 import { cluster, temporaryDir } from "../../support/cluster.ts";
 import { eventually } from "../../support/eventually.ts";
 import { FarletProcess } from "../../support/farlet.ts";
 import { apptainerPath } from "../../support/images.ts";
+import { hubProcesses } from "../../support/pod-network.ts";
 import { ownSlurm } from "../../support/slurm.ts";
 import type { Setup } from "../setups.ts";
+import { serveEgress } from "./egress.ts";
 
 export async function startNode({ provider: type }: Setup, address: string, log: string) {
   const slurm = type === "slurm" ? await ownSlurm({ partitions: [{ name: "main" }] }) : undefined;
@@ -28,8 +31,12 @@ export async function startNode({ provider: type }: Setup, address: string, log:
 
   await cluster.kubectl(["wait", "nodes", "--all", "--for=condition=Ready", "--timeout=120s"]);
   await eventually(() => cluster.kubectl(["get", "nodes", "-o", "jsonpath={.items[*].spec.taints}"])).toBe("");
+  const hub = NetworkNamespace.of(hubProcesses(farlet.stateDir, common.node).coredns!.pid, temporaryDir());
+  const egress = await serveEgress(address, hub);
   return {
     async stop() {
+      egress.stop();
+      hub.close();
       await farlet.dispose();
       await slurm?.stop();
     },

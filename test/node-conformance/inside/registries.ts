@@ -35,8 +35,8 @@ export async function startRegistries() {
   const lists = { usual: writeList("e2e"), bash: writeList("bash") };
 
   for (const reference of new Set(await listImages(lists.usual))) {
-    const [, name = "", tag] = /\/e2e\/([a-z]+):(.+)/.exec(reference) ?? [];
-    if (name in images) await open.push(`e2e/${name}:${tag}`, images[name]());
+    const [, name = "", tag] = /\/e2e\/([a-z-]+):(.+)/.exec(reference) ?? [];
+    if (name in images) await open.push(`e2e/${name}:${tag}`, await images[name]());
     if (name === "busybox") await open.push(`bash/busybox:${tag}`, busyboxWithBash());
   }
   async function stop() {

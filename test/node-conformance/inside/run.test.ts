@@ -1,15 +1,12 @@
 import { createHash } from "node:crypto";
-import { once } from "node:events";
-import { connect } from "node:net";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { cluster } from "../../support/cluster.ts";
-import { eventually } from "../../support/eventually.ts";
 import { chosenSetup } from "../setups.ts";
-import { causeOf, surprises, unclearEntries, type Result } from "../verdict.ts";
+import { causeOf, scores, surprises, unclearEntries, type Result } from "../verdict.ts";
 import { startNode } from "./node.ts";
 import { startRegistries } from "./registries.ts";
-import { limitOf, portOf, schedule } from "./schedule.ts";
+import { limitOf, schedule } from "./schedule.ts";
 import { listTests, runTest } from "./suite.ts";
 
 const { FOCUS, SKIP, JOBS, LOGS, ADDRESS } = process.env;
@@ -27,23 +24,10 @@ function logOf(name: string) {
   return `${words.join("-").slice(0, 100)}-${createHash("sha256").update(name).digest("hex").slice(0, 6)}.log`;
 }
 
-function isOpen(port: number) {
-  const socket = connect(port, "127.0.0.1");
-  return once(socket, "connect")
-    .then(
-      () => true,
-      () => false,
-    )
-    .finally(() => socket.destroy());
-}
-
-/** A test does not wait for its pods to go, and the next may need their port. */
-async function clearAway(namespaces: string[], port: number | undefined) {
-  for (const namespace of namespaces) {
-    await cluster.kubectl(["delete", "pods", "--all", "-n", namespace, "--grace-period=1", `--wait=${Boolean(port)}`]);
-  }
-  // A pod that the test removed by force may still be stopping.
-  if (port) await eventually(() => isOpen(port)).toBe(false);
+/** A test does not wait for its pods to go, and they would hold the node's cores for their grace period. */
+async function clearAway(namespaces: string[]) {
+  for (const namespace of namespaces)
+    await cluster.kubectl(["delete", "pods", "--all", "-n", namespace, "--grace-period=1", "--wait=false"]);
 }
 
 function report({ name, failure }: Result, seconds: number) {
@@ -72,10 +56,9 @@ test(`${setup.name} fails just the tests that setups.ts lists`, async ({ onTestF
     const log = join(LOGS, logOf(name));
     const { failure, namespaces } = await runTest(name, { registries, seconds: limitOf(name), log });
     report({ name, failure }, (performance.now() - started) / 1000);
-    await clearAway(namespaces, portOf(name));
+    await clearAway(namespaces);
     return { name, failure };
   });
-  const passed = results.filter(({ failure }) => failure === undefined).length;
-  console.log(`${setup.name}: ${passed} of ${names.length} passed`);
+  for (const score of scores(results)) console.log(`${setup.name}: ${score}`);
   expect(surprises(results, setup.failures)).toEqual([]);
 });

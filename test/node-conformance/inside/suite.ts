@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { runProgram } from "../../../src/dev/run-program.ts";
 import { spawnGuarded } from "../../../src/host/guarded-process.ts";
 import { cluster, temporaryDir } from "../../support/cluster.ts";
+import { groupOf } from "../groups.ts";
 import { programsDir } from "../programs.ts";
 
 interface SpecReport {
@@ -42,7 +43,7 @@ export async function listImages(registries: string) {
 export async function listTests() {
   const report = join(temporaryDir(), "report.json");
   await ask(["--ginkgo.dry-run", `--ginkgo.json-report=${report}`]);
-  return [...readReport(report).keys()].filter((name) => name.includes("[NodeConformance]")).sort();
+  return [...readReport(report).keys()].filter((name) => groupOf(name)).sort();
 }
 
 /** `failure` is undefined only if the test passed: one that skips itself has shown nothing. */

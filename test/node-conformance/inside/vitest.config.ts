@@ -5,7 +5,7 @@ import { defineConfig } from "vitest/config";
 export default defineConfig({
   test: {
     include: ["test/node-conformance/inside/*.test.ts"],
-    globalSetup: ["test/support/shared-cluster.ts"],
+    globalSetup: ["test/node-conformance/inside/control-plane.ts"],
     disableConsoleIntercept: true,
     // Each of Kubernetes's tests has a limit of its own.
     testTimeout: 0,

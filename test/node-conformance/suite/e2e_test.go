@@ -14,6 +14,7 @@ import (
 	_ "k8s.io/kubernetes/test/e2e/common/network"
 	_ "k8s.io/kubernetes/test/e2e/common/node"
 	_ "k8s.io/kubernetes/test/e2e/common/storage"
+	_ "k8s.io/kubernetes/test/e2e/network"
 )
 
 func TestMain(m *testing.M) {

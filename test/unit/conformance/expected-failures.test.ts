@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { surprises, unclearEntries } from "../../node-conformance/verdict.ts";
+import { scores, surprises, unclearEntries } from "../../node-conformance/verdict.ts";
 
 const failures = { "over udp": "no network", privileged: "no root" };
 
@@ -25,4 +25,14 @@ test("a new failure and a new pass are both surprises", () => {
 test("an entry must name exactly one test", () => {
   expect(unclearEntries(["talk over udp", "privileged pod"], failures)).toEqual([]);
   expect(unclearEntries(["talk over udp", "listen over udp"], failures)).toEqual(["over udp", "privileged"]);
+});
+
+test("the tests of the network are counted apart from those of a node", () => {
+  const node = { name: "[sig-network] Networking works [NodeConformance] [Conformance]", failure: undefined };
+  const network = [
+    { name: "[sig-network] DNS answers [Conformance]", failure: undefined },
+    { name: "[sig-network] Services have node ports [Conformance]", failure: "failed" },
+  ];
+  expect(scores([node, ...network])).toEqual(["1 of 1 node tests passed", "1 of 2 network tests passed"]);
+  expect(scores([node])).toEqual(["1 of 1 node tests passed"]);
 });
