@@ -33,8 +33,6 @@ export interface HelperPlan {
   env?: string[];
   /** Whatever else it reads only when it starts. */
   settings?: unknown;
-  /** Arguments that are of use only while it starts. */
-  once?: string[];
   /** Takes the launcher to where the program is to run. */
   prepare?(launcher: Launcher): Promise<void>;
   /** Resolves once it serves. It is tried again until then, also for a process that was adopted. */
@@ -137,8 +135,7 @@ export class Helper {
       await launcher.attempt("prlimit64", 0, RLIMIT_FSIZE, [mostLogBytes, mostLogBytes]);
       await plan.prepare?.(launcher);
       if (!records) await launcher.call("prctl", PR_SET_PDEATHSIG, constants.signals.SIGKILL);
-      const [error] =
-        (await launcher.become([plan.argv[0]], [...plan.argv, ...(plan.once ?? [])], plan.env ?? [])) ?? [];
+      const [error] = (await launcher.become([plan.argv[0]], plan.argv, plan.env ?? [])) ?? [];
       if (error) throw new Error(`cannot run ${plan.argv[0]}: ${error.message}`);
       return { identity, exited: launcher.exited };
     } finally {

@@ -45,9 +45,9 @@ export class Uplink {
     const { user, net } = this.#namespace;
     const guards = ["--enable-sandbox", "--enable-seccomp", ...(reachesLoopback ? [] : ["--disable-host-loopback"])];
     const network = ["--configure", `--cidr=${uplinkNetwork.range}`, `--mtu=${largestMtu}`];
+    const inherited = ["--netns-type=path", `/proc/self/fd/${namespaceFd}`, uplinkName];
     this.helper.run({
-      argv: [program, ...network, ...guards, `--api-socket=${apiSocket}`, "--netns-type=path"],
-      once: [`/proc/self/fd/${namespaceFd}`, uplinkName],
+      argv: [program, ...network, ...guards, `--api-socket=${apiSocket}`, ...inherited],
       async prepare(launcher): Promise<void> {
         await launcher.call("dup3", await net.openIn(launcher, O_CLOEXEC), namespaceFd, 0);
         // Only a root can make its sandbox. The host's own stays outside, where it may open host ports below 1024.
