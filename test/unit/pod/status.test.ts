@@ -103,6 +103,15 @@ test("conditions name the containers that hold them back", () => {
   expect(isOnlyStarting(status)).toBe(true);
 });
 
+test("only its init containers tell that a pod with some is queued", () => {
+  const waiting = { reason: "SlurmPending", message: "" };
+  const status = derive(podOf({ initContainers: [{ name: "init" }] }), {}, { facts: { containers: {}, waiting } });
+  const reasons = [status.initContainerStatuses, status.containerStatuses].map(
+    (list) => list?.[0].state?.waiting?.reason,
+  );
+  expect([status.reason, ...reasons]).toEqual(["SlurmPending", "SlurmPending", "PodInitializing"]);
+});
+
 test("a pod is not made Ready again while its node is not", () => {
   const status = derive(podOf({}), { a: running, b: running }, { readiness: "kept" });
   expect([conditionOf(status, "Ready")?.status, conditionOf(status, "ContainersReady")?.status]).toEqual([

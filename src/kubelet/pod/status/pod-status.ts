@@ -63,13 +63,15 @@ export function podStatus(pod: Pod, inputs: StatusInputs): PodStatus {
       const previous = before?.find((status) => status.name === name);
       if (ended && previous && !previous.state?.running && !own(facts, name)?.state.running) return previous;
       const policy = containers === spec.ephemeralContainers ? "Never" : spec.restartPolicy;
+      // As on a kubelet. The init containers tell of the backend's queue.
+      const isBehindInit = containers === spec.containers && reason === "PodInitializing" && cause === facts.waiting;
       // kubectl shows a container's reason, so one that finished early must not make a failed pod look Completed.
       const overruled = failure && own(facts, name)?.state.terminated?.reason === failure.reason;
       if (previous && !overruled && hasEndedForGood(previous, container, policy)) return previous;
       return containerStatus(container, {
         facts: unlessOverruled(own(facts, name) ?? own(recorded, name), failure),
         stored: previous,
-        waiting: cause ? { reason: cause.reason, message: cause.message } : { reason },
+        waiting: cause && !isBehindInit ? { reason: cause.reason, message: cause.message } : { reason },
         runsToCompletion: containers === spec.initContainers && !isSidecar(container),
         stopped,
         abandoned,
