@@ -1,5 +1,6 @@
 import { constants } from "node:os";
 import { isDeepStrictEqual } from "node:util";
+import pLimit from "p-limit";
 import { sessionSeconds } from "../protocol/gateway.ts";
 import type { HubConfig } from "../protocol/hub.ts";
 import { endProcess, HelperRefusedError, type HelperPlace } from "../supervisor/network/helper.ts";
@@ -39,7 +40,7 @@ export class Peers {
   #wanted: Wanted | undefined;
   /** What wireguard-go has. Undefined if that is not known. */
   #present: Wanted["peers"] | undefined;
-  #turn: Promise<unknown> = Promise.resolve();
+  readonly #inTurn = pLimit(1);
 
   constructor(namespace: NetworkNamespace, place: HelperPlace, records: Records) {
     this.tunnel = new WireGuard(peersLink, namespace, place);
@@ -76,12 +77,6 @@ export class Peers {
     const known = this.#records.endpoints;
     const entries = Object.keys(this.#wanted?.peers ?? {}).map((key) => [key, peers.get(key)?.endpoint ?? known[key]]);
     this.#records.endpoints = Object.fromEntries(entries.filter(([, endpoint]) => endpoint)) as Record<string, string>;
-  }
-
-  #inTurn(work: () => Promise<void>): Promise<void> {
-    const done = this.#turn.then(work);
-    this.#turn = done.catch(() => {});
-    return done;
   }
 
   async #begin(): Promise<void> {

@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import { constants } from "node:os";
+import pLimit from "p-limit";
 import { withDeadline } from "../../../async/time.ts";
 import { givenFd, Launcher, SystemCallError } from "../launcher/launcher.ts";
 import { SIG_BLOCK } from "../launcher/linux.ts";
@@ -10,7 +11,7 @@ const announcement = Buffer.from(`${JSON.stringify({ cmd: "NODE_HANDLE", type: "
 const handOverMs = 60_000;
 
 let agent: Launcher | undefined;
-let turn: Promise<unknown> = Promise.resolve();
+const inTurn = pLimit(1);
 
 /**
  * A scheduler sends these to every process of a job, whose containers need their network while they stop. Go takes
@@ -27,7 +28,7 @@ export async function ignoreSignals(launcher: Launcher): Promise<void> {
  * power over every namespace that the account has made.
  */
 export function withAgent<T>(folder: string, work: (launcher: Launcher) => Promise<T>): Promise<T> {
-  const done = turn.then(async () => {
+  return inTurn(async () => {
     try {
       if (!agent) {
         const started = (agent = await Launcher.start(folder, "ipc"));
@@ -41,8 +42,6 @@ export function withAgent<T>(folder: string, work: (launcher: Launcher) => Promi
       throw error;
     }
   });
-  turn = done.catch(() => {});
-  return done;
 }
 
 /** The next caller gets a new one. */

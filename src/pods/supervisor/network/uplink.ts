@@ -1,5 +1,6 @@
 import { text } from "node:stream/consumers";
 import { isDeepStrictEqual } from "node:util";
+import pLimit from "p-limit";
 import { withDeadline } from "../../../async/time.ts";
 import { dialIn } from "../../../host/dial.ts";
 import { uplinkNetwork, type HostPort } from "../../protocol/network.ts";
@@ -32,7 +33,7 @@ export class Uplink {
   readonly #folder: string;
   /** By the pod's address. */
   readonly #hostPorts = new Map<string, HostPort[]>();
-  #turn: Promise<unknown> = Promise.resolve();
+  readonly #inTurn = pLimit(1);
 
   constructor(namespace: NetworkNamespace, place: HelperPlace) {
     this.helper = new Helper("slirp4netns", place);
@@ -90,12 +91,6 @@ export class Uplink {
       for (const { id, guest_addr } of await this.#list())
         if (gone(guest_addr)) await this.#ask("remove_hostfwd", { id });
     });
-  }
-
-  #inTurn(work: () => Promise<void>): Promise<void> {
-    const done = this.#turn.then(work);
-    this.#turn = done.catch(() => {});
-    return done;
   }
 
   async #list(): Promise<(Forward & { id: number })[]> {
