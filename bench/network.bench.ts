@@ -19,7 +19,7 @@ import { useContainerNode, type ContainerNode } from "../test/support/container-
 import { eventually } from "../test/support/eventually.ts";
 import { slurmWithTwoFarHosts } from "../test/support/far-host.ts";
 import { withLibraries } from "../test/support/images.ts";
-import { hubProcesses } from "../test/support/pod-network.ts";
+import { expectRolloutFailsNoRequest, hubProcesses } from "../test/support/pod-network.ts";
 import { condition } from "../test/support/pods.ts";
 import { freePort } from "../test/support/ports.ts";
 import { processesNaming, withDescendants } from "../test/support/processes.ts";
@@ -185,6 +185,7 @@ describe("one host", () => {
     await measureCosts(node, context, () => undefined);
     printHub(node.farlet.stateDir, node.node);
   });
+  test("a rollout of servers that end at once", () => expectRolloutFailsNoRequest(node, { preStop: false }));
   test("rates", async () => {
     const { ports, ofHost, ofPod, ofService } = await startPairs(node, [node.node, node.node]);
     await compare(node, ports, {
@@ -206,6 +207,7 @@ describe("two hosts", () => {
     await measureCosts(node, context, jobBegan);
     printHub(node.farlet.stateDir, node.prefix);
   });
+  test("a rollout of servers that end at once", () => expectRolloutFailsNoRequest(node, { preStop: false }));
   test("rates", async () => {
     const { ports, ofHost, ofPod, ofService } = await startPairs(node, [
       `${node.prefix}-far`,

@@ -25,7 +25,7 @@ export type NetworkNode = ContainerNode & { farlet: FarletProcess; node: string 
 export function webServer(node: ContainerNode, more: Partial<Container> = {}) {
   const who = `#!/bin/sh\nprintf '\\r\\n%s %s\\n' "$(hostname)" "$REMOTE_ADDR"`;
   const script = `mkdir -p /www/cgi-bin; cd /www; echo "$WHO" >cgi-bin/who; chmod +x cgi-bin/who
-    nc -ll -p 7 -e cat & exec httpd -f -p 0.0.0.0:80`;
+    nc -ll -p 7 -e cat & httpd -f -p 0.0.0.0:80 & trap exit TERM; wait`;
   return node.shell(script, {
     env: [{ name: "WHO", value: who.replaceAll("$", "$$$$") }],
     ports: [{ name: "http", containerPort: 80 }],
@@ -207,12 +207,12 @@ export function testPodNetwork(node: NetworkNode, entry: () => string) {
   });
 }
 
-/** The servers drain as any behind a Service must: Kubernetes stops a pod and drops its endpoint at the same moment. */
-export async function expectRolloutFailsNoRequest(node: ContainerNode) {
+/** Without a `preStop` hook the servers end at SIGTERM, and the outcome depends on the machine's speed. */
+export async function expectRolloutFailsNoRequest(node: ContainerNode, { preStop = true } = {}) {
   const { pods } = node;
   const labels = { app: "rolling" };
-  const container = webServer(node, { lifecycle: { preStop: { sleep: { seconds: 10 } } } });
-  const { spec } = pods.manifest("", { terminationGracePeriodSeconds: 11, containers: [container] });
+  const container = webServer(node, preStop ? { lifecycle: { preStop: { sleep: { seconds: 10 } } } } : {});
+  const { spec } = pods.manifest("", { containers: [container] });
   const template = { metadata: { labels }, spec };
   const deployment = {
     apiVersion: "apps/v1",

@@ -122,6 +122,7 @@ export async function supervisedBackend(
     },
     async stop(workload, stopOptions): Promise<void> {
       if (stopOptions.pod) await evictions.follow(stopOptions.pod);
+      await options.network?.drain(workload.uid, stopOptions);
       await store.get(workload).stop(stopOptions);
       await memoryOf(store.get(workload)).remove();
       evictions.stopped(workload.uid);

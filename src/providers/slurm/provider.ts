@@ -44,6 +44,7 @@ function slurmBackend(
   allocations: Allocations,
   nodes: PartitionNodes,
   evictions: EvictionManager,
+  network: PodNetwork,
 ): Backend {
   const { site, runtime, work } = services;
   const rivals = new PortRivals(services, () => allocations.pods());
@@ -69,6 +70,7 @@ function slurmBackend(
     },
     async stop({ uid }, options): Promise<void> {
       if (options.pod) await evictions.follow(options.pod);
+      await network.drain(uid, options);
       await allocations.pod(uid)?.stop(options, !nodes.outage);
       evictions.stopped(uid);
       await allocations.pod(uid)?.supervisor.dropSecrets();
@@ -157,6 +159,6 @@ export const slurm = defineProvider({
     await nodes.start();
     await evictions.start();
     allocations.follow((failure) => nodes.heard(failure));
-    return slurmBackend(services, allocations, nodes, evictions);
+    return slurmBackend(services, allocations, nodes, evictions, network);
   },
 });

@@ -11,6 +11,7 @@ import {
   type PodContext,
   type PodFacts,
   type ProviderContext,
+  type StopOptions,
 } from "../../../sdk/provider.ts";
 import { inProcessSite } from "../../../site/site.ts";
 import { networkNotReady, type PodNetworkSpec, type TunnelSpec } from "../../protocol/network.ts";
@@ -19,6 +20,7 @@ import { newKeys } from "../../supervisor/network/wireguard.ts";
 import { bundleInstaller } from "../bundle.ts";
 import { Addresses, type Lease } from "./addresses.ts";
 import { withAdvice } from "./conditions.ts";
+import { leaveServices } from "./draining.ts";
 import { GatewayPeers } from "./gateway-peers.ts";
 import { accessOf, findPrograms, prepare, type Groundwork } from "./groundwork.ts";
 import { hostPortsOf } from "./host-ports.ts";
@@ -137,6 +139,11 @@ export class PodNetwork {
   /** Takes each report of a job's pod. */
   observe(uid: string, facts: PodFacts): void {
     if (this.#pods.has(uid)) this.#nodes.observe(uid, facts);
+  }
+
+  /** Call it before a pod is stopped. */
+  async drain(uid: string, { pod, signal }: StopOptions): Promise<void> {
+    if (pod && this.#addresses.of(uid)) await leaveServices(this.#context.client, pod, signal);
   }
 
   /** Nothing of the pod runs or will run again. */

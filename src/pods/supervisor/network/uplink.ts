@@ -4,7 +4,7 @@ import pLimit from "p-limit";
 import { withDeadline } from "../../../async/time.ts";
 import { dialIn } from "../../../host/dial.ts";
 import { uplinkNetwork, type HostPort } from "../../protocol/network.ts";
-import { O_CLOEXEC } from "../launcher/linux.ts";
+import { AT_FDCWD, O_CLOEXEC, O_WRONLY } from "../launcher/linux.ts";
 import { Helper, type HelperPlace } from "./helper.ts";
 import type { NetworkNamespace } from "./namespace.ts";
 
@@ -50,6 +50,8 @@ export class Uplink {
     this.helper.run({
       argv: [program, ...network, ...guards, `--api-socket=${apiSocket}`, ...inherited],
       async prepare(launcher): Promise<void> {
+        // It writes its standard output last, where that would hide why it ended.
+        await launcher.call("dup3", await launcher.call("openat", AT_FDCWD, "/dev/null", O_WRONLY | O_CLOEXEC), 1, 0);
         await launcher.call("dup3", await net.openIn(launcher, O_CLOEXEC), namespaceFd, 0);
         // Only a root can make its sandbox. The host's own stays outside, where it may open host ports below 1024.
         if (process.geteuid?.() !== 0) await launcher.call("setns", await user.openIn(launcher, O_CLOEXEC), 0);
