@@ -19,6 +19,7 @@ export const keepaliveSeconds = 25;
 export const tunDevice = "/dev/net/tun";
 
 const [TUNSETIFF, TUNSETPERSIST, IFF_TUN, IFF_NO_PI, IFF_VNET_HDR] = [0x400454ca, 0x400454cb, 1, 0x1000, 0x4000];
+const PR_SET_THP_DISABLE = 41;
 const tunFd = 30;
 const answerMs = 10_000;
 
@@ -85,10 +86,13 @@ export class WireGuard {
   readonly helper: Helper;
   readonly #name: string;
   readonly #namespace: NetworkNamespace;
+  readonly #limits: string[];
   #pid = 0;
 
   constructor(name: string, namespace: NetworkNamespace, place: HelperPlace) {
     this.helper = new Helper(`wireguard-${name}`, place);
+    // Under load it would take 300 MiB, for which Slurm may end a job. A hub, which has records, is in none.
+    this.#limits = place.records ? [] : ["GOMEMLIMIT=64MiB"];
     this.#name = name;
     this.#namespace = namespace;
   }
@@ -108,12 +112,14 @@ export class WireGuard {
     const offloads = program.includes(`/${wireguardGo.name}-${wireguardGo.version}-`) ? IFF_VNET_HDR : 0;
     this.helper.run({
       argv: [program, "--foreground", this.#name],
-      env: [`WG_TUN_FD=${tunFd}`, "WG_PROCESS_FOREGROUND=1"],
+      env: [`WG_TUN_FD=${tunFd}`, "WG_PROCESS_FOREGROUND=1", ...this.#limits],
       prepare: async (launcher) => {
         await launcher.call("dup3", await this.#open(launcher, offloads), tunFd);
         // The place of its socket is fixed.
         await becomeRoot(launcher, CLONE_NEWNS);
         await launcher.call("mount", "tmpfs", "/var/run", "tmpfs", 0, "mode=700");
+        // It keeps each packet in 64 KiB, most of which it never touches.
+        await launcher.attempt("prctl", PR_SET_THP_DISABLE, 1);
         await loadFilter(launcher, withoutLookUps, false);
       },
       serves: (pid, signal) => {
