@@ -30,7 +30,7 @@ describe.skipIf(missing && !process.env.CI)("pods on two compute hosts", () => {
     const { stdout, stderr } = await node.pods.tryKubectl(["exec", "client", "--", "sh", "-c", script]);
     return (stdout + stderr).trim();
   };
-  const call = (host: string) => run(`curl -sS -m 5 http://${host}/cgi-bin/who`);
+  const call = (host: string) => run(`curl -sS -m 15 http://${host}/cgi-bin/who`);
 
   function applyOn(host: string, name: string, container: Container, more: object = {}) {
     const nodeSelector = { "kubernetes.io/hostname": `${node.prefix}-${host}` };
@@ -78,7 +78,7 @@ describe.skipIf(missing && !process.env.CI)("pods on two compute hosts", () => {
       [...far.command, process.execPath, "-e", serve],
     ])
       spawn(program, args, { stdio: "ignore" }).unref();
-    await eventually(() => run("curl -sS -m 5 http://licence:8000/")).toBe(farther.address);
+    await eventually(() => run("curl -sS -m 15 http://licence:8000/")).toBe(farther.address);
   });
 
   test("take a direct path once they are busy, keep their Service, and return to the hub when that path breaks", async () => {

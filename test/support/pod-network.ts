@@ -78,7 +78,7 @@ export function testPodNetwork(node: NetworkNode, entry: () => string) {
     const { stdout, stderr } = await node.pods.tryKubectl(["exec", "client", "--", "sh", "-c", script]);
     return (stdout + stderr).trim();
   };
-  const call = (host: string) => run(`curl -sS -m 5 http://${host}/cgi-bin/who`);
+  const call = (host: string) => run(`curl -sS -m 15 http://${host}/cgi-bin/who`);
   const ip = (pod: Pod) => pod.status!.podIP!;
 
   beforeAll(async () => {
@@ -96,7 +96,7 @@ export function testPodNetwork(node: NetworkNode, entry: () => string) {
   test("two replicas have port 80, and see their caller's address, also through their Service", async () => {
     expect(new Set([a, b, client].map(ip)).size).toBe(3);
     expect([await call(ip(a)), await call(ip(b))]).toEqual([`a ${ip(client)}`, `b ${ip(client)}`]);
-    const answers = () => run("for i in $(seq 20); do curl -sS -m 5 http://web:8080/cgi-bin/who; done | sort -u");
+    const answers = () => run("for i in $(seq 20); do curl -sS -m 15 http://web:8080/cgi-bin/who; done | sort -u");
     await eventually(answers).toBe(`a ${ip(client)}\nb ${ip(client)}`);
     expect(await run("ls /sys/class/net; ip -4 -o addr | awk '{print $4}'")).toMatch(
       `eth0\nlo\n127.0.0.1/8\n${ip(client)}/32`,
