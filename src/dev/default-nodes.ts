@@ -4,7 +4,7 @@ import { messageOf } from "../data/errors.ts";
 import { requireUserNamespaces } from "../pods/client/runtimes/user-namespaces.ts";
 import { withApptainer, type ApptainerSearch } from "./apptainer.ts";
 
-export const containersNode = "containers";
+const containersNode = "containers";
 
 /** The nodes of `farlet dev` without `-c`. The second has no taint, so that a plain `kubectl run` lands there. */
 export function defaultProviders(dir: string): object[] {

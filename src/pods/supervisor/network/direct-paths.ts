@@ -182,7 +182,7 @@ export class DirectPaths {
       peer.received = state?.received ?? 0;
       if (!state || peer.silentLooks > mostSilentLooks[peer.isRouted ? "routed" : "awaited"])
         await this.#drop(other, peer);
-      else if (state.hasShaken && !peer.isRouted) {
+      else if (state.shakenAt > 0 && !peer.isRouted) {
         await router.namespace.configure((links) => links.send(setRoute(other, { index: this.#own?.index })));
         peer.isRouted = true;
       }

@@ -15,7 +15,7 @@ import { addAddress, addVeth, deleteLink, setRoute, setUp } from "./netlink.ts";
 import { largestMtu, Uplink, uplinkName } from "./uplink.ts";
 import { tunDevice } from "./wireguard.ts";
 
-export const podLink = "eth0";
+const podLink = "eth0";
 const loopbackIndex = 1;
 const rulesFile = "rules.nft";
 
@@ -48,7 +48,7 @@ export interface Rules {
   more?: string[];
 }
 
-export function ruleset({ dnat = [], snat = [], forward = [], more = [] }: Rules): string {
+function ruleset({ dnat = [], snat = [], forward = [], more = [] }: Rules): string {
   const chain = (name: string, hook: string, rules: string[]): string[] => [
     `chain ${name} {`,
     `type ${hook};`,

@@ -190,7 +190,7 @@ export class TunnelLink implements Link {
       ) {
         await sleep(waitMs, signal);
         signal.throwIfAborted();
-        if (!(await tunnel.get()).peers.get(hub.publicKey)?.hasShaken) continue;
+        if (!(await tunnel.get()).peers.get(hub.publicKey)?.shakenAt) continue;
         [this.#reached, this.#unanswered, this.#rounds] = [candidate, undefined, 0];
         return;
       }

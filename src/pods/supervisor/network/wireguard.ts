@@ -39,8 +39,8 @@ export type Settings = [key: string, value: string | number | boolean][];
 
 export interface TunnelState {
   port: number;
-  /** By public key. `shakenAt` is in seconds since 1970. */
-  peers: Map<string, { endpoint?: string; hasShaken: boolean; shakenAt: number; allowed: string[]; received: number }>;
+  /** By public key. `shakenAt` is in seconds since 1970, or 0 before the first handshake. */
+  peers: Map<string, { endpoint?: string; shakenAt: number; allowed: string[]; received: number }>;
 }
 
 /** In hex. */
@@ -60,7 +60,6 @@ export function parseState(answer: string): TunnelState {
         part.slice(0, part.indexOf("\n")),
         {
           endpoint: values(part, "endpoint")[0],
-          hasShaken: Number(values(part, "last_handshake_time_sec")[0]) > 0,
           shakenAt: Number(values(part, "last_handshake_time_sec")[0] ?? 0),
           allowed: values(part, "allowed_ip"),
           received: Number(values(part, "rx_bytes")[0]),
