@@ -239,5 +239,5 @@ test("a gateway that stops leaves nothing on its node, and without it the hub of
   await cluster.kubectl(["delete", "--ignore-not-found", "--wait=false", "-f", "-"], { input });
   await eventually(() => reachable("near")).toMatchObject({ status: "False", reason: "NoGateway" });
   await eventually(() => identify(pid)).toBeUndefined();
-  expect((await nodeOf(nodes.near)).metadata?.annotations).not.toHaveProperty([hubAnnotation]);
+  await eventually(async () => (await nodeOf(nodes.near)).metadata?.annotations).not.toHaveProperty([hubAnnotation]);
 });
