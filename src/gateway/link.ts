@@ -5,13 +5,7 @@ import { sleep } from "../async/time.ts";
 import { requireProgram } from "../host/programs.ts";
 import { runToEnd } from "../host/run-to-end.ts";
 import { gatewayLink } from "../pods/protocol/gateway.ts";
-import {
-  askWireGuard,
-  parseState,
-  tunnelMtu,
-  type Settings,
-  type TunnelState,
-} from "../pods/supervisor/network/wireguard.ts";
+import { TunnelControl, tunnelMtu } from "../pods/supervisor/network/wireguard.ts";
 import { gatewayRules, noRules, type Routing } from "./rules.ts";
 
 /** wireguard-go has its socket there. */
@@ -19,7 +13,8 @@ export const runFolder = "/var/run/wireguard";
 const rulesFile = `${runFolder}/rules.nft`;
 
 /** The gateway's link on its node. It ends with wireguard-go, and takes its address and routes with it. */
-export class Link {
+export class Link extends TunnelControl {
+  protected readonly socket: { folder: string; link: string } = { folder: runFolder, link: gatewayLink };
   /** Resolves with the cause once wireguard-go has ended. */
   readonly ended: Promise<string>;
   readonly #programs: Record<"ip" | "nft", string>;
@@ -29,6 +24,7 @@ export class Link {
   readonly #routes = new Set<string>();
 
   constructor() {
+    super();
     const find = (name: string): string => requireProgram(name, "run the gateway from farlet's image");
     this.#programs = { ip: find("ip"), nft: find("nft") };
     const child = spawn(find("wireguard-go"), ["--foreground", gatewayLink], { env: { WG_PROCESS_FOREGROUND: "1" } });
@@ -68,14 +64,6 @@ export class Link {
       if (!this.#routes.has(range)) await this.#ip(`route prepend ${range} dev ${gatewayLink}`);
       this.#routes.add(range);
     }
-  }
-
-  async set(settings: Settings): Promise<void> {
-    await askWireGuard(runFolder, gatewayLink, [["set", 1], ...settings]);
-  }
-
-  async get(): Promise<TunnelState> {
-    return parseState(await askWireGuard(runFolder, gatewayLink, [["get", 1]]));
   }
 
   async close(): Promise<void> {

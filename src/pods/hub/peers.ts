@@ -1,11 +1,16 @@
 import { constants } from "node:os";
 import { isDeepStrictEqual } from "node:util";
 import pLimit from "p-limit";
-import { sessionSeconds } from "../protocol/gateway.ts";
 import type { HubConfig } from "../protocol/hub.ts";
 import { endProcess, HelperRefusedError, type HelperPlace } from "../supervisor/network/helper.ts";
 import type { NetworkNamespace } from "../supervisor/network/namespace.ts";
-import { keepaliveSeconds, WireGuard, type Settings } from "../supervisor/network/wireguard.ts";
+import {
+  hasSession,
+  keepaliveSeconds,
+  WireGuard,
+  withoutPeer,
+  type Settings,
+} from "../supervisor/network/wireguard.ts";
 import type { Records } from "./records.ts";
 
 export const peersLink = "peers0";
@@ -19,7 +24,7 @@ export function peerChanges(
   endpoints: Record<string, string>,
 ): Settings {
   const settings: Settings = [];
-  for (const key of Object.keys(before)) if (!after[key]) settings.push(["public_key", key], ["remove", true]);
+  for (const key of Object.keys(before)) if (!after[key]) settings.push(...withoutPeer(key));
   for (const [key, ranges] of Object.entries(after)) {
     if (isDeepStrictEqual(before[key], ranges)) continue;
     settings.push(["public_key", key], ["replace_allowed_ips", true]);
@@ -43,7 +48,7 @@ export class Peers {
   readonly #inTurn = pLimit(1);
 
   constructor(namespace: NetworkNamespace, place: HelperPlace, records: Records) {
-    this.tunnel = new WireGuard(peersLink, namespace, place);
+    this.tunnel = new WireGuard(peersLink, namespace, place, { inJob: false });
     this.#records = records;
   }
 
@@ -69,9 +74,7 @@ export class Peers {
   /** Notes who is heard, and where. A wireguard-go that was started again would otherwise wait until each peer notices. */
   async observe(): Promise<void> {
     const state = this.tunnel.helper.pid ? await this.tunnel.get().catch(() => undefined) : undefined;
-    const hasSession = (key: string): boolean =>
-      Date.now() / 1000 - (state?.peers.get(key)?.shakenAt ?? 0) < sessionSeconds;
-    this.heard = state && this.#wanted?.gateways?.filter(hasSession);
+    this.heard = state && this.#wanted?.gateways?.filter((key) => hasSession(state, key));
     if (!state) return;
     const { peers } = state;
     const known = this.#records.endpoints;

@@ -12,9 +12,6 @@ export const gatewayRange = "169.254.224.0/20";
 /** On a real node. Its routes lead to the pods of hubs. */
 export const gatewayLink = "farlet0";
 
-/** WireGuard renews a session after two minutes, and drops it after three. */
-export const sessionSeconds = 180;
-
 /** On the nodes of an entry whose hub takes gateways. No kubelet may set a label with this prefix. */
 export const hubLabel = "node-restriction.kubernetes.io/farlet-hub";
 /** Beside that label: a `HubContact`, in JSON. */

@@ -8,7 +8,7 @@ import { readVersioned, refreshFolder, writeFileAtomic } from "../../../host/fil
 import type { HelperPlace } from "./helper.ts";
 import { addMarkRule, deleteRoute, setRoute } from "./netlink.ts";
 import type { Router, Rules } from "./router.ts";
-import { keepaliveSeconds, newKeys, WireGuard, type Settings } from "./wireguard.ts";
+import { keepaliveSeconds, newKeys, WireGuard, withoutPeer, type Settings } from "./wireguard.ts";
 
 /** `ADDRESS.json`, by which a job offers others a direct path to its pod. */
 interface Offer {
@@ -86,7 +86,7 @@ export class DirectPaths {
 
   constructor(options: DirectOptions) {
     this.#options = options;
-    this.#tunnel = new WireGuard(linkName, options.router.namespace, options.place);
+    this.#tunnel = new WireGuard(linkName, options.router.namespace, options.place, { inJob: true });
   }
 
   #fileOf(address: string): string {
@@ -204,10 +204,7 @@ export class DirectPaths {
     if (isRouted) await this.#options.router.namespace.configure((links) => links.send(deleteRoute(address)));
     this.#peers.delete(address);
     this.#wants.delete(address);
-    await this.#tunnel.set([
-      ["public_key", offer.publicKey],
-      ["remove", true],
-    ]);
+    await this.#tunnel.set(withoutPeer(offer.publicKey));
   }
 }
 

@@ -1,9 +1,7 @@
-import { lookup } from "node:dns/promises";
 import { isDeepStrictEqual } from "node:util";
 import { Changes } from "../../../async/changes.ts";
-import { backoffMs, sleep } from "../../../async/time.ts";
+import { sleep } from "../../../async/time.ts";
 import { messageOf } from "../../../data/errors.ts";
-import { hostAndPort } from "../../../host/dial.ts";
 import { readIfExists, readVersioned } from "../../../host/files.ts";
 import type { Announcement } from "../../protocol/job.ts";
 import {
@@ -17,17 +15,15 @@ import { onThisHost } from "../on-this-host.ts";
 import type { PodState } from "../pod-state.ts";
 import { DirectPaths, directRules } from "./direct-paths.ts";
 import { Helper, type HelperPlace } from "./helper.ts";
-import { hubCandidates, networkIdentity, ownSubnets } from "./hub-addresses.ts";
+import { HubSearch } from "./hub-search.ts";
 import type { Link } from "./link.ts";
 import type { NetworkNamespace } from "./namespace.ts";
 import { deleteRoute, setRoute } from "./netlink.ts";
 import { hostNameServers } from "./resolver.ts";
 import { Router } from "./router.ts";
-import { keepaliveSeconds, tunnelMtu, WireGuard, type Settings } from "./wireguard.ts";
+import { keepaliveSeconds, tunnelMtu, WireGuard } from "./wireguard.ts";
 
 const tunnelName = "hub0";
-/** How long each of the hub's addresses gets for a handshake, round by round. */
-const handshakeWait = { initialMs: 1000, maxMs: 8000 };
 const retryMs = 2000;
 
 /** The link of a pod in a job: a router of its own, with an uplink, a tunnel to the hub, and a forwarder for names. */
@@ -37,6 +33,7 @@ export class TunnelLink implements Link {
   readonly #namespace: NetworkNamespace;
   readonly #place: HelperPlace;
   readonly #names: Helper;
+  readonly #search = new HubSearch();
   /** A pod that runs keeps them through an upgrade. */
   readonly #programs: TunnelSpec["programs"];
   #parts: { router: Router; tunnel: WireGuard } | undefined;
@@ -44,8 +41,6 @@ export class TunnelLink implements Link {
   #applied: TunnelSpec | undefined;
   #failure: string | undefined;
   #unanswered: string | undefined;
-  /** The address at which the hub last answered. */
-  #reached: string | undefined;
   #rounds = 0;
 
   constructor(namespace: NetworkNamespace, pod: PodState, folder: string) {
@@ -90,7 +85,7 @@ export class TunnelLink implements Link {
       router.namespace.close();
       throw error;
     });
-    return { router, tunnel: new WireGuard(tunnelName, router.namespace, this.#place) };
+    return { router, tunnel: new WireGuard(tunnelName, router.namespace, this.#place, { inJob: true }) };
   }
 
   async #apply(): Promise<void> {
@@ -170,34 +165,13 @@ export class TunnelLink implements Link {
   async #findHub(tunnel: WireGuard, signal: AbortSignal): Promise<void> {
     const { privateKey, hub } = this.#spec.tunnel;
     await tunnel.set([["private_key", privateKey]]);
-    const candidates = hubCandidates(hub, networkIdentity(), ownSubnets());
-    const handshakeMs = backoffMs(handshakeWait, ++this.#rounds, 0);
-    for (const candidate of new Set([...candidates.filter((one) => one === this.#reached), ...candidates])) {
-      const found = await lookup(candidate).catch(() => undefined);
-      if (!found) continue;
-      const peer: Settings = [
-        ["public_key", hub.publicKey],
-        ["endpoint", hostAndPort(found.address, hub.port)],
-        ["allowed_ip", "0.0.0.0/0"],
-        ["persistent_keepalive_interval", keepaliveSeconds],
-      ];
-      // A new peer greets at once, while one that has a new address would wait 5 s.
-      await tunnel.set([["replace_peers", true], ...peer]);
-      for (
-        let waitMs = 2, endAt = performance.now() + handshakeMs;
-        performance.now() < endAt;
-        waitMs = Math.min(1.5 * waitMs, 200)
-      ) {
-        await sleep(waitMs, signal);
-        signal.throwIfAborted();
-        if (!(await tunnel.get()).peers.get(hub.publicKey)?.shakenAt) continue;
-        [this.#reached, this.#unanswered, this.#rounds] = [candidate, undefined, 0];
-        return;
-      }
+    const round = { number: ++this.#rounds, ranges: ["0.0.0.0/0"], keepaliveSeconds, signal };
+    const failure = await this.#search.call(tunnel, hub, round);
+    this.#unanswered = failure && `this host ${failure}`;
+    if (this.#unanswered) {
+      this.changes.notify();
+      throw new Error(this.#unanswered);
     }
-    const where = candidates.length > 0 ? `on UDP port ${hub.port} of ${candidates.join(", ")}` : "at any address";
-    this.#unanswered = `this host does not reach the hub ${where}: set hub.address and hub.port to what it does reach`;
-    this.changes.notify();
-    throw new Error(this.#unanswered);
+    this.#rounds = 0;
   }
 }

@@ -22,6 +22,8 @@ const [TUNSETIFF, TUNSETPERSIST, IFF_TUN, IFF_NO_PI, IFF_VNET_HDR] = [0x400454ca
 const PR_SET_THP_DISABLE = 41;
 const tunFd = 30;
 const answerMs = 10_000;
+/** WireGuard renews a session after two minutes, and drops it after three. */
+const sessionSeconds = 180;
 
 /** wireguard-go looks its link up by name in its own namespace, where there is none. It needs no answer. */
 const withoutLookUps: SeccompProfile = {
@@ -50,7 +52,7 @@ export function newKeys(): { privateKey: string; publicKey: string } {
   return { privateKey: hex(d), publicKey: hex(x) };
 }
 
-export function parseState(answer: string): TunnelState {
+function parseState(answer: string): TunnelState {
   const [own = "", ...peers] = answer.split(/^public_key=/m);
   const values = (part: string, key: string): string[] => part.match(new RegExp(`(?<=^${key}=).*`, "gm")) ?? [];
   return {
@@ -69,31 +71,60 @@ export function parseState(answer: string): TunnelState {
   };
 }
 
-/** `folder` has the socket of the link `name`. */
-export function askWireGuard(folder: string, name: string, lines: Settings): Promise<string> {
-  return withDeadline(answerMs, undefined, async (signal) => {
-    const socket = await dialIn(folder, `${name}.sock`, signal);
-    const answer = await text(socket.end(`${lines.map(([key, value]) => `${key}=${value}\n`).join("")}\n`));
-    const errno = Math.abs(Number(/^errno=(.*)$/m.exec(answer)?.[1]));
-    if (errno !== 0) throw Object.assign(new Error(`wireguard-go answered with error ${errno}`), { errno: -errno });
-    return answer;
-  });
+export function hasSession({ peers }: TunnelState, publicKey: string): boolean {
+  return Date.now() / 1000 - (peers.get(publicKey)?.shakenAt ?? 0) < sessionSeconds;
+}
+
+export function withoutPeer(publicKey: string): Settings {
+  return [
+    ["public_key", publicKey],
+    ["remove", true],
+  ];
+}
+
+/** Configures a wireguard-go through its socket. */
+export abstract class TunnelControl {
+  protected abstract get socket(): { folder: string; link: string };
+
+  async set(settings: Settings): Promise<void> {
+    await this.#ask([["set", 1], ...settings]);
+  }
+
+  async get(): Promise<TunnelState> {
+    return parseState(await this.#ask([["get", 1]]));
+  }
+
+  #ask(lines: Settings): Promise<string> {
+    const { folder, link } = this.socket;
+    return withDeadline(answerMs, undefined, async (signal) => {
+      const socket = await dialIn(folder, `${link}.sock`, signal);
+      const answer = await text(socket.end(`${lines.map(([key, value]) => `${key}=${value}\n`).join("")}\n`));
+      const errno = Math.abs(Number(/^errno=(.*)$/m.exec(answer)?.[1]));
+      if (errno !== 0) throw Object.assign(new Error(`wireguard-go answered with error ${errno}`), { errno: -errno });
+      return answer;
+    });
+  }
 }
 
 /** A link of a router's, served by wireguard-go. That runs on the host's network, so its packets pass no other program. */
-export class WireGuard {
+export class WireGuard extends TunnelControl {
   readonly helper: Helper;
   readonly #name: string;
   readonly #namespace: NetworkNamespace;
   readonly #limits: string[];
   #pid = 0;
 
-  constructor(name: string, namespace: NetworkNamespace, place: HelperPlace) {
+  constructor(name: string, namespace: NetworkNamespace, place: HelperPlace, { inJob }: { inJob: boolean }) {
+    super();
     this.helper = new Helper(`wireguard-${name}`, place);
-    // Under load it would take 300 MiB, for which Slurm may end a job. A hub, which has records, is in none.
-    this.#limits = place.records ? [] : ["GOMEMLIMIT=64MiB"];
+    // Under load it would take 300 MiB, for which Slurm may end a job.
+    this.#limits = inJob ? ["GOMEMLIMIT=64MiB"] : [];
     this.#name = name;
     this.#namespace = namespace;
+  }
+
+  protected get socket(): { folder: string; link: string } {
+    return { folder: `/proc/${this.#pid}/root${realpathSync("/var/run")}/wireguard`, link: this.#name };
   }
 
   /** Gives the link's index. It stays while wireguard-go is away, so that its routes do, and no packet takes another way. */
@@ -128,14 +159,6 @@ export class WireGuard {
     });
   }
 
-  async set(settings: Settings): Promise<void> {
-    await this.#ask([["set", 1], ...settings]);
-  }
-
-  async get(): Promise<TunnelState> {
-    return parseState(await this.#ask([["get", 1]]));
-  }
-
   #open(launcher: Launcher, flags = 0): Promise<number> {
     return this.#namespace.visit(launcher, async () => {
       const fd = await launcher.call("openat", AT_FDCWD, tunDevice, O_RDWR | O_CLOEXEC);
@@ -143,9 +166,5 @@ export class WireGuard {
       await launcher.call("ioctl", fd, TUNSETPERSIST, 1);
       return fd;
     });
-  }
-
-  #ask(lines: Settings): Promise<string> {
-    return askWireGuard(`/proc/${this.#pid}/root${realpathSync("/var/run")}/wireguard`, this.#name, lines);
   }
 }
