@@ -1,4 +1,4 @@
-// The pod network beside the host's own and beside bare wireguard-go, and what it costs a pod. Needs root.
+// The pod network beside the host's own and beside bare wireguard-go, and what it costs a pod. Root builds the site.
 
 import { spawn } from "node:child_process";
 import { existsSync } from "node:fs";
@@ -17,13 +17,13 @@ import { newKeys } from "../src/pods/supervisor/network/wireguard.ts";
 import { temporaryDir } from "../test/support/cluster.ts";
 import { useContainerNode, type ContainerNode } from "../test/support/container-fixture.ts";
 import { eventually } from "../test/support/eventually.ts";
-import { slurmWithTwoFarHosts } from "../test/support/far-host.ts";
+import type { slurmWithTwoFarHosts } from "../test/support/far-host.ts";
 import { withLibraries } from "../test/support/images.ts";
 import { expectRolloutFailsNoRequest, hubProcesses } from "../test/support/pod-network.ts";
 import { condition } from "../test/support/pods.ts";
 import { freePort } from "../test/support/ports.ts";
 import { processesNaming, withDescendants } from "../test/support/processes.ts";
-import { useSlurmNode } from "../test/support/slurm-node.ts";
+import { useSite } from "../test/support/slurm-node.ts";
 import { mebibytes, summarize } from "./support/figures.ts";
 import { watchPods } from "./support/watched-pods.ts";
 
@@ -180,7 +180,7 @@ function printHub(stateDir: string, entry: string) {
 }
 
 describe("one host", () => {
-  const node = useContainerNode();
+  const node = useContainerNode({}, {}, { asNobody: true });
   test("costs", async (context) => {
     await measureCosts(node, context, () => undefined);
     printHub(node.farlet.stateDir, node.node);
@@ -197,7 +197,7 @@ describe("one host", () => {
 });
 
 describe("two hosts", () => {
-  const node = useSlurmNode({ startSlurm: slurmWithTwoFarHosts, unwatched: true });
+  const node = useSite();
   test("costs", async (context) => {
     // From the job's own start, since Slurm starts jobs once a second.
     async function jobBegan({ metadata }: Pod) {
@@ -215,7 +215,7 @@ describe("two hosts", () => {
     ]);
     await compare(node, ports, {
       "the hosts' network": ["host-client", ofHost],
-      "bare wireguard-go": ["host-client", await bareTunnel(node.slurm as unknown as Site)],
+      "bare wireguard-go": ["host-client", await bareTunnel(node.slurm)],
       "pod to pod": ["pod-client", ofPod],
       "through a Service, and so the hub": ["pod-client", ofService],
     });

@@ -9,20 +9,21 @@ import { isTerminal } from "../../src/kube/api/pods.ts";
 import * as resources from "../../src/kube/api/resources.ts";
 import { useContainerNode } from "../support/container-fixture.ts";
 import { eventually } from "../support/eventually.ts";
+import { missingForFarHost } from "../support/far-host.ts";
 import { curlImage, hubProcesses, jobHelpers, webServer, webService } from "../support/pod-network.ts";
 import { firstContainer } from "../support/pods.ts";
 import { processesNaming } from "../support/processes.ts";
-import { useSlurmNode } from "../support/slurm-node.ts";
+import { useSite } from "../support/slurm-node.ts";
 
 const seed = process.env.SEED ?? "1";
 const count = Number(process.env.PODS ?? 60);
 const lanes = 5;
 
-describe.for(["local", "slurm"])("on %s", (provider) => {
+describe.skipIf(missingForFarHost() && !process.env.CI).each(["local", "slurm"])("on %s", (provider) => {
   // So few that each is given out again and again.
   const options = { podCIDR: provider === "local" ? "10.199.0.0/28" : "10.199.1.0/28" };
-  const slurm = provider === "slurm" ? useSlurmNode({ unwatched: true, provider: options }) : undefined;
-  const node = slurm ?? useContainerNode(options);
+  const slurm = provider === "slurm" ? useSite(options) : undefined;
+  const node = slurm ?? useContainerNode(options, {}, { asNobody: true });
   const hub = () => hubProcesses(node.farlet.stateDir, slurm?.prefix ?? node.node);
   /** A pod's link goes only with its namespace, and a job's route only with its peer. */
   const hubTable = (name: string) =>
@@ -38,9 +39,10 @@ describe.for(["local", "slurm"])("on %s", (provider) => {
     const quick = { terminationGracePeriodSeconds: 1, restartPolicy: "Never" };
     const image = await curlImage(node);
     await pods.kubectl(["apply", "-f", "-"], { input: webService("web", { app: "web" }) });
-    await pods.apply("web", { ...quick, containers: [webServer(node)] }, { labels: { app: "web" } });
+    const on = (host: string) => slurm && { nodeSelector: { "kubernetes.io/hostname": `${slurm.prefix}-${host}` } };
+    await pods.apply("web", { ...quick, ...on("far"), containers: [webServer(node)] }, { labels: { app: "web" } });
     const talk = "until nc web 7 </dev/null; do sleep 0.1; done; while echo more; do sleep 0.1; done | nc web 7";
-    await pods.apply("talker", { ...quick, containers: [node.shell(talk)] });
+    await pods.apply("talker", { ...quick, ...on("farther"), containers: [node.shell(talk)] });
     const lasting = await Promise.all(["web", "talker"].map((name) => pods.ready(name)));
     const lines = async () => (await pods.logs("talker")).split("more").length;
     await eventually(lines).toBeGreaterThan(2);
@@ -53,7 +55,11 @@ describe.for(["local", "slurm"])("on %s", (provider) => {
     async function lane() {
       while (uids.length < count) {
         const name = `p-${uids.push("")}`;
-        const spec = { ...quick, containers: [node.shell(call, { image })] };
+        const spec = {
+          ...quick,
+          ...on(uids.length % 2 ? "far" : "farther"),
+          containers: [node.shell(call, { image })],
+        };
         uids[Number(name.slice(2)) - 1] = (
           await pods.client.create(resources.pods, pods.manifest(name, spec))
         ).metadata.uid;

@@ -1,4 +1,4 @@
-// Two real kubelets with the gateway of `farlet manifests` as their pods, and a farlet with `local` and `slurm`.
+// Two real kubelets with the gateway of `farlet manifests` as their pods, and nobody's farlet with `local` and `slurm`.
 
 import { execFileSync } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
@@ -10,6 +10,7 @@ import * as resources from "../../src/kube/api/resources.ts";
 import { hubAnnotation, hubContactOf, hubLabel, podGateways } from "../../src/pods/protocol/gateway.ts";
 import { manifestsOf, temporaryDir } from "../support/cluster.ts";
 import { eventually } from "../support/eventually.ts";
+import { slurmWithTwoFarHosts } from "../support/far-host.ts";
 import { applyManifests, FarletProcess, runFarlet } from "../support/farlet.ts";
 import { pushGatewayImage } from "../support/gateway-image.ts";
 import { apptainerPath, startRegistry, withLibraries } from "../support/images.ts";
@@ -17,9 +18,9 @@ import { needs } from "../support/interop.ts";
 import { podRange, startKubeletCluster, type KubeletCluster } from "../support/kubelet-cluster.ts";
 import { findNft } from "../support/kubelet-parts.ts";
 import { missingForKubelet } from "../support/kubelet.ts";
+import { lendToNobody } from "../support/nobody.ts";
 import { hubProcesses, webServer, webService } from "../support/pod-network.ts";
 import { clientOf, condition, firstContainer, shell, workspace, type Workspace } from "../support/pods.ts";
-import { ownSlurm } from "../support/slurm.ts";
 
 /** Each pod's node. A pod has a Service of its own name. */
 const nodes = { real: "kubelet-a", other: "kubelet-b", job: "hpc-main", near: "here" };
@@ -62,8 +63,8 @@ async function allCallEachOther() {
 
 beforeAll(async () => {
   if (missing) return;
-  const [registry, slurm, nft] = await Promise.all([startRegistry(), ownSlurm(), findNft()]);
-  cleanups.unshift(registry.stop, () => slurm.stop());
+  const [registry, nft] = await Promise.all([startRegistry(), findNft()]);
+  cleanups.unshift(registry.stop);
   const starting = startKubeletCluster(registry, [nodes.real, nodes.other]);
   cleanups.unshift(async () => (await starting).stop());
   [cluster, gatewayImage] = await Promise.all([starting, pushGatewayImage(registry)]);
@@ -76,14 +77,19 @@ beforeAll(async () => {
   const masquerade = `type nat hook postrouting priority srcnat; ip saddr ${podRange} ip daddr != ${podRange} masquerade;`;
   onNode("nft", `table ip plugin { chain out { ${masquerade} }; }`);
 
-  const [apptainer, scratchDir] = [await apptainerPath(), temporaryDir()];
-  const ofSlurm = { workDir: temporaryDir(), binDir: slurm.binDir, scratchDir, pollInterval: "1s" };
+  const user = await lendToNobody();
+  cleanups.unshift(user.remove);
+  const slurm = await slurmWithTwoFarHosts();
+  cleanups.unshift(slurm.stop);
+  const [apptainer, scratchDir, workDir] = [await apptainerPath(), temporaryDir(), temporaryDir()];
+  user.give(scratchDir, workDir);
+  const ofSlurm = { workDir, binDir: slurm.binDir, scratchDir, pollInterval: "1s" };
   const providers = [
     { type: "slurm", node: "hpc", apptainer, ...ofSlurm },
     // Two entries that start together could choose the same range.
     { type: "local", node: nodes.near, runtime: "apptainer", apptainer, podCIDR: "172.31.240.0/20" },
   ];
-  farlet = new FarletProcess(cluster, { providers });
+  farlet = new FarletProcess(cluster, { providers }, user);
   cleanups.unshift(() => farlet.dispose());
   [pods] = await Promise.all([workspace(cluster, nodes.real), farlet.start()]);
   cleanups.unshift(

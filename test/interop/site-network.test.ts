@@ -7,7 +7,7 @@ import { findHelper } from "../../src/host/helpers/find.ts";
 import type { Container, Pod } from "../../src/kube/api/types.ts";
 import { packetsSent } from "../../src/pods/supervisor/network/direct-paths.ts";
 import { eventually } from "../support/eventually.ts";
-import { missingForFarHost, slurmWithTwoFarHosts } from "../support/far-host.ts";
+import { missingForFarHost } from "../support/far-host.ts";
 import {
   callApi,
   curlImage,
@@ -17,13 +17,12 @@ import {
   webService,
 } from "../support/pod-network.ts";
 import { condition, firstContainer } from "../support/pods.ts";
-import { useSlurmNode } from "../support/slurm-node.ts";
+import { useSite } from "../support/slurm-node.ts";
 
 const missing = missingForFarHost();
 
-describe.skipIf(missing && !process.env.CI)("pods on two compute hosts", () => {
-  const node = useSlurmNode({ startSlurm: slurmWithTwoFarHosts, unwatched: true });
-  const site = () => node.slurm as unknown as Awaited<ReturnType<typeof slurmWithTwoFarHosts>>;
+describe.skipIf(missing && !process.env.CI)("an ordinary user's pods on two compute hosts", () => {
+  const node = useSite();
   let [server, client]: Pod[] = [];
   const ip = (pod: Pod) => pod.status!.podIP!;
   const run = async (script: string) => {
@@ -39,7 +38,7 @@ describe.skipIf(missing && !process.env.CI)("pods on two compute hosts", () => {
   }
 
   beforeAll(async () => {
-    site().farther.exec(
+    node.slurm.farther.exec(
       "sh",
       "-ec",
       "printf 'nameserver 127.0.0.53\\nsearch site.test\\n' >/dev/shm/resolv.conf; mount --bind /dev/shm/resolv.conf /etc/resolv.conf",
@@ -62,12 +61,12 @@ describe.skipIf(missing && !process.env.CI)("pods on two compute hosts", () => {
 
   test("are out of reach of the site's accounts", () => {
     const tryCurl = 'curl -s -m 5 --noproxy "*" "http://$0/"; echo $?';
-    for (const host of ["127.0.0.1", site().far.address, ip(server)])
-      expect(site().far.exec("sh", "-c", tryCurl, host)).toBe("7\n");
+    for (const host of ["127.0.0.1", node.slurm.far.address, ip(server)])
+      expect(node.slurm.far.exec("sh", "-c", tryCurl, host)).toBe("7\n");
   });
 
   test("ask their own host's resolver for other names, and reach what that host does", async () => {
-    const { far, farther } = site();
+    const { far, farther } = node.slurm;
     const flags =
       "--no-daemon --conf-file=/dev/null --no-hosts --no-resolv --bind-interfaces --listen-address=127.0.0.53";
     const names = ["--local=/#/", `--host-record=licence.site.test,${far.address}`];
@@ -98,7 +97,7 @@ describe.skipIf(missing && !process.env.CI)("pods on two compute hosts", () => {
     const fromBulk = await node.pods.kubectl(["exec", "bulk", "--", "wget", "-qO-", "http://web:8080/cgi-bin/who"]);
     expect(fromBulk).toBe(`server ${ip((await node.pods.get("bulk"))!)}\n`);
 
-    const { far, farther } = site();
+    const { far, farther } = node.slurm;
     farther.exec("ip", "route", "add", "blackhole", far.address);
     await eventually(whileFlowing).toBeGreaterThan(100);
     farther.exec("ip", "route", "delete", "blackhole", far.address);
@@ -108,7 +107,7 @@ describe.skipIf(missing && !process.env.CI)("pods on two compute hosts", () => {
   test("fail no request in a rolling update", () => expectRolloutFailsNoRequest(node));
 
   test("wait on a host without tun, and they and their node say why", async () => {
-    const { far } = site();
+    const { far } = node.slurm;
     far.exec("mount", "-t", "tmpfs", "tmpfs", "/dev/net");
     await applyOn("far", "held", node.shell("sleep 3600"));
     const message = expect.stringMatching(/^On far, \/dev\/net\/tun does not open .*"network: host"$/);

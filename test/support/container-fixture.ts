@@ -4,6 +4,7 @@ import type { Container, PodSpec } from "../../src/kube/api/types.ts";
 import { cluster, uniqueName, type Cluster } from "./cluster.ts";
 import { FarletProcess } from "./farlet.ts";
 import { apptainerPath, startRegistry } from "./images.ts";
+import { lendToNobody, type Nobody } from "./nobody.ts";
 import { shell, workspace, type Workspace } from "./pods.ts";
 
 export type ContainerNode = Pick<ReturnType<typeof useContainerNode>, "pods" | "registry" | "image" | "shell">;
@@ -29,7 +30,7 @@ export async function outputOf(
 export function useContainerNode(
   options: object = {},
   config: ConfigInput = {},
-  clusterOf: () => Cluster = () => cluster,
+  { clusterOf = (): Cluster => cluster, asNobody = false } = {},
 ) {
   const fixture = {
     node: uniqueName("containers"),
@@ -40,7 +41,9 @@ export function useContainerNode(
     /** A container of the busybox image that runs a shell script. */
     shell: (script: string, more: Partial<Container> = {}) => shell(script, { image: fixture.image, ...more }),
   };
+  let user: Nobody | undefined;
   beforeAll(async () => {
+    if (asNobody) user = await lendToNobody();
     const { node } = fixture;
     fixture.registry = await startRegistry();
     fixture.image = (await fixture.registry.push("busybox:1")).reference;
@@ -52,7 +55,11 @@ export function useContainerNode(
       capacity: { cpu: "64" },
       ...options,
     };
-    fixture.farlet = new FarletProcess(clusterOf(), { ...config, providers: [provider, ...(config.providers ?? [])] });
+    fixture.farlet = new FarletProcess(
+      clusterOf(),
+      { ...config, providers: [provider, ...(config.providers ?? [])] },
+      user,
+    );
     [fixture.pods] = await Promise.all([workspace(clusterOf(), node), fixture.farlet.start()]);
   });
   afterAll(async () => {
@@ -61,6 +68,7 @@ export function useContainerNode(
       await fixture.farlet.dispose();
       await fixture.registry.stop();
       fixture.pods.close();
+      await user?.remove();
     });
   });
   return fixture;

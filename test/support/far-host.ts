@@ -5,6 +5,7 @@ import { once } from "node:events";
 import { createInterface } from "node:readline";
 import type { SlurmOptions } from "../../src/testing.ts";
 import { missingProgram, missingRoot } from "./interop.ts";
+import { openTun } from "./nobody.ts";
 import { ownSlurm } from "./slurm.ts";
 import { planLink } from "./veth.ts";
 
@@ -22,6 +23,7 @@ mount -n --bind /dev/shm/hosts /etc/hosts`;
 
 /** Process 1 of the far host. Its input ends however we die, and takes every process, mount and link with it. */
 const init = `${takeName}
+${openTun}
 ip link set lo up
 echo ready
 cat >/dev/null`;
@@ -65,7 +67,7 @@ function nearPlace(network: string, address: string) {
 
 /**
  * A private Slurm whose partition `main` holds the hosts `far` and `farther`, each of which also has a partition of its
- * name. They reach each other and `nearAddress`, and nothing else.
+ * name. They reach each other and `nearAddress`, and nothing else. Every account may submit to it.
  */
 export async function slurmWithTwoFarHosts(options: Omit<SlurmOptions, "hosts" | "partitions" | "controller"> = {}) {
   const far = await makeNamespaces();
@@ -89,6 +91,7 @@ export async function slurmWithTwoFarHosts(options: Omit<SlurmOptions, "hosts" |
     }));
     const partitions = [{ name: "main" }, ...hosts.map(({ name }) => ({ name, hosts: [name] }))];
     const slurm = await ownSlurm({ ...options, controller: nearPlace(network, nearAddress), hosts, partitions });
+    execFileSync("sh", ["-ec", "chmod go+x . munge spool; chmod -R go+rX bin *.conf"], { cwd: slurm.dir });
     return { ...slurm, far, farther, stop: () => slurm.stop().finally(remove) };
   } catch (error) {
     await remove();

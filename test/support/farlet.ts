@@ -1,13 +1,15 @@
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
 import { writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
 import { start, type ConfigInput, type Provider } from "../../src/index.ts";
 import { stopSupervisors } from "../../src/pods/client/shutdown.ts";
 import { silentLogger } from "../../src/telemetry/log.ts";
 import { Account } from "./account.ts";
 import { temporaryDir, type Cluster } from "./cluster.ts";
+import type { Nobody } from "./nobody.ts";
 
 export const farletCommand = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
 
@@ -42,7 +44,7 @@ export async function startFarlet(cluster: Cluster, config: ConfigInput, provide
 
 /**
  * The real `farlet run`, which can be killed and started again on its state folder. Unless the configuration names a
- * kubeconfig, it has the rights that `farlet manifests` gives.
+ * kubeconfig, it has the rights that `farlet manifests` gives. It runs as `user`, if there is one.
  */
 export class FarletProcess {
   readonly dir = temporaryDir();
@@ -54,10 +56,12 @@ export class FarletProcess {
   exited: Promise<number | null> = Promise.resolve(null);
   child: ReturnType<typeof spawn> | undefined;
   readonly #accounts = new Map<string, Account>();
+  readonly #user: Nobody | undefined;
   #account!: Account;
   #ungranted: ConfigInput | undefined;
 
-  constructor(cluster: Cluster, config: ConfigInput) {
+  constructor(cluster: Cluster, config: ConfigInput, user?: Nobody) {
+    this.#user = user;
     this.configure(cluster, config);
   }
 
@@ -66,6 +70,7 @@ export class FarletProcess {
     this.#accounts.set(cluster.dir, this.#account);
     this.#ungranted = config.kubeconfig ? undefined : config;
     writeFileSync(this.file, JSON.stringify(onLoopback(this.#account, this.dir, config)));
+    this.#user?.give(this.dir, dirname(this.#account.kubeconfig));
   }
 
   async grant() {
@@ -75,8 +80,13 @@ export class FarletProcess {
 
   async spawn(env: NodeJS.ProcessEnv = {}) {
     await this.grant();
-    const child = spawn(process.execPath, [farletCommand, "run", "-c", this.file, ...this.flags], {
-      env: { ...process.env, ...env },
+    const user = this.#user;
+    const [program, ...args] = user
+      ? [...user.node, join(user.dist, "cli/main.js")]
+      : [process.execPath, farletCommand];
+    const child = spawn(program, [...args, "run", "-c", this.file, ...this.flags], {
+      cwd: user && this.dir,
+      env: { ...(user?.env ?? process.env), ...env },
     });
     this.child = child;
     this.log = "";
@@ -106,6 +116,15 @@ export class FarletProcess {
   /** Ends farlet and its pods' processes. */
   async dispose(stateDir = this.stateDir) {
     await this.kill();
-    await stopSupervisors(stateDir);
+    if (!this.#user) return stopSupervisors(stateDir);
+    const [program, ...args] = this.#user.node;
+    const stop = "import(process.argv[1]).then((shutdown) => shutdown.stopSupervisors(process.argv[2]))";
+    await promisify(execFile)(program, [
+      ...args,
+      "-e",
+      stop,
+      join(this.#user.dist, "pods/client/shutdown.js"),
+      stateDir,
+    ]);
   }
 }

@@ -6,7 +6,7 @@ import { chmodSync, mkdirSync, mkdtempSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
-import type { TestContext } from "vitest";
+import { inject, vi, type TestContext } from "vitest";
 import { debianPackage } from "../../src/dev/programs/debian.ts";
 import { cacheDir } from "../../src/host/program-cache.ts";
 import { startControlPlane, startSlurm } from "../../src/testing.ts";
@@ -34,32 +34,59 @@ async function fillCache() {
 /** Removes a folder when the input ends, which it does however we die. What ran there may then still be dying. */
 const guard = 'read -r _; for _ in 1 2 3; do rm -rf "$1" && exit; sleep 1; done';
 
-/** A folder with the checkout, a full cache and Node.js, for the length of a test. */
-export async function makeHome({ onTestFinished }: TestContext) {
+/** A folder with the checkout, a full cache and Node.js. */
+async function lendAll() {
   await fillCache();
   const home = mkdtempSync(join(tmpdir(), "farlet-nobody-"));
   const remover = spawn("sh", ["-c", guard, "sh", home], { detached: true, stdio: ["pipe", "ignore", "ignore"] });
-  onTestFinished(async () => {
-    remover.stdin.end();
-    await once(remover, "close");
-  }, 600_000);
   chmodSync(home, 0o755);
   lend(checkout, join(home, "farlet"));
   lend(cacheDir(process.env), join(home, "cache"));
   lend(process.execPath, join(home, "bin", "node"));
+  async function remove() {
+    remover.stdin.end();
+    await once(remover, "close");
+  }
+  return { home, remove };
+}
+
+/** That folder, for the length of a test. */
+export async function makeHome({ onTestFinished }: TestContext) {
+  const { home, remove } = await lendAll();
+  onTestFinished(remove, 600_000);
   return home;
+}
+
+export type Nobody = Awaited<ReturnType<typeof lendToNobody>>;
+
+/**
+ * For a test whose root builds a site, at which farlet and its jobs are `nobody`'s. Until `remove`, this process too
+ * takes its programs from the lent cache, so that `nobody` can run the Slurm and the Apptainer that it names.
+ */
+export async function lendToNobody() {
+  const { home, remove } = await lendAll();
+  const env = envAt(home);
+  vi.stubEnv("FARLET_CACHE_DIR", env.FARLET_CACHE_DIR);
+  chmodSync(inject("temporaryRoot"), 0o711);
+  return {
+    env,
+    dist: join(home, "farlet/dist"),
+    /** A command that runs Node.js as that user. */
+    node: [...withTun, "setpriv", ...asNobody, join(home, "bin/node")],
+    give: (...folders: string[]) => void execFileSync("chown", ["-R", `${nobody}:${nobody}`, ...folders]),
+    remove: () => (vi.unstubAllEnvs(), remove()),
+  };
 }
 
 export function envAt(home: string) {
   return { PATH: `${home}/bin:/usr/bin:/bin`, HOME: join(home, "farlet"), FARLET_CACHE_DIR: join(home, "cache") };
 }
 
-/** A command that runs another where every user may open /dev/net/tun, as on most hosts. */
-export const withTun = [
-  ..."unshare --mount sh -ec".split(" "),
-  'mount -t tmpfs -o mode=755 tmpfs /dev/net; mknod -m 666 /dev/net/tun c 10 200; exec "$@"',
-  "sh",
-];
+/** A script for a mount namespace, after which every user may open /dev/net/tun, as on most hosts. */
+export const openTun = "mount -n -t tmpfs -o mode=755 tmpfs /dev/net; mknod -m 666 /dev/net/tun c 10 200";
+
+/** A command that runs another after that. */
+export const withTun = ["unshare", "--mount", "sh", "-ec", `${openTun}; exec "$@"`, "sh"];
 
 /** A command that runs another where `nobody` has subordinate ids and may use FUSE. The host's own files stay as they are. */
 export async function withSubordinateIds() {

@@ -1,7 +1,7 @@
 // What a user checks of the pod network, on any node that has one.
 
 import { once } from "node:events";
-import { readFileSync, readlinkSync } from "node:fs";
+import { readFileSync, readlinkSync, statSync } from "node:fs";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
@@ -55,7 +55,8 @@ export function webService(name: string, selector: object) {
 
 /** The hub's own process, and its helpers by name. */
 export function hubProcesses(stateDir: string, entry: string): Record<string, ProcessIdentity | undefined> {
-  const folder = hubFolders(join(stateDir, "providers", entry, "network")).inMemory;
+  const { name } = hubFolders(join(stateDir, "providers", entry, "network"));
+  const folder = `/dev/shm/farlet-${statSync(stateDir).uid}-${name}`;
   return { hub: lockHolder(folder, "lock"), ...JSON.parse(readFileSync(join(folder, "hub.json"), "utf8")).helpers };
 }
 

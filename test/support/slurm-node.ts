@@ -6,8 +6,10 @@ import type { Container, Pod, PodSpec } from "../../src/kube/api/types.ts";
 import type { SlurmOptions } from "../../src/testing.ts";
 import { cluster, temporaryDir, uniqueName } from "./cluster.ts";
 import { eventually } from "./eventually.ts";
+import { slurmWithTwoFarHosts } from "./far-host.ts";
 import { FarletProcess } from "./farlet.ts";
 import { apptainerPath, startRegistry, type Registry } from "./images.ts";
+import { lendToNobody, type Nobody } from "./nobody.ts";
 import { shell, workspace, type Workspace } from "./pods.ts";
 import { ownSlurm, type TestSlurm } from "./slurm.ts";
 
@@ -26,6 +28,8 @@ interface Settings {
   env?: NodeJS.ProcessEnv;
   /** Leaves out the scripts that log calls. */
   unwatched?: boolean;
+  /** Runs farlet as `nobody`. It needs `unwatched`, and a Slurm that takes other users' jobs. */
+  asNobody?: boolean;
 }
 
 /** Slurm's real programs behind scripts that log each call of farlet's. While `before-NAME` or `after-NAME` exists, a call waits there. */
@@ -44,6 +48,12 @@ function watchedPrograms(dir: string, binDir: string) {
 function podFiles(workDir: string) {
   const within = (folder: string) => readdirSync(join(workDir, folder)).map((name) => join(folder, name));
   return within("").flatMap((own) => [...within(join(own, "started")), ...within(join(own, "pods")).flatMap(within)]);
+}
+
+/** A site as users have it: root runs a Slurm with two compute hosts, and farlet and its jobs are an ordinary user's. */
+export function useSite(provider: object = {}) {
+  const node = useSlurmNode({ startSlurm: slurmWithTwoFarHosts, unwatched: true, asNobody: true, provider });
+  return node as typeof node & { slurm: Awaited<ReturnType<typeof slurmWithTwoFarHosts>> };
 }
 
 /** A private Slurm with farlet on it, a registry with a busybox image, and a namespace. */
@@ -85,7 +95,10 @@ export function useSlurmNode(settings: Settings = {}) {
     filesOf: ({ metadata }: Pod) => podFiles(fixture.workDir).filter((path) => path.includes(metadata.uid)),
     getNode: (partition = "main") => fixture.pods.client.find(resources.nodes, { name: `${prefix}-${partition}` }),
   };
+  let user: Nobody | undefined;
   beforeAll(async () => {
+    if (settings.asNobody) user = await lendToNobody();
+    user?.give(dir);
     [fixture.slurm, fixture.registry] = await Promise.all([
       (settings.startSlurm ?? ownSlurm)(settings.slurm),
       startRegistry(),
@@ -99,7 +112,7 @@ export function useSlurmNode(settings: Settings = {}) {
       { type: "slurm", node: prefix, ...own, ...settings.provider },
       ...(settings.otherProviders ?? []),
     ];
-    fixture.farlet = new FarletProcess(cluster, { providers, ...settings.config });
+    fixture.farlet = new FarletProcess(cluster, { providers, ...settings.config }, user);
     [fixture.pods] = await Promise.all([workspace(cluster, fixture.node), fixture.start()]);
   });
   afterAll(async () => {
@@ -111,6 +124,7 @@ export function useSlurmNode(settings: Settings = {}) {
       await fixture.farlet.dispose();
       await Promise.all([fixture.slurm.stop(), fixture.registry.stop()]);
       fixture.pods.close();
+      await user?.remove();
     }
   });
   return fixture;

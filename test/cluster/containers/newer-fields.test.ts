@@ -12,7 +12,7 @@ beforeAll(async () => {
   plane = await ownCluster({ flags: { apiServer: gates } });
 });
 afterAll(() => plane.stop());
-const node = useContainerNode({ maxRestartDelay: "1s" }, {}, () => plane);
+const node = useContainerNode({ maxRestartDelay: "1s" }, {}, { clusterOf: () => plane });
 
 const volumes = [{ name: "v", emptyDir: {} }];
 const volumeMounts = [{ name: "v", mountPath: "/v" }];
