@@ -30,7 +30,9 @@ const long = [
 ].map((name) => `test/cluster/${name}.test.ts`);
 
 /** Each keeps two cores busy by itself. */
-const serial = ["test/interop/{kubelet,local-conformance,ordinary-user,site-conformance,slurm-conformance}.test.ts"];
+const serial = [
+  "test/interop/{kubelet,local-conformance,ordinary-user,ordinary-user-rest,site-conformance,slurm-conformance}.test.ts",
+];
 
 const withProperties = readdirSync(new URL("test/unit", import.meta.url), { recursive: true, encoding: "utf8" })
   .map((name) => `test/unit/${name}`)

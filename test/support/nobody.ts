@@ -6,11 +6,12 @@ import { chmodSync, mkdirSync, mkdtempSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { inject, vi, type TestContext } from "vitest";
+import { expect, inject, vi, type TestContext } from "vitest";
 import { debianPackage } from "../../src/dev/programs/debian.ts";
 import { cacheDir } from "../../src/host/program-cache.ts";
 import { startControlPlane, startSlurm } from "../../src/testing.ts";
 import { apptainerPath, startRegistry } from "./images.ts";
+import { missingProgram, missingRoot, needs } from "./interop.ts";
 
 const checkout = fileURLToPath(new URL("../..", import.meta.url));
 export const nobody = 65534;
@@ -97,4 +98,28 @@ export async function withSubordinateIds() {
     if [ -e /dev/fuse ]; then mknod -m 666 $own/fuse c 10 229; mount --bind $own/fuse /dev/fuse; fi
     exec "$@"`;
   return ["unshare", "--mount", "sh", "-ec", script, programs];
+}
+
+/** Runs test files as `nobody`, in a copy of the checkout and the cache. Gives vitest's summary. */
+export async function runAsNobody(context: TestContext, files: string[], hasIds: boolean) {
+  needs(context, missingRoot() ?? missingProgram("setpriv"));
+  const home = await makeHome(context);
+
+  const env = { ...envAt(home), CASES: process.env.CASES ?? "sample" };
+  const vitest = ["node", "node_modules/vitest/vitest.mjs", "run", "--no-cache", "--no-color", ...files];
+  const [program, ...args] = [
+    ...withTun,
+    ...(hasIds ? await withSubordinateIds() : []),
+    "setpriv",
+    ...asNobody,
+    ...vitest,
+  ];
+  const child = spawn(program, args, { cwd: env.HOME, env });
+  let output = "";
+  for (const stream of [child.stdout, child.stderr]) stream.on("data", (chunk) => (output += chunk));
+  const [code] = await once(child, "close");
+  expect(code, output).toBe(0);
+  const summary = output.match(/^ +(Test Files|Tests) .*/gm)?.join("\n");
+  console.log(summary);
+  return summary;
 }
