@@ -44,12 +44,23 @@ async function fetchIndex(base: string, archive: Archive, search: Search): Promi
     await download(url, { limitBytes: 4 * mebibyte, onChunk: (chunk) => void chunks.push(chunk) }, search);
     const release = signedText(Buffer.concat(chunks).toString(), releaseKey);
     if (release === undefined) throw new Error(`${url} is not signed by the release key of Debian ${suite}`);
+    requireUnexpired(release, url);
     const sha256 = new RegExp(`^ ([0-9a-f]{64}) +\\d+ ${index}$`, "m").exec(release)?.[1];
     if (!sha256) throw new Error(`${url} has no checksum for ${index}`);
     await downloadChecked(`${base}/dists/${suite}/${index}`, { sha256, from: url }, `${path}.xz`, search);
     await archive.unxz(`${path}.xz`);
   }
   return `\n${readFileSync(path, "latin1")}\n`;
+}
+
+/** A mirror could otherwise go on serving an old index, with the faults that have been mended since. */
+export function requireUnexpired(release: string, url: string, nowMs = Date.now()): void {
+  const until = /^Valid-Until:(.*)$/im.exec(release)?.[1]?.trim();
+  if (until === undefined || nowMs <= Date.parse(until)) return;
+  if (Number.isNaN(Date.parse(until))) throw new Error(`${url} has a Valid-Until that is no date: "${until}"`);
+  throw new Error(
+    `${url} expired on ${until}: check this host's clock, or set FARLET_DEBIAN_MIRROR to a current mirror`,
+  );
 }
 
 function withLibraries(name: string, index: string): Package[] {
