@@ -5,6 +5,7 @@ import { allContainerStatuses, isTerminal, podCondition } from "../../kube/api/p
 import type { Lease, Node, Pod } from "../../kube/api/types.ts";
 import { isLive } from "../../kube/runtime/lease.ts";
 import { roleLabel } from "../../kubelet/replicas/replica.ts";
+import { jobNetworkCondition, networkCondition } from "../../pods/client/network/conditions.ts";
 import type { Cause } from "../../sdk/provider.ts";
 
 /** What `-o json` prints. Keys are only ever added. */
@@ -24,6 +25,8 @@ interface NodeRow {
   cordoned: boolean;
   /** Why its backend cannot take pods. */
   problem: Cause | null;
+  /** Why pods get no network. The reason is the type of the node's condition. */
+  network: Cause | null;
   owner: string | null;
   podCIDRs: readonly string[];
   pods: { ready: number; waiting: number; finished: number };
@@ -93,6 +96,9 @@ export function reportOf({ nodes, leases, pods, roles, entries = [] }: ClusterVi
       ({ type, status }) => type.endsWith("Pressure") && status === "True",
     );
     const trouble = ready?.status === "True" ? (takesJobs?.status === "False" ? takesJobs : pressure) : { ...ready };
+    const network = [networkCondition, jobNetworkCondition]
+      .map((type) => nodeCondition(node, type))
+      .find((condition) => condition?.status === "True");
     const waiting = own.filter(whyWaiting).length;
     const finished = own.filter((pod) => isTerminal(pod.status?.phase) && !whyWaiting(pod)).length;
     return {
@@ -102,6 +108,7 @@ export function reportOf({ nodes, leases, pods, roles, entries = [] }: ClusterVi
       status: owner ? (ready?.status === "True" ? "Ready" : "NotReady") : "Unserved",
       cordoned: node.spec?.unschedulable ?? false,
       problem: trouble ? { reason: trouble.reason ?? "", message: trouble.message ?? "" } : null,
+      network: network ? { reason: network.type, message: network.message ?? "" } : null,
       owner,
       podCIDRs: podCIDRsOf(node),
       pods: { ready: own.length - waiting - finished, waiting, finished },

@@ -4,7 +4,7 @@ import type { Report } from "./report.ts";
 const mostWaiting = 50;
 
 export function tablesOf({ nodes, leaders, waiting }: Report): string {
-  const nodeRows = nodes.map(({ name, provider, status, cordoned, problem, owner, pods }) => [
+  const nodeRows = nodes.map(({ name, provider, status, cordoned, problem, network, owner, pods }) => [
     name,
     provider,
     cordoned ? `${status},SchedulingDisabled` : status,
@@ -12,7 +12,8 @@ export function tablesOf({ nodes, leaders, waiting }: Report): string {
     pods.ready,
     pods.waiting,
     pods.finished,
-    problem ? `${problem.reason}: ${problem.message}` : owner ? "ok" : "<unknown>",
+    [problem, network].flatMap((cause) => (cause ? `${cause.reason}: ${cause.message}` : [])).join("; ") ||
+      (owner ? "ok" : "<unknown>"),
   ]);
   const waitingRows = waiting
     .slice(0, mostWaiting)

@@ -112,3 +112,12 @@ test("a pod that waits for an entry with no node is listed", () => {
   }));
   expect(reportOf({ nodes: [], leases: [], pods, entries: ["west"] }, 0).waiting).toMatchObject([{ name: "west" }]);
 });
+
+test.for(["NetworkUnavailable", "farlet.io/JobNetworkUnavailable"])("a node shows %s with its cause", (type) => {
+  const nodes = [node("hpc-1"), node("hpc-2")];
+  for (const [index, status] of ["True", "False"].entries())
+    nodes[index].status.conditions.push({ type, status, reason: "PodNetworkNotReady", message: "no tun" });
+  const report = reportOf({ nodes, leases: [lease("hpc-1"), lease("hpc-2")], pods: [] }, now);
+  expect(report.nodes.map(({ network }) => network)).toEqual([{ reason: type, message: "no tun" }, null]);
+  expect(tablesOf(report)).toMatch(new RegExp(`^hpc-1 .* ${type}: no tun\nhpc-2 .* ok$`, "m"));
+});

@@ -6,6 +6,8 @@ type Conditions = NonNullable<NodeDescription["conditions"]>;
 
 /** True while the gateway of every real node has a session with the hub. */
 export const reachableCondition = "farlet.io/PodsReachable";
+/** Kubernetes's own. True while the hub's host cannot give pods their network. */
+export const networkCondition = "NetworkUnavailable";
 /** True while a pod waits for its network on a host other than the hub's. */
 export const jobNetworkCondition = "farlet.io/JobNetworkUnavailable";
 
@@ -52,8 +54,8 @@ export function reachability(lacking: Record<string, string> | undefined): Condi
 export function networkConditions(trouble: string | undefined, inJob: string | undefined): Conditions {
   return [
     trouble === undefined
-      ? { type: "NetworkUnavailable", status: "False", reason: "PodNetwork", message: "Each pod has its own address" }
-      : { type: "NetworkUnavailable", status: "True", reason: "PodNetworkNotReady", message: withAdvice(trouble) },
+      ? { type: networkCondition, status: "False", reason: "PodNetwork", message: "Each pod has its own address" }
+      : { type: networkCondition, status: "True", reason: "PodNetworkNotReady", message: withAdvice(trouble) },
     ...(inJob === undefined
       ? []
       : [{ type: jobNetworkCondition, status: "True", reason: "PodNetworkNotReady", message: inJob }]),
