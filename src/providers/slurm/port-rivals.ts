@@ -22,6 +22,15 @@ interface Rivalry {
   hosts: string[];
   /** A rival is about to get its host. */
   isOpen: boolean;
+  /** The requests of rivals that have long been queued. Another such job would only queue behind them. */
+  queued: Set<string | undefined>;
+}
+
+/** sbatch found no host for a request beside `hosts`. */
+interface Refusal {
+  hosts: string;
+  message: string;
+  at: number;
 }
 
 interface Exclusion {
@@ -55,8 +64,14 @@ export class PortRivals {
   readonly #pods: () => MemberPod[];
   readonly #changes = new Changes();
   readonly #submitting = new Set<MemberPod>();
-  /** The pods without a job, and the rivalry that each of them met. */
-  readonly #held = new Map<MemberPod, string>();
+  /** The pods without a job, in the order of their turns, and whether each was told that no host is left. */
+  readonly #held = new Map<MemberPod, { wasRefused: boolean }>();
+  /** A pod's ports and its job's options, in which the pods of one template are alike. */
+  readonly #requests = new WeakMap<MemberPod, string>();
+  /** By request. */
+  readonly #refusals = new Map<string | undefined, Refusal>();
+  /** By ports, so that pods that come together share one look at all the others. */
+  readonly #rivalries = new Map<string, Rivalry & { at: number }>();
   /** The pods whose jobs this farlet has submitted or taken over. */
   readonly #known = new WeakSet<MemberPod>();
   /** Of the jobs that may still be in the queue, and have hosts to get back. */
@@ -76,27 +91,38 @@ export class PortRivals {
   ): Promise<void> {
     const ports = portsOf(pod);
     if (ports.length === 0) return submit(options);
-    const rivalry = this.#rivalry(ports);
-    const { hosts, isOpen } = rivalry;
-    const hold = (why: string): WaitingError => {
-      this.#held.set(pod, JSON.stringify(rivalry));
+    const request = JSON.stringify([ports, ...options]);
+    this.#requests.set(pod, request);
+    const { hosts, isOpen, queued } = this.#rivalry(ports);
+    const excluded = `other pods have such a port on ${hosts.join(",")}`;
+    const hold = (refusal?: Refusal): WaitingError => {
+      this.#held.set(pod, { wasRefused: refusal !== undefined });
       this.#changes.notify();
+      const advice = `It waits for one of them to end. A Deployment that has no spare host needs "maxSurge: 0".`;
+      const why = refusal
+        ? `${excluded}, and no other host fits. ${advice} ${refusal.message}`
+        : "and waits to see which host Slurm gives to another pod with such a port.";
       return new WaitingError(`The pod declares ${ports.join(", ")} on its host's network, ${why}`, "WaitingForPort");
     };
-    if (isOpen) throw hold("and waits to see which host Slurm gives to another pod with such a port.");
+    const known = this.#refusalOf(pod, hosts);
+    if (known && performance.now() - known.at < retryMs) throw hold(known);
+    if (isOpen && !queued.has(request)) throw hold();
     const own = ownExclusion(options);
-    const excluded = `other pods have such a port on ${hosts.join(",")}`;
     this.#held.delete(pod);
+    this.#refusals.delete(request);
     this.#submitting.add(pod);
+    this.#rivalries.clear();
     pod.exclusionNote = hosts.length > 0 ? `It needs a host for ${ports.join(", ")}, and ${excluded}.` : undefined;
     try {
       await submit(hosts.length > 0 ? new Map([...options, ["exclude", [...own, ...hosts].join(",")]]) : options);
     } catch (error) {
       if (hosts.length === 0 || !(error instanceof PodRefusedError) || !noHostLeft.test(error.message)) throw error;
-      const advice = `It waits for one of them to end. A Deployment that has no spare host needs "maxSurge: 0".`;
-      throw hold(`${excluded}, and no other host fits. ${advice} ${error.message}`);
+      const refusal = { hosts: hosts.join(), message: error.message, at: performance.now() };
+      this.#refusals.set(request, refusal);
+      throw hold(refusal);
     } finally {
       this.#submitting.delete(pod);
+      this.#rivalries.clear();
       this.#known.add(pod);
       this.#exclusions.set(pod, { own, added: hosts });
       this.#changes.notify();
@@ -112,20 +138,33 @@ export class PortRivals {
     this.#changes.notify();
   }
 
+  #refusalOf(pod: MemberPod, hosts: string[]): Refusal | undefined {
+    const refusal = this.#refusals.get(this.#requests.get(pod));
+    return refusal && refusal.hosts === hosts.join() ? refusal : undefined;
+  }
+
   #rivalry(ports: string[]): Rivalry {
+    const seen = this.#rivalries.get(ports.join());
+    if (seen && performance.now() - seen.at < reviewMs) return seen;
+    const rivalry = { ...this.#look(ports), at: performance.now() };
+    this.#rivalries.set(ports.join(), rivalry);
+    return rivalry;
+  }
+
+  #look(ports: string[]): Rivalry {
     const rivals = this.#pods().filter(
       (pod) =>
         (this.#submitting.has(pod) || (pod.allocation.wasTried && !pod.over && !hasEnded(pod.allocation.job))) &&
         portsOf(pod).some((port) => ports.includes(port)),
     );
-    const isBeingPlaced = (pod: MemberPod): boolean => {
-      const { job, submittedAt } = pod.allocation;
-      const isQueued = typeof job === "object" && job.reason !== "";
-      return this.#submitting.has(pod) || (!hostOf(pod) && !isQueued && performance.now() - submittedAt < placingMs);
-    };
+    const now = performance.now();
+    const isNew = ({ allocation }: MemberPod): boolean => now - allocation.submittedAt < placingMs;
+    const isQueued = ({ allocation: { job } }: MemberPod): boolean => typeof job === "object" && job.reason !== "";
+    const unplaced = rivals.filter((pod) => !hostOf(pod));
     return {
       hosts: [...new Set(rivals.flatMap((pod) => hostOf(pod) ?? []))].sort(),
-      isOpen: rivals.some(isBeingPlaced),
+      isOpen: rivals.some((pod) => this.#submitting.has(pod)) || unplaced.some((pod) => !isQueued(pod) && isNew(pod)),
+      queued: new Set(unplaced.flatMap((pod) => (isQueued(pod) && !isNew(pod) && this.#requests.get(pod)) || [])),
     };
   }
 
@@ -140,22 +179,33 @@ export class PortRivals {
 
   #review(): void {
     const present = new Set(this.#pods().filter(({ over, isStopping }) => !over && !isStopping));
-    const byPorts = new Map<string, Rivalry>();
-    const rivalryOf = (pod: MemberPod): Rivalry => {
-      const ports = portsOf(pod);
-      const rivalry = byPorts.get(ports.join()) ?? this.#rivalry(ports);
-      byPorts.set(ports.join(), rivalry);
-      return rivalry;
-    };
-    for (const [pod, met] of this.#held) {
-      if (present.has(pod) && (rivalryOf(pod).isOpen || JSON.stringify(rivalryOf(pod)) === met)) continue;
-      this.#held.delete(pod);
-      if (present.has(pod)) pod.resync();
-    }
+    this.#rivalries.clear();
+    for (const pod of this.#held.keys()) if (!present.has(pod)) this.#held.delete(pod);
+    const asked = new Set(Array.from(this.#held.keys(), (pod) => this.#requests.get(pod)));
+    for (const request of this.#refusals.keys()) if (!asked.has(request)) this.#refusals.delete(request);
+    this.#wake();
     for (const [pod, exclusion] of this.#exclusions) {
       const isOver = !present.has(pod) || !pod.allocation.wasTried || hostOf(pod) !== undefined;
       if (isOver || exclusion.added?.length === 0) this.#exclusions.delete(pod);
-      else this.#giveBack(pod, exclusion, rivalryOf(pod).hosts);
+      else this.#giveBack(pod, exclusion, this.#rivalry(portsOf(pod)).hosts);
+    }
+  }
+
+  /** Only one of those that must take turns is woken, since its job would hold the others back again. */
+  #wake(): void {
+    const served = new Set<string>();
+    for (const [pod, { wasRefused }] of this.#held) {
+      const ports = portsOf(pod);
+      const { hosts, isOpen, queued } = this.#rivalry(ports);
+      if (this.#refusalOf(pod, hosts)) {
+        // Any other is woken once, to say why it waits.
+        if (wasRefused) continue;
+      } else if (!queued.has(this.#requests.get(pod))) {
+        if (isOpen || served.has(ports.join())) continue;
+        served.add(ports.join());
+      }
+      this.#held.delete(pod);
+      pod.resync();
     }
   }
 
