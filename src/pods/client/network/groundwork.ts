@@ -6,7 +6,7 @@ import { missingRights, someOf } from "../../../kube/client/rights.ts";
 import type { ProviderContext } from "../../../sdk/provider.ts";
 import type { ApiAccess, Endpoint } from "../../protocol/hub.ts";
 import { networkRights, type NetworkOptions } from "./options.ts";
-import { chooseRange, clashOf, surveyCluster, takenByHost, whyTaken } from "./ranges.ts";
+import { chooseRange, clashOf, surveyCluster, takenByHost, whyNoRange, whyTaken } from "./ranges.ts";
 
 const programNames = ["slirp4netns", "nft", "kube-proxy", "coredns", "wireguard-go", "dnsmasq"] as const;
 
@@ -48,7 +48,7 @@ export async function prepare(
   const clash = podCIDR && whyTaken(podCIDR, taken);
   if (clash) throw new Error(`podCIDR ${clash}: choose another`);
   const range = podCIDR ?? (last && !clashOf(last, all) ? last : chooseRange(all));
-  if (!range) throw new Error("the cluster and this host use every range that farlet would choose from: set podCIDR");
+  if (!range) throw new Error(whyNoRange(all));
   chosenHere.set(node, range);
   return { range, serviceRanges, apiService };
 }

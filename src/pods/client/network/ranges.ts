@@ -81,6 +81,13 @@ export function chooseRange(taken: readonly Taken[], random = Math.random()): st
   return undefined;
 }
 
+/** Names the widest of what is taken in each pool. */
+export function whyNoRange(taken: readonly Taken[]): string {
+  const widestFirst = taken.toSorted((a, b) => cidrOf(a).prefix - cidrOf(b).prefix);
+  const causes = poolRanges.flatMap((pool) => whyTaken(pool, widestFirst) ?? []);
+  return `every range that farlet would choose from is taken: ${causes.join("; ")}. Free one, or set podCIDR`;
+}
+
 /**
  * What this host has a route to. One as wide as half of all addresses only stands in for the default route, and a
  * gateway's may lead to the very entry that asks.
@@ -118,11 +125,20 @@ export function isSameNetwork(node: Node, previous: Node | undefined): boolean {
   return previous !== undefined && sameJson(networkPartOf(node), networkPartOf(previous));
 }
 
-function takenByNode(node: Node, entry: string): Taken[] {
+/** farlet annotates only its own nodes, and with no range that overlaps the Services' or the protocol's. */
+export function takenByNode(node: Node, entry: string, ofServices: readonly Taken[]): Taken[] {
   const { name, labels = {} } = node.metadata ?? {};
-  const pods = labels[entryLabel] === asLabelValue(entry) ? [] : [...podCIDRsOf(node), ...rangesOf(node)];
+  if (labels[entryLabel] === asLabelValue(entry)) return addressesOf(node);
+  const by = `the pods of the node ${name}`;
+  const claimed = labels[entryLabel] ? rangesOf(node) : [];
+  const wayOut = `if that node is retired, delete it or its annotation ${rangesAnnotation}`;
   return [
-    ...pods.filter(isIPv4Range).map((range) => ({ range, by: `the pods of the node ${name}` })),
+    ...podCIDRsOf(node)
+      .filter(isIPv4Range)
+      .map((range) => ({ range, by })),
+    ...claimed
+      .filter((range) => isIPv4Range(range) && !clashOf(range, ofServices))
+      .map((range) => ({ range, by: `${by} (${wayOut})` })),
     ...addressesOf(node),
   ];
 }
@@ -132,7 +148,10 @@ export async function surveyCluster(client: KubeClient, entry: string, signal: A
     client.list(resources.nodes, { signal, notOlderThan: "0" }),
     surveyServices(client, signal),
   ]);
-  return { ...services, taken: [...services.taken, ...nodes.items.flatMap((node) => takenByNode(node, entry))] };
+  return {
+    ...services,
+    taken: [...services.taken, ...nodes.items.flatMap((node) => takenByNode(node, entry, services.taken))],
+  };
 }
 
 export async function surveyServices(client: KubeClient, signal: AbortSignal): Promise<Survey> {
