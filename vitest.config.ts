@@ -19,6 +19,7 @@ const long = [
   "kube/informer",
   "modules/{liveness,node-base,ownership,replicas,restore}",
   "network/host-{far,processes,slurm}",
+  "network/removed-entry",
   "node/{own-cluster,replicas,restore}",
   "operate/*",
   "pod/{crash,requests,streams}",

@@ -54,7 +54,10 @@ export async function supervisedBackend(
     },
   );
   const uids = store.list().map(({ uid }) => uid);
-  options.network?.start(uids.map((uid) => store.spec(uid)));
+  options.network?.start(
+    uids.map((uid) => store.spec(uid)),
+    { of: (uid) => store.folderOf(uid).path },
+  );
   await runtime.retain?.(uids);
   await sweepMemory(sharedMemory, options.folder);
 

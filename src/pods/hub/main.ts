@@ -7,15 +7,19 @@ import { once } from "node:events";
 import { rmSync, statSync } from "node:fs";
 import { createServer, type Socket } from "node:net";
 import { untilAborted } from "../../async/abort.ts";
+import { sleep } from "../../async/time.ts";
 import { ignoringErrors, messageOf } from "../../data/errors.ts";
 import { tryLock } from "../../host/lock.ts";
 import { hubLock, hubSocket, readLines, sendLine, type AttachRequest, type HubConfig } from "../protocol/hub.ts";
 import { wasRemoved } from "../supervisor/pod/abandonment.ts";
 import { Hub } from "./hub.ts";
+import { hasEnded } from "./remaining-pods.ts";
 
 const checkEveryMs = 1000;
 /** How long a new hub waits for the farlet that started it. */
 const unaskedMs = 60_000;
+/** How long a supervisor that farlet started last may take to get its lock. */
+const lockingMs = 60_000;
 
 async function main(bundle: string, folder: string, owner: string): Promise<void> {
   // Node.js would open its debugger to every user of the host.
@@ -35,6 +39,19 @@ async function main(bundle: string, folder: string, owner: string): Promise<void
     if (farlets.size === 0 && isUnused) end();
   }
 
+  /** Its entry may have left the configuration, and no farlet would then come back to it. */
+  async function endAfterPods(): Promise<void> {
+    const [{ config }, leftAt] = [hub, performance.now()];
+    if (!config?.podFolders) return;
+    const { paths, areJobs } = config.podFolders;
+    const isAlone = (): boolean => farlets.size === 0 && hub.config === config;
+    const needsSupervisor = (): boolean => !areJobs && performance.now() - leftAt > lockingMs;
+    // One look at a time, so a work folder that hangs takes only one thread.
+    for (const path of paths)
+      while (isAlone() && !(await hasEnded(path, { needsSupervisor: needsSupervisor() }))) await sleep(checkEveryMs);
+    if (isAlone()) end();
+  }
+
   async function follow(socket: Socket): Promise<void> {
     farlets.add(socket);
     for (
@@ -47,6 +64,7 @@ async function main(bundle: string, folder: string, owner: string): Promise<void
     }
     farlets.delete(socket);
     endIfUnused();
+    await endAfterPods();
   }
 
   function accept(socket: Socket): void {

@@ -40,6 +40,8 @@ export interface HubConfig {
   ranges: string[];
   /** The addresses that pods have. While there are any, the hub outlives farlet. */
   pods: string[];
+  /** By these it sees, once farlet has gone, when the last of those pods has ended. */
+  podFolders?: { paths: string[]; areJobs: boolean };
   tunnel?: {
     program: string;
     privateKey: string;

@@ -145,7 +145,7 @@ export const slurm = defineProvider({
 
     network.start(
       allocations.pods().map(({ supervisor }) => supervisor.spec),
-      services.work.direct,
+      { of: (uid) => allocations.pod(uid)?.allocation.folder.path, direct: services.work.direct },
     );
     const nodes = new PartitionNodes({
       context: { ...context, setNode: network.setNode, removeNode: network.removeNode },

@@ -1,4 +1,4 @@
-import { childController } from "../../../async/abort.ts";
+import { childController, onAbort } from "../../../async/abort.ts";
 import { Changes, inSeconds } from "../../../async/changes.ts";
 import { sleep } from "../../../async/time.ts";
 import { messageOf } from "../../../data/errors.ts";
@@ -9,6 +9,7 @@ import type { ProviderContext } from "../../../sdk/provider.ts";
 import type { Site } from "../../../site/site.ts";
 import type { ClusterNamesSpec } from "../../protocol/host-network.ts";
 import type { SupervisorSpec } from "../../protocol/pod-folder.ts";
+import type { SliceWatch } from "../slice-watch.ts";
 import { namesFileOf } from "./name-records.ts";
 
 /** Changes that come faster share a write. */
@@ -36,6 +37,7 @@ export class ClusterNames {
   readonly #context: ProviderContext;
   readonly #site: Site;
   readonly #file: string;
+  readonly #slices: SliceWatch;
   readonly #changes = new Changes();
   /** Their namespaces, by UID. */
   readonly #pods = new Map<string, string>();
@@ -43,10 +45,11 @@ export class ClusterNames {
   /** One loop ends before the next begins, so that no write overtakes a later one. */
   #writing: Promise<void> = Promise.resolve();
 
-  constructor(context: ProviderContext, site: Site, file: string) {
+  constructor(context: ProviderContext, site: Site, file: string, slices: SliceWatch) {
     this.#context = context;
     this.#site = site;
     this.#file = file;
+    this.#slices = slices;
   }
 
   /** For a pod on its host's network. One that began without names goes on without. */
@@ -101,7 +104,9 @@ export class ClusterNames {
         return informer;
       });
     const services = watch(resources.services, { transform: ({ spec }) => ({ spec }) });
-    const slices = watch(resources.endpointSlices, { shares: true });
+    this.#slices.follow(changed);
+    onAbort(signal, () => this.#slices.unfollow(changed));
+    const slices = this.#slices.informers;
     const pods = watch(resources.pods, { fieldSelector: "status.podIP=127.0.0.1", shares: true });
     const all = [...services, ...slices, ...pods];
     let writeFailure: string | undefined;

@@ -18,9 +18,10 @@ import { networkNotReady, type PodNetworkSpec, type TunnelSpec } from "../../pro
 import type { SupervisorSpec } from "../../protocol/pod-folder.ts";
 import { newKeys } from "../../supervisor/network/wireguard.ts";
 import { bundleInstaller } from "../bundle.ts";
+import { SliceWatch } from "../slice-watch.ts";
 import { Addresses, type Lease } from "./addresses.ts";
 import { withAdvice } from "./conditions.ts";
-import { leaveServices } from "./draining.ts";
+import { Draining } from "./draining.ts";
 import { GatewayPeers } from "./gateway-peers.ts";
 import { accessOf, findPrograms, prepare, type Groundwork } from "./groundwork.ts";
 import { hostPortsOf } from "./host-ports.ts";
@@ -35,6 +36,13 @@ export const podNetworkFeatures: readonly Feature[] = ["hostPorts", "networkSysc
 
 type Keys = Pick<TunnelSpec, "privateKey" | "publicKey">;
 
+interface PodFolders {
+  /** A pod's own. */
+  of(uid: string): string | undefined;
+  /** Where jobs offer each other direct paths. */
+  direct?: string;
+}
+
 /** How long a new pod's `ensure` waits for a hub that is starting, before it says so. */
 const patienceSeconds = 60;
 const retryMs = 2000;
@@ -46,6 +54,9 @@ const reviewMs = 30_000;
  * how things stand. Under `network: host` it serves only pods that began with an address of their own.
  */
 export class PodNetwork {
+  /** The names of pods on the host's network come from it too. */
+  readonly slices: SliceWatch;
+  readonly #draining: Draining;
   readonly #context: ProviderContext<NetworkOptions>;
   /** Its pods run on other hosts than the hub. */
   readonly #elsewhere: boolean;
@@ -59,7 +70,7 @@ export class PodNetwork {
   #hub: HubClient | undefined;
   #stored: StoredNetwork | undefined;
   #ground: (Groundwork & Pick<HubSettings, "access">) | undefined;
-  #directFolder = "";
+  #folders: PodFolders = { of: () => undefined };
   #failure: string | undefined;
   /** What pods were last told. */
   #told: unknown;
@@ -69,11 +80,13 @@ export class PodNetwork {
     this.#elsewhere = elsewhere;
     this.#nodes = new NetworkNodes(context);
     this.#gateways = new GatewayPeers(context);
+    this.slices = new SliceWatch(context);
+    this.#draining = new Draining(this.slices);
   }
 
-  /** Call it during the provider's `start`, with the specs of all its pods. Its jobs share `directFolder`. */
-  start(specs: readonly (SupervisorSpec | undefined)[], directFolder = ""): void {
-    this.#directFolder = directFolder;
+  /** Call it during the provider's `start`, with the specs of all its pods. */
+  start(specs: readonly (SupervisorSpec | undefined)[], folders: PodFolders): void {
+    this.#folders = folders;
     for (const spec of specs) if (spec?.network) this.#adopt(spec.workload.uid, spec.network);
     const { options, stateDir, signal, requireStateDir } = this.#context;
     if (options.network === "host" && this.#pods.size === 0) return;
@@ -117,6 +130,7 @@ export class PodNetwork {
     const { uid } = pod.metadata;
     if (previous ? !previous.network : pod.spec.hostNetwork || this.#context.options.network === "host")
       return undefined;
+    this.#draining.follow(pod);
     if (previous?.network) {
       if (!this.#pods.has(uid)) {
         // Its spec could not be read when farlet started.
@@ -143,12 +157,13 @@ export class PodNetwork {
 
   /** Call it before a pod is stopped. */
   async drain(uid: string, { pod, signal }: StopOptions): Promise<void> {
-    if (pod && this.#addresses.of(uid)) await leaveServices(this.#context.client, pod, signal);
+    if (pod && this.#addresses.of(uid)) await this.#draining.leave(pod, signal);
   }
 
   /** Nothing of the pod runs or will run again. */
   release(uid: string): void {
     this.#pods.delete(uid);
+    this.#draining.release(uid);
     this.#nodes.observe(uid, { containers: {} });
     if (this.#addresses.release(uid)) this.#hub?.update();
   }
@@ -208,7 +223,7 @@ export class PodNetwork {
       publicKey,
       hub,
       routes,
-      direct: { folder: this.#directFolder, ranges: [...this.#ranges] },
+      direct: { folder: this.#folders.direct ?? "", ranges: [...this.#ranges] },
       programs: { slirp4netns, nft, dnsmasq, "wireguard-go": wireguard },
     };
   }
@@ -231,6 +246,7 @@ export class PodNetwork {
       api: apiServer === "service" ? undefined : { service: apiService, server: endpointOf(new URL(apiServer)) },
       ranges: [...this.#ranges, ...routes],
       pods: leases.map(({ address }) => address),
+      podFolders: { paths: [...this.#pods].flatMap((uid) => this.#folders.of(uid) ?? []), areJobs: this.#elsewhere },
       tunnel:
         this.#elsewhere || routes.length > 0
           ? {

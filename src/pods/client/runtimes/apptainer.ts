@@ -29,7 +29,7 @@ export interface ApptainerOptions {
   subordinateIds?: ApptainerRuntimeSpec["subordinateIds"];
   /** A folder of this host. */
   seccompProfiles: string;
-  network: Pick<PodNetwork, "plan" | "release" | "features">;
+  network: Pick<PodNetwork, "plan" | "release" | "features" | "slices">;
   /** Where pods on the host's network reach the API server. Undefined leaves them the address of its Service. */
   apiServer: { host: string; port: number } | undefined;
   /** Where the supervisors of pods on the host's network find the cluster's names. Default: they get none. */
@@ -80,7 +80,10 @@ export async function apptainerPlanner(
   const images = site.images({ ...cache, keepsTrees: !options.elsewhere });
   const store = new ImageStore({ images, insecureRegistries, imagePaths, log, signal, event, changed: resync });
   const cgroups = options.elsewhere ? {} : findCgroupParents();
-  const names = options.namesFile === undefined ? undefined : new ClusterNames(context, site, options.namesFile);
+  const names =
+    options.namesFile === undefined
+      ? undefined
+      : new ClusterNames(context, site, options.namesFile, options.network.slices);
   let checked = false;
   /** Nothing tells us when a profile appears or is mended. */
   const awaitingProfiles = new Set<string>();
