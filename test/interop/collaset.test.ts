@@ -29,7 +29,7 @@ beforeAll(async () => {
   const pushed = [
     await registry.push("app:1", { files: { "/version": "1\n" } }),
     await registry.push("app:2", second),
-    await registry.push("app:same", second),
+    await registry.pushTwin("app:same", "app:2", second),
   ];
   expect(pushed[2].digest).toBe(pushed[1].digest);
   images = pushed.map(({ reference }) => reference);

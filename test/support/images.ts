@@ -62,9 +62,9 @@ export async function startRegistry({ users, host = "127.0.0.1" }: RegistryOptio
   // meanwhile. So nothing is sent twice: a repository gets each blob once, and each tag has a manifest of its own.
   const [sent, tags] = [new Set<string>(), new Map<string, { reference: string; digest: string }>()];
   let turn: Promise<unknown> = Promise.resolve();
-  function upload(name: string, { manifest, blobs }: { manifest: object; blobs: Buffer[] }) {
+  function upload(name: string, { manifest, blobs }: { manifest: object; blobs: Buffer[] }, twin = name) {
     const keyOf = (blob: Buffer) => `${name.split(":")[0]}@${digestOf(blob)}`;
-    const named = { ...manifest, annotations: { "org.opencontainers.image.ref.name": name.split(":")[1] ?? "latest" } };
+    const named = { ...manifest, annotations: { "org.opencontainers.image.ref.name": twin.split(":")[1] ?? "latest" } };
     const pushed = turn.then(async () => {
       if (tags.get(name)?.digest !== digestOf(JSON.stringify(named))) {
         const missing = blobs.filter((blob) => !sent.has(keyOf(blob)));
@@ -85,6 +85,8 @@ export async function startRegistry({ users, host = "127.0.0.1" }: RegistryOptio
     requests: registry.requests as () => string[],
     stop: registry.stop as () => Promise<void>,
     push: (name: string, image: TestImage = {}) => upload(name, build(image)),
+    /** A second tag for the digest that `push(twin, image)` gave. Nothing may pull that meanwhile. */
+    pushTwin: (name: string, twin: string, image: TestImage) => upload(name, build(image), twin),
     /** An image of layers as they are given, each with the digest that it claims for its content. */
     pushLayers: (name: string, layers: Layer[]) => upload(name, imageOf(layers, { config: busyboxConfig })),
     /** One tag for an image of each architecture, named as Go does, with any `/variant`. */
