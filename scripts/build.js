@@ -1,4 +1,4 @@
-// Compiles src/ into dist/, and bundles the command, the supervisor that runs beside each pod, the hub and a site's process.
+// Compiles src/ into dist/, and bundles the command, the supervisor that runs beside each pod, the hub, a site's process and a link's far end.
 
 import { spawnSync } from "node:child_process";
 import { chmodSync, readdirSync, rmSync } from "node:fs";
@@ -8,7 +8,12 @@ import { build } from "rolldown";
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 
 const compiled = spawnSync("node_modules/.bin/tsc", { stdio: "inherit" });
-const programs = { supervisor: "src/pods/supervisor/main.ts", hub: "src/pods/hub/main.ts", site: "src/site/main.ts" };
+const programs = {
+  supervisor: "src/pods/supervisor/main.ts",
+  hub: "src/pods/hub/main.ts",
+  site: "src/site/main.ts",
+  link: "src/site/ssh/main.ts",
+};
 for (const [name, input] of Object.entries(programs)) {
   await build({
     input,

@@ -2,6 +2,7 @@ import { Admission, withdrawAdmission } from "../admission/admission.ts";
 import { childController, untilAborted } from "../async/abort.ts";
 import { withDeadline } from "../async/time.ts";
 import type { Config } from "../config/config.ts";
+import { shortHash } from "../data/hash.ts";
 import { KubeClient } from "../kube/client/client.ts";
 import { readClusterId } from "../kube/client/cluster-id.ts";
 import { loadConnection } from "../kube/client/connection/load.ts";
@@ -15,6 +16,7 @@ import { KubeletServer } from "../kubelet/server/kubelet-server.ts";
 import { hasIdentity, StateFolder } from "../kubelet/state/state-folder.ts";
 import type { InstanceLookup } from "../sdk/provider.ts";
 import { startSite } from "../site/site-process.ts";
+import { sharesSite, sshOfStorage } from "../storage/place.ts";
 import { Storage } from "../storage/storage.ts";
 import type { Logger } from "../telemetry/log.ts";
 import { version } from "../version.ts";
@@ -166,7 +168,13 @@ async function startParts(
 
   const replica = new Replica({ client, identity, durationMs: kubelet.nodeLeaseDurationMs, log, signal, background });
   Object.assign(started, { nodes, pods, replica });
-  const site = startSite({ subject: `the volumes' folder ${config.storage?.path}`, log, signal });
+  const site = startSite({
+    subject: `the volumes' folder ${config.storage?.path}`,
+    log,
+    signal,
+    ssh: sshOfStorage(config),
+    name: `volumes-${shortHash(`${clusterId} ${config.storage?.path}`)}`,
+  });
   const storageServices = { site, client, log, clusterId, stateDir: state.path, signal };
   const storage = config.storage && (await Storage.open(config.storage, storageServices));
   if (storage) {
@@ -199,7 +207,6 @@ async function startParts(
     nodes,
     pods,
     log,
-    storage,
     requireStateDir: () => state.require(),
     stateAnnotations: placeAnnotations(state.path),
     baseDir,
@@ -210,7 +217,13 @@ async function startParts(
     signal,
   };
   await Promise.all(
-    config.providers.map((entry) => hostProvider(entry, { ...services, stateDir: state.providerDir(entry.node) })),
+    config.providers.map((entry) =>
+      hostProvider(entry, {
+        ...services,
+        storage: sharesSite(entry, config.storage) ? storage : undefined,
+        stateDir: state.providerDir(entry.node),
+      }),
+    ),
   );
   await nodes.registered();
   // Only now: a farlet that still waits for another to give up the nodes must not take its webhooks.

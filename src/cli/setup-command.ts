@@ -1,4 +1,4 @@
-import type { Config } from "../config/config.ts";
+import { type Config, isFar } from "../config/config.ts";
 import { messageOf } from "../data/errors.ts";
 import {
   apptainerOf,
@@ -6,6 +6,7 @@ import {
   installImageTools,
   installNetworkTools,
   needsNetworkTools,
+  packForSites,
 } from "../dev/apptainer.ts";
 import { ProgressDisplay } from "../dev/progress-display.ts";
 import { requireSuitableApptainer } from "../host/helpers/apptainer-conf.ts";
@@ -28,9 +29,11 @@ function apptainersOf({ providers, baseDir }: Config): string[] {
 }
 
 function workDirsOf({ providers, baseDir }: Config): string[] {
-  return providers.flatMap(({ provider, options }) =>
-    provider === slurm ? resolvePath(baseDir, (options as { workDir: string }).workDir) : [],
-  );
+  return providers
+    .filter((entry) => !isFar(entry))
+    .flatMap(({ provider, options }) =>
+      provider === slurm ? resolvePath(baseDir, (options as { workDir: string }).workDir) : [],
+    );
 }
 
 /** Tells whether the programs are ready. Throws only for a wrong configuration, or a signal. */
@@ -51,11 +54,17 @@ export async function runSetup(options: SetupOptions, signal: AbortSignal): Prom
 async function setUp(config: Config | undefined, signal: AbortSignal): Promise<void> {
   const apptainers = config ? apptainersOf(config) : ["apptainer"];
   const display = new ProgressDisplay(process.stdout, process.env);
-  if (apptainers.length === 0) return display.say("This configuration needs no helper programs.");
+  const search = { binDir: "", onProgress: display.progress, signal };
+  const hasSites = config && (await packForSites(config, search).finally(() => display.endStep()));
+  if (hasSites)
+    display.say(
+      'The programs for the site are packed. "farlet doctor -c FILE" brings them there, as does the first run.',
+    );
+  if (apptainers.length === 0)
+    return hasSites ? undefined : display.say("This configuration needs no helper programs.");
   if (process.platform !== "linux") throw new Error(`containers run only on Linux, and this is ${process.platform}`);
 
   const withNetwork = config?.providers.some(needsNetworkTools) ?? true;
-  const search = { binDir: "", onProgress: display.progress, signal };
   try {
     if (apptainers.includes("apptainer")) await findApptainer(search);
     await installImageTools(search);

@@ -45,3 +45,8 @@ export interface ProviderConfig {
   /** Infinity when unlimited. Undefined leaves pods' tolerations alone. */
   outageToleranceMs: number | undefined;
 }
+
+/** Its site is reached over SSH. */
+export function isFar({ provider, options }: ProviderConfig): boolean {
+  return provider.onHost === true && typeof (options as { ssh?: unknown } | undefined)?.ssh === "string";
+}

@@ -6,7 +6,7 @@ import { resolvePath } from "../host/resolve-path.ts";
 import type { Controller } from "../sdk/controller.ts";
 import type { Provider } from "../sdk/provider.ts";
 import { Checker } from "./checker.ts";
-import type { Config } from "./config.ts";
+import { type Config, isFar, type ProviderConfig, type StorageConfig } from "./config.ts";
 import { resolveControllers } from "./controller-entries.ts";
 import { ConfigError } from "./error.ts";
 import { whyUnreadable } from "./file-errors.ts";
@@ -58,6 +58,7 @@ export async function resolveConfig(input: unknown, options: ResolveOptions): Pr
   if (entries.length === 0 && isUnderstood && Object.keys(top?.controllers ?? {}).length === 0) {
     checker.report(["providers"], "there is nothing to run; add an entry such as { type: simulated }");
   }
+  if (top?.storage && resolved.length === entries.length) checkStoragePlace(top.storage, resolved, checker);
   if (!top || checker.problems.length > 0) throw new ConfigError(checker.problems);
 
   const { kubelet } = top;
@@ -86,6 +87,19 @@ export async function resolveConfig(input: unknown, options: ResolveOptions): Pr
     monitoring: top.monitoring,
     storage: top.storage && { ...top.storage, path: resolvePath(baseDir, top.storage.path) },
   };
+}
+
+function checkStoragePlace({ at, path }: StorageConfig, entries: ProviderConfig[], checker: Checker): void {
+  const far = entries.filter(isFar).map(({ node }) => node);
+  if (at === undefined) {
+    if (far.length > 0 && entries.every((entry) => isFar(entry) || !entry.provider.onHost))
+      checker.report(
+        ["storage"],
+        `no pod runs on this host: set "at: ${far[0]}" to keep the volumes at that entry's site`,
+      );
+  } else if (!far.includes(at))
+    checker.report(["storage", "at"], `must be the node of an entry with ssh: ${far.join(", ") || "there is none"}`);
+  else if (!path.startsWith("/")) checker.report(["storage", "path"], "is a path at the site, and must be absolute");
 }
 
 function allKeys(providers: Iterable<Provider>, controllers: readonly Controller[] = []): KnownKey[] {
@@ -126,7 +140,7 @@ async function checkFiles(sections: unknown, baseDir: string, checker: Checker):
 
   for (const key of [["stateDir"], ["storage", "path"]]) {
     const folder = valueAt(sections, key);
-    if (typeof folder !== "string") continue;
+    if (typeof folder !== "string" || (key[0] === "storage" && valueAt(sections, ["storage", "at"]))) continue;
     const path = resolvePath(baseDir, folder);
     if (await isNoFolder(path)) checker.report(key, `${path} is not a folder`);
   }

@@ -129,6 +129,9 @@ const storage = z.strictObject({
   path: path.describe(
     "The folder of the volumes, which is made if it is missing. It must have this path on every host that runs pods",
   ),
+  at: text
+    .optional()
+    .describe("The `node` of an entry with `ssh`. `path` is then at its site, and only its pods mount the volumes"),
   className: z
     .string()
     .refine(isDnsSubdomain, 'must be up to 253 lower-case letters, digits, "-" and "."')

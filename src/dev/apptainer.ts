@@ -1,9 +1,10 @@
-import type { Config, ProviderConfig } from "../config/config.ts";
+import { type Config, isFar, type ProviderConfig } from "../config/config.ts";
 import { ignoringErrors, messageOf } from "../data/errors.ts";
 import { findHelper } from "../host/helpers/find.ts";
-import { apptainer, imageTools, networkTools } from "../host/helpers/pins.ts";
+import { apptainer, imageTools, networkTools, siteNodejs } from "../host/helpers/pins.ts";
 import type { Software } from "../host/software.ts";
 import { findPrograms } from "./programs/find.ts";
+import { packPrograms } from "./programs/pack.ts";
 import type { Progress } from "./progress.ts";
 
 export interface ApptainerSearch {
@@ -37,10 +38,25 @@ async function installHelpers(wanted: Software[], { onProgress, signal }: Apptai
   }
 }
 
-/** The value of the key `apptainer`, if the provider runs containers. */
-export function apptainerOf({ options }: ProviderConfig): string | undefined {
-  const { runtime, apptainer: program } = (options ?? {}) as Record<string, unknown>;
-  return typeof program === "string" && runtime !== "process" ? program : undefined;
+/** Installs and packs what the sites of entries with `ssh` need. Tells whether there are any. */
+export async function packForSites(
+  { providers }: Pick<Config, "providers">,
+  { onProgress = () => {}, signal }: ApptainerSearch = {},
+): Promise<boolean> {
+  const far = providers.filter(isFar);
+  if (far.length === 0) return false;
+  if (process.platform !== "linux")
+    throw new Error(`farlet brings a site this host's programs, and so needs Linux, not ${process.platform}`);
+  const withNetwork = far.some(({ options }) => (options as { network?: string }).network !== "host");
+  const wanted = [siteNodejs, apptainer, ...imageTools, ...(withNetwork ? networkTools : [])];
+  await packPrograms(wanted, { env: process.env, progress: onProgress, signal });
+  return true;
+}
+
+/** The value of the key `apptainer`, if the provider runs containers with this host's programs. */
+export function apptainerOf(entry: ProviderConfig): string | undefined {
+  const { runtime, apptainer: program } = (entry.options ?? {}) as Record<string, unknown>;
+  return typeof program === "string" && runtime !== "process" && !isFar(entry) ? program : undefined;
 }
 
 /** Whether the provider runs containers in a network of their own. */
@@ -54,6 +70,7 @@ function leavesApptainerToPath(entry: ProviderConfig): boolean {
 
 /** Installs what containers need, and gives Apptainer to the providers that need it and name none. */
 export async function withApptainer(config: Config, search: ApptainerSearch): Promise<Config> {
+  await packForSites(config, search);
   if (!config.providers.some(apptainerOf)) return config;
   const path = config.providers.some(leavesApptainerToPath) ? await findApptainer(search) : undefined;
   await installImageTools(search);

@@ -3,8 +3,8 @@ import { join } from "node:path";
 import type { Config, ProviderConfig } from "../config/config.ts";
 import { messageOf } from "../data/errors.ts";
 import { removeTree } from "../host/remove-tree.ts";
-import { tryPodNetwork } from "../pods/client/network/checks.ts";
 import { requireTun } from "../pods/supervisor/network/router.ts";
+import { tryPodNetwork } from "../site/trials/pod-network.ts";
 import { apptainerOf, installNetworkTools, needsNetworkTools, type ApptainerSearch } from "./apptainer.ts";
 
 export interface NetworkChoice {

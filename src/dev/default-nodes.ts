@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import type { Config } from "../config/config.ts";
 import { messageOf } from "../data/errors.ts";
-import { requireUserNamespaces } from "../pods/client/runtimes/user-namespaces.ts";
+import { requireUserNamespaces } from "../site/trials/user-namespaces.ts";
 import { withApptainer, type ApptainerSearch } from "./apptainer.ts";
 
 const containersNode = "containers";

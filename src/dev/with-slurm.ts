@@ -1,7 +1,7 @@
 import { join } from "node:path";
-import type { Config, ProviderConfig } from "../config/config.ts";
+import { type Config, isFar, type ProviderConfig } from "../config/config.ts";
 import { shellQuote } from "../host/shell-quote.ts";
-import { requireUserNamespaces } from "../pods/client/runtimes/user-namespaces.ts";
+import { requireUserNamespaces } from "../site/trials/user-namespaces.ts";
 import { withApptainer } from "./apptainer.ts";
 import { exampleNamed } from "./example.ts";
 import type { Extra } from "./extra.ts";
@@ -28,7 +28,7 @@ function isSlurm({ provider }: ProviderConfig): boolean {
 }
 
 function namesNoSlurm(entry: ProviderConfig): boolean {
-  return isSlurm(entry) && (entry.options as { binDir?: string }).binDir === undefined;
+  return isSlurm(entry) && !isFar(entry) && (entry.options as { binDir?: string }).binDir === undefined;
 }
 
 /** Gives the private Slurm to the providers that name none. */

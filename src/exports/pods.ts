@@ -1,7 +1,7 @@
 // `farlet/pods`: runs pods under a supervisor, as `local` and `slurm` do.
 
 export { bundleInstaller, nodeFlags } from "../pods/client/bundle.ts";
-export { apptainerChecks } from "../pods/client/checks.ts";
+export { apptainerChecks, type AtSite } from "../pods/client/checks.ts";
 export { diskGauge } from "../pods/client/eviction/disk-gauge.ts";
 export { EvictionManager } from "../pods/client/eviction/eviction-manager.ts";
 export type { Observations } from "../pods/client/eviction/pressure.ts";
@@ -34,4 +34,5 @@ export {
 export { parseSlurmTime } from "../pods/protocol/slurm-time.ts";
 export { submissionFiles } from "../site/commands.ts";
 export { onceAnswered, startSite, withSite } from "../site/site-process.ts";
+export { sshKeys, sshOf } from "../site/ssh/options.ts";
 export { inProcessSite, type Site, SiteError } from "../site/site.ts";

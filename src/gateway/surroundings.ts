@@ -14,6 +14,7 @@ import {
   type Taken,
 } from "../pods/client/network/ranges.ts";
 import { podGateways, type PodGateway } from "../pods/protocol/gateway.ts";
+import { hostNetwork } from "../site/host.ts";
 import type { Logger } from "../telemetry/log.ts";
 import { hubsOf, type Hub } from "./hubs.ts";
 import type { GatewayOptions } from "./options.ts";
@@ -79,6 +80,6 @@ export class Surroundings {
   get hubs(): Hub[] {
     const { hubRanges, podRanges } = this.#options;
     const taken = [...this.#services, ...podRanges.map((range) => ({ range, by: "the pods of real nodes" }))];
-    return hubsOf(this.#nodes.values(), { hubRanges, taken, routed: takenByHost() });
+    return hubsOf(this.#nodes.values(), { hubRanges, taken, routed: takenByHost(hostNetwork()) });
   }
 }

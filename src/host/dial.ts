@@ -56,6 +56,15 @@ export async function dialIn(folder: string, name: string, signal?: AbortSignal)
   }
 }
 
+/** A TCP port, or a Unix socket in a folder. */
+export type Place = { host: string; port: number } | { folder: string; name: string };
+
+/** Either side may end its half alone. The signal ends the attempt, and later the connection. */
+export async function dialPlace(place: Place, signal: AbortSignal): Promise<Socket> {
+  if ("folder" in place) return Object.assign(await dialIn(place.folder, place.name, signal), { allowHalfOpen: true });
+  return dial({ ...place, signal, allowHalfOpen: true, noDelay: true, keepAlive: true, keepAliveInitialDelay: 30_000 });
+}
+
 /** Tries IPv4 and then IPv6. Racing the families would give up on a server that is slow to accept. */
 export function dialLoopback(at: (host: string) => Promise<Socket>): Promise<Socket> {
   return at("127.0.0.1").catch((error: unknown) => at("::1").catch(() => Promise.reject(error as Error)));

@@ -7,7 +7,7 @@ import type { ImageContent } from "../host/image-content.ts";
 import { removeTree } from "../host/remove-tree.ts";
 import type { Logger } from "../telemetry/log.ts";
 import type { Login } from "./credentials.ts";
-import { admits, pullerOf, sha256 } from "./image-record.ts";
+import { admits, sha256 } from "./image-record.ts";
 import type { ImageRecord, LayerRecord, StagedImage, StagedLayer } from "./image-record.ts";
 import { moveOver } from "./layers/flatten.ts";
 import type { MaskFile } from "./layers/mask.ts";
@@ -92,6 +92,14 @@ export class ImageCache {
     return this.get(this.#references.get(name) ?? name);
   }
 
+  fileOf(layer: string): string {
+    return join(this.#folder, "layers", layer);
+  }
+
+  hasLayer(name: string): boolean {
+    return this.#layers().some((layer) => layer.name === name && this.#holds(layer));
+  }
+
   /** With `flat`, it also has the image's tree if that is there and whole. */
   contentOf({ id, layers, bytes, seal = [] }: ImageRecord, flat = false): ImageContent {
     const rootfs = this.#pathIn(id, "rootfs");
@@ -100,7 +108,7 @@ export class ImageCache {
     const distinct = layers.filter(({ name }, index) => layers.findLastIndex((other) => other.name === name) === index);
     return {
       layers: distinct.map(({ name, offset }) => ({
-        file: this.#fileOf(name),
+        file: this.fileOf(name),
         offset,
         trees: this.#keepsTrees ? join(this.#folder, "trees", name) : undefined,
       })),
@@ -119,7 +127,7 @@ export class ImageCache {
       .filter((image) => admits(image, login ? [login] : []))
       .flatMap((image) => image.layers ?? [])
       .filter((layer) => blobs.includes(layer.blob) && this.#holds(layer));
-    const lent = new Map(layers.map((layer) => [layer.blob, { ...layer, file: this.#fileOf(layer.name) }]));
+    const lent = new Map(layers.map((layer) => [layer.blob, { ...layer, file: this.fileOf(layer.name) }]));
     this.#lent.add(lent);
     return work(lent).finally(() => this.#lent.delete(lent));
   }
@@ -132,7 +140,7 @@ export class ImageCache {
     const layers = staged.layers.map(({ file, ...layer }) => {
       const same = stored.find((other) => other.name === layer.name && this.#holds(other));
       if (same) return { ...same, blob: layer.blob };
-      renameSync(file, this.#fileOf(layer.name));
+      renameSync(file, this.fileOf(layer.name));
       stored.push(layer);
       return layer;
     });
@@ -154,11 +162,11 @@ export class ImageCache {
     this.#record({ ...image, seal, bytes: (image.layers ?? []).reduce((sum, layer) => sum + layer.unpackedBytes, 1) });
   }
 
-  /** Records that the registry has just given this image to this login for this reference. */
-  confirm(id: string, { name }: Reference, login: Login | undefined): ImageRecord {
+  /** Records that the registry has just given this image to these pullers for this reference. */
+  confirm(id: string, { name }: Reference, pullers: readonly string[]): ImageRecord {
     const image = this.#require(id);
-    if (!admits(image, login ? [login] : []))
-      this.#record({ ...image, pulledBy: [...image.pulledBy, pullerOf(id, login)].slice(-mostPullers) });
+    const added = admits(image, []) ? [] : pullers.filter((puller) => !image.pulledBy.includes(puller));
+    if (added.length > 0) this.#record({ ...image, pulledBy: [...image.pulledBy, ...added].slice(-mostPullers) });
     if ((this.#references.get(name) ?? name) !== id) {
       const file: ReferencesFile = { version: 1, references: { ...Object.fromEntries(this.#references), [name]: id } };
       writeFileAtomic(join(this.#folder, "references.json"), JSON.stringify(file));
@@ -243,7 +251,7 @@ export class ImageCache {
   }
 
   #holds({ name, bytes }: LayerRecord): boolean {
-    return ignoringErrors(() => statSync(this.#fileOf(name)).size) === bytes;
+    return ignoringErrors(() => statSync(this.fileOf(name)).size) === bytes;
   }
 
   /** As when its file system is not mounted. No image has gone then. */
@@ -260,10 +268,6 @@ export class ImageCache {
   #record(image: ImageRecord): void {
     writeFileAtomic(this.#pathIn(image.id, "image.json"), JSON.stringify({ version: 1, ...image } satisfies ImageFile));
     this.#images.set(image.id, image);
-  }
-
-  #fileOf(layer: string): string {
-    return join(this.#folder, "layers", layer);
   }
 
   #pathIn(id: string, name = ""): string {

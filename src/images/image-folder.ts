@@ -1,3 +1,4 @@
+import { readFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { ignoringErrors } from "../data/errors.ts";
 import { obtain } from "../data/obtain.ts";
@@ -8,8 +9,10 @@ import type { Logger } from "../telemetry/log.ts";
 import type { Login } from "./credentials.ts";
 import { ImageCache } from "./image-cache.ts";
 import { openImageFile } from "./image-file.ts";
-import { admits, type ImageRecord } from "./image-record.ts";
+import { admits, type ImageRecord, type LayerRecord, type StagedImage } from "./image-record.ts";
+import { Incoming } from "./incoming.ts";
 import { flatten } from "./layers/flatten.ts";
+import type { MaskFile } from "./layers/mask.ts";
 import { Pins } from "./pins.ts";
 import { pullImage, type Source } from "./pull-image.ts";
 import { PullQueue } from "./pull-queue.ts";
@@ -36,6 +39,9 @@ export interface CachedImage extends Pick<ImageRecord, "id" | "config" | "downlo
   content: ImageContent;
 }
 
+/** What another cache needs to take an image, beside the files of its layers. */
+export type PortableImage = StagedImage & Pick<ImageRecord, "id" | "downloadBytes" | "pulledBy">;
+
 /** An `ImageFolder`, in this process or at a site. */
 export type Images = Pick<ImageFolder, keyof ImageFolder>;
 
@@ -45,6 +51,7 @@ export class ImageFolder {
   readonly #signal: AbortSignal;
   readonly #cache: ImageCache;
   readonly #pins: Pins;
+  readonly #incoming: Incoming;
   readonly #queue: PullQueue;
   readonly #programs = new Map<string, string>();
   /** By id. */
@@ -56,6 +63,7 @@ export class ImageFolder {
     const folder = resolve(options.folder);
     this.#cache = new ImageCache(folder, log, options.keepsTrees);
     this.#pins = new Pins(join(folder, "pins"));
+    this.#incoming = new Incoming(join(folder, "incoming"));
     this.#queue = new PullQueue({
       parallel: options.parallelPulls ?? 4,
       deadlineMs: options.pullDeadlineMs ?? 3_600_000,
@@ -117,6 +125,47 @@ export class ImageFolder {
     const { image } = mustBeFresh && joined.startedAt < askedAt ? await this.#queue.pull(source, signal) : joined;
     signal.throwIfAborted();
     return { image: this.#pin(user, source.reference, image), queuedMs: Math.max(0, joined.startedAt - askedAt) };
+  }
+
+  /** Of a pinned image. */
+  async portable(id: string): Promise<PortableImage> {
+    const image = this.#whole(id);
+    const { config, downloadBytes, pulledBy, layers = [] } = image;
+    const { mask } = JSON.parse(await readFile(this.#cache.contentOf(image).mask ?? "", "utf8")) as MaskFile;
+    const staged = layers.map((layer) => ({ ...layer, file: this.#cache.fileOf(layer.name) }));
+    return { id, config, downloadBytes, pulledBy, mask, layers: staged };
+  }
+
+  /** The names of those that must be sent before `takeImage`. */
+  async lackingLayers(layers: readonly LayerRecord[]): Promise<string[]> {
+    return [...new Set(layers.map(({ name }) => name))].filter((name) => !this.#cache.hasLayer(name));
+  }
+
+  /** Gives how many bytes of the file with this SHA-256 sum have come before. */
+  beginLayer(sum: string): Promise<number> {
+    return this.#incoming.begin(sum);
+  }
+
+  receiveLayer(sum: string, position: number, chunk: Uint8Array): Promise<void> {
+    return this.#incoming.write(sum, position, chunk);
+  }
+
+  /** `sums` has the layers that were sent, by name. */
+  async takeImage(image: PortableImage, sums: Record<string, string>): Promise<void> {
+    const files = new Map<string, string>();
+    for (const [name, sum] of Object.entries(sums)) files.set(name, await this.#incoming.finish(sum));
+    if (files.size === 0 && this.#cache.get(image.id)?.layers) return;
+    if (image.layers.some(({ name }) => !files.has(name) && !this.#cache.hasLayer(name)))
+      throw new Error("a part of it was evicted meanwhile");
+    const layers = image.layers.map((layer) => ({ ...layer, file: files.get(layer.name) ?? "" }));
+    this.#cache.add(image.id, { ...image, layers }, image.downloadBytes);
+  }
+
+  /** Gives the container an image that was taken, and that the registry has just given for this reference. */
+  async pinTaken(user: ImageUser, reference: Reference, { id, pulledBy }: PortableImage): Promise<CachedImage> {
+    const image = this.#pin(user, reference, this.#cache.confirm(id, reference, pulledBy));
+    void this.#shrink();
+    return image;
   }
 
   /** Lets a pod's images be evicted. */

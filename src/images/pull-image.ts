@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { messageOf } from "../data/errors.ts";
 import type { Login } from "./credentials.ts";
 import type { ImageCache } from "./image-cache.ts";
-import type { ImageRecord } from "./image-record.ts";
+import { pullerOf, type ImageRecord } from "./image-record.ts";
 import type { Reference } from "./reference.ts";
 import { downloadImage } from "./registry/download.ts";
 import { chosenFrom, parseManifest } from "./registry/manifest.ts";
@@ -38,7 +38,7 @@ export async function pullImage(workplace: Workplace, source: Source, cache: Ima
       cache.add(id, staged, downloadBytes);
     });
   }
-  return cache.confirm(id, reference, remote.login);
+  return cache.confirm(id, reference, [pullerOf(id, remote.login)]);
 }
 
 async function manifestAt(remote: Remote, suffix: string): Promise<{ digest: string; text: string }> {

@@ -5,7 +5,7 @@ import { once } from "node:events";
 import { closeSync, openSync } from "node:fs";
 import { join } from "node:path";
 import { readIfExists, readTail, readVersioned, writeFileDurable } from "../host/files.ts";
-import { identify, isAlive, type ProcessIdentity, signalProcess } from "../host/process-identity.ts";
+import { bootId, identify, isAlive, type ProcessIdentity, signalProcess } from "../host/process-identity.ts";
 
 /** With its controller down, a client of Slurm's tries for about 20 s before it says so. */
 export const commandDeadlineMs = 60_000;
@@ -99,5 +99,8 @@ export function readSubmission(folder: string): { isRunning: boolean; stdout: st
   if (!record) return undefined;
   const running = record.sbatch && isAlive(record.sbatch) ? record.sbatch : undefined;
   if (running && Date.now() - record.at > sbatchDeadlineMs) signalProcess(-running.pid, "SIGKILL");
-  return { isRunning: running !== undefined, stdout: readIfExists(files.stdout) ?? "" };
+  // One that another login host started cannot be seen from here.
+  const mayRun =
+    record.sbatch !== undefined && record.sbatch.bootId !== bootId() && Date.now() - record.at < sbatchDeadlineMs;
+  return { isRunning: running !== undefined || mayRun, stdout: readIfExists(files.stdout) ?? "" };
 }

@@ -1,15 +1,15 @@
-/** A site's process. It is bundled into one file, and serves farlet until its standard input ends. */
+/** A site's process: `node BUNDLE [CLAIM]`. It is bundled into one file, and serves farlet until its standard input ends. */
 
 import { once } from "node:events";
-import { constants, createServer, type ServerHttp2Stream } from "node:http2";
-import { Duplex } from "node:stream";
+import type { ServerHttp2Stream } from "node:http2";
 import { pipeline } from "node:stream/promises";
 import { deserialize, serialize } from "node:v8";
 import { messageOf } from "../data/errors.ts";
 import { readLog } from "../pods/supervisor/logs/log-reader.ts";
 import type { Logger, LogMethod } from "../telemetry/log.ts";
+import { takeOver } from "./claim.ts";
 import { type Call, performer } from "./site.ts";
-import { type Answer, type LogLine, type LogRequest, sessionOptions } from "./wire.ts";
+import { type Answer, type LogLine, type LogRequest, serveFarlet } from "./wire.ts";
 
 function logging(level: LogLine[0]): LogMethod {
   return (fields, message) => void process.stderr.write(`${JSON.stringify([level, fields, message])}\n`);
@@ -56,21 +56,11 @@ async function sendLog(stream: ServerHttp2Stream, request: string, signal: Abort
   }, stream);
 }
 
-const open = new Map<unknown, AbortController>();
-const server = createServer(sessionOptions).on("stream", (stream, headers) => {
-  const [id, closed] = [String(stream.id), new AbortController()];
-  open.set(id, closed);
-  closed.signal.addEventListener("abort", () => open.delete(id) && stream.close(constants.NGHTTP2_CANCEL));
-  stream.on("error", () => {}).once("close", () => closed.abort());
-  if (headers[":path"] === "/cancel") {
-    open.get(headers["stream"])?.abort();
-    return stream.resume().respond({}, { endStream: true });
-  }
-  const served =
-    headers[":path"] === "/log"
-      ? sendLog(stream, String(headers["log"]), closed.signal)
-      : answerCall(stream, closed.signal);
-  served.catch(() => stream.destroy());
-});
-server.emit("connection", Duplex.from({ readable: process.stdin, writable: process.stdout }));
-process.stdin.once("close", () => process.exit());
+// Node.js would open its debugger to every user of the host.
+process.on("SIGUSR1", () => {});
+const [, , claim] = process.argv;
+void (claim ? takeOver(claim) : Promise.resolve()).then(() =>
+  serveFarlet((stream, headers, signal) =>
+    headers[":path"] === "/log" ? sendLog(stream, String(headers["log"]), signal) : answerCall(stream, signal),
+  ),
+);

@@ -23,6 +23,12 @@ export { markedEviction, markEvicted } from "../pods/protocol/eviction.ts";
 export { diskUsage } from "../pods/supervisor/stats/disk-usage.ts";
 export { readSubmission, run, sbatch } from "./commands.ts";
 export * from "./files.ts";
+export { account, hostNetwork } from "./host.ts";
+export { endHub, findHub, launchHub } from "./hub-process.ts";
+export { networkPrograms, tryPodNetwork } from "./trials/pod-network.ts";
+export { tryFuse, trySubordinateIds } from "./trials/privileges.ts";
+export { tryContainer } from "./trials/trial-container.ts";
+export { requireUserNamespaces } from "./trials/user-namespaces.ts";
 export {
   abandonVolume,
   commitVolume,

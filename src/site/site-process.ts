@@ -1,28 +1,33 @@
 /** farlet's side of a site that has a process of its own, so that a file system that hangs holds up only that process. */
 
 import { on } from "node:events";
-import { type ClientHttp2Session, type ClientHttp2Stream, connect } from "node:http2";
+import type { ClientHttp2Session, ClientHttp2Stream } from "node:http2";
 import { createRequire } from "node:module";
 import { createInterface } from "node:readline";
 import { deserialize, serialize } from "node:v8";
 import pLimit from "p-limit";
 import { childController, onAbort } from "../async/abort.ts";
 import { DeadlineError, sleep, withDeadline } from "../async/time.ts";
-import { ignoringErrors } from "../data/errors.ts";
-import { parseJson } from "../data/parse-json.ts";
-import { spawnGuarded } from "../host/guarded-process.ts";
 import { awaitFolder } from "../host/mounts.ts";
 import type { Images } from "../images/image-folder.ts";
 import { silentLogger } from "../telemetry/log.ts";
 import { commandDeadlineMs, sbatchDeadlineMs } from "./commands.ts";
 import { type Call, type Site, type SiteContext, SiteError, siteOf } from "./site.ts";
-import { type Answer, type LogLine, type LogRequest, sessionOptions } from "./wire.ts";
+import { spawnSite } from "./spawn.ts";
+import { farProcess } from "./ssh/far-process.ts";
+import { SshLink } from "./ssh/link.ts";
+import type { SshOptions } from "./ssh/options.ts";
+import { type Answer, cancel, type LogRequest, passOn, sessionOn } from "./wire.ts";
 
 export interface SiteOptions extends SiteContext {
   /** For messages, such as `the work folder /scratch/me`. */
   subject: string;
   /** For a call that reads or writes a few files. */
   deadlineMs?: number;
+  /** Default: the site is this host. */
+  ssh?: SshOptions;
+  /** With `ssh`: a process of that name at the site is ended, or waited out, before this one serves. */
+  name?: string;
 }
 
 /** Calls wait for their turn here, where their deadline does not yet run. */
@@ -42,16 +47,18 @@ const ownDeadlinesMs: Partial<Record<keyof Site | keyof Images, number>> = {
   flatten: wholeTreeMs,
   release: wholeTreeMs,
   removeUnused: wholeTreeMs,
+  takeImage: wholeTreeMs,
+  receiveLayer: 120_000,
+  // Their callers have deadlines.
+  launchHub: wholeTreeMs,
+  tryContainer: wholeTreeMs,
+  tryPodNetwork: wholeTreeMs,
 };
 /** Between two starts, for a process that ends at once. */
 const restartPauseMs = 1000;
 
-function cancel(stream: ClientHttp2Stream): void {
-  const [session, headers] = [stream.session as ClientHttp2Session, { ":path": "/cancel", stream: stream.resume().id }];
-  ignoringErrors(() => session.request(headers).resume())?.on("error", () => {});
-}
-
 class SiteProcess {
+  readonly link: SshLink | undefined;
   readonly #options: SiteOptions;
   readonly #inTurn = pLimit(parallelCalls);
   #session: ClientHttp2Session | undefined;
@@ -60,9 +67,11 @@ class SiteProcess {
 
   constructor(options: SiteOptions) {
     this.#options = options;
+    this.link = options.ssh && SshLink.for(options.ssh, options);
   }
 
-  call(call: Call): Promise<unknown> {
+  async call(call: Call): Promise<unknown> {
+    if (this.link) await this.link.connected();
     const { deadlineMs = usualMs } = this.#options;
     const own = ownDeadlinesMs[call.name as keyof typeof ownDeadlinesMs];
     return own ? this.#send(call, own) : this.#inTurn(() => this.#send(call, deadlineMs));
@@ -71,6 +80,7 @@ class SiteProcess {
   async *readLog(
     ...[folder, instance, { signal, over, ...options }]: Parameters<Site["readLog"]>
   ): AsyncGenerator<Buffer> {
+    await this.link?.connected();
     const request: LogRequest = [folder, instance, options];
     const stream = this.#open({ ":path": "/log", log: serialize(request).toString("base64") }, signal);
     let failure: string | undefined;
@@ -119,32 +129,32 @@ class SiteProcess {
     return stream.on("error", () => {}).once("close", unfollow);
   }
 
+  #spawn(): Omit<ReturnType<typeof spawnSite>, "stderr"> {
+    const { subject, log, signal, name } = this.#options;
+    if (this.link) return farProcess(this.link, name, signal);
+    try {
+      const child = spawnSite(createRequire(import.meta.url).resolve("#site-bundle"));
+      createInterface(child.stderr).on("line", (line) => {
+        if (!passOn(line, log)) log.warn({ line }, "a site's process wrote to its standard error");
+      });
+      return child;
+    } catch (error) {
+      throw new SiteError(`cannot start a process to serve ${subject}`, { cause: error });
+    }
+  }
+
   #start(): ClientHttp2Session {
     const { subject, log, signal } = this.#options;
-    const bundle = createRequire(import.meta.url).resolve("#site-bundle");
-    const env = { ...process.env, NODE_OPTIONS: undefined };
-    // A process that hangs would never see the end of its input, so it has a guard.
-    const args = ["--max-semi-space-size=1", "--v8-pool-size=1", bundle];
-    const child = spawnGuarded(process.execPath, args, { env, cwd: "/", duplex: true, output: "pipe" });
-    const { socket, stderr } = child;
-    if (!socket || !stderr) throw new SiteError(`cannot start a process to serve ${subject}`);
-    // It must be a real socket: over any other stream, Node.js fails an assertion when the peer dies during a write.
-    const session = connect("http://site", { ...sessionOptions, createConnection: () => socket });
-    createInterface(stderr).on("line", (line) => {
-      const told = parseJson(line);
-      const [level, fields, message]: LogLine = Array.isArray(told)
-        ? (told as LogLine)
-        : ["warn", { line }, "a site's process wrote to its standard error"];
-      log[level](fields, message);
-    });
+    const child = this.#spawn();
+    const session = sessionOn(child.socket);
     const end = (): void => {
-      child.kill("SIGKILL");
+      child.kill();
       session.destroy();
     };
     const unfollow = onAbort(signal, end);
     session.on("error", end).once("close", end);
     // The next starts only when nothing of this one can still write.
-    void Promise.all([child.ended, sleep(restartPauseMs, signal)]).then(([{ how }]) => {
+    void Promise.all([child.ended, sleep(restartPauseMs, signal)]).then(([how]) => {
       unfollow();
       end();
       this.#session = undefined;
@@ -154,7 +164,10 @@ class SiteProcess {
   }
 
   #hung(): SiteError {
-    return new SiteError(`${this.#options.subject} has not answered in time: does its file system hang?`);
+    const { subject, ssh } = this.#options;
+    return new SiteError(
+      `${subject} has not answered in time: does its file system hang${ssh ? ", or the SSH link" : ""}?`,
+    );
   }
 
   #lost(): SiteError {
@@ -170,17 +183,24 @@ class SiteProcess {
  */
 export function startSite(options: SiteOptions): Site {
   const served = new SiteProcess(options);
+  const { link } = served;
   return siteOf(
     (call) => served.call(call),
     (...request) => served.readLog(...request),
+    link && ((place, signal) => link.open(place, signal)),
   );
 }
 
 /** Gives `work` a site for as long as it takes. */
-export async function withSite<T>(subject: string, signal: AbortSignal, work: (site: Site) => Promise<T>): Promise<T> {
+export async function withSite<T>(
+  subject: string,
+  signal: AbortSignal,
+  work: (site: Site) => Promise<T>,
+  ssh?: SshOptions,
+): Promise<T> {
   const lifetime = childController(signal);
   try {
-    return await work(startSite({ subject, log: silentLogger, signal: lifetime.signal }));
+    return await work(startSite({ subject, log: silentLogger, signal: lifetime.signal, ssh }));
   } finally {
     lifetime.abort();
   }

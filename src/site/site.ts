@@ -1,5 +1,7 @@
 /** A site is where pods' files lie and Slurm's commands run. Whoever holds a `Site` needs no access of their own to either. */
 
+import type { Duplex } from "node:stream";
+import { dialPlace, type Place } from "../host/dial.ts";
 import { ImageFolder, type ImageFolderOptions, type Images } from "../images/image-folder.ts";
 import { readLog } from "../pods/supervisor/logs/log-reader.ts";
 import type { Logger } from "../telemetry/log.ts";
@@ -15,6 +17,10 @@ type Asynchronous<T> = {
 export interface Site extends Asynchronous<typeof operations> {
   images(options: ImageFolderOptions): Images;
   readLog: typeof readLog;
+  /** Connects from the site's host. The signal ends the attempt, and later the connection. */
+  dial(this: void, place: Place, signal: AbortSignal): Promise<Duplex>;
+  /** It is reached over SSH, and shares neither files nor a network with farlet. */
+  readonly isFar: boolean;
 }
 
 /** The site gave no answer, which says nothing of its files. What was asked may have been done, or may yet be. */
@@ -53,7 +59,7 @@ export function performer(context: SiteContext): (call: Call) => Promise<unknown
 }
 
 /** A site whose operations become calls of `send`. */
-export function siteOf(send: (call: Call) => Promise<unknown>, logs: Site["readLog"]): Site {
+export function siteOf(send: (call: Call) => Promise<unknown>, logs: Site["readLog"], dialFar?: Site["dial"]): Site {
   const sender = (images?: ImageFolderOptions): object =>
     new Proxy(
       {},
@@ -62,7 +68,8 @@ export function siteOf(send: (call: Call) => Promise<unknown>, logs: Site["readL
         get: (_, name: string) => (name === "then" ? undefined : (...args: unknown[]) => send({ images, name, args })),
       },
     );
-  return Object.setPrototypeOf({ images: sender, readLog: logs }, sender()) as Site;
+  const own = { images: sender, readLog: logs, dial: dialFar ?? dialPlace, isFar: dialFar !== undefined };
+  return Object.setPrototypeOf(own, sender()) as Site;
 }
 
 /** For folders whose hang would stop this process in any case, such as the state folder. It has no deadlines. */

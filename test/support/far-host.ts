@@ -18,7 +18,7 @@ export function missingForFarHost() {
 const takeName = `
 echo "$1" >/proc/sys/kernel/hostname
 mount -n -t tmpfs tmpfs /dev/shm
-printf '127.0.0.1 localhost\\n%s.1 near\\n%s.2 far\\n%s.3 farther\\n' "$2" "$2" "$2" >/dev/shm/hosts
+printf '127.0.0.1 localhost\\n%s.1 near\\n%s.2 far\\n%s.3 farther\\n%s.4 login\\n%s.5 login2\\n' "$2" "$2" "$2" "$2" "$2" >/dev/shm/hosts
 mount -n --bind /dev/shm/hosts /etc/hosts`;
 
 /** Process 1 of the far host. Its input ends however we die, and takes every process, mount and link with it. */
@@ -65,34 +65,54 @@ function nearPlace(network: string, address: string) {
   return { command: [...asNear, "near", network], hostname: "near", address };
 }
 
-/**
- * A private Slurm whose partition `main` holds the hosts `far` and `farther`, each of which also has a partition of its
- * name. They reach each other and `nearAddress`, and nothing else. Every account may submit to it.
- */
-export async function slurmWithTwoFarHosts(options: Omit<SlurmOptions, "hosts" | "partitions" | "controller"> = {}) {
+export type Host = Omit<Awaited<ReturnType<typeof makeHost>>, "remove"> & { address: string };
+
+/** `far` and some more of `farther`, `login` and `login2`, in that order. They reach each other and `nearAddress` alone. */
+export async function makeHosts<Name extends string>(...names: Name[]) {
   const far = await makeNamespaces();
   const { network, nearAddress } = far;
-  const address = `${network}.3`;
-  // The switch lies in the first host, and so goes with it.
-  const plug = `ip link add switch type bridge; ip address flush dev eth0; ip address add ${far.address}/29 dev switch
-    ip link add farther type veth peer name eth0 netns "$0"
-    for link in eth0 farther; do ip link set $link master switch up; done; ip link set switch up
-    nsenter --target="$0" --net sh -ec 'ip address add ${address}/29 dev eth0; ip link set eth0 up'`;
-  const connect = (pid: number) =>
-    execFileSync("nsenter", [`--target=${far.pid}`, "--net", "sh", "-ec", plug, `${pid}`]);
   const made = [far.remove];
   const remove = () => Promise.all(made.map((one) => one()));
+  const inFar = (script: string, ...args: string[]) =>
+    execFileSync("nsenter", [`--target=${far.pid}`, "--net", "sh", "-ec", script, ...args]);
   try {
-    const farther = { address, ...(await makeHost("farther", network, connect)) };
-    made.push(farther.remove);
-    const hosts = Object.entries({ far, farther }).map(([name, host]) => ({
-      name,
-      place: { command: host.command, hostname: name, address: host.address },
-    }));
-    const partitions = [{ name: "main" }, ...hosts.map(({ name }) => ({ name, hosts: [name] }))];
-    const slurm = await ownSlurm({ ...options, controller: nearPlace(network, nearAddress), hosts, partitions });
-    execFileSync("sh", ["-ec", "chmod go+x . munge spool; chmod -R go+rX bin *.conf"], { cwd: slurm.dir });
-    return { ...slurm, far, farther, stop: () => slurm.stop().finally(remove) };
+    // The switch lies in the first host, and so goes with it.
+    inFar(`ip link add switch type bridge; ip address flush dev eth0; ip address add ${far.address}/29 dev switch
+      ip link set eth0 master switch up; ip link set switch up`);
+    const hosts = { far } as Record<Name | "far", Host>;
+    for (const [index, name] of names.entries()) {
+      const address = `${network}.${3 + index}`;
+      const plug = `ip link add ${name} type veth peer name eth0 netns "$0"; ip link set ${name} master switch up
+        nsenter --target="$0" --net sh -ec 'ip address add ${address}/29 dev eth0; ip link set eth0 up'`;
+      const host = await makeHost(name, network, (pid) => inFar(plug, `${pid}`));
+      made.push(host.remove);
+      hosts[name] = { address, ...host };
+    }
+    return { hosts, network, nearAddress, remove };
+  } catch (error) {
+    await remove();
+    throw error;
+  }
+}
+
+/** The partition `main` holds these hosts, each of which also has a partition of its name. Every account may submit. */
+export async function slurmOn(computeHosts: Record<string, Host>, options: SlurmOptions) {
+  const hosts = Object.entries(computeHosts).map(([name, host]) => ({
+    name,
+    place: { command: host.command, hostname: name, address: host.address },
+  }));
+  const partitions = [{ name: "main" }, ...hosts.map(({ name }) => ({ name, hosts: [name] }))];
+  const slurm = await ownSlurm({ ...options, hosts, partitions });
+  execFileSync("sh", ["-ec", "chmod go+x . munge spool; chmod -R go+rX bin *.conf"], { cwd: slurm.dir });
+  return slurm;
+}
+
+/** A private Slurm on the hosts `far` and `farther`, whose login host is this machine. */
+export async function slurmWithTwoFarHosts(options: Omit<SlurmOptions, "hosts" | "partitions" | "controller"> = {}) {
+  const { hosts, network, nearAddress, remove } = await makeHosts("farther");
+  try {
+    const slurm = await slurmOn(hosts, { ...options, controller: nearPlace(network, nearAddress) });
+    return { ...slurm, ...hosts, stop: () => slurm.stop().finally(remove) };
   } catch (error) {
     await remove();
     throw error;

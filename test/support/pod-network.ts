@@ -10,7 +10,7 @@ import { lockHolder } from "../../src/host/lock.ts";
 import { isAlive, processIds, signalProcess, type ProcessIdentity } from "../../src/host/process-identity.ts";
 import * as resources from "../../src/kube/api/resources.ts";
 import type { Container, Pod } from "../../src/kube/api/types.ts";
-import { hubFolders } from "../../src/pods/client/network/hub-client.ts";
+import { hubFolders } from "../../src/pods/protocol/hub.ts";
 import { uplinkNetwork } from "../../src/pods/protocol/network.ts";
 import type { ContainerNode } from "./container-fixture.ts";
 import { eventually } from "./eventually.ts";

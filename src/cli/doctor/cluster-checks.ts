@@ -12,6 +12,7 @@ import { missingRights, right, someOf } from "../../kube/client/rights.ts";
 import type { Check, Finding } from "../../sdk/provider.ts";
 import { withSite } from "../../site/site-process.ts";
 import { provisionerName } from "../../storage/decisions.ts";
+import { sshOfStorage } from "../../storage/place.ts";
 import { takenClassAdvice } from "../../storage/storage.ts";
 import { silentLogger } from "../../telemetry/log.ts";
 import { definitionsFor } from "../manifests/installation.ts";
@@ -139,7 +140,7 @@ export class ClusterChecks {
     const stored = await client.find(storageClasses, { name }, { signal });
     if (!stored) return `farlet will make ${name}`;
     const root = join(path, this.identity.id);
-    const id = await withSite(path, signal, (site) => site.volumeRootId(root));
+    const id = await withSite(path, signal, (site) => site.volumeRootId(root), sshOfStorage(this.#config));
     if (id && stored.provisioner === provisionerName(id)) return `${name} has its volumes in ${path}`;
     throw new Error(`the class ${name} belongs to ${stored.provisioner}, and not to ${path}: ${takenClassAdvice}`);
   }

@@ -24,12 +24,10 @@ interface Result {
   message: string;
 }
 
-const deadlineMs = 30_000;
-
 async function attempt(check: Check, signal: AbortSignal): Promise<Result> {
-  const { subject } = check;
+  const { subject, minutes = 0.5 } = check;
   try {
-    const finding = await withDeadline(deadlineMs, signal, (limited) => check.run(limited));
+    const finding = await withDeadline(minutes * 60_000, signal, (limited) => check.run(limited));
     if (typeof finding === "string") return { subject, outcome: "ok", message: finding };
     if ("warning" in finding) return { subject, outcome: "warning", message: finding.warning };
     return { subject, outcome: "skipped", message: finding.skipped };
@@ -53,9 +51,10 @@ function providerChecks(
       stateDir: join(stateDir, "providers", node),
       scratchDir: mkdtempSync(join(scratch, "p")),
     });
-    const none = { subject: provider.type, run: () => "it has no backend to check" };
+    const none: Check = { subject: provider.type, run: () => "it has no backend to check" };
     return (checks ?? [none]).map((check): Check => ({
       subject: `${node}: ${check.subject}`,
+      minutes: check.minutes,
       run: (signal) => check.run(signal),
     }));
   });

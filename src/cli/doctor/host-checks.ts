@@ -10,6 +10,7 @@ import { simulated } from "../../providers/simulated/provider.ts";
 import type { Check, Finding } from "../../sdk/provider.ts";
 import { withSite } from "../../site/site-process.ts";
 import { whyStorageIsAway } from "../../storage/find-folders.ts";
+import { sshOfStorage } from "../../storage/place.ts";
 import type { ClusterChecks } from "./cluster-checks.ts";
 
 const needsAddress = { skipped: "this host's address is found by way of the API server" };
@@ -58,12 +59,17 @@ export function hostChecks(
 
   function volumes({ path, className }: StorageConfig, signal: AbortSignal): Promise<Finding> {
     const { client, identity } = cluster;
-    return withSite(path, signal, async (site) => {
-      const where = client && identity && { site, path, className, stateDir, clusterId: identity.id, client, signal };
-      const away = where && (await whyStorageIsAway(where).catch(ignoreForbidden));
-      if (away) throw new Error(away);
-      return site.requireWritable(path, "storage.path");
-    });
+    return withSite(
+      path,
+      signal,
+      async (site) => {
+        const where = client && identity && { site, path, className, stateDir, clusterId: identity.id, client, signal };
+        const away = where && (await whyStorageIsAway(where).catch(ignoreForbidden));
+        if (away) throw new Error(away);
+        return site.requireWritable(path, "storage.path");
+      },
+      sshOfStorage(config),
+    );
   }
 
   function webhooks(port: number): Promise<Finding> | Finding {

@@ -127,3 +127,14 @@ export const dnsmasq: Software<"dnsmasq"> = {
 export const networkTools: Software[] = [kubeProxy, coredns, slirp4netns, wireguardGo, nftables, dnsmasq];
 
 export const helpers: Software[] = [apptainer, ...imageTools, ...networkTools];
+
+/** For a site that is reached over SSH. conda-forge's build needs less of a host than farlet's own Node.js may. */
+export const siteNodejs: Software<"node"> = {
+  name: "nodejs",
+  version: "22.22.3",
+  programs: ["node"],
+  versionArgs: ["--version"],
+  fits: ({ major }) => major >= 20,
+  needs: "20 or later",
+  cacheFirst: true,
+};

@@ -156,6 +156,11 @@ export class KubeClient {
     return this.#transport.open(objectPath(resource, ref, options.subresource) + query(options.parameters), options);
   }
 
+  /** @internal The body at any path, as it comes. The signal also ends it. */
+  readPath(path: string, options: CallOptions): Promise<Readable> {
+    return this.#transport.open(path, options);
+  }
+
   /** @internal The connection of an exec, an attach or a port-forward. The signal also ends it. */
   connect(
     resource: Resource<unknown>,

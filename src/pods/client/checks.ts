@@ -1,40 +1,24 @@
-import { closeSync, openSync } from "node:fs";
-import { messageOf } from "../../data/errors.ts";
-import { meaningOf } from "../../host/files.ts";
+import { randomUUID } from "node:crypto";
 import { imageTools } from "../../host/helpers/pins.ts";
-import { fewestIds, runAsOwner, subordinateIds } from "../../host/subordinate-ids.ts";
 import type { Check, CheckContext, Finding } from "../../sdk/provider.ts";
 import type { Site } from "../../site/site.ts";
 import { programAt } from "./options.ts";
-import { tryContainer } from "./runtimes/trial-container.ts";
-import { requireUserNamespaces } from "./runtimes/user-namespaces.ts";
 
-function fuse(): Finding {
-  try {
-    closeSync(openSync("/dev/fuse", "r+"));
-    return "this user may open /dev/fuse";
-  } catch (error) {
-    const remedy = "an administrator can load the module fuse, and give the device mode 0666";
-    return {
-      warning: `/dev/fuse does not open (${meaningOf(error)}), so a host like this one unpacks a SIF file, or a Slurm job's image, for each pod: ${remedy}`,
-    };
-  }
+/** Lends a site for one check. */
+export type AtSite = <T>(signal: AbortSignal, work: (site: Site) => Promise<T>) => Promise<T>;
+
+/** Lends `work` an empty private folder of the site's host. */
+export async function inScratch<T>(site: Site, near: string, work: (folder: string) => Promise<T>): Promise<T> {
+  if (!site.isFar) return work(near);
+  const folder = `/tmp/farlet-doctor-${randomUUID()}`;
+  await site.makePrivateFolder(folder);
+  return work(folder).finally(() => site.removeTree(folder));
 }
 
-async function users(signal: AbortSignal): Promise<Finding> {
-  const ids = subordinateIds();
-  const remedy = `an administrator can give it ${fewestIds + 2} in /etc/subuid and /etc/subgid, and install newuidmap`;
-  if (!ids) return `this account has none, so each container has one identity: ${remedy}`;
-  return runAsOwner(ids, ["true"], { name: "they cannot be used", signal }).then(
-    () => `containers can have ${Math.min(ids.uids.count, ids.gids.count)} users and groups beside root`,
-    (error: unknown) => ({ warning: `${messageOf(error)}, so each container has one identity` }),
-  );
-}
-
-/** What containers need of this host. `atSite` lends the site at which the programs are looked for. */
+/** What containers need of the site's host. */
 export function apptainerChecks(
   { options, baseDir, scratchDir }: CheckContext<{ apptainer: string }>,
-  atSite: <T>(signal: AbortSignal, work: (site: Site) => Promise<T>) => Promise<T>,
+  atSite: AtSite,
 ): Check[] {
   async function find(site: Site): Promise<string> {
     const apptainer = await site.findHelper(programAt(baseDir, options.apptainer));
@@ -50,7 +34,9 @@ export function apptainerChecks(
   async function container(signal: AbortSignal): Promise<Finding> {
     const apptainer = await atSite(signal, find).catch(() => undefined);
     if (!apptainer) return { skipped: "there is no Apptainer to start one with" };
-    const copied = await tryContainer(apptainer, scratchDir, signal);
+    const copied = await atSite(signal, (site) =>
+      inScratch(site, scratchDir, (folder) => site.tryContainer(apptainer, folder, signal)),
+    );
     const remedy = "An overlay needs Linux 5.11 or later, and a local disk";
     return copied
       ? { warning: `one started, but with a copy of its image: ${copied}. ${remedy}` }
@@ -66,10 +52,13 @@ export function apptainerChecks(
       })),
     {
       subject: "user namespaces",
-      run: () => requireUserNamespaces(scratchDir).then(() => "this user may mount in one"),
+      run: (signal) =>
+        atSite(signal, (site) => inScratch(site, scratchDir, site.requireUserNamespaces)).then(
+          () => "this user may mount in one",
+        ),
     },
-    { subject: "subordinate ids", run: users },
-    { subject: "FUSE", run: fuse },
+    { subject: "subordinate ids", run: (signal) => atSite(signal, (site) => site.trySubordinateIds(signal)) },
+    { subject: "FUSE", run: (signal) => atSite(signal, (site) => site.tryFuse()) },
     { subject: "container", run: container },
   ];
 }

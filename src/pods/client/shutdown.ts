@@ -5,8 +5,8 @@ import { ignoringErrors } from "../../data/errors.ts";
 import { identify, isAlive, processIds, signalProcess, type ProcessIdentity } from "../../host/process-identity.ts";
 import { removeTree } from "../../host/remove-tree.ts";
 import { Records } from "../hub/records.ts";
+import { hubFolders } from "../protocol/hub.ts";
 import { isOurs } from "../protocol/memory-folder.ts";
-import { hubFolders } from "./network/hub-client.ts";
 import { networkFolder } from "./network/stored.ts";
 
 const killAfterMs = 10_000;

@@ -2,7 +2,7 @@ import { readFileSync, statSync, truncateSync } from "node:fs";
 import { Changes, inSeconds } from "../../async/changes.ts";
 import { ignoringErrors, messageOf } from "../../data/errors.ts";
 import { routesIn } from "../../host/routes.ts";
-import type { AttachAnswer, AttachRequest, HubConfig, HubStatus } from "../protocol/hub.ts";
+import { relays, type AttachAnswer, type AttachRequest, type HubConfig, type HubStatus } from "../protocol/hub.ts";
 import { hubAddress } from "../protocol/network.ts";
 import { mostLogBytes, type Helper, type HelperPlace } from "../supervisor/network/helper.ts";
 import { NetworkNamespace } from "../supervisor/network/namespace.ts";
@@ -10,6 +10,7 @@ import { deleteRoute, setRoute } from "../supervisor/network/netlink.ts";
 import { Router, type Rules } from "../supervisor/network/router.ts";
 import { uplinkName } from "../supervisor/network/uplink.ts";
 import { apiRules, behindUplink } from "./api-access.ts";
+import { FarletRelay } from "./farlet-relay.ts";
 import { Peers, peersLink } from "./peers.ts";
 import { Records } from "./records.ts";
 import { serviceHelpers, Services } from "./services.ts";
@@ -29,6 +30,7 @@ const tendMs = 2000;
 export class Hub {
   readonly changes = new Changes();
   config: HubConfig | undefined;
+  readonly relays = Object.values(relays).map(({ socket, address }) => new FarletRelay(socket, address));
   readonly #records: Records;
   readonly #place: HelperPlace;
   /** Of an earlier hub, whose helpers still serve. */
@@ -161,13 +163,17 @@ export class Hub {
 
     const settings = JSON.stringify([node, programs, access, api]);
     if (settings === this.#reviewed.settings && performance.now() < this.#reviewed.dueAt) return;
+    for (const relay of access ? [] : this.relays) await relay.open(router.namespace);
     const server =
       api &&
+      access &&
       (await behindUplink(api.server.host).catch((error: unknown) => {
         // A proxy may know a name that this host does not. Pods then have the Service's own endpoints.
         if (!access.proxy) throw error;
       }));
-    const rules: Rules = api && server ? apiRules(api, server) : {};
+    const direct = api && server ? apiRules(api, server) : {};
+    const { address } = relays.api;
+    const rules: Rules = api && !access ? apiRules({ ...api, server: address }, address.host) : direct;
     // What comes through a tunnel leaves by this host only as a call of a Service.
     const closed = `iifname "${peersLink}" oifname "${uplinkName}" ct status & dnat == 0 reject`;
     // The rules come first, since they alone keep pods from the loopback that the uplink reaches.

@@ -72,7 +72,9 @@ async function main(bundle: string, folder: string, owner: string): Promise<void
       if (message.type === "attach") void hub.attach(message, closed).then((answer) => sendLine(socket, answer));
       if (message.type !== "configure") return;
       hub.configure(message);
-      if (!farlets.has(socket)) void follow(socket);
+      if (farlets.has(socket)) return;
+      for (const relay of hub.relays) relay.dropWaiting();
+      void follow(socket);
     }).then(() => hub.changes.notify());
   }
 

@@ -2,7 +2,7 @@ import { dirname, join } from "node:path";
 import { hostOf } from "../../host/dial.ts";
 import { readIfExists, writeFileAtomic } from "../../host/files.ts";
 import { httpCheck } from "../../probes/http.ts";
-import type { HubConfig } from "../protocol/hub.ts";
+import { relays, type HubConfig } from "../protocol/hub.ts";
 import { clusterDomain, hubAddress, routerAddress, uplinkNetwork } from "../protocol/network.ts";
 import { CLONE_NEWNS, MS_BIND } from "../supervisor/launcher/linux.ts";
 import { Helper, type HelperPlace, type HelperPlan } from "../supervisor/network/helper.ts";
@@ -52,7 +52,7 @@ function corefile(): string {
 `;
 }
 
-/** The stock kube-proxy and CoreDNS, with farlet's own rights. */
+/** The stock kube-proxy and CoreDNS, with farlet's own rights or through its relay. */
 export class Services {
   readonly helpers: Record<(typeof serviceHelpers)[number], Helper>;
   readonly #router: Router;
@@ -64,8 +64,10 @@ export class Services {
     this.#folder = place.folder;
   }
 
-  async configure({ node, programs, access }: HubConfig): Promise<void> {
-    const nextHop = await behindUplink(hostOf(new URL(access.proxy ?? access.server)));
+  async configure({ node, programs, access: own }: HubConfig): Promise<void> {
+    const { host, port } = relays.reader.address;
+    const access = own ?? { server: `http://${host}:${port}` };
+    const nextHop = own && (await behindUplink(hostOf(new URL(own.proxy ?? own.server))));
     const { kubeconfig, token } = kubeconfigOf(access, nextHop === uplinkNetwork.host);
     const ofHost = { asks: "host" as const, firstSearches: [], nameservers: [], searches: [], options: [] };
     const shared = { kubeconfig, "resolv.conf": resolverFile(ofHost, hostResolverFile(), true) };

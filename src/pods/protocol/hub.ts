@@ -1,12 +1,31 @@
 /** What farlet and supervisors tell a hub over its socket, one line of JSON each. Fields may be added. */
 
+import { hostname } from "node:os";
+import { join } from "node:path";
 import { createInterface } from "node:readline";
 import type { Duplex } from "node:stream";
+import { shortHash } from "../../data/hash.ts";
 import { parseJson } from "../../data/parse-json.ts";
-import type { HostPort } from "./network.ts";
+import { memoryPath, sharedMemory } from "./memory-folder.ts";
+import { hubAddress, type HostPort } from "./network.ts";
 
 export const hubSocket = "hub.sock";
 export const hubLock = "lock";
+export const hubLog = "hub.log";
+
+/** The sockets at which farlet waits for the calls of a hub that has no `access`, and where callers find each. */
+export const relays = {
+  /** Pods' calls of the API server. */
+  api: { socket: "api.sock", address: { host: hubAddress, port: 6443 } },
+  /** What kube-proxy and CoreDNS read, in plain HTTP. No pod reaches the router's loopback. */
+  reader: { socket: "reader.sock", address: { host: "127.0.0.1", port: 8001 } },
+};
+
+/** Where the hub of an entry's `network` folder may have its own. It may hold farlet's credentials, so memory comes first. */
+export function hubFolders(owner: string): { name: string; inMemory: string; onDisk: string } {
+  const name = `hub-${shortHash(owner, 16)}`;
+  return { name, inMemory: memoryPath(sharedMemory, name), onDisk: join(owner, `hub-${shortHash(hostname())}`) };
+}
 
 export interface Endpoint {
   host: string;
@@ -33,7 +52,8 @@ export interface HubConfig {
   /** The node that kube-proxy serves. */
   node: string;
   programs: Record<"slirp4netns" | "nft" | "kube-proxy" | "coredns", string>;
-  access: ApiAccess;
+  /** Without it, farlet carries each call of the API server. */
+  access?: ApiAccess;
   /** What pods send to `service` goes to `server`. Without this, it goes to that Service's endpoints. */
   api?: { service: Endpoint; server: Endpoint };
   /** Of the pods, and of what lies behind gateways. */

@@ -1,4 +1,11 @@
-import { apptainerChecks, inProcessSite, networkChecks, secretsCheck, unenforcedLimits } from "../../exports/pods.ts";
+import {
+  apptainerChecks,
+  type AtSite,
+  inProcessSite,
+  networkChecks,
+  secretsCheck,
+  unenforcedLimits,
+} from "../../exports/pods.ts";
 import { type Check, type CheckContext, type Finding, silentLogger } from "../../exports/sdk.ts";
 import type { LocalOptions } from "./options.ts";
 
@@ -12,8 +19,13 @@ function limits(): Finding {
 
 export function localChecks(context: CheckContext<LocalOptions>): Check[] {
   if (context.options.runtime === "apptainer") {
-    const containers = apptainerChecks(context, (signal, work) => work(inProcessSite({ log: silentLogger, signal })));
-    return [...containers, ...networkChecks(context), { subject: "cgroups", run: limits }, secretsCheck];
+    const here: AtSite = (signal, work) => work(inProcessSite({ log: silentLogger, signal }));
+    return [
+      ...apptainerChecks(context, here),
+      ...networkChecks(context, here),
+      { subject: "cgroups", run: limits },
+      secretsCheck,
+    ];
   }
   const warning =
     "pods run as farlet's user, with no isolation: set namespaces to those whose authors you trust as much";

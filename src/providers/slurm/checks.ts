@@ -1,6 +1,6 @@
 import { dirname } from "node:path";
 import { resolvePath } from "../../exports/host.ts";
-import { apptainerChecks, networkChecks, type Site, withSite } from "../../exports/pods.ts";
+import { apptainerChecks, type AtSite, networkChecks, type Site, sshOf, withSite } from "../../exports/pods.ts";
 import type { Check, CheckContext, Finding } from "../../exports/sdk.ts";
 import { findCommands } from "./commands.ts";
 import { lastSeen } from "./find-work-folder.ts";
@@ -11,8 +11,8 @@ import { toArguments } from "./sbatch-options.ts";
 /** These run on the login node. What compute nodes lack shows on the first pod. */
 export function slurmChecks(context: CheckContext<SlurmOptions>): Check[] {
   const { options, baseDir } = context;
-  const atSite = <T>(signal: AbortSignal, work: (site: Site) => Promise<T>): Promise<T> =>
-    withSite("the site", signal, work);
+  const ssh = sshOf(options, baseDir);
+  const atSite: AtSite = (signal, work) => withSite("the site", signal, work, ssh);
   let usable: string[] = [];
 
   async function partitions(site: Site): Promise<Finding> {
@@ -60,12 +60,17 @@ export function slurmChecks(context: CheckContext<SlurmOptions>): Check[] {
     return warning ? { warning } : "it lies with the work folder, or on no disk of this host's own";
   }
 
+  async function login(site: Site): Promise<Finding> {
+    return `logged in as ${(await site.account()).user}, and farlet's programs run there`;
+  }
+
   return [
+    ...(ssh ? [{ subject: "ssh", run: (signal: AbortSignal) => atSite(signal, login), minutes: 60 }] : []),
     { subject: "partitions", run: (signal) => atSite(signal, partitions) },
     { subject: "sbatch", run: (signal) => atSite(signal, submission) },
     { subject: "work folder", run: (signal) => atSite(signal, workFolder) },
     { subject: "program cache", run: (signal) => atSite(signal, cache) },
     ...apptainerChecks(context, atSite),
-    ...networkChecks(context, { elsewhere: true }),
+    ...networkChecks(context, atSite, { elsewhere: true }),
   ];
 }

@@ -24,7 +24,8 @@ export async function findCommands(
   site: Site,
   { options: { binDir }, baseDir }: Pick<ProviderContext<SlurmOptions>, "options" | "baseDir">,
 ): Promise<Commands> {
-  const remedy = "run farlet on a login node, or name the folder of Slurm's programs with the key binDir";
+  const remedy =
+    "run farlet on a login node or give it one with the key ssh, or name the folder of Slurm's programs with the key binDir";
   const paths = {} as Commands["paths"];
   for (const name of names) {
     paths[name] = await site.requireProgram(binDir ? join(resolvePath(baseDir, binDir), name) : name, remedy);

@@ -1,14 +1,13 @@
 import { homedir } from "node:os";
 import { z } from "zod";
-import { diskThresholdKeys, supervisedOptions, transitionPeriodOption } from "../../exports/pods.ts";
+import { diskThresholdKeys, sshKeys, supervisedOptions, transitionPeriodOption } from "../../exports/pods.ts";
 import { duration, parsedBy, quantity, resources } from "../../exports/sdk.ts";
 import { checkName, parseFlags, usuallyAllowed } from "./sbatch-options.ts";
 
 const path = z
   .string()
   .regex(/^\P{Cc}+$/u, "must be a path")
-  .refine((text) => !/\$[{\w]/.test(text), "holds a variable, which is not expanded; write the path out")
-  .overwrite((text) => text.replace(/^~(?=\/|$)/, () => homedir()));
+  .refine((text) => !/\$[{\w]/.test(text), "holds a variable, which is not expanded; write the path out");
 
 function optionName(text: string): string {
   const name = text.replace(/^--/, "");
@@ -16,7 +15,8 @@ function optionName(text: string): string {
   return name;
 }
 
-export const slurmOptions = supervisedOptions.extend({
+const keys = supervisedOptions.extend({
+  ...sshKeys,
   workDir: path.describe(
     "A folder that the login node and the compute nodes see at the same path. It may not hold `%` or a backslash",
   ),
@@ -28,9 +28,10 @@ export const slurmOptions = supervisedOptions.extend({
   nodejs: path
     .optional()
     .describe(
-      "Node.js on compute nodes: a path, or a name to look for after the prologue. Default: the one that runs farlet",
+      "Node.js on compute nodes: a path, or a name to look for after the prologue. Default: the one that runs farlet, or with `ssh` one that it brings",
     ),
   scratchDir: path
+    .overwrite((text) => text.replace(/^~(?=\/|$)/, () => homedir()))
     .startsWith("/", "must be an absolute path")
     .optional()
     .describe(
@@ -87,6 +88,17 @@ export const slurmOptions = supervisedOptions.extend({
     .describe(
       "How long a job's record may take to show after Slurm says that it is over. Then the pod counts as failed",
     ),
+});
+
+export const slurmOptions = keys.superRefine((options, context) => {
+  const refuse = (key: string, message: string): void => context.addIssue({ code: "custom", path: [key], message });
+  if (options.ssh === undefined)
+    return options.sshConfig === undefined ? undefined : refuse("sshConfig", "needs the key ssh");
+  for (const key of ["workDir", "binDir", "nodejs", "apptainer"] as const) {
+    const [text = "/", mayBeName] = [options[key], key === "nodejs" || key === "apptainer"];
+    if (!text.startsWith("/") && (text.includes("/") || !mayBeName))
+      refuse(key, "is a path at the site, and must be absolute");
+  }
 });
 
 export type SlurmOptions = z.output<typeof slurmOptions>;

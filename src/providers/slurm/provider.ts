@@ -1,3 +1,4 @@
+import { basename } from "node:path";
 import type { Pod } from "../../exports/kube.ts";
 import {
   apptainerOptions,
@@ -8,6 +9,7 @@ import {
   onceAnswered,
   PodNetwork,
   type RemoteSupervisor,
+  sshOf,
   startSite,
   withSite,
 } from "../../exports/pods.ts";
@@ -118,13 +120,19 @@ export const slurm = defineProvider({
   // The partitions share one queue, one work folder and one image cache.
   replicas: "standby",
   async probe(context): Promise<void> {
-    await withSite("the site", context.signal, async (site) => {
-      await (await findCommands(site, context)).run("sinfo", ["--summarize"]);
-    });
+    await withSite(
+      "the site",
+      context.signal,
+      async (site) => {
+        await (await findCommands(site, context)).run("sinfo", ["--summarize"]);
+      },
+      sshOf(context.options, context.baseDir),
+    );
   },
   async start(context): Promise<Backend> {
     const { options, log, signal } = context;
-    const site = startSite({ subject: `the work folder ${workFolderPath(context)}`, log, signal });
+    const [path, ssh] = [workFolderPath(context), sshOf(options, context.baseDir)];
+    const site = startSite({ subject: `the work folder ${path}`, log, signal, ssh, name: basename(path) });
     const network = new PodNetwork(context, { elsewhere: true });
     function report(uid: string, facts: PodFacts): void {
       network.observe(uid, facts);
@@ -146,6 +154,7 @@ export const slurm = defineProvider({
     network.start(
       allocations.pods().map(({ supervisor }) => supervisor.spec),
       { of: (uid) => allocations.pod(uid)?.allocation.folder.path, direct: services.work.direct },
+      ssh && { site, folder: path, require: () => services.work.check() },
     );
     const nodes = new PartitionNodes({
       context: { ...context, setNode: network.setNode, removeNode: network.removeNode },

@@ -1,5 +1,4 @@
 import { randomBytes } from "node:crypto";
-import { homedir, userInfo } from "node:os";
 import { join } from "node:path";
 import { resolvePath, shellQuote } from "../../exports/host.ts";
 import {
@@ -44,20 +43,13 @@ exec ${[nodejs, ...nodeFlags, bundle].map(shellQuote).join(" ")} "$farlet_pod"
 `;
 }
 
-function jobEnvironment(): string {
-  const user = process.env.USER ?? process.env.LOGNAME ?? nameOfUser();
-  const variables = { PATH: "/usr/local/bin:/usr/bin:/bin", HOME: homedir(), USER: user, LOGNAME: user };
+type Account = Awaited<ReturnType<Site["account"]>>;
+
+function jobEnvironment({ user, home }: Account): string {
+  const variables = { PATH: "/usr/local/bin:/usr/bin:/bin", HOME: home, USER: user, LOGNAME: user };
   return Object.entries(variables)
     .map(([name, value]) => `${name}=${value}\0`)
     .join("");
-}
-
-function nameOfUser(): string {
-  try {
-    return userInfo().username;
-  } catch {
-    return `${process.getuid?.()}`;
-  }
 }
 
 export function workFolderPath({ options, baseDir, node, clusterId }: ProviderContext<SlurmOptions>): string {
@@ -83,18 +75,20 @@ export class WorkFolder {
   /** By `performance.now`. */
   lastAbsentAt = -Infinity;
   readonly #site: Site;
+  readonly #account: Account;
   readonly #script: () => Promise<string>;
 
-  private constructor({ options, baseDir }: ProviderContext<SlurmOptions>, site: Site, owner: Owner) {
+  private constructor({ options, baseDir }: ProviderContext<SlurmOptions>, site: Site, owner: Owner, account: Account) {
     const { path } = owner;
     this.#site = site;
+    this.#account = account;
     this.path = path;
     this.owner = owner;
     this.announcements = join(path, "started");
     this.siteFacts = join(path, "site.json");
     this.direct = join(path, "direct");
     this.images = join(path, "images");
-    const nodejs = options.nodejs === undefined ? process.execPath : programAt(baseDir, options.nodejs);
+    const nodejs = options.nodejs === undefined ? account.nodejs : programAt(baseDir, options.nodejs);
     const bundle = bundleInstaller(site, path);
     this.#script = async () =>
       site.installByHash(path, "job", "sh", jobScript(nodejs, await bundle(), options.prologue));
@@ -107,7 +101,8 @@ export class WorkFolder {
     }
     for (const name of ["started", "pods"]) await site.makeFolder(path, join(path, name), 0o700);
     await site.createExclusive(ownerFileOf(path), JSON.stringify({ version: 1, mark: randomBytes(4).toString("hex") }));
-    return new WorkFolder(context, site, { ...((await site.readRecord(ownerFileOf(path), 1)) as Owner), path });
+    const owner = (await site.readRecord(ownerFileOf(path), 1)) as Owner;
+    return new WorkFolder(context, site, { ...owner, path }, await site.account());
   }
 
   podFolder(node: string, uid: string): string {
@@ -163,9 +158,12 @@ export class WorkFolder {
 
   /** What follows a job's options on sbatch's command line. Nothing of farlet's own environment reaches the job. */
   async sbatchArguments(name: string, { path, errors }: PodFolder): Promise<string[]> {
-    const environment = await this.#site.installByHash(this.path, "job", "env", jobEnvironment());
+    const [environment, script] = await Promise.all([
+      this.#site.installByHash(this.path, "job", "env", jobEnvironment(this.#account)),
+      this.#script(),
+    ]);
     const own = [`--job-name=${name}`, `--chdir=${path}`, `--output=${errors}`, `--export-file=${environment}`];
     // With a file, sbatch first clears its own variables, so ALL is the file's. Without ALL, Slurm 26.05 drops those.
-    return ["--parsable", "--no-requeue", "--export=ALL", ...own, await this.#script(), path];
+    return ["--parsable", "--no-requeue", "--export=ALL", ...own, script, path];
   }
 }

@@ -4,8 +4,10 @@ import type { KubeClient } from "../../kube/client/client.ts";
 export interface Check {
   /** A few words, such as `Apptainer`. */
   subject: string;
-  /** Gives what it found, or throws why that will not do and how to mend it. Has 30 s. */
+  /** Gives what it found, or throws why that will not do and how to mend it. */
   run(signal: AbortSignal): Finding | Promise<Finding>;
+  /** How long it may take. Default: half a minute. */
+  minutes?: number;
 }
 
 /** Plain text is good news. */

@@ -2,7 +2,7 @@ import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { isAlive } from "../../../src/host/process-identity.ts";
-import { hubFolders } from "../../../src/pods/client/network/hub-client.ts";
+import { hubFolders } from "../../../src/pods/protocol/hub.ts";
 import { uniqueName } from "../../support/cluster.ts";
 import { useContainerNode } from "../../support/container-fixture.ts";
 import { eventually } from "../../support/eventually.ts";

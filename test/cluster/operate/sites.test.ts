@@ -7,7 +7,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { findPrograms } from "../../../src/dev/programs/find.ts";
 import { requireSuitableApptainer } from "../../../src/host/helpers/apptainer-conf.ts";
 import { cacheDir } from "../../../src/host/program-cache.ts";
-import { remedyForUserNamespaces } from "../../../src/pods/client/runtimes/user-namespaces.ts";
+import { remedyForUserNamespaces } from "../../../src/site/trials/user-namespaces.ts";
 import { cluster, temporaryDir, uniqueName } from "../../support/cluster.ts";
 import { eventually } from "../../support/eventually.ts";
 import { farletCommand, FarletProcess } from "../../support/farlet.ts";

@@ -77,14 +77,14 @@ test("a site that routes all of 10.0.0.0/8 gets another private range", () => {
     line("00000080", "00000080"),
     line("0000000A", "000000FF"),
   ].join("\n");
-  const taken = takenByHost(`${table}\n`);
+  const taken = takenByHost({ routes: `${table}\n`, subnets: [] });
   expect(taken[0].range).toBe("10.0.0.0/8");
   expect(chooseRange(taken.slice(0, 1), 0)).toBe("172.24.0.0/20");
 });
 
 test("an entry keeps its range on a host whose gateway has a route to it", () => {
   const route = (link: string) => `Iface\n${[link, "00F0DF0A", 0, 1, 0, 0, 0, "00F0FFFF", 0, 0, 0].join("\t")}\n`;
-  const ranges = (link: string) => takenByHost(route(link)).map(({ range }) => range);
+  const ranges = (link: string) => takenByHost({ routes: route(link), subnets: [] }).map(({ range }) => range);
   expect(ranges("eth0")).toContain("10.223.240.0/20");
   expect(ranges("farlet0")).not.toContain("10.223.240.0/20");
 });

@@ -1,62 +1,46 @@
-/** What `farlet doctor` and `farlet dev` try of the pod network. */
+/** What `farlet doctor` tries of the pod network. */
 
-import { Changes } from "../../../async/changes.ts";
 import { messageOf } from "../../../data/errors.ts";
 import { asLabelValue } from "../../../kube/api/names.ts";
 import { entryLabel, nodeCondition } from "../../../kube/api/nodes.ts";
 import * as resources from "../../../kube/api/resources.ts";
 import { isServed } from "../../../kube/client/custom-resources.ts";
 import type { Check, CheckContext, Finding } from "../../../sdk/provider.ts";
+import { SiteError } from "../../../site/site.ts";
 import { podGateways } from "../../protocol/gateway.ts";
-import { hostNetworkAdvice, routerAddress } from "../../protocol/network.ts";
-import { dismissAgent } from "../../supervisor/network/agent.ts";
-import { NetworkNamespace } from "../../supervisor/network/namespace.ts";
-import { Router } from "../../supervisor/network/router.ts";
+import { hostNetworkAdvice } from "../../protocol/network.ts";
+import { type AtSite, inScratch } from "../checks.ts";
 import { reachableCondition, withoutGateway } from "./conditions.ts";
-import { findPrograms, prepare } from "./groundwork.ts";
+import { prepare } from "./groundwork.ts";
 import type { NetworkOptions } from "./options.ts";
 import { readNetwork } from "./stored.ts";
 
-/** Makes a router with its rules and uplink, and gives a pod's namespace its link. Throws with what this host lacks. */
-export async function tryPodNetwork(folder: string, signal?: AbortSignal): Promise<void> {
-  const changes = new Changes();
-  const open: NetworkNamespace[] = [];
-  const router = await Router.create({ folder, launchFolder: folder, changes }).finally(dismissAgent);
-  const { helper } = router.uplink;
-  try {
-    const programs = findPrograms();
-    const pod = await NetworkNamespace.create(folder);
-    open.push(pod);
-    await router.attach(pod, "192.0.2.1");
-    await router.setRules(programs.nft, { dnat: [`ip daddr 192.0.2.2 dnat to ${routerAddress}`] });
-    router.uplink.run(programs.slirp4netns, false);
-    await changes.until(() => helper.pid ?? helper.trouble, Infinity, signal);
-    signal?.throwIfAborted();
-    if (helper.trouble) throw new Error(helper.trouble);
-  } finally {
-    await helper.stop();
-    for (const namespace of [router.namespace, ...open]) namespace.close();
-    dismissAgent();
-  }
-}
-
-export function networkChecks(context: CheckContext<NetworkOptions>, { elsewhere = false } = {}): Check[] {
+export function networkChecks(
+  context: CheckContext<NetworkOptions>,
+  atSite: AtSite,
+  { elsewhere = false } = {},
+): Check[] {
   const { options, client, node, stateDir, scratchDir } = context;
   if (options.network === "host") {
     const warning = "pods share their host's network: they reach no ClusterIP, and other accounts reach their ports";
     return [{ subject: "network host", run: () => ({ warning }) }];
   }
   const advise = (error: unknown): never => {
+    if (error instanceof SiteError) throw error;
     throw new Error(`${messageOf(error)}. ${hostNetworkAdvice}`, { cause: error });
   };
   async function host(signal: AbortSignal): Promise<Finding> {
-    await tryPodNetwork(scratchDir, signal).catch(advise);
+    await atSite(signal, (site) => inScratch(site, scratchDir, (folder) => site.tryPodNetwork(folder, signal))).catch(
+      advise,
+    );
     return `this host lets the account give pods their own addresses${elsewhere ? ". A compute host shows it with its first pod" : ""}`;
   }
   async function addresses(signal: AbortSignal): Promise<Finding> {
     if (!client) return { skipped: "the API server did not answer" };
     const last = readNetwork(stateDir).range;
-    const { range } = await prepare({ client, node, options, signal }, last, elsewhere).catch(advise);
+    const { range } = await atSite(signal, (site) =>
+      prepare({ client, node, options, signal }, site, last, elsewhere),
+    ).catch(advise);
     if (options.podCIDR) return `${range} is free`;
     return `they come from the node's podCIDR if it has one, and then from ${range === last ? range : "a free private range"}`;
   }

@@ -6,7 +6,7 @@ import type { HubStatus } from "../../protocol/hub.ts";
 import { reachability, unknownReachability } from "./conditions.ts";
 import { planGateways, type GatewayFacts, type GatewayPlan } from "./gateway-plan.ts";
 import { Gateways } from "./gateways.ts";
-import { hubWhereabouts } from "./hub-whereabouts.ts";
+import type { Whereabouts } from "./hub-whereabouts.ts";
 import type { NetworkOptions } from "./options.ts";
 
 /** The gateways of one entry's hub: what the hub is to know of them, and what the nodes say to and of them. */
@@ -54,10 +54,13 @@ export class GatewayPeers {
   }
 
   /** Says whether the hub must be told. `ranges` only grow. */
-  review(own: Pick<GatewayFacts, "publicKey" | "ranges" | "serviceRanges">, hub: HubStatus | undefined): boolean {
+  review(
+    own: Pick<GatewayFacts, "publicKey" | "ranges" | "serviceRanges">,
+    hub: (HubStatus & { whereabouts: Whereabouts }) | undefined,
+  ): boolean {
     const found = this.#gateways?.found;
     if (!found) return false;
-    const { ready, port, heard } = hub ?? {};
+    const { ready, port, heard, whereabouts } = hub ?? {};
     const forHub = (): unknown => [this.isLoading, this.peers, this.routes];
     const before = forHub();
     const sources = [found, own.ranges.length, heard?.join()];
@@ -67,8 +70,8 @@ export class GatewayPeers {
     }
     const run = (this.#run = ready ? (this.#run ?? randomUUID()) : undefined);
     if (!this.#plan) this.contact = undefined;
-    else if (run && port && (run !== this.contact?.run || port !== this.contact.port))
-      this.contact = { publicKey: own.publicKey, port, run, ...hubWhereabouts(this.#context) };
+    else if (run && port && whereabouts && (run !== this.contact?.run || port !== this.contact.port))
+      this.contact = { publicKey: own.publicKey, port, run, ...whereabouts };
     return !isDeepStrictEqual(before, forHub());
   }
 }

@@ -1,19 +1,16 @@
-/** What a pod network needs of this host and of the cluster before its hub can start. */
+/** What a pod network needs of its host and of the cluster before its hub can start. */
 
-import { findHelper } from "../../../host/helpers/find.ts";
 import type { KubeClient } from "../../../kube/client/client.ts";
 import { missingRights, someOf } from "../../../kube/client/rights.ts";
 import type { ProviderContext } from "../../../sdk/provider.ts";
+import type { Site } from "../../../site/site.ts";
+import type { NetworkPrograms } from "../../../site/trials/pod-network.ts";
 import type { ApiAccess, Endpoint } from "../../protocol/hub.ts";
 import { networkRights, type NetworkOptions } from "./options.ts";
 import { chooseRange, clashOf, surveyCluster, takenByHost, whyNoRange, whyTaken } from "./ranges.ts";
 
-const programNames = ["slirp4netns", "nft", "kube-proxy", "coredns", "wireguard-go", "dnsmasq"] as const;
-
-export type Programs = Record<(typeof programNames)[number], string>;
-
 export interface Groundwork {
-  programs: Programs;
+  programs: NetworkPrograms;
   /** The entry's own. */
   range: string;
   serviceRanges: string[];
@@ -23,13 +20,10 @@ export interface Groundwork {
 /** By entry. Those of one farlet start together, before any node shows its range. */
 const chosenHere = new Map<string, string>();
 
-export function findPrograms(): Programs {
-  return Object.fromEntries(programNames.map((name) => [name, findHelper(name)])) as Programs;
-}
-
 /** `last` is the range that the entry had, which it keeps unless the cluster has come to use it. */
 export async function prepare(
   { client, node, options, signal }: Pick<ProviderContext<NetworkOptions>, "client" | "node" | "options" | "signal">,
+  site: Site,
   last: string | undefined,
   needsServiceRanges: boolean,
 ): Promise<Omit<Groundwork, "programs">> {
@@ -42,7 +36,7 @@ export async function prepare(
   const ofOthers = [...chosenHere].flatMap(([entry, range]) =>
     entry === node ? [] : { range, by: `the entry ${entry}` },
   );
-  const all = [...taken, ...ofOthers, ...takenByHost()];
+  const all = [...taken, ...ofOthers, ...takenByHost(await site.hostNetwork())];
   const { podCIDR } = options;
   // An administrator who has routed the range to this host knows of that route.
   const clash = podCIDR && whyTaken(podCIDR, taken);

@@ -1,29 +1,26 @@
-import { spawn } from "node:child_process";
-import { once } from "node:events";
-import { closeSync, mkdirSync, openSync } from "node:fs";
-import type { Socket } from "node:net";
-import { hostname, uptime } from "node:os";
+import { uptime } from "node:os";
 import { join } from "node:path";
-import { onAbort } from "../../../async/abort.ts";
+import type { Duplex } from "node:stream";
+import { childController } from "../../../async/abort.ts";
 import type { Changes } from "../../../async/changes.ts";
 import { backoffMs, sleep } from "../../../async/time.ts";
 import { messageOf } from "../../../data/errors.ts";
-import { shortHash } from "../../../data/hash.ts";
-import { dialIn } from "../../../host/dial.ts";
-import { makeFolder, readTail } from "../../../host/files.ts";
-import { lockHolder } from "../../../host/lock.ts";
-import { hubLock, hubSocket, readLines, sendLine, type HubConfig, type HubStatus } from "../../protocol/hub.ts";
-import { whyNotForSecrets } from "../../protocol/lasting-memory.ts";
-import { isOurs, MemoryFolder, memoryPath, sharedMemory } from "../../protocol/memory-folder.ts";
-import { endProcess } from "../../supervisor/network/helper.ts";
+import { type Site, SiteError } from "../../../site/site.ts";
+import { hubLog, hubSocket, readLines, sendLine, type HubConfig, type HubStatus } from "../../protocol/hub.ts";
 import { nodeFlags } from "../bundle.ts";
+import type { Whereabouts } from "./hub-whereabouts.ts";
 
 export type HubSettings = Omit<HubConfig, "type" | "revision">;
 
 export interface HubClientOptions {
-  /** In the entry's state folder, where the hub's program lies too. */
+  /** Where the hub runs. */
+  site: Site;
+  /** In the entry's own folder there, which has the hub's program too. */
   owner: string;
-  requireOwner(): void;
+  requireOwner(): void | Promise<void>;
+  whereabouts(): Promise<Whereabouts>;
+  /** A hub has answered. The signal aborts when it is lost. */
+  reached?(folder: string, signal: AbortSignal): void;
   bundle(): Promise<string>;
   /** Undefined while the hub is to be left as it is. */
   settings(): HubSettings | undefined;
@@ -31,22 +28,16 @@ export interface HubClientOptions {
   signal: AbortSignal;
 }
 
-/** Where the hub of an entry's `network` folder may have its own. It holds farlet's credentials, so memory comes first. */
-export function hubFolders(owner: string): { name: string; inMemory: string; onDisk: string } {
-  const name = `hub-${shortHash(owner, 16)}`;
-  return { name, inMemory: memoryPath(sharedMemory, name), onDisk: join(owner, `hub-${shortHash(hostname())}`) };
-}
-
 /** farlet's side of a hub: it keeps one of this release alive, and tells it what to be. */
 export class HubClient {
   /** Undefined while no hub answers. */
-  status: HubStatus | undefined;
+  status: (HubStatus & { whereabouts: Whereabouts }) | undefined;
   /** Why none does. One loss is mended without a word. */
   trouble: string | undefined;
   /** The hub's own. */
   folder = "";
   readonly #options: HubClientOptions;
-  #socket: Socket | undefined;
+  #socket: Duplex | undefined;
   /** Begins above those of any earlier farlet. */
   #revision = Math.round(uptime() * 1e6);
   #sent = 0;
@@ -75,75 +66,52 @@ export class HubClient {
     const settings = this.#socket && !isBusy && this.#sent < this.#revision && this.#options.settings();
     if (!settings) return;
     this.#sent = this.#revision;
-    sendLine(this.#socket as Socket, { type: "configure", revision: this.#sent, ...settings });
+    sendLine(this.#socket as Duplex, { type: "configure", revision: this.#sent, ...settings });
   }
 
   async #keep(): Promise<void> {
-    const { signal, changes } = this.#options;
+    const { site, signal, changes } = this.#options;
     for (let failures = 0; !signal.aborted; await sleep(backoffMs({ initialMs: 20, maxMs: 5000 }, failures), signal)) {
       await changes.until(() => this.#options.settings(), Infinity, signal);
       if (signal.aborted) return;
-      const began = performance.now();
-      const failure = await this.#follow().then(() => "it ended", messageOf);
+      const [began, following] = [performance.now(), childController(signal)];
+      const failure = await this.#follow(following.signal).then(
+        () => new Error("it ended"),
+        (error: unknown) => error,
+      );
+      following.abort();
       failures = performance.now() - began > 10_000 ? 1 : failures + 1;
       [this.status, this.#socket, this.#sent] = [undefined, undefined, 0];
-      const words = this.folder && readTail(join(this.folder, "hub.log"), 600).trim();
-      this.trouble = failures > 2 ? `the hub does not run: ${words || failure}` : undefined;
+      // A site that does not answer says nothing of its hub, and the node tells of that already.
+      const isTrouble = failures > 2 && !(failure instanceof SiteError);
+      const words = isTrouble && this.folder && (await site.readTail(join(this.folder, hubLog), 600).catch(() => ""));
+      this.trouble = isTrouble ? `the hub does not run: ${(words || "").trim() || messageOf(failure)}` : undefined;
       changes.notify();
     }
   }
 
-  async #follow(): Promise<void> {
-    const { signal, changes } = this.#options;
-    const socket = await this.#open();
-    const unfollow = onAbort(signal, () => socket.destroy());
+  async #follow(signal: AbortSignal): Promise<void> {
+    const { site, owner, changes } = this.#options;
+    const folder = (this.folder = (await site.findHub(owner)) ?? (await this.#launch(signal)));
+    const whereabouts = await this.#options.whereabouts();
     // On a full disk the hub of the last release serves on.
     const bundle = await this.#options.bundle().catch(() => undefined);
-    if (signal.aborted) socket.destroy();
-    this.#socket = socket;
+    const socket = await site.dial({ folder, name: hubSocket }, signal);
+    this.#socket = socket.once("end", () => socket.destroy());
     this.#send();
     await readLines<HubStatus>(socket, (status) => {
-      // Its helpers go on, and the next hub adopts them.
-      const holder = bundle && status.bundle !== bundle && lockHolder(this.folder, hubLock);
-      if (holder) return void endProcess(holder);
-      this.status = status;
+      if (bundle && status.bundle !== bundle) return void site.endHub(folder).catch(() => socket.destroy());
+      if (!this.status) this.#options.reached?.(folder, signal);
+      this.status = { ...status, whereabouts };
       this.trouble = undefined;
       this.#send();
       changes.notify();
     });
-    unfollow();
   }
 
-  #makeFolder(): string {
-    const { owner } = this.#options;
-    const { name, inMemory, onDisk } = hubFolders(owner);
-    if (isOurs(inMemory)) return inMemory;
-    this.#options.requireOwner();
-    mkdirSync(owner, { recursive: true, mode: 0o700 });
-    if (whyNotForSecrets(sharedMemory) !== undefined) makeFolder(owner, onDisk, 0o700);
-    return new MemoryFolder(sharedMemory, name, owner, onDisk).make();
-  }
-
-  async #open(): Promise<Socket> {
-    const { owner, signal } = this.#options;
-    const folder = (this.folder = this.#makeFolder());
-    if (lockHolder(folder, hubLock)) return dialIn(folder, hubSocket);
-    const bundle = await this.#options.bundle();
-    const errors = openSync(join(folder, "hub.log"), "w", 0o600);
-    const stdio = ["ignore", "ignore", errors] as const;
-    const options = { detached: true, cwd: "/", env: {} };
-    const child = spawn(process.execPath, [...nodeFlags, bundle, folder, owner], { ...options, stdio: [...stdio] });
-    await once(child, "spawn").finally(() => closeSync(errors));
-    child.unref();
-    for (;;) {
-      const hasEnded = child.exitCode !== null || child.signalCode !== null;
-      try {
-        return await dialIn(folder, hubSocket);
-      } catch (error) {
-        if (hasEnded) throw error;
-      }
-      await sleep(10, signal);
-      signal.throwIfAborted();
-    }
+  async #launch(signal: AbortSignal): Promise<string> {
+    const { site, owner } = this.#options;
+    await this.#options.requireOwner();
+    return site.launchHub(owner, [...nodeFlags, await this.#options.bundle()], signal);
   }
 }

@@ -13,7 +13,8 @@ import {
   type ProviderContext,
   type StopOptions,
 } from "../../../sdk/provider.ts";
-import { inProcessSite } from "../../../site/site.ts";
+import { inProcessSite, type Site } from "../../../site/site.ts";
+import type { Endpoint } from "../../protocol/hub.ts";
 import { networkNotReady, type PodNetworkSpec, type TunnelSpec } from "../../protocol/network.ts";
 import type { SupervisorSpec } from "../../protocol/pod-folder.ts";
 import { newKeys } from "../../supervisor/network/wireguard.ts";
@@ -23,10 +24,11 @@ import { Addresses, type Lease } from "./addresses.ts";
 import { withAdvice } from "./conditions.ts";
 import { Draining } from "./draining.ts";
 import { GatewayPeers } from "./gateway-peers.ts";
-import { accessOf, findPrograms, prepare, type Groundwork } from "./groundwork.ts";
+import { accessOf, prepare, type Groundwork } from "./groundwork.ts";
 import { hostPortsOf } from "./host-ports.ts";
+import { carryHubCalls } from "./hub-calls.ts";
 import { HubClient, type HubSettings } from "./hub-client.ts";
-import { hubWhereabouts } from "./hub-whereabouts.ts";
+import { hubWhereabouts, type Whereabouts } from "./hub-whereabouts.ts";
 import { NetworkNodes } from "./network-nodes.ts";
 import type { NetworkOptions } from "./options.ts";
 import { isIPv4Range } from "./ranges.ts";
@@ -41,6 +43,14 @@ interface PodFolders {
   of(uid: string): string | undefined;
   /** Where jobs offer each other direct paths. */
   direct?: string;
+}
+
+/** Where a hub runs, and the entry's own folder there. */
+interface HubPlace {
+  site: Site;
+  folder: string;
+  /** Throws while that folder is away. */
+  require(this: void): void | Promise<void>;
 }
 
 /** How long a new pod's `ensure` waits for a hub that is starting, before it says so. */
@@ -67,6 +77,7 @@ export class PodNetwork {
   /** Every range that a pod has had an address of, since farlet started. */
   readonly #ranges = new Set<string>();
   readonly #gateways: GatewayPeers;
+  #place: HubPlace;
   #hub: HubClient | undefined;
   #stored: StoredNetwork | undefined;
   #ground: (Groundwork & Pick<HubSettings, "access">) | undefined;
@@ -78,22 +89,37 @@ export class PodNetwork {
   constructor(context: ProviderContext<NetworkOptions>, { elsewhere = false } = {}) {
     this.#context = context;
     this.#elsewhere = elsewhere;
+    this.#place = { site: inProcessSite(context), folder: context.stateDir, require: context.requireStateDir };
     this.#nodes = new NetworkNodes(context);
     this.#gateways = new GatewayPeers(context);
     this.slices = new SliceWatch(context);
     this.#draining = new Draining(this.slices);
   }
 
-  /** Call it during the provider's `start`, with the specs of all its pods. */
-  start(specs: readonly (SupervisorSpec | undefined)[], folders: PodFolders): void {
+  /** Call it during the provider's `start`, with the specs of all its pods. The hub runs on this host unless `far` says where. */
+  start(specs: readonly (SupervisorSpec | undefined)[], folders: PodFolders, far?: HubPlace): void {
     this.#folders = folders;
     for (const spec of specs) if (spec?.network) this.#adopt(spec.workload.uid, spec.network);
-    const { options, stateDir, signal, requireStateDir } = this.#context;
+    const { options, signal, client, hostIP } = this.#context;
+    const { site, folder, require } = (this.#place = far ?? this.#place);
     if (options.network === "host" && this.#pods.size === 0) return;
     this.#hub = new HubClient({
-      owner: networkFolder(stateDir),
-      requireOwner: requireStateDir,
-      bundle: bundleInstaller(inProcessSite(this.#context), stateDir, "hub"),
+      site,
+      owner: networkFolder(folder),
+      requireOwner: require,
+      bundle: bundleInstaller(site, folder, "hub"),
+      whereabouts: async () => hubWhereabouts(options, await site.hostNetwork(), far ? [] : [hostIP]),
+      reached:
+        far &&
+        ((own, lost) =>
+          carryHubCalls({
+            site,
+            folder: own,
+            client,
+            node: () => this.#nodes.first ?? "",
+            apiServer: this.#apiServer,
+            signal: lost,
+          })),
       settings: () => this.#settings(),
       changes: this.#changes,
       signal,
@@ -168,6 +194,12 @@ export class PodNetwork {
     if (this.#addresses.release(uid)) this.#hub?.update();
   }
 
+  /** Undefined leaves pods the endpoints of the API's Service. */
+  get #apiServer(): Endpoint | undefined {
+    const { apiServer = this.#context.apiServer } = this.#context.options;
+    return apiServer === "service" ? undefined : endpointOf(new URL(apiServer));
+  }
+
   get #trouble(): string | undefined {
     return this.#failure ?? this.#hub?.trouble ?? this.#hub?.status?.trouble;
   }
@@ -215,7 +247,7 @@ export class PodNetwork {
     const hub = {
       publicKey: this.#stored?.publicKey ?? "",
       port: this.#hub?.status?.port ?? 0,
-      ...hubWhereabouts(this.#context),
+      ...(this.#hub?.status?.whereabouts as Whereabouts),
     };
     const routes = [...this.#ranges, ...serviceRanges, ...this.#gateways.routes].sort();
     return {
@@ -233,7 +265,7 @@ export class PodNetwork {
     if (!this.#ground || !this.#stored || node === undefined || this.#gateways.isLoading) return undefined;
     const { peers: gateways, routes } = this.#gateways;
     const { programs, access, apiService } = this.#ground;
-    const { apiServer = this.#context.apiServer, hub } = this.#context.options;
+    const [{ hub }, server] = [this.#context.options, this.#apiServer];
     const { leases } = this.#addresses;
     const peers = leases.flatMap(({ publicKey, address }) =>
       publicKey ? [[publicKey, [`${address}/32`]] as [string, string[]]] : [],
@@ -243,7 +275,7 @@ export class PodNetwork {
       node,
       programs,
       access,
-      api: apiServer === "service" ? undefined : { service: apiService, server: endpointOf(new URL(apiServer)) },
+      api: server && { service: apiService, server },
       ranges: [...this.#ranges, ...routes],
       pods: leases.map(({ address }) => address),
       podFolders: { paths: [...this.#pods].flatMap((uid) => this.#folders.of(uid) ?? []), areJobs: this.#elsewhere },
@@ -263,6 +295,7 @@ export class PodNetwork {
 
   async #keepGround(): Promise<void> {
     const { signal, client, stateDir, requireStateDir } = this.#context;
+    const { site } = this.#place;
     while (!signal.aborted) {
       try {
         if (!this.#stored) {
@@ -273,10 +306,10 @@ export class PodNetwork {
         const stored = this.#stored;
         const last = stored.range ?? this.#addresses.leases.at(-1)?.range;
         const ground = this.#ground ?? {
-          programs: findPrograms(),
-          ...(await prepare(this.#context, last, this.#elsewhere)),
+          programs: await site.networkPrograms(),
+          ...(await prepare(this.#context, site, last, this.#elsewhere)),
         };
-        const next = { ...ground, access: await accessOf(client) };
+        const next = { ...ground, access: site.isFar ? undefined : await accessOf(client) };
         if (!isDeepStrictEqual(next, this.#ground)) {
           this.#ground = next;
           this.#gateways.watch(() => this.#changes.notify());
@@ -301,11 +334,11 @@ export class PodNetwork {
       if (this.#gateways.review(own, this.#hub?.status)) this.#hub?.update();
     }
     const { contact, routes, onNodes } = this.#gateways;
-    const { ready, port } = this.#hub?.status ?? {};
+    const { ready, port, whereabouts } = this.#hub?.status ?? {};
     if (options.network !== "host")
       this.#nodes.show({ trouble: this.#trouble, ranges: [...this.#ranges], ofGateways: onNodes });
     const pods = ready
-      ? [this.#hub?.folder, port, contact, this.#elsewhere && [...this.#ranges, ...routes]]
+      ? [this.#hub?.folder, port, whereabouts, contact, this.#elsewhere && [...this.#ranges, ...routes]]
       : this.#told;
     if (isDeepStrictEqual(pods, this.#told)) return;
     this.#told = pods;

@@ -1,7 +1,6 @@
 /** The range that an entry's pods get their addresses from, and the ranges that it must keep clear of. */
 
 import { formatCidr, overlap, parseCidr, parseNetwork, sizeOf, parseAddress, type Cidr } from "../../../data/ip.ts";
-import { readIfExists } from "../../../host/files.ts";
 import { routesIn } from "../../../host/routes.ts";
 import { sameJson } from "../../../kube/api/equality.ts";
 import { isNotFound } from "../../../kube/api/errors.ts";
@@ -10,9 +9,9 @@ import { entryLabel, podCIDRsOf } from "../../../kube/api/nodes.ts";
 import * as resources from "../../../kube/api/resources.ts";
 import type { Node } from "../../../kube/api/types.ts";
 import type { KubeClient } from "../../../kube/client/client.ts";
+import type { HostNetwork } from "../../../site/host.ts";
 import { gatewayLink, hubAnnotation } from "../../protocol/gateway.ts";
 import type { Endpoint } from "../../protocol/hub.ts";
-import { ownSubnets } from "../../supervisor/network/hub-addresses.ts";
 
 /** On each node of an entry with a pod network: the ranges of its pods, separated by commas. */
 export const rangesAnnotation = "farlet.io/pod-ranges";
@@ -92,11 +91,11 @@ export function whyNoRange(taken: readonly Taken[]): string {
  * What this host has a route to. One as wide as half of all addresses only stands in for the default route, and a
  * gateway's may lead to the very entry that asks.
  */
-export function takenByHost(routes = readIfExists("/proc/net/route") ?? ""): Taken[] {
+export function takenByHost({ routes, subnets }: Pick<HostNetwork, "routes" | "subnets">): Taken[] {
   const routed = routesIn(routes).flatMap(({ link, range, prefix }) =>
     prefix >= 8 && link !== gatewayLink ? range : [],
   );
-  return [...routed, ...ownSubnets()].map((range) => ({ range, by: "a network of this host" }));
+  return [...routed, ...subnets].map((range) => ({ range, by: "a network of this host" }));
 }
 
 /** What a node's annotation says, which may be no ranges at all. */

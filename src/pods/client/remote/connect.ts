@@ -1,8 +1,10 @@
 import { once } from "node:events";
 import type { Duplex } from "node:stream";
 import { connect } from "node:tls";
+import { childController } from "../../../async/abort.ts";
 import { withDeadline } from "../../../async/time.ts";
-import { dialFailure } from "../../../host/dial.ts";
+import { dialFailure, dialPlace } from "../../../host/dial.ts";
+import { type Site, SiteError } from "../../../site/site.ts";
 import { channelSecurity, type Announcement } from "../../protocol/job.ts";
 
 const connectDeadlineMs = 10_000;
@@ -12,24 +14,28 @@ export async function connectToJob(
   { address, port }: Pick<Announcement, "address" | "port">,
   key: string,
   signal: AbortSignal,
+  dial: Site["dial"] = dialPlace,
 ): Promise<Duplex> {
-  const socket = connect({
-    ...channelSecurity,
-    host: address,
-    port,
-    pskCallback: () => ({ psk: Buffer.from(key, "hex"), identity: "farlet" }),
-    // This is asked only of a server that has shown a certificate instead.
-    checkServerIdentity: () => new Error("the server does not have the pod's key"),
-  });
-  socket
-    .on("error", () => {})
-    .setNoDelay()
-    .setKeepAlive(true, 30_000);
+  const life = childController();
   try {
-    await withDeadline(connectDeadlineMs, signal, () => once(socket, "secureConnect"));
-    return socket;
+    return await withDeadline(connectDeadlineMs, signal, async () => {
+      const plain = await dial({ host: address, port }, life.signal);
+      // A supervisor that ends its half has gone.
+      plain.allowHalfOpen = false;
+      const socket = connect({
+        ...channelSecurity,
+        socket: plain,
+        pskCallback: () => ({ psk: Buffer.from(key, "hex"), identity: "farlet" }),
+        // This is asked only of a server that has shown a certificate instead.
+        checkServerIdentity: () => new Error("the server does not have the pod's key"),
+      });
+      socket.on("error", () => {}).once("close", () => life.abort());
+      await once(socket, "secureConnect", { signal: life.signal });
+      return socket;
+    });
   } catch (error) {
-    socket.destroy();
+    life.abort();
+    if (error instanceof SiteError) throw error;
     throw new Error(dialFailure(error), { cause: error });
   }
 }

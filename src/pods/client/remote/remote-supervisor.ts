@@ -80,7 +80,8 @@ export class RemoteSupervisor {
   async connect(signal: AbortSignal): Promise<Duplex> {
     const { announcement } = this;
     if (!announcement || this.#following.signal.aborted) throw new Error("the pod's job is not running");
-    return connectToJob(announcement, this.job.key, signal).catch((error: unknown) => {
+    return connectToJob(announcement, this.job.key, signal, this.#options.site.dial).catch((error: unknown) => {
+      if (error instanceof SiteError) throw error;
       throw new Error(`cannot reach the pod's job on ${announcement.host}: ${messageOf(error)}`, { cause: error });
     });
   }
@@ -159,6 +160,8 @@ export class RemoteSupervisor {
         await this.client.watch(await this.connect(signal), observer, signal);
         failures = 1;
       } catch (error) {
+        // The node tells of a link that is down, and the job is tried again soon after it is back.
+        if (error instanceof SiteError) failures = Math.min(failures, 5);
         const message = `${messageOf(error)}. Status and logs come through the work folder; exec and port-forward fail.`;
         if (failures === 8 && !signal.aborted) event({ type: "Warning", reason: "JobUnreachable", message });
       }

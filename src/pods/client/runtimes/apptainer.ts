@@ -1,3 +1,4 @@
+import { dirname, join } from "node:path";
 import { sleep } from "../../../async/time.ts";
 import { ImageStore } from "../../../images/image-store.ts";
 import type { Feature, ProviderContext } from "../../../sdk/provider.ts";
@@ -8,6 +9,7 @@ import { findCgroupParents } from "../../supervisor/cgroups/parents.ts";
 import { apiRouteOf } from "../host-network/api-route.ts";
 import { ClusterNames } from "../host-network/cluster-names.ts";
 import type { PodNetwork } from "../network/pod-network.ts";
+import { twoSidedImages } from "../remote/two-sided-images.ts";
 import { volumeSpecs } from "../volumes.ts";
 import { markFileVariables } from "./file-variables.ts";
 import { imageLaunch, imageNameOf } from "./image-launch.ts";
@@ -15,7 +17,6 @@ import { imageVolumes } from "./image-volumes.ts";
 import { networkFiles, resolverOf } from "./network-files.ts";
 import { supervisorFeatures, type PodPlan, type RuntimePlanner } from "./planner.ts";
 import { seccompOf } from "./seccomp.ts";
-import { requireUserNamespaces } from "./user-namespaces.ts";
 
 export interface ApptainerOptions {
   /** A path, or a name to look for on PATH. */
@@ -77,7 +78,9 @@ export async function apptainerPlanner(
   const { log, signal, event, resync } = context;
   const { insecureRegistries, ...cache } = options.images;
   const apptainer = await site.findHelper(options.apptainer);
-  const images = site.images({ ...cache, keepsTrees: !options.elsewhere });
+  const images = site.isFar
+    ? twoSidedImages(site, cache, join(context.stateDir, "images"), context)
+    : site.images({ ...cache, keepsTrees: !options.elsewhere });
   const store = new ImageStore({ images, insecureRegistries, imagePaths, log, signal, event, changed: resync });
   const cgroups = options.elsewhere ? {} : findCgroupParents();
   const names =
@@ -168,7 +171,7 @@ export async function apptainerPlanner(
     async check(): Promise<void> {
       await site.requireProgram(apptainer, "install Apptainer again");
       await site.requireSuitableApptainer(apptainer);
-      if (!checked) await requireUserNamespaces(context.stateDir);
+      if (!checked) await site.requireUserNamespaces(site.isFar ? dirname(cache.folder) : context.stateDir);
       checked = true;
     },
   };

@@ -88,6 +88,7 @@ const arm64 = `
 export const machines = { x64: { elfMachine: 62, listing: x64 }, arm64: { elfMachine: 183, listing: arm64 } };
 
 export type SystemCall =
+  | "bind"
   | "capset"
   | "chdir"
   | "chroot"
@@ -127,6 +128,7 @@ export type SystemCall =
   | "setresgid"
   | "setresuid"
   | "setsid"
+  | "setsockopt"
   | "socket"
   | "statx"
   | "symlinkat"

@@ -3,9 +3,9 @@ import { constants } from "node:os";
 import pLimit from "p-limit";
 import { withDeadline } from "../../../async/time.ts";
 import { givenFd, Launcher, SystemCallError } from "../launcher/launcher.ts";
-import { SIG_BLOCK } from "../launcher/linux.ts";
+import { SIG_BLOCK, SOL_SOCKET } from "../launcher/linux.ts";
 
-const [SOL_SOCKET, SCM_RIGHTS] = [1, 1];
+const SCM_RIGHTS = 1;
 /** How Node.js announces a descriptor on its channel to a child. Processes of different releases rely on it too. */
 const announcement = Buffer.from(`${JSON.stringify({ cmd: "NODE_HANDLE", type: "net.Native", msg: 1 })}\n`);
 const handOverMs = 60_000;

@@ -1,4 +1,5 @@
-import { isIPv6, Socket, type SocketConstructorOpts } from "node:net";
+import { once } from "node:events";
+import { isIPv6, type Server, Socket, type SocketConstructorOpts } from "node:net";
 import { constants } from "node:os";
 import { errorCode, messageOf } from "../../../data/errors.ts";
 import { connected } from "../../../host/dial.ts";
@@ -13,8 +14,10 @@ import {
   CLONE_VFORK,
   O_CLOEXEC,
   SIOCGIFINDEX,
+  SO_REUSEADDR,
   SOCK_RAW,
   SOCK_STREAM,
+  SOL_SOCKET,
 } from "../launcher/linux.ts";
 import { becomeRoot } from "../launcher/user-namespace.ts";
 import { NetworkError } from "../runtime.ts";
@@ -145,6 +148,24 @@ export class NetworkNamespace {
     const socket = new Socket({ handle, manualStart: true, allowHalfOpen: true } as SocketConstructorOpts);
     // Trying several addresses would take a new socket, which would be the host's.
     return connected(socket.connect({ host, port, family, autoSelectFamily: false }), signal);
+  }
+
+  /** Has a server listen inside, at an address of IPv4. */
+  async listen(server: Server, { host, port }: { host: string; port: number }): Promise<void> {
+    const address = Uint8Array.of(
+      AF_INET,
+      0,
+      port >> 8,
+      port & 255,
+      ...host.split(".").map(Number),
+      ...Array<number>(8).fill(0),
+    );
+    const handle = await this.#withSocket(AF_INET, SOCK_STREAM, async (agent, fd) => {
+      await agent.call("setsockopt", fd, SOL_SOCKET, SO_REUSEADDR, [1], 4);
+      await agent.call("bind", fd, address, address.length);
+      return handOver(agent, fd);
+    });
+    await once(server.listen(handle), "listening");
   }
 
   close(): void {

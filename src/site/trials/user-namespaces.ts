@@ -1,9 +1,9 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { ignoringErrors, messageOf } from "../../../data/errors.ts";
-import { Launcher } from "../../supervisor/launcher/launcher.ts";
-import { CLONE_NEWNS } from "../../supervisor/launcher/linux.ts";
-import { becomeRoot } from "../../supervisor/launcher/user-namespace.ts";
+import { ignoringErrors, messageOf } from "../../data/errors.ts";
+import { Launcher } from "../../pods/supervisor/launcher/launcher.ts";
+import { CLONE_NEWNS } from "../../pods/supervisor/launcher/linux.ts";
+import { becomeRoot } from "../../pods/supervisor/launcher/user-namespace.ts";
 
 const switches = [
   { name: "user.max_user_namespaces", off: "0", on: "15000" },

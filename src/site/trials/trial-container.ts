@@ -1,11 +1,11 @@
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
-import { messageOf } from "../../../data/errors.ts";
-import { Launcher } from "../../supervisor/launcher/launcher.ts";
-import { CLONE_NEWIPC, CLONE_NEWNS } from "../../supervisor/launcher/linux.ts";
-import { becomeRoot } from "../../supervisor/launcher/user-namespace.ts";
-import { enterContainer } from "../../supervisor/runtimes/apptainer/enter.ts";
-import { prepareStage } from "../../supervisor/runtimes/apptainer/stage.ts";
+import { messageOf } from "../../data/errors.ts";
+import { Launcher } from "../../pods/supervisor/launcher/launcher.ts";
+import { CLONE_NEWIPC, CLONE_NEWNS } from "../../pods/supervisor/launcher/linux.ts";
+import { becomeRoot } from "../../pods/supervisor/launcher/user-namespace.ts";
+import { enterContainer } from "../../pods/supervisor/runtimes/apptainer/enter.ts";
+import { prepareStage } from "../../pods/supervisor/runtimes/apptainer/stage.ts";
 
 /**
  * Starts a container of an empty image as a pod's is started, in the empty folder `scratch`, and throws Apptainer's

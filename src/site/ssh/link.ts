@@ -1,0 +1,174 @@
+/** One SSH connection to a site, which all its users in this process share. It is made when one of them needs it. */
+
+import type { ClientHttp2Session } from "node:http2";
+import type { Socket } from "node:net";
+import { createInterface } from "node:readline";
+import type { Duplex, Readable } from "node:stream";
+import { childController, onAbort } from "../../async/abort.ts";
+import { backoffMs, withDeadline } from "../../async/time.ts";
+import { messageOf } from "../../data/errors.ts";
+import { obtain } from "../../data/obtain.ts";
+import type { Logger } from "../../telemetry/log.ts";
+import { type SiteContext, SiteError } from "../site.ts";
+import { passOn, sessionOn } from "../wire.ts";
+import { credentialsMark, isRefusal, spawnSsh } from "./client.ts";
+import { startFarEnd } from "./install.ts";
+import { readKit } from "./kit.ts";
+import { holdLease } from "./lease.ts";
+import type { SshOptions } from "./options.ts";
+import { RemoteShell, ShellEndedError } from "./shell.ts";
+import { openTarget, type Target } from "./target.ts";
+
+interface Connection {
+  session: ClientHttp2Session;
+  /** At the site. */
+  kitFolder: string;
+}
+
+const retry = { initialMs: 1000, maxMs: 30_000 };
+/** Sites commonly lock an account after three failures in 15 minutes. */
+const refusedRetryMs = 10 * 60_000;
+const credentialsReviewMs = 2000;
+/** Unpacking on a slow file system is silent too. */
+const loginSilenceMs = 90_000;
+const installSilenceMs = 15 * 60_000;
+/** So that the checks of `farlet doctor` share a login. */
+const lingerMs = 1000;
+const mostWords = 4;
+
+export class SshLink {
+  static readonly #all = new Map<string, SshLink>();
+  readonly #options: SshOptions;
+  /** The last is told what happens. */
+  readonly #users = new Set<SiteContext>();
+  #inUse: AbortController | undefined;
+  #lingering: NodeJS.Timeout | undefined;
+  #connection: Connection | undefined;
+  #connecting: Promise<void> | undefined;
+  /** Of the attempts since the last that worked. It lasts as long as the process, and so does the wait after a refusal. */
+  #failed: { count: number; message: string; nextAt: number; refusal?: { mark: string; until: number } } | undefined;
+
+  private constructor(options: SshOptions) {
+    this.#options = options;
+  }
+
+  /** The connection ends soon after the signal of its last user. */
+  static for(options: SshOptions, user: SiteContext): SshLink {
+    const link = obtain(SshLink.#all, JSON.stringify(options), () => new SshLink(options));
+    if (!user.signal.aborted) link.#join(user);
+    return link;
+  }
+
+  /** Waits for a first attempt, and for one after a loss. Once that has failed, it throws at once until one works. */
+  async connected(): Promise<Connection> {
+    const failed = this.#failed;
+    if (!this.#connection && this.#inUse && performance.now() >= (failed?.nextAt ?? 0))
+      this.#connecting ??= this.#attempt(this.#inUse.signal).finally(() => (this.#connecting = undefined));
+    if (!failed) await this.#connecting;
+    if (this.#connection) return this.#connection;
+    throw new SiteError(
+      `cannot reach ${this.#options.destination} over SSH: ${this.#failed?.message ?? "the link has ended"}`,
+    );
+  }
+
+  async open(target: Target, signal: AbortSignal): Promise<Duplex> {
+    const { session } = await withDeadline(Infinity, signal, () => this.connected());
+    if (session.destroyed || session.closed) throw new SiteError("the SSH connection was lost");
+    return openTarget(session, target, signal);
+  }
+
+  get #log(): Logger | undefined {
+    return [...this.#users].at(-1)?.log;
+  }
+
+  #join(user: SiteContext): void {
+    clearTimeout(this.#lingering);
+    this.#inUse ??= childController();
+    this.#users.add(user);
+    onAbort(user.signal, () => {
+      if (!this.#users.delete(user) || this.#users.size > 0) return;
+      this.#lingering = setTimeout(() => {
+        this.#inUse?.abort();
+        this.#inUse = undefined;
+      }, lingerMs).unref();
+    });
+  }
+
+  /** Never rejects. */
+  async #attempt(signal: AbortSignal): Promise<void> {
+    const [{ count = 0, refusal } = {}, mark] = [this.#failed, await credentialsMark(this.#options)];
+    if (this.#failed && refusal?.mark === mark && performance.now() < refusal.until) {
+      this.#failed.nextAt = performance.now() + credentialsReviewMs;
+      return;
+    }
+    try {
+      this.#connection = await this.#connect(signal);
+      this.#failed = undefined;
+    } catch (error) {
+      if (signal.aborted) return;
+      const [now, isRefused] = [performance.now(), error instanceof RefusedError];
+      const advice = `. farlet tries again in ${refusedRetryMs / 60_000} minutes, or when a key, the agent or the control socket changes`;
+      const message = messageOf(error) + (isRefused ? advice : "");
+      if (message !== this.#failed?.message)
+        this.#log?.warn({ ssh: this.#options.destination, error: message }, "cannot reach a site");
+      const nextAt = now + (isRefused ? credentialsReviewMs : backoffMs(retry, count + 1));
+      this.#failed = {
+        count: count + 1,
+        message,
+        nextAt,
+        ...(isRefused && { refusal: { mark, until: now + refusedRetryMs } }),
+      };
+    }
+  }
+
+  async #connect(signal: AbortSignal): Promise<Connection> {
+    const { destination, workDir } = this.#options;
+    const log = this.#log;
+    if (!log) throw new Error("the link has ended");
+    const kit = readKit(process.env);
+    const ssh = spawnSsh(this.#options);
+    const socket = (ssh.socket as Socket).on("error", () => {});
+    const words: string[] = [];
+    let [hasAnswered, silence] = [false, ""];
+    createInterface(ssh.stderr as Readable).on("line", (line) => {
+      if (line.trim() && !passOn(line, this.#log ?? log) && words.push(line.trim()) > mostWords) words.shift();
+    });
+    const end = (): void => ssh.kill("SIGKILL");
+    const endForSilence = (): void => {
+      silence = "the site has stopped answering";
+      end();
+    };
+    const cause = ssh.ended.then(({ how }) => silence || words.join("; ").slice(-600) || `ssh ended with ${how}`);
+    void cause.then(onAbort(signal, end));
+    socket.setTimeout(loginSilenceMs, endForSilence);
+    function answered(): void {
+      hasAnswered = true;
+      words.length = 0;
+      socket.setTimeout(installSilenceMs);
+    }
+
+    try {
+      const kitFolder = await startFarEnd({ shell: new RemoteShell(socket), kit, workDir, log, answered });
+      const session = sessionOn(socket.setTimeout(0));
+      const connection = { session, kitFolder };
+      holdLease(session, endForSilence);
+      session
+        .on("error", () => {})
+        .once("close", () => {
+          if (this.#connection === connection) this.#connection = undefined;
+          end();
+        });
+      void cause.then((error) => {
+        session.destroy();
+        if (!signal.aborted) this.#log?.warn({ ssh: destination, error }, "the link to a site was lost");
+      });
+      return connection;
+    } catch (error) {
+      if (!(error instanceof ShellEndedError)) throw (end(), error);
+      const text = await cause;
+      throw !hasAnswered && !silence && isRefusal(text) ? new RefusedError(text) : new Error(text);
+    }
+  }
+}
+
+class RefusedError extends Error {}
