@@ -3,7 +3,7 @@
 import { randomBytes } from "node:crypto";
 import { appendFileSync, existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { beforeAll, describe, expect, test } from "vitest";
+import { beforeAll, beforeEach, describe, expect, test } from "vitest";
 import * as resources from "../../src/kube/api/resources.ts";
 import type { Container, Pod, PodSpec } from "../../src/kube/api/types.ts";
 import { claimSpec } from "../support/claims.ts";
@@ -38,6 +38,7 @@ describe.skipIf(missingForFarHost() && !process.env.CI)("over SSH", () => {
     return node.pods.apply(name, spec, { labels: { app: name } });
   }
 
+  beforeEach(({ onTestFailed }) => onTestFailed(() => console.error(node.farlet.log.slice(-6000))));
   beforeAll(async () => {
     await node.pods.kubectl(["apply", "-f", "-"], { input: webService("web", { app: "web" }) });
     await applyOn("far", "web", webServer(node));
@@ -61,7 +62,7 @@ describe.skipIf(missingForFarHost() && !process.env.CI)("over SSH", () => {
 
   test("a claim lies at the site, and keeps its data for the next pod", async () => {
     const metadata = { namespace: node.pods.namespace, name: "data" };
-    await node.pods.client.create(resources.persistentVolumeClaims, { metadata, spec: claimSpec({ className }) });
+    await node.pods.client.create(resources.persistentVolumeClaims, { metadata, spec: claimSpec(className) });
     const volumes = [{ name: "v", persistentVolumeClaim: { claimName: "data" } }];
     const mounted = { volumeMounts: [{ name: "v", mountPath: "/v" }] };
     await outputOf(node, "writer", "echo kept >/v/file", mounted, { volumes });
@@ -91,7 +92,7 @@ describe.skipIf(missingForFarHost() && !process.env.CI)("over SSH", () => {
   });
 
   test("while the link is down the node says so, Services work on, and a job that ends keeps its exit code and log", async () => {
-    const { relay, files } = node.slurm;
+    const { relay } = node.slurm;
     await works();
     const script = `echo first; until ! curl -sk -m 2 https://kubernetes.default.svc >/dev/null; do sleep 0.1; done
       curl -sS http://web:8080/cgi-bin/who; exit 7`;
