@@ -4,6 +4,7 @@ import { existsSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, describe, expect, test } from "vitest";
 import { lockHolder } from "../../../src/host/lock.ts";
+import { signalProcess } from "../../../src/host/process-identity.ts";
 import * as resources from "../../../src/kube/api/resources.ts";
 import type { Container, Pod, PodSpec } from "../../../src/kube/api/types.ts";
 import { stopSupervisors } from "../../../src/pods/client/shutdown.ts";
@@ -14,7 +15,8 @@ import { eventually } from "../../support/eventually.ts";
 import { condition, firstContainer, shell } from "../../support/pods.ts";
 import { canMount, smallDisk } from "../../support/small-disk.ts";
 
-const disk = canMount ? smallDisk({ mebibytes: 64, inodes: 6000 }) : undefined;
+// farlet's own files take 600 inodes. It counts a pod's one by one, which on a busy machine takes 15 ms each.
+const disk = canMount ? smallDisk({ mebibytes: 64, inodes: 1500 }) : undefined;
 const stateDir = () => (disk ? join(disk.path, "state") : node.farlet.stateDir);
 afterAll(async () => {
   await stopSupervisors(stateDir());
@@ -122,7 +124,7 @@ describe.skipIf(!disk)("on a small disk", () => {
     await release("many-files");
     await eventually(() => readdirSync(folderOf(hog))).toContain("evicted-pressure");
     const supervisor = lockHolder(folderOf(hog), supervisorLock);
-    if (supervisor) process.kill(supervisor.pid, "SIGKILL");
+    if (supervisor) signalProcess(supervisor.pid, "SIGKILL");
     const pod = await ended("many-files");
     expect(pod.status).toMatchObject({ phase: "Failed", reason: "Evicted" });
     expect(firstContainer(pod)?.restartCount).toBe(0);
