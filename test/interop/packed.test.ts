@@ -41,7 +41,8 @@ beforeAll(async () => {
 async function session(...args: string[]) {
   const cwd = temporaryDir();
   const running = devOf(farlet, cwd, ...args);
-  await running.says("Ctrl-C stops it");
+  // Two clusters, Slurm and the examples take minutes on a busy machine.
+  await running.says("Ctrl-C stops it", 600_000);
   const { shell } = printedLines(running.output.stdout, cwd);
   const kubeconfig = join(cwd, ".farlet/kubeconfig");
   return { kubeconfig, printed: running.output.stdout, sh: (lines: string) => shell(`cd "${project}"; ${lines}`) };

@@ -95,7 +95,7 @@ export function testClaims(node: Fixture, storage: ReturnType<typeof newStorage>
       const { spec } = await node.pods.phase("claim-first", "Running");
       await mounting("claim-second", "cat /data/f", volume, spec.nodeName);
       const messages = async () => (await node.pods.events("claim-second")).map(({ message }) => message).join();
-      await eventually(messages, 30_000).toContain("ReadWriteOncePod access mode and is already in use by another pod");
+      await eventually(messages).toContain("ReadWriteOncePod access mode and is already in use by another pod");
       writeFileSync(`${(await boundVolume(node.pods, "alone")).folder}/end`, "");
       await node.pods.phase("claim-second", "Succeeded");
       expect(await node.pods.logs("claim-second")).toBe("first\n");

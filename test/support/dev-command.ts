@@ -27,7 +27,8 @@ export function devOf(command: string, cwd: string, ...args: string[]) {
     await ended;
     if (existsSync(join(cwd, ".farlet/state"))) await stopSupervisors(join(cwd, ".farlet/state"));
   });
-  const says = (text: string) => expect.poll(() => output.stdout + output.stderr, { timeout: 120_000 }).toContain(text);
+  const says = (text: string, timeout = 120_000) =>
+    expect.poll(() => output.stdout + output.stderr, { timeout }).toContain(text);
   return { child, output, ended, says };
 }
 

@@ -21,7 +21,7 @@ export function applyAll({ pods }: Pick<ContainerNode, "pods">, ...objects: obje
 export async function runIndexedJob(node: ContainerNode, more: Partial<Container> = {}) {
   const port = await freePort();
   const script = `if [ $JOB_COMPLETION_INDEX = 0 ]; then nc -l -p ${port} -e sh -c 'read n; echo sum $((n + 1)) | tee /sum'; cat /sum
-    else for try in $(seq 60); do echo 2 | nc train-0.train ${port} 2>/dev/null && exit; sleep 1; done; exit 1; fi`;
+    else until echo 2 | nc train-0.train ${port} 2>/dev/null; do sleep 1; done; fi`;
   const containers = [node.shell(script.replaceAll("$", "$$$$"), more)];
   const { spec } = node.pods.manifest("", { subdomain: "train", restartPolicy: "Never", containers });
   const template = { metadata: { labels: { app: "train" } }, spec };

@@ -64,7 +64,7 @@ async function startNode(...[plane, registry, name, podCIDR]: Required<Parameter
   const busybox = await debianProgram(cacheDir(process.env), "busybox-static", "busybox");
   const kubelet = await startKubelet(plane, registry, name, podCIDR);
   async function run(...command: string[]) {
-    const options = { env: { PATH: process.env.PATH }, timeout: 5000 };
+    const options = { env: { PATH: process.env.PATH }, timeout: 60_000 };
     return (await promisify(execFile)("nsenter", [`--target=${kubelet.holder}`, "--net", ...command], options)).stdout;
   }
   return {

@@ -104,10 +104,12 @@ export function testPodNetwork(node: NetworkNode, entry: () => string) {
   });
 
   test("the node says which addresses its pods have, and that other nodes do not reach them", async () => {
-    const found = await node.pods.client.get(resources.nodes, { name: node.node });
-    expect(found.metadata?.annotations?.["farlet.io/pod-ranges"]).toMatch(/^\d+\.\d+\.\d+\.0\/20$/);
-    expect(condition(found, "NetworkUnavailable")?.status).toBe("False");
-    expect(condition(found, "farlet.io/PodsReachable")).toMatchObject({ status: "False", reason: "NoGateway" });
+    const found = () => node.pods.client.get(resources.nodes, { name: node.node });
+    const ranges = async () => (await found()).metadata?.annotations?.["farlet.io/pod-ranges"];
+    const says = (type: string) => eventually(async () => condition(await found(), type));
+    await eventually(ranges).toMatch(/^\d+\.\d+\.\d+\.0\/20$/);
+    await says("NetworkUnavailable").toMatchObject({ status: "False" });
+    await says("farlet.io/PodsReachable").toMatchObject({ status: "False", reason: "NoGateway" });
   });
 
   test("a pod calls the API server by its name, with a certificate that verifies", async () => {
@@ -153,14 +155,15 @@ export function testPodNetwork(node: NetworkNode, entry: () => string) {
     });
     blocker.close();
     await node.pods.ready("open");
+    // A call that comes between the pod's end and the closing of its port is accepted, and then gets no answer.
     const get = () =>
-      fetch(`http://127.0.0.1:${hostPort}/cgi-bin/who`).then(
+      fetch(`http://127.0.0.1:${hostPort}/cgi-bin/who`, { signal: AbortSignal.timeout(30_000) }).then(
         (answer) => answer.text(),
-        () => "refused",
+        (error) => error.cause?.code ?? error.name,
       );
     expect(await get()).toMatch(/^open /);
     await node.pods.kubectl(["delete", "pod", "open"]);
-    await eventually(get).toBe("refused");
+    await eventually(get).toBe("ECONNREFUSED");
   });
 
   test("a connection through a Service outlasts farlet, the hub and each helper", async () => {

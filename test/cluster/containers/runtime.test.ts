@@ -45,7 +45,14 @@ describe.concurrent("a container", () => {
       expect(environ.split("\0")).toEqual(expect.arrayContaining(entries));
     }
     const holders = withDescendants([supervisorOf(pod)])
-      .filter(({ pid }) => readFileSync(`/proc/${pid}/environ`).includes(values.SECRET))
+      .filter((one) => {
+        try {
+          return readFileSync(`/proc/${one.pid}/environ`).includes(values.SECRET);
+        } catch (error) {
+          // What served an exec may end only now.
+          if (isAlive(one)) throw error;
+        }
+      })
       .map(({ pid }) => readFileSync(`/proc/${pid}/cmdline`, "utf8"));
     expect(holders).toEqual(["sleep\x00600\0"]);
     expect(processesNaming(values.SECRET)).toEqual([]);
@@ -197,20 +204,24 @@ describe("while farlet is down", () => {
   test("probes and restarts go on, and a killed supervisor leaves no container", async () => {
     const { pods, farlet } = node;
     const livenessProbe = { exec: { command: ["test", "!", "-e", "/tmp/sick"] }, periodSeconds: 1, timeoutSeconds: 60 };
-    const script = "trap 'touch /tmp/sick' USR1; trap exit TERM; setsid sleep 601 & while sleep 0.1; do :; done";
+    const script =
+      "trap 'touch /tmp/sick' USR1; trap exit TERM; setsid sleep 601 & echo up; while sleep 0.1; do :; done";
     const probed = await pods.apply("probed", {
       containers: [node.shell(`: probed-${node.node}; ${script}`, { livenessProbe })],
     });
     const killed = await pods.apply("killed", { containers: [node.shell(script)] });
     await Promise.all([pods.ready("probed"), pods.ready("killed")]);
+    for (const name of ["probed", "killed"]) await eventually(() => pods.logs(name)).toBe("up\n");
     await farlet.kill();
 
     const ofKilled = withDescendants([supervisorOf(killed)]);
     expect(ofKilled.length).toBeGreaterThan(3);
     process.kill(supervisorOf(killed), "SIGKILL");
     await eventually(() => ofKilled.filter(isAlive)).toEqual([]);
-    const [first] = processesNaming(`probed-${node.node}`).toSorted((a, b) => a - b);
-    process.kill(first, "SIGUSR1");
+    // A child has the shell's command line until it has become `sleep`, and comes after it here.
+    const named = processesNaming(`probed-${node.node}`);
+    const first = withDescendants([supervisorOf(probed)]).find(({ pid }) => named.includes(pid))!;
+    process.kill(first.pid, "SIGUSR1");
     await eventually(() => existsSync(join(folderOf(probed), "logs/c/1.0.log"))).toBe(true);
 
     await farlet.start();

@@ -1,4 +1,4 @@
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { events } from "../../../src/kube/api/resources.ts";
 import { EventRecorder } from "../../../src/kube/runtime/event-recorder.ts";
 import { silentLogger } from "../../../src/telemetry/log.ts";
@@ -58,11 +58,15 @@ test("a backlog is written whole", async () => {
 });
 
 test("a Warning gets into a queue that is full of Normal events, and goes first", async () => {
-  const { start, say, written } = await setUp();
+  const client = await clientWith();
+  const create = vi.spyOn(client, "create");
+  const { namespace, start, say } = await setUp(client);
   for (let index = 0; index < 25_000; index++) say("hello", `pod-${index}`);
   say("trouble", "pod", "Warning");
-  await start().stop();
-  expect((await written()).map(({ message }) => message)).toContain("trouble");
+  start();
+  const warnings = async () => (await admin.list(events, { namespace, fieldSelector: "type=Warning" })).items;
+  await expect.poll(warnings).toMatchObject([{ message: "trouble" }]);
+  expect(create.mock.calls[0][1]).toMatchObject({ message: "trouble" });
 });
 
 test("an event outlasts an outage, and the refusals of a server that has just started", async () => {

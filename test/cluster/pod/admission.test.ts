@@ -31,7 +31,7 @@ test("pods are admitted in order of creation up to the node's room, and keep it 
   await farlet.start();
   const running = { z: "Running", x: "Running", v: "Running", u: "Running" };
   const expected = { ...running, y: "OutOfcpu", w: "NodePorts", t: "OutOfpods" };
-  await eventually(outcomes, 20_000).toEqual(expected);
+  await eventually(outcomes).toEqual(expected);
   expect((await pods.get("y"))?.status?.message).toBe(
     "Pod was rejected: Node didn't have enough resource: cpu, requested: 1500, used: 1500, capacity: 2000",
   );
@@ -49,9 +49,11 @@ test("a pod waits for the host port of one that was deleted by force, also while
   const server = (name: string): PodSpec => {
     const script = `process.on("SIGTERM", () => {}); require("net").createServer().listen(${port}, "127.0.0.1", () => fs.writeFileSync("${box.path(name)}", "up"))`;
     const ports = [{ containerPort: port, hostPort: port }];
-    return { restartPolicy: "Never", containers: [shell("", { command: [process.execPath, "-e", script], ports })] };
+    const containers = [shell("", { command: [process.execPath, "-e", script], ports })];
+    // A deletion by force must not wait for this.
+    return { restartPolicy: "Never", terminationGracePeriodSeconds: 3600, containers };
   };
-  const listens = (name: string) => eventually(() => box.lines(name), 30_000).toEqual(["up"]);
+  const listens = (name: string) => eventually(() => box.lines(name)).toEqual(["up"]);
   const replace = async (old: string, name: string) => {
     await pods.client.delete(resources.pods, { namespace: pods.namespace, name: old }, { gracePeriodSeconds: 0 });
     await pods.apply(name, server(name));

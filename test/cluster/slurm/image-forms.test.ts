@@ -20,7 +20,7 @@ test.skipIf(!hasFuse)("a job reads its image through FUSE, until its container h
   await node.run("mounted", "trap 'sleep 1; cat /etc/group; exit' TERM; echo up; sleep 600 & wait");
   await eventually(() => node.pods.logs("mounted")).toBe("up\n");
   const servers = () => processesNaming(join(cache(), "layers"));
-  expect(servers()).toHaveLength(1);
+  await eventually(servers).toHaveLength(1);
   expect(readdirSync(cache())).not.toContain("trees");
   await node.slurm.run("scancel", await node.jobOf("mounted"));
   await eventually(() => node.pods.logs("mounted")).toContain("nogroup");

@@ -24,8 +24,11 @@ const once = (name: string, ...containers: Container[]) =>
   node.pods.apply(name, { restartPolicy: "Never", containers });
 const jobField = async (name: string, format: string) =>
   node.slurm.run("squeue", "-h", "-t", "all", "-j", await node.jobOf(name), "-o", format);
-const supervisorOf = ({ metadata }: Pod) =>
-  processesNaming(metadata.uid).find((pid) => readFileSync(`/proc/${pid}/cmdline`, "utf8").includes("/supervisor-"))!;
+/** Other processes name the pod too, and come and go. */
+function supervisorOf({ metadata }: Pod) {
+  const supervisors = processesNaming("/supervisor-");
+  return processesNaming(metadata.uid).find((pid) => supervisors.includes(pid))!;
+}
 const requests = (cpu: string, memory: string) => ({ resources: { requests: { cpu, memory } } });
 
 describe.concurrent("a pod", () => {

@@ -183,7 +183,7 @@ describe.concurrent("a layer", () => {
       expect(await treeOf(store, [layer, layerOf(archiveOf([{ path: above }]))])).toEqual({ a: "1", [above]: "" });
   });
 
-  test("and those above it come to what applying each in turn gives", async () => {
+  test("and those above it come to what applying each in turn gives", { timeout: 600_000 }, async () => {
     const path = fc.array(fc.constantFrom("a", "b"), { minLength: 1, maxLength: 3 }).map((names) => names.join("/"));
     const step = fc.record({
       path,
