@@ -6,11 +6,12 @@ import { chmodSync, mkdirSync, mkdtempSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
-import type { TestContext } from "vitest";
+import { expect, inject, vi, type TestContext } from "vitest";
 import { debianPackage } from "../../src/dev/programs/debian.ts";
 import { cacheDir } from "../../src/host/program-cache.ts";
 import { startControlPlane, startSlurm } from "../../src/testing.ts";
 import { apptainerPath, startRegistry } from "./images.ts";
+import { missingProgram, missingRoot, needs } from "./interop.ts";
 
 const checkout = fileURLToPath(new URL("../..", import.meta.url));
 export const nobody = 65534;
@@ -34,32 +35,59 @@ async function fillCache() {
 /** Removes a folder when the input ends, which it does however we die. What ran there may then still be dying. */
 const guard = 'read -r _; for _ in 1 2 3; do rm -rf "$1" && exit; sleep 1; done';
 
-/** A folder with the checkout, a full cache and Node.js, for the length of a test. */
-export async function makeHome({ onTestFinished }: TestContext) {
+/** A folder with the checkout, a full cache and Node.js. */
+async function lendAll() {
   await fillCache();
   const home = mkdtempSync(join(tmpdir(), "farlet-nobody-"));
   const remover = spawn("sh", ["-c", guard, "sh", home], { detached: true, stdio: ["pipe", "ignore", "ignore"] });
-  onTestFinished(async () => {
-    remover.stdin.end();
-    await once(remover, "close");
-  }, 600_000);
   chmodSync(home, 0o755);
   lend(checkout, join(home, "farlet"));
   lend(cacheDir(process.env), join(home, "cache"));
   lend(process.execPath, join(home, "bin", "node"));
+  async function remove() {
+    remover.stdin.end();
+    await once(remover, "close");
+  }
+  return { home, remove };
+}
+
+/** That folder, for the length of a test. */
+export async function makeHome({ onTestFinished }: TestContext) {
+  const { home, remove } = await lendAll();
+  onTestFinished(remove, 600_000);
   return home;
+}
+
+export type Nobody = Awaited<ReturnType<typeof lendToNobody>>;
+
+/**
+ * For a test whose root builds a site, at which farlet and its jobs are `nobody`'s. Until `remove`, this process too
+ * takes its programs from the lent cache, so that `nobody` can run the Slurm and the Apptainer that it names.
+ */
+export async function lendToNobody() {
+  const { home, remove } = await lendAll();
+  const env = envAt(home);
+  vi.stubEnv("FARLET_CACHE_DIR", env.FARLET_CACHE_DIR);
+  chmodSync(inject("temporaryRoot"), 0o711);
+  return {
+    env,
+    dist: join(home, "farlet/dist"),
+    /** A command that runs Node.js as that user. */
+    node: [...withTun, "setpriv", ...asNobody, join(home, "bin/node")],
+    give: (...folders: string[]) => void execFileSync("chown", ["-R", `${nobody}:${nobody}`, ...folders]),
+    remove: () => (vi.unstubAllEnvs(), remove()),
+  };
 }
 
 export function envAt(home: string) {
   return { PATH: `${home}/bin:/usr/bin:/bin`, HOME: join(home, "farlet"), FARLET_CACHE_DIR: join(home, "cache") };
 }
 
-/** A command that runs another where every user may open /dev/net/tun, as on most hosts. */
-export const withTun = [
-  ..."unshare --mount sh -ec".split(" "),
-  'mount -t tmpfs -o mode=755 tmpfs /dev/net; mknod -m 666 /dev/net/tun c 10 200; exec "$@"',
-  "sh",
-];
+/** A script for a mount namespace, after which every user may open /dev/net/tun, as on most hosts. */
+export const openTun = "mount -n -t tmpfs -o mode=755 tmpfs /dev/net; mknod -m 666 /dev/net/tun c 10 200";
+
+/** A command that runs another after that. */
+export const withTun = ["unshare", "--mount", "sh", "-ec", `${openTun}; exec "$@"`, "sh"];
 
 /** A command that runs another where `nobody` has subordinate ids and may use FUSE. The host's own files stay as they are. */
 export async function withSubordinateIds() {
@@ -70,4 +98,28 @@ export async function withSubordinateIds() {
     if [ -e /dev/fuse ]; then mknod -m 666 $own/fuse c 10 229; mount --bind $own/fuse /dev/fuse; fi
     exec "$@"`;
   return ["unshare", "--mount", "sh", "-ec", script, programs];
+}
+
+/** Runs test files as `nobody`, in a copy of the checkout and the cache. Gives vitest's summary. */
+export async function runAsNobody(context: TestContext, files: string[], hasIds: boolean) {
+  needs(context, missingRoot() ?? missingProgram("setpriv"));
+  const home = await makeHome(context);
+
+  const env = { ...envAt(home), CASES: process.env.CASES ?? "sample" };
+  const vitest = ["node", "node_modules/vitest/vitest.mjs", "run", "--no-cache", "--no-color", ...files];
+  const [program, ...args] = [
+    ...withTun,
+    ...(hasIds ? await withSubordinateIds() : []),
+    "setpriv",
+    ...asNobody,
+    ...vitest,
+  ];
+  const child = spawn(program, args, { cwd: env.HOME, env });
+  let output = "";
+  for (const stream of [child.stdout, child.stderr]) stream.on("data", (chunk) => (output += chunk));
+  const [code] = await once(child, "close");
+  expect(code, output).toBe(0);
+  const summary = output.match(/^ +(Test Files|Tests) .*/gm)?.join("\n");
+  console.log(summary);
+  return summary;
 }
