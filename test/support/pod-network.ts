@@ -53,11 +53,16 @@ export function webService(name: string, selector: object) {
   return JSON.stringify({ apiVersion: "v1", kind: "Service", metadata: { name }, spec: { selector, ports } });
 }
 
-/** The hub's own process, and its helpers by name. */
-export function hubProcesses(stateDir: string, entry: string): Record<string, ProcessIdentity | undefined> {
+function hubRecords(stateDir: string, entry: string) {
   const { name } = hubFolders(join(stateDir, "providers", entry, "network"));
   const folder = `/dev/shm/farlet-${statSync(stateDir).uid}-${name}`;
-  return { hub: lockHolder(folder, "lock"), ...JSON.parse(readFileSync(join(folder, "hub.json"), "utf8")).helpers };
+  return { folder, ...JSON.parse(readFileSync(join(folder, "hub.json"), "utf8")) };
+}
+
+/** The hub's own process, and its helpers by name. */
+export function hubProcesses(stateDir: string, entry: string): Record<string, ProcessIdentity | undefined> {
+  const { folder, helpers } = hubRecords(stateDir, entry);
+  return { hub: lockHolder(folder, "lock"), ...helpers };
 }
 
 /** The processes of this machine that serve the network of a pod in a job. */
@@ -194,10 +199,16 @@ export function testPodNetwork(node: NetworkNode, entry: () => string) {
     expect(processes()).toMatchObject(helpers);
     await node.farlet.kill();
     for (const name of Object.keys(helpers)) await replace(name);
-    for (const { pid } of [a, b, client, talking].flatMap(jobHelpers)) signalProcess(pid, "SIGKILL");
+    const endpoints = () => Object.entries(hubRecords(node.farlet.stateDir, entry()).endpoints).map(String);
+    const inJobs = [a, b, client, talking].filter((pod) => jobHelpers(pod).length > 0);
+    await eventually(endpoints).toHaveLength(inJobs.length);
+    const former = endpoints();
+    for (const { pid } of inJobs.flatMap(jobHelpers)) signalProcess(pid, "SIGKILL");
     await node.farlet.start();
     await eventually(() => run("echo here")).toBe("here");
     await echoes();
+    // Until the hub has noted the jobs' new ports, its own loss would cut an idle job off for two minutes.
+    await eventually(() => endpoints().filter((one) => !former.includes(one))).toHaveLength(inJobs.length);
   });
 
   test("pods get their links back when the hub and all its helpers die at once", async () => {
