@@ -1,10 +1,11 @@
 import { rmSync } from "node:fs";
 import { backoffMs, sleep, withDeadline } from "../async/time.ts";
-import type { AdmissionConfig, Config } from "../config/config.ts";
+import { type AdmissionConfig, type Config, siteStorageOf } from "../config/config.ts";
 import { errorCode, messageOf } from "../data/errors.ts";
 import { hostAndPort, hostOf } from "../host/dial.ts";
 import { sameJson } from "../kube/api/equality.ts";
 import { isForbidden } from "../kube/api/errors.ts";
+import { asLabelValue } from "../kube/api/names.ts";
 import { mutatingWebhookConfigurations } from "../kube/api/resources.ts";
 import type { MutatingWebhookConfiguration } from "../kube/api/types.ts";
 import type { KubeClient } from "../kube/client/client.ts";
@@ -56,9 +57,14 @@ export class Admission {
     this.#name = registrationName(providers);
     this.#destinations = new DestinationWatch(client, log, providers, () => this.#registration?.refresh());
     this.#webhooks = [this.#webhook("pods", mutatePod)];
+    const classFor = ({ entry: name }: Destination): ServedClass | undefined => {
+      const entry = providers.find(({ node }) => asLabelValue(node) === name);
+      const own = entry && siteStorageOf(entry);
+      return own ? { className: own.className, nodeLabels: {}, isOnly: true } : storage;
+    };
     // Only where it has a class to give: while farlet is down, the webhook holds up every new claim.
-    if (storage ?? providers.some(({ provider }) => provider.type === "cluster")) {
-      this.#webhooks.push(this.#webhook("persistentvolumeclaims", (claim, to) => mutateClaim(claim, to, storage)));
+    if (storage ?? providers.some((entry) => entry.provider.type === "cluster" || siteStorageOf(entry))) {
+      this.#webhooks.push(this.#webhook("persistentvolumeclaims", (claim, to) => mutateClaim(claim, to, classFor(to))));
     }
     this.#server = new WebhookServer(this.#webhooks, state.serving, log);
   }

@@ -8,6 +8,8 @@ export interface ServedClass {
   className: string | undefined;
   /** What the nodes have that can mount its volumes. */
   nodeLabels: Record<string, string>;
+  /** They could not mount a volume of the cluster's default class. */
+  isOnly?: boolean;
 }
 
 const selectedNode = "volume.kubernetes.io/selected-node";
@@ -29,8 +31,9 @@ function provisioning(
   const own = nodes.find(({ ownClass }) => ownClass);
   // Such a node could not mount a volume of the cluster's default class.
   if (own?.ownClass) return hasChosenClass(claim) ? undefined : [own.ownClass, own];
-  const { className, nodeLabels = {} } = served ?? {};
-  if (className === undefined || (classOf(claim) ?? className) !== className) return undefined;
+  const { className, nodeLabels = {}, isOnly } = served ?? {};
+  const asked = isOnly && !hasChosenClass(claim) ? undefined : classOf(claim);
+  if (className === undefined || (asked ?? className) !== className) return undefined;
   const able = nodes.filter(({ labels }) => Object.entries(nodeLabels).every(([key, value]) => labels[key] === value));
   const chosen = able.find(isDefaultPartition) ?? able[0];
   return chosen && [className, chosen];

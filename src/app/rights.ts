@@ -1,4 +1,4 @@
-import type { Config } from "../config/config.ts";
+import { type Config, siteStorageOf } from "../config/config.ts";
 import * as resources from "../kube/api/resources.ts";
 import { right, rightsInForce, type Right } from "../kube/client/rights.ts";
 import { nodeLeaseNamespace } from "../kube/runtime/lease.ts";
@@ -49,7 +49,7 @@ export function rightsOf({ kubelet, providers, controllers, admission, storage }
     ...needed(!kubelet.clientCAFile, coreRights.clusterClientCA),
     ...needed(kubelet.serverTLSBootstrap, coreRights.serverTLSBootstrap),
     ...needed(admission, coreRights.admission),
-    ...needed(storage, coreRights.storage),
+    ...needed(storage ?? providers.some(siteStorageOf), coreRights.storage),
     ...providers.flatMap(({ provider: { rights = coreRights.resolvers }, options, namespaces, outageToleranceMs }) =>
       rightsInForce(
         [...rights, ...needed(outageToleranceMs !== undefined, coreRights.outageTolerance)],

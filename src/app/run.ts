@@ -2,7 +2,6 @@ import { Admission, withdrawAdmission } from "../admission/admission.ts";
 import { childController, untilAborted } from "../async/abort.ts";
 import { withDeadline } from "../async/time.ts";
 import type { Config } from "../config/config.ts";
-import { shortHash } from "../data/hash.ts";
 import { KubeClient } from "../kube/client/client.ts";
 import { readClusterId } from "../kube/client/cluster-id.ts";
 import { loadConnection } from "../kube/client/connection/load.ts";
@@ -15,9 +14,6 @@ import { Replica } from "../kubelet/replicas/replica.ts";
 import { KubeletServer } from "../kubelet/server/kubelet-server.ts";
 import { hasIdentity, StateFolder } from "../kubelet/state/state-folder.ts";
 import type { InstanceLookup } from "../sdk/provider.ts";
-import { startSite } from "../site/site-process.ts";
-import { sharesSite, sshOfStorage } from "../storage/place.ts";
-import { Storage } from "../storage/storage.ts";
 import type { Logger } from "../telemetry/log.ts";
 import { version } from "../version.ts";
 import { heartbeatMsOf, hostController } from "./controller-host.ts";
@@ -25,6 +21,7 @@ import type { StartedParts } from "./monitoring/started-parts.ts";
 import { backendLookup, hostProvider, type HostServices } from "./provider-host.ts";
 import { requireRoomForNodes } from "./room-for-nodes.ts";
 import { awaitStateMount, placeAnnotations } from "./state-place.ts";
+import { hostStorages } from "./storage-host.ts";
 import { waitForCluster } from "./wait-for-cluster.ts";
 
 export interface Running {
@@ -168,22 +165,11 @@ async function startParts(
 
   const replica = new Replica({ client, identity, durationMs: kubelet.nodeLeaseDurationMs, log, signal, background });
   Object.assign(started, { nodes, pods, replica });
-  const site = startSite({
-    subject: `the volumes' folder ${config.storage?.path}`,
-    log,
-    signal,
-    ssh: sshOfStorage(config),
-    name: `volumes-${shortHash(`${clusterId} ${config.storage?.path}`)}`,
-  });
-  const storageServices = { site, client, log, clusterId, stateDir: state.path, signal };
-  const storage = config.storage && (await Storage.open(config.storage, storageServices));
-  if (storage) {
-    background(storage.run());
-    void replica.takeTurns(`storage-${storage.id}`, (term) => storage.provision(term.signal));
-  }
+  const storages = await hostStorages(config, state, { client, log, clusterId, replica, signal, background });
   const admissionServices = { client, log, stateDir: state.path, signal };
   const admission =
-    config.admission && (await Admission.open(config.admission, { ...admissionServices, config, hostIP, storage }));
+    config.admission &&
+    (await Admission.open(config.admission, { ...admissionServices, config, hostIP, storage: storages.shared }));
   background(admission ? admission.run() : withdrawAdmission(admissionServices));
 
   for (const node of state.providerNames().filter((name) => !config.providers.some((entry) => entry.node === name))) {
@@ -217,10 +203,10 @@ async function startParts(
     signal,
   };
   await Promise.all(
-    config.providers.map((entry) =>
+    config.providers.map(async (entry) =>
       hostProvider(entry, {
         ...services,
-        storage: sharesSite(entry, config.storage) ? storage : undefined,
+        storage: await storages.of(entry),
         stateDir: state.providerDir(entry.node),
       }),
     ),
@@ -230,6 +216,6 @@ async function startParts(
   const registering =
     admission &&
     replica.takeTurns(`webhooks-${config.providers[0]?.node}`, (term, begun) => admission.register(term.signal, begun));
-  await withDeadline(Infinity, signal, () => Promise.all([registering, storage?.ready, ...controlling]));
+  await withDeadline(Infinity, signal, () => Promise.all([registering, storages.ready(), ...controlling]));
   started.isReady = true;
 }

@@ -1,7 +1,8 @@
+import type { z } from "zod";
 import type { Taint } from "../kube/api/types.ts";
 import type { Controller } from "../sdk/controller.ts";
 import type { Provider } from "../sdk/provider.ts";
-import type { Sections } from "./schema.ts";
+import type { Sections, siteStorage } from "./schema.ts";
 
 /** A configuration that has been checked: defaults are filled in, paths are absolute and providers are loaded. */
 export interface Config {
@@ -47,6 +48,11 @@ export interface ProviderConfig {
 }
 
 /** Its site is reached over SSH. */
-export function isFar({ provider, options }: ProviderConfig): boolean {
+export function isFar({ provider, options }: Pick<ProviderConfig, "provider" | "options">): boolean {
   return provider.onHost === true && typeof (options as { ssh?: unknown } | undefined)?.ssh === "string";
+}
+
+export function siteStorageOf(entry: ProviderConfig): StorageConfig | undefined {
+  const storage = isFar(entry) ? (entry.options as { storage?: z.output<typeof siteStorage> }).storage : undefined;
+  return storage && { ...storage, className: storage.className ?? `farlet-${entry.node}` };
 }

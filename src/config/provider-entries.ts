@@ -4,7 +4,7 @@ import { valueAt } from "../data/value-at.ts";
 import { isDnsSubdomain } from "../kube/api/names.ts";
 import type { Provider } from "../sdk/provider.ts";
 import type { Checker } from "./checker.ts";
-import type { ProviderConfig } from "./config.ts";
+import { isFar, type ProviderConfig } from "./config.ts";
 import { describeValue } from "./issues.ts";
 import { quote, type KeyPath } from "./key-path.ts";
 import { knownKeys } from "./known-keys.ts";
@@ -58,12 +58,14 @@ export async function resolveProviders(
     owners.set(node, owner ?? index);
 
     if (!provider || !common || !options) continue;
+    // Pods run on while the link to their host is down.
+    const usualToleranceMs = isFar({ provider, options: options.value }) ? Infinity : provider.outageToleranceMs;
     const {
       labels,
       taints,
       namespaces,
       daemonSets,
-      outageTolerance: outageToleranceMs = provider.outageToleranceMs,
+      outageTolerance: outageToleranceMs = usualToleranceMs,
     } = common.value;
     resolved.push({
       provider,

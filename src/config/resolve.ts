@@ -6,7 +6,7 @@ import { resolvePath } from "../host/resolve-path.ts";
 import type { Controller } from "../sdk/controller.ts";
 import type { Provider } from "../sdk/provider.ts";
 import { Checker } from "./checker.ts";
-import { type Config, isFar, type ProviderConfig, type StorageConfig } from "./config.ts";
+import { type Config, isFar, type ProviderConfig, siteStorageOf, type StorageConfig } from "./config.ts";
 import { resolveControllers } from "./controller-entries.ts";
 import { ConfigError } from "./error.ts";
 import { whyUnreadable } from "./file-errors.ts";
@@ -58,7 +58,7 @@ export async function resolveConfig(input: unknown, options: ResolveOptions): Pr
   if (entries.length === 0 && isUnderstood && Object.keys(top?.controllers ?? {}).length === 0) {
     checker.report(["providers"], "there is nothing to run; add an entry such as { type: simulated }");
   }
-  if (top?.storage && resolved.length === entries.length) checkStoragePlace(top.storage, resolved, checker);
+  if (top && resolved.length === entries.length) checkStorages(top.storage, resolved, checker);
   if (!top || checker.problems.length > 0) throw new ConfigError(checker.problems);
 
   const { kubelet } = top;
@@ -89,17 +89,22 @@ export async function resolveConfig(input: unknown, options: ResolveOptions): Pr
   };
 }
 
-function checkStoragePlace({ at, path }: StorageConfig, entries: ProviderConfig[], checker: Checker): void {
-  const far = entries.filter(isFar).map(({ node }) => node);
-  if (at === undefined) {
-    if (far.length > 0 && entries.every((entry) => isFar(entry) || !entry.provider.onHost))
-      checker.report(
-        ["storage"],
-        `no pod runs on this host: set "at: ${far[0]}" to keep the volumes at that entry's site`,
-      );
-  } else if (!far.includes(at))
-    checker.report(["storage", "at"], `must be the node of an entry with ssh: ${far.join(", ") || "there is none"}`);
-  else if (!path.startsWith("/")) checker.report(["storage", "path"], "is a path at the site, and must be absolute");
+function checkStorages(shared: StorageConfig | undefined, entries: ProviderConfig[], checker: Checker): void {
+  if (shared && entries.some(isFar) && entries.every((entry) => isFar(entry) || !entry.provider.onHost))
+    checker.report(
+      ["storage"],
+      "no pod runs on this host: move this key into the entry with ssh, to keep volumes at its site",
+    );
+  const earlier = shared ? [shared] : [];
+  for (const [index, own] of entries.map(siteStorageOf).entries()) {
+    if (!own) continue;
+    const at = ["providers", index, "storage"];
+    if (earlier.some(({ className }) => className === own.className))
+      checker.report([...at, "className"], "another storage has that name; give each its own");
+    if (own.default && earlier.some((other) => other.default))
+      checker.report([...at, "default"], "another storage is the default already");
+    earlier.push(own);
+  }
 }
 
 function allKeys(providers: Iterable<Provider>, controllers: readonly Controller[] = []): KnownKey[] {
@@ -140,7 +145,7 @@ async function checkFiles(sections: unknown, baseDir: string, checker: Checker):
 
   for (const key of [["stateDir"], ["storage", "path"]]) {
     const folder = valueAt(sections, key);
-    if (typeof folder !== "string" || (key[0] === "storage" && valueAt(sections, ["storage", "at"]))) continue;
+    if (typeof folder !== "string") continue;
     const path = resolvePath(baseDir, folder);
     if (await isNoFolder(path)) checker.report(key, `${path} is not a folder`);
   }

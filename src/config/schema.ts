@@ -129,9 +129,7 @@ const storage = z.strictObject({
   path: path.describe(
     "The folder of the volumes, which is made if it is missing. It must have this path on every host that runs pods",
   ),
-  at: text
-    .optional()
-    .describe("The `node` of an entry with `ssh`. `path` is then at its site, and only its pods mount the volumes"),
+
   className: z
     .string()
     .refine(isDnsSubdomain, 'must be up to 253 lower-case letters, digits, "-" and "."')
@@ -141,6 +139,14 @@ const storage = z.strictObject({
     ),
   default: z.boolean().default(false).describe("Marks it as the cluster's default class"),
   reclaimPolicy: z.enum(["Delete", "Retain"]).default("Delete").describe("For new volumes"),
+});
+
+/** That of an entry with `ssh`. */
+export const siteStorage = storage.extend({
+  path: path
+    .startsWith("/", "is a path at the site, and must be absolute")
+    .describe("The folder of the volumes at the site"),
+  className: storage.shape.className.unwrap().optional().describe("Default: `farlet-` and the entry's `node`"),
 });
 
 const monitoring = z.strictObject({
@@ -221,6 +227,6 @@ export const commonSchema = z.strictObject({
     .transform(parsedBy(parseTolerance))
     .optional()
     .describe(
-      "How long its pods may outlast a node that is not Ready: a duration, or `unlimited`. Without it pods' own tolerations apply. Default: `unlimited` for `slurm` and `cluster`",
+      "How long its pods may outlast a node that is not Ready: a duration, or `unlimited`. Without it pods' own tolerations apply. Default: `unlimited` for `slurm`, for `cluster` and with `ssh`",
     ),
 });

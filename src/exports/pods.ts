@@ -1,24 +1,24 @@
 // `farlet/pods`: runs pods under a supervisor, as `local` and `slurm` do.
 
-export { bundleInstaller, nodeFlags } from "../pods/client/bundle.ts";
-export { apptainerChecks, type AtSite } from "../pods/client/checks.ts";
+export { bundleInstaller } from "../pods/client/bundle.ts";
+export { apptainerChecks, type AtSite, secretsCheck, sshChecks } from "../pods/client/checks.ts";
 export { diskGauge } from "../pods/client/eviction/disk-gauge.ts";
 export { EvictionManager } from "../pods/client/eviction/eviction-manager.ts";
-export type { Observations } from "../pods/client/eviction/pressure.ts";
+
 export { diskThresholdKeys, hostThresholdKeys, transitionPeriodOption } from "../pods/client/eviction/thresholds.ts";
-export { localLink } from "../pods/client/local-link.ts";
+
 export { networkChecks } from "../pods/client/network/checks.ts";
 export { networkRights } from "../pods/client/network/options.ts";
 export { PodNetwork } from "../pods/client/network/pod-network.ts";
 export { apptainerOptions, programAt, supervisedOptions, supervisorSettings } from "../pods/client/options.ts";
-export { secretsCheck } from "../pods/client/pod-memory.ts";
+export { farPods } from "../pods/client/remote/far-pods.ts";
 export { RemoteSupervisor } from "../pods/client/remote/remote-supervisor.ts";
-export { apptainerPlanner, unenforcedLimits } from "../pods/client/runtimes/apptainer.ts";
+export { apptainerPlanner } from "../pods/client/runtimes/apptainer.ts";
 export { usualPath } from "../pods/client/runtimes/image-launch.ts";
 export type { PodPlan, RuntimePlanner } from "../pods/client/runtimes/planner.ts";
 export { processPlanner } from "../pods/client/runtimes/process.ts";
-export { backingOff, containerFacts } from "../pods/client/status-facts.ts";
-export { supervisedBackend } from "../pods/client/supervised-backend.ts";
+
+export { supervisedBackend, type SupervisedOptions } from "../pods/client/supervised-backend.ts";
 export { channelStreams } from "../pods/client/supervised-streams.ts";
 export { supervisorSpec } from "../pods/client/supervisor-spec.ts";
 export { evictionGraceSeconds } from "../pods/protocol/eviction.ts";
@@ -33,6 +33,10 @@ export {
 } from "../pods/protocol/pod-folder.ts";
 export { parseSlurmTime } from "../pods/protocol/slurm-time.ts";
 export { submissionFiles } from "../site/commands.ts";
+export { HostPods } from "../site/pods/host-pods.ts";
+export { markOf } from "../site/pods/served-pods.ts";
+export { backingOff, containerFacts } from "../site/pods/status-facts.ts";
+export { nodeFlags } from "../site/spawn.ts";
 export { onceAnswered, startSite, withSite } from "../site/site-process.ts";
-export { sshKeys, sshOf } from "../site/ssh/options.ts";
+export { checkSshKeys, sshKeys, sshOf } from "../site/ssh/options.ts";
 export { inProcessSite, type Site, SiteError } from "../site/site.ts";

@@ -14,7 +14,7 @@ import {
   type Taken,
 } from "../pods/client/network/ranges.ts";
 import { podGateways, type PodGateway } from "../pods/protocol/gateway.ts";
-import { hostNetwork } from "../site/host.ts";
+import { hostNetwork } from "../site/host/identity.ts";
 import type { Logger } from "../telemetry/log.ts";
 import { hubsOf, type Hub } from "./hubs.ts";
 import type { GatewayOptions } from "./options.ts";

@@ -66,7 +66,7 @@ export async function dialPlace(place: Place, signal: AbortSignal): Promise<Sock
 }
 
 /** Tries IPv4 and then IPv6. Racing the families would give up on a server that is slow to accept. */
-export function dialLoopback(at: (host: string) => Promise<Socket>): Promise<Socket> {
+export function dialLoopback<T>(at: (host: string) => Promise<T>): Promise<T> {
   return at("127.0.0.1").catch((error: unknown) => at("::1").catch(() => Promise.reject(error as Error)));
 }
 

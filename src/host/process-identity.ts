@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync } from "node:fs";
+import { readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { errorCode } from "../data/errors.ts";
 
 /** Names one process for ever: a process id alone is given out again. */
@@ -54,4 +54,9 @@ export function signalProcess(pid: number, signal: NodeJS.Signals | number): voi
   } catch (error) {
     if (errorCode(error) !== "ESRCH" && errorCode(error) !== "EPERM") throw error;
   }
+}
+
+/** The same for all processes that can signal each other. Login hosts may be containers of one kernel. */
+export function processSpace(): string {
+  return `${bootId()} ${readlinkSync("/proc/self/ns/pid")}`;
 }

@@ -98,6 +98,17 @@ export class ImageFolder {
       : undefined;
   }
 
+  /** `pinned`, or else `pinPresent` without logins, in one call. */
+  async pinnedOrPresent(
+    user: ImageUser,
+    reference: Reference,
+    pullPolicy: string | undefined,
+  ): Promise<{ pinned?: CachedImage; present?: CachedImage }> {
+    const pinned = await this.pinned(user, reference);
+    if (pinned || pullPolicy === "Always") return { pinned };
+    return { present: await this.pinPresent(user, reference, [], pullPolicy === "Never") };
+  }
+
   /** Throws with the cause unless the path is an image that pods may use. */
   async openFile(path: string, imagePaths: readonly string[]): Promise<CachedImage> {
     const { content, ...image } = await openImageFile(path, imagePaths);

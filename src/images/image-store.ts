@@ -132,10 +132,10 @@ export class ImageStore {
     } catch (error) {
       return this.#report(claim, reports.invalidName(text, messageOf(error)));
     }
-    const pinned = await this.#images.pinned(userOf(claim), reference);
+    const { pinned, present } = await this.#images.pinnedOrPresent(userOf(claim), reference, pullPolicy);
     if (signal.aborted) return;
     if (pinned) return this.#grant(claim, pinned, { events: [] });
-    if (await this.#grantPresent(claim, reference, [])) return;
+    if (present) return this.#grant(claim, present, reports.present(text));
     if (pullPolicy === "Never") void this.#awaitPresence(claim, reference, signal);
     else {
       const what = `failed to pull and unpack image "${reference.name}"`;

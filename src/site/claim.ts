@@ -1,16 +1,15 @@
 /** Over SSH, farlet cannot see that its last site process has ended. So the next makes sure of that before it serves. */
 
-import { readlinkSync } from "node:fs";
 import { dirname } from "node:path";
 import { sleep } from "../async/time.ts";
 import { ignoringErrors } from "../data/errors.ts";
 import { readReplaceable, refreshFolder, writeFileDurable } from "../host/files.ts";
-import { bootId, identify, isAlive, type ProcessIdentity, signalProcess } from "../host/process-identity.ts";
+import { identify, isAlive, type ProcessIdentity, processSpace, signalProcess } from "../host/process-identity.ts";
 import { leaseMs } from "./ssh/lease.ts";
 
 interface Claim {
   version: 1;
-  /** The same for all processes that can signal each other. */
+  /** Its `processSpace`. */
   host: string;
   process: ProcessIdentity;
   /** Its own predecessor may still run. */
@@ -19,7 +18,7 @@ interface Claim {
 
 /** On a full disk the record stays as it was, and the next process waits where it need not. */
 export async function takeOver(path: string): Promise<void> {
-  const host = `${bootId()} ${readlinkSync("/proc/self/ns/pid")}`;
+  const host = processSpace();
   ignoringErrors(() => refreshFolder(dirname(path)));
   const last = readReplaceable<Claim>(path, 1);
   const own = { version: 1, host, process: identify(process.pid) as ProcessIdentity } as const;

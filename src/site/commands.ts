@@ -5,7 +5,14 @@ import { once } from "node:events";
 import { closeSync, openSync } from "node:fs";
 import { join } from "node:path";
 import { readIfExists, readTail, readVersioned, writeFileDurable } from "../host/files.ts";
-import { bootId, identify, isAlive, type ProcessIdentity, signalProcess } from "../host/process-identity.ts";
+import {
+  bootId,
+  identify,
+  isAlive,
+  type ProcessIdentity,
+  processSpace,
+  signalProcess,
+} from "../host/process-identity.ts";
 
 /** With its controller down, a client of Slurm's tries for about 20 s before it says so. */
 export const commandDeadlineMs = 60_000;
@@ -40,6 +47,8 @@ export function run(
 interface SubmissionRecord {
   version: 1;
   sbatch: ProcessIdentity | undefined;
+  /** Its `processSpace`. */
+  host?: string;
   /** In milliseconds. */
   at: number;
 }
@@ -72,7 +81,7 @@ export async function sbatch(
   const pid = child.pid as number;
   const deadline = setTimeout(() => signalProcess(-pid, "SIGKILL"), sbatchDeadlineMs);
   try {
-    const record: SubmissionRecord = { version: 1, sbatch: identify(pid), at: Date.now() };
+    const record: SubmissionRecord = { version: 1, sbatch: identify(pid), host: processSpace(), at: Date.now() };
     await writeFileDurable(files.record, JSON.stringify(record));
     child.stdin?.write("\n");
   } finally {
@@ -101,6 +110,8 @@ export function readSubmission(folder: string): { isRunning: boolean; stdout: st
   if (running && Date.now() - record.at > sbatchDeadlineMs) signalProcess(-running.pid, "SIGKILL");
   // One that another login host started cannot be seen from here.
   const mayRun =
-    record.sbatch !== undefined && record.sbatch.bootId !== bootId() && Date.now() - record.at < sbatchDeadlineMs;
+    record.sbatch !== undefined &&
+    (record.sbatch.bootId !== bootId() || (record.host ?? processSpace()) !== processSpace()) &&
+    Date.now() - record.at < sbatchDeadlineMs;
   return { isRunning: running !== undefined || mayRun, stdout: readIfExists(files.stdout) ?? "" };
 }

@@ -2,7 +2,7 @@ import { mkdirSync, readdirSync, rmSync, statSync, type StatsFs } from "node:fs"
 import { open, rm, stat, statfs } from "node:fs/promises";
 import { constants } from "node:os";
 import { dirname, join } from "node:path";
-import { readVersioned, refreshFolder } from "../host/files.ts";
+import { makeFolder, readVersioned, refreshFolder, writeFileDurable } from "../host/files.ts";
 
 export function list(folder: string): { name: string; isFolder: boolean }[] {
   return readdirSync(folder, { withFileTypes: true }).map((one) => ({ name: one.name, isFolder: one.isDirectory() }));
@@ -16,6 +16,12 @@ export function removeFile(path: string): void {
 export function readRecord(path: string, version: number): unknown {
   refreshFolder(dirname(path));
   return readVersioned(path, version);
+}
+
+/** Makes the file's private folder too, but none above that. */
+export function writeInOwnFolder(path: string, text: string): Promise<void> {
+  makeFolder(dirname(dirname(path)), dirname(path), 0o700);
+  return writeFileDurable(path, text);
 }
 
 /** Makes a folder and those above it. Gives whether it is this user's, and no other may write to it. */

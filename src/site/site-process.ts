@@ -12,6 +12,7 @@ import { awaitFolder } from "../host/mounts.ts";
 import type { Images } from "../images/image-folder.ts";
 import { silentLogger } from "../telemetry/log.ts";
 import { commandDeadlineMs, sbatchDeadlineMs } from "./commands.ts";
+import type { ServedPods } from "./pods/served-pods.ts";
 import { type Call, type Site, type SiteContext, SiteError, siteOf } from "./site.ts";
 import { spawnSite } from "./spawn.ts";
 import { farProcess } from "./ssh/far-process.ts";
@@ -35,7 +36,7 @@ const parallelCalls = 32;
 const usualMs = 15_000;
 const wholeTreeMs = 6 * 3_600_000;
 /** The calls that wait for no turn, with their deadlines. */
-const ownDeadlinesMs: Partial<Record<keyof Site | keyof Images, number>> = {
+const ownDeadlinesMs: Partial<Record<keyof Site | keyof Images | keyof ServedPods, number>> = {
   // A backend's check has ten seconds.
   readTailAtOnce: 8000,
   run: commandDeadlineMs + usualMs,
@@ -50,6 +51,8 @@ const ownDeadlinesMs: Partial<Record<keyof Site | keyof Images, number>> = {
   takeImage: wholeTreeMs,
   receiveLayer: 120_000,
   // Their callers have deadlines.
+  call: wholeTreeMs,
+  news: wholeTreeMs,
   launchHub: wholeTreeMs,
   tryContainer: wholeTreeMs,
   tryPodNetwork: wholeTreeMs,
@@ -187,7 +190,7 @@ export function startSite(options: SiteOptions): Site {
   return siteOf(
     (call) => served.call(call),
     (...request) => served.readLog(...request),
-    link && ((place, signal) => link.open(place, signal)),
+    link && { dial: (place, signal) => link.open(place, signal), way: link.way },
   );
 }
 

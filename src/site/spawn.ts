@@ -2,6 +2,9 @@ import type { Socket } from "node:net";
 import type { Readable } from "node:stream";
 import { spawnGuarded } from "../host/guarded-process.ts";
 
+/** These halve the idle heap and the threads of a supervisor, which every pod pays for, and of farlet's other processes. */
+export const nodeFlags = ["--max-semi-space-size=1", "--v8-pool-size=1"];
+
 interface SiteChild {
   socket: Socket;
   stderr: Readable;
@@ -13,7 +16,7 @@ interface SiteChild {
 /** Starts a site's process on this host. One that hangs would never see the end of its input, so it has a guard. */
 export function spawnSite(bundle: string, args: string[] = []): SiteChild {
   const env = { ...process.env, NODE_OPTIONS: undefined };
-  const argv = ["--max-semi-space-size=1", "--v8-pool-size=1", bundle, ...args];
+  const argv = [...nodeFlags, bundle, ...args];
   const child = spawnGuarded(process.execPath, argv, { env, cwd: "/", duplex: true, output: "pipe" });
   const { socket, stderr } = child;
   if (!socket || !stderr) throw new Error("cannot start a process");

@@ -17,9 +17,12 @@ export function classOf({ metadata, spec }: PersistentVolumeClaim): string | und
 }
 
 export function whyRefused(
-  { spec = {} }: PersistentVolumeClaim,
+  { metadata, spec = {} }: PersistentVolumeClaim,
   { parameters = {} }: StorageClass,
+  namespaces?: readonly string[],
 ): string | undefined {
+  if (namespaces && !namespaces.includes(metadata?.namespace ?? ""))
+    return "this class does not serve the claim's namespace";
   if (spec.volumeMode === "Block") return "volumeMode Block is not supported: a volume of this class is a folder";
   if (spec.dataSource || spec.dataSourceRef)
     return "a data source is not supported: a volume of this class starts empty";

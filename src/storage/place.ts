@@ -1,11 +1,30 @@
-import { type Config, isFar, type ProviderConfig, type StorageConfig } from "../config/config.ts";
+import { join } from "node:path";
+import { type Config, isFar, type ProviderConfig, siteStorageOf, type StorageConfig } from "../config/config.ts";
 import { sshOf, type SshOptions } from "../site/ssh/options.ts";
 
-/** How the volumes' site is reached, unless it is this host. */
-export function sshOfStorage({ storage, providers, baseDir }: Config): SshOptions | undefined {
-  return sshOf(providers.find(({ node }) => node === storage?.at)?.options, baseDir);
+/** A StorageClass, and where its folders lie. */
+export interface StoragePlace extends StorageConfig {
+  /** Set at a site, whose entry's pods alone mount the volumes. */
+  entry?: ProviderConfig;
+  ssh?: SshOptions;
+  /** Has the record of where the folder was last seen. */
+  stateDir: string;
 }
 
-export function sharesSite(entry: ProviderConfig, storage: StorageConfig | undefined): boolean {
-  return storage?.at === (isFar(entry) ? entry.node : undefined);
+export function storagePlaces({ storage, providers, baseDir, stateDir }: Config): StoragePlace[] {
+  const atSites = providers.flatMap((entry) => {
+    const [own, ssh] = [siteStorageOf(entry), sshOf(entry.options, baseDir)];
+    return own ? { ...own, entry, ssh, stateDir: join(stateDir, "providers", entry.node) } : [];
+  });
+  return storage ? [{ ...storage, stateDir }, ...atSites] : atSites;
+}
+
+/** The one whose volumes the entry's pods can mount. */
+export function placeFor<Place extends StoragePlace>(entry: ProviderConfig, places: Place[]): Place | undefined {
+  return places.find((place) => place.entry === (isFar(entry) ? entry : undefined));
+}
+
+/** Of a check. */
+export function subjectOf({ entry }: StoragePlace, subject: string): string {
+  return entry ? `${entry.node}: ${subject}` : subject;
 }

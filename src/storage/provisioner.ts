@@ -24,11 +24,20 @@ import {
 const fileSystemDeadlineMs = 60_000;
 const removalDeadlineMs = 6 * 3_600_000;
 
+export interface ProvisionerServices {
+  client: KubeClient;
+  log: Logger;
+  site: Site;
+  /** Those whose claims it serves. Default: all. */
+  namespaces?: string[];
+}
+
 /** Gives claims their folders and volumes, and takes them back. All work is keyed by the volume's name. */
 export class Provisioner {
   readonly #client: KubeClient;
   readonly #log: Logger;
   readonly #site: Site;
+  readonly #namespaces: string[] | undefined;
   readonly #folders: VolumeRoot;
   readonly #pending: Set<string>;
   readonly #waiting = new Map<string, PersistentVolumeClaim>();
@@ -38,8 +47,9 @@ export class Provisioner {
   readonly #queue: WorkQueue<string>;
 
   /** `pending` must have been read before this call, so that the first list has the claim of each that still has one. */
-  constructor(client: KubeClient, log: Logger, site: Site, folders: VolumeRoot, pending: readonly string[]) {
+  constructor({ client, log, site, namespaces }: ProvisionerServices, folders: VolumeRoot, pending: readonly string[]) {
     this.#site = site;
+    this.#namespaces = namespaces;
     this.#client = client;
     this.#log = log;
     this.#folders = folders;
@@ -109,7 +119,7 @@ export class Provisioner {
 
   async #provision(claim: PersistentVolumeClaim, signal: AbortSignal): Promise<void> {
     const storageClass = await this.#client.get(storageClasses, { name: classOf(claim) ?? "" }, { signal });
-    const refusal = whyRefused(claim, storageClass);
+    const refusal = whyRefused(claim, storageClass, this.#namespaces);
     if (refusal) return this.#event(persistentVolumeClaims, claim, "Warning", "ProvisioningFailed", refusal);
 
     const name = volumeNameOf(claim);

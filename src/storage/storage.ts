@@ -5,19 +5,13 @@ import { sameJson } from "../kube/api/equality.ts";
 import { managedByFarlet } from "../kube/api/owners.ts";
 import { storageClasses } from "../kube/api/resources.ts";
 import type { StorageClass } from "../kube/api/types.ts";
-import type { KubeClient } from "../kube/client/client.ts";
 import { ObjectReconciler } from "../kube/runtime/object-reconciler.ts";
-import type { Site } from "../site/site.ts";
 import type { VolumeRoot } from "../site/volume-folders.ts";
-import type { Logger } from "../telemetry/log.ts";
 import { provisionerName, storageLabel } from "./decisions.ts";
 import { findFolders } from "./find-folders.ts";
-import { Provisioner } from "./provisioner.ts";
+import { Provisioner, type ProvisionerServices } from "./provisioner.ts";
 
-interface Services {
-  site: Site;
-  client: KubeClient;
-  log: Logger;
+interface Services extends ProvisionerServices {
   clusterId: string;
   stateDir: string;
   signal: AbortSignal;
@@ -81,10 +75,10 @@ export class Storage {
 
   /** Makes and removes volumes until the signal aborts. One process at a time may. */
   async provision(signal: AbortSignal): Promise<void> {
-    const { client, log, site } = this.#services;
+    const { site } = this.#services;
     // What a crash has left pending in a folder that is away now is seen to at the next start.
     const pending = await withDeadline(60_000, signal, () => site.pendingVolumes(this.#folders)).catch(() => []);
-    await new Provisioner(client, log, site, this.#folders, pending).run(signal);
+    await new Provisioner(this.#services, this.#folders, pending).run(signal);
   }
 
   async #keepClass(stored: StorageClass | undefined, signal: AbortSignal): Promise<void> {

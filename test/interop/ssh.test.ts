@@ -14,11 +14,11 @@ import { missingForFarHost } from "../support/far-host.ts";
 import { runFarlet } from "../support/farlet.ts";
 import { callApi, curlImage, webServer, webService } from "../support/pod-network.ts";
 import { condition, firstContainer } from "../support/pods.ts";
-import { makeKey, siteHome, useSshSite } from "../support/ssh-site.ts";
+import { killOn, makeKey, siteHome, useSshSite } from "../support/ssh-site.ts";
 
 describe.skipIf(missingForFarHost() && !process.env.CI)("over SSH", () => {
   const className = uniqueName("site");
-  const node = useSshSite({}, (at) => ({ storage: { at, className, path: `${siteHome}/volumes` } }));
+  const node = useSshSite({ storage: { className, path: `${siteHome}/volumes` } });
   let client: Pod;
   const run = async (script: string) => {
     const { stdout, stderr } = await node.pods.tryKubectl(["exec", "client", "--", "sh", "-c", script]);
@@ -100,7 +100,7 @@ describe.skipIf(missingForFarHost() && !process.env.CI)("over SSH", () => {
     const [id, { status }] = [await node.jobOf("ends"), await node.pods.ready("ends")];
     relay.isDown = true;
     relay.cut();
-    await eventually(complaints).toContain("cannot reach site over SSH");
+    await eventually(complaints).toContain("cannot reach me@site over SSH");
     await eventually(() => node.slurm.stateOf(id)).toMatch(/COMPLETED|FAILED/);
     relay.isDown = false;
     const pod = await node.pods.phase("ends", "Failed");
@@ -110,11 +110,11 @@ describe.skipIf(missingForFarHost() && !process.env.CI)("over SSH", () => {
   });
 
   test("pods go on when all the user's processes on the login host are killed, and when another host answers", async () => {
-    const { relay, login, login2, killAllOn } = node.slurm;
-    killAllOn(login);
+    const { relay, login, login2 } = node.slurm;
+    expect(killOn(login)).toBeGreaterThan(0);
     await works();
     relay.to = { host: login2.address, port: 22 };
-    killAllOn(login);
+    expect(killOn(login)).toBeGreaterThan(0);
     await works();
     expect(await outputOf(node, "after", "echo runs")).toBe("runs\n");
     expect(firstContainer(await node.pods.get("web"))?.restartCount).toBe(0);

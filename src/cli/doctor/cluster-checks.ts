@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { flagForReplaced, heartbeatMsOf } from "../../app/controller-host.ts";
 import { rightsOf } from "../../app/rights.ts";
-import type { Config, StorageConfig } from "../../config/config.ts";
+import type { Config } from "../../config/config.ts";
 import { ignoreForbidden } from "../../kube/api/errors.ts";
 import { storageClasses } from "../../kube/api/resources.ts";
 import { KubeClient } from "../../kube/client/client.ts";
@@ -12,7 +12,7 @@ import { missingRights, right, someOf } from "../../kube/client/rights.ts";
 import type { Check, Finding } from "../../sdk/provider.ts";
 import { withSite } from "../../site/site-process.ts";
 import { provisionerName } from "../../storage/decisions.ts";
-import { sshOfStorage } from "../../storage/place.ts";
+import { type StoragePlace, storagePlaces, subjectOf } from "../../storage/place.ts";
 import { takenClassAdvice } from "../../storage/storage.ts";
 import { silentLogger } from "../../telemetry/log.ts";
 import { definitionsFor } from "../manifests/installation.ts";
@@ -44,7 +44,7 @@ export class ClusterChecks {
 
   checks(): Check[] {
     const config = this.#config;
-    const { storage } = config;
+
     const notes = config.controllers.map(({ controller, options }): Check => {
       const warning = [
         controller.warning?.(options, heartbeatMsOf(config)),
@@ -61,7 +61,9 @@ export class ClusterChecks {
     return [
       this.#withClient("rights", (client, signal) => this.#rights(client, signal)),
       this.#withClient("custom resources", (client, signal) => this.#kinds(client, signal)),
-      ...(storage ? [this.#withClient("StorageClass", (client, signal) => this.#class(storage, client, signal))] : []),
+      ...storagePlaces(config).map((place) =>
+        this.#withClient(subjectOf(place, "StorageClass"), (client, signal) => this.#class(place, client, signal)),
+      ),
       ...notes,
       ...config.controllers.flatMap((entry) => this.#ofController(entry)),
     ];
@@ -134,13 +136,17 @@ export class ClusterChecks {
     );
   }
 
-  async #class({ className: name, path }: StorageConfig, client: KubeClient, signal: AbortSignal): Promise<Finding> {
+  async #class(
+    { className: name, path, ssh }: StoragePlace,
+    client: KubeClient,
+    signal: AbortSignal,
+  ): Promise<Finding> {
     const mayRead = (await missingRights(client, [right(storageClasses, "get")], signal)).length === 0;
     if (!mayRead || !this.identity) return { skipped: "it needs the rights" };
     const stored = await client.find(storageClasses, { name }, { signal });
     if (!stored) return `farlet will make ${name}`;
     const root = join(path, this.identity.id);
-    const id = await withSite(path, signal, (site) => site.volumeRootId(root), sshOfStorage(this.#config));
+    const id = await withSite(path, signal, (site) => site.volumeRootId(root), ssh);
     if (id && stored.provisioner === provisionerName(id)) return `${name} has its volumes in ${path}`;
     throw new Error(`the class ${name} belongs to ${stored.provisioner}, and not to ${path}: ${takenClassAdvice}`);
   }

@@ -1,6 +1,6 @@
 import { requireDescriptors } from "../../app/room-for-nodes.ts";
 import { whyStateIsAway } from "../../app/state-place.ts";
-import type { Config, ProviderConfig, StorageConfig } from "../../config/config.ts";
+import type { Config, ProviderConfig } from "../../config/config.ts";
 import { messageOf } from "../../data/errors.ts";
 import { isPortFree, requireFreePort } from "../../host/free-port.ts";
 import { requireWritable } from "../../host/writable-folder.ts";
@@ -10,7 +10,7 @@ import { simulated } from "../../providers/simulated/provider.ts";
 import type { Check, Finding } from "../../sdk/provider.ts";
 import { withSite } from "../../site/site-process.ts";
 import { whyStorageIsAway } from "../../storage/find-folders.ts";
-import { sshOfStorage } from "../../storage/place.ts";
+import { type StoragePlace, storagePlaces, subjectOf } from "../../storage/place.ts";
 import type { ClusterChecks } from "./cluster-checks.ts";
 
 const needsAddress = { skipped: "this host's address is found by way of the API server" };
@@ -26,7 +26,7 @@ export function hostChecks(
   cluster: Pick<ClusterChecks, "address" | "identity" | "client">,
   isRunning: boolean,
 ): Check[] {
-  const { stateDir, kubelet, storage, monitoring, admission } = config;
+  const { stateDir, kubelet, monitoring, admission } = config;
   const kubeletHost = (): string | undefined => kubelet.listenAddress ?? cluster.address;
 
   const nodes = config.providers.reduce((sum, entry) => sum + leastNodes(entry), 0);
@@ -57,18 +57,18 @@ export function hostChecks(
     return found;
   }
 
-  function volumes({ path, className }: StorageConfig, signal: AbortSignal): Promise<Finding> {
+  function volumes({ ssh, ...place }: StoragePlace, signal: AbortSignal): Promise<Finding> {
     const { client, identity } = cluster;
     return withSite(
-      path,
+      place.path,
       signal,
       async (site) => {
-        const where = client && identity && { site, path, className, stateDir, clusterId: identity.id, client, signal };
+        const where = client && identity && { ...place, site, clusterId: identity.id, client, signal };
         const away = where && (await whyStorageIsAway(where).catch(ignoreForbidden));
         if (away) throw new Error(away);
-        return site.requireWritable(path, "storage.path");
+        return site.requireWritable(place.path, "storage.path");
       },
-      sshOfStorage(config),
+      ssh,
     );
   }
 
@@ -81,7 +81,10 @@ export function hostChecks(
     { subject: "state folder", run: state },
     { subject: "kubelet ports", run: ports },
     { subject: "open files", run: () => requireDescriptors(nodes) },
-    storage && { subject: "storage", run: (signal: AbortSignal) => volumes(storage, signal) },
+    ...storagePlaces(config).map((place) => ({
+      subject: subjectOf(place, "storage"),
+      run: (signal: AbortSignal) => volumes(place, signal),
+    })),
     admission && {
       subject: "webhook port",
       run: () => (admission.port ? webhooks(admission.port) : "any free one is taken"),

@@ -2,9 +2,6 @@ import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import type { Site } from "../../site/site.ts";
 
-/** These halve the supervisor's idle heap and its threads, which every pod pays for. */
-export const nodeFlags = ["--max-semi-space-size=1", "--v8-pool-size=1"];
-
 /**
  * Gives a function that copies a program into `folder` under its hash, so that an upgrade changes nothing under a
  * running pod. Call it only when a pod needs it: an upgraded farlet must start on a full disk.

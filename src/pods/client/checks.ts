@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { imageTools } from "../../host/helpers/pins.ts";
 import type { Check, CheckContext, Finding } from "../../sdk/provider.ts";
 import type { Site } from "../../site/site.ts";
+import { sharedMemory } from "../protocol/memory-folder.ts";
 import { programAt } from "./options.ts";
 
 /** Lends a site for one check. */
@@ -61,4 +62,19 @@ export function apptainerChecks(
     { subject: "FUSE", run: (signal) => atSite(signal, (site) => site.tryFuse()) },
     { subject: "container", run: container },
   ];
+}
+
+/** It comes first, since it brings farlet's programs to the site. */
+export function sshChecks({ options }: CheckContext<{ ssh?: string }>, atSite: AtSite): Check[] {
+  const login = async (site: Site): Promise<Finding> =>
+    `logged in as ${(await site.account()).user}, and farlet's programs run there`;
+  return options.ssh ? [{ subject: "ssh", run: (signal) => atSite(signal, login), minutes: 60 }] : [];
+}
+
+export function secretsCheck(atSite: AtSite): Check {
+  async function run(signal: AbortSignal): Promise<Finding> {
+    const cause = await atSite(signal, (site) => site.whyNotForSecrets(sharedMemory));
+    return cause ? { warning: `are kept on disk, since ${cause}` } : `are kept in memory, in ${sharedMemory}`;
+  }
+  return { subject: "Secrets", run };
 }

@@ -1,20 +1,17 @@
-import { basename } from "node:path";
 import type { Duplex } from "node:stream";
-import { withDeadline } from "../../async/time.ts";
-import { dialPod } from "../../host/dial.ts";
-import { lockHolder } from "../../host/lock.ts";
+import { messageOf } from "../../data/errors.ts";
+import { dialLoopback } from "../../host/dial.ts";
 import type { Pod } from "../../kube/api/types.ts";
-import { recordedFacts, type Backend, type ProviderContext } from "../../sdk/provider.ts";
+import { recordedFacts, type Backend, type ProviderContext, type Workload } from "../../sdk/provider.ts";
+import type { Pods } from "../../site/pods/host-pods.ts";
+import { podFolderIn } from "../../site/pods/pod-store.ts";
+import type { NewsHooks } from "../../site/pods/served-pods.ts";
 import type { Site } from "../../site/site.ts";
-import { memoryPath, sharedMemory, sweepMemory } from "../protocol/memory-folder.ts";
-import { supervisorLock } from "../protocol/pod-folder.ts";
-import { readFromMemory, withSecrets } from "../protocol/secret-spec.ts";
+import { channelSocket } from "../protocol/pod-folder.ts";
 import { EvictionManager, type EvictionHost } from "./eviction/eviction-manager.ts";
 import type { EvictionOptions } from "./eviction/thresholds.ts";
-import type { SupervisorLink } from "./local-link.ts";
-import type { PodNetwork } from "./network/pod-network.ts";
-import { applyPrivately, memoryOf } from "./pod-memory.ts";
-import { PodStore } from "./pod-store.ts";
+import { apiCallFailed, carryApiCall } from "./host-network/api-route.ts";
+import type { HubPlace, PodNetwork } from "./network/pod-network.ts";
 import { openStream } from "./remote/remote-streams.ts";
 import type { RuntimePlanner } from "./runtimes/planner.ts";
 import { channelStreams, logInstance } from "./supervised-streams.ts";
@@ -24,58 +21,63 @@ export interface SupervisedOptions {
   site: Site;
   /** Holds a folder for each pod. */
   folder: string;
-  link: SupervisorLink;
+  pods(hooks: NewsHooks): Pods;
   runtime: RuntimePlanner;
   network?: PodNetwork;
+  /** Default: this host. */
+  hub?: HubPlace;
   settings: SupervisorSettings;
   pressure: Pick<EvictionHost, "observe" | "announce">;
+  /** Repeats a step of the start while the site does not answer. */
+  patiently<T>(this: void, step: () => Promise<T>): Promise<T>;
 }
 
-/** A backend whose pods run under supervisors. */
+function workloadOf({ uid, namespace, name }: Workload): Workload {
+  return { uid, namespace, name };
+}
+
+/** A backend whose pods run under supervisors on one host. */
 export async function supervisedBackend(
   context: ProviderContext<EvictionOptions>,
   options: SupervisedOptions,
-): Promise<Backend & Required<Pick<Backend, "stats">>> {
-  const { site, link, runtime, settings } = options;
-  const open: SupervisorLink["open"] = (folder) => {
-    const uid = basename(folder.path);
-    // A supervisor that was told to go has freed the pod's memory, and the next waits for its Secrets.
-    if (!readFromMemory(uid) && store.spec(uid)?.inMemory) context.resync(uid);
-    return link.open(folder);
-  };
-  const store: PodStore = new PodStore(
-    options.folder,
-    { ...link, open },
-    {
-      ...context,
-      site,
-      backsOff: runtime.backsOff,
-      report: (uid, facts): void => context.report(uid, evictions.amend(uid, facts)),
-    },
-  );
-  const uids = store.list().map(({ uid }) => uid);
-  options.network?.start(
-    uids.map((uid) => store.spec(uid)),
-    { of: (uid) => store.folderOf(uid).path },
-  );
-  await runtime.retain?.(uids);
-  await sweepMemory(sharedMemory, options.folder);
+): Promise<Backend & Required<Pick<Backend, "stats" | "check">>> {
+  const { site, runtime, settings, patiently } = options;
+  const folderOf = (uid: string): ReturnType<typeof podFolderIn> => podFolderIn(options.folder, uid);
+  const pods = options.pods({
+    report: (uid, facts) => context.report(uid, evictions.amend(uid, facts)),
+    resync: context.resync,
+    event: context.event,
+    backsOff: (uid, container) => runtime.backsOff?.(uid, container),
+    apiCallWaits: (uid) => void carryCall(uid),
+  });
 
-  async function supervisorOf(pod: Pod): Promise<Duplex> {
+  async function connect(uid: string, signal: AbortSignal): Promise<Duplex> {
     try {
-      return await link.connect(store.get(pod.metadata).folder);
+      const socket = await site.dial({ folder: folderOf(uid).path, name: channelSocket }, signal);
+      // A supervisor that ends its half has gone.
+      return Object.assign(socket, { allowHalfOpen: false });
     } catch (error) {
-      context.requireStateDir();
+      await pods.require();
       throw new Error("the pod is not running", { cause: error });
     }
   }
 
+  async function carryCall(uid: string): Promise<void> {
+    const { signal } = context;
+    try {
+      if (runtime.apiServer) await carryApiCall(await connect(uid, signal), runtime.apiServer, signal);
+    } catch (error) {
+      if (!signal.aborted) context.event(uid, apiCallFailed(messageOf(error)));
+    }
+  }
+
+  const supervisorOf = ({ metadata }: Pod, signal: AbortSignal): Promise<Duplex> => connect(metadata.uid, signal);
   const streams = channelStreams(supervisorOf);
 
-  async function memoryInUse(pods: Pod[]): Promise<Map<string, number>> {
+  async function memoryInUse(running: Pod[]): Promise<Map<string, number>> {
     const held = new Map<string, number>();
-    for (const [uid, containers] of Object.entries((await streams.stats(context.node, pods, context.signal)).pods)) {
-      const inFiles = (await site.diskUsage(memoryPath(sharedMemory, uid))).bytes;
+    for (const [uid, containers] of Object.entries((await streams.stats(context.node, running, context.signal)).pods)) {
+      const inFiles = await pods.bytesInMemory(uid);
       held.set(
         uid,
         Object.values(containers).reduce((sum, { workingSetBytes }) => sum + workingSetBytes, inFiles),
@@ -88,62 +90,57 @@ export async function supervisedBackend(
     ...options.pressure,
     site,
     folder: options.folder,
-    folderOf: ({ metadata }) => store.folderOf(metadata.uid),
+    folderOf: ({ metadata }) => folderOf(metadata.uid),
     connect: supervisorOf,
-    lacksSupervisor({ metadata }): boolean {
-      try {
-        return !lockHolder(store.folderOf(metadata.uid).path, supervisorLock);
-      } catch {
-        return false;
-      }
-    },
+    lacksSupervisor: ({ metadata }) => pods.lacksSupervisor?.(metadata.uid) === true,
     memoryOf: memoryInUse,
     removeUnusedImages: () => runtime.removeUnusedImages?.(),
   });
+  const specs = await patiently(() => pods.survey());
+  options.network?.start([...specs.values()], { of: (uid) => folderOf(uid).path }, options.hub);
+  await patiently(async () => runtime.retain?.([...specs.keys()]));
   await evictions.start();
 
   return {
     supports: runtime.supports,
     resizes: runtime.supports.includes("cpuLimits") && runtime.supports.includes("memoryLimits"),
     async ensure(pod, resolvers): Promise<void> {
-      store.require();
-      const supervised = store.get(pod.metadata);
-      if (!(await evictions.admit(pod, supervised.exists))) return;
+      const workload = workloadOf(pod.metadata);
+      if (!(await evictions.admit(pod, await pods.exists(workload)))) return;
       // A running pod is followed even while what it refers to cannot be read.
-      const attended = supervised.exists ? supervised.attend() : undefined;
-      for (const event of supervised.takeUntoldEvents()) context.event(pod.metadata.uid, event);
-      const stored = store.spec(pod.metadata.uid);
-      const previous = stored && withSecrets(stored);
+      const { exists, previous } = await pods.follow(workload);
       // A pod keeps the runtime that it began with, whatever the configuration says now.
-      if (previous && previous.runtime.type !== runtime.spec.type) return attended;
-      const plan = await runtime.plan(pod, resolvers, previous);
-      const spec = await supervisorSpec(pod, { ...settings, runtime: runtime.spec }, plan, attended !== undefined);
-      resolvers.signal.throwIfAborted();
-      const resume = previous?.resume ?? supervised.lost ?? recordedFacts(pod).containers;
-      await applyPrivately(supervised, { ...spec, resume }, previous);
-      await withDeadline(Infinity, resolvers.signal, () => attended);
+      if (!previous || previous.runtime.type === runtime.spec.type) {
+        const plan = await runtime.plan(pod, resolvers, previous, settings.podIP);
+        const spec = await supervisorSpec(pod, { ...settings, runtime: runtime.spec }, plan, exists);
+        resolvers.signal.throwIfAborted();
+        const kept = previous && { resume: previous.resume, inMemory: previous.inMemory };
+        await pods.apply(spec, kept, recordedFacts(pod).containers);
+      }
+      if (exists) await pods.heard(workload, resolvers.signal);
     },
     async stop(workload, stopOptions): Promise<void> {
       if (stopOptions.pod) await evictions.follow(stopOptions.pod);
       await options.network?.drain(workload.uid, stopOptions);
-      await store.get(workload).stop(stopOptions);
-      await memoryOf(store.get(workload)).remove();
+      await pods.stop(workloadOf(workload), stopOptions.gracePeriodSeconds, stopOptions.signal);
       evictions.stopped(workload.uid);
       await runtime.release?.(workload.uid);
     },
     async remove(workload): Promise<void> {
-      context.requireStateDir();
+      await pods.require();
       await runtime.release?.(workload.uid);
-      await store.remove(workload);
+      await pods.remove(workloadOf(workload));
       evictions.forget(workload.uid);
     },
-    list: () => store.list(),
+    list: () => pods.list(),
+    check: () => pods.require(),
     // Logs are read from the pod's folder, so they need no supervisor and outlive it.
     logs: (pod, container, logOptions) =>
-      site.readLog(store.get(pod.metadata).folder.logs(container), logInstance(pod, container, logOptions), logOptions),
+      site.readLog(folderOf(pod.metadata.uid).logs(container), logInstance(pod, container, logOptions), logOptions),
     async portForward(pod, port, signal): Promise<Duplex> {
-      if (!store.spec(pod.metadata.uid)?.network) return dialPod(port, signal);
-      return openStream(await supervisorOf(pod), { type: "portForward", port }, signal);
+      if (!(await pods.hasOwnNetwork(pod.metadata.uid)))
+        return dialLoopback((host) => site.dial({ host, port }, signal));
+      return openStream(await supervisorOf(pod, signal), { type: "portForward", port }, signal);
     },
     ...streams,
   };

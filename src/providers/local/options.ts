@@ -1,8 +1,21 @@
 import { z } from "zod";
-import { hostThresholdKeys, supervisedOptions, transitionPeriodOption, usualPath } from "../../exports/pods.ts";
+import {
+  checkSshKeys,
+  hostThresholdKeys,
+  sshKeys,
+  supervisedOptions,
+  transitionPeriodOption,
+  usualPath,
+} from "../../exports/pods.ts";
 import { resources } from "../../exports/sdk.ts";
 
-export const localOptions = supervisedOptions.extend({
+const keys = supervisedOptions.extend({
+  ...sshKeys,
+  workDir: z
+    .string()
+    .min(1)
+    .optional()
+    .describe("With `ssh`, the folder there for farlet's programs and its pods. Default: `~/.local/state/farlet`"),
   runtime: z
     .enum(["apptainer", "process"])
     .default("apptainer")
@@ -13,6 +26,16 @@ export const localOptions = supervisedOptions.extend({
   evictionHard: z.strictObject(hostThresholdKeys).prefault({}),
   evictionPressureTransitionPeriod: transitionPeriodOption,
   path: z.string().min(1).default(usualPath).describe("Under `process`, the `PATH` of a process whose pod sets none"),
+});
+
+export const localOptions = keys.superRefine((options, context) => {
+  checkSshKeys(options, context, { paths: ["workDir"], programs: ["apptainer"], mayBeInHome: true });
+  if (options.workDir !== undefined && options.ssh === undefined)
+    context.addIssue({
+      code: "custom",
+      path: ["workDir"],
+      message: "needs the key ssh; on this host, pods lie in stateDir",
+    });
 });
 
 export type LocalOptions = z.output<typeof localOptions>;

@@ -1,17 +1,12 @@
-import { accessSync, constants } from "node:fs";
+import { constants } from "node:fs";
 import { join } from "node:path";
 import {
   apptainerOptions,
   apptainerPlanner,
-  bundleInstaller,
   diskGauge,
-  inProcessSite,
-  localLink,
   networkRights,
   PodNetwork,
   processPlanner,
-  type RuntimePlanner,
-  type Site,
   supervisedBackend,
   supervisorSettings,
 } from "../../exports/pods.ts";
@@ -25,19 +20,8 @@ import {
   volumeRights,
 } from "../../exports/sdk.ts";
 import { localChecks } from "./checks.ts";
-import { observeHost } from "./host-gauge.ts";
-import { describeHost } from "./host-node.ts";
-import { hostUsage } from "./host-usage.ts";
+import { hostOf } from "./host.ts";
 import { localOptions, type LocalOptions } from "./options.ts";
-
-async function runtimeOf(
-  context: ProviderContext<LocalOptions>,
-  site: Site,
-  network: PodNetwork | undefined,
-): Promise<RuntimePlanner> {
-  if (!network) return processPlanner(context.options.path);
-  return apptainerPlanner(context, site, apptainerOptions(context, join(context.stateDir, "images"), network));
-}
 
 type Conditions = NonNullable<NodeDescription["conditions"]>;
 
@@ -51,7 +35,7 @@ function absenceOf({ requireStateDir }: ProviderContext<LocalOptions>): Conditio
   }
 }
 
-/** Runs pods on this host, each under a supervisor of its own. */
+/** Runs pods on this host or one that it reaches by SSH, each under a supervisor of its own. */
 export const local = defineProvider({
   type: "local",
   options: localOptions,
@@ -62,13 +46,17 @@ export const local = defineProvider({
   ],
   checks: localChecks,
   async start(context): Promise<Backend> {
-    const { stateDir } = context;
-    const { capacity } = context.options;
-    const site = inProcessSite(context);
+    const { capacity, path } = context.options;
+    const { folder, address, ...host } = await hostOf(context);
+    const { site, patiently } = host;
     const network = context.options.runtime === "process" ? undefined : new PodNetwork(context);
-    const runtime = await runtimeOf(context, site, network);
-    const host = describeHost(context.node, stateDir);
-    const node = { ...host, capacity: { ...host.capacity, ...capacity } };
+    const runtime = await patiently(async () =>
+      network
+        ? apptainerPlanner(context, site, apptainerOptions(context, join(folder, "images"), network))
+        : processPlanner(path, (await site.account()).uid),
+    );
+    const found = await patiently(() => site.describeHost(context.node, folder));
+    const node = { ...found, capacity: { ...found.capacity, ...capacity } };
     let pressures: Conditions = [];
     let absence: Conditions = [];
     const announce = (): void =>
@@ -77,17 +65,16 @@ export const local = defineProvider({
         conditions: [...pressures.filter(({ type }) => type !== absence[0]?.type), ...absence],
       });
     announce();
-    const observeDisk = diskGauge(site, stateDir);
+    const observeDisk = diskGauge(site, folder);
 
     const backend = await supervisedBackend(context, {
-      site,
-      folder: join(stateDir, "pods"),
-      link: localLink(bundleInstaller(site, stateDir)),
+      ...host,
+      folder: join(folder, "pods"),
       runtime,
       network,
-      settings: supervisorSettings(context.options, context.hostIP),
+      settings: supervisorSettings(context.options, address),
       pressure: {
-        observe: async () => ({ ...(await observeDisk()), ...observeHost() }),
+        observe: async () => ({ ...(await observeDisk()), ...(await site.observeHost().catch(() => ({}))) }),
         announce: (conditions) => {
           pressures = conditions;
           announce();
@@ -96,7 +83,7 @@ export const local = defineProvider({
     });
     return {
       ...backend,
-      stats: async (...request) => ({ ...(await backend.stats(...request)), node: hostUsage() }),
+      stats: async (...request) => ({ ...(await backend.stats(...request)), node: await site.hostUsage() }),
       instance: () => "exists",
       async check(signal): Promise<void> {
         const before = absence.length;
@@ -105,7 +92,8 @@ export const local = defineProvider({
         if (absence.length > before)
           context.log.warn({ error: absence[0]?.message }, "new pods wait for the state folder");
         if (absence.length > 0) return;
-        accessSync(stateDir, constants.W_OK);
+        await backend.check(signal);
+        await site.access(folder, constants.W_OK);
         await runtime.check?.(signal);
       },
     };

@@ -1,6 +1,14 @@
 import { dirname } from "node:path";
 import { resolvePath } from "../../exports/host.ts";
-import { apptainerChecks, type AtSite, networkChecks, type Site, sshOf, withSite } from "../../exports/pods.ts";
+import {
+  apptainerChecks,
+  type AtSite,
+  networkChecks,
+  type Site,
+  sshChecks,
+  sshOf,
+  withSite,
+} from "../../exports/pods.ts";
 import type { Check, CheckContext, Finding } from "../../exports/sdk.ts";
 import { findCommands } from "./commands.ts";
 import { lastSeen } from "./find-work-folder.ts";
@@ -60,12 +68,8 @@ export function slurmChecks(context: CheckContext<SlurmOptions>): Check[] {
     return warning ? { warning } : "it lies with the work folder, or on no disk of this host's own";
   }
 
-  async function login(site: Site): Promise<Finding> {
-    return `logged in as ${(await site.account()).user}, and farlet's programs run there`;
-  }
-
   return [
-    ...(ssh ? [{ subject: "ssh", run: (signal: AbortSignal) => atSite(signal, login), minutes: 60 }] : []),
+    ...sshChecks(context, atSite),
     { subject: "partitions", run: (signal) => atSite(signal, partitions) },
     { subject: "sbatch", run: (signal) => atSite(signal, submission) },
     { subject: "work folder", run: (signal) => atSite(signal, workFolder) },

@@ -80,9 +80,9 @@ export async function ensureJob(
   resolvers: PodContext,
   services: JobServices & Placement,
 ): Promise<void> {
-  const { context, controller, work, partition, rivals } = services;
+  const { context, controller, partition, rivals } = services;
   const { uid } = pod.metadata;
-  await work.prepare(member.node);
+
   await member.attend(recordedFacts(pod).containers);
   if (member.over) return;
   const options = optionsOf(pod, member, partition, services);

@@ -90,6 +90,7 @@ export class MemberPod implements Member {
       folder,
       spec,
       job: { announcement: work.announcementOf(uid), site: work.siteFacts, networkInterface, scratchDir, binDir },
+      apiServer: services.runtime.apiServer,
       signal: context.signal,
       changed: (before) => this.#supervisorChanged(before),
       event: (event) => context.event(uid, event),

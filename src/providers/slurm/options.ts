@@ -1,6 +1,12 @@
 import { homedir } from "node:os";
 import { z } from "zod";
-import { diskThresholdKeys, sshKeys, supervisedOptions, transitionPeriodOption } from "../../exports/pods.ts";
+import {
+  checkSshKeys,
+  diskThresholdKeys,
+  sshKeys,
+  supervisedOptions,
+  transitionPeriodOption,
+} from "../../exports/pods.ts";
 import { duration, parsedBy, quantity, resources } from "../../exports/sdk.ts";
 import { checkName, parseFlags, usuallyAllowed } from "./sbatch-options.ts";
 
@@ -90,15 +96,8 @@ const keys = supervisedOptions.extend({
     ),
 });
 
-export const slurmOptions = keys.superRefine((options, context) => {
-  const refuse = (key: string, message: string): void => context.addIssue({ code: "custom", path: [key], message });
-  if (options.ssh === undefined)
-    return options.sshConfig === undefined ? undefined : refuse("sshConfig", "needs the key ssh");
-  for (const key of ["workDir", "binDir", "nodejs", "apptainer"] as const) {
-    const [text = "/", mayBeName] = [options[key], key === "nodejs" || key === "apptainer"];
-    if (!text.startsWith("/") && (text.includes("/") || !mayBeName))
-      refuse(key, "is a path at the site, and must be absolute");
-  }
-});
+export const slurmOptions = keys.superRefine((options, context) =>
+  checkSshKeys(options, context, { paths: ["workDir", "binDir"], programs: ["nodejs", "apptainer"] }),
+);
 
 export type SlurmOptions = z.output<typeof slurmOptions>;

@@ -14,6 +14,7 @@ import {
   withSite,
 } from "../../exports/pods.ts";
 import {
+  allFinished,
   defineProvider,
   environmentRights,
   volumeRights,
@@ -67,7 +68,10 @@ function slurmBackend(
       if (!partition) throw new Error(`the node ${node} has no partition`);
       if (!(await evictions.admit(pod, allocations.pod(pod.metadata.uid) !== undefined))) return;
       const placed = { ...services, partition, rivals, outage: () => nodes.outage };
-      const member = await allocations.place(node, pod.metadata);
+      const forJob = !allocations.pod(pod.metadata.uid)?.allocation.id;
+      const [placing, preparing] = [allocations.place(node, pod.metadata), work.prepare(node, forJob)];
+      await allFinished<unknown>([placing, preparing]);
+      const member = await placing;
       await ensureJob(pod, member, resolvers, placed).finally(() => allocations.submitted());
     },
     async stop({ uid }, options): Promise<void> {

@@ -77,6 +77,7 @@ export class WorkFolder {
   readonly #site: Site;
   readonly #account: Account;
   readonly #script: () => Promise<string>;
+  #jobFiles: Promise<[environment: string, script: string]> | undefined;
 
   private constructor({ options, baseDir }: ProviderContext<SlurmOptions>, site: Site, owner: Owner, account: Account) {
     const { path } = owner;
@@ -150,18 +151,25 @@ export class WorkFolder {
     throw new Error(`the work folder ${this.path} is not there: mount it again, or if it was deleted, restart farlet`);
   }
 
-  /** Throws unless pods of that node can be given their folders now. */
-  async prepare(node: string): Promise<void> {
+  /** Throws unless pods of that node can be given their folders now. A job's files are installed while its pod is planned. */
+  async prepare(node: string, forJob: boolean): Promise<void> {
+    const making = this.#site.makeFolder(this.path, join(this.path, "pods", node), 0o700);
+    making.catch(() => {});
     await this.check();
-    await this.#site.makeFolder(this.path, join(this.path, "pods", node), 0o700);
+    await making;
+    if (forJob) (this.#jobFiles = this.#installJobFiles()).catch(() => {});
+  }
+
+  #installJobFiles(): Promise<[environment: string, script: string]> {
+    return Promise.all([
+      this.#site.installByHash(this.path, "job", "env", jobEnvironment(this.#account)),
+      this.#script(),
+    ]);
   }
 
   /** What follows a job's options on sbatch's command line. Nothing of farlet's own environment reaches the job. */
   async sbatchArguments(name: string, { path, errors }: PodFolder): Promise<string[]> {
-    const [environment, script] = await Promise.all([
-      this.#site.installByHash(this.path, "job", "env", jobEnvironment(this.#account)),
-      this.#script(),
-    ]);
+    const [environment, script] = await (this.#jobFiles ?? this.#installJobFiles());
     const own = [`--job-name=${name}`, `--chdir=${path}`, `--output=${errors}`, `--export-file=${environment}`];
     // With a file, sbatch first clears its own variables, so ALL is the file's. Without ALL, Slurm 26.05 drops those.
     return ["--parsable", "--no-requeue", "--export=ALL", ...own, script, path];

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { shortHash } from "../../data/hash.ts";
 import { shellQuote } from "../../host/shell-quote.ts";
 import type { Logger } from "../../telemetry/log.ts";
+import { nodeFlags } from "../spawn.ts";
 import { type Kit, oldestGlibc, type Part } from "./kit.ts";
 import type { RemoteShell } from "./shell.ts";
 
@@ -45,13 +46,14 @@ export interface Installation {
 }
 
 /** Resolves with the kit's folder, once the far end has greeted. */
-export async function startFarEnd({ shell, kit, workDir, log, answered }: Installation): Promise<string> {
-  const about = await shell.run("uname -sm; id -u; getconf GNU_LIBC_VERSION 2>/dev/null || true");
+export async function startFarEnd({ shell, kit, workDir: given, log, answered }: Installation): Promise<string> {
+  const about = await shell.run('uname -sm; id -u; echo "$HOME"; getconf GNU_LIBC_VERSION 2>/dev/null || true');
   answered();
-  const [system = "", uid = "", libc = ""] = about.split("\n");
+  const [system = "", uid = "", home = "", libc = ""] = about.split("\n");
   const unfit = whyUnfit(system, libc, process.arch);
   if (unfit) throw new Error(unfit);
 
+  const workDir = given.replace(/^~(?=\/)/, () => home);
   const folder = join(workDir, `kit-${Number(uid)}`);
   const enter = `umask 077; cd ${shellQuote(folder)}`;
   // To the site's process it is a cache of programs.
@@ -78,8 +80,6 @@ ${kit.parts.map((part) => `${isWhole(part)} || echo ${part.name} "$(stat -c %s $
     shellQuote(join(folder, name)),
   );
   const environment = `unset NODE_OPTIONS; export FARLET_CACHE_DIR=${shellQuote(join(folder, view))}`;
-  await shell.send(
-    `cd /; ${environment}; exec ${nodejs} --max-semi-space-size=1 --v8-pool-size=1 ${link} ${site} ${shell.mark}`,
-  );
+  await shell.send(`cd /; ${environment}; exec ${nodejs} ${nodeFlags.join(" ")} ${link} ${site} ${shell.mark}`);
   return folder;
 }

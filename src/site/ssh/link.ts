@@ -59,6 +59,10 @@ export class SshLink {
     return link;
   }
 
+  get way(): string {
+    return JSON.stringify([this.#options.destination, this.#options.config]);
+  }
+
   /** Waits for a first attempt, and for one after a loss. Once that has failed, it throws at once until one works. */
   async connected(): Promise<Connection> {
     const failed = this.#failed;

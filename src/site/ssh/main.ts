@@ -10,12 +10,13 @@ import { messageOf } from "../../data/errors.ts";
 import { dialPlace } from "../../host/dial.ts";
 import { spawnSite } from "../spawn.ts";
 import { serveFarlet } from "../wire.ts";
+import { joinDatagrams } from "./datagrams.ts";
 import { holdLease } from "./lease.ts";
 import type { Target } from "./target.ts";
 
 const [, , siteBundle = "", greeting = ""] = process.argv;
 
-async function reach(target: Target, signal: AbortSignal): Promise<Socket> {
+async function reach(target: Exclude<Target, { udp: number }>, signal: AbortSignal): Promise<Socket> {
   if (!("claim" in target)) return dialPlace(target, signal);
   const { socket, stderr, kill } = spawnSite(siteBundle, target.claim ? [target.claim] : []);
   stderr.on("data", (chunk: Buffer) => process.stderr.write(chunk));
@@ -30,6 +31,7 @@ process.stdout.write(`\n${greeting} 0\n`);
 void once(process.stdin, "readable").then(() =>
   serveFarlet(async (stream, headers, signal) => {
     const target = JSON.parse(decodeURIComponent(String(headers["target"]))) as Target;
+    if ("udp" in target) return (stream.respond(), joinDatagrams(stream, target.udp, signal));
     const socket = await reach(target, signal).catch((error: unknown) => {
       stream.resume().respond({ failure: encodeURIComponent(messageOf(error)) }, { endStream: true });
     });

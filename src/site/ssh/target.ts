@@ -5,8 +5,13 @@ import type { Place } from "../../host/dial.ts";
 import { SiteError } from "../site.ts";
 import { cancel } from "../wire.ts";
 
-/** A socket at the site, or a new site process. `claim` is the path of its record, and empty for one that only looks. */
-export type Target = Place | { claim: string };
+export type Target =
+  /** With `atOnce`, the caller does not wait a round trip for the connection, and hears of a failure as its error. */
+  | (Place & { atOnce?: boolean })
+  /** A port of the site's loopback. The stream carries datagrams. */
+  | { udp: number }
+  /** A new site process. This is the path of its record, and empty for one that only looks. */
+  | { claim: string };
 
 /** The signal ends the attempt, and later the connection. */
 export function openTarget(session: ClientHttp2Session, target: Target, signal: AbortSignal): Promise<Duplex> {
@@ -31,6 +36,7 @@ export function openTarget(session: ClientHttp2Session, target: Target, signal: 
     // A stream that is reset ends too.
     stream.once("end", () => (stream.rstCode || session.destroyed ? connection.destroy() : connection.push(null)));
     stream.once("close", () => (stream.rstCode || session.destroyed) && connection.destroy());
+    if ("atOnce" in target && target.atOnce) resolve(connection);
     stream.once("response", ({ failure }) =>
       failure ? connection.destroy(new Error(decodeURIComponent(String(failure)))) : resolve(connection),
     );

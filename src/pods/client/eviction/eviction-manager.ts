@@ -98,7 +98,7 @@ export class EvictionManager {
     const isNew = !hasWorkload && !this.#tenants.has(uid) && Object.keys(recordedFacts(pod).containers).length === 0;
     const message = this.#rejections.get(uid) ?? (isNew ? pressureRejection(this.#pressures, pod) : undefined);
     if (message === undefined) {
-      await this.follow(pod);
+      await this.follow(pod, hasWorkload);
       return true;
     }
     if (!this.#rejections.has(uid)) this.#context.event(uid, { type: "Warning", reason: "Evicted", message });
@@ -109,11 +109,11 @@ export class EvictionManager {
   }
 
   /** Also for a pod that is only stopped, as after a restart of farlet. */
-  async follow(pod: Pod): Promise<void> {
+  async follow(pod: Pod, hasWorkload = true): Promise<void> {
     const known = this.#tenants.get(pod.metadata.uid);
     if (known) known.pod = pod;
     else {
-      const eviction = await this.#host.site.markedEviction(this.#host.folderOf(pod).path);
+      const eviction = hasWorkload ? await this.#host.site.markedEviction(this.#host.folderOf(pod).path) : undefined;
       this.#tenants.set(pod.metadata.uid, { pod, stopped: false, runs: true, eviction, baseline: {} });
     }
   }
@@ -199,8 +199,9 @@ export class EvictionManager {
 
   /** Names what the signal measures, where this manager's pods can hold any of it. */
   #poolOf(signal: Signal): string | undefined {
-    if (signal === "memory.available") return this.#host.memoryOf && "memory";
-    return this.#device === undefined ? undefined : `disk ${this.#device}`;
+    const { way } = this.#host.site;
+    if (signal === "memory.available") return this.#host.memoryOf && `memory ${way}`;
+    return this.#device === undefined ? undefined : `disk ${this.#device} ${way}`;
   }
 
   /** Two that acted at once would evict two pods for one shortage. */

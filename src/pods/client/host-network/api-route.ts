@@ -5,6 +5,7 @@ import type { Duplex } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { childController } from "../../../async/abort.ts";
 import { dial } from "../../../host/dial.ts";
+import type { PodEvent } from "../../../sdk/provider.ts";
 import type { ApiRouteSpec } from "../../protocol/host-network.ts";
 import type { SupervisorSpec } from "../../protocol/pod-folder.ts";
 import { openStream } from "../remote/remote-streams.ts";
@@ -17,6 +18,11 @@ export function apiRouteOf(
   if (previous) return previous.apiRoute && { ...previous.apiRoute, server };
   // The port's mark is a number, since it takes the place of one while the variables are made.
   return { server, marks: { host: `api-${randomBytes(12).toString("hex")}`, port: `${randomInt(1e14, 2e14)}` } };
+}
+
+export function apiCallFailed(cause: string): PodEvent {
+  const message = `A call of the pod could not be carried to the API server: ${cause}`;
+  return { type: "Warning", reason: "ApiCallFailed", message };
 }
 
 /** Joins a call that waits in the supervisor to the API server. Its TLS is the pod's own, from end to end. */

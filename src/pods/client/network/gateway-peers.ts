@@ -36,6 +36,11 @@ export class GatewayPeers {
     return this.#gateways !== undefined && !this.#sources;
   }
 
+  /** The cluster has one. */
+  get areKnown(): boolean {
+    return Boolean(this.#gateways?.found?.gateways.length);
+  }
+
   get peers(): GatewayPlan["peers"] {
     return this.#plan?.peers ?? {};
   }

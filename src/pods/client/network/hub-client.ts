@@ -6,8 +6,8 @@ import type { Changes } from "../../../async/changes.ts";
 import { backoffMs, sleep } from "../../../async/time.ts";
 import { messageOf } from "../../../data/errors.ts";
 import { type Site, SiteError } from "../../../site/site.ts";
+import { nodeFlags } from "../../../site/spawn.ts";
 import { hubLog, hubSocket, readLines, sendLine, type HubConfig, type HubStatus } from "../../protocol/hub.ts";
-import { nodeFlags } from "../bundle.ts";
 import type { Whereabouts } from "./hub-whereabouts.ts";
 
 export type HubSettings = Omit<HubConfig, "type" | "revision">;

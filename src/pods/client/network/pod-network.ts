@@ -24,6 +24,7 @@ import { Addresses, type Lease } from "./addresses.ts";
 import { withAdvice } from "./conditions.ts";
 import { Draining } from "./draining.ts";
 import { GatewayPeers } from "./gateway-peers.ts";
+import { GatewayRelay } from "./gateway-relay.ts";
 import { accessOf, prepare, type Groundwork } from "./groundwork.ts";
 import { hostPortsOf } from "./host-ports.ts";
 import { carryHubCalls } from "./hub-calls.ts";
@@ -46,7 +47,7 @@ interface PodFolders {
 }
 
 /** Where a hub runs, and the entry's own folder there. */
-interface HubPlace {
+export interface HubPlace {
   site: Site;
   folder: string;
   /** Throws while that folder is away. */
@@ -79,6 +80,7 @@ export class PodNetwork {
   readonly #gateways: GatewayPeers;
   #place: HubPlace;
   #hub: HubClient | undefined;
+  #relay: GatewayRelay | undefined;
   #stored: StoredNetwork | undefined;
   #ground: (Groundwork & Pick<HubSettings, "access">) | undefined;
   #folders: PodFolders = { of: () => undefined };
@@ -108,7 +110,7 @@ export class PodNetwork {
       owner: networkFolder(folder),
       requireOwner: require,
       bundle: bundleInstaller(site, folder, "hub"),
-      whereabouts: async () => hubWhereabouts(options, await site.hostNetwork(), far ? [] : [hostIP]),
+      whereabouts: async () => hubWhereabouts(options.hub.address, await site.hostNetwork(), far ? [] : [hostIP]),
       reached:
         far &&
         ((own, lost) =>
@@ -326,12 +328,20 @@ export class PodNetwork {
     }
   }
 
+  /** Gateways reach a hub beyond SSH by way of this host. */
+  #hubForGateways(): HubClient["status"] {
+    const [status, { site }] = [this.#hub?.status, this.#place];
+    if (!site.isFar || !status || !this.#gateways.areKnown) return status;
+    this.#relay ??= new GatewayRelay(site, this.#gateways.contact?.port, this.#context, () => this.#changes.notify());
+    return { ...status, ...this.#relay.leadTo(status.port) };
+  }
+
   /** Passes on whatever has changed to the nodes, the pods and the state folder. */
   #tell(): void {
     const { log, options, resync, stateDir } = this.#context;
     if (this.#stored && this.#ground) {
       const own = { ...this.#ground, publicKey: this.#stored.publicKey, ranges: [...this.#ranges] };
-      if (this.#gateways.review(own, this.#hub?.status)) this.#hub?.update();
+      if (this.#gateways.review(own, this.#hubForGateways())) this.#hub?.update();
     }
     const { contact, routes, onNodes } = this.#gateways;
     const { ready, port, whereabouts } = this.#hub?.status ?? {};

@@ -9,7 +9,7 @@ import { entryLabel, podCIDRsOf } from "../../../kube/api/nodes.ts";
 import * as resources from "../../../kube/api/resources.ts";
 import type { Node } from "../../../kube/api/types.ts";
 import type { KubeClient } from "../../../kube/client/client.ts";
-import type { HostNetwork } from "../../../site/host.ts";
+import type { HostNetwork } from "../../../site/host/identity.ts";
 import { gatewayLink, hubAnnotation } from "../../protocol/gateway.ts";
 import type { Endpoint } from "../../protocol/hub.ts";
 

@@ -3,8 +3,8 @@ import type { Duplex } from "node:stream";
 import { connect } from "node:tls";
 import { childController } from "../../../async/abort.ts";
 import { withDeadline } from "../../../async/time.ts";
-import { dialFailure, dialPlace } from "../../../host/dial.ts";
-import { type Site, SiteError } from "../../../site/site.ts";
+import { dialFailure, dialPlace, type Place } from "../../../host/dial.ts";
+import { SiteError } from "../../../site/site.ts";
 import { channelSecurity, type Announcement } from "../../protocol/job.ts";
 
 const connectDeadlineMs = 10_000;
@@ -14,12 +14,12 @@ export async function connectToJob(
   { address, port }: Pick<Announcement, "address" | "port">,
   key: string,
   signal: AbortSignal,
-  dial: Site["dial"] = dialPlace,
+  dial: (...args: [Place & { atOnce: true }, AbortSignal]) => Promise<Duplex> = dialPlace,
 ): Promise<Duplex> {
   const life = childController();
   try {
     return await withDeadline(connectDeadlineMs, signal, async () => {
-      const plain = await dial({ host: address, port }, life.signal);
+      const plain = await dial({ host: address, port, atOnce: true }, life.signal);
       // A supervisor that ends its half has gone.
       plain.allowHalfOpen = false;
       const socket = connect({

@@ -5,13 +5,14 @@ import { backoffMs, sleep } from "../../../async/time.ts";
 import { messageOf } from "../../../data/errors.ts";
 import type { Pod } from "../../../kube/api/types.ts";
 import type { LogOptions, PodEvent } from "../../../sdk/provider.ts";
+import { SupervisorClient } from "../../../site/pods/supervisor-client.ts";
 import { type Site, SiteError } from "../../../site/site.ts";
 import type { Announcement, JobSpec } from "../../protocol/job.ts";
 import type { PodFolder, SupervisorSpec, SupervisorStatus } from "../../protocol/pod-folder.ts";
 import { withoutSecrets } from "../../protocol/secret-spec.ts";
-import { carryApiCall } from "../host-network/api-route.ts";
+import { apiCallFailed, carryApiCall } from "../host-network/api-route.ts";
+import type { RuntimePlanner } from "../runtimes/planner.ts";
 import { logInstance } from "../supervised-streams.ts";
-import { SupervisorClient } from "../supervisor-client.ts";
 import { connectToJob } from "./connect.ts";
 import { openStream } from "./remote-streams.ts";
 
@@ -21,6 +22,7 @@ export interface RemoteOptions {
   /** What the folder has. */
   spec: SupervisorSpec | undefined;
   job: Omit<JobSpec, "key" | "podIPMark">;
+  apiServer: RuntimePlanner["apiServer"];
   signal: AbortSignal;
   /** The announcement or the status is new. */
   changed(this: void, before: SupervisorStatus | undefined): void;
@@ -42,7 +44,7 @@ export class RemoteSupervisor {
   constructor(options: RemoteOptions) {
     this.#options = options;
     this.#following = childController(options.signal);
-    this.client = new SupervisorClient(options.site, options.folder);
+    this.client = new SupervisorClient(options.site, options.folder, JSON.stringify(options.spec) ?? "");
     this.spec = options.spec;
     const { key = randomBytes(32).toString("hex"), podIPMark = `pod-ip-${randomBytes(12).toString("hex")}` } =
       options.spec?.job ?? {};
@@ -57,14 +59,17 @@ export class RemoteSupervisor {
   /** Reads what the files say now, and from the announcement on follows the supervisor over its channel. */
   async readFiles(): Promise<void> {
     const { site, folder } = this.#options;
-    if (!this.announcement) {
-      const announcement = (await site.readRecord(this.job.announcement, 1)) as Announcement | undefined;
+    const announcing = this.announcement ? undefined : site.readRecord(this.job.announcement, 1);
+    // Asked for at once, which saves a round trip.
+    const reading = this.status?.finished ? undefined : site.readRecord(folder.status, 1);
+    reading?.catch(() => {});
+    if (announcing) {
+      const announcement = (await announcing) as Announcement | undefined;
       this.announcement ??= announcement;
       if (!this.announcement) return;
     }
     try {
-      if (this.status?.finished) return;
-      const status = (await site.readRecord(folder.status, 1)) as SupervisorStatus | undefined;
+      const status = (await reading) as SupervisorStatus | undefined;
       if (status) this.#take(status);
     } finally {
       // The status is read first, which saves a connection to a job that is long over.
@@ -136,12 +141,11 @@ export class RemoteSupervisor {
 
   async #carryApiCall(): Promise<void> {
     const { signal } = this.#following;
-    const server = this.spec?.apiRoute?.server;
+    const { apiServer: server } = this.#options;
     try {
       if (server) await carryApiCall(await this.connect(signal), server, signal);
     } catch (error) {
-      const message = `A call of the pod could not be carried to the API server: ${messageOf(error)}`;
-      if (!signal.aborted) this.#options.event({ type: "Warning", reason: "ApiCallFailed", message });
+      if (!signal.aborted) this.#options.event(apiCallFailed(messageOf(error)));
     }
   }
 

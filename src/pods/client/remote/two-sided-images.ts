@@ -73,7 +73,7 @@ export function twoSidedImages(site: Site, options: ImageFolderOptions, near: st
   }
 
   const pullNear: Pull = async (user, source, mustBeFresh, signal) => {
-    const folder = (nearFolder ??= new ImageFolder({ ...options, folder: near }, context));
+    const folder = (nearFolder ??= new ImageFolder({ ...options, folder: near, keepsTrees: false }, context));
     // Its own name, since a pod's containers are pulled for side by side.
     const holder = { ...user, uid: `${user.uid}-${user.container}` };
     const { image, queuedMs } = await folder.pull(holder, source, mustBeFresh, signal);

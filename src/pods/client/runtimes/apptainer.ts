@@ -5,7 +5,6 @@ import type { Feature, ProviderContext } from "../../../sdk/provider.ts";
 import type { Site } from "../../../site/site.ts";
 import { oneIdentity, ownersFileOf, ownersText } from "../../protocol/owners.ts";
 import type { ApptainerRuntimeSpec, ContainerSpec } from "../../protocol/pod-folder.ts";
-import { findCgroupParents } from "../../supervisor/cgroups/parents.ts";
 import { apiRouteOf } from "../host-network/api-route.ts";
 import { ClusterNames } from "../host-network/cluster-names.ts";
 import type { PodNetwork } from "../network/pod-network.ts";
@@ -65,10 +64,6 @@ export const apptainerFeatures: readonly Feature[] = [
 /** Where the host lets farlet make cgroups with that controller. */
 export const cgroupFeatures = { memory: "memoryLimits", cpu: "cpuLimits" } as const satisfies Record<string, Feature>;
 
-export function unenforcedLimits(): string[] {
-  return Object.entries(findCgroupParents()).flatMap(([controller, parent]) => (parent ? [] : controller));
-}
-
 export async function apptainerPlanner(
   context: ProviderContext,
   site: Site,
@@ -78,11 +73,10 @@ export async function apptainerPlanner(
   const { log, signal, event, resync } = context;
   const { insecureRegistries, ...cache } = options.images;
   const apptainer = await site.findHelper(options.apptainer);
-  const images = site.isFar
-    ? twoSidedImages(site, cache, join(context.stateDir, "images"), context)
-    : site.images({ ...cache, keepsTrees: !options.elsewhere });
+  const own = { ...cache, keepsTrees: !options.elsewhere };
+  const images = site.isFar ? twoSidedImages(site, own, join(context.stateDir, "images"), context) : site.images(own);
   const store = new ImageStore({ images, insecureRegistries, imagePaths, log, signal, event, changed: resync });
-  const cgroups = options.elsewhere ? {} : findCgroupParents();
+  const cgroups = options.elsewhere ? {} : await site.findCgroupParents();
   const names =
     options.namesFile === undefined
       ? undefined
@@ -97,6 +91,7 @@ export async function apptainerPlanner(
   };
 
   return {
+    apiServer,
     spec: { type: "apptainer", apptainer, nsenter: "nsenter", cgroups, devices, subordinateIds },
     supports: [
       ...options.network.features(apptainerFeatures),
@@ -113,7 +108,8 @@ export async function apptainerPlanner(
       const network = await options.network.plan(pod, resolvers, previous);
       const podIP = network?.address ?? hostIP;
       const clusterNames = network ? undefined : await names?.plan(pod, previous, resolvers.signal);
-      const apiRoute = !network && apiServer && options.elsewhere ? apiRouteOf(apiServer, previous) : undefined;
+      const apiRoute =
+        !network && apiServer && (options.elsewhere || site.isFar) ? apiRouteOf(apiServer, previous) : undefined;
       const called = apiRoute ? { host: apiRoute.marks.host, port: Number(apiRoute.marks.port) } : apiServer;
       const readsLayers = previous ? previous.readsLayers : true;
       // The supervisor of 0.1.0 does not say so itself.

@@ -6,6 +6,8 @@ import type { ContainerSpec, RuntimeSpec, SupervisorSpec } from "../../protocol/
 export interface RuntimePlanner {
   readonly spec: RuntimeSpec;
   readonly supports: readonly Feature[];
+  /** Where farlet carries pods' calls. A pod's stored spec is not asked, since the site's account can write that. */
+  readonly apiServer?: { host: string; port: number };
   /** `previous` is what the pod's supervisor was last told. `hostIP` is for a pod on its host's network, and defaults to the node's. */
   plan(pod: Pod, resolvers: PodContext, previous: SupervisorSpec | undefined, hostIP?: string): Promise<PodPlan>;
   /** A container has begun to wait for its restart. */

@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import type { Usage } from "../../exports/sdk.ts";
+import type { Usage } from "../../sdk/provider.ts";
 
 const nanosecondsPerTick = 1e7;
 

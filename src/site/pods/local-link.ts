@@ -5,15 +5,14 @@ import type { Duplex } from "node:stream";
 import { dialIn } from "../../host/dial.ts";
 import { lockHolder } from "../../host/lock.ts";
 import { isAlive, signalProcess } from "../../host/process-identity.ts";
-import { channelSocket, supervisorLock, type PodFolder } from "../protocol/pod-folder.ts";
-import { nodeFlags } from "./bundle.ts";
+import { channelSocket, supervisorLock, type PodFolder } from "../../pods/protocol/pod-folder.ts";
+import { nodeFlags } from "../spawn.ts";
 
 /** How supervisors are started and reached. */
 export interface SupervisorLink {
   /** Connects to the pod's supervisor, and starts one if none is alive. Two that are started at once settle it by a lock. */
   open(folder: PodFolder): Promise<Duplex>;
-  /** Connects to one that is running. */
-  connect(folder: PodFolder): Promise<Duplex>;
+
   /** Whether one is alive. Where none is, no container runs either. */
   isSupervised(this: void, folder: PodFolder): boolean;
   /** Ends one that does not answer. */
@@ -22,10 +21,6 @@ export interface SupervisorLink {
 
 function isSupervised(folder: PodFolder): boolean {
   return lockHolder(folder.path, supervisorLock) !== undefined;
-}
-
-function connectLocally(folder: PodFolder): Promise<Duplex> {
-  return dialIn(folder.path, channelSocket);
 }
 
 async function launch(bundle: string, folder: PodFolder): Promise<Duplex> {
@@ -48,9 +43,10 @@ async function launch(bundle: string, folder: PodFolder): Promise<Duplex> {
 /** Supervisors as processes of this host, each behind a Unix socket in its pod's private folder. */
 export function localLink(bundle: () => Promise<string>): SupervisorLink {
   return {
-    open: async (folder) => (isSupervised(folder) ? connectLocally(folder) : launch(await bundle(), folder)),
+    open: async (folder) =>
+      isSupervised(folder) ? dialIn(folder.path, channelSocket) : launch(await bundle(), folder),
     isSupervised,
-    connect: connectLocally,
+
     kill(folder): void {
       const holder = lockHolder(folder.path, supervisorLock);
       if (holder && isAlive(holder)) signalProcess(holder.pid, "SIGKILL");

@@ -1,7 +1,8 @@
 import { statfsSync } from "node:fs";
 import { availableParallelism, release, totalmem } from "node:os";
-import { bootId, readIfExists } from "../../exports/host.ts";
-import type { NodeDescription } from "../../exports/sdk.ts";
+import { readIfExists } from "../../host/files.ts";
+import { bootId } from "../../host/process-identity.ts";
+import type { NodeDescription } from "../../sdk/provider.ts";
 
 function kibibytes(bytes: number): string {
   return `${Math.floor(bytes / 1024)}Ki`;

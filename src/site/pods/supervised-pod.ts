@@ -6,16 +6,23 @@ import { backoffMs, sleep } from "../../async/time.ts";
 import { messageOf } from "../../data/errors.ts";
 import { parseJson } from "../../data/parse-json.ts";
 import { readIfExists, readVersioned } from "../../host/files.ts";
-import type { PodEvent, PodFacts, ProviderContext, StopOptions, Workload } from "../../sdk/provider.ts";
-import type { Site } from "../../site/site.ts";
-import type { PodFolder, SupervisorSpec, SupervisorStatus } from "../protocol/pod-folder.ts";
+import type { PodFolder, SupervisorSpec, SupervisorStatus } from "../../pods/protocol/pod-folder.ts";
+import type { PodEvent, PodFacts, ProviderContext, Workload } from "../../sdk/provider.ts";
+import type { Site } from "../site.ts";
 import type { SupervisorLink } from "./local-link.ts";
-import type { RuntimePlanner } from "./runtimes/planner.ts";
 import { backingOff, containerFacts } from "./status-facts.ts";
 import { SupervisorClient } from "./supervisor-client.ts";
 
-export type PodHooks = Pick<ProviderContext, "report" | "resync" | "event" | "signal" | "hostIP" | "requireStateDir"> &
-  Pick<RuntimePlanner, "backsOff"> & { site: Site };
+export interface PodHooks extends Pick<
+  ProviderContext,
+  "report" | "resync" | "event" | "signal" | "hostIP" | "requireStateDir"
+> {
+  site: Site;
+  /** A container has begun to wait for its restart. */
+  backsOff(this: void, uid: string, container: string): void;
+  /** A pod on the host's network calls the API server by way of farlet. */
+  apiCallWaits(this: void, uid: string): void;
+}
 
 /** How long after the grace period a supervisor that has not finished is replaced. */
 const patienceSeconds = 30;
@@ -68,15 +75,18 @@ export class SupervisedPod {
     this.#address = spec.network?.address;
     this.#awaitsVolumes = spec.awaitsVolumes ?? false;
     await this.#client.apply(spec);
-    void this.attend();
+    this.attend();
   }
 
-  /** Follows the supervisor from now on. Resolves with the first report that is known to be current. */
-  attend(): Promise<void> {
+  /** Follows the supervisor from now on, and reports what is known. */
+  attend(): void {
     this.#attending ??= this.#keepAttending();
-    if (!this.#status) return new Promise((resolve) => this.#waiting.push(resolve));
-    this.#report(this.#status);
-    return Promise.resolve();
+    if (this.#status) this.#report(this.#status);
+  }
+
+  /** Resolves with the first report that is known to be current, or when the folder has vanished. */
+  async heard(): Promise<void> {
+    if (this.#attending && !this.#status) await new Promise<void>((resolve) => this.#waiting.push(resolve));
   }
 
   /** The events of a pod that finished while farlet was down, once. */
@@ -84,12 +94,12 @@ export class SupervisedPod {
     return this.#status?.untoldEvents?.splice(0) ?? [];
   }
 
-  async stop({ gracePeriodSeconds, signal }: StopOptions): Promise<void> {
+  async stop(gracePeriodSeconds: number, signal: AbortSignal): Promise<void> {
     if (!this.exists) return;
     // No new supervisor could start, and one that is there takes its containers along.
     if (!this.#client.isWatching && this.#isDamaged()) return this.#link.kill(this.folder);
     if (!this.#status?.finished) this.#stopIsUnwritten = !(await this.#client.requestStop(gracePeriodSeconds));
-    void this.attend();
+    this.attend();
     // A supervisor that cannot write down the end stays, and has told of it all the same.
     const isOver = (): unknown => this.#status?.finished || this.#hasLeft || !this.#attending;
     const killAt = inSeconds(gracePeriodSeconds + patienceSeconds);
@@ -165,12 +175,13 @@ export class SupervisedPod {
     const observer = {
       status: (status: SupervisorStatus) => this.#report(status),
       event: (event: PodEvent) => this.#context.event(this.workload.uid, event),
+      apiCallWaits: () => this.#context.apiCallWaits(this.workload.uid),
     };
     await this.#client.watch(await this.#link.open(this.folder), observer, this.#following.signal);
   }
 
   #report(status: SupervisorStatus): void {
-    for (const name of backingOff(this.#status, status)) this.#context.backsOff?.(this.workload.uid, name);
+    for (const name of backingOff(this.#status, status)) this.#context.backsOff(this.workload.uid, name);
     this.#status = status;
     const containers = containerFacts(status);
     const podIPs = this.#awaitsVolumes ? undefined : [this.#address ?? this.#context.hostIP];

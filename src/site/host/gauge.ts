@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { freemem, totalmem } from "node:os";
-import type { Observations } from "../../exports/pods.ts";
+type Observations = Partial<Record<"memory.available" | "pid.available", { available: number; capacity: number }>>;
 
 function read(name: string): string {
   return readFileSync(`/proc/${name}`, "latin1");

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
+import type { SupervisorStatus } from "../../pods/protocol/pod-folder.ts";
 import type { PodFacts } from "../../sdk/provider.ts";
-import type { SupervisorStatus } from "../protocol/pod-folder.ts";
 
 export function containerFacts({ containers }: SupervisorStatus): PodFacts["containers"] {
   return Object.fromEntries(Object.entries(containers).map(([name, { facts }]) => [name, facts]));

@@ -1,11 +1,10 @@
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import { writeFileAtomic } from "../../host/files.ts";
-import type { Check, Finding } from "../../sdk/provider.ts";
-import { whyNotForSecrets } from "../protocol/lasting-memory.ts";
-import { MemoryFolder, sharedMemory } from "../protocol/memory-folder.ts";
-import type { SupervisorSpec } from "../protocol/pod-folder.ts";
-import { readFromMemory, specInMemory, withoutSecrets } from "../protocol/secret-spec.ts";
+import { whyNotForSecrets } from "../../pods/protocol/lasting-memory.ts";
+import { MemoryFolder, sharedMemory } from "../../pods/protocol/memory-folder.ts";
+import type { SupervisorSpec } from "../../pods/protocol/pod-folder.ts";
+import { readFromMemory, specInMemory, withoutSecrets } from "../../pods/protocol/secret-spec.ts";
 import type { SupervisedPod } from "./supervised-pod.ts";
 
 export function memoryOf({ workload, folder }: SupervisedPod): MemoryFolder {
@@ -13,7 +12,7 @@ export function memoryOf({ workload, folder }: SupervisedPod): MemoryFolder {
 }
 
 /** A pod that began with its spec on disk stays so, since its supervisor may be one that looks nowhere else. */
-function belongsInMemory(pod: SupervisedPod, previous: SupervisorSpec | undefined): boolean {
+function belongsInMemory(pod: SupervisedPod, previous: Pick<SupervisorSpec, "inMemory"> | undefined): boolean {
   if (previous) return previous.inMemory !== undefined;
   return pod.exists ? readFromMemory(pod.workload.uid) !== undefined : whyNotForSecrets(sharedMemory) === undefined;
 }
@@ -22,7 +21,7 @@ function belongsInMemory(pod: SupervisedPod, previous: SupervisorSpec | undefine
 export async function applyPrivately(
   pod: SupervisedPod,
   spec: SupervisorSpec,
-  previous: SupervisorSpec | undefined,
+  previous: Pick<SupervisorSpec, "inMemory"> | undefined,
 ): Promise<void> {
   const memory = memoryOf(pod);
   const folder = belongsInMemory(pod, previous) ? memory.reserve() : undefined;
@@ -36,11 +35,3 @@ export async function applyPrivately(
   // Only now, since memory whose pod has no folder is swept away.
   await pod.apply(withoutSecrets(whole)).finally(() => kept ?? memory.claim());
 }
-
-export const secretsCheck: Check = {
-  subject: "Secrets",
-  run(): Finding {
-    const cause = whyNotForSecrets(sharedMemory);
-    return cause ? { warning: `are kept on disk, since ${cause}` } : `are kept in memory, in ${sharedMemory}`;
-  },
-};

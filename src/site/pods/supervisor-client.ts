@@ -1,9 +1,13 @@
-import { dirname } from "node:path";
 import type { Duplex } from "node:stream";
-import type { Site } from "../../site/site.ts";
-import { Channel } from "../protocol/channel.ts";
-import { formatVersion, type PodFolder, type StopRequest, type SupervisorSpec } from "../protocol/pod-folder.ts";
-import type { Observer } from "../supervisor/pod-state.ts";
+import { Channel } from "../../pods/protocol/channel.ts";
+import {
+  formatVersion,
+  type PodFolder,
+  type StopRequest,
+  type SupervisorSpec,
+} from "../../pods/protocol/pod-folder.ts";
+import type { Observer } from "../../pods/supervisor/pod-state.ts";
+import type { Site } from "../site.ts";
 
 /** Tells a pod's supervisor what the pod should be: in its folder, and to be quick over the channel too. */
 export class SupervisorClient {
@@ -13,7 +17,9 @@ export class SupervisorClient {
   #channel: Channel | undefined;
   #gracePeriodSeconds: number | undefined;
 
-  constructor(site: Site, folder: PodFolder) {
+  /** `specText` is what the folder has, if the caller knows. */
+  constructor(site: Site, folder: PodFolder, specText?: string) {
+    this.#specText = specText;
     this.#site = site;
     this.folder = folder;
   }
@@ -28,8 +34,7 @@ export class SupervisorClient {
     if (text === (this.#specText ??= await this.#site.readIfExists(this.folder.spec))) return;
     // A write that fails may yet have happened, so the file equals no text until the next one.
     this.#specText = "";
-    await this.#site.makeFolder(dirname(this.folder.path), this.folder.path, 0o700);
-    await this.#site.writeFileDurable(this.folder.spec, text);
+    await this.#site.writeInOwnFolder(this.folder.spec, text);
     this.#specText = text;
     this.#channel?.send({ type: "reload" });
   }

@@ -2,10 +2,15 @@ import { mkdirSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { readVersioned } from "../../host/files.ts";
 import { removeTree } from "../../host/remove-tree.ts";
+import { podFolder, type PodFolder, type SupervisorSpec } from "../../pods/protocol/pod-folder.ts";
 import type { Workload } from "../../sdk/provider.ts";
-import { podFolder, type PodFolder, type SupervisorSpec } from "../protocol/pod-folder.ts";
 import type { SupervisorLink } from "./local-link.ts";
 import { SupervisedPod, type PodHooks } from "./supervised-pod.ts";
+
+export function podFolderIn(path: string, uid: string): PodFolder {
+  if (!/^[\w-]+$/.test(uid)) throw new Error(`"${uid}" is no UID`);
+  return podFolder(join(path, uid));
+}
 
 /** The pods that have a folder, each named by its UID. The folders are the truth; this only keeps one handle for each. */
 export class PodStore {
@@ -28,8 +33,7 @@ export class PodStore {
   }
 
   folderOf(uid: string): PodFolder {
-    if (!/^[\w-]+$/.test(uid)) throw new Error(`"${uid}" is no UID`);
-    return podFolder(join(this.#path, uid));
+    return podFolderIn(this.#path, uid);
   }
 
   get({ uid, namespace, name }: Workload): SupervisedPod {
