@@ -4,7 +4,6 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { mebibytes, median } from "../../bench/support/figures.ts";
-import { shortHash } from "../../src/data/hash.ts";
 import * as resources from "../../src/kube/api/resources.ts";
 import { lackingRights } from "../support/account.ts";
 import { comesToRest } from "../support/at-rest.ts";
@@ -14,16 +13,10 @@ import { missingRoot, needs } from "../support/interop.ts";
 import { processesNaming } from "../support/processes.ts";
 import { Churn } from "./churn.ts";
 import { faults, restartsFarlet } from "./faults.ts";
+import { minutes, randomFor, seed } from "./run.ts";
 import { makeWorld, type World } from "./world.ts";
 
-const seed = process.env.SEED ?? "1";
-const minutes = Number(process.env.MINUTES ?? 0);
 const chosen = process.env.FAULTS?.split(",") ?? Object.keys(faults);
-
-function randomFor(stream: string) {
-  let count = 0;
-  return () => Number.parseInt(shortHash(`${seed} ${stream} ${count++}`), 16) / 2 ** 32;
-}
 
 /** All that a pod may have left behind. */
 async function leftovers({ stateDir, workDir, far, slurm, base, remoteClient, shared }: World) {

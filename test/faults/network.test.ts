@@ -14,8 +14,8 @@ import { curlImage, hubProcesses, jobHelpers, webServer, webService } from "../s
 import { firstContainer } from "../support/pods.ts";
 import { processesNaming } from "../support/processes.ts";
 import { useSite } from "../support/slurm-node.ts";
+import { seed } from "./run.ts";
 
-const seed = process.env.SEED ?? "1";
 const count = Number(process.env.PODS ?? 60);
 const lanes = 5;
 

@@ -26,7 +26,7 @@ export type World = Awaited<ReturnType<typeof makeWorld>>;
 /** Every pod but a module has it in a variable. */
 export const secretValue = "never-in-a-log";
 
-async function kept<T>(made: Promise<T> | T, end: (part: T) => unknown) {
+export async function kept<T>(made: Promise<T> | T, end: (part: T) => unknown) {
   const part = await made;
   onTestFinished(async () => {
     await end(part);
