@@ -2,7 +2,7 @@
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { closeSync, mkdirSync, openSync } from "node:fs";
+import { closeSync, existsSync, mkdirSync, openSync } from "node:fs";
 import { join } from "node:path";
 import { sleep } from "../async/time.ts";
 import { dialIn } from "../host/dial.ts";
@@ -17,7 +17,7 @@ import { endProcess } from "../pods/supervisor/network/helper.ts";
 export function findHub(owner: string): string | undefined {
   const { inMemory, onDisk } = hubFolders(owner);
   const folder = isOurs(inMemory) ? inMemory : onDisk;
-  return lockHolder(folder, hubLock) && folder;
+  return existsSync(folder) && lockHolder(folder, hubLock) ? folder : undefined;
 }
 
 function makeHubFolder(owner: string): string {

@@ -1,8 +1,11 @@
 /** Packs installed programs, for sites that are reached over SSH. */
 
+import { execFile } from "node:child_process";
 import { createWriteStream, mkdirSync, renameSync, statSync } from "node:fs";
+import { readdir, readFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { pipeline } from "node:stream/promises";
+import { promisify } from "node:util";
 import { create } from "tar";
 import { writeFileAtomic } from "../../host/files.ts";
 import { prefixOf } from "../../host/program-cache.ts";
@@ -16,12 +19,30 @@ import type { Search } from "./search.ts";
 /** Headers, manuals and what only a compiler links. A site's quota counts bytes and files. */
 const unneeded = /^\.\/(include|share|man|conda-meta|lib\/(node_modules|pkgconfig|cmake|icu|lib\w+san\.so.*|.*\.a))$/;
 
+/**
+ * Some libraries have their folder's path in them, and load settings or programs from there. At the site that path
+ * could be anybody's, so the copy has one of the same length that nobody can make.
+ */
+async function copyWithoutPath(prefix: string, copy: string): Promise<void> {
+  const [own, none] = [Buffer.from(prefix), "/proc/0".padEnd(Buffer.byteLength(prefix), "/")];
+  await promisify(execFile)("cp", ["-al", prefix, copy]);
+  for (const entry of await readdir(copy, { recursive: true, withFileTypes: true })) {
+    const path = join(entry.parentPath, entry.name);
+    const content = entry.isFile() ? await readFile(path) : undefined;
+    if (!content?.includes(own)) continue;
+    for (let at; (at = content.indexOf(own)) >= 0;) content.write(none, at);
+    writeFileAtomic(path, content, statSync(path).mode);
+  }
+}
+
 async function pack(software: Software, scratch: string, { env, signal }: Search): Promise<void> {
   const [{ path, record }, partial] = [archiveOf(software, env), join(scratch, "archive")];
+  const cwd = join(scratch, software.name);
+  await copyWithoutPath(prefixOf(software, env), cwd);
   let files = 0;
   const archive = create(
     {
-      cwd: prefixOf(software, env),
+      cwd,
       gzip: { level: 1 },
       portable: true,
       noMtime: true,
