@@ -29,7 +29,7 @@ describe.skipIf(missingForFarHost() && !process.env.CI)("a plain host over SSH",
     image = await curlImage(node);
     await node.pods.kubectl(["apply", "-f", "-"], { input: webService("web", { app: "web" }) });
     await node.pods.apply("web", { containers: [webServer(node)] }, { labels: { app: "web" } });
-    await node.pods.apply("client", { containers: [node.shell("sleep 3600", { image })] });
+    await node.pods.apply("client", { containers: [node.shell("until [ -e /end ]; do sleep 1; done", { image })] });
     [, client] = await Promise.all(["web", "client"].map((name) => node.pods.ready(name)));
   });
 
@@ -41,14 +41,14 @@ describe.skipIf(missingForFarHost() && !process.env.CI)("a plain host over SSH",
   });
 
   test("a pod on the host's network has that host's address, and reaches the API server through farlet", async () => {
-    const script = `${callApi("$KUBERNETES_SERVICE_HOST:$KUBERNETES_SERVICE_PORT")} | grep -c APIVersions`;
+    const script = `${callApi()} | grep -c APIVersions`;
     expect(await outputOf(node, "hosted", script, { image }, { hostNetwork: true })).toBe("1\n");
     expect((await node.pods.get("hosted"))?.status?.podIP).toBe(node.site.host.address);
   });
 
   test("doctor checks that host", async () => {
     const { stdout } = await runFarlet("doctor", "-c", node.farlet.file);
-    for (const subject of ["ssh: logged in as me", "container", "pod network", "Secrets"])
+    for (const subject of ["ssh +logged in as me", "container", "pod network", "Secrets"])
       expect(stdout).toMatch(new RegExp(`^ok +${node.node}: ${subject}`, "m"));
     expect(stdout).toContain("No check failed");
   });
@@ -81,7 +81,7 @@ describe.skipIf(missingForFarHost() && !process.env.CI)("a plain host over SSH",
     expect(killOn(node.site.host, /\/site-\w+\.cjs/)).toBeGreaterThan(0);
     await works();
     expect(firstContainer(await node.pods.get("web"))?.restartCount).toBe(0);
-    await node.pods.tryKubectl(["exec", "client", "--", "killall", "sleep"]);
+    await node.pods.tryKubectl(["exec", "client", "--", "touch", "/end"]);
     await node.pods.until("client", (pod) => firstContainer(pod)?.lastState?.terminated);
   });
 

@@ -73,7 +73,7 @@ describe.skipIf(missingForFarHost() && !process.env.CI)("over SSH", () => {
   test("doctor checks the site, with one login", async () => {
     const before = node.slurm.relay.connections;
     const { stdout } = await runFarlet("doctor", "-c", node.farlet.file);
-    for (const subject of ["ssh: logged in as me", "sbatch", "container", "pod network"])
+    for (const subject of ["ssh +logged in as me", "sbatch", "container", "pod network"])
       expect(stdout).toMatch(new RegExp(`^ok +${node.prefix}: ${subject}`, "m"));
     expect(stdout).toContain("No check failed");
     expect(node.slurm.relay.connections).toBe(before + 1);

@@ -72,11 +72,12 @@ async function close(listener: Server, channels: ChannelServer): Promise<void> {
   await Promise.race([Promise.all([channels.close(), logsWritten()]), sleep(lingerMs)]);
 }
 
-async function superviseHere(folder: PodFolder, connection: string | undefined): Promise<void> {
+async function superviseHere(folder: PodFolder, spec: SupervisorSpec, connection: string | undefined): Promise<void> {
   if ("holder" in tryLock(folder.path, supervisorLock)) return;
-  const pod = new PodState(folder);
+  const api = await chooseApiWay(spec);
+  const pod = new PodState(folder, api.complete);
   if (pod.status.finished) return;
-  const { runner, channels } = assemble(pod, join(folder.path, "containers"));
+  const { runner, channels } = assemble(pod, join(folder.path, "containers"), { api });
 
   const listener = createServer((socket) => channels.accept(socket));
   const listen = async (): Promise<void> => {
@@ -126,7 +127,7 @@ async function main(path: string, connection: string | undefined): Promise<void>
   process.chdir(path);
   const folder = podFolder(path);
   const spec = readSpec(folder);
-  await (spec.job ? superviseAsJob(folder, spec, spec.job) : superviseHere(folder, connection));
+  await (spec.job ? superviseAsJob(folder, spec, spec.job) : superviseHere(folder, spec, connection));
 }
 
 main(process.argv[2] ?? "", process.argv[3]).then(

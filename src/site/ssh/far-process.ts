@@ -5,7 +5,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { childController } from "../../async/abort.ts";
-import { messageOf } from "../../data/errors.ts";
+import { errorCode, messageOf } from "../../data/errors.ts";
 import type { SshLink } from "./link.ts";
 
 /** A site's process at the far end of a link, behind a real socket. Only one with that `name` serves at a time. */
@@ -37,5 +37,12 @@ export function farProcess(
       life.abort();
     }
   }
-  return { socket, ended: relay().then(() => "its connection", messageOf), kill: () => life.abort() };
+  return {
+    socket,
+    ended: relay().then(
+      () => "its connection",
+      (error: unknown) => (errorCode(error) ? "its connection" : messageOf(error)),
+    ),
+    kill: () => life.abort(),
+  };
 }

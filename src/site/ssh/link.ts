@@ -112,7 +112,7 @@ export class SshLink {
       if (signal.aborted) return;
       const [now, isRefused] = [performance.now(), error instanceof RefusedError];
       const advice = `. farlet tries again in ${refusedRetryMs / 60_000} minutes, or when a key, the agent or the control socket changes`;
-      const message = messageOf(error) + (isRefused ? advice : "");
+      const message = messageOf(error).replace(/\.$/, "") + (isRefused ? advice : "");
       if (message !== this.#failed?.message)
         this.#log?.warn({ ssh: this.#options.destination, error: message }, "cannot reach a site");
       const nextAt = now + (isRefused ? credentialsReviewMs : backoffMs(retry, count + 1));

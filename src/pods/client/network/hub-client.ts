@@ -28,6 +28,8 @@ export interface HubClientOptions {
   signal: AbortSignal;
 }
 
+const linkRetryMs = 500;
+
 /** farlet's side of a hub: it keeps one of this release alive, and tells it what to be. */
 export class HubClient {
   /** Undefined while no hub answers. */
@@ -80,14 +82,23 @@ export class HubClient {
         (error: unknown) => error,
       );
       following.abort();
-      failures = performance.now() - began > 10_000 ? 1 : failures + 1;
+      const hadAnswered = this.status !== undefined;
       [this.status, this.#socket, this.#sent] = [undefined, undefined, 0];
-      // A site that does not answer says nothing of its hub, and the node tells of that already.
-      const isTrouble = failures > 2 && !(failure instanceof SiteError);
+      // A link that is lost says nothing of the hub beyond it, and the node tells of that already.
+      const isLinkLost = failure instanceof SiteError || (site.isFar && hadAnswered && !(await this.#hasEnded()));
+      failures = isLinkLost ? 0 : performance.now() - began > 10_000 ? 1 : failures + 1;
+
+      const isTrouble = failures > 2;
       const words = isTrouble && this.folder && (await site.readTail(join(this.folder, hubLog), 600).catch(() => ""));
       this.trouble = isTrouble ? `the hub does not run: ${(words || "").trim() || messageOf(failure)}` : undefined;
       changes.notify();
+      if (isLinkLost) await sleep(linkRetryMs, signal);
     }
+  }
+
+  async #hasEnded(): Promise<boolean> {
+    const { site, owner } = this.#options;
+    return (await site.findHub(owner).catch(() => "unknown")) === undefined;
   }
 
   async #follow(signal: AbortSignal): Promise<void> {

@@ -1,4 +1,4 @@
-/** How a job on its host's network reaches the API server: as farlet does, or else through farlet. */
+/** How a pod on the network of another host than farlet's reaches the API server: as farlet does, or else through farlet. */
 
 import { once } from "node:events";
 import { withDeadline } from "../../../async/time.ts";
@@ -61,7 +61,8 @@ export function withoutMarks(text: string, marks: ApiRouteSpec["marks"], to: Api
 export async function chooseApiWay(spec: SupervisorSpec): Promise<ApiWay> {
   if (!spec.apiRoute) return { complete: (text) => text };
   const { server, marks } = spec.apiRoute;
-  const ca = authoritiesOf(spec);
+  // Outside a job the token may yet come, as after a reboot.
+  const ca = authoritiesOf(spec) ?? (spec.job ? undefined : []);
   if (!ca || (await reaches(server, ca))) return { complete: (text) => withoutMarks(text, marks, server) };
   const relay = new ApiRelay();
   const to = { host: serviceName, port: await relay.listen() };
