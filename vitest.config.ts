@@ -25,7 +25,7 @@ const long = [
   "pod/{crash,requests,streams}",
   "remote/{containers,doctor,sharing}",
   "server/{bootstrap,container-stats}",
-  "slurm/{absent-disk,ends,hung-disk,image-forms,jobs,outages,settings,stops,storage}",
+  "slurm/{absent-disk,ends,hung-disk,image-forms,jobs,outages,settings,sites,stops,storage}",
   "storage/restart",
   "users/*",
 ].map((name) => `test/cluster/${name}.test.ts`);

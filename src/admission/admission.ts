@@ -124,7 +124,7 @@ export class Admission {
   }
 
   async #keepRegistration(stored: MutatingWebhookConfiguration | undefined, signal: AbortSignal): Promise<void> {
-    const { client, hostIP } = this.#services;
+    const { client, hostIP, log } = this.#services;
     const { url, address = hostIP, failurePolicy } = this.#config;
     const { port, authority, registrations } = this.#state;
     const registration = {
@@ -137,7 +137,12 @@ export class Admission {
     };
     await keepRegistration(client, stored, registration, signal);
     const former = registrations.filter((name) => name !== this.#name);
-    for (const name of former) await removeRegistration(client, { ...registration, name }, signal);
+    for (const name of former) {
+      await removeRegistration(client, { ...registration, name }, signal).catch((error: unknown) => {
+        if (!isForbidden(error)) throw error;
+        log.warn({}, mayNotRemove([name]));
+      });
+    }
     if (former.length > 0) this.#save({ registrations: [this.#name] });
   }
 
@@ -163,6 +168,10 @@ function dialledHost({ url, address }: AdmissionConfig, { hostIP }: AdmissionSer
   return url ? hostOf(new URL(url)) : (address ?? hostIP);
 }
 
+function mayNotRemove(names: readonly string[]): string {
+  return `farlet may not remove its former webhooks: run "kubectl delete mutatingwebhookconfiguration ${names.join(" ")}"`;
+}
+
 /** Removes what an earlier run with `admission` registered, which would otherwise block its namespaces for good. */
 export async function withdrawAdmission({ client, log, stateDir, signal }: Services): Promise<void> {
   const state = readState(stateDir);
@@ -177,11 +186,7 @@ export async function withdrawAdmission({ client, log, stateDir, signal }: Servi
       return failures.recovered();
     } catch (error) {
       if (isForbidden(error)) {
-        const remove = `kubectl delete mutatingwebhookconfiguration ${state.registrations.join(" ")}`;
-        return log.warn(
-          {},
-          `farlet may not remove its former webhooks: run "${remove}", and delete ${statePath(stateDir)}`,
-        );
+        return log.warn({}, `${mayNotRemove(state.registrations)}, and delete ${statePath(stateDir)}`);
       }
       if (!signal.aborted) failures.failed(error);
       await sleep(backoffMs({ initialMs: 500, maxMs: 60_000 }, attempt), signal);

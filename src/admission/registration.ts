@@ -53,7 +53,7 @@ export async function keepRegistration(
   const webhooks = webhooksOf(registration);
   if (!stored) {
     const metadata = { name: registration.name, labels: managedByFarlet };
-    await client.create(mutatingWebhookConfigurations, { metadata, webhooks }, { signal });
+    await client.createByName(mutatingWebhookConfigurations, { metadata, webhooks }, { signal });
   } else if (!sameJson(stored.webhooks, webhooks)) {
     await client.update(mutatingWebhookConfigurations, { ...stored, webhooks }, { signal });
   }

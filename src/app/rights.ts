@@ -1,3 +1,4 @@
+import { registrationName } from "../admission/registration.ts";
 import type { Config } from "../config/config.ts";
 import * as resources from "../kube/api/resources.ts";
 import { right, rightsInForce, type Right } from "../kube/client/rights.ts";
@@ -6,6 +7,7 @@ import { clientCAConfigMap } from "../kubelet/server/client-ca.ts";
 import { environmentRights, volumeRights } from "../sdk/provider/rights.ts";
 
 const leases = { namespace: nodeLeaseNamespace };
+const toKeep = "get list watch create patch update delete";
 
 /** What farlet itself needs, by the part of the configuration that asks for it. Providers and controllers name their own. */
 export const coreRights = {
@@ -27,12 +29,14 @@ export const coreRights = {
   outageTolerance: [right(resources.pods, "patch", { forPods: true })],
   clusterClientCA: [right(resources.configMaps, "list watch", clientCAConfigMap)],
   serverTLSBootstrap: [right(resources.certificateSigningRequests, "get create")],
-  admission: [
-    right(resources.namespaces, "get list watch"),
-    right(resources.mutatingWebhookConfigurations, "get list watch create update delete"),
-  ],
+  admission: [right(resources.namespaces, "get list watch")],
+  /** Limited to the name of the registration. */
+  registration: [right(resources.mutatingWebhookConfigurations, toKeep)],
+  /** Limited to `storage.className`. */
+  storageClass: [right(resources.storageClasses, toKeep)],
   storage: [
-    right(resources.storageClasses, "get list watch create update delete"),
+    // A claim may name another class of the same provisioner.
+    right(resources.storageClasses, "get"),
     right(resources.persistentVolumes, "get list watch create patch delete"),
     right(resources.persistentVolumeClaims, "get list watch"),
   ],
@@ -43,18 +47,19 @@ export const coreRights = {
 /** The least that this configuration needs of its cluster. */
 export function rightsOf({ kubelet, providers, controllers, admission, storage }: Config): Right[] {
   const needed = (isNeeded: unknown, rights: Right[]): Right[] => (isNeeded ? rights : []);
+  const named = (rights: Right[], name: string | undefined): Right[] => rights.map((one) => ({ ...one, name }));
   return [
     ...coreRights.always,
     ...needed(providers.length, coreRights.providers),
     ...needed(!kubelet.clientCAFile, coreRights.clusterClientCA),
     ...needed(kubelet.serverTLSBootstrap, coreRights.serverTLSBootstrap),
-    ...needed(admission, coreRights.admission),
-    ...needed(storage, coreRights.storage),
-    ...providers.flatMap(({ provider: { rights = coreRights.resolvers }, options, namespaces, outageToleranceMs }) =>
+    ...needed(admission, [...coreRights.admission, ...named(coreRights.registration, registrationName(providers))]),
+    ...needed(storage, [...coreRights.storage, ...named(coreRights.storageClass, storage?.className)]),
+    ...providers.flatMap(({ provider: { rights = coreRights.resolvers }, options, outageToleranceMs, ...entry }) =>
       rightsInForce(
         [...rights, ...needed(outageToleranceMs !== undefined, coreRights.outageTolerance)],
         options,
-        namespaces,
+        entry,
       ),
     ),
     ...controllers.flatMap(({ controller, options }) => rightsInForce(controller.rights, options)),

@@ -6,6 +6,7 @@ import { closeSync, openSync } from "node:fs";
 import { join } from "node:path";
 import { readIfExists, readTail, readVersioned, writeFileDurable } from "../host/files.ts";
 import { identify, isAlive, type ProcessIdentity, signalProcess } from "../host/process-identity.ts";
+import { sbatchCall, slurmEnvironment } from "./slurm-environment.ts";
 
 /** With its controller down, a client of Slurm's tries for about 20 s before it says so. */
 export const commandDeadlineMs = 60_000;
@@ -13,19 +14,12 @@ export const sbatchDeadlineMs = 90_000;
 const answerBytes = 64 * 1024;
 const maxOutputBytes = 64 * 1024 * 1024;
 
-/** Variables such as SBATCH_PARTITION and SQUEUE_STATES would change what a command does, and SLURM_* reach the job. */
-function environment(): NodeJS.ProcessEnv {
-  const changesCommands = /^(SBATCH|SQUEUE|SINFO|SCANCEL|SCONTROL|SRUN|SALLOC|SLURMD?)_(?!CONF$|CONF_SERVER$)/;
-  const kept = Object.entries(process.env).filter(([name]) => !changesCommands.test(name));
-  return { ...Object.fromEntries(kept), LC_ALL: "C" };
-}
-
 /** `failure` says how a program ended that did not succeed. */
 export function run(
   program: string,
   args: readonly string[],
 ): Promise<{ stdout: string; stderr: string; failure?: string }> {
-  const options = { env: environment(), cwd: "/", timeout: commandDeadlineMs, maxBuffer: maxOutputBytes };
+  const options = { env: slurmEnvironment(), cwd: "/", timeout: commandDeadlineMs, maxBuffer: maxOutputBytes };
   return new Promise((resolve) => {
     execFile(program, args, { ...options, killSignal: "SIGKILL" }, (error, stdout, stderr) => {
       const failure = error?.killed
@@ -62,9 +56,10 @@ export async function sbatch(
   args: readonly string[],
 ): Promise<{ exitCode: number | null; stdout: string; stderr: string }> {
   const files = submissionFiles(folder);
+  const call = sbatchCall(args);
   const outputs = [files.stdout, files.stderr].map((path) => openSync(path, "w", 0o600));
-  const options = { env: environment(), cwd: folder, detached: true, stdio: ["pipe" as const, ...outputs] };
-  const child = spawn("/bin/sh", ["-c", gate, "sh", program, ...args], options);
+  const options = { env: call.env, cwd: folder, detached: true, stdio: ["pipe" as const, ...outputs] };
+  const child = spawn("/bin/sh", ["-c", gate, "sh", program, ...call.args], options);
   for (const fd of outputs) closeSync(fd);
   child.stdin?.on("error", () => {});
   await once(child, "spawn");

@@ -110,6 +110,6 @@ export class Storage {
     // The fixed fields cannot be updated. Existing volumes do not depend on their class.
     if (stored) await client.delete(storageClasses, { name }, { uid: stored.metadata?.uid, signal });
     const metadata = { name, labels: { ...stored?.metadata?.labels, ...managedByFarlet }, annotations };
-    await client.create(storageClasses, { metadata, ...fixed, allowedTopologies }, { signal });
+    await client.createByName(storageClasses, { metadata, ...fixed, allowedTopologies }, { signal });
   }
 }

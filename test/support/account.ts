@@ -54,8 +54,9 @@ export class Account {
           const served = { ...spec.names, apiVersion: `${spec.group}/${spec.versions[0].name}` };
           await eventually(() => isServed(admin, served, signal)).toBe(true);
         } else if (roleRef) {
-          const last = rights.findLast((one) => one.namespace === metadata.namespace)!;
-          await eventually(() => missingRights(own, [last], signal)).toEqual([]);
+          const here = rights.filter((one) => one.namespace === metadata.namespace);
+          const newest = [here.at(-1)!, ...here.filter((one) => one.name && one.verbs.includes("create"))];
+          await eventually(() => missingRights(own, newest, signal)).toEqual([]);
         }
       }
     } finally {

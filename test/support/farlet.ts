@@ -2,6 +2,7 @@ import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { text } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { start, type ConfigInput, type Provider } from "../../src/index.ts";
@@ -78,16 +79,25 @@ export class FarletProcess {
     this.#ungranted = undefined;
   }
 
-  async spawn(env: NodeJS.ProcessEnv = {}) {
-    await this.grant();
+  #launch(command: string, flags: string[], env: NodeJS.ProcessEnv = {}) {
     const user = this.#user;
     const [program, ...args] = user
       ? [...user.node, join(user.dist, "cli/main.js")]
       : [process.execPath, farletCommand];
-    const child = spawn(program, [...args, "run", "-c", this.file, ...this.flags], {
+    return spawn(program, [...args, command, "-c", this.file, ...flags], {
       cwd: user && this.dir,
       env: { ...(user?.env ?? process.env), ...env },
     });
+  }
+
+  /** The output of another command, such as `doctor`, with this configuration and as this user. */
+  command(name: string) {
+    return text(this.#launch(name, []).stdout);
+  }
+
+  async spawn(env: NodeJS.ProcessEnv = {}) {
+    await this.grant();
+    const child = this.#launch("run", this.flags, env);
     this.child = child;
     this.log = "";
     child.stderr.on("data", (chunk) => {

@@ -5,7 +5,7 @@ import { ignoringErrors, messageOf } from "../../data/errors.ts";
 import { hostAndPort } from "../../host/dial.ts";
 import { ApiError, ignoreNotFound } from "../../kube/api/errors.ts";
 import { asLabelValue } from "../../kube/api/names.ts";
-import { entryLabel, noLoadBalancersLabel } from "../../kube/api/nodes.ts";
+import { azureManagedLabel, entryLabel, noLoadBalancersLabel } from "../../kube/api/nodes.ts";
 import { managedByFarlet } from "../../kube/api/owners.ts";
 import { leases, nodes, pods } from "../../kube/api/resources.ts";
 import type { Pod } from "../../kube/api/types.ts";
@@ -174,7 +174,14 @@ export class KubeletDial {
     const spec = { taints: [{ key: "farlet.io/doctor", effect: "NoExecute" }] };
     await caller.create(
       nodes,
-      { metadata: { name, labels: { ...managedByFarlet, [noLoadBalancersLabel]: "true" } }, spec, status },
+      {
+        metadata: {
+          name,
+          labels: { ...managedByFarlet, [noLoadBalancersLabel]: "true", [azureManagedLabel]: "false" },
+        },
+        spec,
+        status,
+      },
       { signal },
     );
     await caller.create(pods, standInPod(name), { signal });

@@ -13,8 +13,9 @@ const packages = ["slurmctld", "slurmd", "slurm-client", "slurm-wlm-basic-plugin
 
 export interface SlurmPrograms {
   paths: Paths<(typeof programs)[number]>;
-  /** Both only for unpacked packages: an installed Slurm finds its own. */
+  /** Only for unpacked packages: an installed Slurm finds its own. */
   libraryPath?: string;
+  /** For one that may not be where it was built for. */
   pluginDir?: string;
 }
 
@@ -67,7 +68,8 @@ function installed(first: string[], { env }: Search): SlurmPrograms {
     candidatesOnPath(program, { PATH: dirs.join(delimiter) })[0];
   const controller = find("slurmctld", anywhere);
   const beside = controller ? [dirname(controller), join(controller, "../../bin")] : [];
-  return { paths: locate("PATH", (program) => find(program, [...beside, ...anywhere])) };
+  const pluginDir = first.map((dir) => join(dir, "../lib/slurm")).find((dir) => existsSync(dir));
+  return { paths: locate("PATH", (program) => find(program, [...beside, ...anywhere])), pluginDir };
 }
 
 function locate(place: string, find: (program: string) => string | undefined): SlurmPrograms["paths"] {

@@ -11,6 +11,8 @@ export const nodeNameLabel = "farlet.io/node";
 /** An annotation: the StorageClass that `admission` gives to a claim for this node that names none. */
 export const defaultClassAnnotation = "farlet.io/default-storage-class";
 export const noLoadBalancersLabel = "node.kubernetes.io/exclude-from-external-load-balancers";
+/** Azure's controllers neither delete nor route to a node that has this as "false". A kubelet may set it too. */
+export const azureManagedLabel = "kubernetes.azure.com/managed";
 
 /** A condition that is True on a node that takes no new pods, and whose pods serve as before. */
 export const podsServingCondition = "farlet.io/PodsServing";

@@ -183,6 +183,22 @@ export class KubeClient {
     return this.#transport.request({ ...request, repeatable: resource.review ?? false }, options);
   }
 
+  /** Creates with server-side apply, the only way that RBAC can limit to a name. It needs `patch` beside `create`. */
+  async createByName<T extends KubeObject>(
+    resource: Resource<T>,
+    object: NoInfer<T>,
+    options: RequestOptions = {},
+  ): Promise<T> {
+    const path = objectPath(resource, object.metadata) + query({ fieldManager: "farlet" });
+    const request = {
+      method: "PATCH",
+      path,
+      body: typed(resource, object),
+      contentType: "application/apply-patch+yaml",
+    };
+    return (await this.#transport.request({ ...request, repeatable: true }, options)) as T;
+  }
+
   async update<T extends KubeObject>(
     resource: Resource<T>,
     object: NoInfer<T>,

@@ -17,6 +17,8 @@ export interface Right {
   namespace?: string;
   /** It is needed only in the namespaces whose pods the entry runs. */
   forPods?: boolean;
+  /** It covers only the object that is named after the entry's `node`. */
+  forNode?: boolean;
   /** It is not needed where the configuration gives one of these keys this value. */
   unless?: Readonly<Record<string, string | boolean | object>>;
 }
@@ -34,9 +36,14 @@ export function right(
 }
 
 /** Those that these options need, with no condition left in them. */
-export function rightsInForce(rights: readonly Right[], options: unknown, namespaces?: readonly string[]): Right[] {
+export function rightsInForce(
+  rights: readonly Right[],
+  options: unknown,
+  { node, namespaces }: { node?: string; namespaces?: readonly string[] } = {},
+): Right[] {
   const values = (options ?? {}) as Record<string, unknown>;
-  return rights.flatMap(({ forPods, unless = {}, ...plain }) => {
+  return rights.flatMap(({ forPods, forNode, unless = {}, ...given }) => {
+    const plain = forNode ? { ...given, name: node } : given;
     if (Object.entries(unless).some(([key, value]) => isDeepStrictEqual(values[key], value))) return [];
     return forPods && namespaces ? namespaces.map((namespace) => ({ ...plain, namespace })) : plain;
   });

@@ -1,6 +1,6 @@
 import type { ProviderConfig } from "../../config/config.ts";
 import { asLabelValue } from "../../kube/api/names.ts";
-import { entryLabel, providerLabel, noLoadBalancersLabel } from "../../kube/api/nodes.ts";
+import { azureManagedLabel, entryLabel, providerLabel, noLoadBalancersLabel } from "../../kube/api/nodes.ts";
 import type { Node, Taint } from "../../kube/api/types.ts";
 import { managedAnnotation, mergeList, mergeMap, readManagedKeys, type ManagedKeys } from "./managed-keys.ts";
 import { capacityOf, ourConditions, systemInfo, type NodeInputs } from "./node-status.ts";
@@ -49,6 +49,7 @@ export function nodeObject(
     "kubernetes.io/os": operatingSystem,
     "kubernetes.io/arch": architecture,
     [noLoadBalancersLabel]: "true",
+    [azureManagedLabel]: "false",
     type: "virtual-kubelet",
     ...description.labels,
     ...config.labels,

@@ -1,13 +1,13 @@
 import { podFolder, SiteError, type SupervisorSpec } from "../../exports/pods.ts";
-import { allFinished, Changes, grouped, messageOf, sleep, type Workload } from "../../exports/sdk.ts";
+import { allFinished, backoffMs, Changes, grouped, messageOf, sleep, type Workload } from "../../exports/sdk.ts";
 import { Allocation, type BeforeQuery } from "./allocation.ts";
 import { hasEnded } from "./job-facts.ts";
 import { type JobServices, MemberPod } from "./member-pod.ts";
 import type { Job } from "./queue.ts";
 import { Submission } from "./submission.ts";
 
-/** With no job to follow, Slurm is asked only for those that should not be there. */
-const idlePollMs = 60_000;
+/** With no job to follow, Slurm is asked only for those that should not be there, which come soon or never. */
+const idlePolls = { initialMs: 60_000, maxMs: 1_800_000 };
 /** One folder is listed for all jobs that may start: often after a submission, and then less so. */
 const startCheck = { eagerMs: 50, eagerForMs: 10_000, laterMs: 1000 };
 
@@ -89,11 +89,11 @@ export class Allocations {
   async #keepPolling(heard: (failure: string | undefined) => void): Promise<void> {
     const { signal, options } = this.#services.context;
     const hasWork = (): boolean => this.#maySweep || this.#all().some(({ wasTried, over }) => wasTried && !over);
-    while (!signal.aborted) {
+    for (let idle = 1; !signal.aborted; idle = hasWork() ? 1 : idle + 1) {
       const failure = await this.#poll().then(() => undefined, messageOf);
       if (signal.aborted) return;
       heard(failure);
-      const idleUntil = performance.now() + idlePollMs;
+      const idleUntil = performance.now() + backoffMs(idlePolls, idle, 0);
       if (!failure)
         await this.#changes.until(
           () => signal.aborted || hasWork(),

@@ -5,8 +5,8 @@ import type { Check, CheckContext, Finding } from "../../exports/sdk.ts";
 import { findCommands } from "./commands.ts";
 import { lastSeen } from "./find-work-folder.ts";
 import type { SlurmOptions } from "./options.ts";
-import { parseSinfo, sinfoArguments } from "./partitions.ts";
 import { toArguments } from "./sbatch-options.ts";
+import { Survey } from "./survey.ts";
 
 /** These run on the login node. What compute nodes lack shows on the first pod. */
 export function slurmChecks(context: CheckContext<SlurmOptions>): Check[] {
@@ -17,7 +17,7 @@ export function slurmChecks(context: CheckContext<SlurmOptions>): Check[] {
 
   async function partitions(site: Site): Promise<Finding> {
     const commands = await findCommands(site, context);
-    const all = parseSinfo(await commands.run("sinfo", sinfoArguments)).partitions;
+    const all = (await new Survey(commands, options).look()).partitions;
     const names = all.map(({ name }) => name);
     const unknown = options.partitions?.filter((name) => !names.includes(name)) ?? [];
     if (unknown.length > 0)
@@ -37,9 +37,7 @@ export function slurmChecks(context: CheckContext<SlurmOptions>): Check[] {
     const refusals: string[] = [];
     for (const partition of usable) {
       const flags = toArguments(new Map([...options.flags, ["partition", partition]]));
-      await commands
-        .run("sbatch", [...flags, "--test-only", "--wrap=true"])
-        .catch((error: Error) => refusals.push(`${partition}: ${error.message}`));
+      await commands.tryJob(flags).catch((error: Error) => refusals.push(`${partition}: ${error.message}`));
     }
     const advice = `${refusals.join("; ")}. Set flags, such as --account, or leave the partition out of partitions`;
     if (refusals.length === usable.length) throw new Error(advice);

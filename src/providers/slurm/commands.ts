@@ -18,6 +18,8 @@ export interface Commands {
   paths: Record<CommandName, string>;
   /** Gives the output, or throws Slurm's own words. */
   run(name: CommandName, args: readonly string[]): Promise<string>;
+  /** Gives what Slurm would do with a job that has these options, or throws why it would refuse it. */
+  tryJob(options: readonly string[]): Promise<string>;
 }
 
 export async function findCommands(
@@ -29,12 +31,14 @@ export async function findCommands(
   for (const name of names) {
     paths[name] = await site.requireProgram(binDir ? join(resolvePath(baseDir, binDir), name) : name, remedy);
   }
+  async function call(name: CommandName, args: readonly string[]): Promise<{ stdout: string; stderr: string }> {
+    const { failure, ...output } = await site.run(paths[name], args);
+    if (failure) throw new Error(`${name}: ${wordsOf(output.stderr) || failure}`);
+    return output;
+  }
   return {
     paths,
-    async run(name, args): Promise<string> {
-      const { stdout, stderr, failure } = await site.run(paths[name], args);
-      if (failure) throw new Error(`${name}: ${wordsOf(stderr) || failure}`);
-      return stdout;
-    },
+    run: async (name, args) => (await call(name, args)).stdout,
+    tryJob: async (options) => wordsOf((await call("sbatch", [...options, "--test-only", "--wrap=true"])).stderr),
   };
 }

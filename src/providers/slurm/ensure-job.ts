@@ -1,9 +1,8 @@
 import type { Container, Pod } from "../../exports/kube.ts";
 import { type PodPlan, supervisorSettings, supervisorSpec, type SupervisorSpec } from "../../exports/pods.ts";
 import { PodRefusedError, recordedFacts, WaitingError, type PodContext, type PodFacts } from "../../exports/sdk.ts";
-import { gpusOf, jobOptions } from "./job-request.ts";
+import { gpusOf, jobOptions, vendorIn } from "./job-request.ts";
 import type { JobServices, MemberPod } from "./member-pod.ts";
-import { vendorOf } from "./partition-node.ts";
 import type { KnownPartition } from "./partition-nodes.ts";
 import type { PortRivals } from "./port-rivals.ts";
 import { toArguments, type SbatchOptions } from "./sbatch-options.ts";
@@ -11,6 +10,8 @@ import { withTimes } from "./time-limit.ts";
 
 export interface Placement {
   partition: KnownPartition;
+  /** An annotation may send the job to any of these. */
+  partitions: readonly KnownPartition[];
   rivals: PortRivals;
   /** Why Slurm cannot be asked now. */
   outage(): string | undefined;
@@ -62,10 +63,14 @@ function requireUsable({ name, availability, architecture = loginArchitecture }:
   throw new PodRefusedError(message, "UnsupportedArchitecture");
 }
 
-function optionsOf(pod: Pod, member: MemberPod, partition: KnownPartition, { context }: JobServices): SbatchOptions {
+function optionsOf(
+  pod: Pod,
+  member: MemberPod,
+  { context, partition, partitions }: JobServices & Placement,
+): SbatchOptions {
   if (!member.allocation.wasTried) requireUsable(partition);
   try {
-    return jobOptions(pod, partition.name, context.options);
+    return jobOptions(pod, partition.name, context.options, partitions);
   } catch (error) {
     // An annotation that is spoilt later does nothing to a job that exists.
     if (member.allocation.wasTried) return new Map();
@@ -80,13 +85,13 @@ export async function ensureJob(
   resolvers: PodContext,
   services: JobServices & Placement,
 ): Promise<void> {
-  const { context, controller, work, partition, rivals } = services;
+  const { context, controller, work, partitions, rivals } = services;
   const { uid } = pod.metadata;
   await work.prepare(member.node);
   await member.attend(recordedFacts(pod).containers);
   if (member.over) return;
-  const options = optionsOf(pod, member, partition, services);
-  const vendor = vendorOf(Object.keys(partition.gpus)[0] ?? "", context.options);
+  const options = optionsOf(pod, member, services);
+  const vendor = vendorIn(options, context.options, partitions);
   const spec = await specOf(pod, member, resolvers, services, (container) => gpusOf(pod, container, options, vendor));
   resolvers.signal.throwIfAborted();
   await member.supervisor.apply(spec);

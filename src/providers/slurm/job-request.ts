@@ -1,15 +1,20 @@
 import { type Container, inUnits, parseQuantity, type Pod, podRequest } from "../../exports/kube.ts";
 import type { GpuVendor } from "../../exports/pods.ts";
 import { messageOf, PodRefusedError } from "../../exports/sdk.ts";
+import { commonestFirst, dropGpus, fillCount, gpuResources, gpuTypesIn, typeFor, vendorOf } from "./gpu-request.ts";
 import { jobIdKey, hostKey, keyPrefix } from "./keys.ts";
 import type { SlurmOptions } from "./options.ts";
+import type { Partition } from "./partitions.ts";
 import { isBare, optionOf, parseFlags, setOption, type SbatchOptions } from "./sbatch-options.ts";
 
-export type RequestSettings = Pick<SlurmOptions, "flags" | "allowedOptions" | "overhead" | "partitions">;
+export type RequestSettings = Pick<
+  SlurmOptions,
+  "flags" | "allowedOptions" | "overhead" | "partitions" | "gpuVendor" | "requestMemory"
+>;
+type Known = readonly Pick<Partition, "name" | "gpus" | "lacksMemory">[];
 
 /** In the order in which they override each other. Annotations for one option come last. */
 const flagKeys = ["slurm.hpk.io/flags", "slurm-job.vk.io/flags", `${keyPrefix}flags`];
-export const gpuResources = { nvidia: "nvidia.com/gpu", amd: "amd.com/gpu" } as const;
 const vendors = ["nvidia", "amd"] as const;
 const [whole, mebibyte] = [10n ** 9n, 2n ** 20n * 10n ** 9n];
 
@@ -48,27 +53,58 @@ function annotatedOptions({ metadata: { annotations = {} } }: Pod, settings: Req
   return options;
 }
 
-function namesGpus(options: SbatchOptions): boolean {
-  return options.has("gpus") || options.has("gpus-per-node") || /(^|,)(gres[:/])?gpu\b/.test(`${options.get("gres")}`);
+/** The partitions that a job may go to, as one. */
+function targetOf(names: string | true | undefined, known: Known): Omit<Known[number], "name"> {
+  const named = known.filter(({ name }) => `${names}`.split(",").includes(name));
+  return {
+    gpus: Object.fromEntries(named.flatMap(({ gpus }) => Object.entries(gpus))),
+    lacksMemory: named.some(({ lacksMemory }) => lacksMemory),
+  };
 }
 
 /** The operator's flags, then the pod's requests, then its annotations. */
-export function jobOptions(pod: Pod, partition: string, settings: RequestSettings): SbatchOptions {
+export function jobOptions(pod: Pod, partition: string, settings: RequestSettings, known: Known = []): SbatchOptions {
   const { flags, overhead } = settings;
   const options: SbatchOptions = new Map([...flags, ["partition", partition]]);
+  const annotated = annotatedOptions(pod, settings);
+  const target = targetOf(annotated.get("partition") ?? partition, known);
   const [cpu, memory] = [podRequest(pod.spec, "cpu"), podRequest(pod.spec, "memory")];
   // Without a request the site's default applies. It is never 0, which would ask for all of a host's memory.
   if (cpu > 0n) setOption(options, "cpus-per-task", `${inUnits(cpu + parseQuantity(overhead.cpu), whole)}`);
-  if (memory > 0n) setOption(options, "mem", `${inUnits(memory + parseQuantity(overhead.memory), mebibyte)}M`);
-  const annotated = annotatedOptions(pod, settings);
-  for (const [name, value] of annotated) setOption(options, name, value);
+  if (memory > 0n && (settings.requestMemory ?? !target.lacksMemory))
+    setOption(options, "mem", `${inUnits(memory + parseQuantity(overhead.memory), mebibyte)}M`);
 
-  const gpus = vendors.reduce((sum, vendor) => sum + podRequest(pod.spec, gpuResources[vendor]), 0n);
-  if (gpus > 0n && !namesGpus(annotated)) {
-    const others = `${options.get("gres") ?? ""}`.split(",").filter((gres) => gres !== "" && !/^gpu\b/.test(gres));
-    options.set("gres", [...others, `gpu:${inUnits(gpus, whole)}`].join(","));
+  const wanted = vendors
+    .map((vendor) => ({ vendor, count: inUnits(podRequest(pod.spec, gpuResources[vendor]), whole) }))
+    .filter(({ count }) => count > 0);
+  const isAnnotated = gpuTypesIn(annotated).length > 0;
+  if (isAnnotated || wanted.length > 0) dropGpus(options);
+  for (const [name, value] of annotated) setOption(options, name, value);
+  if (wanted[0] && isAnnotated) fillCount(options, wanted[0].count);
+  else if (wanted[0]) {
+    const entries = wanted.map(({ vendor, count }) => {
+      const preferred = gpuTypesIn(flags).find((type) => type && suits(type, vendor, target.gpus, settings));
+      return ["gpu", preferred ?? typeFor(vendor, target.gpus, settings), `${count}`].filter(Boolean).join(":");
+    });
+    options.set("gres", [options.get("gres") ?? [], entries].flat().join(","));
   }
+  // Slurm takes no number of tasks for granted here.
+  const countsTasks = ["ntasks", "ntasks-per-node", "ntasks-per-gpu", "gpus"].some((name) => options.has(name));
+  if (options.has("gpus-per-task") && !countsTasks)
+    options.set("ntasks", `${options.get("nodes") ?? 1}`.replace(/\D.*/, ""));
   return options;
+}
+
+/** The operator's flags hold for every partition, and their type only where it may be had. */
+function suits(type: string, vendor: GpuVendor, gpus: Partition["gpus"], settings: RequestSettings): boolean {
+  const isUnknown = Object.keys(gpus).every((known) => known === "");
+  return vendorOf(type, settings) === vendor && (isUnknown || Object.hasOwn(gpus, type));
+}
+
+/** Whose GPUs a job with these options will most likely get. */
+export function vendorIn(options: SbatchOptions, settings: RequestSettings, known: Known): GpuVendor {
+  const [usual = ""] = commonestFirst(targetOf(options.get("partition"), known).gpus);
+  return vendorOf(gpuTypesIn(options).find(Boolean) ?? usual, settings);
 }
 
 /** Whose GPUs a container gets. Those that only an annotation asks for go to every container. */
@@ -82,5 +118,5 @@ export function gpusOf(
     (vendor) => parseQuantity(container.resources?.limits?.[gpuResources[vendor]] ?? "0") > 0n,
   );
   const byResource = vendors.some((vendor) => podRequest(pod.spec, gpuResources[vendor]) > 0n);
-  return requested ?? (!byResource && namesGpus(options) ? usual : undefined);
+  return requested ?? (!byResource && gpuTypesIn(options).length > 0 ? usual : undefined);
 }

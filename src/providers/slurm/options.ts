@@ -61,6 +61,10 @@ export const slurmOptions = supervisedOptions.extend({
     .enum(["nvidia", "amd"])
     .optional()
     .describe("A GRES type that names neither AMD nor a model such as mi250 counts as `nvidia`. Default: guessed"),
+  requestMemory: z
+    .boolean()
+    .optional()
+    .describe("Whether memory requests become `--mem`. Default: where the partition's hosts state their memory"),
   overhead: z
     .strictObject({
       cpu: quantity.prefault("0").describe("The supervisor's share, added to a pod's request"),
@@ -81,7 +85,9 @@ export const slurmOptions = supervisedOptions.extend({
   pollInterval: duration
     .refine((ms) => ms >= 100, "must be at least 100ms")
     .prefault("5s")
-    .describe("Between two calls of `squeue` while there are jobs. `sinfo` is called at every third"),
+    .describe(
+      "Between two calls of `squeue` while there are jobs. `sinfo` is called at every third, and rarely without pods",
+    ),
   fileDelay: duration
     .prefault("30s")
     .describe(

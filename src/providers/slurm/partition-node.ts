@@ -1,7 +1,6 @@
 import { isLabelValue, simplified, takesJobsCondition } from "../../exports/kube.ts";
-import type { GpuVendor } from "../../exports/pods.ts";
 import { type Cause, type NodeDescription, type ResourceList, shortHash } from "../../exports/sdk.ts";
-import { gpuResources } from "./job-request.ts";
+import { gpuResources, vendorOf } from "./gpu-request.ts";
 import { defaultPartitionKey, partitionKey } from "./keys.ts";
 import type { SlurmOptions } from "./options.ts";
 import type { HostSystem, Partition } from "./partitions.ts";
@@ -11,17 +10,14 @@ export type NodeSettings = Pick<SlurmOptions, "overcommit" | "capacity" | "gpuVe
 const architectures: Record<string, string> = { x86_64: "amd64", aarch64: "arm64" };
 /** Kubernetes's usual limit, for a partition of few CPUs. */
 const fewestPods = 110;
+/** For each host that states no memory. Slurm holds back no job for memory there, so the scheduler holds back no pod. */
+const ampleMebibytes = 2 ** 24;
 
 /** A partition whose name Kubernetes cannot take gets a like one, with a hash that keeps `GPU` and `gpu` apart. */
 export function nodeName(prefix: string, partition: string): string {
   const plain = simplified(partition, 40);
   if (plain === partition) return `${prefix}-${partition}`;
   return [prefix, plain, shortHash(partition, 6)].filter(Boolean).join("-");
-}
-
-/** Slurm does not say who made a GPU, but its type often does. */
-export function vendorOf(type: string, { gpuVendor }: NodeSettings): GpuVendor {
-  return gpuVendor ?? (/amd|radeon|instinct|^mi\d/i.test(type) ? "amd" : "nvidia");
 }
 
 function whyClosed({ name, availability, hosts, usableHosts }: Partition): Cause | undefined {
@@ -39,9 +35,10 @@ function resourcesOf(partition: Partition, factor: number, settings: NodeSetting
     amounts[resource] = (amounts[resource] ?? 0) + count;
   }
   const counts = Object.entries(amounts).map(([name, amount]) => [name, `${Math.floor(amount * factor)}`] as const);
+  const mebibytes = partition.lacksMemory ? partition.usableHosts * ampleMebibytes : partition.mebibytes;
   return {
     ...Object.fromEntries(counts),
-    memory: `${Math.floor(partition.mebibytes * factor)}Mi`,
+    memory: `${Math.floor(mebibytes * factor)}Mi`,
     ...settings.capacity,
   };
 }
@@ -56,7 +53,10 @@ export function describePartition(
   const { architecture, kernelVersion = "", slurmVersion } = partition;
   const closed = whyClosed(partition);
   const capacity = resourcesOf(partition, settings.overcommit, settings);
-  const open = { reason: "PartitionOpen", message: `${partition.usableHosts} of ${partition.hosts} hosts take jobs.` };
+  const message = partition.isPrivate
+    ? "Slurm keeps the state of its hosts private."
+    : `${partition.usableHosts} of ${partition.hosts} hosts take jobs.`;
+  const open = { reason: "PartitionOpen", message };
   return {
     name,
     capacity,

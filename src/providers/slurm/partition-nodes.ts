@@ -5,14 +5,8 @@ import { messageOf, type NodeDescription, type ProviderContext, sleep } from "..
 import type { Commands } from "./commands.ts";
 import type { SlurmOptions } from "./options.ts";
 import { describePartition, nodeName } from "./partition-node.ts";
-import {
-  parseConfig,
-  parseSinfo,
-  parseSystems,
-  sinfoArguments,
-  type HostSystem,
-  type Partition,
-} from "./partitions.ts";
+import { parseConfig, parseSystems, type HostSystem, type Partition } from "./partitions.ts";
+import { Survey } from "./survey.ts";
 
 export type KnownPartition = Partition & HostSystem;
 
@@ -30,13 +24,15 @@ export interface PartitionNodesOptions {
   siteFacts: string;
   storageBytes: number;
   hasPods(node: string): boolean;
+  /** Some pod has not ended. */
+  isBusy(): boolean;
 }
 
-/** Hosts change more slowly than jobs. */
-const pollsForEachLook = 3;
+/** Hosts change more slowly than jobs, and matter little while no pod runs and none is kept away. */
+const pollsForEachLook = { outage: 1, needed: 3, someClosed: 12, idle: 60 };
 /** How long a start that knows its nodes waits for newer figures. */
 const patienceMs = 2000;
-const systemsLastMs = 600_000;
+const systemsLastMs = { busy: 600_000, idle: 3_600_000 };
 
 /** Keeps a node for each partition. */
 export class PartitionNodes {
@@ -44,22 +40,28 @@ export class PartitionNodes {
   outage: string | undefined;
   readonly #options: PartitionNodesOptions;
   readonly #file: string;
+  readonly #survey: Survey;
   /** By node. */
   readonly #partitions = new Map<string, KnownPartition>();
   readonly #written = new Map<string, string>();
   #pressure: NonNullable<NodeDescription["conditions"]> = [];
   #mistake: string | undefined;
   #config: ReturnType<typeof parseConfig> = {};
-  #systems = { hosts: "", askedAt: 0, byHost: new Map<string, HostSystem>() };
+  #systems = { hosts: "", askedAt: -Infinity, byHost: new Map<string, HostSystem>() };
 
   constructor(options: PartitionNodesOptions) {
     this.#options = options;
+    this.#survey = new Survey(options.commands, options.context.options);
     this.#file = join(options.context.stateDir, "partitions.json");
     for (const partition of readReplaceable<Remembered>(this.#file, 1)?.partitions ?? []) this.#set(partition);
   }
 
   partitionOf(node: string): KnownPartition | undefined {
     return this.#partitions.get(node);
+  }
+
+  all(): KnownPartition[] {
+    return [...this.#partitions.values()];
   }
 
   /** Resolves once the nodes are announced, and keeps them current from then on. */
@@ -70,9 +72,11 @@ export class PartitionNodes {
     if (this.#mistake && this.#partitions.size === 0) throw new Error(this.#mistake);
     this.#announce();
     void first.then(async () => {
-      while (!signal.aborted) {
-        await sleep(options.pollInterval * (this.outage ? 1 : pollsForEachLook), signal);
-        if (!signal.aborted) await this.#refresh();
+      for (let polls = 1; !signal.aborted; polls++) {
+        await sleep(options.pollInterval, signal);
+        if (signal.aborted || polls < this.#pollsForLook()) continue;
+        polls = 0;
+        await this.#refresh();
       }
     });
   }
@@ -92,6 +96,14 @@ export class PartitionNodes {
     this.#announce();
   }
 
+  /** A pod that waits for a closed node is never seen here, so only a look can let it in. */
+  #pollsForLook(): number {
+    if (this.outage) return pollsForEachLook.outage;
+    const open = this.all().filter(({ availability, usableHosts }) => availability === "up" && usableHosts > 0);
+    if (this.#options.isBusy() || open.length === 0) return pollsForEachLook.needed;
+    return open.length < this.#partitions.size ? pollsForEachLook.someClosed : pollsForEachLook.idle;
+  }
+
   #set(partition: KnownPartition): void {
     this.#partitions.set(nodeName(this.#options.context.node, partition.name), partition);
   }
@@ -107,16 +119,11 @@ export class PartitionNodes {
   }
 
   async #refresh(): Promise<void> {
-    const { context, commands, site, siteFacts } = this.#options;
+    const { context, site, siteFacts } = this.#options;
     const wanted = context.options.partitions;
-    let output: string;
-    try {
-      // A partition that is hidden from the user counts only where it is named.
-      output = await commands.run("sinfo", wanted ? [...sinfoArguments, "--all"] : sinfoArguments);
-    } catch (error) {
-      return this.heard(messageOf(error));
-    }
-    const { partitions: all, addresses } = parseSinfo(output);
+    const sight = await this.#survey.look().catch((error: unknown) => this.heard(messageOf(error)));
+    if (!sight) return;
+    const { partitions: all, addresses } = sight;
     const partitions = all.filter(({ name }) => wanted?.includes(name) ?? true);
     const isKnown = (name: string): boolean => [...all, ...this.#partitions.values()].some((one) => one.name === name);
     const unknown = wanted?.find((name) => !isKnown(name));
@@ -133,7 +140,7 @@ export class PartitionNodes {
     }
     this.outage = undefined;
     await this.#write(siteFacts, { version: 1, hosts: addresses, ...this.#config }, site.writeFileAtomic);
-    await this.#write(this.#file, { version: 1, partitions: [...this.#partitions.values()] }, writeFileAtomic);
+    await this.#write(this.#file, { version: 1, partitions: this.all() }, writeFileAtomic);
     this.#announce();
   }
 
@@ -149,11 +156,10 @@ export class PartitionNodes {
 
   async #systemsOf(partitions: Partition[]): Promise<Map<string, HostSystem>> {
     const hosts = [...new Set(partitions.flatMap(({ sample }) => sample ?? []))].join(",");
-    if (hosts !== "" && (hosts !== this.#systems.hosts || performance.now() - this.#systems.askedAt > systemsLastMs)) {
-      // Some sites let users see partitions but not hosts.
-      const output = await this.#options.commands
-        .run("scontrol", ["--oneliner", "show", "node", hosts])
-        .catch(() => "");
+    const lastMs = systemsLastMs[this.#options.isBusy() ? "busy" : "idle"];
+    if (hosts !== this.#systems.hosts || performance.now() - this.#systems.askedAt > lastMs) {
+      const args = ["--all", "--oneliner", "show", "node", hosts];
+      const output = hosts && (await this.#options.commands.run("scontrol", args).catch(() => ""));
       this.#systems = { hosts, askedAt: performance.now(), byHost: parseSystems(output) };
       const config = await this.#options.commands.run("scontrol", ["show", "config"]).catch(() => "");
       this.#config = { ...this.#config, ...parseConfig(config) };

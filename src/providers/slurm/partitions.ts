@@ -14,7 +14,11 @@ export interface Partition {
   isBusy: boolean;
   cpus: number;
   mebibytes: number;
-  /** By Slurm's type, which is "" where it names none. */
+  /** No host states its memory, so Slurm would refuse any request for some. */
+  lacksMemory?: boolean;
+  /** Slurm shows no hosts, so all count as usable. */
+  isPrivate?: boolean;
+  /** By Slurm's type, which is "" where it names none. A type that only unusable hosts have is here with 0. */
   gpus: Record<string, number>;
   /** The host that speaks for the others' system. */
   sample: string | undefined;
@@ -25,6 +29,11 @@ export interface HostSystem {
   kernelVersion?: string;
   slurmVersion?: string;
 }
+
+/** `RealMemory` where slurm.conf has none. */
+const unstatedMebibytes = 1;
+/** For a partition of which nothing can be known. Slurm's queue holds what is too much. */
+const unseenCpus = 1024;
 
 export const sinfoArguments = ["--noheader", "--Node", "--format=%P|%a|%N|%o|%T|%c|%m|%G"];
 
@@ -57,7 +66,14 @@ export function parseSinfo(output: string): { partitions: Partition[]; addresses
     const name = marked.replace(/\*$/, "");
     if (gres === undefined || name === "" || !/^\d/.test(cpus)) continue;
     const empty = { hosts: 0, usableHosts: 0, isBusy: false, cpus: 0, mebibytes: 0, gpus: {}, sample: undefined };
-    const partition: Partition = partitions.get(name) ?? { name, isDefault: name !== marked, availability, ...empty };
+    const unknown = { lacksMemory: true, isPrivate: false };
+    const partition: Partition = partitions.get(name) ?? {
+      name,
+      isDefault: name !== marked,
+      availability,
+      ...empty,
+      ...unknown,
+    };
     partitions.set(name, partition);
     if (host === "" || counted.has(`${name}|${host}`)) continue;
     counted.add(`${name}|${host}`);
@@ -65,19 +81,69 @@ export function parseSinfo(output: string): { partitions: Partition[]; addresses
     const state = written.toLowerCase();
     partition.hosts++;
     partition.isBusy ||= /^(mixed|allocated|draining|failing|completing|maint)[^*]*$/.test(state);
+    partition.lacksMemory &&= !(Number.parseInt(memory) > unstatedMebibytes);
+    for (const [type, count] of gpusIn(gres)) {
+      const before = Object.hasOwn(partition.gpus, type) ? (partition.gpus[type] ?? 0) : 0;
+      partition.gpus = { ...partition.gpus, [type]: before + (isUsable(state) ? count : 0) };
+    }
     if (!isUsable(state)) continue;
     partition.usableHosts++;
     partition.cpus += Number.parseInt(cpus);
     partition.mebibytes += Number.parseInt(memory) || 0;
     if (!/[~#%]$/.test(state)) partition.sample ??= host;
-    for (const [type, count] of gpusIn(gres)) {
-      partition.gpus = {
-        ...partition.gpus,
-        [type]: (Object.hasOwn(partition.gpus, type) ? (partition.gpus[type] ?? 0) : 0) + count,
-      };
-    }
   }
   return { partitions: [...partitions.values()], addresses: Object.fromEntries(addresses) };
+}
+
+/** One that Slurm tells nothing of. Its hosts are taken to state their memory, as at most sites. */
+export function unseenPartition(name: string, isDefault: boolean): Partition {
+  const figures = { hosts: 1, usableHosts: 1, cpus: unseenCpus, mebibytes: unseenCpus * 16_384, gpus: {} };
+  return {
+    name,
+    isDefault,
+    availability: "up",
+    isBusy: true,
+    isPrivate: true,
+    lacksMemory: false,
+    sample: undefined,
+    ...figures,
+  };
+}
+
+/** From a list such as `cpu=8,gres/gpu=4,gres/gpu:a100=3`, in which a site names only the types that it accounts for. */
+function trackedGpus(tres: string): Partition["gpus"] {
+  const counts = new Map(
+    Array.from(tres.matchAll(/(?:^|,)gres\/gpu(?::([^=,]+))?=(\d{1,9})\b/g), ([, type = "", count]) => [
+      type,
+      Number(count),
+    ]),
+  );
+  const untyped = [...counts].reduce((rest, [type, count]) => rest + (type ? -count : count), 0);
+  if (untyped > 0) counts.set("", untyped);
+  else counts.delete("");
+  return Object.fromEntries(counts);
+}
+
+/** From `scontrol --oneliner show partition`, which has sums and no states of hosts. */
+export function parsePartitions(output: string): Partition[] {
+  return output.split("\n").flatMap((line) => {
+    const field = (key: string): string => new RegExp(`(?:^| )${key}=(\\S*)`).exec(line)?.[1] ?? "";
+    const count = (key: string): number => Number(/^\d{1,9}$/.exec(field(key))?.[0] ?? 0);
+    if (!/^PartitionName=\S/.test(line)) return [];
+    const hosts = count("TotalNodes");
+    const [, amount = "0", unit = "M"] = /(?:^|,)mem=(\d{1,12}(?:\.\d+)?)([MGTP])?/.exec(field("TRES")) ?? [];
+    const mebibytes = Math.floor(Number(amount) * 1024 ** "MGTP".indexOf(unit));
+    return {
+      ...unseenPartition(field("PartitionName"), field("Default") === "YES"),
+      availability: field("State").toLowerCase().replace("inactive", "inact"),
+      hosts,
+      usableHosts: hosts,
+      cpus: count("TotalCPUs"),
+      mebibytes,
+      lacksMemory: mebibytes <= hosts * unstatedMebibytes,
+      gpus: trackedGpus(field("TRES")),
+    };
+  });
 }
 
 /** From `scontrol --oneliner show node`, by host. A host that has never registered says none of this. */

@@ -33,6 +33,7 @@ import type { JobServices } from "./member-pod.ts";
 import { slurmOptions } from "./options.ts";
 import { PartitionNodes } from "./partition-nodes.ts";
 import { PortRivals } from "./port-rivals.ts";
+import { pingArguments } from "./queue.ts";
 import { workFolderPath } from "./work-folder.ts";
 import { workPressure } from "./work-pressure.ts";
 
@@ -64,7 +65,7 @@ function slurmBackend(
       const partition = nodes.partitionOf(node);
       if (!partition) throw new Error(`the node ${node} has no partition`);
       if (!(await evictions.admit(pod, allocations.pod(pod.metadata.uid) !== undefined))) return;
-      const placed = { ...services, partition, rivals, outage: () => nodes.outage };
+      const placed = { ...services, partition, partitions: nodes.all(), rivals, outage: () => nodes.outage };
       const member = await allocations.place(node, pod.metadata);
       await ensureJob(pod, member, resolvers, placed).finally(() => allocations.submitted());
     },
@@ -119,7 +120,7 @@ export const slurm = defineProvider({
   replicas: "standby",
   async probe(context): Promise<void> {
     await withSite("the site", context.signal, async (site) => {
-      await (await findCommands(site, context)).run("sinfo", ["--summarize"]);
+      await (await findCommands(site, context)).run("squeue", pingArguments);
     });
   },
   async start(context): Promise<Backend> {
@@ -154,6 +155,7 @@ export const slurm = defineProvider({
       siteFacts: services.work.siteFacts,
       storageBytes,
       hasPods: (node) => allocations.pods().some((pod) => pod.node === node),
+      isBusy: () => allocations.pods().some(({ over, isStopping }) => !over && !isStopping),
     });
     const evictions: EvictionManager = workPressure(context, services, allocations, nodes);
     await nodes.start();

@@ -15,6 +15,8 @@ export interface Job {
 }
 
 export const squeueArguments = ["--noheader", "--me", "--all", "--states=all", "--format=%i|%T|%N|%l|%r|%Z|%j"];
+/** A question that Slurm answers whatever its `PrivateData` is. */
+export const pingArguments = ["--noheader", "--me", "--format=%i"];
 
 /** The pod's name comes first, for people. The rest finds the job again, also where its id was never learnt. */
 export function jobName(owner: string, { name, uid }: Workload): string {

@@ -6,8 +6,8 @@ export type SbatchOptions = Map<string, string | true>;
 /** What pods may set unless the operator says otherwise. None reads a file, or acts beyond the job. */
 export const usuallyAllowed =
   `account begin comment constraint cpus-per-gpu cpus-per-task deadline dependency exclude exclusive
-  gpus gpus-per-node gres gres-flags hint hold licenses mem mem-per-cpu mem-per-gpu nice nodelist nodes ntasks
-  ntasks-per-node partition prefer qos reservation threads-per-core time time-min tmp wckey`.split(/\s+/);
+  gpus gpus-per-node gpus-per-task gres gres-flags hint hold licenses mem mem-per-cpu mem-per-gpu nice nodelist nodes
+  ntasks ntasks-per-node partition prefer qos reservation threads-per-core time time-min tmp wckey`.split(/\s+/);
 
 /** farlet finds, runs and ends a job by these. */
 const owned =

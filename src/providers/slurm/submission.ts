@@ -1,13 +1,7 @@
 import { type Site, SiteError, submissionFiles } from "../../exports/pods.ts";
 import { PodRefusedError, WaitingError } from "../../exports/sdk.ts";
 import { wordsOf } from "./commands.ts";
-
-/** Slurm said no, and may say yes later. */
-const passing =
-  /Submit\w*(Limit|Per[A-Z])|configuration source|temporarily|try again|standby|partition not available|not available now|node not available|nodes are busy/i;
-/** The request may have arrived although no answer did. */
-const unanswered =
-  /unable to contact|socket|message (send|receive)|unexpected message|timed out|zero bytes|connection (reset|refused)|communication|authentication|munge/i;
+import { meaningOf } from "./refusals.ts";
 
 function jobIdIn(stdout: string): string | undefined {
   return /^(?:Submitted batch job )?(\d+)(;\S+)?\r?\n/m.exec(stdout)?.[1];
@@ -81,13 +75,13 @@ export class Submission {
     this.id = jobIdIn(stdout);
     if (this.id) return;
 
-    const words = wordsOf(stderr);
-    if (!exitCode || words === "" || unanswered.test(words)) {
+    const [words, meaning] = [wordsOf(stderr), meaningOf(stderr)];
+    if (!exitCode || words === "" || meaning === "unanswered") {
       throw new WaitingError(`Slurm did not confirm the job: ${words || "sbatch gave no answer"}`, "SlurmUnreachable");
     }
     this.withdraw();
     await this.#written;
-    if (passing.test(words)) throw new WaitingError(`Slurm does not take the job now: ${words}`, "SlurmBusy");
+    if (meaning === "passing") throw new WaitingError(`Slurm does not take the job now: ${words}`, "SlurmBusy");
     throw new PodRefusedError(`Slurm refused the job: ${words}`, "SlurmRefused");
   }
 

@@ -27,6 +27,7 @@ function jobScript(nodejs: string, bundle: string, prologue: string): string {
   // `module` is a function that only a login shell has.
   return `#!/bin/bash${prologue.trim() ? " -l" : ""}
 farlet_pod=$1
+unset SLURM_CLUSTERS SLURM_SACK_SOCKET
 trap 'echo "${jobWords.prologue}: $BASH_COMMAND" >&2' ERR
 set -e
 ${prologue.replaceAll("\r\n", "\n")}

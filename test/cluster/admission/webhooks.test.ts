@@ -1,5 +1,6 @@
 // One farlet. The last tests stop it, so they run in order.
 
+import { readFileSync } from "node:fs";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import type { ConfigInput } from "../../../src/index.ts";
 import * as resources from "../../../src/kube/api/resources.ts";
@@ -126,6 +127,32 @@ test("a registration that is changed or deleted is put back", async () => {
   await cluster.kubectl(["delete", ...target, "--wait=false"]);
   await eventually(async () => (await registration())?.webhooks).toEqual(webhooks);
   await eventually(() => entryOf(local)).toBe(here);
+});
+
+test("the account may touch its own registration and StorageClass, and no other", async () => {
+  const { kubeconfig } = JSON.parse(readFileSync(farlet.file, "utf8"));
+  const asFarlet = (args: string[], input?: string) =>
+    cluster.kubectl([`--kubeconfig=${kubeconfig}`, ...args], { input });
+  const may = (verb: string, target: string) =>
+    asFarlet(["auth", "can-i", verb, target, "-A"]).then(
+      (answer) => answer.trim(),
+      () => "no",
+    );
+  for (const [kind, own] of [
+    ["mutatingwebhookconfigurations", `farlet-${here}`],
+    ["storageclasses", storage.className],
+  ]) {
+    const answers = (verb: string) =>
+      Promise.all([`${kind}/${own}`, `${kind}/other`, kind].map((one) => may(verb, one)));
+    for (const verb of ["create", "update", "patch", "delete"])
+      expect(await answers(verb)).toEqual(["yes", "no", "no"]);
+  }
+  const other = {
+    apiVersion: "admissionregistration.k8s.io/v1",
+    kind: "MutatingWebhookConfiguration",
+    metadata: { name: "other" },
+  };
+  await expect(asFarlet(["apply", "--server-side", "-f", "-"], JSON.stringify(other))).rejects.toThrow("forbidden");
 });
 
 test("an outage blocks only its own namespaces, and a restart changes nothing", async () => {

@@ -53,6 +53,7 @@ test("a node registers with what its provider says, and turns Ready", async () =
     "kubernetes.io/hostname": name,
     "kubernetes.io/os": "linux",
     "node.kubernetes.io/exclude-from-external-load-balancers": "true",
+    "kubernetes.azure.com/managed": "false",
     type: "virtual-kubelet",
     team: "a",
   });

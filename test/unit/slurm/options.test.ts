@@ -132,4 +132,52 @@ describe("resources", () => {
     expect(vendors(podWith({}, spec))).toEqual(["nvidia", undefined]);
     expect(vendors(podWith({ "slurm.hpk.io/flags": "-G 1" }))).toEqual(["amd"]);
   });
+
+  const gpuPod = (annotations = {}) => podWith(annotations, { containers: [container({ "nvidia.com/gpu": "2" })] });
+  const asked = (pod, gpus, more = {}) =>
+    toArguments(jobOptions(pod, "main", settings(more), [{ name: "main", gpus }])).filter(
+      (word) => !word.startsWith("--partition"),
+    );
+
+  test.for([
+    [{ "": 4 }, "", "gpu:2"],
+    [{ a100: 4 }, "", "gpu:a100:2"],
+    [{ a100: 4, v100: 8 }, "", "gpu:2"],
+    [{ a100: 4, v100: 8, mi250: 0 }, "", "gpu:v100:2"],
+    [{ a100: 1, "1g.5gb": 7 }, "", "gpu:a100:2"],
+    [{ a100: 4, v100: 8 }, "--gres=gpu:a100:1,nvme:1", "nvme:1,gpu:a100:2"],
+    [{ v100: 8 }, "--gres=gpu:a100", "gpu:v100:2"],
+    [{}, "--gpus-per-node=a100:1", "gpu:a100:2"],
+    [{ "": 4 }, "--gres=shard:1", "gpu:2"],
+  ] as const)("of %j, under the flags %j, two NVIDIA GPUs are %s", ([gpus, flags, gres]) => {
+    expect(asked(gpuPod(), gpus, { flags })).toEqual([`--gres=${gres}`]);
+  });
+
+  test("a request for GPUs never admits another vendor's", () => {
+    const gpus = fc.dictionary(fc.constantFrom("a100", "v100", "1g.5gb", "mi250", "mi300"), fc.nat(8));
+    fc.assert(
+      fc.property(gpus, (types) => {
+        fc.pre(Object.keys(types).some((type) => !type.startsWith("mi")));
+        const type = /gpu:(.+):2/.exec(asked(gpuPod(), types).join())?.[1];
+        for (const possible of type ? [type] : Object.keys(types)) expect(possible).not.toMatch(/^mi/);
+      }),
+    );
+  });
+
+  test.for([
+    ["--gpus-per-socket=1", "amd"],
+    ["--tres-per-task=cpu=2,gres/gpu=1", "amd"],
+    ["--gres=nvme:1,gres/shard:a100:1", "amd"],
+    ["--gres=gpumem:1,gpu-direct,gpu_mem:2", undefined],
+  ])("with %s a container's GPUs are %s", ([flags, vendor]) => {
+    const pod = podWith();
+    expect(gpusOf(pod, pod.spec.containers[0], jobOptions(pod, "main", settings({ flags })), "amd")).toBe(vendor);
+  });
+
+  test("requestMemory decides over what the hosts state", () => {
+    const pod = podWith({}, { containers: [container({ memory: "1Gi" })] });
+    const has = (lacksMemory: boolean, requestMemory?: boolean) =>
+      jobOptions(pod, "main", settings({ requestMemory }), [{ name: "main", gpus: {}, lacksMemory }]).has("mem");
+    expect([has(false), has(true), has(false, false), has(true, true)]).toEqual([true, false, false, true]);
+  });
 });

@@ -3,7 +3,7 @@ import { describe, expect, test } from "vitest";
 import { isDnsSubdomain } from "../../../src/kube/api/names.ts";
 import { checkDescription } from "../../../src/kubelet/node/description.ts";
 import { describePartition, nodeName } from "../../../src/providers/slurm/partition-node.ts";
-import { parseSinfo, parseSystems } from "../../../src/providers/slurm/partitions.ts";
+import { parsePartitions, parseSinfo, parseSystems } from "../../../src/providers/slurm/partitions.ts";
 import { jobName, parseSqueue } from "../../../src/providers/slurm/queue.ts";
 
 const settings = { overcommit: 1, capacity: undefined, gpuVendor: undefined };
@@ -21,7 +21,9 @@ describe("sinfo", () => {
       " ",
     ),
   )("leaves out a host that is %s", (state) =>
-    expect(parseSinfo(host(state, "gpu:1")).partitions).toMatchObject([{ hosts: 1, cpus: 0, mebibytes: 0, gpus: {} }]),
+    expect(parseSinfo(host(state, "gpu:1")).partitions).toMatchObject([
+      { hosts: 1, cpus: 0, mebibytes: 0, gpus: { "": 0 } },
+    ]),
   );
 
   test("counts GPUs in each notation, by vendor, and a host that is listed twice once", () => {
@@ -49,6 +51,39 @@ describe("sinfo", () => {
         }
       }),
       { numRuns: 500, examples: [[["*|up|n1|n1|idle|8|1000|"]]] },
+    );
+  });
+});
+
+describe("scontrol show partition", () => {
+  test("gives sums, with the GPUs that the site accounts for", () => {
+    const line = `PartitionName=gpu Default=YES MaxNodes=9 State=INACTIVE TotalCPUs=64 TotalNodes=2 TRES=cpu=64,mem=1.50T,node=2,gres/gpu=8,gres/gpu:a100=6 TRESBillingWeights=gres/gpu=9`;
+    const [partition] = parsePartitions(`${line}\n`);
+    expect(partition).toMatchObject({
+      name: "gpu",
+      isDefault: true,
+      availability: "inact",
+      hosts: 2,
+      cpus: 64,
+      mebibytes: 1_572_864,
+    });
+    expect(partition.gpus).toEqual({ "": 2, a100: 6 });
+    expect(parsePartitions(line.replace("1.50T", "2M"))[0].lacksMemory).toBe(true);
+  });
+
+  test("makes a valid node of any line that it takes", () => {
+    const value = fc.oneof(
+      fc.constantFrom("UP", "8", "-1", "9".repeat(30), "mem=1P,gres/gpu:__proto__=2"),
+      fc.string(),
+    );
+    const word = fc
+      .tuple(fc.constantFrom("State", "TotalCPUs", "TotalNodes", "TRES"), value)
+      .map((pair) => pair.join("="));
+    fc.assert(
+      fc.property(fc.array(word), (words) => {
+        const [partition] = parsePartitions(`PartitionName=p ${words.join(" ")}`);
+        checkDescription(describePartition("n", partition, undefined, settings));
+      }),
     );
   });
 });

@@ -34,6 +34,24 @@ test.for([
   [`${failed} Required partition not available (inactive or drain)`, "SlurmBusy", false],
   [`${failed} Socket timed out on send/recv operation`, "SlurmUnreachable", true],
   [`${failed} Unexpected missing socket error`, "SlurmUnreachable", true],
+  [`${failed} MaxJobCount limit reached`, "SlurmBusy", false],
+  [`${failed} System submissions disabled`, "SlurmBusy", false],
+  [`${failed} Rate limit exceeded, please retry later`, "SlurmBusy", false],
+  [`${failed} Job can not start due to maintenance reservation.`, "SlurmBusy", false],
+  [
+    `sbatch: error: Ask for whole sockets, or your job is timed out\n${failed} Unspecified error`,
+    "SlurmRefused",
+    false,
+  ],
+  [`sbatch: error: Invalid --sockets-per-node specification`, "SlurmRefused", false],
+  [
+    `sbatch: error: Slurm temporarily unable to accept job, sleeping and retrying\n${failed} Invalid qos specification`,
+    "SlurmRefused",
+    false,
+  ],
+  [`${failed} Process is shutting down and closing all communications`, "SlurmUnreachable", true],
+  [`${failed} Header lengths are longer than data received`, "SlurmUnreachable", true],
+  [`${failed} No route to host`, "SlurmUnreachable", true],
   ["", "SlurmUnreachable", true],
 ] as const)("%j is %s", async ([words, reason, mayHaveJob]) => {
   const { error, reopened } = await submitTo(`/bin/cat >&2 <<'END'\n${words}\nEND\nexit 1`);

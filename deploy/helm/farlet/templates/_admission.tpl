@@ -2,3 +2,11 @@
 {{- define "farlet.hasAdmission" -}}
 {{- if and (hasKey .Values.config "admission") (not (deepEqual .Values.config.admission false)) }}true{{ end -}}
 {{- end }}
+
+{{- /* The name of the MutatingWebhookConfiguration. */}}
+{{- define "farlet.registration" -}}
+{{- $entry := first .Values.config.providers }}
+{{- $node := default $entry.type $entry.node }}
+{{- if gt (len $node) 63 }}{{ $node = printf "%s-%s" (trunc 54 $node) (sha256sum $node | trunc 8) }}{{ end }}
+{{- printf "farlet-%s" $node -}}
+{{- end }}

@@ -6,7 +6,10 @@
 {{- if $config.providers }}{{ $core = concat $core $data.core.providers }}{{ end }}
 {{- if not $kubelet.clientCAFile }}{{ $core = concat $core $data.core.clusterClientCA }}{{ end }}
 {{- if $kubelet.serverTLSBootstrap }}{{ $core = concat $core $data.core.serverTLSBootstrap }}{{ end }}
-{{- if include "farlet.hasAdmission" . }}{{ $core = concat $core $data.core.admission }}{{ end }}
+{{- if include "farlet.hasAdmission" . }}
+  {{- $core = concat $core $data.core.admission }}
+  {{- range $data.core.registration }}{{ $core = append $core (set . "name" (include "farlet.registration" $)) }}{{ end }}
+{{- end }}
 
 {{- $parts := list (dict "rights" $core "options" dict) }}
 {{- range $config.providers }}
@@ -29,6 +32,7 @@
     {{- end }}
     {{- $rule := dict "apiGroups" (list $right.group) "resources" (list $right.resource) "verbs" $right.verbs }}
     {{- if $right.name }}{{ $_ := set $rule "resourceNames" (list $right.name) }}{{ end }}
+    {{- if $right.forNode }}{{ $_ := set $rule "resourceNames" (list (default $part.options.type $part.options.node)) }}{{ end }}
     {{- range $namespaces }}{{ $_ := set $rules . (append (get $rules . | default list) $rule) }}{{ end }}
   {{- end }}
 {{- end }}

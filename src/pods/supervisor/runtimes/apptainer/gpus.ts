@@ -5,7 +5,11 @@ import { builtIn } from "./pod-files.ts";
 import { stagePath } from "./stage.ts";
 
 const vendors = {
-  nvidia: { flag: "nv", programs: ["nvidia-smi"], variables: ["CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"] },
+  nvidia: {
+    flag: "nv",
+    programs: ["nvidia-smi"],
+    variables: ["CUDA_VISIBLE_DEVICES", "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE", "GPU_DEVICE_ORDINAL"],
+  },
   amd: { flag: "rocm", programs: ["rocminfo"], variables: ["ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"] },
 };
 
