@@ -13,6 +13,7 @@ import { onLoopback } from "../../src/dev/slurm/loopback.ts";
 import { cacheDir } from "../../src/host/program-cache.ts";
 import { temporaryDir } from "../support/cluster.ts";
 import { eventually } from "../support/eventually.ts";
+import { missingRoot } from "../support/interop.ts";
 import { freePort } from "../support/ports.ts";
 import { processesNaming } from "../support/processes.ts";
 import { useSlurmNode } from "../support/slurm-node.ts";
@@ -20,7 +21,7 @@ import { ownSlurm, type TestSlurm } from "../support/slurm.ts";
 
 const binDir = process.env.FARLET_BIN_DIR ?? "";
 const release = existsSync(join(binDir, "slurmdbd"))
-  ? Number(/\d+\.\d+/.exec(execFileSync(join(binDir, "sinfo"), ["-V"], { encoding: "utf8" }))?.[0])
+  ? Number(/\d+\.\d+/.exec(execFileSync(join(binDir, "slurmd"), ["-V"], { encoding: "utf8" }))?.[0])
   : 0;
 
 function secretFile(path: string, content: string | Buffer = randomBytes(64)) {
@@ -45,8 +46,14 @@ function useWay(
 
   test("runs and cancels jobs, which get none of it", async () => {
     const { SLURM_CONF, ...variables } = env;
-    expect(() => execFileSync(join(binDir, "squeue"), { env: { SLURM_CONF }, stdio: "pipe" })).toThrow("error");
+    const lacking = { SLURM_CONF, SLURM_SACK_SOCKET: join(dir, "none") };
+    expect(() => execFileSync(join(binDir, "squeue"), { env: lacking, stdio: "pipe" })).toThrow("error");
     const pod = await node.run("running", "env; sleep 600", undefined, { terminationGracePeriodSeconds: 1 });
+    const { status } = await node.pods.until(
+      "running",
+      (seen) => seen.status?.phase === "Running" || /Busy|Unreachable|Refused/.test(`${seen.status?.reason}`),
+    );
+    expect(status?.phase, status?.message).toBe("Running");
     await eventually(() => node.pods.logs("running")).toContain("PATH=");
     const environments = processesNaming(pod.metadata.uid).map((pid) => readFileSync(`/proc/${pid}/environ`, "utf8"));
     expect(environments.join()).toContain("FARLET_JOB_ID=");
@@ -82,13 +89,15 @@ describe.skipIf(release < 23.02)("SLURM_JWT", () => {
   });
 });
 
-describe.skipIf(release < 25.05)("SLURM_SACK_SOCKET", () => {
+describe.skipIf(release < 25.05 || missingRoot())("SLURM_SACK_SOCKET", () => {
   useWay(async (dir) => {
     const here = await onLoopback(undefined);
-    const own = [`RUNTIME_DIRECTORY=${dir}`, `SLURM_SACK_KEY=${secretFile(join(dir, "slurm.key"))}`];
+    // slurmctld has its socket at a fixed path, so it gets a /run of its own.
+    const script = `mount -n -t tmpfs tmpfs /run; mkdir /run/slurmctld; mount -n --bind "$0" /run/slurmctld
+      cp -p "$1" "$(dirname "$SLURM_CONF")"; shift; exec "$@"`;
+    const own = ["unshare", "--mount", "sh", "-ec", script, dir, secretFile(join(dir, "slurm.key"))];
     const slurm = await ownSlurm({
-      dir: join(dir, "slurm"),
-      controller: { ...here, command: [...here.command, "env", ...own] },
+      controller: { ...here, command: [...here.command, ...own] },
       settings: ["AuthAltTypes=auth/slurm"],
     });
     const conf = readFileSync(slurm.conf, "utf8")
@@ -114,10 +123,13 @@ describe.skipIf(release === 0)("SLURM_CLUSTERS", () => {
     mkdirSync(join(dir, "data"));
     const places = [`--basedir=${root}/usr`, `--datadir=${dir}/data`, `--socket=${dir}/socket`, `--port=${port}`];
     const flags = ["--bind-address=127.0.0.1", "--skip-grant-tables", `--user=${userInfo().username}`];
-    serve([join(root, "usr/sbin/mariadbd"), "--no-defaults", ...places, ...flags], {
-      LD_LIBRARY_PATH: libraries.join(":"),
-      PATH: process.env.PATH,
-    });
+    const [program, ...args] = [join(root, "usr/sbin/mariadbd"), "--no-defaults", ...places, ...flags];
+    const env = { LD_LIBRARY_PATH: libraries.join(":"), PATH: process.env.PATH };
+    // slurmdbd keeps procedures in these.
+    const tables = readFileSync(join(root, "usr/share/mysql/mysql_system_tables.sql"), "utf8");
+    const input = `CREATE DATABASE mysql;\nUSE mysql;\n${tables}`;
+    execFileSync(program, [...args, "--bootstrap"], { env, input, stdio: "pipe" });
+    serve([program, ...args], env);
     await eventually(() => existsSync(join(dir, "socket"))).toBe(true);
   }
 
@@ -128,7 +140,7 @@ describe.skipIf(release === 0)("SLURM_CLUSTERS", () => {
     const plain = readFileSync(slurm.conf, "utf8");
     const shared = plain.match(/^(Auth(Type|Info)|SlurmUser|PluginDir)=.*/gm)!;
     const storage = `StorageType=accounting_storage/mysql\nStorageHost=127.0.0.1\nStoragePort=${databasePort}`;
-    const own = `DbdHost=${here.hostname}\nDbdAddr=127.0.0.1\nDbdPort=${port}\nPidFile=${dir}/pid`;
+    const own = `DbdHost=${here.hostname}\nDbdAddr=127.0.0.1\nDbdPort=${port}\nPidFile=${dir}/pid\nCommunicationParameters=NoInAddrAny`;
     secretFile(join(slurm.dir, "slurmdbd.conf"), [...shared, own, storage, ""].join("\n"));
     serve([...here.command, join(binDir, "slurmdbd"), "-D"], { ...slurm.env, PATH: process.env.PATH });
     const accounting = `AccountingStorageType=accounting_storage/slurmdbd\nAccountingStorageHost=127.0.0.1
