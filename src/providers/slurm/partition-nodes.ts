@@ -91,6 +91,15 @@ export class PartitionNodes {
     this.#announce();
   }
 
+  /** The first words of an outage, such as of a connection that broke, give way to those that last. */
+  #failed(failure: string): void {
+    if (this.outage && this.outage !== failure && !this.#options.context.signal.aborted) {
+      this.outage = failure;
+      this.#announce();
+    }
+    this.heard(failure);
+  }
+
   setPressure(conditions: NonNullable<NodeDescription["conditions"]>): void {
     this.#pressure = conditions;
     this.#announce();
@@ -121,7 +130,7 @@ export class PartitionNodes {
   async #refresh(): Promise<void> {
     const { context, site, siteFacts } = this.#options;
     const wanted = context.options.partitions;
-    const sight = await this.#survey.look().catch((error: unknown) => this.heard(messageOf(error)));
+    const sight = await this.#survey.look().catch((error: unknown) => this.#failed(messageOf(error)));
     if (!sight) return;
     const { partitions: all, addresses } = sight;
     const partitions = all.filter(({ name }) => wanted?.includes(name) ?? true);

@@ -138,7 +138,7 @@ describe.concurrent("a pod", () => {
     const resources = { limits: { "amd.com/gpu": "2" } };
     await once("gpus", node.shell(script, { resources }), node.shell(script, { name: "plain" }));
     expect((await ended("gpus")).status?.phase).toBe("Succeeded");
-    expect(await jobField("gpus", "%b")).toMatch(/gpu:2$/);
+    expect(await jobField("gpus", "%b")).toMatch(/gpu:mi250:2$/);
     expect(await node.pods.logs("gpus", "-c", "c")).toMatch(/^\[\d,\d\] \[\/.singularity.d\/libs\]\n/);
     expect(await node.pods.logs("gpus", "-c", "plain")).toBe("[] []\n");
     expect((await node.pods.events("gpus")).filter(({ type }) => type === "Warning")).toEqual([]);

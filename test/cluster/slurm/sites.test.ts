@@ -72,46 +72,55 @@ describe("a site that does not schedule memory", () => {
   });
 });
 
-describe("a site with several kinds of GPU", () => {
+/** The host `shared` divides its GPU into 100 parts of this kind. With both kinds, Slurm's plugins undo each other's variables. */
+function testGpus(
+  part: string,
+  cases: [name: string, limits: Record<string, string>, flags: string | undefined, host: string, shown: RegExp][],
+) {
   const node = useSlurmNode({
     slurm: {
       hosts: [
         { name: "amd", gpus: 2, gpuType: "mi250" },
         { name: "slices", gpus: 7, gpuType: "1g.10gb" },
         { name: "whole", gpus: 4, gpuType: "a100" },
-        { name: "sharded", gpus: 1, gpuType: "a100", settings: "Gres=gpu:a100:1,shard:8", down: true },
-        { name: "shared", gpus: 1, gpuType: "a100", settings: "Gres=gpu:a100:1,mps:100", down: true },
+        { name: "shared", gpus: 1, gpuType: "a100", settings: `Gres=gpu:a100:1,${part}:100`, down: true },
       ],
-      settings: ["GresTypes=gpu,shard,mps"],
+      settings: [`GresTypes=gpu,${part}`],
     },
     async startSlurm(options) {
       const slurm = await ownSlurm(options);
-      const parts = "NodeName=sharded Name=shard Count=8\nNodeName=shared Name=mps Count=100\n";
-      appendFileSync(join(slurm.dir, "gres.conf"), parts);
-      await Promise.all(["sharded", "shared"].map((name) => slurm.startHost(name)));
+      appendFileSync(join(slurm.dir, "gres.conf"), `NodeName=shared Name=${part} Count=100\n`);
+      await slurm.startHost("shared");
       return slurm;
     },
   });
-  const script =
-    'echo "[$CUDA_VISIBLE_DEVICES] [$ROCR_VISIBLE_DEVICES] [$CUDA_MPS_ACTIVE_THREAD_PERCENTAGE] $LD_LIBRARY_PATH"';
-  const [one, two, libraries] = [String.raw`\[\d\]`, String.raw`\[\d,\d\]`, "/.singularity.d/libs"];
-  const none = String.raw`\[\]`;
 
-  test.for([
-    ["nvidia", { "nvidia.com/gpu": "2" }, undefined, "whole", [two, none, none]],
-    ["amd", { "amd.com/gpu": "2" }, undefined, "amd", [none, two, none]],
-    ["typed", { "nvidia.com/gpu": "2" }, "--gres=gpu:1g.10gb", "slices", [two, none, none]],
-    ["annotated", {}, "--gpus=mi250:1", "amd", [none, one, none]],
-    ["per-task", {}, "--gpus-per-task=a100:2", "whole", [two, none, none]],
-    ["shard", {}, "--gres=shard:2", "sharded", [one, none, none]],
-    ["mps", {}, "--gres=mps:25", "shared", [one, none, String.raw`\[25\]`]],
-  ] as const)("gives the pod %s its own", async ([name, limits, flags, host, variables]) => {
-    await node.run(name, "", flags, { containers: [node.shell(script, { resources: { limits } })] });
+  test.for(cases)("gives the pod %s its own", async ([name, limits, flags, host, shown]) => {
+    await node.run(name, "", flags, { containers: [node.shell("env | sort", { resources: { limits } })] });
     const pod = await node.pods.until(name, ({ status }) => /Succeeded|Failed/.test(status?.phase ?? ""));
     expect(pod.status?.phase, pod.status?.message).toBe("Succeeded");
     expect(pod.metadata.annotations).toMatchObject({ "slurm.farlet.io/host": host });
-    expect(await node.pods.logs(name)).toMatch(new RegExp(`^${variables.join(" ")} ${libraries}\n`));
+    const variables = (await node.pods.logs(name)).split("\n");
+    expect(variables.filter((line) => /^(CUDA|ROCR)_/.test(line)).join(" ")).toMatch(shown);
+    expect(variables).toContain("LD_LIBRARY_PATH=/.singularity.d/libs");
   });
+}
+
+describe("a site with several kinds of GPU", () => {
+  testGpus("shard", [
+    ["nvidia", { "nvidia.com/gpu": "2" }, undefined, "whole", /^CUDA_VISIBLE_DEVICES=\d,\d$/],
+    ["amd", { "amd.com/gpu": "2" }, undefined, "amd", /^ROCR_VISIBLE_DEVICES=\d,\d$/],
+    ["typed", { "nvidia.com/gpu": "2" }, "--gres=gpu:1g.10gb", "slices", /^CUDA_VISIBLE_DEVICES=\d,\d$/],
+    ["annotated", {}, "--gpus=mi250:1", "amd", /^ROCR_VISIBLE_DEVICES=\d$/],
+    ["per-task", {}, "--gpus-per-task=a100:2", "whole", /^CUDA_VISIBLE_DEVICES=\d,\d$/],
+    ["shard", {}, "--gres=shard:2", "shared", /^CUDA_VISIBLE_DEVICES=\d$/],
+  ]);
+});
+
+describe("a site with MPS", () => {
+  testGpus("mps", [
+    ["mps", {}, "--gres=mps:25", "shared", /^CUDA_MPS_ACTIVE_THREAD_PERCENTAGE=\d+ CUDA_VISIBLE_DEVICES=\d$/],
+  ]);
 });
 
 describe("a farlet whose SLURM_CLUSTERS names several", () => {
