@@ -1,7 +1,7 @@
 // A user's whole job at a site that offers only SSH, while the link and the login host fail in every way.
 
 import { randomBytes } from "node:crypto";
-import { appendFileSync, existsSync, readFileSync } from "node:fs";
+import { appendFileSync, existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, beforeEach, describe, expect, test } from "vitest";
 import * as resources from "../../src/kube/api/resources.ts";
@@ -15,6 +15,7 @@ import { runFarlet } from "../support/farlet.ts";
 import { callApi, curlImage, webServer, webService } from "../support/pod-network.ts";
 import { condition, firstContainer } from "../support/pods.ts";
 import { killOn, makeKey, siteHome, useSshSite } from "../support/ssh-site.ts";
+import { tcpRelay } from "../support/tcp-relay.ts";
 
 describe.skipIf(missingForFarHost() && !process.env.CI)("over SSH", () => {
   const className = uniqueName("site");
@@ -89,6 +90,27 @@ describe.skipIf(missingForFarHost() && !process.env.CI)("over SSH", () => {
     expect(await outputOf(node, "large", "wc -c </data", { image })).toBe(`${size}\n`);
     expect(relay.cutAtBytes).toBe(Infinity);
     expect(relay.sentBytes - before).toBeLessThan(1.5 * size);
+  });
+
+  test("an image whose registry the site reaches is pulled there", async ({ onTestFinished }) => {
+    const [{ relay, login, nearAddress }, size] = [node.slurm, 10 * 2 ** 20];
+    const { reference } = await node.registry.push("own:1", { files: { "/data": { content: randomBytes(size) } } });
+    const registry = await tcpRelay(
+      { host: "127.0.0.1", port: Number(new URL(`http://${reference}`).port) },
+      nearAddress,
+    );
+    onTestFinished(() => void registry.stop());
+    login.exec("ip", ...`rule add to ${nearAddress} ipproto tcp dport ${registry.port} lookup main`.split(" "));
+    const config = JSON.parse(readFileSync(node.farlet.file, "utf8"));
+    config.providers[0].images = { insecureRegistries: [nearAddress] };
+    writeFileSync(node.farlet.file, JSON.stringify(config));
+    await node.farlet.kill();
+    await node.start();
+    const before = relay.sentBytes;
+    expect(await outputOf(node, "own", "wc -c </data", { image: `${nearAddress}:${registry.port}/own:1` })).toBe(
+      `${size}\n`,
+    );
+    expect(relay.sentBytes - before).toBeLessThan(size / 2);
   });
 
   test("while the link is down the node says so, Services work on, and a job that ends keeps its exit code and log", async () => {

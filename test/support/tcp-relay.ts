@@ -1,8 +1,8 @@
 import { once } from "node:events";
 import { connect, createServer, type AddressInfo, type Socket } from "node:net";
 
-/** A port of loopback that leads to `to`, over a link that can be slow, stall or break. */
-export async function tcpRelay(to: { host: string; port: number }) {
+/** A port of this machine that leads to `to`, over a link that can be slow, stall or break. */
+export async function tcpRelay(to: { host: string; port: number }, at = "127.0.0.1") {
   const links = new Set<{ ends: Socket[]; isStalled: boolean }>();
   const relay = {
     to,
@@ -49,7 +49,7 @@ export async function tcpRelay(to: { host: string; port: number }) {
       });
     }
   });
-  await once(server.listen(0, "127.0.0.1"), "listening");
+  await once(server.listen(0, at), "listening");
   relay.port = (server.address() as AddressInfo).port;
   return relay;
 }
