@@ -16,7 +16,7 @@ export const layers = [
   ["probes/"],
   ["modules/protocol/"],
   ["sdk/"],
-  ["images/", "pods/protocol/", "modules/base/", "config/"],
+  ["images/", "relay/", "pods/protocol/", "modules/base/", "config/"],
   ["pods/supervisor/"],
   ["site/", "pods/hub/"],
   ["pods/client/"],

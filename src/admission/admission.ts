@@ -10,6 +10,7 @@ import type { MutatingWebhookConfiguration } from "../kube/api/types.ts";
 import type { KubeClient } from "../kube/client/client.ts";
 import { FailureLog } from "../kube/runtime/failure-log.ts";
 import { ObjectReconciler } from "../kube/runtime/object-reconciler.ts";
+import type { RelayLink } from "../relay/link.ts";
 import type { Logger } from "../telemetry/log.ts";
 import { readState, renewed, statePath, writeState, type AdmissionState } from "./admission-state.ts";
 import { DestinationWatch } from "./destination-watch.ts";
@@ -30,10 +31,12 @@ interface Services {
 interface AdmissionServices extends Services {
   config: Pick<Config, "kubelet" | "providers">;
   hostIP: string;
+  relay?: RelayLink;
   storage: ServedClass | undefined;
 }
 
 const renewalCheckMs = 3_600_000;
+const relayWaitMs = 10_000;
 
 /** farlet's webhooks: their server, its certificate, and their registration with the API server. */
 export class Admission {
@@ -46,6 +49,7 @@ export class Admission {
   /** Set while the registration is ours to keep. */
   #registration: ObjectReconciler<MutatingWebhookConfiguration> | undefined;
   #state: AdmissionState;
+  #onRegistered: (() => void) | undefined;
 
   private constructor(config: AdmissionConfig, services: AdmissionServices, state: AdmissionState) {
     const { client, log, storage } = services;
@@ -86,8 +90,23 @@ export class Admission {
       log,
       reconcile: (stored, call) => this.#keepRegistration(stored, call),
     });
-    void this.#registration.reconciled.then(onRegistered);
+    this.#onRegistered = onRegistered;
+    const local = { address: this.#listenAddress, port: this.#state.port };
+    this.#relay?.publish(`webhooks/${this.#name}`, local, signal, () => this.#registration?.refresh());
+    // A relay that stays silent must not keep farlet from starting.
+    void this.#registration.reconciled
+      .then(() => sleep(relayWaitMs, signal))
+      .then(() => signal.aborted || onRegistered());
     await this.#registration.run(signal);
+  }
+
+  get #relay(): RelayLink | undefined {
+    return (this.#config.url ?? this.#config.address) ? undefined : this.#services.relay;
+  }
+
+  get #listenAddress(): string {
+    const { listenAddress, address } = this.#config;
+    return listenAddress ?? address ?? this.#services.config.kubelet.listenAddress ?? this.#services.hostIP;
   }
 
   #webhook(resource: string, mutate: (object: object, destination: Destination) => Addition[]): Webhook {
@@ -108,8 +127,7 @@ export class Admission {
   }
 
   async #listen(): Promise<void> {
-    const { listenAddress, address, port: fixed } = this.#config;
-    const host = listenAddress ?? address ?? this.#services.config.kubelet.listenAddress ?? this.#services.hostIP;
+    const [host, fixed] = [this.#listenAddress, this.#config.port];
     try {
       const port = await this.#server.listen(host, fixed ?? this.#state.port).catch((error: unknown) => {
         if (fixed !== undefined || errorCode(error) !== "EADDRINUSE") throw error;
@@ -126,10 +144,16 @@ export class Admission {
   async #keepRegistration(stored: MutatingWebhookConfiguration | undefined, signal: AbortSignal): Promise<void> {
     const { client, hostIP } = this.#services;
     const { url, address = hostIP, failurePolicy } = this.#config;
+    const passage = this.#relay?.passage(`webhooks/${this.#name}`);
+    if (passage) await this.#renew();
     const { port, authority, registrations } = this.#state;
+    const dialled = passage?.endpoint ?? { address, port };
+    // While it waits for the relay, the URL stays, so that the relay keeps its port.
+    const kept = passage && !passage.endpoint ? stored?.webhooks?.[0]?.clientConfig.url : undefined;
     const registration = {
       name: this.#name,
-      origin: new URL(url ?? `https://${hostAndPort(address, port)}`).origin,
+      origin: new URL(url ?? kept ?? `https://${hostAndPort(dialled.address, dialled.port)}`).origin,
+      labels: passage?.labels,
       authority: authority.cert,
       resources: this.#webhooks.map(({ resource }) => resource),
       destinations: await withDeadline(Infinity, signal, () => this.#destinations.names()),
@@ -139,6 +163,15 @@ export class Admission {
     const former = registrations.filter((name) => name !== this.#name);
     for (const name of former) await removeRegistration(client, { ...registration, name }, signal);
     if (former.length > 0) this.#save({ registrations: [this.#name] });
+    if (passage?.status !== "Unknown") this.#onRegistered?.();
+  }
+
+  async #renew(): Promise<void> {
+    const certificates = await renewed(this.#state, dialledHost(this.#config, this.#services), Date.now());
+    if (certificates.serving === this.#state.serving) return;
+    this.#save(certificates);
+    this.#server.useCertificate(certificates.serving);
+    this.#registration?.refresh();
   }
 
   async #keepRenewing(): Promise<void> {
@@ -147,11 +180,7 @@ export class Admission {
       await sleep(renewalCheckMs, signal);
       if (signal.aborted) return;
       try {
-        const certificates = await renewed(this.#state, dialledHost(this.#config, this.#services), Date.now());
-        if (certificates.serving === this.#state.serving) continue;
-        this.#save(certificates);
-        this.#server.useCertificate(certificates.serving);
-        this.#registration?.refresh();
+        await this.#renew();
       } catch (error) {
         log.warn({ error: messageOf(error) }, "cannot renew the webhooks' certificate; retrying");
       }
@@ -159,8 +188,8 @@ export class Admission {
   }
 }
 
-function dialledHost({ url, address }: AdmissionConfig, { hostIP }: AdmissionServices): string {
-  return url ? hostOf(new URL(url)) : (address ?? hostIP);
+function dialledHost({ url, address }: AdmissionConfig, { hostIP, relay }: AdmissionServices): string {
+  return url ? hostOf(new URL(url)) : (address ?? relay?.address ?? hostIP);
 }
 
 /** Removes what an earlier run with `admission` registered, which would otherwise block its namespaces for good. */

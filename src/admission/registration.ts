@@ -1,4 +1,4 @@
-import { sameJson } from "../kube/api/equality.ts";
+import { sameJson, sameMap } from "../kube/api/equality.ts";
 import { ignoreNotFound } from "../kube/api/errors.ts";
 import { asLabelValue } from "../kube/api/names.ts";
 import { managedByFarlet } from "../kube/api/owners.ts";
@@ -18,6 +18,8 @@ export interface Registration {
   /** The values of the namespaces' label. Those of other farlets are not among them. */
   destinations: string[];
   failurePolicy: string;
+  /** Beside those that it has. */
+  labels?: Record<string, string>;
 }
 
 /** Only replicas of one farlet have one node. A name from the state folder would leave a dead registration if that were lost. */
@@ -52,10 +54,14 @@ export async function keepRegistration(
 ): Promise<void> {
   const webhooks = webhooksOf(registration);
   if (!stored) {
-    const metadata = { name: registration.name, labels: managedByFarlet };
+    const metadata = { name: registration.name, labels: { ...managedByFarlet, ...registration.labels } };
     await client.create(mutatingWebhookConfigurations, { metadata, webhooks }, { signal });
-  } else if (!sameJson(stored.webhooks, webhooks)) {
-    await client.update(mutatingWebhookConfigurations, { ...stored, webhooks }, { signal });
+    return;
+  }
+  const labels = { ...stored.metadata?.labels, ...registration.labels };
+  if (!sameJson(stored.webhooks, webhooks) || !sameMap(stored.metadata?.labels, labels)) {
+    const metadata = { ...stored.metadata, labels };
+    await client.update(mutatingWebhookConfigurations, { ...stored, metadata, webhooks }, { signal });
   }
 }
 

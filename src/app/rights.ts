@@ -3,6 +3,7 @@ import * as resources from "../kube/api/resources.ts";
 import { right, rightsInForce, type Right } from "../kube/client/rights.ts";
 import { nodeLeaseNamespace } from "../kube/runtime/lease.ts";
 import { clientCAConfigMap } from "../kubelet/server/client-ca.ts";
+import { relayName } from "../relay/protocol.ts";
 import { environmentRights, volumeRights } from "../sdk/provider/rights.ts";
 
 const leases = { namespace: nodeLeaseNamespace };
@@ -27,6 +28,7 @@ export const coreRights = {
   outageTolerance: [right(resources.pods, "patch", { forPods: true })],
   clusterClientCA: [right(resources.configMaps, "list watch", clientCAConfigMap)],
   serverTLSBootstrap: [right(resources.certificateSigningRequests, "get create")],
+  relay: [right(resources.services, "create", { subresource: "proxy", name: relayName })],
   admission: [
     right(resources.namespaces, "get list watch"),
     right(resources.mutatingWebhookConfigurations, "get list watch create update delete"),
@@ -48,6 +50,7 @@ export function rightsOf({ kubelet, providers, controllers, admission, storage }
     ...needed(providers.length, coreRights.providers),
     ...needed(!kubelet.clientCAFile, coreRights.clusterClientCA),
     ...needed(kubelet.serverTLSBootstrap, coreRights.serverTLSBootstrap),
+    ...needed(kubelet.relay, coreRights.relay),
     ...needed(admission, coreRights.admission),
     ...needed(storage, coreRights.storage),
     ...providers.flatMap(({ provider: { rights = coreRights.resolvers }, options, namespaces, outageToleranceMs }) =>

@@ -13,6 +13,7 @@ import { PodManager } from "../kubelet/pod/pod-manager.ts";
 import { Replica } from "../kubelet/replicas/replica.ts";
 import { KubeletServer } from "../kubelet/server/kubelet-server.ts";
 import { hasIdentity, StateFolder } from "../kubelet/state/state-folder.ts";
+import { RelayLink } from "../relay/link.ts";
 import type { InstanceLookup } from "../sdk/provider.ts";
 import { startSite } from "../site/site-process.ts";
 import { Storage } from "../storage/storage.ts";
@@ -121,12 +122,16 @@ async function startParts(
   };
 
   const hostIP = kubelet.address ?? (await client.localAddress(signal));
+  const relay = kubelet.relay ? new RelayLink({ client, namespace: kubelet.relay, log }) : undefined;
+  if (relay) background(relay.run(signal));
+  await relay?.tried;
   const server = await KubeletServer.create({
     client,
     log,
     stateDir: state.path,
     config: kubelet,
     address: hostIP,
+    relay,
     signal,
   });
   lifetime.defer(() => server.close());
@@ -151,6 +156,7 @@ async function startParts(
       getsPodCIDRs,
       client,
       server,
+      relay,
       pods,
       kubelet,
       hostIP,
@@ -173,7 +179,7 @@ async function startParts(
     background(storage.run());
     void replica.takeTurns(`storage-${storage.id}`, (term) => storage.provision(term.signal));
   }
-  const admissionServices = { client, log, stateDir: state.path, signal };
+  const admissionServices = { client, log, relay, stateDir: state.path, signal };
   const admission =
     config.admission && (await Admission.open(config.admission, { ...admissionServices, config, hostIP, storage }));
   background(admission ? admission.run() : withdrawAdmission(admissionServices));

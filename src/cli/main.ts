@@ -94,6 +94,11 @@ await createProgram({
     const { gatewayCommand } = await import("./gateway-command.ts");
     await gatewayCommand(options, createLogger(), stop.signal);
   },
+  async relay({ address }) {
+    const { createLogger } = await import("../telemetry/logger.ts");
+    const { relayCommand } = await import("./gateway-command.ts");
+    await relayCommand(address, createLogger(), stop.signal);
+  },
   async rollout(verb, name, options) {
     const { runRollout } = await import("./rollout/command.ts");
     await runRollout(verb, name, options, stop.signal);

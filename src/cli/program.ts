@@ -1,4 +1,5 @@
-import { Command, Option } from "commander";
+import { isIP } from "node:net";
+import { Command, InvalidArgumentError, Option } from "commander";
 import type { GatewayOptions } from "../gateway/options.ts";
 import { logFormats, logLevels, type LogFormat, type LogLevel } from "../telemetry/log-options.ts";
 import { version } from "../version.ts";
@@ -23,11 +24,17 @@ export interface Actions {
   status(options: StatusOptions): Promise<void>;
   base(options: BaseCommandOptions): Promise<void>;
   gateway(options: GatewayOptions): Promise<void>;
+  relay(options: { address: string }): Promise<void>;
   rollout: RolloutAction;
 }
 
 function outputOption(): Option {
   return new Option("-o, --output <format>", "how to print").choices(["table", "json"]).default("table");
+}
+
+function dialledAddress(text: string): string {
+  if (!isIP(text) || /^[0.:]+$/.test(text)) throw new InvalidArgumentError("Use an IP address that can be dialled.");
+  return text;
 }
 
 /** A shell variable that is not set must not stand for the default, which may be another cluster. */
@@ -159,6 +166,13 @@ export function createProgram(actions: Actions): Command {
     )
     .action((options: GatewayOptions) => actions.gateway(options));
   for (const option of gatewayRangeOptions()) gateway.addOption(option);
+
+  program
+    .command("relay")
+    .description("take the API server's calls for farlets that it cannot dial, from a pod on a real node")
+    .requiredOption("--address <ip>", "of that node", dialledAddress)
+    .addHelpText("after", examples(["farlet manifests --gateway | kubectl apply --server-side -f -", "Install it"]))
+    .action((options: { address: string }) => actions.relay(options));
 
   addRolloutCommands(program, actions.rollout);
   return program;

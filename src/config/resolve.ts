@@ -70,7 +70,8 @@ export async function resolveConfig(input: unknown, options: ResolveOptions): Pr
     context: top.context,
     kubelet: {
       address: kubelet.address,
-      listenAddress: kubelet.listenAddress,
+      listenAddress: kubelet.listenAddress ?? (kubelet.relay && "127.0.0.1"),
+      relay: kubelet.relay,
       ports: kubelet.ports,
       clientCAFile: absolute(kubelet.clientCAFile),
       tlsCertFile: absolute(kubelet.tlsCertFile),

@@ -49,6 +49,8 @@ const dialledIP = ip.refine(
   "must be one that can be dialled; to bind them all, set listenAddress",
 );
 
+const notARelay = "must be true, false, or the namespace of the gateway";
+
 const kubelet = z.strictObject({
   address: dialledIP
     .optional()
@@ -57,7 +59,18 @@ const kubelet = z.strictObject({
     ),
   listenAddress: ip
     .optional()
-    .describe("The IP address that the ports bind, such as `0.0.0.0` behind NAT. Default: `address`"),
+    .describe(
+      "The IP address that the ports bind, such as `0.0.0.0` behind NAT. Default: `address`, or loopback with `relay`",
+    ),
+  relay: z
+    .union([z.boolean(), z.string()], { error: notARelay })
+    .transform(asBoolean)
+    .refine((value) => typeof value !== "string" || isDnsLabel(value), notARelay)
+    .transform((value) => (value === true ? "farlet-gateway" : (value as string | false) || undefined))
+    .optional()
+    .describe(
+      "Has the API server call through the gateway's relay, where it cannot dial this host: `true`, or the gateway's namespace. Default: `false`",
+    ),
   ports: z
     .union([z.string(), z.number()], { error: "must be a port or a range such as 10250-11249" })
     .transform(parsedBy(parsePorts))
@@ -87,7 +100,9 @@ const kubelet = z.strictObject({
 
 const admission = z
   .strictObject({
-    address: dialledIP.optional().describe("The IP address that the API server dials. Default: `kubelet.address`"),
+    address: dialledIP
+      .optional()
+      .describe("The IP address that the API server dials. Default: `kubelet.address`, or the relay's"),
     listenAddress: ip
       .optional()
       .describe("The IP address that the port binds. Default: `address`, or what the kubelet ports bind"),

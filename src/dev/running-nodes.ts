@@ -52,7 +52,13 @@ export async function startNodes(plane: ControlPlane, config: Config, log: Logge
 
 /** The configuration's own cluster and addresses are for `farlet run`. */
 function onLoopback(config: Config, { kubeconfig }: ControlPlane): Config {
-  const kubelet = { ...config.kubelet, address: "127.0.0.1", listenAddress: undefined, clientCAFile: undefined };
+  const kubelet = {
+    ...config.kubelet,
+    address: "127.0.0.1",
+    listenAddress: undefined,
+    relay: undefined,
+    clientCAFile: undefined,
+  };
   const admission = config.admission && { port: config.admission.port, failurePolicy: config.admission.failurePolicy };
   return { ...config, kubeconfig, context: undefined, kubelet, admission };
 }

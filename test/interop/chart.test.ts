@@ -56,7 +56,7 @@ test.for([
     providers: [west],
     admission: true,
     kubeconfig: "<mine>",
-    kubelet: { address: "10.0.0.1", serverTLSBootstrap: true },
+    kubelet: { address: "10.0.0.1", serverTLSBootstrap: true, relay: true },
   },
   {
     providers: [{ ...west, services: false, storageClasses: {}, namespaces: ["a", "b"] }],

@@ -6,7 +6,7 @@ import { connect } from "node:net";
 import { text } from "node:stream/consumers";
 import { beforeAll, describe, expect, test } from "vitest";
 import type { Container } from "../../src/kube/api/types.ts";
-import { cluster } from "./cluster.ts";
+import { cluster, type Cluster } from "./cluster.ts";
 import { eventually } from "./eventually.ts";
 import { webSocketExec } from "./kubelet-port.ts";
 import type { Workspace } from "./pods.ts";
@@ -15,6 +15,8 @@ import { kubectlOnTerminal } from "./terminal.ts";
 
 interface Fixture {
   pods: Workspace;
+  /** Default: the shared cluster. */
+  plane?: Cluster;
   shell(script: string, more?: Partial<Container>): Container;
 }
 
@@ -46,7 +48,13 @@ export function testStreams(node: Fixture) {
       node.pods.tryKubectl(["exec", "-i", "served", "--", "sh", "-c", script], { input, env: over(websockets) });
     const openV4 = (script: string, tty = false) => {
       const { namespace } = node.pods;
-      return webSocketExec(cluster, { namespace, pod: "served", command: ["sh", "-c", script], tty, stdin: tty });
+      return webSocketExec(node.plane ?? cluster, {
+        namespace,
+        pod: "served",
+        command: ["sh", "-c", script],
+        tty,
+        stdin: tty,
+      });
     };
     const viaV4 = async (script: string) => (await openV4(script)).result;
     const paths = { translated: viaKubectl(true), SPDY: viaKubectl(false), "v4 WebSocket": viaV4 };
@@ -66,7 +74,7 @@ export function testStreams(node: Fixture) {
 
     test.for([true, false])("resizes a terminal (WebSockets: %s)", async (websockets) => {
       const args = ["-n", node.pods.namespace, "exec", "-it", "served", "--", "sh", "-c", sizeReporter];
-      const terminal = await kubectlOnTerminal(cluster, args, over(websockets));
+      const terminal = await kubectlOnTerminal(node.plane ?? cluster, args, over(websockets));
       await eventually(terminal.output).toMatch(/\/dev\/pts\/\d/);
       for (const [width, height] of [
         [100, 30],
@@ -92,7 +100,13 @@ export function testStreams(node: Fixture) {
       const containers = [node.shell(script, { stdin: true, tty: true })];
       await node.pods.apply("attached", { restartPolicy: "Never", containers });
       await node.pods.ready("attached");
-      const terminal = await kubectlOnTerminal(cluster, ["-n", node.pods.namespace, "attach", "-it", "attached"]);
+      const terminal = await kubectlOnTerminal(node.plane ?? cluster, [
+        "-n",
+        node.pods.namespace,
+        "attach",
+        "-it",
+        "attached",
+      ]);
       let width = 80;
       await eventually(() => (terminal.resize(width++, 50), terminal.output())).toMatch(/size 50 \d+\./);
       terminal.write("\x03");

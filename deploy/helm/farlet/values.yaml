@@ -15,7 +15,8 @@ tolerations: []
 # Further rules for the ClusterRole, for a provider of your own.
 extraRules: []
 
-# Joins the pods of real nodes to those of `local` and `slurm`. A cluster has one, and its release needs no `config`.
+# Joins the pods of real nodes to those of `local` and `slurm`, and has the relay for `kubelet.relay`.
+# A cluster has one, and its release needs no `config`.
 gateway:
   enabled: false
   # Of real pods, where the network plugin ignores podCIDR.

@@ -44,6 +44,7 @@ export class ClusterChecks {
   checks(): Check[] {
     const config = this.#config;
     const { storage } = config;
+    const { relay } = config.kubelet;
     const notes = config.controllers.map(({ controller, options }): Check => {
       const warning = [
         controller.warning?.(options, heartbeatMsOf(config)),
@@ -60,6 +61,7 @@ export class ClusterChecks {
     return [
       this.#withClient("rights", (client, signal) => this.#rights(client, signal)),
       this.#withClient("custom resources", (client, signal) => this.#kinds(client, signal)),
+      ...(relay ? [this.#withClient("relay", (client, signal) => this.#dial.connectRelay(client, relay, signal))] : []),
       ...(storage ? [this.#withClient("StorageClass", (client, signal) => this.#class(storage, client, signal))] : []),
       ...notes,
       ...config.controllers.flatMap((entry) => this.#ofController(entry)),

@@ -1,19 +1,23 @@
 import { randomBytes } from "node:crypto";
+import { untilAborted } from "../../async/abort.ts";
+import { Changes, inSeconds } from "../../async/changes.ts";
 import { allFinished } from "../../async/settled.ts";
 import type { Config } from "../../config/config.ts";
 import { ignoringErrors, messageOf } from "../../data/errors.ts";
 import { hostAndPort } from "../../host/dial.ts";
 import { ApiError, ignoreNotFound } from "../../kube/api/errors.ts";
 import { asLabelValue } from "../../kube/api/names.ts";
-import { entryLabel, noLoadBalancersLabel } from "../../kube/api/nodes.ts";
+import { entryLabel, nodeCondition, noLoadBalancersLabel } from "../../kube/api/nodes.ts";
 import { managedByFarlet } from "../../kube/api/owners.ts";
 import { leases, nodes, pods } from "../../kube/api/resources.ts";
-import type { Pod } from "../../kube/api/types.ts";
+import type { Node, Pod } from "../../kube/api/types.ts";
 import type { KubeClient } from "../../kube/client/client.ts";
 import { missingRights, right } from "../../kube/client/rights.ts";
 import { isLive, nodeLeaseNamespace } from "../../kube/runtime/lease.ts";
 import { KubeletServer } from "../../kubelet/server/kubelet-server.ts";
 import { readIdentity } from "../../kubelet/state/state-folder.ts";
+import { RelayLink, type Passage } from "../../relay/link.ts";
+import { endpointOf, relayCondition, relayedPorts, relayPort, type Endpoint } from "../../relay/protocol.ts";
 import type { Finding } from "../../sdk/provider.ts";
 import { silentLogger as log } from "../../telemetry/log.ts";
 
@@ -25,18 +29,18 @@ interface Parties {
   address: string;
 }
 
-interface Endpoint {
-  address: string;
-  port: number;
-}
-
 const namespace = "default";
 const answerWithinMs = 12_000;
+const atOnce = { gracePeriodSeconds: 0, timeoutMs: 10_000 };
 const callerRights = [
   right(nodes, "create delete"),
   right(pods, "create delete", { namespace }),
   right(pods, "get", { subresource: "log", namespace }),
 ];
+
+function standInName(): string {
+  return `farlet-doctor-${randomBytes(4).toString("hex")}`;
+}
 
 /** It never runs. It asks for little, and in a way that the strictest pod security takes. */
 function standInPod(name: string): Pod {
@@ -59,7 +63,7 @@ function standInPod(name: string): Pod {
 }
 
 /** What to do about the API server's failure to call a kubelet port. */
-export function remedyFor(failure: string): string {
+export function remedyFor(failure: string, isRelayed = false): string {
   if (/x509|certificate/.test(failure))
     return "the API server checks kubelets' certificates: set kubelet.serverTLSBootstrap, or kubelet.tlsCertFile";
   if (/Unauthorized|credentials/.test(failure))
@@ -67,7 +71,8 @@ export function remedyFor(failure: string): string {
   if (/Forbidden/.test(failure)) return "bind the ClusterRole system:kubelet-api-admin to the API server's user";
   if (/preferred addresses/.test(failure))
     return "add InternalIP to the API server's --kubelet-preferred-address-types";
-  return "let the API server reach all of kubelet.ports at that address, or set kubelet.address to one that it reaches";
+  if (isRelayed) return `let the API server reach the ports ${relayPort}-${relayedPorts.last} of the real nodes`;
+  return "let the API server reach all of kubelet.ports at that address, or set kubelet.address to one that it reaches, or kubelet.relay";
 }
 
 /** Does what `kubectl logs` does, for a pod on a Node that names a kubelet port of ours. Both last only for the call. */
@@ -76,12 +81,24 @@ export class KubeletDial {
   readonly #scratch: string;
   readonly #isRunning: boolean;
   readonly #made: (() => Promise<unknown>)[] = [];
+  #relay: RelayLink | undefined;
   #cleared: Promise<unknown> | undefined;
 
   constructor(config: Config, scratch: string, isRunning: boolean) {
     this.#config = config;
     this.#scratch = scratch;
     this.#isRunning = isRunning;
+  }
+
+  /** The connection stays for `run`. */
+  async connectRelay(client: KubeClient, where: string, signal: AbortSignal): Promise<Finding> {
+    const [relay, ending] = [new RelayLink({ client, namespace: where, log }), new AbortController()];
+    const running = relay.run(ending.signal);
+    this.#made.push(() => (ending.abort(), running));
+    await Promise.race([relay.tried, untilAborted(signal)]);
+    if (!relay.address) throw new Error(relay.trouble);
+    this.#relay = relay;
+    return `it answers through the API server, and is at ${relay.address}`;
   }
 
   run(parties: Parties, signal: AbortSignal): Promise<Finding> {
@@ -103,6 +120,8 @@ export class KubeletDial {
   async #try(parties: Parties, signal: AbortSignal): Promise<Finding> {
     const { client, caller } = parties;
     if (this.#config.providers.length === 0) return { skipped: "the configuration has no nodes" };
+    const isRelayed = Boolean(this.#config.kubelet.relay);
+    if (isRelayed && !this.#relay) return { skipped: "it needs the relay" };
     const missing = await missingRights(caller, callerRights, signal);
     if (missing.length > 0) return { skipped: `this user may not ${missing.join(", ")}: add --admin-kubeconfig FILE` };
     const live = await this.#livePorts(client, signal);
@@ -112,7 +131,7 @@ export class KubeletDial {
     const failed = failures.findIndex((failure) => failure !== undefined);
     const failure = failures[failed];
     const { first, last } = this.#config.kubelet.ports;
-    if (failure === undefined && live.some(({ port }) => port < first || port > last)) {
+    if (failure === undefined && !isRelayed && live.some(({ port }) => port < first || port > last)) {
       return {
         warning: `${places.join(" or ")} is outside kubelet.ports: they have changed since farlet started, or another farlet has an entry of the same name, which is right only for a replica`,
       };
@@ -123,7 +142,9 @@ export class KubeletDial {
         warning: `the API server reaches ${places[0]}, but no certificate is signed yet: run this again beside farlet`,
       };
     }
-    throw new Error(`the API server cannot call ${places[failed]} (${failure.trim()}): ${remedyFor(failure)}`);
+    throw new Error(
+      `the API server cannot call ${places[failed]} (${failure.trim()}): ${remedyFor(failure, isRelayed)}`,
+    );
   }
 
   /** The lowest and the highest in use, since a firewall may let only 10250 through. */
@@ -140,43 +161,57 @@ export class KubeletDial {
         .filter((lease) => isLive(lease, Date.now()) && lease.spec?.holderIdentity !== killed)
         .map(({ metadata }) => metadata?.name),
     );
-    return own.items
-      .filter(({ metadata }) => served.has(metadata?.name))
-      .map(({ status }) => ({
-        address: status?.addresses?.find(({ type }) => type === "InternalIP")?.address ?? "",
-        port: status?.daemonEndpoints?.kubeletEndpoint?.Port ?? 0,
-      }))
+    const live = own.items.filter(({ metadata }) => served.has(metadata?.name));
+    for (const node of live) {
+      const { status = "True", message } = nodeCondition(node, relayCondition) ?? {};
+      if (status !== "True") throw new Error(`the node ${node.metadata?.name} gets no calls: ${message}`);
+    }
+    return live
+      .flatMap((node) => endpointOf(node) ?? [])
       .sort((a, b) => a.port - b.port)
       .filter((_, index, all) => index === 0 || index === all.length - 1);
   }
 
-  async #openPort({ client, address }: Parties, signal: AbortSignal): Promise<Endpoint> {
+  async #openPort({ client, caller, address }: Parties, signal: AbortSignal): Promise<Endpoint> {
     const config = { ...this.#config.kubelet, serverTLSBootstrap: false };
     const server = await KubeletServer.create({ client, log, stateDir: this.#scratch, config, address, signal });
     this.#made.push(() => server.close());
     const empty = { streams: {}, pods: () => [], pod: () => undefined, isRunning: () => false };
-    return { address, port: (await server.listen({ name: "farlet-doctor", providerType: "doctor", ...empty })).port };
+    const { port } = await server.listen({ name: "farlet-doctor", providerType: "doctor", ...empty });
+    const relay = this.#relay;
+    if (!relay) return { address, port };
+
+    const [name, changes] = [standInName(), new Changes()];
+    const passage = (): Passage => relay.passage(`nodes/${name}`);
+    relay.publish(`nodes/${name}`, { address: config.listenAddress ?? address, port }, signal, () => changes.notify());
+    await this.#makeNode(caller, { metadata: { name, labels: passage().labels } }, signal);
+    await changes.until(() => passage().status !== "Unknown", inSeconds(answerWithinMs / 1000), signal);
+    const { endpoint, status, message } = passage();
+    if (endpoint) return endpoint;
+    throw new Error(status === "False" ? message : "the relay gives no port: see the log of its pod");
+  }
+
+  /** With no capacity the scheduler places nothing on it. */
+  async #makeNode(
+    caller: KubeClient,
+    { metadata: { name = "", labels } = {}, status }: Node,
+    signal: AbortSignal,
+  ): Promise<void> {
+    this.#made.push(() => caller.delete(nodes, { name }, atOnce));
+    const metadata = { name, labels: { ...labels, ...managedByFarlet, [noLoadBalancersLabel]: "true" } };
+    const spec = { taints: [{ key: "farlet.io/doctor", effect: "NoExecute" }] };
+    await caller.create(nodes, { metadata, spec, status }, { signal });
   }
 
   /** Gives the failure, if there is one. */
   async #call(caller: KubeClient, { address, port }: Endpoint, signal: AbortSignal): Promise<string | undefined> {
-    const name = `farlet-doctor-${randomBytes(4).toString("hex")}`;
-    const atOnce = { gracePeriodSeconds: 0, timeoutMs: 10_000 };
-    this.#made.push(
-      () => caller.delete(nodes, { name }, atOnce),
-      () => caller.delete(pods, { namespace, name }, atOnce),
-    );
-    // With no capacity the scheduler places nothing on it.
+    const name = standInName();
+    this.#made.push(() => caller.delete(pods, { namespace, name }, atOnce));
     const status = {
       addresses: [{ type: "InternalIP", address }],
       daemonEndpoints: { kubeletEndpoint: { Port: port } },
     };
-    const spec = { taints: [{ key: "farlet.io/doctor", effect: "NoExecute" }] };
-    await caller.create(
-      nodes,
-      { metadata: { name, labels: { ...managedByFarlet, [noLoadBalancersLabel]: "true" } }, spec, status },
-      { signal },
-    );
+    await this.#makeNode(caller, { metadata: { name }, status }, signal);
     await caller.create(pods, standInPod(name), { signal });
     try {
       (

@@ -5,11 +5,21 @@ import { providerLabel } from "../../kube/api/nodes.ts";
 import { rolesFor } from "../../kube/client/rights.ts";
 import { podGateways, virtualKubeletLabel } from "../../pods/protocol/gateway.ts";
 import { tunDevice } from "../../pods/supervisor/network/wireguard.ts";
+import { relayObjects } from "./relay.ts";
 
 /** A cluster has one, which serves every farlet in it. */
 const name = "farlet-gateway";
 
 type Settings = GatewayRanges & { namespace: string; image: string };
+
+const matchExpressions = [
+  { key: providerLabel, operator: "DoesNotExist" },
+  { key: virtualKubeletLabel.key, operator: "NotIn", values: [virtualKubeletLabel.value] },
+  { key: "kubernetes.io/os", operator: "In", values: ["linux"] },
+];
+const onRealNodes = {
+  nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms: [{ matchExpressions }] } },
+};
 
 function daemonSet({ namespace, image, podRanges, hubRanges }: Settings): object {
   const labels = { "app.kubernetes.io/name": name };
@@ -33,18 +43,11 @@ function daemonSet({ namespace, image, podRanges, hubRanges }: Settings): object
       { name: "run", mountPath: runFolder },
     ],
   };
-  const matchExpressions = [
-    { key: providerLabel, operator: "DoesNotExist" },
-    { key: virtualKubeletLabel.key, operator: "NotIn", values: [virtualKubeletLabel.value] },
-    { key: "kubernetes.io/os", operator: "In", values: ["linux"] },
-  ];
   const pod = {
     serviceAccountName: name,
     hostNetwork: true,
     priorityClassName: "system-node-critical",
-    affinity: {
-      nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms: [{ matchExpressions }] } },
-    },
+    affinity: onRealNodes,
     tolerations: [{ operator: "Exists" }],
     containers: [container],
     volumes: [
@@ -104,5 +107,6 @@ export function gatewayObjects(settings: Settings): object[] {
     { apiVersion: "v1", kind: "ServiceAccount", metadata: account },
     ...rolesFor(rights, account, name),
     daemonSet(settings),
+    ...relayObjects(settings.namespace, settings.image, onRealNodes),
   ];
 }

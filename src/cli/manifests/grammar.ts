@@ -49,7 +49,7 @@ export function addManifestsCommand(program: Command, action: (options: Manifest
       new Option("--schema", "the JSON Schema of the configuration file").conflicts(["config", "crds", "remote"]),
     )
     .addOption(
-      new Option("--gateway", "only the gateway between real nodes' pods and farlet's, in the namespace farlet-gateway")
+      new Option("--gateway", "only the gateway to real nodes' pods, and its relay, in the namespace farlet-gateway")
         .conflicts(["config", "crds", "remote", "schema", "name", "replicas", "deployment"])
         .implies({ namespace: "farlet-gateway" }),
     )

@@ -52,6 +52,7 @@ export function nodeObject(
     type: "virtual-kubelet",
     ...description.labels,
     ...config.labels,
+    ...inputs.passage?.labels,
     [providerLabel]: providerType,
     [entryLabel]: asLabelValue(config.node),
   };

@@ -1,6 +1,8 @@
 import { podsServingCondition } from "../../kube/api/nodes.ts";
 import { parseQuantity } from "../../kube/api/quantity.ts";
 import type { Node, NodeCondition, NodeStatus, NodeSystemInfo } from "../../kube/api/types.ts";
+import type { Passage } from "../../relay/link.ts";
+import { endpointOf, relayCondition, relayPort, type Endpoint } from "../../relay/protocol.ts";
 import type { Cause, NodeDescription, ResourceList } from "../../sdk/provider.ts";
 import { version } from "../../version.ts";
 import type { Supports } from "../pod/admission.ts";
@@ -16,6 +18,8 @@ export interface NodeInputs {
   serverMinor?: number;
   hostIP: string;
   port: number;
+  /** Set if calls come through the relay. */
+  passage?: Passage;
   now: string;
 }
 
@@ -70,13 +74,16 @@ export function systemInfo({
   };
 }
 
-export function ourConditions({ description, notReady }: NodeInputs): Verdict[] {
+export function ourConditions({ description, notReady, passage }: NodeInputs): Verdict[] {
   const calm = (type: string, reason: string): Verdict => ({ type, status: "False", reason });
   const verdicts = [
     calm("MemoryPressure", "KubeletHasSufficientMemory"),
     calm("DiskPressure", "KubeletHasNoDiskPressure"),
     calm("PIDPressure", "KubeletHasSufficientPID"),
     ...(description.conditions ?? []),
+    ...(passage
+      ? [{ type: relayCondition, status: passage.status, reason: passage.reason, message: passage.message }]
+      : []),
     ...(notReady && description.podsMeanwhile === "unaffected"
       ? [{ type: podsServingCondition, status: "True", reason: notReady.reason }]
       : []),
@@ -96,9 +103,19 @@ function mergeResources(stored: ResourceList = {}, before: string[], ours: Resou
   return mergeMap(stored, before, Object.fromEntries(spelled));
 }
 
+/**
+ * A Node that waits for the relay keeps its endpoint, so that the relay keeps its port. A new one shows the relay's own
+ * port meanwhile, since the hub's kube-proxy needs an address, and exits when that changes.
+ */
+function dialledEndpoint(stored: Node | undefined, { hostIP, port, passage }: NodeInputs): Endpoint {
+  const known = passage && (passage.endpoint ?? endpointOf(stored));
+  return known ?? (passage?.address ? { address: passage.address, port: relayPort } : { address: hostIP, port });
+}
+
 /** The status that a Node should have. Conditions and resources that others added survive. */
 export function nodeStatus(stored: Node | undefined, inputs: NodeInputs): NodeStatus {
-  const { description, hostIP, now } = inputs;
+  const { description, now } = inputs;
+  const { address, port } = dialledEndpoint(stored, inputs);
   const { status = {} } = stored ?? {};
   const before = readManagedKeys(stored);
   const conditions = ourConditions(inputs).map((verdict): NodeCondition => {
@@ -111,7 +128,7 @@ export function nodeStatus(stored: Node | undefined, inputs: NodeInputs): NodeSt
     ...capacity,
     ...description.allocatable,
   });
-  const addresses = [{ type: "InternalIP", address: hostIP }, ...(description.addresses ?? [])];
+  const addresses = [{ type: "InternalIP", address }, ...(description.addresses ?? [])];
   return {
     ...status,
     capacity,
@@ -119,7 +136,7 @@ export function nodeStatus(stored: Node | undefined, inputs: NodeInputs): NodeSt
     conditions: mergeList(status.conditions, before.conditions, conditions, ({ type }) => type),
     addresses: mergeList([], [], addresses, ({ type, address }) => `${type}/${address}`),
     images: description.images ?? status.images,
-    daemonEndpoints: { kubeletEndpoint: { Port: inputs.port } },
+    daemonEndpoints: { kubeletEndpoint: { Port: port } },
     nodeInfo: systemInfo(inputs),
     declaredFeatures: declaredFeatures(inputs),
   };

@@ -13,6 +13,7 @@ import { timestamp } from "../../kube/api/time.ts";
 import type { Node, OwnerReference } from "../../kube/api/types.ts";
 import type { KubeClient } from "../../kube/client/client.ts";
 import { LeaseHolder, nodeLeaseNamespace, type Turn } from "../../kube/runtime/lease.ts";
+import type { RelayLink } from "../../relay/link.ts";
 import type { Backend, Cause, NodeDescription, ResourceList } from "../../sdk/provider.ts";
 import type { Logger } from "../../telemetry/log.ts";
 import { supportsOf } from "../pod/admission.ts";
@@ -32,6 +33,7 @@ import type { ServerVersion } from "./server-version.ts";
 export interface NodeServices {
   client: KubeClient;
   server: KubeletServer;
+  relay: RelayLink | undefined;
   pods: PodManager;
   cordons: Cordons;
   kubelet: KubeletConfig;
@@ -227,6 +229,7 @@ export class VirtualNode implements PodHome, SharedNode {
       serverMinor: this.#services.serverVersion.minor,
       hostIP,
       port,
+      passage: this.#services.relay?.passage(`nodes/${this.name}`),
       now: timestamp(Date.now()),
     };
     const reportEveryMs = kubelet.nodeStatusReportFrequencyMs;
@@ -290,7 +293,7 @@ export class VirtualNode implements PodHome, SharedNode {
   }
 
   async #serve(parent: AbortSignal): Promise<void> {
-    const { client, server, pods: manager } = this.#services;
+    const { client, server, relay, kubelet, pods: manager } = this.#services;
     const term = childController(parent);
     const { signal } = term;
     const onListed = (failure: string | undefined): void => {
@@ -306,6 +309,8 @@ export class VirtualNode implements PodHome, SharedNode {
       isRunning: (pod) => pods.isRunning(pod),
       pod: (namespace, name) => pods.pod(namespace, name),
     });
+    const local = { address: kubelet.listenAddress ?? this.hostIP, port: listener.port };
+    relay?.publish(`nodes/${this.name}`, local, signal, () => this.#services.changed(this));
     this.#term = { pods, port: listener.port, ending: term, podReadiness: "free" };
     this.#isOffered = false;
     this.wasOurs = true;

@@ -22,6 +22,8 @@ export interface TlsOptions {
   config: KubeletConfig;
   /** What the API server dials. */
   address: string;
+  /** With one, the cluster is asked to certify its address instead. */
+  relay?: { readonly address: string | undefined };
   signal: AbortSignal;
   /** How often certificate files, and a pending request for a certificate, are read again. */
   reloadIntervalMs?: number;

@@ -107,3 +107,16 @@ test("the gateway writes only its own kind, and reads pods only to follow their 
     "watch pods",
   ]);
 });
+
+test.for(["true", "yes", "tools"])(
+  "kubelet.relay: %s adds only the right to call the relay's Service",
+  async (value) => {
+    const grants = async (relay: string) =>
+      (await printed(`kubelet: { relay: ${relay} }\nproviders: [{ type: local }]`)).grants;
+    const without = await grants("no");
+    expect((await grants(value)).filter((grant) => !without.includes(grant))).toEqual([
+      "create services/proxy farlet-relay",
+    ]);
+    await expect(grants("10.0.0.1")).rejects.toThrow("must be true, false, or the namespace of the gateway");
+  },
+);

@@ -6,7 +6,7 @@
 {{- $text := get $variants $variant | toJson | replace "@namespace@" $.Release.Namespace }}
 {{- $text = $text | replace "@podRanges@" (join "," .podRanges) | replace "@hubRanges@" (join "," .hubRanges) }}
 {{- range $text | replace (quote "@image@") (toJson $image) | fromJsonArray }}
-{{- if and (eq .kind "DaemonSet") $.Values.imagePullSecrets }}
+{{- if and (has .kind (list "DaemonSet" "Deployment")) $.Values.imagePullSecrets }}
   {{- $_ := set .spec.template.spec "imagePullSecrets" $.Values.imagePullSecrets }}
 {{- end }}
 ---

@@ -5,6 +5,7 @@
 {{- $core := $data.core.always }}
 {{- if $config.providers }}{{ $core = concat $core $data.core.providers }}{{ end }}
 {{- if not $kubelet.clientCAFile }}{{ $core = concat $core $data.core.clusterClientCA }}{{ end }}
+{{- if $kubelet.relay }}{{ $core = concat $core $data.core.relay }}{{ end }}
 {{- if $kubelet.serverTLSBootstrap }}{{ $core = concat $core $data.core.serverTLSBootstrap }}{{ end }}
 {{- if include "farlet.hasAdmission" . }}{{ $core = concat $core $data.core.admission }}{{ end }}
 

@@ -15,6 +15,7 @@ interface BootstrapOptions {
   log: Logger;
   stateDir: string;
   address: string;
+  relay?: { readonly address: string | undefined };
   signal: AbortSignal;
   reloadIntervalMs?: number;
   now?: () => number;
@@ -35,6 +36,7 @@ export class CertificateBootstrap {
   readonly #options: BootstrapOptions;
   readonly #path: string;
   readonly #now: () => number;
+  #address: string | undefined;
   #issued: IssuedCertificate | undefined;
   #pending: SigningRequest | undefined;
   #fruitless = 0;
@@ -43,17 +45,11 @@ export class CertificateBootstrap {
   #saidExpired: IssuedCertificate | undefined;
 
   constructor(options: BootstrapOptions) {
-    const { stateDir, address, log, now = Date.now } = options;
+    const { stateDir, now = Date.now } = options;
     this.#options = options;
     this.#now = now;
     this.#path = join(stateDir, "kubelet-signed-certificate.json");
-    const { issued, pending } = readReplaceable<BootstrapFile>(this.#path, 1) ?? {};
-    if (pending?.address === address) this.#pending = pending;
-    try {
-      this.#issued = issued && readIssued(issued, address);
-    } catch (error) {
-      log.info({ reason: messageOf(error) }, "the kubelet ports need a new certificate");
-    }
+    this.#followAddress();
   }
 
   /** Undefined until one is issued. One that has expired stays, so that callers are told the true cause. */
@@ -83,8 +79,27 @@ export class CertificateBootstrap {
     failureLog.close();
   }
 
+  /** A relay has no address until it has answered, and another when its pod has moved. */
+  #followAddress(): string | undefined {
+    const { relay, log } = this.#options;
+    const { address } = relay ?? this.#options;
+    if (address === undefined || address === this.#address) return address;
+    this.#address = address;
+    const { issued, pending } = readReplaceable<BootstrapFile>(this.#path, 1) ?? {};
+    this.#pending = pending?.address === address ? pending : undefined;
+    try {
+      this.#issued = issued && readIssued(issued, address);
+    } catch (error) {
+      this.#issued = undefined;
+      log.info({ reason: messageOf(error) }, "the kubelet ports need a new certificate");
+    }
+    return address;
+  }
+
   async #advance(): Promise<void> {
-    const { client, log, address, signal } = this.#options;
+    const { client, log, signal } = this.#options;
+    const address = this.#followAddress();
+    if (address === undefined) return;
     const isDue = this.#now() >= Math.max(this.#nextRequestAtMs, this.#issued?.renewAtMs ?? 0);
     if (!this.#pending && isDue) this.#store(this.#issued, await newSigningRequest(address));
     const request = this.#pending;
