@@ -10,14 +10,7 @@ import type { KubeClient } from "../kube/client/client.ts";
 import { right } from "../kube/client/rights.ts";
 import { Informer } from "../kube/runtime/informer.ts";
 import type { Logger } from "../telemetry/log.ts";
-import {
-  defaultHeartbeat,
-  endpointOf,
-  relayedPorts,
-  relayPort,
-  sessionLabel,
-  type Endpoint,
-} from "./protocol.ts";
+import { defaultHeartbeat, endpointOf, relayedPorts, relayPort, sessionLabel, type Endpoint } from "./protocol.ts";
 import { Sessions } from "./sessions.ts";
 import { Switchboard, type Claim } from "./switchboard.ts";
 

@@ -1,6 +1,6 @@
 // Farlets on a host that has only loopback and a way to the API server, and the gateway as pods of two real kubelets.
 
-import { execFile, spawn, type ChildProcess } from "node:child_process";
+import { execFile, execFileSync, spawn, type ChildProcess } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
@@ -22,9 +22,11 @@ import { pushGatewayImage } from "../support/gateway-image.ts";
 import { apptainerPath, startRegistry } from "../support/images.ts";
 import { needs } from "../support/interop.ts";
 import { startKubeletCluster, type KubeletCluster } from "../support/kubelet-cluster.ts";
+import { findNft } from "../support/kubelet-parts.ts";
 import { relay as forward } from "../support/kubelet-relay.js";
 import { missingForKubelet } from "../support/kubelet.ts";
 import type { Nobody } from "../support/nobody.ts";
+import { webServer, webService } from "../support/pod-network.ts";
 import { clientOf, condition, shell, workspace, type Workspace } from "../support/pods.ts";
 import { freePort } from "../support/ports.ts";
 
@@ -224,7 +226,25 @@ test("another session gets no node's calls by asking for them", async () => {
   expect(link.passage("nodes/here").endpoint).toBeUndefined();
 });
 
+test("doctor names the ports that a node's firewall must open", async () => {
+  const { address } = endpointOf(await nodeOf())!;
+  const { holder } = cluster.kubelets.find((one) => one.address === address)!;
+  const { program, libraries } = await findNft();
+  const env = { PATH: process.env.PATH, LD_LIBRARY_PATH: libraries };
+  const nft = (rules: string) => void execFileSync("nsenter", [`--target=${holder}`, "--net", program, rules], { env });
+  const drop = (ports: string) =>
+    nft(`table ip wall { chain in { type filter hook input priority 0; iifname eth0 tcp dport ${ports} drop; }; }`);
+  const advice = "let the API server reach the ports 12250-14249 of the real nodes";
+  onTestFinished(() => nft("delete table ip wall"));
+  drop("12251-14249");
+  expect(await doctor()).toMatch(new RegExp(`^ok +relay .*^failed +call to a kubelet port .*${advice}$`, "ms"));
+  drop("12250");
+  expect(await doctor()).toMatch(new RegExp(`^failed +relay .*${advice}$`, "m"));
+  await eventually(connected).toMatchObject({ status: "False", message: expect.stringContaining(advice) });
+});
+
 test("a farlet that was killed gets its ports back, and doctor tries the way while it is down", async () => {
+  await allWorks();
   const before = endpointOf(await nodeOf());
   await farlet.kill();
   expect(await doctor()).toMatch(/^ok +call to a kubelet port/m);
@@ -300,8 +320,8 @@ test("nodes, webhooks and the cluster's certificate follow a relay that moves to
   await approveAndVerify(2);
 
   // The hub's kube-proxy has seen its node's address change.
-  await pods.apply("later", {
-    containers: [container("nc -z -w 2 kubernetes.default 443 </dev/null; echo $?; sleep 3600")],
-  });
-  await eventually(() => kubectl("logs", "later")).toBe("0\n");
+  await pods.apply("web", { containers: [webServer({ shell: container })] }, { labels: { app: "web" } });
+  await pods.kubectl(["create", "-f", "-"], { input: webService("web", { app: "web" }) });
+  const call = ["exec", "talker", "--", "timeout", "5", "wget", "-qO-", "http://web:8080/cgi-bin/who"];
+  await eventually(() => kubectl(...call)).toMatch(/^web /);
 });

@@ -22,7 +22,7 @@ import { freePort } from "./ports.ts";
 export type NetworkNode = ContainerNode & { farlet: FarletProcess; node: string };
 
 /** Answers `/cgi-bin/who` on port 80 with its own name and the caller's address, and echoes lines on port 7. */
-export function webServer(node: ContainerNode, more: Partial<Container> = {}) {
+export function webServer(node: Pick<ContainerNode, "shell">, more: Partial<Container> = {}) {
   const who = `#!/bin/sh\nprintf '\\r\\n%s %s\\n' "$(hostname)" "$REMOTE_ADDR"`;
   const script = `mkdir -p /www/cgi-bin; cd /www; echo "$WHO" >cgi-bin/who; chmod +x cgi-bin/who
     nc -ll -p 7 -e cat & httpd -f -p 0.0.0.0:80 & trap exit TERM; wait`;

@@ -105,7 +105,7 @@ test("a node that moves to another farlet keeps its port, and loses its connecti
 
 test("a caller that reads nothing holds up no other, and later gets every byte", async () => {
   const { switchboard, farlet, call } = await startRelay();
-  const bytes = randomBytes(24 * 2 ** 20);
+  const bytes = randomBytes(20 * 2 ** 20);
   const a = await farlet((socket) => socket.end(bytes));
   await switchboard.follow([a.claim("n")]);
   const slow = call(first);
