@@ -13,6 +13,7 @@ import { PodManager } from "../kubelet/pod/pod-manager.ts";
 import { Replica } from "../kubelet/replicas/replica.ts";
 import { KubeletServer } from "../kubelet/server/kubelet-server.ts";
 import { hasIdentity, StateFolder } from "../kubelet/state/state-folder.ts";
+import { RelayLink } from "../relay/link.ts";
 import type { InstanceLookup } from "../sdk/provider.ts";
 import type { Logger } from "../telemetry/log.ts";
 import { version } from "../version.ts";
@@ -120,12 +121,16 @@ async function startParts(
   };
 
   const hostIP = kubelet.address ?? (await client.localAddress(signal));
+  const relay = kubelet.relay ? new RelayLink({ client, namespace: kubelet.relay, log }) : undefined;
+  if (relay) background(relay.run(signal));
+  await relay?.tried;
   const server = await KubeletServer.create({
     client,
     log,
     stateDir: state.path,
     config: kubelet,
     address: hostIP,
+    relay,
     signal,
   });
   lifetime.defer(() => server.close());
@@ -150,6 +155,7 @@ async function startParts(
       getsPodCIDRs,
       client,
       server,
+      relay,
       pods,
       kubelet,
       hostIP,
@@ -166,7 +172,7 @@ async function startParts(
   const replica = new Replica({ client, identity, durationMs: kubelet.nodeLeaseDurationMs, log, signal, background });
   Object.assign(started, { nodes, pods, replica });
   const storages = await hostStorages(config, state, { client, log, clusterId, replica, signal, background });
-  const admissionServices = { client, log, stateDir: state.path, signal };
+  const admissionServices = { client, log, relay, stateDir: state.path, signal };
   const admission =
     config.admission &&
     (await Admission.open(config.admission, { ...admissionServices, config, hostIP, storage: storages.shared }));

@@ -44,7 +44,7 @@ export class ClusterChecks {
 
   checks(): Check[] {
     const config = this.#config;
-
+    const { relay } = config.kubelet;
     const notes = config.controllers.map(({ controller, options }): Check => {
       const warning = [
         controller.warning?.(options, heartbeatMsOf(config)),
@@ -61,6 +61,7 @@ export class ClusterChecks {
     return [
       this.#withClient("rights", (client, signal) => this.#rights(client, signal)),
       this.#withClient("custom resources", (client, signal) => this.#kinds(client, signal)),
+      ...(relay ? [this.#withClient("relay", (client, signal) => this.#dial.connectRelay(client, relay, signal))] : []),
       ...storagePlaces(config).map((place) =>
         this.#withClient(subjectOf(place, "StorageClass"), (client, signal) => this.#class(place, client, signal)),
       ),

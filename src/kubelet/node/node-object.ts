@@ -53,6 +53,7 @@ export function nodeObject(
     type: "virtual-kubelet",
     ...description.labels,
     ...config.labels,
+    ...inputs.passage?.labels,
     [providerLabel]: providerType,
     [entryLabel]: asLabelValue(config.node),
   };
