@@ -1,6 +1,6 @@
 // Two namespaces of one farlet, whose jobs run as two accounts of a site.
 
-import { beforeAll, beforeEach, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, beforeEach, describe, expect, test } from "vitest";
 import * as resources from "../../src/kube/api/resources.ts";
 import { cluster, manifestsOf, temporaryDir, uniqueName } from "../support/cluster.ts";
 import { eventually } from "../support/eventually.ts";
@@ -23,6 +23,10 @@ describe.skipIf(missingForFarHost() && !process.env.CI)("teams", () => {
     workDir: `/mnt/${user}/farlet`,
     flags: `--account=of-${user}`,
     storage: { path: `/mnt/${user}/volumes` },
+  });
+  // farlet's rights are granted in them.
+  beforeAll(async () => {
+    for (const name of Object.values(names)) await cluster.kubectl(["create", "namespace", name]);
   });
   const node = useSshSite(entryOf("me"), { near, otherProviders: [entryOf("her")], config: { admission: {} } });
   const inTeam = (team: keyof typeof names, ...args: string[]) => cluster.kubectl(["-n", names[team], ...args]);
@@ -54,7 +58,6 @@ describe.skipIf(missingForFarHost() && !process.env.CI)("teams", () => {
   beforeEach(({ onTestFailed }) => onTestFailed(() => console.error(node.farlet.log.slice(-6000))));
   beforeAll(async () => {
     for (const team of [...users, "none"] as const) {
-      await cluster.kubectl(["create", "namespace", names[team]]);
       await cluster.kubectl([
         "label",
         "namespace",
@@ -65,11 +68,11 @@ describe.skipIf(missingForFarHost() && !process.env.CI)("teams", () => {
       await eventually(() => inTeam(team, ...tryPod)).toContain("farlet.io/entry");
     }
     for (const user of users) await applyApp(user);
-    for (const user of users)
-      await eventually(() => inTeam(user, "logs", "app"), 300_000).toBe(`log-private-to-${user}\n`);
-    return () =>
-      Promise.all(Object.values(names).map((name) => cluster.kubectl(["-n", name, "delete", "pods", "--all"])));
+    for (const user of users) await eventually(() => inTeam(user, "logs", "app")).toBe(`log-private-to-${user}\n`);
   });
+  afterAll(() =>
+    Promise.all(Object.values(names).map((name) => cluster.kubectl(["-n", name, "delete", "pods", "--all"]))),
+  );
 
   test("each namespace's job runs as its user, and is billed to its account", async () => {
     for (const user of users) {
