@@ -20,8 +20,7 @@ export async function connectToJob(
   try {
     return await withDeadline(connectDeadlineMs, signal, async () => {
       const plain = await dial({ host: address, port, atOnce: true }, life.signal);
-      // A supervisor that ends its half has gone.
-      plain.allowHalfOpen = false;
+      
       const socket = connect({
         ...channelSecurity,
         socket: plain,
@@ -29,6 +28,8 @@ export async function connectToJob(
         // This is asked only of a server that has shown a certificate instead.
         checkServerIdentity: () => new Error("the server does not have the pod's key"),
       });
+      // A supervisor that ends its half has gone. `plain` stays open until all is read: its close would drop the rest.
+      socket.allowHalfOpen = false;
       socket.on("error", () => {}).once("close", () => life.abort());
       await once(socket, "secureConnect", { signal: life.signal });
       return socket;
