@@ -94,6 +94,12 @@ describe("a hub", () => {
     });
   });
 
+  test("takes the range of a node on which a farlet runs as a pod", () => {
+    const status = { addresses: [{ type: "InternalIP", address: "10.88.0.7" }] };
+    const inPod = { metadata: { name: "sim", labels: { "farlet.io/provider": "simulated" } }, status };
+    expect(plan({ nodes: [...nodes, inPod] })).toEqual(plan({}));
+  });
+
   test("calls itself reachable only while it hears every real node's gateway", () => {
     expect(reachability(plan({}).lacking).status).toBe("True");
     expect(reachability(plan({ heard: [key(5)] }).lacking)).toMatchObject({

@@ -53,11 +53,13 @@ function claimsOf(gateway: PodGateway | undefined, node: Node, taken: readonly T
 
 export function planGateways({ gateways, nodes, publicKey, heard, ...own }: GatewayFacts): GatewayPlan {
   const plan: GatewayPlan = { peers: {}, routes: [], lacking: {} };
-  const taken: Taken[] = [
+  // A farlet that runs in a pod gives its nodes an address of a real node's range.
+  const takenForReal: Taken[] = [
     ...own.ranges.map((range) => ({ range, by: "this entry's pods" })),
     ...own.serviceRanges.map((range) => ({ range, by: "the cluster's Services" })),
-    ...nodes.flatMap(addressesOf),
+    ...nodes.filter(isRealNode).flatMap(addressesOf),
   ];
+  const taken = [...takenForReal, ...nodes.filter((node) => !isRealNode(node)).flatMap(addressesOf)];
   const byNode = new Map(gateways.map((gateway) => [gateway.metadata?.name, gateway]));
   const [routes, given] = [new Set<string>(), new Set<string>()];
   /** WireGuard has a range behind one peer only. */
@@ -71,7 +73,7 @@ export function planGateways({ gateways, nodes, publicKey, heard, ...own }: Gate
   const real = nodes.filter(isRealNode).map((node) => ({ node, name: node.metadata?.name ?? "" }));
   const taking: { key: string; isHeard: boolean; behind: string[] }[] = [];
   for (const { node, name } of real.sort((a, b) => (a.name < b.name ? -1 : 1))) {
-    const claims = claimsOf(byNode.get(name), node, taken);
+    const claims = claimsOf(byNode.get(name), node, takenForReal);
     if (typeof claims === "string") {
       plan.lacking[name] = claims;
       continue;
