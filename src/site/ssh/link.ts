@@ -15,6 +15,7 @@ import { credentialsMark, isRefusal, spawnSsh } from "./client.ts";
 import { startFarEnd } from "./install.ts";
 import { readKit } from "./kit.ts";
 import { holdLease } from "./lease.ts";
+import { Logins, RefusedError } from "./logins.ts";
 import type { SshOptions } from "./options.ts";
 import { RemoteShell, ShellEndedError } from "./shell.ts";
 import { openTarget, type Target } from "./target.ts";
@@ -26,8 +27,6 @@ interface Connection {
 }
 
 const retry = { initialMs: 1000, maxMs: 30_000 };
-/** Sites commonly lock an account after three failures in 15 minutes. */
-const refusedRetryMs = 10 * 60_000;
 const credentialsReviewMs = 2000;
 /** Unpacking on a slow file system is silent too. */
 const loginSilenceMs = 90_000;
@@ -38,6 +37,8 @@ const mostWords = 4;
 
 export class SshLink {
   static readonly #all = new Map<string, SshLink>();
+  /** By `way`. */
+  static readonly #logins = new Map<string, Logins>();
   readonly #options: SshOptions;
   /** The last is told what happens. */
   readonly #users = new Set<SiteContext>();
@@ -45,8 +46,8 @@ export class SshLink {
   #lingering: NodeJS.Timeout | undefined;
   #connection: Connection | undefined;
   #connecting: Promise<void> | undefined;
-  /** Of the attempts since the last that worked. It lasts as long as the process, and so does the wait after a refusal. */
-  #failed: { count: number; message: string; nextAt: number; refusal?: { mark: string; until: number } } | undefined;
+  /** Of the attempts since the last that worked. */
+  #failed: { count: number; message: string; nextAt: number } | undefined;
 
   private constructor(options: SshOptions) {
     this.#options = options;
@@ -100,35 +101,25 @@ export class SshLink {
 
   /** Never rejects. */
   async #attempt(signal: AbortSignal): Promise<void> {
-    const [{ count = 0, refusal } = {}, mark] = [this.#failed, await credentialsMark(this.#options)];
-    if (this.#failed && refusal?.mark === mark && performance.now() < refusal.until) {
-      this.#failed.nextAt = performance.now() + credentialsReviewMs;
-      return;
-    }
     try {
-      this.#connection = await this.#connect(signal);
+      const logins = obtain(SshLink.#logins, this.way, () => new Logins(() => credentialsMark(this.#options)));
+      this.#connection = await logins.attempt((loggedIn) => this.#connect(signal, loggedIn));
       this.#failed = undefined;
     } catch (error) {
       if (signal.aborted) return;
-      const [now, isRefused] = [performance.now(), error instanceof RefusedError];
-      const advice = `. farlet tries again in ${refusedRetryMs / 60_000} minutes, or when a key, the agent or the control socket changes`;
-      const message = messageOf(error).replace(/\.$/, "") + (isRefused ? advice : "");
+      const message = messageOf(error).replace(/\.$/, "");
       if (message !== this.#failed?.message)
         this.#log?.warn({ ssh: this.#options.destination, error: message }, "cannot reach a site");
-      const nextAt = now + (isRefused ? credentialsReviewMs : backoffMs(retry, count + 1));
-      this.#failed = {
-        count: count + 1,
-        message,
-        nextAt,
-        ...(isRefused && { refusal: { mark, until: now + refusedRetryMs } }),
-      };
+      const count = error instanceof RefusedError ? 0 : (this.#failed?.count ?? 0) + 1;
+      const waitMs = error instanceof RefusedError ? credentialsReviewMs : backoffMs(retry, count);
+      this.#failed = { count, message, nextAt: performance.now() + waitMs };
     }
   }
 
-  async #connect(signal: AbortSignal): Promise<Connection> {
+  async #connect(signal: AbortSignal, loggedIn: () => void): Promise<Connection> {
     const { destination, workDir } = this.#options;
     const log = this.#log;
-    if (!log) throw new Error("the link has ended");
+    if (!log || signal.aborted) throw new Error("the link has ended");
     const kit = readKit(process.env);
     const ssh = spawnSsh(this.#options);
     const socket = (ssh.socket as Socket).on("error", () => {});
@@ -147,6 +138,7 @@ export class SshLink {
     socket.setTimeout(loginSilenceMs, endForSilence);
     function answered(): void {
       hasAnswered = true;
+      loggedIn();
       words.length = 0;
       socket.setTimeout(installSilenceMs);
     }
@@ -174,5 +166,3 @@ export class SshLink {
     }
   }
 }
-
-class RefusedError extends Error {}

@@ -8,6 +8,7 @@ import { pathForHub } from "../../../src/pods/client/network/hub-calls.ts";
 import { isRefusal } from "../../../src/site/ssh/client.ts";
 import { readDatagrams, writeDatagram } from "../../../src/site/ssh/datagrams.ts";
 import { whyUnfit } from "../../../src/site/ssh/install.ts";
+import { Logins, RefusedError } from "../../../src/site/ssh/logins.ts";
 import { storagePlaces } from "../../../src/storage/place.ts";
 
 const resolve = (providers: object[], more: object = {}) =>
@@ -54,6 +55,17 @@ test.for([
   ["me@jump: Permission denied (publickey).; Connection closed by UNKNOWN port 65535", true],
 ] as const)("whether a login counts against the account: %s", ([words, counts]) => {
   expect(isRefusal(words)).toBe(counts);
+});
+
+test("one refusal holds for all links of an account until the credentials change, and an install holds up none", async () => {
+  let [mark, tries] = ["old key", 0];
+  const logins = new Logins(async () => mark);
+  const refused = () => logins.attempt(() => (tries++, Promise.reject(new RefusedError("Permission denied."))));
+  await Promise.all([1, 2, 3].map(() => expect(refused()).rejects.toThrow("Permission denied. farlet tries again")));
+  expect(tries).toBe(1);
+  mark = "new key";
+  void logins.attempt((answered) => new Promise(() => answered()));
+  expect(await logins.attempt(async () => "connected")).toBe("connected");
 });
 
 test("a site that cannot run the programs is told why", () => {
