@@ -31,8 +31,8 @@ const credentialsReviewMs = 2000;
 /** Unpacking on a slow file system is silent too. */
 const loginSilenceMs = 90_000;
 const installSilenceMs = 15 * 60_000;
-/** So that the checks of `farlet doctor` share a login. */
-const lingerMs = 1000;
+/** So that the checks of `farlet doctor` share a login, and so do the probes of a replica that stands by. */
+const lingerMs = 60_000;
 const mostWords = 4;
 
 export class SshLink {
