@@ -3,6 +3,7 @@
 import { on } from "node:events";
 import type { ClientHttp2Session, ClientHttp2Stream } from "node:http2";
 import { createRequire } from "node:module";
+import { unescape } from "node:querystring";
 import { createInterface } from "node:readline";
 import { deserialize, serialize } from "node:v8";
 import pLimit from "p-limit";
@@ -87,7 +88,7 @@ class SiteProcess {
     const request: LogRequest = [folder, instance, options];
     const stream = this.#open({ ":path": "/log", log: serialize(request).toString("base64") }, signal);
     let failure: string | undefined;
-    stream.once("trailers", (trailers: { failure: string }) => (failure = decodeURIComponent(trailers.failure)));
+    stream.once("trailers", (trailers: { failure: string }) => (failure = unescape(trailers.failure)));
     if (over?.aborted) stream.end();
     const unfollow = onAbort(over, () => stream.end());
     try {

@@ -22,6 +22,7 @@ import {
 import type { Socket } from "node:net";
 import { Duplex } from "node:stream";
 import { ignoringErrors } from "../data/errors.ts";
+import { isMap } from "../data/is-map.ts";
 import { parseJson } from "../data/parse-json.ts";
 import type { LogOptions } from "../sdk/provider.ts";
 import type { Logger } from "../telemetry/log.ts";
@@ -52,7 +53,8 @@ export function passOn(line: string, log: Logger): boolean {
   const told = parseJson(line);
   if (!Array.isArray(told)) return false;
   const [level, fields, message] = told as LogLine;
-  if (!["debug", "info", "warn", "error"].includes(level)) return false;
+  if (!["debug", "info", "warn", "error"].includes(level) || !isMap(fields) || typeof message !== "string")
+    return false;
   log[level](fields, message);
   return true;
 }

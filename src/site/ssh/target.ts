@@ -1,4 +1,5 @@
 import type { ClientHttp2Session } from "node:http2";
+import { unescape } from "node:querystring";
 import { Duplex } from "node:stream";
 import { onAbort } from "../../async/abort.ts";
 import type { Place } from "../../host/dial.ts";
@@ -38,7 +39,7 @@ export function openTarget(session: ClientHttp2Session, target: Target, signal: 
     stream.once("close", () => (stream.rstCode || session.destroyed) && connection.destroy());
     if ("atOnce" in target && target.atOnce) resolve(connection);
     stream.once("response", ({ failure }) =>
-      failure ? connection.destroy(new Error(decodeURIComponent(String(failure)))) : resolve(connection),
+      failure ? connection.destroy(new Error(unescape(String(failure)))) : resolve(connection),
     );
   });
 }

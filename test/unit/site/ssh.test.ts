@@ -9,7 +9,9 @@ import { isRefusal } from "../../../src/site/ssh/client.ts";
 import { readDatagrams, writeDatagram } from "../../../src/site/ssh/datagrams.ts";
 import { whyUnfit } from "../../../src/site/ssh/install.ts";
 import { Logins, RefusedError } from "../../../src/site/ssh/logins.ts";
+import { passOn } from "../../../src/site/wire.ts";
 import { storagePlaces } from "../../../src/storage/place.ts";
+import { createLogger } from "../../../src/telemetry/logger.ts";
 
 const resolve = (providers: object[], more: object = {}) =>
   resolveConfig({ providers, ...more }, { baseDir: "/", ...builtIn });
@@ -66,6 +68,15 @@ test("one refusal holds for all links of an account until the credentials change
   mark = "new key";
   void logins.attempt((answered) => new Promise(() => answered()));
   expect(await logins.attempt(async () => "connected")).toBe("connected");
+});
+
+test("only a whole log line of a site's is passed on", () => {
+  const stream = new PassThrough();
+  const log = createLogger({ stream, format: "text" });
+  for (const line of ['["info"]', '["info",null,"x"]', '["warn",{},{}]', '["child",{},"x"]', "Welcome"])
+    expect(passOn(line, log), line).toBe(false);
+  expect(passOn('["info",{"a":1},"pulled"]', log)).toBe(true);
+  expect(String(stream.read())).toContain("pulled");
 });
 
 test("a site that cannot run the programs is told why", () => {

@@ -1,6 +1,7 @@
 import { uptime } from "node:os";
 import { join } from "node:path";
 import type { Duplex } from "node:stream";
+import { z } from "zod";
 import { childController } from "../../../async/abort.ts";
 import type { Changes } from "../../../async/changes.ts";
 import { backoffMs, sleep } from "../../../async/time.ts";
@@ -29,6 +30,16 @@ export interface HubClientOptions {
 }
 
 const linkRetryMs = 500;
+
+/** Beyond SSH, whoever has the site's account may speak for the hub. */
+const hubStatus: z.ZodType<HubStatus> = z.object({
+  bundle: z.string(),
+  revision: z.number(),
+  ready: z.boolean(),
+  trouble: z.string().optional(),
+  port: z.int().min(0).max(65_535).optional(),
+  heard: z.array(z.string()).optional(),
+});
 
 /** farlet's side of a hub: it keeps one of this release alive, and tells it what to be. */
 export class HubClient {
@@ -110,7 +121,9 @@ export class HubClient {
     const socket = await site.dial({ folder, name: hubSocket }, signal);
     this.#socket = socket.once("end", () => socket.destroy());
     this.#send();
-    await readLines<HubStatus>(socket, (status) => {
+    await readLines(socket, (line) => {
+      const status = hubStatus.safeParse(line).data;
+      if (!status) return void socket.destroy();
       if (bundle && status.bundle !== bundle) return void site.endHub(folder).catch(() => socket.destroy());
       if (!this.status) this.#options.reached?.(folder, signal);
       this.status = { ...status, whereabouts };
