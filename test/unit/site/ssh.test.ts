@@ -45,6 +45,7 @@ test("a hub reads only what Services and names need, whatever its path is spelt 
     }),
   );
   expect(pathForHub("GET", "/api/v1/services?watch=1", "n")).toBe("/api/v1/services?watch=1");
+  expect(pathForHub("GET", "/api/v1/nodes/", "")).toBeUndefined();
   expect(pathForHub("DELETE", "/api/v1/services", "n")).toBeUndefined();
 });
 

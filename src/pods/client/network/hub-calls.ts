@@ -27,7 +27,7 @@ const readable = [
 
 /** The path to read, if it is one that kube-proxy and CoreDNS need. Whoever has the site's account gets no more. */
 export function pathForHub(method: string | undefined, target: string, node: string): string | undefined {
-  if (method !== "GET" || !URL.canParse(target, "http://hub")) return undefined;
+  if (method !== "GET" || !node || !URL.canParse(target, "http://hub")) return undefined;
   const { pathname, searchParams } = new URL(target, "http://hub");
   if (pathname === "/api/v1/nodes") searchParams.set("fieldSelector", `metadata.name=${node}`);
   else if (!readable.includes(pathname) && pathname !== `/api/v1/nodes/${node}`) return undefined;
