@@ -40,7 +40,8 @@ export function twoSidedImages(site: Site, options: ImageFolderOptions, near: st
   let lastTransfer: Promise<unknown> = Promise.resolve();
 
   async function sendLayer(path: string, sum: string): Promise<void> {
-    let position = await far.beginLayer(sum);
+    // Chunks land in any order, so the last ones may have gaps between them.
+    let position = Math.max(0, (await far.beginLayer(sum)) - chunksInFlight * chunkBytes);
     const sending: Promise<void>[] = [];
     for await (const chunk of createReadStream(path, { start: position, highWaterMark: chunkBytes })) {
       const sent = far.receiveLayer(sum, position, chunk as Buffer);
