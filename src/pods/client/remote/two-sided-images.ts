@@ -73,8 +73,15 @@ export function twoSidedImages(site: Site, options: ImageFolderOptions, near: st
     }
   }
 
+  function openNear(): ImageFolder {
+    const folder = new ImageFolder({ ...options, folder: near, keepsTrees: false }, context);
+    // A farlet that stopped during a transfer has left its pin.
+    folder.retain([]).catch(() => {});
+    return folder;
+  }
+
   const pullNear: Pull = async (user, source, mustBeFresh, signal) => {
-    const folder = (nearFolder ??= new ImageFolder({ ...options, folder: near, keepsTrees: false }, context));
+    const folder = (nearFolder ??= openNear());
     // Its own name, since a pod's containers are pulled for side by side.
     const holder = { ...user, uid: `${user.uid}-${user.container}` };
     const { image, queuedMs } = await folder.pull(holder, source, mustBeFresh, signal);
