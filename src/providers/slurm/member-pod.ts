@@ -1,4 +1,5 @@
 import { dirname } from "node:path";
+import { resolvePath } from "../../exports/host.ts";
 import { deadlineExceeded } from "../../exports/kube.ts";
 import {
   backingOff,
@@ -80,7 +81,8 @@ export class MemberPod implements Member {
 
   constructor({ node, uid, folder, spec }: StoredPod, allocation: Allocation, services: JobServices) {
     const { context, site, controller, work } = services;
-    const { networkInterface, scratchDir } = context.options;
+    const { networkInterface } = context.options;
+    const scratchDir = context.options.scratchDir && resolvePath(context.baseDir, context.options.scratchDir);
     const binDir = dirname(controller.commands.paths.squeue);
     this.node = node;
     this.allocation = allocation;

@@ -1,4 +1,3 @@
-import { homedir } from "node:os";
 import { z } from "zod";
 import {
   checkSshKeys,
@@ -37,8 +36,7 @@ const keys = supervisedOptions.extend({
       "Node.js on compute nodes: a path, or a name to look for after the prologue. Default: the one that runs farlet, or with `ssh` one that it brings",
     ),
   scratchDir: path
-    .overwrite((text) => text.replace(/^~(?=\/|$)/, () => homedir()))
-    .startsWith("/", "must be an absolute path")
+    .regex(/^(\/|~\/|~$)/, "must be an absolute path")
     .optional()
     .describe(
       "A local folder of compute nodes, for containers' roots. If it is of no use, `workDir` serves. Default: the job's `TMPDIR`, or `/tmp`",
@@ -103,7 +101,7 @@ const keys = supervisedOptions.extend({
 });
 
 export const slurmOptions = keys.superRefine((options, context) =>
-  checkSshKeys(options, context, { paths: ["workDir", "binDir"], programs: ["nodejs", "apptainer"] }),
+  checkSshKeys(options, context, { paths: ["workDir", "binDir", "scratchDir"], programs: ["nodejs", "apptainer"] }),
 );
 
 export type SlurmOptions = z.output<typeof slurmOptions>;

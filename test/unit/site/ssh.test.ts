@@ -90,6 +90,7 @@ test("a site that cannot run the programs is told why", () => {
 test.for([
   [[{ ...hpc, ssh: "-oProxyCommand=x" }], {}, /ssh.*must be a destination/],
   [[{ ...hpc, workDir: "farlet" }], {}, /workDir.*must be absolute/],
+  [[{ ...hpc, scratchDir: "~/tmp" }], {}, /scratchDir.*must be absolute/],
   [[{ ...hpc, ssh: undefined, sshConfig: "x" }], {}, /sshConfig.*needs the key ssh/],
   [[{ type: "local", workDir: "/x" }], {}, /workDir.*needs the key ssh/],
   [[hpc], { storage: { path: "/x" } }, /storage.*move this key into the entry/],
