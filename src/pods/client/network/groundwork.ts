@@ -7,7 +7,7 @@ import type { Site } from "../../../site/site.ts";
 import type { NetworkPrograms } from "../../../site/trials/pod-network.ts";
 import type { ApiAccess, Endpoint } from "../../protocol/hub.ts";
 import { networkRights, type NetworkOptions } from "./options.ts";
-import { chooseRange, clashOf, surveyCluster, takenByHost, whyNoRange, whyTaken } from "./ranges.ts";
+import { chooseRange, clashOf, surveyCluster, type Taken, takenByHost, whyNoRange, whyTaken } from "./ranges.ts";
 
 export interface Groundwork {
   programs: NetworkPrograms;
@@ -15,6 +15,8 @@ export interface Groundwork {
   range: string;
   serviceRanges: string[];
   apiService: Endpoint;
+  /** Neither the cluster nor another entry has any of that range. */
+  isFree(this: void, range: string): boolean;
 }
 
 /** By entry. Those of one farlet start together, before any node shows its range. */
@@ -33,10 +35,11 @@ export async function prepare(
   const serviceRanges = survey.serviceRanges ?? (options.serviceCIDR ? [options.serviceCIDR] : []);
   if (needsServiceRanges && serviceRanges.length === 0)
     throw new Error("this API server does not tell the range of its Services: set serviceCIDR");
-  const ofOthers = [...chosenHere].flatMap(([entry, range]) =>
-    entry === node ? [] : { range, by: `the entry ${entry}` },
-  );
-  const all = [...taken, ...ofOthers, ...takenByHost(await site.hostNetwork())];
+  const ofOthers = (): Taken[] => [
+    ...taken,
+    ...[...chosenHere].flatMap(([entry, range]) => (entry === node ? [] : { range, by: `the entry ${entry}` })),
+  ];
+  const all = [...ofOthers(), ...takenByHost(await site.hostNetwork())];
   const { podCIDR } = options;
   // An administrator who has routed the range to this host knows of that route.
   const clash = podCIDR && whyTaken(podCIDR, taken);
@@ -44,7 +47,7 @@ export async function prepare(
   const range = podCIDR ?? (last && !clashOf(last, all) ? last : chooseRange(all));
   if (!range) throw new Error(whyNoRange(all));
   chosenHere.set(node, range);
-  return { range, serviceRanges, apiService };
+  return { range, serviceRanges, apiService, isFree: (other) => !clashOf(other, ofOthers()) };
 }
 
 export async function accessOf({ connection }: KubeClient): Promise<ApiAccess> {

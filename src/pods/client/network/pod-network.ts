@@ -77,6 +77,8 @@ export class PodNetwork {
   readonly #nodes: NetworkNodes;
   /** Every range that a pod has had an address of, since farlet started. */
   readonly #ranges = new Set<string>();
+  /** The ranges that pods' specs name, and that are not yet among those. */
+  readonly #claimed = new Set<string>();
   readonly #gateways: GatewayPeers;
   #place: HubPlace;
   #hub: HubClient | undefined;
@@ -101,9 +103,9 @@ export class PodNetwork {
   /** Call it during the provider's `start`, with the specs of all its pods. The hub runs on this host unless `far` says where. */
   start(specs: readonly (SupervisorSpec | undefined)[], folders: PodFolders, far?: HubPlace): void {
     this.#folders = folders;
-    for (const spec of specs) if (spec?.network) this.#adopt(spec.workload.uid, spec.network);
     const { options, signal, client, hostIP } = this.#context;
     const { site, folder, require } = (this.#place = far ?? this.#place);
+    for (const spec of specs) if (spec?.network) this.#adopt(spec.workload.uid, spec.network);
     if (options.network === "host" && this.#pods.size === 0) return;
     this.#hub = new HubClient({
       site,
@@ -215,7 +217,22 @@ export class PodNetwork {
       publicKey: tunnel?.publicKey,
     });
     this.#pods.add(uid);
-    this.#ranges.add(range);
+    this.#claimed.add(range);
+    this.#grantRanges();
+  }
+
+  /** A site's account can write its pods' specs, and gateways would give it the traffic of any range that it names. */
+  #grantRanges(): void {
+    for (const range of this.#claimed) {
+      if (
+        this.#place.site.isFar &&
+        range !== this.#stored?.range &&
+        !(isIPv4Range(range) && this.#ground?.isFree(range))
+      )
+        continue;
+      this.#claimed.delete(range);
+      this.#ranges.add(range);
+    }
   }
 
   #lease(uid: string, resolvers: PodContext): Lease & Partial<Keys> {
@@ -225,6 +242,7 @@ export class PodNetwork {
     if (!lease)
       throw new WaitingError(`Every address of ${range} is taken: set podCIDR to a wider range.`, networkNotReady);
     const tunnel = this.#elsewhere ? newKeys() : undefined;
+    this.#ranges.add(lease.range);
     this.#adopt(uid, { ...lease, tunnel });
     return { ...lease, ...tunnel };
   }
@@ -304,6 +322,7 @@ export class PodNetwork {
           requireStateDir();
           this.#stored = readNetwork(stateDir);
           this.#gateways.contact = this.#stored.contact;
+          this.#grantRanges();
         }
         const stored = this.#stored;
         const last = stored.range ?? this.#addresses.leases.at(-1)?.range;
@@ -316,6 +335,7 @@ export class PodNetwork {
           this.#ground = next;
           this.#gateways.watch(() => this.#changes.notify());
           this.#ranges.add(next.range);
+          this.#grantRanges();
           this.#hub?.update();
         }
         this.#failure = undefined;
