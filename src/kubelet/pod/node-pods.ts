@@ -172,7 +172,8 @@ export class NodePods implements PodSet {
         return this.home.log.debug({ error: messageOf(error) }, "cannot look for orphans now");
       }
       if (this.records.has(workload.uid)) continue;
-      if (live?.metadata.uid === workload.uid) {
+      // A site may list the UID of another entry's pod under any name, and must not take the place of its record.
+      if (live?.metadata.uid === workload.uid || manager.hasPod(workload.uid)) {
         this.room.release(workload.uid);
         continue;
       }

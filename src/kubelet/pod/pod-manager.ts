@@ -95,6 +95,11 @@ export class PodManager {
     return [...this.#records.values()];
   }
 
+  /** On any node. */
+  hasPod(uid: string): boolean {
+    return this.#records.get(uid)?.pod !== undefined;
+  }
+
   /** Takes a pod from the watch. */
   observe(set: PodSet, pod: Pod): void {
     const earlier = this.#records.get(pod.metadata.uid);
