@@ -58,7 +58,10 @@ export async function resolveConfig(input: unknown, options: ResolveOptions): Pr
   if (entries.length === 0 && isUnderstood && Object.keys(top?.controllers ?? {}).length === 0) {
     checker.report(["providers"], "there is nothing to run; add an entry such as { type: simulated }");
   }
-  if (top && resolved.length === entries.length) checkStorages(top.storage, resolved, checker);
+  if (top && resolved.length === entries.length) {
+    checkStorages(top.storage, resolved, checker);
+    checkPrefixes(resolved, checker);
+  }
   if (!top || checker.problems.length > 0) throw new ConfigError(checker.problems);
 
   const { kubelet } = top;
@@ -88,6 +91,19 @@ export async function resolveConfig(input: unknown, options: ResolveOptions): Pr
     monitoring: top.monitoring,
     storage: top.storage && { ...top.storage, path: resolvePath(baseDir, top.storage.path) },
   };
+}
+
+/** A site names its partitions, and so could announce the nodes of an entry whose name continues its own. */
+function checkPrefixes(entries: ProviderConfig[], checker: Checker): void {
+  const sites = entries.filter((entry) => isFar(entry) && entry.provider.type === "slurm");
+  for (const [index, { node }] of entries.entries()) {
+    const site = sites.find((other) => node.startsWith(`${other.node}-`));
+    if (site)
+      checker.report(
+        ["providers", index, "node"],
+        `names that begin with ${site.node}- are for the partitions of the entry ${site.node}; rename one of the two`,
+      );
+  }
 }
 
 function checkStorages(shared: StorageConfig | undefined, entries: ProviderConfig[], checker: Checker): void {

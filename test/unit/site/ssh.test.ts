@@ -93,6 +93,7 @@ test.for([
   [[{ ...hpc, scratchDir: "~/tmp" }], {}, /scratchDir.*must be absolute/],
   [[{ ...hpc, ssh: undefined, sshConfig: "x" }], {}, /sshConfig.*needs the key ssh/],
   [[{ type: "local", workDir: "/x" }], {}, /workDir.*needs the key ssh/],
+  [[hpc, { ...hpc, node: "hpc-b" }], {}, /begin with hpc- are for the partitions/],
   [[hpc], { storage: { path: "/x" } }, /storage.*move this key into the entry/],
   [
     ["a", "b"].map((node) => ({ ...hpc, node, storage: { path: "/x", className: "c" } })),
