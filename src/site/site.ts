@@ -2,27 +2,27 @@
 
 import type { Duplex } from "node:stream";
 import { obtain } from "../data/obtain.ts";
-import { dialPlace } from "../host/dial.ts";
+import { dialPlace, type Place } from "../host/dial.ts";
 import { ImageFolder, type ImageFolderOptions, type Images } from "../images/image-folder.ts";
 import { readLog } from "../pods/supervisor/logs/log-reader.ts";
 import type { Logger } from "../telemetry/log.ts";
 import * as operations from "./operations.ts";
 import { ServedPods, type ServedPodsOptions } from "./pods/served-pods.ts";
-import type { Target } from "./ssh/target.ts";
+import type { SiteOperations } from "./site-operations.ts";
 
-type Asynchronous<T> = {
-  [Name in keyof T]: T[Name] extends (...args: infer Args) => infer Result
-    ? (this: void, ...args: Args) => Promise<Awaited<Result>>
-    : never;
-};
+export type SitePlace =
+  /** With `atOnce`, the caller does not wait a round trip for the connection, and hears of a failure as its error. */
+  | (Place & { atOnce?: boolean })
+  /** A port of the site's loopback. The stream carries datagrams. */
+  | { udp: number };
 
 /** Arguments and results are plain data, since they may cross to another process. So does an error's `code` and `errno`. */
-export interface Site extends Asynchronous<typeof operations> {
+export interface Site extends SiteOperations {
   images(options: ImageFolderOptions): Images;
   pods(options: ServedPodsOptions): Pick<ServedPods, keyof ServedPods>;
   readLog: typeof readLog;
   /** Connects from the site's host. The signal ends the attempt, and later the connection. */
-  dial(this: void, place: Exclude<Target, { claim: string }>, signal: AbortSignal): Promise<Duplex>;
+  dial(this: void, place: SitePlace, signal: AbortSignal): Promise<Duplex>;
   /** It is reached over SSH, and shares neither files nor a network with farlet. */
   readonly isFar: boolean;
   /** The same for sites that are reached in the same way, and so are on one host. */

@@ -33,7 +33,9 @@ export class FarletRelay {
     await router.listen(calls, this.#address);
     rmSync(this.#socketName, { force: true });
     const farlets = createServer({ allowHalfOpen: true }, (socket) => {
-      const leave = (): void => void (this.#waiting.delete(socket) && socket.destroy());
+      const leave = (): void => {
+        if (this.#waiting.delete(socket)) socket.destroy();
+      };
       this.#waiting.add(
         socket
           .on("error", () => {})

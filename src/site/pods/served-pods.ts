@@ -5,7 +5,7 @@ import { existsSync } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
 import { Changes, inSeconds } from "../../async/changes.ts";
-import type { Site } from "../site.ts";
+import type { SiteOperations } from "../site-operations.ts";
 import { HostPods } from "./host-pods.ts";
 import type { PodHooks } from "./supervised-pod.ts";
 
@@ -44,7 +44,7 @@ export class ServedPods {
   /** The last ones, which farlet is not known to have. */
   #items: NewsItem[] = [];
 
-  constructor(options: ServedPodsOptions, site: Site, signal: AbortSignal) {
+  constructor(options: ServedPodsOptions, site: SiteOperations, signal: AbortSignal) {
     const { folder, hostIP, bundle } = options;
     if (hostname() !== options.hostname)
       throw new Error(`this node's pods are on ${options.hostname}, but SSH has led to ${hostname()}`);

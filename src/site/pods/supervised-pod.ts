@@ -8,7 +8,7 @@ import { parseJson } from "../../data/parse-json.ts";
 import { readIfExists, readVersioned } from "../../host/files.ts";
 import type { PodFolder, SupervisorSpec, SupervisorStatus } from "../../pods/protocol/pod-folder.ts";
 import type { PodEvent, PodFacts, ProviderContext, Workload } from "../../sdk/provider.ts";
-import type { Site } from "../site.ts";
+import type { SiteOperations } from "../site-operations.ts";
 import type { SupervisorLink } from "./local-link.ts";
 import { backingOff, containerFacts } from "./status-facts.ts";
 import { SupervisorClient } from "./supervisor-client.ts";
@@ -17,7 +17,7 @@ export interface PodHooks extends Pick<
   ProviderContext,
   "report" | "resync" | "event" | "signal" | "hostIP" | "requireStateDir"
 > {
-  site: Site;
+  site: SiteOperations;
   /** A container has begun to wait for its restart. */
   backsOff(this: void, uid: string, container: string): void;
   /** A pod on the host's network calls the API server by way of farlet. */

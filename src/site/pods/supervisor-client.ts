@@ -7,18 +7,18 @@ import {
   type SupervisorSpec,
 } from "../../pods/protocol/pod-folder.ts";
 import type { Observer } from "../../pods/supervisor/pod-state.ts";
-import type { Site } from "../site.ts";
+import type { SiteOperations } from "../site-operations.ts";
 
 /** Tells a pod's supervisor what the pod should be: in its folder, and to be quick over the channel too. */
 export class SupervisorClient {
   readonly folder: PodFolder;
-  readonly #site: Site;
+  readonly #site: SiteOperations;
   #specText: string | undefined;
   #channel: Channel | undefined;
   #gracePeriodSeconds: number | undefined;
 
   /** `specText` is what the folder has, if the caller knows. */
-  constructor(site: Site, folder: PodFolder, specText?: string) {
+  constructor(site: SiteOperations, folder: PodFolder, specText?: string) {
     this.#specText = specText;
     this.#site = site;
     this.folder = folder;

@@ -2,15 +2,11 @@ import type { ClientHttp2Session } from "node:http2";
 import { unescape } from "node:querystring";
 import { Duplex } from "node:stream";
 import { onAbort } from "../../async/abort.ts";
-import type { Place } from "../../host/dial.ts";
-import { SiteError } from "../site.ts";
+import { SiteError, type SitePlace } from "../site.ts";
 import { cancel } from "../wire.ts";
 
 export type Target =
-  /** With `atOnce`, the caller does not wait a round trip for the connection, and hears of a failure as its error. */
-  | (Place & { atOnce?: boolean })
-  /** A port of the site's loopback. The stream carries datagrams. */
-  | { udp: number }
+  | SitePlace
   /** A new site process. This is the path of its record, and empty for one that only looks. */
   | { claim: string };
 

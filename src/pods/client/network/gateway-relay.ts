@@ -93,7 +93,7 @@ export class GatewayRelay {
     };
     const stream = this.#site.dial({ udp }, life.signal).then(
       (opened) => readDatagrams(opened, answer).once("close", end),
-      () => void end(),
+      () => (end(), undefined),
     );
     const caller: Caller = { stream, idle: setTimeout(end, idleMs).unref(), end };
     const [oldest] = this.#unanswered.add(caller);
