@@ -1,7 +1,7 @@
 import { Admission, withdrawAdmission } from "../admission/admission.ts";
 import { childController, untilAborted } from "../async/abort.ts";
 import { withDeadline } from "../async/time.ts";
-import type { Config } from "../config/config.ts";
+import { type Config, isFar } from "../config/config.ts";
 import { KubeClient } from "../kube/client/client.ts";
 import { readClusterId } from "../kube/client/cluster-id.ts";
 import { loadConnection } from "../kube/client/connection/load.ts";
@@ -208,20 +208,18 @@ async function startParts(
     client,
     signal,
   };
-  await Promise.all(
-    config.providers.map(async (entry) =>
-      hostProvider(entry, {
-        ...services,
-        storage: await storages.of(entry),
-        stateDir: state.providerDir(entry.node),
-      }),
-    ),
-  );
-  await nodes.registered();
+  const starts = config.providers.map(async (entry) => {
+    const storage = await storages.of(entry);
+    await hostProvider(entry, { ...services, storage, stateDir: state.providerDir(entry.node) });
+  });
+  const allStarted = Promise.all(starts).then(() => nodes.started());
+  // A site that is out of reach must not keep the webhooks from the other entries.
+  const near = config.providers.flatMap((entry, index) => (isFar(entry) ? [] : (starts[index] ?? [])));
+  await Promise.race([allStarted, Promise.all([Promise.race(starts), ...near]).then(() => nodes.registered())]);
   // Only now: a farlet that still waits for another to give up the nodes must not take its webhooks.
   const registering =
     admission &&
     replica.takeTurns(`webhooks-${config.providers[0]?.node}`, (term, begun) => admission.register(term.signal, begun));
-  await withDeadline(Infinity, signal, () => Promise.all([registering, storages.ready(), ...controlling]));
+  await withDeadline(Infinity, signal, () => Promise.all([allStarted, registering, storages.ready(), ...controlling]));
   started.isReady = true;
 }

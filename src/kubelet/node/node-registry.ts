@@ -73,6 +73,11 @@ export class NodeRegistry {
     await Promise.all(
       Array.from(this.#entries.values(), ({ node, stopped }) => Promise.race([node.registered, stopped])),
     );
+  }
+
+  /** As `registered`, once every entry has announced its first nodes. */
+  async started(): Promise<void> {
+    await this.registered();
     this.#isStarting = false;
   }
 
