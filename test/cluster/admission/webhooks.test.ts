@@ -1,6 +1,7 @@
 // One farlet. The last tests stop it, so they run in order.
 
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import type { ConfigInput } from "../../../src/index.ts";
 import * as resources from "../../../src/kube/api/resources.ts";
@@ -169,6 +170,17 @@ test("an outage blocks only its own namespaces, and a restart changes nothing", 
   await farlet.start();
   expect(await entryOf(local)).toBe(here);
   expect(await registration()).toEqual(before);
+});
+
+test("a site that is out of reach does not keep the webhooks from the other entries", async () => {
+  await farlet.kill();
+  const sshConfig = join(farlet.dir, "ssh_config");
+  writeFileSync(sshConfig, "ProxyCommand false\n");
+  const away = { type: "local", node: uniqueName("away"), ssh: "away", sshConfig };
+  farlet.configure(cluster, { ...config, providers: [...config.providers!, away] });
+  await farlet.spawn();
+  await eventually(() => entryOf(local)).toBe(here);
+  await eventually(() => farlet.log).toContain("cannot reach away over SSH");
 });
 
 test("a renamed registration replaces the old, and a start without the key removes it", async () => {
