@@ -8,7 +8,10 @@ import { pathForHub } from "../../../src/pods/client/network/hub-calls.ts";
 import { isRefusal } from "../../../src/site/ssh/client.ts";
 import { readDatagrams, writeDatagram } from "../../../src/site/ssh/datagrams.ts";
 import { whyUnfit } from "../../../src/site/ssh/install.ts";
+import { Logins, RefusedError } from "../../../src/site/ssh/logins.ts";
+import { passOn } from "../../../src/site/wire.ts";
 import { storagePlaces } from "../../../src/storage/place.ts";
+import { createLogger } from "../../../src/telemetry/logger.ts";
 
 const resolve = (providers: object[], more: object = {}) =>
   resolveConfig({ providers, ...more }, { baseDir: "/", ...builtIn });
@@ -42,6 +45,7 @@ test("a hub reads only what Services and names need, whatever its path is spelt 
     }),
   );
   expect(pathForHub("GET", "/api/v1/services?watch=1", "n")).toBe("/api/v1/services?watch=1");
+  expect(pathForHub("GET", "/api/v1/nodes/", "")).toBeUndefined();
   expect(pathForHub("DELETE", "/api/v1/services", "n")).toBeUndefined();
 });
 
@@ -56,6 +60,26 @@ test.for([
   expect(isRefusal(words)).toBe(counts);
 });
 
+test("one refusal holds for all links of an account until the credentials change, and an install holds up none", async () => {
+  let [mark, tries] = ["old key", 0];
+  const logins = new Logins(async () => mark);
+  const refused = () => logins.attempt(() => (tries++, Promise.reject(new RefusedError("Permission denied."))));
+  await Promise.all([1, 2, 3].map(() => expect(refused()).rejects.toThrow("Permission denied. farlet tries again")));
+  expect(tries).toBe(1);
+  mark = "new key";
+  void logins.attempt((answered) => new Promise(() => answered()));
+  expect(await logins.attempt(async () => "connected")).toBe("connected");
+});
+
+test("only a whole log line of a site's is passed on", () => {
+  const stream = new PassThrough();
+  const log = createLogger({ stream, format: "text" });
+  for (const line of ['["info"]', '["info",null,"x"]', '["warn",{},{}]', '["child",{},"x"]', "Welcome"])
+    expect(passOn(line, log), line).toBe(false);
+  expect(passOn('["info",{"a":1},"pulled"]', log)).toBe(true);
+  expect(String(stream.read())).toContain("pulled");
+});
+
 test("a site that cannot run the programs is told why", () => {
   expect(whyUnfit("Linux x86_64", "glibc 2.28", "x64")).toBeUndefined();
   expect(whyUnfit("Linux x86_64", "glibc 2.17", "x64")).toMatch(/has glibc 2.17, .* need glibc 2.28/);
@@ -66,8 +90,10 @@ test("a site that cannot run the programs is told why", () => {
 test.for([
   [[{ ...hpc, ssh: "-oProxyCommand=x" }], {}, /ssh.*must be a destination/],
   [[{ ...hpc, workDir: "farlet" }], {}, /workDir.*must be absolute/],
+  [[{ ...hpc, scratchDir: "~/tmp" }], {}, /scratchDir.*must be absolute/],
   [[{ ...hpc, ssh: undefined, sshConfig: "x" }], {}, /sshConfig.*needs the key ssh/],
   [[{ type: "local", workDir: "/x" }], {}, /workDir.*needs the key ssh/],
+  [[hpc, { ...hpc, node: "hpc-b" }], {}, /begin with hpc- are for the partitions/],
   [[hpc], { storage: { path: "/x" } }, /storage.*move this key into the entry/],
   [
     ["a", "b"].map((node) => ({ ...hpc, node, storage: { path: "/x", className: "c" } })),

@@ -40,7 +40,8 @@ export function twoSidedImages(site: Site, options: ImageFolderOptions, near: st
   let lastTransfer: Promise<unknown> = Promise.resolve();
 
   async function sendLayer(path: string, sum: string): Promise<void> {
-    let position = await far.beginLayer(sum);
+    // Chunks land in any order, so the last ones may have gaps between them.
+    let position = Math.max(0, (await far.beginLayer(sum)) - chunksInFlight * chunkBytes);
     const sending: Promise<void>[] = [];
     for await (const chunk of createReadStream(path, { start: position, highWaterMark: chunkBytes })) {
       const sent = far.receiveLayer(sum, position, chunk as Buffer);
@@ -72,8 +73,15 @@ export function twoSidedImages(site: Site, options: ImageFolderOptions, near: st
     }
   }
 
+  function openNear(): ImageFolder {
+    const folder = new ImageFolder({ ...options, folder: near, keepsTrees: false }, context);
+    // A farlet that stopped during a transfer has left its pin.
+    folder.retain([]).catch(() => {});
+    return folder;
+  }
+
   const pullNear: Pull = async (user, source, mustBeFresh, signal) => {
-    const folder = (nearFolder ??= new ImageFolder({ ...options, folder: near, keepsTrees: false }, context));
+    const folder = (nearFolder ??= openNear());
     // Its own name, since a pod's containers are pulled for side by side.
     const holder = { ...user, uid: `${user.uid}-${user.container}` };
     const { image, queuedMs } = await folder.pull(holder, source, mustBeFresh, signal);
