@@ -9,8 +9,8 @@ const forServices = { forPods, unless: { services: false } };
 const forClasses = { unless: { storageClasses: {} } };
 
 export const homeRights: readonly Right[] = [
-  right(advertisements, "create"),
-  right(advertisements, "list watch update", { forNode: true }),
+  right(advertisements, "list watch create"),
+  right(advertisements, "update", { forNode: true }),
   right(advertisements, "update", { subresource: "status", forNode: true }),
   right(tunnelEndpoints, "list watch"),
   right(resources.namespaces, "get list watch"),
