@@ -112,12 +112,18 @@ function checkStorages(shared: StorageConfig | undefined, entries: ProviderConfi
       ["storage"],
       "no pod runs on this host: move this key into the entry with ssh, to keep volumes at its site",
     );
+  const sshOf = (entry?: ProviderConfig): unknown => valueAt(entry?.options, ["ssh"]);
   const earlier = shared ? [shared] : [];
   for (const [index, own] of entries.map(siteStorageOf).entries()) {
     if (!own) continue;
     const at = ["providers", index, "storage"];
     if (earlier.some(({ className }) => className === own.className))
       checker.report([...at, "className"], "another storage has that name; give each its own");
+    const sharer = entries
+      .slice(0, index)
+      .find((other) => siteStorageOf(other)?.path === own.path && sshOf(other) === sshOf(entries[index]));
+    if (sharer)
+      checker.report([...at, "path"], `the entry ${sharer.node} keeps its volumes there; give each its own folder`);
     if (own.default && earlier.some((other) => other.default))
       checker.report([...at, "default"], "another storage is the default already");
     earlier.push(own);

@@ -1,7 +1,14 @@
 // `farlet/host`: files, mounts, processes, connections and probes on the host that farlet runs on.
 
 export { dial, hostAndPort, hostOf } from "../host/dial.ts";
-export { isOutOfRoom, readIfExists, readReplaceable, readVersioned, writeFileAtomic } from "../host/files.ts";
+export {
+  isOutOfRoom,
+  readIfExists,
+  readReplaceable,
+  readVersioned,
+  writeFileAtomic,
+  writeFileDurable,
+} from "../host/files.ts";
 export { requireFreePort } from "../host/free-port.ts";
 export { awaitFolder } from "../host/mounts.ts";
 export { bootId } from "../host/process-identity.ts";

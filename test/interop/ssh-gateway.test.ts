@@ -17,7 +17,10 @@ const nodes = { real: "kubelet-a", job: "hpc-main" };
 
 test("a real pod and a job beyond SSH call each other's Services, also after a cut and a restart", async (context) => {
   needs(context, missingForKubelet());
-  const afterwards = (end: () => unknown) => context.onTestFinished(async () => void (await end()), 120_000);
+  const afterwards = (end: () => unknown) =>
+    context.onTestFinished(async () => {
+      await end();
+    }, 120_000);
   const registry = await startRegistry();
   afterwards(registry.stop);
   const cluster = await startKubeletCluster(registry, [nodes.real]);

@@ -1,12 +1,13 @@
 // A workstation that offers only SSH, as a `local` node.
 
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { beforeAll, beforeEach, describe, expect, test } from "vitest";
 import type { Pod } from "../../src/kube/api/types.ts";
+import { cluster } from "../support/cluster.ts";
 import { outputOf } from "../support/container-fixture.ts";
 import { eventually } from "../support/eventually.ts";
 import { missingForFarHost } from "../support/far-host.ts";
-import { runFarlet } from "../support/farlet.ts";
+import { FarletProcess, runFarlet } from "../support/farlet.ts";
 import { callApi, curlImage, webServer, webService } from "../support/pod-network.ts";
 import { firstContainer } from "../support/pods.ts";
 import { killOn, siteHome, useSshHost } from "../support/ssh-site.ts";
@@ -83,6 +84,13 @@ describe.skipIf(missingForFarHost() && !process.env.CI)("a plain host over SSH",
     expect(firstContainer(await node.pods.get("web"))?.restartCount).toBe(0);
     await node.pods.tryKubectl(["exec", "client", "--", "touch", "/end"]);
     await node.pods.until("client", (pod) => firstContainer(pod)?.lastState?.terminated);
+  });
+
+  test("a second farlet with the same entry is refused, and disturbs nothing", async () => {
+    const { providers } = JSON.parse(readFileSync(node.farlet.file, "utf8"));
+    const before = node.farlet.log.length;
+    await expect(new FarletProcess(cluster, { providers }).start()).rejects.toThrow("another state folder");
+    expect(node.farlet.log.slice(before)).not.toContain("has ended");
   });
 
   test("farlet does not start on another host that answers to the name", async () => {

@@ -99,7 +99,7 @@ describe.skipIf(missingForFarHost() && !process.env.CI)("over SSH", () => {
       { host: "127.0.0.1", port: Number(new URL(`http://${reference}`).port) },
       nearAddress,
     );
-    onTestFinished(() => void registry.stop());
+    onTestFinished(registry.stop);
     login.exec("ip", ...`rule add to ${nearAddress} ipproto tcp dport ${registry.port} lookup main`.split(" "));
     const config = JSON.parse(readFileSync(node.farlet.file, "utf8"));
     config.providers[0].images = { insecureRegistries: [nearAddress] };

@@ -105,7 +105,10 @@ async function startHosts<Name extends string>(near: string, names: Name[], logi
   const files = makeFiles(near);
   const { hosts, nearAddress, remove } = await makeHosts(...names);
   const relay = await tcpRelay({ host: hosts[logins[0]].address, port: 22 });
-  const stop = async () => void (relay.stop(), await remove());
+  async function stop() {
+    relay.stop();
+    await remove();
+  }
   try {
     for (const host of Object.values<Host>(hosts))
       host.exec("sh", "-ec", settle, files, nearAddress, realpathSync(process.execPath), checkout);

@@ -1,15 +1,18 @@
 /** Finds the entry's folder on a host beyond SSH. Pods that were looked for in another place would be started twice. */
 
+import { randomUUID } from "node:crypto";
 import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
-import { awaitFolder, readVersioned, writeFileAtomic } from "../../exports/host.ts";
+import { awaitFolder, readVersioned, writeFileDurable } from "../../exports/host.ts";
 import { markOf, type Site } from "../../exports/pods.ts";
 import type { ProviderContext } from "../../exports/sdk.ts";
 
 /** `far-folder.json` of the state folder. */
 export interface FarFolder {
   version: 1;
+  /** Also in the folder, so that no farlet with another state folder takes its pods. */
+  id: string;
   hostname: string;
   path: string;
   mount?: string;
@@ -49,9 +52,15 @@ export async function findFarFolder(context: ProviderContext, site: Site, workDi
   await awaitFolder(whyAway, log, signal);
   if (!(await site.makePrivateFolder(path)))
     throw new Error(`${path} must be yours, and closed to other users: pods run what is in it`);
-  if (!(await site.exists(markOf(path)))) await site.writeFileDurable(markOf(path), JSON.stringify({ version: 1 }));
+  const mark = (await site.readRecord(markOf(path), 1)) as { id: string } | undefined;
+  if (mark && mark.id !== before?.id) {
+    const remedy = `use that state folder, or if it is gone for good, delete ${markOf(path)} there`;
+    throw new Error(`${path} on ${hostname} belongs to a farlet with another state folder: ${remedy}`);
+  }
+  const id = before?.id ?? randomUUID();
   const mount = await site.mountOf(path);
-  const found: FarFolder = { version: 1, hostname, path, ...(mount && { mount }) };
-  if (!isDeepStrictEqual(found, before)) writeFileAtomic(recordIn(stateDir), JSON.stringify(found));
+  const found: FarFolder = { version: 1, id, hostname, path, ...(mount && { mount }) };
+  if (!isDeepStrictEqual(found, before)) await writeFileDurable(recordIn(stateDir), JSON.stringify(found));
+  if (!mark) await site.writeFileDurable(markOf(path), JSON.stringify({ version: 1, id }));
   return found;
 }

@@ -10,7 +10,7 @@ import {
   startSite,
   type SupervisedOptions,
 } from "../../exports/pods.ts";
-import type { ProviderContext } from "../../exports/sdk.ts";
+import { childController, type ProviderContext } from "../../exports/sdk.ts";
 import { findFarFolder, requireNeverFar } from "./far-folder.ts";
 import type { LocalOptions } from "./options.ts";
 
@@ -41,9 +41,13 @@ export async function hostOf(context: ProviderContext<LocalOptions>): Promise<Ho
   const ssh = sshOf(options, baseDir);
   if (!ssh) return thisHost(context);
   const name = `${node}-${clusterId.slice(0, 8)}`;
-  const site = startSite({ subject: `the host ${ssh.destination}`, log, signal, ssh, name });
+  const way = { subject: `the host ${ssh.destination}`, log, ssh };
+  const [site, looking] = [startSite({ ...way, signal, name }), childController(signal)];
+  // The first call of `site` ends the last process of that name, which must be known to be this farlet's.
+  const onlooker = startSite({ ...way, signal: looking.signal });
+  const finding = onceAnswered(context, () => findFarFolder(context, onlooker, ssh.workDir));
+  const { path: folder, hostname } = await finding.finally(() => looking.abort());
   return onceAnswered(context, async () => {
-    const { path: folder, hostname } = await findFarFolder(context, site, ssh.workDir);
     const [address, bundle] = await Promise.all([site.addressForSsh(), bundleInstaller(site, folder)()]);
     async function require(): Promise<void> {
       if (!(await site.exists(markOf(folder))) || (await site.account()).hostname !== hostname)

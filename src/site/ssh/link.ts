@@ -5,7 +5,7 @@ import type { Socket } from "node:net";
 import { createInterface } from "node:readline";
 import type { Duplex, Readable } from "node:stream";
 import { childController, onAbort } from "../../async/abort.ts";
-import { backoffMs, withDeadline } from "../../async/time.ts";
+import { backoffMs, sleep, withDeadline } from "../../async/time.ts";
 import { messageOf } from "../../data/errors.ts";
 import { obtain } from "../../data/obtain.ts";
 import type { Logger } from "../../telemetry/log.ts";
@@ -33,6 +33,8 @@ const loginSilenceMs = 90_000;
 const installSilenceMs = 15 * 60_000;
 /** So that the checks of `farlet doctor` share a login, and so do the probes of a replica that stands by. */
 const lingerMs = 60_000;
+/** A few connections in a row may last less than this. Then the next waits, as after a failure. */
+const brief = { ms: 10_000, spared: 3 };
 const mostWords = 4;
 
 export class SshLink {
@@ -46,6 +48,7 @@ export class SshLink {
   #lingering: NodeJS.Timeout | undefined;
   #connection: Connection | undefined;
   #connecting: Promise<void> | undefined;
+  #briefConnections = 0;
   /** Of the attempts since the last that worked. */
   #failed: { count: number; message: string; nextAt: number } | undefined;
 
@@ -102,6 +105,8 @@ export class SshLink {
   /** Never rejects. */
   async #attempt(signal: AbortSignal): Promise<void> {
     try {
+      const excess = this.#briefConnections - brief.spared;
+      if (excess > 0) await sleep(backoffMs(retry, excess), signal);
       const logins = obtain(SshLink.#logins, this.way, () => new Logins(() => credentialsMark(this.#options)));
       this.#connection = await logins.attempt((loggedIn) => this.#connect(signal, loggedIn));
       this.#failed = undefined;
@@ -146,12 +151,13 @@ export class SshLink {
     try {
       const kitFolder = await startFarEnd({ shell: new RemoteShell(socket), kit, workDir, log, answered });
       const session = sessionOn(socket.setTimeout(0));
-      const connection = { session, kitFolder };
+      const [connection, began] = [{ session, kitFolder }, performance.now()];
       holdLease(session, endForSilence);
       session
         .on("error", () => {})
         .once("close", () => {
           if (this.#connection === connection) this.#connection = undefined;
+          this.#briefConnections = performance.now() - began < brief.ms ? this.#briefConnections + 1 : 0;
           end();
         });
       void cause.then((error) => {

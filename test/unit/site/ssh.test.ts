@@ -100,6 +100,7 @@ test.for([
     {},
     /className.*give each its own/,
   ],
+  [["a", "b"].map((node) => ({ ...hpc, node, storage: { path: "/x" } })), {}, /path.*give each its own folder/],
 ] as const)("a configuration is refused: %j %j", async ([providers, more, message]) => {
   await expect(resolve([...providers], more)).rejects.toThrow(message);
 });

@@ -20,7 +20,7 @@ export async function connectToJob(
   try {
     return await withDeadline(connectDeadlineMs, signal, async () => {
       const plain = await dial({ host: address, port, atOnce: true }, life.signal);
-      
+
       const socket = connect({
         ...channelSecurity,
         socket: plain,
