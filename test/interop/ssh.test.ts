@@ -1,13 +1,14 @@
 // A user's whole job at a site that offers only SSH, while the link and the login host fail in every way.
 
+import { spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { appendFileSync, existsSync, readFileSync, writeFileSync } from "node:fs";
+import { appendFileSync, existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, beforeEach, describe, expect, test } from "vitest";
 import * as resources from "../../src/kube/api/resources.ts";
 import type { Container, Pod, PodSpec } from "../../src/kube/api/types.ts";
 import { claimSpec } from "../support/claims.ts";
-import { uniqueName } from "../support/cluster.ts";
+import { temporaryDir, uniqueName } from "../support/cluster.ts";
 import { outputOf } from "../support/container-fixture.ts";
 import { eventually } from "../support/eventually.ts";
 import { missingForFarHost } from "../support/far-host.ts";
@@ -78,6 +79,36 @@ describe.skipIf(missingForFarHost() && !process.env.CI)("over SSH", () => {
       expect(stdout).toMatch(new RegExp(`^ok +${node.prefix}: ${subject}`, "m"));
     expect(stdout).toContain("No check failed");
     expect(node.slurm.relay.connections).toBe(before + 1);
+  });
+
+  test("an unknown host key is refused whatever the configuration says, and an open control socket is used", async ({
+    onTestFinished,
+  }) => {
+    const { relay } = node.slurm;
+    const [dir, config] = [temporaryDir(), JSON.parse(readFileSync(node.farlet.file, "utf8"))];
+    const usual = readFileSync(config.providers[0].sshConfig, "utf8");
+    const sshConfig = (config.providers[0].sshConfig = join(dir, "ssh_config"));
+    config.providers[0].storage = undefined;
+    writeFileSync(join(dir, "farlet.json"), JSON.stringify(config));
+    async function loginWith(lines: string) {
+      writeFileSync(sshConfig, `${lines}\n${usual}`);
+      return /^.*: ssh .*/m.exec((await runFarlet("doctor", "-c", join(dir, "farlet.json"))).stdout)?.[0];
+    }
+
+    expect(await loginWith("UserKnownHostsFile /dev/null\nStrictHostKeyChecking no")).toMatch(
+      /^failed.*Host key verification failed/,
+    );
+
+    const master = spawn("ssh", ["-F", join(node.near, "ssh_config"), "-MNS", join(dir, "control"), "me@site"], {
+      stdio: "ignore",
+    });
+    onTestFinished(() => {
+      master.kill();
+    });
+    await eventually(() => existsSync(join(dir, "control"))).toBe(true);
+    const before = relay.connections;
+    expect(await loginWith(`ControlPath ${dir}/control\nPubkeyAuthentication no`)).toMatch(/^ok.*logged in as me/);
+    expect(relay.connections).toBe(before);
   });
 
   test("an image whose transfer is cut goes on where it was", async () => {
@@ -152,7 +183,7 @@ describe.skipIf(missingForFarHost() && !process.env.CI)("over SSH", () => {
     await eventually(async () => JSON.stringify((await node.pods.get("waits"))?.status)).toMatch(/Unschedulable|SSH/);
     expect(relay.connections).toBe(before + 1);
     appendFileSync(join(files, "authorized_keys"), makeKey(join(node.near, "new")));
-    node.slurm.login.exec("mv", join(node.near, "new"), join(node.near, "key"));
+    for (const end of [".pub", ""]) renameSync(join(node.near, `new${end}`), join(node.near, `key${end}`));
     await node.pods.phase("waits", "Succeeded");
     await eventually(async () => condition(await node.getNode(), "Ready")?.status).toBe("True");
   });

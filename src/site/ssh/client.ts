@@ -54,7 +54,12 @@ export async function credentialsMark(options: SshOptions): Promise<string> {
     outputOf("ssh-add", ["-L"]),
   ]);
   const named = resolved.matchAll(/^(?:identityfile|certificatefile|controlpath|userknownhostsfile) (.*)/gm);
-  const paths = [...named].flatMap(([, value = ""]) => [value, `${value}-cert.pub`, ...value.split(" ")]);
+  const paths = [...named].flatMap(([, value = ""]) => [
+    value,
+    `${value}.pub`,
+    `${value}-cert.pub`,
+    ...value.split(" "),
+  ]);
   const times = paths.map((path) => ignoringErrors(() => statSync(resolvePath(".", path)).mtimeMs));
   return JSON.stringify([resolved, agent, times]);
 }
