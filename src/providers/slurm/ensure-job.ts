@@ -1,7 +1,7 @@
 import type { Container, Pod } from "../../exports/kube.ts";
 import { type PodPlan, supervisorSettings, supervisorSpec, type SupervisorSpec } from "../../exports/pods.ts";
 import { PodRefusedError, recordedFacts, WaitingError, type PodContext, type PodFacts } from "../../exports/sdk.ts";
-import { gpusOf, jobOptions, vendorIn } from "./job-request.ts";
+import { gpusOf, ignoredAnnotations, jobOptions, vendorIn } from "./job-request.ts";
 import type { JobServices, MemberPod } from "./member-pod.ts";
 import type { KnownPartition } from "./partition-nodes.ts";
 import type { PortRivals } from "./port-rivals.ts";
@@ -111,6 +111,12 @@ export async function ensureJob(
     }
   }
   if (containers) return;
+  for (const key of ignoredAnnotations(pod))
+    context.event(uid, {
+      type: "Warning",
+      reason: "IgnoredAnnotation",
+      message: `The annotation ${key} has no effect.`,
+    });
   const queue = JSON.stringify(["partition", "account", "qos"].map((name) => options.get(name)));
   await controller.submit(queue, resolvers.signal, () => {
     const outage = services.outage();

@@ -31,6 +31,13 @@ function checkAllowed(name: string, value: string | true, { allowedOptions, part
   if (foreign !== undefined) throw new Error(`${JSON.stringify(foreign)} is not among this provider's partitions`);
 }
 
+/** Those of interLink's that would run a pod's text outside its containers. */
+export function ignoredAnnotations({ metadata: { annotations = {} } }: Pod): string[] {
+  return Object.keys(annotations).filter((key) =>
+    /^slurm-job\.vk\.io\/(pre-exec|singularity-\w+|mpi-flags)$/.test(key),
+  );
+}
+
 /** The options that a pod's annotations ask for. Refuses the pod for any that it may not have. */
 function annotatedOptions({ metadata: { annotations = {} } }: Pod, settings: RequestSettings): SbatchOptions {
   const single = Object.keys(annotations).filter(

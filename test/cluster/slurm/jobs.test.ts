@@ -32,6 +32,14 @@ function supervisorOf({ metadata }: Pod) {
 const requests = (cpu: string, memory: string) => ({ resources: { requests: { cpu, memory } } });
 
 describe.concurrent("a pod", () => {
+  test("is told that interLink's commands for the host do not run", async () => {
+    const annotations = { "slurm-job.vk.io/pre-exec": "exit 1" };
+    await node.pods.apply("pre-exec", { restartPolicy: "Never", containers: [node.shell("true")] }, { annotations });
+    await node.pods.phase("pre-exec", "Succeeded");
+    await eventually(() => node.pods.events("pre-exec")).toContainEqual(
+      expect.objectContaining({ reason: "IgnoredAnnotation" }),
+    );
+  });
   test.for([
     ["true", "Succeeded", 0],
     ["exit 3", "Failed", 3],
