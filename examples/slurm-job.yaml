@@ -1,4 +1,4 @@
-# Three Slurm jobs that write to one claim. docs/start/slurm-guide.md has the configuration that this needs.
+# Three Slurm jobs that write to one claim. docs/start/ssh-guide.md and slurm-guide.md have the configuration that this needs.
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:
