@@ -3,7 +3,7 @@ import { builtIn } from "../app/built-in.ts";
 import { flagForReplaced } from "../app/controller-host.ts";
 import { allFinished } from "../async/settled.ts";
 import { longestTimerMs, withDeadline } from "../async/time.ts";
-import type { Config } from "../config/config.ts";
+import { type Config, isFar } from "../config/config.ts";
 import { loadConfigFile } from "../config/file.ts";
 import { resolveConfig } from "../config/resolve.ts";
 import { messageOf } from "../data/errors.ts";
@@ -17,6 +17,7 @@ import { makeBusyboxImage } from "../dev/example-service.ts";
 import type { Extra, RunningExtra } from "../dev/extra.ts";
 import { requireLinux } from "../dev/platform.ts";
 import { ProgressDisplay } from "../dev/progress-display.ts";
+import { reachSites } from "../dev/reach-sites.ts";
 import { runSession } from "../dev/session.ts";
 import { withCluster } from "../dev/with-cluster.ts";
 import { usesRealSlurm, withSlurm } from "../dev/with-slurm.ts";
@@ -80,6 +81,7 @@ export async function runDev(options: DevOptions, signal: AbortSignal): Promise<
         const { providers } = await loadConfig(undefined, [base.provider], stateDir);
         nodes.config = { ...nodes.config, providers: [...nodes.config.providers, ...providers] };
       }
+      await reachSites(nodes.config, display.progress, signal);
       began = true;
       const notes = [withExample ? (nodes.leftOut ?? plainRunNote) : [], chosen?.note ?? []].flat();
       await runSession(
@@ -99,6 +101,8 @@ export async function runDev(options: DevOptions, signal: AbortSignal): Promise<
       if (config && began && usesRealSlurm(config, wanted.includes(withSlurm))) {
         display.say("Jobs on your own Slurm are left running, and the next start with this folder finds them again.");
       }
+      if (began && config?.providers.some((entry) => isFar(entry) && entry.provider.type === "local"))
+        display.say("Pods beyond SSH are left running, and the next start with this folder finds them again.");
     }
     display.say("It works. Without --once, the cluster stays up.");
     return 0;

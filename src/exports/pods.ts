@@ -1,7 +1,7 @@
 // `farlet/pods`: runs pods under a supervisor, as `local` and `slurm` do.
 
 export { bundleInstaller } from "../pods/client/bundle.ts";
-export { apptainerChecks, type AtSite, secretsCheck, sshChecks } from "../pods/client/checks.ts";
+export { apptainerChecks, type AtSite, secretsCheck, afterLogin } from "../pods/client/checks.ts";
 export { diskGauge } from "../pods/client/eviction/disk-gauge.ts";
 export { EvictionManager } from "../pods/client/eviction/eviction-manager.ts";
 

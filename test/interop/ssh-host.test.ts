@@ -1,9 +1,10 @@
 // A workstation that offers only SSH, as a `local` node.
 
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { beforeAll, beforeEach, describe, expect, test } from "vitest";
 import type { Pod } from "../../src/kube/api/types.ts";
-import { cluster } from "../support/cluster.ts";
+import { cluster, temporaryDir } from "../support/cluster.ts";
 import { outputOf } from "../support/container-fixture.ts";
 import { eventually } from "../support/eventually.ts";
 import { missingForFarHost } from "../support/far-host.ts";
@@ -52,6 +53,17 @@ describe.skipIf(missingForFarHost() && !process.env.CI)("a plain host over SSH",
     for (const subject of ["ssh +logged in as me", "container", "pod network", "Secrets"])
       expect(stdout).toMatch(new RegExp(`^ok +${node.node}: ${subject}`, "m"));
     expect(stdout).toContain("No check failed");
+  });
+
+  test("doctor and dev name a workDir that cannot be made, once", async () => {
+    const config = JSON.parse(readFileSync(node.farlet.file, "utf8"));
+    const [dir, providers] = [temporaryDir(), [{ ...config.providers[0], workDir: "/mnt/nobody/farlet" }]];
+    const file = join(dir, "farlet.json");
+    writeFileSync(file, JSON.stringify({ kubeconfig: config.kubeconfig, providers }));
+    const words = /cannot use me@site: its workDir \/mnt\/nobody\/farlet is of no use: .*Permission denied/g;
+    expect((await runFarlet("doctor", "-c", file)).stdout.match(words)).toHaveLength(1);
+    const { code, stderr } = await runFarlet("dev", "-c", file, "--dir", dir);
+    expect([code, stderr.match(words)?.length]).toEqual([1, 1]);
   });
 
   test("while the link is down the node says so, and a pod that ends keeps its exit code and log", async () => {

@@ -64,11 +64,22 @@ export function apptainerChecks(
   ];
 }
 
-/** It comes first, since it brings farlet's programs to the site. */
-export function sshChecks({ options }: CheckContext<{ ssh?: string }>, atSite: AtSite): Check[] {
-  const login = async (site: Site): Promise<Finding> =>
-    `logged in as ${(await site.account()).user}, and farlet's programs run there`;
-  return options.ssh ? [{ subject: "ssh", run: (signal) => atSite(signal, login), minutes: 60 }] : [];
+/** With `ssh`, a first check brings farlet's programs to the site, and the others are skipped if it fails. */
+export function afterLogin({ options }: CheckContext<{ ssh?: string }>, atSite: AtSite, checks: Check[]): Check[] {
+  if (!options.ssh) return checks;
+  let isIn = false;
+  async function login(signal: AbortSignal): Promise<Finding> {
+    const { user } = await atSite(signal, (site) => site.account());
+    isIn = true;
+    return `logged in as ${user}, and farlet's programs run there`;
+  }
+  return [
+    { subject: "ssh", run: login, minutes: 60 },
+    ...checks.map((check): Check => ({
+      ...check,
+      run: (signal) => (isIn ? check.run(signal) : { skipped: "it needs the site" }),
+    })),
+  ];
 }
 
 export function secretsCheck(atSite: AtSite): Check {

@@ -5,7 +5,7 @@ import {
   networkChecks,
   secretsCheck,
   type Site,
-  sshChecks,
+  afterLogin,
   sshOf,
   withSite,
 } from "../../exports/pods.ts";
@@ -25,19 +25,14 @@ export function localChecks(context: CheckContext<LocalOptions>): Check[] {
   const atSite: AtSite = (signal, work) =>
     ssh ? withSite("the host", signal, work, ssh) : work(inProcessSite({ log: silentLogger, signal }));
   if (context.options.runtime === "apptainer") {
-    return [
-      ...sshChecks(context, atSite),
+    return afterLogin(context, atSite, [
       ...apptainerChecks(context, atSite),
       ...networkChecks(context, atSite),
       { subject: "cgroups", run: (signal) => atSite(signal, limits) },
       secretsCheck(atSite),
-    ];
+    ]);
   }
   const warning =
     "pods run as farlet's user, with no isolation: set namespaces to those whose authors you trust as much";
-  return [
-    ...sshChecks(context, atSite),
-    { subject: "runtime process", run: () => ({ warning }) },
-    secretsCheck(atSite),
-  ];
+  return afterLogin(context, atSite, [{ subject: "runtime process", run: () => ({ warning }) }, secretsCheck(atSite)]);
 }

@@ -5,7 +5,7 @@ import {
   type AtSite,
   networkChecks,
   type Site,
-  sshChecks,
+  afterLogin,
   sshOf,
   withSite,
 } from "../../exports/pods.ts";
@@ -66,13 +66,12 @@ export function slurmChecks(context: CheckContext<SlurmOptions>): Check[] {
     return warning ? { warning } : "it lies with the work folder, or on no disk of this host's own";
   }
 
-  return [
-    ...sshChecks(context, atSite),
+  return afterLogin(context, atSite, [
     { subject: "partitions", run: (signal) => atSite(signal, partitions) },
     { subject: "sbatch", run: (signal) => atSite(signal, submission) },
     { subject: "work folder", run: (signal) => atSite(signal, workFolder) },
     { subject: "program cache", run: (signal) => atSite(signal, cache) },
     ...apptainerChecks(context, atSite),
     ...networkChecks(context, atSite, { elsewhere: true }),
-  ];
+  ]);
 }

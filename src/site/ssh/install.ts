@@ -1,12 +1,13 @@
 /** Brings the kit to a site that has only bash, GNU coreutils, find, tar and gzip, and starts the link's far end there. */
 
 import { join } from "node:path";
+import { messageOf } from "../../data/errors.ts";
 import { shortHash } from "../../data/hash.ts";
 import { shellQuote } from "../../host/shell-quote.ts";
 import type { Logger } from "../../telemetry/log.ts";
 import { nodeFlags } from "../spawn.ts";
 import { type Kit, oldestGlibc, type Part } from "./kit.ts";
-import type { RemoteShell } from "./shell.ts";
+import { type RemoteShell, ShellEndedError } from "./shell.ts";
 
 /** Takes what `uname -sm` and `getconf GNU_LIBC_VERSION` print. */
 export function whyUnfit(system: string, libc: string, ownArch: string): string | undefined {
@@ -62,11 +63,17 @@ export async function startFarEnd({ shell, kit, workDir: given, log, answered }:
     const link = `${view}/programs/${software?.prefix}`;
     return software ? `[ -L ${link} ] || ln -sfT ../../${name} ${link}` : [];
   });
-  const lacking = await shell.run(`mkdir -p ${shellQuote(workDir)}; mkdir -p -m 700 ${shellQuote(folder)}; ${enter}
+  const lacking = await shell
+    .run(`mkdir -p ${shellQuote(workDir)}; mkdir -p -m 700 ${shellQuote(folder)}; ${enter}
 [ -O . ] && [ -z "$(find . -maxdepth 0 -perm /022)" ] || { echo "$PWD must be yours, and closed to other users"; false; }
 mkdir -p ${view}/programs
 ${links.join("\n")}
-${kit.parts.map((part) => `${isWhole(part)} || echo ${part.name} "$(stat -c %s ${part.name}.partial 2>/dev/null)"`).join("\n")}`);
+${kit.parts.map((part) => `${isWhole(part)} || echo ${part.name} "$(stat -c %s ${part.name}.partial 2>/dev/null)"`).join("\n")}`)
+    .catch((error: unknown) => {
+      throw error instanceof ShellEndedError
+        ? error
+        : new Error(`its workDir ${workDir} is of no use: ${messageOf(error)}`);
+    });
 
   for (const [name, size = 0] of lacking.split("\n").map((line) => line.split(" "))) {
     const part = kit.parts.find((one) => one.name === name);

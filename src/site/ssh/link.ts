@@ -50,7 +50,7 @@ export class SshLink {
   #connecting: Promise<void> | undefined;
   #briefConnections = 0;
   /** Of the attempts since the last that worked. */
-  #failed: { count: number; message: string; nextAt: number } | undefined;
+  #failed: { count: number; message: string; isUnfit: boolean; nextAt: number } | undefined;
 
   private constructor(options: SshOptions) {
     this.#options = options;
@@ -74,9 +74,9 @@ export class SshLink {
       this.#connecting ??= this.#attempt(this.#inUse.signal).finally(() => (this.#connecting = undefined));
     if (!failed) await this.#connecting;
     if (this.#connection) return this.#connection;
-    throw new SiteError(
-      `cannot reach ${this.#options.destination} over SSH: ${this.#failed?.message ?? "the link has ended"}`,
-    );
+    const { message = "the link has ended", isUnfit } = this.#failed ?? {};
+    const { destination } = this.#options;
+    throw new SiteError(`cannot ${isUnfit ? `use ${destination}` : `reach ${destination} over SSH`}: ${message}`);
   }
 
   async open(target: Target, signal: AbortSignal): Promise<Duplex> {
@@ -117,7 +117,7 @@ export class SshLink {
         this.#log?.warn({ ssh: this.#options.destination, error: message }, "cannot reach a site");
       const count = error instanceof RefusedError ? 0 : (this.#failed?.count ?? 0) + 1;
       const waitMs = error instanceof RefusedError ? credentialsReviewMs : backoffMs(retry, count);
-      this.#failed = { count, message, nextAt: performance.now() + waitMs };
+      this.#failed = { count, message, isUnfit: error instanceof UnfitError, nextAt: performance.now() + waitMs };
     }
   }
 
@@ -166,9 +166,12 @@ export class SshLink {
       });
       return connection;
     } catch (error) {
-      if (!(error instanceof ShellEndedError)) throw (end(), error);
+      if (!(error instanceof ShellEndedError)) throw (end(), new UnfitError(messageOf(error)));
       const text = await cause;
       throw !hasAnswered && !silence && isRefusal(text) ? new RefusedError(text) : new Error(text);
     }
   }
 }
+
+/** The login has worked, but farlet's programs do not run there. */
+class UnfitError extends Error {}
