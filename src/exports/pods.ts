@@ -12,6 +12,7 @@ export { networkRights } from "../pods/client/network/options.ts";
 export { PodNetwork } from "../pods/client/network/pod-network.ts";
 export { apptainerOptions, programAt, supervisedOptions, supervisorSettings } from "../pods/client/options.ts";
 export { farPods } from "../pods/client/remote/far-pods.ts";
+export { RemoteAgent } from "../pods/client/remote/remote-agent.ts";
 export { RemoteSupervisor } from "../pods/client/remote/remote-supervisor.ts";
 export { apptainerPlanner } from "../pods/client/runtimes/apptainer.ts";
 export { usualPath } from "../pods/client/runtimes/image-launch.ts";
@@ -21,9 +22,31 @@ export { processPlanner } from "../pods/client/runtimes/process.ts";
 export { supervisedBackend, type SupervisedOptions } from "../pods/client/supervised-backend.ts";
 export { channelStreams } from "../pods/client/supervised-streams.ts";
 export { supervisorSpec } from "../pods/client/supervisor-spec.ts";
+export {
+  type AgentNews,
+  allocationFlags,
+  allocationFolder,
+  type AllocationFolder,
+  type AllocationSpec,
+  parseTicketName,
+  type SharedRouter,
+  type Size,
+  type Ticket,
+  ticketName,
+} from "../pods/protocol/allocation.ts";
 export { evictionGraceSeconds } from "../pods/protocol/eviction.ts";
 export { portsOnHost } from "../pods/protocol/ports-on-host.ts";
-export { jobVariables, jobWords, preempted, type SiteFacts, warningSignal } from "../pods/protocol/job.ts";
+export {
+  type Announcement,
+  type JobFact,
+  jobMark,
+  type JobSpec,
+  jobVariables,
+  jobWords,
+  preempted,
+  type SiteFacts,
+  warningSignal,
+} from "../pods/protocol/job.ts";
 export {
   type GpuVendor,
   podFolder,
@@ -32,6 +55,7 @@ export {
   type SupervisorStatus,
 } from "../pods/protocol/pod-folder.ts";
 export { parseSlurmTime } from "../pods/protocol/slurm-time.ts";
+export { jobExitCode } from "../pods/supervisor/job/exit-code.ts";
 export { submissionFiles } from "../site/commands.ts";
 export { HostPods } from "../site/pods/host-pods.ts";
 export { markOf } from "../site/pods/served-pods.ts";

@@ -40,3 +40,10 @@ export class Guard {
     await this.#ended;
   }
 }
+
+let shared: Guard | undefined;
+
+/** The one that all parts of this process share. */
+export function sharedGuard(): Guard {
+  return (shared ??= new Guard());
+}

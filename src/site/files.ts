@@ -1,4 +1,4 @@
-import { mkdirSync, readdirSync, rmSync, statSync, type StatsFs } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, rmSync, statSync, type StatsFs } from "node:fs";
 import { open, rm, stat, statfs } from "node:fs/promises";
 import { constants } from "node:os";
 import { dirname, join } from "node:path";
@@ -10,6 +10,13 @@ export function list(folder: string): { name: string; isFolder: boolean }[] {
 
 export function removeFile(path: string): void {
   rmSync(path, { force: true });
+}
+
+/** Removes a file that another host may move to `claimed` at any moment. Gives false if that came first. */
+export function removeUnclaimed(path: string, claimed: string): boolean {
+  rmSync(path, { force: true });
+  refreshFolder(dirname(claimed));
+  return !existsSync(claimed);
 }
 
 /** Reads a JSON file of ours that another host may just have written. Throws if its folder is missing. */

@@ -17,7 +17,7 @@ export function slurmEnvironment(own: NodeJS.ProcessEnv = process.env): NodeJS.P
   const kept = Object.entries(own).filter(([name, value]) =>
     leadsToSlurm.test(name) ? value : !changesCommands.test(name),
   );
-  return { ...Object.fromEntries(kept), LC_ALL: "C" };
+  return { ...Object.fromEntries(kept), LC_ALL: "C", SLURM_TIME_FORMAT: "%s" };
 }
 
 /**

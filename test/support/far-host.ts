@@ -97,18 +97,23 @@ export async function makeHosts<Name extends string>(...names: Name[]) {
 
 /** The partition `main` holds these hosts, each of which also has a partition of its name. Every account may submit. */
 export async function slurmOn(computeHosts: Record<string, Host>, options: SlurmOptions) {
+  // The first of the options' hosts gives them all their size.
   const hosts = Object.entries(computeHosts).map(([name, host]) => ({
+    ...options.hosts?.[0],
     name,
     place: { command: host.command, hostname: name, address: host.address },
   }));
-  const partitions = [{ name: "main" }, ...hosts.map(({ name }) => ({ name, hosts: [name] }))];
+  const partitions = [
+    ...(options.partitions ?? [{ name: "main" }]),
+    ...hosts.map(({ name }) => ({ name, hosts: [name] })),
+  ];
   const slurm = await ownSlurm({ ...options, hosts, partitions });
   execFileSync("sh", ["-ec", "chmod go+x . munge spool; chmod -R go+rX bin *.conf"], { cwd: slurm.dir });
   return slurm;
 }
 
 /** A private Slurm on the hosts `far` and `farther`, whose login host is this machine. */
-export async function slurmWithTwoFarHosts(options: Omit<SlurmOptions, "hosts" | "partitions" | "controller"> = {}) {
+export async function slurmWithTwoFarHosts(options: Omit<SlurmOptions, "controller"> = {}) {
   const { hosts, network, nearAddress, remove } = await makeHosts("farther");
   try {
     const slurm = await slurmOn(hosts, { ...options, controller: nearPlace(network, nearAddress) });

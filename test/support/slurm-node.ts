@@ -13,6 +13,8 @@ import { lendToNobody, type Nobody } from "./nobody.ts";
 import { shell, workspace, type Workspace } from "./pods.ts";
 import { ownSlurm, type TestSlurm } from "./slurm.ts";
 
+export type SlurmNode = ReturnType<typeof useSlurmNode>;
+
 export const jobIdKey = "slurm.farlet.io/job-id";
 
 interface Settings {
@@ -51,8 +53,14 @@ function podFiles(workDir: string) {
 }
 
 /** A site as users have it: root runs a Slurm with two compute hosts, and farlet and its jobs are an ordinary user's. */
-export function useSite(provider: object = {}) {
-  const node = useSlurmNode({ startSlurm: slurmWithTwoFarHosts, unwatched: true, asNobody: true, provider });
+export function useSite(provider: object = {}, settings: Settings = {}) {
+  const node = useSlurmNode({
+    ...settings,
+    startSlurm: slurmWithTwoFarHosts,
+    unwatched: true,
+    asNobody: true,
+    provider,
+  });
   return node as typeof node & { slurm: Awaited<ReturnType<typeof slurmWithTwoFarHosts>> };
 }
 

@@ -1,5 +1,4 @@
 import { constants } from "node:os";
-import { isDeepStrictEqual } from "node:util";
 import pLimit from "p-limit";
 import type { HubConfig } from "../protocol/hub.ts";
 import { endProcess, HelperRefusedError, type HelperPlace } from "../supervisor/network/helper.ts";
@@ -17,6 +16,18 @@ export const peersLink = "peers0";
 
 type Wanted = NonNullable<HubConfig["tunnel"]>;
 
+/** A key that no peer has: the curve's base point. */
+const nobody = "09".padEnd(64, "0");
+
+function without(ranges: readonly string[] = [], others: readonly string[] = []): string[] {
+  const known = new Set(others);
+  return ranges.filter((range) => !known.has(range));
+}
+
+function allowing(range: string): Settings[number] {
+  return ["allowed_ip", range];
+}
+
 /** What takes a tunnel's peers from `before` to `after`. One that has a known endpoint is greeted at once. */
 export function peerChanges(
   before: Wanted["peers"],
@@ -25,10 +36,13 @@ export function peerChanges(
 ): Settings {
   const settings: Settings = [];
   for (const key of Object.keys(before)) if (!after[key]) settings.push(...withoutPeer(key));
+  const lost = Object.entries(after).flatMap(([key, ranges]) => without(before[key], ranges));
+  // Replacing a peer's ranges would drop the packets of those that stay, for a moment. A range can only be taken away.
+  if (lost.length > 0) settings.push(["public_key", nobody], ...lost.map(allowing), ...withoutPeer(nobody));
   for (const [key, ranges] of Object.entries(after)) {
-    if (isDeepStrictEqual(before[key], ranges)) continue;
-    settings.push(["public_key", key], ["replace_allowed_ips", true]);
-    for (const range of ranges) settings.push(["allowed_ip", range]);
+    const gained = without(ranges, before[key]);
+    if (before[key] && gained.length === 0) continue;
+    settings.push(["public_key", key], ...gained.map(allowing));
     const endpoint = before[key] ? undefined : endpoints[key];
     if (endpoint) settings.push(["endpoint", endpoint], ["persistent_keepalive_interval", keepaliveSeconds]);
   }

@@ -52,7 +52,20 @@ export const jobWords = {
 } as const;
 
 /** What the job's script tells the supervisor. */
-export const jobVariables = { id: "FARLET_JOB_ID", host: "FARLET_JOB_HOST", submitHost: "FARLET_SUBMIT_HOST" } as const;
+export const jobVariables = {
+  id: "FARLET_JOB_ID",
+  host: "FARLET_JOB_HOST",
+  hosts: "FARLET_JOB_HOSTS",
+  submitHost: "FARLET_SUBMIT_HOST",
+} as const;
+
+/** What only a job that has started knows of itself. */
+export type JobFact = "id" | "host" | "hosts" | "endTime";
+
+/** Stands for that fact anywhere in the spec. */
+export function jobMark({ podIPMark }: Pick<JobSpec, "podIPMark">, fact: JobFact): string {
+  return `${podIPMark.replace("pod-ip", "job")}-${fact}-`;
+}
 
 /** With a pre-shared key and no certificate, TLS 1.3 completes only between two that have the key. */
 export const channelSecurity = { minVersion: "TLSv1.3", ciphers: "TLS_AES_128_GCM_SHA256" } as const;

@@ -49,6 +49,7 @@ export class PodState {
   readonly changes = new Changes();
   readonly status: SupervisorStatus;
   readonly #ending = new AbortController();
+  readonly #left = new AbortController();
   readonly #readSpec: () => SupervisorSpec;
   readonly #observers = new Set<Observer>();
   readonly #waitingEvents: PodEvent[] = [];
@@ -61,6 +62,7 @@ export class PodState {
   suspended = false;
   #saving: Promise<void> | undefined;
   #dirty = false;
+  #isAbandoned = false;
   /** What is on disk, unless the disk is full. */
   #published: SupervisorStatus | undefined;
 
@@ -85,6 +87,21 @@ export class PodState {
   /** Aborts when the pod begins to end. */
   get ending(): AbortSignal {
     return this.#ending.signal;
+  }
+
+  /** Aborts when a process that goes on with other pods is done with this one. All that it holds is let go then. */
+  get left(): AbortSignal {
+    return this.#left.signal;
+  }
+
+  leave(): void {
+    this.#left.abort();
+  }
+
+  /** Its folder was removed, so nobody could find it again, and nothing of it can be saved. */
+  abandon(): void {
+    this.#isAbandoned = true;
+    this.stop(0);
   }
 
   /** A file that cannot be read leaves the last good one in force. */
@@ -167,7 +184,7 @@ export class PodState {
       const failure = await writeFileDurable(this.folder.status, text).then(() => undefined, messageOf);
       this.#published = JSON.parse(text) as SupervisorStatus;
       for (const observer of this.#observers) observer.status(this.#published);
-      if (failure === undefined) continue;
+      if (failure === undefined || this.#isAbandoned) continue;
       if (!warned) this.event({ type: "Warning", reason: "FailedToSaveState", message: failure });
       warned = this.#dirty = true;
       await sleep(1000);

@@ -1,4 +1,6 @@
-import type { PodFolder, Site } from "../../exports/pods.ts";
+import { dirname } from "node:path";
+import { resolvePath } from "../../exports/host.ts";
+import type { JobSpec, PodFolder, Site } from "../../exports/pods.ts";
 import { messageOf, type ProviderContext } from "../../exports/sdk.ts";
 import type { Controller } from "./controller.ts";
 import { hasEnded, type JobInputs } from "./job-facts.ts";
@@ -6,13 +8,26 @@ import type { SlurmOptions } from "./options.ts";
 import type { Job } from "./queue.ts";
 import type { Submission } from "./submission.ts";
 import { exceeds } from "./time-limit.ts";
-import type { WorkFolder } from "./work-folder.ts";
+import type { JobRequest, WorkFolder } from "./work-folder.ts";
 
 export interface AllocationServices {
   context: ProviderContext<SlurmOptions>;
   site: Site;
   controller: Controller;
   work: WorkFolder;
+}
+
+/** What the supervisor of a pod, or the agents of an allocation, must know of the site. */
+export function jobSpecOf(key: string, services: AllocationServices): Omit<JobSpec, "key" | "podIPMark"> {
+  const { context, controller, work } = services;
+  const { networkInterface, scratchDir } = context.options;
+  return {
+    announcement: work.announcementOf(key),
+    site: work.siteFacts,
+    networkInterface,
+    scratchDir: scratchDir && resolvePath(context.baseDir, scratchDir),
+    binDir: dirname(controller.commands.paths.squeue),
+  };
 }
 
 /** What an allocation knows of a pod in it. */
@@ -37,6 +52,7 @@ export interface Member {
 
 /** What was known before Slurm was asked. Its answer says nothing of a submission or a start that came later. */
 export interface BeforeQuery {
+  at: number;
   attempt: number;
   /** sbatch had ended, so Slurm shows its job if there is one. */
   wasSubmitted: boolean;
@@ -47,13 +63,13 @@ export interface BeforeQuery {
 const absencesToBeSure = 2;
 const outputBytes = 4096;
 
-/** A Slurm job, and the pods that run in it. */
-export class Allocation {
+/** A Slurm job, and the pods that run in it. As it is, it is the job of one pod. */
+export class Allocation<M extends Member = Member> {
   /** Ends the job's name, by which it is found where its id was never learnt. */
   readonly key: string;
   /** Has its submission and its output. */
-  readonly folder: PodFolder;
-  readonly members = new Set<Member>();
+  readonly folder: Pick<PodFolder, "path" | "errors">;
+  readonly members = new Set<M>();
   /** What Slurm last said. It is set only after the members' files were read, which are thus at least as new. */
   job: JobInputs["job"];
   /** The end of the job's own output, once the job has ended. */
@@ -61,6 +77,8 @@ export class Allocation {
   /** By `performance.now`: when this farlet submitted it, and when Slurm first said that it had ended. */
   submittedAt = -Infinity;
   endedAt = Infinity;
+  /** What `job` says held at this time or later. */
+  askedAt = -Infinity;
   readonly #services: AllocationServices;
   readonly #submission: Submission;
   #started: BeforeQuery["started"] = new Set();
@@ -68,7 +86,7 @@ export class Allocation {
   /** The job and the limit that Slurm was last asked to give it. */
   #lowered = "";
 
-  constructor(key: string, folder: PodFolder, submission: Submission, services: AllocationServices) {
+  constructor(key: string, folder: Allocation["folder"], submission: Submission, services: AllocationServices) {
     this.key = key;
     this.folder = folder;
     this.#submission = submission;
@@ -77,7 +95,16 @@ export class Allocation {
 
   /** Should two jobs have been made, the one that claimed a member counts. */
   get id(): string | undefined {
-    return [...this.members].find(({ claimedBy }) => claimedBy)?.claimedBy ?? this.#submission.id;
+    return this.claimedBy ?? this.#submission.id;
+  }
+
+  protected get claimedBy(): string | undefined {
+    return [...this.members].find(({ claimedBy }) => claimedBy)?.claimedBy;
+  }
+
+  /** No longer time limit is of use. */
+  protected get usefulMinutes(): number {
+    return Math.max(...Array.from(this.members, ({ usefulMinutes }) => usefulMinutes));
   }
 
   /** There is a job, or there may be. */
@@ -95,11 +122,11 @@ export class Allocation {
   }
 
   /** The signal counts until sbatch is called. From then on `wasTried` holds, so a stop cannot miss the job. */
-  async submit(name: string, options: readonly string[], signal: AbortSignal): Promise<void> {
+  async submit(request: JobRequest, signal: AbortSignal): Promise<void> {
     const { controller, work } = this.#services;
-    const own = await work.sbatchArguments(name, this.folder);
+    const args = await work.sbatchArguments(request, this.folder);
     this.#absences = 0;
-    await this.#submission.submit(controller.commands.paths.sbatch, [...options, ...own], signal);
+    await this.#submission.submit(controller.commands.paths.sbatch, args, signal);
     this.submittedAt = performance.now();
   }
 
@@ -125,7 +152,7 @@ export class Allocation {
     const { attempt } = this.#submission;
     const isRunning = await this.#submission.isRunning();
     const started = new Set([...this.members].filter(({ claimedBy }) => claimedBy));
-    return { attempt, wasSubmitted: this.wasTried && !isRunning, started };
+    return { at: performance.now(), attempt, wasSubmitted: this.wasTried && !isRunning, started };
   }
 
   /** The second step: reads the files without which Slurm's answer would be misjudged. */
@@ -140,7 +167,7 @@ export class Allocation {
   }
 
   /** The last step. Gives the jobs that should not be. */
-  takeAnswer({ attempt, wasSubmitted, started }: BeforeQuery, jobs: Job[], answeredAt: number): Job[] {
+  takeAnswer({ at, attempt, wasSubmitted, started }: BeforeQuery, jobs: Job[], answeredAt: number): Job[] {
     const members = [...this.members];
     const live = jobs.filter((job) => !hasEnded(job));
     if (this.over) return live.filter(({ id }) => members.every((member) => member.wantsCancelled(id)));
@@ -148,7 +175,7 @@ export class Allocation {
     if (!this.id && !this.#findJob(live[0] ?? jobs[0])) return [];
     this.#started = started;
     const job = jobs.find(({ id }) => id === this.id);
-    this.job = job ?? "purged";
+    [this.job, this.askedAt] = [job ?? "purged", at];
     if (job && !hasEnded(job)) this.#lowerTimeLimit(job);
     else this.endedAt = Math.min(this.endedAt, answeredAt);
     for (const member of members) member.judge();
@@ -159,7 +186,7 @@ export class Allocation {
   /** For a limit that the site gave, and a deadline that was brought forward. The deadline holds without this too. */
   #lowerTimeLimit({ id, timeLimit }: Job): void {
     const { context, controller } = this.#services;
-    const minutes = Math.max(...Array.from(this.members, ({ usefulMinutes }) => usefulMinutes));
+    const minutes = this.usefulMinutes;
     if (!exceeds(timeLimit, minutes) || this.#lowered === `${id} ${minutes}`) return;
     this.#lowered = `${id} ${minutes}`;
     controller.lowerTimeLimit(id, minutes, context.signal).catch((error: unknown) => {

@@ -1,9 +1,11 @@
+import { join } from "node:path";
 import { podFolder, SiteError, type SupervisorSpec } from "../../exports/pods.ts";
 import { allFinished, backoffMs, Changes, grouped, messageOf, sleep, type Workload } from "../../exports/sdk.ts";
 import { Allocation, type BeforeQuery } from "./allocation.ts";
 import { hasEnded } from "./job-facts.ts";
 import { type JobServices, MemberPod } from "./member-pod.ts";
 import type { Job } from "./queue.ts";
+import { SharedAllocation } from "./shared/shared-allocation.ts";
 import { Submission } from "./submission.ts";
 
 /** With no job to follow, Slurm is asked only for those that should not be there, which come soon or never. */
@@ -11,11 +13,20 @@ const idlePolls = { initialMs: 60_000, maxMs: 1_800_000 };
 /** One folder is listed for all jobs that may start: often after a submission, and then less so. */
 const startCheck = { eagerMs: 50, eagerForMs: 10_000, laterMs: 1000 };
 
+/** A pod or a shared allocation whose announcement may come. */
+interface Start {
+  key: string;
+  allocation: Allocation;
+  read(this: void): Promise<void>;
+}
+
 /** The pods that have a folder, their allocations, and the two loops that follow all of these. */
 export class Allocations {
   readonly #services: JobServices;
   readonly #pods = new Map<string, MemberPod>();
+  readonly #shared = new Set<SharedAllocation>();
   readonly #changes = new Changes();
+  #hasChanged = false;
   /** A pod has gone whose job Slurm may still have. */
   #maySweep = false;
 
@@ -26,7 +37,10 @@ export class Allocations {
   static async open(services: JobServices): Promise<Allocations> {
     const allocations = new Allocations(services);
     await allFinished((await services.work.pods()).map(({ node, uid }) => allocations.#load(node, uid)));
-    await services.work.retainAnnouncements(new Set(allocations.#pods.keys()));
+    await allFinished((await services.work.sharedKeys()).map((key) => allocations.#loadShared(key)));
+    await services.work.retainAnnouncements(
+      new Set([...allocations.#pods.keys(), ...allocations.#all().map(({ key }) => key)]),
+    );
     return allocations;
   }
 
@@ -38,20 +52,44 @@ export class Allocations {
     return [...this.#pods.values()];
   }
 
-  /** Gives a new pod its allocation. */
+  shared(): SharedAllocation[] {
+    return [...this.#shared];
+  }
+
+  /** A shared allocation that is yet to be submitted. */
+  plan(record: Parameters<typeof SharedAllocation.plan>[0]): SharedAllocation {
+    const allocation = SharedAllocation.plan(record, { ...this.#services, changed: this.changed });
+    this.#shared.add(allocation);
+    return allocation;
+  }
+
+  /** Gives a new pod an allocation of its own, which is submitted only if it gets no other. */
   async place(node: string, { uid, namespace, name }: Workload): Promise<MemberPod> {
     const pod = this.#pods.get(uid) ?? (await this.#load(node, uid));
     pod.workload = { uid, namespace, name };
     return pod;
   }
 
-  /** A job was submitted, or may have been. */
-  submitted(): void {
+  /** A job was submitted, or may have been, or a shared allocation has news. */
+  readonly changed = (): void => {
+    if (this.#hasChanged) return;
+    this.#hasChanged = true;
+    this.#changes.notify();
+  };
+
+  /** For the one loop that looks after shared allocations. */
+  async nextChange(deadline: number): Promise<void> {
+    await this.#changes.until(() => this.#hasChanged, deadline, this.#services.context.signal);
+    // The changes of one turn of the event loop count as one.
+    await new Promise(setImmediate);
+    this.#hasChanged = false;
     this.#changes.notify();
   }
 
   async remove(uid: string): Promise<void> {
-    await this.#pods.get(uid)?.supervisor.remove();
+    const pod = this.#pods.get(uid);
+    await pod?.supervisor.remove();
+    await pod?.shared?.forget(pod);
     // Under an absent mount there seemed to be nothing to remove.
     await this.#services.work.check();
     this.#pods.delete(uid);
@@ -62,6 +100,7 @@ export class Allocations {
   /** `heard` gets the outcome of each poll. */
   follow(heard: (failure: string | undefined) => void): void {
     this.#services.context.signal.addEventListener("abort", () => this.#changes.notify());
+    for (const allocation of this.#shared) allocation.adoptRoutes();
     void this.#keepPolling(heard);
     void this.#keepCheckingStarts();
   }
@@ -82,13 +121,24 @@ export class Allocations {
     return pod;
   }
 
+  async #loadShared(key: string): Promise<void> {
+    const { site, work } = this.#services;
+    const services = { ...this.#services, changed: this.changed };
+    const allocation = await SharedAllocation.open(key, (uid) => this.pod(uid), services);
+    if (allocation) this.#shared.add(allocation);
+    else await site.removeTree(join(work.allocations, key));
+  }
+
   #all(): Allocation[] {
-    return [...new Set(this.pods().map(({ allocation }) => allocation))];
+    return [...this.#shared, ...this.pods().flatMap(({ shared, allocation }) => (shared ? [] : allocation))];
   }
 
   async #keepPolling(heard: (failure: string | undefined) => void): Promise<void> {
     const { signal, options } = this.#services.context;
-    const hasWork = (): boolean => this.#maySweep || this.#all().some(({ wasTried, over }) => wasTried && !over);
+    const hasWork = (): boolean =>
+      this.#maySweep ||
+      this.shared().some(({ isSpent }) => isSpent) ||
+      this.#all().some(({ wasTried, over }) => wasTried && !over);
     for (let idle = 1; !signal.aborted; idle = hasWork() ? 1 : idle + 1) {
       const failure = await this.#poll().then(() => undefined, messageOf);
       if (signal.aborted) return;
@@ -134,20 +184,30 @@ export class Allocations {
       // The next poll sees whether it worked.
       controller.cancel(id).catch(() => {});
     }
+    const spent = this.shared().filter(({ isSpent }) => isSpent);
+    await this.#forEach(spent, (one) => one.remove().then(() => this.#shared.delete(one)));
   }
 
   async #keepCheckingStarts(): Promise<void> {
     const { context, site, work } = this.#services;
     const { signal } = context;
-    const awaited = (): MemberPod[] =>
-      this.pods().filter((pod) => pod.allocation.wasTried && !pod.over && !pod.supervisor.announcement);
-    const isNew = ({ allocation }: MemberPod): boolean =>
+    const isAwaited = ({ allocation, over, supervisor, shared }: MemberPod): boolean =>
+      !over && allocation.wasTried && !supervisor.announcement && !shared?.isWatched;
+    const awaited = (): Start[] => [
+      ...this.pods()
+        .filter(isAwaited)
+        .map((pod) => ({ key: pod.workload.uid, allocation: pod.allocation, read: () => pod.readFiles() })),
+      ...this.shared()
+        .filter(({ wasTried, isAlive, announcement }) => wasTried && isAlive && !announcement)
+        .map((one) => ({ key: one.key, allocation: one, read: () => one.readAnnouncement() })),
+    ];
+    const isNew = ({ allocation }: Start): boolean =>
       performance.now() - allocation.submittedAt < startCheck.eagerForMs;
     while (!signal.aborted) {
       await this.#changes.until(() => signal.aborted || awaited().length > 0);
       const names = new Set((await site.list(work.announcements).catch(() => [])).map(({ name }) => name));
-      const announced = awaited().filter(({ workload }) => names.has(`${workload.uid}.json`));
-      await Promise.allSettled(announced.map((pod) => pod.readFiles()));
+      const announced = awaited().filter(({ key }) => names.has(`${key}.json`));
+      await Promise.allSettled(announced.map(({ read }) => read()));
       await sleep(startCheck.eagerMs, signal);
       const due = performance.now() + startCheck.laterMs;
       await this.#changes.until(
@@ -158,7 +218,7 @@ export class Allocations {
   }
 
   /** One allocation whose files cannot be read holds up no other. */
-  async #forEach(allocations: Allocation[], step: (allocation: Allocation) => Promise<unknown>): Promise<void> {
+  async #forEach<T extends Allocation>(allocations: T[], step: (allocation: T) => Promise<unknown>): Promise<void> {
     const tell = (failed: Allocation, error: unknown): void => {
       if (error instanceof SiteError) throw error;
       const event = { type: "Warning", reason: "FailedToReadJob", message: messageOf(error) } as const;

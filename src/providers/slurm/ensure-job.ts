@@ -1,11 +1,20 @@
 import type { Container, Pod } from "../../exports/kube.ts";
-import { type PodPlan, supervisorSettings, supervisorSpec, type SupervisorSpec } from "../../exports/pods.ts";
+import {
+  type JobFact,
+  jobMark,
+  type PodPlan,
+  supervisorSettings,
+  supervisorSpec,
+  type SupervisorSpec,
+} from "../../exports/pods.ts";
 import { PodRefusedError, recordedFacts, WaitingError, type PodContext, type PodFacts } from "../../exports/sdk.ts";
-import { gpusOf, ignoredAnnotations, jobOptions, vendorIn } from "./job-request.ts";
+import { annotatedOptions, gpusOf, ignoredAnnotations, jobOptions, vendorIn } from "./job-request.ts";
+import { jobKeys } from "./keys.ts";
 import type { JobServices, MemberPod } from "./member-pod.ts";
 import type { KnownPartition } from "./partition-nodes.ts";
 import type { PortRivals } from "./port-rivals.ts";
 import { toArguments, type SbatchOptions } from "./sbatch-options.ts";
+import type { Sharing } from "./shared/sharing.ts";
 import { withTimes } from "./time-limit.ts";
 
 export interface Placement {
@@ -13,6 +22,7 @@ export interface Placement {
   /** An annotation may send the job to any of these. */
   partitions: readonly KnownPartition[];
   rivals: PortRivals;
+  sharing: Sharing;
   /** Why Slurm cannot be asked now. */
   outage(): string | undefined;
 }
@@ -34,6 +44,11 @@ function blockedContainers({ containers }: SupervisorSpec): PodFacts["containers
   );
 }
 
+/** The annotations of a job come after its containers' variables are set, so its supervisor fills those in. */
+function jobFactIn(fieldPath: string | undefined): JobFact | undefined {
+  return (Object.keys(jobKeys) as JobFact[]).find((fact) => fieldPath === `metadata.annotations['${jobKeys[fact]}']`);
+}
+
 async function specOf(
   pod: Pod,
   member: MemberPod,
@@ -46,7 +61,11 @@ async function specOf(
   const plan = await runtime.plan(pod, resolvers, previous, podIPMark);
   const podIP = plan.network?.address ?? podIPMark;
   const launch: PodPlan["launch"] = async (container) => {
-    const env = container.env?.map((entry) => (entry.value === hpkMarker ? { ...entry, value: podIP } : entry));
+    const env = container.env?.map(({ name, ...entry }) => {
+      const fact = jobFactIn(entry.valueFrom?.fieldRef?.fieldPath);
+      if (fact) return { name, value: jobMark(jobSpec, fact) };
+      return entry.value === hpkMarker ? { name, value: podIP } : { name, ...entry };
+    });
     const planned = await plan.launch({ ...container, env });
     if ("sandbox" in planned && planned.sandbox) planned.sandbox.gpus = gpus(container);
     return planned;
@@ -78,14 +97,14 @@ function optionsOf(
   }
 }
 
-/** Tells the pod's supervisor, present or future, what the pod should be, and submits its job unless that was tried. */
+/** Tells the pod's supervisor, present or future, what the pod should be, and finds it an allocation unless that was tried. */
 export async function ensureJob(
   pod: Pod,
   member: MemberPod,
   resolvers: PodContext,
   services: JobServices & Placement,
 ): Promise<void> {
-  const { context, controller, partitions, rivals } = services;
+  const { context, controller, partition, partitions, rivals, sharing } = services;
   const { uid } = pod.metadata;
 
   await member.attend(recordedFacts(pod).containers);
@@ -96,6 +115,7 @@ export async function ensureJob(
   resolvers.signal.throwIfAborted();
   await member.supervisor.apply(spec);
   member.follow(spec);
+  if (member.shared) return sharing.follow(member, pod);
   if (member.allocation.wasTried) rivals.follow(member, options);
   if (member.allocation.id || member.hasExpired) return;
   if (member.allocation.wasTried)
@@ -117,6 +137,8 @@ export async function ensureJob(
       reason: "IgnoredAnnotation",
       message: `The annotation ${key} has no effect.`,
     });
+  if (sharing.take({ member, pod, spec, partition, options, annotated: annotatedOptions(pod, context.options) }))
+    return;
   const queue = JSON.stringify(["partition", "account", "qos"].map((name) => options.get(name)));
   await controller.submit(queue, resolvers.signal, () => {
     const outage = services.outage();

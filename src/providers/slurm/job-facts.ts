@@ -1,5 +1,6 @@
 /** What a job's state and its supervisor's record say of the pod. The record has the exit codes, and Slurm the reasons. */
 
+import { timestamp } from "../../exports/kube.ts";
 import { containerFacts, jobWords, preempted, type SupervisorStatus } from "../../exports/pods.ts";
 import type { Cause, PodFacts } from "../../exports/sdk.ts";
 import type { Job } from "./queue.ts";
@@ -7,7 +8,7 @@ import type { Job } from "./queue.ts";
 export interface JobInputs {
   id: string;
   /** What Slurm last said. Undefined until it has said anything since the submission. */
-  job: Pick<Job, "state" | "reason" | "hosts"> | "purged" | undefined;
+  job: Omit<Job, "id" | "key" | "timeLimit"> | "purged" | undefined;
   /** The supervisor was known to have started before Slurm was last asked. */
   hadStarted: boolean;
   status: SupervisorStatus | undefined;
@@ -21,6 +22,8 @@ export interface JobInputs {
   settled: boolean;
   /** farlet itself is ending the pod. */
   stopping: boolean;
+  /** The job is a pool's, so its failure is none of the pod's. */
+  isPooled?: boolean;
 }
 
 export interface JobVerdict extends Pick<PodFacts, "containers" | "waiting" | "failure" | "disruption"> {
@@ -112,7 +115,7 @@ function killedForMemory(containers: PodFacts["containers"]): PodFacts["containe
 
 /** kubectl shows a container's reason before the pod's, so none of a failed pod may be `Completed`. */
 function ended(
-  { status, isRegular }: JobInputs,
+  { status, isRegular, isPooled }: JobInputs,
   recorded: PodFacts["containers"],
   failure = status?.failure,
 ): JobVerdict {
@@ -122,7 +125,8 @@ function ended(
     if (terminated?.exitCode !== 0 || !isRegular(name)) return facts;
     return { ...facts, state: { terminated: { ...terminated, reason: failure.reason } } };
   });
-  const disruption = status?.disruption ?? (disruptions.has(failure.reason) ? failure : undefined);
+  const isDisruption = disruptions.has(failure.reason) || (isPooled && failure.reason === "SlurmJobFailed");
+  const disruption = status?.disruption ?? (isDisruption ? failure : undefined);
   return { containers, failure, waiting: failure, disruption, over: true };
 }
 
@@ -144,6 +148,15 @@ function afterEnd(inputs: JobInputs, containers: PodFacts["containers"]): JobVer
   return ended(inputs, containers, status?.failure ?? failureOf(inputs, state));
 }
 
+/** Undefined unless the job is in the queue, and Slurm has said why. The estimate is rounded, since it moves at each poll. */
+export function whyQueued(id: string, job: JobInputs["job"]): Cause | undefined {
+  const { state = "", reason = "", startTime } = typeof job === "object" ? job : {};
+  if (state !== "CONFIGURING" && !(queued.test(state) && (reason !== "" || state !== "PENDING"))) return undefined;
+  const start = state === "PENDING" && startTime && timestamp(Math.ceil(startTime / 60_000) * 60_000);
+  const estimate = start ? ` Slurm expects it to start by ${start}.` : "";
+  return { reason: "SlurmPending", message: `Slurm job ${id} is ${state}${reason && `: ${reason}`}.${estimate}` };
+}
+
 export function judgeJob(inputs: JobInputs): JobVerdict {
   const { id, job, hadStarted, status, undisturbed, stopping } = inputs;
   const recorded = status ? containerFacts(status) : undisturbed;
@@ -152,18 +165,15 @@ export function judgeJob(inputs: JobInputs): JobVerdict {
   const verdict = hasEnded(job) && afterEnd(inputs, recorded);
   if (verdict) return verdict;
 
-  const { state = "", reason = "" } = typeof job === "object" ? job : {};
+  const { state = "" } = typeof job === "object" ? job : {};
   if (queued.test(state) && hadStarted) return ended(inputs, recorded, status?.failure ?? requeued(id, state));
   const failing = status !== undefined && isFailing(status);
   const halted = state === "SUSPENDED" || state === "STOPPED" || status?.signalled === "terminated" || failing;
   // An exit with 0 that came before the word of the failure would make the pod Succeeded.
   const containers = believed && !failing ? recorded : undisturbed;
-  const waits = !status && (state === "CONFIGURING" || (queued.test(state) && (reason !== "" || state !== "PENDING")));
   return {
     containers: halted ? mapContainers(containers, (facts) => ({ ...facts, ready: false })) : containers,
-    waiting: waits
-      ? { reason: "SlurmPending", message: `Slurm job ${id} is ${state}${reason && `: ${reason}`}.` }
-      : undefined,
+    waiting: status ? undefined : whyQueued(id, job),
     disruption: status?.disruption,
     over: false,
   };

@@ -2,7 +2,7 @@ import { type Container, inUnits, parseQuantity, type Pod, podRequest } from "..
 import type { GpuVendor } from "../../exports/pods.ts";
 import { messageOf, PodRefusedError } from "../../exports/sdk.ts";
 import { commonestFirst, dropGpus, fillCount, gpuResources, gpuTypesIn, typeFor, vendorOf } from "./gpu-request.ts";
-import { jobIdKey, hostKey, keyPrefix } from "./keys.ts";
+import { keyPrefix, ownKeys } from "./keys.ts";
 import type { SlurmOptions } from "./options.ts";
 import type { Partition } from "./partitions.ts";
 import { isBare, optionOf, parseFlags, setOption, type SbatchOptions } from "./sbatch-options.ts";
@@ -16,7 +16,7 @@ type Known = readonly Pick<Partition, "name" | "gpus" | "lacksMemory">[];
 /** In the order in which they override each other. Annotations for one option come last. */
 const flagKeys = ["slurm.hpk.io/flags", "slurm-job.vk.io/flags", `${keyPrefix}flags`];
 const vendors = ["nvidia", "amd"] as const;
-const [whole, mebibyte] = [10n ** 9n, 2n ** 20n * 10n ** 9n];
+export const [whole, mebibyte] = [10n ** 9n, 2n ** 20n * 10n ** 9n];
 
 function checkAllowed(name: string, value: string | true, { allowedOptions, partitions }: RequestSettings): void {
   if (!allowedOptions.includes(name))
@@ -39,9 +39,9 @@ export function ignoredAnnotations({ metadata: { annotations = {} } }: Pod): str
 }
 
 /** The options that a pod's annotations ask for. Refuses the pod for any that it may not have. */
-function annotatedOptions({ metadata: { annotations = {} } }: Pod, settings: RequestSettings): SbatchOptions {
+export function annotatedOptions({ metadata: { annotations = {} } }: Pod, settings: RequestSettings): SbatchOptions {
   const single = Object.keys(annotations).filter(
-    (key) => key.startsWith(keyPrefix) && ![...flagKeys, jobIdKey, hostKey].includes(key),
+    (key) => key.startsWith(keyPrefix) && ![...flagKeys, ...ownKeys].includes(key),
   );
   const options: SbatchOptions = new Map();
   for (const key of [...flagKeys, ...single.sort()]) {

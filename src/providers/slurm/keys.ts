@@ -1,8 +1,17 @@
 export const keyPrefix = "slurm.farlet.io/";
 
-/** Annotations that farlet puts on a pod. */
-export const jobIdKey = `${keyPrefix}job-id`;
-export const hostKey = `${keyPrefix}host`;
+/** Annotations that farlet puts on a pod, by what each says of its job. */
+export const jobKeys = {
+  id: `${keyPrefix}job-id`,
+  host: `${keyPrefix}host`,
+  hosts: `${keyPrefix}hosts`,
+  endTime: `${keyPrefix}end-time`,
+} as const;
+
+export const gangKey = `${keyPrefix}gang`;
+
+/** The annotations with that prefix that name no option of sbatch. */
+export const ownKeys: readonly string[] = [...Object.values(jobKeys), gangKey];
 
 /** Labels of a node. */
 export const partitionKey = `${keyPrefix}partition`;

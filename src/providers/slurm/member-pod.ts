@@ -1,11 +1,11 @@
-import { dirname } from "node:path";
-import { resolvePath } from "../../exports/host.ts";
-import { deadlineExceeded } from "../../exports/kube.ts";
+import { deadlineExceeded, timestamp } from "../../exports/kube.ts";
 import {
   backingOff,
   containerFacts,
+  jobExitCode,
   jobWords,
   type PodFolder,
+  type PodNetwork,
   RemoteSupervisor,
   type RuntimePlanner,
   SiteError,
@@ -25,14 +25,30 @@ import {
   WaitingError,
   type Workload,
 } from "../../exports/sdk.ts";
-import type { Allocation, AllocationServices, Member } from "./allocation.ts";
-import { isFailing, judgeJob } from "./job-facts.ts";
-import { hostKey, jobIdKey } from "./keys.ts";
+import { type Allocation, type AllocationServices, jobSpecOf, type Member } from "./allocation.ts";
+import { hasEnded, isFailing, judgeJob } from "./job-facts.ts";
+import { jobKeys } from "./keys.ts";
 import { jobName } from "./queue.ts";
 import { longestUsefulLimit } from "./time-limit.ts";
 
 export interface JobServices extends AllocationServices {
   runtime: RuntimePlanner;
+  network: PodNetwork;
+}
+
+/** What a pod knows of an allocation that it shares with others. */
+export interface Shared extends Allocation<MemberPod> {
+  readonly isPool: boolean;
+  /** Its agents have been at work. */
+  readonly hasBegun: boolean;
+  /** Its agent tells of each pod that it begins. */
+  readonly isWatched: boolean;
+  /** Lets a pod go, unless an agent has it or may have had it. With a cause, the pod waits before it is placed again. */
+  takeBack(member: MemberPod, cause?: Cause): Promise<void>;
+  /** The pod's folder has gone. */
+  forget(member: MemberPod): Promise<void>;
+  /** A pod of it has ended. */
+  changed(): void;
 }
 
 export interface StoredPod {
@@ -55,7 +71,8 @@ const mostRelaunches = 5;
 /** A pod in an allocation: its supervisor, its facts and its stop. */
 export class MemberPod implements Member {
   readonly node: string;
-  readonly allocation: Allocation;
+  /** Set while it is offered to, or runs in, an allocation that is not its own. */
+  shared: Shared | undefined;
   readonly supervisor: RemoteSupervisor;
   workload: Workload;
   over = false;
@@ -63,6 +80,7 @@ export class MemberPod implements Member {
   usefulMinutes = Infinity;
   /** Why its job may not have some hosts, for as long as it is queued. */
   exclusionNote: string | undefined;
+  readonly #own: Allocation;
   readonly #services: JobServices;
   readonly #changes = new Changes();
   #undisturbed: PodFacts["containers"] = {};
@@ -80,18 +98,15 @@ export class MemberPod implements Member {
   #deadline: { at: number; timer: NodeJS.Timeout | undefined } = { at: Infinity, timer: undefined };
 
   constructor({ node, uid, folder, spec }: StoredPod, allocation: Allocation, services: JobServices) {
-    const { context, site, controller, work } = services;
-    const { networkInterface } = context.options;
-    const scratchDir = context.options.scratchDir && resolvePath(context.baseDir, context.options.scratchDir);
-    const binDir = dirname(controller.commands.paths.squeue);
+    const { context, site } = services;
     this.node = node;
-    this.allocation = allocation;
+    this.#own = allocation;
     this.#services = services;
     this.supervisor = new RemoteSupervisor({
       site,
       folder,
       spec,
-      job: { announcement: work.announcementOf(uid), site: work.siteFacts, networkInterface, scratchDir, binDir },
+      job: jobSpecOf(uid, services),
       apiServer: services.runtime.apiServer,
       signal: context.signal,
       changed: (before) => this.#supervisorChanged(before),
@@ -100,6 +115,27 @@ export class MemberPod implements Member {
     // A folder without a spec gets a name that no pod has, so that it is cleared away.
     this.workload = spec?.workload ?? { uid, namespace: "default", name: uid };
     allocation.members.add(this);
+  }
+
+  get allocation(): Allocation {
+    return this.shared ?? this.#own;
+  }
+
+  /** Slurm has said that its job is over, and its files were read so long after that all must show. */
+  get isSettled(): boolean {
+    // Time that passes in a hang shows no file, so only a reading counts.
+    const since = Math.max(this.allocation.endedAt, this.#unreadableAt);
+    return this.#readAt - since >= this.#services.context.options.fileDelay;
+  }
+
+  get hasSucceeded(): boolean {
+    const { spec, status } = this.supervisor;
+    return this.over && !this.#failed && spec !== undefined && status !== undefined && jobExitCode(spec, status) === 0;
+  }
+
+  /** The core has asked for it to run since farlet started. */
+  get isEnsured(): boolean {
+    return this.#ensured;
   }
 
   get claimedBy(): string | undefined {
@@ -136,6 +172,19 @@ export class MemberPod implements Member {
     return Date.now() >= this.#deadline.at && !this.supervisor.announcement;
   }
 
+  /** Tells why it has no allocation yet. */
+  showWaiting(waiting: Cause): void {
+    if (!this.shared && !this.hasExpired) this.#report({ containers: {}, waiting });
+  }
+
+  /** Its shared allocation has let it go before anything of it ran. With a cause, it waits before it is placed again. */
+  dismissed(cause?: Cause): void {
+    this.shared = undefined;
+    if (this.isStopping) return this.#end();
+    if (cause) this.#delayRelaunch(cause);
+    this.resync();
+  }
+
   /** Throws while a job that could not launch is not to be tried again. */
   requireRelaunchDue(): void {
     const { cause, dueAt = 0 } = this.#relaunch ?? {};
@@ -158,25 +207,31 @@ export class MemberPod implements Member {
   }
 
   async submit(options: readonly string[], signal: AbortSignal): Promise<void> {
-    const { context, work } = this.#services;
-    await this.allocation.submit(jobName(work.owner.mark, this.workload), options, signal);
+    const { work } = this.#services;
+    await this.#own.submit({ name: jobName(work.owner.mark, this.workload), components: [options] }, signal);
+    this.submitted();
+  }
+
+  submitted(): void {
     const message = `Submitted Slurm job ${this.allocation.id}`;
-    context.event(this.workload.uid, { type: "Normal", reason: "Submitted", message });
+    this.#services.context.event(this.workload.uid, { type: "Normal", reason: "Submitted", message });
     this.judge();
   }
 
   async stop({ gracePeriodSeconds, signal }: StopOptions, slurmAnswers: boolean): Promise<void> {
-    const { allocation, supervisor } = this;
+    const { supervisor } = this;
     clearTimeout(this.#deadline.timer);
     // An end that came before the stop keeps its own cause.
     await this.#catchUp();
     this.#attended = true;
     this.judge();
     this.isStopping = true;
+    if (!supervisor.announcement) await this.shared?.takeBack(this);
+    const { allocation } = this;
     if (!allocation.wasTried || this.over) return;
     const isRequested = await supervisor.client.requestStop(gracePeriodSeconds);
     await this.#catchUp();
-    if (!supervisor.announcement) {
+    if (!supervisor.announcement && allocation === this.#own) {
       // A job that starts all the same finds the request and runs nothing, and the poll cancels one that still waits.
       if (!isRequested) await allocation.cancel();
       else if (slurmAnswers) await allocation.cancel().catch(() => {});
@@ -219,14 +274,19 @@ export class MemberPod implements Member {
     this.over = true;
     this.supervisor.leave();
     this.#changes.notify();
+    this.shared?.changed();
   }
 
   judge(): void {
     const { allocation, supervisor, workload } = this;
-    const { id, job, output, endedAt } = allocation;
+    const { id, output } = allocation;
     const { context } = this.#services;
     if (!id || this.over || !this.#attended || (this.hasExpired && !this.isStopping)) return;
     const { announcement, status } = supervisor;
+    // It will be taken back, and placed anew.
+    if (!announcement && this.shared?.hasBegun && hasEnded(allocation.job)) return;
+    // An allocation that it was taken back from, after that had ended, had begun it after all.
+    const job = announcement && announcement.jobId !== id ? "purged" : allocation.job;
     const { over, ...facts } = judgeJob({
       id,
       job,
@@ -235,9 +295,9 @@ export class MemberPod implements Member {
       undisturbed: this.#undisturbed,
       isRegular: (name) => supervisor.spec?.containers.find((one) => one.name === name)?.kind === "regular",
       output,
-      // Time that passes in a hang shows no file, so only a reading counts.
-      settled: this.#readAt - Math.max(endedAt, this.#unreadableAt) >= context.options.fileDelay,
+      settled: this.isSettled || job !== allocation.job,
       stopping: this.isStopping,
+      isPooled: this.shared?.isPool,
     });
     const neverLaunched = !announcement && facts.failure?.reason === "SlurmJobFailed";
     const lostPort = neverLaunched && new RegExp(`${jobWords.portClaimed} .*`).exec(output)?.[0];
@@ -268,20 +328,28 @@ export class MemberPod implements Member {
 
   /** A controller would replace a failed pod at once and without end, so one that never ran waits and tries again. */
   #launchAgain(cause: Cause, backoff = relaunchBackoff): void {
+    if (this.shared) return void this.shared.takeBack(this, cause).catch(() => {});
+    this.#delayRelaunch(cause, backoff);
+    this.#own.withdraw();
+    this.resync();
+  }
+
+  #delayRelaunch(cause: Cause, backoff = relaunchBackoff): void {
     const failures = (this.#relaunch?.failures ?? 0) + 1;
     this.#relaunch = { cause, failures, dueAt: performance.now() + backoffMs(backoff, failures, 0) };
-    this.allocation.withdraw();
-    this.resync();
   }
 
   #report(facts: PodFacts): void {
     const { id, job } = this.allocation;
     const { announcement, spec } = this.supervisor;
-    const host = announcement?.host ?? (typeof job === "object" && job.hosts);
+    const { hosts, endTime, state } = typeof job === "object" ? job : {};
+    const host = announcement?.host ?? (!this.shared && hosts);
+    const end = state === "RUNNING" && endTime && timestamp(endTime);
+    const known = { [jobKeys.id]: id, [jobKeys.host]: host, [jobKeys.hosts]: hosts, [jobKeys.endTime]: end };
     this.#services.context.report(this.workload.uid, {
       ...facts,
       podIPs: announcement && [spec?.network?.address ?? announcement.address],
-      annotations: { ...(id && { [jobIdKey]: id }), ...(host && { [hostKey]: host }) },
+      annotations: Object.fromEntries(Object.entries(known).flatMap(([key, value]) => (value ? [[key, value]] : []))),
     });
   }
 }

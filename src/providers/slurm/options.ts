@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { isQuantity, parseQuantity } from "../../exports/kube.ts";
 import {
   checkSshKeys,
   diskThresholdKeys,
@@ -19,6 +20,23 @@ function optionName(text: string): string {
   checkName(name);
   return name;
 }
+
+const pool = z.strictObject({
+  cpus: z.int().min(1).max(65_536).describe("Of each allocation, which has one host"),
+  memory: quantity.describe("The same for memory. Its pods share what `overhead.memory` leaves"),
+  gpus: z.int().min(0).max(1024).default(0).describe("Of each allocation for pods that request GPUs. Others have none"),
+  time: duration
+    .refine((ms) => ms >= 60_000, "must be at least 1m")
+    .prefault("4h")
+    .describe("The time limit of each allocation"),
+  max: z.int().min(1).max(1000).default(10).describe("The most allocations at a time, of all partitions together"),
+  idle: duration
+    .refine((ms) => ms >= 1000, "must be at least 1s")
+    .prefault("2m")
+    .describe("How long an allocation without pods is kept"),
+});
+
+export type PoolOptions = z.output<typeof pool>;
 
 const keys = supervisedOptions.extend({
   ...sshKeys,
@@ -85,6 +103,7 @@ const keys = supervisedOptions.extend({
     .array(z.string().transform(parsedBy(optionName)))
     .prefault(usuallyAllowed)
     .describe("Those that annotations may set. `[]` allows none"),
+  pool: pool.optional(),
   evictionHard: z.strictObject(diskThresholdKeys).prefault({}),
   evictionPressureTransitionPeriod: transitionPeriodOption,
   pollInterval: duration
@@ -100,8 +119,13 @@ const keys = supervisedOptions.extend({
     ),
 });
 
-export const slurmOptions = keys.superRefine((options, context) =>
-  checkSshKeys(options, context, { paths: ["workDir", "binDir", "scratchDir"], programs: ["nodejs", "apptainer"] }),
-);
+export const slurmOptions = keys.superRefine((options, context) => {
+  checkSshKeys(options, context, { paths: ["workDir", "binDir", "scratchDir"], programs: ["nodejs", "apptainer"] });
+  const [own, memory] = [options.overhead.memory, options.pool?.memory];
+  if (memory && isQuantity(memory) && isQuantity(own) && parseQuantity(memory) <= parseQuantity(own)) {
+    const message = `must be more than overhead.memory, which is ${own}; write a unit, as in 64Gi`;
+    context.addIssue({ code: "custom", path: ["pool", "memory"], message });
+  }
+});
 
 export type SlurmOptions = z.output<typeof slurmOptions>;

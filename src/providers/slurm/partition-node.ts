@@ -1,4 +1,4 @@
-import { isLabelValue, simplified, takesJobsCondition } from "../../exports/kube.ts";
+import { formatQuantity, isLabelValue, parseQuantity, simplified, takesJobsCondition } from "../../exports/kube.ts";
 import { type Cause, type NodeDescription, type ResourceList, shortHash } from "../../exports/sdk.ts";
 import { gpuResources, vendorOf } from "./gpu-request.ts";
 import { defaultPartitionKey, partitionKey } from "./keys.ts";
@@ -41,6 +41,15 @@ function resourcesOf(partition: Partition, factor: number, settings: NodeSetting
     memory: `${Math.floor(mebibytes * factor)}Mi`,
     ...settings.capacity,
   };
+}
+
+/** `extra` is in billionths. */
+export function widened(capacity: ResourceList, extra: Record<string, bigint> = {}): ResourceList {
+  const sums = Object.entries(capacity).map(([name, amount]) => {
+    const more = extra[name];
+    return [name, more ? formatQuantity(parseQuantity(`${amount}`) + more, "binary") : amount] as const;
+  });
+  return Object.fromEntries(sums);
 }
 
 /** `outage` is why Slurm cannot be asked. The figures are then the last that it gave. */

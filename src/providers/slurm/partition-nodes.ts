@@ -1,10 +1,11 @@
 import { join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import { readReplaceable, writeFileAtomic } from "../../exports/host.ts";
 import type { Site, SiteFacts } from "../../exports/pods.ts";
 import { messageOf, type NodeDescription, type ProviderContext, sleep } from "../../exports/sdk.ts";
 import type { Commands } from "./commands.ts";
 import type { SlurmOptions } from "./options.ts";
-import { describePartition, nodeName } from "./partition-node.ts";
+import { describePartition, nodeName, widened } from "./partition-node.ts";
 import { parseConfig, parseSystems, type HostSystem, type Partition } from "./partitions.ts";
 import { Survey } from "./survey.ts";
 
@@ -45,6 +46,7 @@ export class PartitionNodes {
   readonly #partitions = new Map<string, KnownPartition>();
   readonly #written = new Map<string, string>();
   #pressure: NonNullable<NodeDescription["conditions"]> = [];
+  #extraRoom: ReadonlyMap<string, Record<string, bigint>> = new Map();
   #mistake: string | undefined;
   #config: ReturnType<typeof parseConfig> = {};
   #systems = { hosts: "", askedAt: -Infinity, byHost: new Map<string, HostSystem>() };
@@ -105,6 +107,13 @@ export class PartitionNodes {
     this.#announce();
   }
 
+  /** By node and resource, in billionths, what it has beyond its partition. */
+  setExtraRoom(room: ReadonlyMap<string, Record<string, bigint>>): void {
+    if (isDeepStrictEqual(room, this.#extraRoom)) return;
+    this.#extraRoom = room;
+    this.#announce();
+  }
+
   /** A pod that waits for a closed node is never seen here, so only a look can let it in. */
   #pollsForLook(): number {
     if (this.outage) return pollsForEachLook.outage;
@@ -119,11 +128,12 @@ export class PartitionNodes {
 
   #announce(): void {
     const { context, storageBytes } = this.#options;
-    const capacity = { "ephemeral-storage": `${Math.floor(storageBytes / 1024)}Ki`, ...context.options.capacity };
-    const settings = { ...context.options, capacity };
+    const given = { "ephemeral-storage": `${Math.floor(storageBytes / 1024)}Ki`, ...context.options.capacity };
+    const settings = { ...context.options, capacity: given };
     for (const [name, partition] of this.#partitions) {
       const node = describePartition(name, partition, this.outage, settings);
-      context.setNode({ ...node, conditions: [...(node.conditions ?? []), ...this.#pressure] });
+      const capacity = widened(node.capacity ?? {}, this.#extraRoom.get(name));
+      context.setNode({ ...node, capacity, conditions: [...(node.conditions ?? []), ...this.#pressure] });
     }
   }
 

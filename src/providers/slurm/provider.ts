@@ -37,6 +37,8 @@ import { slurmOptions } from "./options.ts";
 import { PartitionNodes } from "./partition-nodes.ts";
 import { PortRivals } from "./port-rivals.ts";
 import { pingArguments } from "./queue.ts";
+import { gangRights } from "./shared/gang-identity.ts";
+import { Sharing } from "./shared/sharing.ts";
 import { workFolderPath } from "./work-folder.ts";
 import { workPressure } from "./work-pressure.ts";
 
@@ -48,10 +50,10 @@ function slurmBackend(
   allocations: Allocations,
   nodes: PartitionNodes,
   evictions: EvictionManager,
-  network: PodNetwork,
 ): Backend {
-  const { site, runtime, work } = services;
+  const { site, runtime, work, network } = services;
   const rivals = new PortRivals(services, () => allocations.pods());
+  const sharing = new Sharing(services, allocations, nodes);
   const totals = new Map<string, PodTotals>();
   function supervisorOf({ metadata }: Pod): RemoteSupervisor {
     const member = allocations.pod(metadata.uid);
@@ -68,12 +70,12 @@ function slurmBackend(
       const partition = nodes.partitionOf(node);
       if (!partition) throw new Error(`the node ${node} has no partition`);
       if (!(await evictions.admit(pod, allocations.pod(pod.metadata.uid) !== undefined))) return;
-      const placed = { ...services, partition, partitions: nodes.all(), rivals, outage: () => nodes.outage };
+      const placed = { ...services, partition, partitions: nodes.all(), rivals, sharing, outage: () => nodes.outage };
       const forJob = !allocations.pod(pod.metadata.uid)?.allocation.id;
       const [placing, preparing] = [allocations.place(node, pod.metadata), work.prepare(node, forJob)];
       await allFinished<unknown>([placing, preparing]);
       const member = await placing;
-      await ensureJob(pod, member, resolvers, placed).finally(() => allocations.submitted());
+      await ensureJob(pod, member, resolvers, placed).finally(() => allocations.changed());
     },
     async stop({ uid }, options): Promise<void> {
       if (options.pod) await evictions.follow(options.pod);
@@ -114,12 +116,12 @@ function slurmBackend(
   };
 }
 
-/** Runs each pod as a Slurm job, with a node for each partition. */
+/** Runs pods in Slurm's jobs, with a node for each partition. */
 export const slurm = defineProvider({
   type: "slurm",
   options: slurmOptions,
   onHost: true,
-  rights: [...environmentRights, ...volumeRights, ...networkRights],
+  rights: [...environmentRights, ...volumeRights, ...networkRights, ...gangRights],
   checks: slurmChecks,
   outageToleranceMs: Infinity,
   // The partitions share one queue, one work folder and one image cache.
@@ -150,7 +152,7 @@ export const slurm = defineProvider({
         ...apptainerOptions(context, work.images, network),
         elsewhere: true,
       });
-      const services = { context: { ...context, report }, site, controller, work, runtime };
+      const services = { context: { ...context, report }, site, controller, work, runtime, network };
       const allocations = await Allocations.open(services);
       await runtime.retain?.(allocations.pods().map(({ workload }) => workload.uid));
       return { services, allocations, storageBytes: await work.size() };
@@ -174,6 +176,6 @@ export const slurm = defineProvider({
     await nodes.start();
     await evictions.start();
     allocations.follow((failure) => nodes.heard(failure));
-    return slurmBackend(services, allocations, nodes, evictions, network);
+    return slurmBackend(services, allocations, nodes, evictions);
   },
 });

@@ -20,7 +20,7 @@ export class Submission {
   /** The last change of the files, which the next must not overtake. Never rejects. */
   #written: Promise<unknown> = Promise.resolve();
 
-  private constructor(site: Site, folder: string) {
+  constructor(site: Site, folder: string) {
     this.#site = site;
     this.#folder = folder;
   }

@@ -21,11 +21,15 @@ export function exceeds(time: string, minutes: number): boolean {
   return seconds !== undefined && (seconds || Infinity) > minutes * 60;
 }
 
+/** The value of `--signal` that has Slurm warn a job's steps. */
+export function warningFor(gracePeriodSeconds: number): string {
+  return `${constants.signals[warningSignal]}@${Math.min(gracePeriodSeconds + marginSeconds, longestWarningSeconds)}`;
+}
+
 /** Asks for Slurm's warning, and lowers the times that are given. Without one the site's holds, which may be lower. */
 export function withTimes(given: SbatchOptions, times: Times): SbatchOptions {
   const options = new Map(given);
   const minutes = longestUsefulLimit(times);
   for (const name of ["time", "time-min"]) if (exceeds(`${given.get(name)}`, minutes)) options.set(name, `${minutes}`);
-  const ahead = Math.min(times.terminationGracePeriodSeconds + marginSeconds, longestWarningSeconds);
-  return options.set("signal", `B:${constants.signals[warningSignal]}@${ahead}`);
+  return options.set("signal", `B:${warningFor(times.terminationGracePeriodSeconds)}`);
 }

@@ -21,11 +21,11 @@ export interface Owner {
   path: string;
 }
 
-/** The same for every pod, whose folder is its argument. No text of a pod is in it. */
+/** The same for every job. Its arguments are the supervisor's. No text of a pod is in it. */
 function jobScript(nodejs: string, bundle: string, prologue: string): string {
   // `module` is a function that only a login shell has.
   return `#!/bin/bash${prologue.trim() ? " -l" : ""}
-farlet_pod=$1
+farlet_arguments=("$@")
 unset SLURM_CLUSTERS SLURM_SACK_SOCKET
 trap 'echo "${jobWords.prologue}: $BASH_COMMAND" >&2' ERR
 set -e
@@ -33,15 +33,22 @@ ${prologue.replaceAll("\r\n", "\n")}
 set +e
 trap - ERR
 command -v ${shellQuote(nodejs)} >/dev/null || { echo "${jobWords.nodejs}" ${shellQuote(nodejs)} "- set the key nodejs" >&2; exit 127; }
-export ${jobVariables.id}="$SLURM_JOB_ID" ${jobVariables.host}="$SLURMD_NODENAME" ${jobVariables.submitHost}="$SLURM_SUBMIT_HOST"
+export ${jobVariables.id}="$SLURM_JOB_ID" ${jobVariables.host}="$SLURMD_NODENAME" ${jobVariables.hosts}="$SLURM_JOB_NODELIST" ${jobVariables.submitHost}="$SLURM_SUBMIT_HOST"
 unset NODE_OPTIONS
 # A network file system may show new files late.
 for ((try = 0; try < 60; try++)); do
-  [ -e "$farlet_pod/spec.json" ] && [ -e ${shellQuote(bundle)} ] && break
+  [ -e "$farlet_arguments/spec.json" ] && [ -e ${shellQuote(bundle)} ] && break
   sleep 1
 done
-exec ${[nodejs, ...nodeFlags, bundle].map(shellQuote).join(" ")} "$farlet_pod"
+exec ${[nodejs, ...nodeFlags, bundle].map(shellQuote).join(" ")} "\${farlet_arguments[@]}"
 `;
+}
+
+export interface JobRequest {
+  name: string;
+  /** sbatch's options for each. */
+  components: readonly (readonly string[])[];
+  scriptArguments?: readonly string[];
 }
 
 type Account = Awaited<ReturnType<Site["account"]>>;
@@ -71,6 +78,8 @@ export class WorkFolder {
   /** The file in which jobs look up their host. */
   readonly siteFacts: string;
   readonly images: string;
+  /** Has a folder for each allocation that pods share. */
+  readonly allocations: string;
   /** Where jobs offer each other direct paths to their pods. */
   readonly direct: string;
   /** By `performance.now`. */
@@ -89,6 +98,7 @@ export class WorkFolder {
     this.announcements = join(path, "started");
     this.siteFacts = join(path, "site.json");
     this.direct = join(path, "direct");
+    this.allocations = join(path, "allocations");
     this.images = join(path, "images");
     const nodejs = options.nodejs === undefined ? account.nodejs : programAt(baseDir, options.nodejs);
     const bundle = bundleInstaller(site, path);
@@ -126,7 +136,13 @@ export class WorkFolder {
     return (await Promise.all((await folders()).map(podsOf))).flat();
   }
 
-  /** Removes the announcements that a crash in the removal of their pods has left. */
+  /** Of the allocations that pods share. */
+  async sharedKeys(): Promise<string[]> {
+    const entries = (await this.#site.exists(this.allocations)) ? await this.#site.list(this.allocations) : [];
+    return entries.flatMap(({ name, isFolder }) => (isFolder && /^[\w-]+$/.test(name) ? name : []));
+  }
+
+  /** Removes the announcements that a crash in the removal of their pods or allocations has left. */
   async retainAnnouncements(uids: ReadonlySet<string>): Promise<void> {
     for (const { name } of await this.#site.list(this.announcements)) {
       if (!uids.has(name.replace(/\..*/, ""))) await this.#site.removeFile(join(this.announcements, name));
@@ -168,11 +184,22 @@ export class WorkFolder {
     ]);
   }
 
-  /** What follows a job's options on sbatch's command line. Nothing of farlet's own environment reaches the job. */
-  async sbatchArguments(name: string, { path, errors }: PodFolder): Promise<string[]> {
+  /** sbatch's command line for a job of one or several components. Nothing of farlet's own environment reaches the job. */
+  async sbatchArguments(
+    { name, components, scriptArguments = [] }: JobRequest,
+    { path, errors }: Pick<PodFolder, "path" | "errors">,
+  ): Promise<string[]> {
     const [environment, script] = await (this.#jobFiles ?? this.#installJobFiles());
     const own = [`--job-name=${name}`, `--chdir=${path}`, `--output=${errors}`, `--export-file=${environment}`];
     // With a file, sbatch first clears its own variables, so ALL is the file's. Without ALL, Slurm 26.05 drops those.
-    return ["--parsable", "--no-requeue", "--export=ALL", ...own, script, path];
+    const each = components.flatMap((options) => [
+      ":",
+      ...options,
+      "--parsable",
+      "--no-requeue",
+      "--export=ALL",
+      ...own,
+    ]);
+    return [...each.slice(1), script, path, ...scriptArguments];
   }
 }

@@ -5,23 +5,31 @@ import { peerChanges } from "../../../src/pods/hub/peers.ts";
 import { uplinkNetwork } from "../../../src/pods/protocol/network.ts";
 import { hubCandidates } from "../../../src/pods/supervisor/network/hub-addresses.ts";
 
-test("the changes take a tunnel from any peers to any others, and leave alone those that stay", () => {
-  const peers = fc.dictionary(fc.constantFrom("a", "b", "c", "d"), fc.subarray(["10.0.0.1/32", "10.1.0.0/24"]), {
-    noNullPrototype: true,
-  });
+test("the changes take a tunnel from any peers to any others, and no range leaves a peer that keeps it", () => {
+  const ranges = ["10.0.0.1/32", "10.0.0.2/32", "10.1.0.0/24"];
+  const peers = fc
+    .tuple(fc.subarray(["a", "b", "c", "d"]), fc.array(fc.constantFrom("a", "b", "c", "d"), { minLength: 3 }))
+    .map(([keys, owners]) =>
+      Object.fromEntries(keys.map((key) => [key, ranges.filter((_, at) => owners[at] === key)])),
+    );
   fc.assert(
     fc.property(peers, peers, (before, after) => {
       const present = structuredClone(before);
+      const staying = Object.entries(before).flatMap(([key, had]) => had.filter((one) => after[key]?.includes(one)));
       let key = "";
       for (const [name, value] of peerChanges(before, after, {})) {
-        if (name === "public_key") expect(before[(key = `${value}`)]).not.toEqual(after[key]);
+        if (name === "public_key") present[(key = `${value}`)] ??= [];
         if (name === "remove") delete present[key];
-        if (name === "replace_allowed_ips") present[key] = [];
-        if (name === "allowed_ip") present[key].push(`${value}`);
+        if (name !== "allowed_ip") continue;
+        expect(staying).not.toContain(value);
+        // As in WireGuard, a range has one peer.
+        for (const other of Object.keys(present)) present[other] = present[other].filter((one) => one !== value);
+        present[key] = [...present[key], `${value}`].sort();
       }
       expect(present).toEqual(after);
     }),
   );
+  expect(peerChanges({ a: ranges }, { a: ranges }, {})).toEqual([]);
 });
 
 test("the helpers call a server on the loopback through the uplink, by its own name and as farlet's user", () => {

@@ -110,11 +110,11 @@ test("scontrol gives each host's system", () => {
 
 test("squeue gives our jobs and no others, whatever those are called", () => {
   const name = jobName("0a1b2c3d", { namespace: "n", name: "web.x".repeat(50), uid: "1-2" });
-  const ours = `7|PENDING||5:00|ReqNodeNotAvail, UnavailableNodes:n[1-3]|/w|${name}\n8|RUNNING|n[1,2]|1-00:00:00|None|/w|renamed\n`;
+  const ours = `7|PENDING||5:00|1800000000|N/A|ReqNodeNotAvail, UnavailableNodes:n[1-3]|/w|${name}\n8|RUNNING|n[1,2]|1-00:00:00|N/A|1800000060|None|/w|renamed\n`;
   fc.assert(
     fc.property(fc.array(fc.string()), (others) => {
       const lines = [...others, name.replace("0a1b", "ffff")].map(
-        (other, id) => `${id}_1|RUNNING|n1|5:00|None|/w|${name}\n${id}|RUNNING|n1|5:00|None|/home|${other}\n`,
+        (other, id) => `${id}_1|RUNNING|n1|5:00|1|2|None|/w|${name}\n${id}|RUNNING|n1|5:00|1|2|None|/home|${other}\n`,
       );
       expect(parseSqueue(lines.join("") + ours, "0a1b2c3d", new Map([["8", { key: "1-2", folder: "/w" }]]))).toEqual([
         {
@@ -123,10 +123,26 @@ test("squeue gives our jobs and no others, whatever those are called", () => {
           state: "PENDING",
           hosts: "",
           timeLimit: "5:00",
+          startTime: 1_800_000_000_000,
           reason: "ReqNodeNotAvail, UnavailableNodes:n[1-3]",
         },
-        { id: "8", key: "1-2", state: "RUNNING", hosts: "n[1,2]", timeLimit: "1-00:00:00", reason: "" },
+        {
+          id: "8",
+          key: "1-2",
+          state: "RUNNING",
+          hosts: "n[1,2]",
+          timeLimit: "1-00:00:00",
+          endTime: 1_800_000_060_000,
+          reason: "",
+        },
       ]);
     }),
   );
+});
+
+test("the components of a heterogeneous job are one job, which lasts while any does", () => {
+  const line = (id: string, state: string, hosts: string) => `${id}|${state}|${hosts}|5:00|N/A|N/A|None|/w|g.0a1b.k\n`;
+  expect(parseSqueue(line("7+1", "RUNNING", "b") + line("7+0", "NODE_FAIL", "a"), "0a1b")).toMatchObject([
+    { id: "7", key: "k", state: "RUNNING", hosts: "a,b" },
+  ]);
 });

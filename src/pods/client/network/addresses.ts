@@ -15,6 +15,10 @@ export class Addresses<T extends Lease = Lease> {
     return [...this.#byPod.values()];
   }
 
+  entries(): Iterable<[uid: string, lease: T]> {
+    return this.#byPod;
+  }
+
   of(uid: string): T | undefined {
     return this.#byPod.get(uid);
   }

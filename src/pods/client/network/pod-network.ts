@@ -14,6 +14,7 @@ import {
   type StopOptions,
 } from "../../../sdk/provider.ts";
 import { inProcessSite, type Site } from "../../../site/site.ts";
+import type { SharedRouter } from "../../protocol/allocation.ts";
 import type { Endpoint } from "../../protocol/hub.ts";
 import { networkNotReady, type PodNetworkSpec, type TunnelSpec } from "../../protocol/network.ts";
 import type { SupervisorSpec } from "../../protocol/pod-folder.ts";
@@ -74,6 +75,8 @@ export class PodNetwork {
   readonly #changes = new Changes();
   readonly #addresses = new Addresses<Lease & Partial<Keys>>();
   readonly #pods = new Set<string>();
+  /** By pod, the public key of the router that it shares. */
+  readonly #behind = new Map<string, string>();
   readonly #nodes: NetworkNodes;
   /** Every range that a pod has had an address of, since farlet started. */
   readonly #ranges = new Set<string>();
@@ -180,6 +183,26 @@ export class PodNetwork {
     return { ...lease, hostPorts, ...(tunnel ? { tunnel } : { hub: hub.folder }) };
   }
 
+  /** Gives a router that pods share an address and keys, as if it were a pod. `release` frees them. */
+  openRouter(id: string, range: string): SharedRouter {
+    const router = { version: 1 as const, ...this.#nextLease([range]), ...newKeys() };
+    this.adoptRouter(id, router);
+    return router;
+  }
+
+  /** Call it right after `start`, as `putBehind` for the router's pods. */
+  adoptRouter(id: string, router: SharedRouter): void {
+    this.#adopt(id, { ...router, tunnel: router });
+  }
+
+  /** Leads a pod's address to a shared router, or with undefined to its own again. Gives a wait for the hub to know. */
+  putBehind(uid: string, router: SharedRouter | undefined): (signal: AbortSignal) => Promise<void> {
+    if (router) this.#behind.set(uid, router.publicKey);
+    else this.#behind.delete(uid);
+    const revision = this.#hub?.update() ?? 0;
+    return (signal) => this.#require(() => this.#hub?.has(revision), signal);
+  }
+
   /** Takes each report of a job's pod. */
   observe(uid: string, facts: PodFacts): void {
     if (this.#pods.has(uid)) this.#nodes.observe(uid, facts);
@@ -193,6 +216,7 @@ export class PodNetwork {
   /** Nothing of the pod runs or will run again. */
   release(uid: string): void {
     this.#pods.delete(uid);
+    this.#behind.delete(uid);
     this.#draining.release(uid);
     this.#nodes.observe(uid, { containers: {} });
     if (this.#addresses.release(uid)) this.#hub?.update();
@@ -238,13 +262,20 @@ export class PodNetwork {
   #lease(uid: string, resolvers: PodContext): Lease & Partial<Keys> {
     const { range } = this.#ground as Groundwork;
     const ofNode = this.#context.options.podCIDR ? [] : resolvers.resolvePodCIDRs().filter(isIPv4Range);
-    const lease = this.#addresses.next([...ofNode, range]);
-    if (!lease)
-      throw new WaitingError(`Every address of ${range} is taken: set podCIDR to a wider range.`, networkNotReady);
+    const lease = this.#nextLease([...ofNode, range]);
     const tunnel = this.#elsewhere ? newKeys() : undefined;
     this.#ranges.add(lease.range);
     this.#adopt(uid, { ...lease, tunnel });
     return { ...lease, ...tunnel };
+  }
+
+  #nextLease(ranges: string[]): Lease {
+    const lease = this.#addresses.next(ranges);
+    if (lease) return lease;
+    throw new WaitingError(
+      `Every address of ${ranges.at(-1)} is taken: set podCIDR to a wider range.`,
+      networkNotReady,
+    );
   }
 
   async #require(holds: () => unknown, signal: AbortSignal): Promise<void> {
@@ -287,9 +318,11 @@ export class PodNetwork {
     const { programs, access, apiService } = this.#ground;
     const [{ hub }, server] = [this.#context.options, this.#apiServer];
     const { leases } = this.#addresses;
-    const peers = leases.flatMap(({ publicKey, address }) =>
-      publicKey ? [[publicKey, [`${address}/32`]] as [string, string[]]] : [],
-    );
+    const peers: Record<string, string[]> = {};
+    for (const [uid, { address, publicKey }] of this.#addresses.entries()) {
+      const key = this.#behind.get(uid) ?? publicKey;
+      if (key) (peers[key] ??= []).push(`${address}/32`);
+    }
     const { privateKey, port = 0 } = this.#stored;
     return {
       node,
@@ -306,7 +339,7 @@ export class PodNetwork {
               privateKey,
               port: hub.port ?? port,
               isFixed: hub.port !== undefined,
-              peers: { ...gateways, ...Object.fromEntries(peers) },
+              peers: { ...gateways, ...peers },
               gateways: Object.keys(gateways),
             }
           : undefined,

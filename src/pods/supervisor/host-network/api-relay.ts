@@ -33,6 +33,10 @@ export class ApiRelay {
     return (this.#server.address() as AddressInfo).port;
   }
 
+  close(): void {
+    this.#server.close();
+  }
+
   /** `tell` is called for each call that waits, now or later. */
   watch(tell: () => void): () => void {
     this.#watchers.add(tell);

@@ -1,5 +1,6 @@
 import { appendFileSync, closeSync, fstatSync, openSync, readFileSync, statSync, writeSync } from "node:fs";
 import { dirname } from "node:path";
+import { onAbort } from "../../../async/abort.ts";
 import { errorCode } from "../../../data/errors.ts";
 import { meaningOf, readVersioned, refreshFolder } from "../../../host/files.ts";
 import { mostNameRecords, type NamesFile } from "../../protocol/host-network.ts";
@@ -97,5 +98,6 @@ export function keepHostsFile(pod: PodState, further: string[] = []): void {
     }
   }
   pass();
-  setInterval(pass, lookEveryMs).unref();
+  const passing = setInterval(pass, lookEveryMs).unref();
+  onAbort(pod.left, () => clearInterval(passing));
 }

@@ -11,7 +11,7 @@ function firstOf(interfaces: NetworkInterfaceInfo[]): string | undefined {
 
 /** The address by which the scheduler knows this host, which is also the pod's. */
 export async function hostAddress(
-  { networkInterface }: JobSpec,
+  { networkInterface }: Pick<JobSpec, "networkInterface">,
   host: string,
   hosts: SiteFacts["hosts"],
 ): Promise<string> {

@@ -22,15 +22,30 @@ const maxConnections = 1024;
 /** From one address. */
 const mostHandshakesPerSecond = 1000;
 
+type Joining = Omit<JobSpec, "podIPMark">;
+
+export function readSiteFacts({ site }: Pick<JobSpec, "site">): SiteFacts {
+  return readVersioned<SiteFacts>(site, 1) ?? { version: 1, hosts: {} };
+}
+
+/** Gives false if another job has claimed what this one was to run, and throws if this one has. */
+export function claim(job: Joining, { address = "", port = 0 } = {}): boolean {
+  const [jobId = "", host = ""] = [process.env[jobVariables.id], process.env[jobVariables.host]];
+  const announcement: Announcement = { version: 1, jobId, host, address, port };
+  if (createExclusive(job.announcement, JSON.stringify(announcement))) return true;
+  if (readVersioned<Announcement>(job.announcement, 1)?.jobId === jobId) throw new Error(jobWords.requeued);
+  return false;
+}
+
 /**
  * Listens on this host's address and claims the pod. Gives undefined if another job has, and throws if this one has.
  * The listener emits `secureConnection`, at the soonest in the next turn of the event loop.
  */
 export async function joinAsJob(
-  job: JobSpec,
-): Promise<{ listener: Server; address: string; site: SiteFacts } | undefined> {
-  const [jobId = "", host = ""] = [process.env[jobVariables.id], process.env[jobVariables.host]];
-  const site = readVersioned<SiteFacts>(job.site, 1) ?? { version: 1, hosts: {} };
+  job: Joining,
+  site = readSiteFacts(job),
+): Promise<{ listener: Server; address: string } | undefined> {
+  const host = process.env[jobVariables.host] ?? "";
   const [address, tls] = await Promise.all([hostAddress(job, host, site.hosts), import("node:tls")]);
   const key = Buffer.from(job.key, "hex");
   const mayCall = limitPerCaller(mostHandshakesPerSecond);
@@ -45,23 +60,19 @@ export async function joinAsJob(
   listener.maxConnections = maxConnections;
   listener.on("tlsClientError", (_error, socket) => socket.destroy());
   await once(listener.listen(0, address), "listening");
-  const announcement: Announcement = {
-    version: 1,
-    jobId,
-    host,
-    address,
-    port: (listener.address() as AddressInfo).port,
-  };
-  if (createExclusive(job.announcement, JSON.stringify(announcement))) return { listener, address, site };
-  listener.close();
-  if (readVersioned<Announcement>(job.announcement, 1)?.jobId === jobId) throw new Error(jobWords.requeued);
-  return undefined;
+  let isOurs = false;
+  try {
+    isOurs = claim(job, { address, port: (listener.address() as AddressInfo).port });
+  } finally {
+    if (!isOurs) listener.close();
+  }
+  return isOurs ? { listener, address } : undefined;
 }
 
 /** A folder of this host for containers' roots, which a network file system cannot overlay. The pod's own is the last resort. */
 export function scratchFolder(
-  job: JobSpec,
-  folder: PodFolder,
+  job: Pick<JobSpec, "scratchDir">,
+  folder: Pick<PodFolder, "path">,
   uid: string,
 ): { path: string; remove: () => Promise<void> } {
   const shared = join(folder.path, "containers");

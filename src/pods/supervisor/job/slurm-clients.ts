@@ -13,6 +13,8 @@ export interface JobTimes {
   left: number;
   /** Slurm has chosen the job for preemption, and its GraceTime runs. */
   preempted: boolean;
+  /** Since the epoch, unless Slurm shows none. */
+  endTime?: number;
 }
 
 const deadlineMs = 60_000;
@@ -32,7 +34,8 @@ export function parseStanding(output: string, now: number): JobTimes | undefined
   const isCutShort = Number(endTime) - now < left - slackSeconds;
   // Slurm shows no end for a job without a limit.
   const wasSuspended = now - Number(startTime) > (parseSlurmTime(usedText) ?? 0) + slackSeconds;
-  return { limit, left, preempted: Number(preemptTime) > 0 && (limit === Infinity ? !wasSuspended : isCutShort) };
+  const preempted = Number(preemptTime) > 0 && (limit === Infinity ? !wasSuspended : isCutShort);
+  return { limit, left, preempted, endTime: Number(endTime) || undefined };
 }
 
 export class SlurmClients {
@@ -48,7 +51,7 @@ export class SlurmClients {
   /** Undefined if Slurm cannot be asked. */
   standing(): Promise<JobTimes | undefined> {
     const args = ["--noheader", `--jobs=${this.jobId}`, `--Format=${fields.map((name) => `${name}:30`).join(",")}`];
-    return promisify(execFile)(this.#path("squeue"), args, {
+    return promisify(execFile)(this.path("squeue"), args, {
       env: { ...this.#env, SLURM_TIME_FORMAT: "%s" },
       cwd: "/",
       timeout: deadlineMs,
@@ -62,7 +65,7 @@ export class SlurmClients {
   idleStep(signal: AbortSignal): Promise<void> {
     const options = "--overlap --nodes=1 --ntasks=1 --mpi=none --gres=none --job-name=notice --chdir=/ --quiet";
     const args = [...options.split(" "), "/bin/sh", "-c", "trap 'exit 0' TERM; trap '' USR1 USR2; read -r _; exit 0"];
-    const srun = spawn(this.#path("srun"), args, { env: this.#env, cwd: "/", stdio: ["pipe", "ignore", "ignore"] });
+    const srun = spawn(this.path("srun"), args, { env: this.#env, cwd: "/", stdio: ["pipe", "ignore", "ignore"] });
     const release = (): void => void srun.stdin.end();
     srun.stdin.on("error", () => {});
     signal.addEventListener("abort", release);
@@ -71,7 +74,7 @@ export class SlurmClients {
     }).finally(() => signal.removeEventListener("abort", release));
   }
 
-  #path(name: string): string {
+  path(name: string): string {
     return [join(this.#binDir, name)].find(isExecutable) ?? name;
   }
 }

@@ -67,6 +67,11 @@ export function directRules(hubLink: string): Rules["more"] {
   ];
 }
 
+/** The routes for those rules. They matter once the caller can be reached otherwise: directly, or behind the same router. */
+export function wayBackToHub(hubLinkIndex: number): Buffer[] {
+  return [setRoute("0.0.0.0/0", { index: hubLinkIndex, table: throughHub }), addMarkRule(throughHub)];
+}
+
 /** Of a link, in the text of /proc/net/dev. */
 export function packetsSent(table: string, link: string): number {
   return Number(new RegExp(`^\\s*${link}:(.*)`, "m").exec(table)?.[1]?.trim().split(/\s+/)[9] ?? 0);
@@ -97,10 +102,11 @@ export class DirectPaths {
     return ignoringErrors(() => readVersioned<Offer>(this.#fileOf(address), 1));
   }
 
-  async run(): Promise<never> {
+  async run(signal: AbortSignal): Promise<void> {
     const { hubLink, address } = this.#options;
-    process.once("exit", () => this.#published && ignoringErrors(() => rmSync(this.#fileOf(address))));
-    for (let before = 0, inVain = 0, rest = 0; ; await sleep(lookMs)) {
+    const withdraw = (): unknown => this.#published && ignoringErrors(() => rmSync(this.#fileOf(address)));
+    process.once("exit", withdraw);
+    for (let before = 0, inVain = 0, rest = 0; !signal.aborted; await sleep(lookMs, signal)) {
       try {
         await this.#reviewPeers();
         const sent = packetsSent(this.#options.linkTable(), hubLink.name);
@@ -116,6 +122,9 @@ export class DirectPaths {
         // The hub carries all that has no direct path.
       }
     }
+    process.off("exit", withdraw);
+    withdraw();
+    await this.#tunnel.helper.stop();
   }
 
   async #busy(set: string): Promise<string[]> {
@@ -148,9 +157,8 @@ export class DirectPaths {
     const { router, place, address, hostAddress, hubLink, programs, shared } = this.#options;
     const tunnel = this.#tunnel;
     if (!this.#own) {
-      const back = [setRoute("0.0.0.0/0", { index: hubLink.index, table: throughHub }), addMarkRule(throughHub)];
       const index = await tunnel.createLink();
-      await router.namespace.configure((links) => links.send(...back));
+      await router.namespace.configure((links) => links.send(...wayBackToHub(hubLink.index)));
       const own = (this.#own = { ...newKeys(), index, port: 0 });
       tunnel.run(programs.wireguard, async () => {
         if ((await tunnel.get()).port === 0) throw new Error("it has not opened its port");

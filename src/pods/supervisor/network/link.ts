@@ -1,6 +1,6 @@
 import type { Changes } from "../../../async/changes.ts";
 
-/** Keeps a pod attached to its router, from its making to the supervisor's end. */
+/** Keeps a pod attached to its router, from its making until the pod is left. */
 export interface Link {
   readonly changes: Changes;
   readonly isUp: boolean;

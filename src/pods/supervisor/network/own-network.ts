@@ -1,13 +1,15 @@
 import { join } from "node:path";
 import { inSeconds } from "../../../async/changes.ts";
 import { dialLoopback } from "../../../host/dial.ts";
-import { makeFolder } from "../../../host/files.ts";
+import { makeFolder, readVersioned } from "../../../host/files.ts";
 import type { SubordinateIds } from "../../../host/subordinate-ids.ts";
 import { isNetworkSysctl } from "../../../kube/api/sysctls.ts";
-import type { PodNetworkSpec } from "../../protocol/network.ts";
+import type { Announcement } from "../../protocol/job.ts";
+import type { PodNetworkSpec, TunnelSpec } from "../../protocol/network.ts";
 import type { PodState } from "../pod-state.ts";
 import { NetworkError, type PodNetwork } from "../runtime.ts";
 import { HubLink } from "./hub-link.ts";
+import { JobRouter } from "./job-router.ts";
 import type { Link } from "./link.ts";
 import type { NetworkNamespace } from "./namespace.ts";
 import { setUp } from "./netlink.ts";
@@ -18,11 +20,18 @@ import { TunnelLink } from "./tunnel-link.ts";
 const patienceSeconds = { withCause: 15, without: 120 };
 const pingGroups = "net/ipv4/ping_group_range";
 
-/** The network of a pod that has a namespace of its own. `folder` is a private one of this host. */
+function ownRouter(pod: PodState, { privateKey }: TunnelSpec, rootsFolder: string): JobRouter {
+  const { network: { address = "" } = {}, job } = pod.spec;
+  const folder = join(rootsFolder, ".network");
+  makeFolder(rootsFolder, folder, 0o700);
+  const hostAddress = readVersioned<Announcement>(job?.announcement ?? "", 1)?.address ?? "";
+  return new JobRouter({ folder, address, privateKey, hostAddress, signal: pod.left });
+}
+
+/** The network of a pod that has a namespace of its own. `rootsFolder` is a private one of this host. */
 export function ownNetwork(
-  pod: PodState,
+  { pod, rootsFolder, router }: { pod: PodState; rootsFolder: string; router?: JobRouter },
   namespace: NetworkNamespace,
-  folder: string,
   ids: SubordinateIds | undefined,
 ): PodNetwork {
   const spec = (): PodNetworkSpec => pod.spec.network as PodNetworkSpec;
@@ -38,9 +47,9 @@ export function ownNetwork(
       if (path !== pingGroups) throw new NetworkError(`the sysctl ${path} cannot be set: ${error.message}`);
     }
     await namespace.configure((links) => links.send(setUp("lo")));
-    if (!spec().tunnel) return new HubLink(namespace, spec);
-    makeFolder(folder, join(folder, ".network"), 0o700);
-    return new TunnelLink(namespace, pod, join(folder, ".network"));
+    const { tunnel } = spec();
+    if (!tunnel) return new HubLink(namespace, spec);
+    return new TunnelLink(namespace, pod, router ?? ownRouter(pod, tunnel, rootsFolder));
   }
 
   return {

@@ -1,4 +1,4 @@
-import { Guard } from "../../../host/guard.ts";
+import { sharedGuard } from "../../../host/guard.ts";
 import { removeTree } from "../../../host/remove-tree.ts";
 import { deadlineExceeded } from "../../../kube/api/pods.ts";
 import type { Usage } from "../../../sdk/provider.ts";
@@ -26,7 +26,7 @@ export class PodRunner {
   readonly #pod: PodState;
   readonly #runtime: Runtime;
   readonly #volumes: PodVolumes;
-  readonly #guard = new Guard();
+  readonly #guard = sharedGuard();
   readonly #loops = new Map<string, ContainerLoop>();
   readonly #running: Promise<void>[] = [];
   #sandbox: Promise<Sandbox> | undefined;

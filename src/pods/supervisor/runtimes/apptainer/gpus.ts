@@ -8,9 +8,10 @@ const vendors = {
   nvidia: {
     flag: "nv",
     programs: ["nvidia-smi"],
-    variables: ["CUDA_VISIBLE_DEVICES", "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE", "GPU_DEVICE_ORDINAL"],
+    lists: ["CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"],
+    settings: ["CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"],
   },
-  amd: { flag: "rocm", programs: ["rocminfo"], variables: ["ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"] },
+  amd: { flag: "rocm", programs: ["rocminfo"], lists: ["ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"], settings: [] },
 };
 
 /** Where Apptainer mounts the driver's libraries. */
@@ -29,11 +30,21 @@ export function gpuPrograms(vendor: GpuVendor | undefined): Mount[] {
   });
 }
 
-/** Adds the driver's libraries, and the variables by which the scheduler says which devices are the job's. */
-export function addGpuVariables(vendor: GpuVendor, env: Map<string, string>): void {
+/**
+ * Adds the driver's libraries, and the variables by which the scheduler says which devices are the job's. Of those, a
+ * pod that shares its job gets the ones at its `places`.
+ */
+export function addGpuVariables(vendor: GpuVendor, env: Map<string, string>, places?: readonly number[]): void {
+  const { lists, settings } = vendors[vendor];
   env.set("LD_LIBRARY_PATH", [env.get("LD_LIBRARY_PATH"), driverLibraries].filter(Boolean).join(":"));
-  for (const name of vendors[vendor].variables) {
+  for (const name of [...lists, ...settings]) {
     const value = process.env[name];
     if (value !== undefined) env.set(name, value);
   }
+  if (!places) return;
+  const [deciding = "", ...others] = lists;
+  const ofJob = process.env[deciding]?.split(",");
+  env.set(deciding, places.map((place) => (ofJob ? ofJob[place] : place)).join(","));
+  // OpenCL would count among the devices that are left.
+  for (const name of others) env.delete(name);
 }

@@ -1,4 +1,5 @@
 import { constants } from "node:os";
+import { onAbort } from "../../../../async/abort.ts";
 import { errorCode, messageOf } from "../../../../data/errors.ts";
 import { obtain } from "../../../../data/obtain.ts";
 import { identify, isAlive, signalProcess, type ProcessIdentity } from "../../../../host/process-identity.ts";
@@ -80,7 +81,9 @@ export class PodNamespaces {
           pod.event({ type: "Warning", reason: "FieldIgnored", message });
         });
       }
-      return new PodNamespaces(launcher.pid, ids, pod.spec.network && NetworkNamespace.of(launcher.pid, folder));
+      const made = new PodNamespaces(launcher.pid, ids, pod.spec.network && NetworkNamespace.of(launcher.pid, folder));
+      onAbort(pod.left, () => void made.#close());
+      return made;
     } finally {
       launcher.close();
     }
@@ -116,6 +119,13 @@ export class PodNamespaces {
     });
     this.#pause = next.catch(() => undefined);
     return (await next).processes;
+  }
+
+  async #close(): Promise<void> {
+    for (const held of [...this.#shared, this.network]) held?.close();
+    const pause = await this.#pause;
+    pause?.processes.close();
+    if (pause?.identity && isAlive(pause.identity)) signalProcess(pause.identity.pid, "SIGKILL");
   }
 
   /** A launcher that is never asked anything again. It reaps orphans, and ends with the supervisor. */

@@ -30,6 +30,7 @@ interface Surroundings extends SetUp {
   /** Undefined if it has several users. */
   identity: OneIdentity | undefined;
   jobKills: JobKills;
+  gpus: readonly number[] | undefined;
 }
 
 /** Turns a launcher that is inside into the container's command. Each exec is confined as that is. */
@@ -37,11 +38,11 @@ export async function runContainer(
   first: Launcher,
   { stdin = false, tty = false }: ContainerSpec,
   launch: Launch,
-  { folder, isolation, cgroup, user, namespaces, identity, jobKills }: Surroundings,
+  { folder, isolation, cgroup, user, namespaces, identity, jobKills, gpus }: Surroundings,
 ): Promise<RunningContainer> {
   const env = new Map(launch.env.map(({ name, value }) => [name, value]));
   if (!env.get("HOME")) env.set("HOME", user.home);
-  if (isolation.gpus) addGpuVariables(isolation.gpus, env);
+  if (isolation.gpus) addGpuVariables(isolation.gpus, env, gpus);
 
   async function run(inside: Launcher, argv: string[], streams: StreamOptions): Promise<Child> {
     try {

@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { makeFolder } from "../../../../host/files.ts";
-import { Guard } from "../../../../host/guard.ts";
+import { sharedGuard, type Guard } from "../../../../host/guard.ts";
 import { identify } from "../../../../host/process-identity.ts";
 import type { ApptainerRuntimeSpec, ContainerSpec, Launch } from "../../../protocol/pod-folder.ts";
 import { Cgroup } from "../../cgroups/cgroup.ts";
@@ -10,6 +10,7 @@ import { ownOomKills } from "../../cgroups/parents.ts";
 import type { ShieldedLauncher, SignalShields } from "../../job/signal-shields.ts";
 import { Launcher } from "../../launcher/launcher.ts";
 import { AT_FDCWD, CLONE_NEWNS, MS_BIND, MS_NODEV, MS_REMOUNT } from "../../launcher/linux.ts";
+import type { JobRouter } from "../../network/job-router.ts";
 import { ownNetwork } from "../../network/own-network.ts";
 import { onThisHost } from "../../on-this-host.ts";
 import type { PodState } from "../../pod-state.ts";
@@ -38,8 +39,15 @@ export interface SandboxParts {
   volumes: PodVolumes;
   /** Holds a folder for each run of a container. */
   rootsFolder: string;
-  shields: SignalShields | undefined;
+  shields?: SignalShields;
+  /** Default: one of the pod's own. */
+  router?: JobRouter;
+  /** Those of the job's GPUs that are the pod's, by their places. Default: all. */
+  gpus?: readonly number[];
 }
+
+/** A job has a cgroup of the scheduler's, if any, and all of its pods' containers are in that. */
+const killsInJob = new JobKills(ownOomKills);
 
 export function runFolder({ rootsFolder, pod }: SandboxParts, { id }: Instance): string {
   return join(rootsFolder, id.slice(pod.spec.workload.uid.length + 1));
@@ -57,8 +65,7 @@ export class ApptainerSandbox implements Sandbox {
   readonly #whyOne: string | undefined;
   /** A process that changes its user is no longer ended by the death of its parent. */
   readonly #guard: Guard | undefined;
-  /** A job has a cgroup of the scheduler's, if any, and all that runs in it is the pod's. */
-  readonly #jobKills = new JobKills(() => (this.#parts.pod.spec.job ? ownOomKills() : 0));
+  readonly #jobKills: JobKills;
   /** Of the containers that run, by name. */
   readonly #namespaces = new Map<string, Namespaces>();
 
@@ -66,10 +73,11 @@ export class ApptainerSandbox implements Sandbox {
     this.#parts = parts;
     this.#shared = namespaces;
     this.#whyOne = whyOne;
-    this.#guard = namespaces.ids && new Guard();
+    this.#jobKills = parts.pod.spec.job ? killsInJob : new JobKills(() => 0);
+    this.#guard = namespaces.ids && sharedGuard();
     this.#identity = new OneIdentity((event) => parts.pod.event(event));
     const { network, ids } = namespaces;
-    this.network = network ? ownNetwork(parts.pod, network, parts.rootsFolder, ids) : hostNetwork(parts.pod);
+    this.network = network ? ownNetwork(parts, network, ids) : hostNetwork(parts.pod);
   }
 
   async startContainer(instance: Instance, planned: Launch): Promise<RunningContainer> {
@@ -110,6 +118,7 @@ export class ApptainerSandbox implements Sandbox {
         ...setUp,
         ...services,
         namespaces,
+        gpus: this.#parts.gpus,
       });
       this.#namespaces.set(instance.container.name, namespaces);
       void main.exited.then(() => this.#namespaces.delete(instance.container.name));
