@@ -1,17 +1,15 @@
 // What farlet adds to a Slurm job: beside bare sbatch of an Apptainer command, one at a time and 500 at once.
 
-import { mkdirSync, readdirSync, statSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { readdirSync, statSync } from "node:fs";
+import { join } from "node:path";
 import { expect, test } from "vitest";
 import { childController } from "../src/async/abort.ts";
 import { sleep } from "../src/async/time.ts";
-import { findHelper } from "../src/host/helpers/find.ts";
-import { unpackSquashfs } from "../src/host/squashfs.ts";
 import * as resources from "../src/kube/api/resources.ts";
 import { temporaryDir } from "../test/support/cluster.ts";
 import { eventually } from "../test/support/eventually.ts";
-import { apptainerPath } from "../test/support/images.ts";
 import { useSlurmNode } from "../test/support/slurm-node.ts";
+import { bareContainer } from "./support/bare-container.ts";
 import { seconds, summarize } from "./support/figures.ts";
 import { watchPods } from "./support/watched-pods.ts";
 
@@ -46,14 +44,7 @@ test("pods beside bare sbatch", async ({ onTestFinished }) => {
   }
   await asPod("first");
 
-  // Apptainer's own start needs these, which farlet adds to each container's root.
-  const sandbox = join(temporaryDir(), "sandbox");
-  const layers = join(node.workDir, readdirSync(node.workDir)[0], "images/layers");
-  const unpacking = { unsquashfs: findHelper("unsquashfs"), signal: childController().signal };
-  await unpackSquashfs({ file: join(layers, readdirSync(layers)[0]) }, sandbox, unpacking);
-  for (const name of ["dev", "proc", "sys", "marks"]) mkdirSync(join(sandbox, name), { recursive: true });
-  const apptainer = await apptainerPath();
-  const command = `PATH=${dirname(apptainer)}:$PATH apptainer -s exec --userns --containall --bind ${marks}:/marks ${sandbox}`;
+  const command = await bareContainer(node.workDir, temporaryDir(), marks);
   const submit = (name: string) => slurm.submit(`${command} /bin/touch /marks/${name}`, "--output=/dev/null");
   const drained = () => eventually(() => slurm.run("squeue", "-h"), 600_000, 100).toBe("");
 

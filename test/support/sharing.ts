@@ -9,7 +9,13 @@ import { condition, firstContainer } from "./pods.ts";
 import { jobIdKey, type SlurmNode } from "./slurm-node.ts";
 import { withPreemption } from "./slurm.ts";
 
-export const smallHosts = { ...withPreemption(), hosts: [{ name: "", cpus: 4, memoryMiB: 8192, gpus: 2 }] };
+export const smallHosts = {
+  // Only backfill starts a heterogeneous job.
+  ...withPreemption({
+    settings: ["SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1,bf_interval=1"],
+  }),
+  hosts: [{ name: "", cpus: 4, memoryMiB: 8192, gpus: 2 }],
+};
 export const smallPool = { pool: { cpus: 2, memory: "1Gi", gpus: 2, time: "30m", max: 2, idle: "8s" } };
 
 const gang = { "slurm.farlet.io/gang": "true" };
@@ -114,7 +120,7 @@ export function testGangs(node: SlurmNode) {
       await member("second", "3", { "nvidia.com/gpu": "1" });
       const pods = await Promise.all(["leader", "first", "second"].map((name) => node.pods.ready(name)));
       expect(await queue("%i %C")).toEqual([`${jobOf(pods[0])} 8`]);
-      expect(await node.pods.kubectl(["exec", "second", "--", "printenv", "CUDA_VISIBLE_DEVICES"])).toBe("0\n");
+      expect(await node.pods.kubectl(["exec", "second", "--", "sh", "-c", "echo $CUDA_VISIBLE_DEVICES"])).toBe("0\n");
 
       await node.farlet.kill();
       await node.start();
@@ -141,7 +147,7 @@ export function testGangs(node: SlurmNode) {
       await job("huge", 3, node.shell("true", asks("3")));
       const refused = {
         reason: "SlurmRefused",
-        message: expect.stringMatching(/^Slurm refused the job: .*(processors|configuration)/),
+        message: expect.stringMatching(/^Slurm can never start .*: PartitionConfig/),
       };
       await eventually(async () => (await list()).map(why)).toEqual([refused, refused, refused]);
     });

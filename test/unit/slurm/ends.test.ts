@@ -33,7 +33,12 @@ test("a time is read in each of Slurm's forms, and nothing else is", () => {
 
 test("a job's standing is read from squeue", () => {
   const read = (output: string) => parseStanding(output, 1000);
-  expect(read("2:00   1:10   0:50  950  1070  N/A \n")).toEqual({ limit: 120, left: 70, endTime: 1070, preempted: false });
+  expect(read("2:00   1:10   0:50  950  1070  N/A \n")).toEqual({
+    limit: 120,
+    left: 70,
+    endTime: 1070,
+    preempted: false,
+  });
   expect(read("1:00 INVALID 1:10 930 990 N/A\n")?.left).toBe(0);
   expect(secondsUntilStop(read("UNLIMITED UNLIMITED 0:50 950 NONE N/A")!, 30)).toBe(Infinity);
   expect(read("")).toBeUndefined();

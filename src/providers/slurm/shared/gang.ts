@@ -19,6 +19,8 @@ const lingerSeconds = 60;
 /** Between two questions to the API server: at first, and in the end. */
 const looks = { initialMs: 500, maxMs: 10_000 };
 const mostNames = 5;
+/** Without `EnforcePartLimits`, Slurm takes a job that its partition has no hosts for, and gives it one of these reasons. */
+const neverStarts = /^(PartitionConfig|BadConstraints)$/;
 
 function ticketFor({ member }: Candidate, place: number, { slot, size, gpus }: GangPlace): Ticket {
   return { version: 1, folder: member.supervisor.client.folder.path, slot, size, gpus, place };
@@ -122,9 +124,11 @@ export class Gang {
   }
 
   #stepFor(allocation: SharedAllocation): (() => Promise<void>) | undefined {
-    const live = allocation.live();
+    const [live, { job }] = [allocation.live(), allocation];
     const isBroken = !allocation.hasBegun && live.length < (allocation.record.gang?.places.length ?? 0);
     if (isBroken) return () => this.#dissolve(allocation);
+    if (typeof job === "object" && job.state === "PENDING" && neverStarts.test(job.reason))
+      return () => this.#giveUp(allocation, job.reason);
     if (live.length === 0) return () => this.#releaseIfDone(allocation);
     return undefined;
   }
@@ -133,6 +137,12 @@ export class Gang {
   async #dissolve(allocation: SharedAllocation): Promise<void> {
     await Promise.all(allocation.live().map(({ member }) => allocation.takeBack(member)));
     if (!allocation.hasBegun) allocation.release();
+  }
+
+  async #giveUp(allocation: SharedAllocation, reason: string): Promise<void> {
+    const message = `Slurm can never start the gang's job ${allocation.id}, as its partition is now: ${reason}.`;
+    this.#refuse(allocation.live(), message, "SlurmRefused");
+    await this.#dissolve(allocation);
   }
 
   async #releaseIfDone(allocation: SharedAllocation): Promise<void> {
@@ -187,7 +197,7 @@ export class Gang {
     }
   }
 
-  #refuse(members: Candidate[], message: string, reason: string): void {
+  #refuse(members: Pick<Candidate, "member">[], message: string, reason: string): void {
     for (const { member } of members) {
       this.#waiting.delete(member);
       this.#services.turnAway(member, new PodRefusedError(message, reason));

@@ -1,0 +1,87 @@
+// A sweep of short pods in a pool: beside one bare sbatch for each command, and xargs in as many allocations.
+
+import { chmodSync, readdirSync, statSync } from "node:fs";
+import { join } from "node:path";
+import pLimit from "p-limit";
+import { expect, test } from "vitest";
+import { childController } from "../src/async/abort.ts";
+import * as resources from "../src/kube/api/resources.ts";
+import { temporaryDir } from "../test/support/cluster.ts";
+import { eventually } from "../test/support/eventually.ts";
+import { jobIdKey, useSite } from "../test/support/slurm-node.ts";
+import { bareContainer } from "./support/bare-container.ts";
+import { seconds, summarize } from "./support/figures.ts";
+import { size } from "./support/size.ts";
+import { watchPods } from "./support/watched-pods.ts";
+
+const [count, rounds] = [size("PODS", 2000, 8), size("STARTS", 21, 2)];
+const pool = { cpus: 4, memory: "4Gi", max: 2, idle: "1m" };
+const marks = temporaryDir();
+const node = useSite({ hostPaths: [marks], pollInterval: "5s", pool }, { slurm: { hosts: [{ name: "", cpus: 4 }] } });
+
+test("pods in a pool beside bare sbatch", async ({ onTestFinished }) => {
+  const { pods, slurm } = node;
+  const watching = childController();
+  onTestFinished(() => watching.abort());
+  const until = watchPods(pods, watching.signal);
+  chmodSync(marks, 0o777);
+
+  function create(name: string) {
+    const container = node.shell("", {
+      command: ["touch", `/marks/${name}`],
+      resources: { requests: { cpu: "100m", memory: "32Mi" } },
+      volumeMounts: [{ name: "m", mountPath: "/marks" }],
+    });
+    const spec = {
+      restartPolicy: "Never",
+      containers: [container],
+      volumes: [{ name: "m", hostPath: { path: marks } }],
+    };
+    return pods.client.create(resources.pods, pods.manifest(name, spec));
+  }
+  async function jobOfEnded(name: string) {
+    const pod = await until(name, (seen) => /Succeeded|Failed/.test(seen?.status?.phase ?? ""));
+    expect(pod.status?.phase).toBe("Succeeded");
+    return pod.metadata.annotations?.[jobIdKey];
+  }
+  const drained = () => eventually(() => slurm.run("squeue", "-h", "-o", "%i"), 3_000_000, 500).toBe("");
+
+  const starts: number[] = [];
+  for (let round = -1; round < rounds; round++) {
+    const [name, began] = [`warm${round}`, Date.now()];
+    await create(name);
+    await jobOfEnded(name);
+    if (round >= 0) starts.push((statSync(join(marks, name)).mtimeMs - began) / 1000);
+  }
+  console.log(`from a pod's creation to its command, in a warm pool: ${summarize(starts, "s")}`);
+  await slurm.run("scancel", "--partition=main");
+  await drained();
+
+  const names = (kind: string) => Array.from({ length: count }, (_, index) => `${kind}-${index}`);
+  const inTurn = pLimit(8);
+  let jobs = new Set();
+  const inPool = await seconds(async () => {
+    jobs = new Set(await Promise.all(names("pod").map((name) => inTurn(create, name).then(() => jobOfEnded(name)))));
+  });
+  console.log(`${count} pods in ${jobs.size} allocations: ${inPool.toFixed(0)} s`);
+  expect(jobs.size).toBeLessThanOrEqual(pool.max);
+  await slurm.run("scancel", "--partition=main");
+  await drained();
+
+  const command = await bareContainer(node.workDir, temporaryDir(), marks);
+  const inXargs = await seconds(async () => {
+    for (let first = 0; first < pool.max; first++) {
+      const script = `seq ${first} ${pool.max} ${count - 1} | xargs -P ${pool.cpus} -I@ ${command} /bin/touch /marks/xargs-@`;
+      await slurm.submit(script, `--cpus-per-task=${pool.cpus}`, "--output=/dev/null");
+    }
+    await drained();
+  });
+  const bare = await seconds(async () => {
+    for (const name of names("job")) await slurm.submit(`${command} /bin/touch /marks/${name}`, "--output=/dev/null");
+    await drained();
+  });
+  expect(readdirSync(marks).filter((name) => /^(pod|xargs|job)-/.test(name))).toHaveLength(3 * count);
+  console.log(
+    `xargs: ${inXargs.toFixed(0)} s; bare sbatch: ${bare.toFixed(0)} s, which is ${(bare / inPool).toFixed(1)} times the pool's`,
+  );
+});
