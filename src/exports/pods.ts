@@ -49,6 +49,7 @@ export {
 } from "../pods/protocol/job.ts";
 export {
   type GpuVendor,
+  type MpiType,
   podFolder,
   type PodFolder,
   type SupervisorSpec,

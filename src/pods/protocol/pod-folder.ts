@@ -51,6 +51,8 @@ export interface SupervisorSpec {
   workload: Workload;
   runtime: RuntimeSpec;
   job?: JobSpec;
+  /** The plugin with which srun starts the first regular container, once for each task of the job. */
+  mpi?: MpiType;
   /** Set if `spec.json` lacks the Secrets, and the whole spec is in memory. It changes whenever that does. */
   inMemory?: string;
   podIP: string;
@@ -89,6 +91,8 @@ export interface SupervisorSpec {
   /** What the API recorded of a workload that was lost, from which this one goes on counting. */
   resume?: Record<string, ContainerFacts>;
 }
+
+export type MpiType = "pmix" | "pmi2";
 
 export interface FsGroup {
   gid: number;

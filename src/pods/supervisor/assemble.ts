@@ -5,6 +5,7 @@ import type { ApiWay } from "./host-network/api-way.ts";
 import { keepHostsFile } from "./host-network/hosts-keeper.ts";
 import { logsWritten } from "./logs/log-writer.ts";
 import { PodRunner } from "./pod/pod-runner.ts";
+import type { Runtime } from "./runtime.ts";
 import { apptainerRuntime } from "./runtimes/apptainer/runtime.ts";
 import type { SandboxParts } from "./runtimes/apptainer/sandbox.ts";
 import { processRuntime } from "./runtimes/process.ts";
@@ -17,6 +18,7 @@ const lingerMs = 30_000;
 export function assemble(
   parts: Omit<SandboxParts, "programs" | "volumes">,
   api: ApiWay,
+  extend = (runtime: Runtime): Runtime => runtime,
 ): { runner: PodRunner; channels: ChannelServer } {
   const { pod } = parts;
   const { runtime, workload } = pod.spec;
@@ -25,7 +27,7 @@ export function assemble(
     pod,
     runtime.type === "process"
       ? processRuntime(pod, runtime)
-      : apptainerRuntime({ ...parts, programs: runtime, volumes }),
+      : extend(apptainerRuntime({ ...parts, programs: runtime, volumes })),
     volumes,
   );
   keepHostsFile(pod, api.hostsLines);

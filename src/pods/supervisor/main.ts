@@ -1,7 +1,8 @@
 /**
  * The supervisor of one pod: `node BUNDLE FOLDER [FD]`, where FD is a connection that farlet has already made.
  * It needs no cluster, and exits once the pod has finished. With one of `allocationFlags` in the place of FD, the
- * folder is that of a shared allocation, and the process supervises the pods that are offered there.
+ * folder is that of a shared allocation, and the process supervises the pods that are offered there. With one of
+ * `rankFlags` it is a task of an MPI pod.
  */
 
 import { once } from "node:events";
@@ -27,6 +28,9 @@ import { claimPorts } from "./host-network/port-claims.ts";
 import { attendJob } from "./job/attend-job.ts";
 import { Job } from "./job/job.ts";
 import { runInJob } from "./job/run-in-job.ts";
+import { removeHostFiles } from "./mpi/rank-host.ts";
+import { runRank } from "./mpi/rank.ts";
+import { rankFlags } from "./mpi/steps.ts";
 import { PodState, readSpec } from "./pod-state.ts";
 import { followFolder } from "./pod/abandonment.ts";
 import { answerAsOwner, asOwnerFlag } from "./volumes/as-owner.ts";
@@ -77,7 +81,9 @@ async function main(path: string, argument: string | undefined): Promise<void> {
   if (argument === allocationFlags.job) return runAllocation(path);
   if (argument === allocationFlags.task) return runSlot(path);
   const folder = podFolder(path);
+  if (argument === rankFlags.rank) return runRank(folder);
   const spec = readSpec(folder);
+  if (argument === rankFlags.sweep) return removeHostFiles(folder, spec);
   await (spec.job ? superviseAsJob(folder, spec, spec.job) : superviseHere(folder, spec, argument));
 }
 

@@ -67,9 +67,13 @@ export class PodState {
   #published: SupervisorStatus | undefined;
 
   /** `complete` fills in the spec's JSON with what only this host knows. */
-  constructor(folder: PodFolder, complete = (text: string): string => text) {
+  constructor(
+    folder: PodFolder,
+    complete = (text: string): string => text,
+    read = (): SupervisorSpec => readSpec(folder),
+  ) {
     this.folder = folder;
-    this.#readSpec = () => withHostNames(JSON.parse(complete(JSON.stringify(readSpec(folder)))) as SupervisorSpec);
+    this.#readSpec = () => withHostNames(JSON.parse(complete(JSON.stringify(read()))) as SupervisorSpec);
     this.spec = this.#readSpec();
     this.status = readStatus(folder, this.spec);
     this.#readStopRequest();

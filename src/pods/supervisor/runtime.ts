@@ -1,6 +1,6 @@
 import type { Duplex, Readable, Writable } from "node:stream";
 import type { Connect } from "../../probes/action-options.ts";
-import type { TerminalSize } from "../../sdk/provider.ts";
+import type { TerminalSize, Usage } from "../../sdk/provider.ts";
 import type { ContainerSpec, Launch, Limits } from "../protocol/pod-folder.ts";
 
 /** Runs a pod on this host. The supervisor decides when; a runtime knows how. */
@@ -60,6 +60,8 @@ export interface RunningContainer extends Child {
   setLimits?(limits: Limits): Promise<void>;
   /** What it has written to its root, in a runtime that gives it one. Never rejects. */
   writtenBytes?(): Promise<number>;
+  /** For one whose processes are not those below `pid`. */
+  usage?(): Promise<Usage>;
   /** Asked after its exit, before the instance is cleared. */
   termination?(): Termination;
 }

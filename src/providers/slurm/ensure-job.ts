@@ -11,6 +11,7 @@ import { PodRefusedError, recordedFacts, WaitingError, type PodContext, type Pod
 import { annotatedOptions, gpusOf, ignoredAnnotations, jobOptions, vendorIn } from "./job-request.ts";
 import { jobKeys } from "./keys.ts";
 import type { JobServices, MemberPod } from "./member-pod.ts";
+import { mpiFor, onHostNetwork } from "./mpi.ts";
 import type { KnownPartition } from "./partition-nodes.ts";
 import type { PortRivals } from "./port-rivals.ts";
 import { toArguments, type SbatchOptions } from "./sbatch-options.ts";
@@ -50,7 +51,7 @@ function jobFactIn(fieldPath: string | undefined): JobFact | undefined {
 }
 
 async function specOf(
-  pod: Pod,
+  written: Pod,
   member: MemberPod,
   resolvers: PodContext,
   { context, runtime }: JobServices,
@@ -58,6 +59,8 @@ async function specOf(
 ): Promise<SupervisorSpec> {
   const { job: jobSpec, spec: previous } = member.supervisor;
   const { podIPMark } = jobSpec;
+  const mpi = mpiFor(written, { previous, hasJob: member.allocation.wasTried }, runtime.supports);
+  const pod = mpi ? onHostNetwork(written) : written;
   const plan = await runtime.plan(pod, resolvers, previous, podIPMark);
   const podIP = plan.network?.address ?? podIPMark;
   const launch: PodPlan["launch"] = async (container) => {
@@ -72,7 +75,7 @@ async function specOf(
   };
   const settings = { ...supervisorSettings(context.options, podIPMark), runtime: runtime.spec, job: jobSpec };
   const spec = await supervisorSpec(pod, settings, { ...plan, launch }, member.allocation.wasTried);
-  return { ...spec, startedAt: previous?.startedAt ?? Date.now() };
+  return { ...spec, mpi, startedAt: previous?.startedAt ?? Date.now() };
 }
 
 function requireUsable({ name, availability, architecture = loginArchitecture }: KnownPartition): void {

@@ -3,9 +3,11 @@ import type { GpuVendor } from "../../exports/pods.ts";
 import { messageOf, PodRefusedError } from "../../exports/sdk.ts";
 import { commonestFirst, dropGpus, fillCount, gpuResources, gpuTypesIn, typeFor, vendorOf } from "./gpu-request.ts";
 import { keyPrefix, ownKeys } from "./keys.ts";
+import { keepToOneHost, mpiOf } from "./mpi.ts";
 import type { SlurmOptions } from "./options.ts";
 import type { Partition } from "./partitions.ts";
 import { isBare, optionOf, parseFlags, setOption, type SbatchOptions } from "./sbatch-options.ts";
+import { gangOf } from "./shared/gang-identity.ts";
 
 export type RequestSettings = Pick<
   SlurmOptions,
@@ -69,17 +71,23 @@ function targetOf(names: string | true | undefined, known: Known): Omit<Known[nu
   };
 }
 
-/** The operator's flags, then the pod's requests, then its annotations. */
+/** The operator's flags, then the pod's requests, then its annotations. An MPI pod's requests are those of each rank. */
 export function jobOptions(pod: Pod, partition: string, settings: RequestSettings, known: Known = []): SbatchOptions {
   const { flags, overhead } = settings;
   const options: SbatchOptions = new Map([...flags, ["partition", partition]]);
   const annotated = annotatedOptions(pod, settings);
+  const hasRanks = mpiOf(pod) !== undefined;
   const target = targetOf(annotated.get("partition") ?? partition, known);
   const [cpu, memory] = [podRequest(pod.spec, "cpu"), podRequest(pod.spec, "memory")];
   // Without a request the site's default applies. It is never 0, which would ask for all of a host's memory.
   if (cpu > 0n) setOption(options, "cpus-per-task", `${inUnits(cpu + parseQuantity(overhead.cpu), whole)}`);
-  if (memory > 0n && (settings.requestMemory ?? !target.lacksMemory))
-    setOption(options, "mem", `${inUnits(memory + parseQuantity(overhead.memory), mebibyte)}M`);
+  if (memory > 0n && (settings.requestMemory ?? !target.lacksMemory)) {
+    const mebibytes = inUnits(memory + parseQuantity(overhead.memory), mebibyte);
+    // Slurm has no option for a task's memory, and decides itself how many tasks a host gets.
+    const cpus = Number(annotated.get("cpus-per-task") ?? options.get("cpus-per-task")) || 1;
+    if (hasRanks) setOption(options, "mem-per-cpu", `${Math.ceil(mebibytes / cpus)}M`);
+    else setOption(options, "mem", `${mebibytes}M`);
+  }
 
   const wanted = vendors
     .map((vendor) => ({ vendor, count: inUnits(podRequest(pod.spec, gpuResources[vendor]), whole) }))
@@ -91,10 +99,12 @@ export function jobOptions(pod: Pod, partition: string, settings: RequestSetting
   else if (wanted[0]) {
     const entries = wanted.map(({ vendor, count }) => {
       const preferred = gpuTypesIn(flags).find((type) => type && suits(type, vendor, target.gpus, settings));
-      return ["gpu", preferred ?? typeFor(vendor, target.gpus, settings), `${count}`].filter(Boolean).join(":");
+      return [preferred ?? typeFor(vendor, target.gpus, settings), `${count}`].filter(Boolean).join(":");
     });
-    options.set("gres", [options.get("gres") ?? [], entries].flat().join(","));
+    if (hasRanks) options.set("gpus-per-task", entries.join(","));
+    else options.set("gres", [options.get("gres") ?? [], entries.map((entry) => `gpu:${entry}`)].flat().join(","));
   }
+  if (!hasRanks && !gangOf(pod)) keepToOneHost(options, annotated);
   // Slurm takes no number of tasks for granted here.
   const countsTasks = ["ntasks", "ntasks-per-node", "ntasks-per-gpu", "gpus"].some((name) => options.has(name));
   if (options.has("gpus-per-task") && !countsTasks)

@@ -9,9 +9,10 @@ export const jobKeys = {
 } as const;
 
 export const gangKey = `${keyPrefix}gang`;
+export const mpiKey = `${keyPrefix}mpi`;
 
 /** The annotations with that prefix that name no option of sbatch. */
-export const ownKeys: readonly string[] = [...Object.values(jobKeys), gangKey];
+export const ownKeys: readonly string[] = [...Object.values(jobKeys), gangKey, mpiKey];
 
 /** Labels of a node. */
 export const partitionKey = `${keyPrefix}partition`;

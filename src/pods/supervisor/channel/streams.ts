@@ -23,7 +23,7 @@ function inputTo(child: Child, onInputEnd: () => void): Receiver {
 export async function serveExec(
   channel: Channel,
   request: StreamRequest & { command: string[] },
-  run: ContainerRun,
+  run: Pick<ContainerRun, "process" | "usage">,
 ): Promise<void> {
   channel.pause();
   const child = await run.process.exec(request.command, request);

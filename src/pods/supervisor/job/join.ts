@@ -74,8 +74,9 @@ export function scratchFolder(
   job: Pick<JobSpec, "scratchDir">,
   folder: Pick<PodFolder, "path">,
   uid: string,
+  lastResort = "containers",
 ): { path: string; remove: () => Promise<void> } {
-  const shared = join(folder.path, "containers");
+  const shared = join(folder.path, lastResort);
   const scratch = new MemoryFolder(job.scratchDir ?? tmpdir(), `${uid}.roots`, folder.path, shared);
   const remove = (): Promise<void> => scratch.remove().catch(() => {});
   try {

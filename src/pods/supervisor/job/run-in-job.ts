@@ -3,6 +3,7 @@ import type { JobSpec } from "../../protocol/job.ts";
 import type { PodFolder, SupervisorSpec } from "../../protocol/pod-folder.ts";
 import { assemble, close } from "../assemble.ts";
 import { chooseApiWay } from "../host-network/api-way.ts";
+import { withRanks } from "../mpi/runtime.ts";
 import { PodState } from "../pod-state.ts";
 import type { PodRunner } from "../pod/pod-runner.ts";
 import type { SandboxParts } from "../runtimes/apptainer/sandbox.ts";
@@ -35,12 +36,15 @@ export async function runInJob(
     api.relay?.close();
     return undefined;
   }
-  const pod = new PodState(folder, (text) =>
-    withJobFacts(api.complete(text)).replaceAll(own.podIPMark, joined.address),
-  );
+  const inJob = (text: string): string => withJobFacts(text).replaceAll(own.podIPMark, joined.address);
+  const pod = new PodState(folder, (text) => inJob(api.complete(text)));
   const scratch = scratchFolder(own, folder, spec.workload.uid);
   const { router, gpus } = place;
-  const { runner, channels } = assemble({ pod, rootsFolder: scratch.path, shields: job.shields, router, gpus }, api);
+  const { runner, channels } = assemble(
+    { pod, rootsFolder: scratch.path, shields: job.shields, router, gpus },
+    api,
+    (runtime) => withRanks(runtime, { job, pod, inJob, hasRelay: api.relay !== undefined }),
+  );
   joined.listener.on("secureConnection", (socket: Socket) => channels.accept(socket));
   const reloading = setInterval(() => pod.reload(), reloadMs);
   job.add(pod);

@@ -31,8 +31,8 @@ export class SignalShields {
   /** Slurm's SIGKILL misses what hung from a fuse, and misses this guard too. */
   readonly #guard = new Guard({ orphaned: true });
 
-  async start(folder: string): Promise<ShieldedLauncher> {
-    const launcher = await Launcher.start(folder, undefined, carrier);
+  async start(folder: string, fd?: number): Promise<ShieldedLauncher> {
+    const launcher = await Launcher.start(folder, fd, carrier);
     const ended = endOf(launcher.spawned);
     this.#guard.cover({ pid: launcher.outerPid, exited: launcher.exited });
     const shield = async (): Promise<boolean> => {

@@ -57,7 +57,8 @@ export class PodRunner {
   /** By container, of those that run. */
   async usage(): Promise<Record<string, Usage>> {
     const usage: Record<string, Usage> = {};
-    for (const [name, { current }] of this.#loops) if (current) usage[name] = await current.usage.measure();
+    for (const [name, { current }] of this.#loops)
+      if (current) usage[name] = await (current.process.usage?.() ?? current.usage.measure());
     return usage;
   }
 

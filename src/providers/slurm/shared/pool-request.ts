@@ -75,7 +75,7 @@ export function poolRequest(
   const { pod, spec, options, annotated } = candidate;
   const size = requestedSize(pod);
   const resources = Object.values(gpuResources).filter((name) => podRequest(pod.spec, name) > 0n);
-  const hasOptions = [...annotated.keys()].some((name) => name !== "time");
+  const hasOptions = spec.mpi !== undefined || [...annotated.keys()].some((name) => name !== "time");
   const hasPorts = portsOnHost(spec).length + (spec.network?.hostPorts.length ?? 0) > 0;
   const getsGpusUnasked = size.gpus === 0 && gpuTypesIn(options).length > 0;
   if (hasOptions || hasPorts || getsGpusUnasked || resources.length > 1) return undefined;

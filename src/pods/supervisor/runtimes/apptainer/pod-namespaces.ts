@@ -19,13 +19,25 @@ import { becomeRoot, type Ids } from "../../launcher/user-namespace.ts";
 import { explainForbidden, NetworkNamespace } from "../../network/namespace.ts";
 import type { PodState } from "../../pod-state.ts";
 
+/** How another process of the account reaches the namespaces of a pod with one identity, while their maker lives. */
+export interface LentNamespaces {
+  /** The first of the pod's processes. */
+  pid: number;
+  users: [ids: string, path: string][];
+}
+
 /** A process namespace that containers can join. */
 export class ProcessNamespace {
   readonly held: Held;
   readonly #users = new Map<string, Held>();
 
-  constructor(pid: number) {
+  constructor(pid: number, users: LentNamespaces["users"] = []) {
     this.held = new Held(`/proc/${pid}/ns/pid`);
+    for (const [ids, path] of users) this.#users.set(ids, new Held(path));
+  }
+
+  get users(): LentNamespaces["users"] {
+    return Array.from(this.#users, ([ids, { path }]) => [ids, path]);
   }
 
   /** Only within one user namespace may a process look into another, so all that have these ids get the first one's. */
@@ -87,6 +99,19 @@ export class PodNamespaces {
     } finally {
       launcher.close();
     }
+  }
+
+  static borrow({ pid, users }: LentNamespaces): PodNamespaces {
+    const borrowed = new PodNamespaces(pid, undefined, undefined);
+    borrowed.#pause = Promise.resolve({ identity: identify(pid), processes: new ProcessNamespace(pid, users) });
+    return borrowed;
+  }
+
+  /** For a pod that shares its processes, once a container of it has started. */
+  async lend(): Promise<LentNamespaces> {
+    const pause = await this.#pause;
+    if (!pause?.identity) throw new Error("the pod's first process has ended");
+    return { pid: pause.identity.pid, users: pause.processes.users };
   }
 
   /** Moves a launcher of the host into them. */

@@ -2,8 +2,8 @@ import { signalProcess } from "../../../../host/process-identity.ts";
 import type { ContainerSpec, Isolation, Launch } from "../../../protocol/pod-folder.ts";
 import type { Cgroup } from "../../cgroups/cgroup.ts";
 import type { JobKills } from "../../cgroups/job-kills.ts";
-import { Launcher } from "../../launcher/launcher.ts";
-import { CLONE_NEWCGROUP } from "../../launcher/linux.ts";
+import { givenFd, Launcher } from "../../launcher/launcher.ts";
+import { CLONE_NEWCGROUP, F_SETFD } from "../../launcher/linux.ts";
 import { runCommand } from "../../launcher/run-command.ts";
 import type { Child, RunningContainer, StreamOptions } from "../../runtime.ts";
 import { limitPrivileges } from "./confinement.ts";
@@ -31,6 +31,7 @@ interface Surroundings extends SetUp {
   identity: OneIdentity | undefined;
   jobKills: JobKills;
   gpus: readonly number[] | undefined;
+  keepsGivenFd: boolean;
 }
 
 /** Turns a launcher that is inside into the container's command. Each exec is confined as that is. */
@@ -38,7 +39,7 @@ export async function runContainer(
   first: Launcher,
   { stdin = false, tty = false }: ContainerSpec,
   launch: Launch,
-  { folder, isolation, cgroup, user, namespaces, identity, jobKills, gpus }: Surroundings,
+  { folder, isolation, cgroup, user, namespaces, identity, jobKills, gpus, keepsGivenFd }: Surroundings,
 ): Promise<RunningContainer> {
   const env = new Map(launch.env.map(({ name, value }) => [name, value]));
   if (!env.get("HOME")) env.set("HOME", user.home);
@@ -53,6 +54,7 @@ export async function runContainer(
       await limitPrivileges(inside, isolation.capabilities, !identity && isolation.escalates === true);
       const exemptions = (await identity?.attend(inside, folder, user, isolation.capabilities)) ?? [];
       const confine = async (): Promise<void> => {
+        if (keepsGivenFd && inside === first) await inside.call("fcntl", givenFd, F_SETFD, 0);
         if (!identity) await becomeUser(inside, user, isolation.capabilities, streams);
         await applyProfile(inside, isolation.seccomp, exemptions);
       };

@@ -10,6 +10,7 @@ import { ownOomKills } from "../../cgroups/parents.ts";
 import type { ShieldedLauncher, SignalShields } from "../../job/signal-shields.ts";
 import { Launcher } from "../../launcher/launcher.ts";
 import { AT_FDCWD, CLONE_NEWNS, MS_BIND, MS_NODEV, MS_REMOUNT } from "../../launcher/linux.ts";
+import type { Ids } from "../../launcher/user-namespace.ts";
 import type { JobRouter } from "../../network/job-router.ts";
 import { ownNetwork } from "../../network/own-network.ts";
 import { onThisHost } from "../../on-this-host.ts";
@@ -44,6 +45,8 @@ export interface SandboxParts {
   router?: JobRouter;
   /** Those of the job's GPUs that are the pod's, by their places. Default: all. */
   gpus?: readonly number[];
+  /** For a rank: a descriptor that its command gets as `givenFd`, and ids in the place of its own. */
+  task?: { fd?: number; ids?: Ids };
 }
 
 /** A job has a cgroup of the scheduler's, if any, and all of its pods' containers are in that. */
@@ -119,6 +122,7 @@ export class ApptainerSandbox implements Sandbox {
         ...services,
         namespaces,
         gpus: this.#parts.gpus,
+        keepsGivenFd: this.#parts.task?.fd !== undefined,
       });
       this.#namespaces.set(instance.container.name, namespaces);
       void main.exited.then(() => this.#namespaces.delete(instance.container.name));
@@ -132,9 +136,10 @@ export class ApptainerSandbox implements Sandbox {
     }
   }
 
-  async #launcher(folder: string, shielded: boolean): Promise<ShieldedLauncher> {
-    const { shields } = this.#parts;
-    return shields && shielded ? shields.start(folder) : { launcher: await Launcher.start(folder) };
+  async #launcher(folder: string, isCommand: boolean): Promise<ShieldedLauncher> {
+    const { shields, task } = this.#parts;
+    const fd = isCommand ? task?.fd : undefined;
+    return shields && isCommand ? shields.start(folder, fd) : { launcher: await Launcher.start(folder, fd) };
   }
 
   /** The process namespace that a container joins, unless it has one of its own. */
@@ -202,6 +207,6 @@ export class ApptainerSandbox implements Sandbox {
       await readInside(launcher, "/etc/passwd"),
       await readInside(launcher, "/etc/group"),
     );
-    return { folder, isolation, cgroup, user, hasOwners };
+    return { folder, isolation, cgroup, user: { ...user, ...this.#parts.task?.ids }, hasOwners };
   }
 }

@@ -96,6 +96,7 @@ export async function podUsers(pod: PodState, runtime: ApptainerRuntimeSpec, roo
   }
 
   if (wanted === "never") return one("its node is set to use no subordinate ids");
+  if (pod.spec.mpi) return one("it is an MPI pod");
   if (!ids) return one("the account has no subordinate ids on this host");
   if (earlier.some((text) => text !== describeIds(ids))) return one(`this host gives the account ${describeIds(ids)}`);
   if (earlier.length === 0) {
