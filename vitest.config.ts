@@ -25,7 +25,7 @@ const long = [
   "pod/{crash,requests,streams}",
   "remote/{containers,doctor,sharing}",
   "server/{bootstrap,container-stats}",
-  "slurm/{absent-disk,ends,hung-disk,image-forms,jobs,outages,settings,sites,stops,storage}",
+  "slurm/{absent-disk,ends,hung-disk,image-forms,jobs,outages,settings,sites,stops,storage,usage}",
   "storage/restart",
   "users/*",
 ].map((name) => `test/cluster/${name}.test.ts`);
@@ -96,7 +96,7 @@ const projects = {
 };
 
 /** vitest starts with the largest files, but these small ones hold whole suites, and would end long after the rest. */
-const slowest = /(collaset|conformance|as-anywhere|ordinary-user|metrics-server)\.test\.ts$/;
+const slowest = /(collaset|conformance|as-anywhere|ordinary-user|metrics-server|jobset)\.test\.ts$/;
 
 class SlowestFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]) {

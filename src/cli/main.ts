@@ -84,6 +84,10 @@ await createProgram({
     const { runStatus } = await import("./status/command.ts");
     await runStatus(options, stop.signal);
   },
+  async usage(options) {
+    const { runUsage } = await import("./usage/command.ts");
+    await runUsage(options, stop.signal);
+  },
   async base(options) {
     const { createLogger } = await import("../telemetry/logger.ts");
     const { runBase } = await import("./base-command.ts");

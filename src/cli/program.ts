@@ -14,6 +14,8 @@ import { addManifestsCommand, type ManifestsOptions } from "./manifests/grammar.
 import { addRolloutCommands, type RolloutAction } from "./rollout/grammar.ts";
 import type { SetupOptions } from "./setup-command.ts";
 import type { StatusOptions } from "./status/command.ts";
+import type { UsageOptions } from "./usage/command.ts";
+import { parseDay } from "./usage/period.ts";
 
 export interface Actions {
   run(options: ConfigOptions & { logLevel: LogLevel; logFormat: LogFormat }): Promise<void>;
@@ -22,6 +24,7 @@ export interface Actions {
   setup(options: SetupOptions): Promise<void>;
   doctor(options: DoctorOptions): Promise<void>;
   status(options: StatusOptions): Promise<void>;
+  usage(options: UsageOptions): Promise<void>;
   base(options: BaseCommandOptions): Promise<void>;
   gateway(options: GatewayOptions): Promise<void>;
   relay(options: { address: string }): Promise<void>;
@@ -136,6 +139,25 @@ export function createProgram(actions: Actions): Command {
       examples(["farlet status -o json | jq .waiting", "The pods that do not run yet, with the reason"]),
     )
     .action((options: StatusOptions) => actions.status(options));
+
+  program
+    .command("usage")
+    .description("total the CPU and GPU hours, waits and peak memory of finished pods on Slurm, by namespace")
+    .requiredOption("-c, --config <file>", "the configuration, in YAML or JSON")
+    .option("--kubeconfig <file>", "the cluster, on a host without the state folder (default: as for run)")
+    .option("--context <name>", "the kubeconfig's context")
+    .option("--since <day>", "only pods that ended on this day in UTC, or later", parseDay)
+    .option("--until <day>", "only pods that ended on this day in UTC, or earlier", parseDay)
+    .addOption(outputOption())
+    .addHelpText(
+      "after",
+      examples(["farlet usage -c farlet.yaml --since 2026-01-01 --until 2026-03-31", "What a quarter has cost"]),
+    )
+    .action((options: UsageOptions, command: Command) => {
+      const { since, until } = options;
+      if (since && until && since > until) command.error(`error: --since ${since} is later than --until ${until}`);
+      return actions.usage(options);
+    });
 
   program
     .command("base")

@@ -35,6 +35,7 @@ export {
   ticketName,
 } from "../pods/protocol/allocation.ts";
 export { evictionGraceSeconds } from "../pods/protocol/eviction.ts";
+export { firstSignOfLifeMs, type JobUsage, type SignOfLife, signOfLifeIn } from "../pods/protocol/job-usage.ts";
 export { portsOnHost } from "../pods/protocol/ports-on-host.ts";
 export {
   type Announcement,

@@ -4,6 +4,7 @@ import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { Pod } from "../kube/api/types.ts";
 import type { KubeClient } from "../kube/client/client.ts";
 import type { Logger } from "../telemetry/log.ts";
+import type { UsageContext, UsageTotal } from "./provider/accounts.ts";
 import type { Check, CheckContext } from "./provider/checks.ts";
 import type { PodFacts } from "./provider/facts.ts";
 import type { Feature } from "./provider/features.ts";
@@ -12,6 +13,7 @@ import type { PodContext } from "./provider/resolvers.ts";
 import type { Right } from "./provider/rights.ts";
 import type { PodStreams } from "./provider/streams.ts";
 
+export * from "./provider/accounts.ts";
 export type * from "./provider/checks.ts";
 export * from "./provider/errors.ts";
 export * from "./provider/facts.ts";
@@ -52,6 +54,8 @@ export interface Provider<Options = unknown> {
   readonly onHost?: boolean;
   /** What `farlet doctor` tries, whether or not a farlet is running. */
   checks?(context: CheckContext<Options>): Check[];
+  /** For `farlet usage`, whether or not a farlet is running: what the entry's finished pods have used, day by day. */
+  usage?(context: UsageContext<Options>): readonly UsageTotal[] | Promise<readonly UsageTotal[]>;
   /** Called once for each entry of the configuration. A throw ends farlet: report a backend that is down on its node. */
   start(context: ProviderContext<Options>): Backend | Promise<Backend>;
 }
@@ -172,6 +176,8 @@ export interface Backend extends PodStreams {
    * the Node and its pods removed at once, so also call `removeNode` for one that you have announced.
    */
   instance?(node: string, signal: AbortSignal): InstanceState | Promise<InstanceState>;
+  /** For the metrics: the sums of what the provider's `usage` gives, from memory. */
+  usageTotals?(): readonly UsageTotal[];
   /** Called every ten seconds. While it throws, the provider's nodes are not Ready, with the error as the reason. */
   check?(signal: AbortSignal): void | Promise<void>;
 }

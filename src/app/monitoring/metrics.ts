@@ -1,6 +1,7 @@
 import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from "prom-client";
 import type { VirtualNode } from "../../kubelet/node/virtual-node.ts";
 import type { PodRecord } from "../../kubelet/pod/pod-record.ts";
+import { sumUsage, type UsageTotal } from "../../sdk/provider.ts";
 import { listenToMeasurements, runningQueues } from "../../telemetry/measurements.ts";
 import { version } from "../../version.ts";
 import type { StartedParts } from "./started-parts.ts";
@@ -66,6 +67,30 @@ export function createMetrics(parts: StartedParts): { registry: Registry; close(
   );
   gauge("leader", "Whether this replica has a job that one at a time may do.", "role", () =>
     Array.from(parts.replica?.jobs ?? [], ([role, leads]) => [{ role }, leads]),
+  );
+
+  const usage = (amountOf: (total: UsageTotal) => number): [Labels, number][] =>
+    [...parts.backends.values()].flatMap(({ signal, config, backend }) =>
+      Array.from(
+        sumUsage((!signal.aborted && backend.usageTotals?.()) || []),
+        ([namespace, total]): [Labels, number] => [{ entry: config.node, namespace }, amountOf(total)],
+      ),
+    );
+  /** The backend keeps these counts, also across restarts. */
+  const usageCounter = (name: string, help: string, amountOf: (total: UsageTotal) => number): Counter =>
+    new Counter({
+      ...named(`usage_${name}_total`, help, "entry namespace"),
+      collect(): void {
+        this.reset();
+        for (const [values, amount] of usage(amountOf)) this.inc(values, amount);
+      },
+    });
+  usageCounter("pods", "Pods that have run and ended.", ({ pods }) => pods);
+  usageCounter("wait_seconds", "How long those waited for their start.", ({ waitMs }) => waitMs / 1000);
+  usageCounter("cpu_seconds", "The CPUs that those held, times how long.", ({ cpuMs }) => cpuMs / 1000);
+  usageCounter("gpu_seconds", "The GPUs that those held, times how long.", ({ gpuMs }) => gpuMs / 1000);
+  gauge("usage_peak_memory_bytes", "The most that any one of those used.", "entry namespace", () =>
+    usage(({ peakMemoryBytes }) => peakMemoryBytes),
   );
 
   const requests = new Counter(

@@ -10,6 +10,7 @@ import type { Probes } from "../../probes/prober.ts";
 import type { Cause, ContainerFacts, PodEvent, ResolvedContainer, Workload } from "../../sdk/provider.ts";
 import type { Eviction, StorageLimits } from "./eviction.ts";
 import type { ApiRouteSpec, ClusterNamesSpec } from "./host-network.ts";
+import type { JobUsage } from "./job-usage.ts";
 import type { JobSpec } from "./job.ts";
 import type { PodNetworkSpec, ResolverSpec } from "./network.ts";
 import type { SeccompProfile } from "./seccomp-profile.ts";
@@ -232,6 +233,7 @@ export interface SupervisorStatus {
   signalled?: "continued" | "terminated";
   /** Of a pod that finished while nobody watched. */
   untoldEvents?: PodEvent[];
+  usage?: JobUsage;
 }
 
 export interface ContainerRecord {

@@ -30,10 +30,13 @@ import { hasEnded, isFailing, judgeJob } from "./job-facts.ts";
 import { jobKeys } from "./keys.ts";
 import { jobName } from "./queue.ts";
 import { longestUsefulLimit } from "./time-limit.ts";
+import type { Ledger } from "./usage/ledger.ts";
+import { PodAccount } from "./usage/pod-account.ts";
 
 export interface JobServices extends AllocationServices {
   runtime: RuntimePlanner;
   network: PodNetwork;
+  ledger: Ledger;
 }
 
 /** What a pod knows of an allocation that it shares with others. */
@@ -82,6 +85,7 @@ export class MemberPod implements Member {
   exclusionNote: string | undefined;
   readonly #own: Allocation;
   readonly #services: JobServices;
+  readonly #account: PodAccount;
   readonly #changes = new Changes();
   #undisturbed: PodFacts["containers"] = {};
   /** By `performance.now`: when the last reading of its files began, and when they were last out of reach. */
@@ -112,6 +116,7 @@ export class MemberPod implements Member {
       changed: (before) => this.#supervisorChanged(before),
       event: (event) => context.event(uid, event),
     });
+    this.#account = new PodAccount(this.supervisor, services);
     // A folder without a spec gets a name that no pod has, so that it is cleared away.
     this.workload = spec?.workload ?? { uid, namespace: "default", name: uid };
     allocation.members.add(this);
@@ -197,6 +202,7 @@ export class MemberPod implements Member {
     const began = performance.now();
     try {
       await this.supervisor.readFiles();
+      await this.#account.readSignOfLife();
     } catch (error) {
       if (error instanceof SiteError) throw error;
       context.event(this.workload.uid, { type: "Warning", reason: "FailedToReadJob", message: messageOf(error) });
@@ -314,6 +320,7 @@ export class MemberPod implements Member {
       this.#toldOfDisruption = true;
       context.event(workload.uid, { type: "Warning", ...facts.disruption });
     }
+    this.#account.settle(workload, facts.containers, over, job);
     this.#report(facts);
     this.#failed = facts.failure !== undefined;
     if (over) this.#end();
@@ -346,6 +353,7 @@ export class MemberPod implements Member {
     const host = announcement?.host ?? (!this.shared && hosts);
     const end = state === "RUNNING" && endTime && timestamp(endTime);
     const known = { [jobKeys.id]: id, [jobKeys.host]: host, [jobKeys.hosts]: hosts, [jobKeys.endTime]: end };
+    Object.assign(known, this.#account.annotations);
     this.#services.context.report(this.workload.uid, {
       ...facts,
       podIPs: announcement && [spec?.network?.address ?? announcement.address],

@@ -39,6 +39,8 @@ import { PortRivals } from "./port-rivals.ts";
 import { pingArguments } from "./queue.ts";
 import { gangRights } from "./shared/gang-identity.ts";
 import { Sharing } from "./shared/sharing.ts";
+import { Ledger } from "./usage/ledger.ts";
+import { readUsage } from "./usage/read-usage.ts";
 import { workFolderPath } from "./work-folder.ts";
 import { workPressure } from "./work-pressure.ts";
 
@@ -88,6 +90,7 @@ function slurmBackend(
     async remove({ uid }): Promise<void> {
       await work.check();
       await runtime.release?.(uid);
+      await services.ledger.secure(uid);
       await allocations.remove(uid);
       evictions.forget(uid);
     },
@@ -98,6 +101,7 @@ function slurmBackend(
     },
     // It must not wait behind the pods' calls, or a busy site would look like one that hangs.
     check: () => work.check(site.readTailAtOnce),
+    usageTotals: () => services.ledger.totals(),
     logs: (pod, container, options) => supervisorOf(pod).logs(pod, container, options),
     portForward: (pod, port, signal) => supervisorOf(pod).portForward(port, signal),
     ...streams,
@@ -123,6 +127,7 @@ export const slurm = defineProvider({
   onHost: true,
   rights: [...environmentRights, ...volumeRights, ...networkRights, ...gangRights],
   checks: slurmChecks,
+  usage: readUsage,
   outageToleranceMs: Infinity,
   // The partitions share one queue, one work folder and one image cache.
   replicas: "standby",
@@ -152,8 +157,10 @@ export const slurm = defineProvider({
         ...apptainerOptions(context, work.images, network),
         elsewhere: true,
       });
-      const services = { context: { ...context, report }, site, controller, work, runtime, network };
+      const ledger = await Ledger.open({ site, work, log, signal });
+      const services = { context: { ...context, report }, site, controller, work, runtime, network, ledger };
       const allocations = await Allocations.open(services);
+      ledger.retain((uid) => allocations.pod(uid) !== undefined);
       await runtime.retain?.(allocations.pods().map(({ workload }) => workload.uid));
       return { services, allocations, storageBytes: await work.size() };
     });

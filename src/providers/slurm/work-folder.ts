@@ -10,7 +10,7 @@ import {
   programAt,
   type Site,
 } from "../../exports/pods.ts";
-import type { ProviderContext } from "../../exports/sdk.ts";
+import type { ProviderContext, UsageContext } from "../../exports/sdk.ts";
 import type { SlurmOptions } from "./options.ts";
 
 /** `owner.json`. */
@@ -60,7 +60,7 @@ function jobEnvironment({ user, home }: Account): string {
     .join("");
 }
 
-export function workFolderPath({ options, baseDir, node, clusterId }: ProviderContext<SlurmOptions>): string {
+export function workFolderPath({ options, baseDir, node, clusterId }: UsageContext<SlurmOptions>): string {
   const path = join(resolvePath(baseDir, options.workDir), `${node}-${clusterId.slice(0, 8)}`);
   if (/[%\\]/.test(path)) throw new Error(`workDir may not hold % or \\, which Slurm reads as patterns: ${path}`);
   return path;

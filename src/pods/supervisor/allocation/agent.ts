@@ -167,7 +167,7 @@ export class Agent {
       followRemoval(pod);
       if (ticket.limitSeconds) void enforceLimit(pod, ticket.limitSeconds);
     };
-    const place = { releasePorts, began, router: this.#shared?.router, gpus: ticket.gpus };
+    const place = { releasePorts, began, router: this.#shared?.router, gpus: ticket.gpus, size: ticket.size };
     this.#taken++;
     try {
       const exitCode = await runInJob(this.#job, podFolder(ticket.folder), spec, place);

@@ -1,4 +1,5 @@
 import type { Socket } from "node:net";
+import type { Size } from "../../protocol/allocation.ts";
 import type { JobSpec } from "../../protocol/job.ts";
 import type { PodFolder, SupervisorSpec } from "../../protocol/pod-folder.ts";
 import { assemble, close } from "../assemble.ts";
@@ -7,6 +8,7 @@ import { withRanks } from "../mpi/runtime.ts";
 import { PodState } from "../pod-state.ts";
 import type { PodRunner } from "../pod/pod-runner.ts";
 import type { SandboxParts } from "../runtimes/apptainer/sandbox.ts";
+import { recordUsage } from "../stats/usage-record.ts";
 import { jobExitCode } from "./exit-code.ts";
 import { jobMarksOf } from "./job-marks.ts";
 import type { Job } from "./job.ts";
@@ -16,6 +18,8 @@ import { joinAsJob, scratchFolder } from "./join.ts";
 const reloadMs = 2000;
 
 export interface PlaceInJob extends Pick<SandboxParts, "router" | "gpus"> {
+  /** Its part of a job that it shares. */
+  size?: Size;
   /** Of the ports that were claimed for it. */
   releasePorts(this: void): void;
   /** The pod is this job's, and is about to run. */
@@ -49,7 +53,9 @@ export async function runInJob(
   const reloading = setInterval(() => pod.reload(), reloadMs);
   job.add(pod);
   place.began(pod, runner);
+  const closeUsage = recordUsage(pod, runner, place.size);
   await runner.run(() => {
+    closeUsage();
     place.releasePorts();
     return scratch.remove();
   });

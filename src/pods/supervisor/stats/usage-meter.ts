@@ -56,6 +56,16 @@ export class UsageMeter {
     return (this.#underWay ??= this.#measure().finally(() => (this.#underWay = undefined)));
   }
 
+  /** The most that any one process of the last measurement has ever held. The kernel also sees what lies between samples. */
+  async highWaterBytes(): Promise<number> {
+    let kibibytes = 0;
+    for (const [pid, { startTime }] of this.#last) {
+      const mark = Number(/^VmHWM:\s+(\d+)/m.exec(await read(`/proc/${pid}/status`))?.[1] ?? 0);
+      if (mark > kibibytes && readStat(pid)?.[19] === startTime) kibibytes = mark;
+    }
+    return kibibytes * 1024;
+  }
+
   async #measure(): Promise<Usage> {
     const samples = new Map<number, Sample>();
     for (const pid of this.#roots) await sampleTree(samples, pid);
