@@ -88,7 +88,17 @@ export async function writeFileDurable(path: string, content: string): Promise<v
     await rm(temporary, { force: true }).catch(() => {});
     throw writeError(path, error);
   }
-  const folder = await open(dirname(path));
+  await syncFolder(dirname(path));
+}
+
+/** Adds to a file, which it makes if need be. Once it has resolved, not even a power cut takes the text away. */
+export async function appendDurable(path: string, text: string): Promise<void> {
+  await writeFile(path, text, { flag: "a", mode: 0o600, flush: true });
+  await syncFolder(dirname(path));
+}
+
+async function syncFolder(path: string): Promise<void> {
+  const folder = await open(path);
   await folder.sync().finally(() => folder.close());
 }
 

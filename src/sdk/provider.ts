@@ -55,7 +55,7 @@ export interface Provider<Options = unknown> {
   /** What `farlet doctor` tries, whether or not a farlet is running. */
   checks?(context: CheckContext<Options>): Check[];
   /** For `farlet usage`, whether or not a farlet is running: what the entry's finished pods have used, day by day. */
-  usage?(context: UsageContext<Options>): readonly UsageTotal[] | Promise<readonly UsageTotal[]>;
+  usage?(this: void, context: UsageContext<Options>): readonly UsageTotal[] | Promise<readonly UsageTotal[]>;
   /** Called once for each entry of the configuration. A throw ends farlet: report a backend that is down on its node. */
   start(context: ProviderContext<Options>): Backend | Promise<Backend>;
 }

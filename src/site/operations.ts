@@ -2,6 +2,7 @@
 
 export { accessSync as access, existsSync as exists } from "node:fs";
 export {
+  appendDurable,
   createExclusive,
   installByHash,
   makeFolder,
@@ -23,7 +24,6 @@ export { markedEviction, markEvicted } from "../pods/protocol/eviction.ts";
 export { whyNotForSecrets } from "../pods/protocol/lasting-memory.ts";
 export { findCgroupParents } from "../pods/supervisor/cgroups/parents.ts";
 export { diskUsage } from "../pods/supervisor/stats/disk-usage.ts";
-export { appendDurable } from "./append.ts";
 export { readSubmission, run, sbatch } from "./commands.ts";
 export * from "./files.ts";
 export { describeHost } from "./host/description.ts";

@@ -142,7 +142,7 @@ describe.skipIf((missingForFarHost() ?? missingProgram("go")) && !process.env.CI
       const [driver = "", ...workers] = await Promise.all(pods.map(({ metadata }) => logs(metadata.name)));
       expect([driver.trim().split("\n").sort(), workers]).toEqual([["0", "1"], Array(2).fill("attempt 1\n")]);
       const hosts = pods.slice(1).map(({ metadata }) => metadata.annotations?.["slurm.farlet.io/host"]);
-      expect(hosts.sort()).toEqual(["far", "farther"]);
+      expect(new Set(hosts)).toEqual(new Set(["far", "farther"]));
 
       // An allocation that merely idles out would take a minute.
       await eventually(queue, 45_000).toEqual([]);

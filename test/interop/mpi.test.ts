@@ -8,6 +8,7 @@ import type { Container, Pod, PodSpec } from "../../src/kube/api/types.ts";
 import { eventually } from "../support/eventually.ts";
 import { missingForFarHost, type Host } from "../support/far-host.ts";
 import { mpiSoftware } from "../support/mpi.ts";
+import { measuredPods } from "../support/node-stats.ts";
 import { condition, firstContainer } from "../support/pods.ts";
 import { sharingTools, smallHosts, smallPool } from "../support/sharing.ts";
 import { useSite, type SlurmNode } from "../support/slurm-node.ts";
@@ -135,10 +136,7 @@ function testEverywhere(node: Site, { ranks, lines, ended, running, inMemory }: 
     });
     expect(answer).toMatchObject({ code: 3, stdout: "0\nin" });
     expect((await node.pods.tryKubectl([...exec, "absent"])).stderr).toContain("executable file not found");
-    async function memoryInUse() {
-      const summary = await node.pods.kubectl(["get", "--raw", `/api/v1/nodes/${node.node}/proxy/stats/summary`]);
-      return JSON.parse(summary).pods[0]?.containers[0]?.memory.workingSetBytes ?? 0;
-    }
+    const memoryInUse = async () => (await measuredPods(node))[0]?.containers[0]?.memory.workingSetBytes ?? 0;
     await eventually(memoryInUse).toBeGreaterThan(2 ** 26);
     await secret("new");
     await eventually(async () => (await lines("whole")).slice(4)).toEqual(eachRank((rank) => `renewed ${rank}`));
@@ -207,9 +205,9 @@ describe.skipIf(missingForFarHost() && !process.env.CI)("an MPI pod", () => {
 
     test("is disrupted at the start of preemption's GraceTime", async ({ onTestFinished }) => {
       await node.slurm.run("scontrol", "update", "PartitionName=main", "GraceTime=60");
-      onTestFinished(
-        async () => void (await node.slurm.run("scontrol", "update", "PartitionName=main", "GraceTime=0")),
-      );
+      onTestFinished(async () => {
+        await node.slurm.run("scontrol", "update", "PartitionName=main", "GraceTime=0");
+      });
       await node.slurm.preempt(await signalled("preempted", "exit 0"));
       const pod = await ended("preempted");
       expect(pod.status).toMatchObject({ phase: "Failed", reason: "SlurmJobPreempted" });

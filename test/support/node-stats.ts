@@ -7,9 +7,9 @@ export interface PodStats {
   containers: { name: string; cpu: { usageNanoCores?: number }; memory: { workingSetBytes: number } }[];
 }
 
-/** The pods that have figures in the summary of a `cluster` node. */
-export async function measuredPods(west: Peering): Promise<PodStats[]> {
-  const port = (await west.getNode())!.status!.daemonEndpoints!.kubeletEndpoint!.Port;
+/** The pods that have figures in a node's summary. */
+export async function measuredPods(owner: Pick<Peering, "getNode">): Promise<PodStats[]> {
+  const port = (await owner.getNode())!.status!.daemonEndpoints!.kubeletEndpoint!.Port;
   const { body } = await callKubelet(port, "/stats/summary", await adminOf(cluster));
   return JSON.parse(body).pods.filter(({ containers }: PodStats) => containers?.length > 0);
 }

@@ -21,7 +21,7 @@ export const smallPool = { pool: { cpus: 2, memory: "1Gi", gpus: 2, time: "30m",
 const gang = { "slurm.farlet.io/gang": "true" };
 const asks = (cpu: string, more: object = {}) => ({ resources: { requests: { cpu, memory: "32Mi" }, limits: more } });
 const jobOf = ({ metadata }: Pod) => metadata.annotations?.[jobIdKey];
-const hostOf = ({ metadata }: Pod) => metadata.annotations?.["slurm.farlet.io/host"];
+const hostOf = ({ metadata }: Pod) => metadata.annotations?.["slurm.farlet.io/host"] ?? "";
 const why = (pod: Pod | undefined) => firstContainer(pod)?.state?.waiting;
 const fromJob = (name: string, key: string) => ({
   name,
@@ -54,7 +54,7 @@ export function sharingTools(node: SlurmNode) {
     const input = JSON.stringify({ apiVersion: "batch/v1", kind: "Job", metadata: { name }, spec });
     return node.pods.kubectl(["apply", "-f", "-"], { input });
   }
-  const phases = async (selector: string) => (await list(selector)).map(({ status }) => status?.phase).sort();
+  const phases = async (selector: string) => (await list(selector)).map(({ status }) => status?.phase ?? "").sort();
   const queue = async (format = "%j") =>
     (await node.slurm.run("squeue", "-h", "-o", format)).split("\n").filter(Boolean);
   async function clear() {

@@ -1,7 +1,6 @@
 /** What a supervisor in a Slurm job records of what its pod holds. Times are in milliseconds since the epoch. */
 
 import { join } from "node:path";
-import type { PodFolder } from "./pod-folder.ts";
 
 /** Part of the pod's status, and saved only when something else of that changes. */
 export interface JobUsage {
@@ -23,6 +22,6 @@ export interface SignOfLife extends Pick<JobUsage, "peakMemoryBytes"> {
 /** A pod that is younger has left none. */
 export const firstSignOfLifeMs = 5000;
 
-export function signOfLifeIn({ path }: PodFolder): string {
+export function signOfLifeIn({ path }: { path: string }): string {
   return join(path, "alive.json");
 }

@@ -10,7 +10,7 @@ import type { PodEvent, Usage } from "../../../sdk/provider.ts";
 import { Channel, type Message, type Receiver } from "../../protocol/channel.ts";
 import { channelSecurity } from "../../protocol/job.ts";
 import type { StreamOptions, Termination } from "../runtime.ts";
-import type { HostShare } from "./rank-host.ts";
+import type { HostShare } from "./host-share.ts";
 
 /** The first message of a connection. After the last two it carries what a supervisor's channel would. */
 export type Greeting =

@@ -15,7 +15,7 @@ import { PodNamespaces } from "../runtimes/apptainer/pod-namespaces.ts";
 import { apptainerRuntime } from "../runtimes/apptainer/runtime.ts";
 import { ApptainerSandbox, type SandboxParts } from "../runtimes/apptainer/sandbox.ts";
 import { PodVolumes } from "../volumes/pod-volumes.ts";
-import type { HostFiles, HostShare } from "./rank-host.ts";
+import type { HostFiles, HostShare } from "./host-share.ts";
 import { rankSpec } from "./rank-spec.ts";
 
 export interface RankContainer {

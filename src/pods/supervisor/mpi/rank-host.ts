@@ -1,34 +1,16 @@
 /** What the ranks of one host share. Its first rank makes that, and removes it once all ranks have ended. */
 
 import { join } from "node:path";
-import type { ApiRouteSpec } from "../../protocol/host-network.ts";
 import { jobVariables } from "../../protocol/job.ts";
 import { MemoryFolder, sharedMemory } from "../../protocol/memory-folder.ts";
 import type { PodFolder, SupervisorSpec } from "../../protocol/pod-folder.ts";
 import { chooseApiWay } from "../host-network/api-way.ts";
 import { scratchFolder } from "../job/join.ts";
-import type { LentNamespaces } from "../runtimes/apptainer/pod-namespaces.ts";
 import { useOwnGroup } from "../runtimes/apptainer/root/own-group.ts";
 import { PodVolumes } from "../volumes/pod-volumes.ts";
 import { sendApiCalls } from "./api-calls.ts";
+import type { HostFiles } from "./host-share.ts";
 import type { LinkAddress } from "./link.ts";
-
-export interface HostFiles {
-  /** Holds the files of /etc, and a folder for each rank. */
-  scratch: string;
-  /** Holds each rank's Secrets. */
-  memory: string;
-  /** The ranks' /dev/shm. */
-  sharedMemory: string;
-  emptyDirs: Record<string, string>;
-  /** What the marks of the pod's `apiRoute` stand for here. */
-  apiServer: ApiRouteSpec["server"] | undefined;
-  hostsLines: string[] | undefined;
-}
-
-export interface HostShare extends HostFiles {
-  namespaces: LentNamespaces;
-}
 
 export function thisHost(): string {
   return process.env.SLURMD_NODENAME ?? "";

@@ -8,9 +8,10 @@ import { handles } from "../pod/signal-handlers.ts";
 import type { RunningContainer } from "../runtime.ts";
 import { outputEnded } from "../runtimes/output.ts";
 import { UsageMeter } from "../stats/usage-meter.ts";
+import type { HostShare } from "./host-share.ts";
 import { callSupervisor, linkVariable, receiverOf, send, type LinkAddress, type Order } from "./link.ts";
 import { startRankContainer, type RankContainer } from "./rank-container.ts";
-import { makeHostFiles, removeHostFiles, thisHost, type HostShare } from "./rank-host.ts";
+import { makeHostFiles, removeHostFiles, thisHost } from "./rank-host.ts";
 
 const notStarted = 128;
 

@@ -20,10 +20,10 @@ import {
   type Termination,
 } from "../runtime.ts";
 import { carryApiCall } from "./api-calls.ts";
+import type { HostShare } from "./host-share.ts";
 import { JoinedRank } from "./joined-rank.ts";
 import { listenForRanks, type Greeting, type Order, type RankExit, type Report } from "./link.ts";
 import { exitCodeOf, firstFailure, type End } from "./outcome.ts";
-import type { HostShare } from "./rank-host.ts";
 import { remoteChild } from "./remote-child.ts";
 import { startRanks, startSweep, whyNoRanks, type Step } from "./steps.ts";
 

@@ -30,7 +30,9 @@ function startStep(srun: string, options: string[], taskArguments: string[], var
     pid,
     exited: exited.finally(() => (isOver = true)),
     words: () => words.trim().replaceAll(/\s*\n\s*/g, "; "),
-    cancel: () => void (isOver || signalProcess(-pid, "SIGTERM")),
+    cancel(): void {
+      if (!isOver) signalProcess(-pid, "SIGTERM");
+    },
   };
 }
 
