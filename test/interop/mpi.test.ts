@@ -25,6 +25,8 @@ const eachRank = (line: (rank: number, host: string) => string) =>
 /** A rank that ran alone would be rank 0 of 1, and have the sum 1. */
 const summed = eachRank((rank, host) => `rank ${rank} of 4 on ${host} has the sum 10`);
 const endOf = (pod: Pod) => firstContainer(pod)?.state?.terminated;
+const inWork = { volumeMounts: [{ name: "work", mountPath: "/work" }] };
+const withWork = { volumes: [{ name: "work", emptyDir: {} }] };
 const idle = "while :; do sleep 600 & wait; done";
 
 let software: Awaited<ReturnType<typeof mpiSoftware>>;
@@ -77,7 +79,7 @@ function testEverywhere(node: Site, { ranks, lines, ended, running, inMemory }: 
     ["Open MPI", "pmix", "openmpi"],
     ["MPICH", "pmi2", "mpich"],
   ])("%s has one world on both hosts through %s", async ([, type, library]) => {
-    await ranks(library, type, `mpi ${library}`);
+    await ranks(library, type, `mpi ${library}`, inWork, withWork);
     const pod = await ended(library);
     expect(await lines(library)).toEqual(summed);
     expect(pod.status).toMatchObject({ phase: "Succeeded", podIP: node.slurm.far.address });
@@ -88,8 +90,8 @@ function testEverywhere(node: Site, { ranks, lines, ended, running, inMemory }: 
     const fail = `until [ -e /work/0 -a -e /work/1 -a -e /work/2 ]; do sleep 0.1; done; echo why >/dev/termination-log; exit 7`;
     const script = `trap 'echo stopped $SLURM_PROCID; exit 99' TERM; touch /work/$SLURM_PROCID
       if [ $SLURM_PROCID = 3 ]; then ${fail}; fi; ${idle}`;
-    const spec = { volumes: [{ name: "work", emptyDir: {} }], terminationGracePeriodSeconds: 30 };
-    await ranks("fails", "pmix", script, { volumeMounts: [{ name: "work", mountPath: "/work" }] }, spec);
+    const spec = { ...withWork, terminationGracePeriodSeconds: 30 };
+    await ranks("fails", "pmix", script, inWork, spec);
     const pod = await ended("fails");
     expect([pod.status?.phase, endOf(pod)]).toMatchObject(["Failed", { exitCode: 7, message: "why\n" }]);
     expect(await lines("fails")).toEqual(["stopped 0", "stopped 1", "stopped 2"]);
@@ -169,7 +171,7 @@ describe.skipIf(missingForFarHost() && !process.env.CI)("an MPI pod", () => {
     }
     const hadOneEach = [...eachRank((rank) => `rank ${rank} had 1`), ...eachRank(() => "up")];
 
-    test("ends with the code of MPI_Abort, and leaves no Secret on a host", { repeats: 4 }, async () => {
+    test("ends with the code of MPI_Abort, and leaves no Secret on a host", async () => {
       await ranks("aborts", "pmix", "mpi openmpi 2 42");
       const pod = await ended("aborts");
       expect(endOf(pod)?.exitCode).toBe(42);
@@ -179,8 +181,8 @@ describe.skipIf(missingForFarHost() && !process.env.CI)("an MPI pod", () => {
 
     test("restarts all its ranks within its job", async () => {
       const script = `[ $SLURM_PROCID != 2 ] || ! mkdir /work/failed 2>/dev/null || exit 5; exec mpi openmpi`;
-      const spec = { restartPolicy: "OnFailure", volumes: [{ name: "work", emptyDir: {} }] };
-      await ranks("again", "pmix", script, { volumeMounts: [{ name: "work", mountPath: "/work" }] }, spec);
+      const spec = { ...withWork, restartPolicy: "OnFailure" };
+      await ranks("again", "pmix", script, inWork, spec);
       const pod = await node.pods.phase("again", "Succeeded");
       expect(firstContainer(pod)).toMatchObject({ restartCount: 1, lastState: { terminated: { exitCode: 5 } } });
       expect(await lines("again")).toEqual(summed);

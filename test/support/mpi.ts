@@ -19,6 +19,7 @@ ffi.cdef [[
   extern char ompi_mpi_comm_world[1], ompi_mpi_int[1], ompi_mpi_op_sum[1];
   int MPI_Init(void *, void *), MPI_Finalize(void), MPI_Abort(intptr_t, int), MPI_Barrier(intptr_t);
   int MPI_Comm_rank(intptr_t, int *), MPI_Comm_size(intptr_t, int *), MPI_Get_processor_name(char *, int *);
+  void _exit(int);
   int MPI_Allreduce(void *, void *, int, intptr_t, intptr_t, intptr_t);
 ]]
 local mpi = ffi.load(({ openmpi = "libmpi.so.40", mpich = "libmpich.so.12" })[arg[1]], true)
@@ -43,7 +44,11 @@ local own, all = ffi.new("int[?]", count, rank[0] + 1), ffi.new("int[?]", count)
 mpi.MPI_Allreduce(own, all, count, int, sum, world)
 for index = 1, count - 1 do assert(all[index] == all[0]) end
 print(("rank %d of %d on %s has the sum %d"):format(rank[0], size[0], ffi.string(host), all[0]))
-mpi.MPI_Finalize()
+if arg[1] == "openmpi" then return mpi.MPI_Finalize() end
+-- Over UCX's TCP, MPICH 4.0 may hang in MPI_Finalize. So its ranks wait for each other in the volume /work.
+io.stdout:flush()
+os.execute(("touch /work/%d; until [ $(ls /work | wc -l) = %d ]; do sleep 0.1; done"):format(rank[0], size[0]))
+ffi.C._exit(0)
 `;
 
 async function mpiImage(): Promise<TestImage> {
