@@ -1,4 +1,4 @@
-import { mkdirSync, readdirSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { childController } from "../../src/async/abort.ts";
 import { findHelper } from "../../src/host/helpers/find.ts";
@@ -10,7 +10,10 @@ export async function bareContainer(workDir: string, folder: string, marks: stri
   const sandbox = join(folder, "sandbox");
   const layers = join(workDir, readdirSync(workDir)[0], "images/layers");
   const unpacking = { unsquashfs: findHelper("unsquashfs"), signal: childController().signal };
-  await unpackSquashfs({ file: join(layers, readdirSync(layers)[0]) }, sandbox, unpacking);
+  // Root's unsquashfs runs in a user namespace, where another account's file is closed to it.
+  const file = join(folder, "layer");
+  writeFileSync(file, readFileSync(join(layers, readdirSync(layers)[0])));
+  await unpackSquashfs({ file }, sandbox, unpacking);
   // Apptainer's own start needs these, which farlet adds to each container's root.
   for (const name of ["dev", "proc", "sys", "marks"]) mkdirSync(join(sandbox, name), { recursive: true });
   const path = `PATH=${dirname(await apptainerPath())}:$PATH`;

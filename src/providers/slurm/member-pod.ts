@@ -254,6 +254,13 @@ export class MemberPod implements Member {
     signal.throwIfAborted();
   }
 
+  /** Call it before its folder is removed. It may have been stopped by an earlier farlet, which was killed too soon. */
+  async recordCost(): Promise<void> {
+    await this.#catchUp();
+    this.#account.settle(this.workload, {}, true, this.allocation.job);
+    await this.#services.ledger.secure(this.workload.uid);
+  }
+
   /** A supervisor that has finished stays for the last output of its streams. */
   wantsCancelled(id: string): boolean {
     const lingers = id === this.allocation.id && this.supervisor.status?.finished === true;

@@ -90,7 +90,7 @@ function slurmBackend(
     async remove({ uid }): Promise<void> {
       await work.check();
       await runtime.release?.(uid);
-      await services.ledger.secure(uid);
+      await allocations.pod(uid)?.recordCost();
       await allocations.remove(uid);
       evictions.forget(uid);
     },
