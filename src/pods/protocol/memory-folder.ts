@@ -62,6 +62,16 @@ export async function sweepMemory(shared: string, knownParent?: string): Promise
   }
 }
 
+const sweptAt = new Map<string, number>();
+const sweepEveryMs = 60_000;
+
+/** A sweep looks at every pod of the host, so a process that starts many does not sweep for each. */
+function sweepIfDue(shared: string): void {
+  if (performance.now() - (sweptAt.get(shared) ?? -Infinity) < sweepEveryMs) return;
+  sweptAt.set(shared, performance.now());
+  void sweepMemory(shared);
+}
+
 /** A pod's private folder in memory. Its name follows from the pod, so a later supervisor finds it. */
 export class MemoryFolder {
   readonly #inMemory: string;
@@ -84,7 +94,7 @@ export class MemoryFolder {
   /** Makes the folder. A pod that once had to use the disk stays there, since its data does. */
   make(): string {
     if (!existsSync(this.#onDisk) && this.reserve()) {
-      if (!this.#claimed) void sweepMemory(dirname(this.#inMemory));
+      sweepIfDue(dirname(this.#inMemory));
       return this.claim();
     }
     makeFolder(this.#podFolder, resolve(this.#onDisk), 0o700);

@@ -73,7 +73,7 @@ function slurmBackend(
       if (!partition) throw new Error(`the node ${node} has no partition`);
       if (!(await evictions.admit(pod, allocations.pod(pod.metadata.uid) !== undefined))) return;
       const placed = { ...services, partition, partitions: nodes.all(), rivals, sharing, outage: () => nodes.outage };
-      const forJob = !allocations.pod(pod.metadata.uid)?.allocation.id;
+      const forJob = !services.context.options.pool && !allocations.pod(pod.metadata.uid)?.allocation.id;
       const [placing, preparing] = [allocations.place(node, pod.metadata), work.prepare(node, forJob)];
       await allFinished<unknown>([placing, preparing]);
       const member = await placing;

@@ -24,6 +24,7 @@ import { runInJob, type PlaceInJob } from "../job/run-in-job.ts";
 import { JobRouter } from "../network/job-router.ts";
 import { readSpec, type PodState } from "../pod-state.ts";
 import { wasRemoved } from "../pod/abandonment.ts";
+import { SharedTrees } from "../runtimes/apptainer/root/shared-trees.ts";
 import { MemoryGuard } from "./memory-guard.ts";
 
 const lookSeconds = 1;
@@ -40,7 +41,10 @@ export class Agent {
   /** By their tickets' names, the pods that it runs or is looking at. */
   readonly #running = new Set<string>();
   readonly #ended = new AbortController();
-  #shared: { router: JobRouter; remove(): Promise<void> } | undefined;
+  /** What the pods of a pool share, from its first pod on. */
+  #scratch: ReturnType<typeof scratchFolder> | undefined;
+  #router: JobRouter | undefined;
+  #trees: SharedTrees | undefined;
   #isPrompted = false;
   #isClosing = false;
   #isMarkedBusy = false;
@@ -74,7 +78,7 @@ export class Agent {
     await job.changes.until(() => this.#running.size === 0);
     ignoringErrors(() => this.#markBusy());
     this.#ended.abort();
-    await this.#shared?.remove();
+    await this.#scratch?.remove();
     return this.#exitCode;
   }
 
@@ -145,7 +149,7 @@ export class Agent {
     if (!ticket || (ticket.needsSeconds ?? 0) > (this.#job.secondsLeft ?? Infinity)) return undefined;
     refreshFolder(ticket.folder);
     const spec = readSpec(podFolder(ticket.folder));
-    if (spec.network && this.#spec.room) this.#shared ??= this.#shareRouter();
+    if (this.#spec.room) this.#share(spec);
     const releasePorts = await claimPorts(spec, spec.job as JobSpec);
     try {
       if (this.#isClosing) throw new Error("the agent is closing");
@@ -161,13 +165,14 @@ export class Agent {
     const taken = await this.#take(name).catch(() => undefined);
     if (!taken) return;
     const { ticket, spec, releasePorts } = taken;
+    const { gpus, size } = ticket;
     const began: PlaceInJob["began"] = (pod, runner) => {
       this.#tell({ announced: spec.workload.uid });
-      this.#memory?.cover(pod, runner, ticket.size.mebibytes);
+      this.#memory?.cover(pod, runner, size.mebibytes);
       followRemoval(pod);
       if (ticket.limitSeconds) void enforceLimit(pod, ticket.limitSeconds);
     };
-    const place = { releasePorts, began, router: this.#shared?.router, gpus: ticket.gpus, size: ticket.size };
+    const place = { releasePorts, began, router: this.#router, trees: this.#trees, gpus, size };
     this.#taken++;
     try {
       const exitCode = await runInJob(this.#job, podFolder(ticket.folder), spec, place);
@@ -183,11 +188,13 @@ export class Agent {
     }
   }
 
-  #shareRouter(): { router: JobRouter; remove(): Promise<void> } {
+  #share({ network }: SupervisorSpec): void {
+    const { path } = (this.#scratch ??= scratchFolder(this.#spec.job, this.#folder, basename(this.#folder.path)));
+    this.#trees ??= new SharedTrees(join(path, "trees"));
+    if (!network || this.#router) return;
     const own = readVersioned<SharedRouter>(this.#folder.router, 1);
     if (!own) throw new Error(`${this.#folder.router} does not exist`);
-    const { path, remove } = scratchFolder(this.#spec.job, this.#folder, basename(this.#folder.path));
-    return { router: new JobRouter({ ...own, folder: path, signal: this.#ended.signal }), remove };
+    this.#router = new JobRouter({ ...own, folder: path, signal: this.#ended.signal });
   }
 }
 

@@ -17,7 +17,7 @@ import { joinAsJob, scratchFolder } from "./join.ts";
 /** Where the channel cannot connect, or a file shows later than the word of it, a job still follows its folder. */
 const reloadMs = 2000;
 
-export interface PlaceInJob extends Pick<SandboxParts, "router" | "gpus"> {
+export interface PlaceInJob extends Pick<SandboxParts, "router" | "trees" | "gpus"> {
   /** Its part of a job that it shares. */
   size?: Size;
   /** Of the ports that were claimed for it. */
@@ -43,9 +43,9 @@ export async function runInJob(
   const inJob = (text: string): string => withJobFacts(text).replaceAll(own.podIPMark, joined.address);
   const pod = new PodState(folder, (text) => inJob(api.complete(text)));
   const scratch = scratchFolder(own, folder, spec.workload.uid);
-  const { router, gpus } = place;
+  const { router, trees, gpus } = place;
   const { runner, channels } = assemble(
-    { pod, rootsFolder: scratch.path, shields: job.shields, router, gpus },
+    { pod, rootsFolder: scratch.path, shields: job.shields, router, trees, gpus },
     api,
     (runtime) => withRanks(runtime, { job, pod, inJob, hasRelay: api.relay !== undefined }),
   );

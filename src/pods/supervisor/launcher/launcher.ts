@@ -163,6 +163,13 @@ export class Launcher {
     }
   }
 
+  /** Makes one call for each of these lists of numbers, without waiting in between. A failure is no matter. */
+  async attemptEach(name: SystemCall, lists: readonly number[][]): Promise<void> {
+    const number = systemCallNumber(name, hostArchitecture());
+    this.#socket.write(Buffer.concat(lists.map((args) => encodeRequest(number, args))));
+    await this.#receive(lists.length * replyBytes, answerDeadlineMs);
+  }
+
   /** Also gives the first 8 bytes of the first argument that is no number, as the call left them. */
   callWithOutput(name: SystemCall, ...args: Argument[]): Promise<Reply> {
     return this.#request(name, args, answerDeadlineMs);

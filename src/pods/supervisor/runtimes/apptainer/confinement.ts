@@ -7,9 +7,11 @@ export async function limitPrivileges(
   capabilities: readonly number[],
   escalates: boolean,
 ): Promise<void> {
-  // The first number that the kernel does not know is an error.
-  for (let number = 0, known = true; known; number++) {
-    if (!capabilities.includes(number)) known = await launcher.attempt("prctl", PR_CAPBSET_DROP, number);
-  }
+  // A set has 64 bits, and the kernel refuses the numbers that it does not know.
+  const others = Array.from({ length: 64 }, (_, number) => number).filter((number) => !capabilities.includes(number));
+  await launcher.attemptEach(
+    "prctl",
+    others.map((number) => [PR_CAPBSET_DROP, number]),
+  );
   if (!escalates) await launcher.call("prctl", PR_SET_NO_NEW_PRIVS, 1);
 }

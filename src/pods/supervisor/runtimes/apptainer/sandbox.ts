@@ -29,6 +29,7 @@ import { Namespaces } from "./namespaces.ts";
 import { OneIdentity } from "./one-identity/one-identity.ts";
 import { withPodFiles } from "./pod-files.ts";
 import type { PodNamespaces, ProcessNamespace } from "./pod-namespaces.ts";
+import type { SharedTrees } from "./root/shared-trees.ts";
 import { runContainer, type SetUp } from "./run-container.ts";
 import { prepareStage } from "./stage.ts";
 import { fitsWithin } from "./users/become-user.ts";
@@ -43,6 +44,7 @@ export interface SandboxParts {
   shields?: SignalShields;
   /** Default: one of the pod's own. */
   router?: JobRouter;
+  trees?: SharedTrees;
   /** Those of the job's GPUs that are the pod's, by their places. Default: all. */
   gpus?: readonly number[];
   /** For a rank: a descriptor that its command gets as `givenFd`, and ids in the place of its own. */
@@ -157,7 +159,7 @@ export class ApptainerSandbox implements Sandbox {
     launcher: Launcher,
     hasConsole: boolean,
   ): Promise<SetUp & { hasOwners: boolean }> {
-    const { programs, volumes, pod } = this.#parts;
+    const { programs, volumes, pod, trees } = this.#parts;
     const { container } = instance;
     const { sandbox: isolation, workingDir = "/" } = launch;
     if (!isolation) throw new StartError("the container has no image");
@@ -178,7 +180,8 @@ export class ApptainerSandbox implements Sandbox {
       const message = `The container gets a copy of its whole image, which takes time and room: ${reason}`;
       pod.event({ type: "Warning", reason: "CopyingImage", message, container: container.name });
     };
-    const stage = { image: isolation, pod: this.#shared, sources: mounts, signal: pod.ending, copying };
+    const treesOf = trees && ((layer: string): string => trees.hold(layer, pod.left));
+    const stage = { image: isolation, pod: this.#shared, sources: mounts, signal: pod.ending, copying, treesOf };
     const hasOwners = await prepareStage(launcher, folder, stage);
     if (gpus)
       for (const root of ["rootfs" + driverLibraries, "stage/libs"])

@@ -1,3 +1,5 @@
+import { accessSync, constants } from "node:fs";
+import { ignoringErrors } from "../../../../../data/errors.ts";
 import type { Squashfs } from "../../../../../host/squashfs.ts";
 import { Launcher } from "../../../launcher/launcher.ts";
 import { AT_FDCWD, CLONE_NEWNS, O_CLOEXEC, O_RDWR, SIG_BLOCK } from "../../../launcher/linux.ts";
@@ -17,6 +19,11 @@ export interface FuseMount {
   pod: PodNamespaces;
   /** A private one that allows programs to run. */
   folder: string;
+}
+
+/** Asking spares a process that could only fail. */
+export function hasFuse(): boolean {
+  return ignoringErrors(() => (accessSync("/dev/fuse", constants.R_OK | constants.W_OK), true)) ?? false;
 }
 
 /** Mounts a layer at `point` among the launcher's mounts, without unpacking it. Its server ends with that mount. */

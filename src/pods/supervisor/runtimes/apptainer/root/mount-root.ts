@@ -14,7 +14,7 @@ import { SystemCallError, type Launcher } from "../../../launcher/launcher.ts";
 import { AT_FDCWD, MNT_DETACH, S_IFCHR } from "../../../launcher/linux.ts";
 import { onThisHost } from "../../../on-this-host.ts";
 import type { PodNamespaces } from "../pod-namespaces.ts";
-import { mountLayer } from "./fuse.ts";
+import { hasFuse, mountLayer } from "./fuse.ts";
 import { treeOf } from "./trees.ts";
 
 export interface Root {
@@ -22,6 +22,8 @@ export interface Root {
   /** The launcher is in these. An image without layers needs none. */
   pod?: PodNamespaces;
   signal: AbortSignal;
+  /** Where a layer is unpacked that this host has no tree of. Default: beside the container's folder. */
+  treesOf?: (layer: string) => string;
   /** Called with the reason before the root is made by copying the image. */
   copying(this: void, reason: string): void;
 }
@@ -62,10 +64,10 @@ function unpacking({ image, pod, signal }: Root): Unpacking {
   return { unsquashfs: onThisHost(image.programs?.unsquashfs ?? "unsquashfs"), ids: pod?.ids, signal };
 }
 
-/** Shows a layer under `name`: as this host's tree of it, or through FUSE, or else as a tree of the pod's own. */
+/** Shows a layer under `name`: as this host's tree of it, or through FUSE, or else as a tree of the pod's or its pool's. */
 async function showLayer(launcher: Launcher, folder: string, name: string, layer: Layer, root: Root): Promise<void> {
   const { image, pod } = root;
-  if (!layer.trees && pod) {
+  if (!layer.trees && pod && hasFuse()) {
     mkdirSync(join(folder, name));
     try {
       const squashfuse = onThisHost(image.programs?.squashfuse ?? "squashfuse_ll");
@@ -77,7 +79,7 @@ async function showLayer(launcher: Launcher, folder: string, name: string, layer
   }
   const version = (): string =>
     shortHash(`${layer.file} ${statSync(layer.file, { throwIfNoEntry: false })?.mtimeMs}`, 32);
-  const trees = layer.trees ?? join(dirname(folder), "image.trees", version());
+  const trees = layer.trees ?? root.treesOf?.(version()) ?? join(dirname(folder), "image.trees", version());
   symlinkSync(await treeOf(layer, trees, () => unpacking(root), pod?.ids), join(folder, name));
 }
 
