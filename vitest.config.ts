@@ -32,7 +32,7 @@ const long = [
 
 /** Each keeps two cores busy by itself. */
 const serial = [
-  "test/interop/{kubelet,local-conformance,ordinary-user,ordinary-user-rest,site-conformance,slurm-conformance,ssh-conformance}.test.ts",
+  "test/interop/{kubelet,local-conformance,ordinary-user,ordinary-user-rest,pool-conformance,site-conformance,slurm-conformance,ssh-conformance}.test.ts",
 ];
 
 const withProperties = readdirSync(new URL("test/unit", import.meta.url), { recursive: true, encoding: "utf8" })

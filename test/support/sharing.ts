@@ -159,6 +159,61 @@ export function testGangs(node: SlurmNode) {
       await eventually(() => phases("group")).toEqual(Array(4).fill("Succeeded"));
     });
 
+    test("that is made again under its name, with other sizes, is one job again", async () => {
+      for (const name of ["old1", "old2"]) await create(name, node.shell("false", asks("1")), group("again", 2));
+      await eventually(() => phases("group=again")).toEqual(["Failed", "Failed"]);
+      const before = await node.jobOf("old1");
+      await clear();
+      for (const name of ["new1", "new2"]) await create(name, node.shell("true", asks("2")), group("again", 2));
+      await eventually(() => phases("group=again")).toEqual(["Succeeded", "Succeeded"]);
+      const [first, second] = (await list()).map(jobOf);
+      expect([first === second, first === before]).toEqual([true, false]);
+    });
+
+    test("is refused GPUs that its members would share", async () => {
+      await job("shared", 2, node.shell("true"), {}, { ...gang, "slurm.farlet.io/gres": "gpu:1" });
+      const refused = { reason: "InvalidSlurmOption", message: expect.stringContaining("--gres is refused") };
+      await eventually(async () => (await list()).map(why)).toEqual([refused, refused]);
+    });
+
+    test("waits for hosts on which its ports are free", async () => {
+      const ports = [{ containerPort: 29_500 }];
+      const onHost = { hostNetwork: true };
+      await create("holder", node.shell("sleep 600", { ports }), {}, onHost);
+      await node.pods.ready("holder");
+      for (const name of ["p1", "p2"]) await create(name, node.shell("true", { ports }), group("ported", 2), onHost);
+      const reasons = async () => (await list("group=ported")).map((pod) => why(pod)?.reason);
+      await eventually(reasons).toEqual(["WaitingForPort", "WaitingForPort"]);
+      await node.pods.kubectl(["delete", "pod", "holder"]);
+      await eventually(() => phases("group=ported")).toEqual(["Succeeded", "Succeeded"]);
+    });
+
+    test("gives each member its whole grace period before its time limit, and its replacements another job", async () => {
+      const timed = group("timed", 2);
+      Object.assign(timed.annotations, { "slurm.farlet.io/time": "1" });
+      const member = (name: string, script: string) =>
+        create(name, node.shell(script, asks("3")), timed, { terminationGracePeriodSeconds: 30 });
+      await member("quick", "trap 'exit 1' TERM; sleep 600 & wait");
+      await member("slow", "trap 'sleep 15; echo saved; exit 1' TERM; sleep 600 & wait");
+      await node.pods.phase("quick", "Failed");
+      await member("next1", "true");
+      const slow = await node.pods.phase("slow", "Failed");
+      expect([slow.status?.reason, await node.pods.logs("slow")]).toEqual(["DeadlineExceeded", "saved\n"]);
+      await member("next2", "true");
+      const next = await Promise.all(["next1", "next2"].map((name) => node.pods.phase(name, "Succeeded")));
+      expect(next.map(jobOf)).not.toContain(jobOf(slow));
+    });
+
+    test("leaves the queue if it is deleted while farlet is dead", async () => {
+      await job("waits", 2, node.shell("true"), {}, { ...gang, "slurm.farlet.io/hold": "true" });
+      await eventually(() => queue("%T")).toContain("PENDING");
+      await node.farlet.kill();
+      await node.pods.kubectl(["delete", "job", "waits"]);
+      await eventually(async () => (await list()).filter(({ metadata }) => !metadata.deletionTimestamp)).toEqual([]);
+      await node.start();
+      await eventually(() => queue("%T")).not.toContain("PENDING");
+    });
+
     test("that loses a member in the queue does not start without", async () => {
       const held = { ...group("held", 2) };
       Object.assign(held.annotations, { "slurm.farlet.io/hold": "true" });
@@ -239,6 +294,33 @@ export function testPool(node: SlurmNode) {
         expect(await node.jobsFor(await node.pods.phase(name, "Succeeded"))).toHaveLength(1);
       const short = await node.pods.phase("short", "Failed");
       expect([short.status?.reason, await node.jobsFor(short)]).toEqual(["DeadlineExceeded", []]);
+    });
+
+    test("leaves pods their own jobs where its allocations could never start", async ({ onTestFinished }) => {
+      const limit = async (time: string) =>
+        void (await node.slurm.run("scontrol", "update", "PartitionName=far", `MaxTime=${time}`));
+      await limit("10");
+      onTestFinished(() => limit("UNLIMITED"));
+      await create("limited", node.shell("true"), {}, { nodeSelector: { "slurm.farlet.io/partition": "far" } });
+      expect(await node.jobsFor(await node.pods.phase("limited", "Succeeded"))).toHaveLength(1);
+      await eventually(() => node.pods.events("limited")).toContainEqual(
+        expect.objectContaining({ reason: "PoolRefused", message: expect.stringContaining("PartitionTimeLimit") }),
+      );
+      await eventually(pools).toEqual([]);
+    });
+
+    test("does not let a neighbour's server answer a probe", async () => {
+      const readinessProbe = { tcpSocket: { port: 18_080 }, periodSeconds: 1 };
+      const start = (name: string, script: string) =>
+        create(name, node.shell(script, { ...asks("100m"), readinessProbe }), {}, { hostNetwork: true });
+      await start("serves", "httpd -f -p 18080");
+      const serves = await node.pods.ready("serves");
+      await start("silent", "sleep 600");
+      await eventually(async () => (await node.pods.events("silent")).map(({ reason }) => reason)).toContain(
+        "Unhealthy",
+      );
+      const silent = await node.pods.ready("silent", "False");
+      expect(jobOf(silent)).toBe(jobOf(serves));
     });
 
     test("evicts the pod that takes the others' memory", async () => {

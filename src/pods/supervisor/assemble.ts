@@ -3,7 +3,8 @@ import { withDeadline } from "../../async/time.ts";
 import { ChannelServer } from "./channel/channel-server.ts";
 import type { ApiWay } from "./host-network/api-way.ts";
 import { keepHostsFile } from "./host-network/hosts-keeper.ts";
-import { logsWritten } from "./logs/log-writer.ts";
+import { finishLogs } from "./logs/log-writer.ts";
+import type { PodState } from "./pod-state.ts";
 import { PodRunner } from "./pod/pod-runner.ts";
 import type { Runtime } from "./runtime.ts";
 import { apptainerRuntime } from "./runtimes/apptainer/runtime.ts";
@@ -35,7 +36,9 @@ export function assemble(
 }
 
 /** For a pod that has finished. */
-export async function close(listener: Server, channels: ChannelServer): Promise<void> {
+export async function close({ folder }: PodState, listener: Server, channels: ChannelServer): Promise<void> {
   listener.close();
-  await withDeadline(lingerMs, undefined, () => Promise.all([channels.close(), logsWritten()])).catch(() => {});
+  await withDeadline(lingerMs, undefined, (signal) =>
+    Promise.all([channels.close(), finishLogs(folder.path, signal)]),
+  ).catch(() => {});
 }

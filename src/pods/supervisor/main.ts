@@ -61,7 +61,7 @@ async function superviseHere(folder: PodFolder, spec: SupervisorSpec, connection
     process.on(signal, () => pod.suspend(Math.min(suspendGraceSeconds, pod.spec.terminationGracePeriodSeconds)));
   }
   await runner.run();
-  await close(listener, channels);
+  await close(pod, listener, channels);
 }
 
 async function superviseAsJob(folder: PodFolder, spec: SupervisorSpec, jobSpec: JobSpec): Promise<void> {

@@ -100,7 +100,6 @@ export class Allocations {
   /** `heard` gets the outcome of each poll. */
   follow(heard: (failure: string | undefined) => void): void {
     this.#services.context.signal.addEventListener("abort", () => this.#changes.notify());
-    for (const allocation of this.#shared) allocation.adoptRoutes();
     void this.#keepPolling(heard);
     void this.#keepCheckingStarts();
   }

@@ -8,7 +8,7 @@ import type { Job } from "./queue.ts";
 export interface JobInputs {
   id: string;
   /** What Slurm last said. Undefined until it has said anything since the submission. */
-  job: Omit<Job, "id" | "key" | "timeLimit"> | "purged" | undefined;
+  job: (Omit<Job, "id" | "key" | "timeLimit"> & Partial<Job>) | "purged" | undefined;
   /** The supervisor was known to have started before Slurm was last asked. */
   hadStarted: boolean;
   status: SupervisorStatus | undefined;

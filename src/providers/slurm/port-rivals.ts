@@ -129,6 +129,12 @@ export class PortRivals {
     }
   }
 
+  /** The hosts on which other pods have one of these pods' ports. */
+  hostsTakenFrom(pods: readonly MemberPod[]): string[] {
+    const ports = [...new Set(pods.flatMap(portsOf))];
+    return ports.length > 0 ? this.#look(ports).hosts : [];
+  }
+
   /** For a pod that has a job, which an earlier farlet may have submitted. */
   follow(pod: MemberPod, options: SbatchOptions): void {
     // Without options its annotations are spoilt, and what it excludes by itself is not known.

@@ -55,7 +55,7 @@ function slurmBackend(
 ): Backend {
   const { site, runtime, work, network } = services;
   const rivals = new PortRivals(services, () => allocations.pods());
-  const sharing = new Sharing(services, allocations, nodes);
+  const sharing = new Sharing(services, allocations, nodes, rivals);
   const totals = new Map<string, PodTotals>();
   function supervisorOf({ metadata }: Pod): RemoteSupervisor {
     const member = allocations.pod(metadata.uid);
@@ -170,6 +170,8 @@ export const slurm = defineProvider({
       { of: (uid) => allocations.pod(uid)?.allocation.folder.path, direct: services.work.direct },
       ssh && { site, folder: path, require: () => services.work.check() },
     );
+    // Before the hub hears of any peer, or it would drop the pools' routers.
+    for (const allocation of allocations.shared()) allocation.adoptRoutes();
     const nodes = new PartitionNodes({
       context: { ...context, setNode: network.setNode, removeNode: network.removeNode },
       site,

@@ -1,13 +1,15 @@
-import { existsSync, mkdirSync, readdirSync } from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { SharedTrees } from "../../../src/pods/supervisor/runtimes/apptainer/root/shared-trees.ts";
 import { eventually } from "../../support/eventually.ts";
-import { scratchDir } from "../../support/scratch.ts";
 
 test("a pool keeps an unpacked layer while any pod uses it, and for a minute after the last", async () => {
   vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout"] });
   onTestFinished(() => void vi.useRealTimers());
-  const folder = scratchDir();
+  const folder = mkdtempSync(join(tmpdir(), "farlet-trees-"));
+  onTestFinished(() => rmSync(folder, { recursive: true }));
   const trees = new SharedTrees(folder);
   const [first, second, third] = Array.from({ length: 3 }, () => new AbortController());
   const path = trees.hold("layer", first.signal);

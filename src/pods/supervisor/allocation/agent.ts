@@ -1,4 +1,14 @@
-import { existsSync, readdirSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import {
+  closeSync,
+  existsSync,
+  fstatSync,
+  openSync,
+  readdirSync,
+  renameSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
 import type { Server, Socket } from "node:net";
 import { basename, join } from "node:path";
 import { onAbort } from "../../../async/abort.ts";
@@ -47,6 +57,7 @@ export class Agent {
   #trees: SharedTrees | undefined;
   #isPrompted = false;
   #isClosing = false;
+  #hasFailed = false;
   #isMarkedBusy = false;
   #busyAt = performance.now();
   /** How many of those it has taken. */
@@ -77,9 +88,12 @@ export class Agent {
     }
     await job.changes.until(() => this.#running.size === 0);
     ignoringErrors(() => this.#markBusy());
+    // srun answers a failed task by killing the others, whose pods may still be saving their work.
+    const othersAreBusy = (): unknown => ignoringErrors(() => readdirSync(this.#folder.busy).length);
+    while (this.#exitCode !== 0 && !this.#hasFailed && othersAreBusy()) await sleep(lookSeconds * 1000);
     this.#ended.abort();
     await this.#scratch?.remove();
-    return this.#exitCode;
+    return this.#hasFailed ? 1 : this.#exitCode;
   }
 
   #accept(socket: Socket): void {
@@ -133,10 +147,12 @@ export class Agent {
     this.#isMarkedBusy = isBusy;
   }
 
-  /** A pod was taken and cannot be run. Only the job's end tells farlet so, and the other pods may finish first. */
+  /** A pod cannot be run, which only the job's end tells farlet. A pool's other pods may finish first, and a gang's may not. */
   #fail(error: unknown): void {
-    process.stderr.write(`${jobWords.supervisor}: ${messageOf(error)}\n`);
-    this.#exitCode = 1;
+    const message = messageOf(error);
+    process.stderr.write(`${jobWords.supervisor}: ${message}\n`);
+    this.#hasFailed = true;
+    if (!this.#spec.room) for (const pod of this.#job.pods) pod.fail({ reason: "SlurmJobFailed", message });
     this.#close();
   }
 
@@ -162,7 +178,9 @@ export class Agent {
   }
 
   async #serve(name: string): Promise<void> {
-    const taken = await this.#take(name).catch(() => undefined);
+    const taken = await this.#take(name).catch((error: unknown) => {
+      if (messageOf(error).startsWith(jobWords.portClaimed)) throw error;
+    });
     if (!taken) return;
     const { ticket, spec, releasePorts } = taken;
     const { gpus, size } = ticket;
@@ -174,6 +192,7 @@ export class Agent {
     };
     const place = { releasePorts, began, router: this.#router, trees: this.#trees, gpus, size };
     this.#taken++;
+    ignoringErrors(() => this.#markBusy());
     try {
       const exitCode = await runInJob(this.#job, podFolder(ticket.folder), spec, place);
       if (!this.#spec.room) this.#exitCode = exitCode ?? this.#exitCode;
@@ -201,8 +220,15 @@ export class Agent {
 function followRemoval(pod: PodState): void {
   const { path } = pod.folder;
   const device = ignoringErrors(() => statSync(path).dev) ?? 0;
-  const checking = setInterval(() => wasRemoved(path, device, undefined) && pod.abandon(), folderCheckMs);
-  onAbort(pod.left, () => clearInterval(checking));
+  const fd = ignoringErrors(() => openSync(path, "r"));
+  const checking = setInterval(() => {
+    const held = fd === undefined ? undefined : ignoringErrors(() => fstatSync(fd));
+    if (wasRemoved(path, device, held)) pod.abandon();
+  }, folderCheckMs);
+  onAbort(pod.left, () => {
+    clearInterval(checking);
+    if (fd !== undefined) ignoringErrors(() => closeSync(fd));
+  });
 }
 
 async function enforceLimit(pod: PodState, limit: number): Promise<void> {

@@ -4,6 +4,8 @@ import type { PodState } from "../pod-state.ts";
 import type { PodRunner } from "../pod/pod-runner.ts";
 
 const lookMs = 3000;
+/** The rest is for what grows between two looks, and for what is no process of a pod. */
+const safeShare = 0.9;
 const mebibyte = 2 ** 20;
 
 /** In MiB. */
@@ -25,7 +27,7 @@ export class MemoryGuard {
   readonly #pods = new Map<PodRunner, number>();
 
   constructor(mebibytes: number) {
-    this.#room = mebibytes;
+    this.#room = mebibytes * safeShare;
     void this.#keep();
   }
 
@@ -44,7 +46,7 @@ export class MemoryGuard {
         uses.push({ runner, requested, used: Math.ceil(bytes / mebibyte) });
       }
       const pod = greediest(uses, this.#room);
-      const message = `The pool's allocation was out of memory. The pod used ${pod?.used} MiB, and had asked for ${pod?.requested} MiB.`;
+      const message = `The pool's allocation was nearly out of memory. The pod used ${pod?.used} MiB, and had asked for ${pod?.requested} MiB.`;
       pod?.runner.evict({ cause: "limit", message });
     }
   }

@@ -6,7 +6,7 @@ import { ignoringErrors } from "../../../data/errors.ts";
 import { isLoopback } from "../../../data/ip.ts";
 import { dial, hostAndPort } from "../../../host/dial.ts";
 import type { Connect } from "../../../probes/action-options.ts";
-import { ownAmong } from "./own-sockets.ts";
+import { ownAmong, type PodProcesses } from "./own-sockets.ts";
 import { endOf, listenersOn, peerOf, type TcpSocket } from "./tcp-table.ts";
 
 type Target = Parameters<Connect>[0];
@@ -30,13 +30,13 @@ const byNeighbour = " (the listener on that port is not this pod's)";
 /** Connects for the probes and hooks of a pod on its host's network. On this host, only the pod itself can answer. */
 export class OwnConnector {
   readonly #podIP: () => string;
-  readonly #strays: () => number[];
+  readonly #processes: PodProcesses;
   /** By port, the inodes of the listeners that were found to be the pod's, so that no later probe looks at processes. */
   readonly #known = new Map<number, Set<number>>();
 
-  constructor(podIP: () => string, strays: () => number[]) {
+  constructor(podIP: () => string, processes: PodProcesses) {
     this.#podIP = podIP;
-    this.#strays = strays;
+    this.#processes = processes;
   }
 
   readonly connect: Connect = async (to) => {
@@ -55,7 +55,7 @@ export class OwnConnector {
   /** Whether a process that is not the pod's listens on the port. */
   async isTaken(port: number): Promise<boolean> {
     const listeners = await listenersOn(port);
-    return (await ownAmong(listeners, this.#strays)).size < listeners.length;
+    return (await ownAmong(listeners, this.#processes)).size < listeners.length;
   }
 
   /** Of the listeners that could get the connection, how many are the pod's and how many not. */
@@ -67,7 +67,7 @@ export class OwnConnector {
     const before = this.#known.get(port);
     const found = await ownAmong(
       candidates.filter(({ inode }) => !before?.has(inode)),
-      this.#strays,
+      this.#processes,
     );
     const known = new Set(all.flatMap(({ inode }) => (before?.has(inode) || found.has(inode) ? inode : [])));
     this.#known.set(port, known);
@@ -100,7 +100,7 @@ export class OwnConnector {
     for (const ms of acceptWaitsMs) {
       await sleep(ms);
       const peer = await peerOf(socket);
-      if (peer) return (await ownAmong([peer], this.#strays)).size > 0;
+      if (peer) return (await ownAmong([peer], this.#processes)).size > 0;
     }
     return false;
   }

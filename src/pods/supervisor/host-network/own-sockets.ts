@@ -7,12 +7,20 @@ import type { TcpSocket } from "./tcp-table.ts";
 
 const read = (path: string): Promise<string> => readFile(path, "latin1").catch(() => "");
 
+export interface PodProcesses {
+  /** Those that have left the supervisor's tree. */
+  strays(this: void): number[];
+  /** It begins a container of another pod that this supervisor runs. */
+  isAnothers(this: void, pid: number): boolean;
+}
+
 /** Every container and exec descends from the supervisor, and a process namespace keeps its orphans. */
-async function* descendants(pid: number): AsyncGenerator<number> {
+async function* descendants(pid: number, isAnothers: PodProcesses["isAnothers"]): AsyncGenerator<number> {
   for (const thread of await readdir(`/proc/${pid}/task`).catch(() => [])) {
     for (const child of (await read(`/proc/${pid}/task/${thread}/children`)).split(" ").filter(Boolean)) {
+      if (isAnothers(Number(child))) continue;
       yield Number(child);
-      yield* descendants(Number(child));
+      yield* descendants(Number(child), isAnothers);
     }
   }
 }
@@ -37,13 +45,16 @@ async function* inodesOf(pid: number): AsyncGenerator<number> {
 }
 
 /**
- * The inodes of those of `sockets` that are the pod's. `strays` gives its processes that have left the supervisor's tree.
+ * The inodes of those of `sockets` that are the pod's.
  * Where the kernel hides a process's descriptors, each socket of that process's user counts as the pod's.
  */
-export async function ownAmong(sockets: readonly TcpSocket[], strays: () => number[]): Promise<Set<number>> {
+export async function ownAmong(
+  sockets: readonly TcpSocket[],
+  { strays, isAnothers }: PodProcesses,
+): Promise<Set<number>> {
   const own = new Set<number>();
   const wanted = new Set(sockets.map(({ inode }) => inode));
-  for (const processes of [() => descendants(process.pid), strays]) {
+  for (const processes of [() => descendants(process.pid, isAnothers), strays]) {
     if (own.size === wanted.size) break;
     for await (const pid of processes()) {
       try {

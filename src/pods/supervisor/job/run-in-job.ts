@@ -59,7 +59,7 @@ export async function runInJob(
     place.releasePorts();
     return scratch.remove();
   });
-  await close(joined.listener, channels);
+  await close(pod, joined.listener, channels);
   clearInterval(reloading);
   api.relay?.close();
   job.pods.delete(pod);

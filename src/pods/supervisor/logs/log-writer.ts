@@ -1,5 +1,6 @@
 import { readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { onAbort } from "../../../async/abort.ts";
 import { makeFolder, meaningOf } from "../../../host/files.ts";
 import { logTime } from "../../../kube/api/time.ts";
 import type { LogLimits } from "../../protocol/pod-folder.ts";
@@ -15,10 +16,13 @@ const maxBacklogBytes = 1 << 20;
 const retryMs = 500;
 
 /** The logs that are closed and not yet all on disk. */
-const unwritten = new Set<Promise<void>>();
+const unwritten = new Map<LogWriter, { podFolder: string; written: Promise<void> }>();
 
-export async function logsWritten(): Promise<void> {
-  await Promise.all(unwritten);
+/** Waits for a pod's closed logs until `signal` aborts, and then gives up those that the disk has not taken. */
+export async function finishLogs(podFolder: string, signal: AbortSignal): Promise<void> {
+  const own = [...unwritten].filter(([, log]) => log.podFolder === podFolder);
+  for (const [writer] of own) onAbort(signal, () => writer.abandon());
+  await Promise.all(own.map(([, { written }]) => written));
 }
 
 function touch(path: string): boolean {
@@ -84,15 +88,23 @@ export class LogWriter {
     this.#append(records);
   }
 
-  /** What the disk does not take now is written when it does: see `logsWritten`. */
+  /** What the disk does not take now is written when it does: see `finishLogs`. */
   close(): void {
     for (const [stream, text] of Object.entries(this.#unfinished)) {
       if (text) this.#append(`${logTime(Date.now())} ${stream} P ${text}\n`);
     }
     const written = new Promise<void>((resolve) => (this.#written = resolve));
-    unwritten.add(written);
-    void written.then(() => unwritten.delete(written));
+    unwritten.set(this, { podFolder: podFolderOf(this.#folder), written });
+    void written.then(() => unwritten.delete(this));
     this.#flush();
+  }
+
+  /** For one that is closed. */
+  abandon(): void {
+    if (!this.#trouble) return;
+    clearTimeout(this.#trouble.retry);
+    this.#files.close();
+    this.#written?.();
   }
 
   #append(records: string): void {

@@ -27,8 +27,13 @@ type Member = Pick<Candidate, "pod" | "spec" | "partition" | "options" | "annota
 const unstatedMebibytes = 512;
 
 /** Throws for an option that would set the size of the whole job. */
-export function checkMember({ annotated }: Member): void {
-  const name = [...annotated.keys()].find((one) => sizeOption.test(one) || one.startsWith("gpus"));
+export function checkMember({ pod, options, annotated }: Member): void {
+  const isOfGpus = (name: string): boolean => name.startsWith("gpus");
+  // Those would be for each host, and all members there would get the same.
+  const unrequested = requestedSize(pod).gpus === 0 && gpuTypesIn(options).length > 0;
+  const name =
+    [...annotated.keys()].find((one) => sizeOption.test(one) || isOfGpus(one)) ??
+    (unrequested && ([...options.keys()].find(isOfGpus) ?? "gres"));
   if (!name) return;
   const message = `The option --${name} is refused: the members of a gang get their sizes from their requests.`;
   throw new PodRefusedError(message, "InvalidSlurmOption");
@@ -89,7 +94,7 @@ function sizeOptions(members: readonly Member[], { slot, count }: GangShape, apa
   return options;
 }
 
-export function gangRequest(members: readonly Member[], settings: Settings): GangRequest {
+export function gangRequest(members: readonly Member[], settings: Settings, excluded: string[] = []): GangRequest {
   const grace = members.reduce((most, { spec }) => Math.max(most, spec.terminationGracePeriodSeconds), 0);
   const request: GangRequest = { sbatch: [], steps: [], places: [] };
   const places = new Map<Member, GangPlace>();
@@ -108,6 +113,7 @@ export function gangRequest(members: readonly Member[], settings: Settings): Gan
     // The operator's memory stays where no member requests any.
     for (const [name, value] of first.options) if (name.startsWith("mem")) options.set(name, value);
     for (const [name, value] of sized) setOption(options, name, value);
+    if (excluded.length > 0) options.set("exclude", [options.get("exclude") ?? [], excluded].flat().join(","));
     request.sbatch.push(toArguments(options.set("signal", warningFor(grace))));
     request.steps.push(toArguments(sized));
 

@@ -1,8 +1,9 @@
 import type { Pod } from "../../../exports/kube.ts";
-import type { Ticket } from "../../../exports/pods.ts";
-import { backoffMs, messageOf, PodRefusedError, WaitingError } from "../../../exports/sdk.ts";
+import { parseSlurmTime, type Ticket } from "../../../exports/pods.ts";
+import { backoffMs, type Cause, messageOf, PodRefusedError, WaitingError } from "../../../exports/sdk.ts";
 import type { Allocations } from "../allocations.ts";
 import type { JobServices, MemberPod } from "../member-pod.ts";
+import type { PortRivals } from "../port-rivals.ts";
 import { type Candidate, stillWaits } from "./candidate.ts";
 import { type GangIdentity, mostMembers, podsOf, sizeOf } from "./gang-identity.ts";
 import { gangRequest, placesFor } from "./gang-request.ts";
@@ -10,6 +11,7 @@ import type { GangPlace, SharedAllocation } from "./shared-allocation.ts";
 
 export interface GangServices extends JobServices {
   allocations: Allocations;
+  rivals: PortRivals;
   /** The pod is to have a job of its own, or with an error none at all. */
   turnAway(member: MemberPod, error?: PodRefusedError): void;
 }
@@ -19,8 +21,8 @@ const lingerSeconds = 60;
 /** Between two questions to the API server: at first, and in the end. */
 const looks = { initialMs: 500, maxMs: 10_000 };
 const mostNames = 5;
-/** Without `EnforcePartLimits`, Slurm takes a job that its partition has no hosts for, and gives it one of these reasons. */
-const neverStarts = /^(PartitionConfig|BadConstraints)$/;
+/** An allocation that is this near its own end, or its pods', takes none. */
+const marginSeconds = 10;
 
 function ticketFor({ member }: Candidate, place: number, { slot, size, gpus }: GangPlace): Ticket {
   return { version: 1, folder: member.supervisor.client.folder.path, slot, size, gpus, place };
@@ -42,6 +44,8 @@ export class Gang {
   readonly #services: GangServices;
   readonly #waiting = new Map<MemberPod, Candidate>();
   #size: number | undefined;
+  /** The hosts that its last job was denied, since other pods have its ports there. */
+  #excluded: string[] = [];
   #isBusy = false;
   #look = { count: 0, dueAt: 0 };
 
@@ -70,11 +74,16 @@ export class Gang {
     this.#look = { count: 0, dueAt: mayBeWhole ? 0 : Math.min(this.#look.dueAt, performance.now() + looks.initialMs) };
   }
 
+  remove(member: MemberPod): void {
+    this.#waiting.delete(member);
+  }
+
   /** `outage` is why Slurm cannot be asked. */
   review(outage: string | undefined): void {
     if (this.#isBusy) return;
+    if (this.#allocation && this.#isNearLimit(this.#allocation)) this.#allocation.release();
     const allocation = this.#allocation;
-    if (allocation) this.#fill(allocation);
+    if (allocation?.live().length) this.#fill(allocation);
     const step = allocation ? this.#stepFor(allocation) : this.waiting.length > 0 && (() => this.#form(outage));
     if (!step) this.#look = { count: 0, dueAt: 0 };
     if (!step || performance.now() < this.#look.dueAt) return;
@@ -94,6 +103,13 @@ export class Gang {
   #explain(words: string, reason = "WaitingForGang"): void {
     const message = `The gang ${this.#identity.name} ${words}`;
     for (const { member } of this.waiting) member.showWaiting({ reason, message });
+  }
+
+  /** A replacement would be stopped as soon as it had begun. */
+  #isNearLimit({ job }: SharedAllocation): boolean {
+    if (typeof job !== "object" || job.state !== "RUNNING" || !job.endTime) return false;
+    const [left, half] = [(job.endTime - Date.now()) / 1000, (parseSlurmTime(job.timeLimit ?? "") || Infinity) / 2];
+    return this.waiting.some(({ spec }) => left < Math.min(spec.terminationGracePeriodSeconds, half) + marginSeconds);
   }
 
   /** A pod for which no place is free, or about to be, is beyond the gang and runs by itself. */
@@ -124,25 +140,44 @@ export class Gang {
   }
 
   #stepFor(allocation: SharedAllocation): (() => Promise<void>) | undefined {
-    const [live, { job }] = [allocation.live(), allocation];
+    const [live, reason] = [allocation.live(), allocation.whyNeverStarts];
     const isBroken = !allocation.hasBegun && live.length < (allocation.record.gang?.places.length ?? 0);
     if (isBroken) return () => this.#dissolve(allocation);
-    if (typeof job === "object" && job.state === "PENDING" && neverStarts.test(job.reason))
-      return () => this.#giveUp(allocation, job.reason);
-    if (live.length === 0) return () => this.#releaseIfDone(allocation);
-    return undefined;
+    if (reason) return () => this.#giveUp(allocation, reason);
+    if (live.length > 0) return undefined;
+    return () => (this.waiting.length > 0 ? this.#reuse(allocation) : this.#releaseIfDone(allocation));
+  }
+
+  /** All its members have ended. Those that come now may be another gang of the same name, which needs another job. */
+  async #reuse(allocation: SharedAllocation): Promise<void> {
+    const { client, signal, options } = this.#services.context;
+    const { places = [] } = allocation.record.gang ?? {};
+    const suits =
+      (await sizeOf(this.#identity, client, signal)) <= places.length &&
+      this.waiting.every((candidate) => placesFor(candidate, places, options).length > 0) &&
+      performance.now() - allocation.neededAt < (lingerSeconds - marginSeconds) * 1000;
+    if (suits && allocation.takesPods) this.#fill(allocation);
+    else allocation.release();
   }
 
   /** It has lost a member in the queue, and must not start without. */
-  async #dissolve(allocation: SharedAllocation): Promise<void> {
-    await Promise.all(allocation.live().map(({ member }) => allocation.takeBack(member)));
+  async #dissolve(allocation: SharedAllocation, cause?: Cause): Promise<void> {
+    await Promise.all(allocation.live().map(({ member }) => allocation.takeBack(member, cause)));
     if (!allocation.hasBegun) allocation.release();
   }
 
   async #giveUp(allocation: SharedAllocation, reason: string): Promise<void> {
     const message = `Slurm can never start the gang's job ${allocation.id}, as its partition is now: ${reason}.`;
-    this.#refuse(allocation.live(), message, "SlurmRefused");
-    await this.#dissolve(allocation);
+    const cause = this.#portCause(message);
+    if (!cause) this.#refuse(allocation.live(), message, "SlurmRefused");
+    await this.#dissolve(allocation, cause);
+  }
+
+  /** Slurm's refusal may pass if hosts were excluded. */
+  #portCause(refusal: string): Cause | undefined {
+    if (this.#excluded.length === 0) return undefined;
+    const message = `The gang declares ports on its hosts' network, which other pods have on ${this.#excluded.join(",")}.`;
+    return { reason: "WaitingForPort", message: `${message} ${refusal}` };
   }
 
   async #releaseIfDone(allocation: SharedAllocation): Promise<void> {
@@ -174,9 +209,10 @@ export class Gang {
   }
 
   async #submit(members: Candidate[]): Promise<void> {
-    const { context, allocations } = this.#services;
+    const { context, allocations, rivals } = this.#services;
     const { id, name } = this.#identity;
-    const { sbatch, steps, places } = gangRequest(members, context.options);
+    this.#excluded = rivals.hostsTakenFrom(members.map(({ member }) => member));
+    const { sbatch, steps, places } = gangRequest(members, context.options, this.#excluded);
     const allocation = allocations.plan({ idleSeconds: lingerSeconds, steps, gang: { id, places } });
     const tickets = members.map((one, index): [MemberPod, Ticket] => [
       one.member,
@@ -187,13 +223,11 @@ export class Gang {
       for (const { member } of members) member.submitted();
     } catch (error) {
       if (!allocation.isVoid) return;
-      if (error instanceof PodRefusedError) this.#refuse(members, error.message, error.reason);
-      const cause = {
-        reason: error instanceof WaitingError ? error.reason : "SlurmPending",
-        message: messageOf(error),
-      };
-      const isFinal = error instanceof PodRefusedError;
-      await Promise.all(members.map(({ member }) => allocation.takeBack(member, isFinal ? undefined : cause)));
+      const message = messageOf(error);
+      const passing = { reason: error instanceof WaitingError ? error.reason : "SlurmPending", message };
+      const cause = error instanceof PodRefusedError ? this.#portCause(message) : passing;
+      if (!cause) this.#refuse(members, message, (error as PodRefusedError).reason);
+      await Promise.all(members.map(({ member }) => allocation.takeBack(member, cause)));
     }
   }
 

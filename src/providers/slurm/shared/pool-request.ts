@@ -85,11 +85,17 @@ export function poolRequest(
   // To Slurm, 0 is no limit. What is no time at all is Slurm's to refuse.
   const limitSeconds = annotated.has("time") ? parseSlurmTime(`${annotated.get("time")}`) || Infinity : undefined;
   const declared = Math.min(limitSeconds ?? Infinity, activeDeadlineSeconds + terminationGracePeriodSeconds);
+  // A pod is stopped a grace period before its own limit and before the allocation's, or halfway to either.
+  const stopping = (limit: number): number => Math.min(terminationGracePeriodSeconds, limit / 2);
+  const isUndeclared = declared === Infinity && limitSeconds === undefined;
+  const working = isUndeclared
+    ? (kind.seconds - stopping(kind.seconds)) / 2
+    : Math.min(limitSeconds ? limitSeconds - stopping(limitSeconds) : Infinity, activeDeadlineSeconds);
   const share = Math.floor((kind.room.mebibytes * size.milliCpu) / kind.room.milliCpu);
   const need: Room = {
     ...size,
     mebibytes: size.mebibytes > 0 ? size.mebibytes + mebibytesForEachPod : share,
-    seconds: declared === Infinity && limitSeconds === undefined ? kind.seconds / 2 : declared,
+    seconds: working + stopping(kind.seconds),
   };
   if (!fitsIn(need, kind.room) || need.seconds > kind.room.seconds) return undefined;
   return { kind, need, limitSeconds: limitSeconds === declared ? declared : undefined };

@@ -78,6 +78,10 @@ export class Pool {
     return true;
   }
 
+  remove(member: MemberPod): void {
+    this.#waiting.delete(member);
+  }
+
   /** `outage` is why Slurm cannot be asked. Allocations that run take pods all the same. */
   review(outage: string | undefined): void {
     for (const [member, waiter] of this.#waiting) if (!stillWaits(waiter)) this.#waiting.delete(member);
@@ -164,6 +168,11 @@ export class Pool {
     for (const one of alive) {
       const isQueued = typeof one.job === "object" && one.job.state === "PENDING";
       this.#followed.set(one, isQueued ? one.askedAt : (this.#followed.get(one) ?? -Infinity));
+      const reason = one.takesPods && one.whyNeverStarts;
+      if (!reason) continue;
+      one.release();
+      const why = `Slurm can never start the pool's job ${one.id}, as its partition is now: ${reason}.`;
+      this.#refuse(one.record.pool?.kind ?? "", why);
     }
     for (const one of this.#unmeasured) this.#measure(one);
     for (const [one, queuedAt] of this.#followed) {
@@ -202,12 +211,16 @@ export class Pool {
     this.#followed.set(allocation, performance.now());
     this.#unmeasured.add(allocation);
     allocation.start("pool", [sbatch]).catch((error: unknown) => {
-      if (!(error instanceof PodRefusedError)) return this.#fail(id, messageOf(error));
-      const message = `The pod gets a job of its own, and none of the pool's. ${error.message}`;
-      this.#services.context.log.warn({ error: error.message }, "cannot get an allocation for the pool");
-      this.#setbacks.set(id, { message, failures: 0, until: performance.now() + refusalMs, isRefusal: true });
-      for (const { member, kind } of this.#waiting.values()) if (kind.id === id) member.resync();
+      if (error instanceof PodRefusedError) this.#refuse(id, error.message);
+      else this.#fail(id, messageOf(error));
     });
+  }
+
+  #refuse(id: string, why: string): void {
+    const message = `The pod gets a job of its own, and none of the pool's. ${why}`;
+    this.#services.context.log.warn({ error: why }, "cannot get an allocation for the pool");
+    this.#setbacks.set(id, { message, failures: 0, until: performance.now() + refusalMs, isRefusal: true });
+    for (const { member, kind } of this.#waiting.values()) if (kind.id === id) member.resync();
   }
 
   /** Allocations that fail together count once. */

@@ -48,6 +48,8 @@ interface Seat {
 
 /** An agent that leaves an offer lying for so long, or outstays its idle time by so much, is not working. */
 const patienceMs = 60_000;
+/** Without `EnforcePartLimits`, Slurm takes a job that is beyond its partition, and gives it one of these reasons. */
+const neverStarts = /^(Partition(Config|TimeLimit|NodeLimit)|BadConstraints)$/;
 
 /** The allocation of a pool or a gang. Its tickets are the only record of which pods it has. */
 export class SharedAllocation extends Allocation<MemberPod> implements Shared {
@@ -70,8 +72,8 @@ export class SharedAllocation extends Allocation<MemberPod> implements Shared {
   #isSubmitting = false;
   #isClosed = false;
   #wasTaken = false;
-  /** By `performance.now`. */
-  #begunAt = Infinity;
+  /** By `performance.now`: when its script was first seen, or it was last seen not to run. */
+  #runningAt = Infinity;
 
   private constructor(key: string, record: SharedRecord, submission: Submission, services: SharedServices) {
     const files = allocationFolder(join(services.work.allocations, key));
@@ -152,6 +154,12 @@ export class SharedAllocation extends Allocation<MemberPod> implements Shared {
   /** Slurm has it, or may come to. */
   get isAlive(): boolean {
     return !this.isVoid && !hasEnded(this.job);
+  }
+
+  /** Slurm's reason, if it has taken the job and will not start it while its partition stays as it is. */
+  get whyNeverStarts(): string | undefined {
+    const { job } = this;
+    return typeof job === "object" && job.state === "PENDING" && neverStarts.test(job.reason) ? job.reason : undefined;
   }
 
   get takesPods(): boolean {
@@ -268,7 +276,7 @@ export class SharedAllocation extends Allocation<MemberPod> implements Shared {
     const announcement = this.announcement ? undefined : ((await site.readRecord(path, 1)) as Announcement | undefined);
     if (!announcement || this.announcement) return;
     this.announcement = announcement;
-    this.#begunAt = performance.now();
+    this.#runningAt = performance.now();
     const heard = ({ announced, closing }: AgentNews): void => {
       const member = [...this.#live].find(({ workload }) => workload.uid === announced);
       member?.readFiles().catch(() => {});
@@ -288,20 +296,30 @@ export class SharedAllocation extends Allocation<MemberPod> implements Shared {
     const unwanted = super.takeAnswer(before, jobs, answeredAt);
     this.isVoid ||= !this.#isSubmitting && !this.wasTried;
     if (!this.isAlive) this.#ended();
+    if (this.announcement && jobs[0]?.state !== "RUNNING") this.#runningAt = performance.now();
     const live = this.live();
     if (live.length > 0) this.neededAt = performance.now();
-    for (const { member } of live) if (!member.claimedBy) this.#reviewOffer(member);
+    const offered = live.flatMap(({ member }) => (member.claimedBy ? [] : member));
+    const isStuck = offered.some((member) => this.#isIgnored(member));
+    if (isStuck) this.release();
+    for (const member of offered) this.#reviewOffer(member);
     this.#services.changed();
     const idleMs = performance.now() - this.neededAt - this.record.idleSeconds * 1000;
-    const isUnwanted = live.length === 0 && (this.announcement ? idleMs > patienceMs : this.#isClosed);
-    return isUnwanted ? jobs.filter((job) => !hasEnded(job)) : unwanted;
+    const isIdle = live.length === 0 && (this.announcement ? idleMs > patienceMs : this.#isClosed || !this.isPool);
+    // The other members of a gang must not run on without the one that is stuck.
+    return isIdle || (isStuck && !this.isPool) ? jobs.filter((job) => !hasEnded(job)) : unwanted;
+  }
+
+  #isIgnored(member: MemberPod): boolean {
+    const { job } = this;
+    const { context, work } = this.#services;
+    const since = Math.max(this.#seats.get(member)?.offeredAt ?? 0, this.#runningAt, work.lastAbsentAt);
+    const isRunning = typeof job === "object" && job.state === "RUNNING";
+    return isRunning && performance.now() - since > patienceMs + context.options.fileDelay;
   }
 
   /** The members of a gang that never began share the verdict on its job. */
   #reviewOffer(member: MemberPod): void {
-    const waitedMs = performance.now() - Math.max(this.#seats.get(member)?.offeredAt ?? 0, this.#begunAt);
-    const isIgnored = this.isPool && waitedMs > patienceMs + this.#services.context.options.fileDelay;
-    if (isIgnored) this.release();
     if (!this.isVoid && !(this.hasBegun && !this.takesPods)) return;
     const message = `Slurm job ${this.id} ended before it took the pod. ${this.output.trim().slice(-500)}`;
     const cause = this.record.gang && hasEnded(this.job) ? { reason: "SlurmJobFailed", message } : undefined;

@@ -5,6 +5,7 @@ import { gpuResources } from "../gpu-request.ts";
 import { whole } from "../job-request.ts";
 import type { JobServices, MemberPod } from "../member-pod.ts";
 import type { PartitionNodes } from "../partition-nodes.ts";
+import type { PortRivals } from "../port-rivals.ts";
 import type { Candidate } from "./candidate.ts";
 import { gangOf, type GangIdentity } from "./gang-identity.ts";
 import { checkMember } from "./gang-request.ts";
@@ -16,16 +17,18 @@ export class Sharing {
   readonly #services: JobServices;
   readonly #allocations: Allocations;
   readonly #nodes: PartitionNodes;
+  readonly #rivals: PortRivals;
   readonly #pool: Pool | undefined;
   readonly #gangs = new Map<string, Gang>();
   /** The pods that their gang has no place for, with the error of those that it has refused. */
   readonly #turnedAway = new WeakMap<MemberPod, PodRefusedError | undefined>();
 
-  constructor(services: JobServices, allocations: Allocations, nodes: PartitionNodes) {
+  constructor(services: JobServices, allocations: Allocations, nodes: PartitionNodes, rivals: PortRivals) {
     const { pool } = services.context.options;
     this.#services = services;
     this.#allocations = allocations;
     this.#nodes = nodes;
+    this.#rivals = rivals;
     this.#pool = pool && new Pool(pool, allocations, services);
     void this.#keepReviewing();
   }
@@ -37,7 +40,10 @@ export class Sharing {
     if (refusal && this.#turnedAway.delete(member)) throw refusal;
     if (this.#turnedAway.has(member)) return false;
     const identity = gangOf(pod);
+    // Its labels may have changed while it waited.
+    for (const [id, gang] of this.#gangs) if (id !== identity?.id) gang.remove(member);
     if (identity) {
+      this.#pool?.remove(member);
       checkMember(candidate);
       this.#gang(identity).add(candidate);
     } else if (!this.#pool?.take(candidate)) return false;
@@ -57,7 +63,7 @@ export class Sharing {
       this.#turnedAway.set(member, error);
       member.resync();
     };
-    const services = { ...this.#services, allocations: this.#allocations, turnAway };
+    const services = { ...this.#services, allocations: this.#allocations, rivals: this.#rivals, turnAway };
     return obtain(this.#gangs, identity.id, () => new Gang(identity, services));
   }
 

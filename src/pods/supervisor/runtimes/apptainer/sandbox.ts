@@ -18,7 +18,7 @@ import type { PodState } from "../../pod-state.ts";
 import { StartError, type Instance, type RunningContainer, type PodNetwork, type Sandbox } from "../../runtime.ts";
 import { withFileVariables } from "../../volumes/env-file.ts";
 import type { PodVolumes } from "../../volumes/pod-volumes.ts";
-import { hostNetwork } from "../host-network.ts";
+import { hostNetwork, noteOwner } from "../host-network.ts";
 import { finishContainerMounts, readInside } from "./container-mounts.ts";
 import { containerUser } from "./container-user.ts";
 import { enterContainer } from "./enter.ts";
@@ -139,9 +139,12 @@ export class ApptainerSandbox implements Sandbox {
   }
 
   async #launcher(folder: string, isCommand: boolean): Promise<ShieldedLauncher> {
-    const { shields, task } = this.#parts;
+    const { shields, task, pod } = this.#parts;
     const fd = isCommand ? task?.fd : undefined;
-    return shields && isCommand ? shields.start(folder, fd) : { launcher: await Launcher.start(folder, fd) };
+    const started =
+      shields && isCommand ? await shields.start(folder, fd) : { launcher: await Launcher.start(folder, fd) };
+    noteOwner(started.launcher.spawned, pod);
+    return started;
   }
 
   /** The process namespace that a container joins, unless it has one of its own. */
