@@ -178,7 +178,8 @@ export function testGangs(node: SlurmNode) {
 
     test("waits for hosts on which its ports are free", async () => {
       const ports = [{ containerPort: 29_500 }];
-      const onHost = { hostNetwork: true };
+      // The scheduler would keep them off the one node that stands for both hosts.
+      const onHost = { hostNetwork: true, nodeName: node.node };
       await create("holder", node.shell("sleep 600", { ports }), {}, onHost);
       await node.pods.ready("holder");
       for (const name of ["p1", "p2"]) await create(name, node.shell("true", { ports }), group("ported", 2), onHost);
