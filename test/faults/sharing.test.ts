@@ -54,7 +54,8 @@ describe.skipIf(missingForFarHost() && !process.env.CI).each(["directly", "over 
     const isGang = lane === "gang";
     const names = (isGang ? ["a", "b"] : ["a"]).map((letter) => `${group}-${letter}`);
     made += names.length;
-    const code = random() < 0.3 ? 3 : 0;
+    // A failed gang keeps its hosts for a minute.
+    const code = !isGang && random() < 0.3 ? 3 : 0;
     const together = `until [ $(grep -c ^${group}- ${ledger}) = ${names.length} ]; do sleep 0.2; done`;
     const labels = { round: group, ...(isGang && { "kueue.x-k8s.io/pod-group-name": group }) };
     const annotations = isGang ? { "kueue.x-k8s.io/pod-group-total-count": "2" } : {};

@@ -298,8 +298,9 @@ export function testPool(node: SlurmNode) {
     });
 
     test("leaves pods their own jobs where its allocations could never start", async ({ onTestFinished }) => {
-      const limit = async (time: string) =>
-        void (await node.slurm.run("scontrol", "update", "PartitionName=far", `MaxTime=${time}`));
+      async function limit(time: string) {
+        await node.slurm.run("scontrol", "update", "PartitionName=far", `MaxTime=${time}`);
+      }
       await limit("10");
       onTestFinished(() => limit("UNLIMITED"));
       await create("limited", node.shell("true"), {}, { nodeSelector: { "slurm.farlet.io/partition": "far" } });

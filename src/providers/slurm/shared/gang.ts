@@ -183,9 +183,7 @@ export class Gang {
   async #releaseIfDone(allocation: SharedAllocation): Promise<void> {
     const { client, signal } = this.#services.context;
     const isDone =
-      this.#identity.source === "job"
-        ? (await sizeOf(this.#identity, client, signal)) === 0
-        : allocation.members.size > 0 && [...allocation.members].every(({ hasSucceeded }) => hasSucceeded);
+      this.#identity.source === "job" ? (await sizeOf(this.#identity, client, signal)) === 0 : allocation.hasSucceeded;
     if (isDone && allocation.live().length === 0 && this.waiting.length === 0) allocation.release();
   }
 

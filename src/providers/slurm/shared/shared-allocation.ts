@@ -65,6 +65,8 @@ export class SharedAllocation extends Allocation<MemberPod> implements Shared {
   readonly #seats = new Map<MemberPod, Seat>();
   /** Those of the members that are not known to be over. */
   readonly #live = new Set<MemberPod>();
+  /** By place, whether its last pod succeeded. That pod may be gone. */
+  readonly #outcomes = new Map<Ticket["place"], boolean>();
   readonly #leaving = new Map<MemberPod, Promise<void>>();
   readonly #following: AbortController;
   #router: { value: SharedRouter; written: Promise<void> } | undefined;
@@ -151,6 +153,10 @@ export class SharedAllocation extends Allocation<MemberPod> implements Shared {
     return (this.#wasTaken ||= [...this.members].some(({ claimedBy }) => claimedBy));
   }
 
+  get hasSucceeded(): boolean {
+    return this.live().length === 0 && (this.record.gang?.places ?? []).every((_, place) => this.#outcomes.get(place));
+  }
+
   /** Slurm has it, or may come to. */
   get isAlive(): boolean {
     return !this.isVoid && !hasEnded(this.job);
@@ -173,7 +179,11 @@ export class SharedAllocation extends Allocation<MemberPod> implements Shared {
 
   /** The pods that hold a part of it, with their tickets. */
   live(): { member: MemberPod; ticket: Ticket }[] {
-    for (const member of this.#live) if (member.over) this.#live.delete(member);
+    for (const member of this.#live) {
+      if (!member.over) continue;
+      this.#live.delete(member);
+      this.#outcomes.set(this.#seats.get(member)?.ticket.place, member.hasSucceeded);
+    }
     return Array.from(this.#live, (member) => ({ member, ticket: (this.#seats.get(member) as Seat).ticket }));
   }
 
@@ -372,6 +382,7 @@ export class SharedAllocation extends Allocation<MemberPod> implements Shared {
   }
 
   #unseat(member: MemberPod): void {
+    this.live();
     for (const all of [this.#seats, this.members, this.#live]) all.delete(member);
     this.#services.changed();
   }
