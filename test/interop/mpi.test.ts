@@ -1,10 +1,13 @@
 // MPI pods of an ordinary user, at a site with two compute hosts, on its login node and over SSH.
 
-import { readFileSync, readlinkSync } from "node:fs";
+import { execFileSync } from "node:child_process";
+import { chmodSync, readFileSync, readlinkSync } from "node:fs";
+import { join } from "node:path";
 import { afterEach, beforeAll, describe, expect, test } from "vitest";
 import { ignoringErrors } from "../../src/data/errors.ts";
 import { processIds, signalProcess } from "../../src/host/process-identity.ts";
 import type { Container, Pod, PodSpec } from "../../src/kube/api/types.ts";
+import { temporaryDir } from "../support/cluster.ts";
 import { eventually } from "../support/eventually.ts";
 import { missingForFarHost, type Host } from "../support/far-host.ts";
 import { mpiSoftware } from "../support/mpi.ts";
@@ -154,7 +157,13 @@ describe.skipIf(missingForFarHost() && !process.env.CI)("an MPI pod", () => {
   beforeAll(async () => void (software = await mpiSoftware()));
 
   describe("on the login node", () => {
-    const node = useSite(smallPool, { slurm: { ...smallHosts, settings: [...smallHosts.settings!, "KillWait=30"] } });
+    const scratch = temporaryDir();
+    const settings = [...smallHosts.settings!, "KillWait=30", `TmpFS=${scratch}/%n`];
+    beforeAll(() => {
+      chmodSync(scratch, 0o755);
+      for (const name of ["far", "farther", "shm"]) execFileSync("mkdir", ["-m1777", join(scratch, name)]);
+    });
+    const node = useSite(smallPool, { slurm: { ...smallHosts, settings } });
     const tools = useMpi(node);
     const { create, ranks, lines, ended, processes, running, inMemory } = tools;
     testEverywhere(node, tools);
@@ -177,6 +186,15 @@ describe.skipIf(missingForFarHost() && !process.env.CI)("an MPI pod", () => {
       expect(endOf(pod)?.exitCode).toBe(42);
       expect(await lines("aborts")).toContain("rank 2 gives up");
       expect(inMemory(pod)).toEqual([]);
+    });
+
+    test("has one world on hosts that share their /dev/shm", async ({ onTestFinished }) => {
+      for (const host of [node.slurm.far, node.slurm.farther]) {
+        host.exec("mount", "-n", "--bind", join(scratch, "shm"), "/dev/shm");
+        onTestFinished(() => void host.exec("umount", "-nl", "/dev/shm"));
+      }
+      await ranks("close", "pmix", "mpi openmpi");
+      expect([(await ended("close")).status?.phase, await lines("close")]).toEqual(["Succeeded", summed]);
     });
 
     test("restarts all its ranks within its job", async () => {

@@ -66,6 +66,7 @@ export function sharingTools(node: SlurmNode) {
 
 export function testGangs(node: SlurmNode) {
   const { list, create, job, phases, queue, clear } = sharingTools(node);
+  const on = (partition: string) => ({ nodeName: `${node.prefix}-${partition}` });
   const group = (name: string, count: number) => ({
     labels: { "kueue.x-k8s.io/pod-group-name": name, group: name },
     annotations: { "kueue.x-k8s.io/pod-group-total-count": `${count}` },
@@ -135,7 +136,6 @@ export function testGangs(node: SlurmNode) {
     });
 
     test("may span partitions", async () => {
-      const on = (host: string) => ({ nodeSelector: { "slurm.farlet.io/partition": host } });
       for (const host of ["far", "farther"]) await create(host, node.shell("true"), group("wide", 2), on(host));
       await eventually(() => phases("group=wide")).toEqual(["Succeeded", "Succeeded"]);
       const pods = await list();
@@ -144,7 +144,7 @@ export function testGangs(node: SlurmNode) {
     });
 
     test("that can never fit is refused in Slurm's words", async () => {
-      await job("huge", 3, node.shell("true", asks("3")));
+      for (const name of ["h1", "h2", "h3"]) await create(name, node.shell("true", asks("3")), group("huge", 3));
       const refused = {
         reason: "SlurmRefused",
         message: expect.stringMatching(/^Slurm can never start .*: PartitionConfig/),
@@ -171,7 +171,9 @@ export function testGangs(node: SlurmNode) {
     });
 
     test("is refused GPUs that its members would share", async () => {
-      await job("shared", 2, node.shell("true"), {}, { ...gang, "slurm.farlet.io/gres": "gpu:1" });
+      const sharing = group("shared", 2);
+      Object.assign(sharing.annotations, { "slurm.farlet.io/gres": "gpu:1" });
+      for (const name of ["s1", "s2"]) await create(name, node.shell("true"), sharing);
       const refused = { reason: "InvalidSlurmOption", message: expect.stringContaining("--gres is refused") };
       await eventually(async () => (await list()).map(why)).toEqual([refused, refused]);
     });
@@ -303,7 +305,7 @@ export function testPool(node: SlurmNode) {
       }
       await limit("10");
       onTestFinished(() => limit("UNLIMITED"));
-      await create("limited", node.shell("true"), {}, { nodeSelector: { "slurm.farlet.io/partition": "far" } });
+      await create("limited", node.shell("true"), {}, { nodeName: `${node.prefix}-far` });
       expect(await node.jobsFor(await node.pods.phase("limited", "Succeeded"))).toHaveLength(1);
       await eventually(() => node.pods.events("limited")).toContainEqual(
         expect.objectContaining({ reason: "PoolRefused", message: expect.stringContaining("PartitionTimeLimit") }),

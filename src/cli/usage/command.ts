@@ -19,7 +19,11 @@ export interface UsageOptions extends ConfigOptions, Period {
 async function clusterIdOf(config: Config, signal: AbortSignal): Promise<string> {
   const identity = readIdentity(stateDirInUse(config));
   if (identity) return identity.clusterId;
-  const client = new KubeClient(await loadConnection(config), { log });
+  const connection = await loadConnection(config).catch((error: unknown) => {
+    const advice = `For "farlet dev", name the kubeconfig that it printed`;
+    throw new Error(`${config.stateDir} is no state folder, and ${messageOf(error)}. ${advice}`, { cause: error });
+  });
+  const client = new KubeClient(connection, { log });
   try {
     return (await client.get(resources.namespaces, { name: "kube-system" }, { signal })).metadata?.uid ?? "";
   } finally {

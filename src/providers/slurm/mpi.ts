@@ -28,6 +28,9 @@ function checkPod(pod: Pod, supports: readonly Feature[]): void {
     throw refused(`ranks need their hosts' network, and this node has "hostNetwork: false"`);
   if (gangOf(pod))
     throw refused(`an MPI pod has a job of its own, so take it out of its gang with ${gangKey}: "false"`);
+  const launcher = /(?:^|\/)(mpirun|mpiexec|orterun|srun)(?:\.\w+)?$/.exec(containers[0]?.command?.[0] ?? "")?.[1];
+  if (launcher)
+    throw refused(`srun starts each rank, so the command must be the MPI program itself, without ${launcher}`);
   if (containers[0]?.stdin || containers[0]?.tty) throw refused("ranks have no stdin and no tty, so use kubectl exec");
   if (shareProcessNamespace && all.length > 1)
     throw refused("ranks cannot share their processes with other containers, so leave out shareProcessNamespace");
@@ -79,7 +82,7 @@ export function keepToOneHost(options: SbatchOptions, annotated: SbatchOptions):
   if (option) {
     const message =
       `With ${option} the job would have several hosts, and the pod would use only one. To start its first container ` +
-      `on all of them, set ${mpiKey} to ${types.join(" or ")}. To have a pod on each, use a Job with ${gangKey}: "true".`;
+      `on all of them, set ${mpiKey} to ${types.join(" or ")}, and leave out mpirun. To have a pod on each, use a Job with ${gangKey}: "true".`;
     throw new PodRefusedError(message, "InvalidSlurmOption");
   }
   if (["ntasks", "gpus"].some((name) => annotated.has(name) && annotated.get(name) !== "1")) options.set("nodes", "1");

@@ -65,6 +65,7 @@ describe("an MPI pod", () => {
   test.for([
     ["pmix or pmi2", podWith({ mpi: "true" })],
     ["out of its gang", podWith(mpi, {}, inGang)],
+    ["without mpirun", podWith(mpi, { command: ["/usr/bin/mpirun.openmpi", "solver"] })],
     ["no stdin", podWith(mpi, { stdin: true })],
     ["shareProcessNamespace", podWith(mpi, {}, { spec: two })],
     ["hostPort 80", podWith(mpi, { ports: [{ containerPort: 8080, hostPort: 80 }] })],

@@ -7,7 +7,7 @@ import { ignoringErrors } from "../../../data/errors.ts";
 import type { Usage } from "../../../sdk/provider.ts";
 import type { Channel } from "../../protocol/channel.ts";
 import type { ApiRouteSpec } from "../../protocol/host-network.ts";
-import type { Launch, MpiType } from "../../protocol/pod-folder.ts";
+import type { Launch } from "../../protocol/pod-folder.ts";
 import type { Job } from "../job/job.ts";
 import { failAsPreempted } from "../job/notices.ts";
 import type { PodState } from "../pod-state.ts";
@@ -25,12 +25,11 @@ import { JoinedRank } from "./joined-rank.ts";
 import { listenForRanks, type Greeting, type Order, type RankExit, type Report } from "./link.ts";
 import { exitCodeOf, firstFailure, type End } from "./outcome.ts";
 import { remoteChild } from "./remote-child.ts";
-import { startRanks, startSweep, whyNoRanks, type Step } from "./steps.ts";
+import { startRanks, startSweep, whyNoRanks, type Step, type Wiring } from "./steps.ts";
 
-export interface RankServices {
+export interface RankServices extends Wiring {
   job: Job;
   pod: PodState;
-  type: MpiType;
   /** The pod's spec with the facts of its job, and with the marks that each host fills in for itself. */
   specText(this: void): string;
   /** As this process reaches it. */
@@ -157,7 +156,7 @@ export class Ranks implements RunningContainer {
     const { job, pod, type } = this.#services;
     const srun = job.slurm.path("srun");
     const listener = await listenForRanks(pod.spec.podIP, (greeting, channel) => this.#greet(greeting, channel));
-    const step = (this.#step = startRanks(srun, pod.folder.path, type, listener.address));
+    const step = (this.#step = startRanks(srun, pod.folder.path, this.#services, listener.address));
     this.#changes.notify();
     this.#followSpec();
     const ofSrun = await step.exited;

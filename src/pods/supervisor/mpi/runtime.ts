@@ -2,6 +2,7 @@ import { readlinkSync } from "node:fs";
 import { ignoringErrors } from "../../../data/errors.ts";
 import { processIds } from "../../../host/process-identity.ts";
 import { jobVariables } from "../../protocol/job.ts";
+import { sharedMemory } from "../../protocol/memory-folder.ts";
 import { readSpec } from "../pod-state.ts";
 import type { Runtime, Sandbox } from "../runtime.ts";
 import { hostNetwork } from "../runtimes/host-network.ts";
@@ -31,6 +32,9 @@ export function withRanks(runtime: Runtime, { job, pod, inJob, hasRelay }: Surro
   const apiServer = apiRoute && hasRelay ? { host: "127.0.0.1", port: Number(apiRoute.marks.port) } : apiRoute?.server;
   const services = { job, pod, type, apiServer, specText: () => inJob(JSON.stringify(readSpec(pod.folder))) };
   let ranks: Ranks | undefined;
+  // In a container, that folder is shared by the host's ranks alone. But Slurm makes one of a fixed name in each host's,
+  // which fails where the hosts are namespaces of one machine. So after a failed start the next tries the other place.
+  let sessions: string | undefined = sharedMemory;
   return {
     clear: (instance) => runtime.clear(instance),
     async createSandbox(): Promise<Sandbox> {
@@ -42,7 +46,10 @@ export function withRanks(runtime: Runtime, { job, pod, inJob, hasRelay }: Surro
           const ofRanks = rankContainerOf(pod.spec)?.name;
           if (target === ofRanks) throw new Error(`the ranks of ${ofRanks} can be no target: use kubectl exec`);
           if (name !== ofRanks) return sandbox.startContainer(instance, launch);
-          ranks = await Ranks.start(services, instance, launch);
+          ranks = await Ranks.start({ ...services, sessions }, instance, launch).catch((error: unknown) => {
+            sessions = sessions ? undefined : sharedMemory;
+            throw error;
+          });
           void ranks.exited.then(() => (ranks = undefined));
           return ranks;
         },

@@ -36,7 +36,13 @@ function startStep(srun: string, options: string[], taskArguments: string[], var
   };
 }
 
-export function startRanks(srun: string, folder: string, type: MpiType, link: LinkAddress): Step {
+export interface Wiring {
+  type: MpiType;
+  /** Where PMIx tells MPI to keep its session's files. Default: the site's `TmpFS`. */
+  sessions: string | undefined;
+}
+
+export function startRanks(srun: string, folder: string, { type, sessions }: Wiring, link: LinkAddress): Step {
   // From Slurm 22.05 on, a step does not inherit this one.
   const cpus = process.env.SLURM_CPUS_PER_TASK;
   const options = [
@@ -47,8 +53,7 @@ export function startRanks(srun: string, folder: string, type: MpiType, link: Li
     "--wait=0",
     ...(cpus ? [`--cpus-per-task=${cpus}`] : []),
   ];
-  // MPI keeps its session's files where this says. In a container, that folder is shared by the host's ranks alone.
-  const variables = { [linkVariable]: JSON.stringify(link), SLURM_PMIX_TMPDIR: "/dev/shm" };
+  const variables = { [linkVariable]: JSON.stringify(link), SLURM_PMIX_TMPDIR: sessions };
   return startStep(srun, options, [folder, rankFlags.rank], variables);
 }
 

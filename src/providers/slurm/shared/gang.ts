@@ -196,7 +196,8 @@ export class Gang {
     const absent = active.filter(({ metadata }) => !here.has(metadata.uid));
     const isWhole = members.length + done >= size;
     this.lacksRoom = !isWhole && absent.some(({ spec }) => !spec.nodeName);
-    if (members.length === 0) return;
+    // The pods of a Job that has ended are about to be deleted.
+    if (members.length === 0 || size === 0) return;
     if (size > mostMembers) return this.#refuse(members, `A gang may have at most ${mostMembers} pods.`, "InvalidGang");
     if (!isWhole) {
       const missing = whoIsMissing(absent, size - done - members.length - absent.length);

@@ -114,7 +114,7 @@ export class Pool {
         if (spare-- > 0) this.#grow(kind);
         else lacking++;
       }
-      this.#explain(rest, this.#whyWaiting(kind, coming[0], outage));
+      this.#explain(rest, this.#whyWaiting(kind, coming[0], outage, spare <= 0));
     }
     // Those that are already on their way out will make room.
     lacking -= alive.filter((one) => !one.takesPods && one.live().length === 0).length;
@@ -236,9 +236,13 @@ export class Pool {
     return setback && performance.now() < setback.until ? setback : undefined;
   }
 
-  #whyWaiting(kind: PoolKind, next: SharedAllocation | undefined, outage: string | undefined): Cause {
+  #whyWaiting(kind: PoolKind, next: SharedAllocation | undefined, outage: string | undefined, isFull: boolean): Cause {
     const queued = next?.id && whyQueued(next.id, next.job)?.message;
-    const why = outage ?? this.#setbackOf(kind)?.message ?? queued;
+    const why =
+      outage ??
+      this.#setbackOf(kind)?.message ??
+      queued ??
+      (isFull && `It has all the allocations that "max: ${this.#options.max}" allows.`);
     return { reason: "WaitingForPool", message: `The pod waits for room in the pool.${why ? ` ${why}` : ""}` };
   }
 
