@@ -16,8 +16,11 @@ import { watchPods } from "./support/watched-pods.ts";
 
 const [count, rounds] = [size("PODS", 2000, 8), size("STARTS", 21, 2)];
 const pool = { cpus: 4, memory: "4Gi", max: 2, idle: "1m" };
+/** The private Slurm starts a job at once. With SCHEDULING=default it has Slurm's own delays. */
+const settings = process.env.SCHEDULING === "default" ? ["SchedulerParameters=batch_sched_delay=3"] : [];
+const site = { settings, hosts: [{ name: "", cpus: 4 }] };
 const marks = temporaryDir();
-const node = useSite({ hostPaths: [marks], pollInterval: "5s", pool }, { slurm: { hosts: [{ name: "", cpus: 4 }] } });
+const node = useSite({ hostPaths: [marks], pollInterval: "5s", pool }, { slurm: site });
 
 test("pods in a pool beside bare sbatch", async ({ onTestFinished }) => {
   const { pods, slurm } = node;

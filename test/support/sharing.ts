@@ -22,6 +22,9 @@ const gang = { "slurm.farlet.io/gang": "true" };
 const asks = (cpu: string, more: object = {}) => ({ resources: { requests: { cpu, memory: "32Mi" }, limits: more } });
 const jobOf = ({ metadata }: Pod) => metadata.annotations?.[jobIdKey];
 const hostOf = ({ metadata }: Pod) => metadata.annotations?.["slurm.farlet.io/host"] ?? "";
+const on = ({ prefix }: SlurmNode, partition: string) => ({
+  nodeSelector: { "kubernetes.io/hostname": `${prefix}-${partition}` },
+});
 const why = (pod: Pod | undefined) => firstContainer(pod)?.state?.waiting;
 const fromJob = (name: string, key: string) => ({
   name,
@@ -66,7 +69,6 @@ export function sharingTools(node: SlurmNode) {
 
 export function testGangs(node: SlurmNode) {
   const { list, create, job, phases, queue, clear } = sharingTools(node);
-  const on = (partition: string) => ({ nodeName: `${node.prefix}-${partition}` });
   const group = (name: string, count: number) => ({
     labels: { "kueue.x-k8s.io/pod-group-name": name, group: name },
     annotations: { "kueue.x-k8s.io/pod-group-total-count": `${count}` },
@@ -136,7 +138,7 @@ export function testGangs(node: SlurmNode) {
     });
 
     test("may span partitions", async () => {
-      for (const host of ["far", "farther"]) await create(host, node.shell("true"), group("wide", 2), on(host));
+      for (const host of ["far", "farther"]) await create(host, node.shell("true"), group("wide", 2), on(node, host));
       await eventually(() => phases("group=wide")).toEqual(["Succeeded", "Succeeded"]);
       const pods = await list();
       expect([pods.map(hostOf), new Set(pods.map(jobOf)).size]).toEqual([["far", "farther"], 1]);
@@ -305,7 +307,7 @@ export function testPool(node: SlurmNode) {
       }
       await limit("10");
       onTestFinished(() => limit("UNLIMITED"));
-      await create("limited", node.shell("true"), {}, { nodeName: `${node.prefix}-far` });
+      await create("limited", node.shell("true"), {}, on(node, "far"));
       expect(await node.jobsFor(await node.pods.phase("limited", "Succeeded"))).toHaveLength(1);
       await eventually(() => node.pods.events("limited")).toContainEqual(
         expect.objectContaining({ reason: "PoolRefused", message: expect.stringContaining("PartitionTimeLimit") }),
