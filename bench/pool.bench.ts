@@ -9,6 +9,7 @@ import * as resources from "../src/kube/api/resources.ts";
 import { temporaryDir } from "../test/support/cluster.ts";
 import { eventually } from "../test/support/eventually.ts";
 import { jobIdKey, useSite } from "../test/support/slurm-node.ts";
+import { useSshSite } from "../test/support/ssh-site.ts";
 import { bareContainer } from "./support/bare-container.ts";
 import { seconds, summarize } from "./support/figures.ts";
 import { size } from "./support/size.ts";
@@ -20,7 +21,9 @@ const pool = { cpus: 4, memory: "4Gi", max: 2, idle: "1m" };
 const settings = process.env.SCHEDULING === "default" ? ["SchedulerParameters=batch_sched_delay=3"] : [];
 const site = { settings, hosts: [{ name: "", cpus: 4 }] };
 const marks = temporaryDir();
-const node = useSite({ hostPaths: [marks], pollInterval: "5s", pool }, { slurm: site });
+const entry = { hostPaths: [marks], pollInterval: "5s", pool };
+const overSsh = process.env.OVER === "ssh" ? useSshSite(entry, { slurm: site }) : undefined;
+const node = overSsh ?? useSite(entry, { slurm: site });
 
 test("pods in a pool beside bare sbatch", async ({ onTestFinished }) => {
   const { pods, slurm } = node;
@@ -71,7 +74,8 @@ test("pods in a pool beside bare sbatch", async ({ onTestFinished }) => {
   await slurm.run("scancel", "--partition=main");
   await drained();
 
-  const command = await bareContainer(node.workDir, temporaryDir(), marks);
+  const work = overSsh ? join(overSsh.slurm.files, "me", "it's $ work") : node.workDir;
+  const command = await bareContainer(work, temporaryDir(), marks);
   const inXargs = await seconds(async () => {
     for (let first = 0; first < pool.max; first++) {
       const script = `seq ${first} ${pool.max} ${count - 1} | xargs -P ${pool.cpus} -I@ ${command} /bin/touch /marks/xargs-@`;

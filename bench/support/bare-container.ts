@@ -8,7 +8,11 @@ import { apptainerPath } from "../../test/support/images.ts";
 /** The start of a shell's line that runs a program under Apptainer alone, in the image that an entry has pulled. */
 export async function bareContainer(workDir: string, folder: string, marks: string) {
   const sandbox = join(folder, "sandbox");
-  const layers = join(workDir, readdirSync(workDir)[0], "images/layers");
+  const layers = join(
+    workDir,
+    readdirSync(workDir).find((name) => name.startsWith("hpc-"))!,
+    "images/layers",
+  );
   const unpacking = { unsquashfs: findHelper("unsquashfs"), signal: childController().signal };
   // Root's unsquashfs runs in a user namespace, where another account's file is closed to it.
   const file = join(folder, "layer");

@@ -310,7 +310,10 @@ export function testPool(node: SlurmNode) {
       await create("limited", node.shell("true"), {}, on(node, "far"));
       expect(await node.jobsFor(await node.pods.phase("limited", "Succeeded"))).toHaveLength(1);
       await eventually(() => node.pods.events("limited")).toContainEqual(
-        expect.objectContaining({ reason: "PoolRefused", message: expect.stringContaining("PartitionTimeLimit") }),
+        expect.objectContaining({
+          reason: "PoolRefused",
+          message: expect.stringMatching(/never start .*: Partition(Config|TimeLimit)/),
+        }),
       );
       await eventually(pools).toEqual([]);
     });
