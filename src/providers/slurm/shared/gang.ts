@@ -21,7 +21,7 @@ const lingerSeconds = 60;
 /** Between two questions to the API server: at first, and in the end. */
 const looks = { initialMs: 500, maxMs: 10_000 };
 const mostNames = 5;
-/** An allocation that is this near its own end, or its pods', takes none. */
+/** An allocation takes no pod this shortly before it would close, or stop that pod. */
 const marginSeconds = 10;
 
 function ticketFor({ member }: Candidate, place: number, { slot, size, gpus }: GangPlace): Ticket {

@@ -36,8 +36,9 @@ export class Sharing {
   /** Gives false for a pod that is to have a job of its own. */
   take(candidate: Candidate): boolean {
     const { member, pod } = candidate;
+    // It stands, since a member that came back alone would wait for the others for ever.
     const refusal = this.#turnedAway.get(member);
-    if (refusal && this.#turnedAway.delete(member)) throw refusal;
+    if (refusal) throw refusal;
     if (this.#turnedAway.has(member)) return false;
     const identity = gangOf(pod);
     // Its labels may have changed while it waited.
