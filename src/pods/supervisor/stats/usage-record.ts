@@ -14,12 +14,11 @@ const notableGrowth = 1.25;
 
 /** Memory that the containers hold together now, or that one of their processes once held, whichever is more. */
 async function peakNow(pod: PodState, runner: PodRunner): Promise<number> {
-  let [together, alone] = [0, 0];
+  const together = Object.values(await runner.usage()).reduce((sum, one) => sum + one.workingSetBytes, 0);
+  let alone = 0;
   for (const { name } of pod.spec.containers) {
-    const run = ignoringErrors(() => runner.runningContainer(name));
-    if (!run) continue;
-    together += (await (run.process.usage?.() ?? run.usage.measure())).workingSetBytes;
-    alone = Math.max(alone, await run.usage.highWaterBytes());
+    const meter = ignoringErrors(() => runner.runningContainer(name).usage);
+    if (meter) alone = Math.max(alone, await meter.highWaterBytes());
   }
   return Math.max(together, alone);
 }

@@ -1,6 +1,6 @@
 import { inUnits, type Pod, podRequest } from "../../../exports/kube.ts";
 import type { Size, SupervisorSpec } from "../../../exports/pods.ts";
-import { gpuResources } from "../gpu-request.ts";
+import { gpuResources, gpuTypesIn } from "../gpu-request.ts";
 import { mebibyte, whole } from "../job-request.ts";
 import type { MemberPod } from "../member-pod.ts";
 import type { KnownPartition } from "../partition-nodes.ts";
@@ -29,6 +29,11 @@ export function requestedSize({ spec }: Pod): Size {
     mebibytes: inUnits(podRequest(spec, "memory"), mebibyte),
     gpus: inUnits(gpus, whole),
   };
+}
+
+/** Its options give it GPUs that it does not request, and so no shared allocation could set them aside for it. */
+export function getsGpusUnasked({ pod, options }: Pick<Candidate, "pod" | "options">): boolean {
+  return requestedSize(pod).gpus === 0 && gpuTypesIn(options).length > 0;
 }
 
 /** The options by which a job gets its size, but for GPUs. */

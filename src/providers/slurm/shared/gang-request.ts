@@ -8,7 +8,7 @@ import { mebibyte, type RequestSettings } from "../job-request.ts";
 import type { Partition } from "../partitions.ts";
 import { type SbatchOptions, setOption, toArguments } from "../sbatch-options.ts";
 import { warningFor } from "../time-limit.ts";
-import { type Candidate, requestedSize, sizeOption } from "./candidate.ts";
+import { type Candidate, getsGpusUnasked, requestedSize, sizeOption } from "./candidate.ts";
 import { compareSizes, fitsIn, freeGpus, gangShape, type GangShape } from "./packing.ts";
 import type { GangPlace } from "./shared-allocation.ts";
 
@@ -29,11 +29,9 @@ const unstatedMebibytes = 512;
 /** Throws for an option that would set the size of the whole job. */
 export function checkMember({ pod, options, annotated }: Member): void {
   const isOfGpus = (name: string): boolean => name.startsWith("gpus");
-  // Those would be for each host, and all members there would get the same.
-  const unrequested = requestedSize(pod).gpus === 0 && gpuTypesIn(options).length > 0;
   const name =
     [...annotated.keys()].find((one) => sizeOption.test(one) || isOfGpus(one)) ??
-    (unrequested && ([...options.keys()].find(isOfGpus) ?? "gres"));
+    (getsGpusUnasked({ pod, options }) && ([...options.keys()].find(isOfGpus) ?? "gres"));
   if (!name) return;
   const message = `The option --${name} is refused: the members of a gang get their sizes from their requests.`;
   throw new PodRefusedError(message, "InvalidSlurmOption");

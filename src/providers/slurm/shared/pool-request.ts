@@ -3,12 +3,12 @@
 import { inUnits, parseQuantity, type Pod, podRequest } from "../../../exports/kube.ts";
 import { parseSlurmTime, portsOnHost, type Size } from "../../../exports/pods.ts";
 import { shortHash } from "../../../exports/sdk.ts";
-import { dropGpus, gpuResources, gpuTypesIn } from "../gpu-request.ts";
+import { dropGpus, gpuResources } from "../gpu-request.ts";
 import { jobOptions, mebibyte, type RequestSettings } from "../job-request.ts";
 import type { PoolOptions } from "../options.ts";
 import { type SbatchOptions, toArguments } from "../sbatch-options.ts";
 import { withTimes } from "../time-limit.ts";
-import { type Candidate, requestedSize, sizeOption } from "./candidate.ts";
+import { type Candidate, getsGpusUnasked, requestedSize, sizeOption } from "./candidate.ts";
 import { fitsIn, type Room } from "./packing.ts";
 
 /** Allocations that are asked for in the same words, and so serve the same pods. */
@@ -72,13 +72,12 @@ export function poolRequest(
   pool: PoolOptions,
   settings: RequestSettings,
 ): PoolRequest | undefined {
-  const { pod, spec, options, annotated } = candidate;
+  const { pod, spec, annotated } = candidate;
   const size = requestedSize(pod);
   const resources = Object.values(gpuResources).filter((name) => podRequest(pod.spec, name) > 0n);
   const hasOptions = spec.mpi !== undefined || [...annotated.keys()].some((name) => name !== "time");
   const hasPorts = portsOnHost(spec).length + (spec.network?.hostPorts.length ?? 0) > 0;
-  const getsGpusUnasked = size.gpus === 0 && gpuTypesIn(options).length > 0;
-  if (hasOptions || hasPorts || getsGpusUnasked || resources.length > 1) return undefined;
+  if (hasOptions || hasPorts || getsGpusUnasked(candidate) || resources.length > 1) return undefined;
 
   const kind = kindOf(candidate, resources[0], pool, settings);
   const { activeDeadlineSeconds = Infinity, terminationGracePeriodSeconds } = spec;
