@@ -88,11 +88,11 @@ async function requireRights(
 
 /** Of the rights, it asks only for a few without which no pod runs: it is repeated, and each costs a request. */
 export async function probeRemote(context: ProbeContext<ClusterOptions>): Promise<void> {
-  const { options, baseDir, signal } = context;
+  const { options, signal } = context;
   const essential = remoteRights(options)
     .filter(({ group, resource }) => group === "" && ["pods", "secrets", "namespaces"].includes(resource))
     .map((one) => ({ ...one, verbs: one.verbs.filter((verb) => verb === "list" || verb === "create") }));
-  const client = await connectRemote(options, baseDir, silentLogger);
+  const client = await connectRemote(context, silentLogger);
   try {
     await requireSameRemote(client, context, signal);
     await requireRights(client, essential, options, signal);
@@ -102,7 +102,7 @@ export async function probeRemote(context: ProbeContext<ClusterOptions>): Promis
 }
 
 export function clusterChecks(context: CheckContext<ClusterOptions>): Check[] {
-  const { options, node, baseDir, clusterId } = context;
+  const { options, node, clusterId } = context;
 
   async function examine(client: KubeClient, signal: AbortSignal): Promise<Finding> {
     const { origin } = client.server;
@@ -122,7 +122,7 @@ export function clusterChecks(context: CheckContext<ClusterOptions>): Check[] {
   }
 
   async function withRemote(look: (remote: KubeClient) => Promise<Finding>): Promise<Finding> {
-    const client = await connectRemote(options, baseDir, silentLogger);
+    const client = await connectRemote(context, silentLogger);
     return look(client).finally(() => client.close());
   }
 

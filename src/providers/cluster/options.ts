@@ -38,11 +38,9 @@ const offer = z.strictObject({
     .describe("Keys of labels that the node gets if all remote nodes agree on them. `os` and `arch` always count"),
 });
 
-export const clusterOptions = z.strictObject({
-  kubeconfig: z
-    .string({ error: "is required: the kubeconfig of the remote cluster" })
-    .min(1)
-    .describe("Of the remote cluster"),
+const keys = z.strictObject({
+  kubeconfig: z.string().min(1).optional().describe("Of the remote cluster. Required, unless `peered` is set"),
+  peered: z.boolean().default(false).describe("`farlet peer` has made the account, and farlet renews its credential"),
   context: z.string().min(1).optional().describe("Of that kubeconfig. Default: its current one"),
   remoteNamespaces: z
     .union([z.enum(["suffixed", "same"]), z.record(namespace, namespace)], {
@@ -54,6 +52,10 @@ export const clusterOptions = z.strictObject({
     )
     .default("suffixed")
     .describe("`suffixed`, `same`, or a map from namespaces at home to remote ones that exist"),
+  suffixedNamespaces: z
+    .array(namespace)
+    .default([])
+    .describe("With `same`: those that are suffixed nevertheless, since the remote has their names"),
   remoteNodeSelector: z
     .record(labelKey, labelValue)
     .optional()
@@ -61,7 +63,7 @@ export const clusterOptions = z.strictObject({
   remoteTolerations: z.array(toleration).default([]).describe("The tolerations that our pods have there"),
   offer: offer.prefault({}),
   network: z
-    .enum(["direct", "tunnel", "none"])
+    .enum(["direct", "gateway", "tunnel", "none"])
     .optional()
     .describe("How pods' addresses are shown at home. Default: withheld, until a TunnelEndpoint appears"),
   hostAccess: z.array(z.enum(hostAccessKinds)).default([]).describe("What pods may use of the remote's hosts"),
@@ -87,6 +89,28 @@ export const clusterOptions = z.strictObject({
     .prefault("15s")
     .describe("The silence after which the remote counts as down"),
 });
+
+export const clusterOptions = keys
+  .refine(({ kubeconfig, peered }) => peered || kubeconfig !== undefined, {
+    path: ["kubeconfig"],
+    error: 'is required: the kubeconfig of the remote cluster. Or let "farlet peer" write this entry',
+    when: () => true,
+  })
+  .refine(({ kubeconfig, context, peered }) => !peered || (kubeconfig ?? context) === undefined, {
+    path: ["peered"],
+    error: "has a credential of its own; remove kubeconfig and context",
+  })
+  .refine(({ network, peered }) => peered || network !== "gateway", {
+    path: ["network"],
+    error: 'gateway needs the gateways that "farlet peer" installs',
+  })
+  .refine(
+    ({ remoteNamespaces, suffixedNamespaces }) => remoteNamespaces === "same" || suffixedNamespaces.length === 0,
+    {
+      path: ["suffixedNamespaces"],
+      error: "is only for remoteNamespaces: same",
+    },
+  );
 
 export type ClusterOptions = z.output<typeof clusterOptions>;
 

@@ -29,8 +29,8 @@ export const cluster = defineProvider({
   checks: clusterChecks,
   crds: kinds.map(({ definition }) => definition),
   async start(context): Promise<Backend> {
-    const { options, baseDir, clusterId, node, log, signal } = context;
-    const client = await connectRemote(options, baseDir, log);
+    const { options, clusterId, node, log, signal } = context;
+    const client = await connectRemote(context, log);
     signal.addEventListener("abort", () => client.close());
     await Promise.all(kinds.map((kind) => requireKind(context.client, kind, signal)));
     const peering = await resumedPeering(context);

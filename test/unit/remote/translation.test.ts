@@ -30,11 +30,13 @@ test("namespaces of any length, and of two homes, map to valid names that differ
   const home = fc.tuple(name, fc.constantFrom("0a1b2c3d", "ffffffff"));
   fc.assert(
     fc.property(home, home, (...homes) => {
-      const [first, second] = homes.map(([namespace, origin]) => remoteNamespaceOf(namespace, "suffixed", origin)!);
+      const [first, second] = homes.map(([namespace, origin]) =>
+        remoteNamespaceOf(namespace, { remoteNamespaces: "suffixed" }, origin)!,
+      );
       expect([isDnsLabel(first), first === second]).toEqual([true, homes[0].join() === homes[1].join()]);
     }),
   );
-  expect(remoteNamespaceOf("constructor", {}, "0a1b2c3d")).toBeUndefined();
+  expect(remoteNamespaceOf("constructor", { remoteNamespaces: {} }, "0a1b2c3d")).toBeUndefined();
 });
 
 test("fields that farlet does not know are kept, at any depth", () => {

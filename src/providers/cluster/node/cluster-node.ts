@@ -180,6 +180,7 @@ export class ClusterNode {
         version: 1,
         remoteId: this.#remote.id,
         remoteNamespaces: options.remoteNamespaces,
+        suffixedNamespaces: options.suffixedNamespaces.length > 0 ? options.suffixedNamespaces : undefined,
         hadTunnel: this.#hadTunnel || undefined,
         podRanges: this.addresses.shownRanges,
       },

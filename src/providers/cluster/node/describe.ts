@@ -12,6 +12,7 @@ export interface Peering {
   remoteId?: string;
   /** The rule by which the pods were sent. */
   remoteNamespaces?: ClusterOptions["remoteNamespaces"];
+  suffixedNamespaces?: string[];
   /** Once a tunnel has joined the clusters, its disappearance is an outage. */
   hadTunnel?: boolean;
   /** Where its pods are seen at home, so that the node of another cluster shows none of its own there. */

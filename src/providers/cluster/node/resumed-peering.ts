@@ -10,15 +10,19 @@ export type Home = Pick<ProviderContext<ClusterOptions>, "client" | "clusterId" 
 /** What the Node records of earlier runs. Under another rule for its namespace, a pod would look lost and be sent again. */
 export async function resumedPeering({ client, clusterId, node, options, signal }: Home): Promise<Peering> {
   const peering = recordedPeering(await client.find(resources.nodes, { name: node }, { signal }));
-  const before = peering.remoteNamespaces;
-  if (before === undefined || sameJson(before, options.remoteNamespaces)) return peering;
+  const { remoteNamespaces, suffixedNamespaces = [] } = peering;
+  if (remoteNamespaces === undefined) return peering;
+  const before = { remoteNamespaces, suffixedNamespaces };
+  if (sameJson(remoteNamespaces, options.remoteNamespaces) && sameJson(suffixedNamespaces, options.suffixedNamespaces))
+    return peering;
   const { items } = await client.list(resources.pods, { fieldSelector: `spec.nodeName=${node}`, signal });
-  const [was, is] = [before, options.remoteNamespaces].map(
+  const [was, is] = [before, options].map(
     (rule) => (pod: Pod) => remoteNamespaceOf(pod.metadata.namespace, rule, originOf(clusterId, node)),
   );
   const moved = items.find((pod) => was?.(pod) !== undefined && was(pod) !== is?.(pod) && !isDaemonSetPod(pod));
   if (!moved) return peering;
+  const key = sameJson(remoteNamespaces, options.remoteNamespaces) ? "suffixedNamespaces" : "remoteNamespaces";
   throw new Error(
-    `remoteNamespaces has changed for ${moved.metadata.namespace}, which has pods on this node: put ${JSON.stringify(before)} back, and delete them first`,
+    `${key} has changed for ${moved.metadata.namespace}, which has pods on this node: put ${JSON.stringify(before[key])} back, and delete them first`,
   );
 }

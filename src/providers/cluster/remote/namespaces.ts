@@ -35,7 +35,7 @@ export class Namespaces {
   }
 
   find(home: string): string | undefined {
-    return remoteNamespaceOf(home, this.#context.options.remoteNamespaces, this.#remote.origin);
+    return remoteNamespaceOf(home, this.#context.options, this.#remote.origin);
   }
 
   nameOf(home: string): string {
