@@ -107,6 +107,10 @@ await createProgram({
     const { runRollout } = await import("./rollout/command.ts");
     await runRollout(verb, name, options, stop.signal);
   },
+  async moveClaim(claim, options) {
+    const { runMoveClaim } = await import("./move-claim/command.ts");
+    await runMoveClaim(claim, options, stop.signal);
+  },
   async dev(options) {
     const { runDev } = await import("./dev-command.ts");
     const code = await runDev(options, stop.signal);

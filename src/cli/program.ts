@@ -11,6 +11,7 @@ import type { DoctorOptions } from "./doctor/command.ts";
 import { gatewayRangeOptions } from "./gateway-ranges.ts";
 import { examples } from "./help-examples.ts";
 import { addManifestsCommand, type ManifestsOptions } from "./manifests/grammar.ts";
+import { addMoveClaimCommand, type MoveClaimAction } from "./move-claim/grammar.ts";
 import { addRolloutCommands, type RolloutAction } from "./rollout/grammar.ts";
 import type { SetupOptions } from "./setup-command.ts";
 import type { StatusOptions } from "./status/command.ts";
@@ -29,6 +30,7 @@ export interface Actions {
   gateway(options: GatewayOptions): Promise<void>;
   relay(options: { address: string }): Promise<void>;
   rollout: RolloutAction;
+  moveClaim: MoveClaimAction;
 }
 
 function outputOption(): Option {
@@ -197,5 +199,6 @@ export function createProgram(actions: Actions): Command {
     .action((options: { address: string }) => actions.relay(options));
 
   addRolloutCommands(program, actions.rollout);
+  addMoveClaimCommand(program, actions.moveClaim);
   return program;
 }
