@@ -23,7 +23,7 @@ const long = [
   "node/{own-cluster,replicas,restore}",
   "operate/*",
   "pod/{crash,requests,streams}",
-  "remote/{containers,doctor,sharing}",
+  "remote/{containers,doctor,peer,sharing}",
   "server/{bootstrap,container-stats}",
   "slurm/{absent-disk,ends,hung-disk,image-forms,jobs,outages,settings,sites,stops,storage,usage}",
   "storage/restart",

@@ -69,7 +69,7 @@ export function start(
       controllers: builtInControllers.map((one) => (one.name === collaSet.name ? collaSet : one)),
     }),
     log,
-    instances,
+    { lookups: instances },
   );
   // A caller that awaits nothing must still hear why its nodes have gone.
   running.done.catch((error: unknown) => log.error({}, messageOf(error)));

@@ -1,7 +1,8 @@
+import { join } from "node:path";
 import { Admission, withdrawAdmission } from "../admission/admission.ts";
 import { childController, untilAborted } from "../async/abort.ts";
 import { withDeadline } from "../async/time.ts";
-import { type Config, isFar } from "../config/config.ts";
+import { type Config, isFar, isPeered } from "../config/config.ts";
 import { KubeClient } from "../kube/client/client.ts";
 import { readClusterId } from "../kube/client/cluster-id.ts";
 import { loadConnection } from "../kube/client/connection/load.ts";
@@ -19,6 +20,7 @@ import type { Logger } from "../telemetry/log.ts";
 import { version } from "../version.ts";
 import { heartbeatMsOf, hostController } from "./controller-host.ts";
 import type { StartedParts } from "./monitoring/started-parts.ts";
+import { PeeredEntries } from "./peered-entries.ts";
 import { backendLookup, hostProvider, type HostServices } from "./provider-host.ts";
 import { requireRoomForNodes } from "./room-for-nodes.ts";
 import { awaitStateMount, placeAnnotations } from "./state-place.ts";
@@ -41,8 +43,14 @@ interface Lifetime {
   defer(cleanUp: () => unknown): void;
 }
 
+interface Extras {
+  lookups?: readonly InstanceLookup[];
+  /** The configuration after each change, until the signal aborts. Only its peered entries count. */
+  edits?(this: void, signal: AbortSignal): AsyncIterable<Config>;
+}
+
 /** Runs the providers and controllers of a configuration. It may still be being read. */
-export function run(config: Config | Promise<Config>, log: Logger, lookups: readonly InstanceLookup[] = []): Running {
+export function run(config: Config | Promise<Config>, log: Logger, extras: Extras = {}): Running {
   const controller = childController();
   const { signal } = controller;
   const stopped = new Error("farlet was stopped");
@@ -53,7 +61,7 @@ export function run(config: Config | Promise<Config>, log: Logger, lookups: read
     defer: (step) => cleanUps.unshift(step),
   };
 
-  const started = Promise.resolve(config).then((resolved) => startParts(resolved, log, lookups, lifetime));
+  const started = Promise.resolve(config).then((resolved) => startParts(resolved, log, extras, lifetime));
   const done = (async (): Promise<void> => {
     await started.catch((error: unknown) => lifetime.fail(error));
     await untilAborted(signal);
@@ -79,7 +87,7 @@ export function run(config: Config | Promise<Config>, log: Logger, lookups: read
 async function startParts(
   config: Config,
   log: Logger,
-  lookups: readonly InstanceLookup[],
+  { lookups = [], edits }: Extras,
   lifetime: Lifetime,
 ): Promise<void> {
   const { signal } = lifetime;
@@ -208,13 +216,31 @@ async function startParts(
     client,
     signal,
   };
-  const starts = config.providers.map(async (entry) => {
+  const fixed = config.providers.filter((entry) => !isPeered(entry));
+  const starts = fixed.map(async (entry) => {
     const storage = await storages.of(entry);
     await hostProvider(entry, { ...services, storage, stateDir: state.providerDir(entry.node) });
   });
-  const allStarted = Promise.all(starts).then(() => nodes.started());
+  // Such an entry keeps nothing in its folder, so none is made that would outlast it.
+  const peers = new PeeredEntries(({ node }) => ({
+    ...services,
+    storage: undefined,
+    stateDir: join(state.path, "providers", node),
+  }));
+  await peers.follow(config.providers.filter(isPeered));
+  const followEdits = async (): Promise<void> => {
+    for await (const { providers } of edits?.(signal) ?? []) {
+      const peered = providers.filter((entry) => isPeered(entry) && !fixed.some(({ node }) => node === entry.node));
+      started.entries = [...fixed, ...peered].map(({ node }) => node);
+      await peers.follow(peered);
+    }
+    await untilAborted(signal);
+    await peers.follow([]);
+  };
+  background(followEdits());
+  const allStarted = Promise.all([...starts, peers.tried]).then(() => nodes.started());
   // A site that is out of reach must not keep the webhooks from the other entries.
-  const near = config.providers.flatMap((entry, index) => (isFar(entry) ? [] : (starts[index] ?? [])));
+  const near = fixed.flatMap((entry, index) => (isFar(entry) ? [] : (starts[index] ?? [])));
   await Promise.race([allStarted, Promise.all([Promise.race(starts), ...near]).then(() => nodes.registered())]);
   // Only now: a farlet that still waits for another to give up the nodes must not take its webhooks.
   const registering =

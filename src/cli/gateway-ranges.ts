@@ -1,7 +1,7 @@
 import { isIPv4 } from "node:net";
 import { InvalidArgumentError, Option } from "commander";
 
-function ranges(text: string): string[] {
+export function parseRanges(text: string): string[] {
   return text.split(",").map((range) => {
     const [, address = "", length] = /^(.*)\/(\d{1,2})$/.exec(range) ?? [];
     const value = address.split(".").reduce((sum, byte) => sum * 256 + Number(byte), 0);
@@ -16,5 +16,5 @@ export function gatewayRangeOptions(): Option[] {
   return [
     new Option("--pod-ranges <ranges>", "of real pods, where the network plugin ignores podCIDR"),
     new Option("--hub-ranges <ranges>", "that farlet's pods may have, beside those that it chooses by itself"),
-  ].map((option) => option.argParser(ranges).default([], "none"));
+  ].map((option) => option.argParser(parseRanges).default([], "none"));
 }

@@ -107,6 +107,14 @@ await createProgram({
     const { runRollout } = await import("./rollout/command.ts");
     await runRollout(verb, name, options, stop.signal);
   },
+  async peer(options) {
+    const { runPeer } = await import("./peer/peer.ts");
+    await runPeer(options, stop.signal);
+  },
+  async unpeer(node, options) {
+    const { runUnpeer } = await import("./peer/unpeer.ts");
+    await runUnpeer(node, options, stop.signal);
+  },
   async moveClaim(claim, options) {
     const { runMoveClaim } = await import("./move-claim/command.ts");
     await runMoveClaim(claim, options, stop.signal);

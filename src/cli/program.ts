@@ -1,6 +1,5 @@
 import { isIP } from "node:net";
 import { Command, InvalidArgumentError, Option } from "commander";
-import type { GatewayOptions } from "../gateway/options.ts";
 import { logFormats, logLevels, type LogFormat, type LogLevel } from "../telemetry/log-options.ts";
 import { version } from "../version.ts";
 import type { BaseCommandOptions } from "./base-command.ts";
@@ -8,17 +7,19 @@ import type { ConfigOptions } from "./config-options.ts";
 import type { DevOptions } from "./dev-command.ts";
 import { extras, parseExtras } from "./dev-extras.ts";
 import type { DoctorOptions } from "./doctor/command.ts";
+import type { GatewayCommandOptions } from "./gateway-command.ts";
 import { gatewayRangeOptions } from "./gateway-ranges.ts";
 import { examples } from "./help-examples.ts";
 import { addManifestsCommand, type ManifestsOptions } from "./manifests/grammar.ts";
 import { addMoveClaimCommand, type MoveClaimAction } from "./move-claim/grammar.ts";
+import { addPeerCommands, type PeerActions } from "./peer/grammar.ts";
 import { addRolloutCommands, type RolloutAction } from "./rollout/grammar.ts";
 import type { SetupOptions } from "./setup-command.ts";
 import type { StatusOptions } from "./status/command.ts";
 import type { UsageOptions } from "./usage/command.ts";
 import { parseDay } from "./usage/period.ts";
 
-export interface Actions {
+export interface Actions extends PeerActions {
   run(options: ConfigOptions & { logLevel: LogLevel; logFormat: LogFormat }): Promise<void>;
   dev(options: DevOptions): Promise<void>;
   manifests(options: ManifestsOptions): Promise<void>;
@@ -27,7 +28,7 @@ export interface Actions {
   status(options: StatusOptions): Promise<void>;
   usage(options: UsageOptions): Promise<void>;
   base(options: BaseCommandOptions): Promise<void>;
-  gateway(options: GatewayOptions): Promise<void>;
+  gateway(options: GatewayCommandOptions): Promise<void>;
   relay(options: { address: string }): Promise<void>;
   rollout: RolloutAction;
   moveClaim: MoveClaimAction;
@@ -40,6 +41,12 @@ function outputOption(): Option {
 function dialledAddress(text: string): string {
   if (!isIP(text) || /^[0.:]+$/.test(text)) throw new InvalidArgumentError("Use an IP address that can be dialled.");
   return text;
+}
+
+function tunnelPlace(text: string): GatewayCommandOptions["tunnel"] {
+  const [, namespace, name, port] = /^([^/]+)\/([^/]+):(\d{1,5})$/.exec(text) ?? [];
+  if (!namespace || !name) throw new InvalidArgumentError("Use the form farlet-peer-west/tunnel-x7k2p:51850.");
+  return { pod: { namespace, name }, port: Number(port) };
 }
 
 /** A shell variable that is not set must not stand for the default, which may be another cluster. */
@@ -182,13 +189,14 @@ export function createProgram(actions: Actions): Command {
 
   const gateway = program
     .command("gateway")
-    .description("join a real node's pods to those of local and slurm, from a pod on that node")
+    .description("join a real node's pods to those of local and slurm, or of a peer, from a pod on that node")
     .requiredOption("--node <name>", "the node that it runs on")
+    .option("--tunnel <namespace/pod:port>", "its own pod and UDP port, in a peering's DaemonSet", tunnelPlace)
     .addHelpText(
       "after",
       examples(["farlet manifests --gateway | kubectl apply --server-side -f -", "Run it on every real node"]),
     )
-    .action((options: GatewayOptions) => actions.gateway(options));
+    .action((options: GatewayCommandOptions) => actions.gateway(options));
   for (const option of gatewayRangeOptions()) gateway.addOption(option);
 
   program
@@ -199,6 +207,7 @@ export function createProgram(actions: Actions): Command {
     .action((options: { address: string }) => actions.relay(options));
 
   addRolloutCommands(program, actions.rollout);
+  addPeerCommands(program, actions);
   addMoveClaimCommand(program, actions.moveClaim);
   return program;
 }

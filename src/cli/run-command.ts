@@ -3,6 +3,7 @@ import { run } from "../app/run.ts";
 import { untilAborted } from "../async/abort.ts";
 import type { Logger } from "../telemetry/log.ts";
 import { version } from "../version.ts";
+import { configEdits } from "./config-edits.ts";
 import { configOf, type ConfigOptions } from "./config-options.ts";
 
 /** Runs until the signal aborts, and throws a fatal error. */
@@ -12,7 +13,7 @@ export async function runCommand(options: ConfigOptions, log: Logger, signal: Ab
   const config = await configOf(options, signal);
 
   log.info({ version, stateDir: config.stateDir }, "starting");
-  const running = run(config, log);
+  const running = run(config, log, { edits: (until) => configEdits(options.config, log, until) });
   // What rejects `ready` rejects `done` as well.
   running.ready.then(
     () => signal.aborted || log.info({}, "ready"),

@@ -52,6 +52,11 @@ export function isFar({ provider, options }: Pick<ProviderConfig, "provider" | "
   return provider.onHost === true && typeof (options as { ssh?: unknown } | undefined)?.ssh === "string";
 }
 
+/** `farlet peer` has written it, and it comes and goes while farlet runs. */
+export function isPeered({ provider, options }: Pick<ProviderConfig, "provider" | "options">): boolean {
+  return provider.type === "cluster" && (options as { peered?: unknown } | undefined)?.peered === true;
+}
+
 export function siteStorageOf(entry: ProviderConfig): StorageConfig | undefined {
   const storage = isFar(entry) ? (entry.options as { storage?: z.output<typeof siteStorage> }).storage : undefined;
   return storage && { ...storage, className: storage.className ?? `farlet-${entry.node}` };

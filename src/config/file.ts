@@ -8,14 +8,21 @@ import { parseSource } from "./source.ts";
 
 export { ConfigError } from "./error.ts";
 
-/** Reads and resolves a configuration file. Throws one `ConfigError` that gives each problem's line and column. */
-export async function loadConfigFile(
-  file: string,
-  options: Pick<ResolveOptions, "providers" | "controllers" | "defaults">,
-): Promise<Config> {
-  const text = await readTextFile(file, 1).catch((error: unknown) => {
+type FileOptions = Pick<ResolveOptions, "providers" | "controllers" | "defaults">;
+
+export function readConfigText(file: string): Promise<string> {
+  return readTextFile(file, 1).catch((error: unknown) => {
     throw new ConfigError([{ path: [], message: `the configuration file ${describeFileError(error)}` }], file);
   });
+}
+
+/** Reads and resolves a configuration file. Throws one `ConfigError` that gives each problem's line and column. */
+export async function loadConfigFile(file: string, options: FileOptions): Promise<Config> {
+  return resolveConfigText(await readConfigText(file), file, options);
+}
+
+/** The same for a text that `file` has, or is to have. */
+export async function resolveConfigText(text: string, file: string, options: FileOptions): Promise<Config> {
   const source = parseSource(text.replace(/\r\n?/g, "\n"), file);
   const problems = [...source.problems];
   try {

@@ -55,7 +55,8 @@ export async function resolveConfig(input: unknown, options: ResolveOptions): Pr
     return provider;
   });
   const controllers = await resolveControllers(given.controllers, checker, options.controllers ?? []);
-  if (entries.length === 0 && isUnderstood && Object.keys(top?.controllers ?? {}).length === 0) {
+  // An empty list waits for `farlet peer`.
+  if (!Array.isArray(given.providers) && isUnderstood && Object.keys(top?.controllers ?? {}).length === 0) {
     checker.report(["providers"], "there is nothing to run; add an entry such as { type: simulated }");
   }
   if (top && resolved.length === entries.length) {

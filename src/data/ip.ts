@@ -65,6 +65,13 @@ export function contains(cidr: Cidr, { bits, value }: Address): boolean {
   return bits === cidr.bits && value >= cidr.value && value < cidr.value + sizeOf(cidr);
 }
 
+/** The range of that prefix which holds this one, or itself if it is as wide. */
+export function widened(cidr: Cidr, prefix: number): Cidr {
+  return cidr.prefix <= prefix
+    ? cidr
+    : { ...cidr, prefix, value: cidr.value - (cidr.value % sizeOf({ ...cidr, prefix })) };
+}
+
 export function covers(outer: Cidr, inner: Cidr): boolean {
   return outer.prefix <= inner.prefix && contains(outer, inner);
 }

@@ -63,6 +63,7 @@ export type * from "../kube/api/types.ts";
 export { KubeClient, type RequestOptions } from "../kube/client/client.ts";
 export { readClusterId } from "../kube/client/cluster-id.ts";
 export { loadConnection } from "../kube/client/connection/load.ts";
+export { connectionWithToken } from "../kube/client/connection/with-token.ts";
 export { defineKind, isServed, requireKind } from "../kube/client/custom-resources.ts";
 export { kindsInNamespaces } from "../kube/client/discovery.ts";
 export { podLog } from "../kube/client/pod-log.ts";

@@ -22,6 +22,7 @@ export {
   parseCidr,
   sizeOf,
   covers,
+  widened,
 } from "../data/ip.ts";
 export { isMap } from "../data/is-map.ts";
 export { parseJson } from "../data/parse-json.ts";

@@ -1,36 +1,19 @@
 /** Joins a real node's pods to the hubs of farlet's entries. It runs on the node's network. */
 
 import { isDeepStrictEqual } from "node:util";
-import { childController } from "../async/abort.ts";
-import { Changes, inSeconds } from "../async/changes.ts";
-import { sleep, withDeadline } from "../async/time.ts";
+import { withDeadline } from "../async/time.ts";
 import { messageOf } from "../data/errors.ts";
-import { readReplaceable, writeFileAtomic } from "../host/files.ts";
 import type { KubeClient } from "../kube/client/client.ts";
-import type { GatewaySpec } from "../pods/protocol/gateway.ts";
-import { newKeys } from "../pods/supervisor/network/wireguard.ts";
+import { gatewayLink, type GatewaySpec } from "../pods/protocol/gateway.ts";
 import type { Logger } from "../telemetry/log.ts";
 import { Dialer } from "./dialer.ts";
 import type { Hub } from "./hubs.ts";
-import { Link, runFolder } from "./link.ts";
+import { Link, runOnLink } from "./link.ts";
 import type { GatewayOptions } from "./options.ts";
 import { claimAddress, writeRecord } from "./record.ts";
+import { farewellMs, Reviews } from "./reviews.ts";
+import { gatewayRules } from "./rules.ts";
 import { Surroundings } from "./surroundings.ts";
-
-/** The node's routes change without a word. */
-const reviewSeconds = 30;
-const retrySeconds = 2;
-/** Changes that come together share one pass. */
-const gatherMs = 50;
-const farewellMs = 3000;
-
-/** They last as long as the pod, so hubs still know a gateway whose container was started again. */
-function ownKeys(): ReturnType<typeof newKeys> {
-  const path = `${runFolder}/keys.json`;
-  const keys = readReplaceable<ReturnType<typeof newKeys> & { version: 1 }>(path, 1) ?? { version: 1, ...newKeys() };
-  writeFileAtomic(path, JSON.stringify(keys));
-  return keys;
-}
 
 function cutOff(hubs: GatewaySpec["hubs"], trouble: string): GatewaySpec["hubs"] {
   return hubs.map((hub) => ({ ...hub, trouble }));
@@ -42,8 +25,7 @@ class Gateway {
   readonly #log: Logger;
   readonly #link: Link;
   readonly #around: Surroundings;
-  readonly #changes = new Changes();
-  #isDue = false;
+  readonly #reviews = new Reviews();
   /** By the hub's public key. */
   readonly #dialers = new Map<string, Dialer>();
   #spec: GatewaySpec | undefined;
@@ -53,29 +35,17 @@ class Gateway {
     this.#link = link;
     this.#options = options;
     this.#log = log;
-    this.#around = new Surroundings(client, options, log, this.#changed);
+    this.#around = new Surroundings(client, options, log, this.#reviews.ask);
   }
 
-  readonly #changed = (): void => {
-    this.#isDue = true;
-    this.#changes.notify();
-  };
-
   async serve(signal: AbortSignal): Promise<void> {
-    const { privateKey, publicKey } = ownKeys();
-    await this.#link.open(privateKey, signal);
+    const publicKey = await this.#link.open(signal);
     await this.#around.start(signal);
     const hubs = cutOff(this.#around.record?.spec.hubs ?? [], "its gateway is starting");
     const first = { publicKey, podRanges: this.#options.podRanges, pods: this.#around.podAddresses, hubs };
     this.#spec = { ...first, address: await claimAddress(this.#client, this.#around.node, first, signal) };
     this.#log.info({ address: this.#spec.address }, "ready");
-    while (!signal.aborted) {
-      this.#isDue = false;
-      const failure = await this.#review(this.#spec, signal).then(() => undefined, messageOf);
-      if (failure && !signal.aborted) this.#log.warn({ error: failure }, "cannot bring the gateway up to date");
-      await this.#changes.until(() => this.#isDue, inSeconds(failure ? retrySeconds : reviewSeconds), signal);
-      await sleep(gatherMs, signal);
-    }
+    await this.#reviews.run(() => this.#review(this.#spec as GatewaySpec, signal), this.#log, signal);
   }
 
   /** Hubs would otherwise believe in its session for minutes. Its rights may have been removed together with its pod. */
@@ -115,32 +85,23 @@ class Gateway {
       await dialer.stop();
       this.#dialers.delete(key);
     }
-    await this.#link.route({ address, pods, hubs: hubs.flatMap(({ ranges }) => ranges) });
+    const ranges = hubs.flatMap((hub) => hub.ranges);
+    const routes = ranges.map((range) => `${range} dev ${gatewayLink}`);
+    await this.#link.route({ address, rules: gatewayRules({ address, pods, hubs: ranges }), routes });
     for (const hub of hubs) {
       const dialer = this.#dialers.get(hub.publicKey);
       if (dialer) dialer.follow(hub);
-      else this.#dialers.set(hub.publicKey, new Dialer(this.#link, hub, this.#changed));
+      else this.#dialers.set(hub.publicKey, new Dialer(this.#link, hub, this.#reviews.ask));
     }
   }
 }
 
-/** Runs until the signal aborts, and throws if wireguard-go ends. Either way it leaves nothing on the node. */
-export async function runGateway(
+export function runGateway(
   client: KubeClient,
   options: GatewayOptions,
   log: Logger,
   signal: AbortSignal,
 ): Promise<void> {
-  const running = childController(signal);
-  const link = new Link();
-  void link.ended.then((cause) => running.abort(new Error(cause)));
-  const gateway = new Gateway(client, link, options, log);
-  try {
-    await gateway.serve(running.signal);
-    if (!signal.aborted) throw running.signal.reason;
-  } finally {
-    running.abort();
-    await gateway.leave();
-    await link.close();
-  }
+  const link = new Link(gatewayLink, "farlet-gateway");
+  return runOnLink(link, new Gateway(client, link, options, log), signal);
 }

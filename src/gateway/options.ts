@@ -8,3 +8,10 @@ export interface GatewayRanges {
 export interface GatewayOptions extends GatewayRanges {
   node: string;
 }
+
+/** Of a gateway that joins two clusters. */
+export interface TunnelOptions extends Pick<GatewayOptions, "node" | "podRanges"> {
+  /** Its own, in the namespace of the peering. */
+  pod: { namespace: string; name: string };
+  port: number;
+}

@@ -1,6 +1,7 @@
 import * as resources from "../kube/api/resources.ts";
 import { right, type Right } from "../kube/client/rights.ts";
 import { podGateways } from "../pods/protocol/gateway.ts";
+import { tunnelName } from "../pods/protocol/peering.ts";
 
 export const gatewayRights = {
   always: [
@@ -11,3 +12,11 @@ export const gatewayRights = {
   ],
   withPodRanges: [right(resources.pods, "list watch")],
 } satisfies Record<string, Right[]>;
+
+/** Of a peering's gateway, beside `withPodRanges`. */
+export function tunnelRights(namespace: string): Right[] {
+  return [
+    right(resources.configMaps, "list watch", { namespace, name: tunnelName }),
+    right(resources.pods, "patch", { namespace, subresource: "status" }),
+  ];
+}

@@ -9,8 +9,20 @@ export interface Routing {
   hubs: readonly string[];
 }
 
-/** Naming the table first lets this delete it whether or not it is there. */
-export const noRules = "table ip farlet-gateway\ndelete table ip farlet-gateway\n";
+/** An nftables set of ranges. */
+export function rangeSet(name: string, ranges: readonly string[]): string {
+  return `  set ${name} {
+    type ipv4_addr; flags interval; auto-merge
+    ${ranges.length > 0 ? `elements = { ${ranges.join(", ")} }` : ""}
+  }`;
+}
+
+/** Rules that keep TCP's segments within the link's MTU. */
+export function clampSegments(link: string): string {
+  return ["iifname", "oifname"]
+    .map((way) => `${way} "${link}" tcp flags syn tcp option maxseg size set rt mtu`)
+    .join("\n    ");
+}
 
 /**
  * A hub's pods reach this node's pods and other hubs, and neither the node nor what lies beyond it.
@@ -18,12 +30,7 @@ export const noRules = "table ip farlet-gateway\ndelete table ip farlet-gateway\
  * The first rule that binds a connection's source decides, so these come before a network plugin's masquerade.
  */
 export function gatewayRules({ address, pods, hubs }: Routing): string {
-  const served = [...pods, ...hubs];
-  return `${noRules}table ip farlet-gateway {
-  set served {
-    type ipv4_addr; flags interval; auto-merge
-    ${served.length > 0 ? `elements = { ${served.join(", ")} }` : ""}
-  }
+  return `${rangeSet("served", [...pods, ...hubs])}
   chain to-source {
     type nat hook postrouting priority 90
     oifname "${gatewayLink}" ip saddr @served snat to ip saddr
@@ -31,14 +38,12 @@ export function gatewayRules({ address, pods, hubs }: Routing): string {
   }
   chain passing {
     type filter hook forward priority -10
-    iifname "${gatewayLink}" tcp flags syn tcp option maxseg size set rt mtu
-    oifname "${gatewayLink}" tcp flags syn tcp option maxseg size set rt mtu
+    ${clampSegments(gatewayLink)}
     iifname "${gatewayLink}" ip daddr != @served ct state != { established, related } drop
   }
   chain arriving {
     type filter hook input priority -10
     iifname "${gatewayLink}" ct state != { established, related } drop
   }
-}
 `;
 }

@@ -1,6 +1,4 @@
-import { isIPv4 } from "node:net";
 import { podCIDRsOf } from "../kube/api/nodes.ts";
-import { isTerminal } from "../kube/api/pods.ts";
 import * as resources from "../kube/api/resources.ts";
 import type { Node, Pod } from "../kube/api/types.ts";
 import type { KubeClient } from "../kube/client/client.ts";
@@ -17,12 +15,8 @@ import { podGateways, type PodGateway } from "../pods/protocol/gateway.ts";
 import { hostNetwork } from "../site/host/identity.ts";
 import type { Logger } from "../telemetry/log.ts";
 import { hubsOf, type Hub } from "./hubs.ts";
+import { addressesIn, podsOfNode } from "./node-pods.ts";
 import type { GatewayOptions } from "./options.ts";
-
-function addressPartOf({ metadata, spec, status }: Pod): Pod {
-  const podIPs = spec.hostNetwork || isTerminal(status?.phase) ? [] : status?.podIPs;
-  return { metadata: { ...metadata, labels: {}, annotations: {} }, spec: { containers: [] }, status: { podIPs } };
-}
 
 /** What a gateway knows of its cluster and its node. */
 export class Surroundings {
@@ -44,8 +38,7 @@ export class Surroundings {
       onChange: (node, previous) => isSameNetwork(node, previous) || onChange(),
     });
     this.#record = new Informer(client, podGateways, { ...common, fieldSelector: `metadata.name=${node}` });
-    const ofNode = { ...common, fieldSelector: `spec.nodeName=${node}`, transform: addressPartOf };
-    this.#pods = podRanges.length > 0 ? new Informer(client, resources.pods, ofNode) : undefined;
+    this.#pods = podRanges.length > 0 ? podsOfNode(client, node, log, onChange) : undefined;
   }
 
   /** Resolves once all is known, or the signal aborts. */
@@ -68,8 +61,7 @@ export class Surroundings {
 
   /** Empty where nodes follow their `podCIDR`. */
   get podAddresses(): string[] {
-    const addresses = (this.#pods?.values() ?? []).flatMap(({ status }) => status?.podIPs ?? []);
-    return [...new Set(addresses.flatMap(({ ip = "" }) => (isIPv4(ip) ? ip : [])))].sort();
+    return addressesIn(this.#pods);
   }
 
   /** The ranges or addresses of this node's pods. */

@@ -2,13 +2,14 @@ import { runFolder } from "../../gateway/link.ts";
 import type { GatewayRanges } from "../../gateway/options.ts";
 import { gatewayRights } from "../../gateway/rights.ts";
 import { providerLabel } from "../../kube/api/nodes.ts";
+import type { KubeObject } from "../../kube/api/types.ts";
 import { rolesFor } from "../../kube/client/rights.ts";
 import { podGateways, virtualKubeletLabel } from "../../pods/protocol/gateway.ts";
 import { tunDevice } from "../../pods/supervisor/network/wireguard.ts";
 import { relayObjects } from "./relay.ts";
 
 /** A cluster has one, which serves every farlet in it. */
-const name = "farlet-gateway";
+export const gatewayName = "farlet-gateway";
 
 type Settings = GatewayRanges & { namespace: string; image: string };
 
@@ -21,14 +22,36 @@ const onRealNodes = {
   nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms: [{ matchExpressions }] } },
 };
 
-function daemonSet({ namespace, image, podRanges, hubRanges }: Settings): object {
+export function rangesFlag(key: string, ranges: readonly string[]): string[] {
+  return ranges.length > 0 ? [`--${key}=${ranges.join(",")}`] : [];
+}
+
+interface GatewaySet {
+  /** Also of its service account. */
+  name: string;
+  namespace: string;
+  image: string;
+  /** They may use `$(POD)`. */
+  flags: string[];
+  /** It listens there, on each node. */
+  udpPort?: number;
+}
+
+export function gatewayDaemonSet({ name, namespace, image, flags, udpPort }: GatewaySet): KubeObject {
   const labels = { "app.kubernetes.io/name": name };
-  const flag = (key: string, ranges: string[]): string[] => (ranges.length > 0 ? [`--${key}=${ranges.join(",")}`] : []);
+  const field = (variable: string, fieldPath: string): object => ({
+    name: variable,
+    valueFrom: { fieldRef: { fieldPath } },
+  });
   const container = {
     name: "gateway",
     image,
-    args: ["gateway", "--node=$(NODE)", ...flag("pod-ranges", podRanges), ...flag("hub-ranges", hubRanges)],
-    env: [{ name: "NODE", valueFrom: { fieldRef: { fieldPath: "spec.nodeName" } } }],
+    args: ["gateway", "--node=$(NODE)", ...flags],
+    env: [field("NODE", "spec.nodeName"), ...(udpPort ? [field("POD", "metadata.name")] : [])],
+    ...(udpPort && {
+      ports: [{ containerPort: udpPort, hostPort: udpPort, protocol: "UDP" }],
+      terminationMessagePolicy: "FallbackToLogsOnError",
+    }),
     resources: { requests: { cpu: "50m", memory: "128Mi" } },
     securityContext: {
       // A container's other users get no capability.
@@ -56,7 +79,8 @@ function daemonSet({ namespace, image, podRanges, hubRanges }: Settings): object
     ],
   };
   const spec = { selector: { matchLabels: labels }, template: { metadata: { labels }, spec: pod } };
-  return { apiVersion: "apps/v1", kind: "DaemonSet", metadata: { namespace, name, labels }, spec };
+  const set = { apiVersion: "apps/v1", kind: "DaemonSet", metadata: { namespace, name, labels }, spec };
+  return set;
 }
 
 /** Whoever is root on one node has its gateway's token, and must not speak for other nodes or ranges with it. */
@@ -68,7 +92,7 @@ function policyObjects({ namespace, podRanges }: Settings): object[] {
     resources: [podGateways.plural],
     operations: ["CREATE", "UPDATE"],
   };
-  const user = `system:serviceaccount:${namespace}:${name}`;
+  const user = `system:serviceaccount:${namespace}:${gatewayName}`;
   const spec = {
     matchConstraints: { resourceRules: [rule] },
     matchConditions: [{ name: "gateway", expression: `request.userInfo.username == '${user}'` }],
@@ -84,29 +108,30 @@ function policyObjects({ namespace, podRanges }: Settings): object[] {
       },
     ],
   };
-  const binding = { policyName: name, validationActions: ["Deny"] };
+  const binding = { policyName: gatewayName, validationActions: ["Deny"] };
   return [
-    { apiVersion, kind: "ValidatingAdmissionPolicy", metadata: { name }, spec },
-    { apiVersion, kind: "ValidatingAdmissionPolicyBinding", metadata: { name }, spec: binding },
+    { apiVersion, kind: "ValidatingAdmissionPolicy", metadata: { name: gatewayName }, spec },
+    { apiVersion, kind: "ValidatingAdmissionPolicyBinding", metadata: { name: gatewayName }, spec: binding },
   ];
 }
 
 /** Its pods are on their nodes' network, which the stricter levels of pod security forbid. */
-export function gatewayNamespace(namespace: string): object {
+export function gatewayNamespace(namespace: string): KubeObject {
   const labels = { "pod-security.kubernetes.io/enforce": "privileged" };
   return { apiVersion: "v1", kind: "Namespace", metadata: { name: namespace, labels } };
 }
 
 /** All but the namespace. The Helm chart is generated from the same. */
 export function gatewayObjects(settings: Settings): object[] {
-  const account = { namespace: settings.namespace, name };
+  const account = { namespace: settings.namespace, name: gatewayName };
+  const flags = [...rangesFlag("pod-ranges", settings.podRanges), ...rangesFlag("hub-ranges", settings.hubRanges)];
   const rights = [...gatewayRights.always, ...(settings.podRanges.length > 0 ? gatewayRights.withPodRanges : [])];
   return [
     podGateways.definition,
     ...policyObjects(settings),
     { apiVersion: "v1", kind: "ServiceAccount", metadata: account },
-    ...rolesFor(rights, account, name),
-    daemonSet(settings),
+    ...rolesFor(rights, account, gatewayName),
+    gatewayDaemonSet({ ...settings, name: gatewayName, flags }),
     ...relayObjects(settings.namespace, settings.image, onRealNodes),
   ];
 }

@@ -188,13 +188,14 @@ export class KubeClient {
     return this.#transport.request({ ...request, repeatable: resource.review ?? false }, options);
   }
 
-  /** Creates with server-side apply, the only way that RBAC can limit to a name. It needs `patch` beside `create`. */
+  /** Creates with server-side apply, the only way that RBAC can limit to a name. It needs `patch` beside `create`. `force` takes over the fields that others have set. */
   async createByName<T extends KubeObject>(
     resource: Resource<T>,
     object: NoInfer<T>,
-    options: RequestOptions = {},
+    options: RequestOptions & { force?: boolean } = {},
   ): Promise<T> {
-    const path = objectPath(resource, object.metadata) + query({ fieldManager: "farlet" });
+    const force = options.force ? "true" : undefined;
+    const path = objectPath(resource, object.metadata) + query({ fieldManager: "farlet", force });
     const request = {
       method: "PATCH",
       path,

@@ -21,6 +21,10 @@ export interface Right {
   forNode?: boolean;
   /** It is not needed where the configuration gives one of these keys this value. */
   unless?: Readonly<Record<string, string | boolean | object>>;
+  /** It is needed only where the configuration gives each of these keys this value. */
+  only?: Readonly<Record<string, string | boolean>>;
+  /** It is needed only in the namespace whose name is this, followed by the entry's `node`. */
+  nodeNamespace?: string;
 }
 
 type Limits = Omit<Right, "group" | "resource" | "verbs">;
@@ -42,8 +46,13 @@ export function rightsInForce(
   { node, namespaces }: { node?: string; namespaces?: readonly string[] } = {},
 ): Right[] {
   const values = (options ?? {}) as Record<string, unknown>;
-  return rights.flatMap(({ forPods, forNode, unless = {}, ...given }) => {
-    const plain = forNode ? { ...given, name: node } : given;
+  return rights.flatMap(({ forPods, forNode, unless = {}, only = {}, nodeNamespace, ...given }) => {
+    const plain = {
+      ...given,
+      ...(forNode && { name: node }),
+      ...(nodeNamespace && { namespace: nodeNamespace + node }),
+    };
+    if (Object.entries(only).some(([key, value]) => values[key] !== value)) return [];
     if (Object.entries(unless).some(([key, value]) => isDeepStrictEqual(values[key], value))) return [];
     return forPods && namespaces ? namespaces.map((namespace) => ({ ...plain, namespace })) : plain;
   });

@@ -39,7 +39,7 @@ interface Member {
   canServe: boolean | undefined;
 }
 
-const memberLabel = "farlet.io/replica-of";
+export const memberLabel = "farlet.io/replica-of";
 const canServeAnnotation = "farlet.io/can-serve";
 /** However many messages there are, they cost one write in this time. */
 const messageGapMs = 1000;

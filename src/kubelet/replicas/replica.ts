@@ -12,6 +12,14 @@ import { ReplicaGroup } from "./replica-group.ts";
 /** On the Lease of a job that replicas take turns at, with the job's name. */
 export const roleLabel = "farlet.io/role";
 
+export function entryJob(entry: string): string {
+  return `entry-${entry}`;
+}
+
+export function leaseOfJob(job: string): { namespace: string; name: string } {
+  return { namespace: nodeLeaseNamespace, name: `farlet-${asLabelValue(job)}` };
+}
+
 export interface ReplicaOptions {
   client: KubeClient;
   identity: string;
@@ -28,13 +36,25 @@ type Work = (term: Term, begun: () => void) => Promise<void>;
 /** This process among others with the same configuration, and the two ways in which they divide a job. */
 export class Replica {
   /** Those that it takes turns at, and whether it leads now. */
-  readonly jobs = new Map<string, boolean>();
+  readonly jobs: Map<string, boolean>;
   /** Of each entry that replicas share. */
-  readonly readiness = new Map<string, BackendReadiness>();
+  readonly readiness: Map<string, BackendReadiness>;
   readonly #options: ReplicaOptions;
 
-  constructor(options: ReplicaOptions) {
+  constructor(options: ReplicaOptions, whole?: Replica) {
     this.#options = options;
+    this.jobs = whole?.jobs ?? new Map();
+    this.readiness = whole?.readiness ?? new Map();
+  }
+
+  /** For an entry that may end before farlet does. Call `forget` once its tasks have ended. */
+  within(lifetime: Pick<ReplicaOptions, "signal" | "background">): Replica {
+    return new Replica({ ...this.#options, ...lifetime }, this);
+  }
+
+  forget(entry: string): void {
+    this.readiness.delete(entry);
+    this.jobs.delete(entryJob(entry));
   }
 
   /** Each replica serves some of the entry's nodes. */
@@ -78,7 +98,7 @@ export class Replica {
       readiness.resumed();
       return work(term, begun);
     };
-    const begun = this.takeTurns(`entry-${entry}`, lead, ({ holder }) => {
+    const begun = this.takeTurns(entryJob(entry), lead, ({ holder }) => {
       isSuccessor ||= holder !== undefined;
       return isSuccessor || readiness.standsAside ? readiness.patienceMs(!holder) : 0;
     });
@@ -106,8 +126,7 @@ export class Replica {
       background(
         runElection(client, {
           ...this.#options,
-          namespace: nodeLeaseNamespace,
-          name: `farlet-${role}`,
+          ...leaseOfJob(job),
           labels: { ...managedByFarlet, [roleLabel]: role },
           lead,
           onStandby: begun,

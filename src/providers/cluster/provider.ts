@@ -7,6 +7,9 @@ import { advertisements, tunnelEndpoints } from "./node/kinds.ts";
 import { resumedPeering } from "./node/resumed-peering.ts";
 import { Offloading } from "./offloading.ts";
 import { clusterOptions, premadeNamespaces } from "./options.ts";
+import { keepRenewing } from "./peering/credential.ts";
+import { peeringHomeRights } from "./peering/rights.ts";
+import { keepTunnel } from "./peering/tunnel-keeper.ts";
 import { connectRemote } from "./remote/connect.ts";
 import { isHome, Remote } from "./remote/remote.ts";
 import { homeRights } from "./rights.ts";
@@ -18,14 +21,14 @@ export const clusterFeatures = featuresBut("resourceClaims");
 
 const kinds = [advertisements, tunnelEndpoints];
 
-/** Shows another cluster as one node. Nothing is installed there. */
+/** Shows another cluster as one node. It needs no program of ours there. */
 export const cluster = defineProvider({
   type: "cluster",
   options: clusterOptions,
   outageToleranceMs: Infinity,
   replicas: "standby",
   probe: probeRemote,
-  rights: homeRights,
+  rights: [...homeRights, ...peeringHomeRights],
   checks: clusterChecks,
   crds: kinds.map(({ definition }) => definition),
   async start(context): Promise<Backend> {
@@ -44,6 +47,8 @@ export const cluster = defineProvider({
       log,
       signal,
     });
+    if (options.peered) void keepRenewing(context, client, remote.origin);
+    if (options.network === "gateway") void keepTunnel(context, remote);
     const offloading = new Offloading(context, remote, peering);
     runProvisioner(context, remote, offloading.namespaces);
     await offloading.node.start();

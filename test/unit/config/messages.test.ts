@@ -88,7 +88,7 @@ const aliases = Array.from({ length: 9 }, (_, i) => `x-${i + 1}: &a${i + 1} [${`
 
 test.each([
   ["nothing", "", "1:1: providers: there is nothing to run"],
-  ["no entries", "# none\nproviders: []", "2:1: providers: there is nothing to run"],
+  ["no entries", "# none\nproviders:", "2:1: providers: there is nothing to run"],
   ["a misspelt section", "provider: [type: bare]", '1:1: provider: unknown key; did you mean "providers"?'],
   ["a list", "- type: bare", '1:1: the configuration must be a map of keys such as "providers:", not a list'],
   ["no dash", "providers:\n  type: bare", 'providers: must be a list, not a map; begin each item with "- "'],

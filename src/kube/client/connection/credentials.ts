@@ -7,7 +7,7 @@ import { readText } from "./files.ts";
 import { systemAuthorities } from "./system-authorities.ts";
 import type { Credentials, CredentialSource } from "./types.ts";
 
-export type Material = { file: string } | { text: string };
+export type Material = { file: string } | { text: string } | { read(): Promise<string> };
 
 export interface CredentialSpec {
   /** Begins every error message. */
@@ -102,6 +102,7 @@ export class RotatingCredentials implements CredentialSource {
 async function read(material: Material | undefined, what: string): Promise<string | undefined> {
   if (!material) return undefined;
   if ("text" in material) return material.text.trim();
+  if ("read" in material) return (await material.read()).trim();
   const text = (await readText(material.file, what)).trim();
   if (text === "") throw new Error(`the ${what} ${material.file} is empty`);
   return text;

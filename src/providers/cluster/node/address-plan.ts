@@ -1,7 +1,16 @@
 /** Whether pods' addresses pass between the clusters. One does only if it can be reached, and means one pod. */
 
 import { type Node, podCIDRsOf, providerLabel } from "../../../exports/kube.ts";
-import { type Cause, type Cidr, formatCidr, messageOf, overlap, parseCidr } from "../../../exports/sdk.ts";
+import { isRealNode } from "../../../exports/pods.ts";
+import {
+  type Cause,
+  type Cidr,
+  formatCidr,
+  messageOf,
+  overlap,
+  parseAddress,
+  parseCidr,
+} from "../../../exports/sdk.ts";
 import type { ClusterOptions } from "../options.ts";
 import { rangesAsSeen } from "../remap.ts";
 import { publishedRanges } from "./describe.ts";
@@ -14,6 +23,8 @@ export interface NetworkFacts {
   /** The pod ranges of the nodes on each side. */
   homeRanges: string[];
   remoteRanges: string[];
+  /** With `gateway`: what the tunnel does not lead to at home, even within its ranges. */
+  bypassed?: string[];
 }
 
 export interface AddressPlan {
@@ -36,6 +47,19 @@ export function rangesAtHome(nodes: readonly Node[], own: { node: string; remote
   return [...new Set(ranges)].sort();
 }
 
+/** The nodes' own addresses, and the pods of nodes that run no gateway. */
+export function rangesBesideGateways(nodes: readonly Node[]): string[] {
+  const ranges = nodes.flatMap((node) => [
+    ...(isRealNode(node) ? [] : podCIDRsOf(node)),
+    ...(node.status?.addresses ?? []).map(({ address }) => address).filter((address) => parseAddress(address)),
+  ]);
+  return [...new Set(ranges)].sort();
+}
+
+export function isTunnelled(network: NetworkFacts["network"]): boolean {
+  return network === "tunnel" || network === "gateway";
+}
+
 function firstOverlap(
   seen: readonly Cidr[],
   own: readonly Cidr[],
@@ -51,13 +75,13 @@ function firstOverlap(
 
 export function addressPlan({ network, tunnel, homeRanges, remoteRanges }: NetworkFacts): AddressPlan {
   const none = { shown: [], taken: [] };
-  if (network === "none" || (network === "tunnel" && !tunnel)) return none;
+  if (network === "none" || (isTunnelled(network) && !tunnel)) return none;
   if (network === undefined) {
     const message =
       "Pods' addresses are withheld. If the pods of the two clusters reach each other, set network: direct for this node. If they need not, set network: none.";
     return { ...none, problem: { reason: "NetworkUnset", message } };
   }
-  const { homePods = [], remotePods = [] } = (network === "tunnel" && tunnel) || {};
+  const { homePods = [], remotePods = [] } = (isTunnelled(network) && tunnel) || {};
   try {
     const [home, remote] = [homeRanges.map(parseCidr), remoteRanges.map(parseCidr)];
     const [seenAtHome, seenThere] = [rangesAsSeen(remote, remotePods), rangesAsSeen(home, homePods)];

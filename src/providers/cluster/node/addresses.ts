@@ -1,9 +1,16 @@
 import { sameJson } from "../../../exports/kube.ts";
-import { type Cause, contains, parseAddress } from "../../../exports/sdk.ts";
-import { remapBy, type Remap } from "../remap.ts";
-import { addressPlan, type AddressPlan, type NetworkFacts } from "./address-plan.ts";
+import { type Cause, contains, parseAddress, parseNetwork, withinAny } from "../../../exports/sdk.ts";
+import { type RangeAlias, remapBy, type Remap } from "../remap.ts";
+import { addressPlan, isTunnelled, type AddressPlan, type NetworkFacts } from "./address-plan.ts";
 
 const withheld: Remap = () => undefined;
+
+/** farlet knows all that its own tunnel leads to, so it shows no other address. */
+function carriedBy(aliases: readonly RangeAlias[] = [], bypassed: readonly string[] = []): Remap {
+  const isCarried = withinAny(aliases.map(({ cidr }) => parseNetwork(cidr)));
+  const [isBypassed, remap] = [withinAny(bypassed.map(parseNetwork)), remapBy(aliases)];
+  return (address) => (isCarried(address) && !isBypassed(address) ? remap(address) : undefined);
+}
 
 /** Pods' addresses as the other cluster is shown them. */
 export class Addresses {
@@ -49,10 +56,11 @@ export class Addresses {
     this.#inputs = [inputs, isReachable];
     this.#plan = addressPlan(inputs);
     const passes = isReachable && !this.#plan.problem;
-    const isSound = facts.network === "tunnel" && this.#plan.problem?.reason !== "TunnelInvalid";
+    const isSound = isTunnelled(facts.network) && this.#plan.problem?.reason !== "TunnelInvalid";
     const { remotePods, homePods } = (this.aliases = (isSound && facts.tunnel) || {});
-    this.#toHome = passes ? remapBy(remotePods) : withheld;
-    this.toRemote = passes ? remapBy(homePods) : withheld;
+    const remap: typeof carriedBy = facts.network === "gateway" ? carriedBy : remapBy;
+    this.#toHome = passes ? remap(remotePods) : withheld;
+    this.toRemote = passes ? remap(homePods, facts.bypassed) : withheld;
     return true;
   }
 }

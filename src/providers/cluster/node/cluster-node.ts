@@ -19,7 +19,7 @@ import {
 import { type Cause, type InstanceState, type ProviderContext, withDeadline } from "../../../exports/sdk.ts";
 import { defaultClassOf, type ClusterOptions } from "../options.ts";
 import type { Remote } from "../remote/remote.ts";
-import { rangesAtHome } from "./address-plan.ts";
+import { isTunnelled, rangesAtHome, rangesBesideGateways } from "./address-plan.ts";
 import { Addresses } from "./addresses.ts";
 import { offerFinalizer, writeAdvertisement } from "./advertiser.ts";
 import { describeNode, offerProblem, type NodeFacts, type Peering } from "./describe.ts";
@@ -86,9 +86,10 @@ export class ClusterNode {
     this.#endRecords = new Informer(client, resources.leases, { ...watch<Lease>(name, recordChanged), namespace });
     this.#homeNodes = new Informer(client, resources.nodes, {
       log,
-      transform: ({ metadata: { labels, annotations } = {}, spec: { podCIDR, podCIDRs } = {} }) => ({
+      transform: ({ metadata: { labels, annotations } = {}, spec: { podCIDR, podCIDRs } = {}, status }) => ({
         metadata: { labels, annotations },
         spec: { podCIDR, podCIDRs },
+        status: { addresses: status?.addresses },
       }),
       onChange: (now, before) => sameJson(now, before, "resourceVersion") || this.#queue.add("node"),
       onDelete: () => this.#queue.add("node"),
@@ -171,7 +172,7 @@ export class ClusterNode {
       advertisement: this.#advertisement,
       offerFailure: this.#capacity?.failure,
       capacityFor: (offered) => capacityWith(offered, [...this.#unplaced.values()], this.remoteNodes, options),
-      needsTunnel: options.network === "tunnel" || this.#hadTunnel,
+      needsTunnel: isTunnelled(options.network) || this.#hadTunnel,
       tunnel,
       withheld: this.addresses.problem,
       outage: this.#remote.outage,
@@ -193,9 +194,10 @@ export class ClusterNode {
     const { log, options, node, setNode, removeNode } = this.#context;
     const { needsTunnel, tunnel } = this.#facts();
     const network = {
-      network: needsTunnel ? ("tunnel" as const) : options.network,
+      network: this.#hadTunnel ? ("tunnel" as const) : options.network,
       tunnel: tunnel && { ...tunnel.spec },
       homeRanges: rangesAtHome(this.#homeNodes.values(), { node, remoteId: this.#remote.id }),
+      bypassed: options.network === "gateway" ? rangesBesideGateways(this.#homeNodes.values()) : [],
       remoteRanges: this.remoteNodes.flatMap(podCIDRsOf).sort(),
     };
     const isReachable = needsTunnel ? tunnel?.status?.state === "Connected" : options.network === "direct";

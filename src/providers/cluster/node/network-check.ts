@@ -1,6 +1,6 @@
 import { ignoreForbidden, isServed, type KubeClient, podCIDRsOf, resources } from "../../../exports/kube.ts";
 import type { Finding } from "../../../exports/sdk.ts";
-import { addressPlan, rangesAtHome } from "./address-plan.ts";
+import { addressPlan, isTunnelled, rangesAtHome } from "./address-plan.ts";
 import { recordedPeering } from "./describe.ts";
 import { tunnelEndpoints } from "./kinds.ts";
 import type { Home } from "./resumed-peering.ts";
@@ -16,7 +16,7 @@ export async function examineNetwork({ client, node, options, signal }: Home, re
   const tunnel = tunnels?.items.find(({ metadata }) => metadata?.name === node);
   const { remoteId, hadTunnel } = recordedPeering(homeNodes.find(({ metadata }) => metadata?.name === node));
   const network = options.network ?? (tunnel || hadTunnel ? "tunnel" : undefined);
-  if (network === "tunnel" && !tunnel) return { warning: `are withheld until there is a TunnelEndpoint ${node}` };
+  if (isTunnelled(network) && !tunnel) return { warning: `are withheld until there is a TunnelEndpoint ${node}` };
   const [homeRanges, remoteRanges] = [
     rangesAtHome(homeNodes, { node, remoteId }),
     remoteNodes?.items.flatMap(podCIDRsOf) ?? [],
@@ -24,6 +24,9 @@ export async function examineNetwork({ client, node, options, signal }: Home, re
   const { problem } = addressPlan({ network, tunnel: { ...tunnel?.spec }, homeRanges, remoteRanges });
   if (problem && network) throw new Error(problem.message);
   if (problem) return { warning: problem.message };
+  const { state = "Connecting", message = "" } = tunnel?.status ?? {};
+  if (network === "gateway" && (state !== "Connected" || message))
+    return { warning: `the tunnel's state is ${state}. ${message}` };
   return homeRanges.length > 0 && remoteRanges.length > 0
     ? "are shown, and the two clusters' pod ranges do not overlap"
     : "are shown; the nodes of one side name no pod range, so doctor cannot compare them";

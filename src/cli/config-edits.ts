@@ -1,0 +1,35 @@
+import { statSync, unwatchFile, watchFile } from "node:fs";
+import { builtIn } from "../app/built-in.ts";
+import { Changes } from "../async/changes.ts";
+import type { Config } from "../config/config.ts";
+import { loadConfigFile } from "../config/file.ts";
+import { ignoringErrors, messageOf } from "../data/errors.ts";
+import type { Logger } from "../telemetry/log.ts";
+
+/** Looking, unlike inotify, also sees a mounted ConfigMap's new link and another host's write on NFS. */
+const lookEveryMs = 1000;
+
+/** The configuration as it is now, and after each change. One that cannot be used is passed over. */
+export async function* configEdits(file: string, log: Logger, signal: AbortSignal): AsyncGenerator<Config> {
+  // A pipe can be read only once.
+  if (!ignoringErrors(() => statSync(file).isFile())) return;
+  const changes = new Changes();
+  let isDue = true;
+  const changed = (): void => ((isDue = true), changes.notify());
+  watchFile(file, { interval: lookEveryMs, persistent: false }, changed);
+  try {
+    while (!signal.aborted) {
+      isDue = false;
+      const config = await loadConfigFile(file, builtIn).catch((error: unknown) =>
+        log.warn(
+          { error: messageOf(error) },
+          "cannot use the changed configuration; the peered entries stay as they are",
+        ),
+      );
+      if (config) yield config;
+      await changes.until(() => isDue, Infinity, signal);
+    }
+  } finally {
+    unwatchFile(file, changed);
+  }
+}

@@ -1,0 +1,182 @@
+import { replaceConfigFile, requireReplaceable } from "../../config/edit-entries.ts";
+import { ignoringErrors, messageOf } from "../../data/errors.ts";
+import { isFolderLocked } from "../../host/lock.ts";
+import { ApiError, ignoreNotFound } from "../../kube/api/errors.ts";
+import { nodeCondition } from "../../kube/api/nodes.ts";
+import * as resources from "../../kube/api/resources.ts";
+import type { KubeObject } from "../../kube/api/types.ts";
+import { readClusterId } from "../../kube/client/cluster-id.ts";
+import { requireKind } from "../../kube/client/custom-resources.ts";
+import { tunnelName } from "../../pods/protocol/peering.ts";
+import { endRecordOf } from "../../providers/cluster/node/ended-peering.ts";
+import { advertisements, tunnelEndpoints } from "../../providers/cluster/node/kinds.ts";
+import { takesOurPods } from "../../providers/cluster/node/offer.ts";
+import { connectWith, issueToken } from "../../providers/cluster/peering/credential.ts";
+import { peeringLabel, peeringPrefix, recordData, recordRef } from "../../providers/cluster/peering/record.ts";
+import { silentLogger } from "../../telemetry/log.ts";
+import { configOf } from "../config-options.ts";
+import { type Cluster, Patience, reachHome, reachRemote, say } from "./clusters.ts";
+import { isEntryHosted } from "./entry-hosts.ts";
+import type { PeerOptions } from "./grammar.ts";
+import { applyObjects, daemonSets, deleteObjects, madeObjects, nameOf, requireRoomFor } from "./objects.ts";
+import { editedConfig, nodeNameOf, type PeeringPlan, planPeering } from "./peering-plan.ts";
+import { survey } from "./survey.ts";
+
+/** A farlet on another host, or of another user, has this long to show that it has read the file. */
+const pickUpMs = 5000;
+/** One node whose gateway does not come up fails no peering. */
+const stragglersMs = 30_000;
+
+interface Change {
+  cluster: Cluster;
+  wanted: KubeObject[];
+  present: KubeObject[];
+  surplus: KubeObject[];
+}
+
+async function changeOf(cluster: Cluster, wanted: KubeObject[], origin: string, signal: AbortSignal): Promise<Change> {
+  await requireRoomFor(cluster, wanted, signal);
+  const present = await madeObjects(cluster, origin, signal);
+  return { cluster, wanted, present, surplus: present.filter((one) => !wanted.map(nameOf).includes(nameOf(one))) };
+}
+
+function tell({ node, keys, record: { gateways }, whyNoNetwork }: PeeringPlan, changes: Change[], file: string): void {
+  for (const { cluster, wanted, present, surplus } of changes) {
+    const verb = (name: string): string => (present.map(nameOf).includes(name) ? "update" : "make");
+    say(
+      `${cluster.where === "at home" ? "At home" : "In the remote"}, ${cluster.client.server.origin}:`,
+      ...wanted.map(nameOf).map((name) => `  ${verb(name)} ${name}`),
+      ...surplus.map((one) => `  delete ${nameOf(one)}`),
+    );
+  }
+  const { namespace, name } = recordRef(node);
+  say(`  put the remote account's token into the Secret ${namespace}/${name}`);
+  say(
+    `In ${file}, the entry:`,
+    ...Object.entries(keys).map(([key, value]) => `  ${key}: ${JSON.stringify(value).replaceAll('"', "")}`),
+  );
+  if (whyNoNetwork) say(`The pods of the two clusters get no network between them, since ${whyNoNetwork}.`);
+  if (gateways)
+    say(
+      `The gateways run ${gateways.image} on every real node, and listen on UDP port ${gateways.port}.`,
+      `Every pod at home (${gateways.home.podRanges.join(", ")}) and in the remote (${gateways.remote.podRanges.join(", ")}) can then call any other, as far as NetworkPolicies allow.`,
+    );
+}
+
+/** farlet gets only a token that has been seen to work. */
+async function storeCredential(plan: PeeringPlan, [home, remote]: Cluster[], patience: Patience): Promise<void> {
+  const [{ node, origin, record }, { signal }] = [plan, patience];
+  const { token } = await issueToken((remote as Cluster).client, origin, record.tokenSeconds, signal);
+  const trial = await connectWith(record, () => Promise.resolve(token), silentLogger);
+  // Each of its API servers learns of the account and its roles a moment later.
+  await patience
+    .until("the remote to accept the account's token", () =>
+      readClusterId(trial, { signal }).then(
+        () => undefined,
+        (error: unknown) => (error instanceof ApiError ? messageOf(error) : Promise.reject(error as Error)),
+      ),
+    )
+    .finally(() => trial.close());
+  const metadata = { ...recordRef(node), labels: { [peeringLabel]: origin } };
+  await home?.client.createByName(
+    resources.secrets,
+    { metadata, data: recordData(record, token) },
+    { signal, force: true },
+  );
+}
+
+async function whyNotReady({ client }: Cluster, name: string, signal: AbortSignal): Promise<string | undefined> {
+  const node = await client.find(resources.nodes, { name }, { signal });
+  const ready = node && nodeCondition(node, "Ready");
+  if (!ready)
+    return `farlet has not made the node, and its log says why. If it has the rights of "farlet manifests", apply those again`;
+  if (ready.status !== "True") return ready.message ?? ready.reason ?? "it is not Ready";
+  const taint = node.spec?.taints?.find(({ key }) =>
+    /^node\.kubernetes\.io\/(not-ready|unreachable|network-unavailable)$/.test(key),
+  );
+  return taint && `it still has the taint ${taint.key}`;
+}
+
+async function whyGatewaysLag(
+  plan: PeeringPlan,
+  [home, remote]: [Cluster, Cluster],
+  signal: AbortSignal,
+): Promise<string | undefined> {
+  for (const [{ client, where }, suffix] of [
+    [home, plan.node],
+    [remote, plan.origin],
+  ] as const) {
+    const { metadata, status } = await client.get(
+      daemonSets,
+      { namespace: `${peeringPrefix}${suffix}`, name: tunnelName },
+      { signal },
+    );
+    if (
+      status?.observedGeneration !== metadata?.generation ||
+      status?.updatedNumberScheduled !== status?.desiredNumberScheduled
+    )
+      return `Some gateways ${where} are still to be updated.`;
+  }
+  const { status } = (await home.client.find(tunnelEndpoints, { name: plan.node }, { signal })) ?? {};
+  return status?.message ?? (status ? undefined : "farlet has not planned the tunnel.");
+}
+
+async function awaitNode(plan: PeeringPlan, clusters: [Cluster, Cluster], patience: Patience): Promise<void> {
+  const [{ node }, [home], { signal }] = [plan, clusters, patience];
+  let [dueAt, lag]: [number?, string?] = [];
+  await patience.until(`the node ${node}`, async () => {
+    const obstacle = await whyNotReady(home, node, signal);
+    if (obstacle ?? !plan.record.gateways) return obstacle;
+    lag = await whyGatewaysLag(plan, clusters, signal);
+    return performance.now() < (dueAt ??= performance.now() + stragglersMs) ? lag : undefined;
+  });
+  if (lag) say(`Warning: ${lag} See: kubectl get tunnelendpoint ${node} -o yaml`);
+  say(`The node ${node} is Ready.`);
+}
+
+/** Each step can be done again, so a run that was cut short is mended by the next. */
+export async function runPeer(options: PeerOptions, signal: AbortSignal): Promise<void> {
+  const { config: file } = options;
+  const node = nodeNameOf(options);
+  if (!options.dryRun) requireReplaceable(file);
+  const config = await configOf(options, signal);
+  const home = await survey(await reachHome(config, signal), signal);
+  const remote = await survey(await reachRemote(config, options, options.remoteContext, signal), signal);
+  const plan = await planPeering(config, [home, remote], options, signal);
+  const changes = [
+    await changeOf(remote, plan.objects.remote, plan.origin, signal),
+    await changeOf(home, plan.objects.home, plan.origin, signal),
+  ];
+  tell(plan, changes, file);
+  if (!remote.nodes.some((one) => takesOurPods(one, plan.options)))
+    say(
+      `Warning: none of the remote's ${remote.nodes.length} nodes takes our pods. Add remoteTolerations to the entry if they are tainted.`,
+    );
+  if (options.dryRun) return say("Nothing was changed.");
+
+  const patience = new Patience(options.timeout, signal);
+  // Home's first, so that `unpeer` finds whatever a run that is cut short has made.
+  for (const { cluster, wanted, surplus } of changes.toReversed()) {
+    await applyObjects(cluster, wanted, signal);
+    await deleteObjects(cluster, surplus, signal);
+  }
+  await storeCredential(plan, [home, remote], patience);
+  for (const kind of [advertisements, tunnelEndpoints]) await requireKind(home.client, kind, signal);
+  await home.client.delete(resources.leases, endRecordOf(node), { signal }).catch(ignoreNotFound);
+  const { text, isChanged } = await editedConfig(file, node, plan.keys);
+  if (isChanged) replaceConfigFile(file, text);
+
+  const isRunning = ignoringErrors(() => isFolderLocked(config.stateDir));
+  const dueAt = performance.now() + pickUpMs;
+  await patience.until("farlet", async () =>
+    isRunning || performance.now() > dueAt || (await isEntryHosted(home, node, signal))
+      ? undefined
+      : "it has not taken up the entry",
+  );
+  if (plan.staleTunnel) await home.client.delete(tunnelEndpoints, { name: node }, { signal }).catch(ignoreNotFound);
+  if (isRunning || (await isEntryHosted(home, node, signal))) return awaitNode(plan, [home, remote], patience);
+  say(
+    `The peering is made, and no farlet runs ${file} here. The node appears with: farlet run -c ${file}`,
+    `For a farlet in a pod, apply "farlet manifests -c ${file}" again.`,
+  );
+}
