@@ -1,6 +1,6 @@
 import { rmSync } from "node:fs";
 import { backoffMs, sleep, withDeadline } from "../async/time.ts";
-import { type AdmissionConfig, type Config, siteStorageOf } from "../config/config.ts";
+import { type AdmissionConfig, type Config, type ProviderConfig, siteStorageOf } from "../config/config.ts";
 import { errorCode, messageOf } from "../data/errors.ts";
 import { hostAndPort, hostOf } from "../host/dial.ts";
 import { sameJson } from "../kube/api/equality.ts";
@@ -45,32 +45,27 @@ export class Admission {
   readonly #services: AdmissionServices;
   readonly #name: string;
   readonly #destinations: DestinationWatch;
-  readonly #webhooks: Webhook[];
   readonly #server: WebhookServer;
   /** Set while the registration is ours to keep. */
   #registration: ObjectReconciler<MutatingWebhookConfiguration> | undefined;
+  #providers: readonly ProviderConfig[];
   #state: AdmissionState;
   #onRegistered: (() => void) | undefined;
 
   private constructor(config: AdmissionConfig, services: AdmissionServices, state: AdmissionState) {
-    const { client, log, storage } = services;
+    const { client, log } = services;
     const { providers } = services.config;
     this.#config = config;
     this.#services = services;
+    this.#providers = providers;
     this.#state = state;
     this.#name = registrationName(providers);
     this.#destinations = new DestinationWatch(client, log, providers, () => this.#registration?.refresh());
-    this.#webhooks = [this.#webhook("pods", mutatePod)];
-    const classFor = ({ entry: name }: Destination): ServedClass | undefined => {
-      const entry = providers.find(({ node }) => asLabelValue(node) === name);
-      const own = entry && siteStorageOf(entry);
-      return own ? { className: own.className, nodeLabels: {}, isOnly: true } : storage;
-    };
-    // Only where it has a class to give: while farlet is down, the webhook holds up every new claim.
-    if (storage ?? providers.some((entry) => entry.provider.type === "cluster" || siteStorageOf(entry))) {
-      this.#webhooks.push(this.#webhook("persistentvolumeclaims", (claim, to) => mutateClaim(claim, to, classFor(to))));
-    }
-    this.#server = new WebhookServer(this.#webhooks, state.serving, log);
+    const webhooks = [
+      this.#webhook("pods", mutatePod),
+      this.#webhook("persistentvolumeclaims", (claim, to) => mutateClaim(claim, to, this.#classFor(to))),
+    ];
+    this.#server = new WebhookServer(webhooks, state.serving, log);
   }
 
   /** Opens the port, which `run` closes. */
@@ -81,6 +76,13 @@ export class Admission {
     const admission = new Admission(config, services, state);
     await admission.#listen();
     return admission;
+  }
+
+  /** For entries that come and go while farlet runs. The registration keeps its name. */
+  setProviders(providers: readonly ProviderConfig[]): void {
+    this.#providers = providers;
+    this.#destinations.setProviders(providers);
+    this.#registration?.refresh();
   }
 
   async run(): Promise<void> {
@@ -113,6 +115,21 @@ export class Admission {
   get #listenAddress(): string {
     const { listenAddress, address } = this.#config;
     return listenAddress ?? address ?? this.#services.config.kubelet.listenAddress ?? this.#services.hostIP;
+  }
+
+  /** Claims only where there is a class to give: while farlet is down, the webhook holds up every new one. */
+  get #placedResources(): string[] {
+    if (this.#providers.length === 0) return [];
+    const hasClass =
+      this.#services.storage ??
+      this.#providers.some((entry) => entry.provider.type === "cluster" || siteStorageOf(entry));
+    return hasClass ? ["pods", "persistentvolumeclaims"] : ["pods"];
+  }
+
+  #classFor({ entry: name }: Destination): ServedClass | undefined {
+    const entry = this.#providers.find(({ node }) => asLabelValue(node) === name);
+    const own = entry && siteStorageOf(entry);
+    return own ? { className: own.className, nodeLabels: {}, isOnly: true } : this.#services.storage;
   }
 
   #webhook(resource: string, mutate: (object: object, destination: Destination) => Addition[]): Webhook {
@@ -161,8 +178,8 @@ export class Admission {
       origin: new URL(url ?? kept ?? `https://${hostAndPort(dialled.address, dialled.port)}`).origin,
       labels: passage?.labels,
       authority: authority.cert,
-      resources: this.#webhooks.map(({ resource }) => resource),
       destinations: await withDeadline(Infinity, signal, () => this.#destinations.names()),
+      resources: this.#placedResources,
       failurePolicy,
     };
     await keepRegistration(client, stored, registration, signal);

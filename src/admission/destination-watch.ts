@@ -20,7 +20,7 @@ import {
 /** Follows this farlet's nodes, and the namespaces that name them. */
 export class DestinationWatch {
   readonly #client: KubeClient;
-  readonly #entries: Entry[];
+  #entries: Entry[] = [];
   readonly #candidates = new Map<string, Candidate>();
   readonly #nodes: Informer<Node>;
   readonly #namespaces: Informer<Namespace>;
@@ -28,13 +28,11 @@ export class DestinationWatch {
   /** `onNames` is called when `names` may have changed. */
   constructor(client: KubeClient, log: Logger, providers: readonly ProviderConfig[], onNames: () => void) {
     this.#client = client;
-    this.#entries = providers.map(({ node, taints, provider }) => ({
-      name: asLabelValue(node),
-      taints: taints ?? [usualTaint(provider.type)],
-    }));
+    this.setProviders(providers);
     this.#namespaces = new Informer(client, resources.namespaces, { labelSelector: namespaceLabel, log });
     this.#nodes = new Informer(client, resources.nodes, {
-      labelSelector: `${entryLabel} in (${this.#entries.map(({ name }) => name).join(",")})`,
+      // Those of any entry, since entries come and go.
+      labelSelector: entryLabel,
       transform: ({ metadata, spec }) => ({ metadata, spec }),
       log,
       onChange: (node, previous) => {
@@ -48,13 +46,21 @@ export class DestinationWatch {
     });
   }
 
+  setProviders(providers: readonly ProviderConfig[]): void {
+    this.#entries = providers.map(({ node, taints, provider }) => ({
+      name: asLabelValue(node),
+      taints: taints ?? [usualTaint(provider.type)],
+    }));
+  }
+
   async run(signal: AbortSignal): Promise<void> {
     await Promise.all([this.#nodes.run(signal), this.#namespaces.run(signal)]);
   }
 
   async names(): Promise<string[]> {
     await this.#nodes.synced;
-    return destinationNames(this.#entries, [...this.#candidates.values()]);
+    const isOurs = ({ labels }: Candidate): boolean => this.#entries.some(({ name }) => name === labels[entryLabel]);
+    return destinationNames(this.#entries, [...this.#candidates.values()].filter(isOurs));
   }
 
   async of(name: string, signal: AbortSignal): Promise<Destination | undefined> {

@@ -24,7 +24,7 @@ export interface Registration {
 
 /** Only replicas of one farlet have one node. A name from the state folder would leave a dead registration if that were lost. */
 export function registrationName(providers: readonly { node: string }[]): string {
-  return `farlet-${asLabelValue(providers[0]?.node ?? "")}`;
+  return providers[0] ? `farlet-${asLabelValue(providers[0].node)}` : "farlet";
 }
 
 /** Every field that the API server would default is set, so that what is stored compares equal. */
@@ -59,7 +59,7 @@ export async function keepRegistration(
     return;
   }
   const labels = { ...stored.metadata?.labels, ...registration.labels };
-  if (!sameJson(stored.webhooks, webhooks) || !sameMap(stored.metadata?.labels, labels)) {
+  if (!sameJson(stored.webhooks ?? [], webhooks) || !sameMap(stored.metadata?.labels, labels)) {
     const metadata = { ...stored.metadata, labels };
     await client.update(mutatingWebhookConfigurations, { ...stored, metadata, webhooks }, { signal });
   }

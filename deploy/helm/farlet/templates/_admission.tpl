@@ -5,8 +5,10 @@
 
 {{- /* The name of the MutatingWebhookConfiguration. */}}
 {{- define "farlet.registration" -}}
+{{- if not .Values.config.providers }}farlet{{ else }}
 {{- $entry := first .Values.config.providers }}
 {{- $node := default $entry.type $entry.node }}
 {{- if gt (len $node) 63 }}{{ $node = printf "%s-%s" (trunc 54 $node) (sha256sum $node | trunc 8) }}{{ end }}
 {{- printf "farlet-%s" $node -}}
+{{- end }}
 {{- end }}
