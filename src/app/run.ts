@@ -232,6 +232,7 @@ async function startParts(
     for await (const { providers } of edits?.(signal) ?? []) {
       const peered = providers.filter((entry) => isPeered(entry) && !fixed.some(({ node }) => node === entry.node));
       started.entries = [...fixed, ...peered].map(({ node }) => node);
+      admission?.setProviders([...fixed, ...peered]);
       await peers.follow(peered);
     }
     await untilAborted(signal);

@@ -37,7 +37,7 @@ export async function joinThroughNat(hidden: KubeletCluster, open: KubeletCluste
   const nat = `type nat hook postrouting priority srcnat; oifname "open*" masquerade random;`;
   run("nft", `table ip nat { chain out { ${nat} }; }`);
   return {
-    cut: () => run("nft", "table ip cut { chain all { type filter hook forward priority 0; policy drop; }; }"),
+    cut: () => run("nft", "table ip cut { chain passing { type filter hook forward priority 0; policy drop; }; }"),
     mend: () => run("nft", "delete table ip cut"),
     async stop() {
       holder.stdin.end();

@@ -131,6 +131,8 @@ async function awaitNode(plan: PeeringPlan, clusters: [Cluster, Cluster], patien
     return performance.now() < (dueAt ??= performance.now() + stragglersMs) ? lag : undefined;
   });
   if (lag) say(`Warning: ${lag} See: kubectl get tunnelendpoint ${node} -o yaml`);
+  const { spec } = await home.client.get(resources.nodes, { name: node }, { signal });
+  if (spec?.unschedulable) say(`Warning: it is cordoned. Let it take pods with: kubectl uncordon ${node}`);
   say(`The node ${node} is Ready.`);
 }
 

@@ -1,7 +1,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, beforeEach, expect, test } from "vitest";
 import { parse } from "yaml";
-import { ownCluster } from "../../support/cluster.ts";
+import { manifestsOf, ownCluster } from "../../support/cluster.ts";
 import { eventually } from "../../support/eventually.ts";
 import { FarletProcess, runFarlet } from "../../support/farlet.ts";
 import { asToken, everythingIn, farletSays, kubeconfigOf, tokenOf } from "../../support/peer-command.ts";
@@ -41,7 +41,7 @@ const db = podOf("db", { volumes: [{ name: "data", persistentVolumeClaim: { clai
 async function start(namespace: string, ...objects: object[]) {
   await eventually(() => kubectl(`-n ${namespace} get serviceaccounts -o name`)).toContain("default");
   await home.kubectl(["-n", namespace, "create", "-f", "-"], {
-    input: objects.map((one) => JSON.stringify(one)).join("\n"),
+    input: manifestsOf(objects),
   });
   await kubectl(`-n ${namespace} wait pods --all --for=condition=Ready --timeout=90s`);
 }
@@ -53,6 +53,7 @@ beforeAll(async () => {
   original = `# Ours.
 kubeconfig: ${kubeconfig}
 kubelet: { address: 127.0.0.1 }
+admission: {}
 providers:
   - { type: simulated, node: near, labels: { rack: 007 } } # It stays.
 `;
@@ -60,8 +61,19 @@ providers:
   await farlet.start();
   await kubectl("create namespace shop");
   await eventually(() => kubectl("-n shop get serviceaccounts,configmaps -o name")).toMatch(/default[^]*kube-root-ca/);
+  const storageClassName = await there("get storageclasses -o jsonpath={..name}");
+  const spec = { storageClassName, accessModes: ["ReadWriteOnce"], capacity: { storage: "1Gi" }, hostPath: { path: "/none" } };
+  const volumes = ["a", "b"].map((name) => ({ apiVersion: "v1", kind: "PersistentVolume", metadata: { name }, spec }));
+  await remote.cluster.kubectl(["create", "-f", "-"], { input: manifestsOf(volumes) });
   before = await both();
 });
+
+beforeEach(({ onTestFailed }) =>
+  onTestFailed(async () => {
+    const events = await Promise.all([kubectl, there].map((run) => run("get events -A --field-selector=type=Warning")));
+    console.error(...events, farlet.log.slice(-3000));
+  }),
+);
 
 afterAll(async () => {
   await farlet?.dispose();
@@ -92,6 +104,9 @@ test("the running farlet makes the node, pods keep their namespace's name, and a
   await Promise.all([start("shop", claim, db), start("default", podOf("first"))]);
   expect(await there("get pods -A -o jsonpath={..metadata.namespace}")).toMatch(/^default-\w+ shop$/);
 
+  await kubectl("label namespace shop farlet.io/provider=west");
+  await eventually(() => kubectl("-n shop run dry --image=none --dry-run=server -o yaml")).toContain("farlet.io/entry: west");
+
   const uids = () => there("get pods -A -o jsonpath={.items[*].metadata.uid}");
   const [pods, objects] = [await uids(), await both()];
   expect(await farletSays(...peerArgs())).not.toContain("make ");
@@ -115,7 +130,7 @@ test("the account has no more than its rights, and farlet renews its token with 
   const modest = await new FarletProcess(home, { providers: providers.slice(1) }).start();
   try {
     await eventually(() => tokenOf(home, "west")).not.toBe(first);
-    await start("shop", podOf("web"));
+    await start("default", podOf("second"));
   } finally {
     await modest.kill("SIGTERM");
     const roles = ["clusterroles,clusterrolebindings", "-A", "roles,rolebindings"];
@@ -150,6 +165,7 @@ test("unpeer tells of the claims first, heeds a budget, and leaves only the clai
   await kubectl("-n shop delete pdb/db service/web");
   expect(await farletSays(...unpeerArgs("--yes"))).toMatch(/The namespace shop stays in the remote[^]*has ended\.\n$/);
   expect(readFileSync(farlet.file, "utf8")).toBe(original);
+  expect(await kubectl("get namespaces -l farlet.io/provider -o name")).toBe("");
   const volume = await kubectl("-n shop get pvc data -o jsonpath={.spec.volumeName}");
   await eventually(added).toEqual([
     ["PersistentVolumeClaim shop/data", `persistentvolume/${volume}`],
@@ -158,7 +174,6 @@ test("unpeer tells of the claims first, heeds a budget, and leaves only the clai
       `PersistentVolumeClaim shop/${volume}`,
       "ServiceAccount shop/default",
       "namespace/shop",
-      expect.stringMatching(/^persistentvolume\//),
     ],
   ]);
   await eventually(() => asToken(remote.cluster, token, "get", "pods")).toMatch(/logged in|Unauthorized/);
