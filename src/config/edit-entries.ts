@@ -3,6 +3,7 @@ import { dirname } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { isMap, isSeq, parseDocument, type YAMLSeq } from "yaml";
 import { parseJson } from "../data/parse-json.ts";
+import { valueAt } from "../data/value-at.ts";
 import { meaningOf, writeFileAtomic } from "../host/files.ts";
 import { parseSource } from "./source.ts";
 
@@ -16,12 +17,10 @@ export interface EntryEdit {
 }
 
 function edited(value: unknown, { index, keys }: EntryEdit): object {
-  const { providers } = (value ?? {}) as { providers?: object[] };
-  const entry = Object.entries({ ...providers?.[index], ...keys }).filter(([, one]) => one !== undefined);
-  return {
-    ...(value ?? {}),
-    providers: (providers ?? []).toSpliced(index, 1, ...(keys ? [Object.fromEntries(entry)] : [])),
-  };
+  const listed = valueAt(value, ["providers"]);
+  const entries: object[] = Array.isArray(listed) ? listed : [];
+  const entry = Object.entries({ ...entries[index], ...keys }).filter(([, one]) => one !== undefined);
+  return { ...(value as object), providers: entries.toSpliced(index, 1, ...(keys ? [Object.fromEntries(entry)] : [])) };
 }
 
 function editedYaml(text: string, { index, keys }: EntryEdit): string {

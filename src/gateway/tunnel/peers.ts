@@ -19,6 +19,8 @@ interface Probed extends Peer {
   unanswered: number;
   unheard: number;
   hasAnswered: boolean;
+  /** How often it has been called anew. */
+  calls: number;
 }
 
 /** A gateway's WireGuard peers. It probes each through the tunnel, which also keeps a NAT's mapping open. */
@@ -53,7 +55,7 @@ export class Peers {
     const gone = [...before.keys()].filter((key) => !kept.has(key));
     if (gone.length + settings.length > 0) await this.#link.set([...gone.flatMap(withoutPeer), ...settings]);
     const probed = (peer: Peer): Probed =>
-      Object.assign(before.get(peer.publicKey) ?? { unanswered: 0, unheard: 0, hasAnswered: false }, peer);
+      Object.assign(before.get(peer.publicKey) ?? { unanswered: 0, unheard: 0, hasAnswered: false, calls: 0 }, peer);
     this.#peers = new Map(wanted.map((peer) => [peer.address, probed(peer)]));
     for (const peer of wanted) if (!before.has(peer.publicKey)) this.#send(question, peer.address);
   }
@@ -63,8 +65,9 @@ export class Peers {
     const before = this.hears;
     for (const peer of this.#peers.values()) {
       peer.unanswered++;
-      if (++peer.unheard % callAgainEvery === 0)
-        await this.#link.set([...withoutPeer(peer.publicKey), ...settingsOf(peer, peer.unheard / callAgainEvery)]);
+      // The first calls may have come before the peer had its plan.
+      if (++peer.unheard % callAgainEvery === 0 || (!peer.hasAnswered && peer.unheard > 1 && peer.calls < 2))
+        await this.#link.set([...withoutPeer(peer.publicKey), ...settingsOf(peer, ++peer.calls)]);
       this.#send(question, peer.address);
     }
     if (!isDeepStrictEqual(before, this.hears)) this.#onChange();

@@ -62,7 +62,12 @@ providers:
   await kubectl("create namespace shop");
   await eventually(() => kubectl("-n shop get serviceaccounts,configmaps -o name")).toMatch(/default[^]*kube-root-ca/);
   const storageClassName = await there("get storageclasses -o jsonpath={..name}");
-  const spec = { storageClassName, accessModes: ["ReadWriteOnce"], capacity: { storage: "1Gi" }, hostPath: { path: "/none" } };
+  const spec = {
+    storageClassName,
+    accessModes: ["ReadWriteOnce"],
+    capacity: { storage: "1Gi" },
+    hostPath: { path: "/none" },
+  };
   const volumes = ["a", "b"].map((name) => ({ apiVersion: "v1", kind: "PersistentVolume", metadata: { name }, spec }));
   await remote.cluster.kubectl(["create", "-f", "-"], { input: manifestsOf(volumes) });
   before = await both();
@@ -105,7 +110,9 @@ test("the running farlet makes the node, pods keep their namespace's name, and a
   expect(await there("get pods -A -o jsonpath={..metadata.namespace}")).toMatch(/^default-\w+ shop$/);
 
   await kubectl("label namespace shop farlet.io/provider=west");
-  await eventually(() => kubectl("-n shop run dry --image=none --dry-run=server -o yaml")).toContain("farlet.io/entry: west");
+  await eventually(() => kubectl("-n shop run dry --image=none --dry-run=server -o yaml")).toContain(
+    "farlet.io/entry: west",
+  );
 
   const uids = () => there("get pods -A -o jsonpath={.items[*].metadata.uid}");
   const [pods, objects] = [await uids(), await both()];

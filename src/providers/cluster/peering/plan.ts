@@ -93,7 +93,9 @@ function whyNoBorder({ where, border, pods }: Side): string | undefined {
 }
 
 function cutOffNodes({ pods, gateways, border, where }: Side): string[] {
-  const joined = gateways.filter((one) => one === border || (hears(border, one) && hears(one, border)));
+  const joined = gateways.filter(
+    (one) => one === border || (!one.report.trouble && hears(border, one) && hears(one, border)),
+  );
   const nodes = new Set(pods.flatMap(({ spec }) => spec.nodeName ?? []));
   for (const { node } of joined) nodes.delete(node);
   return [...nodes].sort().map((node) => `${node} ${where}`);
