@@ -29,6 +29,12 @@ function fail(error: unknown): void {
   }
 }
 
+/** For a command whose work is not done if it is interrupted. */
+function failEvenIfStopped(error: unknown): void {
+  fail(error);
+  exitCode ||= failed;
+}
+
 /** A provider may have left a timer or a socket, so the process does not wait to run out of work. */
 async function exit(): Promise<never> {
   const flushed = [process.stdout, process.stderr].map((stream) => new Promise((done) => stream.write("", done)));
@@ -109,11 +115,11 @@ await createProgram({
   },
   async peer(options) {
     const { runPeer } = await import("./peer/peer.ts");
-    await runPeer(options, stop.signal);
+    await runPeer(options, stop.signal).catch(failEvenIfStopped);
   },
   async unpeer(node, options) {
     const { runUnpeer } = await import("./peer/unpeer.ts");
-    await runUnpeer(node, options, stop.signal);
+    await runUnpeer(node, options, stop.signal).catch(failEvenIfStopped);
   },
   async moveClaim(claim, options) {
     const { runMoveClaim } = await import("./move-claim/command.ts");

@@ -52,8 +52,12 @@ export async function drain(
   const { signal } = patience;
   const cordon = { spec: { unschedulable: true } };
   await home.client.patch(resources.nodes, { name: node }, cordon, { type: "merge", signal }).catch(ignoreNotFound);
+  // A pod that tolerates the cordon comes back at once, so only those that are there now count, as with kubectl.
+  const present = new Set((await podsOn(home, node, signal)).map(({ metadata }) => metadata.uid));
   await patience.until("the drain", async () => {
-    const pods = (await podsOn(home, node, signal)).filter(mustBeEvicted);
+    const pods = (await podsOn(home, node, signal)).filter(
+      (pod) => present.has(pod.metadata.uid) && mustBeEvicted(pod),
+    );
     const staying = pods.filter(({ metadata }) => !metadata.deletionTimestamp);
     const refusals = await Promise.all(staying.map((pod) => evict(home, pod, disableEviction, signal)));
     const isAwaited =

@@ -55,6 +55,10 @@ function tell({ node, keys, record: { gateways }, whyNoNetwork }: PeeringPlan, c
     `In ${file}, the entry:`,
     ...Object.entries(keys).map(([key, value]) => `  ${key}: ${JSON.stringify(value).replaceAll('"', "")}`),
   );
+  if (keys["suffixedNamespaces"])
+    say(
+      "The remote has namespaces of those names, so their pods run in others there, and must call their Services by short names.",
+    );
   if (whyNoNetwork) say(`The pods of the two clusters get no network between them, since ${whyNoNetwork}.`);
   if (gateways)
     say(

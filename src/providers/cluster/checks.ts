@@ -18,6 +18,7 @@ import { examineNetwork } from "./node/network-check.ts";
 import { takesOurPods } from "./node/offer.ts";
 import { resumedPeering, type Home } from "./node/resumed-peering.ts";
 import { classesOf, premadeNamespaces, type ClusterOptions } from "./options.ts";
+import { peeringRemoteRights } from "./peering/rights.ts";
 import { connectRemote } from "./remote/connect.ts";
 import { anotherCluster, isHome } from "./remote/remote.ts";
 import { remoteRights } from "./rights.ts";
@@ -80,9 +81,10 @@ async function requireRights(
   signal: AbortSignal,
 ): Promise<void> {
   const missing = await missingRights(client, rights, signal);
+  const remedy = options.peered ? 'run "farlet peer" again' : 'apply "farlet manifests -c FILE --remote" there';
   if (missing.length > 0)
     throw new Error(
-      `${client.server.origin} does not let farlet ${someOf(missing)}: ${premadeNamespaces(options) ? "make sure that the remoteNamespaces exist, and " : ""}apply "farlet manifests -c FILE --remote" there`,
+      `${client.server.origin} does not let farlet ${someOf(missing)}: ${premadeNamespaces(options) ? "make sure that the remoteNamespaces exist, and " : ""}${remedy}`,
     );
 }
 
@@ -108,7 +110,8 @@ export function clusterChecks(context: CheckContext<ClusterOptions>): Check[] {
     const { origin } = client.server;
     const id = await requireSameRemote(client, context, signal);
     if (id && id === clusterId) return { warning: `${origin} ${isHome}` };
-    await requireRights(client, remoteRights(options), options, signal);
+    const ofPeering = options.peered && clusterId ? peeringRemoteRights(options, originOf(clusterId, node)) : [];
+    await requireRights(client, [...remoteRights(options), ...ofPeering], options, signal);
     const unseen = await requireNamed(client, options, signal);
     const caveat = unseen.length > 0 ? ` (these rights cannot look for ${unseen.join(", ")})` : "";
     const found = `${origin} answers, and grants all that is needed${caveat}`;

@@ -194,7 +194,13 @@ test("a new peering finds the claim again, and with farlet stopped unpeer remove
   await start("shop", db);
   expect(await claims()).toBe(kept);
 
+  // Its pods tolerate the cordon, and so come back to the node.
+  const { metadata, spec } = podOf("back");
+  const set = { selector: { matchLabels: metadata.labels }, template: { metadata, spec } };
+  await start("shop", { apiVersion: "apps/v1", kind: "ReplicaSet", metadata, spec: set });
+
   await farlet.kill("SIGTERM");
   await farletSays(...unpeerArgs("--yes", "--delete-claims"));
+  await kubectl("-n shop delete replicaset back");
   await eventually(added).toEqual([[], []]);
 });

@@ -173,6 +173,7 @@ export class ClusterNode {
       offerFailure: this.#capacity?.failure,
       capacityFor: (offered) => capacityWith(offered, [...this.#unplaced.values()], this.remoteNodes, options),
       needsTunnel: isTunnelled(options.network) || this.#hadTunnel,
+      hasGateways: options.network === "gateway",
       tunnel,
       withheld: this.addresses.problem,
       outage: this.#remote.outage,

@@ -27,6 +27,8 @@ export interface NodeFacts {
   /** Of a node that is offered these resources. */
   capacityFor(offered: Offer["resources"]): ResourceList;
   needsTunnel: boolean;
+  /** The tunnel is farlet's own. */
+  hasGateways?: boolean;
   tunnel: TunnelEndpoint | undefined;
   /** Why its pods have no addresses at home. */
   withheld: Cause | undefined;
@@ -69,10 +71,12 @@ export function offerProblem({ name, advertisement, offerFailure, nowMs }: NodeF
   return state === "Valid" ? undefined : { reason: `Offer${state}`, message: message + cause };
 }
 
-function tunnelProblem({ name, needsTunnel, tunnel }: NodeFacts): Cause | undefined {
+function tunnelProblem({ name, needsTunnel, hasGateways, tunnel }: NodeFacts): Cause | undefined {
   if (!needsTunnel) return undefined;
-  if (!tunnel)
-    return { reason: "NoTunnel", message: `There is no TunnelEndpoint ${name}. To do without, set the key network.` };
+  const advice = hasGateways
+    ? 'farlet makes it once it can read the gateways that "farlet peer" installs.'
+    : "To do without, set the key network.";
+  if (!tunnel) return { reason: "NoTunnel", message: `There is no TunnelEndpoint ${name}. ${advice}` };
   const { state = "Connecting", message } = tunnel.status ?? {};
   const text = `The TunnelEndpoint's state is ${state}${message ? `: ${message}` : "."}`;
   return state === "Connected" ? undefined : { reason: "TunnelDown", message: text };

@@ -48,7 +48,7 @@ export function recordData(made: PeeringRecord, token: string): Record<string, s
   return { "peering.json": Buffer.from(JSON.stringify(made)).toString("base64"), token: btoa(token) };
 }
 
-function parse({ metadata, data = {} }: Secret): PeeringRecord & { token: string } {
+export function recordIn({ metadata, data = {} }: Secret): PeeringRecord & { token: string } {
   const [text, token = ""] = ["peering.json", "token"].map((key) => Buffer.from(data[key] ?? "", "base64").toString());
   const found = record.safeParse(parseJson(text)).data;
   if (found) return { ...found, token };
@@ -61,7 +61,7 @@ export async function findRecord(
   signal: AbortSignal,
 ): Promise<(PeeringRecord & { token: string }) | undefined> {
   const secret = await home.find(resources.secrets, recordRef(node), { signal });
-  return secret && parse(secret);
+  return secret && recordIn(secret);
 }
 
 export async function readRecord(

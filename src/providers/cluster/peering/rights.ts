@@ -7,7 +7,7 @@ const ofPeering = { only: { peered: true }, nodeNamespace: peeringPrefix };
 const ofTunnel = { only: { network: "gateway" } };
 
 export const peeringHomeRights: readonly Right[] = [
-  right(resources.secrets, "get patch", { ...ofPeering, name: recordName }),
+  right(resources.secrets, "get list watch patch", { ...ofPeering, name: recordName }),
   right(resources.pods, "list watch", { ...ofPeering, ...ofTunnel }),
   right(resources.configMaps, "list watch create update", { ...ofPeering, ...ofTunnel }),
   right(tunnelEndpoints, "create", ofTunnel),

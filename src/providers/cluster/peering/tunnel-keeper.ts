@@ -17,10 +17,17 @@ import { type Logger, messageOf, type ProviderContext } from "../../../exports/s
 import { type TunnelEndpoint, tunnelEndpoints } from "../node/kinds.ts";
 import type { Remote } from "../remote/remote.ts";
 import { planTunnel, type Planned, type SideFacts } from "./plan.ts";
-import { peeringLabel, peeringPrefix, readRecord, type SideRecord } from "./record.ts";
+import {
+  peeringLabel,
+  peeringPrefix,
+  type PeeringRecord,
+  recordIn,
+  recordName,
+  recordRef,
+  type SideRecord,
+} from "./record.ts";
 
-/** `farlet peer` may have been run again. */
-const rereadMs = 30_000;
+type Gateways = NonNullable<PeeringRecord["gateways"]>;
 
 function networkPartOf(node: Node): Node {
   const { metadata: { labels, annotations } = {}, spec: { podCIDR, podCIDRs } = {}, status } = node;
@@ -96,26 +103,28 @@ export async function keepTunnel(context: ProviderContext, { client: remoteClien
     name: "tunnel",
     concurrency: 1,
     backoff: { initialMs: 250, maxMs: 5000 },
-    work: () => reconcile().then(() => (failures.recovered(), { againInMs: rereadMs })),
+    work: () => reconcile().then(() => failures.recovered()),
     onError: (_, error) => isConflict(error) || failures.failed(error),
   });
   const changed = (): void => queue.add("tunnel");
   const home = new Side(client, `${peeringPrefix}${name}`, log, changed);
   const remote = new Side(remoteClient, `${peeringPrefix}${origin}`, log, changed);
   const endpoints = new Informer(client, tunnelEndpoints, { log, onChange: changed, onDelete: changed });
-  const informers = [endpoints, ...home.informers, ...remote.informers];
-  let recorded: { at: number; gateways: Awaited<ReturnType<typeof readRecord>>["gateways"] } | undefined;
+  const ofRecord = { namespace: recordRef(name).namespace, fieldSelector: `metadata.name=${recordName}` };
+  const records = new Informer(client, resources.secrets, { ...ofRecord, log, onChange: changed });
+  const informers = [endpoints, records, ...home.informers, ...remote.informers];
   /** The last that was planned. Aliases are chosen at random, so a pass must not go by a watch that lags. */
   let last: TunnelEndpoint | undefined;
 
-  function plan(stored: TunnelEndpoint | undefined): Pick<TunnelEndpoint, "spec" | "status"> & Partial<Planned> {
+  function plan(
+    gateways: Gateways,
+    stored: TunnelEndpoint | undefined,
+  ): Pick<TunnelEndpoint, "spec" | "status"> & Partial<Planned> {
     const ofOtherPeers = endpoints
       .values()
       .flatMap(({ metadata, spec }) => (metadata?.name === name ? [] : (spec?.remotePods ?? [])))
       .map(({ cidr, seenAs = "None" }) => (seenAs === "None" ? cidr : seenAs));
     try {
-      const { gateways } = recorded ?? {};
-      if (!gateways) throw new Error('the peering has no gateways; run "farlet peer" with --network gateway');
       return planTunnel({
         home: home.facts(gateways.home),
         remote: remote.facts(gateways.remote),
@@ -132,10 +141,11 @@ export async function keepTunnel(context: ProviderContext, { client: remoteClien
 
   async function reconcile(): Promise<void> {
     if (!informers.every(({ hasSynced }) => hasSynced)) return;
-    if (!recorded || performance.now() - recorded.at >= rereadMs)
-      recorded = { gateways: (await readRecord(client, name, signal)).gateways, at: performance.now() };
+    const { gateways } = records.values().map(recordIn)[0] ?? {};
+    // `farlet peer` has chosen another network, and the entry is about to follow.
+    if (!gateways) return;
     let stored = endpoints.get({ name });
-    const { spec, status, ...plans } = plan(last ?? stored);
+    const { spec, status, ...plans } = plan(gateways, last ?? stored);
     if (status?.state !== last?.status?.state)
       log[status?.state === "Error" ? "warn" : "info"]({ ...status }, "the tunnel's state");
     last = { spec, status };
