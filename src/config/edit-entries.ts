@@ -18,7 +18,7 @@ export interface EntryEdit {
 
 function edited(value: unknown, { index, keys }: EntryEdit): object {
   const listed = valueAt(value, ["providers"]);
-  const entries: object[] = Array.isArray(listed) ? listed : [];
+  const entries = Array.isArray(listed) ? (listed as object[]) : [];
   const entry = Object.entries({ ...entries[index], ...keys }).filter(([, one]) => one !== undefined);
   return { ...(value as object), providers: entries.toSpliced(index, 1, ...(keys ? [Object.fromEntries(entry)] : [])) };
 }

@@ -18,7 +18,7 @@ import { podRange, startKubeletCluster, type KubeletCluster } from "../support/k
 import { missingForKubelet } from "../support/kubelet.ts";
 import { everythingIn, farletSays, kubeconfigOf } from "../support/peer-command.ts";
 import { clientOf, condition } from "../support/pods.ts";
-import { joinThroughNat, networkOf } from "../support/wide-area.ts";
+import { joinThroughNat, networkOf, tellsCaller } from "../support/wide-area.ts";
 
 const missing = missingForKubelet();
 const cleanups: (() => unknown)[] = [];
@@ -140,9 +140,7 @@ test("one command peers them, and an application that is split across them serve
     Object.assign(spec.template.spec, west);
     if (metadata.name === "db") spec.volumeClaimTemplates[0].spec.storageClassName = "west";
   }
-  const who =
-    "mkdir -p /tmp/cgi-bin; printf '#!/bin/sh\\necho; echo $REMOTE_ADDR' >/tmp/cgi-bin/who; chmod +x /tmp/cgi-bin/who";
-  const command = ["sh", "-c", `${who}; head -c 5000000 /dev/urandom >/tmp/big; exec httpd -f -p 0.0.0.0:80 -h /tmp`];
+  const command = ["sh", "-c", `head -c 5000000 /dev/urandom >/tmp/big; ${tellsCaller}`];
   const customers = Object.entries({ near: {}, far: west }).map(([name, placement]) => ({
     apiVersion: "v1",
     kind: "Pod",

@@ -29,7 +29,7 @@ export function kubeconfigOf(clusters: Record<string, Cluster>) {
 /** Gives what it printed, and throws unless it succeeds. */
 export async function farletSays(...args: string[]) {
   const { code, stdout, stderr } = await runFarlet(...args);
-  if (code !== 0) throw new Error(`farlet ${args.join(" ")} exited with ${code}: ${stdout}${stderr}`);
+  if (code !== 0) throw new Error(`farlet ${args.join(" ")} exited with ${String(code)}: ${stdout}${stderr}`);
   return stdout;
 }
 

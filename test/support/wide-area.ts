@@ -6,6 +6,10 @@ import { dirname } from "node:path";
 import type { KubeletCluster } from "./kubelet-cluster.ts";
 import { findNft } from "./kubelet-parts.ts";
 
+/** A web server on port 80, whose /cgi-bin/who gives the caller's address. */
+export const tellsCaller = `mkdir -p /tmp/cgi-bin; printf '#!/bin/sh\\necho; echo $REMOTE_ADDR' >/tmp/cgi-bin/who
+chmod +x /tmp/cgi-bin/who; exec httpd -f -p 0.0.0.0:80 -h /tmp`;
+
 /** Runs commands, `nft` among them, on the network of a process. */
 export async function networkOf(pid: number) {
   const nft = await findNft();

@@ -2,30 +2,27 @@ import { replaceConfigFile, requireReplaceable } from "../../config/edit-entries
 import { ignoringErrors, messageOf } from "../../data/errors.ts";
 import { isFolderLocked } from "../../host/lock.ts";
 import { ApiError, ignoreNotFound } from "../../kube/api/errors.ts";
-import { nodeCondition } from "../../kube/api/nodes.ts";
 import * as resources from "../../kube/api/resources.ts";
 import type { KubeObject } from "../../kube/api/types.ts";
 import { readClusterId } from "../../kube/client/cluster-id.ts";
 import { requireKind } from "../../kube/client/custom-resources.ts";
-import { tunnelName } from "../../pods/protocol/peering.ts";
 import { endRecordOf } from "../../providers/cluster/node/ended-peering.ts";
 import { advertisements, tunnelEndpoints } from "../../providers/cluster/node/kinds.ts";
 import { takesOurPods } from "../../providers/cluster/node/offer.ts";
 import { connectWith, issueToken } from "../../providers/cluster/peering/credential.ts";
-import { peeringLabel, peeringPrefix, recordData, recordRef } from "../../providers/cluster/peering/record.ts";
+import { peeringLabel, recordData, recordRef } from "../../providers/cluster/peering/record.ts";
 import { silentLogger } from "../../telemetry/log.ts";
 import { configOf } from "../config-options.ts";
+import { awaitNode } from "./await-node.ts";
 import { type Cluster, Patience, reachHome, reachRemote, say } from "./clusters.ts";
 import { isEntryHosted } from "./entry-hosts.ts";
 import type { PeerOptions } from "./grammar.ts";
-import { applyObjects, daemonSets, deleteObjects, madeObjects, nameOf, requireRoomFor } from "./objects.ts";
+import { applyObjects, deleteObjects, madeObjects, nameOf, requireRoomFor } from "./objects.ts";
 import { editedConfig, nodeNameOf, type PeeringPlan, planPeering } from "./peering-plan.ts";
 import { survey } from "./survey.ts";
 
 /** A farlet on another host, or of another user, has this long to show that it has read the file. */
 const pickUpMs = 5000;
-/** One node whose gateway does not come up fails no peering. */
-const stragglersMs = 30_000;
 
 interface Change {
   cluster: Cluster;
@@ -68,9 +65,13 @@ function tell({ node, keys, record: { gateways }, whyNoNetwork }: PeeringPlan, c
 }
 
 /** farlet gets only a token that has been seen to work. */
-async function storeCredential(plan: PeeringPlan, [home, remote]: Cluster[], patience: Patience): Promise<void> {
+async function storeCredential(
+  plan: PeeringPlan,
+  [home, remote]: [Cluster, Cluster],
+  patience: Patience,
+): Promise<void> {
   const [{ node, origin, record }, { signal }] = [plan, patience];
-  const { token } = await issueToken((remote as Cluster).client, origin, record.tokenSeconds, signal);
+  const { token } = await issueToken(remote.client, origin, record.tokenSeconds, signal);
   const trial = await connectWith(record, () => Promise.resolve(token), silentLogger);
   // Each of its API servers learns of the account and its roles a moment later.
   await patience
@@ -82,62 +83,11 @@ async function storeCredential(plan: PeeringPlan, [home, remote]: Cluster[], pat
     )
     .finally(() => trial.close());
   const metadata = { ...recordRef(node), labels: { [peeringLabel]: origin } };
-  await home?.client.createByName(
+  await home.client.createByName(
     resources.secrets,
     { metadata, data: recordData(record, token) },
     { signal, force: true },
   );
-}
-
-async function whyNotReady({ client }: Cluster, name: string, signal: AbortSignal): Promise<string | undefined> {
-  const node = await client.find(resources.nodes, { name }, { signal });
-  const ready = node && nodeCondition(node, "Ready");
-  if (!ready)
-    return `farlet has not made the node, and its log says why. If it has the rights of "farlet manifests", apply those again`;
-  if (ready.status !== "True") return ready.message ?? ready.reason ?? "it is not Ready";
-  const taint = node.spec?.taints?.find(({ key }) =>
-    /^node\.kubernetes\.io\/(not-ready|unreachable|network-unavailable)$/.test(key),
-  );
-  return taint && `it still has the taint ${taint.key}`;
-}
-
-async function whyGatewaysLag(
-  plan: PeeringPlan,
-  [home, remote]: [Cluster, Cluster],
-  signal: AbortSignal,
-): Promise<string | undefined> {
-  for (const [{ client, where }, suffix] of [
-    [home, plan.node],
-    [remote, plan.origin],
-  ] as const) {
-    const { metadata, status } = await client.get(
-      daemonSets,
-      { namespace: `${peeringPrefix}${suffix}`, name: tunnelName },
-      { signal },
-    );
-    if (
-      status?.observedGeneration !== metadata?.generation ||
-      status?.updatedNumberScheduled !== status?.desiredNumberScheduled
-    )
-      return `Some gateways ${where} are still to be updated.`;
-  }
-  const { status } = (await home.client.find(tunnelEndpoints, { name: plan.node }, { signal })) ?? {};
-  return status?.message ?? (status ? undefined : "farlet has not planned the tunnel.");
-}
-
-async function awaitNode(plan: PeeringPlan, clusters: [Cluster, Cluster], patience: Patience): Promise<void> {
-  const [{ node }, [home], { signal }] = [plan, clusters, patience];
-  let [dueAt, lag]: [number?, string?] = [];
-  await patience.until(`the node ${node}`, async () => {
-    const obstacle = await whyNotReady(home, node, signal);
-    if (obstacle ?? !plan.record.gateways) return obstacle;
-    lag = await whyGatewaysLag(plan, clusters, signal);
-    return performance.now() < (dueAt ??= performance.now() + stragglersMs) ? lag : undefined;
-  });
-  if (lag) say(`Warning: ${lag} See: kubectl get tunnelendpoint ${node} -o yaml`);
-  const { spec } = await home.client.get(resources.nodes, { name: node }, { signal });
-  if (spec?.unschedulable) say(`Warning: it is cordoned. Let it take pods with: kubectl uncordon ${node}`);
-  say(`The node ${node} is Ready.`);
 }
 
 /** Each step can be done again, so a run that was cut short is mended by the next. */

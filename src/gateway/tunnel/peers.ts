@@ -86,7 +86,7 @@ export class Peers {
       throw error;
     });
     socket.on("error", () => {});
-    socket.on("message", (message, from) => this.#heard(`${message}`, this.#peers.get(from.address)));
+    socket.on("message", (message, from) => this.#heard(message.toString(), this.#peers.get(from.address)));
     this.#socket = socket;
   }
 

@@ -43,8 +43,8 @@ export class Replica {
 
   constructor(options: ReplicaOptions, whole?: Replica) {
     this.#options = options;
-    this.jobs = whole?.jobs ?? new Map();
-    this.readiness = whole?.readiness ?? new Map();
+    this.jobs = whole?.jobs ?? new Map<string, boolean>();
+    this.readiness = whole?.readiness ?? new Map<string, BackendReadiness>();
   }
 
   /** For an entry that may end before farlet does. Call `forget` once its tasks have ended. */

@@ -22,7 +22,7 @@ const kubectl = (line: string) => home.kubectl(line.split(" "));
 const there = (line: string) => remote.cluster.kubectl(line.split(" "));
 const refusal = async (args: string[]) => {
   const { code, stderr } = await runFarlet(...args);
-  return `${code} ${stderr}`;
+  return `${String(code)} ${stderr}`;
 };
 
 function podOf(name: string, more: object = {}) {
