@@ -9,7 +9,7 @@ import { tunDevice } from "../../pods/supervisor/network/wireguard.ts";
 import { relayObjects } from "./relay.ts";
 
 /** A cluster has one, which serves every farlet in it. */
-export const gatewayName = "farlet-gateway";
+const gatewayName = "farlet-gateway";
 
 type Settings = GatewayRanges & { namespace: string; image: string };
 

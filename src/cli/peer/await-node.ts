@@ -4,17 +4,18 @@ import { tunnelName } from "../../pods/protocol/peering.ts";
 import { tunnelEndpoints } from "../../providers/cluster/node/kinds.ts";
 import { peeringPrefix } from "../../providers/cluster/peering/record.ts";
 import { type Cluster, type Patience, say } from "./clusters.ts";
+import { servedNode } from "./entry-hosts.ts";
 import { daemonSets } from "./objects.ts";
 import type { PeeringPlan } from "./peering-plan.ts";
 
 /** One node whose gateway does not come up fails no peering. */
 const stragglersMs = 30_000;
 
-async function whyNotReady({ client }: Cluster, name: string, signal: AbortSignal): Promise<string | undefined> {
-  const node = await client.find(resources.nodes, { name }, { signal });
+async function whyNotReady(home: Cluster, name: string, signal: AbortSignal): Promise<string | undefined> {
+  const node = await servedNode(home, name, signal);
   const ready = node && nodeCondition(node, "Ready");
   if (!ready)
-    return `farlet has not made the node, and its log says why. If it has the rights of "farlet manifests", apply those again`;
+    return `farlet does not serve the node, and its log says why. If it has the rights of "farlet manifests", apply those again`;
   if (ready.status !== "True") return ready.message ?? ready.reason ?? "it is not Ready";
   const taint = node.spec?.taints?.find(({ key }) =>
     /^node\.kubernetes\.io\/(not-ready|unreachable|network-unavailable)$/.test(key),

@@ -1,9 +1,10 @@
 import { ApiError, ignoreNotFound, isConflict, NetworkError } from "../../kube/api/errors.ts";
+import { nodeCondition } from "../../kube/api/nodes.ts";
 import { isDaemonSetPod, isTerminal } from "../../kube/api/pods.ts";
 import * as resources from "../../kube/api/resources.ts";
 import type { Pod } from "../../kube/api/types.ts";
 import type { Cluster, Patience } from "./clusters.ts";
-import { isEntryHosted } from "./entry-hosts.ts";
+import { servedNode } from "./entry-hosts.ts";
 
 export async function podsOn({ client }: Cluster, node: string, signal: AbortSignal): Promise<Pod[]> {
   return (await client.list(resources.pods, { fieldSelector: `spec.nodeName=${node}`, signal })).items;
@@ -42,6 +43,11 @@ async function evict(
   }
 }
 
+async function canEndPods(home: Cluster, name: string, signal: AbortSignal): Promise<boolean> {
+  const node = await servedNode(home, name, signal);
+  return node !== undefined && nodeCondition(node, "Ready")?.reason !== "RemoteUnreachable";
+}
+
 /** Without a farlet that reaches the remote no pod ends, so it then waits only until each is being deleted. */
 export async function drain(
   home: Cluster,
@@ -61,7 +67,7 @@ export async function drain(
     const staying = pods.filter(({ metadata }) => !metadata.deletionTimestamp);
     const refusals = await Promise.all(staying.map((pod) => evict(home, pod, disableEviction, signal)));
     const isAwaited =
-      staying.length > 0 || (pods.length > 0 && !remoteIsGone && (await isEntryHosted(home, node, signal)));
+      staying.length > 0 || (pods.length > 0 && !remoteIsGone && (await canEndPods(home, node, signal)));
     return refusals.find(Boolean) ?? (isAwaited ? `pods left: ${pods.length}` : undefined);
   });
 }

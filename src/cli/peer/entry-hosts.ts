@@ -1,5 +1,5 @@
 import * as resources from "../../kube/api/resources.ts";
-import type { Lease } from "../../kube/api/types.ts";
+import type { Lease, Node } from "../../kube/api/types.ts";
 import { nodeLeaseNamespace } from "../../kube/runtime/lease.ts";
 import { memberLabel } from "../../kubelet/replicas/members.ts";
 import { entryJob, leaseOfJob } from "../../kubelet/replicas/replica.ts";
@@ -14,10 +14,18 @@ export async function leasesOfEntry({ client }: Cluster, node: string, signal: A
   return [...items, ...(leader ? [leader] : [])];
 }
 
-/** One that was killed counts until its Leases have run out. */
+/** A farlet that was killed holds its Leases until they have run out. */
+export function isHeld(lease: Lease | undefined): boolean {
+  const { holderIdentity, renewTime = "", leaseDurationSeconds = 0 } = lease?.spec ?? {};
+  return Boolean(holderIdentity) && Date.parse(renewTime) + leaseDurationSeconds * 1000 > Date.now();
+}
+
 export async function isEntryHosted(home: Cluster, node: string, signal: AbortSignal): Promise<boolean> {
-  return (await leasesOfEntry(home, node, signal)).some(
-    ({ spec: { holderIdentity, renewTime = "", leaseDurationSeconds = 0 } = {} }) =>
-      holderIdentity && Date.parse(renewTime) + leaseDurationSeconds * 1000 > Date.now(),
-  );
+  return (await leasesOfEntry(home, node, signal)).some(isHeld);
+}
+
+/** Undefined unless a farlet serves it now: a Node keeps its last status for a while. */
+export async function servedNode({ client }: Cluster, name: string, signal: AbortSignal): Promise<Node | undefined> {
+  const lease = await client.find(resources.leases, { namespace: nodeLeaseNamespace, name }, { signal });
+  return isHeld(lease) ? client.find(resources.nodes, { name }, { signal }) : undefined;
 }

@@ -18,6 +18,7 @@ export interface PeerOptions extends CommonOptions {
   network?: "gateway" | "direct" | "tunnel" | "none";
   image?: string;
   port?: number;
+  aliasRange?: string;
   homePodRanges?: string[];
   remotePodRanges?: string[];
   /** In milliseconds. */
@@ -55,6 +56,12 @@ function port(text: string): number {
   return Number(text);
 }
 
+function wideRange(text: string): string {
+  const [range = "", another] = parseRanges(text);
+  if (another ?? Number(range.split("/")[1]) > 16) throw new InvalidArgumentError("Use one range, of /16 or wider.");
+  return range;
+}
+
 function withCommonOptions(command: Command): Command {
   return command
     .requiredOption("-c, --config <file>", "the configuration that farlet runs with; this changes it")
@@ -84,11 +91,13 @@ export function addPeerCommands(program: Command, actions: PeerActions): void {
         "none",
       ]),
     )
-    .option(
-      "--image <reference>",
-      "of the gateways, built from farlet's Dockerfile (default: that of an installed gateway)",
-    )
+    .option("--image <reference>", "of the gateways, built from farlet's Dockerfile (default: farlet:<version>)")
     .option("--port <port>", "the gateways' UDP port (default: the first from 51850 that no peering has)", port)
+    .option(
+      "--alias-range <range>",
+      "unused by both clusters, for aliases (default: 100.112.0.0/12 if it has room)",
+      wideRange,
+    )
     .option("--home-pod-ranges <ranges>", "of pods at home, where the network plugin ignores podCIDR", parseRanges)
     .option("--remote-pod-ranges <ranges>", "the same for the remote", parseRanges)
     .option(

@@ -15,10 +15,10 @@ import { silentLogger } from "../../telemetry/log.ts";
 import { configOf } from "../config-options.ts";
 import { awaitNode } from "./await-node.ts";
 import { type Cluster, Patience, reachHome, reachRemote, say } from "./clusters.ts";
-import { isEntryHosted } from "./entry-hosts.ts";
+import { isHeld, leasesOfEntry } from "./entry-hosts.ts";
 import type { PeerOptions } from "./grammar.ts";
 import { applyObjects, deleteObjects, madeObjects, nameOf, requireRoomFor } from "./objects.ts";
-import { editedConfig, nodeNameOf, type PeeringPlan, planPeering } from "./peering-plan.ts";
+import { editedConfig, type PeeringPlan, planPeering } from "./peering-plan.ts";
 import { survey } from "./survey.ts";
 
 /** A farlet on another host, or of another user, has this long to show that it has read the file. */
@@ -59,7 +59,7 @@ function tell({ node, keys, record: { gateways }, whyNoNetwork }: PeeringPlan, c
   if (whyNoNetwork) say(`The pods of the two clusters get no network between them, since ${whyNoNetwork}.`);
   if (gateways)
     say(
-      `The gateways run ${gateways.image} on every real node, and listen on UDP port ${gateways.port}.`,
+      `The gateways run ${gateways.image} on every real node, listen on UDP port ${gateways.port}, and take addresses from ${gateways.aliasRange}.`,
       `Every pod at home (${gateways.home.podRanges.join(", ")}) and in the remote (${gateways.remote.podRanges.join(", ")}) can then call any other, as far as NetworkPolicies allow.`,
     );
 }
@@ -93,12 +93,12 @@ async function storeCredential(
 /** Each step can be done again, so a run that was cut short is mended by the next. */
 export async function runPeer(options: PeerOptions, signal: AbortSignal): Promise<void> {
   const { config: file } = options;
-  const node = nodeNameOf(options);
   if (!options.dryRun) requireReplaceable(file);
   const config = await configOf(options, signal);
   const home = await survey(await reachHome(config, signal), signal);
   const remote = await survey(await reachRemote(config, options, options.remoteContext, signal), signal);
   const plan = await planPeering(config, [home, remote], options, signal);
+  const { node } = plan;
   const changes = [
     await changeOf(remote, plan.objects.remote, plan.origin, signal),
     await changeOf(home, plan.objects.home, plan.origin, signal),
@@ -120,17 +120,19 @@ export async function runPeer(options: PeerOptions, signal: AbortSignal): Promis
   for (const kind of [advertisements, tunnelEndpoints]) await requireKind(home.client, kind, signal);
   await home.client.delete(resources.leases, endRecordOf(node), { signal }).catch(ignoreNotFound);
   const { text, isChanged } = await editedConfig(file, node, plan.keys);
+  // A farlet that starts the entry anew shows itself on a new Lease.
+  const former = isChanged ? (await leasesOfEntry(home, node, signal)).map(({ metadata }) => metadata?.uid) : [];
   if (isChanged) replaceConfigFile(file, text);
-
-  const isRunning = ignoringErrors(() => isFolderLocked(config.stateDir));
-  const dueAt = performance.now() + pickUpMs;
-  await patience.until("farlet", async () =>
-    isRunning || performance.now() > dueAt || (await isEntryHosted(home, node, signal))
-      ? undefined
-      : "it has not taken up the entry",
-  );
   if (plan.staleTunnel) await home.client.delete(tunnelEndpoints, { name: node }, { signal }).catch(ignoreNotFound);
-  if (isRunning || (await isEntryHosted(home, node, signal))) return awaitNode(plan, [home, remote], patience);
+
+  const isTakenUp = async (): Promise<boolean> =>
+    (await leasesOfEntry(home, node, signal)).some((lease) => isHeld(lease) && !former.includes(lease.metadata?.uid));
+  const isRunning = ignoringErrors(() => isFolderLocked(config.stateDir));
+  const dueAt = isRunning ? Infinity : performance.now() + pickUpMs;
+  await patience.until("farlet", async () =>
+    performance.now() > dueAt || (await isTakenUp()) ? undefined : `it has not taken up the entry in ${file}`,
+  );
+  if (isRunning || (await isTakenUp())) return awaitNode(plan, [home, remote], patience);
   say(
     `The peering is made, and no farlet runs ${file} here. The node appears with: farlet run -c ${file}`,
     `For a farlet in a pod, apply "farlet manifests -c ${file}" again.`,

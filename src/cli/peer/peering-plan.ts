@@ -7,6 +7,7 @@ import { readConfigText, resolveConfigText } from "../../config/file.ts";
 import { isDnsLabel } from "../../kube/api/names.ts";
 import { providerLabel } from "../../kube/api/nodes.ts";
 import type { KubeObject } from "../../kube/api/types.ts";
+import { proxyFromEnvironment } from "../../kube/client/connection/proxy.ts";
 import { isServed } from "../../kube/client/custom-resources.ts";
 import { originOf } from "../../providers/cluster/keys.ts";
 import { recordedPeering } from "../../providers/cluster/node/describe.ts";
@@ -21,6 +22,7 @@ const defaultTokenSeconds = 30 * 86_400;
 const gatewayFlags = {
   image: "--image",
   port: "--port",
+  aliasRange: "--alias-range",
   homePodRanges: "--home-pod-ranges",
   remotePodRanges: "--remote-pod-ranges",
 };
@@ -39,8 +41,18 @@ export interface PeeringPlan {
   staleTunnel: TunnelEndpoint | undefined;
 }
 
-export function nodeNameOf({ node, remoteContext }: PeerOptions): string {
-  const name = node ?? remoteContext;
+/** Without `--node`, a second run means the node that the first has made. */
+async function nodeNameOf(
+  { providers }: Config,
+  [home, remote]: [Surveyed, Surveyed],
+  given: PeerOptions,
+  signal: AbortSignal,
+): Promise<string> {
+  const peered: string[] = [];
+  for (const { node } of given.node ? [] : providers.filter(isPeered))
+    if ((await findRecord(home.client, node, signal))?.remote.id === remote.id) peered.push(node);
+  if (peered.length > 1) throw new Error(`${peered.join(" and ")} stand for that cluster: name one with --node`);
+  const name = given.node ?? peered[0] ?? given.remoteContext;
   if (isDnsLabel(name) && isDnsLabel(`${peeringPrefix}${name}`)) return name;
   const rule = `up to ${63 - peeringPrefix.length} lower-case letters, digits and "-"`;
   throw new Error(`${JSON.stringify(name)} cannot be the node's name: give one of ${rule} with --node`);
@@ -66,7 +78,7 @@ export async function planPeering(
   given: PeerOptions,
   signal: AbortSignal,
 ): Promise<PeeringPlan> {
-  const node = nodeNameOf(given);
+  const node = await nodeNameOf(config, [home, remote], given, signal);
   const origin = originOf(home.id, node);
   const entry = config.providers.find((one) => one.node === node);
   const present = home.nodes.find(({ metadata }) => metadata?.name === node);
@@ -126,7 +138,8 @@ export async function planPeering(
     ca: (await credentials.get()).pem.ca,
     tlsServerName,
     insecureSkipTlsVerify,
-    proxy: proxy?.href,
+    // That of this shell is the administrator's own, and farlet has its own variables.
+    proxy: proxy?.href === proxyFromEnvironment(server, process.env)?.href ? undefined : proxy?.href,
   };
   const record: PeeringRecord = {
     version: 1,

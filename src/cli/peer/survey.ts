@@ -9,11 +9,11 @@ import type { Node } from "../../kube/api/types.ts";
 import { isIPv4Range, surveyServices } from "../../pods/client/network/ranges.ts";
 import { isRealNode } from "../../pods/protocol/gateway.ts";
 import { homeNamespace } from "../../providers/cluster/keys.ts";
-import { blocksOf, widest } from "../../providers/cluster/peering/ranges.ts";
+import { planTunnel, type SideFacts } from "../../providers/cluster/peering/plan.ts";
+import { aliasRanges, blocksOf, widest } from "../../providers/cluster/peering/ranges.ts";
 import { peeringLabel, type PeeringRecord, type SideRecord } from "../../providers/cluster/peering/record.ts";
 import { isOurs } from "../../providers/cluster/remote/ownership.ts";
 import { version } from "../../version.ts";
-import { gatewayName } from "../manifests/gateway.ts";
 import type { Cluster } from "./clusters.ts";
 import type { PeerOptions } from "./grammar.ts";
 import { daemonSets } from "./objects.ts";
@@ -88,23 +88,28 @@ export async function surveyGateways(
   if (options.port && used.has(port))
     throw new Error(`another DaemonSet has the host port ${port}: choose another --port`);
   while (used.has(port)) port++;
-  // Only home's: the remote's administrator is not to choose what runs on home's nodes.
-  const installed = lists[0]?.items.find(
-    ({ metadata }) => metadata?.name === gatewayName || metadata?.labels?.[peeringLabel],
-  );
   const givenFor = (side: SideRecord | undefined): string[] | undefined =>
     side?.areGiven ? side.podRanges : undefined;
-  return {
-    image: options.image ?? before?.image ?? installed?.spec?.template.spec.containers[0]?.image ?? `farlet:${version}`,
+  const { homePodRanges = givenFor(before?.home), remotePodRanges = givenFor(before?.remote) } = options;
+  const surveyed = {
+    image: options.image ?? before?.image ?? `farlet:${version}`,
     port,
-    home: await surveySide(home, options.homePodRanges ?? givenFor(before?.home), "--home-pod-ranges", signal),
-    remote: await surveySide(
-      remote,
-      options.remotePodRanges ?? givenFor(before?.remote),
-      "--remote-pod-ranges",
-      signal,
-    ),
+    home: await surveySide(home, homePodRanges, "--home-pod-ranges", signal),
+    remote: await surveySide(remote, remotePodRanges, "--remote-pod-ranges", signal),
   };
+  const sideOf = ({ nodes }: Surveyed, record: SideRecord): SideFacts => ({ record, nodes, pods: [], plan: undefined });
+  const sides = { home: sideOf(home, surveyed.home), remote: sideOf(remote, surveyed.remote) };
+  const chosen = options.aliasRange ?? before?.aliasRange;
+  let failure: unknown;
+  for (const aliasRange of chosen ? [chosen] : aliasRanges) {
+    try {
+      planTunnel({ ...sides, aliasRange, stored: undefined, ofOtherPeers: [] });
+      return { ...surveyed, aliasRange };
+    } catch (error) {
+      failure ??= error;
+    }
+  }
+  throw failure;
 }
 
 /** The namespaces at home that cannot have their own name in the remote: it is somebody else's, or they have another. */

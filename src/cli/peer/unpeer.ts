@@ -30,7 +30,7 @@ interface Peering {
   hasEntry: boolean;
 }
 
-/** An earlier run may have removed the entry, so what is left at home counts too. */
+/** An earlier run may have removed the entry, or kept claims, so what is left at home counts too. */
 async function findPeering(
   node: string,
   config: Config,
@@ -44,7 +44,10 @@ async function findPeering(
     );
   const home = await reachHome(config, signal);
   const origin = originOf(home.id, node);
-  if (!isDnsLabel(node) || (!entry && (await madeObjects(home, origin, signal)).length === 0)) {
+  const left = entry
+    ? [entry]
+    : [...(await madeObjects(home, origin, signal)), ...(await peeredClaims(home, undefined, origin, signal))];
+  if (!isDnsLabel(node) || left.length === 0) {
     const known = config.providers.filter(isPeered).map((one) => one.node);
     throw new Error(`there is no peering ${node}; ${options.config} has ${known.join(", ") || "none"}`);
   }

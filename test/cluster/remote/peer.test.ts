@@ -121,6 +121,19 @@ test("the running farlet makes the node, pods keep their namespace's name, and a
   expect(await farletSays("doctor", "-c", farlet.file)).toMatch(/^ok +west: remote cluster/m);
 });
 
+test("a namespace whose name the remote has taken since waits, until peer is run again", async () => {
+  await Promise.all([kubectl, there].map((run) => run("create namespace late")));
+  const starting = start("late", podOf("late"));
+  await eventually(() => kubectl("-n late get pods -o jsonpath={..status.reason}")).toBe("RemoteConflict");
+  // The context has another name by now, and still means that node.
+  const kubeconfig = kubeconfigOf({ renamed: remote.cluster });
+  const said = await farletSays(...peerArgs("--remote-context", "renamed", "--remote-kubeconfig", kubeconfig));
+  expect(said).toMatch(/suffixedNamespaces: .*late[^]*The node west is Ready/);
+  await starting;
+  await Promise.all([kubectl, there].map((run) => run("delete namespace late")));
+  await farletSays(...peerArgs());
+});
+
 test("the account has no more than its rights, and farlet renews its token with the rights of its manifests", async () => {
   const first = await tokenOf(home, "west");
   const may = (words: string) => asToken(remote.cluster, first, "auth", "can-i", ...words.split(" "));
@@ -200,7 +213,9 @@ test("a new peering finds the claim again, and with farlet stopped unpeer remove
   await start("shop", { apiVersion: "apps/v1", kind: "ReplicaSet", metadata, spec: set });
 
   await farlet.kill("SIGTERM");
-  await farletSays(...unpeerArgs("--yes", "--delete-claims"));
+  await farletSays(...unpeerArgs("--yes"));
   await kubectl("-n shop delete replicaset back");
+  expect(await claims()).toBe(kept);
+  await farletSays(...unpeerArgs("--yes", "--delete-claims"));
   await eventually(added).toEqual([[], []]);
 });

@@ -20,13 +20,14 @@ const side = fc.record({
   taken: fc.array(range, { maxLength: 4 }),
   aliases: fc.array(fc.record({ cidr: range, seenAs: range }), { maxLength: 3 }),
 });
+const aliasRange = "100.64.0.0/10";
 const clash = (one: string, others: readonly string[]) =>
   others.find((other) => overlap(parseNetwork(one), parseNetwork(other)));
 
 test("each side sees the other where nothing else is, and what was chosen stays", () => {
   fc.assert(
     fc.property(side, side, fc.double({ min: 0, max: 0.999, noNaN: true }), (home, remote, random) => {
-      const chosen = chooseRanges({ home, remote }, undefined, () => random);
+      const chosen = chooseRanges({ home, remote, aliasRange }, undefined, () => random);
       const seen = [...chosen.home, ...chosen.remote].map(({ seenAs }) => seenAs);
       for (const [index, one] of seen.entries())
         expect(clash(one, [chosen.transit, ...seen.toSpliced(index, 1)])).toBeUndefined();
@@ -41,11 +42,11 @@ test("each side sees the other where nothing else is, and what was chosen stays"
             undefined,
             parseCidr(cidr).prefix,
           ]);
-          expect(seenAs !== cidr || clash(cidr, own.approved)).toBeTruthy();
+          expect(clash(seenAs, seenAs === cidr ? [...own.approved, aliasRange] : [aliasRange])).toBeTruthy();
         }
       }
       const again = { home: { ...home, aliases: chosen.home }, remote: { ...remote, aliases: chosen.remote } };
-      expect(chooseRanges(again, chosen.transit, () => 0.999 - random)).toEqual(chosen);
+      expect(chooseRanges({ ...again, aliasRange }, chosen.transit, () => 0.999 - random)).toEqual(chosen);
     }),
   );
 });
@@ -98,6 +99,7 @@ function planned(home: Record<string, Member>, remote: Record<string, Member>, b
   return planTunnel({
     home: sideOf(1, home, before?.home),
     remote: sideOf(2, remote, before?.remote),
+    aliasRange: "100.112.0.0/12",
     stored: before,
     ofOtherPeers: [],
   });
@@ -169,6 +171,7 @@ test("a range that a remote node brings later gets an alias, so the remote choos
     { cidr: "8.8.0.0/16", seenAs: expect.stringMatching(/^100\./) },
   ]);
   expect(clash("8.8.8.8", home.farRanges)).toBeUndefined();
+  expect(() => planned({ h }, { a, b: { ...b, podCIDR: "8.0.0.0/10" } }, connected)).toThrow("no /10 is free");
 });
 
 test("a border takes from each peer only that peer's sources", () => {

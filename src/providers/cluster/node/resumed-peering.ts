@@ -19,9 +19,12 @@ export async function resumedPeering({ client, clusterId, node, options, signal 
   const [was, is] = [before, options].map(
     (rule) => (pod: Pod) => remoteNamespaceOf(pod.metadata.namespace, rule, originOf(clusterId, node)),
   );
-  const moved = items.find((pod) => was?.(pod) !== undefined && was(pod) !== is?.(pod) && !isDaemonSetPod(pod));
-  if (!moved) return peering;
   const key = sameJson(remoteNamespaces, options.remoteNamespaces) ? "suffixedNamespaces" : "remoteNamespaces";
+  // A namespace is suffixed because its pods wait for their own name.
+  const counts = (pod: Pod): boolean =>
+    !isDaemonSetPod(pod) && (key === "remoteNamespaces" || pod.status?.phase !== "Pending");
+  const moved = items.find((pod) => was?.(pod) !== undefined && was(pod) !== is?.(pod) && counts(pod));
+  if (!moved) return peering;
   throw new Error(
     `${key} has changed for ${moved.metadata.namespace}, which has pods on this node: put ${JSON.stringify(before[key])} back, and delete them first`,
   );

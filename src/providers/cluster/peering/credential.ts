@@ -6,6 +6,9 @@ import { accountName, peeringPrefix, type PeeringRecord, readRecord, recordRef }
 
 /** Calls to the remote wait for a reading, so a home that is down must not hold them up for long. */
 const rereadDeadlineMs = 2000;
+/** No API server gives less. */
+const shortestLifeSeconds = 600;
+const lookEveryMs = 60_000;
 
 export async function connectWith(
   { remote }: PeeringRecord,
@@ -42,7 +45,8 @@ export async function issueToken(
   };
   const { spec, status } = await remote.create(resources.serviceAccounts, request, { subresource: "token", signal });
   if (!status?.token) throw new Error(`${remote.server.origin} gave no token`);
-  return { token: status.token, seconds: spec.expirationSeconds };
+  const seconds = Math.max(shortestLifeSeconds, Math.min(Number(spec.expirationSeconds) || 0, expirationSeconds));
+  return { token: status.token, seconds };
 }
 
 /** Renews it now, which shows early whether that works, and then after each third of its life. */
@@ -56,9 +60,10 @@ export async function keepRenewing(context: ProviderContext, remote: KubeClient,
       await home.patch(resources.secrets, recordRef(node), { data: { token: btoa(token) } }, { type: "merge", signal });
       failures.recovered();
       attempt = 0;
-      // A timer stands still while its host sleeps.
+      // A timer stands still while its host sleeps, and `farlet peer` may put a token of a shorter life in its place.
       const dueAt = Date.now() + (seconds * 1000) / 3;
-      while (Date.now() < dueAt && !signal.aborted) await sleep(Math.min(dueAt - Date.now(), 60_000), signal);
+      do await sleep(Math.min(dueAt - Date.now(), lookEveryMs), signal);
+      while (Date.now() < dueAt && (await readRecord(home, node, signal)).token === token);
     } catch (error) {
       const hasEnded = error instanceof ApiError && error.code === 401;
       if (!signal.aborted)

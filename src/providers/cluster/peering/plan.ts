@@ -28,6 +28,7 @@ export interface SideFacts {
 export interface TunnelFacts {
   home: SideFacts;
   remote: SideFacts;
+  aliasRange: string;
   stored: TunnelEndpoint | undefined;
   /** Where home sees the pods of its other peers. */
   ofOtherPeers: readonly string[];
@@ -140,7 +141,11 @@ export function planTunnel(facts: TunnelFacts, random?: () => number): Planned {
   const { homePods, remotePods } = facts.stored?.spec ?? {};
   const [ofHome, ofRemote] = [rangesOfSide(home, remote, homePods), rangesOfSide(remote, home, remotePods)];
   const taken = [...ofHome.taken, ...facts.ofOtherPeers];
-  const ranges = chooseRanges({ home: { ...ofHome, taken }, remote: ofRemote }, home.plan?.transit, random);
+  const ranges = chooseRanges(
+    { home: { ...ofHome, taken }, remote: ofRemote, aliasRange: facts.aliasRange },
+    home.plan?.transit,
+    random,
+  );
 
   const [first, second] = halvesOf(ranges.transit);
   const near = { ...home, half: first, aliases: ranges.home, members: numbered(home, first) };

@@ -12,7 +12,7 @@ import {
 } from "../../../exports/sdk.ts";
 
 /** Apart from those that `local` and `slurm` choose from. The first is that of carriers' NAT, which few networks use. */
-const pools = ["100.112.0.0/12", "10.64.0.0/11", "172.20.0.0/14", "10.128.0.0/10"].map(parseCidr);
+export const aliasRanges = ["100.112.0.0/12", "10.64.0.0/11", "172.20.0.0/14", "10.128.0.0/10"];
 const neverRouted = ["0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3"];
 const blockPrefix = 16;
 const transitPrefix = 19;
@@ -56,37 +56,40 @@ export function widest(ranges: readonly string[]): string[] {
 const isFree = (range: Cidr, taken: readonly Cidr[]): boolean => !taken.some((one) => overlap(one, range));
 
 /** At random, so that two peerings that have chosen the same do not meet again. */
-function freeRange(prefix: number, taken: readonly Cidr[], random: () => number): Cidr {
+function freeRange(pool: Cidr, prefix: number, taken: readonly Cidr[], random: () => number): Cidr {
   // Gateways tell of their routes in whole blocks, so a smaller range has a block to itself.
-  const size = sizeOf({ bits: 32, prefix: Math.min(prefix, blockPrefix) });
-  for (const pool of pools) {
-    const free = Array.from({ length: Number(sizeOf(pool) / size) }, (_, index) => ({
-      ...pool,
-      prefix: Math.min(prefix, blockPrefix),
-      value: pool.value + BigInt(index) * size,
-    })).filter((block) => isFree(block, taken));
-    const chosen = free[Math.floor(random() * free.length)];
-    if (chosen) return { ...chosen, prefix };
-  }
-  throw new Error(`no range of /${prefix} is free within ${pools.map(formatCidr).join(", ")}`);
+  const block = { ...pool, prefix: Math.min(prefix, blockPrefix) };
+  const free = Array.from({ length: Number(sizeOf(pool) / sizeOf(block)) }, (_, index) => ({
+    ...block,
+    value: pool.value + BigInt(index) * sizeOf(block),
+  })).filter((one) => isFree(one, taken));
+  const chosen = free[Math.floor(random() * free.length)];
+  if (chosen) return { ...chosen, prefix };
+  throw new Error(`no /${block.prefix} is free in ${formatCidr(pool)}: give "farlet peer" another --alias-range`);
 }
 
-/** What was chosen before stays while it is free. Throws if there is no room. */
+/**
+ * What was chosen before stays while it is free. All that is not approved comes from `aliasRange`, so the remote's word
+ * on its nodes takes no other route of home's. Throws if there is no room.
+ */
 export function chooseRanges(
-  { home, remote }: Record<"home" | "remote", SideRanges>,
+  { home, remote, aliasRange }: Record<"home" | "remote", SideRanges> & { aliasRange: string },
   formerTransit: string | undefined,
   random: () => number = Math.random,
 ): ChosenRanges {
   const takenOn = ({ taken, blocks }: SideRanges): Cidr[] => [...neverRouted, ...taken, ...blocks].map(parseNetwork);
   // A border routes both sides' aliases, so each must be free on both.
   const taken = [...takenOn(home), ...takenOn(remote)];
-  const claim = (range: Cidr | undefined, within: readonly Cidr[]): string | undefined => {
-    if (!range || !isFree(range, within) || !isFree(range, given)) return undefined;
+  const pool = parseCidr(aliasRange);
+  const given: Cidr[] = [];
+  const claim = (range: Cidr, within: readonly Cidr[]): string | undefined => {
+    if (!isFree(range, within) || !isFree(range, given)) return undefined;
     given.push(range);
     return formatCidr(range);
   };
-  const given: Cidr[] = [];
-  const fresh = (prefix: number): string => claim(freeRange(prefix, [...taken, ...given], random), []) as string;
+  const claimAgain = (range: Cidr | undefined): string | undefined =>
+    range && covers(pool, range) ? claim(range, taken) : undefined;
+  const fresh = (prefix: number): string => claim(freeRange(pool, prefix, [...taken, ...given], random), []) as string;
 
   const kept = (side: SideRanges, other: SideRanges): { cidr: string; seenAs: string | undefined }[] => {
     if (side.blocks.length > mostBlocks) throw new Error(`the pods of one side have more than ${mostBlocks} ranges`);
@@ -96,10 +99,10 @@ export function chooseRanges(
       const alias = before === undefined || before === cidr ? undefined : parseCidr(before);
       const isApproved = side.approved.some((one) => covers(parseCidr(one), range));
       const asItIs = (): string | undefined => (isApproved ? claim(range, takenThere) : undefined);
-      return { cidr, seenAs: (alias?.prefix === range.prefix ? claim(alias, taken) : undefined) ?? asItIs() };
+      return { cidr, seenAs: (alias?.prefix === range.prefix ? claimAgain(alias) : undefined) ?? asItIs() };
     });
   };
-  const transit = claim(formerTransit === undefined ? undefined : parseCidr(formerTransit), taken);
+  const transit = claimAgain(formerTransit === undefined ? undefined : parseCidr(formerTransit));
   const [ofHome = [], ofRemote = []] = [kept(home, remote), kept(remote, home)].map((aliases) =>
     aliases.map(({ cidr, seenAs }) => ({ cidr, seenAs: seenAs ?? fresh(parseCidr(cidr).prefix) })),
   );

@@ -34,7 +34,7 @@ const record = z.object({
   }),
   tokenSeconds: z.int(),
   /** With `network: gateway`. */
-  gateways: z.object({ image: z.string(), port: z.int(), home: side, remote: side }).optional(),
+  gateways: z.object({ image: z.string(), port: z.int(), aliasRange: z.cidrv4(), home: side, remote: side }).optional(),
 });
 
 export type PeeringRecord = z.infer<typeof record>;

@@ -128,6 +128,7 @@ export async function keepTunnel(context: ProviderContext, { client: remoteClien
       return planTunnel({
         home: home.facts(gateways.home),
         remote: remote.facts(gateways.remote),
+        aliasRange: gateways.aliasRange,
         stored,
         ofOtherPeers,
       });
