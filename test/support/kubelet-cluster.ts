@@ -27,7 +27,7 @@ const defaultClass = {
 };
 
 /** A control plane of its own, with a kubelet, kube-proxy and CoreDNS for each name. The caller stops it. */
-export async function startKubeletCluster(registry: Registry, names = ["kubelet-a", "kubelet-b"]) {
+export async function startKubeletCluster(registry: Registry, names = ["kubelet-a", "kubelet-b"], pods = "10.88") {
   const plane = await ownCluster({ flags: { controllerManager: ["--enable-hostpath-provisioner"] } });
   const kubelets: Node[] = [];
   async function stop() {
@@ -44,7 +44,7 @@ export async function startKubeletCluster(registry: Registry, names = ["kubelet-
   try {
     await plane.kubectl(["create", "-f", "-"], { input: JSON.stringify(defaultClass) });
     const starts = names.map(async (name, index) => {
-      kubelets.push(await startNode({ ...plane, kubectl: plane.kubectlPath }, registry, name, `10.88.${index}.0/24`));
+      kubelets.push(await startNode({ ...plane, kubectl: plane.kubectlPath }, registry, name, `${pods}.${index}.0/24`));
     });
     // Each start has ended before a failure stops the others.
     await Promise.allSettled(starts);
