@@ -74,7 +74,8 @@ export class Offloading {
     });
     this.#companions = new Companions(context, remote, {
       addresses: this.node.addresses,
-      remoteNameOf: (namespace) => this.namespaces.find(namespace),
+      namespaces: this.namespaces,
+      isPeered: () => !remote.outage && !["NoOffer", "OfferWithdrawing"].includes(this.node.refusal?.reason ?? ""),
       mayRemove: () => this.#there.hasSynced && this.#unclaimed.size === 0,
       podAt: (ref) => this.#pods.get(this.#there.get(ref)?.metadata.annotations?.[homeUid] ?? ""),
     });

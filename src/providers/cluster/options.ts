@@ -10,6 +10,12 @@ const labelValue = z
   .refine(isLabelValue, "is not a valid value for a label");
 const className = z.string().refine(isDnsSubdomain, "is not a valid name for a StorageClass");
 
+/** `""` is no class: at home that of an object that names none, and in the remote its default. */
+function classMap(isValid: (name: string) => boolean): z.ZodDefault<z.ZodRecord<z.ZodString, z.ZodString>> {
+  const name = z.string().refine((text) => text === "" || isValid(text), "is not a valid name for a class");
+  return z.record(name, name).default({});
+}
+
 export const hostAccessKinds = ["hostPath", "hostNetwork", "hostPorts", "hostPID", "hostIPC", "privileged"] as const;
 
 const toleration = z.strictObject({
@@ -68,6 +74,16 @@ const keys = z.strictObject({
     .describe("How pods' addresses are shown at home. Default: withheld, until a TunnelEndpoint appears"),
   hostAccess: z.array(z.enum(hostAccessKinds)).default([]).describe("What pods may use of the remote's hosts"),
   services: z.boolean().default(true).describe("Whether Services are copied"),
+  serviceNamespaces: z
+    .array(namespace)
+    .default([])
+    .describe("Namespaces whose Services are copied even while they have no pod on the node"),
+  ingressClasses: classMap(isDnsSubdomain).describe(
+    'Classes at home whose Ingresses are copied, each with its remote class. `""` is no class',
+  ),
+  loadBalancerClasses: classMap(isLabelKey).describe(
+    'Classes at home whose Services get a remote load balancer, each with its remote class. `""` is no class',
+  ),
   storageClasses: z
     .record(className, z.union([z.literal(""), className]))
     .optional()
@@ -110,6 +126,17 @@ export const clusterOptions = keys
       path: ["suffixedNamespaces"],
       error: "is only for remoteNamespaces: same",
     },
+  )
+  .refine(
+    ({ services, serviceNamespaces, ingressClasses, loadBalancerClasses }) =>
+      services ||
+      [serviceNamespaces, ingressClasses, loadBalancerClasses].every((one) => Object.keys(one).length === 0),
+    { path: ["services"], error: "must be true for serviceNamespaces, ingressClasses and loadBalancerClasses" },
+  )
+  .refine(
+    ({ remoteNamespaces: rule, serviceNamespaces }) =>
+      typeof rule === "string" || serviceNamespaces.every((name) => Object.hasOwn(rule, name)),
+    { path: ["serviceNamespaces"], error: "names a namespace that remoteNamespaces leaves out" },
   );
 
 export type ClusterOptions = z.output<typeof clusterOptions>;

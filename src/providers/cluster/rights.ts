@@ -23,9 +23,12 @@ export const homeRights: readonly Right[] = [
   right(resources.networkPolicies, "list watch", { forPods }),
   right(resources.podDisruptionBudgets, "list watch", { forPods }),
   right(resources.ingresses, "list watch", { forPods }),
-  right(resources.storageClasses, "get list watch create", forClasses),
+  right(resources.services, "patch", { subresource: "status", ...forServices }),
+  right(resources.ingresses, "patch", { subresource: "status", forPods }),
+  right(resources.storageClasses, "get list watch create patch", forClasses),
   right(resources.persistentVolumes, "create", forClasses),
   right(resources.persistentVolumeClaims, "list watch"),
+  right(resources.persistentVolumeClaims, "patch", { subresource: "status" }),
   right(resources.persistentVolumes, "list watch patch delete"),
 ];
 
@@ -54,9 +57,11 @@ export function remoteRights(options: ClusterOptions): Right[] {
     right(resources.configMaps, all),
     right(resources.secrets, all),
     options.services && [right(resources.services, all), right(resources.endpointSlices, all)],
+    // Without classes, only to remove the copies that an earlier configuration has made.
+    right(resources.ingresses, Object.keys(options.ingressClasses).length > 0 ? all : "list watch delete"),
     right(resources.networkPolicies, all),
     right(resources.podDisruptionBudgets, all),
-    right(resources.persistentVolumeClaims, "get create delete"),
+    right(resources.persistentVolumeClaims, "get create patch delete"),
     // A pod names its namespace as its controller.
     premade && right(resources.namespaces, "get"),
     right({ apiVersion: "metrics.k8s.io/v1beta1", plural: "pods" }, "list"),

@@ -188,7 +188,7 @@ describe.concurrent("an application's rules", () => {
     await apply(west, "networking.k8s.io/v1", "NetworkPolicy", "web", { podSelector: {}, ingress });
     await eventually(() => west.kubectl(words("get networkpolicy web -o jsonpath={..from}"))).toContain('"trusted":""');
     for (const told of [
-      /ingress\/door .*not copied/,
+      /ingress\/door .*not copied.*ingressClasses/,
       /service\/web .*the type NodePort/,
       /pod\/p .*topologySpreadConstraints by zone/,
     ])

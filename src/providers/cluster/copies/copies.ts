@@ -2,6 +2,7 @@ import {
   ApiError,
   ignoreNotFound,
   isConflict,
+  isForbidden,
   isNotFound,
   type KubeObject,
   logRetry,
@@ -15,6 +16,7 @@ import { homeUid } from "../keys.ts";
 import { newer, Owned } from "../remote/owned.ts";
 import { marked } from "../remote/ownership.ts";
 import type { Remote } from "../remote/remote.ts";
+import { withoutCarried } from "./exposure.ts";
 
 type Copy = KubeObject & { spec?: object };
 
@@ -37,7 +39,11 @@ export interface CopiesOptions<T> {
   /** What to try to create, if the remote refuses the copy as it is. */
   fallback?(this: void, wanted: T): T;
   /** `wanted` as it can be laid over what is stored. */
-  forUpdate?(this: void, wanted: T): T;
+  forUpdate?(this: void, wanted: T, stored: T): T;
+  /** No update could make the one out of the other. */
+  mustReplace?(this: void, wanted: T, stored: T): boolean;
+  /** A copy has come, changed or gone, or the first list has come. */
+  onChange?(this: void, ref?: ObjectRef): void;
 }
 
 const listDeadlineMs = 10_000;
@@ -76,13 +82,18 @@ export class Copies<T extends Copy> {
         logRetry(remote.log, { kind: resource.kind, copy }, "cannot keep a copy", error, failures),
     });
     this.#owned = new Owned(remote, resource, {
-      onChange: ({ metadata }) => this.#queue.add(keyOf(metadata)),
+      onChange: ({ metadata }) => {
+        this.#queue.add(keyOf(metadata));
+        options.onChange?.({ namespace: metadata?.namespace, name: metadata?.name ?? "" });
+      },
       onDelete: ({ metadata }) => {
         const entry = this.#entries.get(keyOf(metadata));
-        if (!entry) return;
-        entry.goneUid = metadata?.uid;
-        if (entry.written?.object.metadata?.uid === entry.goneUid) entry.written = undefined;
-        this.#queue.add(keyOf(metadata));
+        if (entry) {
+          entry.goneUid = metadata?.uid;
+          if (entry.written?.object.metadata?.uid === entry.goneUid) entry.written = undefined;
+          this.#queue.add(keyOf(metadata));
+        }
+        options.onChange?.({ namespace: metadata?.namespace, name: metadata?.name ?? "" });
       },
       onRelist: () => {
         for (const [key, entry] of this.#entries) {
@@ -95,6 +106,7 @@ export class Copies<T extends Copy> {
       onError: (error) => (this.#failure = error),
     });
     void this.#owned.synced.then(() => this.#queue.run(remote.signal));
+    void this.#owned.synced.then(() => options.onChange?.());
   }
 
   get synced(): Promise<unknown> {
@@ -103,6 +115,20 @@ export class Copies<T extends Copy> {
 
   get isEmpty(): boolean {
     return this.#owned.hasSynced && this.#owned.values().length === 0;
+  }
+
+  /** The account has not been let list this kind, as one with the rights of an earlier release. */
+  get isDenied(): boolean {
+    return !this.#owned.hasSynced && isForbidden(this.#failure);
+  }
+
+  /** Undefined until they are known. */
+  get all(): T[] | undefined {
+    return this.#owned.hasSynced ? this.#owned.values() : undefined;
+  }
+
+  get isListed(): boolean {
+    return this.#owned.hasSynced;
   }
 
   /** Resolves once `get` knows, or has had its time to. After a failed list there is nothing to wait for. */
@@ -206,15 +232,13 @@ export class Copies<T extends Copy> {
 
   async #bring(stored: T | undefined, wanted: T): Promise<T> {
     const { client, signal } = this.#remote;
-    const { fallback, forUpdate = (same: T): T => same } = this.#options;
+    const { fallback, mustReplace, forUpdate = (same: T): T => same } = this.#options;
     const isInvalid = (error: unknown): boolean => error instanceof ApiError && error.code === 422;
     const sourceOf = ({ metadata }: T): string | undefined => metadata?.annotations?.[homeUid];
-    if (stored && sourceOf(stored) === sourceOf(wanted)) {
-      const { metadata, spec, ...content } = forUpdate(wanted);
-      const [labels, annotations] = (["labels", "annotations"] as const).map((key) => ({
-        ...stored.metadata?.[key],
-        ...metadata?.[key],
-      }));
+    if (stored && sourceOf(stored) === sourceOf(wanted) && !mustReplace?.(wanted, stored)) {
+      const { metadata, spec, ...content } = forUpdate(wanted, stored);
+      const labels = { ...stored.metadata?.labels, ...metadata?.labels };
+      const annotations = { ...withoutCarried(stored.metadata), ...metadata?.annotations };
       const merged = {
         ...stored,
         ...content,
@@ -243,7 +267,7 @@ export class Copies<T extends Copy> {
   }
 }
 
-const mapsOfUsers = new Set(["data", "binaryData", "selector", "matchLabels"]);
+const mapsOfUsers = new Set(["data", "binaryData", "selector", "matchLabels", "annotations"]);
 
 /** To `sameJson`, a key with an empty value is no key. In a ConfigMap it is an empty file, and in a selector a condition. */
 function isAlike(a: Copy, b: Copy): boolean {

@@ -1,18 +1,30 @@
-import { type KubeObject, objectReference, resources, type Service, type Subscriber } from "../../../exports/kube.ts";
+import {
+  type Ingress,
+  type KubeObject,
+  objectReference,
+  resources,
+  type Service,
+  type Subscriber,
+} from "../../../exports/kube.ts";
 import type { Cause } from "../../../exports/sdk.ts";
 import { optsOut } from "../keys.ts";
+import type { ClusterOptions } from "../options.ts";
+import { balancerClassOf, ingressClassOf } from "./exposure.ts";
 import type { ReflectorSettings } from "./reflector.ts";
 
 export interface WarningSettings extends Pick<ReflectorSettings, "cache" | "events" | "node"> {
-  copiesServices: boolean;
+  options: ClusterOptions;
   /** Why our pods have no addresses at home, unless the operator wants it so. */
   withheld(this: void): Cause | undefined;
 }
 
-function serviceParts({ spec = {} }: Service): string[] {
+function serviceParts({ spec = {} }: Service, isBalanced: boolean): string[] {
   const { type, externalIPs, internalTrafficPolicy, trafficDistribution } = spec;
   return [
-    (type === "NodePort" || type === "LoadBalancer") && `the type ${type}`,
+    type === "NodePort" && "the type NodePort",
+    type === "LoadBalancer" &&
+      !isBalanced &&
+      "the type LoadBalancer (its class is not among the node's loadBalancerClasses)",
     externalIPs?.length && "externalIPs",
     internalTrafficPolicy === "Local" && "internalTrafficPolicy",
     trafficDistribution && "trafficDistribution",
@@ -30,7 +42,7 @@ export class NotCopiedWarnings {
 
   open(namespace: string): void {
     if (this.#open.has(namespace)) return;
-    const { cache, events, node, copiesServices, withheld } = this.#settings;
+    const { cache, events, node, options, withheld } = this.#settings;
     const told = new Map<string, Set<string>>();
     const tell = async <T extends KubeObject>(
       kind: resources.Resource<T>,
@@ -50,7 +62,8 @@ export class NotCopiedWarnings {
     };
     const stays = (message: string): Cause => ({ reason: "NotReflected", message });
     const ofService = (service: Service): Cause[] => {
-      const [parts, why] = [serviceParts(service), service.spec?.selector && withheld()];
+      const isBalanced = balancerClassOf(service, options.loadBalancerClasses) !== undefined;
+      const [parts, why] = [serviceParts(service, isBalanced), service.spec?.selector && withheld()];
       return [
         ...(parts.length > 0 ? [stays(`Its copy behind the node ${node} lacks ${parts.join(" and ")}.`)] : []),
         ...(why
@@ -63,12 +76,18 @@ export class NotCopiedWarnings {
           : []),
       ];
     };
+    const ofIngress = (ingress: Ingress): Cause[] =>
+      ingressClassOf(ingress, options.ingressClasses) === undefined
+        ? [
+            stays(
+              `It is not copied to the cluster behind the node ${node}: its class is not among the node's ingressClasses.`,
+            ),
+          ]
+        : [];
     const reader: Subscriber = {
       sourceChanged(): void {
-        void tell(resources.ingresses, () => [
-          stays(`An Ingress is not copied to the cluster behind the node ${node}.`),
-        ]);
-        if (copiesServices) void tell(resources.services, ofService);
+        void tell(resources.ingresses, ofIngress);
+        if (options.services) void tell(resources.services, ofService);
       },
     };
     this.#open.set(namespace, reader);

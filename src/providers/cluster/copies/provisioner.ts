@@ -13,14 +13,15 @@ import {
   resources,
   WorkQueue,
 } from "../../../exports/kube.ts";
-import type { ProviderContext } from "../../../exports/sdk.ts";
+import { type ProviderContext, withDeadline } from "../../../exports/sdk.ts";
 import { classesOf, type ClusterOptions } from "../options.ts";
 import type { Namespaces } from "../remote/namespaces.ts";
 import type { Remote } from "../remote/remote.ts";
+import { expandClaim, isExpanding } from "./expansion.ts";
 import { classFor, madeAnnotation, provisionerOf, volumeFinalizer, volumeFor } from "./volume-objects.ts";
 
 /**
- * Keeps the node's StorageClasses at home, gives their claims volumes, and deletes the remote claims of released ones.
+ * Keeps the node's StorageClasses at home, gives their claims volumes, expands them, and deletes the remote claims of released ones.
  * A volume is reclaimed also after its class has been taken out of the configuration.
  */
 export function runProvisioner(context: ProviderContext<ClusterOptions>, remote: Remote, namespaces: Namespaces): void {
@@ -75,9 +76,15 @@ export function runProvisioner(context: ProviderContext<ClusterOptions>, remote:
     name: "cluster_volumes",
     concurrency: 4,
     backoff: { initialMs: 250, maxMs: 30_000 },
-    work(key): Promise<void> {
+    async work(key): Promise<{ againInMs: number } | void> {
       const [namespace, name = ""] = key.split("/");
-      return namespace ? provision(claims.get({ namespace, name })) : reclaim(volumes.get({ name }));
+      if (!namespace) return reclaim(volumes.get({ name }));
+      const claim = claims.get({ namespace, name });
+      if (!claim || !isExpanding(claim)) return provision(claim);
+      await withDeadline(Infinity, signal, () => volumes.synced);
+      const volume = volumes.get({ name: claim.spec?.volumeName ?? "" });
+      if (volume?.spec?.csi?.driver === provisioner && volume.spec.claimRef?.uid === claim.metadata?.uid)
+        return expandClaim(claim, volume, { home: client, remote, events });
     },
     onError: (object, error, failures) => logRetry(log, { object }, "cannot see to a volume", error, failures),
   });
@@ -95,6 +102,14 @@ export function runProvisioner(context: ProviderContext<ClusterOptions>, remote:
           if (!stored) await client.create(resources.storageClasses, classFor(name, remote.origin, entry), { signal });
           else if (stored.provisioner !== provisioner)
             log.error({ className: name }, "the StorageClass has another provisioner; set storageClasses");
+          // Release 0.1 left it out. Whoever has set it to false wants it so.
+          else if (stored.allowVolumeExpansion === undefined)
+            await client.patch(
+              resources.storageClasses,
+              { name },
+              { allowVolumeExpansion: true },
+              { type: "merge", signal },
+            );
         },
       }),
   );

@@ -12,7 +12,7 @@ import {
 import { messageOf } from "../../../exports/sdk.ts";
 import { optsOut } from "../keys.ts";
 import type { Remote } from "../remote/remote.ts";
-import { Copies } from "./copies.ts";
+import { Copies, type CopiesOptions } from "./copies.ts";
 
 /** Gives objects at home. The copy that asked is made anew when they change. */
 export type Read = <T extends KubeObject>(resource: Resource<T>, namespace?: string) => Promise<T[]>;
@@ -22,7 +22,14 @@ export interface ReflectorSettings {
   events: EventRecorder;
   remote: Remote;
   node: string;
-  mayRemove(this: void): boolean;
+  mayRemove(this: void, ref: ObjectRef): boolean;
+}
+
+export interface ReflectorOptions<T> extends Pick<CopiesOptions<T>, "forUpdate" | "mustReplace" | "onChange"> {
+  /** Default: all that do not opt out. */
+  selects?(this: void, object: T): boolean;
+  /** Called after each pass over a namespace, with the objects that were to be copied. */
+  afterCopying?(this: void, home: string, there: string, objects: T[]): Promise<void>;
 }
 
 export interface Failure<T> {
@@ -54,16 +61,23 @@ export class Reflector<T extends KubeObject & { spec?: object }> {
   readonly #settings: ReflectorSettings;
   readonly #resource: Resource<T>;
   readonly #copyOf: (object: T, read: Read) => Promise<T>;
+  readonly #options: ReflectorOptions<T>;
   readonly #reflections = new Map<string, Reflection<T>>();
   readonly #queue: WorkQueue<Reflection<T>>;
 
-  constructor(settings: ReflectorSettings, resource: Resource<T>, copyOf: (object: T, read: Read) => Promise<T>) {
+  constructor(
+    settings: ReflectorSettings,
+    resource: Resource<T>,
+    copyOf: (object: T, read: Read) => Promise<T>,
+    options: ReflectorOptions<T> = {},
+  ) {
     const { remote } = settings;
     const at = ({ namespace }: ObjectRef): Reflection<T> | undefined =>
       [...this.#reflections.values()].find(({ there }) => there === namespace);
-    [this.#settings, this.#resource, this.#copyOf] = [settings, resource, copyOf];
+    [this.#settings, this.#resource, this.#copyOf, this.#options] = [settings, resource, copyOf, options];
     this.copies = new Copies(remote, resource, {
-      mayRemove: (ref) => settings.mayRemove() && at(ref)?.isListed !== false,
+      ...options,
+      mayRemove: (ref) => settings.mayRemove(ref) && at(ref)?.isListed !== false,
       onTaken: (ref) => at(ref)?.sourceChanged(),
     });
     this.#queue = new WorkQueue({
@@ -145,7 +159,7 @@ export class Reflector<T extends KubeObject & { spec?: object }> {
     cache.release(reflection.context);
     const read: Read = (resource, within) => cache.read(reflection.context, resource, { namespace: within });
     const all = await cache.read(reflection, this.#resource, { namespace: home });
-    const objects = all.filter(({ metadata }) => !optsOut(metadata));
+    const objects = all.filter((object) => !optsOut(object.metadata) && this.#options.selects?.(object) !== false);
     const copies = await Promise.all(objects.map((object) => this.#copyOf(object, read)));
     if (objects.length > 0) await this.copies.listed();
     if (!this.#isOpen(reflection)) return this.#unfollow(reflection);
@@ -166,6 +180,7 @@ export class Reflector<T extends KubeObject & { spec?: object }> {
     // Only now, so that a policy which was renamed leaves no gap.
     for (const name of gone) this.copies.drop({ namespace, name });
     reflection.failures = failures;
+    if (this.#isOpen(reflection)) await this.#options.afterCopying?.(home, namespace, objects);
     if (reflection.isListed) return;
     reflection.isListed = true;
     this.copies.sweep();

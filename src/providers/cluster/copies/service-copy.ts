@@ -3,11 +3,14 @@
 import type { EndpointSlice, Service } from "../../../exports/kube.ts";
 import { homeUid, originLabel } from "../keys.ts";
 import type { Remap } from "../remap.ts";
+import { carriedAnnotations } from "./exposure.ts";
 
 export const serviceNameLabel = "kubernetes.io/service-name";
 
-/** It is only for pods to call, so it opens no port of a remote host and orders no load balancer. */
-export function serviceCopy({ metadata, spec = {} }: Service, origin: string): Service {
+/** Without `remoteClass` it is only for pods to call, so it opens no port of a remote host and orders no load balancer. */
+export function serviceCopy({ metadata, spec = {} }: Service, origin: string, remoteClass?: string): Service {
+  const isBalanced = remoteClass !== undefined;
+  const balancer = isBalanced ? spec : {};
   const {
     type,
     selector,
@@ -19,9 +22,11 @@ export function serviceCopy({ metadata, spec = {} }: Service, origin: string): S
     publishNotReadyAddresses,
   } = spec;
   return {
-    metadata: { annotations: { [homeUid]: metadata?.uid ?? "" } },
+    metadata: {
+      annotations: { ...(isBalanced && carriedAnnotations(metadata, remoteClass)), [homeUid]: metadata?.uid ?? "" },
+    },
     spec: {
-      type: type === "ExternalName" ? type : "ClusterIP",
+      type: isBalanced || type === "ExternalName" ? type : "ClusterIP",
       selector: selector && Object.keys(selector).length > 0 ? { ...selector, [originLabel]: origin } : undefined,
       ports: ports?.map((port) => ({ ...port, nodePort: undefined })),
       ...(spec.ipFamilies?.length === 2 && { ipFamilyPolicy: "PreferDualStack" }),
@@ -30,8 +35,25 @@ export function serviceCopy({ metadata, spec = {} }: Service, origin: string): S
       sessionAffinity,
       sessionAffinityConfig,
       publishNotReadyAddresses,
+      loadBalancerClass: remoteClass || undefined,
+      loadBalancerIP: balancer.loadBalancerIP,
+      loadBalancerSourceRanges: balancer.loadBalancerSourceRanges,
+      allocateLoadBalancerNodePorts: balancer.allocateLoadBalancerNodePorts,
+      externalTrafficPolicy: balancer.externalTrafficPolicy,
     },
   };
+}
+
+/** Keeps what the remote has chosen for it: the address, and a load balancer's node ports and default class. */
+export function serviceUpdate(wanted: Service, stored: Service): Service {
+  const { spec = {}, ...service } = withAnyAddress(wanted);
+  if (spec.type !== "LoadBalancer") return { ...service, spec };
+  const ports = spec.ports?.map((port) => ({
+    ...port,
+    nodePort: stored.spec?.ports?.find(({ name }) => name === port.name)?.nodePort,
+  }));
+  const loadBalancerClass = spec.loadBalancerClass ?? stored.spec?.loadBalancerClass;
+  return { ...service, spec: { ...spec, ports, loadBalancerClass } };
 }
 
 /** A copy has its Service's address where the remote can give it that. */

@@ -13,8 +13,9 @@ import { optsOut } from "../keys.ts";
 import type { Remap } from "../remap.ts";
 import type { Remote } from "../remote/remote.ts";
 import { Copies } from "./copies.ts";
+import { balancerClassOf, isOfAnotherClass } from "./exposure.ts";
 import { notCopied } from "./reflector.ts";
-import { serviceCopy, serviceNameLabel, sliceCopy, withAnyAddress } from "./service-copy.ts";
+import { serviceCopy, serviceNameLabel, serviceUpdate, sliceCopy, withAnyAddress } from "./service-copy.ts";
 
 /** A namespace at home whose Services are copied. */
 interface Reflection {
@@ -37,13 +38,16 @@ export interface ServiceSettings {
   remote: Remote;
   node: string;
   toRemote: Remap;
-  mayRemove(): boolean;
+  /** The `loadBalancerClasses` that hold for a namespace at home now. */
+  balancerClassesIn(this: void, namespace: string): Readonly<Record<string, string>>;
+  mayRemove(ref: resources.ObjectRef): boolean;
+  onChange(this: void, ref?: resources.ObjectRef): void;
 }
 
 const listDeadlineMs = 10_000;
 const retryMs = 10_000;
 
-/** The Services and EndpointSlices of the namespaces that have pods here. */
+/** The Services and EndpointSlices of the namespaces that have pods here, or have asked for it. */
 export class Services {
   readonly services: Copies<Service>;
   readonly slices: Copies<EndpointSlice>;
@@ -53,16 +57,18 @@ export class Services {
 
   constructor(settings: ServiceSettings) {
     const { remote } = settings;
-    const mayRemove = ({ namespace }: resources.ObjectRef): boolean =>
-      settings.mayRemove() &&
-      ![...this.#reflections.values()].some(({ there, isListed }) => there === namespace && !isListed);
+    const mayRemove = (ref: resources.ObjectRef): boolean =>
+      settings.mayRemove(ref) &&
+      ![...this.#reflections.values()].some(({ there, isListed }) => there === ref.namespace && !isListed);
     this.#settings = settings;
-    this.services = new Copies(remote, resources.services, {
+    this.services = new Copies<Service>(remote, resources.services, {
       mayRemove,
       onTaken: ({ namespace, name }) =>
         this.#reflections.forEach((one) => one.there === namespace && this.#changed(one, name)),
       fallback: withAnyAddress,
-      forUpdate: withAnyAddress,
+      forUpdate: serviceUpdate,
+      mustReplace: isOfAnotherClass,
+      onChange: settings.onChange,
     });
     this.slices = new Copies(remote, resources.endpointSlices, { mayRemove });
     this.#queue = new WorkQueue({
@@ -113,8 +119,13 @@ export class Services {
   }
 
   networkChanged(): void {
-    for (const reflection of this.#reflections.values())
-      for (const name of reflection.copied.keys()) this.#changed(reflection, name);
+    for (const namespace of this.#reflections.keys()) this.refresh(namespace);
+  }
+
+  /** Something else than the Services themselves has changed what their copies should be. */
+  refresh(namespace: string): void {
+    const reflection = this.#reflections.get(namespace);
+    if (reflection) for (const name of reflection.copied.keys()) this.#changed(reflection, name);
   }
 
   #changed(reflection: Reflection, name: string | undefined): void {
@@ -146,7 +157,7 @@ export class Services {
   }
 
   async #copy(reflection: Reflection, name: string): Promise<void> {
-    const { events, node, remote, toRemote } = this.#settings;
+    const { events, node, remote, toRemote, balancerClassesIn } = this.#settings;
     const { there: namespace, copied, stop } = reflection;
     const service = reflection.services.get({ name });
     const isApi = name === "kubernetes" && service?.metadata?.namespace === "default";
@@ -163,8 +174,9 @@ export class Services {
     copied.set(name, [...slices.keys()]);
     for (const slice of slices.keys()) this.slices.hold({ namespace, name: slice });
     try {
+      const remoteClass = balancerClassOf(service, balancerClassesIn(service.metadata?.namespace ?? ""));
       // First, since a slice would add its endpoints to a stranger's Service of that name.
-      await this.services.put({ namespace, name }, serviceCopy(service, remote.origin));
+      await this.services.put({ namespace, name }, serviceCopy(service, remote.origin, remoteClass));
       if (!stop.signal.aborted)
         await Promise.all(Array.from(slices, ([slice, copy]) => this.slices.put({ namespace, name: slice }, copy)));
     } catch (error) {

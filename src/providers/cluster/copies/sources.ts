@@ -29,6 +29,12 @@ interface Source extends Subscriber {
   copied?: Promise<void>;
 }
 
+/** A pod at home, or whatever else needs sources under a key of its own. */
+interface User {
+  uid: string;
+  namespace: string;
+}
+
 interface Uses {
   namespace: string;
   /** By kind and name at home. */
@@ -40,6 +46,8 @@ export interface SourceSettings {
   cache: ObjectCache;
   remote: Remote;
   mayRemove(this: void): boolean;
+  /** One of our Ingresses there may still serve this Secret. */
+  isServed(this: void, secret: resources.ObjectRef): boolean;
   resync(this: void, uid: string): void;
 }
 
@@ -59,9 +67,9 @@ export class Sources {
   readonly #byPod = new Map<string, Uses>();
 
   constructor(settings: SourceSettings) {
-    const { remote, mayRemove, resync } = settings;
+    const { remote, mayRemove, isServed, resync } = settings;
     const optionsFor = (kind: SourceKind): CopiesOptions<Content> => ({
-      mayRemove,
+      mayRemove: (ref) => mayRemove() && !(kind === "Secret" && isServed(ref)),
       onTaken: (ref): void => {
         const source = this.#sources.get(placeOf(kind, ref));
         if (source) source.copied = undefined;
@@ -83,7 +91,7 @@ export class Sources {
     for (const use of there ? sourcesOf(pod.spec) : []) {
       const names = [copyName(use, this.#settings.remote.origin), reservedName(use.name, namespace)];
       const name = names.find((one) => sent.has(keyOf({ ...use, name: one })));
-      if (name) this.#use(pod, uses, use, name);
+      if (name) this.#use(pod.metadata, uses, use, name);
     }
   }
 
@@ -99,6 +107,24 @@ export class Sources {
       ...sourcesOf(pod.spec).map(bringOne),
       uses.tokens && this.#copyTokens(pod, uses.tokens, resolvers),
     ]);
+  }
+
+  /** Keeps just these Secrets for a user that is no pod, each under its reserved name, until `release`. */
+  async keepSecrets(user: User, namespace: string, names: readonly string[]): Promise<void> {
+    const uses = obtain(this.#byPod, user.uid, () => ({
+      namespace,
+      sources: new Map<string, Source>(),
+      tokens: undefined,
+    }));
+    for (const [key, source] of uses.sources) {
+      if (names.includes(source.home.name)) continue;
+      uses.sources.delete(key);
+      this.#leave(source, user.uid);
+    }
+    const sources = names.map((name) =>
+      this.#use(user, uses, { kind: "Secret", name, isOptional: false }, reservedName(name, namespace)),
+    );
+    await Promise.all(sources.map((source) => source.copied ?? this.#copy(source)));
   }
 
   /** The name under which a pod that was brought finds this source. */
@@ -129,7 +155,7 @@ export class Sources {
     // A copy that is kept for earlier pods is not for this one.
     const isReserved = isMissing && (!use.isOptional || (left?.data ?? left?.binaryData) !== undefined);
     if (this.#byPod.get(uid) !== uses) return;
-    const source = this.#use(pod, uses, use, isReserved ? reservedName(use.name, uses.namespace) : name);
+    const source = this.#use(pod.metadata, uses, use, isReserved ? reservedName(use.name, uses.namespace) : name);
     try {
       await (source.copied ?? this.#copy(source));
       if (source.isMissing && !use.isOptional && !isReserved)
@@ -142,7 +168,7 @@ export class Sources {
     }
   }
 
-  #use({ metadata: { uid, namespace } }: Pod, uses: Uses, use: SourceUse, name: string): Source {
+  #use({ uid, namespace }: User, uses: Uses, use: SourceUse, name: string): Source {
     const { kind } = use;
     const there = { namespace: uses.namespace, name };
     const source: Source = this.#sources.get(placeOf(kind, there)) ?? {

@@ -25,6 +25,7 @@ export function classFor(name: string, origin: string, entry: string): StorageCl
     metadata: { name, labels: managedByFarlet },
     provisioner: provisionerOf(origin),
     volumeBindingMode: "WaitForFirstConsumer",
+    allowVolumeExpansion: true,
     allowedTopologies: [{ matchLabelExpressions: [{ key: entryLabel, values: [entry] }] }],
   };
 }

@@ -40,6 +40,10 @@ export function reservedName(name: string, remoteNamespace: string): string {
   return `farlet-${shortHash(`${remoteNamespace}/${name}`, 20)}`;
 }
 
+export function isReservedName(name: string): boolean {
+  return /^farlet-\w{20}$/.test(name);
+}
+
 export function tokenSecretName(uid: string): string {
   return `farlet-tokens-${uid}`;
 }

@@ -17,7 +17,7 @@ import type { Remote } from "./remote.ts";
 
 const sweepEveryMs = 60_000;
 
-/** The remote namespaces: one for each at home that has sent a pod. */
+/** The remote namespaces: one for each at home that has sent a pod, or has asked for its Services to be copied. */
 export class Namespaces {
   readonly #context: ProviderContext<ClusterOptions>;
   readonly #remote: Remote;
