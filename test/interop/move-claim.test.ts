@@ -234,7 +234,7 @@ test("a move that is killed after any one of its writes is finished by the next"
     const { items } = await client.list(resources.leases, { namespace });
     const own = items.find(({ metadata }) => metadata!.name!.endsWith(moveLabelOf({ namespace, name })));
     if (own) await client.delete(resources.leases, { namespace, name: own.metadata!.name! });
-    expect(await move(name, west.node), name).toMatchObject({ code: 0 });
+    expect(await move(name, west.node), name).toEqual(says(0, `The claim ${name}`));
     expect([(await getClaim(name)).spec?.storageClassName, await contentOf(name)]).toEqual([west.node, name]);
     return code === 0 ? 0 : 1;
   }

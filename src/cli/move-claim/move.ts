@@ -23,7 +23,15 @@ async function lock(session: Session, { id, claim, volume, claims, to, keepsSour
     keepsSource,
   };
   const name = helperName(id, "from");
-  await changeVolume(session, volume, reservation({ ...ref, name }, recordPatch(session, move)));
+  await waitFor(session, async () => {
+    const now = await getVolume(session, move.source);
+    // The answer to an earlier try may have been lost.
+    if (now.spec?.claimRef?.name === name) return undefined;
+    if (now.spec?.claimRef?.uid !== claimUid || movedVolume(now).policy !== move.source.policy)
+      throw new Error(`somebody has just changed the volume ${move.source.name}`);
+    await changeVolume(session, now, reservation({ ...ref, name }, recordPatch(session, move)));
+    return undefined;
+  });
   await client.create(resources.persistentVolumeClaims, claims.from, { signal });
   await waitFor(session, async () => {
     const own = await client.get(resources.persistentVolumeClaims, { ...ref, name }, { signal });
