@@ -90,15 +90,14 @@ describe.concurrent("an in-place rollout keeps every pod", () => {
       }
       expect(seen.leastServing()).toBe(1);
 
-      // A kubelet without cgroups for pods, as this one is, crashes on a resize.
-      if (kind === "local" || kind === "slurm") {
-        await set.edit(container(images[2], "200m"));
-        const { cpu, memory } = findCgroupParents();
-        const granted = async () => (await set.pods()).map((pod) => firstContainer(pod)?.resources?.requests?.cpu);
-        if (kind === "local" && cpu && memory) await eventually(granted).toEqual(["200m", "200m"]);
-        else await set.blocked("CannotUpdate", "does not resize");
-        expect(uids(await set.pods())).toEqual(uids(before));
-      }
+      await set.edit(container(images[2], "200m"));
+      const { cpu, memory } = findCgroupParents();
+      const granted = async () => (await set.pods()).map((pod) => firstContainer(pod)?.resources?.requests?.cpu);
+      if (kind === "slurm" || (kind === "local" && !(cpu && memory)))
+        await set.blocked("CannotUpdate", "does not resize");
+      else await eventually(granted).toEqual(["200m", "200m"]);
+      expect(uids(await set.pods())).toEqual(uids(before));
+      expect((await set.pods()).map((pod) => firstContainer(pod)!.restartCount)).toEqual([2, 2]);
       await set.remove();
       await set.gone();
     },

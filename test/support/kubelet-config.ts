@@ -75,7 +75,8 @@ export async function writeKubeletConfig(dir: string, plane: Plane, settings: Ku
     apiVersion: "kubelet.config.k8s.io/v1beta1",
     kind: "KubeletConfiguration",
     authentication: { x509: { clientCAFile: authority } },
-    cgroupsPerQOS: false,
+    // A resize needs the pod's own cgroup. These are all beneath the one that kubelet-namespaces.sh makes and removes.
+    cgroupsPerQOS: true,
     enforceNodeAllocatable: [],
     failSwapOn: false,
     makeIPTablesUtilChains: false,
