@@ -1,12 +1,10 @@
 import { execFile } from "node:child_process";
-import { closeSync, mkdtempSync, openSync, readFileSync, writeFileSync } from "node:fs";
+import { mkdtempSync } from "node:fs";
 import { tmpdir, totalmem } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
 import { endPods } from "../../src/dev/end-pods.ts";
-import { runProgram } from "../../src/dev/run-program.ts";
-import { spawnGuarded } from "../../src/host/guarded-process.ts";
 import { removeTree } from "../../src/host/remove-tree.ts";
 import { start } from "../../src/index.ts";
 import { silentLogger } from "../../src/telemetry/log.ts";
@@ -16,73 +14,18 @@ import { manifestsOf, ownCluster } from "../support/cluster.ts";
 import { eventually } from "../support/eventually.ts";
 import { apptainerPath, startRegistry } from "../support/images.ts";
 import { missingProgram, needs } from "../support/interop.ts";
+import { buildMetricsServer, startMetricsServer } from "../support/metrics-server.ts";
 import { measuredPods } from "../support/node-stats.ts";
 import { peer } from "../support/peering.ts";
-import { freePort } from "../support/ports.ts";
 import { running } from "../support/remote-node.ts";
-
-const namespace = "kube-system";
-
-/** A service account with these rules, and with roles that the cluster already has. */
-function account(name: string, rules: object[], roles: { kind: string; name: string }[] = []) {
-  const apiVersion = "rbac.authorization.k8s.io/v1";
-  return [
-    { apiVersion: "v1", kind: "ServiceAccount", metadata: { name, namespace } },
-    { apiVersion, kind: "ClusterRole", metadata: { name }, rules },
-    ...[{ kind: "ClusterRole", name }, ...roles].map((roleRef) => ({
-      apiVersion,
-      kind: `${roleRef.kind}Binding`,
-      metadata: { name: `${name}:${roleRef.name}`, namespace },
-      roleRef: { apiGroup: "rbac.authorization.k8s.io", ...roleRef },
-      subjects: [{ kind: "ServiceAccount", name, namespace }],
-    })),
-  ];
-}
-
-/** What metrics-server needs of the cluster. Of a kubelet port it may only get `nodes/metrics`. */
-function installation(port: number) {
-  const name = "metrics-server";
-  const rules = [
-    { apiGroups: [""], resources: ["nodes/metrics"], verbs: ["get"] },
-    { apiGroups: [""], resources: ["nodes", "pods"], verbs: ["get", "list", "watch"] },
-  ];
-  return [
-    ...account(name, rules, [
-      { kind: "ClusterRole", name: "system:auth-delegator" },
-      { kind: "Role", name: "extension-apiserver-authentication-reader" },
-    ]),
-    // An endpoint may not be on loopback, but an external name may.
-    {
-      apiVersion: "v1",
-      kind: "Service",
-      metadata: { name, namespace },
-      spec: { type: "ExternalName", externalName: "127.0.0.1" },
-    },
-    {
-      apiVersion: "apiregistration.k8s.io/v1",
-      kind: "APIService",
-      metadata: { name: "v1beta1.metrics.k8s.io" },
-      spec: {
-        group: "metrics.k8s.io",
-        version: "v1beta1",
-        groupPriorityMinimum: 100,
-        versionPriority: 100,
-        insecureSkipTLSVerify: true,
-        service: { name, namespace, port },
-      },
-    },
-  ];
-}
 
 test("metrics-server checks a certificate that farlet requested, and feeds kubectl top and a cluster node", async (context) => {
   needs(context, missingProgram("go"));
   // These run in reverse order.
-  const { onTestFinished, onTestFailed } = context;
+  const { onTestFinished } = context;
   const dir = mkdtempSync(join(tmpdir(), "farlet-"));
   onTestFinished(() => removeTree(dir), 60_000);
-  const program = join(dir, "metrics-server");
-  const build = join(import.meta.dirname, "metrics-server", "build");
-  await runProgram(build, [program], { env: process.env, timeoutMs: 1_200_000, signal: context.signal });
+  const program = await buildMetricsServer(context);
 
   const authority = join(dir, "cluster", "control-plane", "pki", "ca.crt");
   const flags = { apiServer: [`--kubelet-certificate-authority=${authority}`] };
@@ -91,19 +34,7 @@ test("metrics-server checks a certificate that farlet requested, and feeds kubec
   const env = { ...process.env, KUBECONFIG: plane.kubeconfig, KUBECACHEDIR: join(dir, "kubectl"), KUBERC: "off" };
   const kubectl = async (...args: string[]) =>
     (await promisify(execFile)(plane.kubectlPath, args, { env })).stdout.trim();
-  function save(name: string, content: object) {
-    writeFileSync(join(dir, name), JSON.stringify(content));
-    return join(dir, name);
-  }
   const apply = (items: object[]) => plane.kubectl(["apply", "-f", "-"], { input: manifestsOf(items) });
-  async function kubeconfigOf(name: string) {
-    return save(`${name}.json`, {
-      "current-context": "c",
-      contexts: [{ name: "c", context: { cluster: "c", user: "u" } }],
-      clusters: [{ name: "c", cluster: { server: plane.server, "certificate-authority": authority } }],
-      users: [{ name: "u", user: { token: await kubectl("create", "token", "-n", namespace, name) } }],
-    });
-  }
 
   const registry = await startRegistry();
   onTestFinished(() => registry.stop(), 60_000);
@@ -152,30 +83,7 @@ test("metrics-server checks a certificate that farlet requested, and feeds kubec
     }),
   );
 
-  const port = await freePort();
-  await apply(installation(port));
-  const kubeconfig = await kubeconfigOf("metrics-server");
-  const args = [
-    ...["kubeconfig", "authentication-kubeconfig", "authorization-kubeconfig"].map((flag) => `--${flag}=${kubeconfig}`),
-    "--bind-address=127.0.0.1",
-    `--secure-port=${port}`,
-    `--cert-dir=${join(dir, "certificates")}`,
-    `--kubelet-certificate-authority=${authority}`,
-    "--kubelet-preferred-address-types=InternalIP",
-    "--kubelet-use-node-status-port",
-    "--metric-resolution=10s",
-    "--kubelet-request-timeout=9s",
-  ];
-  const output = openSync(join(dir, "metrics-server.log"), "w");
-  const server = spawnGuarded(program, args, { env: {}, output });
-  closeSync(output);
-  let log = "";
-  onTestFailed(() => console.error(log));
-  onTestFinished(async () => {
-    server.kill("SIGKILL");
-    await server.ended;
-    log = readFileSync(join(dir, "metrics-server.log"), "utf8");
-  });
+  await startMetricsServer(context, program, plane, `--kubelet-certificate-authority=${authority}`);
 
   /** The numbers of each row, by the name that stands before them. */
   async function top(...what: string[]) {

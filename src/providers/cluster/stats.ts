@@ -1,6 +1,6 @@
 import { text } from "node:stream/consumers";
 import { z } from "zod";
-import { type KubeObject, parseQuantity, type Pod, resources } from "../../exports/kube.ts";
+import { allContainerStatuses, type KubeObject, parseQuantity, type Pod, resources } from "../../exports/kube.ts";
 import { grouped, messageOf, type NodeUsage, PodTotals, type Usage, withDeadline } from "../../exports/sdk.ts";
 import { originLabel } from "./keys.ts";
 import type { Remote } from "./remote/remote.ts";
@@ -35,7 +35,22 @@ const summary = z.object({
 /** Of each of the two sources, so that both fit a scrape. */
 const deadlineMs = 3000;
 
+const sum = (numbers: number[]): number => numbers.reduce((a, b) => a + b, 0);
+
 type Pair = [uid: string, there: Pod];
+
+/** The longest that a metrics-server takes a container for new, and its count for all that it has used. */
+const youngMs = 60_000;
+
+/**
+ * Makes a kubelet's count of CPU time out of a rate. A count of 0 would have metrics-server drop the whole pod, and one
+ * that went on over a restart would be taken for what the new run has used.
+ */
+export function countedUse(before: Usage | undefined, time: number, startedAt: number, nanoCores: number): number {
+  const isSameRun = before !== undefined && before.time >= startedAt;
+  const since = isSameRun ? before.time : time - startedAt <= youngMs ? startedAt : time;
+  return (isSameRun ? before.cpuNanoseconds : 1) + Math.round((nanoCores * Math.max(0, time - since)) / 1000);
+}
 
 /** Measures our pods by their nodes' summaries, or else by the remote's metrics API. One failure loses no other figure. */
 export class RemoteStats {
@@ -44,6 +59,8 @@ export class RemoteStats {
   readonly #totals = new PodTotals();
   /** The last figures, by pod and container: the metrics API gives rates, and a kubelet counts. */
   #last: NodeUsage["pods"] = {};
+  /** Of the pods that the metrics API has measured. It follows our own clock, as the node's figures do. */
+  #ofRates = { time: Date.now(), cpuNanoseconds: 0 };
 
   constructor(remote: Remote, asksNodes: boolean) {
     [this.#remote, this.#asksNodes] = [remote, asksNodes];
@@ -66,19 +83,24 @@ export class RemoteStats {
       grouped(this.#asksNodes ? pairs : [], ([, { spec }]) => [spec.nodeName]),
       (node, group, deadline) => this.#readSummary(node, group, pods, deadline),
     );
+    const counts = { pods: { ...pods } };
+    const rates: number[] = [];
     const rest = pairs.filter(([uid]) => !pods[uid]);
     await each(
       grouped(rest, ([, { metadata }]) => [metadata.namespace]),
-      (namespace, group, deadline) => this.#readMetrics(namespace, group, pods, deadline),
+      async (namespace, group, deadline) => void rates.push(await this.#readMetrics(namespace, group, pods, deadline)),
     );
     this.#last = Object.fromEntries(pairs.map(([uid]) => [uid, pods[uid] ?? this.#last[uid] ?? {}]));
-    return {
-      pods,
-      node: this.#totals.add(
-        { pods },
-        pairs.map(([uid]) => uid),
-      ),
-    };
+    const { time, cpuNanoseconds } = this.#totals.add(
+      counts,
+      pairs.map(([uid]) => uid),
+    );
+    const used = Math.round((sum(rates) * Math.max(0, time - this.#ofRates.time)) / 1000);
+    this.#ofRates = { time, cpuNanoseconds: this.#ofRates.cpuNanoseconds + used };
+    const workingSetBytes = sum(
+      Object.values(pods).flatMap((one) => Object.values(one).map((usage) => usage.workingSetBytes)),
+    );
+    return { pods, node: { time, cpuNanoseconds: 1 + cpuNanoseconds + this.#ofRates.cpuNanoseconds, workingSetBytes } };
   }
 
   async #readSummary(name: string, pairs: Pair[], into: NodeUsage["pods"], signal: AbortSignal): Promise<void> {
@@ -100,27 +122,28 @@ export class RemoteStats {
     }
   }
 
-  async #readMetrics(namespace: string, pairs: Pair[], into: NodeUsage["pods"], signal: AbortSignal): Promise<void> {
+  /** Gives the nanocores that these pods use together. */
+  async #readMetrics(namespace: string, pairs: Pair[], into: NodeUsage["pods"], signal: AbortSignal): Promise<number> {
     const { client, origin } = this.#remote;
     const { items } = await client.list(podMetrics, { namespace, labelSelector: `${originLabel}=${origin}`, signal });
-    const homes = new Map(pairs.map(([uid, { metadata }]) => [metadata.name, uid]));
+    const byName = new Map(pairs.map((pair) => [pair[1].metadata.name, pair]));
+    let total = 0;
     for (const { metadata, timestamp, containers = [] } of items) {
-      const uid = homes.get(metadata?.name ?? "");
-      if (!uid) continue;
+      const [uid, there] = byName.get(metadata?.name ?? "") ?? [];
+      if (!uid || !there) continue;
       const time = Date.parse(timestamp);
-      const counted = containers.map(({ name, usage }): [string, Usage] => {
-        const { time: since = time, cpuNanoseconds = 0 } = this.#last[uid]?.[name] ?? {};
-        const used = Math.round((Number(parseQuantity(usage.cpu)) * Math.max(0, time - since)) / 1000);
-        return [
-          name,
-          {
-            time,
-            cpuNanoseconds: cpuNanoseconds + used,
-            workingSetBytes: Number(parseQuantity(usage.memory) / 10n ** 9n),
-          },
-        ];
+      const starts = new Map(allContainerStatuses(there).map(({ name, state }) => [name, state?.running?.startedAt]));
+      const counted = containers.flatMap(({ name, usage }): [string, Usage][] => {
+        const startedAt = Date.parse(starts.get(name) ?? "");
+        // It is of an earlier run, or of an earlier pod of this name.
+        if (!(time >= startedAt)) return [];
+        const nanoCores = Number(parseQuantity(usage.cpu));
+        total += nanoCores;
+        const cpuNanoseconds = countedUse(this.#last[uid]?.[name], time, startedAt, nanoCores);
+        return [[name, { time, cpuNanoseconds, workingSetBytes: Number(parseQuantity(usage.memory) / 10n ** 9n) }]];
       });
       into[uid] = Object.fromEntries(counted);
     }
+    return total;
   }
 }
