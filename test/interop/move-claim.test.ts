@@ -2,15 +2,16 @@
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { chownSync, existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import pLimit from "p-limit";
 import { afterAll, beforeAll, beforeEach, expect, test } from "vitest";
 import { moveLabelOf } from "../../src/cli/move-claim/record.ts";
 import * as resources from "../../src/kube/api/resources.ts";
+import { temporaryDir } from "../support/cluster.ts";
 import { eventually } from "../support/eventually.ts";
-import { farletCommand } from "../support/farlet.ts";
-import { startRegistry, withLibraries } from "../support/images.ts";
+import { farletCommand, FarletProcess } from "../support/farlet.ts";
+import { apptainerPath, startRegistry, withLibraries } from "../support/images.ts";
 import { needs } from "../support/interop.ts";
 import { type KubeletCluster, startKubeletCluster } from "../support/kubelet-cluster.ts";
 import { missingForKubelet } from "../support/kubelet.ts";
@@ -218,6 +219,26 @@ test("a move that is refused, fails or is interrupted leaves the claim as it was
   expect([await contentOf("kept"), readFileSync(join(old, "file"), "utf8")]).toEqual(["kept", "kept"]);
   await kubectl(`patch pv ${spec!.volumeName} -p {"spec":{"persistentVolumeReclaimPolicy":"Delete"}}`);
   await isTidy();
+});
+
+test("a local node that has one identity takes a claim only without its owners", async ({ onTestFinished }) => {
+  const providers = [
+    { type: "local", node: "here", runtime: "apptainer", apptainer: await apptainerPath(), subordinateIds: "never" },
+  ];
+  const here = await new FarletProcess(home, { providers, storage: { path: temporaryDir() } }).start();
+  onTestFinished(() => here.dispose());
+  await filledClaim("owned");
+  chownSync(join(await folderOf("owned"), "file"), 999, 998);
+  expect(await move("owned", west.node)).toEqual(says(0, "is being deleted"));
+  expect(await move("owned", "here", ["--class", "farlet"])).toEqual(says(1, "see --ignore-owners"));
+  expect(statSync(join(await folderOf("owned"), "file"))).toMatchObject({ uid: 999, gid: 998 });
+  expect(await move("owned", "here", ["--class", "farlet", "--ignore-owners"])).toEqual(says(0, "is being deleted"));
+  expect(await contentOf("owned")).toBe("owned");
+  expect(await move("owned", west.node)).toEqual(says(0, "is being deleted"));
+  expect(await contentOf("owned")).toBe("owned");
+  await isTidy();
+  await here.dispose();
+  await home.kubectl(["delete", "node", "here"]);
 });
 
 test("a move that is killed after any one of its writes is finished by the next", async () => {

@@ -17,7 +17,10 @@ test("a remote pod calls db.data.svc once the namespace data, which has no pod, 
   };
   const registry = kept(await startRegistry());
   const { reference: image } = await registry.push("busybox:1");
-  const [home, remote] = await Promise.all([ownCluster().then(kept), startKubeletCluster(registry, ["far"]).then(kept)]);
+  const [home, remote] = await Promise.all([
+    ownCluster().then(kept),
+    startKubeletCluster(registry, ["far"]).then(kept),
+  ]);
   const west = kept(await peer(remote, { remoteNamespaces: "same" }, home));
   await nodeIs(west, "KubeletReady");
 
@@ -37,7 +40,8 @@ test("a remote pod calls db.data.svc once the namespace data, which has no pod, 
   ];
   await home.kubectl(["create", "-f", "-"], { input: manifestsOf(objects) });
   await running(west, "client", { containers: [shell("exec sleep 3600", { image })] });
-  const call = () => west.pods.kubectl(["exec", "client", "--", "sh", "-c", "timeout 5 wget -qO- http://db.data.svc/ready 2>&1; :"]);
+  const call = () =>
+    west.pods.kubectl(["exec", "client", "--", "sh", "-c", "timeout 5 wget -qO- http://db.data.svc/ready 2>&1; :"]);
   expect(await call()).toContain("bad address");
   await home.kubectl(["label", "namespace", "data", `copy.cluster.farlet.io/${west.node}=services`]);
   await eventually(call).toBe("OK");

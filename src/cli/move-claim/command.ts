@@ -76,7 +76,7 @@ async function move(session: Session, config: Config, options: MoveClaimOptions)
   const earlier = await findMove(session);
   if (earlier) {
     session.say("An earlier move of this claim was cut short.");
-    await settle(session, earlier);
+    await settle(session, { ...earlier, keepsSource: earlier.keepsSource || Boolean(options.keepSource) });
   }
   const plan = await planMove(session, config, options);
   if (!plan) return;

@@ -12,6 +12,7 @@ export interface MoveClaimOptions extends ConfigOptions {
   class?: string;
   image: string;
   keepSource?: boolean;
+  ignoreOwners?: boolean;
   /** In milliseconds. */
   timeout: number;
   dryRun?: boolean;
@@ -47,6 +48,7 @@ export function addMoveClaimCommand(program: Command, action: MoveClaimAction): 
     .option("--class <name>", "its new StorageClass (default: that place's default)", named(isDnsSubdomain, "a class"))
     .option("--image <reference>", "of the pods that copy, with sh, GNU tar and sha256sum", "debian:13-slim")
     .option("--keep-source", "keep the old volume, whatever its reclaim policy")
+    .option("--ignore-owners", "accept a new volume that cannot keep the files' owners")
     .addOption(
       new Option("--timeout <duration>", "of each wait for a pod or a volume; the copy has none")
         .argParser(parseTimeout)

@@ -48,7 +48,10 @@ async function lock(session: Session, { id, claim, volume, claims, to, keepsSour
 }
 
 /** Gives the new volume, once it is proven to hold what the old one does. */
-async function copy(session: Session, { id, volume, claims, isPinned, podFor }: Plan): Promise<PersistentVolume> {
+async function copy(
+  session: Session,
+  { id, volume, claims, isPinned, keepsOwners, podFor }: Plan,
+): Promise<PersistentVolume> {
   const { client, signal, say } = session;
   const [from, to, check] = [helperName(id, "from"), helperName(id, "to"), helperName(id, "check")];
   const newVolume = async (): Promise<PersistentVolume> =>
@@ -57,15 +60,20 @@ async function copy(session: Session, { id, volume, claims, isPinned, podFor }: 
   const writer = podFor("to", isPinned ? await newVolume() : undefined);
   await startPod(session, writer);
   await startPod(session, podFor("from", volume));
-  say(`Copied ${Math.ceil((await copyFiles(session, from, to)) / 2 ** 20)} MiB.`);
+  say(`Copied ${Math.ceil((await copyFiles(session, from, to, keepsOwners)) / 2 ** 20)} MiB.`);
 
   // Another pod reads the copy, so that it counts only if it has outlived the one that wrote it.
   const target = await newVolume();
   await stopPod(session, to);
   await startPod(session, podFor("check", target));
-  const [original, copied] = await Promise.all([digestOf(session, from), digestOf(session, check)]);
+  const [original, copied] = await Promise.all([
+    digestOf(session, from, keepsOwners),
+    digestOf(session, check, keepsOwners),
+  ]);
   if (original !== copied)
-    throw new Error("the copy differs: the new volume may not keep owners, modes or links, or the old one has changed");
+    throw new Error(
+      "the copy differs: the new volume may not keep owners (see --ignore-owners), modes or links, or the old one has changed",
+    );
   say(`Both volumes have the checksum ${copied}.`);
   await Promise.all([stopPod(session, from), stopPod(session, check)]);
   return target;

@@ -22,6 +22,7 @@ export interface Plan {
   claims: { from: PersistentVolumeClaim; to: PersistentVolumeClaim };
   isPinned: boolean;
   keepsSource: boolean;
+  keepsOwners: boolean;
   /** Give it the volume, once that is known. */
   podFor(this: void, role: Role, volume?: PersistentVolume): Pod;
 }
@@ -111,7 +112,7 @@ export async function planMove(session: Session, config: Config, options: MoveCl
   for (const pod of [podFor("from", volume), podFor("to")])
     await client.create(resources.pods, pod, { dryRun: true, signal });
   const keepsSource = Boolean(options.keepSource) || volume.spec?.persistentVolumeReclaimPolicy !== "Delete";
-  return { id, claim, volume, from, to, claims, isPinned, keepsSource, podFor };
+  return { id, claim, volume, from, to, claims, isPinned, keepsSource, keepsOwners: !options.ignoreOwners, podFor };
 }
 
 export function describePlan({ claim, volume, from, to, claims, keepsSource }: Plan): string[] {
