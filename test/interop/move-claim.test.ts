@@ -78,7 +78,8 @@ const says = (code: number, text: string) => ({ code, output: expect.stringConta
 /** The folder of the host that has the claim's data, in either cluster. */
 async function folderOf(name: string) {
   const { metadata, spec } = await west.pods.client.get(volumes, { name: (await getClaim(name)).spec!.volumeName! });
-  if (spec!.hostPath) return spec!.hostPath.path;
+  const folder = spec!.hostPath ?? spec!.local;
+  if (folder) return folder.path;
   const namespace = metadata!.annotations!["cluster.farlet.io/made-in"];
   const there = await west.client.get(claims, { namespace, name: metadata!.name! });
   return (await west.client.get(volumes, { name: there.spec!.volumeName! })).spec!.hostPath!.path;
@@ -159,7 +160,7 @@ test("a StatefulSet finds its data as it was, behind the node and at home again"
     await pods.gone("db-0");
   }
   await stopFor(node);
-  const state = () => kubectl("get pv,pvc,pods,leases -o jsonpath={..resourceVersion}");
+  const state = () => kubectl("get pv,pvc,pods,leases -o jsonpath={.items[*].metadata.resourceVersion}");
   const before = await state();
   expect(await move("data-db-0", node, ["--dry-run"])).toEqual(says(0, `a new volume of 1Gi and the class ${node}`));
   expect(await state()).toBe(before);

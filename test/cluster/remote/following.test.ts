@@ -26,8 +26,7 @@ const create = ({ pods }: Peering, kind, name: string, content: object, annotati
   pods.client.create(kind, { metadata: { namespace: pods.namespace, name, annotations }, ...content });
 const change = ({ pods }: Peering, kind, name: string, patch: object, subresource?: string) =>
   pods.client.patch(kind, { namespace: pods.namespace, name }, patch, { ...merge, subresource });
-const atHome = ({ pods }: Peering, kind, name: string): Promise<any> =>
-  pods.client.get(kind, { namespace: pods.namespace, name });
+const atHome = ({ pods }: Peering, kind, name: string) => pods.client.get(kind, { namespace: pods.namespace, name });
 const setStatus = async (west: Peering, kind, name: string, status: object) =>
   west.client.patch(kind, { namespace: await west.there(), name }, { status }, { ...merge, subresource: "status" });
 const addresses = (...ingress: object[]) => ({ loadBalancer: { ingress } });
@@ -153,7 +152,7 @@ describe.concurrent("Ingresses and load balancers", () => {
       plural: "clusterroles",
       namespaced: false,
     };
-    const role: any = await west.client.get(roles, { name: `farlet-${west.node}` });
+    const role = await west.client.get(roles, { name: `farlet-${west.node}` });
     const later = ["*", "ingresses", "networkpolicies", "poddisruptionbudgets"];
     await west.client.update(roles, {
       ...role,

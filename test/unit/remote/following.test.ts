@@ -11,7 +11,7 @@ import { clusterOptions } from "../../../src/providers/cluster/options.ts";
 import { countedUse } from "../../../src/providers/cluster/stats.ts";
 
 function show(object, node: string, addresses: string[]) {
-  const patch: any = addressPatch(object, "Service", node, addresses);
+  const patch = addressPatch(object, "Service", node, addresses);
   const all = Object.entries({ ...object.metadata?.annotations, ...patch?.metadata.annotations });
   const annotations = Object.fromEntries(all.filter(([, value]) => value !== null));
   return { metadata: { annotations }, status: patch?.status ?? object.status };
