@@ -17,7 +17,7 @@ import type { Remote } from "./remote.ts";
 
 const sweepEveryMs = 60_000;
 
-/** The remote namespaces: one for each at home that has sent a pod. */
+/** The remote namespaces: one for each at home that has sent a pod, or has asked for its Services to be copied. */
 export class Namespaces {
   readonly #context: ProviderContext<ClusterOptions>;
   readonly #remote: Remote;
@@ -80,7 +80,10 @@ export class Namespaces {
       return client.get(resources.namespaces, { name }, { signal });
     });
     if (this.#remote.owns(namespace)) return namespace;
-    const message = `The remote cluster has a namespace ${name} that is not this node's. To use it, name it in remoteNamespaces.`;
+    const advice = this.#context.options.peered
+      ? 'Run "farlet peer" again, which gives these pods another.'
+      : "To use it, name it in remoteNamespaces.";
+    const message = `The remote cluster has a namespace ${name} that is not this node's. ${advice}`;
     throw new WaitingError(message, "RemoteConflict");
   }
 
