@@ -7,6 +7,7 @@ import type { KubeObject } from "../../kube/api/types.ts";
 import { isServed } from "../../kube/client/custom-resources.ts";
 import { kindsInNamespaces } from "../../kube/client/discovery.ts";
 import { nodeLeaseNamespace } from "../../kube/runtime/lease.ts";
+import { type Addressed, addressPatch } from "../../providers/cluster/copies/address-patch.ts";
 import { provisionerOf } from "../../providers/cluster/copies/volume-objects.ts";
 import { originLabel } from "../../providers/cluster/keys.ts";
 import { offerFinalizer } from "../../providers/cluster/node/advertiser.ts";
@@ -126,4 +127,15 @@ export async function removeNode(home: Cluster, name: string, origin: string, si
     classes.filter(({ provisioner }) => provisioner === provisionerOf(origin)),
     { signal },
   );
+}
+
+/** Takes the addresses of the copies off the Ingresses and Services at home. */
+export async function removeAddresses({ client }: Cluster, node: string, signal: AbortSignal): Promise<void> {
+  for (const kind of [resources.ingresses, resources.services] as resources.Resource<Addressed>[]) {
+    for (const object of (await client.list(kind, { signal })).items) {
+      const [patch, { namespace, name = "" } = {}] = [addressPatch(object, kind.kind, node, []), object.metadata];
+      const options = { type: "merge", subresource: "status", signal } as const;
+      if (patch) await client.patch(kind, { namespace, name }, patch, options).catch(ignoreNotFound);
+    }
+  }
 }

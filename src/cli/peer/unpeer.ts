@@ -19,7 +19,7 @@ import { isEntryHosted } from "./entry-hosts.ts";
 import type { UnpeerOptions } from "./grammar.ts";
 import { deleteObjects, madeObjects, nameOf } from "./objects.ts";
 import { editedConfig } from "./peering-plan.ts";
-import { RemoteSweep, removeNode } from "./sweep.ts";
+import { RemoteSweep, removeAddresses, removeNode } from "./sweep.ts";
 
 interface Peering {
   node: string;
@@ -160,6 +160,7 @@ export async function runUnpeer(node: string, options: UnpeerOptions, signal: Ab
 
   const sweep = remote && new RemoteSweep(remote, origin, patience);
   await sweep?.removeCopies();
+  await removeAddresses(home, node, signal);
   await removeNode(home, node, origin, signal);
   // Only those that the user was told of.
   const keyOf = ({ volume, there }: PeeredClaim): string | undefined => (volume ?? there)?.metadata?.name;

@@ -171,7 +171,14 @@ test("the account has no more than its rights, and farlet renews its token with 
 test("unpeer tells of the claims first, heeds a budget, and leaves only the claim that is kept", async () => {
   const scratch = { name: "scratch", ephemeral: { volumeClaimTemplate: { spec: claimSpec } } };
   await start("shop", podOf("cache", { volumes: [scratch] }));
-  await kubectl("-n shop create service clusterip web --tcp=80");
+  writeFileSync(farlet.file, `${readFileSync(farlet.file, "utf8")}    loadBalancerClasses: { "": "" }\n`);
+  await kubectl("-n shop create service loadbalancer web --tcp=80");
+  await eventually(() => there("-n shop get services -o jsonpath={..spec.type}")).toBe("LoadBalancer");
+  await there(
+    '-n shop patch service web --subresource=status -p {"status":{"loadBalancer":{"ingress":[{"ip":"203.0.113.7"}]}}}',
+  );
+  const web = () => kubectl("-n shop get service web -o json");
+  await eventually(web).toContain("203.0.113.7");
   await kubectl("-n shop create pdb db --selector=app=db --min-available=1");
   const token = await tokenOf(home, "west");
   const told = await runFarlet(...unpeerArgs());
@@ -182,9 +189,11 @@ test("unpeer tells of the claims first, heeds a budget, and leaves only the clai
   expect(await refusal(unpeerArgs("--yes", "--timeout=2s"))).toMatch(/^1 .*shop\/db may not be evicted yet/);
   expect(await there("-n shop get pod db -o name")).toBe("pod/db\n");
 
-  await kubectl("-n shop delete pdb/db service/web");
+  await kubectl("-n shop delete pdb/db");
   expect(await farletSays(...unpeerArgs("--yes"))).toMatch(/The namespace shop stays in the remote[^]*has ended\.\n$/);
   expect(readFileSync(farlet.file, "utf8")).toBe(original);
+  expect(await web()).not.toContain("203.0.113.7");
+  await kubectl("-n shop delete service/web");
   expect(await kubectl("get namespaces -l farlet.io/provider -o name")).toBe("");
   const volume = await kubectl("-n shop get pvc data -o jsonpath={.spec.volumeName}");
   await eventually(added).toEqual([
