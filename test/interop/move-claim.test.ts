@@ -2,7 +2,7 @@
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { chownSync, existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { chownSync, existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import pLimit from "p-limit";
 import { afterAll, beforeAll, beforeEach, expect, test } from "vitest";
@@ -219,6 +219,20 @@ test("a move that is refused, fails or is interrupted leaves the claim as it was
   expect(both).toEqual(expect.arrayContaining([says(0, "is kept"), says(0, "already")]));
   expect([await contentOf("kept"), readFileSync(join(old, "file"), "utf8")]).toEqual(["kept", "kept"]);
   await kubectl(`patch pv ${spec!.volumeName} -p {"spec":{"persistentVolumeReclaimPolicy":"Delete"}}`);
+  await isTidy();
+});
+
+test("a volume that looks empty is kept, and a folder of an unknown node is refused", async () => {
+  const { node } = west;
+  await filledClaim("bare");
+  const [volume, folder] = [(await getClaim("bare")).spec!.volumeName!, await folderOf("bare")];
+  const status = { conditions: [{ type: "Ready", status: "True" }] };
+  await west.pods.client.create(resources.nodes, { metadata: { name: "second" }, status });
+  expect(await move("bare", node)).toEqual(says(1, "does not say of which"));
+  await home.kubectl(["delete", "node", "second"]);
+  rmSync(join(folder, "file"));
+  expect(await move("bare", node)).toEqual(says(0, `The old volume ${volume} is kept`));
+  await kubectl(`patch pv ${volume} -p {"spec":{"persistentVolumeReclaimPolicy":"Delete"}}`);
   await isTidy();
 });
 

@@ -3,10 +3,13 @@
  * which a crash can leave it has it deleted.
  */
 
+import { parseJson } from "../../data/parse-json.ts";
+import { valueAt } from "../../data/value-at.ts";
 import { ignoreConflict, ignoreNotFound, isForbidden } from "../../kube/api/errors.ts";
 import * as resources from "../../kube/api/resources.ts";
 import type { PersistentVolume } from "../../kube/api/types.ts";
-import { type Move, type MovedVolume, moveKey, noteOnClaim } from "./record.ts";
+import { moveKey } from "../../providers/cluster/keys.ts";
+import { claimTemplate, type Move, type MovedVolume, noteOnClaim, recordPatch } from "./record.ts";
 import { requireUnused, type Session, waitFor } from "./session.ts";
 
 /** With this, Kubernetes would offer the volume to any claim once it finds that its own has another. */
@@ -42,6 +45,19 @@ export async function getVolume(session: Session, volume: MovedVolume): Promise<
   return found;
 }
 
+/** Fails unless the record is still this move's, and gives it as it now is. */
+export async function amendRecord(session: Session, move: Move, change: Partial<Move>): Promise<Move> {
+  const amended = { ...move, ...change };
+  await waitFor(session, async () => {
+    const volume = await getVolume(session, move.source);
+    if (valueAt(parseJson(volume.metadata?.annotations?.[moveKey]), ["id"]) !== move.id)
+      throw new Error("another command has taken the move over");
+    await changeVolume(session, volume, { metadata: recordPatch(session, amended) });
+    return undefined;
+  });
+  return amended;
+}
+
 /** Keeps a volume for the claim of that name, and without `uid` for whichever comes to have it. */
 export function reservation(
   claim: { namespace: string; name: string; uid?: string },
@@ -54,7 +70,8 @@ export function reservation(
 }
 
 /** Resolves once the volume is bound to a claim of the old name. The old claim is replaced unless it names that volume. */
-export async function handOver(session: Session, move: Move, to: MovedVolume): Promise<void> {
+export async function handOver(session: Session, recorded: Move, to: MovedVolume): Promise<void> {
+  let move = recorded;
   const { client, ref, signal } = session;
   const claims = resources.persistentVolumeClaims;
   await waitFor(session, async () => {
@@ -88,10 +105,14 @@ export async function handOver(session: Session, move: Move, to: MovedVolume): P
         (error: Error) => error.message,
       );
     } else if (uid === move.claimUid) {
-      await client.delete(claims, ref, { uid, signal }).catch(ignoreNotFound);
+      // Its owners may have changed, and one that has gone would take the new claim with it.
+      move = await amendRecord(session, move, { claim: claimTemplate(claim) });
+      const { resourceVersion } = claim.metadata ?? {};
+      await client.delete(claims, ref, { uid, resourceVersion, signal }).catch(ignoreNotFound);
     } else if (claim.spec?.volumeName) {
       throw new Error(
-        `somebody has made another claim ${ref.name}: delete it, and the volume ${to.name} takes its place`,
+        `somebody has made another claim ${ref.name}, which may hold newer data, while the former data is in the volume ${to.name}. ` +
+          `To get that back, save the newer data, delete the claim, and run this again. To keep the new claim, run "kubectl label pv ${move.source.name} ${moveKey}-"`,
       );
     }
     return waiting;

@@ -13,10 +13,11 @@ import { escapeControls } from "../../telemetry/log-text.ts";
 import { silentLogger } from "../../telemetry/log.ts";
 import { version } from "../../version.ts";
 import { configOf } from "../config-options.ts";
+import { amendRecord, findVolume } from "./binding.ts";
 import type { MoveClaimOptions } from "./grammar.ts";
 import { copyAndProve, settle } from "./move.ts";
-import { describePlan, planMove } from "./plan.ts";
-import { findMove, moveLabelOf } from "./record.ts";
+import { describePlan, placesOf, planMove } from "./plan.ts";
+import { findMove, type Move, moveLabelOf } from "./record.ts";
 import type { Session } from "./session.ts";
 
 const leaseMs = 30_000;
@@ -72,14 +73,32 @@ async function alone(session: Session, work: (held: AbortSignal) => Promise<void
   }
 }
 
-async function move(session: Session, config: Config, options: MoveClaimOptions): Promise<void> {
+/**
+ * The old volume stays if the user now wants the claim elsewhere, and if the claim has owners: one may have gone since,
+ * and would take the new claim with it.
+ */
+async function resume(session: Session, config: Config, options: MoveClaimOptions, earlier: Move): Promise<void> {
+  const places = await placesOf(session, config);
+  const [wanted, copy] = [places.named(options.to), earlier.target && (await findVolume(session, earlier.target))];
+  const isDoubtful =
+    copy && (places.of(copy).remote !== wanted.remote || earlier.claim.metadata?.ownerReferences?.length);
+  session.say("An earlier move of this claim was cut short.");
+  const keepsSource = Boolean(earlier.keepsSource || options.keepSource || isDoubtful);
+  await settle(session, await amendRecord(session, earlier, { keepsSource }));
+}
+
+/** Calls `begun` with the id of its own attempt. */
+async function move(
+  session: Session,
+  config: Config,
+  options: MoveClaimOptions,
+  begun: (id: string) => void,
+): Promise<void> {
   const earlier = await findMove(session);
-  if (earlier) {
-    session.say("An earlier move of this claim was cut short.");
-    await settle(session, { ...earlier, keepsSource: earlier.keepsSource || Boolean(options.keepSource) });
-  }
+  if (earlier) await resume(session, config, options, earlier);
   const plan = await planMove(session, config, options);
   if (!plan) return;
+  begun(plan.id);
   await copyAndProve(session, plan);
   const proven = await findMove(session);
   if (!proven || (await settle(session, proven)) === "undone") throw new Error("the new volume has been deleted");
@@ -96,14 +115,16 @@ async function moveOrSettle(
   const stop = (): void => work.abort(new Error("interrupted"));
   if (session.signal.aborted) stop();
   session.signal.addEventListener("abort", stop);
+  let id: string | undefined;
   try {
-    await move({ ...session, signal: work.signal }, config, options);
+    await move({ ...session, signal: work.signal }, config, options, (begun) => (id = begun));
   } catch (error) {
     work.abort();
     const outcome = await withDeadline(afterSignalMs, held, async (signal) => {
       const own = { ...session, signal };
       const left = await findMove(own);
-      return left && settle(own, left);
+      // An earlier move is for `resume` alone to settle.
+      return left && (left.id === id ? settle(own, left) : "stuck");
     }).catch(() => "stuck");
     if (outcome === "finished") return;
     const advice = outcome === "stuck" ? ". Nothing is lost, but the claim may be locked: run this command again" : "";

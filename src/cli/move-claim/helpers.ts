@@ -5,7 +5,7 @@ import { managedByFarlet } from "../../kube/api/owners.ts";
 import { isTerminal, podCondition } from "../../kube/api/pods.ts";
 import * as resources from "../../kube/api/resources.ts";
 import type { Node, ObjectMeta, PersistentVolumeClaim, Pod } from "../../kube/api/types.ts";
-import { moveKey } from "./record.ts";
+import { moveKey } from "../../providers/cluster/keys.ts";
 import { lastWarning, type Session, waitFor } from "./session.ts";
 
 export const container = "tar";

@@ -2,13 +2,14 @@
 
 import * as resources from "../../kube/api/resources.ts";
 import type { PersistentVolume } from "../../kube/api/types.ts";
-import { changeVolume, findVolume, getVolume, handOver, reservation } from "./binding.ts";
+import { moveKey } from "../../providers/cluster/keys.ts";
+import { amendRecord, changeVolume, findVolume, getVolume, handOver, reservation } from "./binding.ts";
 import { helperName, removeHelpers, startPod, stopPod, untilBound } from "./helpers.ts";
-import { describePlace } from "./place.ts";
+import { describePlace, isOnUnknownNode } from "./place.ts";
 import type { Plan } from "./plan.ts";
-import { claimTemplate, type Move, movedVolume, moveKey, noteOnClaim, recordPatch } from "./record.ts";
+import { claimTemplate, type Move, movedVolume, noteOnClaim, recordPatch } from "./record.ts";
 import { requireUnused, type Session, waitFor } from "./session.ts";
-import { copyFiles, digestOf } from "./transfer.ts";
+import { copyFiles, digestOf, isEmpty } from "./transfer.ts";
 
 /** Gives the volume to a claim of the move's own. The old claim is then Lost, so no pod is scheduled with it or mounts it. */
 async function lock(session: Session, { id, claim, volume, claims, to, keepsSource }: Plan): Promise<Move> {
@@ -50,8 +51,8 @@ async function lock(session: Session, { id, claim, volume, claims, to, keepsSour
 /** Gives the new volume, once it is proven to hold what the old one does. */
 async function copy(
   session: Session,
-  { id, volume, claims, isPinned, keepsOwners, podFor }: Plan,
-): Promise<PersistentVolume> {
+  { id, volume, claims, isPinned, keepsOwners, podFor, to: place }: Plan,
+): Promise<{ target: PersistentVolume; mayBeElsewhere: boolean }> {
   const { client, signal, say } = session;
   const [from, to, check] = [helperName(id, "from"), helperName(id, "to"), helperName(id, "check")];
   const newVolume = async (): Promise<PersistentVolume> =>
@@ -75,23 +76,28 @@ async function copy(
       "the copy differs: the new volume may not keep owners (see --ignore-owners), modes or links, or the old one has changed",
     );
   say(`Both volumes have the checksum ${copied}.`);
+  // A remote does not show whether its volumes are folders of one node.
+  const mayBeElsewhere = isOnUnknownNode(target, place) || (await isEmpty(session, from));
   await Promise.all([stopPod(session, from), stopPod(session, check)]);
-  return target;
+  return { target, mayBeElsewhere };
 }
 
 /** Ends with a record that `settle` finishes. */
 export async function copyAndProve(session: Session, plan: Plan): Promise<void> {
-  const { client, ref, signal, say } = session;
+  const { ref, say } = session;
   const move = await lock(session, plan);
   say(`Locked the claim ${ref.name}. It shows as Lost until the move ends.`);
-  const target = movedVolume(await copy(session, plan));
+  const { target, mayBeElsewhere } = await copy(session, plan);
+  if (mayBeElsewhere) say("The old volume is kept, in case its data or the copy is in the folder of another node.");
   await requireUnused(session);
-  const claim = await client.find(resources.persistentVolumeClaims, ref, { signal });
-  const proven = { ...move, target, claim: claim?.metadata?.uid === move.claimUid ? claimTemplate(claim) : move.claim };
-  await waitFor(session, async () => {
-    await changeVolume(session, await getVolume(session, move.source), { metadata: recordPatch(session, proven) });
-    return undefined;
-  });
+  await amendRecord(session, move, { target: movedVolume(target), keepsSource: move.keepsSource || mayBeElsewhere });
+}
+
+async function retainedCopy({ client, ref, signal }: Session, id: string): Promise<string | undefined> {
+  const claim = await client.find(resources.persistentVolumeClaims, { ...ref, name: helperName(id, "to") }, { signal });
+  const name = claim?.spec?.volumeName;
+  const volume = name ? await client.find(resources.persistentVolumes, { name }, { signal }) : undefined;
+  return volume?.spec?.persistentVolumeReclaimPolicy === "Retain" ? name : undefined;
 }
 
 /** Takes a recorded move to its end: forward if its copy is proven and still there, and otherwise back. */
@@ -111,7 +117,10 @@ export async function settle(session: Session, move: Move): Promise<"finished" |
     });
 
   if (!target) {
+    const partial = await retainedCopy(session, id);
     await removeHelpers(session, id);
+    if (partial)
+      say(`The volume ${partial} may hold a part of the files, and its policy is Retain: delete it yourself.`);
     await handOver(session, move, source);
     await setPolicy(source, source.policy, recordPatch(session, undefined));
     say(`The claim ${ref.name} has its volume ${source.name} again, unchanged.`);

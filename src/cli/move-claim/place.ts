@@ -42,6 +42,12 @@ export function nodesFor(place: Place, selector: NodeSelector | undefined, what:
   return able.filter((node) => rankOf(node) === best);
 }
 
+/** A folder of a host that does not say which, where there are several. */
+export function isOnUnknownNode({ spec }: PersistentVolume, { nodes }: Place): boolean {
+  const real = nodes.filter(({ metadata }) => !metadata?.labels?.[providerLabel]);
+  return spec?.hostPath !== undefined && !spec.nodeAffinity?.required && real.length > 1;
+}
+
 export function topologyOf({ allowedTopologies = [] }: StorageClass): NodeSelector | undefined {
   const nodeSelectorTerms = allowedTopologies.map(({ matchLabelExpressions = [] }) => ({
     matchExpressions: matchLabelExpressions.map(({ key, values }) => ({ key, operator: "In", values })),

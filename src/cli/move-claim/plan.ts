@@ -9,7 +9,7 @@ import type { PersistentVolume, PersistentVolumeClaim, Pod } from "../../kube/ap
 import { readClusterId } from "../../kube/client/cluster-id.ts";
 import type { MoveClaimOptions } from "./grammar.ts";
 import { helperMeta, helperName, helperPod, type Role } from "./helpers.ts";
-import { describePlace, nodesFor, type Place, Places, topologyOf } from "./place.ts";
+import { describePlace, isOnUnknownNode, nodesFor, type Place, Places, topologyOf } from "./place.ts";
 import { requireUnused, type Session } from "./session.ts";
 
 export interface Plan {
@@ -37,6 +37,14 @@ function refusalOf({ metadata, spec, status }: PersistentVolumeClaim): string | 
   return finalizer && `has the finalizer ${finalizer}, which would keep it from being replaced`;
 }
 
+export async function placesOf({ client, signal }: Session, config: Config): Promise<Places> {
+  const [clusterId, nodes] = await Promise.all([
+    readClusterId(client, { signal }),
+    client.list(resources.nodes, { signal }),
+  ]);
+  return new Places(config, clusterId, nodes.items);
+}
+
 /** Undefined if the claim is where it should be. */
 export async function planMove(session: Session, config: Config, options: MoveClaimOptions): Promise<Plan | undefined> {
   const { client, ref, signal, say } = session;
@@ -44,22 +52,24 @@ export async function planMove(session: Session, config: Config, options: MoveCl
   if (!claim) throw new Error(`the namespace ${ref.namespace} has no claim ${ref.name}`);
   const refusal = refusalOf(claim);
   if (refusal) throw new Error(`the claim ${ref.name} ${refusal}`);
-  const [volume, namespace, clusterId, nodes, classes] = await Promise.all([
+  const [volume, namespace, places, classes] = await Promise.all([
     client.get(resources.persistentVolumes, { name: claim.spec?.volumeName ?? "" }, { signal }),
     client.get(resources.namespaces, { name: ref.namespace }, { signal }),
-    readClusterId(client, { signal }),
-    client.list(resources.nodes, { signal }),
+    placesOf(session, config),
     client.list(resources.storageClasses, { signal }),
   ]);
   if (volume.spec?.claimRef?.uid !== claim.metadata?.uid || volume.metadata?.deletionTimestamp)
     throw new Error(`the volume ${volume.metadata?.name} is being deleted, or is no longer the claim's`);
 
-  const places = new Places(config, clusterId, nodes.items);
   const [from, to] = [places.of(volume), places.named(options.to)];
   if (from.remote === to.remote) {
     say(`The claim ${ref.name} is ${describePlace(to)} already.`);
     return undefined;
   }
+  if (isOnUnknownNode(volume, from))
+    throw new Error(
+      `the volume ${volume.metadata?.name} is a folder of a host, and does not say of which: give it a nodeAffinity`,
+    );
   await requireUnused(session);
   const storageClass = places.classAt(to, classes.items, options.class);
   const className = storageClass.metadata?.name;

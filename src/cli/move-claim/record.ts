@@ -1,5 +1,5 @@
 /**
- * A move that is under way is recorded on the volume that it leaves. One write there both begins the move and takes the
+ * A move that is under way is recorded on the volume that it leaves, in the annotation `moveKey`. One write there both begins the move and takes the
  * volume from its claim, and the users of a namespace cannot forge it.
  */
 
@@ -8,11 +8,8 @@ import { shortHash } from "../../data/hash.ts";
 import { parseJson } from "../../data/parse-json.ts";
 import * as resources from "../../kube/api/resources.ts";
 import type { PersistentVolume, PersistentVolumeClaim } from "../../kube/api/types.ts";
-import { prefix } from "../../providers/cluster/keys.ts";
+import { moveKey } from "../../providers/cluster/keys.ts";
 import type { Session } from "./session.ts";
-
-/** A label of that volume and of the move's own pods and claims. The annotation of this name has the record. */
-export const moveKey = `${prefix}move`;
 
 const volume = z.object({ name: z.string(), uid: z.string(), policy: z.string() });
 
@@ -73,7 +70,9 @@ export async function findMove({ client, ref, signal }: Session): Promise<Move |
   } = await client.list(resources.persistentVolumes, { labelSelector, signal });
   if (!found) return undefined;
   const move = schema.safeParse(parseJson(found.metadata?.annotations?.[moveKey])).data;
-  if (move) return move;
+  const { namespace, name } = move?.claim.metadata ?? {};
+  // A provisioner may copy a claim's annotations to its volume, but their author cannot know that volume's UID.
+  if (move && move.source.uid === found.metadata?.uid && namespace === ref.namespace && name === ref.name) return move;
   throw new Error(`the annotation ${moveKey} of the volume ${found.metadata?.name} is damaged, or of a later farlet`);
 }
 

@@ -85,3 +85,7 @@ export async function digestOf(session: Session, pod: string, withOwners: boolea
   if (!sum) throw new Error(`the pod ${pod} gave no checksum`);
   return sum;
 }
+
+export async function isEmpty(session: Session, pod: string): Promise<boolean> {
+  return (await run(session, pod, `ls -A ${mountPath} | grep -vx 'lost+found' | wc -l`)) === "0";
+}

@@ -30,3 +30,6 @@ export function optsOut({ annotations = {} }: ObjectMeta = {}): boolean {
 
 /** The remote cluster has a ConfigMap of this name in every namespace. */
 export const rootCaName = "kube-root-ca.crt";
+
+/** A label of a volume that `farlet move-claim` moves, and of the move's own pods and claims. */
+export const moveKey = `${prefix}move`;

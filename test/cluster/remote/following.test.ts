@@ -39,7 +39,10 @@ const keysThere = async (west: Peering) =>
   (await west.client.list(resources.secrets, { namespace: await west.there() })).items
     .flatMap(({ data }) => (data?.["tls.key"] ? atob(data["tls.key"]) : []))
     .sort();
-const tls = (key: string) => ({ type: "kubernetes.io/tls", stringData: { "tls.crt": "certificate", "tls.key": key } });
+const tls = (key: string) => ({
+  type: "kubernetes.io/tls",
+  stringData: { "tls.crt": "certificate", "tls.key": key, password: "ours" },
+});
 const ingress = (ingressClassName: string | undefined, secretName: string) => ({
   spec: { ingressClassName, defaultBackend: { service: { name: "web", port: { number: 80 } } }, tls: [{ secretName }] },
 });
@@ -72,7 +75,8 @@ describe.concurrent("Ingresses and load balancers", () => {
     await eventually(() => keysThere(west)).toEqual(["renewed"]);
     const copy = (await west.find(ingresses, "door"))!;
     const secret = () => west.find(secrets, copy.spec!.tls![0].secretName!);
-    const { metadata, type } = (await secret())!;
+    const { metadata, type, data } = (await secret())!;
+    expect(Object.keys(data!)).toEqual(["tls.crt", "tls.key"]);
     expect([copy.spec!.ingressClassName, type]).toEqual(["edge", "kubernetes.io/tls"]);
     const carried = async () =>
       Object.keys((await west.find(ingresses, "door"))!.metadata!.annotations!).filter(

@@ -9,6 +9,7 @@ import {
   type Service,
 } from "../../../exports/kube.ts";
 import { messageOf, type PodContext, type ProviderContext, WaitingError } from "../../../exports/sdk.ts";
+import { moveKey } from "../keys.ts";
 import type { Addresses } from "../node/addresses.ts";
 import type { ClusterOptions } from "../options.ts";
 import { relayEvents } from "../pod/events.ts";
@@ -45,6 +46,8 @@ interface Follower {
 
 interface Occupancy {
   pods: Set<string>;
+  /** It has had other pods than those that move a claim, which serve nothing. */
+  isServing?: boolean;
   endEvents(): void;
   idle?: NodeJS.Timeout;
 }
@@ -162,6 +165,7 @@ export class Companions {
     };
     clearTimeout(occupancy.idle);
     occupancy.pods.add(uid);
+    occupancy.isServing ||= pod.metadata.labels?.[moveKey] === undefined;
     this.#occupied.set(namespace, occupancy);
     this.#namespaceOf.set(uid, namespace);
     for (const follower of this.#followers) follower.open(namespace, there);
@@ -238,7 +242,7 @@ export class Companions {
 
   /** Opens or closes what a namespace gets for its pods, or by asking for it. */
   #follow(namespace: string): void {
-    const extent = this.#occupied.has(namespace) ? "all" : this.#requested?.extentOf(namespace);
+    const extent = this.#occupied.get(namespace)?.isServing ? "all" : this.#requested?.extentOf(namespace);
     const there = this.#around.namespaces.find(namespace);
     if (!there) return;
     const wasExposed = this.#exposed.has(namespace);

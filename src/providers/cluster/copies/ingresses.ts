@@ -1,7 +1,7 @@
 import { type Ingress, type ObjectRef, resources } from "../../../exports/kube.ts";
 import { homeUid } from "../keys.ts";
 import type { ClusterOptions } from "../options.ts";
-import { isReservedName, reservedName } from "../pod/remote-pod.ts";
+import { certificateName, isReservedName } from "../pod/remote-pod.ts";
 import type { Copies } from "./copies.ts";
 import { carriedAnnotations, ingressClassOf, isOfAnotherClass } from "./exposure.ts";
 import { Reflector, type ReflectorSettings } from "./reflector.ts";
@@ -20,7 +20,7 @@ function secretsOf(ingress: Ingress | undefined): string[] {
 function ingressCopy({ metadata, spec = {} }: Ingress, remoteClass: string, namespace: string): Ingress {
   const tls = spec.tls?.map(({ secretName, ...one }) => ({
     ...one,
-    secretName: secretName && reservedName(secretName, namespace),
+    secretName: secretName && certificateName(secretName, namespace),
   }));
   return {
     metadata: { annotations: { ...carriedAnnotations(metadata, remoteClass), [homeUid]: metadata?.uid ?? "" } },
@@ -87,7 +87,7 @@ export class Ingresses {
   #copySecrets(home: string, there: string, ingresses: Ingress[]): Promise<void> {
     const names = (this.copies.isListed ? ingresses : []).flatMap((ingress) => {
       const served = secretsOf(this.copies.get({ namespace: there, name: ingress.metadata?.name ?? "" }));
-      return secretsOf(ingress).filter((name) => served.includes(reservedName(name, there)));
+      return secretsOf(ingress).filter((name) => served.includes(certificateName(name, there)));
     });
     return this.#sources.keepSecrets({ uid: userOf(home), namespace: home }, there, names);
   }

@@ -10,7 +10,7 @@ import {
 import { obtain, type PodContext, WaitingError } from "../../../exports/sdk.ts";
 import { optsOut } from "../keys.ts";
 import { sourcesOf, type SourceKind, type SourceUse } from "../pod/references.ts";
-import { copyName, reservedName, tokenSecretName, tokensOf } from "../pod/remote-pod.ts";
+import { certificateName, copyName, reservedName, tokenSecretName, tokensOf } from "../pod/remote-pod.ts";
 import type { Remote } from "../remote/remote.ts";
 import { Copies, type CopiesOptions } from "./copies.ts";
 import { tokenSecret } from "./tokens.ts";
@@ -109,7 +109,7 @@ export class Sources {
     ]);
   }
 
-  /** Keeps just these Secrets for a user that is no pod, each under its reserved name, until `release`. */
+  /** Keeps the certificates of just these Secrets for a user that is no pod, until `release`. */
   async keepSecrets(user: User, namespace: string, names: readonly string[]): Promise<void> {
     const uses = obtain(this.#byPod, user.uid, () => ({
       namespace,
@@ -122,7 +122,7 @@ export class Sources {
       this.#leave(source, user.uid);
     }
     const sources = names.map((name) =>
-      this.#use(user, uses, { kind: "Secret", name, isOptional: false }, reservedName(name, namespace)),
+      this.#use(user, uses, { kind: "Secret", name, isOptional: false }, certificateName(name, namespace)),
     );
     await Promise.all(sources.map((source) => source.copied ?? this.#copy(source)));
   }
@@ -217,7 +217,8 @@ export class Sources {
     const found = await this.#find(source, kind, home);
     if (users.size === 0) return;
     source.isMissing = !found;
-    const content = found ?? this.#inPlaceOf(source);
+    const isCertificate = there.name === certificateName(home.name, there.namespace ?? "");
+    const content = isCertificate ? found && certificateOf(found) : (found ?? this.#inPlaceOf(source));
     // A free name is looked at again for each pod.
     if (!content) source.copied = undefined;
     await this.#copiesOf(kind).put(there, content ? copyOf(kind, content) : null);
@@ -242,4 +243,10 @@ function copyOf(kind: SourceKind, { data, binaryData, type = "Opaque" }: Content
   if (kind === "ConfigMap") return { data, binaryData };
   // The remote's token controller would delete a Secret of that type, whose account it does not know.
   return { data, type: type === "kubernetes.io/service-account-token" ? "Opaque" : type };
+}
+
+/** Whoever writes an Ingress may name any Secret, and need not be allowed to read it. */
+function certificateOf({ data = {}, type }: Content): Content {
+  const kept = Object.entries(data).filter(([key]) => ["tls.crt", "tls.key", "ca.crt"].includes(key));
+  return { data: Object.fromEntries(kept), type: type === "kubernetes.io/tls" ? type : undefined };
 }

@@ -40,6 +40,11 @@ export function reservedName(name: string, remoteNamespace: string): string {
   return `farlet-${shortHash(`${remoteNamespace}/${name}`, 20)}`;
 }
 
+/** For the copy that has only a Secret's certificate and key. A pod may have another, of the whole Secret. */
+export function certificateName(name: string, remoteNamespace: string): string {
+  return reservedName(`${name}/tls`, remoteNamespace);
+}
+
 export function isReservedName(name: string): boolean {
   return /^farlet-\w{20}$/.test(name);
 }
