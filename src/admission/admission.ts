@@ -14,13 +14,14 @@ import { ObjectReconciler } from "../kube/runtime/object-reconciler.ts";
 import type { RelayLink } from "../relay/link.ts";
 import type { Logger } from "../telemetry/log.ts";
 import { readState, renewed, statePath, writeState, type AdmissionState } from "./admission-state.ts";
+import { ControllerWebhooks } from "./controller-webhooks.ts";
 import { DestinationWatch } from "./destination-watch.ts";
 import type { Destination } from "./destination.ts";
 import type { Addition } from "./json-patch.ts";
 import { mutateClaim, type ServedClass } from "./mutate-claim.ts";
 import { mutatePod } from "./mutate-pod.ts";
-import { keepRegistration, registrationName, removeRegistration } from "./registration.ts";
-import { WebhookServer, type Webhook } from "./webhook-server.ts";
+import { type Hook, keepRegistration, placementHook, registrationName, removeRegistration } from "./registration.ts";
+import { mutatingWebhook, WebhookServer, type Webhook } from "./webhook-server.ts";
 
 interface Services {
   client: KubeClient;
@@ -30,7 +31,7 @@ interface Services {
 }
 
 interface AdmissionServices extends Services {
-  config: Pick<Config, "kubelet" | "providers">;
+  config: Pick<Config, "kubelet" | "providers" | "controllers">;
   hostIP: string;
   relay?: RelayLink;
   storage: ServedClass | undefined;
@@ -45,6 +46,7 @@ export class Admission {
   readonly #services: AdmissionServices;
   readonly #name: string;
   readonly #destinations: DestinationWatch;
+  readonly #ofControllers: ControllerWebhooks;
   readonly #server: WebhookServer;
   /** Set while the registration is ours to keep. */
   #registration: ObjectReconciler<MutatingWebhookConfiguration> | undefined;
@@ -54,14 +56,21 @@ export class Admission {
 
   private constructor(config: AdmissionConfig, services: AdmissionServices, state: AdmissionState) {
     const { client, log } = services;
-    const { providers } = services.config;
+    const { providers, controllers } = services.config;
     this.#config = config;
     this.#services = services;
     this.#providers = providers;
     this.#state = state;
     this.#name = registrationName(providers);
     this.#destinations = new DestinationWatch(client, log, providers, () => this.#registration?.refresh());
+    this.#ofControllers = new ControllerWebhooks(
+      controllers.flatMap(({ controller }) => controller.webhooks ?? []),
+      { client, log },
+      state.authority.key,
+      () => this.#registration?.refresh(),
+    );
     const webhooks = [
+      ...this.#ofControllers.served,
       this.#webhook("pods", mutatePod),
       this.#webhook("persistentvolumeclaims", (claim, to) => mutateClaim(claim, to, this.#classFor(to))),
     ];
@@ -86,7 +95,8 @@ export class Admission {
   }
 
   async run(): Promise<void> {
-    await Promise.all([this.#destinations.run(this.#services.signal), this.#keepRenewing()]);
+    const { signal } = this.#services;
+    await Promise.all([this.#destinations.run(signal), this.#ofControllers.run(signal), this.#keepRenewing()]);
     this.#server.close();
   }
 
@@ -133,13 +143,10 @@ export class Admission {
   }
 
   #webhook(resource: string, mutate: (object: object, destination: Destination) => Addition[]): Webhook {
-    return {
-      resource,
-      mutate: async (object, namespace, signal) => {
-        const destination = await this.#destinations.of(namespace, signal);
-        return destination ? mutate(object, destination) : [];
-      },
-    };
+    return mutatingWebhook(resource, async (object, namespace, signal) => {
+      const destination = await this.#destinations.of(namespace, signal);
+      return destination ? mutate(object, destination) : [];
+    });
   }
 
   #save(change: Partial<AdmissionState>): void {
@@ -164,9 +171,19 @@ export class Admission {
     }
   }
 
+  async #hooks(): Promise<Hook[]> {
+    const ofControllers = await this.#ofControllers.hooks();
+    const destinations = await this.#destinations.names();
+    const { failurePolicy } = this.#config;
+    return [
+      ...this.#placedResources.map((resource) => placementHook(resource, destinations, failurePolicy)),
+      ...ofControllers,
+    ];
+  }
+
   async #keepRegistration(stored: MutatingWebhookConfiguration | undefined, signal: AbortSignal): Promise<void> {
     const { client, hostIP, log } = this.#services;
-    const { url, address = hostIP, failurePolicy } = this.#config;
+    const { url, address = hostIP } = this.#config;
     const passage = this.#relay?.passage(`webhooks/${this.#name}`);
     if (passage) await this.#renew();
     const { port, authority, registrations } = this.#state;
@@ -178,9 +195,7 @@ export class Admission {
       origin: new URL(url ?? kept ?? `https://${hostAndPort(dialled.address, dialled.port)}`).origin,
       labels: passage?.labels,
       authority: authority.cert,
-      destinations: await withDeadline(Infinity, signal, () => this.#destinations.names()),
-      resources: this.#placedResources,
-      failurePolicy,
+      hooks: await withDeadline(Infinity, signal, () => this.#hooks()),
     };
     await keepRegistration(client, stored, registration, signal);
     const former = registrations.filter((name) => name !== this.#name);

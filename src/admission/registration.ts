@@ -8,16 +8,21 @@ import type { KubeClient } from "../kube/client/client.ts";
 import { namespaceLabel } from "./destination.ts";
 import { timeoutSeconds } from "./webhook-server.ts";
 
+type Stored = NonNullable<MutatingWebhookConfiguration["webhooks"]>[number];
+
+/** One webhook of a registration. It sets each field that the API server would default, so that what is stored compares equal. */
+export type Hook = Omit<Stored, "clientConfig" | "admissionReviewVersions" | "matchPolicy" | "rules"> & {
+  path: string;
+  rules: (Record<"apiGroups" | "apiVersions" | "operations" | "resources", readonly string[]> & { scope: string })[];
+};
+
 export interface Registration {
   name: string;
   /** With no path. */
   origin: string;
   /** In PEM. */
   authority: string;
-  resources: string[];
-  /** The values of the namespaces' label. Those of other farlets are not among them. */
-  destinations: string[];
-  failurePolicy: string;
+  hooks: Hook[];
   /** Beside those that it has. */
   labels?: Record<string, string>;
 }
@@ -27,22 +32,29 @@ export function registrationName(providers: readonly { node: string }[]): string
   return providers[0] ? `farlet-${asLabelValue(providers[0].node)}` : "farlet";
 }
 
-/** Every field that the API server would default is set, so that what is stored compares equal. */
-function webhooksOf(registration: Registration): MutatingWebhookConfiguration["webhooks"] {
-  const { origin, authority, resources, destinations, failurePolicy } = registration;
-  return resources.map((resource) => ({
-    name: `${resource}.farlet.io`,
-    clientConfig: { url: `${origin}/${resource}`, caBundle: Buffer.from(authority).toString("base64") },
+/** `destinations` are the values of the namespaces' label. Those of other farlets are not among them. */
+export function placementHook(resource: string, destinations: string[], failurePolicy: string): Hook {
+  return {
+    name: resource,
+    path: `/${resource}`,
     rules: [
       { apiGroups: [""], apiVersions: ["v1"], operations: ["CREATE"], resources: [resource], scope: "Namespaced" },
     ],
     namespaceSelector: { matchExpressions: [{ key: namespaceLabel, operator: "In", values: destinations }] },
-    admissionReviewVersions: ["v1"],
     sideEffects: "None",
-    matchPolicy: "Equivalent",
     reinvocationPolicy: "IfNeeded",
     failurePolicy,
     timeoutSeconds,
+  };
+}
+
+function webhooksOf({ origin, authority, hooks }: Registration): Stored[] {
+  return hooks.map(({ name, path, ...hook }) => ({
+    ...hook,
+    name: `${name}.farlet.io`,
+    clientConfig: { url: origin + path, caBundle: Buffer.from(authority).toString("base64") },
+    admissionReviewVersions: ["v1"],
+    matchPolicy: "Equivalent",
   }));
 }
 

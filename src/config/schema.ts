@@ -120,7 +120,10 @@ const admission = z
       )
       .optional()
       .describe("What the API server dials instead, such as the end of a TCP tunnel. Needs `port`"),
-    failurePolicy: z.enum(["Fail", "Ignore"]).default("Fail").describe("What the API server does while farlet is down"),
+    failurePolicy: z
+      .enum(["Fail", "Ignore"])
+      .default("Fail")
+      .describe("What the API server does with new pods and claims while farlet is down"),
   })
   .refine(({ url, port }) => url === undefined || port !== undefined, {
     path: ["url"],
@@ -187,7 +190,7 @@ export const topLevelSchema = z.strictObject({
   admission: z
     .preprocess(admissionSwitch, admission.optional())
     .optional()
-    .describe("Webhooks that send a namespace's pods to a provider. On even when left empty"),
+    .describe("Webhooks that send a namespace's pods to a provider, and those of CollaSet. On even when left empty"),
   storage: storage.optional().describe("A StorageClass of folders"),
   monitoring: monitoring.optional().describe("Serves `/metrics`, `/livez` and `/readyz`"),
   controllers: z

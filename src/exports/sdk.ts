@@ -28,6 +28,7 @@ export { parseJson } from "../data/parse-json.ts";
 export { obtain } from "../data/obtain.ts";
 export { valueAt } from "../data/value-at.ts";
 export type { Controller, ControllerContext, InstanceState } from "../sdk/controller.ts";
+export type { AdmissionRequest, AdmissionVerdict, ControllerWebhook } from "../sdk/controller-webhook.ts";
 export { duration, listenAddress, parsedBy, quantity, resources } from "../sdk/options.ts";
 export * from "../sdk/provider.ts";
 export { type Logger, silentLogger } from "../telemetry/log.ts";

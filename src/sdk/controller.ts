@@ -5,6 +5,7 @@ import type { KubeClient } from "../kube/client/client.ts";
 import type { Right } from "../kube/client/rights.ts";
 import type { Term } from "../kube/runtime/leader.ts";
 import type { Logger } from "../telemetry/log.ts";
+import type { ControllerWebhook } from "./controller-webhook.ts";
 import type { InstanceLookup } from "./provider/node.ts";
 
 export type { InstanceLookup, InstanceState } from "./provider/node.ts";
@@ -17,6 +18,8 @@ export interface Controller<Options = unknown> {
   readonly crds?: readonly object[];
   /** What it needs of the cluster beyond a Lease, events, and a watch of Nodes. */
   readonly rights: readonly Right[];
+  /** What it checks or holds up, if the configuration has `admission`. */
+  readonly webhooks?: readonly ControllerWebhook[];
   /** The controllers of kube-controller-manager that must be off. */
   replaces?(options: Options): string[];
   /** What is amiss with these options, given the time between two heartbeats of this farlet's nodes. */

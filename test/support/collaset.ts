@@ -1,6 +1,7 @@
 import { expect } from "vitest";
 import { collaSets, resourceContexts } from "../../src/controllers/collaset/api/collaset-kind.ts";
 import { podDecorations } from "../../src/controllers/collaset/api/decoration-kind.ts";
+import { operationJobs } from "../../src/controllers/collaset/api/job-kind.ts";
 import { podTransitionRules } from "../../src/controllers/collaset/api/rule-kind.ts";
 import * as resources from "../../src/kube/api/resources.ts";
 import type { Pod } from "../../src/kube/api/types.ts";
@@ -159,6 +160,21 @@ export async function collaSetSpace(client: KubeClient, base: object, signal: Ab
     decorate: (name: string, spec: object) => createSeen(podDecorations, name, spec),
     rule: (name: string, ...rules: object[]) => createSeen(podTransitionRules, name, { rules }),
     create,
+    /** Makes an OperationJob. A pod stands for a target with its name. */
+    async job(name: string, action: string, targets: object[], more: object = {}) {
+      const named = targets.map((one) => ("metadata" in one ? { name: (one as Pod).metadata.name } : one));
+      await create(operationJobs, name, { action, targets: named, ...more });
+      const get = () => client.find(operationJobs, { namespace, name });
+      return {
+        get,
+        edit: (spec: object) => patch(operationJobs, name, { spec }),
+        remove: () => client.delete(operationJobs, { namespace, name }),
+        async status(expected: object) {
+          await eventually(async () => (await get())?.status).toMatchObject(expected);
+          return (await get())!.status!;
+        },
+      };
+    },
     async apply(name: string, ...parts: object[]) {
       await create(collaSets, name, specOf(name, ...parts));
       return handle(name);

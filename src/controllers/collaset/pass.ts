@@ -1,6 +1,7 @@
-import type { Service } from "../../exports/kube.ts";
+import type { Pod, Service } from "../../exports/kube.ts";
 import { label } from "./api/keys.ts";
 import { hasLabel } from "./api/marks.ts";
+import type { Stage } from "./api/types.ts";
 import type { LifecycleContext } from "./lifecycle/advance.ts";
 import { Disruptions } from "./lifecycle/disruptions.ts";
 import { Rules, type Blocker } from "./lifecycle/rules.ts";
@@ -25,14 +26,19 @@ export class Pass implements LifecycleContext {
     this.disruptions = new Disruptions(view.budgets);
   }
 
-  leave(pod: PodDraft): Blocker | undefined {
+  leave(pod: PodDraft, isUnbudgeted: boolean): Blocker | undefined {
     const { stored } = pod;
     const blocker =
-      this.rules.blockerOf(stored, "PreCheck") ?? (this.isExempt(pod) ? undefined : this.disruptions.blockerOf(stored));
-    if (blocker) return blocker;
-    this.rules.letGo(stored);
-    this.disruptions.book(stored, this.now);
-    return undefined;
+      this.rules.blockerOf(stored, "PreCheck") ??
+      (isUnbudgeted || this.isExempt(pod) ? undefined : this.disruptions.blockerOf(stored)) ??
+      this.#consult(stored, "PreCheck");
+    if (!blocker || blocker.isPending) this.rules.letGo(stored);
+    if (!blocker) this.disruptions.book(stored, this.now);
+    return blocker;
+  }
+
+  #consult(pod: Pod, stage: Stage): Blocker | undefined {
+    return this.rules.consult(pod, stage, (question) => this.plan.questions.push(question));
   }
 
   /** Whether the pod leaves whatever its PodDisruptionBudgets say. */
@@ -50,7 +56,7 @@ export class Pass implements LifecycleContext {
   }
 
   mayReturn({ value }: PodDraft): Blocker | undefined {
-    return this.rules.blockerOf(value, "PostCheck");
+    return this.rules.blockerOf(value, "PostCheck") ?? this.#consult(value, "PostCheck");
   }
 
   isOnOwnNode({ stored }: PodDraft): boolean {

@@ -1,4 +1,4 @@
-/** What belongs to no one set: decorations, rules, and controlled pods that no set owns, such as excluded ones. */
+/** What belongs to no one set: decorations, rules, jobs, and controlled pods that no set owns, such as excluded ones. */
 
 import { controllerOf, selects } from "../../exports/kube.ts";
 import { finalizer } from "./api/keys.ts";
@@ -7,6 +7,7 @@ import type { Condition, PodTransitionRule } from "./api/types.ts";
 import { disownDecorations } from "./decoration/owners.ts";
 import { planDecoration } from "./decoration/plan-decoration.ts";
 import { Decorations } from "./decoration/rollout.ts";
+import { planJobs } from "./job/plan-jobs.ts";
 import { serveDeletion, withdraw } from "./lifecycle/advance.ts";
 import { activeRules, unsupportedIn } from "./lifecycle/rules.ts";
 import { Pass } from "./pass.ts";
@@ -48,14 +49,16 @@ export function planNamespace(view: View, now: number): Plan {
   for (const rollout of rollouts) tasks.push(...planDecoration(rollout, instances));
   for (const rule of view.rules) tasks.push(...planRule(pass, rule));
   const sets = new Set(view.sets.map(({ metadata }) => metadata.uid));
-  const pods = view.pods.filter((pod) => !sets.has(controllerOf(pod)?.uid ?? "")).map((pod) => new PodDraft(pod));
+  const drafts = view.pods.map((pod) => new PodDraft(pod));
+  planJobs(pass, drafts);
+  const pods = drafts.filter(({ stored }) => !sets.has(controllerOf(stored)?.uid ?? ""));
   for (const pod of pods) {
     if (isLive(pod.stored)) {
       disownDecorations(pod);
       serveDeletion(pod, pass);
     } else withdraw(pod, now);
-    tasks.push(...pod.tasks());
   }
+  tasks.push(...drafts.flatMap((pod) => pod.tasks()));
   pass.recordDisruptions(pods);
   return pass.plan;
 }

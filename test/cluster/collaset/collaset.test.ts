@@ -10,10 +10,12 @@ import { clientOf } from "../../support/pods.ts";
 import { budgetCases } from "./budget.cases.ts";
 import { claimCases } from "./claims.cases.ts";
 import { decorationCases } from "./decoration.cases.ts";
+import { jobCases } from "./job.cases.ts";
 import { lifecycleCases } from "./lifecycle.cases.ts";
 import { replaceCases } from "./replace.cases.ts";
 import { restartCases } from "./restart.cases.ts";
 import { rolloutCases } from "./rollout.cases.ts";
+import { ruleWebhookCases } from "./rule-webhook.cases.ts";
 import { scaleCases } from "./scale.cases.ts";
 import { takeoverCases } from "./takeover.cases.ts";
 import { updateCases } from "./update.cases.ts";
@@ -34,7 +36,7 @@ beforeAll(async () => {
     { type: "local", node: `${node}-host`, runtime: "process" },
   ];
   nodes = new FarletProcess(cluster, { providers });
-  controller = new FarletProcess(cluster, { controllers: { collaSet: {} } });
+  controller = new FarletProcess(cluster, { controllers: { collaSet: { ruleWebhooks: ["127.0.0.1/32"] } } });
   [client] = await Promise.all([clientOf(cluster), nodes.start(), controller.start()]);
 });
 
@@ -53,6 +55,8 @@ describe.concurrent("CollaSet", () => {
   updateCases(fresh, () => fresh(`${node}-host`));
   budgetCases(fresh);
   lifecycleCases(fresh);
+  ruleWebhookCases(fresh);
+  jobCases(fresh);
   replaceCases(fresh);
   decorationCases(fresh);
   takeoverCases(fresh);

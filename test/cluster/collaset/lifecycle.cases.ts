@@ -106,7 +106,7 @@ export function lifecycleCases(fresh: () => Promise<Space>) {
     const space = await fresh();
     const [set, [pod]] = await space.running();
     const needs = (name: string) => ({ name, labelCheck: { requires: { matchLabels: { [name]: "yes" } } } });
-    const hook = { name: "hook", webhook: { clientConfig: { url: "http://127.0.0.1:1" }, failurePolicy: "Ignore" } };
+    const hook = { name: "hook", conditions: ["later"] };
     await space.rule(
       "checks",
       hook,
@@ -118,7 +118,7 @@ export function lifecycleCases(fresh: () => Promise<Space>) {
       { status: { conditions: [{ status: "False" }] } },
     ]);
     await set.edit(withImage("app:2"));
-    await set.blocked("UnsupportedRule", "the rule hook of PodTransitionRule checks: farlet cannot run webhook");
+    await set.blocked("UnsupportedRule", "the rule hook of PodTransitionRule checks: farlet cannot run conditions");
     await space.patchPod(pod, {
       annotations: { "podtransitionrule.kusionstack.io/skip-rule-conditions": '{"skipRules":["hook"]}' },
     });

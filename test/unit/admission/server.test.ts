@@ -2,19 +2,16 @@ import { Agent, request } from "node:https";
 import { text } from "node:stream/consumers";
 import { afterAll, expect, onTestFinished, test, vi } from "vitest";
 import { renewed } from "../../../src/admission/admission-state.ts";
-import { WebhookServer, type Webhook } from "../../../src/admission/webhook-server.ts";
+import { mutatingWebhook, WebhookServer } from "../../../src/admission/webhook-server.ts";
 import { silentLogger } from "../../../src/telemetry/log.ts";
 
 const host = "127.0.0.1";
 const dayMs = 86_400_000;
 const first = await renewed(undefined, host, Date.now());
-const webhook: Webhook = {
-  resource: "pods",
-  async mutate(_, namespace) {
-    if (namespace === "broken") throw new Error("no answer");
-    return [{ op: "add", path: "/x", value: namespace }];
-  },
-};
+const webhook = mutatingWebhook("pods", async (_, namespace) => {
+  if (namespace === "broken") throw new Error("no answer");
+  return [{ op: "add", path: "/x", value: namespace }];
+});
 const server = new WebhookServer([webhook], first.serving, silentLogger);
 const port = await server.listen(host, 0);
 afterAll(() => server.close());
@@ -56,7 +53,7 @@ test.each([
   ["a namespace that cannot be one", 400, () => call(review({ namespace: "../x" }))],
   ["another path", 404, () => call(review(), "/nodes")],
   ["another method", 405, () => call("", "/pods", "GET")],
-  ["too many bytes", 413, () => call(" ".repeat(4 * 1024 * 1024 + 1))],
+  ["too many bytes", 413, () => call(" ".repeat(5 * 1024 * 1024 + 1))],
   ["a mutator that fails", 500, () => call(review({ namespace: "broken" }))],
 ])("a call with %s gets %d", async (_, status, send) => {
   expect((await send()).status).toBe(status);

@@ -102,6 +102,7 @@ export class Model {
         ({
           ...Object.fromEntries(allKinds.map((kind) => [kind, written[kind].over(watches.seen[kind])])),
           isOwnNode: (name) => name === "a",
+          replyTo: () => undefined,
         }) as never,
       isCurrent: async ({ metadata }) => {
         const found = world.objects.sets.get(metadata.name)?.metadata;
@@ -109,6 +110,7 @@ export class Model {
       },
       tryOut: async ({ object }) =>
         JSON.stringify(object.spec).includes('"refused"') ? { refusal: "it is refused" } : {},
+      ask: () => {},
       tell: () => {},
       write: async (write) => {
         if (this.fuse-- <= 0) throw new Error("the process is dead");

@@ -43,12 +43,17 @@ export const annotation = {
   retentionChecked: "farlet.io/retention-checked",
   /** On a revision that was put back: the number that it had before. */
   formerRevision: "farlet.io/former-revision",
+  /** On a pod whose deletion or eviction waits in admission. */
+  deletionRequest: "farlet.io/deletion-request",
+  /** With an OperationJob's UID, on a pod whose containers it has told to restart. */
+  restartPrefix: "restart.farlet.io/",
   lastApplied: "kubectl.kubernetes.io/last-applied-configuration",
 } as const;
 
 export const finalizer = {
   set: "apps.kusionstack.io/pre-reclaim",
   protected: "finalizer.operating.kusionstack.io/protected",
+  replaceProtected: "finalizer.operationjob.kusionstack.io/replace-protected",
   trafficPrefix: `prot.${lifecycle}`,
 } as const;
 

@@ -65,7 +65,7 @@ export const revisionStatus = {
   collisionCount: count,
 };
 
-const time: Schema = { type: "string", format: "date-time", nullable: true };
+export const time: Schema = { type: "string", format: "date-time", nullable: true };
 
 export const conditions = listOf(
   object({ type: text, status: text, reason: text, message: text, lastTransitionTime: time, lastUpdateTime: time }),

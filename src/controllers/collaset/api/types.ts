@@ -166,10 +166,58 @@ export type Rule = DeepReadonly<{
   filter?: { labelSelector?: LabelSelector };
   availablePolicy?: { maxUnavailableValue?: Amount; minAvailableValue?: Amount };
   labelCheck?: { requires?: LabelSelector };
+  /** An earlier definition of the kind let it be anything. */
+  webhook?: unknown;
 }>;
 
 export type PodTransitionRule = Stored &
   DeepReadonly<{
     spec?: { selector?: LabelSelector; rules?: Rule[] };
     status?: { observedGeneration?: number; targets?: string[]; conditions?: Condition[] };
+  }>;
+
+export type Progress = "Pending" | "Processing" | "Succeeded" | "Failed";
+
+export interface JobTarget {
+  name: string;
+  containers?: string[];
+}
+
+export interface TargetDetail {
+  name: string;
+  progress: Progress;
+  startTime?: string;
+  endTime?: string;
+  error?: { reason: string; message: string };
+  extraInfo?: {
+    /** The name of the pod that takes the target's place. */
+    NewPod?: string;
+    /** Of the target. Under `PersistentSequence` its successor has the same name. */
+    PodUID?: string;
+    CollaSet?: string;
+    /** The ID that must have an available pod in the end. */
+    InstanceID?: string;
+  };
+}
+
+export type OperationJob = Stored &
+  DeepReadonly<{
+    spec?: {
+      action?: string;
+      targets?: JobTarget[];
+      partition?: number;
+      operationDelaySeconds?: number;
+      activeDeadlineSeconds?: number;
+      TTLSecondsAfterFinished?: number;
+    };
+    status?: {
+      observedGeneration?: number;
+      progress?: Progress;
+      startTime?: string;
+      endTime?: string;
+      totalPodCount?: number;
+      succeededPodCount?: number;
+      failedPodCount?: number;
+      targetDetails?: TargetDetail[];
+    };
   }>;

@@ -6,6 +6,7 @@ import { parseJson } from "../../../exports/sdk.ts";
 import { annotation, finalizer, label, serviceGate } from "../api/keys.ts";
 import { hasLabel, isReady, triggerOf } from "../api/marks.ts";
 import type { PodDraft } from "../plan/draft.ts";
+import { deletionRequestOf, requestOperation } from "./deletion-request.ts";
 import { deleteOperation, labelTime, Operation, operationIds, returnSteps, syncPermissions } from "./operations.ts";
 import type { Blocker } from "./rules.ts";
 
@@ -14,7 +15,7 @@ export interface LifecycleContext {
   readonly minReadyMs: number;
   readonly services: readonly Service[];
   /** Asks whether the pod may leave service. Undefined is a yes, and the pod then counts as gone. */
-  leave(pod: PodDraft): Blocker | undefined;
+  leave(pod: PodDraft, isUnbudgeted: boolean): Blocker | undefined;
   mayReturn(pod: PodDraft): Blocker | undefined;
   block(pod: string, blocker: Blocker): void;
   wakeAt(time: number): void;
@@ -24,6 +25,8 @@ export interface LifecycleContext {
 
 /** Endpoints follow the Ready condition, which the node writes. A node that is silent must not hold an operation. */
 const nodePatienceMs = 5000;
+/** For a Service's proxies to follow its endpoints, which kube-proxy does once a second, and for short requests to end. */
+const proxyLagMs = 2000;
 
 const expectations = z.object({ expectedFinalizers: z.record(z.string(), z.string()).nullish() });
 
@@ -50,12 +53,25 @@ function awaitedTraffic({ metadata }: Pod, services: readonly Service[]): Blocke
   return { reason: "ExpectedFinalizer", message: `waits for the finalizer ${missing.join(", ")} to be added` };
 }
 
-function trafficFinalizers({ value }: PodDraft): string[] {
-  return (value.metadata.finalizers ?? []).filter((name) => name.startsWith(finalizer.trafficPrefix));
+export function trafficFinalizers({ metadata }: Pod): string[] {
+  return (metadata.finalizers ?? []).filter((name) => name.startsWith(finalizer.trafficPrefix));
+}
+
+/** When no Service sends requests any more to a pod whose gate has closed. */
+function quietAt(pod: Pod, since: number, services: readonly Service[]): number {
+  const latest = since + nodePatienceMs;
+  const isEndpoint = services.some(
+    ({ spec }) =>
+      Object.keys(spec?.selector ?? {}).length > 0 && selects({ matchLabels: spec?.selector }, pod.metadata.labels),
+  );
+  if (!isEndpoint) return isReady(pod) ? latest : 0;
+  // The stored time was rounded down, and is by the node's clock.
+  const leftAt = isReady(pod) ? latest : Date.parse(podCondition(pod, "Ready")?.lastTransitionTime ?? "") + 1000 || 0;
+  return Math.min(Math.max(since, leftAt), latest) + proxyLagMs;
 }
 
 function isDrained(pod: PodDraft, since: number, context: LifecycleContext): boolean {
-  const holding = trafficFinalizers(pod);
+  const holding = trafficFinalizers(pod.value);
   if (holding.length > 0) {
     const message = `waits for the finalizer ${holding.join(", ")} to be removed`;
     context.block(pod.name, { reason: "TrafficFinalizer", message });
@@ -63,15 +79,18 @@ function isDrained(pod: PodDraft, since: number, context: LifecycleContext): boo
   }
   if (!pod.hasGate) return true;
   if (pod.gate !== "False") return false;
-  if (!isReady(pod.stored) || context.now >= since + nodePatienceMs) return true;
-  context.wakeAt(since + nodePatienceMs);
+  const dueAt = quietAt(pod.stored, since, context.services);
+  if (context.now >= dueAt) return true;
+  context.wakeAt(dueAt);
   return false;
 }
 
 function leave(pod: PodDraft, operation: Operation, context: LifecycleContext): void {
   const { now } = context;
   operation.drop(...returnSteps);
-  const blocker = operation.isPermitted ? undefined : context.leave(pod);
+  // As everywhere in Kubernetes, a plain delete asks no budget.
+  const isUnbudgeted = operation.id === requestOperation && operation.type === "delete";
+  const blocker = operation.isPermitted ? undefined : context.leave(pod, isUnbudgeted);
   if (blocker) {
     operation.reach("pre-check", now);
     return context.block(pod.name, blocker);
@@ -141,7 +160,7 @@ export function advance(pod: PodDraft, context: LifecycleContext): void {
 /** For a pod that has ended or is being deleted. The controllers that send it traffic are told to let it go. */
 export function withdraw(pod: PodDraft, now: number): void {
   pod.setLabel(label.available, undefined);
-  if (trafficFinalizers(pod).length === 0) return;
+  if (trafficFinalizers(pod.value).length === 0) return;
   const operation = new Operation(pod, deleteOperation);
   operation.begin("delete", true, now);
   operation.drop("pre-check");
@@ -150,11 +169,24 @@ export function withdraw(pod: PodDraft, now: number): void {
   syncPermissions(pod, now);
 }
 
+/** Takes a pod out of service for as long as someone asks the API server to delete it. That alone deletes it. */
+function followRequest(pod: PodDraft, context: LifecycleContext): void {
+  const operation = new Operation(pod, requestOperation);
+  const request = deletionRequestOf(pod.value, context.now);
+  if (request) {
+    operation.begin(request.type, true, context.now);
+    return context.wakeAt(request.until);
+  }
+  pod.setAnnotation(annotation.deletionRequest, undefined);
+  if (operation.has("operating")) operation.clear();
+}
+
 /** Deletes a pod that has the label `to-delete`, with no delay, and undoes that if the label goes. */
 export function serveDeletion(pod: PodDraft, context: LifecycleContext): void {
   const operation = new Operation(pod, deleteOperation);
   if (triggerOf(pod.value, "toDelete") !== undefined) operation.begin("delete", true, context.now);
   else if (operation.has("operating")) operation.clear();
+  followRequest(pod, context);
   advance(pod, context);
   if (!operation.has("operate")) return;
   pod.delete("ScaleIn", { type: "Normal", reason: "PodDeleted", message: `Deleted pod ${pod.name}` });

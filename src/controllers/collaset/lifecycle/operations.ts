@@ -50,16 +50,16 @@ export function operationIds({ metadata }: Pod): string[] {
 
 /** One operation on one pod. Its ID belongs to the controller that began it. */
 export class Operation {
+  readonly id: string;
   readonly #pod: PodDraft;
-  readonly #id: string;
 
   constructor(pod: PodDraft, id: string) {
-    [this.#pod, this.#id] = [pod, id];
+    [this.#pod, this.id] = [pod, id];
   }
 
   /** Undefined unless its controller still has something to do. */
   get type(): string | undefined {
-    return this.has("operating") ? (stepOf(this.#pod.value, this.#id, "operation-type") ?? "") : undefined;
+    return this.has("operating") ? (stepOf(this.#pod.value, this.id, "operation-type") ?? "") : undefined;
   }
 
   get isPermitted(): boolean {
@@ -67,11 +67,11 @@ export class Operation {
   }
 
   has(step: Step): boolean {
-    return stepOf(this.#pod.value, this.#id, step) !== undefined;
+    return stepOf(this.#pod.value, this.id, step) !== undefined;
   }
 
   timeOf(step: Step): number | undefined {
-    return timeOfStep(this.#pod.value, this.#id, step);
+    return timeOfStep(this.#pod.value, this.id, step);
   }
 
   /** Keeps the time of a step that it has already. */
@@ -98,7 +98,7 @@ export class Operation {
 
   /** Turns a finished operation towards service. */
   turn(now: number): void {
-    this.#set("done-operation-type", stepOf(this.#pod.value, this.#id, "operation-type"));
+    this.#set("done-operation-type", stepOf(this.#pod.value, this.id, "operation-type"));
     this.drop(...leaveSteps);
     this.reach("operated", now);
   }
@@ -108,7 +108,7 @@ export class Operation {
   }
 
   #set(step: Step, value: string | undefined): void {
-    this.#pod.setLabel(step + domain + this.#id, value);
+    this.#pod.setLabel(step + domain + this.id, value);
   }
 }
 

@@ -1,29 +1,36 @@
 /** The PodTransitionRules of a namespace, with the room that their availability policies leave. */
 
 import { z } from "zod";
-import { formatSelector, type Pod, selects } from "../../../exports/kube.ts";
+import { formatSelector, type Pod, podCondition, selects } from "../../../exports/kube.ts";
 import { parseJson } from "../../../exports/sdk.ts";
 import { annotation } from "../api/keys.ts";
 import { isAvailable, isLive, isTerminating } from "../api/marks.ts";
 import { amountOf, settingsOf } from "../api/settings.ts";
 import type { PodTransitionRule, Rule, Stage } from "../api/types.ts";
 import { podsOf, type View } from "../plan/view.ts";
+import { parseWebhook, type Question, type RuleWebhook } from "../rule-webhook/question.ts";
+import { operationIds, stepOf } from "./operations.ts";
 
 export interface Blocker {
   reason: string;
   /** Follows the pod's name. */
   message: string;
+  /** A webhook is deciding. The pod keeps its place in the budgets meanwhile. */
+  isPending?: boolean;
 }
 
 interface Check {
   rule: Rule;
+  /** Changes with the rule. */
+  key: string;
   title: string;
+  webhook: RuleWebhook | string | undefined;
   covers(this: void, labels: Record<string, string> | undefined): boolean;
   /** How many more available pods may leave. */
   room: number;
 }
 
-const known = new Set(["name", "disabled", "stage", "filter", "availablePolicy", "labelCheck"]);
+const known = new Set(["name", "disabled", "stage", "filter", "availablePolicy", "labelCheck", "webhook"]);
 const skipping = z.object({ skipRules: z.array(z.string()) });
 
 /** The fields of a rule that farlet does not act on. */
@@ -32,7 +39,9 @@ export function unsupportedIn(rule: Rule): string[] {
   const own = Object.entries(rule).filter(
     ([key, value]) => !known.has(key) && (value as string[] | null)?.length !== 0,
   );
-  return [...own.map(([key]) => key), ...Object.keys(rest).map((key) => `availablePolicy.${key}`)];
+  const webhook = parseWebhook(rule);
+  const malformed = typeof webhook === "string" ? [webhook] : [];
+  return [...malformed, ...own.map(([key]) => key), ...Object.keys(rest).map((key) => `availablePolicy.${key}`)];
 }
 
 export function activeRules({ spec }: PodTransitionRule): Rule[] {
@@ -60,14 +69,17 @@ function roomOf({ availablePolicy }: Rule, covers: Check["covers"], view: View):
 export class Rules {
   readonly #checks: Check[];
   readonly #left = new Set<string>();
+  readonly #view: View;
 
   constructor(view: View) {
+    this.#view = view;
     this.#checks = view.rules.flatMap((owner) =>
-      (isTerminating(owner) ? [] : activeRules(owner)).map((rule) => {
+      (isTerminating(owner) ? [] : activeRules(owner)).map((rule, index) => {
         const covers: Check["covers"] = (labels) =>
           selects(owner.spec?.selector, labels) && selects(rule.filter?.labelSelector ?? {}, labels);
         const title = `the rule ${rule.name ?? "with no name"} of PodTransitionRule ${owner.metadata.name}`;
-        return { rule, title, covers, room: roomOf(rule, covers, view) };
+        const key = `${owner.metadata.uid} ${owner.metadata.generation} ${index}`;
+        return { rule, key, title, webhook: parseWebhook(rule), covers, room: roomOf(rule, covers, view) };
       }),
     );
   }
@@ -77,12 +89,10 @@ export class Rules {
     return isAvailable(pod) && !this.#left.has(pod.metadata.uid);
   }
 
+  /** Leaves the webhooks out. */
   blockerOf(pod: Pod, stage: Stage): Blocker | undefined {
-    const { labels, annotations } = pod.metadata;
-    for (const { rule, title, covers, room } of this.#checks) {
-      if ((rule.stage ?? "PreCheck") !== stage || !covers(labels)) continue;
-      const skipped = skipping.safeParse(parseJson(annotations?.[annotation.skipRules])).data?.skipRules;
-      if (skipped?.includes(rule.name ?? "")) continue;
+    const { labels } = pod.metadata;
+    for (const { rule, title, room } of this.#checksOf(pod, stage)) {
       const unsupported = unsupportedIn(rule).join(", ");
       if (unsupported)
         return { reason: "UnsupportedRule", message: `is held by ${title}: farlet cannot run ${unsupported}` };
@@ -98,6 +108,41 @@ export class Rules {
       }
     }
     return undefined;
+  }
+
+  hasWebhook(pod: Pod, stage: Stage): boolean {
+    return this.#checksOf(pod, stage).some(({ webhook }) => webhook);
+  }
+
+  /** Asks one webhook after another. A reply holds for the pod's present operations, and for no later one. */
+  consult(pod: Pod, stage: Stage, ask: (question: Question) => void): Blocker | undefined {
+    for (const { rule, key: ruleKey, title, webhook } of this.#checksOf(pod, stage)) {
+      if (typeof webhook !== "object") continue;
+      const held = (cause: string, isPending: boolean): Blocker => ({
+        reason: "TransitionRule",
+        message: `is held by ${title}: ${cause}`,
+        isPending,
+      });
+      if (stage === "PostCheck" && podCondition(pod, "ContainersReady")?.status !== "True")
+        return held("its webhook is asked once the containers are ready", false);
+      const step = stage === "PreCheck" ? "operating" : "operated";
+      const times = operationIds(pod).flatMap((id) => stepOf(pod, id, step) ?? []);
+      const key = [ruleKey, pod.metadata.uid, ...times.sort()].join(" ");
+      const reply = this.#view.replyTo(key);
+      if (reply?.outcome === "Approved") continue;
+      // An operation that is not stored yet may never begin.
+      if (times.length > 0) ask({ key, ruleKey, ruleName: rule.name, stage, webhook, pod });
+      return held(reply?.message ?? "its webhook has not answered yet", reply?.outcome !== "Refused");
+    }
+    return undefined;
+  }
+
+  #checksOf({ metadata: { labels, annotations } }: Pod, stage: Stage): Check[] {
+    return this.#checks.filter(({ rule, covers }) => {
+      if ((rule.stage ?? "PreCheck") !== stage || !covers(labels)) return false;
+      const skipped = skipping.safeParse(parseJson(annotations?.[annotation.skipRules])).data?.skipRules;
+      return !skipped?.includes(rule.name ?? "");
+    });
   }
 
   letGo(pod: Pod): void {

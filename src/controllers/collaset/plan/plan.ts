@@ -2,6 +2,7 @@
 
 import { type EventInput, sameJson } from "../../../exports/kube.ts";
 import type { Stored } from "../api/types.ts";
+import type { Question } from "../rule-webhook/question.ts";
 import type { InPlaceUpdater, PodChange, Updaters } from "../update/in-place-updater.ts";
 import type { Kind } from "./view.ts";
 
@@ -32,6 +33,8 @@ export interface Task {
 /** The API server's answer to a dry run. */
 export interface Answer {
   refusal?: string;
+  /** The refusal is of the object itself, whatever else the cluster holds. */
+  isInvalid?: boolean;
   /** The paths of the fields that it would drop. */
   unknownFields?: string[];
 }
@@ -64,6 +67,8 @@ export interface Plan {
   tasks: Task[];
   /** These start slowly, and stop at a failure. */
   creations: Task[];
+  /** For the webhooks of rules. A later view has the replies. */
+  questions: Question[];
   warnings: EventInput[];
   /** When time alone may change the plan. */
   againAt: number;
@@ -79,6 +84,7 @@ export function emptyPlan(): Plan {
     intent: undefined,
     tasks: [],
     creations: [],
+    questions: [],
     warnings: [],
     againAt: Infinity,
     status: () => undefined,

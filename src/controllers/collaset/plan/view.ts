@@ -11,15 +11,18 @@ import {
 import { grouped, obtain } from "../../../exports/sdk.ts";
 import { collaSets, resourceContexts } from "../api/collaset-kind.ts";
 import { podDecorations } from "../api/decoration-kind.ts";
+import { operationJobs } from "../api/job-kind.ts";
 import { podTransitionRules } from "../api/rule-kind.ts";
 import { contextNameOf } from "../api/settings.ts";
 import type * as api from "../api/types.ts";
+import type { Reply } from "../rule-webhook/question.ts";
 
 interface Objects {
   sets: api.CollaSet;
   contexts: api.ResourceContext;
   decorations: api.PodDecoration;
   rules: api.PodTransitionRule;
+  jobs: api.OperationJob;
   revisions: api.Revision;
   /** Only those with the control label, like the claims. */
   pods: Pod;
@@ -37,6 +40,8 @@ export type Kind = keyof Objects;
 export type View = { readonly [K in Kind]: readonly Objects[K][] } & {
   /** Whether a farlet serves the node, and it is Ready. */
   isOwnNode(name: string): boolean;
+  /** What a rule's webhook has last said to the question with this key. */
+  replyTo(key: string): Reply | undefined;
 };
 
 export const kinds: Record<Kind, Resource<unknown>> = {
@@ -44,6 +49,7 @@ export const kinds: Record<Kind, Resource<unknown>> = {
   contexts: resourceContexts,
   decorations: podDecorations,
   rules: podTransitionRules,
+  jobs: operationJobs,
   revisions: resources.controllerRevisions,
   pods: resources.pods,
   claims: resources.persistentVolumeClaims,

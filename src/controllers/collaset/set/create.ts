@@ -72,7 +72,7 @@ function creation(
   stamp(pod.metadata, recipe);
   const isUpdate =
     slot && (slot.data.PodRecreateUpdate ?? slot.origin ?? (isSurge(slot) || recipe.revision !== pass.current));
-  if (isUpdate && pass.rules.blockerOf(pod, "PostCheck"))
+  if (isUpdate && (pass.rules.hasWebhook(pod, "PostCheck") || pass.rules.blockerOf(pod, "PostCheck")))
     pod.metadata.labels = { ...pod.metadata.labels, ...awaitingPostCheck(pass.now) };
   return [
     ...writes,

@@ -15,6 +15,8 @@ import { creationVerdict, sourcesOf, usableRendering } from "./create.ts";
 import type { SetPass } from "./set-pass.ts";
 import { isSurge, type Remedy, type Slot } from "./slot.ts";
 
+export const remakeAdvice = `To make it anew, add the label ${trigger.toDelete[0]}`;
+
 const pending = Symbol("a dry run will tell");
 
 function resizeObstacle(
@@ -68,8 +70,7 @@ export function remedyFor(pass: SetPass, slot: Slot, pod: PodDraft, target: Reci
       method === "Replace" ? replaceRefusal(pass, slot) : claimRefusal(pass, slot, to.volumeClaimTemplates);
     if (refusal) return refusal;
   }
-  if (!method)
-    return `InPlaceOnly cannot update it: ${obstacle}. To make it anew, add the label ${trigger.toDelete[0]}`;
+  if (!method) return `InPlaceOnly cannot update it: ${obstacle}. ${remakeAdvice}`;
   if (method === "InPlace" && change) {
     const verdict = pass.verdictOn(`edit ${pair}`, "Update", () => trialEdit(pass, pod, change));
     if (!verdict) return { method: "Wait" };

@@ -139,10 +139,10 @@ export class SetPass extends Pass {
     return isTerminating(this.set) || setOperationOf(value) === "scale-in";
   }
 
-  override leave(pod: PodDraft): Blocker | undefined {
+  override leave(pod: PodDraft, isUnbudgeted: boolean): Blocker | undefined {
     const cost = this.budget.costOf(pod);
-    const blocker = this.budget.blockerOf(pod) ?? super.leave(pod);
-    if (!blocker) this.budget.spend(cost);
+    const blocker = (isUnbudgeted ? undefined : this.budget.blockerOf(pod)) ?? super.leave(pod, isUnbudgeted);
+    if (!blocker || blocker.isPending) this.budget.spend(cost);
     return blocker;
   }
 }

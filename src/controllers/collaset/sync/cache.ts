@@ -101,11 +101,13 @@ export class Cache {
     this.stores = Object.fromEntries(entries) as Record<Kind, Store>;
   }
 
-  get informers(): Pick<Informer<Stored>, "run" | "synced">[] {
-    return [this.#ownNodes, ...Object.values(this.stores).map(({ informer }) => informer)];
+  /** The store of a kind that is left out stays empty. */
+  informers(leftOut: readonly Kind[]): Pick<Informer<Stored>, "run" | "synced">[] {
+    const watched = (Object.keys(kinds) as Kind[]).filter((kind) => !leftOut.includes(kind));
+    return [this.#ownNodes, ...watched.map((kind) => this.stores[kind].informer)];
   }
 
-  view(namespace: string): View {
+  view(namespace: string): Omit<View, "replyTo"> {
     const entries = (Object.keys(kinds) as Kind[]).map((kind): [Kind, Stored[]] => {
       const store = this.stores[kind];
       if (kind === "namespaces")

@@ -8,8 +8,6 @@ import {
   isNotFound,
   objectReference,
   type Pod,
-  type RequestOptions,
-  type Resource,
   resources,
 } from "../../../exports/kube.ts";
 import { type ControllerContext, withDeadline } from "../../../exports/sdk.ts";
@@ -19,33 +17,26 @@ import { labelOf } from "../api/marks.ts";
 import type { CollaSet, Stored } from "../api/types.ts";
 import type { Answer, Write } from "../plan/plan.ts";
 import { kinds, type View } from "../plan/view.ts";
+import type { RuleCalls } from "../rule-webhook/calls.ts";
+import type { Question } from "../rule-webhook/question.ts";
 import { needsManagedFields } from "../set/admit.ts";
 import { claimNamesOf } from "../template/claim-template.ts";
 import type { Cache } from "./cache.ts";
 import type { Cluster } from "./reconciler.ts";
+import { resourceOf, send, tryOut } from "./send.ts";
 
 const actDeadlineMs = 60_000;
-
-/** Whether the answer to a dry run speaks against the object itself. A full quota does not speak against a new pod, for which the old one makes room. */
-function isRefusal(error: unknown, { verb }: Write): error is ApiError {
-  if (!(error instanceof ApiError)) return false;
-  if (error.code === 404) return verb === "update" && !error.status.details?.name;
-  return [400, 403, 413, 422].includes(error.code) && (verb === "update" || !isAboutQuota(error));
-}
-
-function isAboutQuota({ message }: ApiError): boolean {
-  return /exceeded quota|status unknown for quota/.test(message);
-}
 
 export class ApiCluster implements Cluster {
   readonly #context: Pick<ControllerContext<unknown>, "client" | "signal" | "holds">;
   readonly #cache: Cache;
   readonly #events: EventRecorder;
+  readonly #calls: RuleCalls;
   /** Writes that got no answer, and may have landed. */
   readonly #doubts = new Set<Write>();
 
-  constructor(context: ControllerContext<unknown>, cache: Cache, events: EventRecorder) {
-    [this.#context, this.#cache, this.#events] = [context, cache, events];
+  constructor(context: ControllerContext<unknown>, cache: Cache, events: EventRecorder, calls: RuleCalls) {
+    [this.#context, this.#cache, this.#events, this.#calls] = [context, cache, events, calls];
   }
 
   async view(namespace: string): Promise<View> {
@@ -59,7 +50,8 @@ export class ApiCluster implements Cluster {
       this.#doubts.delete(write);
     }
     const view = this.#cache.view(namespace);
-    return { ...view, sets: await Promise.all(view.sets.map((set) => this.#withManagedFields(set))) };
+    const sets = await Promise.all(view.sets.map((set) => this.#withManagedFields(set)));
+    return { ...view, sets, replyTo: (key) => this.#calls.replyTo(key) };
   }
 
   async isCurrent({ metadata }: CollaSet): Promise<boolean> {
@@ -84,7 +76,7 @@ export class ApiCluster implements Cluster {
         this.#cache.stores[kind].written(namespace).deleted(object);
         return true;
       }
-      const stored = await this.#send(write);
+      const stored = await send(this.#context, write);
       this.#cache.stores[kind].written(namespace).stored(stored);
       return stored.metadata.resourceVersion !== resourceVersion;
     } catch (error) {
@@ -95,20 +87,12 @@ export class ApiCluster implements Cluster {
     }
   }
 
-  async tryOut(write: Write, isStrict = write.verb === "create"): Promise<Answer> {
-    try {
-      await this.#send(write, { dryRun: true, isStrict });
-    } catch (error) {
-      if (isRefusal(error, write)) {
-        const unknownFields = Array.from(error.message.matchAll(/unknown field "([^"]+)"/g), ([, path = ""]) => path);
-        if (isStrict && unknownFields.length > 0) return { ...(await this.tryOut(write, false)), unknownFields };
-        // The name in it is that of no object.
-        return { refusal: error.message.replace(/^\w+ "[^"]*" is (invalid|forbidden): /, "") };
-      }
-      const isHarmless = error instanceof ApiError && (error.reason === "AlreadyExists" || isAboutQuota(error));
-      if (!isHarmless) throw error;
-    }
-    return {};
+  tryOut(write: Write): Promise<Answer> {
+    return tryOut(this.#context, write);
+  }
+
+  ask(questions: readonly Question[]): void {
+    this.#calls.ask(questions);
   }
 
   tell(set: CollaSet, event: EventInput): void {
@@ -133,19 +117,4 @@ export class ApiCluster implements Cluster {
       `pod ${holder.metadata.name} still mounts its ID's claim; delete it, or give it the label ${label.control}=true again`,
     );
   }
-
-  async #send(write: Write, more: RequestOptions = {}): Promise<Stored> {
-    const { client, signal } = this.#context;
-    const { verb, object, subresource } = write;
-    const options = { subresource, signal, ...more };
-    const stored = await (verb === "create"
-      ? client.create(resourceOf(write), object, options)
-      : client.update(resourceOf(write), object, options));
-    const { managedFields: _, ...metadata } = stored.metadata;
-    return { ...stored, metadata };
-  }
-}
-
-function resourceOf({ kind }: Write): Resource<Stored> {
-  return kinds[kind] as Resource<Stored>;
 }

@@ -3,7 +3,9 @@ import { type ControllerContext, longestTimerMs, obtain, sleep, withDeadline } f
 import { collaSets } from "../api/collaset-kind.ts";
 import { contextNameOf } from "../api/settings.ts";
 import type { CollaSet, Stored } from "../api/types.ts";
+import type { Options } from "../options.ts";
 import type { Kind } from "../plan/view.ts";
+import { RuleCalls } from "../rule-webhook/calls.ts";
 import type { Updaters } from "../update/in-place-updater.ts";
 import { Cache } from "./cache.ts";
 import { ApiCluster } from "./cluster.ts";
@@ -27,12 +29,18 @@ export class Dispatcher {
   readonly #passes = new Map<string, Set<Promise<unknown>>>();
   #hasSynced = false;
 
-  constructor(context: ControllerContext<unknown>, updaters: Updaters) {
-    const { client, log } = context;
+  constructor(context: ControllerContext<Options>, updaters: Updaters) {
+    const { client, log, options, signal } = context;
     this.#context = context;
     this.#cache = new Cache(client, log, (kind, object) => this.#hasSynced && this.#changed(kind, object));
     this.#events = new EventRecorder(client, { component: "collaset-controller", log });
-    this.#services = { cluster: new ApiCluster(context, this.#cache, this.#events), updaters, log, now: Date.now };
+    const calls = new RuleCalls(options.ruleWebhooks, signal, (namespace) => this.#wakeAll(namespace));
+    this.#services = {
+      cluster: new ApiCluster(context, this.#cache, this.#events, calls),
+      updaters,
+      log,
+      now: Date.now,
+    };
     this.#failureLog = new FailureLog(client, log, "sync CollaSets");
     this.#queue = new WorkQueue({
       name: "collaset",
@@ -43,9 +51,10 @@ export class Dispatcher {
     });
   }
 
-  async run(): Promise<void> {
+  async run(leftOut: readonly Kind[]): Promise<void> {
     const { signal, begun } = this.#context;
-    const { informers, stores } = this.#cache;
+    const { stores } = this.#cache;
+    const informers = this.#cache.informers(leftOut);
     const loops = [this.#events.run(signal), this.#queue.run(signal), ...informers.map((one) => one.run(signal))];
     await withDeadline(longestTimerMs, signal, () => Promise.all(informers.map(({ synced }) => synced))).catch(
       () => {},
@@ -53,7 +62,9 @@ export class Dispatcher {
     this.#hasSynced = true;
     if (!signal.aborted) begun();
     for (; !signal.aborted; await sleep(resyncMs, signal)) {
-      const used = [stores.sets, stores.decorations, stores.rules, stores.pods].flatMap(({ namespaces }) => namespaces);
+      const used = [stores.sets, stores.decorations, stores.rules, stores.jobs, stores.pods].flatMap(
+        ({ namespaces }) => namespaces,
+      );
       for (const namespace of new Set(used)) this.#wakeAll(namespace);
     }
     await Promise.all(loops);
@@ -68,11 +79,13 @@ export class Dispatcher {
 
   #changed(kind: Kind, object: Stored): void {
     const { namespace, name } = object.metadata;
-    const { sets, pods } = this.#cache.stores;
+    const { sets, pods, jobs } = this.#cache.stores;
     if (namespace === undefined) {
       for (const one of kind === "namespaces" ? [name] : sets.namespaces) if (sets.has(one)) this.#wakeAll(one);
       return;
     }
+    if (kind === "jobs") return this.#queue.addAfter(`${namespace}/`, gatherMs);
+    if (jobs.has(namespace)) this.#queue.addAfter(`${namespace}/`, gatherMs);
     const controller = controllerOf(object);
     const owner =
       controller?.kind === collaSets.kind ? sets.informer.get({ namespace, name: controller.name }) : undefined;

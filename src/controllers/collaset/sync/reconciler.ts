@@ -7,6 +7,7 @@ import type { CollaSet } from "../api/types.ts";
 import { planNamespace } from "../plan-namespace.ts";
 import { emptyPlan, taskOf, type Answer, type Plan, type Task, type Verdict, type Write } from "../plan/plan.ts";
 import type { View } from "../plan/view.ts";
+import type { Question } from "../rule-webhook/question.ts";
 import { planSet } from "../set/plan-set.ts";
 import { failedStatus } from "../set/status.ts";
 import type { Updaters } from "../update/in-place-updater.ts";
@@ -20,6 +21,8 @@ export interface Cluster {
   write(write: Write): Promise<boolean>;
   /** Asks what the API server would say, and stores nothing. */
   tryOut(write: Write): Promise<Answer>;
+  /** Returns at once. A reply causes another pass. */
+  ask(questions: readonly Question[]): void;
   tell(set: CollaSet, event: EventInput): void;
 }
 
@@ -68,6 +71,7 @@ export class Reconciler {
     );
     for (const key of this.#verdicts.keys()) if (!plan.consulted.has(key)) this.#verdicts.delete(key);
     this.#warn(plan.warnings);
+    if (plan.questions.length > 0) cluster.ask(plan.questions);
     this.#isChanged = false;
     await pLimit(width).map(this.#due(plan.trials), (trial) => this.#attempt(trial, () => this.#tryOut(trial)));
     await this.#carryOut(plan);
