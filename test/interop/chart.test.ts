@@ -51,6 +51,7 @@ const west = { type: "cluster", node: "west", kubeconfig: "west.yaml" };
 
 test.for([
   { providers: [{ type: "simulated", count: 3, labels: { note: "a.b" } }] },
+  { controllers: { collaSet: { ruleWebhooks: ["10.96.0.0/12"] } }, admission: {} },
   { providers: [{ type: "simulated", node: "n".repeat(70), outageTolerance: "1h", namespaces: ["a"] }], admission: {} },
   {
     providers: [west],
@@ -143,7 +144,7 @@ test("the chart installs under the strictest pod security, its account and confi
 
   const webhooks = () => kubectl("get", "mutatingwebhookconfigurations", "-o", "jsonpath={.items[*].webhooks[*].name}");
   await install();
-  expect(await webhooks()).toBe("pods.farlet.io");
+  expect(await webhooks()).toBe("pods.farlet.io collaset-check.farlet.io collaset-delete.farlet.io");
   await helm("uninstall", "farlet");
   expect(await webhooks()).toBe("");
   const definition = ["crd", "collasets.apps.kusionstack.io"];

@@ -3,11 +3,11 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { childController } from "../../src/async/abort.ts";
 import * as resources from "../../src/kube/api/resources.ts";
-import type { Cluster } from "../support/cluster.ts";
+import { type Cluster, ownCluster } from "../support/cluster.ts";
 import { collaSetSpace, names, uids } from "../support/collaset.ts";
 import { eventually } from "../support/eventually.ts";
 import { FarletProcess } from "../support/farlet.ts";
-import { type Registry, startRegistry } from "../support/images.ts";
+import { apptainerPath, type Registry, startRegistry } from "../support/images.ts";
 import { needs } from "../support/interop.ts";
 import { startKubeletCluster } from "../support/kubelet-cluster.ts";
 import { missingForKubelet } from "../support/kubelet.ts";
@@ -24,8 +24,8 @@ beforeAll(async () => {
 });
 afterAll(() => registry.stop());
 
-/** The set's three pods begin on `drained`, and the load comes from `other`. */
-async function disrupt(plane: Cluster, [drained, other]: string[], signal: AbortSignal) {
+/** The load comes from the first node. If there is a second, the set's three pods begin there, and it is drained. */
+async function disrupt(plane: Cluster, [other, drained]: string[], signal: AbortSignal) {
   const client = await clientOf(plane);
   signal.addEventListener("abort", () => client.close());
   const common = { tolerations: [{ key: "virtual-kubelet.io/provider", operator: "Exists" }] };
@@ -33,7 +33,7 @@ async function disrupt(plane: Cluster, [drained, other]: string[], signal: Abort
   const kubectl = (...args: string[]) => plane.kubectl(["-n", space.namespace, ...args]);
   await plane.kubectl(["-n", space.namespace, "apply", "-f", "-"], { input: webService("web", { app: "web" }) });
   const server = webServer({ shell: (script, more) => shell(script, { image, ...more }) });
-  await kubectl("cordon", other);
+  if (drained) await kubectl("cordon", other);
   const [set] = await space.running({ replicas: 3, template: { spec: { ...common, containers: [server] } } });
   await kubectl("uncordon", other);
 
@@ -53,14 +53,15 @@ async function disrupt(plane: Cluster, [drained, other]: string[], signal: Abort
     return pods;
   }
   const kept = (before, after) => uids(after).filter((uid) => uids(before).includes(uid)).length;
-  const first = await served();
+  let moved = await served();
 
-  await kubectl("drain", drained, "--timeout=240s");
-  const moved = await served();
-  expect([first, moved].map((pods) => pods.map(({ spec }) => spec.nodeName))).toEqual(
-    [drained, other].map((node) => Array(3).fill(node)),
-  );
-  await kubectl("uncordon", drained);
+  if (drained) {
+    expect(moved.map(({ spec }) => spec.nodeName)).toEqual(Array(3).fill(drained));
+    await kubectl("drain", drained, "--timeout=240s");
+    moved = await served();
+    expect(moved.map(({ spec }) => spec.nodeName)).toEqual(Array(3).fill(other));
+    await kubectl("uncordon", drained);
+  }
 
   await kubectl("delete", "pod", moved[0].metadata.name);
   const deleted = await served();
@@ -77,13 +78,14 @@ async function disrupt(plane: Cluster, [drained, other]: string[], signal: Abort
   await space.job("replace", "Replace", deleted.slice(1));
   await kubectl("wait", "opj/replace", "--for=jsonpath={.status.progress}=Succeeded", "--timeout=240s");
   expect(kept(deleted, await served())).toBe(1);
+  expect((await answers()).length).toBeGreaterThan(500);
   console.log(`${(await answers()).length} requests`);
   await set.remove();
   await kubectl("delete", "pods", "--all", "--grace-period=1");
 }
 
-describe("a drain, a delete and OperationJobs fail no request", () => {
-  test("on real kubelets with kube-proxy", async (context) => {
+describe("a delete and OperationJobs fail no request", () => {
+  test("on real kubelets with kube-proxy, nor does a drain", async (context) => {
     needs(context, missingForKubelet());
     const over = childController();
     const plane = await startKubeletCluster(registry);
@@ -96,5 +98,19 @@ describe("a drain, a delete and OperationJobs fail no request", () => {
     await farlet.start();
     const nodes = plane.kubelets.map(({ node }) => node);
     await disrupt(plane, nodes, over.signal);
+  });
+
+  test("on local", async (context) => {
+    const over = childController();
+    const plane = await ownCluster();
+    const providers = [{ type: "local", node: "here", apptainer: await apptainerPath() }];
+    const farlet = new FarletProcess(plane, { ...farletConfig, providers });
+    context.onTestFinished(async () => {
+      over.abort();
+      await farlet.dispose();
+      await plane.stop();
+    }, 120_000);
+    await farlet.start();
+    await disrupt(plane, ["here"], over.signal);
   });
 });

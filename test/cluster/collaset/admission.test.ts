@@ -99,6 +99,14 @@ describe.concurrent("with admission", () => {
     await set.settled({ availableReplicas: 1 });
   });
 
+  test("kubectl delete also waits for the set's operationDelaySeconds", async () => {
+    const space = await fresh();
+    const [, [pod]] = await space.running({ scaleStrategy: { operationDelaySeconds: 9 } });
+    const began = Date.now();
+    expect(await space.kubectl(["delete", "pod", pod.metadata.name])).toMatchObject({ code: 0, stderr: "" });
+    expect(Date.now() - began).toBeGreaterThanOrEqual(9000);
+  });
+
   test("an eviction waits for its PodDisruptionBudget, and a request that is given up lapses", async () => {
     const space = await fresh();
     const [set, [a, b]] = await space.running({ replicas: 2 });
@@ -149,7 +157,7 @@ describe.concurrent("with admission", () => {
     expect(await space.kubectl(["delete", "namespace", space.namespace])).toMatchObject({ code: 0 });
   });
 
-  test("a call without the registration's path changes nothing", async () => {
+  test("a call without the registration's path changes nothing, and one with it deletes nothing", async () => {
     const space = await fresh();
     const [, [pod]] = await space.running();
     const { url, caBundle } = (await hooks())!.find(({ name }) => name === "collaset-delete.farlet.io")!.clientConfig;

@@ -9,13 +9,14 @@ import { eventually } from "../../support/eventually.ts";
 /** A user's webhook. A number is a status with no body. */
 async function serve({ onTestFinished }: TestContext, answer: (call) => object | number, host = "127.0.0.1") {
   const calls: { url?: string; body? }[] = [];
-  const server = createServer(async (request, response) => {
+  async function respond(request, response) {
     const body = await text(request);
     calls.push({ url: request.url, body: body ? JSON.parse(body) : undefined });
     const given = answer(calls.at(-1));
     if (typeof given === "number") response.writeHead(given).end();
     else response.end(JSON.stringify(given));
-  });
+  }
+  const server = createServer((request, response) => void respond(request, response));
   await once(server.listen(0, host), "listening");
   onTestFinished(() => void server.close());
   return { calls, url: `http://${host}:${(server.address() as AddressInfo).port}` };

@@ -34,7 +34,7 @@ import type { Caller } from "../sync/send.ts";
 
 /** One call waits this long, and is then told to come again. */
 const holdMs = 3200;
-const longestPauseSeconds = 15;
+const longestPauseMs = 60_000;
 /** A request lapses this long after its caller should have been back. `kubectl drain` asks every 5 s. */
 const lapseMs = 10_000;
 /** A controller that does not take a request up must not keep the pod from being deleted. */
@@ -86,17 +86,30 @@ function dueAt(pod: Pod | undefined, set: CollaSet, now: number): number {
   return isTakenUp ? Infinity : (deletionRequestOf(pod, now)?.since ?? Infinity) + controllerPatienceMs;
 }
 
+/** An eviction that waits for its turn is refused with no pause to keep, so that `kubectl drain` says why. */
+function isQueued(pod: Pod, type: Asked["type"]): boolean {
+  return type === "evict" && stepOf(pod, requestOperation, "pre-check") !== undefined;
+}
+
+/** The pauses between calls grow, so that a client's ten retries last for five minutes, and for any delay. */
+function renewed(pod: Pod, set: CollaSet, type: Asked["type"], now: number): DeletionRequest {
+  const earlier = deletionRequestOf(pod, now);
+  const since = earlier?.since ?? now;
+  const answerAt = now + holdMs;
+  const isDrained = stepOf(pod, requestOperation, "operate") !== undefined;
+  const pauseMs = isQueued(pod, type) ? 0 : Math.min(longestPauseMs, (answerAt - since) / 2);
+  const backAt = isDrained ? Math.max(answerAt, dueAt(pod, set, now)) : answerAt + pauseMs;
+  const until = Math.max(earlier?.until ?? 0, Math.round(backAt) + lapseMs);
+  return { type: earlier?.type === "delete" ? "delete" : type, since, until };
+}
+
 /** Stores or renews the request. Gives the pod, unless it has gone. */
-async function record({ client, signal }: Caller, first: Pod, type: Asked["type"]): Promise<Pod | undefined> {
+async function record(caller: Caller, first: Pod, set: CollaSet, type: Asked["type"]): Promise<Pod | undefined> {
+  const { client, signal } = caller;
   let pod: Pod | undefined = first;
   while (pod?.metadata.uid === first.metadata.uid && isLive(pod)) {
-    const now = Date.now();
-    const earlier = deletionRequestOf(pod, now);
-    const since = earlier?.since ?? now;
-    const until = Math.max(earlier?.until ?? 0, now + holdMs + pauseSeconds(since, now + holdMs) * 1000 + lapseMs);
-    const request: DeletionRequest = { type: earlier?.type === "delete" ? "delete" : type, since, until };
     const draft = new PodDraft(pod);
-    draft.setAnnotation(annotation.deletionRequest, JSON.stringify(request));
+    draft.setAnnotation(annotation.deletionRequest, JSON.stringify(renewed(pod, set, type, Date.now())));
     const stored = await client
       .update(resources.pods, draft.value, { signal })
       .catch(ignoreConflict)
@@ -105,11 +118,6 @@ async function record({ client, signal }: Caller, first: Pod, type: Asked["type"
     pod = await client.find(resources.pods, first.metadata, { signal });
   }
   return undefined;
-}
-
-/** The pauses grow, so that a client's ten retries last for more than two minutes. */
-function pauseSeconds(since: number, now: number): number {
-  return Math.min(longestPauseSeconds, Math.max(1, Math.floor((now - since) / 2000)));
 }
 
 /** Gives the pod as it is once it is due or gone, or at the deadline. */
@@ -159,15 +167,14 @@ async function hold(caller: Caller, { type, namespace, name, options }: Asked): 
   const isDue = (pod: Pod): boolean => dueAt(pod, set, Date.now()) <= Date.now();
   // The API server asks again whenever the pod has changed meanwhile, so the last call must write nothing.
   if (isDue(found)) return {};
-  const recorded = await record(caller, found, type);
+  const recorded = await record(caller, found, set, type);
   const pod = recorded && (await follow(caller, recorded, set, deadline));
   if (!pod || isDue(pod)) return {};
   const cause = causeOf(pod, (await liveSetOf(caller, pod).catch(() => undefined)) ?? set);
   const advice = type === "delete" ? ". It stays unless you ask again; --force deletes it at once" : "";
-  // As when a PodDisruptionBudget has no room, the caller of an eviction that must wait for its turn hears of it at once.
-  const isQueued = type === "evict" && stepOf(pod, requestOperation, "pre-check") !== undefined;
   const now = Date.now();
-  const retryAfterSeconds = isQueued ? undefined : pauseSeconds(deletionRequestOf(pod, now)?.since ?? now, now);
+  const backAt = Math.min(dueAt(pod, set, now), (deletionRequestOf(pod, now)?.until ?? 0) - lapseMs);
+  const retryAfterSeconds = isQueued(pod, type) ? undefined : Math.max(1, Math.floor((backAt - now) / 1000));
   return {
     refusal: { code: 429, reason: "TooManyRequests", message: `pod ${name} ${cause}${advice}`, retryAfterSeconds },
   };

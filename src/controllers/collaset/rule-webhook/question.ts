@@ -2,7 +2,7 @@
 
 import { z } from "zod";
 import { type Pod, podField } from "../../../exports/kube.ts";
-import { valueAt } from "../../../exports/sdk.ts";
+import { obtain, valueAt } from "../../../exports/sdk.ts";
 import type { Rule, Stage } from "../api/types.ts";
 
 const endpoint = z.object({ url: z.url({ protocol: /^https?$/ }), caBundle: z.string().optional() });
@@ -54,11 +54,15 @@ export interface Reply {
   message: string;
 }
 
+const parsed = new WeakMap<Rule, RuleWebhook | string>();
+
 /** Gives the field at fault if it is malformed. */
-export function parseWebhook({ webhook }: Rule): RuleWebhook | string | undefined {
-  if (webhook === undefined) return undefined;
-  const { data, error } = ruleWebhook.safeParse(webhook);
-  return data ?? `${["webhook", ...(error?.issues[0]?.path ?? [])].join(".")} as it is written`;
+export function parseWebhook(rule: Rule): RuleWebhook | string | undefined {
+  if (rule.webhook === undefined) return undefined;
+  return obtain(parsed, rule, () => {
+    const { data, error } = ruleWebhook.safeParse(rule.webhook);
+    return data ?? `${["webhook", ...(error?.issues[0]?.path ?? [])].join(".")} as it is written`;
+  });
 }
 
 /** The fields of the downward API, and any other by its path. What is no text is sent as JSON. */
@@ -70,7 +74,7 @@ export function fieldOf(pod: Pod, path: string): string {
 }
 
 export function resourceOf({ pod, webhook }: Question): object {
-  const parameters = webhook.parameters.map(({ key, value, valueFrom }) => [
+  const parameters = webhook.parameters.map(({ key, value, valueFrom }): [string, string] => [
     key,
     value || (valueFrom ? fieldOf(pod, valueFrom.fieldRef.fieldPath) : ""),
   ]);
