@@ -32,14 +32,18 @@ async function disrupt(plane: Cluster, [other, drained]: string[], signal: Abort
   const space = await collaSetSpace(client, {}, signal);
   const kubectl = (...args: string[]) => plane.kubectl(["-n", space.namespace, ...args]);
   await plane.kubectl(["-n", space.namespace, "apply", "-f", "-"], { input: webService("web", { app: "web" }) });
-  const server = webServer({ shell: (script, more) => shell(script, { image, ...more }) });
+  const quick = webServer({ shell: (script, more) => shell(script, { image, ...more }) });
+  const env = quick.env!.map((one) => ({ ...one, value: one.value!.replace("\n", "\nsleep ${QUERY_STRING:-0}\n") }));
+  const server = { ...quick, env };
   if (drained) await kubectl("cordon", other);
   const [set] = await space.running({ replicas: 3, template: { spec: { ...common, containers: [server] } } });
   await kubectl("uncordon", other);
 
   const get = "curl -sSf -m 30 http://web:8080/cgi-bin/who";
-  const loop = `while :; do ${get} 2>&1; sleep 0.02; done`;
-  const script = `trap exit TERM; until ${get} >/dev/null 2>&1; do sleep 0.1; done; (${loop}) & ${loop}`;
+  const loop = (seconds: number) => `while :; do ${get}?${seconds} 2>&1; sleep 0.02; done &`;
+  // Some requests take a second, so that a pod that stops too soon has one to break off.
+  const loops = [0, 0, 1, 1, 1, 1].map(loop).join(" ");
+  const script = `trap exit TERM; until ${get} >/dev/null 2>&1; do sleep 0.1; done; ${loops} wait`;
   await space.create(resources.pods, "load", { ...common, nodeName: other, containers: [shell(script, { image })] });
   await kubectl("wait", "pod/load", "--for=condition=Ready", "--timeout=120s");
   const answers = async () => (await kubectl("logs", "load")).split("\n").slice(0, -1);

@@ -91,7 +91,7 @@ function isQueued(pod: Pod, type: Asked["type"]): boolean {
   return type === "evict" && stepOf(pod, requestOperation, "pre-check") !== undefined;
 }
 
-/** The pauses between calls grow, so that a client's ten retries last for five minutes, and for any delay. */
+/** The pauses between calls grow, so that a client's ten retries outlast five minutes, and any delay. */
 function renewed(pod: Pod, set: CollaSet, type: Asked["type"], now: number): DeletionRequest {
   const earlier = deletionRequestOf(pod, now);
   const since = earlier?.since ?? now;
