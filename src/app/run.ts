@@ -246,7 +246,9 @@ async function startParts(
   // Only now: a farlet that still waits for another to give up the nodes must not take its webhooks.
   const registering =
     admission &&
-    replica.takeTurns(`webhooks-${config.providers[0]?.node}`, (term, begun) => admission.register(term.signal, begun));
+    replica.takeTurns(`webhooks-${fixed[0]?.node ?? "controllers"}`, (term, begun) =>
+      admission.register(term.signal, begun),
+    );
   await withDeadline(Infinity, signal, () => Promise.all([allStarted, registering, storages.ready(), ...controlling]));
   started.isReady = true;
 }

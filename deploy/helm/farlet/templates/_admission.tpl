@@ -5,8 +5,10 @@
 
 {{- /* The name of the MutatingWebhookConfiguration. */}}
 {{- define "farlet.registration" -}}
-{{- if not .Values.config.providers }}farlet{{ else }}
-{{- $entry := first .Values.config.providers }}
+{{- $fixed := list }}
+{{- range .Values.config.providers }}{{ if not .peered }}{{ $fixed = append $fixed . }}{{ end }}{{ end }}
+{{- if not $fixed }}farlet{{ else }}
+{{- $entry := first $fixed }}
 {{- $node := default $entry.type $entry.node }}
 {{- if gt (len $node) 63 }}{{ $node = printf "%s-%s" (trunc 54 $node) (sha256sum $node | trunc 8) }}{{ end }}
 {{- printf "farlet-%s" $node -}}

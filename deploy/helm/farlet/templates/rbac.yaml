@@ -28,6 +28,10 @@
   {{- range $right := $part.rights }}
     {{- $namespaces := list (default "" $right.namespace) }}
     {{- if and $right.forPods $part.namespaces }}{{ $namespaces = $part.namespaces }}{{ end }}
+    {{- if $right.nodeNamespace }}{{ $namespaces = list (print $right.nodeNamespace (default $part.options.type $part.options.node)) }}{{ end }}
+    {{- range $key, $value := $right.only }}
+      {{- if not (deepEqual (get $part.options $key) $value) }}{{ $namespaces = list }}{{ end }}
+    {{- end }}
     {{- range $key, $value := $right.unless }}
       {{- if deepEqual (get $part.options $key) $value }}{{ $namespaces = list }}{{ end }}
     {{- end }}
