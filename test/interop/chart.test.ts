@@ -51,6 +51,13 @@ const west = { type: "cluster", node: "west", kubeconfig: "west.yaml" };
 
 test.for([
   { providers: [{ type: "simulated", count: 3, labels: { note: "a.b" } }] },
+  {
+    providers: [
+      { type: "cluster", node: "west", peered: true, network: "gateway" },
+      { type: "cluster", node: "east", peered: true, network: "none" },
+    ],
+    admission: {},
+  },
   { controllers: { collaSet: { ruleWebhooks: ["10.96.0.0/12"] } }, admission: {} },
   { providers: [{ type: "simulated", node: "n".repeat(70), outageTolerance: "1h", namespaces: ["a"] }], admission: {} },
   {
