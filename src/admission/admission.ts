@@ -64,7 +64,7 @@ export class Admission {
     this.#name = registrationName(providers);
     this.#destinations = new DestinationWatch(client, log, providers, () => this.#registration?.refresh());
     this.#ofControllers = new ControllerWebhooks(
-      controllers.flatMap(({ controller }) => controller.webhooks ?? []),
+      controllers.flatMap(({ controller, options }) => controller.webhooks?.(options) ?? []),
       { client, log },
       state.authority.key,
       () => this.#registration?.refresh(),

@@ -157,6 +157,7 @@ async function startParts(
   const serverVersion = new ServerVersion(client, log);
   await serverVersion.read(signal);
   background(serverVersion.follow(kubelet.nodeStatusReportFrequencyMs, signal));
+  const cordons = new Cordons(state, log);
   const nodes = new NodeRegistry(
     {
       serverVersion,
@@ -170,7 +171,7 @@ async function startParts(
       identity,
       log,
       confirmCluster,
-      cordons: new Cordons(state, log),
+      cordons,
     },
     signal,
     (error) => lifetime.fail(error),
@@ -231,9 +232,12 @@ async function startParts(
   const followEdits = async (): Promise<void> => {
     for await (const { providers } of edits?.(signal) ?? []) {
       const peered = providers.filter((entry) => isPeered(entry) && !fixed.some(({ node }) => node === entry.node));
+      const former = started.entries;
       started.entries = [...fixed, ...peered].map(({ node }) => node);
       admission?.setProviders([...fixed, ...peered]);
       await peers.follow(peered);
+      // `farlet unpeer` has cordoned it, and a later peering of that name is a new node.
+      for (const node of former) if (!started.entries.includes(node)) cordons.note(node, false);
     }
     await untilAborted(signal);
     await peers.follow([]);

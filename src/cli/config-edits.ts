@@ -1,7 +1,8 @@
 import { statSync, unwatchFile, watchFile } from "node:fs";
+import { isDeepStrictEqual } from "node:util";
 import { builtIn } from "../app/built-in.ts";
 import { Changes } from "../async/changes.ts";
-import type { Config } from "../config/config.ts";
+import { type Config, isPeered } from "../config/config.ts";
 import { loadConfigFile } from "../config/file.ts";
 import { ignoringErrors, messageOf } from "../data/errors.ts";
 import type { Logger } from "../telemetry/log.ts";
@@ -9,12 +10,17 @@ import type { Logger } from "../telemetry/log.ts";
 /** Looking, unlike inotify, also sees a mounted ConfigMap's new link and another host's write on NFS. */
 const lookEveryMs = 1000;
 
+function fixedPartOf({ input, providers }: Config): object {
+  return { ...input, providers: providers.filter((entry) => !isPeered(entry)) };
+}
+
 /** The configuration as it is now, and after each change. One that cannot be used is passed over. */
 export async function* configEdits(file: string, log: Logger, signal: AbortSignal): AsyncGenerator<Config> {
   // A pipe can be read only once.
   if (!ignoringErrors(() => statSync(file).isFile())) return;
   const changes = new Changes();
   let isDue = true;
+  let running: object | undefined;
   const changed = (): void => ((isDue = true), changes.notify());
   watchFile(file, { interval: lookEveryMs, persistent: false }, changed);
   try {
@@ -26,6 +32,8 @@ export async function* configEdits(file: string, log: Logger, signal: AbortSigna
           "cannot use the changed configuration; the peered entries stay as they are",
         ),
       );
+      if (config && !isDeepStrictEqual(fixedPartOf(config), (running ??= fixedPartOf(config))))
+        log.warn({}, "the configuration has changed in more than its peered entries; restart farlet for the rest");
       if (config) yield config;
       await changes.until(() => isDue, Infinity, signal);
     }

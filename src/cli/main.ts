@@ -31,8 +31,7 @@ function fail(error: unknown): void {
 
 /** For a command whose work is not done if it is interrupted. */
 function failEvenIfStopped(error: unknown): void {
-  fail(error);
-  exitCode ||= failed;
+  fail(stop.signal.aborted ? new Error("interrupted: what is done stays, and the next run goes on from here") : error);
 }
 
 /** A provider may have left a timer or a socket, so the process does not wait to run out of work. */

@@ -19,7 +19,7 @@ export interface Controller<Options = unknown> {
   /** What it needs of the cluster beyond a Lease, events, and a watch of Nodes. */
   readonly rights: readonly Right[];
   /** What it checks or holds up, if the configuration has `admission`. */
-  readonly webhooks?: readonly ControllerWebhook[];
+  webhooks?(options: Options): ControllerWebhook[];
   /** The controllers of kube-controller-manager that must be off. */
   replaces?(options: Options): string[];
   /** What is amiss with these options, given the time between two heartbeats of this farlet's nodes. */

@@ -182,7 +182,8 @@ test("a StatefulSet finds its data as it was, behind the node and at home again"
   await stopFor("near");
   await kubectl(`label namespace ${pods.namespace} farlet.io/provider=${node}`);
   await eventually(() => kubectl("run dry --image=none --dry-run=server -o yaml")).toContain("farlet.io/entry");
-  expect(await move("data-db-0", "home")).toEqual(says(0, "is being deleted"));
+  const homeward = await move("data-db-0", "home");
+  for (const words of [`sends new pods to ${node}`, "is being deleted"]) expect(homeward).toEqual(says(0, words));
   await kubectl(`label namespace ${pods.namespace} farlet.io/provider-`);
   await eventually(() => kubectl("run dry --image=none --dry-run=server -o yaml")).not.toContain("farlet.io/entry");
   await kubectl("scale statefulset/db --replicas=1");

@@ -120,6 +120,8 @@ afterAll(async () => {
 });
 
 test("one command peers them, and an application that is split across them serves by name in both directions", async () => {
+  await expect(peer("--image", `${gatewayImage}-absent`, "--timeout=1s")).rejects.toThrow("gave up waiting");
+  await eventually(async () => (await tunnel()).status?.message).toMatch(/cannot pull .*-absent.* --image/);
   const said = await peer("--image", gatewayImage);
   expect(said).toMatch(/The node west is Ready\.\n$/);
   expect(said).not.toContain("Warning");

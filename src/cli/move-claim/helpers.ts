@@ -82,7 +82,8 @@ export async function startPod(session: Session, pod: Pod): Promise<void> {
       state?.waiting?.message ?? state?.terminated?.message ?? message ?? podCondition(now, "PodScheduled")?.message;
     const cause = why ? `: ${why}` : await lastWarning(session, name);
     if (isTerminal(phase)) throw new Error(`the pod ${name} has ended${cause}`);
-    return `the pod ${name} does not run${cause}`;
+    const advice = state?.waiting?.reason?.includes("Image") ? ". Name another with --image" : "";
+    return `the pod ${name} does not run${cause}${advice}`;
   });
 }
 

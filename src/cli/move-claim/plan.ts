@@ -76,7 +76,12 @@ export async function planMove(session: Session, config: Config, options: MoveCl
   const forClass = nodesFor(to, topologyOf(storageClass), `a volume of the class ${className}`);
 
   const id = randomBytes(5).toString("hex");
-  const isPinned = namespace.metadata?.labels?.[namespaceLabel] !== undefined;
+  const sentTo = namespace.metadata?.labels?.[namespaceLabel];
+  const isPinned = sentTo !== undefined;
+  if (isPinned && (to.remote ? sentTo !== to.remote : sentTo === from.remote))
+    say(
+      `Warning: the namespace's label ${namespaceLabel} sends new pods to ${sentTo}, where they cannot mount the moved claim. Change it before you start them.`,
+    );
   const [asked = "0", had = "0"] = [claim.spec?.resources?.requests, volume.spec?.capacity].map(
     (one) => one?.["storage"],
   );

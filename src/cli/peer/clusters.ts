@@ -2,12 +2,13 @@
 
 import { sleep } from "../../async/time.ts";
 import type { Config } from "../../config/config.ts";
-import { messageOf } from "../../data/errors.ts";
+import { ignoringErrors, messageOf } from "../../data/errors.ts";
 import { resolvePath } from "../../host/resolve-path.ts";
 import { KubeconfigError } from "../../kube/api/errors.ts";
 import { KubeClient } from "../../kube/client/client.ts";
 import { readClusterId } from "../../kube/client/cluster-id.ts";
 import { type Connection, loadConnection } from "../../kube/client/connection/load.ts";
+import { readIdentity } from "../../kubelet/state/state-folder.ts";
 import { escapeControls } from "../../telemetry/log-text.ts";
 import { silentLogger } from "../../telemetry/log.ts";
 import type { CommonOptions } from "./grammar.ts";
@@ -30,8 +31,15 @@ async function reach(connection: Connection, where: string, signal: AbortSignal)
   return { client, id, where };
 }
 
-export async function reachHome({ kubeconfig, context }: Config, signal: AbortSignal): Promise<Cluster> {
-  return reach(await loadConnection({ kubeconfig, context }), "at home", signal);
+/** Throws for another cluster than the one that the configuration's farlet has run in, where that can be seen. */
+export async function reachHome({ kubeconfig, context, stateDir }: Config, signal: AbortSignal): Promise<Cluster> {
+  const home = await reach(await loadConnection({ kubeconfig, context }), "at home", signal);
+  const known = ignoringErrors(() => readIdentity(stateDir));
+  if (known && known.clusterId !== home.id)
+    throw new Error(
+      `${home.client.server.origin} is not this farlet's home, which ${stateDir} has seen at ${known.server}: see --kubeconfig and --context`,
+    );
+  return home;
 }
 
 /** Without `--remote-kubeconfig`, the context is looked for beside home's, and then where kubectl would. */
@@ -74,7 +82,9 @@ export class Patience {
       const now = await obstacle();
       if (now === undefined) return;
       if (performance.now() > this.#dueAt)
-        throw new Error(`gave up waiting for ${goal}: ${now.replace(/\.$/, "")}. Run the same command again to go on`);
+        throw new Error(
+          `gave up waiting for ${goal}: ${now.replace(/\.$/, "")}. What is done stays, and the next run goes on from here`,
+        );
       if (now !== told && looks % 8 === 0) say(`Waiting for ${goal}: ${(told = now)}`);
       await sleep(lookEveryMs, this.signal);
       this.signal.throwIfAborted();

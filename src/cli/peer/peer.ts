@@ -48,6 +48,7 @@ function tell({ node, keys, record: { gateways }, whyNoNetwork }: PeeringPlan, c
   }
   const { namespace, name } = recordRef(node);
   say(`  put the remote account's token into the Secret ${namespace}/${name}`);
+  say("  define the kinds Advertisement and TunnelEndpoint, unless they are there");
   say(
     `In ${file}, the entry:`,
     ...Object.entries(keys).map(([key, value]) => `  ${key}: ${JSON.stringify(value).replaceAll('"', "")}`),

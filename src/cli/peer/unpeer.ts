@@ -44,14 +44,16 @@ async function findPeering(
     );
   const home = await reachHome(config, signal);
   const origin = originOf(home.id, node);
-  const left = entry
-    ? [entry]
-    : [...(await madeObjects(home, origin, signal)), ...(await peeredClaims(home, undefined, origin, signal))];
-  if (!isDnsLabel(node) || left.length === 0) {
+  const present = isDnsLabel(node) ? await home.client.find(resources.nodes, { name: node }, { signal }) : undefined;
+  const left = [...(await madeObjects(home, origin, signal)), ...(await peeredClaims(home, undefined, origin, signal))];
+  if (!entry && left.length === 0) {
     const known = config.providers.filter(isPeered).map((one) => one.node);
     throw new Error(`there is no peering ${node}; ${options.config} has ${known.join(", ") || "none"}`);
   }
-  const present = await home.client.find(resources.nodes, { name: node }, { signal });
+  if (!present && left.length === 0)
+    throw new Error(
+      `${home.client.server.origin} has nothing of the peering ${node}: see --kubeconfig and --context. If that is home, take the entry out yourself`,
+    );
   if (present && present.metadata?.labels?.[providerLabel] !== "cluster")
     throw new Error(`the node ${node} is no peering's`);
   if (!entry && (await isEntryHosted(home, node, signal)))

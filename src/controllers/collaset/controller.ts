@@ -38,7 +38,7 @@ export function collaSetWith(updaters: Updaters): Controller<Options> {
     options,
     rights: collaSetRights,
     crds: [...neededKinds, operationJobs].map(({ definition }) => definition),
-    webhooks: [setWebhook(updaters), ...deletionWebhooks],
+    webhooks: ({ drainBeforeDeletion }) => [setWebhook(updaters), ...(drainBeforeDeletion ? deletionWebhooks : [])],
     async run(context): Promise<void> {
       await requireKinds(context, neededKinds);
       // Sets go on running in an installation that lacks this kind, or the rights to it.

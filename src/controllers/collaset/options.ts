@@ -3,6 +3,12 @@ import { parsedBy } from "../../exports/sdk.ts";
 import { parseDestination } from "./rule-webhook/destinations.ts";
 
 export const options = z.strictObject({
+  drainBeforeDeletion: z
+    .boolean()
+    .default(true)
+    .describe(
+      "With `admission`: a pod's delete or eviction waits until it has left service, and an eviction for the set's budgets",
+    ),
   ruleWebhooks: z
     .array(z.string().transform(parsedBy(parseDestination)))
     .default([])

@@ -260,7 +260,8 @@ export class Offloading {
       .filter(({ metadata }) => !metadata.deletionTimestamp)
       .map(({ metadata }) =>
         client
-          .delete(resources.pods, metadata, { uid: metadata.uid, signal })
+          // With a version, no webhook of a CollaSet holds it.
+          .delete(resources.pods, metadata, { uid: metadata.uid, resourceVersion: metadata.resourceVersion, signal })
           .catch((error: unknown) => isConflict(error) || ignoreNotFound(error)),
       );
     await Promise.all(deletions);

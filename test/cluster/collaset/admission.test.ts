@@ -157,6 +157,29 @@ describe.concurrent("with admission", () => {
     expect(await space.kubectl(["delete", "namespace", space.namespace])).toMatchObject({ code: 0 });
   });
 
+  test("no rule holds the delete of a pod that a node controller evicts for a taint", async () => {
+    const space = await fresh();
+    await space.rule("never", { name: "never", labelCheck: { requires: { matchLabels: { never: "" } } } });
+    const [, [{ metadata }]] = await space.running();
+    const conditions = [{ type: "DisruptionTarget", status: "True", reason: "DeletionByTaintManager" }];
+    await client.patch(
+      resources.pods,
+      metadata,
+      { status: { conditions } },
+      { type: "strategic", subresource: "status" },
+    );
+    await client.delete(resources.pods, metadata);
+    await eventually(() => client.find(resources.pods, metadata)).toBeUndefined();
+  });
+
+  test("an eviction in a set with maxSurge stands long enough for the extra pod to start", async () => {
+    const space = await fresh();
+    const [, [pod]] = await space.running({ updateStrategy: { rollingUpdate: { maxSurge: 1 } } }, sets.held);
+    expect((await space.evict(pod)).stderr).toContain("TooManyRequests");
+    const { since, until } = JSON.parse((await space.pod(pod))!.metadata.annotations!["farlet.io/deletion-request"]);
+    expect(until - since).toBeGreaterThan(120_000);
+  });
+
   test("a call without the registration's path changes nothing, and one with it deletes nothing", async () => {
     const space = await fresh();
     const [, [pod]] = await space.running();

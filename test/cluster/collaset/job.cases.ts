@@ -56,6 +56,21 @@ export function jobCases(fresh: () => Promise<Space>) {
     await eventually(late.get).toBeUndefined();
   });
 
+  test("a replace fails if its pod is made anew first, with the claims that it was to lose", async () => {
+    const space = await fresh();
+    const [set, pods] = await space.running({ replicas: 2, updateStrategy: { rollingUpdate: { maxSurge: 1 } } }, held);
+    const job = await space.job("swap", "Replace", pods);
+    await job.status(progress("Processing", "Processing"));
+    const all = await set.until((now) => now.length === 3);
+    const paired = labelsOf(all.find((pod) => key.originName in labelsOf(pod))!)[key.originName];
+    const index = pods.findIndex(({ metadata }) => metadata.name !== paired);
+    await space.client.delete(resources.pods, pods[index].metadata);
+    await eventually(job.get).toHaveProperty(
+      `status.targetDetails.${index}.error.message`,
+      expect.stringContaining("has its ID"),
+    );
+  });
+
   test("a job restarts the chosen containers in place, out of service and within the set's budget", async () => {
     const space = await fresh();
     const [set, pods] = await space.running({ replicas: 3 }, twoContainers);

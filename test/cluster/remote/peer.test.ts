@@ -181,6 +181,7 @@ test("unpeer tells of the claims first, heeds a budget, and leaves only the clai
   await eventually(web).toContain("203.0.113.7");
   await kubectl("-n shop create pdb db --selector=app=db --min-available=1");
   const token = await tokenOf(home, "west");
+  expect(await refusal(unpeerArgs("--yes", "--context=west"))).toMatch(/^1 .*is not this farlet's home/);
   const told = await runFarlet(...unpeerArgs());
   expect(told.stdout).toMatch(
     /LOST.*\n  the claim shop\/cache-scratch \(1Gi\).*\n.*LEFT.*\n  the claim shop\/data \(1Gi\), in the remote as shop\/pvc-/,
@@ -212,7 +213,7 @@ test("unpeer tells of the claims first, heeds a budget, and leaves only the clai
 test("a new peering finds the claim again, and with farlet stopped unpeer removes all", async () => {
   const claims = () => there("get pvc -A -o jsonpath={.items[*].metadata.uid}");
   const kept = await claims();
-  await farletSays(...peerArgs());
+  expect(await farletSays(...peerArgs())).not.toContain("cordoned");
   await start("shop", db);
   expect(await claims()).toBe(kept);
 

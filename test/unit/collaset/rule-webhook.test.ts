@@ -6,7 +6,7 @@ import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { parseDestination, permittedAddress } from "../../../src/controllers/collaset/rule-webhook/destinations.ts";
 import { exchange } from "../../../src/controllers/collaset/rule-webhook/exchange.ts";
-import { fieldOf, parseWebhook } from "../../../src/controllers/collaset/rule-webhook/question.ts";
+import { fieldOf, parseWebhook, resourceOf } from "../../../src/controllers/collaset/rule-webhook/question.ts";
 import { issueCertificate } from "../../../src/pki/certificates.ts";
 
 const { signal } = new AbortController();
@@ -77,4 +77,17 @@ test("any webhook is either understood or named as malformed, and any field path
     '[{"name":"c"}]',
     "",
   ]);
+});
+
+test("a pod's parameters have a limit in all", () => {
+  const pod = { metadata: { name: "p" }, spec: { note: "x".repeat(30_000) } };
+  const ask = (count: number) => {
+    const parameters = Array.from({ length: count }, (_, key) => ({
+      key: `${key}`,
+      valueFrom: { fieldRef: { fieldPath: "spec" } },
+    }));
+    return resourceOf({ pod, webhook: { parameters } } as never);
+  };
+  expect(ask(2)).toHaveProperty("parameters.1", JSON.stringify(pod.spec));
+  expect(() => ask(3)).toThrow("exceed 64 KiB");
 });

@@ -11,6 +11,7 @@ import {
   Informer,
   isControlledBy,
   type Pod,
+  podCondition,
   resources,
   selects,
 } from "../../../exports/kube.ts";
@@ -37,6 +38,8 @@ const holdMs = 3200;
 const longestPauseMs = 60_000;
 /** A request lapses this long after its caller should have been back. `kubectl drain` asks every 5 s. */
 const lapseMs = 10_000;
+/** An extra pod must have time to start, also for a drainer that asks seldom. It makes up for one that waits in vain. */
+const surgeLapseMs = 120_000;
 /** A controller that does not take a request up must not keep the pod from being deleted. */
 const controllerPatienceMs = 10_000;
 
@@ -91,15 +94,20 @@ function isQueued(pod: Pod, type: Asked["type"]): boolean {
   return type === "evict" && stepOf(pod, requestOperation, "pre-check") !== undefined;
 }
 
-/** The pauses between calls grow, so that a client's ten retries outlast five minutes, and any delay. */
+/** The pauses between calls grow, so that a client's ten retries outlast five minutes. */
+function pauseAfter(waitedMs: number): number {
+  return Math.min(longestPauseMs, waitedMs / 2);
+}
+
 function renewed(pod: Pod, set: CollaSet, type: Asked["type"], now: number): DeletionRequest {
   const earlier = deletionRequestOf(pod, now);
   const since = earlier?.since ?? now;
   const answerAt = now + holdMs;
   const isDrained = stepOf(pod, requestOperation, "operate") !== undefined;
-  const pauseMs = isQueued(pod, type) ? 0 : Math.min(longestPauseMs, (answerAt - since) / 2);
+  const pauseMs = isQueued(pod, type) ? 0 : pauseAfter(answerAt - since);
   const backAt = isDrained ? Math.max(answerAt, dueAt(pod, set, now)) : answerAt + pauseMs;
-  const until = Math.max(earlier?.until ?? 0, Math.round(backAt) + lapseMs);
+  const graceMs = type === "evict" && settingsOf(set).maxSurge > 0 ? surgeLapseMs : lapseMs;
+  const until = Math.max(earlier?.until ?? 0, Math.round(backAt) + graceMs);
   return { type: earlier?.type === "delete" ? "delete" : type, since, until };
 }
 
@@ -161,6 +169,9 @@ async function hold(caller: Caller, { type, namespace, name, options }: Asked): 
   if (!name || gracePeriodSeconds === 0 || dryRun?.length || preconditions?.resourceVersion) return {};
   const found = await caller.client.find(resources.pods, { namespace, name }, caller);
   if (!found || (preconditions?.uid ?? found.metadata.uid) !== found.metadata.uid) return {};
+  // farlet's own node controller deletes under a name that no condition of the webhook knows.
+  const { status, reason } = podCondition(found, "DisruptionTarget") ?? {};
+  if (status === "True" && reason === "DeletionByTaintManager") return {};
   const set = hasTraffic(found, Date.now()) ? await liveSetOf(caller, found) : undefined;
   if (!set || (type === "evict" && !(await isEvictableWhenDrained(caller, found)))) return {};
 
@@ -173,7 +184,9 @@ async function hold(caller: Caller, { type, namespace, name, options }: Asked): 
   const cause = causeOf(pod, (await liveSetOf(caller, pod).catch(() => undefined)) ?? set);
   const advice = type === "delete" ? ". It stays unless you ask again; --force deletes it at once" : "";
   const now = Date.now();
-  const backAt = Math.min(dueAt(pod, set, now), (deletionRequestOf(pod, now)?.until ?? 0) - lapseMs);
+  const { since = now, until = 0 } = deletionRequestOf(pod, now) ?? {};
+  const due = dueAt(pod, set, now);
+  const backAt = Math.min(due < Infinity ? due : now + pauseAfter(now - since), until - lapseMs);
   const retryAfterSeconds = isQueued(pod, type) ? undefined : Math.max(1, Math.floor((backAt - now) / 1000));
   return {
     refusal: { code: 429, reason: "TooManyRequests", message: `pod ${name} ${cause}${advice}`, retryAfterSeconds },

@@ -197,6 +197,8 @@ export interface TargetDetail {
     CollaSet?: string;
     /** The ID that must have an available pod in the end. */
     InstanceID?: string;
+    /** Of the pod that is to be replaced. */
+    OriginID?: string;
   };
 }
 

@@ -73,6 +73,7 @@ function begin(work: Work, detail: TargetDetail): TargetDetail {
     PodUID: pod.stored.metadata.uid,
     CollaSet: controllerOf(pod.stored)?.name,
     InstanceID: labelOf(pod.stored, label.instanceId),
+    ...(action === "Replace" && { OriginID: labelOf(pod.stored, label.instanceId) }),
   };
   return failure ?? { ...detail, progress: "Processing", startTime: timestamp(pass.now), extraInfo };
 }
@@ -120,6 +121,13 @@ function followSuccessor(work: Work, detail: TargetDetail, origin: Pod | undefin
   );
   const next = { ...detail, extraInfo: { ...detail.extraInfo, InstanceID: id, NewPod: successor?.metadata.name } };
   if (origin) return next;
+  if (successor && id === detail.extraInfo?.OriginID)
+    return ended(
+      work,
+      next,
+      "PodNotFound",
+      `the pod went before its turn, and ${successor.metadata.name} has its ID and claims`,
+    );
   if (successor) return isAvailable(successor) ? ended(work, next) : next;
   const isKept = set && contextOf(view, set)?.spec?.contexts?.some((entry) => `${entry.id}` === id);
   return isKept ? next : ended(work, next, "PodNotFound", "the pod has left its CollaSet, and none takes its place");

@@ -4,9 +4,9 @@ import { randomUUID } from "node:crypto";
 import pLimit, { type LimitFunction } from "p-limit";
 import { z } from "zod";
 import { grouped, messageOf, obtain, sleep } from "../../../exports/sdk.ts";
-import { type Destination, ForbiddenDestination } from "./destinations.ts";
+import type { Destination } from "./destinations.ts";
 import { exchange } from "./exchange.ts";
-import { type Endpoint, type Question, type Reply, resourceOf } from "./question.ts";
+import { type Endpoint, type Question, type Reply, resourceOf, UnaskableError } from "./question.ts";
 
 const retryMs = 5000;
 /** Of a reply that no plan reads. Plans are made at least once a minute. */
@@ -84,7 +84,7 @@ export class RuleCalls {
     try {
       await this.#converse(batch);
     } catch (error) {
-      const isForbidden = error instanceof ForbiddenDestination;
+      const isForbidden = error instanceof UnaskableError;
       const isIgnored = !isForbidden && !this.#signal.aborted && batch[0].webhook.failurePolicy === "Ignore";
       const message = isForbidden ? error.message : worded("failed", messageOf(error));
       this.#note(batch, { outcome: isIgnored ? "Approved" : "Refused", message });
@@ -122,7 +122,7 @@ export class RuleCalls {
         this.#conclude(batch, answer, "Pending");
         failure = undefined;
       } catch (error) {
-        if (error instanceof ForbiddenDestination) throw error;
+        if (error instanceof UnaskableError) throw error;
         failure = error as Error;
       }
     }

@@ -23,7 +23,7 @@ export function exchange(
 ): Promise<unknown> {
   return withDeadline(deadlineMs, parent, async (signal) => {
     const url = new URL(text);
-    const address = await permittedAddress(url, listed);
+    const address = await permittedAddress(url, listed, signal);
     const request = (url.protocol === "https:" ? tlsRequest : plainRequest)(url, {
       method: body ? "POST" : "GET",
       headers: { "content-type": "application/json" },

@@ -35,6 +35,12 @@ const ruleWebhook = z.object({
     .default([]),
 });
 
+/** Of one pod. Whoever writes a rule can have each parameter repeat all of the pod. */
+const mostParameterKiB = 64;
+
+/** farlet will not make the call, which no `failurePolicy` can pass over. */
+export class UnaskableError extends Error {}
+
 export type Endpoint = z.output<typeof endpoint>;
 export type RuleWebhook = z.output<typeof ruleWebhook>;
 
@@ -74,9 +80,11 @@ export function fieldOf(pod: Pod, path: string): string {
 }
 
 export function resourceOf({ pod, webhook }: Question): object {
-  const parameters = webhook.parameters.map(({ key, value, valueFrom }): [string, string] => [
-    key,
-    value || (valueFrom ? fieldOf(pod, valueFrom.fieldRef.fieldPath) : ""),
-  ]);
+  let left = mostParameterKiB * 1024;
+  const parameters = webhook.parameters.map(({ key, value, valueFrom }): [string, string] => {
+    const text = value || (valueFrom ? fieldOf(pod, valueFrom.fieldRef.fieldPath) : "");
+    if ((left -= key.length + text.length) >= 0) return [key, text];
+    throw new UnaskableError(`its webhook's parameters for ${pod.metadata.name} exceed ${mostParameterKiB} KiB`);
+  });
   return { apiVersion: "core/v1", kind: "Pod", name: pod.metadata.name, parameters: Object.fromEntries(parameters) };
 }

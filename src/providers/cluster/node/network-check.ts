@@ -25,9 +25,9 @@ export async function examineNetwork({ client, node, options, signal }: Home, re
   if (problem && network) throw new Error(problem.message);
   if (problem) return { warning: problem.message };
   const { state = "Connecting", message = "" } = tunnel?.status ?? {};
-  if (network === "gateway" && (state !== "Connected" || message))
-    return { warning: `the tunnel's state is ${state}. ${message}` };
+  if (network === "gateway" && state === "Error") throw new Error(`are withheld, as the tunnel is down. ${message}`);
+  if (network === "gateway" && message) return { warning: `the tunnel's state is ${state}. ${message}` };
   return homeRanges.length > 0 && remoteRanges.length > 0
-    ? "are shown, and the two clusters' pod ranges do not overlap"
+    ? "are shown, and each means one pod in both clusters"
     : "are shown; the nodes of one side name no pod range, so doctor cannot compare them";
 }

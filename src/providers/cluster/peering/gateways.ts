@@ -38,12 +38,14 @@ function publicAddressOf(node: Node | undefined, port: number): TunnelAddress | 
 }
 
 /** Undefined while its container runs. */
-export function whyNotRunning({ metadata, status }: Pod): string | undefined {
+export function whyNotRunning({ metadata, spec, status }: Pod): string | undefined {
   const { state, lastState } = status?.containerStatuses?.[0] ?? {};
   if (metadata.deletionTimestamp) return "its pod is being deleted";
   if (state?.running) return undefined;
   const unmet = status?.conditions?.find(({ status: is, message }) => is === "False" && message);
   const { reason = "", message = "" } = state?.waiting ?? state?.terminated ?? unmet ?? {};
+  if (reason.includes("Image"))
+    return `its node cannot pull ${spec.containers[0]?.image}. Build farlet's Dockerfile, push that image, and give it to "farlet peer" with --image`;
   const said = (state?.terminated ?? lastState?.terminated)?.message?.trim().split("\n").at(-1) ?? message;
   return `its pod does not run${reason && ` (${reason})`}${said && `: ${said.slice(0, 300)}`}`;
 }
