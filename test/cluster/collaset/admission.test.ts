@@ -39,6 +39,7 @@ async function fresh() {
         metadata: { name: "web" },
         spec: space.specOf("web", ...parts),
       }),
+    /** One call. A pod that is still waiting for its turn is refused, and `kubectl drain` then asks again. */
     evict: ({ metadata: { name, namespace } }: Pod, deleteOptions = {}) =>
       kubectl(["create", "--raw", `/api/v1/namespaces/${namespace}/pods/${name}/eviction`, "-f", "-"], {
         apiVersion: "policy/v1",
@@ -111,12 +112,14 @@ describe.concurrent("with admission", () => {
     const space = await fresh();
     const [set, [a, b]] = await space.running({ replicas: 2 });
     await space.budget({ minAvailable: 2 }, 0);
-    expect((await space.evict(a)).stderr).toMatch(/TooManyRequests.*waits until PodDisruptionBudget web has room/);
+    await eventually(async () => (await space.evict(a)).stderr).toMatch(
+      /TooManyRequests.*waits until PodDisruptionBudget web has room/,
+    );
     expect((await set.pods()).filter(isServing)).toHaveLength(2);
     await set.until((pods) => pods.every(isUntouched));
     await space.patch(resources.podDisruptionBudgets, "web", { spec: { minAvailable: 1 } });
     const seen = await space.record();
-    expect(await space.evict(b)).toMatchObject({ code: 0 });
+    await eventually(() => space.evict(b)).toMatchObject({ code: 0 });
     await seen.caughtUp(await set.until((pods) => pods.length === 2 && !uids(pods).includes(b.metadata.uid)));
     const drained = seen.states.flat().find((pod) => step("operate") in labelsOf(pod))!;
     expect([drained.metadata.name, drained.metadata.deletionTimestamp]).toEqual([b.metadata.name, undefined]);
@@ -126,18 +129,18 @@ describe.concurrent("with admission", () => {
   test("evictions keep to the set's maxUnavailable", async () => {
     const space = await fresh();
     const [set, [a, b]] = await space.running({ replicas: 2 }, sets.held);
-    expect(await space.evict(a)).toMatchObject({ code: 0 });
-    expect((await space.evict(b)).stderr).toContain("waits until maxUnavailable has room");
+    await eventually(() => space.evict(a)).toMatchObject({ code: 0 });
+    await eventually(async () => (await space.evict(b)).stderr).toContain("waits until maxUnavailable has room");
     const isNew = (pod: Pod) => !uids([a, b]).includes(pod.metadata.uid);
     await space.letGo((await set.until((pods) => pods.some(isNew))).find(isNew)!);
-    expect(await space.evict(b)).toMatchObject({ code: 0 });
+    await eventually(() => space.evict(b)).toMatchObject({ code: 0 });
   });
 
   test("the only pod of a budget that asks for none can be evicted", async () => {
     const space = await fresh();
     const [, [pod]] = await space.running();
     await space.budget({ maxUnavailable: 1 }, 1);
-    expect(await space.evict(pod)).toMatchObject({ code: 0 });
+    await eventually(() => space.evict(pod)).toMatchObject({ code: 0 });
   });
 
   test("a dry run changes nothing, and no rule holds a forced delete, the garbage collector or a namespace", async () => {
@@ -161,7 +164,14 @@ describe.concurrent("with admission", () => {
     const space = await fresh();
     await space.rule("never", { name: "never", labelCheck: { requires: { matchLabels: { never: "" } } } });
     const [, [{ metadata }]] = await space.running();
-    const conditions = [{ type: "DisruptionTarget", status: "True", reason: "DeletionByTaintManager" }];
+    const conditions = [
+      {
+        type: "DisruptionTarget",
+        status: "True",
+        reason: "DeletionByTaintManager",
+        lastTransitionTime: new Date().toISOString(),
+      },
+    ];
     await client.patch(
       resources.pods,
       metadata,
