@@ -101,7 +101,7 @@ test("with the manifests applied, the API server reaches a port that doctor open
   farlet.configure(plane, config);
   await eventually(() => doctor("--admin-kubeconfig", plane.kubeconfig)).toMatchObject({
     code: 0,
-    "custom resources": "ok: all 4 kinds are served",
+    "custom resources": "ok: all 5 kinds are served",
     StorageClass: says("ok: farlet will make"),
     [dial]: "ok: the API server reaches 127.0.0.1:12000",
   });
