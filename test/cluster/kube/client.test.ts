@@ -1,6 +1,7 @@
 import { getEventListeners } from "node:events";
 import { createServer } from "node:net";
-import { expect, test } from "vitest";
+import { setImmediate } from "node:timers/promises";
+import { expect, test, vi } from "vitest";
 import { isConflict, isNotFound, NetworkError } from "../../../src/kube/api/errors.ts";
 import { formatQuantity, parseQuantity } from "../../../src/kube/api/quantity.ts";
 import { configMaps, namespaces, pods, type Resource, secrets } from "../../../src/kube/api/resources.ts";
@@ -147,6 +148,21 @@ test("when a kept-alive socket closes, only what is safe is sent again", async (
   expect(relay.seen).toHaveLength(1);
 });
 
+test("after a pause, in which the server has closed its sockets unseen, a create gets a new one", async ({
+  onTestFinished,
+}) => {
+  const relay = await httpRelay();
+  const client = await clientWith(relay);
+  await client.get(namespaces, home);
+  // The socket returns to the pool a turn later.
+  await setImmediate();
+  onTestFinished(() => void vi.useRealTimers());
+  vi.setSystemTime(Date.now() + 100_000);
+  relay.cut();
+  const made = await client.create(configMaps, { metadata: { namespace, generateName: "paused-" } });
+  expect(made.metadata!.name).toMatch(/^paused-/);
+});
+
 test("heartbeats pass a full queue, and one abort ends every call", async () => {
   const relay = await httpRelay();
   relay.intercept = (request) => request.url.endsWith("/hang");
@@ -203,7 +219,7 @@ test("closing at any step of a handshake is safe, and leaves no socket", async (
     const client = await clientWith(relay);
     await client.localAddress();
     const pending = client.get(namespaces, home).catch(() => {});
-    for (let turn = 0; turn < round % 10; turn++) await new Promise((resolve) => setImmediate(resolve));
+    for (let turn = 0; turn < round % 10; turn++) await setImmediate();
     client.close();
     await pending;
   }

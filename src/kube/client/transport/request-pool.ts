@@ -50,6 +50,8 @@ export function exchange(via: Agent | Socket, { method, path, headers, body }: M
 export class RequestPool extends Agent {
   readonly tls: SecureContext;
   readonly #dialer: Dialer;
+  /** By the wall clock, which also runs while the host sleeps. */
+  #usedAt = Date.now();
 
   constructor(dialer: Dialer, tls: SecureContext) {
     super({ keepAlive: true, keepAliveMsecs: 15_000, timeout: idleMs });
@@ -62,6 +64,14 @@ export class RequestPool extends Agent {
       (socket) => deliver?.(null, socket),
       (error: Error) => deliver?.(error, undefined as never),
     );
+  }
+
+  /** Call it before each request: after a pause of this process, no idle socket's timer or end has been seen yet. */
+  freshened(): this {
+    const now = Date.now();
+    if (now - this.#usedAt > idleMs) this.dropIdle();
+    this.#usedAt = now;
+    return this;
   }
 
   /** When one socket proves dead its idle neighbours probably are too, and each would cost a request to find out. */

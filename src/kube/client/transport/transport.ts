@@ -296,7 +296,7 @@ export class Transport {
 
   #requestPool({ tls }: Credentials): RequestPool {
     if (this.#requests?.tls !== tls) this.#requests = new RequestPool(this.#dialer, tls);
-    return this.#requests;
+    return this.#requests.freshened();
   }
 
   #watchPool({ tls }: Credentials): WatchPool {
