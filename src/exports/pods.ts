@@ -66,7 +66,7 @@ export { nodeFlags } from "../site/spawn.ts";
 export { onceAnswered, startSite, withSite } from "../site/site-process.ts";
 export { checkSshKeys, sshKeys, sshOf } from "../site/ssh/options.ts";
 export { inProcessSite, type Site, SiteError } from "../site/site.ts";
-export { isIPv4Range, rangesOf } from "../pods/client/network/ranges.ts";
+export { isIPv4Range, neverForPods, rangesOf } from "../pods/client/network/ranges.ts";
 export { isRealNode } from "../pods/protocol/gateway.ts";
 export {
   planKey,

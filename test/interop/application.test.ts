@@ -7,7 +7,7 @@ import { comesToRest } from "../support/at-rest.ts";
 import { ownCluster } from "../support/cluster.ts";
 import { eventually } from "../support/eventually.ts";
 import { startRegistry } from "../support/images.ts";
-import { needs } from "../support/interop.ts";
+import { keeperOf, needs } from "../support/interop.ts";
 import { startKubeletCluster } from "../support/kubelet-cluster.ts";
 import { missingForKubelet } from "../support/kubelet.ts";
 import { peer } from "../support/peering.ts";
@@ -17,10 +17,7 @@ const answer = (version: string, stock = "7 pears") => `web ${version}: api with
 
 test("the front end answers through Services by name, during a rollout and a remote drain", async (context) => {
   needs(context, missingForKubelet());
-  const kept = <T extends { stop(): Promise<void> }>(part: T) => {
-    context.onTestFinished(() => part.stop(), 120_000);
-    return part;
-  };
+  const kept = keeperOf(context);
   const registry = kept(await startRegistry());
   const { reference: image } = await registry.push("busybox:1");
   const [home, remote] = await Promise.all([ownCluster().then(kept), startKubeletCluster(registry).then(kept)]);

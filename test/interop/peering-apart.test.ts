@@ -7,7 +7,7 @@ import { eventually } from "../support/eventually.ts";
 import { FarletProcess } from "../support/farlet.ts";
 import { pushGatewayImage } from "../support/gateway-image.ts";
 import { startRegistry } from "../support/images.ts";
-import { needs } from "../support/interop.ts";
+import { keeperOf, needs } from "../support/interop.ts";
 import { startKubeletCluster } from "../support/kubelet-cluster.ts";
 import { missingForKubelet } from "../support/kubelet.ts";
 import { farletSays, kubeconfigOf } from "../support/peer-command.ts";
@@ -16,10 +16,7 @@ import { joinThroughNat, networkOf, tellsCaller } from "../support/wide-area.ts"
 
 test("pods keep their addresses, and when the border's node dies, another takes over", async (context) => {
   needs(context, missingForKubelet());
-  const kept = <T extends { stop(): Promise<void> }>(part: T) => {
-    context.onTestFinished(() => part.stop(), 120_000);
-    return part;
-  };
+  const kept = keeperOf(context);
   const registry = kept(await startRegistry());
   const [home, remote, gatewayImage, { reference: image }] = await Promise.all([
     startKubeletCluster(registry, ["home-a", "home-b"]).then(kept),

@@ -6,7 +6,7 @@ import { between } from "../support/between.ts";
 import { ownCluster } from "../support/cluster.ts";
 import { eventually } from "../support/eventually.ts";
 import { startRegistry } from "../support/images.ts";
-import { missingProgram, needs } from "../support/interop.ts";
+import { keeperOf, missingProgram, needs } from "../support/interop.ts";
 import { missingForKubelet, startKubelet } from "../support/kubelet.ts";
 import { buildMetricsServer, startMetricsServer } from "../support/metrics-server.ts";
 import { peer } from "../support/peering.ts";
@@ -15,10 +15,7 @@ import { nodeIs, running } from "../support/remote-node.ts";
 
 test("a pod is resized in place, kubectl top shows it, and an autoscaler follows its load", async (context) => {
   needs(context, missingForKubelet() ?? missingProgram("go"));
-  const kept = <T extends { stop(): Promise<void> }>(part: T) => {
-    context.onTestFinished(() => part.stop(), 120_000);
-    return part;
-  };
+  const kept = keeperOf(context);
   const program = await buildMetricsServer(context);
   const registry = kept(await startRegistry());
   const { reference: image } = await registry.push("busybox:1");

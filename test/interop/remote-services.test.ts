@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { manifestsOf, ownCluster } from "../support/cluster.ts";
 import { eventually } from "../support/eventually.ts";
 import { startRegistry } from "../support/images.ts";
-import { needs } from "../support/interop.ts";
+import { keeperOf, needs } from "../support/interop.ts";
 import { startKubeletCluster } from "../support/kubelet-cluster.ts";
 import { missingForKubelet } from "../support/kubelet.ts";
 import { peer } from "../support/peering.ts";
@@ -11,10 +11,7 @@ import { nodeIs, running } from "../support/remote-node.ts";
 
 test("a remote pod calls db.data.svc once the namespace data, which has no pod, asks for it", async (context) => {
   needs(context, missingForKubelet());
-  const kept = <T extends { stop(): Promise<void> }>(part: T) => {
-    context.onTestFinished(() => part.stop(), 120_000);
-    return part;
-  };
+  const kept = keeperOf(context);
   const registry = kept(await startRegistry());
   const { reference: image } = await registry.push("busybox:1");
   const [home, remote] = await Promise.all([

@@ -20,3 +20,11 @@ export function missingRoot() {
 export function missingProgram(program: string) {
   return candidatesOnPath(program, process.env).length > 0 ? undefined : `this test needs ${program} on PATH`;
 }
+
+/** Gives a function that has a part stopped when the test ends, and passes it on. */
+export function keeperOf(context: Pick<TestContext, "onTestFinished">) {
+  return <T extends { stop(): Promise<void> }>(part: T) => {
+    context.onTestFinished(() => part.stop(), 120_000);
+    return part;
+  };
+}

@@ -1,8 +1,7 @@
 import { InvalidArgumentError, Option, type Command } from "commander";
-import { parseDuration } from "../../data/duration.ts";
-import { messageOf } from "../../data/errors.ts";
 import { isDnsLabel, isDnsSubdomain } from "../../kube/api/names.ts";
 import type { ConfigOptions } from "../config-options.ts";
+import { durationArgument } from "../duration-argument.ts";
 import { examples } from "../help-examples.ts";
 
 export interface MoveClaimOptions extends ConfigOptions {
@@ -27,14 +26,6 @@ function named(isValid: (text: string) => boolean, what: string): (text: string)
   };
 }
 
-function parseTimeout(text: string): number {
-  try {
-    return parseDuration(text);
-  } catch (error) {
-    throw new InvalidArgumentError(messageOf(error));
-  }
-}
-
 export function addMoveClaimCommand(program: Command, action: MoveClaimAction): void {
   program
     .command("move-claim")
@@ -51,7 +42,7 @@ export function addMoveClaimCommand(program: Command, action: MoveClaimAction): 
     .option("--ignore-owners", "accept a new volume that cannot keep the files' owners")
     .addOption(
       new Option("--timeout <duration>", "of each wait for a pod or a volume; the copy has none")
-        .argParser(parseTimeout)
+        .argParser(durationArgument)
         .default(300_000, "5m"),
     )
     .option("--dry-run", "check and print the steps, and change nothing")

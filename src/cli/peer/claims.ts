@@ -7,7 +7,7 @@ import type { PersistentVolume, PersistentVolumeClaim } from "../../kube/api/typ
 import { provisionerOf, volumeFinalizer } from "../../providers/cluster/copies/volume-objects.ts";
 import { originLabel } from "../../providers/cluster/keys.ts";
 import { isOurs } from "../../providers/cluster/remote/ownership.ts";
-import type { Cluster } from "./clusters.ts";
+import { type Cluster, remove } from "./clusters.ts";
 
 export interface PeeredClaim {
   /** At home. A retained volume may have none, and a remote claim may have neither. */
@@ -66,17 +66,9 @@ export async function deleteClaim(
   [home, remote]: [Cluster, Cluster | undefined],
   signal: AbortSignal,
 ): Promise<void> {
-  const remove = async (
-    cluster: Cluster | undefined,
-    kind: resources.Resource<unknown>,
-    object: PersistentVolume | PersistentVolumeClaim | undefined,
-  ): Promise<void> => {
-    const { namespace, name, uid } = object?.metadata ?? {};
-    if (name) await cluster?.client.delete(kind, { namespace, name }, { uid, signal }).catch(ignoreNotFound);
-  };
-  await remove(remote, resources.persistentVolumeClaims, there);
-  await remove(home, resources.persistentVolumeClaims, claim);
-  await remove(home, resources.persistentVolumes, volume);
+  if (remote) await remove(remote, resources.persistentVolumeClaims, [there], { signal });
+  await remove(home, resources.persistentVolumeClaims, [claim], { signal });
+  await remove(home, resources.persistentVolumes, [volume], { signal });
   const [name, patch] = [
     volume?.metadata?.name,
     { metadata: { "$deleteFromPrimitiveList/finalizers": [volumeFinalizer] } },

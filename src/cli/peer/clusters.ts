@@ -4,7 +4,9 @@ import { sleep } from "../../async/time.ts";
 import type { Config } from "../../config/config.ts";
 import { ignoringErrors, messageOf } from "../../data/errors.ts";
 import { resolvePath } from "../../host/resolve-path.ts";
-import { KubeconfigError } from "../../kube/api/errors.ts";
+import { ignoreNotFound, KubeconfigError } from "../../kube/api/errors.ts";
+import type { Resource } from "../../kube/api/resources.ts";
+import type { KubeObject } from "../../kube/api/types.ts";
 import { KubeClient } from "../../kube/client/client.ts";
 import { readClusterId } from "../../kube/client/cluster-id.ts";
 import { type Connection, loadConnection } from "../../kube/client/connection/load.ts";
@@ -57,6 +59,19 @@ export async function reachRemote(
     });
   });
   return reach(connection, "in the remote", signal);
+}
+
+/** Deletes just those objects, and none that has taken the name of one since. */
+export async function remove(
+  { client }: Pick<Cluster, "client">,
+  kind: Resource<unknown>,
+  objects: readonly (KubeObject | undefined)[],
+  options: { signal: AbortSignal; gracePeriodSeconds?: number },
+): Promise<void> {
+  for (const object of objects) {
+    const { namespace, name, uid } = object?.metadata ?? {};
+    if (name) await client.delete(kind, { namespace, name }, { ...options, uid }).catch(ignoreNotFound);
+  }
 }
 
 /** Much of what is printed is the remote's word. */

@@ -1,6 +1,6 @@
 import * as resources from "../../kube/api/resources.ts";
 import type { Lease, Node } from "../../kube/api/types.ts";
-import { nodeLeaseNamespace } from "../../kube/runtime/lease.ts";
+import { isLive, nodeLeaseNamespace } from "../../kube/runtime/lease.ts";
 import { memberLabel } from "../../kubelet/replicas/members.ts";
 import { entryJob, leaseOfJob } from "../../kubelet/replicas/replica.ts";
 import type { Cluster } from "./clusters.ts";
@@ -14,10 +14,9 @@ export async function leasesOfEntry({ client }: Cluster, node: string, signal: A
   return [...items, ...(leader ? [leader] : [])];
 }
 
-/** A farlet that was killed holds its Leases until they have run out. */
+/** A farlet that was killed holds its Leases until they have run out, by this host's clock. */
 export function isHeld(lease: Lease | undefined): boolean {
-  const { holderIdentity, renewTime = "", leaseDurationSeconds = 0 } = lease?.spec ?? {};
-  return Boolean(holderIdentity) && Date.parse(renewTime) + leaseDurationSeconds * 1000 > Date.now();
+  return lease !== undefined && isLive(lease, Date.now());
 }
 
 export async function isEntryHosted(home: Cluster, node: string, signal: AbortSignal): Promise<boolean> {

@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { parseDuration } from "../../data/duration.ts";
-import { messageOf } from "../../data/errors.ts";
 import type { ConfigOptions } from "../config-options.ts";
+import { durationArgument } from "../duration-argument.ts";
 import { parseRanges } from "../gateway-ranges.ts";
 import { examples } from "../help-examples.ts";
 
@@ -40,12 +40,8 @@ export interface PeerActions {
 
 function durationWithin(least: string, most: string): (text: string) => number {
   return (text) => {
-    try {
-      const ms = parseDuration(text);
-      if (ms >= parseDuration(least) && ms <= parseDuration(most)) return ms;
-    } catch (error) {
-      throw new InvalidArgumentError(messageOf(error));
-    }
+    const ms = durationArgument(text);
+    if (ms >= parseDuration(least) && ms <= parseDuration(most)) return ms;
     throw new InvalidArgumentError(`Use one from ${least} to ${most}.`);
   };
 }

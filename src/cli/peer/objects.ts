@@ -1,7 +1,6 @@
 /** The objects that a peering is made of. All have its label, so whatever is no longer wanted can be found. */
 
 import { gatewayRights, tunnelRights } from "../../gateway/rights.ts";
-import { ignoreNotFound } from "../../kube/api/errors.ts";
 import * as resources from "../../kube/api/resources.ts";
 import type { KubeObject } from "../../kube/api/types.ts";
 import { missingRights, right, rolesFor, someOf } from "../../kube/client/rights.ts";
@@ -16,7 +15,7 @@ import {
 import { peeringRemoteRights } from "../../providers/cluster/peering/rights.ts";
 import { remoteRights } from "../../providers/cluster/rights.ts";
 import { gatewayDaemonSet, gatewayNamespace, rangesFlag } from "../manifests/gateway.ts";
-import type { Cluster } from "./clusters.ts";
+import { type Cluster, remove } from "./clusters.ts";
 
 type Kind = resources.Resource<KubeObject>;
 
@@ -29,7 +28,7 @@ const rbac = (kind: string): Kind => ({
 
 export const daemonSets: resources.Resource<
   KubeObject & {
-    spec?: { template: { spec: { containers: { image?: string; ports?: { hostPort?: number }[] }[] } } };
+    spec?: { template: { spec: { containers: { ports?: { hostPort?: number }[] }[] } } };
     status?: { observedGeneration?: number; desiredNumberScheduled: number; updatedNumberScheduled?: number };
   }
 > = { apiVersion: "apps/v1", kind: "DaemonSet", plural: "daemonsets", namespaced: true };
@@ -114,10 +113,7 @@ export async function applyObjects({ client }: Cluster, objects: KubeObject[], s
   for (const object of objects) await client.createByName(kindOf(object), object, { signal, force: true });
 }
 
-export async function deleteObjects({ client }: Cluster, objects: KubeObject[], signal: AbortSignal): Promise<void> {
-  for (const object of objects) {
-    const { namespace, name = "", uid, deletionTimestamp } = object.metadata ?? {};
-    if (!deletionTimestamp)
-      await client.delete(kindOf(object), { namespace, name }, { uid, signal }).catch(ignoreNotFound);
-  }
+export async function deleteObjects(cluster: Cluster, objects: KubeObject[], signal: AbortSignal): Promise<void> {
+  for (const object of objects)
+    if (!object.metadata?.deletionTimestamp) await remove(cluster, kindOf(object), [object], { signal });
 }

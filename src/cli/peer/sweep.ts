@@ -18,7 +18,7 @@ import { lastingObject } from "../../providers/cluster/remote/namespace-content.
 import { wholePods } from "../../providers/cluster/remote/owned.ts";
 import { Remote } from "../../providers/cluster/remote/remote.ts";
 import { silentLogger } from "../../telemetry/log.ts";
-import { type Cluster, type Patience, say } from "./clusters.ts";
+import { type Cluster, type Patience, remove, say } from "./clusters.ts";
 import { podsOn } from "./drain.ts";
 import { leasesOfEntry } from "./entry-hosts.ts";
 import { nameOf } from "./objects.ts";
@@ -34,18 +34,6 @@ const copiedKinds: Kind[] = [
   resources.configMaps,
   resources.secrets,
 ];
-
-async function remove(
-  { client }: Pick<Cluster, "client">,
-  kind: Kind,
-  objects: readonly (KubeObject | undefined)[],
-  options: { signal: AbortSignal; gracePeriodSeconds?: number },
-): Promise<void> {
-  for (const object of objects) {
-    const { namespace, name, uid } = object?.metadata ?? {};
-    if (name) await client.delete(kind, { namespace, name }, { ...options, uid }).catch(ignoreNotFound);
-  }
-}
 
 export class RemoteSweep {
   readonly #remote: Remote;

@@ -1,7 +1,6 @@
 import { InvalidArgumentError, type Command } from "commander";
-import { parseDuration } from "../../data/duration.ts";
-import { messageOf } from "../../data/errors.ts";
 import { isDnsLabel, isDnsSubdomain } from "../../kube/api/names.ts";
+import { durationArgument } from "../duration-argument.ts";
 import { examples } from "../help-examples.ts";
 
 export type RolloutVerb = "status" | "history" | "undo" | "pause" | "resume";
@@ -42,11 +41,7 @@ function parseRevision(text: string): number {
 }
 
 function parseTimeout(text: string): number {
-  try {
-    return text === "0" ? 0 : parseDuration(text);
-  } catch (error) {
-    throw new InvalidArgumentError(messageOf(error));
-  }
+  return text === "0" ? 0 : durationArgument(text);
 }
 
 export function addRolloutCommands(program: Command, action: RolloutAction): void {

@@ -20,7 +20,7 @@ export const rangesAnnotation = "farlet.io/pod-ranges";
 export const poolRanges = ["10.208.0.0/12", "172.24.0.0/13", "100.96.0.0/12"];
 const pools = poolRanges.map(parseCidr);
 const blockPrefix = 20;
-const neverForPods = ["0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3"];
+export const neverForPods = ["0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3"];
 
 export interface Taken {
   range: string;

@@ -1,5 +1,6 @@
 /** Where each side sees the other's pods, and the gateways' own addresses. */
 
+import { neverForPods } from "../../../exports/pods.ts";
 import {
   type Cidr,
   covers,
@@ -13,7 +14,6 @@ import {
 
 /** Apart from those that `local` and `slurm` choose from. The first is that of carriers' NAT, which few networks use. */
 export const aliasRanges = ["100.112.0.0/12", "10.64.0.0/11", "172.20.0.0/14", "10.128.0.0/10"];
-const neverRouted = ["0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3"];
 const blockPrefix = 16;
 const transitPrefix = 19;
 /** As many as a TunnelEndpoint holds. */
@@ -77,7 +77,7 @@ export function chooseRanges(
   formerTransit: string | undefined,
   random: () => number = Math.random,
 ): ChosenRanges {
-  const takenOn = ({ taken, blocks }: SideRanges): Cidr[] => [...neverRouted, ...taken, ...blocks].map(parseNetwork);
+  const takenOn = ({ taken, blocks }: SideRanges): Cidr[] => [...neverForPods, ...taken, ...blocks].map(parseNetwork);
   // A border routes both sides' aliases, so each must be free on both.
   const taken = [...takenOn(home), ...takenOn(remote)];
   const pool = parseCidr(aliasRange);
