@@ -8,9 +8,8 @@ import { size } from "./support/size.ts";
 const [fewPods, fewNodes] = [size("PODS", 1000, 10), size("NODES", 100, 1)];
 
 function measure(pods: number, nodes: number) {
-  return race(`Growth: ${pods} pods on ${nodes} nodes`, ["farlet"], async (name, arena) => {
-    const start = await arena.prepare(name, nodes);
-    await arena.createPods(pods, nodes);
+  return race(`Growth: ${pods} pods on ${nodes} nodes`, { pods, nodes }, ["farlet"], async (name, arena) => {
+    const start = await arena.prepare(name, { nodes, events: false });
     const { times, until } = await arena.observe("Running");
     const { pid, began } = start();
     await until(pods);

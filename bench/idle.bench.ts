@@ -1,6 +1,6 @@
 // One node with no pods: how soon it is Ready at a first start, and what it then holds.
 
-import { test, vi } from "vitest";
+import { test } from "vitest";
 import { sleep } from "../src/async/time.ts";
 import { available } from "./support/contenders.ts";
 import { mebibytes } from "./support/figures.ts";
@@ -10,9 +10,9 @@ import { size } from "./support/size.ts";
 const title = "One node at rest";
 
 test(title, () =>
-  race(title, available("farlet", "vk-default", "kwok"), async (name, arena) => {
-    const { pid, began, failed } = (await arena.prepare(name, 1))();
-    await Promise.race([vi.waitUntil(() => arena.countReadyNodes(), { interval: 20, timeout: 120_000 }), failed]);
+  race(title, { pods: 0, nodes: 1 }, available("farlet", "vk-default", "kwok"), async (name, arena) => {
+    const { pid, began } = (await arena.prepare(name, { nodes: 1, events: true }))();
+    await arena.untilNodeIsReady();
     const readySeconds = (performance.now() - began) / 1000;
     await sleep(1000 * size("REST", 15, 1));
     return { MiB: mebibytes(pid, "Rss"), "s to Ready": readySeconds };

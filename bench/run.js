@@ -7,7 +7,7 @@ import { Command } from "commander";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 const all = readdirSync("bench").flatMap((file) => /^(.*)\.bench\.ts$/.exec(file)?.[1] ?? []);
-const contenders = ["farlet", "floor", "vk-default", "vk-tuned", "kwok"];
+const contenders = ["farlet", "floor", "floor-watching", "vk-default", "vk-tuned", "kwok"];
 const usual = ["start", "churn", "latency", "idle"];
 
 const command = new Command("npm run bench --")
@@ -16,7 +16,7 @@ const command = new Command("npm run bench --")
   .option("--rounds <count>", "for each contender (default: 3)")
   .option("--only <contenders>", `some of ${contenders.join(",")}`)
   .option("--record", "keep the figures in bench/results.json, and draw docs/design/performance.svg")
-  .addHelpText("after", "\nPODS and NODES in the environment change a size.")
+  .addHelpText("after", "\nPODS and NODES in the environment change a size. EVENTS=0 or 1 chooses the races without or with events.")
   .parse();
 const [asked] = command.processedArgs;
 const { tiny, rounds, only, record } = command.opts();
@@ -29,7 +29,7 @@ for (const name of sizes)
   if (!/^[1-9]\d*$/.test(process.env[name])) command.error(`${name} takes a whole number above 0`);
 for (const name of only?.split(",") ?? []) {
   if (!contenders.includes(name)) command.error(`there is no contender ${name}; there are: ${contenders.join(", ")}`);
-  if (tiny && !["farlet", "floor"].includes(name)) command.error(`--tiny runs no Go peer, such as ${name}`);
+  if (tiny && !/^(farlet|floor)/.test(name)) command.error(`--tiny runs no Go peer, such as ${name}`);
 }
 if (record && (tiny || only || rounds || sizes.length > 0))
   command.error("--record keeps only whole runs: leave out --tiny, --only, --rounds, PODS and NODES");

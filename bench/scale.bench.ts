@@ -13,6 +13,7 @@ import { cpuSeconds, mebibytes } from "./support/figures.ts";
 import { inLanes } from "./support/lanes.ts";
 import { race } from "./support/race.ts";
 import { size } from "./support/size.ts";
+import { benchPod } from "./support/workloads.ts";
 
 const [pods, nodes, restSeconds] = [size("PODS", 30_000, 20), size("NODES", 1000, 2), size("REST", 20, 1)];
 const title = `${pods} pods on ${nodes} nodes`;
@@ -34,14 +35,13 @@ function watchLeases({ client }: Arena) {
 }
 
 test(title, () =>
-  race(title, available("farlet", "vk-tuned", "kwok"), async (name, arena) => {
-    const start = await arena.prepare(name, nodes);
-    await arena.createPods(pods, nodes);
+  race(title, { pods, nodes }, available("farlet", "vk-tuned", "kwok"), async (name, arena) => {
+    const start = await arena.prepare(name, { nodes, events: false });
     const { times, until } = await arena.observe("Running");
     const longestRenewal = watchLeases(arena);
     const first = start();
     await until(pods);
-    // Lets the garbage of the burst be collected. farlet is still writing events after this.
+    // Lets the garbage of the burst be collected.
     await sleep(1000 * restSeconds);
     const cpuBefore = cpuSeconds(first.pid);
     await sleep(1000 * restSeconds);
@@ -55,7 +55,7 @@ test(title, () =>
 
     // It is serving again once every node has started a new pod.
     await first.kill();
-    await inLanes(nodes, (index) => arena.createPod(`late-${index}`, `sim-${index}`));
+    await inLanes(nodes, (index) => arena.client.create(resources.pods, benchPod(pods + index, nodes)));
     const before = await workOf(arena);
     const second = start();
     await until(pods + nodes);

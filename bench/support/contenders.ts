@@ -1,31 +1,39 @@
 // Each is a process of its own, which serves the nodes sim-0 and up.
 
-import { execFileSync, spawn } from "node:child_process";
+import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
 import { closeSync, openSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { promisify } from "node:util";
 import { cacheDir } from "../../src/host/program-cache.ts";
 import * as resources from "../../src/kube/api/resources.ts";
 import type { KubeClient } from "../../src/kube/client/client.ts";
 import { farletCommand } from "../../test/support/farlet.ts";
 import { missingProgram } from "../../test/support/interop.ts";
+import { kwokStages } from "./kwok-stages.ts";
 import { isTiny } from "./size.ts";
 
 const peers = join(import.meta.dirname, "../peers");
 
-function go(module: string, ...args: string[]) {
+async function go(module: string, ...args: string[]) {
   const env = { ...process.env, CGO_ENABLED: "0" };
-  return execFileSync("go", ["-C", join(peers, module), ...args], { env, encoding: "utf8" }).trim();
+  return (await promisify(execFile)("go", ["-C", join(peers, module), ...args], { env })).stdout.trim();
 }
 
-const built = new Map<string, string>();
+const built = new Set<string>();
 
 /** Go's own cache makes a later build quick. */
-function program(module: string, main = ".") {
+async function program(module: string, main = ".") {
   const path = join(cacheDir(process.env), `peer-${module}`);
-  if (!built.has(module)) go(module, "build", "-buildvcs=false", "-ldflags=-s -w", "-o", path, main);
-  built.set(module, path);
+  if (!built.has(module)) await go(module, "build", "-buildvcs=false", "-ldflags=-s -w", "-o", path, main);
+  built.add(module);
   return path;
+}
+
+export interface Task {
+  nodes: number;
+  /** Whether it records `Started` and `Killing` for each container. */
+  events: boolean;
 }
 
 /** The control plane that a contender runs against. */
@@ -38,41 +46,41 @@ interface Plane {
 interface Contender {
   needsGo?: boolean;
   /** Gives its command. What it does meanwhile is not timed. */
-  prepare(plane: Plane, nodes: number): string[] | Promise<string[]>;
+  prepare(plane: Plane, task: Task): string[] | Promise<string[]>;
+}
+
+function floor({ events }: Task, ...flags: string[]) {
+  return [process.execPath, join(peers, "floor.js"), ...flags, ...(events ? ["--events"] : [])];
+}
+
+async function virtualKubelet({ nodes, events }: Task, ...flags: string[]) {
+  return [await program("virtual-kubelet"), `-nodes=${nodes}`, `-events=${events}`, ...flags];
 }
 
 export const contenders = {
   farlet: {
-    prepare({ dir }, count) {
-      const providers = [{ type: "simulated", node: "sim", count, capacity: { pods: "10000" } }];
+    prepare({ dir }, { nodes: count, events }) {
+      const providers = [{ type: "simulated", node: "sim", count, events, capacity: { pods: "10000" } }];
       // A hundred more ports than nodes, for those that other programs have.
       const kubelet = { address: "127.0.0.1", ports: `10250-${10349 + count}` };
       writeFileSync(join(dir, "farlet.json"), JSON.stringify({ stateDir: "state", kubelet, providers }));
       return [process.execPath, farletCommand, "run", "-c", join(dir, "farlet.json")];
     },
   },
-  floor: { prepare: () => [process.execPath, join(peers, "floor.js")] },
-  "vk-default": { needsGo: true, prepare: (_, count) => [program("virtual-kubelet"), `-nodes=${count}`] },
+  floor: { prepare: (_, task) => floor(task) },
+  "floor-watching": { prepare: (_, task) => floor(task, "--watch") },
+  "vk-default": { needsGo: true, prepare: (_, task) => virtualKubelet(task) },
   "vk-tuned": {
     needsGo: true,
     // Enough workers to keep the API server busy, and no more: each node has its own.
-    prepare: (_, count) => [
-      program("virtual-kubelet"),
-      `-nodes=${count}`,
-      `-workers=${Math.max(2, Math.ceil(32 / count))}`,
-    ],
+    prepare: (_, task) => virtualKubelet(task, `-workers=${Math.max(2, Math.ceil(32 / task.nodes))}`),
   },
   kwok: {
     needsGo: true,
-    async prepare({ dir, client }, count) {
-      const path = program("kwok", "sigs.k8s.io/kwok/cmd/kwok");
-      const module = go("kwok", "list", "-m", "-f", "{{.Dir}}", "sigs.k8s.io/kwok");
-      const stages = [
-        "node/fast/node-initialize",
-        "node/heartbeat-with-lease/node-heartbeat-with-lease",
-        "pod/fast/pod-ready",
-        "pod/fast/pod-delete",
-      ];
+    async prepare({ dir, client }, { nodes: count, events }) {
+      const path = await program("kwok", "sigs.k8s.io/kwok/cmd/kwok");
+      const module = await go("kwok", "list", "-m", "-f", "{{.Dir}}", "sigs.k8s.io/kwok");
+      const stages = ["node/fast/node-initialize", "node/heartbeat-with-lease/node-heartbeat-with-lease"];
       const options = {
         podPlayStageParallelism: 32,
         nodePlayStageParallelism: 4,
@@ -81,10 +89,9 @@ export const contenders = {
         nodeLeaseDurationSeconds: 40,
         cidr: "10.0.0.0/8",
       };
-      writeFileSync(
-        join(dir, "kwok.yaml"),
-        JSON.stringify({ apiVersion: "config.kwok.x-k8s.io/v1alpha1", kind: "KwokConfiguration", options }),
-      );
+      const configuration = { apiVersion: "config.kwok.x-k8s.io/v1alpha1", kind: "KwokConfiguration", options };
+      const documents = [configuration, ...kwokStages(events)].map((document) => JSON.stringify(document));
+      writeFileSync(join(dir, "kwok.yaml"), documents.join("\n---\n"));
       // It registers no nodes itself.
       for (let index = 0; index < count; index++)
         await client.create(resources.nodes, { metadata: { name: `sim-${index}` } });
@@ -114,7 +121,7 @@ export function launch([path, ...args]: string[], { dir, kubeconfig }: Plane) {
   const log = openSync(logFile, "a");
   const child = spawn(path, args, {
     cwd: dir,
-    env: { ...process.env, KUBECONFIG: kubeconfig, HOME: dir },
+    env: { ...process.env, KUBECONFIG: kubeconfig, HOME: dir, FARLET_CACHE_DIR: cacheDir(process.env) },
     stdio: ["ignore", log, log],
   });
   closeSync(log);

@@ -1,8 +1,9 @@
 // Runs the contenders in turns, and prints and records their figures.
 
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { inArena, type Arena } from "./arena.ts";
+import { onTestFinished } from "vitest";
+import { inArena, storeLoad, type Arena, type Load } from "./arena.ts";
 import { drawChart } from "./chart.ts";
 import type { ContenderName } from "./contenders.ts";
 import { median, summarize } from "./figures.ts";
@@ -20,13 +21,16 @@ function record(title: string, figures: object) {
 
 export async function race(
   title: string,
+  load: Load,
   names: ContenderName[],
   round: (name: ContenderName, arena: Arena) => Promise<Figures>,
 ) {
   const figures: Record<string, Record<string, number[]>> = {};
+  const stored = await storeLoad(load);
+  onTestFinished(() => rmSync(stored, { recursive: true, force: true }));
   for (let count = 1; count <= rounds; count++) {
     for (const name of names) {
-      const result = Object.entries(await inArena((arena) => round(name, arena)));
+      const result = Object.entries(await inArena(stored, (arena) => round(name, arena)));
       for (const [figure, value] of result) ((figures[figure] ??= {})[name] ??= []).push(Number(value.toPrecision(4)));
       console.log(
         `  round ${count}, ${name}: ${result.map(([figure, value]) => `${Number(value.toPrecision(3))} ${figure}`).join("; ")}`,
@@ -43,7 +47,7 @@ export async function race(
           ? `farlet has ${(median(byName.farlet) / median(values)).toFixed(2)} of it`
           : "";
       console.log(
-        `    ${name.padEnd(12)}${summarize(values, "", median(values) < 10 ? 2 : 0).padEnd(28)}${ratio}${short}`,
+        `    ${name.padEnd(16)}${summarize(values, "", median(values) < 10 ? 2 : 0).padEnd(28)}${ratio}${short}`,
       );
     }
   }

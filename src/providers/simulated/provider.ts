@@ -28,9 +28,10 @@ export const simulated = defineProvider({
       .optional()
       .describe("Makes the nodes `<node>-0` and up. Default: one node, named `<node>`"),
     capacity: resources.optional().describe("Quantities that replace or add to 32 CPUs, 256Gi and 110 pods"),
+    events: z.boolean().default(true).describe("Whether its containers get the events `Started` and `Killing`"),
   }),
   start(context): Backend {
-    const { count, capacity } = context.options;
+    const { count, capacity, events } = context.options;
     const names =
       count === undefined ? [context.node] : Array.from({ length: count }, (_, i) => `${context.node}-${i}`);
     for (const name of names) context.setNode({ name, capacity: { cpu: "32", memory: "256Gi", ...capacity } });
@@ -45,6 +46,7 @@ export const simulated = defineProvider({
     };
     return {
       supports: simulatedFeatures,
+      ownEvents: !events,
       serve(node, signal, podsKnown): void {
         adoptions.set(
           node,
