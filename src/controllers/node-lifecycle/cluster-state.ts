@@ -77,6 +77,7 @@ export class ClusterState {
     const pods = new Informer(client, resources.pods, {
       log,
       fieldSelector: "spec.nodeName!=",
+      shares: true,
       transform: shrinkPod,
       onChange: (pod) => index(pod, true),
       onDelete: (pod) => index(pod, false),

@@ -1,12 +1,16 @@
 import type { Duplex, Readable } from "node:stream";
 import { ApiError, ignoreNotFound, isGone } from "../api/errors.ts";
-import type { ObjectRef, Resource } from "../api/resources.ts";
+import { type ObjectRef, pods, type Resource } from "../api/resources.ts";
 import type { KubeObject, Status } from "../api/types.ts";
 import type { Connection } from "./connection/types.ts";
 import { metadataAccept, versionIn } from "./metadata-answer.ts";
 import { collectionPath, objectPath, query, type Parameters } from "./paths.ts";
-import { BadAnswerError } from "./transport/answer.ts";
-import { type CallOptions, Transport, type TransportOptions } from "./transport/transport.ts";
+import { isProtobuf, protobufType } from "./protobuf/envelope.ts";
+import { PodFormat } from "./protobuf/pod-format.ts";
+import { UnknownFieldError } from "./protobuf/wire.ts";
+import { parseObject } from "./transport/answer.ts";
+import { BadAnswerError } from "./transport/bad-answer.ts";
+import { type CallOptions, type Request, Transport, type TransportOptions } from "./transport/transport.ts";
 
 export type { Priority } from "./transport/limiter.ts";
 export type ClientOptions = TransportOptions;
@@ -17,10 +21,7 @@ export interface RequestOptions extends CallOptions {
   dryRun?: boolean;
   /** Of the same: a field that the server does not know is refused, and not dropped. */
   isStrict?: boolean;
-}
-
-export interface UpdateOptions extends RequestOptions {
-  /** @internal Gives the object as it was sent, with its new version, and not as it was stored. That costs both sides less. */
+  /** @internal Of the same: gives the object as it was sent, with its new version, and not as it was stored. That costs both sides less. */
   asSent?: boolean;
 }
 
@@ -30,7 +31,12 @@ export interface Selection {
   fieldSelector?: string;
 }
 
-export interface ListOptions<T> extends Selection, CallOptions {
+export interface Reading extends Selection {
+  /** Objects may share the parts in which they are alike, for less memory. Pods then also cost the server less. */
+  shares?: boolean;
+}
+
+export interface ListOptions<T> extends Reading, CallOptions {
   /** Lets the server's watch cache answer, in one piece, with a state at least this new. "0" is any state. */
   notOlderThan?: string;
   /** Default: 500. */
@@ -39,7 +45,7 @@ export interface ListOptions<T> extends Selection, CallOptions {
   map?: (item: T) => T;
 }
 
-export interface WatchOptions<T> extends Selection {
+export interface WatchOptions<T> extends Reading {
   resourceVersion: string;
   signal?: AbortSignal;
   /** When the server is to end the watch. By default it is drawn at random, so that watches do not all end together. */
@@ -64,11 +70,13 @@ export class KubeClient {
   /** @internal For a program that calls the API server as this client does. */
   readonly connection: Connection;
   readonly #transport: Transport;
+  readonly #podFormat: PodFormat;
 
   constructor(connection: Connection, options: ClientOptions) {
     this.server = connection.server;
     this.connection = connection;
     this.#transport = new Transport(connection, options);
+    this.#podFormat = new PodFormat(options.log);
   }
 
   /** False from the moment that an outage is logged until the next answer. */
@@ -101,14 +109,20 @@ export class KubeClient {
     const extent = notOlderThan
       ? { resourceVersion: notOlderThan, resourceVersionMatch: "NotOlderThan" }
       : { limit: pageSize };
+    const { trim = String } = resource;
+    const accept = this.#protobufOffer(resource, options);
+    const decode = (body: Buffer): object =>
+      isProtobuf(body) ? this.#podFormat.decode(body) : parseObject(trim(body.toString()));
+    const answer = accept ? { accept, decode } : undefined;
     const items: T[] = [];
     for (let token: string | undefined; ;) {
       const parameters = { labelSelector, fieldSelector, ...(token ? { limit: pageSize, continue: token } : extent) };
       const path = collectionPath(resource, namespace) + query(parameters);
       let page: { items?: T[] | null; metadata?: { resourceVersion?: string; continue?: string } };
       try {
-        page = await this.#transport.request({ method: "GET", path, trim: resource.trim, repeatable: true }, options);
+        page = await this.#transport.request({ method: "GET", path, trim, answer, repeatable: true }, options);
       } catch (error) {
+        if (error instanceof UnknownFieldError) return this.list(resource, options);
         // Pages that outlast the server's history once may do so every time.
         if (token && pageSize > 0 && isGone(error)) return this.list(resource, { ...options, pageSize: 0 });
         throw error;
@@ -141,10 +155,13 @@ export class KubeClient {
       if (!known || !object?.metadata) throw new BadAnswerError(`the watch of ${resource.plural} sent no valid event`);
       onEvent(type, object);
     };
-    return this.#transport.stream(
-      { plan, onOpen: () => onOpen?.(timeoutSeconds), onObject, trim: resource.trim },
-      { signal },
-    );
+    const accept = this.#protobufOffer(resource, options);
+    const frames = accept ? { accept, decode: (frame: Buffer) => this.#podFormat.decodeEvent(frame) } : undefined;
+    const stream = { plan, onOpen: () => onOpen?.(timeoutSeconds), onObject, trim: resource.trim, frames };
+    // It ends before the event with that field, and the next watch is in JSON.
+    await this.#transport.stream(stream, { signal }).catch((error: unknown) => {
+      if (!(error instanceof UnknownFieldError)) throw error;
+    });
   }
 
   /** A subresource that is no object, such as a log. The deadline is for its opening, and the signal also ends it. */
@@ -184,7 +201,13 @@ export class KubeClient {
       ? objectPath(resource, object.metadata, subresource)
       : collectionPath(resource, object.metadata?.namespace);
     const body = subresource ? object : typed(resource, object);
-    const request = { method: "POST", path: path + writeQuery(options), body, encode: resource.encode };
+    const request = {
+      method: "POST",
+      path: path + writeQuery(options),
+      body,
+      encode: resource.encode,
+      answer: answerTo(object, options),
+    };
     return this.#transport.request({ ...request, repeatable: resource.review ?? false }, options);
   }
 
@@ -208,20 +231,19 @@ export class KubeClient {
   async update<T extends KubeObject>(
     resource: Resource<T>,
     object: NoInfer<T>,
-    options: UpdateOptions = {},
+    options: RequestOptions = {},
   ): Promise<T> {
-    const decode = (body: Buffer): T => ({
-      ...object,
-      metadata: { ...object.metadata, resourceVersion: versionIn(body) },
-    });
     const path = objectPath(resource, object.metadata, options.subresource) + writeQuery(options);
+    const json = typed(resource, object);
+    const bytes = options.asSent && Object.is(resource, pods) ? this.#podFormat.encode(json) : undefined;
     const request = {
       method: "PUT",
       path,
-      body: typed(resource, object),
+      body: bytes ?? json,
+      contentType: bytes && protobufType,
       encode: resource.encode,
       trim: resource.trim,
-      answer: options.asSent ? { accept: metadataAccept, decode } : undefined,
+      answer: answerTo(object, options),
     };
     return (await this.#transport.request({ ...request, repeatable: isConditional(object) }, options)) as T;
   }
@@ -270,6 +292,18 @@ export class KubeClient {
   close(): void {
     this.#transport.close();
   }
+
+  #protobufOffer(resource: Resource<unknown>, { shares }: Reading): string | undefined {
+    return shares && resource === pods ? this.#podFormat.accept : undefined;
+  }
+}
+
+function answerTo(object: KubeObject, { asSent }: RequestOptions): Request["answer"] {
+  const decode = (body: Buffer): object => ({
+    ...object,
+    metadata: { ...object.metadata, resourceVersion: versionIn(body) },
+  });
+  return asSent ? { accept: metadataAccept, decode } : undefined;
 }
 
 function writeQuery({ dryRun, isStrict }: RequestOptions): string {

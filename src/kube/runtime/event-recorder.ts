@@ -50,8 +50,8 @@ interface Series extends EventInput {
 const maxQueued = 20_000;
 const maxRemembered = 2048;
 const maxMessageBytes = 1024;
-/** Few, so that a burst of pods has the API server to itself. More once the queue is half full. */
-const writers = { usual: 2, behind: 8 };
+/** The client holds them back while it has much else to send. */
+const maxWriters = 16;
 const maxErrors = 5;
 /** A server that has just started refuses everybody until it has read its tokens and roles. */
 const warmUpMs = 30_000;
@@ -138,12 +138,8 @@ export class EventRecorder {
     return displaced !== undefined;
   }
 
-  get #wantedWriters(): number {
-    return this.#queued > maxQueued / 2 ? writers.behind : writers.usual;
-  }
-
   #startWriters(): void {
-    while (this.#started && !this.#stop.signal.aborted && this.#writers < this.#wantedWriters && this.#queued > 0)
+    while (this.#started && !this.#stop.signal.aborted && this.#writers < maxWriters && this.#queued > 0)
       void this.#drain();
   }
 
@@ -151,7 +147,7 @@ export class EventRecorder {
     const { signal } = this.#stop;
     const { Warning, Normal } = this.#queues;
     this.#writers++;
-    for (let failures = 0; !signal.aborted && this.#writers <= this.#wantedWriters;) {
+    for (let failures = 0; !signal.aborted;) {
       const series = Warning.dequeue() ?? Normal.dequeue();
       if (!series) break;
       failures = (await this.#deliver(series)) ? 0 : failures + 1;
@@ -214,7 +210,7 @@ export class EventRecorder {
       firstTimestamp: timestamp(series.firstAt),
       ...progress,
     };
-    const written = await this.#client.create(events, event, request).catch((error: unknown) => {
+    const written = await this.#client.create(events, event, { ...request, asSent: true }).catch((error: unknown) => {
       // An earlier attempt landed, though its answer was lost.
       if (isConflict(error)) return patch();
       throw error;

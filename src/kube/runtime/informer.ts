@@ -7,11 +7,11 @@ import { ApiError, isGone, isVersionTooLarge } from "../api/errors.ts";
 import { dropManagedFields } from "../api/managed-fields.ts";
 import type { ObjectRef, Resource } from "../api/resources.ts";
 import type { KubeObject } from "../api/types.ts";
-import type { KubeClient, Selection } from "../client/client.ts";
+import type { KubeClient, Reading } from "../client/client.ts";
 import { FailureLog } from "./failure-log.ts";
 import { noteRestore, restoreSince } from "./restores.ts";
 
-export interface InformerOptions<T> extends Selection {
+export interface InformerOptions<T> extends Reading {
   /**
    * Lists from the server's watch cache, as the kubelet does: otherwise a field selector may scan all of etcd.
    * The first list may then be a little stale. Later ones go back in time only with etcd itself.
@@ -21,8 +21,6 @@ export interface InformerOptions<T> extends Selection {
   filter?: (object: KubeObject) => boolean;
   /** Shrinks an object before it is cached. Its name, namespace, UID and version are kept in any case. */
   transform?: (object: T) => T;
-  /** Without a transform: objects share the parts in which they are alike, for less memory and a little more time. */
-  shares?: boolean;
   log: Logger;
   onChange?: (object: T, previous: T | undefined) => void;
   onDelete?: (object: T) => void;
@@ -117,7 +115,7 @@ export class Informer<T extends KubeObject> {
   }
 
   async #list(signal: AbortSignal): Promise<void> {
-    const { namespace, labelSelector, fieldSelector, fromWatchCache, pageSize, filter, order } = this.#options;
+    const { namespace, labelSelector, fieldSelector, fromWatchCache, pageSize, filter, order, shares } = this.#options;
     const beganAt = performance.now();
     let wentBack = false;
     const unwanted = new Set<T>();
@@ -130,7 +128,7 @@ export class Informer<T extends KubeObject> {
       // Two histories may give one version to different states.
       return cached && known === version && sameJson(cached, object) ? cached : object;
     };
-    const options = { namespace, labelSelector, fieldSelector, pageSize, map, signal, timeoutMs: 60_000 };
+    const options = { namespace, labelSelector, fieldSelector, shares, pageSize, map, signal, timeoutMs: 60_000 };
     // A cache that is asked for a version from before a restore waits seconds for it.
     const floor = restoreSince(this.#client, this.#listedAt)?.version ?? this.#version;
     const notOlderThan = fromWatchCache ? floor : undefined;
@@ -163,7 +161,7 @@ export class Informer<T extends KubeObject> {
 
   /** Whether the watch worked, rather than ending at once with nothing. */
   async #watch(signal: AbortSignal): Promise<boolean> {
-    const { namespace, labelSelector, fieldSelector, watchTimeoutSeconds, filter } = this.#options;
+    const { namespace, labelSelector, fieldSelector, watchTimeoutSeconds, filter, shares } = this.#options;
     let timer: NodeJS.Timeout | undefined;
     let proven = false;
     let dueAt = Infinity;
@@ -178,6 +176,7 @@ export class Informer<T extends KubeObject> {
         namespace,
         labelSelector,
         fieldSelector,
+        shares,
         signal,
         resourceVersion: this.#version,
         timeoutSeconds: watchTimeoutSeconds,
@@ -234,10 +233,11 @@ export class Informer<T extends KubeObject> {
     }
   }
 
-  /** An object is most like its own last version, and its status most like the last that changed. */
+  /** An object is most like its own last version, or else like its sibling, and its status like the last that changed. */
   #shared(object: T): T {
-    const latest: { status?: unknown } | undefined = this.#latest as object | undefined;
-    const known = { ...(this.#store.get(this.#keyOf(object.metadata)) ?? latest), status: latest?.status };
+    const latest: (KubeObject & { status?: unknown }) | undefined = this.#latest;
+    const sibling = latest?.metadata?.generateName === object.metadata?.generateName ? latest : undefined;
+    const known = { ...(this.#store.get(this.#keyOf(object.metadata)) ?? sibling), status: sibling?.status };
     return (this.#latest = sharing(object, known));
   }
 

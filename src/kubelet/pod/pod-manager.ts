@@ -233,6 +233,7 @@ export class PodManager {
     // An answer to a write can arrive after the deletion.
     if (!before && record.killAt !== undefined) return;
     record.pod = pod;
+    record.shareFacts();
     record.deleting = pod.metadata.deletionTimestamp !== undefined;
     record.completes = pod.spec.restartPolicy !== "Always";
     const { room } = record.set;

@@ -1,5 +1,6 @@
 import type { ProviderConfig } from "../../config/config.ts";
-import { hasStarted } from "../../kube/api/pods.ts";
+import { sharing } from "../../data/json-sharing.ts";
+import { allContainerStatuses, hasStarted } from "../../kube/api/pods.ts";
 import type { Node, Pod, PodStatus } from "../../kube/api/types.ts";
 import type { Subscriber } from "../../kube/runtime/object-cache.ts";
 import { recordedFacts, type Backend, type PodFacts, type ResourceList, type Workload } from "../../sdk/provider.ts";
@@ -88,6 +89,14 @@ export class PodRecord implements Subscriber {
 
   get hasStarted(): boolean {
     return Object.values(this.knownFacts.containers).some(hasStarted);
+  }
+
+  /** The stored status repeats the facts, which so need little memory of their own. */
+  shareFacts(): void {
+    const { pod, facts } = this;
+    if (!pod || !facts) return;
+    for (const status of allContainerStatuses(pod))
+      if (Object.hasOwn(facts.containers, status.name)) sharing(facts.containers[status.name], status);
   }
 
   statusOf(pod: Pod): PodStatus {

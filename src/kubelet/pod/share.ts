@@ -1,3 +1,5 @@
+import QuickLRU from "quick-lru";
+import { obtain } from "../../data/obtain.ts";
 import { podRequest } from "../../kube/api/pod-requests.ts";
 import { allContainerStatuses, isSidecar } from "../../kube/api/pods.ts";
 import type { Container, Pod } from "../../kube/api/types.ts";
@@ -11,6 +13,8 @@ export interface Share {
 }
 
 const bare: Share = { requests: [["pods", 10n ** 9n]], ports: [] };
+/** The pods of one workload have one object between them. */
+const recent = new QuickLRU<string, Share>({ maxSize: 1024 });
 
 /** The pod with the resources that its containers have, whatever it has since asked for. */
 export function withoutResize(pod: Pod): Pod {
@@ -47,7 +51,8 @@ export function shareOf(pod: Pod): Share {
     const has = granted ? podRequest(granted, name) : asked;
     return [name, has < asked ? has : asked] as const;
   });
-  return { requests: [...bare.requests, ...requests.filter(([, amount]) => amount > 0n)], ports };
+  const share = { requests: [...bare.requests, ...requests.filter(([, amount]) => amount > 0n)], ports };
+  return ports.length > 0 ? share : obtain(recent, requests.join(), () => share);
 }
 
 /** The shares of many pods. No operation looks at more than the one share that it is given. */

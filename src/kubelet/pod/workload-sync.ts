@@ -26,6 +26,7 @@ export interface SyncEffects {
   confirmCluster(): Promise<void>;
 }
 
+const none: readonly string[] = [];
 const callDeadlineMs = 120_000;
 /** What the kubelet leaves a container whose pod was deleted by force. */
 const shortestGraceSeconds = 2;
@@ -135,7 +136,7 @@ function admit(record: PodRecord, pod: Pod, effects: SyncEffects): Problem | und
   for (const { feature, message } of adopted ? [] : missing) {
     if (!record.warned?.includes(feature)) effects.event(record, { type: "Warning", reason: "FieldIgnored", message });
   }
-  record.warned = missing.map(({ feature }) => feature);
+  record.warned = missing.length > 0 ? missing.map(({ feature }) => feature) : none;
   return undefined;
 }
 

@@ -1,8 +1,11 @@
 import type { IncomingHttpHeaders } from "node:http";
 import type { Readable } from "node:stream";
+import { ignoringErrors } from "../../../data/errors.ts";
 import { parseJson } from "../../../data/parse-json.ts";
 import { ApiError } from "../../api/errors.ts";
 import type { Status } from "../../api/types.ts";
+import { decodeObject, isProtobuf } from "../protobuf/envelope.ts";
+import { BadAnswerError } from "./bad-answer.ts";
 import type { Call } from "./call.ts";
 
 /** A response whose body is still to be read, over either version of HTTP. */
@@ -10,11 +13,6 @@ export interface Answer {
   code: number;
   headers: IncomingHttpHeaders;
   body: Readable;
-}
-
-/** The server answered with something that this client will not take. */
-export class BadAnswerError extends Error {
-  override readonly name = "BadAnswerError";
 }
 
 /** Hands each chunk to `consume` until the body ends. If `consume` throws, the body is dropped. */
@@ -57,8 +55,12 @@ export function parseObject(text: string): object {
 }
 
 export async function readError({ code, headers, body }: Answer, call: Call, server: URL): Promise<ApiError> {
-  const text = (await readBody(body, call, 4 * 2 ** 20)).toString();
-  const parsed = parseJson(text) as Status | null | undefined;
+  const bytes = await readBody(body, call, 4 * 2 ** 20);
+  const text = bytes.toString();
+  const parsed = (isProtobuf(bytes) ? ignoringErrors(() => decodeObject(bytes)) : parseJson(text)) as
+    | Status
+    | null
+    | undefined;
   const excerpt = text.slice(0, 200).replace(/\s+/g, " ").trim();
   const status: Status =
     parsed?.kind === "Status"

@@ -1,4 +1,4 @@
-import { BadAnswerError } from "./answer.ts";
+import { BadAnswerError } from "./bad-answer.ts";
 
 const newline = 0x0a;
 

@@ -6,7 +6,10 @@ import type { Logger } from "../../../telemetry/log.ts";
 import { measured, secondsSince } from "../../../telemetry/measurements.ts";
 import { ApiError, isVersionTooLarge, KubeconfigError, NetworkError } from "../../api/errors.ts";
 import type { Connection, Credentials } from "../connection/types.ts";
-import { type Answer, BadAnswerError, consumeBody, parseObject, readBody, readError } from "./answer.ts";
+import { protobufType } from "../protobuf/envelope.ts";
+import { FrameSplitter } from "../protobuf/frame-splitter.ts";
+import { type Answer, consumeBody, parseObject, readBody, readError } from "./answer.ts";
+import { BadAnswerError } from "./bad-answer.ts";
 import { Call } from "./call.ts";
 import { Dialer } from "./dialer.ts";
 import { Limiter, type Limits, type Priority } from "./limiter.ts";
@@ -35,6 +38,7 @@ export interface CallOptions {
 export interface Request {
   method: string;
   path: string;
+  /** JSON, unless it is bytes already. */
   body?: unknown;
   contentType?: string;
   /** Default: `JSON.stringify`. */
@@ -52,6 +56,8 @@ export interface Stream {
   onOpen?: () => void;
   onObject: (object: object) => void;
   trim?: Request["trim"];
+  /** For a server that takes up the offer of protobuf. */
+  frames?: { accept: string; decode: (frame: Buffer) => object };
 }
 
 const defaultTimeoutMs = 30_000;
@@ -80,7 +86,7 @@ export class Transport {
     this.reachability = new Reachability(connection, log);
     this.#connection = connection;
     this.#dialer = new Dialer(connection);
-    this.#limiter = new Limiter({ heartbeat: 64, normal: 32, event: 8, ...limits });
+    this.#limiter = new Limiter({ heartbeat: 64, normal: 32, event: 16, ...limits });
     this.#prefix = server.pathname.replace(/\/+$/, "");
     this.#headers = { host: server.host, accept: "application/json", "user-agent": userAgent, ...headers };
     this.#maxBodyBytes = maxBodyBytes;
@@ -92,7 +98,7 @@ export class Transport {
     options: CallOptions,
   ): Promise<object> {
     return this.#within(options, (call) => {
-      const body = json === undefined ? undefined : Buffer.from((encode ?? JSON.stringify)(json));
+      const body = json === undefined || Buffer.isBuffer(json) ? json : Buffer.from((encode ?? JSON.stringify)(json));
       return this.#retrying(call, options, repeatable, async (credentials) => {
         const headers = this.#headersFor(credentials);
         if (form) headers.accept = form.accept;
@@ -117,25 +123,30 @@ export class Transport {
     });
   }
 
-  /** Reads one JSON object from each line until the server ends the stream. Only the opening takes a place. */
-  stream({ plan, onOpen, onObject, trim = String }: Stream, options: CallOptions): Promise<void> {
+  /** Reads one object from each line or frame until the server ends the stream. Only the opening takes a place. */
+  stream({ plan, onOpen, onObject, trim = String, frames }: Stream, options: CallOptions): Promise<void> {
     return this.#within(options, async (call) => {
       let limitMs = 0;
-      const body = await this.#retrying(call, options, true, async (credentials) => {
+      const { body, headers } = await this.#retrying(call, options, true, async (credentials) => {
+        const asked = { ...this.#headersFor(credentials), ...(frames && { accept: frames.accept }) };
         const answer = await this.#watchPool(credentials).open((pinged) => {
           const planned = plan(pinged);
           limitMs = planned.limitMs;
-          return { method: "GET", path: this.#prefix + planned.path, headers: this.#headersFor(credentials) };
+          return { method: "GET", path: this.#prefix + planned.path, headers: asked };
         }, call);
         if (!this.#succeeded(answer)) throw await readError(answer, call, this.#connection.server);
-        return answer.body;
+        return answer;
       });
       call.deadline(limitMs, () => this.reachability.describe(new Error("a watch fell silent")));
       onOpen?.();
-      const lines = new LineSplitter(maxEventBytes, (line) => onObject(parseObject(trim(line))));
+      const splitter =
+        frames && headers["content-type"]?.startsWith(protobufType)
+          ? new FrameSplitter(maxEventBytes, (frame) => onObject(frames.decode(frame)))
+          : new LineSplitter(maxEventBytes, (line) => onObject(parseObject(trim(line))));
       try {
-        await consumeBody(body, call, (chunk) => lines.push(chunk));
-        if (lines.midLine) throw new Error("the connection was closed");
+        await consumeBody(body, call, (chunk) => splitter.push(chunk));
+        if (splitter instanceof LineSplitter ? splitter.midLine : splitter.midFrame)
+          throw new Error("the connection was closed");
       } catch (error) {
         if (call.cancelled || isVerdict(error)) throw error;
         // Requests share the route of a link that broke. Whether the server is gone, the next call will show.

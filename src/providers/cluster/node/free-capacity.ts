@@ -30,6 +30,7 @@ export class FreeCapacity {
     });
     this.nodesAnswered = Promise.race([this.#nodes.synced, new Promise((resolve) => (refused = resolve))]);
     this.#pods = new Informer<Pod & { tenancy?: PodRequests }>(client, resources.pods, {
+      shares: true,
       ...handlers,
       labelSelector: `${originLabel}!=${origin}`,
       fieldSelector: "status.phase!=Succeeded,status.phase!=Failed",
