@@ -1,7 +1,7 @@
-import { allContainers, isSidecar, type Pod } from "../../exports/kube.ts";
+import { allContainers, isSidecar, type PodSpec } from "../../exports/kube.ts";
 import type { ContainerFacts } from "../../exports/sdk.ts";
 
-type Containers = Record<string, ContainerFacts>;
+export type Containers = Record<string, ContainerFacts>;
 
 function ended({ state, ...facts }: ContainerFacts, now: string): ContainerFacts {
   const terminated = {
@@ -14,11 +14,11 @@ function ended({ state, ...facts }: ContainerFacts, now: string): ContainerFacts
 }
 
 /** Init containers have completed and all others run. A container whose image has changed is started again, and a resize takes effect at once. */
-export function runningContainers(pod: Pod, before: Containers, now: string): Containers {
+export function runningContainers(uid: string, spec: PodSpec, before: Containers, now: string): Containers {
   const containers: Containers = {};
-  for (const container of allContainers(pod.spec)) {
+  for (const container of allContainers(spec)) {
     const { name, image, resources } = container;
-    const completes = pod.spec.initContainers?.includes(container) && !isSidecar(container);
+    const completes = spec.initContainers?.includes(container) && !isSidecar(container);
     const earlier = Object.hasOwn(before, name) ? before[name] : undefined;
     if (earlier && (completes || earlier.image === image)) {
       containers[name] = { ...earlier, resources };
@@ -32,7 +32,7 @@ export function runningContainers(pod: Pod, before: Containers, now: string): Co
       image,
       resources,
       imageID: `simulated://${image}`,
-      containerID: `simulated://${pod.metadata.uid}-${name}-${restartCount}`,
+      containerID: `simulated://${uid}-${name}-${restartCount}`,
     };
     containers[name] = completes ? ended(facts, now) : facts;
   }

@@ -1,17 +1,22 @@
 import { setImmediate } from "node:timers/promises";
 import { z } from "zod";
-import { timestamp } from "../../exports/kube.ts";
-import {
-  type Backend,
-  defineProvider,
-  onAbort,
-  type PodFacts,
-  recordedFacts,
-  resources,
-  WaitingError,
-} from "../../exports/sdk.ts";
+import { type PodSpec, timestamp } from "../../exports/kube.ts";
+import { type Backend, defineProvider, onAbort, recordedFacts, resources, WaitingError } from "../../exports/sdk.ts";
 import { AddressPool } from "./addresses.ts";
-import { runningContainers, stoppedContainers } from "./facts.ts";
+import { type Containers, runningContainers, stoppedContainers } from "./facts.ts";
+
+/** A pod's facts are made again from this when they are needed, which takes a fifth of their memory. */
+interface Run {
+  spec: PodSpec;
+  /** As they were at `since`, if any had started. */
+  before: Containers | undefined;
+  since: string;
+  podIPs: readonly string[];
+}
+
+function containersOf(uid: string, { spec, before = {}, since }: Run): Containers {
+  return runningContainers(uid, spec, before, since);
+}
 
 export const simulatedFeatures = "everything";
 
@@ -39,7 +44,7 @@ export const simulated = defineProvider({
     const known = new Set(names);
     const adoptions = new Map<string, Promise<void>>();
     const addresses = new AddressPool();
-    const pods = new Map<string, PodFacts & { node: string | undefined }>();
+    const pods = new Map<string, Run>();
     const forget = (uid: string): void => {
       for (const address of pods.get(uid)?.podIPs ?? []) addresses.release(address);
       pods.delete(uid);
@@ -53,27 +58,37 @@ export const simulated = defineProvider({
           podsKnown.then(() => setImmediate()),
         );
         // Another replica may change or end them.
-        onAbort(signal, () => context.signal.aborted || pods.forEach((pod, uid) => pod.node === node && forget(uid)));
+        onAbort(
+          signal,
+          () => context.signal.aborted || pods.forEach((pod, uid) => pod.spec.nodeName === node && forget(uid)),
+        );
       },
       async ensure(pod, { resolvePodCIDRs, signal }): Promise<void> {
         const { uid } = pod.metadata;
-        const before = pods.get(uid) ?? recordedFacts(pod);
+        const last = pods.get(uid);
+        const before = last ? { podIPs: last.podIPs, containers: containersOf(uid, last) } : recordedFacts(pod);
         // After a restart, the pods that have an address must name it before another is given.
         if (!before.podIPs?.length) await adoptions.get(pod.spec.nodeName ?? "");
         signal.throwIfAborted();
         const podIPs = before.podIPs?.length ? addresses.keep(before.podIPs) : addresses.take(uid, resolvePodCIDRs());
         if (!podIPs) throw new WaitingError("The node has no address left.", "NetworkNotReady");
-        const containers = runningContainers(pod, before.containers, timestamp(Date.now()));
-        pods.set(uid, { containers, podIPs, node: pod.spec.nodeName });
-        context.report(uid, { containers, podIPs });
+        const hasRun = Object.keys(before.containers).length > 0;
+        const run = {
+          spec: pod.spec,
+          before: hasRun ? before.containers : undefined,
+          since: timestamp(Date.now()),
+          podIPs,
+        };
+        pods.set(uid, run);
+        context.report(uid, { containers: containersOf(uid, run), podIPs });
       },
       instance: (node) => (known.has(node) ? "exists" : "gone"),
       stop({ uid }): void {
-        const facts = pods.get(uid);
-        if (!facts) return;
+        const run = pods.get(uid);
+        if (!run) return;
         context.report(uid, {
-          podIPs: facts.podIPs,
-          containers: stoppedContainers(facts.containers, timestamp(Date.now())),
+          podIPs: run.podIPs,
+          containers: stoppedContainers(containersOf(uid, run), timestamp(Date.now())),
         });
         forget(uid);
       },
