@@ -142,6 +142,7 @@ async function startParts(
     signal,
   });
   lifetime.defer(() => server.close());
+  background(server.secured);
   const events = new EventRecorder(client, { component: "kubelet", log });
   background(events.run(signal));
   const pods = new PodManager({
@@ -253,6 +254,8 @@ async function startParts(
     replica.takeTurns(`webhooks-${fixed[0]?.node ?? "controllers"}`, (term, begun) =>
       admission.register(term.signal, begun),
     );
-  await withDeadline(Infinity, signal, () => Promise.all([allStarted, registering, storages.ready(), ...controlling]));
+  await withDeadline(Infinity, signal, () =>
+    Promise.all([allStarted, server.secured, registering, storages.ready(), ...controlling]),
+  );
   started.isReady = true;
 }

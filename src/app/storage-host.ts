@@ -3,9 +3,8 @@ import { shortHash } from "../data/hash.ts";
 import type { KubeClient } from "../kube/client/client.ts";
 import type { Replica } from "../kubelet/replicas/replica.ts";
 import type { StateFolder } from "../kubelet/state/state-folder.ts";
-import { startSite } from "../site/site-process.ts";
 import { placeFor, type StoragePlace, storagePlaces } from "../storage/place.ts";
-import { Storage } from "../storage/storage.ts";
+import type { Storage } from "../storage/storage.ts";
 import type { Logger } from "../telemetry/log.ts";
 
 interface Services {
@@ -28,6 +27,11 @@ export interface Storages {
 
 async function hostStorage(place: StoragePlace, { replica, background, ...services }: Services): Promise<Storage> {
   const { log, signal, clusterId } = services;
+  // A site brings the code for pods and images along, which a farlet without storage may never need.
+  const [{ startSite }, { Storage }] = await Promise.all([
+    import("../site/site-process.ts"),
+    import("../storage/storage.ts"),
+  ]);
   const { path, ssh, stateDir, entry } = place;
   const name = `volumes-${shortHash(`${clusterId} ${path}`)}`;
   const site = startSite({ subject: `the volumes' folder ${path}`, log, signal, ssh, name });

@@ -1,4 +1,3 @@
-#!/usr/bin/env node
 import { CommanderError } from "commander";
 import { sleep } from "../async/time.ts";
 import { ConfigError } from "../config/error.ts";
@@ -59,7 +58,7 @@ stop.signal.addEventListener("abort", () => {
 });
 
 // Each command is loaded when it is called, so that --help is instant.
-await createProgram({
+void createProgram({
   async run({ logLevel, logFormat, ...options }) {
     const { createLogger } = await import("../telemetry/logger.ts");
     const log = createLogger({ level: logLevel, format: logFormat });
@@ -131,5 +130,5 @@ await createProgram({
   },
 })
   .parseAsync()
-  .catch(fail);
-await exit();
+  .catch(fail)
+  .then(exit);

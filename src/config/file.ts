@@ -8,7 +8,7 @@ import { parseSource } from "./source.ts";
 
 export { ConfigError } from "./error.ts";
 
-type FileOptions = Pick<ResolveOptions, "providers" | "controllers" | "defaults">;
+export type FileOptions = Pick<ResolveOptions, "providers" | "controllers" | "defaults">;
 
 export function readConfigText(file: string): Promise<string> {
   return readTextFile(file, 1).catch((error: unknown) => {
@@ -21,13 +21,17 @@ export async function loadConfigFile(file: string, options: FileOptions): Promis
   return resolveConfigText(await readConfigText(file), file, options);
 }
 
-/** The same for a text that `file` has, or is to have. */
-export async function resolveConfigText(text: string, file: string, options: FileOptions): Promise<Config> {
+/** The same for a text that `file` has, or is to have. The options may depend on what it says. */
+export async function resolveConfigText(
+  text: string,
+  file: string,
+  options: FileOptions | ((input: unknown) => Promise<FileOptions>),
+): Promise<Config> {
   const source = parseSource(text.replace(/\r\n?/g, "\n"), file);
   const problems = [...source.problems];
   try {
     const config = await resolveConfig(source.value, {
-      ...options,
+      ...(typeof options === "function" ? await options(source.value) : options),
       baseDir: dirname(file),
       written: source.written,
     });

@@ -5,7 +5,7 @@ import type { CertificateRequest, KeyPair } from "./certificates.ts";
 
 /** A certificate that signs itself, from a process of its own: the library would keep 20 MiB in ours for good. */
 export async function issueApart(request: Omit<CertificateRequest, "issuer">): Promise<KeyPair> {
-  const program = createRequire(import.meta.url).resolve("#issue-certificate");
+  const program = createRequire(import.meta.url).resolve("#issuer-bundle");
   const { stdout } = await promisify(execFile)(process.execPath, [program, JSON.stringify(request)], {
     timeout: 120_000,
   });

@@ -2,4 +2,6 @@
 
 import { issueCertificate, type CertificateRequest } from "./certificates.ts";
 
-process.stdout.write(JSON.stringify(await issueCertificate(JSON.parse(process.argv[2] ?? "") as CertificateRequest)));
+void issueCertificate(JSON.parse(process.argv[2] ?? "") as CertificateRequest).then((pair) =>
+  process.stdout.write(JSON.stringify(pair)),
+);

@@ -5,6 +5,7 @@ import type { ServerHttp2Stream } from "node:http2";
 import { pipeline } from "node:stream/promises";
 import { deserialize, serialize } from "node:v8";
 import { messageOf } from "../data/errors.ts";
+import { actAsHelper } from "../host/helper-process.ts";
 import { readLog } from "../pods/supervisor/logs/log-reader.ts";
 import type { Logger, LogMethod } from "../telemetry/log.ts";
 import { takeOver } from "./claim.ts";
@@ -56,8 +57,7 @@ async function sendLog(stream: ServerHttp2Stream, request: string, signal: Abort
   }, stream);
 }
 
-// Node.js would open its debugger to every user of the host.
-process.on("SIGUSR1", () => {});
+actAsHelper();
 const [, , claim] = process.argv;
 void (claim ? takeOver(claim) : Promise.resolve()).then(() =>
   serveFarlet((stream, headers, signal) =>

@@ -2,8 +2,8 @@ import type { Socket } from "node:net";
 import type { Readable } from "node:stream";
 import { spawnGuarded } from "../host/guarded-process.ts";
 
-/** These halve the idle heap and the threads of a supervisor, which every pod pays for, and of farlet's other processes. */
-export const nodeFlags = ["--max-semi-space-size=1", "--v8-pool-size=1"];
+/** This halves the threads of a supervisor, which every pod pays for, and of farlet's other processes. */
+export const nodeFlags = ["--v8-pool-size=1"];
 
 interface SiteChild {
   socket: Socket;

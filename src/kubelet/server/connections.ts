@@ -38,6 +38,8 @@ export class Connections {
   readonly #newcomers = new Set<Connection>();
   #authorities: readonly string[] = [];
   #full = false;
+  /** The callers who came before `open`. */
+  #early: [Socket, Endpoint][] | undefined = [];
 
   constructor(dispatcher: Dispatcher, limits: ConnectionLimits, log: Logger) {
     this.#limits = limits;
@@ -80,10 +82,21 @@ export class Connections {
     this.#authorities = authorities;
   }
 
+  /** Call it once the TLS settings are whole. */
+  open(): void {
+    const early = this.#early ?? [];
+    this.#early = undefined;
+    for (const [socket, endpoint] of early) this.accept(socket, endpoint);
+  }
+
   accept(socket: Socket, endpoint: Endpoint): void {
     socket.on("error", () => {});
+    if (this.#early)
+      return void (this.#early.length < this.#limits.newcomers
+        ? this.#early.push([socket, endpoint])
+        : socket.destroy());
     const key = keyOf(socket);
-    if (!this.#makeRoom() || socket.remotePort === undefined) return void socket.destroy();
+    if (!this.#makeRoom() || socket.destroyed || socket.remotePort === undefined) return void socket.destroy();
     const connection = new Connection(socket, endpoint, this.#authorities, this.#limits.firstRequestMs);
     this.#open.get(key)?.destroy();
     this.#open.set(key, connection);
@@ -97,6 +110,7 @@ export class Connections {
 
   /** Ends the connections of one node, or of all. */
   async stop(node?: ServedNode): Promise<void> {
+    for (const [socket, endpoint] of this.#early ?? []) if (!node || endpoint.node === node) socket.destroy();
     const ending = [...this.#open.values()].filter((connection) => !node || connection.node === node);
     for (const connection of ending) connection.stop();
     await Promise.all(ending.map(({ closed }) => closed));

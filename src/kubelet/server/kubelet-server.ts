@@ -27,6 +27,8 @@ export interface KubeletPort {
 
 /** The kubelet ports of all nodes: a plain listener for each, in front of one TLS and HTTP server. */
 export class KubeletServer {
+  /** Resolves once the ports have their first certificate and client CA. Until then their callers wait, but no node does. */
+  readonly secured: Promise<void>;
   readonly #closing = new AbortController();
   readonly #ports: Ports;
   readonly #connections: Connections;
@@ -38,9 +40,9 @@ export class KubeletServer {
     options.signal.throwIfAborted();
     const server = new KubeletServer(options);
     options.signal.addEventListener("abort", () => void server.close(), { signal: server.#closing.signal });
+    const { tlsCertFile, clientCAFile } = options.config;
     try {
-      await followTlsSettings({ ...options, signal: server.#closing.signal }, (tls) => server.#connections.useTls(tls));
-      options.signal.throwIfAborted();
+      if (tlsCertFile ?? clientCAFile) await server.secured;
     } catch (error) {
       await server.close();
       throw error;
@@ -48,7 +50,8 @@ export class KubeletServer {
     return server;
   }
 
-  private constructor({ client, log, stateDir, config, address, limits, now = Date.now }: KubeletServerOptions) {
+  private constructor(options: KubeletServerOptions) {
+    const { client, log, stateDir, config, address, limits, now = Date.now } = options;
     this.#now = now;
     const { signal } = this.#closing;
     // Every review that is under way follows it.
@@ -58,6 +61,9 @@ export class KubeletServer {
     const dispatcher = new Dispatcher(new Authenticator(ask), new Authorizer(ask), log);
     this.#ports = new Ports({ stateDir, range: config.ports, host: config.listenAddress ?? address, log });
     this.#connections = new Connections(dispatcher, { ...defaultLimits, ...limits }, log);
+    this.secured = followTlsSettings({ ...options, signal }, (tls) => this.#connections.useTls(tls)).then(() =>
+      this.#connections.open(),
+    );
   }
 
   /** Serves a node, on the port that it had before if that is free. */

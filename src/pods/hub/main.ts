@@ -9,6 +9,7 @@ import { createServer, type Socket } from "node:net";
 import { untilAborted } from "../../async/abort.ts";
 import { sleep } from "../../async/time.ts";
 import { ignoringErrors, messageOf } from "../../data/errors.ts";
+import { actAsHelper } from "../../host/helper-process.ts";
 import { tryLock } from "../../host/lock.ts";
 import { hubLock, hubSocket, readLines, sendLine, type AttachRequest, type HubConfig } from "../protocol/hub.ts";
 import { wasRemoved } from "../supervisor/pod/abandonment.ts";
@@ -22,8 +23,7 @@ const unaskedMs = 60_000;
 const lockingMs = 60_000;
 
 async function main(bundle: string, folder: string, owner: string): Promise<void> {
-  // Node.js would open its debugger to every user of the host.
-  process.on("SIGUSR1", () => {});
+  actAsHelper();
   process.chdir(folder);
   if ("holder" in tryLock(folder, hubLock)) return;
   const hub = new Hub(folder, owner);

@@ -11,6 +11,7 @@ import { createServer, Socket } from "node:net";
 import { join } from "node:path";
 import { untilAborted } from "../../async/abort.ts";
 import { messageOf } from "../../data/errors.ts";
+import { actAsHelper } from "../../host/helper-process.ts";
 import { tryLock } from "../../host/lock.ts";
 import { allocationFlags } from "../protocol/allocation.ts";
 import { jobWords, type JobSpec } from "../protocol/job.ts";
@@ -73,8 +74,7 @@ async function superviseAsJob(folder: PodFolder, spec: SupervisorSpec, jobSpec: 
 }
 
 async function main(path: string, argument: string | undefined): Promise<void> {
-  // Node.js would open its debugger to every user of the host.
-  process.on("SIGUSR1", () => {});
+  actAsHelper();
   if (path === asOwnerFlag) return answerAsOwner([walkTask, groupTask]);
   // The socket's whole path may be longer than an address can be.
   process.chdir(path);

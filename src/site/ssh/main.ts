@@ -8,6 +8,7 @@ import type { Socket } from "node:net";
 import { pipeline } from "node:stream/promises";
 import { messageOf } from "../../data/errors.ts";
 import { dialPlace } from "../../host/dial.ts";
+import { actAsHelper } from "../../host/helper-process.ts";
 import { spawnSite } from "../spawn.ts";
 import { serveFarlet } from "../wire.ts";
 import { joinDatagrams } from "./datagrams.ts";
@@ -24,8 +25,7 @@ async function reach(target: Exclude<Target, { udp: number }>, signal: AbortSign
   return socket.once("end", () => socket.destroy());
 }
 
-// Node.js would open its debugger to every user of the host.
-process.on("SIGUSR1", () => {});
+actAsHelper();
 process.stdout.write(`\n${greeting} 0\n`);
 // farlet speaks first, so that nothing follows the greeting before it has read that.
 void once(process.stdin, "readable").then(() =>
