@@ -14,7 +14,9 @@ const limitSeconds = size("LIMIT", 15, 120);
 
 for (const { events, said } of eventModes) {
   const title = `${pods} pods on one node, ${said}`;
-  const names = events ? available("farlet", "vk-tuned", "kwok") : available("farlet", "vk-tuned", "vk-default", "kwok");
+  const names = events
+    ? available("farlet", "vk-tuned", "kwok")
+    : available("farlet", "vk-tuned", "vk-default", "kwok");
   test(title, () =>
     race(title, { pods, nodes: 1 }, names, async (name, arena) => {
       const start = await arena.prepare(name, { nodes: 1, events });

@@ -1,9 +1,11 @@
 // What offloading costs, between two real control planes with `simulated` nodes behind the remote one.
 
 import { loadavg } from "node:os";
+import { join } from "node:path";
 import { afterAll, beforeAll, test } from "vitest";
 import { childController } from "../src/async/abort.ts";
 import { sleep } from "../src/async/time.ts";
+import { parseQuantity } from "../src/kube/api/quantity.ts";
 import * as resources from "../src/kube/api/resources.ts";
 import type { Pod, PodSpec } from "../src/kube/api/types.ts";
 import { Informer } from "../src/kube/runtime/informer.ts";
@@ -14,7 +16,7 @@ import { peer, type Peering } from "../test/support/peering.ts";
 import { condition, workspace, type Workspace } from "../test/support/pods.ts";
 import { useRemoteCluster } from "../test/support/remote-fixture.ts";
 import { settledWork, workPerPod } from "./support/api-work.ts";
-import { seconds, summarize } from "./support/figures.ts";
+import { cpuSeconds, seconds, summarize } from "./support/figures.ts";
 import { watchPods } from "./support/watched-pods.ts";
 
 const starts = 41;
@@ -24,7 +26,9 @@ const containers = [{ name: "c", image: "none" }];
 const isReady = (pod: Pod | undefined) => condition(pod, "Ready")?.status === "True";
 const load = () => `load ${loadavg()[0].toFixed(1)}`;
 
-const remote = useRemoteCluster(() => [{ type: "simulated", node: "sim", count: 20, capacity: { pods: "500" } }]);
+const remote = useRemoteCluster(() => [
+  { type: join(import.meta.dirname, "peers/slow-provider.js"), node: "sim", count: 20, capacity: { pods: "500" } },
+]);
 let west: Peering;
 let sides: Record<"direct" | "offloaded", Workspace>;
 
@@ -77,17 +81,22 @@ test("one pod at a time", async ({ onTestFinished }) => {
 });
 
 /** Gives the seconds from the Deployment's creation until a watch has seen each of its pods Ready. */
-async function deploy({ client, namespace }: Workspace, name: string, spec: PodSpec) {
+async function deploy({ client, namespace }: Workspace, name: string, spec: PodSpec, more: object) {
   const watching = childController();
   const ready = new Set<string>();
   const onChange = (pod: Pod) => isReady(pod) && ready.add(pod.metadata.uid).size === replicas && watching.abort();
-  const informer = new Informer(client, resources.pods, { namespace, labelSelector: `app=${name}`, log, onChange });
+  const options = { namespace, labelSelector: `app=${name}`, shares: true, log, onChange };
+  const informer = new Informer(client, resources.pods, options);
   const watched = informer.run(watching.signal);
   await informer.synced;
   const labels = { app: name };
   const deployment = {
     metadata: { namespace, name },
-    spec: { replicas, selector: { matchLabels: labels }, template: { metadata: { labels }, spec } },
+    spec: {
+      replicas,
+      selector: { matchLabels: labels },
+      template: { metadata: { labels: { ...labels, ...more } }, spec },
+    },
   };
   return seconds(() => Promise.all([client.create(resources.deployments, deployment), watched]));
 }
@@ -95,7 +104,7 @@ async function deploy({ client, namespace }: Workspace, name: string, spec: PodS
 async function undeploy(side: Workspace, name: string) {
   await side.kubectl(["delete", "deployment", name]);
   const options = { namespace: side.namespace, labelSelector: `app=${name}` };
-  while ((await side.client.list(resources.pods, options)).items.length > 0) await sleep(5000);
+  while ((await side.client.list(resources.pods, options)).items.length > 0) await sleep(1000);
 }
 
 async function resume() {
@@ -103,12 +112,12 @@ async function resume() {
   const room = async () => {
     const node = await west.getNode();
     const isOpen = condition(node, "Ready")?.status === "True" && node?.spec?.taints?.length === 1;
-    return isOpen ? Number(node.status?.allocatable?.pods) : 0;
+    return isOpen ? Number(parseQuantity(node.status?.allocatable?.pods ?? "0") / 10n ** 9n) : 0;
   };
   await eventually(room).toBeGreaterThan(replicas);
 }
 
-test("one Deployment", async () => {
+test.for([{}, { seconds: "1" }])("one Deployment whose pods have the labels %o", async (labels) => {
   const work = () => Promise.all([home, remote.cluster].map(settledWork));
   const times = { direct: [] as number[], offloaded: [] as number[] };
   for (let round = 1; round <= rounds; round++) {
@@ -117,13 +126,16 @@ test("one Deployment", async () => {
       // Alone means alone: farlet would follow these pods to keep its offer.
       await (kind === "direct" ? west.farlet.kill("SIGTERM") : resume());
       const before = await work();
-      const took = await deploy(side, name, manifest(side, name).spec);
+      const cpu = () => (kind === "direct" ? 0 : cpuSeconds(west.farlet.child!.pid!));
+      const cpuBefore = cpu();
+      const took = await deploy(side, name, manifest(side, name).spec, labels);
       times[kind].push(took);
       console.log(`${replicas} pods ${kind}: ${took.toFixed(1)} s; ${load()}`);
       const after = await work();
       for (const [i, where] of ["at home", "in the remote"].entries())
         console.log(`  for each pod, the API server ${where}: ${workPerPod(before[i], after[i], replicas)}`);
-      if (round < rounds || kind === "direct") await undeploy(side, name);
+      console.log(`  for each pod, farlet at home: ${((1000 * (cpu() - cpuBefore)) / replicas).toFixed(1)} ms of CPU`);
+      await undeploy(side, name);
     }
   }
   const ratios = times.offloaded.map((time, round) => time / times.direct[round]);

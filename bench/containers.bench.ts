@@ -1,7 +1,7 @@
 // One pod at a time on `local` and on a real kubelet, in turns, and what a pod's supervisor costs. Needs root.
 
 import { join } from "node:path";
-import { test } from "vitest";
+import { expect, test } from "vitest";
 import { childController } from "../src/async/abort.ts";
 import { sleep } from "../src/async/time.ts";
 import { lockHolder } from "../src/host/lock.ts";
@@ -48,6 +48,8 @@ test("containers beside a real kubelet", async (context) => {
 
   const names = Array.from({ length: idlePods }, (_, index) => `idle-${index}`);
   const idle = await Promise.all(names.map((name) => start(name, "farlet")));
+  // Each has its own network.
+  expect(new Set(idle.map(({ status }) => status?.podIP)).size).toBe(idlePods);
   const folders = idle.map(({ metadata }) => join(farlet.stateDir, "providers/farlet/pods", metadata.uid));
   const supervisors = folders.map((folder) => lockHolder(folder, "lock")!.pid);
   const whole = (pid: number) => withDescendants([pid]).reduce((sum, child) => sum + mebibytes(child.pid, "Pss"), 0);

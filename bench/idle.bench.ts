@@ -1,4 +1,5 @@
 // One node with no pods: how soon it is Ready at a first start, and what it then holds.
+// RELEASED names a built checkout of another release, to run beside this one.
 
 import { test } from "vitest";
 import { sleep } from "../src/async/time.ts";
@@ -10,7 +11,7 @@ import { size } from "./support/size.ts";
 const title = "One node at rest";
 
 test(title, () =>
-  race(title, { pods: 0, nodes: 1 }, available("farlet", "vk-default", "kwok"), async (name, arena) => {
+  race(title, { pods: 0, nodes: 1 }, available("farlet", "released", "vk-default", "kwok"), async (name, arena) => {
     const { pid, began } = (await arena.prepare(name, { nodes: 1, events: true }))();
     await arena.untilNodeIsReady();
     const readySeconds = (performance.now() - began) / 1000;

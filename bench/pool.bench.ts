@@ -6,12 +6,14 @@ import pLimit from "p-limit";
 import { expect, test } from "vitest";
 import { childController } from "../src/async/abort.ts";
 import * as resources from "../src/kube/api/resources.ts";
+import { allocationFlags } from "../src/pods/protocol/allocation.ts";
 import { temporaryDir } from "../test/support/cluster.ts";
 import { eventually } from "../test/support/eventually.ts";
+import { processesNaming } from "../test/support/processes.ts";
 import { jobIdKey, useSite } from "../test/support/slurm-node.ts";
 import { useSshSite } from "../test/support/ssh-site.ts";
 import { bareContainer } from "./support/bare-container.ts";
-import { seconds, summarize } from "./support/figures.ts";
+import { mebibytes, seconds, summarize } from "./support/figures.ts";
 import { size } from "./support/size.ts";
 import { watchPods } from "./support/watched-pods.ts";
 
@@ -70,10 +72,15 @@ test("pods in a pool beside bare sbatch", async ({ onTestFinished }) => {
     jobs = new Set(await Promise.all(names("pod").map((name) => inTurn(create, name).then(() => jobOfEnded(name)))));
   });
   console.log(`${count} pods in ${jobs.size} allocations: ${inPool.toFixed(0)} s`);
+  const held = [node.farlet.child!.pid!, ...processesNaming(allocationFlags.job)].map((pid) =>
+    mebibytes(pid, "Rss").toFixed(0),
+  );
+  console.log(`farlet, and then each allocation's supervisor, hold ${held.join(", ")} MiB`);
   expect(jobs.size).toBeLessThanOrEqual(pool.max);
   await slurm.run("scancel", "--partition=main");
   await drained();
 
+  if (process.env.BENCH_ONLY === "farlet") return;
   const work = overSsh ? join(overSsh.slurm.files, "me", "it's $ work") : node.workDir;
   const command = await bareContainer(work, temporaryDir(), marks);
   const inXargs = await seconds(async () => {

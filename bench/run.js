@@ -7,7 +7,7 @@ import { Command } from "commander";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 const all = readdirSync("bench").flatMap((file) => /^(.*)\.bench\.ts$/.exec(file)?.[1] ?? []);
-const contenders = ["farlet", "floor", "floor-watching", "vk-default", "vk-tuned", "kwok"];
+const contenders = ["farlet", "released", "floor", "floor-watching", "vk-default", "vk-tuned", "kwok"];
 const usual = ["start", "churn", "latency", "idle"];
 
 const command = new Command("npm run bench --")
@@ -16,7 +16,10 @@ const command = new Command("npm run bench --")
   .option("--rounds <count>", "for each contender (default: 3)")
   .option("--only <contenders>", `some of ${contenders.join(",")}`)
   .option("--record", "keep the figures in bench/results.json, and draw docs/design/performance.svg")
-  .addHelpText("after", "\nPODS and NODES in the environment change a size. EVENTS=0 or 1 chooses the races without or with events.")
+  .addHelpText(
+    "after",
+    "\nPODS and NODES in the environment change a size. EVENTS=0 or 1 chooses the races without or with events.",
+  )
   .parse();
 const [asked] = command.processedArgs;
 const { tiny, rounds, only, record } = command.opts();

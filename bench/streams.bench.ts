@@ -67,8 +67,9 @@ test("streams beside a real kubelet", async (context) => {
   console.log(`farlet's peak before: ${peak()} MiB`);
   for (const [kind, measure] of Object.entries(kinds)) {
     const rates = nodes.map(() => [] as number[]);
+    // Whichever goes first pays for this process's fresh memory, so that alternates.
     for (let round = 0; round < rounds; round++)
-      for (const [index, node] of nodes.entries()) rates[index].push(await measure(node));
+      for (const index of round % 2 ? [1, 0] : [0, 1]) rates[index].push(await measure(nodes[index]));
     const each = nodes.map((node, index) => `${node} ${summarize(rates[index], "MB/s", 0)}`).join(", ");
     console.log(
       `${kind}: ${each}: ${(median(rates[0]) / median(rates[1])).toFixed(2)} times; farlet's peak ${peak()} MiB`,

@@ -46,19 +46,23 @@ async function start({ metadata, spec, status: before }) {
   const { namespace, name, uid } = metadata;
   for (const container of flags.events ? spec.containers : []) {
     const fieldPath = `spec.containers{${container.name}}`;
-    await client.create(events, {
-      metadata: { namespace, name: `${name}.${container.name}` },
-      involvedObject: { apiVersion: "v1", kind: "Pod", namespace, name, uid, fieldPath },
-      type: "Normal",
-      reason: "Started",
-      message: `Started container ${container.name}`,
-      source: { component: "kubelet", host: spec.nodeName },
-      reportingComponent: "kubelet",
-      reportingInstance: spec.nodeName,
-      firstTimestamp: now,
-      lastTimestamp: now,
-      count: 1,
-    });
+    await client.create(
+      events,
+      {
+        metadata: { namespace, name: `${name}.${container.name}` },
+        involvedObject: { apiVersion: "v1", kind: "Pod", namespace, name, uid, fieldPath },
+        type: "Normal",
+        reason: "Started",
+        message: `Started container ${container.name}`,
+        source: { component: "kubelet", host: spec.nodeName },
+        reportingComponent: "kubelet",
+        reportingInstance: spec.nodeName,
+        firstTimestamp: now,
+        lastTimestamp: now,
+        count: 1,
+      },
+      { asSent: true },
+    );
   }
 }
 
@@ -67,10 +71,10 @@ async function watchFrom(resourceVersion) {
     resourceVersion = pod.metadata.resourceVersion;
     if (type === "ADDED") void start(pod);
   };
-  for (;;) await client.watch(pods, { resourceVersion, onEvent });
+  for (;;) await client.watch(pods, { resourceVersion, shares: true, onEvent });
 }
 
-const bound = await client.list(pods, { notOlderThan: "0" });
+const bound = await client.list(pods, { notOlderThan: "0", shares: true });
 if (flags.watch) void watchFrom(bound.resourceVersion);
 const waiting = bound.items.values();
 await Promise.all(

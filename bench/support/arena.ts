@@ -68,7 +68,10 @@ async function openArena(stored: string) {
       const command = await contenders[name].prepare(arena, task);
       return () => (started.push(launch(command, arena)), started.at(-1)!);
     },
-    observe: async (what: "Running" | "gone") => (observers.push(await observe(client, what, failures)), observers.at(-1)!),
+    observe: async (what: "Running" | "gone") => (
+      observers.push(await observe(client, what, failures)),
+      observers.at(-1)!
+    ),
     /** Waits for that many events, or until none has come for two seconds. Gives how many there are, and since when. */
     async untilEvents(wanted: number) {
       let last = { count: wanted && (await countEvents()), at: 0 };

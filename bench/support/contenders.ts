@@ -49,6 +49,16 @@ interface Contender {
   prepare(plane: Plane, task: Task): string[] | Promise<string[]>;
 }
 
+function farlet(command: string, { dir }: Plane, { nodes: count, events }: Task) {
+  const providers = [
+    { type: "simulated", node: "sim", count, capacity: { pods: "10000" }, ...(!events && { events }) },
+  ];
+  // A hundred more ports than nodes, for those that other programs have.
+  const kubelet = { address: "127.0.0.1", ports: `10250-${10349 + count}` };
+  writeFileSync(join(dir, "farlet.json"), JSON.stringify({ stateDir: "state", kubelet, providers }));
+  return [process.execPath, command, "run", "-c", join(dir, "farlet.json")];
+}
+
 function floor({ events }: Task, ...flags: string[]) {
   return [process.execPath, join(peers, "floor.js"), ...flags, ...(events ? ["--events"] : [])];
 }
@@ -58,15 +68,8 @@ async function virtualKubelet({ nodes, events }: Task, ...flags: string[]) {
 }
 
 export const contenders = {
-  farlet: {
-    prepare({ dir }, { nodes: count, events }) {
-      const providers = [{ type: "simulated", node: "sim", count, events, capacity: { pods: "10000" } }];
-      // A hundred more ports than nodes, for those that other programs have.
-      const kubelet = { address: "127.0.0.1", ports: `10250-${10349 + count}` };
-      writeFileSync(join(dir, "farlet.json"), JSON.stringify({ stateDir: "state", kubelet, providers }));
-      return [process.execPath, farletCommand, "run", "-c", join(dir, "farlet.json")];
-    },
-  },
+  farlet: { prepare: (plane, task) => farlet(farletCommand, plane, task) },
+  released: { prepare: (plane, task) => farlet(join(process.env.RELEASED!, "dist/cli/main.js"), plane, task) },
   floor: { prepare: (_, task) => floor(task) },
   "floor-watching": { prepare: (_, task) => floor(task, "--watch") },
   "vk-default": { needsGo: true, prepare: (_, task) => virtualKubelet(task) },
@@ -112,7 +115,10 @@ export function available(...names: ContenderName[]) {
   const lacksGo = isTiny || missingProgram("go");
   if (lacksGo && !isTiny) console.log("Go is not installed, so the Go peers are left out.");
   return names.filter(
-    (name) => (only?.includes(name) ?? true) && !(lacksGo && (contenders[name] as Contender).needsGo),
+    (name) =>
+      (only?.includes(name) ?? true) &&
+      (name !== "released" || process.env.RELEASED) &&
+      !(lacksGo && (contenders[name] as Contender).needsGo),
   );
 }
 
@@ -121,7 +127,7 @@ export function launch([path, ...args]: string[], { dir, kubeconfig }: Plane) {
   const log = openSync(logFile, "a");
   const child = spawn(path, args, {
     cwd: dir,
-    env: { ...process.env, KUBECONFIG: kubeconfig, HOME: dir, FARLET_CACHE_DIR: cacheDir(process.env) },
+    env: { ...process.env, KUBECONFIG: kubeconfig, HOME: dir },
     stdio: ["ignore", log, log],
   });
   closeSync(log);

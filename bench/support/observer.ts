@@ -22,8 +22,14 @@ export async function observe(client: KubeClient, what: "Running" | "gone", fail
   const changes = new Changes();
 
   async function watch() {
-    const url = new URL(`/api/v1/pods?${new URLSearchParams({ watch: "true", resourceVersion, fieldSelector })}`, client.server);
-    const [body] = await once(get(url, { ...pem, agent: false, headers: { accept }, signal: watching.signal }), "response");
+    const url = new URL(
+      `/api/v1/pods?${new URLSearchParams({ watch: "true", resourceVersion, fieldSelector })}`,
+      client.server,
+    );
+    const [body] = await once(
+      get(url, { ...pem, agent: false, headers: { accept }, signal: watching.signal }),
+      "response",
+    );
     if (body.statusCode !== 200) throw new Error(`the observer's watch was answered with ${body.statusCode}`);
     let rest = Buffer.alloc(0);
     for await (const chunk of body) {
