@@ -21,6 +21,8 @@ const programs = {
 for (const [name, input] of Object.entries(programs)) {
   await build({
     input,
+    // A library's ES modules lose the parts that go unused.
+    resolve: { mainFields: ["module", "main"] },
     platform: "node",
     plugins: [licences],
     output: { file: `dist/${name}.bundle.cjs`, format: "cjs", codeSplitting: false, comments },
@@ -41,7 +43,8 @@ await build({
     format: "cjs",
     strict: true,
     entryFileNames: "part-[name].cjs",
-    chunkFileNames: "part-[name].cjs",
+    // After an upgrade, a farlet that still runs must not load a part of the new release.
+    chunkFileNames: "part-[name]-[hash].cjs",
     comments,
   },
 });

@@ -6,8 +6,8 @@ import { simulated } from "../../dist/providers/simulated/provider.js";
 export default {
   ...simulated,
   type: "slow",
-  start(context) {
-    const backend = simulated.start(context);
+  async start(context) {
+    const backend = await simulated.start(context);
     async function ensure(pod, resolvers) {
       const { seconds } = pod.metadata.labels ?? {};
       if (seconds && pod.status.phase === "Pending") await setTimeout(1000 * seconds, undefined, resolvers);

@@ -56,7 +56,7 @@ async function openArena(stored: string) {
   const failures = () => started.map(({ failed }) => failed);
 
   async function countEvents() {
-    const { items, metadata } = (await json(await client.readPath("/api/v1/events?limit=1", {}))) as any;
+    const { items, metadata } = await json(await client.readPath("/api/v1/events?limit=1", {}));
     return items.length + (metadata.remainingItemCount ?? 0);
   }
 

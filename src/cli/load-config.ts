@@ -8,7 +8,7 @@ import type { Provider } from "../sdk/provider.ts";
 const providers = new Map<unknown, () => Promise<Provider>>([
   ["cluster", async () => (await import("../providers/cluster/provider.ts")).cluster],
   ["local", async () => (await import("../providers/local/provider.ts")).local],
-  ["modules", async () => (await import("../providers/modules/provider.ts")).modulesWith([])],
+  ["modules", async () => (await import("../providers/modules/provider.ts")).modules],
   ["simulated", async () => (await import("../providers/simulated/provider.ts")).simulated],
   ["slurm", async () => (await import("../providers/slurm/provider.ts")).slurm],
 ]);
@@ -16,7 +16,7 @@ const providers = new Map<unknown, () => Promise<Provider>>([
 const controllers = new Map<unknown, () => Promise<Controller>>([
   ["nodeLifecycle", async () => (await import("../controllers/node-lifecycle/controller.ts")).nodeLifecycle],
   ["podCIDR", async () => (await import("../controllers/pod-cidr/controller.ts")).podCIDR],
-  ["collaSet", async () => (await import("../controllers/collaset/controller.ts")).collaSetWith({})],
+  ["collaSet", async () => (await import("../controllers/collaset/controller.ts")).collaSet],
 ]);
 
 async function all(): Promise<FileOptions> {

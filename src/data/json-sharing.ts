@@ -12,6 +12,8 @@ export function sharing<T>(fresh: T, known: unknown): T {
   // Equal strings may be two in memory.
   if (fresh === known) return known as T;
   if (!isTree(fresh) || !isTree(known) || Array.isArray(fresh) !== Array.isArray(known)) return fresh;
+  // What is frozen is shared already.
+  if (Object.isFrozen(fresh)) return fresh;
   const tree: Tree = fresh;
   const keys = Object.keys(tree);
   let isSame = keys.length === Object.keys(known).length;

@@ -54,3 +54,5 @@ export function collaSetWith(updaters: Updaters): Controller<Options> {
     },
   };
 }
+
+export const collaSet = collaSetWith({});

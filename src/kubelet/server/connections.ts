@@ -91,10 +91,11 @@ export class Connections {
 
   accept(socket: Socket, endpoint: Endpoint): void {
     socket.on("error", () => {});
-    if (this.#early)
-      return void (this.#early.length < this.#limits.newcomers
-        ? this.#early.push([socket, endpoint])
-        : socket.destroy());
+    if (this.#early) {
+      if (this.#early.length < this.#limits.newcomers) this.#early.push([socket, endpoint]);
+      else socket.destroy();
+      return;
+    }
     const key = keyOf(socket);
     if (!this.#makeRoom() || socket.destroyed || socket.remotePort === undefined) return void socket.destroy();
     const connection = new Connection(socket, endpoint, this.#authorities, this.#limits.firstRequestMs);

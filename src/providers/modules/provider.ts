@@ -123,3 +123,5 @@ export function modulesWith(tunnels: readonly Tunnel[]): Provider<ModulesOptions
     },
   });
 }
+
+export const modules = modulesWith([]);

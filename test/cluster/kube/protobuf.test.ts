@@ -6,10 +6,13 @@ import { pods, serviceAccounts } from "../../../src/kube/api/resources.ts";
 import { messageNamed } from "../../../src/kube/client/protobuf/schema.ts";
 import { Informer } from "../../../src/kube/runtime/informer.ts";
 import { silentLogger } from "../../../src/telemetry/log.ts";
+import { ownCluster } from "../../support/cluster.ts";
+import { eventually } from "../../support/eventually.ts";
+import { clientOf } from "../../support/pods.ts";
 import { admin, clientWith, httpRelay, type Loose, newNamespace, recordingLogger } from "./support.ts";
 
 const namespace = await newNamespace();
-await expect.poll(() => admin.find(serviceAccounts, { namespace, name: "default" })).toBeDefined();
+await eventually(() => admin.find(serviceAccounts, { namespace, name: "default" })).toBeDefined();
 
 const term = {
   topologyKey: "zone",
@@ -135,7 +138,7 @@ test.for(["list", "watch"])("a field that is newer than farlet survives a %s", a
   await expect.poll(() => seen() && textOf(seen())).toBe(textOf(made));
   await write({ ...seen(), status });
   expect(formats).toContain("PUT application/json");
-  expect(lines).toEqual(["info: pods have a newer field, so farlet reads them as JSON"]);
+  expect(lines).toEqual(["info: a pod has a field that farlet does not know, so it reads JSON"]);
 });
 
 test("the server's refusals keep their words", async () => {
@@ -144,6 +147,15 @@ test("the server's refusals keep their words", async () => {
   await expect(admin.list(pods, { fieldSelector: "no=field", shares: true })).rejects.toMatchObject({
     status: refusal,
   });
-  const options = { namespace, resourceVersion: "1", shares: true, onEvent() {} };
-  await expect(admin.watch(pods, options)).rejects.toMatchObject({ code: 410, reason: "Expired" });
+});
+
+test("a watch whose history is gone says so", async () => {
+  const flags = { apiServer: ["--watch-cache=false", "--etcd-compaction-interval=300ms"] };
+  const own = await ownCluster({ components: [], flags });
+  const client = await clientOf(own);
+  onTestFinished(() => (client.close(), own.stop()));
+  const options = { resourceVersion: "1", timeoutSeconds: 1, shares: true, onEvent() {} };
+  await expect
+    .poll(() => client.watch(pods, options).catch((error) => error))
+    .toMatchObject({ code: 410, reason: "Expired" });
 });

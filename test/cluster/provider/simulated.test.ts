@@ -44,3 +44,24 @@ test("many simulated nodes run a Deployment, each pod with an address of its own
   await pods.kubectl(["delete", "deployment", "web"]);
   await eventually(list).toEqual([]);
 });
+
+test("with events: false, a container draws none", async () => {
+  const [quiet, told] = [uniqueName("quiet"), uniqueName("told")];
+  const providers = [
+    { type: "simulated", node: quiet, events: false },
+    { type: "simulated", node: told },
+  ];
+  const farlet = await startFarlet(cluster, { providers });
+  const pods = await workspace(cluster, quiet);
+  onTestFinished(() => farlet.stop().then(pods.close));
+  // Events are written in order, so the first pod's would come before the second's.
+  for (const nodeName of [quiet, told]) {
+    await pods.apply(nodeName, { nodeName, nodeSelector: {}, containers: [{ name: "c", image: "a" }] });
+    await pods.ready(nodeName);
+  }
+  const started = async () => {
+    const options = { namespace: pods.namespace, fieldSelector: "reason=Started" };
+    return (await pods.client.list(resources.events, options)).items.map(({ involvedObject }) => involvedObject.name);
+  };
+  await eventually(started).toEqual([told]);
+});

@@ -6,11 +6,7 @@ import { builtIn } from "../../../src/app/built-in.ts";
 import { loadConfig } from "../../../src/cli/load-config.ts";
 import { loadConfigFile } from "../../../src/config/file.ts";
 
-const outcome = (loading: Promise<unknown>) =>
-  loading.then(
-    (config) => JSON.stringify(config, ["providers", "provider", "type", "controllers", "controller", "name"]),
-    String,
-  );
+const outcome = (loading: Promise<unknown>) => loading.catch(String);
 
 test.for([
   ...builtIn.providers.map(({ type }) => `providers: [{ type: ${type} }]`),
@@ -25,5 +21,5 @@ test.for([
   onTestFinished(() => rmSync(dir, { recursive: true }));
   const file = join(dir, "farlet.yaml");
   writeFileSync(file, text);
-  expect(await outcome(loadConfig(file))).toBe(await outcome(loadConfigFile(file, builtIn)));
+  expect(await outcome(loadConfig(file))).toEqual(await outcome(loadConfigFile(file, builtIn)));
 });

@@ -1,6 +1,9 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { sharing } from "../../../src/data/json-sharing.ts";
+import { writableCopy } from "../../../src/data/readonly.ts";
 import { timestamp } from "../../../src/kube/api/time.ts";
+import { decode } from "../../../src/kube/client/protobuf/decode.ts";
 import { decodeObject, encodeObject } from "../../../src/kube/client/protobuf/envelope.ts";
 import { FrameSplitter } from "../../../src/kube/client/protobuf/frame-splitter.ts";
 import { messageNamed } from "../../../src/kube/client/protobuf/schema.ts";
@@ -51,11 +54,28 @@ test("any pod comes back as it was, also once its parts are shared and their byt
 
 test("pods of one workload share their parts", () => {
   const env = [{ name: "SHARED", value: "by all" }];
-  const [, second, third] = ["a", "b", "c"].map((name): any =>
+  const [, second, third] = ["a", "b", "c"].map((name) =>
     decodeObject(encodeObject(asPod({ metadata: { name }, spec: { containers: [{ name, env }] } }))),
   );
   expect(third.spec.containers[0].env).toEqual(env);
   expect(third.spec.containers[0].env).toBe(second.spec.containers[0].env);
+});
+
+test("a write to one container reaches no other, and no later pod", () => {
+  const containers = ["a", "b"].map((name) => ({ name, env: [{ name: "OWN" }] }));
+  const read = () => decodeObject(encodeObject(asPod({ spec: { containers } })));
+  const [, pod] = [read(), sharing(read(), structuredClone(read()))];
+  const copy = writableCopy(pod);
+  copy.spec.containers[0].env.push({ name: "SECRET" });
+  expect(copy.spec.containers[1]).toEqual(containers[1]);
+  expect(() => pod.spec.containers[0].env.push({ name: "SECRET" })).toThrow(TypeError);
+  expect(() => (pod.spec.containers[0].env[0].value = "secret")).toThrow(TypeError);
+  expect(read().spec.containers).toEqual(containers);
+});
+
+test("an error with an unknown field keeps its words", () => {
+  const bytes = Buffer.from([0x1a, 2, ...Buffer.from("no"), 0x78, 1]);
+  expect(decode(bytes, "Status")).toMatchObject({ message: "no" });
 });
 
 test.for([

@@ -54,8 +54,9 @@ function readMessage(reader: Reader, { name, fields, byNumber }: Message, end: n
     const start = reader.at;
     const tag = reader.integer();
     const field = byNumber[Math.floor(tag / 8)];
-    if (field?.tag !== tag || values[field.place] !== undefined) throw new UnknownFieldError(`${name}, tag ${tag}`);
-    if (field.type === "ignored") reader.skip(tag);
+    if (field ? field.type === "ignored" : reader.skipsUnknown) reader.skip(tag);
+    else if (field?.tag !== tag || values[field.place] !== undefined)
+      throw new UnknownFieldError(`${name}, tag ${tag}`);
     else if (field.form === "value" || field.form === "pointer") values[field.place] = readValue(reader, field);
     else {
       reader.at = start;
@@ -77,5 +78,6 @@ function readMessage(reader: Reader, { name, fields, byNumber }: Message, end: n
 
 /** Throws `UnknownFieldError` rather than drop a field, and `RangeError` for bytes that are no message. Never change the result. */
 export function decode(bytes: Buffer, name: string): Tree {
-  return readMessage(new Reader(bytes), messageNamed(name), bytes.length);
+  // Nobody writes an error back.
+  return readMessage(new Reader(bytes, name === "Status"), messageNamed(name), bytes.length);
 }

@@ -1,6 +1,6 @@
+import { messageOf } from "../../../data/errors.ts";
 import type { Logger } from "../../../telemetry/log.ts";
 import type { KubeObject } from "../../api/types.ts";
-import { BadAnswerError } from "../transport/bad-answer.ts";
 import { decodeObject, encodeObject, protobufType } from "./envelope.ts";
 import { fieldOf, UnknownFieldError } from "./wire.ts";
 
@@ -49,12 +49,11 @@ export class PodFormat {
       if (this.#use === "untried") this.#use = "protobuf";
       return object;
     } catch (error) {
-      if (!(error instanceof UnknownFieldError))
-        throw new BadAnswerError("the answer is not valid protobuf", { cause: error });
+      const cause = messageOf(error);
       if (this.#use !== "json")
-        this.#log.info({ field: error.message }, "pods have a newer field, so farlet reads them as JSON");
+        this.#log.info({ cause }, "a pod has a field that farlet does not know, so it reads JSON");
       this.#use = "json";
-      throw error;
+      throw new UnknownFieldError(cause);
     }
   }
 }

@@ -1,7 +1,7 @@
 /** Bytes that a field has lately had give the same value again, so the pods of one workload share most of their parts. */
 
 import QuickLRU from "quick-lru";
-import type { Field } from "./schema.ts";
+import { deepFreeze } from "../../../data/readonly.ts";
 import type { Reader } from "./wire.ts";
 
 interface Entry {
@@ -35,7 +35,7 @@ export class SharedValues {
   #sightings: Int32Array | undefined;
 
   /** The value of the bytes up to `end`. */
-  read(
+  read<Field extends { message: unknown }>(
     reader: Reader,
     field: Field,
     end: number,
@@ -50,6 +50,8 @@ export class SharedValues {
     const sightings = (this.#sightings ??= new Int32Array(1021));
     const slot = Math.abs(hash) % sightings.length;
     if (!entry && sightings[slot] === hash) {
+      // A provider that wrote to it would write to later pods, of any namespace.
+      deepFreeze(value);
       const copy = new Uint8Array(bytes.subarray(at, end));
       this.#entries.set(hash, { bytes: copy, value });
       if (typeof value === "object") this.#bytes.set(value, copy);

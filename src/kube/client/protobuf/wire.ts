@@ -9,10 +9,12 @@ export const wireTypes = { integer: 0, bytes: 2 };
 
 export class Reader {
   readonly bytes: Buffer;
+  readonly skipsUnknown: boolean;
   at = 0;
 
-  constructor(bytes: Buffer) {
+  constructor(bytes: Buffer, skipsUnknown = false) {
     this.bytes = bytes;
+    this.skipsUnknown = skipsUnknown;
   }
 
   integer(): number {
