@@ -25,10 +25,16 @@ const lingerMs = 10_000;
 export class ObjectCache {
   readonly #client: KubeClient;
   readonly #log: Logger;
+  readonly #pauseMsPerObject: number;
   readonly #watches = new Map<string, Watch>();
   readonly #subscriptions = new Map<Subscriber, Set<string>>();
 
-  constructor(client: KubeClient, log: Logger) {
+  /**
+   * With `pauseMsPerObject`, the changes to a list that follow each other closely are told as one. A subscriber
+   * that goes through the whole list each time then costs no more in a burst when the list is long. A read is always current.
+   */
+  constructor(client: KubeClient, log: Logger, { pauseMsPerObject = 0 } = {}) {
+    this.#pauseMsPerObject = pauseMsPerObject;
     this.#client = client;
     this.#log = log;
   }
@@ -69,8 +75,20 @@ export class ObjectCache {
   #watch(key: string, resource: Resource<KubeObject>, namespace?: string, name?: string): Watch {
     const subscribers = new Set<Subscriber>();
     let failed: (error: unknown) => void;
+    let pause: { isDue: boolean } | undefined;
+    const resume = (): void => {
+      const isDue = pause?.isDue;
+      pause = undefined;
+      if (isDue) notify();
+    };
     const notify = (): void => {
-      if (informer.hasSynced) for (const subscriber of subscribers) subscriber.sourceChanged();
+      if (!informer.hasSynced) return;
+      if (pause) return void (pause.isDue = true);
+      if (name === undefined && this.#pauseMsPerObject > 0) {
+        pause = { isDue: false };
+        setTimeout(resume, this.#pauseMsPerObject * informer.values().length).unref();
+      }
+      for (const subscriber of subscribers) subscriber.sourceChanged();
     };
     const informer = new Informer(this.#client, resource, {
       namespace,

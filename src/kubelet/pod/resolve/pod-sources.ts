@@ -28,7 +28,8 @@ export class PodSources {
 
   constructor(client: KubeClient, log: Logger, clock = systemClock) {
     this.#shared = { client, log, clock };
-    this.#objects = new ObjectCache(client, log);
+    // Each change to a Service has every pod of its namespace work out the variables of them all.
+    this.#objects = new ObjectCache(client, log, { pauseMsPerObject: 1 });
   }
 
   readerFor(subscriber: Subscriber): SourceReader {

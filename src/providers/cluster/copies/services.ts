@@ -22,6 +22,8 @@ interface Reflection {
   there: string;
   services: Informer<Service>;
   slices: Informer<EndpointSlice>;
+  /** By Service, and then by their own names. */
+  slicesOf: Map<string, Map<string | undefined, EndpointSlice>>;
   /** By Service: the names of its copied slices. */
   copied: Map<string, string[]>;
   /** The Services that have changed since they were last copied. */
@@ -83,18 +85,20 @@ export class Services {
   open(namespace: string, there: string): void {
     if (this.#reflections.has(namespace)) return;
     const { home, remote } = this.#settings;
-    const follow = (nameOf: (object: Service | EndpointSlice) => string | undefined): object => {
-      const changed = (object: Service): void => this.#changed(reflection, nameOf(object));
-      return { onChange: changed, onDelete: changed };
-    };
+    const changed = ({ metadata }: Service): void => this.#changed(reflection, metadata?.name);
     const watch = { namespace, log: remote.log };
     const reflection: Reflection = {
       there,
-      services: new Informer(home, resources.services, { ...watch, ...follow(({ metadata }) => metadata?.name) }),
+      services: new Informer(home, resources.services, { ...watch, onChange: changed, onDelete: changed }),
       slices: new Informer(home, resources.endpointSlices, {
         ...watch,
-        ...follow(({ metadata }) => metadata?.labels?.[serviceNameLabel]),
+        onChange: (slice, previous) => {
+          if (previous) this.#index(reflection, previous, false);
+          this.#index(reflection, slice, true);
+        },
+        onDelete: (slice) => this.#index(reflection, slice, false),
       }),
+      slicesOf: new Map(),
       copied: new Map(),
       changed: new Set(),
       turn: Promise.resolve(),
@@ -126,6 +130,17 @@ export class Services {
   refresh(namespace: string): void {
     const reflection = this.#reflections.get(namespace);
     if (reflection) for (const name of reflection.copied.keys()) this.#changed(reflection, name);
+  }
+
+  #index(reflection: Reflection, slice: EndpointSlice, exists: boolean): void {
+    const service = slice.metadata?.labels?.[serviceNameLabel];
+    if (!service) return;
+    const slices = reflection.slicesOf.get(service) ?? new Map<string | undefined, EndpointSlice>();
+    if (exists) slices.set(slice.metadata?.name, slice);
+    else slices.delete(slice.metadata?.name);
+    if (slices.size > 0) reflection.slicesOf.set(service, slices);
+    else reflection.slicesOf.delete(service);
+    this.#changed(reflection, service);
   }
 
   #changed(reflection: Reflection, name: string | undefined): void {
@@ -163,8 +178,8 @@ export class Services {
     const isApi = name === "kubernetes" && service?.metadata?.namespace === "default";
     if (!service || isApi || optsOut(service.metadata) || stop.signal.aborted) return this.#drop(reflection, name);
     const slices = new Map<string, EndpointSlice>(
-      reflection.slices.values().flatMap((slice) => {
-        const copy = slice.metadata?.labels?.[serviceNameLabel] === name && sliceCopy(slice, node, toRemote);
+      [...(reflection.slicesOf.get(name)?.values() ?? [])].flatMap((slice) => {
+        const copy = sliceCopy(slice, node, toRemote);
         return copy
           ? [[`${slice.metadata?.name?.slice(0, 200)}-${slice.metadata?.uid?.slice(0, 8)}`, copy] as const]
           : [];
