@@ -22,7 +22,9 @@ const busybox: Software<"busybox"> = {
   fromDebian: true,
 };
 
-const applets = "cat hostname httpd ip ls nc nslookup sh sleep wget".split(" ");
+/** What the example needs, what `kubectl cp` runs, and enough to look around in a pod. */
+const applets =
+  "cat cp echo env grep hostname httpd id ip ls mkdir nc nslookup ps rm sh sleep tar test touch wget".split(" ");
 /** Where the program looks for its dynamic loader. */
 const loaderPath = process.arch === "arm64" ? "lib/ld-linux-aarch64.so.1" : "lib64/ld-linux-x86-64.so.2";
 
@@ -34,7 +36,7 @@ export async function makeBusyboxImage(path: string, { onProgress, signal }: App
   await removeTree(draft);
   cpSync(join(prefix, "lib"), join(draft, "lib"), { recursive: true });
   cpSync(join(prefix, "libexec/busybox"), join(draft, loaderPath));
-  for (const name of ["bin", ".singularity.d"]) mkdirSync(join(draft, name));
+  for (const name of ["bin", "tmp", ".singularity.d"]) mkdirSync(join(draft, name));
   for (const applet of ["busybox", ...applets]) symlinkSync("../lib/busybox", join(draft, "bin", applet));
   renameSync(draft, path);
 }

@@ -51,6 +51,8 @@ describe("one folder, across restarts", () => {
     await shell("kubectl wait pod/plain --for=condition=Ready --timeout=120s");
     expect(await shell("kubectl get pod plain -o jsonpath={.spec.nodeName}")).toBe("containers");
     expect(await shell("kubectl exec plain -- hostname")).toBe("plain\n");
+    await shell(`kubectl cp ${dir}/control-plane/cluster.json hello-web:/tmp/copied`);
+    expect(await shell("kubectl exec hello-web -- grep -c version /tmp/copied")).not.toBe("0\n");
     const exampleUid = () => shell("kubectl get pod hello -o jsonpath={.metadata.uid}");
     const before = { files: kept(), uid: await exampleUid() };
     expect(first.output.stderr).toBe("");
