@@ -26,7 +26,7 @@ test("tells a list's first change at once and holds back the next, while reads s
 
 test("tells what it held back when the pause ends", async () => {
   const { found, add } = await follow(200);
-  await Promise.all([..."abcde"].map(add));
+  await Promise.all(["a", "b", "c", "d", "e"].map(add));
   await expect.poll(() => found.at(-1)).toBe(5);
 });
 
