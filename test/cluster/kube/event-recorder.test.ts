@@ -96,7 +96,7 @@ test("a flood is shed with one warning, and a hung server does not hold up the s
   const { start, say } = await setUp(await clientWith(relay), { log });
   const { stop } = start();
   for (let index = 0; index < 30_000; index++) say("hello", `pod-${index}`);
-  await expect.poll(() => relay.seen).toHaveLength(8);
+  await expect.poll(() => relay.seen).toHaveLength(16);
   await stop();
   expect(lines).toEqual(["warn: events come faster than they can be written; dropping some"]);
 });
