@@ -84,9 +84,11 @@ export function mqttTunnel(options: MqttOptions, baseDir: string, maxBases: numb
     if (signal.aborted) client.end(true);
 
     // At most once: the client would send anything else again after an outage, when it may no longer be wanted.
-    const publish: Publish = async (topic, body) => {
-      if (!client.connected) throw new Error("the MQTT broker is not connected");
-      await client.publishAsync(`koupleless_${env}/${topic}`, JSON.stringify(body), { qos: 0, retain: false });
+    const publish: Publish = (topic, body) => {
+      if (!client.connected) return Promise.reject(new Error("the MQTT broker is not connected"));
+      // Nothing waits for the write, since the client never calls back if the connection ends before it.
+      client.publish(`koupleless_${env}/${topic}`, JSON.stringify(body), { qos: 0, retain: false });
+      return Promise.resolve();
     };
     let complaint: string | undefined;
     const complain = (error: unknown): void => {
