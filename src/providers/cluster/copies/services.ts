@@ -8,7 +8,7 @@ import {
   type Service,
   WorkQueue,
 } from "../../../exports/kube.ts";
-import { childController, withDeadline } from "../../../exports/sdk.ts";
+import { childController, obtain, withDeadline } from "../../../exports/sdk.ts";
 import { optsOut } from "../keys.ts";
 import type { Remap } from "../remap.ts";
 import type { Remote } from "../remote/remote.ts";
@@ -135,11 +135,10 @@ export class Services {
   #index(reflection: Reflection, slice: EndpointSlice, exists: boolean): void {
     const service = slice.metadata?.labels?.[serviceNameLabel];
     if (!service) return;
-    const slices = reflection.slicesOf.get(service) ?? new Map<string | undefined, EndpointSlice>();
+    const slices = obtain(reflection.slicesOf, service, () => new Map<string | undefined, EndpointSlice>());
     if (exists) slices.set(slice.metadata?.name, slice);
     else slices.delete(slice.metadata?.name);
-    if (slices.size > 0) reflection.slicesOf.set(service, slices);
-    else reflection.slicesOf.delete(service);
+    if (slices.size === 0) reflection.slicesOf.delete(service);
     this.#changed(reflection, service);
   }
 
