@@ -143,7 +143,7 @@ export class Companions {
     this.#budgets = new Reflector(settings, resources.podDisruptionBudgets, async (budget, read) =>
       budgetCopy(budget, await read(resources.pods, budget.metadata?.namespace), { node, origin }),
     );
-    const leftBehind = new NotCopiedWarnings({ ...settings, withheld: () => addresses.problem });
+    const leftBehind = new NotCopiedWarnings({ ...settings, signal, withheld: () => addresses.problem });
     this.#followers = [this.#policies, this.#budgets, leftBehind];
   }
 
