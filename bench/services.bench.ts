@@ -1,4 +1,5 @@
 // Ten times the Services: how long until a pod on `local` reaches the last of them, and until `cluster` has copied them all.
+// The floor is the time that Kubernetes itself takes to make them and their EndpointSlices.
 
 import { test } from "vitest";
 import * as resources from "../src/kube/api/resources.ts";
@@ -9,9 +10,9 @@ import { peer } from "../test/support/peering.ts";
 import { workspace, type Workspace } from "../test/support/pods.ts";
 import { withDescendants } from "../test/support/processes.ts";
 import { useRemoteCluster } from "../test/support/remote-fixture.ts";
-import { cpuSeconds, mebibytes, seconds } from "./support/figures.ts";
+import { cpuSeconds, mebibytes, seconds, summarize } from "./support/figures.ts";
 import { inLanes } from "./support/lanes.ts";
-import { size } from "./support/size.ts";
+import { rounds, size } from "./support/size.ts";
 
 const few = size("SERVICES", 100, 2);
 const counts = [few, 10 * few];
@@ -19,27 +20,44 @@ const labels = { app: "served" };
 const node = useContainerNode();
 const remote = useRemoteCluster(() => [{ type: "simulated", node: "sim" }]);
 
-async function measure(
-  what: string,
-  pid: number,
-  { client, namespace }: Workspace,
-  count: number,
-  done: () => Promise<unknown>,
-) {
+interface Trial {
+  what: string;
+  /** farlet's process. The floor has none. */
+  pid?: number;
+  pods: Workspace;
+  count: number;
+  /** Resolves once all the Services work. */
+  done: (last: string, made: number) => Promise<unknown>;
+  /** Resolves once they have left no trace. */
+  cleared?: () => Promise<unknown>;
+}
+
+async function measure({ what, pid, pods: { client, namespace }, count, done, cleared }: Trial) {
   const spec = { selector: labels, ports: [{ port: 80, targetPort: 8080 }] };
-  const cpuBefore = cpuSeconds(pid);
-  const took = await seconds(async () => {
-    await inLanes(count, (index) =>
-      client.create(resources.services, { metadata: { namespace, name: `s-${index}` }, spec }),
-    );
-    await done();
-  });
-  const memory = withDescendants([pid]).reduce((sum, one) => sum + mebibytes(one.pid, "Pss"), 0);
-  const cpu = (cpuSeconds(pid) - cpuBefore).toFixed(1);
-  console.log(
-    `${count} Services ${what}: ${took.toFixed(1)} s, ${cpu} s of farlet's CPU, ${memory.toFixed(0)} MiB with its helpers`,
-  );
-  await inLanes(count, (index) => client.delete(resources.services, { namespace, name: `s-${index}` }));
+  const slices = async () => (await client.list(resources.endpointSlices, { namespace })).items.length;
+  const [times, cpus, memories]: number[][] = [[], [], []];
+  // Round 0 warms up. Without it the smaller count would bear the cost of cold code, and flatter the larger.
+  for (let round = 0; round <= rounds; round++) {
+    const nameOf = (index: number) => `s-${round}-${index}`;
+    const made = round === 0 ? few : count;
+    const cpuBefore = pid ? cpuSeconds(pid) : 0;
+    const took = await seconds(async () => {
+      await inLanes(made, (index) =>
+        client.create(resources.services, { metadata: { namespace, name: nameOf(index) }, spec }),
+      );
+      await done(nameOf(made - 1), made);
+    });
+    if (round > 0) times.push(took);
+    if (round > 0 && pid) {
+      cpus.push(cpuSeconds(pid) - cpuBefore);
+      memories.push(withDescendants([pid]).reduce((sum, one) => sum + mebibytes(one.pid, "Pss"), 0));
+    }
+    await inLanes(made, (index) => client.delete(resources.services, { namespace, name: nameOf(index) }));
+    await eventually(slices, 600_000, 1000).toBe(0);
+    await cleared?.();
+  }
+  const own = pid && `, ${summarize(cpus, "s")} of farlet's CPU, ${summarize(memories, "MiB", 0)} with its helpers`;
+  console.log(`${count} Services ${what}: ${summarize(times, "s")}${own ?? ""}`);
 }
 
 test.for(counts)("%i Services on local", async (count) => {
@@ -47,12 +65,23 @@ test.for(counts)("%i Services on local", async (count) => {
   const serve = "trap exit TERM; echo served >/tmp/index.html; httpd -f -p 8080 -h /tmp & wait";
   await pods.apply("served", { containers: [node.shell(serve)] }, { labels });
   await pods.ready("served");
-  const fetch = async () =>
-    (await pods.tryKubectl(["exec", "served", "--", "wget", "-qO-", `http://s-${count - 1}`])).stdout;
-  await measure("on local", node.farlet.child!.pid!, pods, count, () =>
-    eventually(fetch, 600_000, 200).toBe("served\n"),
-  );
+  const fetch = async (name: string) =>
+    (await pods.tryKubectl(["exec", "served", "--", "wget", "-qO-", `http://${name}`])).stdout;
+  const done = (last: string) => eventually(() => fetch(last), 600_000, 200).toBe("served\n");
+  await measure({ what: "on local", pid: node.farlet.child!.pid!, pods, count, done });
   await pods.kubectl(["delete", "pod", "served"]);
+  pods.close();
+});
+
+test.for(counts)("%i Services without farlet", async (count) => {
+  await node.farlet.kill("SIGTERM");
+  const pods = await workspace(cluster, node.node);
+  const { client, namespace } = pods;
+  const slicesOf = async (name: string) =>
+    (await client.list(resources.endpointSlices, { namespace, labelSelector: `kubernetes.io/service-name=${name}` }))
+      .items;
+  const done = (last: string) => eventually(() => slicesOf(last), 600_000, 200).not.toEqual([]);
+  await measure({ what: "without farlet", pods, count, done });
   pods.close();
 });
 
@@ -62,12 +91,17 @@ test.for(counts)("%i Services through cluster", async (count) => {
   await west.pods.apply("served", { containers: [{ name: "c", image: "none" }] }, { labels });
   await west.pods.ready("served");
   const namespace = await west.there();
-  const hasLast = () => west.find(resources.services, `s-${count - 1}`);
   const copied = async () => (await west.client.list(resources.services, { namespace })).items.length;
-  await measure("through cluster", west.farlet.child!.pid!, west.pods, count, async () => {
-    await eventually(hasLast, 600_000, 200).toBeDefined();
-    await eventually(copied, 600_000, 200).toBeGreaterThanOrEqual(count);
+  await measure({
+    what: "through cluster",
+    pid: west.farlet.child!.pid!,
+    pods: west.pods,
+    count,
+    async done(last, made) {
+      await eventually(() => west.find(resources.services, last), 600_000, 200).toBeDefined();
+      await eventually(copied, 600_000, 200).toBe(made);
+    },
+    cleared: () => eventually(copied, 600_000, 1000).toBe(0),
   });
-  await eventually(copied, 600_000, 1000).toBe(0);
   await west.stop();
 });
