@@ -1,6 +1,7 @@
 import * as resources from "../../kube/api/resources.ts";
 import type { Lease, Node } from "../../kube/api/types.ts";
-import { isLive, nodeLeaseNamespace } from "../../kube/runtime/lease.ts";
+import { heldLeases } from "../../kube/runtime/held-leases.ts";
+import { nodeLeaseNamespace } from "../../kube/runtime/lease.ts";
 import { memberLabel } from "../../kubelet/replicas/members.ts";
 import { entryJob, leaseOfJob } from "../../kubelet/replicas/replica.ts";
 import type { Cluster } from "./clusters.ts";
@@ -14,17 +15,18 @@ export async function leasesOfEntry({ client }: Cluster, node: string, signal: A
   return [...items, ...(leader ? [leader] : [])];
 }
 
-/** A farlet that was killed holds its Leases until they have run out, by this host's clock. */
-export function isHeld(lease: Lease | undefined): boolean {
-  return lease !== undefined && isLive(lease, Date.now());
+/** A farlet that was killed holds its Leases until they have run out. */
+export async function heldLeasesOfEntry(home: Cluster, node: string, signal: AbortSignal): Promise<Lease[]> {
+  return heldLeases(home.client, await leasesOfEntry(home, node, signal), signal);
 }
 
 export async function isEntryHosted(home: Cluster, node: string, signal: AbortSignal): Promise<boolean> {
-  return (await leasesOfEntry(home, node, signal)).some(isHeld);
+  return (await heldLeasesOfEntry(home, node, signal)).length > 0;
 }
 
 /** Undefined unless a farlet serves it now: a Node keeps its last status for a while. */
 export async function servedNode({ client }: Cluster, name: string, signal: AbortSignal): Promise<Node | undefined> {
   const lease = await client.find(resources.leases, { namespace: nodeLeaseNamespace, name }, { signal });
-  return isHeld(lease) ? client.find(resources.nodes, { name }, { signal }) : undefined;
+  const held = await heldLeases(client, lease ? [lease] : [], signal);
+  return held.length > 0 ? client.find(resources.nodes, { name }, { signal }) : undefined;
 }

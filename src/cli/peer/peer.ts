@@ -15,7 +15,7 @@ import { silentLogger } from "../../telemetry/log.ts";
 import { configOf } from "../config-options.ts";
 import { awaitNode } from "./await-node.ts";
 import { type Cluster, Patience, reachHome, reachRemote, say } from "./clusters.ts";
-import { isHeld, leasesOfEntry } from "./entry-hosts.ts";
+import { heldLeasesOfEntry, leasesOfEntry } from "./entry-hosts.ts";
 import type { PeerOptions } from "./grammar.ts";
 import { applyObjects, deleteObjects, madeObjects, nameOf, requireRoomFor } from "./objects.ts";
 import { editedConfig, type PeeringPlan, planPeering } from "./peering-plan.ts";
@@ -127,7 +127,7 @@ export async function runPeer(options: PeerOptions, signal: AbortSignal): Promis
   if (plan.staleTunnel) await home.client.delete(tunnelEndpoints, { name: node }, { signal }).catch(ignoreNotFound);
 
   const isTakenUp = async (): Promise<boolean> =>
-    (await leasesOfEntry(home, node, signal)).some((lease) => isHeld(lease) && !former.includes(lease.metadata?.uid));
+    (await heldLeasesOfEntry(home, node, signal)).some(({ metadata }) => !former.includes(metadata?.uid));
   const isRunning = ignoringErrors(() => isFolderLocked(config.stateDir));
   const dueAt = isRunning ? Infinity : performance.now() + pickUpMs;
   await patience.until("farlet", async () =>

@@ -1,5 +1,8 @@
 import { expect, test } from "vitest";
+import { writersOf } from "../../../src/kube/api/managed-fields.ts";
 import { leases, namespaces } from "../../../src/kube/api/resources.ts";
+import { microTimestamp } from "../../../src/kube/api/time.ts";
+import { heldLeases } from "../../../src/kube/runtime/held-leases.ts";
 import { LeaseHolder, LeaseLostError } from "../../../src/kube/runtime/lease.ts";
 import { silentLogger } from "../../../src/telemetry/log.ts";
 import { admin, background, clientWith, httpRelay, newNamespace, recordingLogger, tcpRelay } from "./support.ts";
@@ -84,4 +87,28 @@ test("renewal outlasts an outage, and release does not wait for one", async () =
   await stop();
   relay.down();
   await expect(lease.release()).resolves.toBeUndefined();
+});
+
+test("whether a Lease is held does not depend on its holder's clock", async () => {
+  const stamp = (hours: number) => microTimestamp(Date.now() + hours * 3_600_000);
+  const make = (name: string, spec: object) => admin.create(leases, { metadata: { namespace, name }, spec });
+  const all = await Promise.all([
+    make("behind", { holderIdentity: "a", leaseDurationSeconds: 600, renewTime: stamp(-1) }),
+    make("ahead", { holderIdentity: "a", leaseDurationSeconds: 1, renewTime: stamp(1) }),
+    make("released", { leaseDurationSeconds: 600, renewTime: stamp(0) }),
+  ]);
+  const held = async () => (await heldLeases(admin, all, signal)).map(({ metadata }) => metadata?.name);
+  await expect.poll(held).toEqual(["behind"]);
+});
+
+test("a Lease is held from its last renewal, and not from its first", async () => {
+  await holder("renewed", "a", 1000).acquire(signal);
+  const held = async () => heldLeases(admin, [(await read("renewed"))!], signal);
+  await expect.poll(held).toEqual([]);
+  const { metadata } = (await read("renewed"))!;
+  await holder("renewed", "a", 1000).acquire(signal);
+  const [before, after] = [metadata, (await read("renewed"))!.metadata].map(
+    (one) => writersOf(one!, "spec", "renewTime")[0].time!,
+  );
+  expect(Date.parse(after) - Date.parse(before)).toBeGreaterThanOrEqual(2000);
 });
