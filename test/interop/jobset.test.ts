@@ -9,6 +9,7 @@ import { spawnGuarded } from "../../src/host/guarded-process.ts";
 import type { Pod } from "../../src/kube/api/types.ts";
 import { issueCertificate } from "../../src/testing.ts";
 import { cluster, manifestsOf, temporaryDir } from "../support/cluster.ts";
+import { definitionsEstablished } from "../support/definitions.ts";
 import { eventually } from "../support/eventually.ts";
 import { missingForFarHost } from "../support/far-host.ts";
 import { missingProgram } from "../support/interop.ts";
@@ -48,7 +49,7 @@ function useJobSetController() {
       await runProgram(build, [program], { env: process.env, timeoutMs: 1_200_000, signal: undefined })
     ).trim();
     await cluster.kubectl(["apply", "--server-side", "-f", join(source, "config/components/crd/bases")]);
-    await cluster.kubectl(["wait", "--for=condition=Established", "crd/jobsets.jobset.x-k8s.io"]);
+    await definitionsEstablished(cluster);
 
     const [port, healthPort] = [await freePort(), await freePort()];
     const { cert, key } = await issueCertificate({ commonName: "jobset", hosts: ["127.0.0.1"], usage: "server" });

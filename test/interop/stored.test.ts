@@ -7,6 +7,7 @@ import { fileURLToPath } from "node:url";
 import { expect, onTestFinished, test } from "vitest";
 import { ownCluster } from "../support/cluster.ts";
 import { claimTemplate, collaSetSpace, retention, uids as uidsOf } from "../support/collaset.ts";
+import { definitionsEstablished } from "../support/definitions.ts";
 import { eventually } from "../support/eventually.ts";
 import { applyManifests, FarletProcess, runFarlet } from "../support/farlet.ts";
 import { apptainerPath, startRegistry } from "../support/images.ts";
@@ -40,7 +41,7 @@ async function stage() {
   const farlet = new FarletProcess(plane, configWith(slurm.binDir, apptainer));
   onTestFinished(() => farlet.dispose().then(() => Promise.all([plane.stop(), slurm.stop()]).then(() => {})));
   await applyManifests(plane, "--crds");
-  await plane.kubectl(["wait", "crd", "--all", "--for=condition=Established"]);
+  await definitionsEstablished(plane);
   await plane.kubectl(["create", "serviceaccount", "default"]);
   const json = async (line: string, input?: object) =>
     JSON.parse(await plane.kubectl([...line.split(" "), "-o", "json"], { input: JSON.stringify(input) }));
@@ -177,7 +178,7 @@ test("a Delete that an earlier definition of CollaSet filled in deletes no claim
     ...["whenScaled", "whenDeleted"].map((when) => ({ op: "add", path: `${policy}/${when}/default`, value: "Delete" })),
   ];
   await plane.kubectl(["patch", "crd/collasets.apps.kusionstack.io", "--type=json", "-p", JSON.stringify(earlier)]);
-  await plane.kubectl(["wait", "crd", "--all", "--for=condition=Established"]);
+  await definitionsEstablished(plane);
   const space = await collaSetSpace(
     client,
     { template: { spec: { nodeName: "sim", automountServiceAccountToken: false } } },
