@@ -223,6 +223,19 @@ describe.skipIf(missingForFarHost() && !process.env.CI)("an MPI pod", () => {
       expect(inMemory(pod)).toEqual([]);
     });
 
+    test("adds no signal to Slurm's when it is preempted at once", async () => {
+      // Slurm signals a step twice here, so the stop signal is another one, which only farlet sends.
+      const { reference: image } = await node.registry.push("own-signal:1", { config: { StopSignal: "SIGUSR1" } });
+      const script = `exec 2>/dev/null; trap told=1 TERM; trap 'echo USR1' USR1; echo up
+        until [ "$told" ]; do sleep 0.1; done; sleep 0.5; sleep 0.5; echo saved`;
+      await ranks("sudden", "pmi2", script, { image });
+      await node.pods.ready("sudden");
+      await eventually(() => lines("sudden")).toEqual(eachRank(() => "up"));
+      await node.slurm.preempt(await node.jobOf("sudden"));
+      expect((await ended("sudden")).status).toMatchObject({ phase: "Failed", reason: "SlurmJobPreempted" });
+      expect(await lines("sudden")).toEqual([...eachRank(() => "saved"), ...eachRank(() => "up")]);
+    });
+
     test("is disrupted at the start of preemption's GraceTime", async ({ onTestFinished }) => {
       await node.slurm.run("scontrol", "update", "PartitionName=main", "GraceTime=60");
       onTestFinished(async () => {

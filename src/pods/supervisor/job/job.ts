@@ -47,6 +47,8 @@ export class Job {
     return (this.#asking ??= this.slurm.standing().then((times) => {
       this.#asking = undefined;
       if (times) this.times = { ...times, at: performance.now() };
+      // A preemption's first SIGTERM goes to steps alone, and no SIGCONT comes before it.
+      if (times?.preempted && this.isStep) this.shields?.expectSigterm();
       return times;
     }));
   }

@@ -1,14 +1,18 @@
 /**
- * Some sites have Slurm signal every descendant of the batch script, and Slurm sends SIGTERM twice when it preempts.
+ * Some sites have Slurm signal every descendant of the batch script, and Slurm signals a step twice when it preempts.
  * There, each container hangs from a fuse: a process that the first SIGTERM ends, or we when the container is to stop.
  * Until then Slurm measures, suspends and kills the container with its job. From then on it is no descendant.
  */
 
-import type { ChildProcess } from "node:child_process";
 import type { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
+import { setImmediate } from "node:timers/promises";
+import { Changes, inSeconds } from "../../../async/changes.ts";
 import { Guard } from "../../../host/guard.ts";
 import { Launcher, launcherPath, firstChild, type Carrier } from "../launcher/launcher.ts";
+
+/** How long after SIGCONT, or another sign of the job's end, Slurm's SIGTERM is still expected. */
+export const sigtermExpectedSeconds = 3;
 
 /** The shell is the fuse. Its subshell outlives it, and tells the exit code. */
 const carrier: Carrier = {
@@ -23,21 +27,41 @@ export interface ShieldedLauncher {
   shield?: () => Promise<boolean>;
 }
 
-function endOf(fuse: ChildProcess): Promise<NodeJS.Signals | null> {
-  return new Promise((resolve) => fuse.once("exit", (_code, signal) => resolve(signal)));
-}
-
 export class SignalShields {
   /** Slurm's SIGKILL misses what hung from a fuse, and misses this guard too. */
   readonly #guard = new Guard({ orphaned: true });
+  readonly #changes = new Changes();
+  #expectedUntil = 0;
+
+  constructor() {
+    process.on("SIGCONT", () => this.expectSigterm());
+  }
+
+  get expectsSigterm(): boolean {
+    return performance.now() < this.#expectedUntil;
+  }
+
+  /**
+   * Slurm first lists a job's processes, and then signals one after the other. A fuse that we ended in between would
+   * hide a SIGTERM that its container still gets. So from now on we leave fuses to Slurm for a moment.
+   */
+  expectSigterm(): void {
+    this.#expectedUntil = inSeconds(sigtermExpectedSeconds);
+  }
 
   async start(folder: string, fd?: number): Promise<ShieldedLauncher> {
     const launcher = await Launcher.start(folder, fd, carrier);
-    const ended = endOf(launcher.spawned);
+    const fuse = launcher.spawned;
+    const hasEnded = (): boolean => (fuse.signalCode ?? fuse.exitCode) !== null;
+    fuse.once("exit", () => this.#changes.notify());
     this.#guard.cover({ pid: launcher.outerPid, exited: launcher.exited });
     const shield = async (): Promise<boolean> => {
-      launcher.spawned.kill("SIGKILL");
-      return (launcher.spawned.signalCode ?? (await ended)) === "SIGTERM";
+      // A SIGCONT that came with the reason to stop is heard in this turn of the event loop.
+      await setImmediate();
+      await this.#changes.until(hasEnded, () => this.#expectedUntil);
+      fuse.kill("SIGKILL");
+      await this.#changes.until(hasEnded);
+      return fuse.signalCode === "SIGTERM";
     };
     return { launcher, shield };
   }

@@ -2,9 +2,8 @@ import type { SupervisorStatus } from "../../protocol/pod-folder.ts";
 import type { PodState } from "../pod-state.ts";
 import type { Job } from "./job.ts";
 import { failAsPreempted } from "./notices.ts";
+import { sigtermExpectedSeconds } from "./signal-shields.ts";
 
-/** How long after SIGCONT a SIGTERM is still expected. */
-const sigtermExpectedMs = 3000;
 /** Kept back from the time until SIGKILL, to record the ends and clear this host. */
 const cleanUpSeconds = 3;
 
@@ -45,7 +44,7 @@ export function handleSlurmSignals(job: Job): void {
 
   process.on("SIGCONT", () => {
     mark("continued");
-    calm = setTimeout(() => mark(undefined), sigtermExpectedMs);
+    calm = setTimeout(() => mark(undefined), sigtermExpectedSeconds * 1000);
   });
   for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, () => void terminate());
   process.on("SIGUSR2", () => {});

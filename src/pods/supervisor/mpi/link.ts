@@ -23,7 +23,8 @@ export type Order =
   | { type: "spec" }
   /** A host's first rank gets no `share`, and makes it. */
   | { type: "start"; instanceId: string; share: HostShare | undefined }
-  | { type: "shield" }
+  /** The supervisor may know before a rank that Slurm is signalling the job. */
+  | { type: "shield"; expectsSigterm: boolean }
   | { type: "signal"; signal: NodeJS.Signals | number }
   | { type: "kill" }
   | { type: "measure" }

@@ -8,6 +8,7 @@ import { podFolder, type ContainerSpec, type SupervisorSpec } from "../../protoc
 import { withoutMarks } from "../host-network/api-way.ts";
 import { keepHostsFile } from "../host-network/hosts-keeper.ts";
 import { Job } from "../job/job.ts";
+import type { SignalShields } from "../job/signal-shields.ts";
 import { PodState } from "../pod-state.ts";
 import { keepVolumes } from "../pod/volume-keeper.ts";
 import type { RunningContainer } from "../runtime.ts";
@@ -20,6 +21,7 @@ import { rankSpec } from "./rank-spec.ts";
 
 export interface RankContainer {
   process: RunningContainer;
+  shields: SignalShields | undefined;
   share: HostShare;
   /** Takes up a new spec, as for a new token. */
   reload(): void;
@@ -87,6 +89,7 @@ export async function startRankContainer({ rank, instanceId, host, spec, event }
   const sandbox = new ApptainerSandbox(parts, { namespaces, whyOne: "it is an MPI pod" });
   return {
     process: await sandbox.startContainer(instance, container.launch),
+    shields,
     share: { ...host, namespaces: await namespaces.lend() },
     reload: () => pod.reload(),
     clear(): Promise<void> {

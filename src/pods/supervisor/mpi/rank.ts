@@ -67,6 +67,7 @@ class Rank {
           .finally(() => send(link, { type: "cleared" }));
         return;
       case "shield":
+        if (order.expectsSigterm) void this.#container.then((container) => container?.shields?.expectSigterm());
         return this.#whileRunning((main) => this.#shield(main));
       case "signal":
         return this.#whileRunning(async (main) => {

@@ -97,7 +97,8 @@ export class Ranks implements RunningContainer {
 
   /** Each rank knows for itself whether Slurm's SIGTERM has come. */
   shield(): Promise<boolean> {
-    this.#orderAll({ type: "shield" });
+    const { shields, times } = this.#services.job;
+    this.#orderAll({ type: "shield", expectsSigterm: Boolean(shields?.expectsSigterm || times?.preempted) });
     return Promise.resolve(false);
   }
 
