@@ -17,7 +17,7 @@ export async function leasesOfEntry({ client }: Cluster, node: string, signal: A
 
 /** A farlet that was killed holds its Leases until they have run out. */
 export async function heldLeasesOfEntry(home: Cluster, node: string, signal: AbortSignal): Promise<Lease[]> {
-  return heldLeases(home.client, await leasesOfEntry(home, node, signal), signal);
+  return heldLeases(home.client, () => leasesOfEntry(home, node, signal), signal);
 }
 
 export async function isEntryHosted(home: Cluster, node: string, signal: AbortSignal): Promise<boolean> {
@@ -26,7 +26,10 @@ export async function isEntryHosted(home: Cluster, node: string, signal: AbortSi
 
 /** Undefined unless a farlet serves it now: a Node keeps its last status for a while. */
 export async function servedNode({ client }: Cluster, name: string, signal: AbortSignal): Promise<Node | undefined> {
-  const lease = await client.find(resources.leases, { namespace: nodeLeaseNamespace, name }, { signal });
-  const held = await heldLeases(client, lease ? [lease] : [], signal);
+  const read = async (): Promise<Lease[]> => {
+    const lease = await client.find(resources.leases, { namespace: nodeLeaseNamespace, name }, { signal });
+    return lease ? [lease] : [];
+  };
+  const held = await heldLeases(client, read, signal);
   return held.length > 0 ? client.find(resources.nodes, { name }, { signal }) : undefined;
 }

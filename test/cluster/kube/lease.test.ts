@@ -1,5 +1,4 @@
 import { expect, test } from "vitest";
-import { writersOf } from "../../../src/kube/api/managed-fields.ts";
 import { leases, namespaces } from "../../../src/kube/api/resources.ts";
 import { microTimestamp } from "../../../src/kube/api/time.ts";
 import { heldLeases } from "../../../src/kube/runtime/held-leases.ts";
@@ -97,18 +96,18 @@ test("whether a Lease is held does not depend on its holder's clock", async () =
     make("ahead", { holderIdentity: "a", leaseDurationSeconds: 1, renewTime: stamp(1) }),
     make("released", { leaseDurationSeconds: 600, renewTime: stamp(0) }),
   ]);
-  const held = async () => (await heldLeases(admin, all, signal)).map(({ metadata }) => metadata?.name);
+  const held = async () => (await heldLeases(admin, async () => all, signal)).map(({ metadata }) => metadata?.name);
   await expect.poll(held).toEqual(["behind"]);
 });
 
 test("a Lease is held from its last renewal, and not from its first", async () => {
   await holder("renewed", "a", 1000).acquire(signal);
-  const held = async () => heldLeases(admin, [(await read("renewed"))!], signal);
+  const held = () => heldLeases(admin, async () => [(await read("renewed"))!], signal);
   await expect.poll(held).toEqual([]);
-  const { metadata } = (await read("renewed"))!;
-  await holder("renewed", "a", 1000).acquire(signal);
-  const [before, after] = [metadata, (await read("renewed"))!.metadata].map(
-    (one) => writersOf(one!, "spec", "renewTime")[0].time!,
-  );
-  expect(Date.parse(after) - Date.parse(before)).toBeGreaterThanOrEqual(2000);
+  // The time is taken before this renewal, so no delay can make it run out.
+  const renew = async () => {
+    await holder("renewed", "a", 1000).acquire(signal);
+    return [(await read("renewed"))!];
+  };
+  expect(await heldLeases(admin, renew, signal)).toHaveLength(1);
 });
