@@ -53,8 +53,8 @@ export interface Child {
 export interface RunningContainer extends Child {
   /** Reaches the main process alone. */
   signal(signal: NodeJS.Signals | number): void;
-  /** Keeps a scheduler's signals from it from now on, and tells whether its SIGTERM has come already. */
-  shield?(): Promise<boolean>;
+  /** Keeps a scheduler's signals from it, within half of its grace period, and tells whether its SIGTERM has come already. */
+  shield?(graceSeconds: number): Promise<boolean>;
   exec(argv: string[], options: StreamOptions): Promise<Child>;
   /** Only where both kinds of limit are enforced. Throws, with the cause, while the new ones cannot be set. */
   setLimits?(limits: Limits): Promise<void>;

@@ -1,13 +1,16 @@
 // Slurm is too quick for a test to stop a container while it signals a job, so these tests send its signals.
 
+import type { ChildProcess } from "node:child_process";
 import { tmpdir } from "node:os";
 import { setImmediate } from "node:timers/promises";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { SignalShields, sigtermExpectedSeconds } from "../../../src/pods/supervisor/job/signal-shields.ts";
+import { Job } from "../../../src/pods/supervisor/job/job.ts";
+import { sigtermExpectedSeconds } from "../../../src/pods/supervisor/job/signal-shields.ts";
 
 /** The clock stands still from here on. */
 async function hangFromFuse() {
-  const shields = new SignalShields();
+  const job = new Job({ site: "/absent/site.json" }, { isStep: true });
+  const shields = job.shields!;
   const { launcher, shield } = await shields.start(tmpdir());
   vi.useFakeTimers({ toFake: ["performance", "setTimeout", "clearTimeout"] });
   onTestFinished(async () => {
@@ -15,33 +18,45 @@ async function hangFromFuse() {
     launcher.close();
     await launcher.exited;
   });
-  return { shields, launcher, fuse: launcher.spawned, shield: shield! };
+  return { job, launcher, fuse: launcher.spawned, shield: shield! };
 }
 
 test("a stop ends the fuse at once, and the container outlives it", async () => {
   const { launcher, shield } = await hangFromFuse();
-  expect(await shield()).toBe(false);
+  expect(await shield(30)).toBe(false);
   expect(await launcher.attempt("chdir", "/")).toBe(true);
 });
 
-test.for([
-  ["a SIGCONT", () => process.emit("SIGCONT")],
-  ["word of a preemption", (shields: SignalShields) => shields.expectSigterm()],
-] as const)("a stop that comes with %s learns of the SIGTERM that follows", async ([, sign]) => {
-  const { shields, fuse, shield } = await hangFromFuse();
-  const hadSigterm = shield();
-  sign(shields);
+async function expectToLearnOfSigterm(fuse: ChildProcess, hadSigterm: Promise<boolean>) {
   await setImmediate();
   await vi.advanceTimersByTimeAsync(sigtermExpectedSeconds * 1000 - 1);
   fuse.kill("SIGTERM");
   expect(await hadSigterm).toBe(true);
+}
+
+test("a stop that comes with a SIGCONT learns of the SIGTERM that follows", async () => {
+  const { fuse, shield } = await hangFromFuse();
+  const hadSigterm = shield(30);
+  process.emit("SIGCONT");
+  await expectToLearnOfSigterm(fuse, hadSigterm);
 });
 
-test("a stop goes on where no SIGTERM follows the SIGCONT, as after a suspension", async () => {
+test("a step that has heard of its preemption learns of the SIGTERM that follows", async () => {
+  const { job, fuse, shield } = await hangFromFuse();
+  vi.spyOn(job.slurm, "standing").mockResolvedValue({ limit: 60, left: 60, preempted: true });
+  await job.ask();
+  await expectToLearnOfSigterm(fuse, shield(30));
+});
+
+test.for([
+  [30, sigtermExpectedSeconds * 1000],
+  [2, 1000],
+  [0, 0],
+])("where no SIGTERM follows a SIGCONT, a stop with %i s of grace goes on after %i ms", async ([grace, waitMs]) => {
   const { shield } = await hangFromFuse();
   process.emit("SIGCONT");
-  const hadSigterm = shield();
+  const hadSigterm = shield(grace);
   await setImmediate();
-  await vi.advanceTimersByTimeAsync(sigtermExpectedSeconds * 1000);
+  await vi.advanceTimersByTimeAsync(waitMs);
   expect(await hadSigterm).toBe(false);
 });

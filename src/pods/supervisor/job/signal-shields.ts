@@ -23,8 +23,8 @@ const carrier: Carrier = {
 
 export interface ShieldedLauncher {
   launcher: Launcher;
-  /** Ends the fuse, and tells whether Slurm's SIGTERM had done so before. */
-  shield?: () => Promise<boolean>;
+  /** Ends the fuse within half of `graceSeconds`, and tells whether Slurm's SIGTERM had done so before. */
+  shield?: (graceSeconds: number) => Promise<boolean>;
 }
 
 export class SignalShields {
@@ -55,10 +55,11 @@ export class SignalShields {
     const hasEnded = (): boolean => (fuse.signalCode ?? fuse.exitCode) !== null;
     fuse.once("exit", () => this.#changes.notify());
     this.#guard.cover({ pid: launcher.outerPid, exited: launcher.exited });
-    const shield = async (): Promise<boolean> => {
+    const shield = async (graceSeconds: number): Promise<boolean> => {
+      const latest = inSeconds(graceSeconds / 2);
       // A SIGCONT that came with the reason to stop is heard in this turn of the event loop.
       await setImmediate();
-      await this.#changes.until(hasEnded, () => this.#expectedUntil);
+      await this.#changes.until(hasEnded, () => Math.min(latest, this.#expectedUntil));
       fuse.kill("SIGKILL");
       await this.#changes.until(hasEnded);
       return fuse.signalCode === "SIGTERM";

@@ -24,7 +24,7 @@ export type Order =
   /** A host's first rank gets no `share`, and makes it. */
   | { type: "start"; instanceId: string; share: HostShare | undefined }
   /** The supervisor may know before a rank that Slurm is signalling the job. */
-  | { type: "shield"; expectsSigterm: boolean }
+  | { type: "shield"; graceSeconds: number; expectsSigterm: boolean }
   | { type: "signal"; signal: NodeJS.Signals | number }
   | { type: "kill" }
   | { type: "measure" }

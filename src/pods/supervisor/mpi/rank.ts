@@ -68,7 +68,7 @@ class Rank {
         return;
       case "shield":
         if (order.expectsSigterm) void this.#container.then((container) => container?.shields?.expectSigterm());
-        return this.#whileRunning((main) => this.#shield(main));
+        return this.#whileRunning((main) => this.#shield(main, order.graceSeconds));
       case "signal":
         return this.#whileRunning(async (main) => {
           const isTold = (await this.#shield(main)) && (order.signal === "SIGTERM" || handles(main.pid, "SIGTERM"));
@@ -90,8 +90,8 @@ class Rank {
   }
 
   /** Tells whether Slurm's SIGTERM has reached the container. */
-  #shield(main: RunningContainer): Promise<boolean | undefined> {
-    return (this.#shielded ??= Promise.resolve(main.shield?.()));
+  #shield(main: RunningContainer, graceSeconds = 0): Promise<boolean | undefined> {
+    return (this.#shielded ??= Promise.resolve(main.shield?.(graceSeconds)));
   }
 
   async #start(instanceId: string, share: HostShare | undefined, link: Channel): Promise<RankContainer> {

@@ -96,9 +96,10 @@ export class Ranks implements RunningContainer {
   }
 
   /** Each rank knows for itself whether Slurm's SIGTERM has come. */
-  shield(): Promise<boolean> {
+  shield(graceSeconds: number): Promise<boolean> {
     const { shields, times } = this.#services.job;
-    this.#orderAll({ type: "shield", expectsSigterm: Boolean(shields?.expectsSigterm || times?.preempted) });
+    const expectsSigterm = Boolean(shields?.expectsSigterm || times?.preempted);
+    this.#orderAll({ type: "shield", graceSeconds, expectsSigterm });
     return Promise.resolve(false);
   }
 
@@ -282,8 +283,10 @@ export class Ranks implements RunningContainer {
 
   /** They would wait for the missing one for ever. */
   #stopOthers(): void {
+    const { terminationGracePeriodSeconds } = this.#services.pod.spec;
+    void this.shield(terminationGracePeriodSeconds);
     this.signal(this.#stopSignal);
-    void this.#afterUnlessOver(this.#services.pod.spec.terminationGracePeriodSeconds, () => this.kill());
+    void this.#afterUnlessOver(terminationGracePeriodSeconds, () => this.kill());
   }
 
   #stop(): void {

@@ -146,13 +146,13 @@ export class ContainerRun {
     await changes.until(() => this.hasExited || pod.isEnding || this.#killAt < Infinity || outdated());
     if (this.hasExited) return;
     this.#wanted.abort();
-    const hadSigterm = await this.process.shield?.();
     if (!pod.isEnding && this.#killAt === Infinity) {
       this.#event("Normal", "Killing", `Container ${name} definition changed, will be restarted`);
       this.#stopWithin();
     }
 
     const killAt = (): number => Math.min(this.#killAt, pod.killAt ?? Infinity);
+    const hadSigterm = await this.process.shield?.((killAt() - performance.now()) / 1000);
     const withinGrace = async (step: Promise<void>): Promise<void> => {
       let done = false;
       void step.then(() => {
