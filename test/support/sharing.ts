@@ -137,6 +137,23 @@ export function testGangs(node: SlurmNode) {
       for (const pod of await list()) expect(condition(pod, "DisruptionTarget")?.reason).toBe("SlurmJobPreempted");
     });
 
+    test("is disrupted by a host that fails before Slurm knows of it", async () => {
+      await node.slurm.stopHost("farther");
+      const failed = async () => (await list()).filter(({ status }) => status?.phase === "Failed");
+      try {
+        for (const name of ["c1", "c2"]) await create(name, node.shell("sleep 600", asks("3")), group("cut", 2));
+        // The job stays so until the host is back or down.
+        await eventually(() => queue("%T")).toEqual(["COMPLETING"]);
+      } finally {
+        await node.slurm.startHost("farther");
+      }
+      await eventually(failed, 150_000).not.toEqual([]);
+      for (const pod of await failed()) {
+        expect(pod.status).toMatchObject({ reason: "SlurmNodeFail", message: expect.stringContaining("farther") });
+        expect(condition(pod, "DisruptionTarget")?.reason).toBe("SlurmNodeFail");
+      }
+    });
+
     test("may span partitions", async () => {
       for (const host of ["far", "farther"]) await create(host, node.shell("true"), group("wide", 2), on(node, host));
       await eventually(() => phases("group=wide")).toEqual(["Succeeded", "Succeeded"]);

@@ -31,12 +31,13 @@ export interface JobVerdict extends Pick<PodFacts, "containers" | "waiting" | "f
   over: boolean;
 }
 
+const nodeFail = "SlurmNodeFail";
 const ends = new Map<string, [reason: string, what: string]>([
   ["CANCELLED", ["SlurmJobCancelled", "was cancelled"]],
   ["TIMEOUT", ["DeadlineExceeded", "reached its time limit"]],
   ["DEADLINE", ["DeadlineExceeded", "missed its deadline"]],
   ["OUT_OF_MEMORY", ["OOMKilled", "ran out of memory"]],
-  ["NODE_FAIL", ["SlurmNodeFail", "lost its host"]],
+  ["NODE_FAIL", [nodeFail, "lost its host"]],
   ["BOOT_FAIL", ["SlurmBootFail", "got a host that did not boot"]],
   ["PREEMPTED", [preempted, "was preempted"]],
   ["REVOKED", ["SlurmJobRevoked", "was moved to another cluster"]],
@@ -46,7 +47,7 @@ const ends = new Map<string, [reason: string, what: string]>([
 /** Ends that are no fault of the pod's, nor anyone's wish for it. */
 const disruptions = new Set([
   preempted,
-  "SlurmNodeFail",
+  nodeFail,
   "SlurmBootFail",
   "SlurmJobRequeued",
   "SlurmJobRevoked",
@@ -64,6 +65,9 @@ const outputCauses: [RegExp, string][] = [
   [/\*\*\* JOB \d+ ON \S+ CANCELLED AT/, "CANCELLED"],
 ];
 
+/** srun may give up on a host before slurmctld does, and the job then ends as FAILED. */
+const hostLost = /^srun: error: (Task launch for \S+ failed on node|.*io error with slurmstepd|Node failure on) .*/m;
+
 /** The supervisor is ending a pod that will have failed, however its containers end. */
 export function isFailing({ failure, disruption, eviction }: SupervisorStatus): boolean {
   return (failure ?? disruption ?? eviction) !== undefined;
@@ -71,6 +75,11 @@ export function isFailing({ failure, disruption, eviction }: SupervisorStatus): 
 
 export function hasEnded(job: JobInputs["job"]): boolean {
   return job === "purged" || ends.has(job?.state ?? "");
+}
+
+/** The job's script failed or ended early, where Slurm did not end it. */
+export function failedByItself(job: JobInputs["job"], { reason }: Cause): boolean {
+  return reason === "SlurmJobFailed" || (reason === nodeFail && typeof job === "object" && job.state === "FAILED");
 }
 
 /** A state that only the output tells: the job was purged, or it is FAILED since it ran again or was killed for memory. */
@@ -90,6 +99,8 @@ function failureOf(inputs: JobInputs, state: string | undefined): Cause {
   const end = ends.get(state ?? "");
   if (!end)
     return { reason: "SlurmJobLost", message: `Slurm no longer knows job ${id}, which left no record of its end.` };
+  const lost = state === "FAILED" && hostLost.exec(output)?.[0];
+  if (lost) return { reason: nodeFail, message: `Slurm job ${id} lost a host (${state}): ${lost}` };
   if ((state === "COMPLETED" || state === "FAILED") && status?.signalled === "terminated") {
     return { reason: "SlurmJobSignalled", message: `Slurm job ${id} was sent a signal to end.` };
   }

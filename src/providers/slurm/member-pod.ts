@@ -26,7 +26,7 @@ import {
   type Workload,
 } from "../../exports/sdk.ts";
 import { type Allocation, type AllocationServices, jobSpecOf, type Member } from "./allocation.ts";
-import { hasEnded, isFailing, judgeJob } from "./job-facts.ts";
+import { failedByItself, hasEnded, isFailing, judgeJob } from "./job-facts.ts";
 import { jobKeys } from "./keys.ts";
 import { jobName } from "./queue.ts";
 import { longestUsefulLimit } from "./time-limit.ts";
@@ -312,7 +312,7 @@ export class MemberPod implements Member {
       stopping: this.isStopping,
       isPooled: this.shared?.isPool,
     });
-    const neverLaunched = !announcement && facts.failure?.reason === "SlurmJobFailed";
+    const neverLaunched = !announcement && facts.failure && failedByItself(job, facts.failure);
     const lostPort = neverLaunched && new RegExp(`${jobWords.portClaimed} .*`).exec(output)?.[0];
     if (lostPort) {
       const message = `The job will be submitted again: ${lostPort}.`;

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { jobWords } from "../../../src/pods/protocol/job.ts";
-import { judgeJob } from "../../../src/providers/slurm/job-facts.ts";
+import { failedByItself, judgeJob } from "../../../src/providers/slurm/job-facts.ts";
 
 const running = { c: { state: { running: {} }, ready: true } };
 const exited = (exitCode: number) => ({ c: { state: { terminated: { exitCode } } } });
@@ -108,6 +108,19 @@ test("only an end that is nobody's wish and no fault of the pod's is a disruptio
     expect(judge("purged", { output }).disruption?.reason).toBe(reason);
   const ranAgain = { output: `the supervisor failed: ${jobWords.requeued}` };
   expect(judge("FAILED", ranAgain).disruption?.reason).toBe("SlurmJobRequeued");
+});
+
+test.for([
+  "Task launch for StepId=7.0 failed on node n2: Zero Bytes were transmitted or received",
+  "step_launch_notify_io_failure: aborting, io error with slurmstepd on node 1",
+  "Node failure on n2",
+])("a job that failed after srun's %j lost a host, unless its pod ended by itself", (words) => {
+  const output = `srun: error: ${words}\nsrun: error: n1: task 0: Killed\n`;
+  const { failure, disruption } = judge("FAILED", { output, settled: true });
+  expect(failure).toEqual({ reason: "SlurmNodeFail", message: expect.stringContaining(words) });
+  expect([disruption, failedByItself({ state: "FAILED", reason: "" }, failure!)]).toEqual([failure, true]);
+  expect(judge("FAILED", { output }).over).toBe(false);
+  expect(judge("FAILED", { output, status: record(exited(3), { finished: true }) }).failure).toBeUndefined();
 });
 
 test("a supervisor's own failure and disruption reach the pod, and no exit with 0 comes before them", () => {
