@@ -34,7 +34,8 @@ export class BackendReadiness {
   #isDue = false;
   #failingSince = 0;
   #probeFailure: string | undefined;
-  #wasTold = false;
+  /** The first cause may be only a slow answer, so each new one is logged. */
+  #toldFailure: string | undefined;
   /** A failure that only serving can show. It is held against the replica for a time, so that two do not take turns. */
   #record = { count: 0, until: 0, failure: "" };
 
@@ -114,12 +115,12 @@ export class BackendReadiness {
     if (this.failure === undefined || hasRecovered) this.#failingSince = performance.now();
     this.failure = failure;
     members.show(failure === undefined);
-    if (failure !== undefined && hasCompany && !this.#wasTold) {
+    if (failure !== undefined && hasCompany && failure !== this.#toldFailure) {
       log.warn({ error: failure }, "this replica cannot serve the nodes, and leaves them to any that can");
-      this.#wasTold = true;
-    } else if (failure === undefined && this.#wasTold) {
+      this.#toldFailure = failure;
+    } else if (failure === undefined && this.#toldFailure !== undefined) {
       log.info({}, "this replica is ready to serve the nodes again");
-      this.#wasTold = false;
+      this.#toldFailure = undefined;
     }
   }
 }

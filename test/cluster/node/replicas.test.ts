@@ -56,6 +56,7 @@ test.concurrent("a replica without rights in the remote has the node only while 
   context.onTestFinished(() => bad.dispose());
   await bad.start();
   const atStart = { log: bad.log, readyz: await fetch(`http://127.0.0.1:${listen}/readyz`) };
+  await eventually(() => bad.log).toMatch(/does not let farlet .*this replica cannot serve/);
 
   // It leaves the other half a Lease to come back. Then somebody must say why the node is down.
   const stoppedAt = performance.now();
@@ -67,7 +68,7 @@ test.concurrent("a replica without rights in the remote has the node only while 
   await eventually(() => holder(west.node), 40_000).toBe(identityOf(good));
   await nodeIs(west, "KubeletReady");
   expect(waitedMs).toBeGreaterThan(3000);
-  expect(atStart.log).toMatch(/does not let farlet .*this replica cannot serve/);
+  expect(atStart.log).toContain("this replica cannot serve");
   expect([atStart.readyz.status, await atStart.readyz.text()]).toEqual([503, expect.stringContaining("cannot serve")]);
 
   // With the remote down, neither is better than the other.
