@@ -1,6 +1,7 @@
 import { beforeAll, describe, expect, test } from "vitest";
 import { cluster } from "./cluster.ts";
 import { chooseCases, runConformance } from "./conformance.ts";
+import type { FarletProcess } from "./farlet.ts";
 import { conformanceImages, type Registry } from "./images.ts";
 
 /** The providers whose pods have their own addresses, Services and cluster DNS. */
@@ -11,7 +12,7 @@ const unmet = ["network-resolver-of-host"];
 
 export function testConformance(
   provider: string,
-  fixture: { node: string; registry: Registry },
+  fixture: { node: string; registry: Registry; farlet?: FarletProcess },
   chosen: string,
   skipped: string[] = [],
 ) {
@@ -23,6 +24,12 @@ export function testConformance(
     beforeAll(async () => {
       const images = await conformanceImages(fixture.registry);
       results = await runConformance({ cluster, node: fixture.node, images, cases });
+      if (fixture.farlet && Object.values(results).some((result) => result !== "ok")) {
+        const { child, log } = fixture.farlet;
+        console.error(
+          `farlet's exit: ${child?.exitCode ?? child?.signalCode ?? "none"}. Its log:\n${log.slice(-20_000)}`,
+        );
+      }
     }, 1_800_000);
 
     test.for(cases)("%s", (name) => {
