@@ -138,6 +138,8 @@ export function testGangs(node: SlurmNode) {
     });
 
     test("is disrupted by a host that fails before Slurm knows of it", async () => {
+      // A job that was left on the host could not complete, and the gang would wait behind it.
+      await eventually(queue).toEqual([]);
       await node.slurm.stopHost("farther");
       const failed = async () => (await list()).filter(({ status }) => status?.phase === "Failed");
       try {
