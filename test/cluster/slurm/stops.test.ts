@@ -1,8 +1,11 @@
 // How a pod is stopped when its job ends: once, in time for a checkpoint, and with the true reason.
 
+import { execFile } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { promisify } from "node:util";
 import { describe, expect, test, vi } from "vitest";
+import { statusOf } from "../../../src/host/process-identity.ts";
 import type { Container, PodSpec } from "../../../src/kube/api/types.ts";
 import { temporaryDir } from "../../support/cluster.ts";
 import { eventually } from "../../support/eventually.ts";
@@ -123,10 +126,20 @@ describe("where Slurm signals every process", () => {
     });
 
     test("gets one signal when its job is cancelled", async () => {
-      const id = await running("cancelled");
-      expect(await node.pods.kubectl(["exec", "cancelled", "--", "ls", "/dev"])).not.toContain("console");
-      await node.slurm.run("scancel", id);
+      await node.slurm.run("scancel", await running("cancelled"));
       await expectEnd("cancelled", "SlurmJobCancelled", false);
+    });
+
+    test("keeps its exit code, whenever Slurm's signal reaches the container's parent", async () => {
+      const marker = `code-${node.prefix}`;
+      await running("code", "", {
+        containers: [node.shell(`trap 'exit 42' TERM; echo up; sleep 600 & wait # ${marker}`)],
+      });
+      const [container] = processesNaming(marker);
+      const storm = 'kill "$1"; while kill "$2"; do :; done 2>/dev/null';
+      await promisify(execFile)("sh", ["-c", storm, "sh", `${container}`, statusOf(container)("PPid")]);
+      const pod = await node.pods.phase("code", "Failed");
+      expect(firstContainer(pod)?.state?.terminated?.exitCode).toBe(42);
     });
 
     test("that shares its processes gets one signal too, and can still chown while it stops", async () => {

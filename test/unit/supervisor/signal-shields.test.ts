@@ -4,6 +4,7 @@ import type { ChildProcess } from "node:child_process";
 import { tmpdir } from "node:os";
 import { setImmediate } from "node:timers/promises";
 import { expect, onTestFinished, test, vi } from "vitest";
+import { statusOf } from "../../../src/host/process-identity.ts";
 import { Job } from "../../../src/pods/supervisor/job/job.ts";
 import { sigtermExpectedSeconds } from "../../../src/pods/supervisor/job/signal-shields.ts";
 
@@ -25,6 +26,13 @@ test("a stop ends the fuse at once, and the container outlives it", async () => 
   const { launcher, shield } = await hangFromFuse();
   expect(await shield(30)).toBe(false);
   expect(await launcher.attempt("chdir", "/")).toBe(true);
+});
+
+test("the container ignores no signal, and its death by one is its exit code", async () => {
+  const { launcher } = await hangFromFuse();
+  expect(statusOf(launcher.pid)("SigIgn")).toMatch(/^0+$/);
+  process.kill(launcher.pid, "SIGINT");
+  expect(await launcher.exited).toBe(130);
 });
 
 async function expectToLearnOfSigterm(fuse: ChildProcess, hadSigterm: Promise<boolean>) {

@@ -4,27 +4,17 @@
  * Until then Slurm measures, suspends and kills the container with its job. From then on it is no descendant.
  */
 
-import type { Readable } from "node:stream";
-import { text } from "node:stream/consumers";
 import { setImmediate } from "node:timers/promises";
 import { Changes, inSeconds } from "../../../async/changes.ts";
 import { Guard } from "../../../host/guard.ts";
-import { Launcher, launcherPath, firstChild, type Carrier } from "../launcher/launcher.ts";
+import { type FusedLauncher, hangFromFuse } from "./fuse.ts";
 
 /** How long after SIGCONT, or another sign of the job's end, Slurm's SIGTERM is still expected. */
 export const sigtermExpectedSeconds = 3;
 
-/** The shell is the fuse. Its subshell outlives it, and tells the exit code. */
-const carrier: Carrier = {
-  argv: ["/bin/sh", "-c", `(trap : TERM; ${launcherPath} 6>&-; echo $? >&6); :`, "farlet-fuse"],
-  launcherOf: (pid) => firstChild(firstChild(pid)),
-  exitOf: async (shell) => Number.parseInt((await text(shell.stdio.at(6) as Readable).catch(() => "")) || "137"),
-};
-
-export interface ShieldedLauncher {
-  launcher: Launcher;
+export interface ShieldedLauncher extends FusedLauncher {
   /** Ends the fuse within half of `graceSeconds`, and tells whether Slurm's SIGTERM had done so before. */
-  shield?: (graceSeconds: number) => Promise<boolean>;
+  shield(this: void, graceSeconds: number): Promise<boolean>;
 }
 
 export class SignalShields {
@@ -50,11 +40,10 @@ export class SignalShields {
   }
 
   async start(folder: string, fd?: number): Promise<ShieldedLauncher> {
-    const launcher = await Launcher.start(folder, fd, carrier);
+    const { launcher, adopt } = await hangFromFuse(folder, this.#guard, fd);
     const fuse = launcher.spawned;
     const hasEnded = (): boolean => (fuse.signalCode ?? fuse.exitCode) !== null;
     fuse.once("exit", () => this.#changes.notify());
-    this.#guard.cover({ pid: launcher.outerPid, exited: launcher.exited });
     const shield = async (graceSeconds: number): Promise<boolean> => {
       const latest = inSeconds(graceSeconds / 2);
       // A SIGCONT that came with the reason to stop is heard in this turn of the event loop.
@@ -64,6 +53,6 @@ export class SignalShields {
       await this.#changes.until(hasEnded);
       return fuse.signalCode === "SIGTERM";
     };
-    return { launcher, shield };
+    return { launcher, shield, adopt };
   }
 }

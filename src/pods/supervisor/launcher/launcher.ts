@@ -24,6 +24,8 @@ import { encodeRequest, type Argument } from "./request.ts";
 export const launcherPath = "/proc/self/fd/4";
 /** Where a launcher finds the descriptor that it was given. */
 export const givenFd = 5;
+/** Where a program that starts two launchers finds the socket for the second. */
+export const spareFd = 6;
 
 /** A program that is to start the next launcher, such as Apptainer, may take this long. */
 const answerDeadlineMs = 120_000;
@@ -36,13 +38,6 @@ export class SystemCallError extends Error {
     super(meaningOf(Object.assign(new Error(`error ${errno}`), { errno: -errno })));
     this.code = getSystemErrorMap().get(-errno)?.[0] ?? `E${errno}`;
   }
-}
-
-/** A program that runs `launcherPath` further down, and has a pipe to us as its descriptor 6. */
-export interface Carrier {
-  argv: [string, ...string[]];
-  launcherOf(pid: number): number;
-  exitOf(carrier: ChildProcess): Promise<number>;
 }
 
 export function firstChild(pid: number): number {
@@ -84,6 +79,28 @@ function openProgram(folder: string): number {
   throw first;
 }
 
+/** `carrier` is a program that runs `launcherPath` further down. */
+export async function spawnLauncher(folder: string, fd?: number | "ipc", carrier?: string[]): Promise<ChildProcess> {
+  const program = openProgram(folder);
+  let child: ChildProcess;
+  try {
+    const stdio = ["ignore", "ignore", "pipe", "pipe", program, fd ?? program] as const;
+    const [path = launcherPath, ...args] = carrier ?? [];
+    const options = { argv0: "farlet-launcher", cwd: "/", env: {}, detached: true };
+    child = spawn(path, args, { ...options, stdio: carrier ? [...stdio, "pipe"] : [...stdio] });
+  } finally {
+    closeSync(program);
+  }
+  await once(child, "spawn");
+  return child;
+}
+
+function exitOfSpawned({ spawned }: Launcher): Promise<number> {
+  return new Promise((resolve) => {
+    spawned.once("exit", (code, signal) => resolve(code ?? 128 + constants.signals[signal ?? "SIGKILL"]));
+  });
+}
+
 /**
  * A process that does nothing but the system calls that it is asked for, one at a time, until one of them turns it into
  * another program. It ends by itself if the supervisor does.
@@ -91,7 +108,7 @@ function openProgram(folder: string): number {
 export class Launcher {
   /** The launcher, or its carrier. */
   readonly spawned: ChildProcess;
-  /** The process that answered first. It leads a session, and its exit is that of whatever the launcher became. */
+  /** It leads a session, and its exit is that of whatever the launcher became. */
   outerPid: number;
   /** Death by signal N is 128 + N. */
   readonly exited: Promise<number>;
@@ -103,10 +120,11 @@ export class Launcher {
   #diagnostics = "";
   #ended = false;
 
-  private constructor(child: ChildProcess, carrier: Carrier | undefined) {
+  /** For the launcher that answers on the descriptor `socket` of a child of `spawnLauncher`. */
+  constructor(child: ChildProcess, socket = 3, exitOf = exitOfSpawned) {
     this.spawned = child;
     this.pid = this.outerPid = child.pid as number;
-    this.#socket = (child.stdio[3] as Duplex).on("error", () => {});
+    this.#socket = (child.stdio.at(socket) as Duplex).on("error", () => {});
     this.#socket.on("data", (chunk: Buffer) => {
       this.#received = Buffer.concat([this.#received, chunk]);
       this.#waiting?.();
@@ -114,11 +132,7 @@ export class Launcher {
     child.stderr?.on("data", (chunk: Buffer) => {
       this.#diagnostics = (this.#diagnostics + chunk.toString()).slice(-maxDiagnosticsLength);
     });
-    this.exited =
-      carrier?.exitOf(child) ??
-      new Promise((resolve) => {
-        child.once("exit", (code, signal) => resolve(code ?? 128 + constants.signals[signal ?? "SIGKILL"]));
-      });
+    this.exited = exitOf(this);
     child.once("close", () => {
       this.#ended = true;
       this.#waiting?.();
@@ -126,25 +140,15 @@ export class Launcher {
   }
 
   /** `folder` must allow programs to run. `fd` becomes the launcher's `givenFd`: `ipc` is Node.js's channel to a child. */
-  static async start(folder: string, fd?: number | "ipc", carrier?: Carrier): Promise<Launcher> {
-    const program = openProgram(folder);
-    let child: ChildProcess;
-    try {
-      const stdio = ["ignore", "ignore", "pipe", "pipe", program, fd ?? program] as const;
-      const [path, ...args] = carrier?.argv ?? [launcherPath];
-      const options = { argv0: "farlet-launcher", cwd: "/", env: {}, detached: true };
-      child = spawn(path, args, { ...options, stdio: carrier ? [...stdio, "pipe"] : [...stdio] });
-    } finally {
-      closeSync(program);
-    }
-    await once(child, "spawn");
-    const launcher = new Launcher(child, carrier);
-    await launcher.#receive(replyBytes, answerDeadlineMs);
-    if (carrier) {
-      launcher.pid = launcher.outerPid = carrier.launcherOf(launcher.pid);
-      await launcher.call("setsid");
-    }
+  static async start(folder: string, fd?: number | "ipc"): Promise<Launcher> {
+    const launcher = new Launcher(await spawnLauncher(folder, fd));
+    await launcher.greeted();
     return launcher;
+  }
+
+  /** Takes the reply that it sends at its start. */
+  async greeted(): Promise<void> {
+    await this.#receive(replyBytes, answerDeadlineMs);
   }
 
   /** Gives the result, or throws a `SystemCallError`. */

@@ -54,11 +54,13 @@ export const SIOCSIFMTU = 0x8922;
 export const SIOCGIFINDEX = 0x8933;
 
 export const SIG_BLOCK = 0;
+export const SIG_DFL = 0;
 
 export const PR_SET_PDEATHSIG = 1;
 export const PR_GET_KEEPCAPS = 7;
 export const PR_SET_KEEPCAPS = 8;
 export const PR_SET_NAME = 15;
 export const PR_CAPBSET_DROP = 24;
+export const PR_SET_CHILD_SUBREAPER = 36;
 export const PR_SET_NO_NEW_PRIVS = 38;
 export const LINUX_CAPABILITY_VERSION_3 = 0x20080522;

@@ -22,7 +22,6 @@ import { hostNetwork, noteOwner } from "../host-network.ts";
 import { finishContainerMounts, readInside } from "./container-mounts.ts";
 import { containerUser } from "./container-user.ts";
 import { enterContainer } from "./enter.ts";
-import { enterForeground, removeConsole } from "./foreground.ts";
 import { driverLibraries, gpuFlags, gpuPrograms } from "./gpus.ts";
 import { showOwnLinks } from "./kernel-files.ts";
 import { Namespaces } from "./namespaces.ts";
@@ -97,13 +96,14 @@ export class ApptainerSandbox implements Sandbox {
     makeFolder(dirname(rootsFolder), folder);
     const processes = await this.#processesFor(instance.container, folder);
     // Among others' processes the command enters as an exec does, and this launcher only holds the container's mounts.
-    const { launcher, shield } = await this.#launcher(folder, !processes);
+    const holder = await this.#launcher(folder, !processes);
+    const { launcher } = holder;
     const namespaces = new Namespaces(this.#shared, folder);
     void launcher.exited.then(() => namespaces.close());
-    let first: ShieldedLauncher = { launcher, shield };
+    let first = holder;
     try {
-      if (shield) await enterForeground(launcher);
-      const setUp = await this.#setUp(instance, launch, launcher, shield !== undefined);
+      const setUp = await this.#setUp(instance, launch, launcher);
+      await holder.adopt?.();
       const several = setUp.hasOwners && ids && fitsWithin(ids, setUp.user) ? ids : undefined;
       if (!several) {
         const why = setUp.hasOwners ? "has an id beyond the subordinate ones" : "has a root without owners";
@@ -138,7 +138,7 @@ export class ApptainerSandbox implements Sandbox {
     }
   }
 
-  async #launcher(folder: string, isCommand: boolean): Promise<ShieldedLauncher> {
+  async #launcher(folder: string, isCommand: boolean): Promise<Partial<ShieldedLauncher> & { launcher: Launcher }> {
     const { shields, task, pod } = this.#parts;
     const fd = isCommand ? task?.fd : undefined;
     const started =
@@ -156,12 +156,7 @@ export class ApptainerSandbox implements Sandbox {
   }
 
   /** Takes the launcher into the container, and finishes its mounts. */
-  async #setUp(
-    instance: Instance,
-    launch: Launch,
-    launcher: Launcher,
-    hasConsole: boolean,
-  ): Promise<SetUp & { hasOwners: boolean }> {
+  async #setUp(instance: Instance, launch: Launch, launcher: Launcher): Promise<SetUp & { hasOwners: boolean }> {
     const { programs, volumes, pod, trees } = this.#parts;
     const { container } = instance;
     const { sandbox: isolation, workingDir = "/" } = launch;
@@ -196,7 +191,6 @@ export class ApptainerSandbox implements Sandbox {
     writeFileSync(join(folder, "init.json"), JSON.stringify(identify(launcher.pid) ?? null));
     // Apptainer has mounted it nosuid.
     if (hasOwners) await launcher.call("mount", 0, "/", 0, MS_REMOUNT | MS_BIND | MS_NODEV);
-    if (hasConsole) await removeConsole(launcher);
     const cgroup = new Cgroup(programs.cgroups, instance.id);
     cgroup.limit(isolation.limits);
     const { hostname } = pod.spec;
