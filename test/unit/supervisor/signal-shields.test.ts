@@ -1,6 +1,7 @@
 // Slurm is too quick for a test to stop a container while it signals a job, so these tests send its signals.
 
 import type { ChildProcess } from "node:child_process";
+import { once } from "node:events";
 import { tmpdir } from "node:os";
 import { setImmediate } from "node:timers/promises";
 import { expect, onTestFinished, test, vi } from "vitest";
@@ -19,7 +20,7 @@ async function hangFromFuse() {
     launcher.close();
     await launcher.exited;
   });
-  return { job, launcher, fuse: launcher.spawned, shield: shield! };
+  return { job, launcher, fuse: launcher.spawned, shield };
 }
 
 test("a stop ends the fuse at once, and the container outlives it", async () => {
@@ -33,6 +34,12 @@ test("the container ignores no signal, and its death by one is its exit code", a
   expect(statusOf(launcher.pid)("SigIgn")).toMatch(/^0+$/);
   process.kill(launcher.pid, "SIGINT");
   expect(await launcher.exited).toBe(130);
+});
+
+test("a launcher whose reaper is killed counts as killed, and ends", async () => {
+  const { launcher } = await hangFromFuse();
+  process.kill(Number(statusOf(launcher.pid)("PPid")), "SIGKILL");
+  expect([await launcher.exited, await once(launcher.spawned, "close")]).toEqual([137, [0, null]]);
 });
 
 async function expectToLearnOfSigterm(fuse: ChildProcess, hadSigterm: Promise<boolean>) {

@@ -46,6 +46,8 @@ export async function hangFromFuse(folder: string, guard: Guard, fd?: number): P
 
   const join = (socket: number): Launcher => new Launcher(fuse, socket, (one) => exitOf(() => one.outerPid));
   const [launcher, reaper] = [join(3), join(spareFd)];
+  // Its death must show while the other launcher keeps the fuse's pipes open.
+  fuse.stdio.at(spareFd)?.once("close", () => reaper.close());
   const reaperReady = reaper.greeted().then(() => reaper.call("prctl", PR_SET_CHILD_SUBREAPER, 1));
   void reaperReady
     .then(() => reap(reaper))

@@ -5,7 +5,6 @@ export const AT_REMOVEDIR = 0x200;
 export const O_WRONLY = 1;
 export const O_RDWR = 2;
 export const O_CREAT = 0x40;
-export const O_NOCTTY = 0x100;
 export const O_TRUNC = 0x200;
 export const O_APPEND = 0x400;
 export const O_CLOEXEC = 0x80000;
