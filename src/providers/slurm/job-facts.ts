@@ -65,8 +65,13 @@ const outputCauses: [RegExp, string][] = [
   [/\*\*\* JOB \d+ ON \S+ CANCELLED AT/, "CANCELLED"],
 ];
 
+/** A host that answers and refuses a launch would refuse the next pod's too, so that is no disruption. */
+const unreachable = "communication|connect|socket|zero bytes|(send|receive) failure|broken pipe|no route|unreachable";
 /** srun may give up on a host before slurmctld does, and the job then ends as FAILED. */
-const hostLost = /^srun: error: (Task launch for \S+ failed on node|.*io error with slurmstepd|Node failure on) .*/m;
+const hostLost = new RegExp(
+  `^srun: error: (Task launch for \\S+ failed on node \\S+ .*(${unreachable})|.*io error with slurmstepd|Node failure on).*`,
+  "im",
+);
 
 /** The supervisor is ending a pod that will have failed, however its containers end. */
 export function isFailing({ failure, disruption, eviction }: SupervisorStatus): boolean {

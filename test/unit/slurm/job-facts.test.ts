@@ -110,8 +110,15 @@ test("only an end that is nobody's wish and no fault of the pod's is a disruptio
   expect(judge("FAILED", ranAgain).disruption?.reason).toBe("SlurmJobRequeued");
 });
 
+test("a launch that a host refuses is no disruption, whatever the host is called", () => {
+  const output = "srun: error: Task launch for StepId=7.0 failed on node socket1: Unable to satisfy cpu bind request\n";
+  const { failure, disruption } = judge("FAILED", { output, settled: true });
+  expect([failure?.reason, disruption]).toEqual(["SlurmJobFailed", undefined]);
+});
+
 test.for([
   "Task launch for StepId=7.0 failed on node n2: Zero Bytes were transmitted or received",
+  "Task launch for StepId=7.0 failed on node n2: Communication connection failure",
   "step_launch_notify_io_failure: aborting, io error with slurmstepd on node 1",
   "Node failure on n2",
 ])("a job that failed after srun's %j lost a host, unless its pod ended by itself", (words) => {
