@@ -1,7 +1,8 @@
 // Ten times the Services: how long until a pod on `local` reaches the last of them, and until `cluster` has copied them all.
-// The floor is the time that Kubernetes itself takes to make them and their EndpointSlices.
+// The floor is the time that Kubernetes itself takes to make them and their EndpointSlices. A second series leaves that time out.
 
 import { test } from "vitest";
+import { signalProcess } from "../src/host/process-identity.ts";
 import * as resources from "../src/kube/api/resources.ts";
 import { cluster } from "../test/support/cluster.ts";
 import { useContainerNode } from "../test/support/container-fixture.ts";
@@ -32,32 +33,50 @@ interface Trial {
   cleared?: () => Promise<unknown>;
 }
 
+/** Stops farlet and its helpers during `work`, so that they meet all its changes at once. */
+async function whileStopped(pid: number, work: () => Promise<unknown>) {
+  const stopped = withDescendants([pid]);
+  for (const one of stopped) signalProcess(one.pid, "SIGSTOP");
+  try {
+    await work();
+  } finally {
+    for (const one of stopped) signalProcess(one.pid, "SIGCONT");
+  }
+}
+
 async function measure({ what, pid, pods: { client, namespace }, count, done, cleared }: Trial) {
   const spec = { selector: labels, ports: [{ port: 80, targetPort: 8080 }] };
   const slices = async () => (await client.list(resources.endpointSlices, { namespace })).items.length;
-  const [times, cpus, memories]: number[][] = [[], [], []];
-  // Round 0 warms up. Without it the smaller count would bear the cost of cold code, and flatter the larger.
-  for (let round = 0; round <= rounds; round++) {
-    const nameOf = (index: number) => `s-${round}-${index}`;
-    const made = round === 0 ? few : count;
+  let serial = 0;
+
+  async function round(made: number, backlog: boolean) {
+    const prefix = `s-${serial++}`;
+    const names = (index: number) => ({ namespace, name: `${prefix}-${index}` });
+    const create = () => inLanes(made, (index) => client.create(resources.services, { metadata: names(index), spec }));
     const cpuBefore = pid ? cpuSeconds(pid) : 0;
-    const took = await seconds(async () => {
-      await inLanes(made, (index) =>
-        client.create(resources.services, { metadata: { namespace, name: nameOf(index) }, spec }),
-      );
-      await done(nameOf(made - 1), made);
+    if (backlog) await whileStopped(pid!, () => create().then(() => eventually(slices, 600_000, 1000).toBe(made)));
+    const time = await seconds(async () => {
+      if (!backlog) await create();
+      await done(names(made - 1).name, made);
     });
-    if (round > 0) times.push(took);
-    if (round > 0 && pid) {
-      cpus.push(cpuSeconds(pid) - cpuBefore);
-      memories.push(withDescendants([pid]).reduce((sum, one) => sum + mebibytes(one.pid, "Pss"), 0));
-    }
-    await inLanes(made, (index) => client.delete(resources.services, { namespace, name: nameOf(index) }));
+    const cpu = pid ? cpuSeconds(pid) - cpuBefore : 0;
+    const memory = withDescendants(pid ? [pid] : []).reduce((sum, one) => sum + mebibytes(one.pid, "Pss"), 0);
+    await inLanes(made, (index) => client.delete(resources.services, names(index)));
     await eventually(slices, 600_000, 1000).toBe(0);
     await cleared?.();
+    return { time, cpu, memory };
   }
-  const own = pid && `, ${summarize(cpus, "s")} of farlet's CPU, ${summarize(memories, "MiB", 0)} with its helpers`;
-  console.log(`${count} Services ${what}: ${summarize(times, "s")}${own ?? ""}`);
+
+  // Without a warm-up the smaller count would bear the cost of cold code, and flatter the larger.
+  await round(few, false);
+  for (const backlog of pid ? [false, true] : [false]) {
+    const results: Awaited<ReturnType<typeof round>>[] = [];
+    while (results.length < rounds) results.push(await round(count, backlog));
+    const of = (figure: "time" | "cpu" | "memory") => results.map((result) => result[figure]);
+    const own = `, ${summarize(of("cpu"), "s")} of farlet's CPU, ${summarize(of("memory"), "MiB", 0)} with its helpers`;
+    const since = backlog ? "once Kubernetes has made them" : "with their creation";
+    console.log(`${count} Services ${what}, ${since}: ${summarize(of("time"), "s")}${pid ? own : ""}`);
+  }
 }
 
 test.for(counts)("%i Services on local", async (count) => {
